@@ -1,0 +1,1 @@
+"""The service: chats, processes and HTTP."""

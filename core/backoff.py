@@ -1,0 +1,15 @@
+"""Growing pauses between attempts."""
+
+import random
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Backoff:
+    first: float
+    longest: float
+
+    def pause(self, failures: int) -> float:
+        """Seconds to wait after so many failures in a row, spread so that waiters part ways."""
+        doubled = self.first * 2.0 ** min(max(failures - 1, 0), 32)
+        return min(doubled, self.longest) * random.uniform(0.8, 1.0)

@@ -1,0 +1,153 @@
+"""Files that people edit while the bot runs: reread when they change, and never half-trusted."""
+
+import asyncio
+import json
+import stat
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from core.config.document import Bounds, fault, parse_json
+from core.config.encoding import plain_text
+from core.config.home import Home, write_atomically
+from core.config.schema import M, Section, fold_keys, validate
+from core.texts import Problem, Text
+
+T = TypeVar("T")
+Report = Callable[[Text], None]
+Stamp = tuple[int, int, int] | None
+
+
+def read_text(path: Path, name: str, bounds: Bounds) -> str:
+    """Blocks. A file that is not there reads as empty; `name` is what errors call it."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise Problem(fault(name, None, Text("config.not_a_file")))
+        with path.open("rb") as file:
+            raw = file.read(bounds.size + 1)
+        if len(raw) > bounds.size:
+            raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
+        return plain_text(raw)
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise Problem(fault(name, None, Text("config.unreadable", cause=error.strerror))) from None
+    except UnicodeError:
+        raise Problem(fault(name, None, Text("config.encoding"))) from None
+
+
+def stamp_of(path: Path) -> Stamp:
+    """Changes whenever the file does. One `stat`: cheap enough to call on every turn."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size, status.st_ino
+
+
+class EditedFile(Generic[T]):
+    """`value` is the last version that was valid; `problem` says why the file is not that one.
+
+    Faults and warnings go to `report`, once for each version of the file.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        name: str,
+        default: T,
+        report: Report,
+        bounds: Callable[[], Bounds] = Bounds,
+    ) -> None:
+        self.path, self.name, self.value = home.root / name, name, default
+        self.problem: Text | None = None
+        self._report, self._bounds = report, bounds
+        self._stamp: Stamp = None
+        self._loaded = False
+        self._lock = asyncio.Lock()
+
+    def parse(self, source: str) -> tuple[T, list[Text]]:
+        """The value and its warnings. Runs off the event loop, and raises `Problem`."""
+        raise NotImplementedError
+
+    async def current(self) -> T:
+        if stamp_of(self.path) != self._stamp:
+            async with self._lock:
+                await self._reload()
+        return self.value
+
+    async def rewrite(self, change: Callable[[str], str]) -> T:
+        """Replace the file's text, if the result is valid."""
+
+        def write() -> None:
+            source = change(self._read())
+            self.parse(source)
+            try:
+                write_atomically(self.path, source.encode())
+            except OSError as error:
+                what = Text("config.unwritable", cause=error.strerror)
+                raise Problem(fault(self.name, None, what)) from None
+
+        async with self._lock:
+            await asyncio.to_thread(write)
+            self._stamp = None
+            await self._reload(warn=False)
+        return self.value
+
+    def _read(self) -> str:
+        return read_text(self.path, self.name, self._bounds())
+
+    async def _reload(self, *, warn: bool = True) -> None:
+        stamp = stamp_of(self.path)
+        if stamp == self._stamp:
+            return
+        try:
+            self.value, warnings = await asyncio.to_thread(lambda: self.parse(self._read()))
+        except Problem as problem:
+            self.problem = problem.text
+            key = "config.previous_kept" if self._loaded else "config.not_in_use"
+            self._report(Text(key, fault=problem.text, file=self.name))
+        else:
+            self.problem, self._loaded = None, True
+            if warnings and warn:
+                self._report(Text("config.lines", lines=warnings))
+        self._stamp = stamp
+
+
+class TextFile(EditedFile[str]):
+    def parse(self, source: str) -> tuple[str, list[Text]]:
+        return source.strip(), []
+
+
+class JsonFile(EditedFile[M]):
+    def __init__(
+        self,
+        home: Home,
+        name: str,
+        model: type[M],
+        report: Report,
+        bounds: Callable[[], Bounds] = Bounds,
+    ) -> None:
+        super().__init__(home, name, model(), report, bounds)
+        self._model = model
+        self._empty = type(self.value.model_dump())
+
+    def parse(self, source: str) -> tuple[M, list[Text]]:
+        document = parse_json(self.name, source, self._bounds())
+        if document.data is None:
+            document.data = self._empty()
+        return validate(document, self._model)
+
+    async def edit(self, change: Callable[[Any], object]) -> M:
+        """Let `change` alter the file's own data in place, so that unknown keys survive."""
+
+        def apply(source: str) -> str:
+            self.parse(source)
+            data = parse_json(self.name, source, self._bounds()).data or self._empty()
+            if issubclass(self._model, Section):
+                data = fold_keys(data, self._model.known_keys())
+                data = {key: value for key, value in data.items() if value is not None}
+            change(data)
+            return json.dumps(data, ensure_ascii=False, indent=2) + "\n"
+
+        return await self.rewrite(apply)

@@ -1,0 +1,57 @@
+"""The folder that holds one bot's settings, workspaces and state."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.rights import Space
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def locate(cls, given: str | None = None) -> "Home":
+        chosen = given or os.environ.get("PURRCAT_HOME") or "~/.purrcat"
+        return cls(Path(chosen).expanduser().resolve())
+
+    @property
+    def state(self) -> Path:
+        return self.root / "state"
+
+    def workspace(self, space: Space) -> Path:
+        return self.root / "agent_vm" if space.is_owner else self.root / "workspaces" / space.slug
+
+    def fill_from(self, template: Path) -> None:
+        """Create whatever the template has and the home lacks; change nothing that is there."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.state.mkdir(mode=0o700, exist_ok=True)
+        for folder in ("agent_vm", "paradigms", "sensor", "skills"):
+            (self.root / folder).mkdir(exist_ok=True)
+        for source in template.rglob("*"):
+            target = self.root / source.relative_to(template)
+            if source.is_file() and not os.path.lexists(target):
+                write_atomically(target, source.read_bytes())
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file so that a crash leaves the old or the new one whole, with mode 0600."""
+    path = path.resolve()  # A link into someone's dotfiles stays a link.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(handle)
+        Path(name).replace(path)
+    except BaseException:
+        Path(name).unlink(missing_ok=True)
+        raise
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

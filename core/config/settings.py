@@ -1,0 +1,133 @@
+"""`settings.json`."""
+
+import functools
+import os
+import zoneinfo
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, field_validator
+
+from core.config.document import Bounds
+from core.config.schema import Invalid, Section, suggestion
+from core.texts import Language, Text
+
+MB = 2**20
+
+
+def machine_language() -> Language:
+    names = (os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG"))
+    return "zh" if next(filter(None, names), "").lower().startswith("zh") else "en"
+
+
+@functools.cache
+def machine_timezone() -> str:
+    import tzlocal
+
+    try:
+        return zone_name(tzlocal.get_localzone_name() or "UTC")
+    except (LookupError, ValueError, OSError):
+        return "UTC"
+
+
+def zone_name(name: str) -> str:
+    """A time zone's proper spelling. Raises `Invalid`, which is a `ValueError`."""
+    try:
+        return zoneinfo.ZoneInfo(name).key
+    except (LookupError, ValueError, OSError):
+        zones = zoneinfo.available_timezones()
+    wanted = name.strip().replace(" ", "_").lower()
+    for zone in zones:
+        if zone.lower() == wanted:
+            return zone
+    cities = [zone for zone in sorted(zones) if zone.lower().endswith(f"/{wanted}")]
+    hint = Text("config.did_you_mean", word=cities[0]) if cities else suggestion(name, zones)
+    raise Invalid(Text("config.unknown_zone", zone=name[:60], hint=hint))
+
+
+def sensor_name(name: str) -> str:
+    """`-` and `_` in a sensor's name are the same, and so is letter case."""
+    return name.strip().lower().replace("_", "-")
+
+
+def _identity(value: str) -> str:
+    sensor, _, platform_id = value.replace("：", ":").partition(":")
+    if not sensor.strip() or not platform_id.strip():
+        raise Invalid(Text("config.bad_identity"))
+    return f"{sensor_name(sensor)}:{platform_id.strip()}"
+
+
+Identity = Annotated[str, AfterValidator(_identity)]
+Zone = Annotated[str, AfterValidator(zone_name)]
+
+
+class Limits(Section):
+    message_bytes: PositiveInt = MB
+    file_bytes: PositiveInt = 20 * MB
+    line_bytes: PositiveInt = 32 * MB
+    config_bytes: PositiveInt = Bounds.size
+    config_depth: Annotated[int, Field(ge=8, le=200)] = Bounds.depth
+    model_calls: PositiveInt = 100
+    member_messages_per_minute: PositiveInt = 30
+    chat_tokens_per_day: PositiveInt = 2_000_000
+    pairing_code_seconds: PositiveFloat = 3600
+    tool_output_bytes: Annotated[int, Field(ge=1024)] = 16 * 1024
+    workspace_bytes: PositiveInt = 1024 * MB
+    alarm_gap_seconds: PositiveInt = 300
+    approval_seconds: PositiveFloat = 900
+    command_seconds: PositiveFloat = 3600
+    command_output_bytes: PositiveInt = 10 * MB
+    sandbox_memory_bytes: PositiveInt = 2048 * MB
+    sandbox_processes: PositiveInt = 256
+    fetch_seconds: PositiveFloat = 30
+    mcp_seconds: PositiveFloat = 120
+    hook_seconds: PositiveFloat = 300
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.config_bytes, self.config_depth)
+
+
+class Admin(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8765
+    token: str = ""
+
+
+class OpenToMembers(Section):
+    graphs: list[str] = Field(default_factory=lambda: ["hello"])
+    mcp: list[str] = Field(default_factory=list)
+
+
+class WebSearch(Section):
+    provider: Literal["auto", "duckduckgo", "bing", "searxng", "brave", "tavily"] = "auto"
+    url: str = ""
+    api_key: str = ""
+
+
+class Settings(Section):
+    language: Language = Field(default_factory=machine_language)
+    timezone: Zone = Field(default_factory=machine_timezone)
+    sandbox: Literal["auto", "docker", "bubblewrap", "host"] = "auto"
+    sandbox_network: Literal["owner", "all", "none"] = "owner"
+    sandbox_image: str = "python:3.12-slim"
+    admin: Admin = Field(default_factory=Admin)
+    owners: list[Identity] = Field(default_factory=list)
+    members: list[Identity] = Field(default_factory=list)
+    groups: list[Identity] = Field(default_factory=list)
+    open_to_members: OpenToMembers = Field(default_factory=OpenToMembers)
+    reply_to: Literal["all", "origin"] = "all"
+    fetch_allow: list[str] = Field(default_factory=list)
+    search: WebSearch = Field(default_factory=WebSearch)
+    limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _without_region(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        name = value.strip().lower().replace("_", "-").partition("-")[0]
+        return {"中文": "zh", "chinese": "zh", "cn": "zh", "english": "en"}.get(name, name)
+
+    @property
+    def zone(self) -> zoneinfo.ZoneInfo:
+        return zoneinfo.ZoneInfo(self.timezone)

@@ -1,0 +1,1 @@
+"""Language models: the wires, and the keys, limits, retries and fallbacks around them."""

@@ -1,0 +1,59 @@
+"""The seam between the agent and whatever answers it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from core.models.messages import AssistantMessage, Message, Transcript, Usage
+from core.texts import Problem
+
+ChatRole = Literal["main", "task", "vision"]
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """A piece of a reply under way. `restart` withdraws the pieces so far: the call is retried."""
+
+    kind: Literal["text", "thought", "restart"]
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    transcript: Transcript
+    tail: tuple[Message, ...] = ()  # Sent after the transcript this once.
+    role: ChatRole = "main"
+    key_id: str = ""  # The last reply's: that key is used again while it works.
+    listener: Callable[[Delta], None] | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: AssistantMessage  # Safe to send back, whatever the provider streamed.
+    usage: Usage  # Estimated if the provider reported none.
+    finish: Literal["complete", "length", "filtered"] = "complete"
+    key_id: str = ""  # A fingerprint, safe to store.
+
+
+class ModelError(Problem):
+    """No entry, key or retry gave a reply."""
+
+
+class NoModel(ModelError):
+    """None is configured."""
+
+
+class Overflow(ModelError):
+    """The request is larger than the context window, which `window` reports from now on."""
+
+
+class Refused(ModelError):
+    """The provider objects to what the request contains, and would do so again."""
+
+
+class Model(Protocol):
+    async def complete(self, request: Request) -> Reply: ...
+
+    async def window(self, role: ChatRole = "main") -> int:
+        """How many tokens a request may hold. Raises `NoModel`."""
+        ...

@@ -1,0 +1,35 @@
+"""Who is asking, and whose files and memory they are among."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Role(IntEnum):
+    """Ordered, so that the rights of several inputs together are their `min`."""
+
+    STRANGER = 0
+    EVENT = 1
+    MEMBER = 2
+    OWNER = 3
+
+
+@dataclass(frozen=True)
+class Space:
+    """One workspace and one memory: the owners', a group's, a member's, or an event source's."""
+
+    key: str
+
+    @property
+    def is_owner(self) -> bool:
+        return self.key == "owner"
+
+    @property
+    def slug(self) -> str:
+        """A name for folders and containers. Chat ids can hold any character, hence the hash."""
+        readable = re.sub(r"[^a-z0-9]+", "-", self.key.lower())[:32].strip("-")
+        return f"{readable}-{hashlib.sha256(self.key.encode()).hexdigest()[:12]}"
+
+
+OWNER_SPACE = Space("owner")

@@ -1,0 +1,148 @@
+"""SQLite off the event loop: one writer that commits in batches, and a few readers."""
+
+import asyncio
+import contextlib
+import logging
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from core.store.schema import connect, migrate
+from core.texts import Problem, Text
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class StoreError(Problem):
+    """The disk or the database failed, and the change was not stored."""
+
+
+class Change:
+    """Statements that are stored together or not at all, and what follows once they are."""
+
+    def __init__(self) -> None:
+        self.steps: list[Callable[[sqlite3.Connection], object]] = []
+        self.followers: list[Callable[[], object]] = []
+
+    def sql(self, statement: str, *values: object) -> "Change":
+        return self.call(lambda connection: connection.execute(statement, values))
+
+    def call(self, step: Callable[[sqlite3.Connection], object]) -> "Change":
+        """`step` runs on the writer's thread, inside the transaction."""
+        self.steps.append(step)
+        return self
+
+    def then(self, follower: Callable[[], object]) -> "Change":
+        """`follower` runs on the event loop after the commit, even if nobody waits any more."""
+        self.followers.append(follower)
+        return self
+
+
+_Job = tuple[Change, asyncio.Future[None]]
+
+
+class Database:
+    def __init__(self, path: Path, writer: sqlite3.Connection) -> None:
+        self._path, self._writer = path, writer
+        self._loop = asyncio.get_running_loop()
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._readers = ThreadPoolExecutor(2, "store-reader")
+        self._connections: dict[int, sqlite3.Connection] = {}
+        self._thread = threading.Thread(target=self._write, name="store-writer", daemon=True)
+        self._thread.start()
+
+    @classmethod
+    async def open(cls, path: Path) -> "Database":
+        try:
+            return cls(path, await asyncio.to_thread(migrate, path))
+        except (sqlite3.Error, OSError) as error:
+            raise _explained(path, error) from error
+
+    def submit(self, change: Change) -> asyncio.Future[None]:
+        """Changes are stored in the order submitted. Cancelling the future does not stop one."""
+        future = self._loop.create_future()
+        self._jobs.put((change, future))
+        return future
+
+    async def commit(self, change: Change) -> None:
+        await self.submit(change)
+
+    async def rows(self, query: str, *values: object) -> list[Any]:
+        return await self.read(lambda connection: connection.execute(query, values).fetchall())
+
+    async def read(self, reading: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `reading` on a reader's thread. It sees every change whose commit has returned."""
+
+        def run() -> T:
+            thread = threading.get_ident()
+            if thread not in self._connections:
+                self._connections[thread] = connect(self._path)
+                self._connections[thread].execute("PRAGMA query_only = ON")
+            return reading(self._connections[thread])
+
+        try:
+            return await self._loop.run_in_executor(self._readers, run)
+        except sqlite3.Error as error:
+            raise _explained(self._path, error) from error
+
+    async def close(self) -> None:
+        def finish() -> None:
+            self._thread.join()
+            self._readers.shutdown()
+            for connection in (*self._connections.values(), self._writer):
+                connection.close()
+
+        self._jobs.put(None)
+        await asyncio.to_thread(finish)
+
+    def _write(self) -> None:
+        """Whatever arrived during the last commit shares the next one, and so its disk flush."""
+        while True:
+            waiting = [self._jobs.get()]
+            waiting += [self._jobs.get() for _ in range(self._jobs.qsize())]
+            jobs = [job for job in waiting if job]
+            errors = self._store([change for change, _ in jobs])
+            self._loop.call_soon_threadsafe(self._settle, jobs, errors)
+            if len(jobs) < len(waiting):
+                return
+
+    def _store(self, changes: list[Change]) -> list[Exception | None]:
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
+            for change in changes:
+                for step in change.steps:
+                    step(self._writer)
+            self._writer.execute("COMMIT")
+        except Exception as error:
+            with contextlib.suppress(sqlite3.Error):
+                self._writer.rollback()
+            if len(changes) > 1:  # One bad change must not fail the others.
+                return [self._store([change])[0] for change in changes]
+            return [_explained(self._path, error) if isinstance(error, sqlite3.Error) else error]
+        return [None] * len(changes)
+
+    def _settle(self, jobs: list[_Job], errors: list[Exception | None]) -> None:
+        for (change, future), error in zip(jobs, errors, strict=False):
+            for follower in () if error else change.followers:
+                try:
+                    follower()
+                except Exception:
+                    log.exception("A step after a commit failed")
+            if future.done():
+                continue
+            if error:
+                future.set_exception(error)
+            else:
+                future.set_result(None)
+
+
+def _explained(path: Path, error: Exception) -> StoreError:
+    code = getattr(error, "sqlite_errorname", "")
+    if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return StoreError(Text("store.damaged", path=path, cause=error))
+    return StoreError(Text("store.failed", path=path, cause=error))

@@ -1,0 +1,36 @@
+"""Opening the database, and bringing it up to date with the numbered files in `migrations/`."""
+
+import sqlite3
+from pathlib import Path
+
+from core.texts import Problem, Text
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=10)
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def migrate(path: Path, migrations: Path = MIGRATIONS) -> sqlite3.Connection:
+    """Each migration is one transaction with its version number, so a crash repeats none."""
+    path.touch(mode=0o600)
+    connection = connect(path)
+    try:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        found = connection.execute("PRAGMA user_version").fetchone()[0]
+        steps = {int(file.name.partition("_")[0]): file for file in migrations.glob("*.sql")}
+        if found > max(steps):
+            raise Problem(Text("store.newer", path=path, found=found, known=max(steps)))
+        for version in sorted(version for version in steps if version > found):
+            script = steps[version].read_text("utf-8")
+            connection.executescript(
+                f"BEGIN IMMEDIATE;\n{script}\nPRAGMA user_version = {version};\nCOMMIT;"
+            )
+    except BaseException:
+        connection.close()
+        raise
+    return connection

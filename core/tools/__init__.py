@@ -1,0 +1,1 @@
+"""What the model can do, and who may have it done."""

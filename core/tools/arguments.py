@@ -1,0 +1,73 @@
+"""A tool's arguments, declared once: checked on the way in, and described to the model."""
+
+import contextlib
+import difflib
+import json
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from core.models.messages import Json, ToolSpec
+from core.tools.tool import ToolError
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True
+    )
+
+    @classmethod
+    def spec(cls, name: str, description: str) -> ToolSpec:
+        schema = cls.model_json_schema()
+        parameters = _portable(schema, schema.get("$defs", {}))
+        parameters.pop("description", None)
+        return ToolSpec(name, description, parameters)
+
+    @classmethod
+    def parse(cls, arguments: Json) -> Self:
+        """Forgives two habits of models: null for "not given", and JSON inside a string."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            faults = error.errors()
+        for name in {fault["loc"][0] for fault in faults if fault["loc"]}:
+            if isinstance(value := given.get(str(name)), str):
+                with contextlib.suppress(ValueError, RecursionError):
+                    given[str(name)] = json.loads(value)
+        with contextlib.suppress(ValidationError):
+            return cls.model_validate(given)
+        lines = []
+        for fault in faults[:10]:
+            where = ".".join(map(str, fault["loc"])) or "arguments"
+            if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
+                known = difflib.get_close_matches(where, cls.model_fields) or cls.model_fields
+                lines.append(f"{where}: no such argument; use {' or '.join(known)}")
+            else:
+                lines.append(f"{where}: {fault['msg'].removeprefix('Value error, ')}")
+        raise ToolError(f"Invalid arguments. {'. '.join(lines)}. Correct them and call again.")
+
+    def require(self, *names: str) -> None:
+        """For arguments that only some of a tool's actions need."""
+        if missing := [name for name in names if getattr(self, name) is None]:
+            raise ToolError(f"This action needs {' and '.join(missing)}. Add it and call again.")
+
+
+def _portable(schema: Json, definitions: Json) -> Json:
+    """The subset of JSON Schema that every provider takes: no references and no unions (a union
+    is described as its first member), `items` on each array and `required` on each object."""
+    while reference := schema.get("$ref") or schema.get("anyOf"):
+        if isinstance(reference, str):
+            inner = definitions[reference.rpartition("/")[2]]
+        else:
+            inner = next(member for member in reference if member.get("type") != "null")
+        schema = inner | {k: v for k, v in schema.items() if k not in ("$ref", "anyOf")}
+    result: dict[str, Any] = {"type": schema.get("type", "string")}
+    result |= {key: schema[key] for key in ("description", "enum") if key in schema}
+    if result["type"] == "array":
+        result["items"] = _portable(schema.get("items", {}), definitions)
+    if result["type"] == "object":
+        fields = schema.get("properties", {})
+        result["properties"] = {key: _portable(each, definitions) for key, each in fields.items()}
+        result["required"] = schema.get("required", [])
+    return result

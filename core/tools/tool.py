@@ -1,0 +1,63 @@
+"""The seam between the agent and what it can do.
+
+A call has two steps. `prepare` checks it and changes nothing; the `Action` that it returns does
+the work. Between the two the engine asks for approval and records that the call has begun, which
+is how a restart knows what may be run again. What a tool says is for the model, and in English.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from core.models.messages import Json, Picture, ToolSpec
+from core.rights import Role, Space
+from core.texts import Text
+
+
+class ToolError(Exception):
+    """The call failed or is not allowed. The message tells the model how to correct itself."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The turn on whose behalf a tool is called."""
+
+    role: Role
+    space: Space
+    conversation: str
+    session_id: str
+    links: frozenset[str] = frozenset()  # The addresses in an event, which alone it may fetch.
+    progress: Callable[[Text], None] = lambda text: None  # Tells the person about a long wait.
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Approval:
+    """An owner must agree first. They are shown `what`, with the call's exact arguments."""
+
+    what: Text
+    grant: str  # What "always" would allow in this chat, such as "mcp time.now"; "" for no offer.
+
+
+@dataclass(frozen=True)
+class Action:
+    run: Callable[[], Awaitable[Output]]  # Cancelling it ends whatever it started.
+    read_only: bool = False  # May run beside others, and again after a crash.
+    approval: Approval | None = None
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec:
+        """Never varies: it is part of every session's prefix."""
+        ...
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        """Raises `ToolError`."""
+        ...
