@@ -1,0 +1,1 @@
+"""What each chat remembers, and the search over it."""
