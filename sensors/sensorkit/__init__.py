@@ -1,1 +1,42 @@
-"""What sensors share."""
+"""What sensors share. The names exported here need only the standard library.
+
+A whole sensor, which passes on the lines of any client of port 7000 and prints the replies:
+
+    import asyncio
+    from sensorkit import Delivery, Gateway, run
+
+    async def show(delivery: Delivery) -> None:
+        print(delivery.text)  # goes to the sensor's log; returning acknowledges the delivery
+
+    async def main(gateway: Gateway) -> None:
+        async def hear(lines: asyncio.StreamReader, _: asyncio.StreamWriter) -> None:
+            async for line in lines:
+                await gateway.prompt(line.decode())
+
+        gateway.on_delivery(show)
+        await asyncio.start_server(hear, "127.0.0.1", 7000)
+
+    run("lines", main)
+
+For messengers there are also `sensorkit.courier` (retries, piece by piece), `sensorkit.pacing`,
+`sensorkit.catalogue` and `sensorkit.markdown`, for which the sensor declares markdown-it-py.
+"""
+
+from sensorkit.gateway import Gateway, run
+from sensorkit.messages import Button, Delivery, File, Limits, Origin, Receipt, Target
+from sensorkit.deliveries import Undeliverable
+from sensorkit.wire import GatewayError
+
+__all__ = [
+    "Button",
+    "Delivery",
+    "File",
+    "Gateway",
+    "GatewayError",
+    "Limits",
+    "Origin",
+    "Receipt",
+    "Target",
+    "Undeliverable",
+    "run",
+]
