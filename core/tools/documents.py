@@ -1,0 +1,108 @@
+"""Files that are not plain text, in the forms that a model takes: Markdown, or a picture."""
+
+import asyncio
+import base64
+import io
+import json
+import re
+from typing import TYPE_CHECKING
+
+from core.models.messages import Picture
+from core.tools.files.child import run_script
+from core.tools.tool import ToolError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_SECONDS = 60
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # Also the wrapping of a new file that has a password.
+_PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0|II\*\0|MM\0\*", re.S)
+_MOST_PIXELS = 50_000_000
+# What every provider takes, also when a request has many pictures.
+_LONGEST_SIDE = 2000
+_PICTURE_BYTES = 3 * 2**20
+
+
+def is_document(raw: bytes, name: str) -> bool:
+    """Whether `to_markdown` is the way to read it."""
+    if name.lower().endswith(".pdf") and b"%PDF-" in raw[:1024]:
+        return True
+    return raw.startswith((b"%PDF-", b"PK\3\4", _OLD_OFFICE))
+
+
+async def to_markdown(raw: bytes, name: str) -> str:
+    """A PDF, Word or Excel file, told apart by content; `name` is what errors call it."""
+    if raw.startswith(_OLD_OFFICE):
+        raise ToolError(
+            f"{name} is protected by a password, or in an old Office format (.doc, .xls). "
+            "Ask for a copy saved as .docx, .xlsx or PDF, without a password."
+        )
+    if not raw.startswith(b"PK") and b"%PDF-" not in raw[:1024]:
+        raise ToolError(f"{name} is not a PDF, Word or Excel file. Ask for a new copy.")
+    try:
+        output = await run_script("convert.py", given=raw, seconds=_SECONDS)
+    except TimeoutError:
+        output = None
+    if output is None:
+        raise ToolError(f"{name} takes too much time or memory to read. Ask for a part of it.")
+    answer: dict[str, str] = await asyncio.to_thread(json.loads, output)
+    if "fault" in answer:
+        raise ToolError(f"{name} {answer['fault']}")
+    return answer["text"]
+
+
+def to_picture(raw: bytes) -> Picture | None:
+    """None if it is no picture; `ToolError` if it is a broken or enormous one. Blocks."""
+    if not _PICTURE.match(raw):
+        return None
+    from PIL import Image
+
+    enormous = f"The picture has over {_MOST_PIXELS // 10**6} megapixels. Use a smaller copy."
+    try:
+        formats = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
+        with Image.open(io.BytesIO(raw), formats=formats) as image:
+            fits = max(image.size) <= _LONGEST_SIDE and len(raw) <= _PICTURE_BYTES
+            image.draft(None, (_LONGEST_SIDE, _LONGEST_SIDE))  # A JPEG can be decoded smaller.
+            if image.width * image.height > _MOST_PIXELS:
+                raise ToolError(enormous)
+            image.load()  # A provider would refuse a broken one, and with it every later request.
+            kind = image.format
+            if not (fits and _is_plain(image)):
+                kind, raw = _converted(image)
+    except Image.DecompressionBombError:
+        raise ToolError(enormous) from None
+    except (OSError, ValueError, SyntaxError, EOFError):
+        raise ToolError("The picture is damaged or cut short. Ask for a new copy.") from None
+    return Picture(f"image/{kind}".lower(), base64.b64encode(raw).decode())
+
+
+def _is_plain(image: "Image") -> bool:
+    from PIL.ExifTags import Base
+
+    return (
+        image.format in ("PNG", "JPEG")
+        and image.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
+        and not getattr(image, "is_animated", False)
+        and image.getexif().get(Base.Orientation, 1) == 1
+    )
+
+
+def _converted(image: "Image") -> tuple[str, bytes]:
+    """Upright and small enough: a PNG, which keeps writing sharp, unless it is a photograph."""
+    from PIL import Image, ImageOps
+
+    photograph = image.format in ("JPEG", "MPO")
+    if image.mode.startswith("I;16"):
+        image = image.convert("I").point(lambda value: value / 256)
+    if image.mode not in ("RGB", "RGBA"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    ImageOps.exif_transpose(image, in_place=True)
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if image.mode == "RGBA" else None)
+    if not photograph:
+        flat.save(png := io.BytesIO(), "PNG")
+        if png.tell() <= _PICTURE_BYTES:
+            return "PNG", png.getvalue()
+    flat.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    return "JPEG", jpeg.getvalue()

@@ -1,0 +1,98 @@
+"""Paths as the model writes them, and where they really lead."""
+
+import os
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from core.config.home import Home
+from core.rights import Space
+from core.tools.files import disk
+from core.tools.tool import ToolError
+
+MOUNT = "/agent_vm"
+_MOST_LINKS = 40
+
+
+class Zone(Enum):
+    WORKSPACE = auto()
+    SKILLS = auto()
+    HOST = auto()
+
+
+@dataclass(frozen=True)
+class Place:
+    real: Path
+    shown: str  # What the model calls it.
+    zone: Zone
+
+    def below(self, name: str) -> "Place":
+        return Place(self.real / name, f"{self.shown.rstrip('/')}/{name}", self.zone)
+
+
+def real_path(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, this puts up with a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def host(path: Path) -> Place:
+    return Place(path, str(path), Zone.HOST)
+
+
+class View:
+    """One chat's view: the host, with its workspace at /agent_vm and the skills inside that.
+    It finds places and allows nothing. Blocks."""
+
+    def __init__(self, home: Home, space: Space) -> None:
+        self.workspace = Place(real_path(home.workspace(space)), MOUNT, Zone.WORKSPACE)
+        self.skills = Place(real_path(home.root / "skills"), f"{MOUNT}/skills", Zone.SKILLS)
+
+    def child(self, folder: Place, name: str) -> Place:
+        place = folder.below(name)
+        if place.shown == MOUNT or place.real == self.workspace.real:
+            return self.workspace
+        if place.shown == self.skills.shown:
+            return self.skills
+        if folder == self.skills:  # Only the owner can have linked a skill in from elsewhere.
+            return Place(real_path(place.real), place.shown, Zone.SKILLS)
+        return place
+
+    def resolve(self, path: str, *, follow: bool = True) -> Place:
+        """Where `path` leads, whether or not anything is there. Without `follow`, a link at its
+        end stands for itself."""
+        _check_spelling(path)
+        if path == "~" or path.startswith("~/"):
+            path = f"{Path.home()}{path[1:]}"
+        trail = [host(Path("/")) if path.startswith("/") else self.workspace]
+        ahead, links = _steps(path), 0
+        while ahead:
+            name = ahead.pop()
+            if name == "..":
+                left = trail.pop()
+                trail = trail or [host(left.real.parent)]
+                continue
+            place = self.child(trail[-1], name)
+            target = disk.link_target(place.real) if ahead or follow else None
+            if target is None:
+                trail.append(place)
+                continue
+            links += 1
+            if links > _MOST_LINKS:
+                raise ToolError(f"{path} is a loop of links. Use the path of the file itself.")
+            ahead += _steps(target)
+            if target.startswith("/"):
+                trail = [host(Path("/"))]
+        return trail[-1]
+
+
+def _steps(path: str) -> list[str]:
+    return [name for name in reversed(path.split("/")) if name not in ("", ".")]
+
+
+def _check_spelling(path: str) -> None:
+    if len(path) > disk.LONGEST_PATH or path.count("/") > disk.DEEPEST:
+        raise ToolError(
+            f"A path may have {disk.LONGEST_PATH} characters and {disk.DEEPEST} folders at most."
+        )
+    if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in path):
+        raise ToolError("The path holds a character that no file name can have. Remove it.")
