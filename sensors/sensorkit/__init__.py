@@ -22,9 +22,9 @@ For messengers there are also `sensorkit.courier` (retries, piece by piece), `se
 `sensorkit.catalogue` and `sensorkit.markdown`, for which the sensor declares markdown-it-py.
 """
 
+from sensorkit.deliveries import Undeliverable
 from sensorkit.gateway import Gateway, run
 from sensorkit.messages import Button, Delivery, File, Limits, Origin, Receipt, Target
-from sensorkit.deliveries import Undeliverable
 from sensorkit.wire import GatewayError
 
 __all__ = [

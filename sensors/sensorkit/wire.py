@@ -39,7 +39,8 @@ class Wire:
 
     async def request(self, method: str, params: Json) -> Json:
         number = next(self._ids)
-        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._waiting[number] = answer
         try:
             self._write({"id": number, "method": method, "params": params})
             return await answer
