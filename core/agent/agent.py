@@ -1,0 +1,274 @@
+"""Runs turns: one at a time in a session, any number of sessions at once, and on after a crash."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import sqlite3
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+from core.agent import markup
+from core.agent.asking import withdraw_unanswered
+from core.agent.calls import close_calls
+from core.agent.compaction import compact_on_request
+from core.agent.ending import Outcome
+from core.agent.engine import Engine
+from core.agent.loop import run_turn
+from core.agent.sessions import Session
+from core.agent.state import TurnState
+from core.agent.turn import Turn
+from core.backoff import Backoff
+from core.chat import Post, inline
+from core.models.messages import UserMessage
+from core.rights import Role
+from core.store.database import Change
+from core.store.inbox import Input
+from core.store.journal import Journal, entries_since
+from core.texts import Problem, Text
+
+log = logging.getLogger(__name__)
+
+_MOST_CRASHES = 3
+_IDLE_JOURNALS = 100  # Kept in memory; any other is read again when its chat next speaks.
+
+
+@dataclass
+class _Desk:
+    """A session that has work, or had some lately."""
+
+    session: Session
+    waiting: dict[str, Input] = field(default_factory=dict)
+    journal: Journal | None = None
+    unfinished: bool = False  # The database holds an open turn.
+    crashed: bool = False  # ...which a crash of the service cut short.
+    task: asyncio.Task[None] | None = None
+    work: asyncio.Task[Outcome] | None = None
+    turn: Turn | None = None
+    stopped: asyncio.Event | None = None  # There while a stop is wanted; set once it is stored.
+
+    @property
+    def due(self) -> list[Input]:
+        return [item for item in self.waiting.values() if item.kind != "report"]
+
+
+class Agent:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._desks: dict[str, _Desk] = {}
+        self._idle: OrderedDict[str, None] = OrderedDict()
+        self._last_chance = asyncio.Lock()
+        self._running = False
+        self.turns_ended = 0
+
+    async def start(self, *, after_crash: bool) -> None:
+        """Go on with whatever the last run left."""
+        engine = self._engine
+        for session in await engine.sessions.busy():
+            desk = self._desk(session)
+            desk.unfinished, desk.crashed = True, after_crash
+        for session_id, item in await engine.inbox.waiting():
+            if found := await engine.sessions.get(session_id):
+                self._desk(found).waiting[item.key] = item
+        self._running = True
+        for desk in self._desks.values():
+            self._wake(desk)
+
+    def submit(self, change: Change, session: Session, item: Input) -> None:
+        """Once `change` is committed the input joins the running turn, or starts one."""
+
+        def arrived() -> None:
+            desk = self._desk(session)
+            desk.waiting[item.key] = item
+            self._wake(desk)
+
+        self._engine.inbox.add(change, session.id, item)
+        change.then(arrived)
+
+    async def stop(self, conversation: str) -> bool:
+        """End the conversation's running turns, and wait until that is stored."""
+        ends = []
+        for desk in self._desks.values():
+            if desk.task and desk.session.conversation == conversation:
+                desk.stopped = desk.stopped or asyncio.Event()
+                ends.append(desk.stopped.wait())
+                if desk.work:
+                    desk.work.cancel()
+        await asyncio.gather(*ends)
+        return bool(ends)
+
+    def running(self) -> set[str]:
+        return {session_id for session_id, desk in self._desks.items() if desk.task}
+
+    def waiting(self, session: Session | None = None) -> int:
+        desks = self._desks.values()
+        return sum(len(desk.due) for desk in desks if session in (None, desk.session))
+
+    async def latest_turn(self, session: Session) -> TurnState | None:
+        return await self._engine.db.read(lambda db: _stored_state(db, session.id))
+
+    async def context_tokens(self, session: Session) -> int:
+        desk = self._desks.get(session.id)
+        if desk and desk.journal:
+            return desk.journal.tokens
+        return (await self._engine.db.read(lambda db: Journal.load(db, session.id))).tokens
+
+    async def close(self) -> None:
+        """Turns stay open in the database, for the next start to finish."""
+        self._running = False
+        tasks = [desk.task for desk in self._desks.values() if desk.task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _desk(self, session: Session) -> _Desk:
+        self._idle.pop(session.id, None)
+        if session.id not in self._desks:
+            self._desks[session.id] = _Desk(session)
+        return self._desks[session.id]
+
+    def _wake(self, desk: _Desk) -> None:
+        if self._running and not desk.task and (desk.unfinished or desk.due):
+            desk.task = asyncio.create_task(self._serve(desk))
+
+    async def _serve(self, desk: _Desk) -> None:
+        failures = 0
+        while desk.unfinished or desk.due:
+            try:
+                if failures < _MOST_CRASHES:
+                    await self._one_turn(desk)
+                else:
+                    await self._give_up(desk)
+                failures = 0
+            except Exception:
+                log.exception("Session %s could not be read or written", desk.session.id)
+                failures += 1
+                desk.journal, desk.unfinished = None, True
+                await asyncio.sleep(Backoff(0.2, 30).pause(failures))
+            finally:
+                if desk.turn:
+                    desk.turn.abandon()
+                desk.turn = None
+            if desk.stopped:
+                desk.stopped.set()
+                desk.stopped = None
+        desk.task = None
+        self._idle[desk.session.id] = None
+        if len(self._idle) > _IDLE_JOURNALS:
+            oldest = self._desks[self._idle.popitem(last=False)[0]]
+            oldest.journal = None
+            if not oldest.waiting:
+                del self._desks[oldest.session.id]
+
+    async def _one_turn(self, desk: _Desk) -> None:
+        engine, session = self._engine, desk.session
+        if desk.journal is None:
+            desk.journal = await engine.db.read(lambda db: Journal.load(db, session.id))
+        desk.turn = turn = await self._open(desk, desk.journal)
+        if turn is None:
+            return
+        outcome = await self._outcome(desk, turn)
+
+        close_calls(turn)
+        engine.approvals.withdraw(turn.change, session)
+        if outcome.stop == "cancelled":
+            turn.take_new_input()
+            turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
+        elif not turn.entries and not turn.state.compacting:
+            turn.take_new_input()  # It failed before it took any, and would only fail again.
+        text: Text | str = outcome.answer
+        if outcome.notice:
+            text = (
+                Text("agent.and_notice", answer=text, notice=outcome.notice)
+                if text
+                else outcome.notice
+            )
+        post = Post(text, key=turn.key)
+        await engine.audience.answer(turn.change, session, turn.state.askers, post, outcome.stop)
+        await turn.save(ended=True)
+        self.turns_ended += 1
+
+    async def _open(self, desk: _Desk, journal: Journal) -> Turn | None:
+        """The turn that was left unfinished, or else a new one."""
+        engine, session = self._engine, desk.session
+        stored = None
+        if desk.unfinished:
+            stored = await engine.db.read(lambda db: _stored_state(db, session.id, "AND busy"))
+        if stored is None and not desk.due:
+            desk.unfinished = False
+            return None
+        state = stored or TurnState(journal.next_seq, Role.OWNER, session.paradigm)
+        named = await engine.paradigms.hooks_for(state.paradigm)
+        hooks = named or await engine.paradigms.hooks_for(None)
+        assert hooks
+        turn = Turn(engine, session, journal, desk.waiting, state, hooks)
+        if stored:
+            first = state.first_seq
+            turn.entries = await engine.db.read(lambda db: entries_since(db, session.id, first))
+            state.crashes += desk.crashed
+        elif desk.due[0].kind == "compact":
+            state.compacting = True
+            turn.take(desk.due[0])
+        else:
+            for item in itertools.takewhile(lambda item: item.kind != "compact", desk.due):
+                turn.join(item)
+        if not stored:
+            close_calls(turn)
+        if not named:
+            turn.tell(Text("agent.paradigm_gone", name=inline(state.paradigm)))
+            if session.paradigm == state.paradigm:
+                engine.sessions.set_paradigm(turn.change, session, None)
+            state.paradigm = None
+        desk.unfinished = desk.crashed = False
+        return turn
+
+    async def _outcome(self, desk: _Desk, turn: Turn) -> Outcome:
+        state = turn.state
+        while state.crashes < _MOST_CRASHES and not desk.stopped:
+            desk.work = asyncio.create_task(self._work(turn))
+            try:
+                return await desk.work
+            except asyncio.CancelledError:
+                if not self._running or not desk.stopped:
+                    raise
+            except Problem as problem:
+                return Outcome(state.unsent, problem.text, "refusal")
+            except Exception:
+                log.exception("A turn of session %s crashed", turn.session.id)
+                state.crashes += 1
+            finally:
+                desk.work = None
+        if desk.stopped:
+            return Outcome(stop="cancelled")
+        if not turn.entries and not state.compacting:
+            turn.take_new_input()
+        withdraw_unanswered(turn)
+        return Outcome(state.unsent, Text("agent.set_aside"), "refusal")
+
+    async def _work(self, turn: Turn) -> Outcome:
+        """A turn on its last chance runs alone among such, and only then is the strike stored.
+        So a message that kills the service does not take the other chats' messages with it."""
+        last = turn.state.crashes == _MOST_CRASHES - 1
+        async with self._last_chance if last else contextlib.nullcontext():
+            if turn.state.crashes:
+                await turn.save()
+            return await (compact_on_request if turn.state.compacting else run_turn)(turn)
+
+    async def _give_up(self, desk: _Desk) -> None:
+        """The session itself is unreadable, so there is no journal to put its input in."""
+        engine, change, items = self._engine, Change(), desk.due
+        for item in items:
+            engine.inbox.consume(change, item.key)
+        change.sql("UPDATE sessions SET busy = 0 WHERE id = ?", desk.session.id)
+        askers = [item.asker for item in items if item.asker]
+        post = Post(Text("agent.session_broken"))
+        await engine.audience.answer(change, desk.session, askers, post, "refusal")
+        await engine.db.commit(change)
+        desk.unfinished = False
+        for item in items:
+            del desk.waiting[item.key]
+
+
+def _stored_state(db: sqlite3.Connection, session_id: str, also: str = "") -> TurnState | None:
+    row = db.execute(f"SELECT turn FROM sessions WHERE id = ? {also}", (session_id,)).fetchone()
+    return TurnState.read(row["turn"]) if row and row["turn"] else None

@@ -1,0 +1,70 @@
+"""The seam between a turn and the people who wait for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from core.agent.sessions import Session
+from core.chat import Post, StopReason, Target
+from core.models.messages import ToolCall
+from core.store.database import Change
+
+
+@dataclass(frozen=True)
+class Draft:
+    key: str
+    text: str  # The reply so far.
+
+
+@dataclass(frozen=True)
+class Thought:
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolStarted:
+    call: ToolCall
+
+
+@dataclass(frozen=True)
+class ToolEnded:
+    call: ToolCall
+    failed: bool
+
+
+@dataclass(frozen=True)
+class WindowUsed:
+    tokens: int
+    window: int
+
+
+Progress = Draft | Thought | ToolStarted | ToolEnded | WindowUsed
+
+
+class Audience(Protocol):
+    """Posts are put into `change`, and so are sent only if it is committed."""
+
+    async def answer(
+        self,
+        change: Change,
+        session: Session,
+        askers: Sequence[Target],
+        post: Post,
+        stop: StopReason,
+    ) -> None:
+        """The end of a turn. The text may be empty."""
+        ...
+
+    def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
+        """A notice in the middle of a turn."""
+        ...
+
+    def tell_owner(self, change: Change, post: Post) -> None: ...
+
+    def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
+        """Not stored, and shown only where a sensor has asked for it."""
+        ...
+
+    def name_of(self, session: Session) -> str:
+        """What an owner would call the session's chat."""
+        ...

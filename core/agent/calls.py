@@ -1,0 +1,109 @@
+"""Running the tool calls of one reply. Every call gets exactly one result, in order."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable
+
+from core.agent.audience import ToolEnded, ToolStarted
+from core.agent.hooks import Stage
+from core.agent.turn import INTERRUPTED, Turn
+from core.models.messages import ToolCall, ToolResult
+from core.texts import Problem
+from core.tools.tool import Action, Output, ToolError
+
+log = logging.getLogger(__name__)
+
+_MOST_AT_ONCE = 8
+
+
+async def run_calls(turn: Turn) -> None:
+    await turn.save()
+    verdict = await turn.check(Stage.TOOL_CALLING)
+    turn.state.later_hints += verdict.hints
+    if verdict.held_back:
+        for call in turn.calls_pending():
+            result = ToolResult(call.id, "\n\n".join(verdict.held_back), failed=True)
+            turn.append("result", result, held_back=True)
+    await _run_pending(turn)
+    turn.hint(turn.state.later_hints)
+    turn.state.later_hints = []
+
+
+def close_calls(turn: Turn) -> None:
+    """For a turn that ends early: a history with an unanswered call is valid for no provider."""
+    for call in turn.calls_pending():
+        text = INTERRUPTED if _key(call) in turn.state.begun else "Not run: the turn ended first."
+        turn.append("result", ToolResult(call.id, text, failed=True))
+
+
+async def _run_pending(turn: Turn) -> None:
+    """Read-only calls that stand together run at once; any other runs alone."""
+    started: list[tuple[ToolCall, asyncio.Task[Output]]] = []
+
+    async def collect() -> None:
+        while started:
+            call, task = started[0]
+            output = await task
+            turn.append("result", ToolResult(call.id, output.text, output.pictures, output.failed))
+            del started[0]
+            turn.show(ToolEnded(call, output.failed))
+            await turn.save()
+
+    try:
+        for call in turn.calls_pending():
+            action = await _prepare(turn, call)
+            alone = not action.read_only or action.approval is not None
+            if alone or len(started) == _MOST_AT_ONCE:
+                await collect()
+            started.append((call, asyncio.create_task(_perform(turn, call, action))))
+            if alone:
+                await collect()
+        await collect()
+    finally:
+        for _, task in started:
+            task.cancel()
+        await asyncio.gather(*(task for _, task in started), return_exceptions=True)
+
+
+async def _prepare(turn: Turn, call: ToolCall) -> Action:
+    """A call that cannot be made becomes an action that only says why."""
+    try:
+        if _key(call) in turn.state.begun:
+            raise ToolError(INTERRUPTED)
+        return await turn.engine.toolbox.prepare(call, turn.caller)
+    except Exception as error:
+        failure = _failure(call, error)
+
+    def report() -> Awaitable[Output]:
+        return asyncio.sleep(0, failure)
+
+    return Action(report, read_only=True)
+
+
+async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
+    try:
+        await turn.authorise(_key(call), _spelled(call) if action.approval else "", action)
+        turn.show(ToolStarted(call))
+        output = await action.run()
+    except Exception as error:
+        output = _failure(call, error)
+    return await turn.engine.toolbox.fit(output, turn.caller)
+
+
+def _failure(call: ToolCall, error: Exception) -> Output:
+    if isinstance(error, ToolError | Problem):
+        return Output(str(error), failed=True)
+    log.error("The tool %s failed", call.name, exc_info=error)
+    return Output(f"{call.name} failed unexpectedly: {type(error).__name__}: {error}", failed=True)
+
+
+def _spelled(call: ToolCall) -> str:
+    """Characters that could hide or reorder text are spelled out for whoever approves it."""
+    text = json.dumps(json.loads(call.arguments), ensure_ascii=False, indent=2)
+    visible = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return f"{call.name} {''.join(visible)}"
+
+
+def _key(call: ToolCall) -> str:
+    return f"call {call.id}"

@@ -1,0 +1,117 @@
+"""Keeping a session inside the model's window. The journal loses nothing by it."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+
+from core.agent import markup
+from core.agent.ending import Outcome
+from core.agent.summaries import digest, summarise
+from core.agent.turn import Turn
+from core.models.messages import estimate_tokens
+from core.models.model import ModelError
+from core.rights import Role
+from core.store.journal import Entry
+from core.texts import Problem, Text
+
+log = logging.getLogger(__name__)
+
+# Shares of the room that the system prompt and the tools leave in the window.
+_FULL = 0.8
+_KEPT = 0.25
+_EVENT_WINDOW = 24_000
+_SHORTEST_CLIP = 200  # tokens
+
+
+async def window_of(turn: Turn) -> int:
+    window = await turn.engine.model.window()
+    return min(window, _EVENT_WINDOW) if turn.state.role is Role.EVENT else window
+
+
+async def make_room(turn: Turn, window: int) -> None:
+    journal = turn.journal
+    room = window - journal.fixed_tokens
+    full = journal.fixed_tokens + int(room * _FULL)
+    if journal.tokens <= full or room <= 0:
+        return
+    urgent = journal.tokens > window
+    if turn.summary_failed and not urgent:
+        return
+    kept, dropped = divide(journal.entries, turn.state.first_seq, int(room * _KEPT))
+    if dropped:
+        try:
+            summary = await summarise(turn, dropped, window)
+        except ModelError as error:
+            log.warning("No summary for session %s: %s", turn.session.id, error)
+            turn.summary_failed = True
+            if not urgent:
+                return
+            summary = digest(journal.prefix.summary, dropped, int(room * _KEPT))
+            turn.tell(Text("agent.cut_unsummarised", count=len(dropped), cause=error.text))
+        await turn.begin_prefix(markup.summary(summary), kept)
+    _clip_longest(turn, full)
+
+
+async def compact_on_request(turn: Turn) -> Outcome:
+    journal, window = turn.journal, await window_of(turn)
+    before, history = journal.tokens, _size(journal.entries)
+    budget = min(int((window - journal.fixed_tokens) * _KEPT), history // 3)
+    kept, dropped = divide(journal.entries, turn.state.first_seq, budget)
+    if not dropped:
+        return Outcome(notice=Text("agent.nothing_to_compact"))
+    turn.save()
+    try:
+        summary = await summarise(turn, dropped, window)
+    except ModelError as error:
+        raise Problem(Text("agent.not_compacted", cause=error.text)) from None
+    await turn.begin_prefix(markup.summary(summary), kept)
+    return Outcome(
+        notice=Text("agent.compacted", count=len(dropped), kept=len(kept), tokens=before)
+    )
+
+
+def divide(entries: Sequence[Entry], turn: int, budget: int) -> tuple[list[Entry], list[Entry]]:
+    """What to keep and what to summarise. Recent turns are kept whole. If the running one is too
+    large by itself, its request is kept, with its latest rounds of calls and their results."""
+    current = [entry for entry in entries if entry.details["turn"] == turn]
+    if _size(current) <= budget:
+        kept, older = current, entries[: len(entries) - len(current)]
+        groups = [list(group) for _, group in itertools.groupby(older, lambda e: e.details["turn"])]
+    else:
+        groups = [[]]
+        for entry in current:
+            if entry.kind == "reply":
+                groups.append([])
+            groups[-1].append(entry)
+        kept = groups.pop(0) + (groups.pop() if groups else [])
+        kept += [entry for group in groups for entry in group if entry.kind == "input"]
+    budget -= _size(kept)
+    for group in reversed(groups):
+        if (budget := budget - _size(group)) < 0:
+            break
+        kept = kept + group
+    staying = {entry.seq for entry in kept}
+    return (
+        [entry for entry in entries if entry.seq in staying],
+        [entry for entry in entries if entry.seq not in staying],
+    )
+
+
+def _clip_longest(turn: Turn, full: int) -> None:
+    """When what must be kept is still too much, its longest messages lose their middles."""
+    journal = turn.journal
+    others = [entry for entry in journal.entries if entry.kind != "reply"]
+    for entry in sorted(others, key=lambda entry: -estimate_tokens(entry.message)):
+        tokens = estimate_tokens(entry.message)
+        if journal.tokens <= full or tokens <= _SHORTEST_CLIP:
+            return
+        # Well under the mark, or the very next message would bring another compaction.
+        allowed = max((tokens - (journal.tokens - full)) * 3 // 4, _SHORTEST_CLIP)
+        text = markup.clipped(entry.message.text, allowed * 3, " to fit the context window")
+        journal.amend(turn.change, entry.seq, text)
+        if entry.kind == "input":
+            turn.tell(Text("agent.clipped"))
+
+
+def _size(entries: Sequence[Entry]) -> int:
+    return sum(estimate_tokens(entry.message) for entry in entries)

@@ -1,0 +1,101 @@
+"""The seam between the loop and the paradigm that shapes it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol
+
+from core.models.messages import ToolCall
+from core.tools.tool import Action, Caller, Output
+
+
+class Stage(StrEnum):
+    SYSTEM_PROMPT = "on_build_system_prompt"
+    INPUT_RECEIVED = "on_input_received"
+    LOOP_START = "on_loop_start"
+    LOOP_EPOCH = "on_loop_epoch"
+    TOOL_CALLING = "on_tool_calling"
+    LOOP_END = "on_loop_end"
+
+
+@dataclass(frozen=True, slots=True)
+class Fired:
+    """One hook's run, as `/trace` shows it. Stored with the turn, so its texts are short."""
+
+    stage: str
+    epoch: int
+    hook: str
+    passed: bool
+    injected: str = ""
+    error: str = ""
+
+
+@dataclass
+class Verdict:
+    hints: list[str] = field(default_factory=list)
+    # At on_loop_end, the checks that failed, named for the person; the turn is sent back.
+    unmet: list[str] = field(default_factory=list)
+    # At on_tool_calling, the prompts that become the calls' result instead of running them.
+    held_back: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    text: str
+    from_person: bool
+
+
+class TurnView(Protocol):
+    """What hooks may know of a turn, and do in it."""
+
+    @property
+    def caller(self) -> Caller: ...
+
+    @property
+    def epoch(self) -> int: ...
+
+    def query(self) -> str:
+        """The turn's latest message from a person, in their own words."""
+        ...
+
+    def batch(self) -> Sequence[Heard]:
+        """The input and hints that the model has not seen yet."""
+        ...
+
+    def calls_made(self) -> Sequence[tuple[ToolCall, bool]]:
+        """This turn's calls that were not held back, each with whether it succeeded."""
+        ...
+
+    def calls_pending(self) -> Sequence[ToolCall]: ...
+
+    def trace(self, fired: Fired) -> None: ...
+
+    async def once(self, key: str, shown: str, prepare: Callable[[], Awaitable[Action]]) -> Output:
+        """Do a hook's action as a tool call is done: under the turn's rights, with approval if
+        need be (the owner sees `shown`), and never twice, even across a crash. `key` tells it from
+        the other hooks of its stage. Raises `ToolError`, also past `limits.hook_seconds`."""
+        ...
+
+
+class Hooks(Protocol):
+    """One version of one paradigm. Neither method raises: a hook that does has failed."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def max_replays(self) -> int: ...
+
+    async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
+        """The system prompt's parts in order, each under a stable title that the model may be
+        shown. Called with no `told` for a new prefix, and at the start of every other turn with
+        the last result; the loop appends a note of whatever differs."""
+        ...
+
+    async def fire(self, stage: Stage, turn: TurnView) -> Verdict: ...
+
+
+class HookSource(Protocol):
+    async def hooks_for(self, name: str | None) -> Hooks | None:
+        """The paradigm as it is now, or None if it is gone. The default (no name) never is."""
+        ...

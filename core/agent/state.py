@@ -1,0 +1,39 @@
+"""Where a turn stands. It is stored with every commit of the turn, so a restart goes on from it."""
+
+import json
+import uuid
+from dataclasses import dataclass, field
+
+from core.agent.hooks import Fired
+from core.chat import Target
+from core.rights import Role
+
+
+@dataclass
+class TurnState:
+    first_seq: int
+    role: Role
+    paradigm: str | None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    compacting: bool = False  # The turn is a `/compact`, and answers nothing.
+    askers: list[Target] = field(default_factory=list)
+    crashes: int = 0
+    briefed: bool = False
+    epoch: int = 1
+    fired: list[str] = field(default_factory=list)  # The stages that are done in this epoch.
+    heard_seq: int = 0  # `on_input_received` has seen the entries before this one.
+    reply_seq: int | None = None  # This epoch's reply.
+    # Actions with side effects that have begun, and for a hook's also how it ended.
+    begun: dict[str, tuple[str, bool] | None] = field(default_factory=dict)
+    later_hints: list[str] = field(default_factory=list)  # They follow the tool results.
+    replays: int = 0
+    unsent: str = ""  # An answer that the model has given and the person has not had.
+    trace: list[Fired] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, body: str) -> "TurnState":
+        state = cls(**json.loads(body))
+        state.role = Role(state.role)
+        state.askers = [Target(**each) for each in state.askers]  # type: ignore[arg-type]
+        state.trace = [Fired(**each) for each in state.trace]  # type: ignore[arg-type]
+        return state

@@ -1,0 +1,290 @@
+"""One turn of one session: its state, and the steps that every part of the loop builds on.
+
+Whatever a turn does goes into `change` and into memory at once, with no `await` between an entry
+and the state that accounts for it. `save` may therefore be called at any moment.
+"""
+
+import asyncio
+import itertools
+import logging
+import re
+from collections.abc import Awaitable, Callable, Sequence
+
+from core.agent import markup
+from core.agent.audience import Progress
+from core.agent.engine import Engine
+from core.agent.hooks import Fired, Heard, Hooks, Stage, Verdict
+from core.agent.sessions import Session
+from core.agent.state import TurnState
+from core.backoff import Backoff
+from core.chat import Post
+from core.models.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from core.rights import Role
+from core.store.bodies import dump
+from core.store.database import Change, StoreError
+from core.store.inbox import Input
+from core.store.journal import Entry, Journal, Kind
+from core.texts import Text
+from core.tools.tool import Action, Caller, Output, ToolError
+
+log = logging.getLogger(__name__)
+
+INTERRUPTED = (
+    "This was interrupted, and its outcome is unknown: it may or may not have taken effect."
+    " Check before you repeat it."
+)
+_LINK = re.compile(r"""https?://[^\s<>"'，。；）]+""")
+_MOST_TRACED = 200
+_TITLE_LENGTH = 40
+
+
+class Turn:
+    def __init__(
+        self,
+        engine: Engine,
+        session: Session,
+        journal: Journal,
+        waiting: dict[str, Input],
+        state: TurnState,
+        hooks: Hooks,
+    ) -> None:
+        self.engine, self.session, self.journal = engine, session, journal
+        self.state, self.hooks = state, hooks
+        self.entries: list[Entry] = []  # This turn's own, compacted or not.
+        self.change = Change()
+        self.summary_failed = False
+        self._waiting = waiting
+        self._taken: set[str] = set()
+        self._saving: asyncio.Task[None] | None = None
+
+    @property
+    def key(self) -> str:
+        return f"turn-{self.state.id}"
+
+    # Storing
+
+    def append(self, kind: Kind, message: Message, **details: object) -> Entry:
+        entry = self.journal.append(
+            self.change, kind, message, turn=self.state.first_seq, **details
+        )
+        self.entries.append(entry)
+        return entry
+
+    def hint(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            self.append("hint", UserMessage(markup.hint(text, self.hooks.name)), said=text)
+
+    def save(self, *, ended: bool = False) -> Awaitable[None]:
+        """Commit what has been done so far. It goes on whether or not anyone waits for it."""
+        change, self.change = self.change, Change()
+        change.sql(
+            "UPDATE sessions SET turn = ?, busy = ? WHERE id = ?",
+            *(dump(self.state), not ended, self.session.id),
+        )
+        self._saving = asyncio.create_task(self._store(change, self._saving))
+        return asyncio.shield(self._saving)
+
+    async def _store(self, change: Change, earlier: Awaitable[None] | None) -> None:
+        """A full disk holds the turn up, and loses nothing of it."""
+        if earlier:
+            await earlier
+        for failures in itertools.count(1):
+            try:
+                await self.engine.db.commit(change)
+                return
+            except StoreError as error:
+                log.error("%s", error)
+                await asyncio.sleep(Backoff(0.5, 30).pause(failures))
+
+    def abandon(self) -> None:
+        if self._saving:
+            self._saving.cancel()
+
+    # Input
+
+    def untaken(self) -> list[Input]:
+        return [item for key, item in self._waiting.items() if key not in self._taken]
+
+    def join(self, item: Input) -> None:
+        if item.kind != "report":
+            self.state.role = min(self.state.role, item.role)
+        if item.asker and item.asker not in self.state.askers:
+            self.state.askers.append(item.asker)
+
+    def take(self, item: Input) -> None:
+        self.join(item)
+        self._taken.add(item.key)
+        self.engine.inbox.consume(self.change, item.key)
+        self.change.then(lambda: self._waiting.pop(item.key))
+
+    def take_new_input(self) -> None:
+        zone = self.engine.settings().zone
+        for item in self.untaken():
+            if item.kind == "compact":
+                continue
+            self.take(item)
+            message = UserMessage(markup.said(item, zone), item.pictures)
+            if item.kind == "report":
+                self.append("note", message)
+                continue
+            self.append("input", message, said=item.text, name=item.name)
+            if not self.session.title and len(self._inputs()) == 1:
+                title = " ".join(item.text[:1000].split())[:_TITLE_LENGTH]
+                self.engine.sessions.rename(self.change, self.session, title)
+
+    async def brief(self) -> None:
+        """Give a new session its prefix, and tell an older one what has changed since."""
+        journal, tools = self.journal, self.engine.toolbox.specs
+        if self.state.briefed:
+            return
+        if journal.prefix.tools != tools:
+            await self.begin_prefix(journal.prefix.summary, journal.entries)
+        else:
+            sections = await self.hooks.sections(self, journal.sections)
+            self._forget_hook_actions()
+            if sections != journal.sections and (
+                news := markup.changes(journal.sections, sections)
+            ):
+                self.append("note", UserMessage(markup.note(news)), sections=sections)
+            journal.sections = sections
+        self.state.briefed = True
+
+    async def begin_prefix(self, summary: str, kept: Sequence[Entry]) -> None:
+        sections = await self.hooks.sections(self, None)
+        self._forget_hook_actions()
+        self.journal.restart(self.change, sections, self.engine.toolbox.specs, summary, kept)
+
+    # Hooks
+
+    async def check(self, stage: Stage) -> Verdict:
+        """Run a stage's hooks, unless they have run in this epoch already."""
+        if stage in self.state.fired:
+            return Verdict()
+        verdict = await self.hooks.fire(stage, self)
+        self._forget_hook_actions()
+        self.state.fired.append(stage)
+        return verdict
+
+    async def gather_hints(self) -> None:
+        """`on_input_received` comes last, because the other stages' hints are input to it."""
+        if self.state.epoch == 1:
+            self.hint((await self.check(Stage.LOOP_START)).hints)
+        self.hint((await self.check(Stage.LOOP_EPOCH)).hints)
+        if self.batch():
+            self.hint((await self.check(Stage.INPUT_RECEIVED)).hints)
+            self.state.fired.remove(Stage.INPUT_RECEIVED)  # It is due once a batch, not an epoch.
+            self.state.heard_seq = self.journal.next_seq
+
+    def next_epoch(self) -> None:
+        state = self.state
+        state.epoch += 1
+        state.fired, state.begun, state.reply_seq, state.crashes = [], {}, None, 0
+
+    def _forget_hook_actions(self) -> None:
+        self.state.begun = {key: None for key in self.state.begun if key.startswith("call ")}
+
+    # Actions
+
+    async def authorise(self, key: str, shown: str, action: Action) -> None:
+        """Get approval if the action needs it, and record that it begins if it has side effects."""
+        if action.approval:
+            await self.save()
+            unique = f"{self.key} {self.state.epoch} {len(self.entries)} {key}"
+            await self.engine.approvals.obtain(
+                unique, action.approval, shown, self.session, self.state.askers
+            )
+        if not action.read_only:
+            self.state.begun[key] = None
+            await self.save()
+
+    async def once(self, key: str, shown: str, prepare: Callable[[], Awaitable[Action]]) -> Output:
+        key, seconds = f"hook {key}", self.engine.settings().limits.hook_seconds
+        if key in self.state.begun:
+            text, failed = self.state.begun[key] or (INTERRUPTED, True)
+            return Output(text, failed=failed)
+        try:
+            action = await asyncio.wait_for(prepare(), seconds)
+            await self.authorise(key, shown, action)
+            output = await asyncio.wait_for(action.run(), seconds)
+        except TimeoutError:
+            raise ToolError(f"The hook was stopped after {seconds:g} seconds.") from None
+        output = await self.engine.toolbox.fit(output, self.caller)
+        if not action.read_only:
+            self.state.begun[key] = (output.text, output.failed)
+            await self.save()
+        return output
+
+    # The people who wait
+
+    def show(self, progress: Progress) -> None:
+        self.engine.audience.show(self.session, self.state.askers, progress)
+
+    def tell(self, text: Text) -> None:
+        self.engine.audience.tell(self.change, self.session, self.state.askers, Post(text))
+
+    def _tell_now(self, text: Text) -> None:
+        self.tell(text)
+        self.save()
+
+    # What hooks and tools may know
+
+    @property
+    def caller(self) -> Caller:
+        session, role = self.session, self.state.role
+        events = self._inputs() if role is Role.EVENT else []
+        found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
+        links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
+        return Caller(role, session.space, session.conversation, session.id, links, self._tell_now)
+
+    @property
+    def epoch(self) -> int:
+        return self.state.epoch
+
+    @property
+    def reply(self) -> AssistantMessage | None:
+        """The model's reply in this epoch, once there is one."""
+        for entry in reversed(self.entries):
+            if entry.seq == self.state.reply_seq and isinstance(entry.message, AssistantMessage):
+                return entry.message
+        return None
+
+    def query(self) -> str:
+        inputs = [] if self.state.role is Role.EVENT else self._inputs()
+        return str(inputs[-1].details["said"]) if inputs else ""
+
+    def batch(self) -> list[Heard]:
+        person = self.state.role is not Role.EVENT
+        return [
+            Heard(entry.details["said"], person and entry.kind == "input")
+            for entry in self.entries
+            if entry.seq >= self.state.heard_seq and entry.kind in ("input", "hint")
+        ]
+
+    def results(self) -> list[tuple[ToolCall, ToolResult, Entry]]:
+        """Each call of this turn that has its result."""
+        calls: dict[str, ToolCall] = {}
+        found = []
+        for entry in self.entries:
+            if isinstance(entry.message, AssistantMessage):
+                calls = {call.id: call for call in entry.message.tool_calls}
+            elif isinstance(entry.message, ToolResult) and entry.message.call_id in calls:
+                found.append((calls[entry.message.call_id], entry.message, entry))
+        return found
+
+    def calls_made(self) -> list[tuple[ToolCall, bool]]:
+        return [
+            (call, not result.failed)
+            for call, result, entry in self.results()
+            if not entry.details.get("held_back")
+        ]
+
+    def calls_pending(self) -> list[ToolCall]:
+        return self.journal.unanswered()
+
+    def trace(self, fired: Fired) -> None:
+        self.state.trace.append(fired)
+        if len(self.state.trace) > _MOST_TRACED:  # The start and the end say the most.
+            del self.state.trace[_MOST_TRACED // 2]
+
+    def _inputs(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind == "input"]

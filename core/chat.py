@@ -1,0 +1,45 @@
+"""A message to a chat, and where it goes. The engine knows no more of messengers than this."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from core.texts import Text
+
+StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    sensor: str
+    chat_id: str
+    thread_id: str | None = None
+    reply_to: str | None = None
+
+
+@dataclass(frozen=True)
+class Button:
+    """Pressing it sends the command, as the person who pressed."""
+
+    label: Text | str
+    command: str
+
+
+@dataclass(frozen=True)
+class Post:
+    text: Text | str  # Markdown
+    buttons: tuple[Button, ...] = ()
+    key: str | None = None  # A later post with the same key replaces this one where it can.
+
+
+def inline(text: object, longest: int = 80) -> str:
+    """Someone's words as one line that Markdown shows as they are."""
+    line = " ".join(str(text).split())
+    line = line if len(line) <= longest else f"{line[: longest - 1]}…"
+    return re.sub(r"[\\`*\[\]<|~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", line)
+
+
+def fenced(text: str, language: str = "") -> str:
+    """Someone's text as a code block that nothing in it can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}"

@@ -1,0 +1,63 @@
+"""What has been accepted: kept until a turn takes it, and remembered so that a repeat is known."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from core.chat import Target
+from core.models.messages import Picture
+from core.rights import Role
+from core.store.bodies import dump
+from core.store.database import Change, Database
+
+
+@dataclass(frozen=True)
+class Input:
+    """A `message` is a person's and an `event` a sensor's. A `report` is outside text for the
+    next turn to see, and starts none. `compact` asks for a compaction."""
+
+    key: str
+    kind: Literal["message", "event", "report", "compact"]
+    role: Role
+    text: str = ""
+    name: str = ""
+    asker: Target | None = None
+    pictures: tuple[Picture, ...] = ()
+    at: float = field(default_factory=time.time)
+
+
+class Inbox:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def has(self, key: str) -> bool:
+        return bool(await self._db.rows("SELECT 1 FROM inbox WHERE key = ?", key))
+
+    def add(self, change: Change, session_id: str, item: Input) -> None:
+        change.sql(
+            "INSERT INTO inbox (key, session_id, body, at) VALUES (?, ?, ?, ?)",
+            *(item.key, session_id, dump(item), item.at),
+        )
+
+    def add_handled(self, change: Change, key: str) -> None:
+        """For a message that this change deals with, such as a command. Its text is not kept."""
+        change.sql("INSERT OR IGNORE INTO inbox (key, at) VALUES (?, ?)", key, time.time())
+
+    def consume(self, change: Change, key: str) -> None:
+        change.sql("UPDATE inbox SET body = NULL WHERE key = ?", key)
+
+    async def waiting(self) -> list[tuple[str, Input]]:
+        """Every input not yet consumed, oldest first in each session, with its session's id."""
+        rows = await self._db.rows(
+            "SELECT session_id, body FROM inbox WHERE body IS NOT NULL ORDER BY session_id, id"
+        )
+        return [(row["session_id"], _read(row["body"])) for row in rows]
+
+
+def _read(body: str) -> Input:
+    fields = json.loads(body)
+    fields["role"] = Role(fields["role"])
+    fields["asker"] = fields["asker"] and Target(**fields["asker"])
+    fields["pictures"] = tuple(Picture(**each) for each in fields["pictures"])
+    return Input(**fields)

@@ -1,0 +1,189 @@
+"""A session's append-only entries, and the part of them that the model is sent.
+
+A `prefix` entry fixes the system prompt and the tools. What is sent is the latest prefix, its
+summary, the earlier entries that it keeps, and every entry after it. An `amendment` replaces the
+text of one entry in what is sent. Nothing is ever changed or deleted.
+"""
+
+import dataclasses
+import json
+import sqlite3
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from core.models.messages import (
+    AssistantMessage,
+    Json,
+    Message,
+    Picture,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Transcript,
+    UserMessage,
+    estimate_tokens,
+)
+from core.store.bodies import dump
+from core.store.database import Change
+
+Kind = Literal["input", "note", "hint", "reply", "result"]
+_TYPES: dict[str, type[Message]] = {"reply": AssistantMessage, "result": ToolResult}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    seq: int
+    kind: Kind
+    message: Message
+    details: Json  # Stored beside the message's own fields.
+
+
+@dataclass(frozen=True)
+class Prefix:
+    system: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    sections: dict[str, str] = dataclasses.field(default_factory=dict)
+    summary: str = ""
+    kept: tuple[int, ...] = ()
+
+
+class Journal:
+    """Methods that take a `Change` count at once in memory; the caller commits the change."""
+
+    def __init__(self, session_id: str) -> None:
+        self.session_id = session_id
+        self.next_seq = 0
+        self.key_id = ""
+        self.sections: dict[
+            str, str
+        ] = {}  # The system prompt's parts, as the model last read them.
+        self._begin(Prefix(), [])
+
+    @classmethod
+    def load(cls, connection: sqlite3.Connection, session_id: str) -> "Journal":
+        journal = cls(session_id)
+        latest = connection.execute(
+            "SELECT seq, body FROM journal INDEXED BY journal_prefixes"
+            " WHERE session_id = ? AND kind = 'prefix' ORDER BY seq DESC LIMIT 1",
+            (session_id,),
+        ).fetchone()
+        start, prefix = (latest["seq"], _read_prefix(latest["body"])) if latest else (0, Prefix())
+        kept = set(prefix.kept)
+        journal.sections = prefix.sections
+        journal._begin(prefix, [])
+        for seq, kind, body in _rows(connection, session_id, min(kept, default=start)):
+            journal.next_seq = seq + 1
+            if kind == "amendment":
+                journal._amend(**json.loads(body))
+            elif kind != "prefix" and (seq >= start or seq in kept):
+                journal._add(_read_entry(seq, kind, body), counted=seq >= start)
+        return journal
+
+    def append(self, change: Change, kind: Kind, message: Message, **details: object) -> Entry:
+        fields = {field.name: getattr(message, field.name) for field in dataclasses.fields(message)}
+        entry = Entry(self._insert(change, kind, fields | details), kind, message, details)
+        self._add(entry, counted=True)
+        return entry
+
+    def restart(
+        self,
+        change: Change,
+        sections: dict[str, str],
+        tools: tuple[ToolSpec, ...],
+        summary: str,
+        kept: Iterable[Entry],
+    ) -> None:
+        """Begin a new prefix. Notes of changes to the old system prompt have no place after it."""
+        entries = [entry for entry in kept if "sections" not in entry.details]
+        system = "\n\n".join(filter(None, sections.values()))
+        prefix = Prefix(system, tools, sections, summary, tuple(entry.seq for entry in entries))
+        self._insert(change, "prefix", prefix)
+        self.sections = sections
+        self._begin(prefix, entries)
+
+    def amend(self, change: Change, seq: int, text: str) -> None:
+        self._insert(change, "amendment", {"seq": seq, "text": text})
+        self._amend(seq, text)
+
+    def unanswered(self) -> list[ToolCall]:
+        """The calls of the latest reply that have no result yet."""
+        answered = set()
+        for entry in reversed(self.entries):
+            if isinstance(entry.message, AssistantMessage):
+                return [call for call in entry.message.tool_calls if call.id not in answered]
+            if not isinstance(entry.message, ToolResult):
+                break
+            answered.add(entry.message.call_id)
+        return []
+
+    def _insert(self, change: Change, kind: str, body: object) -> int:
+        seq, self.next_seq = self.next_seq, self.next_seq + 1
+        change.sql(
+            "INSERT INTO journal (session_id, seq, kind, body, at) VALUES (?, ?, ?, ?, ?)",
+            *(self.session_id, seq, kind, dump(body), time.time()),
+        )
+        return seq
+
+    def _begin(self, prefix: Prefix, entries: list[Entry]) -> None:
+        self.prefix = prefix
+        self.entries: list[Entry] = []
+        self.transcript = Transcript(prefix.system, prefix.tools)
+        self.fixed_tokens = estimate_tokens(prefix.system + dump(prefix.tools))
+        self.tokens = self.fixed_tokens + estimate_tokens(prefix.summary)
+        if prefix.summary:
+            self.transcript.messages.append(UserMessage(prefix.summary))
+        for entry in entries:
+            self._add(entry, counted=False)
+
+    def _add(self, entry: Entry, *, counted: bool) -> None:
+        """`counted`: the entry was made under this prefix, so what it records still holds."""
+        self.entries.append(entry)
+        self.transcript.messages.append(entry.message)
+        self.key_id = entry.details.get("key_id", self.key_id)
+        if counted and "tokens" in entry.details:
+            self.tokens = entry.details["tokens"]
+        else:
+            self.tokens += estimate_tokens(entry.message)
+        if counted:
+            self.sections = entry.details.get("sections", self.sections)
+
+    def _amend(self, seq: int, text: str) -> None:
+        tokens, entries = self.tokens, list(self.entries)
+        for index, entry in enumerate(entries):
+            if entry.seq == seq and not isinstance(entry.message, AssistantMessage):
+                message = dataclasses.replace(entry.message, text=text, pictures=())
+                entries[index] = dataclasses.replace(entry, message=message)
+                tokens += estimate_tokens(message) - estimate_tokens(entry.message)
+        self._begin(self.prefix, entries)
+        self.tokens = max(tokens, self.fixed_tokens)
+
+
+def entries_since(connection: sqlite3.Connection, session_id: str, seq: int) -> list[Entry]:
+    """As they were written, whatever has been compacted since."""
+    rows = _rows(connection, session_id, seq)
+    return [_read_entry(*row) for row in rows if row["kind"] not in ("prefix", "amendment")]
+
+
+def _rows(connection: sqlite3.Connection, session_id: str, seq: int) -> sqlite3.Cursor:
+    return connection.execute(
+        "SELECT seq, kind, body FROM journal WHERE session_id = ? AND seq >= ? ORDER BY seq",
+        (session_id, seq),
+    )
+
+
+def _read_prefix(body: str) -> Prefix:
+    fields = json.loads(body)
+    tools = tuple(ToolSpec(**tool) for tool in fields["tools"])
+    return Prefix(**fields | {"tools": tools, "kept": tuple(fields["kept"])})
+
+
+def _read_entry(seq: int, kind: Kind, body: str) -> Entry:
+    details, message_type = json.loads(body), _TYPES.get(kind, UserMessage)
+    names = (field.name for field in dataclasses.fields(message_type))
+    fields = {name: details.pop(name) for name in names if name in details}
+    for name, part in (("pictures", Picture), ("tool_calls", ToolCall)):
+        if name in fields:
+            fields[name] = tuple(part(**each) for each in fields[name])
+    return Entry(seq, kind, message_type(**fields), details)

@@ -1,0 +1,18 @@
+"""Small facts that outlive a restart, such as which notices have been given."""
+
+from core.store.database import Change, Database
+
+
+class Marks:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def get(self, key: str) -> str | None:
+        rows = await self._db.rows("SELECT value FROM marks WHERE key = ?", key)
+        return str(rows[0]["value"]) if rows else None
+
+    def set(self, change: Change, key: str, value: str = "") -> None:
+        change.sql("INSERT OR REPLACE INTO marks VALUES (?, ?)", key, value)
+
+    def clear(self, change: Change, prefix: str) -> None:
+        change.sql("DELETE FROM marks WHERE key >= ? AND key < ?", prefix, f"{prefix}\U0010ffff")

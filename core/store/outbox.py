@@ -1,0 +1,58 @@
+"""What has been said but not yet acknowledged by a sensor."""
+
+import json
+import time
+import uuid
+from dataclasses import dataclass, field
+
+from core.chat import StopReason, Target
+from core.store.bodies import dump
+from core.store.database import Change, Database
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A text, a file, or only the word that a turn has ended."""
+
+    target: Target | None  # None: for whichever chat of an owner turns up first.
+    text: str = ""
+    buttons: tuple[tuple[str, str], ...] = ()  # label, command
+    key: str | None = None
+    file_name: str | None = None
+    stop: StopReason | None = None
+    answers: tuple[str, ...] = ()  # The ids of the messages that it concludes.
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Outbox:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, change: Change, delivery: Delivery, file: bytes | None = None) -> None:
+        change.sql(
+            "INSERT INTO outbox (delivery_id, body, file, at) VALUES (?, ?, ?, ?)",
+            *(delivery.id, dump(delivery), file, time.time()),
+        )
+
+    def readdress(self, change: Change, delivery: Delivery) -> None:
+        change.sql("UPDATE outbox SET body = ? WHERE delivery_id = ?", dump(delivery), delivery.id)
+
+    def remove(self, change: Change, delivery_id: str) -> None:
+        change.sql("DELETE FROM outbox WHERE delivery_id = ?", delivery_id)
+
+    async def file(self, delivery_id: str) -> bytes:
+        rows = await self._db.rows("SELECT file FROM outbox WHERE delivery_id = ?", delivery_id)
+        return bytes(rows[0]["file"])
+
+    async def waiting(self) -> list[Delivery]:
+        return [
+            _read(body) for (body,) in await self._db.rows("SELECT body FROM outbox ORDER BY id")
+        ]
+
+
+def _read(body: str) -> Delivery:
+    fields = json.loads(body)
+    fields["target"] = fields["target"] and Target(**fields["target"])
+    fields["buttons"] = tuple(map(tuple, fields["buttons"]))
+    fields["answers"] = tuple(fields["answers"])
+    return Delivery(**fields)

@@ -1,0 +1,61 @@
+"""The two tools that end a turn. They do nothing: the loop sees that they were called."""
+
+import asyncio
+import json
+from typing import Any
+
+from pydantic import Field
+
+from core.models.messages import Json, ToolCall
+from core.tools.arguments import Arguments
+from core.tools.tool import Action, Caller, Output
+
+YIELD_TO_HUMAN = "yield_to_human"
+FINISH_TASK = "finish_task"
+
+
+class _Yield(Arguments):
+    reason: str = Field(min_length=1, description="The question, worded for the person")
+
+
+class _Finish(Arguments):
+    summary: str | dict[str, Any] = Field(
+        "", description="The result, worded for the person; text, or an object if asked for one"
+    )
+
+
+class YieldToHuman:
+    def __init__(self) -> None:
+        self.spec = _Yield.spec(
+            YIELD_TO_HUMAN, "Stop and ask the person, when you cannot go on without their answer."
+        )
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        _Yield.parse(arguments)
+        return Action(lambda: asyncio.sleep(0, Output("The person is asked.")), read_only=True)
+
+
+class FinishTask:
+    def __init__(self) -> None:
+        self.spec = _Finish.spec(
+            FINISH_TASK, "Declare a piece of work done. A plain answer needs no such call."
+        )
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        _Finish.parse(arguments)
+        return Action(lambda: asyncio.sleep(0, Output("Noted.")), read_only=True)
+
+
+def words_of(call: ToolCall) -> str:
+    """What a successful call of either tool has to say to the person, as Markdown."""
+    arguments = json.loads(call.arguments)
+    if call.name.lower() == YIELD_TO_HUMAN:
+        return _Yield.parse(arguments).reason
+    summary = _Finish.parse(arguments).summary
+    if isinstance(summary, str):
+        return summary
+    return "\n".join(f"- **{name}**: {_shown(value)}" for name, value in summary.items())
+
+
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
