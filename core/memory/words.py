@@ -4,8 +4,8 @@ import re
 import unicodedata
 
 # Scripts written without spaces between words: Han, kana, and Hangul, whose endings are joined on.
-_DENSE = "\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
-_RUN = re.compile(rf"([{_DENSE}]+)|[^\W_{_DENSE}]+")
+DENSE = "\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
+_RUN = re.compile(rf"([{DENSE}]+)|[^\W_{DENSE}]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _POSSESSIVE = re.compile(r"(?<=\w)['’]s\b", re.IGNORECASE)

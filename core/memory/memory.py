@@ -1,0 +1,259 @@
+"""One memory for each space: its memos, its `MEMORY.md` and its past conversation."""
+
+import asyncio
+import json
+import time
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from sqlite3 import Connection
+from typing import get_args
+
+from core.config.files import Report
+from core.config.home import Home
+from core.config.settings import Settings
+from core.memory import conversation, dates, forgetting, ranking
+from core.memory.dates import Period
+from core.memory.facts import gist, keywords
+from core.memory.profile import PROMPT_CHARACTERS, Profile
+from core.memory.shelves import Hit, MemoKind, Shelf, storable
+from core.memory.vectors import Embed, Meanings
+from core.rights import Space
+from core.store.database import Change, Database
+from core.texts import Problem, Text
+
+KINDS: tuple[MemoKind, ...] = get_args(MemoKind)
+MOST_HITS = 30
+_MEMO_CHARACTERS = 2000
+_QUERY_CHARACTERS = 1000
+_MOST_MEMOS = 10_000  # In a chat that is not the owner's.
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: MemoKind
+    text: str
+    time: str = ""  # Of an event; now, if empty.
+
+
+@dataclass(frozen=True)
+class Saved:
+    hit: Hit
+    repeat: bool
+    in_profile: bool
+
+
+class Memory:
+    def __init__(
+        self,
+        db: Database,
+        home: Home,
+        settings: Callable[[], Settings],
+        report: Report,
+        embed: Embed,
+    ) -> None:
+        self._db, self._home, self._settings, self._report = db, home, settings, report
+        self._meanings = Meanings(db, embed, report)
+        self._profiles: dict[Space, Profile] = {}
+        self._editing = asyncio.Lock()
+        self._indexing = asyncio.Lock()
+
+    async def profile(self, space: Space) -> str:
+        """The text of the space's `MEMORY.md`, for the prompt."""
+        return (await self._profile(space).current())[:PROMPT_CHARACTERS]
+
+    async def catch_up(self) -> None:
+        """Index the journal's new entries, and embed whatever has no vector."""
+        await self._index()
+        await self._meanings.fill()
+
+    async def add(self, space: Space, notes: Sequence[Note], session_id: str = "") -> list[Saved]:
+        """All of the notes are saved, or none. `session_id` is where they come from."""
+        checked = [self._checked(note) for note in notes]
+        await self._mirror(space)
+        profile = self._profile(space)
+        codes: list[tuple[str, bool]] = []
+
+        def save(connection: Connection) -> None:
+            codes[:] = [_save(connection, space, *each, session_id) for each in checked]
+
+        async with self._editing:
+            await self._db.commit(Change().call(save))
+            pairs = zip(notes, codes, strict=True)
+            wanted = [code for note, (code, _) in pairs if note.kind == "user_profile"]
+            if wanted and not profile.problem:
+                await self._list(profile, wanted)
+        query = "SELECT * FROM memories WHERE code = ?"
+        return [
+            Saved(Hit.of(row), repeat, row["listed"] is not None)
+            for code, repeat in codes
+            for row in await self._db.rows(query, code)
+        ]
+
+    async def search(
+        self, space: Space, query: str, top_k: int = 10, *, date: str = "", session_id: str = ""
+    ) -> list[Hit]:
+        """Best first; newest first if there is only a date. The exchange that is under way in
+        `session_id` is left out, or every question would find itself."""
+        period = dates.period(date, self._settings().zone) if date.strip() else None
+        query = storable(query[:_QUERY_CHARACTERS]).strip()
+        await self._index()
+        await self._mirror(space)
+        shelves = await self._db.read(lambda reader: Shelf.all_of(reader, space))
+        if not shelves:
+            return []
+        if query:
+            words = keywords(query)
+            rankings = await asyncio.gather(
+                self._db.read(lambda reader: ranking.by_words(reader, shelves, words, period)),
+                self._meanings.nearest(query, shelves, period),
+            )
+            order = ranking.fused(rankings)
+        else:
+            order = await self._db.read(lambda reader: _newest(reader, shelves, period))
+        count = min(max(top_k, 1), MOST_HITS)
+        return await self._db.read(lambda reader: _hits(reader, order, count, session_id))
+
+    async def recall(
+        self, space: Space, query: str, top_k: int, *, date: str = "", session_id: str = ""
+    ) -> str:
+        """A search, as text for the model."""
+        hits = await self.search(space, query, top_k, date=date, session_id=session_id)
+        return self.describe(hits) or "Nothing in this chat's memory matches. Try other words."
+
+    def describe(self, hits: Sequence[Hit]) -> str:
+        """One line for each, for the model."""
+        zone = self._settings().zone
+        sources = {"input": "{} said", "reply": "you said"}
+        return "\n".join(
+            f"[{hit.id}] {datetime.fromtimestamp(hit.at, zone):%Y-%m-%d %H:%M}"
+            f" {sources.get(hit.kind, hit.kind).format(hit.speaker or 'the user')}:"
+            f" {' '.join(hit.text.split())}"
+            for hit in hits
+        )
+
+    async def latest(
+        self, space: Space, kinds: Collection[str] = KINDS, count: int = 10
+    ) -> list[Hit]:
+        """The memos that were saved last, newest first."""
+        await self._mirror(space)
+        rows = await self._db.rows(
+            "SELECT * FROM memories WHERE gist IS NOT NULL"
+            " AND shelf = (SELECT id FROM memory_shelves WHERE space = ? AND NOT talk)"
+            " AND kind IN (SELECT value FROM json_each(?)) ORDER BY saved DESC, id DESC LIMIT ?",
+            *(space.key, json.dumps(list(kinds)), min(max(count, 0), MOST_HITS)),
+        )
+        return [Hit.of(row) for row in rows]
+
+    async def forget(self, space: Space, code: str, change: Change, session_id: str = "") -> Hit:
+        """Nothing changes until `change` is committed. `session_id` is given by a turn that
+        forgets, whose own exchange goes too."""
+        code = unicodedata.normalize("NFKC", storable(code[:40])).strip(" #[]`'\"").lower()
+        query = (
+            "SELECT memories.* FROM memories JOIN memory_shelves ON memory_shelves.id = shelf"
+            " WHERE code = ? AND space = ?"
+        )
+        if not (rows := await self._db.rows(query, code, space.key)):
+            raise Problem(Text("memory.no_such_id", id=code))
+        target, profile = rows[0], self._profile(space)
+        await self._index()
+        await self._mirror(space)
+        found, facts = await self._db.read(lambda reader: forgetting.traces(reader, space, target))
+        if profile.problem and any(row["listed"] for row in found):
+            raise Problem(profile.problem)
+        change.call(lambda writer: forgetting.erase(writer, profile, found, facts, session_id))
+        return Hit.of(target)
+
+    def _checked(self, note: Note) -> tuple[MemoKind, str, float, str]:
+        if len(note.text) > _MEMO_CHARACTERS:
+            raise Problem(Text("memory.long_memo", limit=_MEMO_CHARACTERS))
+        text, zone = " ".join(storable(note.text).split()), self._settings().zone
+        at = dates.moment(note.time, zone) if note.time.strip() else time.time()
+        key = gist(text)
+        if note.kind == "events":  # The same thing at another time is another event.
+            when = datetime.fromtimestamp(at, zone)
+            key = f"{when:%F %R}\n{key}" if note.time.strip() else f"{when:%F}\n{key}"
+        return note.kind, text, at, key
+
+    def _profile(self, space: Space) -> Profile:
+        if space not in self._profiles:
+            self._profiles[space] = Profile(
+                self._home, space, self._report, lambda: self._settings().limits.bounds
+            )
+        return self._profiles[space]
+
+    async def _mirror(self, space: Space) -> None:
+        profile = self._profile(space)
+        async with self._editing:
+            text = await profile.current()
+            if text != profile.mirrored and not profile.problem:
+                await self._db.commit(Change().call(profile.mirror))
+                profile.mirrored = text
+
+    async def _list(self, profile: Profile, codes: list[str]) -> None:
+        """A line leaves the file only after the commit that says so. In the other order, a crash
+        would make it look as if a person had deleted it."""
+        leaving: list[str] = []
+
+        def admit(connection: Connection) -> None:
+            profile.admit(connection, codes)
+            leaving[:] = profile.crowded_out(connection)
+
+        profile.mirrored = None
+        await self._db.commit(Change().call(profile.mirror).call(admit))
+        if leaving:
+            await self._db.commit(Change().call(lambda _: profile.remove(leaving)))
+
+    async def _index(self) -> None:
+        async with self._indexing:
+            # Up to the present end only: on a busy bot the journal never stops growing.
+            ((end,),) = await self._db.rows("SELECT max(id) FROM journal")
+            while await self._db.rows(conversation.BEHIND, end):
+                await self._db.commit(Change().call(conversation.index_batch))
+
+
+def _save(
+    connection: Connection,
+    space: Space,
+    kind: MemoKind,
+    text: str,
+    at: float,
+    key: str,
+    session_id: str,
+) -> tuple[str, bool]:
+    """The memo's code, and whether it was there already."""
+    shelf = Shelf.open(connection, space)
+    query = "SELECT id, kind FROM memories WHERE shelf = ? AND gist = ?"
+    if known := connection.execute(query, (shelf.id, key)).fetchone():
+        entry = known["id"]
+        if kind != "user_profile" and known["kind"] != "short_term":
+            kind = known["kind"]
+    elif shelf.entries >= _MOST_MEMOS and not space.is_owner:
+        raise Problem(Text("memory.full", limit=_MOST_MEMOS))
+    else:
+        entry = shelf.put(connection, kind, text, at, gist=key)
+    query = "UPDATE memories SET kind = ?, saved = ? WHERE id = ?"
+    connection.execute(query, (kind, time.time(), entry))
+    if (seq := conversation.last_seq(connection, session_id)) is not None:
+        conversation.note_origin(connection, entry, session_id, seq)
+    code = connection.execute("SELECT code FROM memories WHERE id = ?", (entry,)).fetchone()[0]
+    return code, known is not None
+
+
+def _newest(connection: Connection, shelves: list[Shelf], period: Period | None) -> list[int]:
+    query = "SELECT id FROM memories WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT 200"
+    return [row[0] for shelf in shelves for row in connection.execute(query, shelf.span(period))]
+
+
+def _hits(connection: Connection, order: list[int], count: int, session_id: str) -> list[Hit]:
+    seq = conversation.last_seq(connection, session_id)
+    under_way = [] if seq is None else conversation.said_in(connection, session_id, seq)
+    hits: dict[str, Hit] = {}
+    for entry in order:
+        row = connection.execute("SELECT * FROM memories WHERE id = ?", (entry,)).fetchone()
+        if row and entry not in under_way:
+            hits.setdefault(row["gist"] or gist(row["text"]), Hit.of(row))
+        if len(hits) == count:
+            break
+    return list(hits.values())

@@ -1,0 +1,106 @@
+"""How entries are stored.
+
+An entry's row id is its shelf, then its minute, then a counter. "This chat, these days, newest
+first" is therefore one range of ids, which the full-text index reads without visiting any other.
+"""
+
+import secrets
+from dataclasses import dataclass
+from sqlite3 import Connection, Row
+from typing import Literal
+
+from core.memory.dates import Period
+from core.memory.words import terms
+from core.rights import Space
+
+MemoKind = Literal["short_term", "work_exp", "user_profile", "cognition", "events"]
+Kind = MemoKind | Literal["input", "reply"]
+
+_COUNTER_BITS, _MINUTE_BITS = 16, 28
+_YEAR_1900 = -2_208_988_800
+_LEGIBLE = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    kind: Kind  # `input` and `reply` are past conversation.
+    text: str
+    at: float
+    speaker: str = ""
+
+    @classmethod
+    def of(cls, row: Row) -> "Hit":
+        return cls(row["code"], row["kind"], row["text"], row["at"], row["speaker"])
+
+
+@dataclass(frozen=True)
+class Shelf:
+    id: int
+    space: str
+    talk: bool  # Past conversation, as opposed to memos.
+    entries: int
+    length: int
+
+    @classmethod
+    def all_of(cls, connection: Connection, space: Space) -> list["Shelf"]:
+        query = "SELECT * FROM memory_shelves WHERE space = ? ORDER BY talk"
+        return [cls(*row) for row in connection.execute(query, (space.key,))]
+
+    @classmethod
+    def open(cls, connection: Connection, space: Space, *, talk: bool = False) -> "Shelf":
+        connection.execute(
+            "INSERT OR IGNORE INTO memory_shelves (space, talk) VALUES (?1, 0), (?1, 1)",
+            (space.key,),
+        )
+        return cls.all_of(connection, space)[talk]
+
+    def span(self, period: Period | None = None) -> tuple[int, int]:
+        """The lowest and the highest id that an entry of that period can have."""
+        start, end = (period.start, period.end) if period else (-1e12, 1e12)
+        return self._first_id(start), self._first_id(end) - 1
+
+    def put(
+        self,
+        connection: Connection,
+        kind: Kind,
+        text: str,
+        at: float,
+        *,
+        gist: str | None = None,
+        speaker: str = "",
+    ) -> int:
+        entry, words = self._free_id(connection, at), f" {' '.join(terms(text))} "
+        connection.execute(
+            "INSERT INTO memories (id, code, shelf, kind, at, saved, gist, speaker, text, terms)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (entry, _free_code(connection), self.id, kind, at, at, gist, speaker, text, words),
+        )
+        # Not in the trigger: there, FTS5 would write a segment for every single entry.
+        connection.execute("INSERT INTO memory_index (rowid, terms) VALUES (?, ?)", (entry, words))
+        return entry
+
+    def _first_id(self, at: float) -> int:
+        minute = min(max(int(at - _YEAR_1900) // 60, 0), 2**_MINUTE_BITS - 1)
+        return (self.id << _MINUTE_BITS | minute) << _COUNTER_BITS
+
+    def _free_id(self, connection: Connection, at: float) -> int:
+        first, end = self._first_id(at), self._first_id(at + 60)
+        query = "SELECT max(id) FROM memories WHERE id >= ? AND id < ?"
+        last: int | None = connection.execute(query, (first, end)).fetchone()[0]
+        if last is None:
+            return first
+        return last + 1 if last + 1 < end else self._free_id(connection, at + 60)
+
+
+def _free_code(connection: Connection) -> str:
+    """Random, so that a slip of the thumb finds nothing instead of the neighbouring memo."""
+    while True:
+        code = "".join(secrets.choice(_LEGIBLE) for _ in range(5))
+        if not connection.execute("SELECT 1 FROM memories WHERE code = ?", (code,)).fetchone():
+            return code
+
+
+def storable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, or a NUL; SQLite's text cannot."""
+    return text.encode(errors="replace").decode().replace("\0", " ")

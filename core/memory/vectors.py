@@ -1,0 +1,197 @@
+"""Search by meaning.
+
+Only the sign of each dimension is held in memory, a 32nd of the vectors' size. The signs pick the
+candidates, and the stored vectors rank them. numpy is imported on first use, on a worker thread.
+"""
+
+import asyncio
+import json
+import logging
+from array import array
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from sqlite3 import Connection, Row
+
+from core.config.files import Report
+from core.memory.dates import Period
+from core.memory.shelves import Shelf
+from core.models.model import ModelError, Refused
+from core.store.database import Change, Database
+from core.texts import Text
+
+Vectors = Sequence[Sequence[float]]
+Embed = Callable[[list[str]], Awaitable[tuple[str, Vectors] | None]]
+
+log = logging.getLogger(__name__)
+
+_BATCH = 32
+_QUERY_SECONDS = 5
+_CANDIDATES = 200
+_NEAREST = 50
+_LEAST_SIMILARITY = 0.3
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Embedding:
+    model: str  # With the number of dimensions, which some models let one choose.
+    signs: bytes
+    vector: bytes
+
+
+@dataclass
+class _Signs:
+    """One shelf's. A forgotten entry may linger here; it has no stored vector to be ranked by."""
+
+    model: str
+    ids: "array[int]" = field(default_factory=lambda: array("q"))
+    bits: bytearray = field(default_factory=bytearray)
+
+
+class Meanings:
+    def __init__(self, db: Database, embed: Embed, report: Report) -> None:
+        self._db, self._embed, self._report = db, embed, report
+        self._model: str | None = None  # Known once it has answered.
+        self._failing = False
+        self._signs: dict[int, _Signs] = {}
+        self._signs_in_use = asyncio.Lock()
+        self._filling = asyncio.Lock()
+
+    async def fill(self) -> None:
+        """Embed every entry that has no vector from the present model."""
+        async with self._filling:
+            after = 0
+            while rows := await self._waiting((after + 1, 2**63 - 1), _BATCH):
+                try:
+                    if not await self._embed_with([], rows):
+                        return
+                except Refused:
+                    log.warning("The embedding model refused some entries; they keep no vector")
+                except ModelError as error:
+                    if not self._failing:
+                        self._report(Text("memory.no_vectors", cause=error.text))
+                    self._failing = True
+                    return
+                after = rows[-1]["id"]
+
+    async def nearest(self, query: str, shelves: list[Shelf], period: Period | None) -> list[int]:
+        """Entries, nearest first; none if the model is not set, fails or is slow."""
+        # Fresh memos travel with the query, so that they are found at once. Of 1,000 and more,
+        # the search for them would cost more than it is worth.
+        memos = shelves[0]
+        fresh = await self._waiting(memos.span(), 8) if memos.entries < 1000 else []
+        try:
+            async with asyncio.timeout(_QUERY_SECONDS):
+                try:
+                    found = await self._embed_with([query], fresh)
+                except Refused:
+                    found = await self._embed_with([query], [])
+        except (ModelError, TimeoutError) as error:
+            log.warning("Searching memory without vectors: %s", str(error) or "no answer in time")
+            return []
+        if not found:
+            return []
+        # Shielded, because the thread goes on reading the signs when a search is cancelled.
+        return await asyncio.shield(self._ranked(found[0], shelves, period))
+
+    async def _waiting(self, span: tuple[int, int], most: int) -> list[Row]:
+        return await self._db.rows(
+            "SELECT id, shelf, text FROM memories WHERE id BETWEEN ?1 AND ?2 AND NOT EXISTS"
+            " (SELECT 1 FROM memory_vectors AS v INDEXED BY memory_signs WHERE v.id = memories.id"
+            " AND v.model = coalesce(?3, v.model)) ORDER BY id LIMIT ?4",
+            *(*span, self._model, most),
+        )
+
+    async def _embed_with(self, queries: list[str], rows: list[Row]) -> list[Embedding]:
+        """One request for both. The rows' vectors are stored."""
+        answer = await self._embed(queries + [row["text"] for row in rows])
+        if answer is None:
+            return []
+        embeddings = await asyncio.to_thread(_packed, *answer)
+        self._model, self._failing = embeddings[0].model, False
+        if pairs := list(zip(rows, embeddings[len(queries) :], strict=True)):
+            await asyncio.shield(self._store(pairs))
+        return embeddings
+
+    async def _store(self, pairs: list[tuple[Row, Embedding]]) -> None:
+        change = Change()
+        for row, new in pairs:
+            # The entry may have been forgotten while the model was at work.
+            change.sql(
+                "REPLACE INTO memory_vectors SELECT id, ?, ?, ? FROM memories"
+                " WHERE id = ? AND text = ?",
+                *(new.model, new.signs, new.vector, row["id"], row["text"]),
+            )
+        await self._db.commit(change)
+        async with self._signs_in_use:
+            for row, new in pairs:
+                if (signs := self._signs.get(row["shelf"])) and signs.model == new.model:
+                    signs.ids.append(row["id"])
+                    signs.bits += new.signs
+
+    async def _ranked(
+        self, query: Embedding, shelves: list[Shelf], period: Period | None
+    ) -> list[int]:
+        async with self._signs_in_use:
+            return await self._db.read(lambda reader: self._rank(reader, query, shelves, period))
+
+    def _rank(
+        self, connection: Connection, query: Embedding, shelves: list[Shelf], period: Period | None
+    ) -> list[int]:
+        import numpy as np
+
+        candidates = []
+        for shelf in shelves:
+            candidates += self._alike(connection, shelf, query, period)
+        rows = connection.execute(
+            "SELECT id, vector FROM memory_vectors"
+            " WHERE id IN (SELECT value FROM json_each(?)) AND model = ?",
+            (json.dumps(candidates), query.model),
+        ).fetchall()
+        joined = b"".join([query.vector, *(row["vector"] for row in rows)])
+        vectors = np.frombuffer(joined, np.int8).reshape(len(rows) + 1, -1).astype(np.float32)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
+        similarity = (vectors[1:] * vectors[0]).sum(axis=1)
+        order = np.argsort(-similarity)[:_NEAREST]
+        return [rows[place]["id"] for place in order if similarity[place] >= _LEAST_SIMILARITY]
+
+    def _alike(
+        self, connection: Connection, shelf: Shelf, query: Embedding, period: Period | None
+    ) -> list[int]:
+        import numpy as np
+
+        signs = self._signs.get(shelf.id)
+        if signs is None or signs.model != query.model:
+            signs = _Signs(query.model)
+            for entry, bits in connection.execute(
+                "SELECT id, signs FROM memory_vectors INDEXED BY memory_signs"
+                " WHERE id BETWEEN ? AND ? AND model = ?",
+                (*shelf.span(), query.model),
+            ):
+                signs.ids.append(entry)
+                signs.bits += bits
+            self._signs[shelf.id] = signs
+        wanted = np.frombuffer(query.signs, np.uint64)
+        ids = np.frombuffer(signs.ids, np.int64)
+        table = np.frombuffer(signs.bits, np.uint64).reshape(len(ids), len(wanted))
+        distances = np.empty(len(ids), np.uint16)
+        for start in range(0, len(ids), _BLOCK):  # In blocks, to keep the scratch memory small.
+            differing = np.bitwise_count(table[start : start + _BLOCK] ^ wanted)
+            distances[start : start + _BLOCK] = np.einsum("ij->i", differing, dtype=np.uint16)
+        low, high = shelf.span(period)
+        inside = np.flatnonzero((ids >= low) & (ids <= high))
+        closest = inside[np.argsort(distances[inside], kind="stable")[:_CANDIDATES]]
+        return list(map(int, ids[closest]))
+
+
+def _packed(model: str, vectors: Vectors) -> list[Embedding]:
+    import numpy as np
+
+    table = np.nan_to_num(np.array(vectors, np.float32))
+    name = f"{model}/{table.shape[1]}"
+    table = np.pad(table, ((0, 0), (0, -table.shape[1] % 64)))
+    table *= 127 / np.maximum(np.abs(table).max(axis=1, keepdims=True), 1e-20)
+    return [
+        Embedding(name, np.packbits(row > 0).tobytes(), row.round().astype(np.int8).tobytes())
+        for row in table
+    ]

@@ -1,0 +1,133 @@
+"""Memo: this chat's memory."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from core.memory.memory import KINDS, Memory, Note, Saved
+from core.models.messages import Json
+from core.rights import Role
+from core.store.database import Change, Database
+from core.texts import Problem
+from core.tools.arguments import Arguments
+from core.tools.tool import Action, Caller, Output, ToolError
+
+_MOST_NOTES = 50
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+class Event(Arguments):
+    time: str | None = None
+    event: str
+
+
+class MemoData(Arguments):
+    short_term: Texts = Field(default_factory=list)
+    work_exp: Texts = Field(default_factory=list)
+    user_profile: Texts = Field(default_factory=list)
+    cognition: Texts = Field(default_factory=list)
+    events: list[Event] = Field(default_factory=list)
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _undated(cls, value: Any) -> Any:
+        return [{"event": each} if isinstance(each, str) else each for each in _as_list(value)]
+
+    def notes(self) -> list[Note]:
+        plain = (kind for kind in KINDS if kind != "events")
+        notes = [Note(kind, text) for kind in plain for text in getattr(self, kind)]
+        notes += (Note("events", each.event, each.time or "") for each in self.events)
+        return [note for note in notes if note.text.strip()]
+
+
+class Query(Arguments):
+    prompt: str | None = None
+    date: str | None = Field(None, description="YYYY-MM[-DD] or FROM..TO")
+    top_k: int | None = None
+
+
+class MemoArguments(Arguments):
+    action: Literal["add", "search", "forget"]
+    memo_data: MemoData | None = None
+    query: Query | None = None
+    id: str | None = None
+
+    @field_validator("query", mode="before")
+    @classmethod
+    def _plain(cls, value: Any) -> Any:
+        """Text that looks like an object is left for `parse`, which reads JSON in a string."""
+        plain = isinstance(value, str | int) and not str(value).lstrip().startswith('{"')
+        return {"prompt": value} if plain else value
+
+
+class MemoTool:
+    def __init__(self, memory: Memory, db: Database) -> None:
+        self._memory, self._db = memory, db
+        self.spec = MemoArguments.spec(
+            "Memo",
+            "This chat's long-term memory. add: one fact per item; user_profile (lasting facts"
+            " about the user), work_exp (lessons), cognition (knowledge), short_term (current"
+            " work). search: memos and past conversation. forget: an id from search.",
+        )
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        if caller.role < Role.MEMBER:
+            raise ToolError("A turn started by an event has no memory. Go on without Memo.")
+        given = MemoArguments.parse(arguments)
+        if given.action == "add":
+            notes = given.memo_data.notes() if given.memo_data else []
+            if not 0 < len(notes) <= _MOST_NOTES:
+                raise ToolError(
+                    f"add needs memo_data with 1 to {_MOST_NOTES} items, such as"
+                    ' {"user_profile": ["Lives in Hangzhou"]}.'
+                )
+            return _action(lambda: self._add(notes, caller))
+        query = given.query or Query()
+        if given.action == "search":
+            return _action(lambda: self._search(query, caller), read_only=True)
+        if not (code := given.id or query.prompt):
+            raise ToolError("forget needs id. Search first: each result begins with its [id].")
+        return _action(lambda: self._forget(code, caller))
+
+    async def _add(self, notes: list[Note], caller: Caller) -> str:
+        saved = await self._memory.add(caller.space, notes, caller.session_id)
+        return "\n".join(map(_receipt, saved))
+
+    async def _search(self, query: Query, caller: Caller) -> str:
+        return await self._memory.recall(
+            caller.space,
+            query.prompt or "",
+            query.top_k or 8,
+            date=query.date or "",
+            session_id=caller.session_id,
+        )
+
+    async def _forget(self, code: str, caller: Caller) -> str:
+        change = Change()
+        hit = await self._memory.forget(caller.space, code, change, caller.session_id)
+        await self._db.commit(change)
+        return f"Forgot [{hit.id}], and the conversation that states it. Do not save it again."
+
+
+def _receipt(saved: Saved) -> str:
+    line = f"[{saved.hit.id}] {'Already known' if saved.repeat else 'Saved'} ({saved.hit.kind})"
+    if saved.hit.kind == "user_profile" and not saved.in_profile:
+        line += ", for search only: not in MEMORY.md"
+    return f"{line}: {saved.hit.text[:60]}"
+
+
+def _action(work: Callable[[], Awaitable[str]], *, read_only: bool = False) -> Action:
+    async def run() -> Output:
+        try:
+            return Output(await work())
+        except Problem as problem:
+            raise ToolError(str(problem.text)) from None
+
+    return Action(run, read_only)

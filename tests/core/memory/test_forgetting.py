@@ -1,0 +1,117 @@
+import pytest
+
+from core.memory.memory import Note
+from core.rights import OWNER_SPACE as OWNER
+from core.rights import Space
+from core.store.database import Change
+from core.texts import Problem
+
+
+@pytest.fixture
+def forget(memory, db):
+    async def forget(code, session_id=""):
+        change = Change()
+        hit = await memory.forget(OWNER, code, change, session_id)
+        await db.commit(change)
+        return hit
+
+    return forget
+
+
+async def save(memory, text, session_id=""):
+    return (await memory.add(OWNER, [Note("user_profile", text)], session_id))[0].hit.id
+
+
+async def everything(memory):
+    return {hit.text for hit in await memory.search(OWNER, "", 30)}
+
+
+async def test_a_fact_leaves_memos_profile_and_conversation(memory, start, talk, forget, db):
+    await talk("it is raining", "> Take a coat.", "remember: four seven one one", "> ")
+    code = await save(memory, "The locker code is 4711", "s1")
+    await talk("> Saved, for your gym.", "lunch?", "> Noodles.")
+    await talk("open it", "> Try 4711.", session="s2")
+    journal = [tuple(row) for row in await db.rows("SELECT * FROM journal")]
+    assert (await forget(f" #{code.upper()} ")).text == "The locker code is 4711"
+    kept = {"it is raining", "Take a coat.", "lunch?", "Noodles.", "open it"}
+    assert await everything(start()) == kept
+    assert await memory.profile(OWNER) == ""
+    assert [tuple(row) for row in await db.rows("SELECT * FROM journal")] == journal
+    await db.commit(
+        Change().sql("INSERT INTO memory_index (memory_index) VALUES ('integrity-check')")
+    )
+
+
+async def test_the_exchange_that_forgets_is_never_indexed(memory, start, talk, forget):
+    code = await save(memory, "Is allergic to peanuts")
+    await talk("hello", "> Hi.", "forget the nut thing", "> ")
+    await forget(code, "s1")
+    await talk("> Done: no more nuts.", "good night", "> Sleep well.")
+    assert await everything(start()) == {"hello", "Hi.", "good night", "Sleep well."}
+
+
+@pytest.mark.parametrize(
+    ("fact", "stating", "other"),
+    [
+        ("The user is allergic to peanuts", "I have a peanut allergy", "buy peanuts"),
+        ("用户对花生过敏", "我吃花生会过敏", "生日那天买了花，过得很好"),
+        ("Likes tea", "I really like tea", "I like trains"),
+        ("Moved to Lyon in 2021", "we moved to Lyon, 2021", "2021 was a hot year"),
+    ],
+)
+async def test_other_wordings_go_and_other_subjects_stay(
+    memory, talk, forget, fact, stating, other
+):
+    await talk(stating, other)
+    await forget(await save(memory, fact))
+    assert await everything(memory) == {other}
+
+
+async def test_the_model_cannot_bring_a_fact_back_but_the_person_can(memory, talk, forget):
+    await talk("hello", "> Hi.")
+    await forget(await save(memory, "Plays the oboe"))
+    await talk("ideas?", "> Since you play the oboe...", "I play the oboe again")
+    assert [hit.text for hit in await memory.search(OWNER, "oboe")] == ["I play the oboe again"]
+
+
+async def test_a_longer_memo_with_the_fact_goes_and_a_different_fact_stays(memory, forget):
+    await save(memory, "Remember that the locker code is 4711, at the gym")
+    await save(memory, "The locker code is 4712")
+    await forget(await save(memory, "The locker code is 4711"))
+    assert await everything(memory) == {"The locker code is 4712"}
+    assert await memory.profile(OWNER) == "- The locker code is 4712"
+
+
+async def test_forgetting_a_message_takes_the_memo_made_of_it(memory, talk, forget):
+    await talk("by the way I play the oboe", "> Lovely.", "ok")
+    await save(memory, "Plays the oboe")
+    (said,) = [hit for hit in await memory.search(OWNER, "oboe") if hit.kind == "input"]
+    await forget(said.id)
+    assert await everything(memory) == {"ok"}
+
+
+async def test_a_line_written_by_hand_can_be_forgotten(memory, home, forget):
+    (home.root / "core").mkdir()
+    (home.root / "core/MEMORY.md").write_text("# Me\n\nI play the oboe\nI like tea\n")
+    await forget((await memory.search(OWNER, "oboe"))[0].id)
+    assert await memory.profile(OWNER) == "# Me\n\nI like tea"
+
+
+async def test_a_forgotten_memo_is_not_found_by_its_vector(memory, forget, embedder):
+    embedder.model = "small"
+    code = await save(memory, "Owns a dog")
+    assert await memory.search(OWNER, "puppy")
+    await forget(code)
+    assert await memory.search(OWNER, "puppy") == []
+
+
+async def test_nothing_is_forgotten_before_the_commit(memory):
+    await memory.forget(OWNER, await save(memory, "Likes tea"), Change())
+    assert await everything(memory) == {"Likes tea"}
+    assert await memory.profile(OWNER) == "- Likes tea"
+
+
+async def test_another_chats_id_is_unknown(memory):
+    code = await save(memory, "Likes tea")
+    with pytest.raises(Problem, match="no entry"):
+        await memory.forget(Space("group"), code, Change())

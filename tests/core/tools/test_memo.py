@@ -1,0 +1,81 @@
+import json
+import re
+
+import pytest
+
+from core.config.settings import Settings
+from core.memory.memory import Memory
+from core.rights import OWNER_SPACE, Role
+from core.tools.memo import MemoTool
+from core.tools.tool import Caller, ToolError
+
+
+async def no_model(texts):
+    return None
+
+
+@pytest.fixture
+def tool(db, home):
+    settings = Settings(timezone="Asia/Shanghai")
+    return MemoTool(Memory(db, home, lambda: settings, print, no_model), db)
+
+
+@pytest.fixture
+def memo(tool):
+    async def memo(role=Role.OWNER, **arguments):
+        action = await tool.prepare(arguments, Caller(role, OWNER_SPACE, "owner", "s1"))
+        assert action.read_only == (arguments["action"] == "search")
+        return (await action.run()).text
+
+    return memo
+
+
+def test_the_spec_is_small(tool):
+    spec = {
+        "name": "Memo",
+        "description": tool.spec.description,
+        "parameters": tool.spec.parameters,
+    }
+    assert len(json.dumps(spec, separators=(",", ":"))) <= 1050
+
+
+async def test_all_five_kinds_are_saved_found_and_forgotten(memo):
+    data = {
+        "short_term": "tea order is open",
+        "work_exp": ["steep tea briefly", "warm the tea pot"],
+        "user_profile": "likes green tea",
+        "cognition": ["tea has caffeine"],
+        "events": [{"time": "2026-03-14T01:30Z", "event": "tea tasting"}],
+    }
+    assert (await memo(action="add", memo_data=data)).count("Saved") == 6
+    everything = await memo(action="search", query="tea")
+    assert all(kind in everything for kind in data)
+    one = await memo(action="search", query={"prompt": "tea", "date": "2026-03-14", "top_k": 3})
+    code = re.fullmatch(r"\[(\w{5})\] 2026-03-14 09:30 events: tea tasting", one)[1]
+    await memo(action="forget", id=code)
+    assert "Nothing" in await memo(action="search", query="tasting")
+
+
+async def test_objects_inside_strings_are_understood(memo):
+    await memo(action="add", memo_data='{"cognition": "tea is hot", "events": "bought tea"}')
+    assert len((await memo(action="search", query='{"prompt":"tea","top_k":1}')).splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ({"action": "add"}, "needs memo_data"),
+        ({"action": "add", "memo_data": {"cognition": " "}}, "needs memo_data"),
+        ({"action": "add", "memo_data": {"cognition": ["x"] * 51}}, "1 to 50"),
+        ({"action": "add", "memo_data": {"profile": "x"}}, "memo_data.profile"),
+        ({"action": "add", "memo_data": {"cognition": ["kept?", "x" * 2001]}}, "at most 2000"),
+        ({"action": "add", "memo_data": {"events": {"time": "soon", "event": "x"}}}, "not a date"),
+        ({"action": "forget"}, "needs id"),
+        ({"action": "forget", "id": "zzzzz"}, "no entry"),
+        ({"action": "search", "role": Role.EVENT}, "no memory"),
+    ],
+)
+async def test_a_bad_call_says_how_to_correct_it_and_saves_nothing(memo, arguments, hint):
+    with pytest.raises(ToolError, match=hint):
+        await memo(**arguments)
+    assert "Nothing" in await memo(action="search")
