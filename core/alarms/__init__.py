@@ -1,0 +1,1 @@
+"""The entries of `core/cron.json`: alarms and subscriptions to feeds."""

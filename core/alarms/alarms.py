@@ -1,0 +1,184 @@
+"""Listing and changing a space's alarms."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from core.alarms.entry import Alarm, Maker
+from core.alarms.file import CronFile, derived_id, usable
+from core.config.document import Document
+from core.config.files import Report
+from core.config.home import Home
+from core.config.schema import fold_keys, suggestion, validate
+from core.config.settings import Settings
+from core.rights import Role, Space
+from core.texts import Problem, Text
+
+Fields = Mapping[str, Any]
+
+_OWNERS_ENTRIES, _OTHERS_ENTRIES = 1000, 50
+_SCHEDULE = ("trigger_time", "repeat_rule", "at", "cron", "every")
+
+
+class Alarms:
+    def __init__(
+        self,
+        home: Home,
+        settings: Callable[[], Settings],
+        report: Report,
+        now: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._settings, self._now = settings, now
+        self._file = CronFile(home, report, lambda: settings().limits.bounds)
+
+    async def list(self, space: Space) -> Sequence[Alarm]:
+        return [alarm for alarm in (await self._file.current()).root if alarm.space == space]
+
+    def next_time(self, alarm: Alarm) -> datetime | None:
+        return alarm.next_time(self._now(), self._settings().zone) if alarm.active else None
+
+    async def add(self, space: Space, role: Role, conversation: str, fields: Fields) -> Alarm:
+        """`fields` are named as in the file."""
+        maker = _maker(space, role, conversation)
+
+        def append(data: Any, alarms: dict[int, Alarm]) -> Alarm:
+            most = _OWNERS_ENTRIES if space.is_owner else _OTHERS_ENTRIES
+            if len(alarms) >= most:
+                raise Problem(Text("alarms.too_many", limit=most))
+            # PurrCat expects its own fields in every entry.
+            entry: dict[str, Any] = {"id": "", "title": "", "description": ""}
+            entry |= {"active": True, "task_hook": "Agent", "task_inputs": {}, "maker": maker}
+            entry["id"] = derived_id([self._now().isoformat(), len(data), maker, str(fields)])
+            data.append(entry)
+            return self._set(entry, fields, list(alarms.values()), None)
+
+        return await self._edit(space, append)
+
+    async def update(
+        self, space: Space, role: Role, conversation: str, name: str, fields: Fields
+    ) -> Alarm:
+        """`name` is an id or a title. A new kind of schedule replaces the old one."""
+
+        def alter(data: Any, alarms: dict[int, Alarm]) -> Alarm:
+            place = _find(alarms, name)
+            old = alarms.pop(place)
+            entry = data[place] = fold_keys(data[place], Alarm.known_keys())
+            entry["id"] = old.id
+            if role < old.role:
+                rings_in = old.maker.conversation if old.maker else conversation
+                entry["maker"] = (entry.get("maker") or {}) | _maker(space, role, rings_in)
+            return self._set(entry, fields, list(alarms.values()), old)
+
+        return await self._edit(space, alter)
+
+    async def delete(self, space: Space, name: str) -> Alarm:
+        def remove(data: Any, alarms: dict[int, Alarm]) -> Alarm:
+            place = _find(alarms, name)
+            del data[place]
+            return alarms[place]
+
+        return await self._edit(space, remove)
+
+    async def _edit(self, space: Space, change: Callable[[Any, dict[int, Alarm]], Alarm]) -> Alarm:
+        """`change` sees the file as it is at that moment, and only this space's entries."""
+        changed = []
+
+        def apply(data: Any) -> None:
+            alarms, _ = usable(Document(self._file.name, "", data))
+            changed.append(change(data, {at: a for at, a in alarms.items() if a.space == space}))
+
+        await self._file.current()  # Reports what is wrong with a version not seen yet.
+        if self._file.problem and not space.is_owner:
+            raise Problem(Text("alarms.file_broken"))
+        await self._file.edit(apply)
+        return changed[0]
+
+    def _set(
+        self, entry: dict[str, Any], fields: Fields, others: Sequence[Alarm], old: Alarm | None
+    ) -> Alarm:
+        """Write `fields` into `entry`, and refuse a result that should not be stored."""
+        given = {key: value for key, value in fields.items() if value not in (None, "")}
+        if old:
+            self._clear_schedule(entry, given, old)
+        entry |= given
+        if "feed_url" in entry and "trigger_time" in given and not (old and old.trigger_time):
+            entry.setdefault("repeat_rule", "everyday")  # A feed with a time is a daily digest.
+        entry.setdefault("repeat_rule", "none")
+        if given.keys() & {*_SCHEDULE, "timezone"} or given.get("active"):
+            self._pin(entry, given)
+        alarm = _validated(entry)
+        self._check(alarm, others, given)
+        entry |= alarm.model_dump(mode="json", include=set(given))
+        return alarm
+
+    def _clear_schedule(self, entry: dict[str, Any], given: Fields, old: Alarm) -> None:
+        """Take out of `entry` what a newly given schedule replaces."""
+        if given.keys() & {"at", "cron", "every"}:
+            replaced: Sequence[str] = _SCHEDULE
+        elif given.keys() & {"trigger_time", "repeat_rule"}:
+            now, zone = self._now(), self._settings().zone
+            due = old.next_time(now, zone)
+            clock = old.trigger_time or (f"{due:%H:%M}" if due else None)
+            new = _validated({"trigger_time": clock, "repeat_rule": old.repeat_rule} | dict(given))
+            entry["trigger_time"] = new.trigger_time
+            moved = old.model_copy(update={"trigger_time": new.trigger_time})
+            if old.is_one_off and new.is_one_off and moved.next_time(now, zone):
+                return  # "Make it 10:00" keeps the day.
+            replaced = ("at", "cron", "every", *(() if old.trigger_time else ("repeat_rule",)))
+        else:
+            return
+        for key in replaced:
+            entry.pop(key, None)
+
+    def _pin(self, entry: dict[str, Any], given: Fields) -> None:
+        """Fix the date of a one-off and the start of an interval: both count from now."""
+        alarm, now, zone = _validated(entry), self._now(), self._settings().zone
+        due = alarm.next_time(now, zone)
+        if alarm.cron and due is None:
+            raise Problem(Text("alarms.never"))
+        start = alarm.model_copy(update={"trigger_time": None, "every": None}).next_time(now, zone)
+        if (alarm.at and due is None) or ("at" in given and start is None):
+            raise Problem(Text("alarms.past", now=f"{now.astimezone(zone):%F %R} {zone.key}"))
+        if "at" in given and due != start:
+            raise Problem(Text("alarms.two_schedules"))
+        if due and alarm.is_one_off:
+            entry["at"] = due.isoformat(timespec="seconds")
+        elif due and alarm.every and not alarm.at:
+            first = now + timedelta(seconds=alarm.every)
+            entry["at"] = first.astimezone(due.tzinfo).isoformat(timespec="seconds")
+
+    def _check(self, alarm: Alarm, others: Sequence[Alarm], given: Fields) -> None:
+        gap = self._settings().limits.alarm_gap_seconds
+        limited = alarm.role < Role.OWNER or not alarm.space.is_owner
+        if limited and alarm.active and alarm.repeats_within(gap, self._now()):
+            raise Problem(Text("alarms.too_often", seconds=gap))
+        for other in others:
+            if "title" in given and other.title.casefold() == alarm.title.casefold():
+                raise Problem(Text("alarms.name_taken", name=other.title, id=other.id))
+            if "feed_url" in given and other.feed_url == alarm.feed_url:
+                raise Problem(Text("alarms.subscribed", name=other.title, id=other.id))
+
+
+def _maker(space: Space, role: Role, conversation: str) -> dict[str, Any]:
+    if role < Role.MEMBER:
+        raise Problem(Text("alarms.not_allowed"))
+    return Maker(
+        role="owner" if role is Role.OWNER else "member", space=space.key, conversation=conversation
+    ).model_dump()
+
+
+def _validated(entry: Fields) -> Alarm:
+    return validate(Document("Cron", "", entry), Alarm)[0]
+
+
+def _find(alarms: dict[int, Alarm], name: str) -> int:
+    wanted = name.strip().casefold()
+    places = [place for place, alarm in alarms.items() if alarm.id.casefold() == wanted]
+    places = places or [at for at, alarm in alarms.items() if alarm.title.casefold() == wanted]
+    if not places:
+        hint = suggestion(name, (alarm.title for alarm in alarms.values()))
+        raise Problem(Text("alarms.unknown", name=name[:60], hint=hint))
+    if len(places) > 1:
+        ids = ", ".join(alarms[place].id for place in places)
+        raise Problem(Text("alarms.ambiguous", name=name[:60], ids=ids))
+    return places[0]

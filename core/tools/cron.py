@@ -1,0 +1,96 @@
+"""Cron: this chat's alarms and subscriptions."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from core.alarms.alarms import Alarms
+from core.alarms.entry import Alarm
+from core.models.messages import Json
+from core.rights import Role
+from core.texts import Problem, Text
+from core.tools.arguments import Arguments
+from core.tools.tool import Action, Caller, Output, ToolError
+
+
+class CronArguments(Arguments):
+    action: Literal["list", "add", "update", "delete"]
+    name: str | None = None
+    id: str | None = None
+    description: str | None = Field(None, description="What to do when it rings")
+    trigger_time: str | None = Field(None, description="HH:MM")
+    repeat_rule: str | None = Field(None, description="none, everyday, weekly_1 (Mon) to weekly_7")
+    at: str | None = Field(None, description="ISO date and time")
+    cron: str | None = Field(None, description="Five fields")
+    every: int | None = Field(None, description="Seconds")
+    timezone: str | None = Field(None, description="IANA name; default: the user's")
+    active: bool | None = None
+    feed_url: str | None = Field(
+        None, description="Subscribe to RSS/Atom; with trigger_time, as a daily digest"
+    )
+
+
+class CronTool:
+    def __init__(self, alarms: Alarms) -> None:
+        self._alarms = alarms
+        self.spec = CronArguments.spec(
+            "Cron",
+            "This chat's alarms and feeds. add takes a name and one schedule: trigger_time (with"
+            " repeat_rule), at, cron or every. update and delete take a name or id.",
+        )
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        if caller.role < Role.MEMBER:
+            raise ToolError("A turn started by an event cannot use Cron. Go on without it.")
+        given = CronArguments.parse({k: v for k, v in arguments.items() if v != ""})
+        if given.action == "add" or (given.action != "list" and not given.id):
+            given.require("name")
+
+        async def run() -> Output:
+            try:
+                done = await self._perform(given, caller)
+            except Problem as problem:
+                raise ToolError(str(problem.text)) from None
+            return Output(f"{done}\n{Text('alarms.no_clock')} Tell the user so.")
+
+        return Action(run, read_only=given.action == "list")
+
+    async def _perform(self, given: CronArguments, caller: Caller) -> str:
+        who = caller.space, caller.role, caller.conversation
+        name = given.id or given.name or ""
+        fields = given.model_dump(exclude={"action", "name", "id"}, exclude_none=True)
+        if given.action == "list":
+            alarms = await self._alarms.list(caller.space)
+            return "\n".join(map(self._describe, alarms)) or "This chat has no alarms or feeds."
+        if given.action == "delete":
+            alarm = await self._alarms.delete(caller.space, name)
+            return f"Deleted [{alarm.id}] {alarm.title}"
+        if given.action == "add" or (given.id and given.name):
+            fields["title"] = given.name
+        if given.action == "add":
+            return f"Stored {self._describe(await self._alarms.add(*who, fields))}"
+        if not fields:
+            raise ToolError("update needs something to change, such as trigger_time or active.")
+        return f"Updated {self._describe(await self._alarms.update(*who, name, fields))}"
+
+    def _describe(self, alarm: Alarm) -> str:
+        parts = [f"feed {alarm.feed_url}"] if alarm.feed_url else []
+        if alarm.cron:
+            parts.append(f"cron {alarm.cron}")
+        elif alarm.every:
+            parts.append(f"every {alarm.every} s")
+        elif alarm.is_one_off:
+            parts.append("once")
+        elif alarm.trigger_time:
+            parts.append(f"{alarm.repeat_rule} at {alarm.trigger_time}")
+        if not alarm.active:
+            parts.append("paused")
+        elif due := self._alarms.next_time(alarm):
+            parts.append(f"next due {due:%a %F %R} {due.tzinfo}")
+        elif alarm.is_one_off:
+            parts.append("its time has passed")
+        if alarm.task_hook.lower() != "agent":
+            parts.append(f"runs the graph {alarm.task_hook}")
+        if alarm.description:
+            parts.append(" ".join(alarm.description.split())[:200])
+        return f"[{alarm.id}] {alarm.title}: {'; '.join(parts)}"

@@ -1,0 +1,64 @@
+import json
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from core.alarms.alarms import Alarms
+from core.config.settings import Settings
+from core.rights import Role, Space
+from core.tools.cron import CronTool
+from core.tools.tool import Caller, ToolError
+
+
+@pytest.fixture
+def tool(home):
+    settings, now = Settings(timezone="Asia/Shanghai"), datetime(2026, 3, 2, 4, tzinfo=UTC)
+    return CronTool(Alarms(home, lambda: settings, print, lambda: now))
+
+
+@pytest.fixture
+def cron(tool):
+    async def cron(role=Role.MEMBER, **arguments):
+        action = await tool.prepare(arguments, Caller(role, Space("group"), "group/thread", "s1"))
+        assert action.read_only == (arguments["action"] == "list")
+        return (await action.run()).text
+
+    return cron
+
+
+def test_the_spec_is_small(tool):
+    spec = {
+        "name": "Cron",
+        "description": tool.spec.description,
+        "parameters": tool.spec.parameters,
+    }
+    assert len(json.dumps(spec, separators=(",", ":"))) <= 1250
+
+
+async def test_an_alarm_is_added_renamed_paused_and_deleted(cron, home):
+    added = await cron(action="add", name="Tea", trigger_time="8:05", cron="", every="", at=None)
+    assert "once; next due Tue 2026-03-03 08:05 Asia/Shanghai" in added
+    assert "none of them rings" in added
+    (entry,) = json.loads((home.root / "core/cron.json").read_text())
+    assert entry["maker"] == {"role": "member", "space": "group", "conversation": "group/thread"}
+    await cron(action="update", id=re.search(r"\[(\w+)\]", added)[1], name="Coffee", active=False)
+    assert "Coffee: once; paused" in await cron(action="list")
+    await cron(action="delete", name="coffee")
+    assert "no alarms" in await cron(action="list")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ({"action": "add", "trigger_time": "08:00"}, "needs name"),
+        ({"action": "add", "name": "Tea"}, "no time is given"),
+        ({"action": "add", "name": "Tea\ud800", "every": 600}, "title"),
+        ({"action": "update", "name": "Tea"}, "something to change"),
+        ({"action": "delete", "name": "Tea"}, "no alarm"),
+        ({"action": "list", "role": Role.EVENT}, "event cannot"),
+    ],
+)
+async def test_a_bad_call_says_how_to_correct_it(cron, arguments, hint):
+    with pytest.raises(ToolError, match=hint):
+        await cron(**arguments)
