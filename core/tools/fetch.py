@@ -1,0 +1,88 @@
+"""The Fetch tool: a page, a skill, or the tools of an MCP server."""
+
+import functools
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from core.models.messages import Json
+from core.rights import Role
+from core.texts import Text
+from core.tools.arguments import Arguments
+from core.tools.mcp.servers import McpServers
+from core.tools.skills import Skills
+from core.tools.tool import Action, Approval, Caller, Output, ToolError
+from core.tools.web.client import WebError, web_address
+from core.tools.web.reader import Reader
+
+_FULL_LISTING = 8000  # Characters; past it a server's tools are listed without their schemas.
+
+
+class _Arguments(Arguments):
+    source: Literal["web", "skill", "mcp"]
+    url: str | None = Field(None, description="web")
+    name: str | None = Field(None, description="skill")
+    server_name: str | None = Field(None, description="mcp")
+    tool_names: list[str] = Field(default_factory=list, max_length=100, description="mcp; optional")
+
+    @field_validator("tool_names", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        is_names = isinstance(value, str) and not value.lstrip().startswith("[")
+        return value.replace(",", " ").split() if is_names else value
+
+
+class Fetch:
+    def __init__(self, reader: Reader, skills: Skills, servers: McpServers) -> None:
+        self._reader, self._skills, self._servers = reader, skills, servers
+        self.spec = _Arguments.spec(
+            "Fetch",
+            "Read a URL (page, PDF, document, picture) as Markdown, a skill's instructions, or "
+            "the schemas of an MCP server's tools.",
+        )
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        given = _Arguments.parse(arguments)
+        if given.source == "web":
+            given.require("url")
+            return self._from_web(given.url or "", caller)
+        if caller.role < Role.MEMBER:
+            raise ToolError('While handling an event, only source="web" can be used.')
+        if given.source == "skill":
+            given.require("name")
+            return Action(functools.partial(self._skill, given.name or ""), read_only=True)
+        given.require("server_name")
+        name = (await self._servers.find(given.server_name or "", caller.role)).name
+        run = functools.partial(self._tools, name, given.tool_names, caller.role)
+        if self._servers.is_open(name, caller.role):
+            return Action(run, read_only=True)
+        approval = Approval(Text("mcp.approve_reading", server=name), f"mcp-schemas {name}")
+        return Action(run, read_only=True, approval=approval)
+
+    def _from_web(self, link: str, caller: Caller) -> Action:
+        url = str(web_address(link))
+        if caller.role < Role.MEMBER and url not in map(_normal, caller.links):
+            raise ToolError(
+                "While handling an event, only its own links can be fetched, unchanged."
+            )
+        return Action(functools.partial(self._reader.read, url), read_only=True)
+
+    async def _skill(self, name: str) -> Output:
+        return Output(await self._skills.read(name))
+
+    async def _tools(self, name: str, wanted: list[str], role: Role) -> Output:
+        server, explain = await self._servers.find(name, role), role is Role.OWNER
+        tools = [await server.find(each, explain=explain) for each in wanted]
+        tools = tools or list((await server.tools(explain=explain)).values())
+        text = "\n\n".join(f"{t.name}: {t.description}\narguments: {t.arguments}" for t in tools)
+        if not wanted and len(text) > _FULL_LISTING:
+            lines = [f"{tool.name}: {' '.join(tool.description.split())[:120]}" for tool in tools]
+            text = "\n".join([*lines, "Fetch again with tool_names for their arguments."])
+        return Output(f'Tools of "{name}", for CallMCP:\n\n{text or "It has none."}')
+
+
+def _normal(link: str) -> str | None:
+    try:
+        return str(web_address(link))
+    except WebError:
+        return None

@@ -1,0 +1,1 @@
+"""MCP servers. Only `connection` and the transports import the SDK, and only on first use."""

@@ -1,0 +1,110 @@
+"""`mcp_config.json`, and what an entry of it comes to once its variables are filled in."""
+
+import itertools
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+from yarl import URL
+
+from core.config.home import Home
+from core.config.schema import Invalid, Section
+from core.config.secrets import Secrets
+from core.texts import Problem, Text
+
+_FILE = "mcp_config.json"
+_MOST_SERVERS = 100
+
+_Word = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
+
+
+class McpEntry(Section):
+    """What only this server suffers from is checked when it starts, so that the others run."""
+
+    command: str = ""
+    args: list[_Word] = Field(default_factory=list)
+    env: dict[str, _Word] = Field(default_factory=dict)
+    cwd: str = ""
+    url: str = ""
+    headers: dict[str, _Word] = Field(default_factory=dict)
+    type: Literal["auto", "stdio", "http", "sse"] = "auto"
+    disabled: bool = False
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _as_other_clients_spell_it(cls, value: Any) -> Any:
+        return "http" if re.fullmatch("streamable[-_ ]?http", str(value).lower()) else value
+
+
+class McpConfig(Section):
+    servers: dict[str, McpEntry] = Field(default_factory=dict, alias="mcpServers")
+
+    @field_validator("servers")
+    @classmethod
+    def _within_limit(cls, servers: dict[str, McpEntry]) -> dict[str, McpEntry]:
+        if len(servers) > _MOST_SERVERS:
+            raise Invalid(Text("mcp.too_many", limit=_MOST_SERVERS))
+        return servers
+
+
+@dataclass(frozen=True)
+class Program:
+    command: list[str] = field(repr=False)
+    env: dict[str, str] = field(repr=False)
+    folder: Path
+    owns_folder: bool  # Whether it is ours to create.
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    transports: tuple[str, ...]  # In the order to try them.
+
+
+def file_name(server: str) -> str:
+    return re.sub(r"[^\w-]", "_", server)[:60] or "_"
+
+
+def locate(name: str, entry: McpEntry, home: Home, secrets: Secrets) -> Program | Remote:
+    """Raises `Problem`. Whatever looks like a secret in the entry is masked from now on."""
+    if bool(entry.command.strip()) == bool(entry.url.strip()):
+        raise Problem(Text("mcp.one_way"))
+    variables = re.findall(r"\$\{(\w+)\}", entry.model_dump_json(include=set(entry.known_keys())))
+    secrets.resolve_all({variable: f"${{{variable}}}" for variable in variables}, _FILE)
+    return _remote(entry, secrets) if entry.url.strip() else _program(name, entry, home, secrets)
+
+
+def _program(name: str, entry: McpEntry, home: Home, secrets: Secrets) -> Program:
+    def expanded(word: str) -> str:
+        word = secrets.expand(word, _FILE) if "${" in word else word
+        return f"{Path.home()}{word[1:]}" if word.startswith("~/") else word
+
+    for word, following in itertools.pairwise([*entry.args, ""]):
+        if option := re.fullmatch(r"(-*[\w-]+)[=:](.+)|(-[\w-]+)", word):
+            secrets.resolve_all({option[1] or option[3]: option[2] or following}, _FILE)
+    # Not a workspace: `npx` and `python -m` would run whatever the sandbox had left there.
+    folder = home.root / expanded(entry.cwd) if entry.cwd else home.state / "mcp" / file_name(name)
+    command = [expanded(word) for word in (entry.command.strip(), *entry.args)]
+    return Program(command, secrets.resolve_all(entry.env, _FILE), folder, not entry.cwd)
+
+
+def _remote(entry: McpEntry, secrets: Secrets) -> Remote:
+    address = secrets.expand(entry.url, _FILE)
+    try:
+        url = URL(address)
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise Problem(Text("mcp.bad_url"))
+    secrets.resolve_all({**url.query, "password": url.password or ""}, _FILE)
+    headers = secrets.resolve_all(entry.headers, _FILE)
+    for header, value in headers.items():
+        if not re.fullmatch(r"[ -~]*", header + value):
+            raise Problem(Text("mcp.bad_header", header=header))
+    if entry.type in ("http", "sse"):
+        return Remote(address, headers, (entry.type,))
+    older = url.path.rstrip("/").endswith("/sse")
+    return Remote(address, headers, ("sse", "http") if older else ("http", "sse"))

@@ -1,0 +1,188 @@
+"""One session with a server, from the handshake to its end. Importing this loads the SDK."""
+
+import asyncio
+import contextlib
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import httpx2
+import mcp_types as types
+from mcp import Client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from core.config.settings import Limits
+from core.models.messages import Json
+from core.texts import Problem, Text
+from core.tools.mcp.config import Program, Remote
+from core.tools.mcp.log import ServerLog
+from core.tools.mcp.remote import RemoteTransport, refusal
+from core.tools.mcp.results import to_output
+from core.tools.mcp.stdio import stdio_transport
+from core.tools.mcp.tools import McpTool
+from core.tools.tool import Output
+
+_MOST_TOOLS = 2000
+_CHECK_SECONDS = 10.0
+_RELIST_GAP_SECONDS = 0.5
+_RELISTEN_SECONDS = 10.0
+
+
+class Connection:
+    def __init__(self, log: ServerLog, limits: Callable[[], Limits]) -> None:
+        self.tools: dict[str, McpTool] = {}
+        self.cause: Text | None = None  # Set as soon as it begins to end.
+        self.is_doubtful = False  # A call went wrong, so the session may be gone.
+        self._log, self._limits = log, limits
+        self._client: Client | None = None
+        self._scope = anyio.CancelScope()
+        self._changed = asyncio.Event()
+        self._calls = 0
+        # These log whole URLs, keys included, and a traceback for each bad message.
+        for name in ("mcp", "client", "httpx2", "httpcore2"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    async def run(self, place: Program | Remote, on_ready: Callable[[], None]) -> Text:
+        """Returns why it ended, once nothing of it is left."""
+        seconds = self._limits().mcp_seconds
+        self._scope.deadline = anyio.current_time() + seconds
+        with self._scope:
+            try:
+                if isinstance(place, Remote):
+                    await self._serve_remote(place, on_ready)
+                else:
+                    most = self._limits().line_bytes
+                    await self._serve(stdio_transport(place, self._log, most, self.end), on_ready)
+            except Exception as error:  # Whatever a server makes the SDK raise is its fault alone.
+                self.end(_explain(error))
+        self.cause = self.cause or _silent(seconds)
+        return self.cause
+
+    def end(self, cause: Text) -> None:
+        self.cause = self.cause or cause
+        self._scope.cancel()
+
+    async def call(self, tool: str, arguments: Json) -> Output:
+        """Raises `Problem` when no answer came."""
+        assert self._client
+        seconds = self._limits().mcp_seconds
+        self._calls += 1
+        try:
+            async with asyncio.timeout(seconds):
+                result = await self._client.call_tool(tool, arguments)
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            self.end(_explain(error))
+            raise Problem(self.cause or _explain(error)) from None
+        except Exception as error:
+            self.is_doubtful = True
+            if isinstance(error, MCPError):
+                return Output(f"The server answered with an error: {error.message}", failed=True)
+            timed_out = isinstance(error, TimeoutError)
+            raise Problem(_silent(seconds) if timed_out else _explain(error)) from None
+        finally:
+            self._calls -= 1
+        return await asyncio.to_thread(to_output, result)
+
+    async def check(self) -> None:
+        """Lists the tools again, and ends the connection if that fails."""
+        if not self._calls:  # Otherwise it may be merely busy, with a call that must not be cut.
+            await self._relist(min(self._limits().mcp_seconds, _CHECK_SECONDS))
+            self.is_doubtful = False
+
+    async def _serve_remote(self, remote: Remote, on_ready: Callable[[], None]) -> None:
+        transport = RemoteTransport(remote, self._limits().line_bytes, self.end)
+        statuses: list[int] = []
+        for kind in remote.transports:
+            try:
+                await self._serve(transport.open(kind), on_ready)
+            except Exception:
+                if self._client or (transport.status < 400 and not statuses):
+                    raise
+                statuses.append(transport.status)
+                if transport.status not in (400, 404, 405, 406):
+                    break  # Not how a server of the other kind answers.
+        denied = [status for status in statuses if status in (401, 403)]
+        self.end(refusal((denied or statuses)[0]))
+
+    async def _serve(self, transport: Any, on_ready: Callable[[], None]) -> None:
+        """The SDK needs a client opened and closed by one task."""
+        client = Client(
+            transport, message_handler=self._notice, cache=None, validate_tool_results=False
+        )
+        async with client:
+            self._client = client
+            await self._list()
+            self._scope.deadline = math.inf
+            on_ready()
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._listen, client)
+                while await self._changed.wait():
+                    self._changed.clear()
+                    await self._relist(self._limits().mcp_seconds)
+                    await asyncio.sleep(_RELIST_GAP_SECONDS)
+
+    async def _notice(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changed.set()
+
+    async def _listen(self, client: Client) -> None:
+        """Servers of the newer protocol tell of changes only when asked to."""
+        tools = client.server_capabilities.tools
+        while client.protocol_version in MODERN_PROTOCOL_VERSIONS and tools and tools.list_changed:
+            with contextlib.suppress(Exception):
+                async with client.listen(tools_list_changed=True) as changes:
+                    self._changed.set()  # What changed before now is not replayed.
+                    async for _ in changes:
+                        self._changed.set()
+            await asyncio.sleep(_RELISTEN_SECONDS)
+
+    async def _relist(self, seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                await self._list()
+        except Exception as error:
+            self.end(_silent(seconds) if isinstance(error, TimeoutError) else _explain(error))
+
+    async def _list(self) -> None:
+        assert self._client
+        tools, cursor, count = {}, None, 0
+        while count <= _MOST_TOOLS:
+            try:
+                page = await self._client.list_tools(cursor=cursor)
+            except MCPError as error:
+                if error.code != types.METHOD_NOT_FOUND or self._client.server_capabilities.tools:
+                    raise
+                return  # It offers only resources or prompts.
+            for tool in page.tools:
+                read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+                description = (tool.description or tool.title or "").strip()
+                tools[tool.name] = McpTool(tool.name, description, tool.input_schema, read_only)
+            count += len(page.tools) or 1
+            if not (cursor := page.next_cursor) and count <= _MOST_TOOLS:
+                self.tools = tools
+                return
+        raise Problem(Text("mcp.many_tools", limit=_MOST_TOOLS))
+
+
+def _silent(seconds: float) -> Text:
+    return Text("mcp.silent", seconds=f"{seconds:g}")
+
+
+def _explain(error: BaseException) -> Text:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    match error:
+        case Problem():
+            return error.text
+        case SessionNotFoundError():
+            return Text("mcp.expired")
+        case httpx2.ConnectError() | httpx2.ConnectTimeout():
+            return Text("mcp.unreachable")
+        case httpx2.SSEError():
+            return Text("mcp.failed", cause=str(error))
+        case ConnectionClosedError() | httpx2.HTTPError():
+            return Text("mcp.closed")
+    return Text("mcp.failed", cause=f"{type(error).__name__}: {error}")

@@ -1,0 +1,91 @@
+"""A server at a URL, over the SDK's streamable HTTP or its older SSE."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from core.texts import Problem, Text
+from core.tools.mcp.config import Remote
+
+
+class RemoteTransport:
+    """Calls `lose` with the cause when the server can no longer be talked to."""
+
+    def __init__(self, remote: Remote, line_bytes: int, lose: Callable[[Text], None]) -> None:
+        self.status = 0  # Of the latest response; the SDK's errors do not tell it.
+        self._remote, self._line_bytes, self._lose = remote, line_bytes, lose
+
+    @contextlib.asynccontextmanager
+    async def open(self, kind: str) -> AsyncIterator[Any]:
+        async def inspect(response: httpx2.Response) -> None:
+            if kind == "sse" or response.request.method == "POST":
+                self.status = response.status_code
+            if "text/event-stream" not in response.headers.get("content-type", ""):
+                response.stream = _Bounded(response.stream, self._line_bytes)
+            if kind == "sse" and response.request.method == "POST" and response.is_error:
+                self._lose(refusal(response.status_code))  # The SDK would wait on for an answer.
+
+        self.status = 0
+        http = await asyncio.to_thread(  # It loads the certificates.
+            httpx2.AsyncClient,
+            headers={"Accept-Encoding": "identity", **self._remote.headers},
+            timeout=httpx2.Timeout(30, read=None),
+            event_hooks={"response": [inspect]},
+        )
+        url, most = self._remote.url, self._line_bytes
+        async with contextlib.AsyncExitStack() as stack:
+            if kind == "sse":
+                events, outgoing = await stack.enter_async_context(
+                    sse_client(url, httpx_client_factory=lambda **_: http, max_sse_event_size=most)  # type: ignore[arg-type]
+                )
+                yield await stack.enter_async_context(self._watched(events)), outgoing
+            else:
+                await stack.enter_async_context(http)
+                yield await stack.enter_async_context(
+                    streamable_http_client(url, http_client=http, max_sse_event_size=most)
+                )
+
+    @contextlib.asynccontextmanager
+    async def _watched(self, events: Any) -> AsyncIterator[Any]:
+        """The SDK's client would notice the end of the stream only by failing the next call."""
+        to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](0)
+
+        async def forward() -> None:
+            with to_client, contextlib.suppress(anyio.BrokenResourceError):
+                async for event in events:
+                    await to_client.send(event)
+            await asyncio.sleep(0.05)  # Lets a last answer through.
+            self._lose(Text("mcp.closed"))
+
+        async with incoming, anyio.create_task_group() as tasks:
+            tasks.start_soon(forward)
+            yield incoming
+            tasks.cancel_scope.cancel()
+
+
+def refusal(status: int) -> Text:
+    if status in (401, 403):
+        return Text("mcp.unauthorised", status=status)
+    return Text("mcp.http_status", status=status)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any, limit: int) -> None:
+        self._stream, self._limit = stream, limit
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > self._limit:
+                raise Problem(Text("mcp.long_message", limit=self._limit))
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,0 +1,182 @@
+"""One configured server: connected in the background, and again whenever the connection ends."""
+
+import asyncio
+import importlib
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+from core.backoff import Backoff
+from core.config.files import Report
+from core.config.home import Home
+from core.config.schema import suggestion
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.models.messages import Json
+from core.texts import Problem, Text
+from core.tools.mcp.config import McpEntry, file_name, locate
+from core.tools.mcp.log import ServerLog
+from core.tools.mcp.tools import McpTool
+from core.tools.tool import Output, ToolError
+
+if TYPE_CHECKING:
+    from core.tools.mcp.connection import Connection
+
+_BACKOFF = Backoff(first=2, longest=300)
+_STABLE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class ServerState:
+    name: str
+    state: Literal["connecting", "ready", "failed", "disabled"]
+    tools: int = 0
+    error: Text | None = None  # Masked.
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    home: Home
+    settings: Callable[[], Settings]
+    secrets: Secrets
+    report: Report
+
+
+class Server:
+    def __init__(self, name: str, entry: McpEntry, around: Surroundings) -> None:
+        self.name, self.entry, self._around = name, entry, around
+        path = around.home.state / "logs" / f"mcp-{file_name(name)}.log"
+        self._log = ServerLog(path, around.secrets)
+        self._connection: Connection | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._settled = asyncio.Event()  # The latest attempt is ready, or has ended.
+        self._ready_at: float | None = None
+        self._error: Text | None = None
+        self._failures, self._retry_at = 0, 0.0
+        self._reported = self._closed = False
+
+    @property
+    def state(self) -> ServerState:
+        if self._live:
+            return ServerState(self.name, "ready", len(self.known_tools))
+        failed = self._error and self._task and self._task.done()
+        return ServerState(self.name, "failed" if failed else "connecting", error=self._error)
+
+    @property
+    def known_tools(self) -> Mapping[str, McpTool]:
+        return self._connection.tools if self._connection else {}
+
+    def start(self, after: "asyncio.Task[None] | None" = None) -> None:
+        """Connect in the background, once `after` is done, unless an attempt is under way."""
+        if not self._closed and (not self._task or self._task.done()):
+            self._settled, self._ready_at = asyncio.Event(), None
+            self._task = asyncio.create_task(self._attempt(after), name=f"mcp {self.name}")
+
+    def retry_if_due(self) -> None:
+        if time.monotonic() >= self._retry_at:
+            self.start()
+
+    async def settled(self) -> None:
+        await self._settled.wait()
+
+    async def tools(self, *, explain: bool) -> Mapping[str, McpTool]:
+        """Waits for the server. `explain` puts the cause of a failure, which may quote the host's
+        paths and the server's log, in the `ToolError`."""
+        return (await self._connected(explain)).tools
+
+    async def find(self, tool: str, *, explain: bool) -> McpTool:
+        connection = await self._connected(explain)
+        if tool not in connection.tools:
+            connection.is_doubtful = True  # Not every server tells when its tools change.
+            connection = await self._connected(explain)
+        if found := connection.tools.get(tool):
+            return found
+        hint = suggestion(tool, connection.tools)
+        raise ToolError(
+            f'The MCP server "{self.name}" has no tool "{tool}".{hint}'
+            f' Fetch(source="mcp", server_name="{self.name}") lists its tools.'
+        )
+
+    async def call(self, tool: str, arguments: Json, *, explain: bool) -> Output:
+        """Sends the call once, whatever happens."""
+        connection, secrets = await self._connected(explain), self._around.secrets
+        try:
+            output = await connection.call(tool, arguments)
+        except Problem as problem:
+            cause = self._described(problem.text, with_output=explain and bool(connection.cause))
+            raise ToolError(
+                f'The call to the MCP server "{self.name}" failed: {cause}\n'
+                "It was not repeated, and may have taken effect. The next call reconnects."
+            ) from None
+        return replace(output, text=secrets.mask(output.text))
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._connection:
+            self._connection.end(Text("mcp.closed"))
+        if self._task:
+            await asyncio.wait([self._task])
+
+    @property
+    def _live(self) -> "Connection | None":
+        connection = self._connection
+        return connection if self._ready_at and connection and not connection.cause else None
+
+    async def _connected(self, explain: bool) -> "Connection":
+        if (connection := self._live) and connection.is_doubtful:
+            await connection.check()
+        if not self._live:
+            if self._task and self._ready_at:
+                await asyncio.wait([self._task])  # It is ending, and may hold a port or a lock.
+            self.start()
+            await self.settled()
+        if connection := self._live:
+            return connection
+        cause = (explain and self._error) or "the owner can see why with /mcp."
+        if self._closed:
+            cause = "its configuration has just changed. Call again."
+        raise ToolError(str(Text("mcp.unavailable", server=self.name, cause=cause)))
+
+    async def _attempt(self, after: "asyncio.Task[None] | None") -> None:
+        try:
+            if after:
+                await asyncio.wait([after])
+            self._note_end(await self._connect())
+        except Problem as problem:
+            self._note_end(problem.text)
+        finally:
+            self._settled.set()
+
+    async def _connect(self) -> Text:
+        def on_ready() -> None:
+            self._ready_at, self._error, self._reported = time.monotonic(), None, False
+            self._settled.set()
+
+        around, self._log.tail = self._around, ""
+        place = locate(self.name, self.entry, around.home, around.secrets)
+        await asyncio.to_thread(importlib.import_module, "core.tools.mcp.connection")
+        from core.tools.mcp.connection import Connection
+
+        if self._closed:
+            return Text("mcp.closed")
+        self._connection = Connection(self._log, lambda: around.settings().limits)
+        return await self._connection.run(place, on_ready)
+
+    def _note_end(self, cause: Text) -> None:
+        now = time.monotonic()
+        was_stable = self._ready_at and now - self._ready_at > _STABLE_SECONDS
+        self._failures = 1 if was_stable else self._failures + 1
+        self._retry_at = now + _BACKOFF.pause(self._failures)
+        self._error = self._described(cause, with_output=True)
+        # A connection that merely dropped is worth a word only if it cannot be made again.
+        if not (self._ready_at or self._reported or self._closed):
+            self._reported = True
+            self._around.report(Text("mcp.unavailable", server=self.name, cause=self._error))
+
+    def _described(self, cause: Text, *, with_output: bool) -> Text:
+        mask = self._around.secrets.mask
+        cause = Text(cause.key, **{k: mask(str(value))[:500] for k, value in cause.values.items()})
+        if with_output and (output := self._log.tail.strip()):
+            return Text("mcp.last_output", cause=cause, output=output)
+        return cause

@@ -1,0 +1,99 @@
+"""The servers of `mcp_config.json`, kept in step with the file."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from core.config.files import JsonFile, Report
+from core.config.home import Home
+from core.config.schema import suggestion
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.rights import Role
+from core.tools.mcp.config import McpConfig
+from core.tools.mcp.server import Server, ServerState, Surroundings
+from core.tools.tool import ToolError
+
+_SEARCH_WAIT_SECONDS = 10.0
+
+
+class McpServers:
+    def __init__(
+        self,
+        file: JsonFile[McpConfig],
+        settings: Callable[[], Settings],
+        secrets: Secrets,
+        report: Report,
+        home: Home,
+    ) -> None:
+        self._file, self._settings = file, settings
+        self._around = Surroundings(home, settings, secrets, report)
+        self._config = McpConfig()
+        self._servers: dict[str, Server] = {}
+        self._closing: dict[str, asyncio.Task[None]] = {}
+        self._closed = False
+
+    async def refresh(self) -> None:
+        """Takes up edits and retries failed servers that are due. Waits for no server."""
+        config = await self._file.current()
+        if config is not self._config and not self._closed:
+            self._adopt(config)
+        for server in self._servers.values():
+            server.retry_if_due()
+
+    def states(self) -> list[ServerState]:
+        return [
+            self._servers[name].state if name in self._servers else ServerState(name, "disabled")
+            for name in self._config.servers
+        ]
+
+    def listing(self, role: Role) -> str:
+        """For the prompt: the names of the servers that `role` may use without asking."""
+        return ", ".join(self._open_to(role))
+
+    def is_open(self, name: str, role: Role) -> bool:
+        opened = (each.strip().casefold() for each in self._settings().open_to_members.mcp)
+        return role is Role.OWNER or (role is Role.MEMBER and name.casefold() in opened)
+
+    async def find(self, name: str, role: Role) -> Server:
+        """Raises `ToolError`, which names only the servers that are open to `role`."""
+        await self.refresh()
+        alike = [server for key, server in self._servers.items() if key.lower() == name.lower()]
+        if server := self._servers.get(name) or next(iter(alike), None):
+            return server
+        if name in self._config.servers:
+            raise ToolError(f'The MCP server "{name}" is disabled in mcp_config.json.')
+        known = self._open_to(role)
+        choices = f"The servers are: {', '.join(known)}." if known else "None is available."
+        raise ToolError(f'There is no MCP server "{name}".{suggestion(name, known)} {choices}')
+
+    async def searchable(self, role: Role) -> list[Server]:
+        """Those open to `role`, after a short wait for any that are still starting."""
+        await self.refresh()
+        servers = [self._servers[name] for name in self._open_to(role)]
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SEARCH_WAIT_SECONDS):
+                for server in servers:
+                    if not server.state.error:
+                        await server.settled()
+        return servers
+
+    async def close(self) -> None:
+        self._closed = True
+        self._adopt(McpConfig())
+        if self._closing:
+            await asyncio.wait(self._closing.values())
+
+    def _open_to(self, role: Role) -> list[str]:
+        return [name for name in sorted(self._servers) if self.is_open(name, role)]
+
+    def _adopt(self, config: McpConfig) -> None:
+        self._config = config
+        wanted = {name: entry for name, entry in config.servers.items() if not entry.disabled}
+        self._closing = {name: task for name, task in self._closing.items() if not task.done()}
+        for name, server in list(self._servers.items()):
+            if wanted.get(name) != server.entry:
+                self._closing[name] = asyncio.create_task(self._servers.pop(name).close())
+        for name in wanted.keys() - self._servers.keys():
+            self._servers[name] = Server(name, wanted[name], self._around)
+            self._servers[name].start(after=self._closing.get(name))

@@ -1,0 +1,109 @@
+"""HTML to Markdown. A program, so that a page that takes too long can be ended.
+
+Its argument is the seconds that it may take. It reads the page's address on the first line of
+standard input and the page after it, and writes Markdown.
+"""
+
+import contextlib
+import math
+import re
+import resource
+import sys
+from urllib.parse import urljoin
+
+from bs4 import BeautifulSoup, Tag
+from markdownify import MarkdownConverter
+
+_MEMORY = 2**30
+_UNSEEN = {"script", "style", "template", "noscript", "svg", "canvas", "iframe", "select", "dialog"}
+_AROUND = {"nav", "aside", "footer", "navigation", "banner", "contentinfo", "complementary"}
+_HIDING = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+
+
+def to_markdown(html: str, url: str) -> str:
+    soup = BeautifulSoup(html, "lxml")
+    title = " ".join(soup.title.get_text().split()) if soup.title else ""
+    if base := soup.find("base", href=True):
+        url = _absolute(url, str(base["href"])) or url
+    body = soup.body or soup
+    _remove([tag for tag in body.find_all() if tag.name in _UNSEEN])
+    content = _main_content(body)
+    for name, attribute in (("a", "href"), ("img", "src")):
+        for tag in content.find_all(name):
+            # Pictures that load late keep their address in data-src.
+            tag[attribute] = _absolute(url, str(tag.get("data-src") or tag.get(attribute) or ""))
+            if name == "img" and not tag[attribute]:
+                tag.replace_with(str(tag.get("alt") or ""))
+    converter = MarkdownConverter(
+        heading_style="ATX",
+        bullets="-",
+        escape_underscores=False,
+        escape_asterisks=False,
+        table_infer_header=True,
+    )
+    try:
+        text = converter.convert_soup(content)
+    except (RecursionError, ValueError):
+        text = content.get_text("\n", strip=True)
+    text = re.sub(r"\n{3,}", "\n\n", text).strip()
+    return f"# {title}\n\n{text}" if text and title not in text[:500] else text
+
+
+def _main_content(body: Tag) -> Tag:
+    """Each cut is made only if it leaves enough: some sites hide or mislabel the article itself."""
+    for unwanted in (_is_hidden, _is_furniture):
+        whole = _length(body)
+        _remove([tag for tag in body.find_all(unwanted) if _length(tag) < whole * _share(tag)])
+    whole = _length(body)
+    for selector, share in (("main, [role=main]", 0.25), ("article", 0.6)):
+        found = body.select(selector, limit=2)
+        if len(found) == 1 and _length(found[0]) >= whole * share:
+            return found[0]
+    return body
+
+
+def _share(tag: Tag) -> float:
+    """How much of the page's text an element may hold and still be dropped."""
+    return 1 if tag.name == "nav" else 0.5
+
+
+def _is_hidden(tag: Tag) -> bool:
+    return tag.has_attr("hidden") or bool(_HIDING.search(str(tag.get("style", ""))))
+
+
+def _is_furniture(tag: Tag) -> bool:
+    labelled = tag.name in _AROUND or tag.get("role") in _AROUND
+    return labelled and (tag.name == "nav" or not tag.find_parent(("article", "main")))
+
+
+def _remove(tags: list[Tag]) -> None:
+    for tag in reversed(tags):
+        tag.clear()  # Unlike taking it out, this does not search its siblings.
+        tag.name, tag.attrs = "span", {}
+
+
+def _length(tag: Tag) -> int:
+    return sum(map(len, tag.stripped_strings))
+
+
+def _absolute(base: str, link: str) -> str:
+    """Empty for what cannot be fetched or mailed: scripts, inline data, places in this page."""
+    link = link.strip()
+    with contextlib.suppress(ValueError):
+        whole = urljoin(base, link)
+        if link[:1] not in "#" and whole.lower().startswith(("http:", "https:", "mailto:")):
+            return whole.replace(" ", "%20")
+    return ""
+
+
+def main() -> None:
+    seconds = math.ceil(float(sys.argv[1])) + 1  # For when the service is not there to end it.
+    for kind, most in ((resource.RLIMIT_CPU, seconds), (resource.RLIMIT_AS, _MEMORY)):
+        with contextlib.suppress(ValueError, OSError):  # macOS has no limit on memory.
+            resource.setrlimit(kind, (most, most))
+    url, _, html = sys.stdin.buffer.read().decode().partition("\n")
+    sys.stdout.buffer.write(to_markdown(html, url).encode(errors="replace")[: 20 * 2**20])
+
+
+if __name__ == "__main__":
+    main()
