@@ -1,0 +1,118 @@
+"""Commands in Linux namespaces, among this machine's programs and none of its other files."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from core.config.home import Home
+from core.sandbox.capture import Capture
+from core.sandbox.packages import service_python
+from core.sandbox.process import run_tree
+from core.sandbox.sandbox import BASH, WORKSPACE, Cap, Cell, Python
+from core.texts import Problem, Text
+
+_PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc")
+# The rest of /etc holds passwords and keys, which a service that runs as root could read.
+_CONFIGURATION = (
+    "alternatives ca-certificates crypto-policies fonts group hosts ld.so.cache localtime"
+    " mime.types nsswitch.conf os-release passwd pki/ca-trust pki/tls/cert.pem pki/tls/certs"
+    " protocols resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf"
+)
+_VARIABLES = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": WORKSPACE, "LANG": "C.UTF-8"}
+_ISOLATION = (
+    *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
+    *("--proc", "/proc", "--dev", "/dev"),
+)
+# In a user namespace of its own, a command could move the folders that the next one mounts on.
+_NO_NESTING = ("--unshare-user", "--disable-userns")
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self, base: Sequence[str], system: Sequence[str], python: Python) -> None:
+        self._base, self._system, self.python = base, system, python
+        self._sizes = False
+
+    @classmethod
+    async def open(cls, home: Home) -> Self:
+        """Raises `Problem` unless a command really runs: many systems forbid the namespaces."""
+        if not (program := shutil.which("bwrap")):
+            raise Problem(Text("sandbox.no_bubblewrap"))
+        python = service_python()
+        system = await asyncio.to_thread(_system, home, Path(python.executable))
+        sandbox = cls([program, *_ISOLATION], system, python)
+        if fault := await sandbox._fault():
+            raise Problem(Text("sandbox.bubblewrap_fails", cause=fault))
+        # Both came after the version that some long-term systems still ship.
+        sandbox._sizes = not await sandbox._fault("--size", "4096", "--tmpfs", "/tmp")
+        if not await sandbox._fault(*_NO_NESTING):
+            sandbox._base = [*sandbox._base, *_NO_NESTING]
+        return sandbox
+
+    def locate(self, path: str, cell: Cell) -> str:
+        return path
+
+    async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
+        argv = [*self._base, *(["--share-net"] if cell.network else [])]
+        for folder in ("/tmp", "/dev/shm"):
+            size = ["--size", str(cell.memory_bytes // 2)] if self._sizes else []
+            argv += [*size, "--tmpfs", folder]
+        argv += [*self._system, "--bind", str(cell.workspace), WORKSPACE]
+        for target, source in cell.read_only:
+            argv += ["--ro-bind", str(source), target]
+        argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE, *BASH]
+        return await run_tree(argv, _VARIABLES, script, cell, stdout, stderr, stop=signal.SIGKILL)
+
+    async def close(self) -> None:
+        """Nothing lasts between commands."""
+
+    async def _fault(self, *options: str) -> str:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(*self._base, *options, *self._system, "bash", "-c", ":"),
+                env=_VARIABLES,
+                stdin=asyncio.subprocess.DEVNULL,
+                stderr=asyncio.subprocess.PIPE,
+            )
+        except OSError as error:
+            return str(error)
+        _, said = await process.communicate()
+        if process.returncode == 0:
+            return ""
+        return said.decode(errors="replace").strip()[:300] or f"exit code {process.returncode}"
+
+
+def _system(home: Home, interpreter: Path) -> list[str]:
+    """The mounts for programs and for Python, with what is private among them covered."""
+    argv, shown = [], []
+    for path in map(Path, _PROGRAMS):
+        if path.is_symlink():
+            argv += ["--symlink", str(path.readlink()), str(path)]
+        elif path.is_dir():
+            shown.append(path)
+    # Not the whole prefix, which may be a folder such as ~/.local.
+    prefix = Path(sys.base_prefix).resolve()
+    parts = [interpreter, *(prefix / name for name in ("lib", "lib64", "include"))]
+    private = {
+        Path(path).resolve()
+        for path in (home.root, os.path.expanduser("~"), *_NOT_PROGRAMS)  # noqa: PTH111
+    }
+    wanted = dict.fromkeys((*shown, *parts), True) | dict.fromkeys(private, False)
+    visible: dict[Path, bool] = {}
+    for path in sorted(filter(os.path.exists, wanted)):  # Parents come before their children.
+        inherited = next((visible[above] for above in path.parents if above in visible), False)
+        if wanted[path] != inherited:
+            visible[path] = wanted[path]
+            argv += ["--ro-bind", str(path), str(path)] if wanted[path] else ["--tmpfs", str(path)]
+    for path in (path for path, seen in visible.items() if not seen):
+        argv += ["--remount-ro", str(path)]
+    for name in _CONFIGURATION.split():
+        argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+    return argv

@@ -1,0 +1,67 @@
+"""The folders that a sandbox mounts, made safe to mount. All of this blocks."""
+
+import contextlib
+import os
+import uuid
+from pathlib import Path
+
+from core.config.home import Home
+from core.rights import Space
+from core.sandbox.sandbox import PACKAGES, SKILLS
+
+
+def packages_folder(home: Home) -> Path:
+    return home.state / "sandbox" / "python"
+
+
+def workspace_folder(home: Home, space: Space) -> Path:
+    """The workspace, with a real folder for the skills to be mounted on: a mount follows links."""
+    workspace = home.workspace(space)
+    workspace.mkdir(parents=True, exist_ok=True)
+    if (mode := workspace.stat().st_mode) & 0o700 != 0o700:  # A command locked itself out.
+        workspace.chmod(mode | 0o700)
+    point = workspace / "skills"
+    with contextlib.suppress(FileNotFoundError):
+        if point.is_symlink() or not point.is_dir():
+            point.rename(workspace / f"skills-{uuid.uuid4().hex[:8]}")
+    point.mkdir(exist_ok=True)
+    return workspace.resolve()
+
+
+def read_only_folders(home: Home) -> tuple[tuple[str, Path], ...]:
+    packages, skills = packages_folder(home), home.root / "skills"
+    for folder in (packages, skills):
+        folder.mkdir(parents=True, exist_ok=True)
+    return (PACKAGES, packages.resolve()), *_skills(home, skills.resolve())
+
+
+def _skills(home: Home, folder: Path) -> list[tuple[str, Path]]:
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: entry.name)
+    if not any(entry.is_symlink() for entry in entries):
+        return [(SKILLS, folder)]
+    # A link would lead nowhere inside, so each skill is mounted by itself, on an empty frame.
+    paths = (Path(entry.path) for entry in entries)
+    skills = {path.name: path.resolve() for path in paths if _is_skill(path, home)}
+    frame = home.state / "sandbox" / "skills"
+    frame.mkdir(parents=True, exist_ok=True)
+    for name in skills:
+        (frame / name).mkdir(exist_ok=True)
+    for stale in (point for point in frame.iterdir() if point.name not in skills):
+        with contextlib.suppress(OSError):
+            stale.rmdir()
+    return [(SKILLS, frame), *((f"{SKILLS}/{name}", path) for name, path in skills.items())]
+
+
+def _is_skill(path: Path, home: Home) -> bool:
+    if not os.path.isfile(path / "SKILL.md"):  # noqa: PTH113
+        return False
+    if not path.is_symlink():
+        return True
+    # A link that passes through a workspace leads wherever a command likes.
+    workspaces = [(home.root / name).resolve() for name in ("agent_vm", "workspaces")]
+    target = path.parent / path.readlink()
+    steps = [step.resolve() for step in (target, *target.parents)]
+    if any(step.is_relative_to(workspace) for step in steps for workspace in workspaces):
+        return False
+    return not home.root.resolve().is_relative_to(steps[0])

@@ -1,0 +1,68 @@
+"""The seam between a command and the place where it runs."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Protocol
+
+from core.sandbox.capture import Capture
+
+WORKSPACE = "/agent_vm"
+SKILLS = "/agent_vm/skills"
+PACKAGES = "/opt/purrcat"
+
+# A script travels on standard input, ended by a NUL, since an argument holds only 128 KB.
+BASH = (
+    "bash",
+    "-c",
+    'IFS= read -r -d "" __script || exit; exec </dev/null; eval "$__script"',
+)
+
+
+class Cap(Enum):
+    TIME = auto()
+    OUTPUT = auto()
+    MEMORY = auto()
+    PROCESSES = auto()
+    DISK = auto()
+
+
+@dataclass(frozen=True)
+class Python:
+    """A sandbox's interpreter."""
+
+    executable: str
+    version: str  # Such as "3.12".
+    platform: str = ""  # As uv names it; "" for the interpreter that runs the service.
+
+
+@dataclass(frozen=True)
+class Cell:
+    """All that a command may see and use."""
+
+    workspace: Path
+    read_only: tuple[tuple[str, Path], ...]  # Where the command sees each folder; parents first.
+    network: bool
+    memory_bytes: int
+    processes: int
+
+
+class Sandbox(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def python(self) -> Python: ...
+
+    def locate(self, path: str, cell: Cell) -> str:
+        """What a command must call `WORKSPACE` or `PACKAGES`."""
+        ...
+
+    async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
+        """Run a Bash script; give its exit code, or the cap on memory or processes that ended it.
+
+        None of its processes outlives the call, even a cancelled one. Raises `Problem`.
+        """
+        ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,97 @@
+"""What makes a session's separate commands feel like one shell: its folder and its exports.
+
+The command's two streams are joined, which frees standard error to report them. They are kept
+outside the workspace, and go back in only as quoted text in the next script.
+"""
+
+import contextlib
+import hashlib
+import json
+import re
+import shlex
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+from core.config.home import Home, write_atomically
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_BASH_OWN = {"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS"}
+_BEGIN, _END = "\0begin\0", "\0end\0"
+_LARGEST_REPORT = 128 * 1024
+_KEEP_SECONDS = 30 * 86400
+# It runs twice at the end, as a command may call `exit` or set a trap of its own.
+_REPORT = r"""exec 219>&2 2>&1
+__report() { printf '\0begin\0%s\0' "${PWD-}"; /usr/bin/env -0 && printf '\0end\0'; } >&219
+__report
+"""
+
+
+@dataclass(frozen=True)
+class Shell:
+    folder: str = ""
+    exports: dict[str, str | None] = field(default_factory=dict)  # None for one that was unset.
+
+    def script(self, command: str) -> str:
+        gone = f"{self.folder} is gone, so the command was not run. You are now in the workspace."
+        lines = [f"cd {shlex.quote(self.folder)} 2>/dev/null || __gone=1"] if self.folder else []
+        lines += [
+            f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+            for name, value in self.exports.items()
+        ]
+        lines += [
+            "trap '{ __report; } 2>/dev/null' EXIT",
+            # `rm *` must not run anywhere but where the model believes it is.
+            f"if [ \"${{__gone-}}\" ]; then printf '%s\\n' {shlex.quote(gone)}; exit 1; fi",
+            f"eval -- {shlex.quote(command)}",
+            "{ __code=$?; set +ex; __report; } 2>/dev/null",
+            'exit "$__code"',
+        ]
+        return _REPORT + "\n".join(lines)
+
+    def after(self, stderr: str) -> tuple[Self, str]:
+        """The shell that a script left, and whatever else was said on its standard error."""
+        said, *reports = stderr.split(_BEGIN)
+        whole = [report.partition(_END)[0] for report in reports if _END in report]
+        if len(whole) < 2 or len(whole[-1]) > _LARGEST_REPORT:
+            return self, said
+        (start, before), (folder, now) = _parse(whole[0]), _parse(whole[-1])
+        exports = {
+            name: now.get(name)
+            for name in sorted(before.keys() | now.keys())
+            if before.get(name) != now.get(name)
+        }
+        return type(self)("" if folder == start else folder, exports), said
+
+
+def _parse(report: str) -> tuple[str, dict[str, str]]:
+    folder, *entries = report.split("\0")
+    pairs = (entry.partition("=") for entry in entries)
+    return folder, {k: v for k, _, v in pairs if _NAME.fullmatch(k) and k not in _BASH_OWN}
+
+
+class Shells:
+    """Each session's `Shell`, on disk so that a restart keeps it. Both methods block."""
+
+    def __init__(self, home: Home) -> None:
+        self._folder = home.state / "sandbox" / "shells"
+
+    def load(self, session: str) -> Shell:
+        try:
+            path = self._path(session)
+            shell = Shell(**json.loads(path.read_bytes()))
+            path.touch()
+        except (OSError, ValueError, TypeError):
+            return Shell()
+        return shell
+
+    def save(self, session: str, shell: Shell) -> None:
+        write_atomically(self._path(session), json.dumps(asdict(shell)).encode())
+        for path in self._folder.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
+                    path.unlink()
+
+    def _path(self, session: str) -> Path:
+        return self._folder / f"{hashlib.sha256(session.encode()).hexdigest()[:32]}.json"

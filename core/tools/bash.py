@@ -1,0 +1,77 @@
+"""Bash: a shell in the chat's sandbox."""
+
+import asyncio
+import functools
+import logging
+
+from pydantic import Field
+
+from core.config.home import Home
+from core.config.settings import MB
+from core.models.messages import Json, ToolSpec
+from core.rights import Role
+from core.sandbox.sandboxes import Sandboxes
+from core.sandbox.shell import Shells
+from core.texts import Problem, Text
+from core.tools.arguments import Arguments
+from core.tools.tool import Action, Approval, Caller, Output, ToolError
+
+log = logging.getLogger(__name__)
+
+_DESCRIPTION = (
+    "Run a bash command in a Linux sandbox. Only /agent_vm, the workspace, is writable and lasts."
+    " The folder and exported variables carry over between calls; background processes do not."
+    " Python has pandas, openpyxl and matplotlib (Chinese text just works); pip install lasts,"
+    " where there is network. Skills are in /agent_vm/skills."
+)
+
+
+class _Call(Arguments):
+    command: str = Field(max_length=MB)
+    timeout: float = Field(300, gt=0, allow_inf_nan=False, description="Seconds; default 300")
+
+
+class Bash:
+    def __init__(self, sandboxes: Sandboxes, home: Home) -> None:
+        self._sandboxes, self._shells = sandboxes, Shells(home)
+
+    @functools.cached_property
+    def spec(self) -> ToolSpec:
+        return _Call.spec("Bash", _DESCRIPTION)
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        if caller.role < Role.MEMBER:
+            raise ToolError("Bash is not available in a turn that an event started.")
+        call = _Call.parse(arguments)
+        if not call.command.strip():
+            raise ToolError("The command is empty. Give one and call again.")
+        asks = self._sandboxes.asks
+        return Action(
+            functools.partial(self._run, call, caller, approved=asks),
+            approval=Approval(Text("sandbox.approve"), grant="") if asks else None,
+        )
+
+    async def _run(self, call: _Call, caller: Caller, *, approved: bool) -> Output:
+        session = f"{caller.space.slug}/{caller.session_id}"
+        shell = await asyncio.to_thread(self._shells.load, session)
+        try:
+            result = await self._sandboxes.run(
+                caller.space,
+                shell.script(call.command),
+                call.timeout,
+                approved=approved,
+                progress=caller.progress,
+            )
+        except Problem as problem:
+            raise ToolError(str(problem.text)) from problem
+        left, said = shell.after(result.stderr)
+        if left != shell:
+            try:
+                await asyncio.to_thread(self._shells.save, session, left)
+            except OSError as error:  # On a full disk the command's output still matters.
+                log.warning("Could not keep the shell's folder and variables: %s", error)
+        remarks = [str(note) for note in result.notes]
+        if isinstance(result.ending, int) and result.ending:
+            remarks.insert(0, f"Exit code {result.ending}")
+        parts = [(said + result.stdout).rstrip("\n"), *(f"[{remark}]" for remark in remarks)]
+        return Output("\n".join(filter(None, parts)) or "(no output)", failed=result.ending != 0)

@@ -1,0 +1,98 @@
+import dataclasses
+import json
+
+import pytest
+
+from core.config.home import Home
+from core.rights import Role
+from core.tools.tool import ToolError
+from tests.core.sandbox.rig import Rig, needs_bubblewrap
+
+pytestmark = needs_bubblewrap
+
+
+@pytest.fixture
+async def rig(home):
+    rig = Rig(home, "bubblewrap")
+    yield rig
+    await rig.sandboxes.close()
+
+
+async def test_the_spec_is_small(rig):
+    assert len(json.dumps(dataclasses.asdict(rig.bash.spec), separators=(",", ":"))) <= 600
+    assert rig.bash.spec.parameters["required"] == ["command"]
+
+
+async def test_owners_and_members_may_use_it_unasked_and_events_may_not(rig):
+    for role in (Role.OWNER, Role.MEMBER):
+        action = await rig.bash.prepare({"command": "ls"}, rig.caller(role=role))
+        assert (action.approval, action.read_only) == (None, False)
+    with pytest.raises(ToolError, match="event"):
+        await rig.run("ls", role=Role.EVENT)
+
+
+async def test_the_host_asks_each_time_and_runs_nothing_that_was_not_asked_for(rig):
+    unasked = await rig.bash.prepare({"command": "touch ran"}, rig.caller())
+    rig.set(sandbox="host")
+    assert (await rig.bash.prepare({"command": "ls"}, rig.caller())).approval.grant == ""
+    with pytest.raises(ToolError, match="must approve"):
+        await unasked.run()
+    assert not (rig.workspace / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "timeout", "fault"),
+    [
+        (None, None, "command: Field required"),
+        (" \n", None, "empty"),
+        ("echo \0", None, "NUL"),
+        ("echo \ud83d", None, "command: "),
+        pytest.param("x" * (2**20 + 1), None, "at most 1048576", id="huge"),
+        ("ls", -1, "timeout: .*greater than 0"),
+        ("ls", "soon", "timeout: .*number"),
+    ],
+)
+async def test_bad_arguments_are_explained(rig, command, timeout, fault):
+    with pytest.raises(ToolError, match=fault):
+        await rig.run(command, timeout)
+
+
+async def test_the_settings_cap_the_timeout(rig):
+    rig.limit(command_seconds=0.2)
+    assert "Stopped after 0.2 seconds" in (await rig.run("sleep 100", 1e9)).text
+
+
+async def test_known_secrets_are_masked(rig):
+    rig.secrets.add("sk-0123456789")
+    assert await rig.says("echo sk-01234'56789'") == "[secret]"
+
+
+@pytest.mark.parametrize(
+    "ending", ["set -eux; false", "trap 'echo bye' EXIT", "PATH=; exit", "exec >log 2>&1", "IFS=a"]
+)
+async def test_the_folder_is_kept_however_a_command_ends_and_across_a_restart(rig, ending):
+    assert "__" not in (await rig.run(f"mkdir a; cd a; {ending}")).text
+    assert await Rig(rig.home, "bubblewrap").says("pwd") == "/agent_vm/a"
+
+
+async def test_a_syntax_error_is_reported_and_loses_nothing(rig):
+    await rig.says("export A=1")
+    output = await rig.run("echo 'unclosed")
+    assert output.failed
+    assert "unexpected EOF" in output.text
+    assert await rig.says("echo $A") == "1"
+
+
+async def test_a_command_is_not_run_elsewhere_when_its_folder_is_gone(rig):
+    await rig.says("touch precious; mkdir a; cd a; export A=1")
+    (rig.workspace / "a").rmdir()
+    assert "/agent_vm/a is gone" in (await rig.run("rm *")).text
+    assert await rig.says("ls precious; echo $A") == "precious\n1"
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "host"])
+async def test_a_home_may_have_any_name(tmp_path, kind):
+    rig = Rig(Home(tmp_path / "小 猫's $HOME"), kind)
+    await rig.with_packages()
+    assert await rig.says("python -c 'import openpyxl' && touch note") == "(no output)"
+    assert (rig.workspace / "note").exists()

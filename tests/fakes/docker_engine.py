@@ -1,0 +1,264 @@
+"""A Docker engine's API on a Unix socket. Commands really run, under bubblewrap.
+
+As in the real one, what a command leaves running stays until its container is removed, a client
+that hangs up only closes the command's input, and a container gets what it asks for and no more.
+"""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import socketserver
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import psutil
+
+_HOST_CONFIG = {
+    *("Mounts", "ReadonlyRootfs", "Tmpfs", "NetworkMode", "CapDrop", "SecurityOpt"),
+    *("Memory", "MemorySwap", "PidsLimit"),
+}
+
+
+class Refusal(Exception):
+    """An HTTP status and the engine's message."""
+
+
+@dataclass
+class Container:
+    config: dict
+    tmp: str
+    running: bool = False
+    oom_killed: bool = False
+    namespaces: list = field(default_factory=list)
+
+    def processes(self):
+        found = []
+        for init in list(self.namespaces):
+            with contextlib.suppress(psutil.Error):
+                found += [init, *init.children(recursive=True)]
+        return found
+
+    def kill(self):
+        processes = self.processes()
+        for init in list(self.namespaces):
+            with contextlib.suppress(psutil.Error):
+                init.kill()
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                while process.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.005)
+
+    def enforce_limits(self):
+        """The kernel would refuse a fork past the limit; this can only kill."""
+        limits, processes, memory = self.config["HostConfig"], self.processes(), 0
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                memory += process.memory_full_info().pss
+        self.oom_killed |= memory > limits.get("Memory", memory)
+        if self.oom_killed or len(processes) > limits.get("PidsLimit", len(processes)):
+            self.kill()
+
+    def argv(self):
+        host, prefix = self.config["HostConfig"], os.path.realpath(sys.base_prefix)
+        argv = [shutil.which("bwrap"), "--unshare-all", "--proc", "/proc", "--dev", "/dev"]
+        argv += [] if host.get("NetworkMode") == "none" else ["--share-net"]
+        argv += ["--cap-drop", "ALL"] if "ALL" in host.get("CapDrop", []) else []
+        argv += ["--bind", self.tmp, "/tmp"] if "/tmp" in host.get("Tmpfs", {}) else []
+        etc = ("alternatives", "fonts", "ld.so.cache", "hosts", "resolv.conf", "ssl/certs")
+        for path in ("/usr", "/bin", "/lib", "/lib64", prefix, *(f"/etc/{name}" for name in etc)):
+            argv += ["--ro-bind-try", path, path]
+        for mount in sorted(host.get("Mounts", []), key=lambda mount: mount["Target"]):
+            kind = "--ro-bind" if mount.get("ReadOnly") else "--bind"
+            argv += [kind, mount["Source"], mount["Target"]]
+        argv += ["--remount-ro", "/"] if host.get("ReadonlyRootfs") else []
+        for variable in (f"PATH={prefix}/bin:/usr/bin:/bin", *self.config.get("Env", [])):
+            argv += ["--setenv", *variable.split("=", 1)]
+        return argv
+
+
+class DockerEngine:
+    def __init__(self):
+        self.images, self.registry = {"python:3.12-slim"}, set()
+        self.containers, self.created, self.execs = {}, [], {}
+        self.rootless = False
+        self._folder = tempfile.mkdtemp(prefix="engine")  # A socket's path must be short.
+        self.url = f"unix://{self._folder}/docker.sock"
+        self._server = socketserver.ThreadingUnixStreamServer(self.url[7:], _Handler)
+        self._server.daemon_threads, self._server.engine = True, self
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+        for container in list(self.containers.values()):
+            container.kill()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def answer(self, method, path, query, body):
+        match method, path.split("/"):
+            case "GET", ["version"]:
+                return 200, {"ApiVersion": "1.45"}
+            case "GET", ["info"]:
+                return 200, {"SecurityOptions": ["name=rootless"] if self.rootless else []}
+            case "GET", ["images", *name, "json"]:
+                return 200, {"Id": self._image("/".join(name))}
+            case "POST", ["images", "create"]:
+                if (image := f"{query['fromImage']}:{query['tag']}") not in self.registry:
+                    raise Refusal(404, f"manifest for {image} not found")
+                self.images.add(image)
+                return 200, {"status": f"Downloaded newer image for {image}"}
+            case "GET", ["containers", "json"]:
+                wanted = {tuple(each.split("=")) for each in json.loads(query["filters"])["label"]}
+                return 200, [
+                    {"Id": name}
+                    for name, each in self.containers.items()
+                    if wanted <= each.config["Labels"].items()
+                    and (each.running or query["all"] == "1")
+                ]
+            case "POST", ["containers", "create"]:
+                return 201, {"Id": self._create(query["name"], body)}
+            case "POST", ["containers", name, "start"]:
+                self._container(name).running = True
+                return 204, None
+            case "GET", ["containers", name, "json"]:
+                return 200, {"State": {"OOMKilled": self._container(name).oom_killed}}
+            case "DELETE", ["containers", name]:
+                container = self._container(name)
+                if container.running and query["force"].lower() != "true":
+                    raise Refusal(409, "cannot remove a running container")
+                container.running = False
+                container.kill()
+                del self.containers[name]
+                return 204, None
+            case "POST", ["containers", name, "exec"]:
+                if not (container := self._container(name)).running:
+                    raise Refusal(409, f"container {name} is not running")
+                self.execs[key := uuid.uuid4().hex] = body | {"container": container, "code": None}
+                return 201, {"Id": key}
+            case "GET", ["exec", key, "json"]:
+                code = self.execs[key]["code"]
+                return 200, {"Running": code is None, "ExitCode": code}
+        raise Refusal(404, "page not found")
+
+    def attach(self, key, connection):
+        call = self.execs[key]
+        container, sending = call["container"], threading.Lock()
+        read, write = os.pipe()
+        process = subprocess.Popen(
+            [*container.argv(), "--info-fd", str(write), *call["Cmd"]],
+            stdin=subprocess.PIPE if call["AttachStdin"] else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={},
+            cwd="/",
+            pass_fds=[write],
+            start_new_session=True,
+        )
+        os.close(write)
+        with os.fdopen(read) as info, contextlib.suppress(psutil.Error):
+            container.namespaces.append(psutil.Process(json.load(info)["child-pid"]))
+        if not container.running:
+            container.kill()
+
+        def receive():
+            with contextlib.suppress(OSError), process.stdin:
+                while data := connection.recv(65536):
+                    process.stdin.write(data)
+                    process.stdin.flush()
+
+        def send(channel, pipe):
+            with pipe:
+                while data := pipe.read1(65536):
+                    with sending, contextlib.suppress(OSError):
+                        connection.sendall(struct.pack(">BxxxL", channel, len(data)) + data)
+
+        pipes = [(1, process.stdout), (2, process.stderr)]
+        senders = [threading.Thread(target=send, args=pipe, daemon=True) for pipe in pipes]
+        for thread in (*senders, threading.Thread(target=receive, daemon=True)):
+            thread.start()
+        while process.poll() is None:
+            container.enforce_limits()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+        for thread in senders:
+            thread.join()
+        with contextlib.suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+        call["code"] = process.returncode if process.returncode >= 0 else 128 + signal.SIGKILL
+
+    def _image(self, name):
+        if name not in self.images:
+            raise Refusal(404, f"No such image: {name}")
+        return name
+
+    def _container(self, name):
+        if name not in self.containers:
+            raise Refusal(404, f"No such container: {name}")
+        return self.containers[name]
+
+    def _create(self, name, config):
+        self._image(config["Image"])
+        host = config["HostConfig"]
+        if not re.fullmatch(r"[a-zA-Z0-9][\w.-]+", name) or name in self.containers:
+            raise Refusal(409, f"the container name {name} is invalid or in use")
+        if unknown := host.keys() - _HOST_CONFIG:
+            raise Refusal(400, f"this stand-in cannot honour {unknown}")
+        if 0 < host.get("Memory", 0) < 6 * 2**20:
+            raise Refusal(400, "Minimum memory limit allowed is 6MB")
+        for mount in host.get("Mounts", []):
+            if not (Path(mount["Source"]).is_absolute() and Path(mount["Source"]).exists()):
+                raise Refusal(400, f"bind source path does not exist: {mount['Source']}")
+        self.containers[name] = Container(config, tempfile.mkdtemp(dir=self._folder))
+        self.created.append(config)
+        return name
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def serve(self):
+        url = urlsplit(self.path)
+        path = re.sub(r"^/(v1\.\d+/)?", "", unquote(url.path))
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        if start := re.fullmatch(r"exec/(\w+)/start", path):
+            self.close_connection = True
+            self.wfile.write(
+                b"HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n"
+                b"Content-Type: application/vnd.docker.multiplexed-stream\r\n\r\n"
+            )
+            self.server.engine.attach(start[1], self.connection)
+            return
+        try:
+            query = dict(parse_qsl(url.query))
+            status, answer = self.server.engine.answer(self.command, path, query, body)
+        except Refusal as refusal:
+            status, answer = refusal.args[0], {"message": refusal.args[1]}
+        content = b"" if answer is None else json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        if path == "images/create" and status == 200:
+            self.send_header("Transfer-Encoding", "chunked")
+            content = b"%x\r\n%s\r\n0\r\n\r\n" % (len(content), content)
+        else:
+            self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        if content:
+            self.wfile.write(content)
+
+    do_GET = do_POST = do_DELETE = serve
+
+    def log_message(self, *_):
+        pass
