@@ -9,10 +9,10 @@ from pathlib import Path
 _INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 
 
-async def run_script(name: str, *arguments: str, given: bytes, seconds: float) -> bytes | None:
+async def run_script(name: str, *, given: bytes, seconds: float) -> bytes | None:
     """What a script of this folder prints, or None if it crashes. Raises TimeoutError."""
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-B", Path(__file__).with_name(name), *arguments),
+        *(sys.executable, "-P", "-B", Path(__file__).with_name(name)),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,

@@ -100,7 +100,7 @@ def _excel(raw: bytes, has_formulas: bool) -> Iterator[str]:
     cells = 0
     for sheet in values.worksheets:
         yield f"## {sheet.title}{'' if sheet.sheet_state == 'visible' else ' (hidden)'}"
-        rows = []
+        rows: list[list[str]] = []
         written = _rows(formulas[sheet.title]) if formulas else itertools.repeat(())
         for row, spare in zip(_rows(sheet), written, strict=False):
             texts = [_cell(b if a is None else a) for a, b in itertools.zip_longest(row, spare)]

@@ -65,10 +65,14 @@ def _readable(passing: int) -> Iterator[int]:
         os.close(handle)
 
 
+def required_status(path: Path) -> os.stat_result:
+    with folder(path.parent) as parent:
+        return os.lstat(path.name or ".", dir_fd=parent)
+
+
 def status(path: Path) -> os.stat_result | None:
     try:
-        with folder(path.parent) as parent:
-            return os.lstat(path.name or ".", dir_fd=parent)
+        return required_status(path)
     except FileNotFoundError:
         return None
 
@@ -97,7 +101,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         handle = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
     try:
         _require_file(os.fstat(handle))
-        with open(handle, "rb", closefd=False) as file:
+        with os.fdopen(handle, "rb", closefd=False) as file:
             yield file
     finally:
         os.close(handle)
@@ -138,7 +142,7 @@ def write(
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         handle = os.open(draft, flags, 0o666 if mode is None else 0o600, dir_fd=parent)
         try:
-            with open(handle, "wb") as file:
+            with os.fdopen(handle, "wb") as file:
                 file.writelines(chunks)
                 file.flush()
                 if old:
@@ -154,6 +158,11 @@ def write(
                 os.unlink(draft, dir_fd=parent)
         with contextlib.suppress(PermissionError), _readable(parent) as readable:
             os.fsync(readable)
+
+
+def rename(source: Path, target: Path) -> None:
+    with folder(source.parent) as old, folder(target.parent, make=True) as new:
+        os.rename(source.name, target.name, src_dir_fd=old, dst_dir_fd=new)
 
 
 def _claim(parent: int, draft: str, name: str) -> bool:

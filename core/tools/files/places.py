@@ -1,6 +1,8 @@
 """Paths as the model writes them, and where they really lead."""
 
+import functools
 import os
+import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -35,6 +37,11 @@ def real_path(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def folded(path: str | Path) -> str:
+    """Equal for all the spellings that macOS or Windows take for one name."""
+    return unicodedata.normalize("NFC", str(path).casefold())
+
+
 def host(path: Path) -> Place:
     return Place(path, str(path), Zone.HOST)
 
@@ -57,9 +64,13 @@ class View:
             return Place(real_path(place.real), place.shown, Zone.SKILLS)
         return place
 
-    def resolve(self, path: str, *, follow: bool = True) -> Place:
+    def exact(self, shown: str) -> Place:
+        """The place that was once shown under this name, wherever links would lead now."""
+        return functools.reduce(self.child, reversed(_steps(shown)), host(Path("/")))
+
+    def resolve(self, path: str, *, follow: bool = True, host_links: bool = False) -> Place:
         """Where `path` leads, whether or not anything is there. Without `follow`, a link at its
-        end stands for itself."""
+        end stands for itself. Without `host_links`, the answer tells nothing about the host."""
         _check_spelling(path)
         if path == "~" or path.startswith("~/"):
             path = f"{Path.home()}{path[1:]}"
@@ -72,7 +83,8 @@ class View:
                 trail = trail or [host(left.real.parent)]
                 continue
             place = self.child(trail[-1], name)
-            target = disk.link_target(place.real) if ahead or follow else None
+            looks = (ahead or follow) and (host_links or place.zone is not Zone.HOST)
+            target = disk.link_target(place.real) if looks else None
             if target is None:
                 trail.append(place)
                 continue

@@ -1,0 +1,151 @@
+"""What one call may touch. Everything blocks."""
+
+import collections
+import contextlib
+import functools
+import itertools
+import os
+import stat
+import threading
+import time
+from collections.abc import Iterator
+
+from core.config.home import Home
+from core.rights import Role
+from core.tools.files import disk
+from core.tools.files.places import MOUNT, Place, View, Zone, folded
+from core.tools.files.private import Private, route
+from core.tools.files.rules import FileRules, Judge, Permission
+from core.tools.tool import Caller, ToolError
+
+Entry = tuple[Place, os.stat_result]
+_MOST_ENTRIES = 50_000
+_WALK_SECONDS = 20
+
+
+class Access:
+    def __init__(
+        self, home: Home, rules: FileRules, caller: Caller, stopped: threading.Event
+    ) -> None:
+        self.view = View(home, caller.space)
+        self._home, self._rules, self._stopped = home, rules, stopped
+        self._is_owner = caller.role is Role.OWNER
+
+    @functools.cached_property
+    def _judge(self) -> Judge:
+        return Judge(self._rules)
+
+    @functools.cached_property
+    def _private(self) -> Private:
+        return Private(self._home)
+
+    @functools.cached_property
+    def _routes(self) -> set[str]:
+        return {folded(stop) for base in self._judge.bases for stop in route(base)}
+
+    def locate(self, path: str, need: Permission, *, follow: bool = True) -> Place:
+        """Where `path` leads. For a member, whether this raises depends on nothing that is on
+        the host, so a host place is judged only by its name here, and by `require` later."""
+        place = self.view.resolve(path, follow=follow, host_links=self._is_owner)
+        if self._is_owner or place.zone is not Zone.HOST:
+            self.require(place, need)
+            return place
+        if refusal := self._refusal(place, need, private=self._private.names(place.real)):
+            raise ToolError(refusal)
+        with contextlib.suppress(ToolError):
+            return self.view.resolve(path, follow=follow, host_links=True)
+        return place
+
+    def needs_approval(self, place: Place) -> bool:
+        return place.zone is Zone.HOST and not self._is_owner
+
+    def allows(self, place: Place, need: Permission) -> bool:
+        return not self._refusal(place, need, private=self._is_private(place))
+
+    def require(self, place: Place, need: Permission, *, link: bool = False) -> None:
+        """`link` says that a link is put there or taken away."""
+        if refusal := self._refusal(place, need, private=self._is_private(place)):
+            raise ToolError(refusal)
+        if link and place.zone is Zone.HOST and folded(place.real) in self._routes:
+            raise ToolError(
+                f"A link at {place.shown} decides what a rule of file.json covers, so it cannot "
+                "be made or removed. Ask the owner to do it."
+            )
+
+    def check_stop(self) -> None:
+        if self._stopped.is_set():
+            raise ToolError("Stopped.")
+
+    def _is_private(self, place: Place) -> bool:
+        if place.zone is Zone.SKILLS and place.real.is_relative_to(self.view.skills.real):
+            return False
+        return place.zone is not Zone.WORKSPACE and self._private.covers(place.real)
+
+    def _refusal(self, place: Place, need: Permission, *, private: bool) -> str:
+        if private:
+            return (
+                f"{place.shown} belongs to the bot's own home or to the system, which no tool "
+                f"can reach. Work in {MOUNT}."
+            )
+        if place.zone is Zone.SKILLS and need is Permission.WRITABLE:
+            return f"{place.shown} is read-only, like all skills. Work on a copy in {MOUNT}."
+        if place.zone is Zone.HOST and (given := self._judge.permission(place.real)) < need:
+            return (
+                f"{place.shown} is outside the workspace, and {given.name.lower()} under "
+                f'file.json. Work in {MOUNT}, or ask the owner to list it as "{need.name.lower()}".'
+            )
+        return ""
+
+
+class Walk:
+    """What is below a folder, shallowest first, without following links or entering the skills.
+    Afterwards it tells what it had to leave out."""
+
+    def __init__(self, access: Access, top: Place, depth: int | None = None) -> None:
+        self._access, self._top, self._depth = access, top, depth
+        self.refused: list[Place] = []
+        self.cut_short = False
+
+    def __iter__(self) -> Iterator[Entry]:
+        deadline, room = time.monotonic() + _WALK_SECONDS, _MOST_ENTRIES
+        ahead = collections.deque([(self._top, 1)])
+        while ahead and room >= 0:
+            folder, level = ahead.popleft()
+            names = self._names(folder, room + 1)
+            room -= len(names)
+            self.cut_short |= room < 0
+            for name, found in sorted(names.items()):
+                self._access.check_stop()
+                if time.monotonic() > deadline:
+                    self.cut_short = True
+                    return
+                place = self._access.view.child(folder, name)
+                if place.zone is not folder.zone:
+                    if folder.zone is Zone.HOST:
+                        self.refused.append(folder.below(name))
+                    continue
+                if not self._access.allows(place, Permission.READONLY):
+                    self.refused.append(place)
+                    continue
+                if folder == self._access.view.skills:
+                    found = disk.status(place.real) or found
+                yield place, found
+                if stat.S_ISDIR(found.st_mode) and level != self._depth:
+                    if level < disk.DEEPEST:
+                        ahead.append((place, level + 1))
+                    else:
+                        self.cut_short = True
+
+    def _names(self, folder: Place, most: int) -> dict[str, os.stat_result]:
+        try:
+            return dict(itertools.islice(disk.entries(folder.real), most))
+        except OSError:
+            if folder == self._top:
+                raise
+            self.refused.append(folder)
+            return {}
+
+
+def existing(place: Place) -> os.stat_result:
+    with disk.explained(place.shown):
+        return disk.required_status(place.real)

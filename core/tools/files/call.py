@@ -1,0 +1,149 @@
+"""One FileSystem call: the places that it names, and then its work."""
+
+import asyncio
+import json
+import stat
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from core.config.settings import Limits
+from core.texts import Text
+from core.tools import documents
+from core.tools.files import disk, finding
+from core.tools.files.access import Access, Walk, existing
+from core.tools.files.changes import Changes
+from core.tools.files.history import History, Record
+from core.tools.files.pages import Page
+from core.tools.files.places import Place
+from core.tools.files.request import Request
+from core.tools.files.rules import Permission
+from core.tools.files.text import TextContent
+from core.tools.tool import Output, ToolError
+
+# Besides the tool's own actions, three that only a paradigm's hook has.
+READING = ("list", "read", "search", "glob", "read_whole", "exist_check")
+Converter = Callable[[bytes, str], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Call:
+    action: str
+    request: Request
+    access: Access
+    places: list[tuple[Place, Permission]]
+    undone: Record | None = None
+
+    @classmethod
+    def locate(cls, action: str, request: Request, access: Access, history: History) -> "Call":
+        """Blocks, and changes nothing."""
+        path, write = request.path or ".", Permission.WRITABLE
+        if action == "undo":
+            record = _last_change(request.path, access, history)
+            paths = record.step.paths[record.step.action == "copy" :] if record else []
+            places = [(access.view.exact(each), write) for each in paths]
+            return cls(action, request, access, places, record)
+        need = Permission.READONLY if action in (*READING, "copy") else write
+        places = [(access.locate(path, need, follow=action not in ("move", "delete")), need)]
+        if action in ("move", "copy"):
+            places.append((access.locate(request.destination or ".", write), write))
+        return cls(action, request, access, places)
+
+    @property
+    def to_approve(self) -> tuple[str, ...]:
+        """What an owner has to agree to; nothing, if no owner has to."""
+        if not any(self.access.needs_approval(place) for place, _ in self.places):
+            return ()
+        undone = [self.undone.file.name] if self.undone else []
+        return (*(place.shown for place, _ in self.places), *undone)
+
+    @property
+    def question(self) -> Text:
+        # Quoted, so that a line break in a name cannot pass for a part of the question.
+        paths = " → ".join(json.dumps(place.shown, ensure_ascii=False) for place, _ in self.places)
+        paths = paths.encode(errors="backslashreplace").decode()
+        if self.undone:
+            return Text("files.ask_undo", action=self.undone.step.action, paths=paths)
+        if self.action in READING:
+            return Text("files.ask_read", action=self.request.action, paths=paths)
+        return Text("files.ask_change", action=self.request.action, paths=paths)
+
+    def change(self, changes: Changes) -> str:
+        """Blocks."""
+        request = self.request
+        if self.action == "undo":
+            if self.undone is None:
+                raise ToolError(
+                    f"There is nothing to undo{' for that path' * bool(request.path)}. Only "
+                    "FileSystem's own latest changes are kept, not those made with Bash."
+                )
+            return changes.undo(self.undone)
+        first, last = self.places[0][0], self.places[-1][0]
+        match self.action:
+            case "write" | "append":
+                store = changes.write if self.action == "write" else changes.append
+                return store(first, request.content or "")
+            case "edit":
+                old, new = request.old_string or "", request.new_string or ""
+                return changes.edit(first, old, new, everywhere=request.replace_all)
+            case "move" | "copy":
+                carry = changes.move if self.action == "move" else changes.copy
+                return carry(first, last, into=(request.destination or "").endswith("/"))
+            case _:
+                return changes.delete(first)
+
+    async def look(self, limits: Limits, convert: Converter) -> Output:
+        request, access, place = self.request, self.access, self.places[0][0]
+        page = Page(request.offset or 1, request.limit or None, limits.tool_output_bytes)
+        pattern, depth = request.pattern or "", request.depth or None
+        if self.action == "exist_check":
+            return await asyncio.to_thread(_presence, place)
+        if self.action == "list":
+            return Output(await asyncio.to_thread(finding.listing, access, place, depth or 1, page))
+        if self.action == "glob":
+            return Output(
+                await asyncio.to_thread(finding.glob, access, place, pattern, depth, page)
+            )
+        search = finding.Search(pattern, page)
+        if self.action == "search" and await asyncio.to_thread(_is_folder, place):
+            walk = Walk(access, place, depth)
+            return Output(await search.in_folder(walk, place.shown, limits.file_bytes))
+        raw = await asyncio.to_thread(disk.read, place.real, place.shown, limits.file_bytes)
+        if self.action == "read" and (
+            picture := await asyncio.to_thread(documents.to_picture, raw)
+        ):
+            return Output(f"{place.shown} is a picture.", (picture,))
+        if documents.is_document(raw, place.shown):
+            text = await convert(raw, place.shown)
+        else:
+            text = await asyncio.to_thread(lambda: TextContent(raw, place.shown).plain)
+        if self.action == "search":
+            return Output(await search.in_text(place.shown, text))
+        if self.action == "read":
+            return Output(await asyncio.to_thread(page.of_text, text))
+        if len(text.encode()) > limits.message_bytes:
+            raise ToolError(
+                f"{place.shown} has more than the {limits.message_bytes:,} bytes of text that a "
+                "hook can put in a prompt (limits.message_bytes). Shorten it."
+            )
+        return Output(text)
+
+
+def _last_change(path: str | None, access: Access, history: History) -> Record | None:
+    if path is None:
+        return history.latest(None)
+    for follow in (False, True):
+        if record := history.latest(access.locate(path, Permission.WRITABLE, follow=follow).shown):
+            return record
+    return None
+
+
+def _is_folder(place: Place) -> bool:
+    return stat.S_ISDIR(existing(place).st_mode)
+
+
+def _presence(place: Place) -> Output:
+    try:
+        existing(place)
+    except ToolError as error:
+        return Output(str(error), failed=True)
+    return Output(f"{place.shown} exists.")

@@ -1,0 +1,167 @@
+"""list, glob and search."""
+
+import asyncio
+import fnmatch
+import json
+import os
+import re
+import stat
+from collections.abc import Iterator
+
+from core.tools.files import disk
+from core.tools.files.access import Access, Entry, Walk, existing
+from core.tools.files.child import run_script
+from core.tools.files.pages import Page
+from core.tools.files.places import Place
+from core.tools.files.text import TextContent
+from core.tools.tool import ToolError
+
+_MOST_HITS = 1000
+_MOST_ALTERNATIVES = 32
+_BATCH_CHARACTERS = 2_000_000
+_MATCH_SECONDS = 10
+
+
+def listing(access: Access, top: Place, depth: int, page: Page) -> str:
+    if not stat.S_ISDIR((found := existing(top)).st_mode):
+        return _described(top.shown, found)
+    walk = Walk(access, top, depth)
+    with disk.explained(top.shown):
+        lines = [_described(_relative(place, top), found) for place, found in walk]
+    if top == access.view.workspace and any(access.view.skills.real.glob("*")):
+        lines.append("skills/ (read-only)")
+    if not lines and not walk.refused:
+        return f"{top.shown} is empty."
+    return page.of_results(sorted(lines), _left_out(walk))
+
+
+def glob(access: Access, top: Place, pattern: str, depth: int | None, page: Page) -> str:
+    """As in a shell, except that a pattern without a slash matches at any depth."""
+    choices = [_parts(choice) for choice in _alternatives(pattern)]
+    if not any("**" in parts for parts in choices):
+        depth = max(map(len, choices))
+    walk, lines = Walk(access, top, depth), []
+    with disk.explained(top.shown):
+        for place, found in walk:
+            names = _relative(place, top).split("/")
+            if any(_matches(parts, names) for parts in choices):
+                lines.append(_printable(place.shown) + "/" * stat.S_ISDIR(found.st_mode))
+    return page.of_results(sorted(lines), _left_out(walk))
+
+
+class Search:
+    """The pattern runs in another process: one that never ends would hold Python's lock."""
+
+    def __init__(self, pattern: str, page: Page) -> None:
+        self._pattern, self._page = pattern, page
+        self._hits: list[str] = []
+        self._passed_over = 0
+
+    async def in_text(self, shown: str, text: str) -> str:
+        await self._match({_printable(shown): text})
+        return self._results("")
+
+    async def in_folder(self, walk: Walk, shown: str, file_bytes: int) -> str:
+        entries = iter(walk)
+        with disk.explained(shown):
+            while len(self._hits) < _MOST_HITS:
+                texts = await asyncio.to_thread(self._batch, entries, file_bytes)
+                await self._match(texts)
+                if not texts:
+                    break
+        note = _left_out(walk)
+        if self._passed_over:
+            note += (
+                f"[Binary or huge files not searched: {self._passed_over}. To search a PDF, "
+                "Word or Excel file, give it as the path.]\n"
+            )
+        return self._results(note)
+
+    def _results(self, note: str) -> str:
+        if len(self._hits) >= _MOST_HITS:
+            note = f"[Stopped at {_MOST_HITS} matches. Narrow the pattern or the path.]"
+        return self._page.of_results(self._hits, note)
+
+    def _batch(self, entries: Iterator[Entry], file_bytes: int) -> dict[str, str]:
+        texts, size = {}, 0
+        for place, found in entries:
+            if stat.S_ISREG(found.st_mode) and found.st_size:
+                try:
+                    raw = disk.read(place.real, place.shown, file_bytes)
+                    texts[_printable(place.shown)] = TextContent(raw, place.shown).plain
+                except ToolError:
+                    self._passed_over += 1
+                    continue
+                size += len(raw)
+                if size > _BATCH_CHARACTERS:
+                    break
+        return texts
+
+    async def _match(self, texts: dict[str, str]) -> None:
+        job = {"pattern": self._pattern, "texts": texts, "most": _MOST_HITS - len(self._hits)}
+        given = await asyncio.to_thread(lambda: json.dumps(job).encode())
+        try:
+            output = await run_script("match.py", given=given, seconds=_MATCH_SECONDS)
+        except TimeoutError:
+            output = None
+        if output is None:
+            raise ToolError("The pattern takes too long. Simplify it: avoid repeats like (a+)+.")
+        answer = json.loads(output)
+        if "fault" in answer:
+            raise ToolError(
+                f"pattern is not a regular expression: {answer['fault']}. Put \\ before a special "
+                "character that you mean literally. To find files by name, use glob."
+            )
+        self._hits += answer["hits"]
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """`*.{jpg,png}` as two patterns."""
+    choices = [""]
+    for index, piece in enumerate(re.split(r"\{([^{},]*,[^{}]*)\}", pattern)):
+        ends = piece.split(",") if index % 2 else [piece]
+        choices = [start + end for start in choices for end in ends]
+        if len(choices) > _MOST_ALTERNATIVES:
+            raise ToolError(f"pattern may have {_MOST_ALTERNATIVES} alternatives. Use * instead.")
+    return choices
+
+
+def _parts(pattern: str) -> list[str]:
+    parts = [part for part in pattern.split("/") if part not in ("", ".")]
+    return parts if "/" in pattern.rstrip("/") else ["**", *parts]
+
+
+def _matches(parts: list[str], names: list[str]) -> bool:
+    """Name by name, so that no pattern can take exponential time, as one expression could."""
+    reached = {0}
+    for part in parts:
+        if part == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached - {len(names)} if fnmatch.fnmatchcase(names[n], part)}
+        if not reached:
+            return False
+    return len(names) in reached
+
+
+def _relative(place: Place, top: Place) -> str:
+    return place.shown.removeprefix(top.shown).lstrip("/")
+
+
+def _printable(name: str) -> str:
+    """A name may hold line breaks, or bytes that are not UTF-8."""
+    return name.encode(errors="backslashreplace").decode().replace("\n", "\\n")
+
+
+def _described(name: str, found: os.stat_result) -> str:
+    endings = {
+        stat.S_IFDIR: "/",
+        stat.S_IFLNK: " (link)",
+        stat.S_IFREG: f" ({found.st_size} bytes)",
+    }
+    return _printable(name) + endings.get(stat.S_IFMT(found.st_mode), " (not a file)")
+
+
+def _left_out(walk: Walk) -> str:
+    note = f"[Entries that may not be read, left out: {len(walk.refused)}.]\n" * bool(walk.refused)
+    return note + "[Too large to go through in full. Give a narrower path.]\n" * walk.cut_short

@@ -1,0 +1,62 @@
+"""The arguments of a FileSystem call."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from core.tools.arguments import Arguments
+from core.tools.tool import ToolError
+
+DESCRIPTION = (
+    "Work with files. A relative path or /agent_vm/... is this chat's workspace; other paths "
+    "are the host's, where the owner allows. read also takes PDF, Word, Excel and pictures. "
+    "edit replaces old_string, which must be unique unless replace_all. move and copy take "
+    "destination. undo reverts the last change (to path, if given)."
+)
+_NEEDED = {
+    "read": ("path",),
+    "write": ("path", "content"),
+    "edit": ("path", "old_string", "new_string"),
+    "search": ("pattern",),
+    "glob": ("pattern",),
+    "move": ("path", "destination"),
+    "copy": ("path", "destination"),
+    "delete": ("path",),
+}
+
+
+class Request(Arguments):
+    action: Literal[
+        "list", "read", "write", "edit", "search", "glob", "move", "copy", "delete", "undo"
+    ]
+    path: str | None = None
+    content: str | None = None
+    old_string: str | None = None
+    new_string: str | None = None
+    replace_all: bool = False
+    destination: str | None = None
+    pattern: Annotated[
+        str | None, Field(max_length=1000, description="search: a regex; glob: like **/*.csv")
+    ] = None
+    # Models that fill in every argument write 0 for "not given".
+    offset: Annotated[NonNegativeInt, Field(description="First line or result, from 1")] = 0
+    limit: Annotated[NonNegativeInt, Field(description="Most lines or results")] = 0
+    depth: Annotated[NonNegativeInt, Field(description="Folder levels")] = 0
+
+    def completed(self) -> "Request":
+        """With all that its action needs, and a glob's leading folders moved to the path."""
+        blank = {
+            name: None for name in ("path", "destination", "pattern") if not getattr(self, name)
+        }
+        request = self.model_copy(update=blank)
+        request.require(*_NEEDED.get(self.action, ()))
+        if self.action == "edit" and self.old_string in ("", self.new_string):
+            raise ToolError("old_string must be text from the file, and differ from new_string.")
+        leading = re.match(r"([^*?[{]*/)(.+)", self.pattern or "")
+        if self.action != "glob" or not leading:
+            return request
+        folder = leading[1]
+        if not folder.startswith(("/", "~/")):
+            folder = f"{self.path or '.'}/{folder}"
+        return request.model_copy(update={"path": folder, "pattern": f"./{leading[2]}"})

@@ -1,0 +1,125 @@
+"""The FileSystem tool."""
+
+import asyncio
+import collections
+import contextlib
+import functools
+import hashlib
+import threading
+from collections.abc import Callable
+
+from core.config.files import JsonFile
+from core.config.home import Home
+from core.config.settings import Settings
+from core.models.messages import Json, ToolSpec
+from core.rights import Role, Space
+from core.tools import documents
+from core.tools.files import disk
+from core.tools.files.access import Access
+from core.tools.files.call import READING, Call
+from core.tools.files.changes import Changes
+from core.tools.files.history import History
+from core.tools.files.places import MOUNT
+from core.tools.files.request import DESCRIPTION, Request
+from core.tools.files.rules import FileRules
+from core.tools.files.workspace import Workspace
+from core.tools.tool import Action, Approval, Caller, Output, ToolError
+
+# A hook's operation: the action that an owner is told of, and the one that is carried out.
+_HOOKS = {
+    "read": ("read", "read_whole"),
+    "exist_check": ("read", "exist_check"),
+    "write_in": ("write", "write"),
+    "add_in": ("write", "append"),
+    "delete": ("delete", "delete"),
+}
+_READS_AT_ONCE = 3  # For each chat, so that one cannot take all the threads or much memory.
+
+
+class FileSystem:
+    def __init__(
+        self, home: Home, settings: Callable[[], Settings], rules: JsonFile[FileRules]
+    ) -> None:
+        self._home, self._settings, self._rules = home, settings, rules
+        self._changing = collections.defaultdict[Space, asyncio.Semaphore](asyncio.Semaphore)
+        self._reading = collections.defaultdict[Space, asyncio.Semaphore](
+            lambda: asyncio.Semaphore(_READS_AT_ONCE)
+        )
+        self._converted = (b"", "")
+
+    @functools.cached_property
+    def spec(self) -> ToolSpec:
+        return Request.spec("FileSystem", DESCRIPTION)
+
+    async def prepare(self, arguments: Json, caller: Caller) -> Action:
+        request = Request.parse(arguments).completed()
+        return await self._action(request.action, request, caller, undoable=True)
+
+    async def hook_action(self, operation: str, path: str, content: str, caller: Caller) -> Action:
+        """A paradigm's `file_operation`, under the same rights. Its changes stay out of the undo
+        history, where the model expects to find its own."""
+        if operation not in _HOOKS:
+            raise ToolError(f"There is no operation {operation}. Use {', '.join(_HOOKS)}.")
+        named, action = _HOOKS[operation]
+        request = Request.parse({"action": named, "path": path, "content": content}).completed()
+        return await self._action(action, request, caller, undoable=False)
+
+    async def _action(
+        self, action: str, request: Request, caller: Caller, *, undoable: bool
+    ) -> Action:
+        if caller.role < Role.MEMBER:
+            raise ToolError("Files cannot be used in this turn. Answer from what you were given.")
+        history, reads = History(self._home, caller.space), action in READING
+
+        def locate(rules: FileRules, stopped: threading.Event) -> Call:
+            return Call.locate(action, request, Access(self._home, rules, caller, stopped), history)
+
+        asked = await asyncio.to_thread(locate, await self._rules.current(), threading.Event())
+
+        def admit(rules: FileRules, stopped: threading.Event) -> Call:
+            """The rules and the links may have changed while an owner made up their mind."""
+            call = locate(rules, stopped)
+            if call.to_approve and call.to_approve != asked.to_approve:
+                raise ToolError("This now concerns other files than before. Call again.")
+            for place, need in call.places:
+                call.access.require(place, need)
+            with disk.explained(MOUNT):
+                call.access.view.workspace.real.mkdir(parents=True, exist_ok=True)
+            return call
+
+        async def run() -> Output:
+            stopped = threading.Event()
+            async with (self._reading if reads else self._changing)[caller.space]:
+                try:
+                    call = await asyncio.to_thread(admit, await self._rules.current(), stopped)
+                    limits = self._settings().limits
+                    if reads:
+                        return await call.look(limits, self._convert)
+                    workspace = Workspace(self._home, caller.space, self._settings)
+                    changes = Changes(call.access, workspace, history, limits, keep=undoable)
+                    return Output(await _to_its_end(lambda: call.change(changes), stopped))
+                except ToolError as error:  # It may name a file whose name is not UTF-8.
+                    raise ToolError(str(error).encode(errors="replace").decode()) from None
+                finally:
+                    stopped.set()
+
+        return Action(run, reads, Approval(asked.question, grant="") if asked.to_approve else None)
+
+    async def _convert(self, raw: bytes, name: str) -> str:
+        """Remembers the last document, which is likely to be read on from the next offset."""
+        digest = await asyncio.to_thread(lambda: hashlib.sha256(raw).digest())
+        if digest != self._converted[0]:
+            self._converted = digest, await documents.to_markdown(raw, name)
+        return self._converted[1]
+
+
+async def _to_its_end(change: Callable[[], str], stopped: threading.Event) -> str:
+    """A thread cannot be cancelled. It is asked to take its change back, and waited for."""
+    work = asyncio.ensure_future(asyncio.to_thread(change))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        stopped.set()
+        with contextlib.suppress(ToolError):
+            await work
+        raise
