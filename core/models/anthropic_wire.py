@@ -114,7 +114,8 @@ class AnthropicDraft(Draft):
     def _start(self, index: int, block: Json) -> None:
         kind = block.get("type")
         if kind == "tool_use":
-            call = self._calls[index] = CallDraft(*map(text_in, map(block.get, ("id", "name"))))
+            call = CallDraft(text_in(block.get("id")), text_in(block.get("name")))
+            self._calls[index] = call
             self.calls.append(call)
             if block.get("input"):
                 call.arguments.append(json.dumps(block["input"]))

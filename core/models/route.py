@@ -23,6 +23,7 @@ from core.texts import Problem, Text
 
 _USUAL_WINDOW = 128_000
 _SMALLEST_WINDOW = 2048
+_MOST_BYTES_PER_TOKEN = 20  # In a request of text, JSON and its escapes included.
 _ANTHROPIC_OUTPUT = 8192  # That wire demands a figure.
 
 
@@ -93,23 +94,24 @@ class Route:
 
     async def complete(self, request: Request, key: Key) -> Reply:
         """Raises `Failure`. An objection that another dialect may meet is answered in that one,
-        which is kept only if it works."""
-        dialect = usual = self._dialect
+        which is kept if it works, and for this transcript only: the cause may be one bad picture."""
+        learnt = request.transcript.encoded
+        dialect: Dialect = learnt.get(("instead of", self._dialect), self._dialect)
         while True:
             try:
                 reply = await self._ask(request, key, dialect)
             except Failure as failure:
                 if failure.cause is not Cause.REFUSED:
                     raise
-                if dialect.sees and objects_to_pictures(failure.detail):
+                too_heavy = failure.detail.startswith("HTTP 413")
+                if dialect.sees and (too_heavy or objects_to_pictures(failure.detail)):
                     dialect = dataclasses.replace(dialect, sees=False)
                 elif not dialect.wants_reasoning and "reasoning_content" in failure.detail:
                     dialect = dataclasses.replace(dialect, wants_reasoning=True)
                 else:
                     raise
             else:
-                if dialect is not usual:
-                    self._dialect = dialect
+                learnt["instead of", self._dialect] = dialect
                 return reply
 
     async def _ask(self, request: Request, key: Key, dialect: Dialect) -> Reply:
@@ -129,13 +131,19 @@ class Route:
                 charge.tokens = 0
                 draft.withdraw()
                 if failure.cause is Cause.OVERFLOW:
-                    guess = min(self.window, max(tokens * 3 // 4, _SMALLEST_WINDOW))
-                    named = window_in(failure.detail)
-                    self.window = min(named, self._entry.max_token or named) or guess
+                    self._learn_window(failure, len(body), tokens)
                 raise
             reply = draft.reply(self.name, key.id, tokens)
             charge.tokens = reply.usage.prompt + reply.usage.output
         return reply
+
+    def _learn_window(self, overflow: Failure, size: int, tokens: int) -> None:
+        if named := window_in(overflow.detail):
+            self.window = min(named, self._entry.max_token or named)
+        elif size > tokens * _MOST_BYTES_PER_TOKEN:
+            overflow.cause = Cause.REFUSED  # Pictures made it heavy; the window is not to blame.
+        else:
+            self.window = min(self.window, max(tokens * 3 // 4, _SMALLEST_WINDOW))
 
     async def embed(self, texts: list[str], key: Key) -> list[list[float]]:
         """Raises `Failure`."""

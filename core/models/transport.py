@@ -138,7 +138,7 @@ class Transport:
         except (aiohttp.ClientHttpProxyError, aiohttp.InvalidURL, UnicodeError) as error:
             # Their own words may quote a proxy's password.
             raise Failure(Cause.UNREACHABLE, type(error).__name__) from None
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, RecursionError) as error:
             if not events.done:
                 stalled = isinstance(error, TimeoutError)
                 raise Failure(Cause.STALLED if stalled else Cause.BROKEN) from None

@@ -142,7 +142,7 @@ class Provider:
         wire = {"messages": "anthropic", "chat/completions": "openai"}.get(path, path)
         key = http.headers.get("Authorization", "").removeprefix("Bearer ")
         if wire == "anthropic":
-            key = http.headers.get("x-api-key", "")
+            key = http.headers.get("x-api-key", key)
         request = Received(wire, key, await http.read(), {})
         step = self._judge(request, http.headers)
         if step:

@@ -23,7 +23,7 @@ def blocks(message):
 
 
 def text_of(message):
-    return "".join(block["text"] for block in blocks(message) if block["type"] == "text")
+    return "\n".join(block["text"] for block in blocks(message) if block["type"] == "text")
 
 
 def check_schema(schema, where):

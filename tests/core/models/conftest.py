@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from core.backoff import Backoff
+from core.config.files import JsonFile
+from core.config.secrets import Secrets
+from core.models.config import ModelsConfig
+from core.models.messages import Transcript, UserMessage
+from core.models.model import Request
+from core.models.retries import Patience
+from core.models.roster import Roster
+from tests.fakes.provider import Provider
+
+
+class Bench:
+    """A roster on a real model.json, with short pauses."""
+
+    def __init__(self, home):
+        self.environ, self.reports = {}, []
+        self.secrets = Secrets(self.environ)
+        self.file = JsonFile(home, "model.json", ModelsConfig, self.reports.append)
+        patience = Patience(backoff=Backoff(0.001, 0.01))
+        self.roster = Roster(self.file, self.secrets, self.environ, patience)
+
+    def use(self, config):
+        fresh = self.file.path.with_suffix(".new")
+        fresh.write_text(config if isinstance(config, str) else json.dumps(config, indent=1))
+        fresh.replace(self.file.path)
+
+    async def ask(self, text="hi", **options):
+        return await self.send(Transcript("Be brief.", messages=[UserMessage(text)]), **options)
+
+    async def send(self, transcript, **options):
+        return await self.roster.complete(Request(transcript, **options))
+
+
+@pytest.fixture
+async def p():
+    async with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+async def bench(home):
+    made = Bench(home)
+    yield made
+    await made.roster.close()
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def wire(request, bench, p):
+    bench.use(p.model_json(request.param))
+    return request.param
