@@ -19,7 +19,7 @@ A whole sensor, which passes on the lines of any client of port 7000 and prints 
     run("lines", main)
 
 For messengers there are also `sensorkit.courier` (retries, piece by piece), `sensorkit.pacing`,
-`sensorkit.catalogue` and `sensorkit.markdown`, for which the sensor declares markdown-it-py.
+`sensorkit.catalogue`, `sensorkit.recent` and `sensorkit.markdown` (which needs markdown-it-py).
 """
 
 from sensorkit.deliveries import Undeliverable

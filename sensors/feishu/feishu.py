@@ -1,0 +1,57 @@
+# /// script
+# requires-python = ">=3.11"
+# dependencies = [
+#     "lark-oapi==1.7.5",  # Exact, because feishu_link.py builds on its socket client's insides.
+#     "markdown-it-py>=4,<5",
+#     "python-socks[asyncio]>=2.4",
+#     "requests[socks]>=2.32",
+#     "websockets>=15,<16",
+# ]
+# ///
+"""Feishu and Lark, over the long connection."""
+
+import asyncio
+import importlib
+import os
+from pathlib import Path
+
+from feishu_app import App, clean, host_of
+from feishu_health import Health
+from sensorkit import Gateway, run
+from sensorkit.catalogue import Catalogue
+from sensorkit.recent import Recent
+
+
+async def main(gateway: Gateway) -> None:
+    words = Catalogue(Path(__file__).with_name("texts"), gateway.language)
+    host = host_of(clean(os.environ.get("FEISHU_DOMAIN")))
+    if host is None:
+        gateway.status("failed", words("bad_domain_status"))
+        await gateway.notice(words("bad_domain"))
+        return
+    app = App(
+        clean(os.environ.get("FEISHU_APP_ID")), clean(os.environ.get("FEISHU_APP_SECRET")), host
+    )
+    health = Health(gateway, words, app)
+    credentials = {"FEISHU_APP_ID": app.id, "FEISHU_APP_SECRET": app.secret}
+    if missing := [name for name, value in credentials.items() if not value]:
+        await health.ask_for(missing)
+        return
+
+    health.link("connecting", words("loading"))
+    # The SDK takes seconds to import, and claims the event loop of the thread that does it.
+    await asyncio.to_thread(importlib.import_module, "lark_oapi")
+    from feishu_api import Api
+    from feishu_link import Link
+    from feishu_listener import Listener
+    from feishu_sender import Sender
+
+    api = Api(app, health)
+    sent, topics = Recent("sent"), Recent("topics")
+    gateway.on_delivery(Sender(api, words, sent, topics).deliver)
+    listener = Listener(gateway, api, words, sent, topics)
+    await Link(app, health, words, listener.hear).hold()
+
+
+if __name__ == "__main__":
+    run("feishu", main, default_chat=clean(os.environ.get("FEISHU_CHAT_ID")))

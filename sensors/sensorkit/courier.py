@@ -1,0 +1,54 @@
+"""Sends a delivery piece by piece, at the platform's pace, for as long as that takes."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+from sensorkit.messages import Delivery
+from sensorkit.pacing import Backoff, Pacer
+
+T = TypeVar("T")
+
+BRIEFLY = Backoff(first=1, longest=60)
+
+log = logging.getLogger(__name__)
+
+
+class TryLater(Exception):
+    """The same call may work later: `after` so many seconds, if the platform has said."""
+
+    def __init__(self, reason: str, after: float = 0, backoff: Backoff = BRIEFLY) -> None:
+        super().__init__(reason)
+        self.after = after
+        self.backoff = backoff
+
+
+class Courier:
+    def __init__(self, pacer: Pacer) -> None:
+        self._pacer = pacer
+
+    async def deliver(
+        self, delivery: Delivery, pieces: Iterable[T], send: Callable[[T, str], Awaitable[None]]
+    ) -> None:
+        """Call `send(piece, key)` for each piece in order; a retry repeats no earlier piece.
+
+        The key is the same after a restart, for platforms that drop a repeat by its key.
+        """
+        for number, piece in enumerate(pieces):
+            attempt = partial(send, piece, f"{delivery.id}-{number}")
+            await self.persist(delivery.target.chat_id, attempt)
+
+    async def persist(self, chat: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Make one call on a chat's behalf, again and again while it raises `TryLater`."""
+        failures = itertools.count(1)
+        while True:
+            await self._pacer.wait(chat)
+            try:
+                return await attempt()
+            except TryLater as error:
+                pause = max(error.after, error.backoff.pause(next(failures)))
+                log.warning("Trying chat %s again in %.0f s: %s", chat, pause, error)
+            await asyncio.sleep(pause)

@@ -1,0 +1,55 @@
+"""A small map that outlives the process and forgets its oldest entries."""
+
+import json
+import logging
+import os
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+class Recent:
+    """Kept in the sensor's state folder. For hints: a crash may lose the newest entry."""
+
+    def __init__(self, name: str, capacity: int = 5000) -> None:
+        folder = os.environ.get("PURRCAT_STATE_DIR")
+        self._path = Path(folder, f"{name}.jsonl") if folder else None
+        self._capacity = capacity
+        self._entries: dict[str, str] = {}
+        self._appends_left = 0  # The first write starts a clean file, without any torn line.
+        if self._path and self._path.is_file():
+            for line in self._path.read_bytes().splitlines():
+                try:
+                    key, value = json.loads(line)
+                    self._keep(key, value)
+                except (ValueError, TypeError):
+                    log.warning("Skipped a damaged line of %s", self._path)
+
+    def get(self, key: str) -> str | None:
+        return self._entries.get(key)
+
+    def put(self, key: str, value: str) -> None:
+        self._keep(key, value)
+        if self._path:
+            try:
+                self._save(self._path, key, value)
+            except OSError as error:
+                log.warning("Could not write %s: %s", self._path, error)
+
+    def _keep(self, key: str, value: str) -> None:
+        self._entries.pop(key, None)
+        self._entries[key] = value
+        if len(self._entries) > self._capacity:
+            del self._entries[next(iter(self._entries))]
+
+    def _save(self, path: Path, key: str, value: str) -> None:
+        if self._appends_left:
+            self._appends_left -= 1
+            with path.open("a") as file:
+                file.write(json.dumps([key, value]) + "\n")
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            fresh = path.with_suffix(".new")
+            fresh.write_text("".join(json.dumps(entry) + "\n" for entry in self._entries.items()))
+            fresh.replace(path)
+            self._appends_left = self._capacity
