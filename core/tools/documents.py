@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import io
 import json
 import re
@@ -57,21 +58,21 @@ def to_picture(raw: bytes) -> Picture | None:
         return None
     from PIL import Image
 
-    enormous = f"The picture has over {_MOST_PIXELS // 10**6} megapixels. Use a smaller copy."
     try:
         formats = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
         with Image.open(io.BytesIO(raw), formats=formats) as image:
             fits = max(image.size) <= _LONGEST_SIDE and len(raw) <= _PICTURE_BYTES
             image.draft(None, (_LONGEST_SIDE, _LONGEST_SIDE))  # A JPEG can be decoded smaller.
             if image.width * image.height > _MOST_PIXELS:
-                raise ToolError(enormous)
+                raise Image.DecompressionBombError
             image.load()  # A provider would refuse a broken one, and with it every later request.
             kind = image.format
             if not (fits and _is_plain(image)):
                 kind, raw = _converted(image)
     except Image.DecompressionBombError:
-        raise ToolError(enormous) from None
-    except (OSError, ValueError, SyntaxError, EOFError):
+        most = _MOST_PIXELS // 10**6
+        raise ToolError(f"The picture has over {most} megapixels. Use a smaller copy.") from None
+    except Exception:  # The decoders raise errors of every kind for a broken file.
         raise ToolError("The picture is damaged or cut short. Ask for a new copy.") from None
     return Picture(f"image/{kind}".lower(), base64.b64encode(raw).decode())
 
@@ -97,7 +98,8 @@ def _converted(image: "Image") -> tuple[str, bytes]:
     if image.mode not in ("RGB", "RGBA"):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    ImageOps.exif_transpose(image, in_place=True)
+    with contextlib.suppress(Exception):  # A camera's faulty notes do not spoil its picture.
+        ImageOps.exif_transpose(image, in_place=True)
     flat = Image.new("RGB", image.size, "white")
     flat.paste(image, mask=image if image.mode == "RGBA" else None)
     if not photograph:

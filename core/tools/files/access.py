@@ -77,9 +77,7 @@ class Access:
             raise ToolError("Stopped.")
 
     def _is_private(self, place: Place) -> bool:
-        if place.zone is Zone.SKILLS and place.real.is_relative_to(self.view.skills.real):
-            return False
-        return place.zone is not Zone.WORKSPACE and self._private.covers(place.real)
+        return self.view.is_elsewhere(place) and self._private.covers(place.real)
 
     def _refusal(self, place: Place, need: Permission, *, private: bool) -> str:
         if private:

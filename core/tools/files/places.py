@@ -60,9 +60,16 @@ class View:
             return self.workspace
         if place.shown == self.skills.shown:
             return self.skills
-        if folder == self.skills:  # Only the owner can have linked a skill in from elsewhere.
+        # Only the owner can have linked a skill in from elsewhere.
+        if folder == self.skills and os.path.lexists(place.real / "SKILL.md"):
             return Place(real_path(place.real), place.shown, Zone.SKILLS)
         return place
+
+    def is_elsewhere(self, place: Place) -> bool:
+        """On the host, or in a skill that is linked in from there."""
+        if place.zone is Zone.SKILLS:
+            return not place.real.is_relative_to(self.skills.real)
+        return place.zone is Zone.HOST
 
     def exact(self, shown: str) -> Place:
         """The place that was once shown under this name, wherever links would lead now."""

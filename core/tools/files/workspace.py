@@ -12,6 +12,7 @@ from core.config.settings import Settings
 from core.rights import Space
 from core.tools.files import disk
 from core.tools.files.places import MOUNT, Place, View, Zone
+from core.tools.files.private import Private
 from core.tools.tool import ToolError
 
 _MOST_ENTRIES = 200_000
@@ -90,8 +91,11 @@ class Workspace:
         return False
 
     def _find(self, path: str) -> Place:
-        place = View(self._home, self._space).resolve(path)
-        if place.zone is Zone.HOST:
+        view = View(self._home, self._space)
+        place = view.resolve(path)
+        if place.zone is Zone.HOST or (
+            view.is_elsewhere(place) and Private(self._home).covers(place.real)
+        ):
             raise ToolError(f"{path} leads out of the workspace. Use a file inside {MOUNT}.")
         return place
 

@@ -151,6 +151,15 @@ def test_a_photograph_is_shrunk_and_turned_upright():
     assert opened(to_picture(raw)).size == (200, 2000)
 
 
+def test_a_photograph_with_faulty_camera_notes_is_still_shown():
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "camera"
+    raw = saved(Image.new("RGB", (40, 30)).save, "JPEG", exif=exif)
+    text_as_resolution = raw.replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")
+    assert text_as_resolution != raw
+    assert opened(to_picture(text_as_resolution)).size == (30, 40)
+
+
 def test_a_heavy_picture_is_made_light_enough():
     noise = Image.frombytes("RGB", (1200, 1200), random.Random(1).randbytes(3 * 1200**2))
     assert len(base64.b64decode(to_picture(saved(noise.save, "BMP")).data)) < 3 * 2**20

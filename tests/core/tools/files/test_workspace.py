@@ -50,6 +50,20 @@ def test_nothing_leads_out(workspace, root, host, path):
     assert (host / "x").read_text() == "private"
 
 
+def test_a_skill_can_be_read_but_is_no_way_into_the_home(workspace, home, host):
+    (home.root / "skills").mkdir()
+    (home.root / "skills/all").symlink_to(host.parent)
+    (home.root / "skills/no-skill").symlink_to(host)
+    for path in (host.parent / "SKILL.md", home.root / "model.json", host / "x"):
+        path.write_text("text")
+    assert workspace.read("skills/all/SKILL.md") == b"text"
+    for path in ("skills/all/home/model.json", "skills/no-skill/x"):
+        with pytest.raises(ToolError, match="leads out"):
+            workspace.read(path)
+    with pytest.raises(ToolError, match="read-only"):
+        workspace.write("skills/all/SKILL.md", b"")
+
+
 def test_a_link_put_in_after_the_path_was_judged_is_not_followed(root, host):
     (host / "x").write_text("private")
     (root / "folder").symlink_to(host)
