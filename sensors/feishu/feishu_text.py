@@ -27,7 +27,7 @@ def text_of(message: Json, own_id: str, words: Catalogue) -> str:
 
 def _read(kind: str, content: Json, names: dict[str, str | None], words: Catalogue) -> str:
     def by_name(found: re.Match[str]) -> str:
-        name = names.get(found[1], found[1][1:])
+        name = names.get(found[1], found[1].removeprefix("@"))
         return "" if name is None else f"@{name}{found[2]}"
 
     match kind:

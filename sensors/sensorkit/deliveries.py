@@ -87,7 +87,7 @@ def _delivery(params: Json, text: str = "", file: File | None = None) -> Deliver
     return Delivery(
         id=meta.get("purrcat.delivery_id") or "",
         target=Target(target.get("chat_id") or "", target.get("thread_id"), target.get("reply_to")),
-        text=text,
+        text=text.encode(errors="replace").decode(),  # Half an emoji would fail every send.
         file=file,
         key=meta.get("purrcat.key"),
         buttons=tuple(Button(b["label"], b["command"]) for b in meta.get("purrcat.buttons") or ()),
