@@ -1,0 +1,164 @@
+"""The eight actions. Each says whether it passed, and what it has for the model."""
+
+import dataclasses
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from core.agent.hooks import Stage, TurnView
+from core.config.settings import Settings
+from core.memory.memory import KINDS, Memory
+from core.paradigm import quoting, references
+from core.paradigm.format import (
+    CommandRun,
+    FileOperation,
+    Hook,
+    Injection,
+    KeywordCheck,
+    MemoInjection,
+    SearchHook,
+    SkillInfo,
+    ToolUseCheck,
+)
+from core.paradigm.matching import matches
+from core.paradigm.sources import Sources
+from core.rights import Role
+from core.tools.bash import Bash
+from core.tools.files.places import MOUNT
+from core.tools.files.tool import FileSystem
+from core.tools.search import Search
+from core.tools.skills import Skills
+from core.tools.tool import Action, Output, ToolError
+
+_MEMO_KINDS = {"full": KINDS, "light": ("events", "work_exp", "user_profile")}
+_LONGEST_QUERY = 400  # The Search tool's.
+_OUTSIDE = "A reference in a path must lead to a file in its folder, inside the workspace."
+
+
+class Result(NamedTuple):
+    passed: bool
+    text: str = ""
+    why: str = ""  # It did not pass; for the trace.
+
+
+def uses_tools(hook: Hook) -> bool:
+    """Such a hook is costly or has effects, and needs at least a member's rights."""
+    if isinstance(hook, FileOperation):
+        return not references.named_file(hook.path)
+    return isinstance(hook, CommandRun | SearchHook | MemoInjection)
+
+
+@dataclass(frozen=True)
+class Actions:
+    settings: Callable[[], Settings]
+    sources: Sources
+    memory: Memory
+    skills: Skills
+    bash: Bash
+    files: FileSystem
+    search: Search
+
+    async def run(self, hook: Hook, key: str, stage: Stage, turn: TurnView) -> Result:
+        """Raises if the hook could not tell: it had no right to, or hung, or broke."""
+        kind = type(hook)  # Several times quicker than asking pydantic's metaclass.
+        if kind is Injection:
+            return Result(True, await self.sources.expand(hook.subject, stage, turn))
+        match hook:
+            case KeywordCheck():
+                return _keyword(hook, stage, turn)
+            case ToolUseCheck():
+                return _tool_use(hook, stage, turn)
+            case SkillInfo():
+                return await self._skill_info(hook, turn)
+            case FileOperation():
+                return await self._file(hook, key, stage, turn)
+            case CommandRun():
+                return await self._command(hook, key, stage, turn)
+            case SearchHook():
+                return await self._search(hook, key, stage, turn)
+        assert isinstance(hook, MemoInjection)
+        kinds = _MEMO_KINDS.get(hook.type, (hook.type,))
+        memos = await self.memory.latest(turn.caller.space, kinds, hook.count)
+        return Result(True, self.memory.describe(memos))
+
+    async def _skill_info(self, hook: SkillInfo, turn: TurnView) -> Result:
+        installed = await self.skills.current()
+        found = [installed[name] for name in hook.skills if name in installed]
+        shown = found if turn.caller.role >= Role.MEMBER else []
+        lines = "\n".join(f"- {skill.name}: {skill.description}" for skill in shown)
+        missing = ", ".join(name for name in hook.skills if name not in installed)
+        return Result(not missing, lines, missing and f"Not installed: {missing}")
+
+    async def _search(self, hook: SearchHook, key: str, stage: Stage, turn: TurnView) -> Result:
+        query = (await self.sources.expand(hook.query, stage, turn)).strip()[:_LONGEST_QUERY]
+        if not query:
+            return Result(True)
+        arguments = {"route": hook.route, "query": query}
+        found = await turn.once(key, query, lambda: self.search.prepare(arguments, turn.caller))
+        return Result(True, found.text)
+
+    async def _command(self, hook: CommandRun, key: str, stage: Stage, turn: TurnView) -> Result:
+        script = quoting.script(hook.command, await self.sources.values(hook.command, stage, turn))
+        # The turn's own limit comes first, so that a hang is not mistaken for an exit code.
+        arguments = {"command": script, "timeout": self.settings().limits.hook_seconds + 1}
+        # A shell of its own: the model's `cd` must not decide where a check looks.
+        caller = dataclasses.replace(turn.caller, session_id=f"{turn.caller.session_id} hooks")
+        output = await turn.once(key, script, lambda: self.bash.prepare(arguments, caller))
+        why = output.text.rpartition("\n")[2] if output.failed else ""
+        return Result(not output.failed, output.text if hook.return_log else "", why)
+
+    async def _file(self, hook: FileOperation, key: str, stage: Stage, turn: TurnView) -> Result:
+        if name := references.named_file(hook.path):
+            text = await self.sources.value(name, stage, turn)
+            return Result(True, text) if hook.action == "read" else Result(bool(text))
+        values = await self.sources.values(hook.path, stage, turn)
+        path, caller = references.expand(hook.path, values), turn.caller
+        content = await self.sources.expand(hook.content, stage, turn)
+        if unknown := references.first_unknown(hook.path):
+            path = _confined(path, references.expand(hook.path[: unknown.start()], values))
+            # For a member any host file needs approval, which gives away a link that leads out.
+            caller = dataclasses.replace(caller, role=min(caller.role, Role.MEMBER))
+
+        async def prepare() -> Action:
+            action = await self.files.hook_action(hook.action, path, content, caller)
+            if unknown and action.approval:
+                raise ToolError(_OUTSIDE)
+            return dataclasses.replace(action, run=lambda: _as_output(action))
+
+        output = await turn.once(key, f"{hook.action} {path!r}\n{content}".strip(), prepare)
+        if output.failed:
+            return Result(False, why=output.text)
+        return Result(True, output.text if hook.action == "read" else "")
+
+
+def _keyword(hook: KeywordCheck, stage: Stage, turn: TurnView) -> Result:
+    batch = turn.batch() if stage is Stage.INPUT_RECEIVED else ()
+    texts = (heard.text for heard in batch if heard.from_person or hook.type != "user")
+    keyword = hook.keyword.casefold()
+    return Result(any(keyword in text.casefold() for text in texts))
+
+
+def _tool_use(hook: ToolUseCheck, stage: Stage, turn: TurnView) -> Result:
+    if stage is Stage.TOOL_CALLING:
+        calls = turn.calls_pending()
+    else:
+        calls = [call for call, worked in turn.calls_made() if worked or not hook.succeeded]
+    return Result(any(matches(pattern, call) for call in calls for pattern in hook.patterns))
+
+
+def _confined(path: str, authors_part: str) -> str:
+    """The path, if it is below the folder that the author wrote and that is in the workspace."""
+    folder = posixpath.normpath(posixpath.join(MOUNT, posixpath.dirname(authors_part)))
+    full = posixpath.normpath(posixpath.join(MOUNT, path))
+    if not full.startswith(f"{folder}/") or not full.startswith(f"{MOUNT}/"):
+        raise ToolError(_OUTSIDE)
+    return full
+
+
+async def _as_output(action: Action) -> Output:
+    """That a file is not there is the check's answer, and `expect` may invert it."""
+    try:
+        return await action.run()
+    except ToolError as error:
+        return Output(str(error), failed=True)

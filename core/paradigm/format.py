@@ -1,0 +1,303 @@
+"""A paradigm's file, as typed values."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from core.agent.hooks import Stage
+from core.config.schema import Invalid, Section, fold_keys, suggestion
+from core.paradigm import quoting, references
+from core.texts import Language, Text
+
+MOST_HOOKS = 500  # In one stage.
+_LONGEST_COMMAND = 64 * 1024
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _no_switch(value: Any) -> Any:
+    return str(value) if isinstance(value, bool) else value  # `true` would pass for 1.
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise Invalid(Text("paradigms.empty"))
+    return text
+
+
+def _clock(text: str) -> str:
+    time = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", unicodedata.normalize("NFKC", text).strip())
+    if not time:
+        raise Invalid(Text("paradigms.bad_time"))
+    return f"{int(time[1]):02}:{time[2]}"
+
+
+Filled = Annotated[str, AfterValidator(_filled)]
+Count = Annotated[PositiveInt, BeforeValidator(_no_switch)]
+
+
+class Closed(Section):
+    """A key that is not known here is an error: to ignore it would change what the loop does."""
+
+    UNKNOWN: ClassVar[str] = "paradigms.unknown_parameter"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known(cls, data: Any) -> Any:
+        known = cls.known_keys()
+        for key in fold_keys(data, known) if isinstance(data, dict) else ():
+            if key not in known:
+                choices = Text("paradigms.choices", choices=", ".join(known))
+                hint = suggestion(key, known) or choices
+                raise Invalid(Text(cls.UNKNOWN, key=key[:80], hint=hint), key)
+        return data
+
+
+class Hook(Closed):
+    """What every action takes."""
+
+    ACTION: ClassVar[str]
+
+    delay: Count | None = None
+    interval: Count | None = None
+    expect: Literal["pass", "fail"] = "pass"
+    successed_prompt: str = ""
+    failed_prompt: str = ""
+    heading: str = ""
+
+    @field_validator("expect", mode="before")
+    @classmethod
+    def _as_word(cls, value: Any) -> Any:
+        words = {"true": "pass", "success": "pass", "false": "fail"}
+        return words.get(str(value).lower(), value)
+
+    @property
+    def subject(self) -> str:
+        """What tells this hook from others of its action."""
+        raise NotImplementedError
+
+    def is_due(self, epoch: int) -> bool:
+        if self.interval and epoch % self.interval == 0:
+            return True
+        return epoch == self.delay if self.delay else not self.interval
+
+
+class Injection(Hook):
+    ACTION = "injection"
+
+    content: str
+
+    @property
+    def subject(self) -> str:
+        return self.content
+
+
+class MemoInjection(Hook):
+    ACTION = "memo_injection"
+
+    type: Literal[
+        "full", "light", "short_term", "events", "work_exp", "user_profile", "cognition"
+    ] = "full"
+    count: Count = 10
+
+    @property
+    def subject(self) -> str:
+        return self.type
+
+
+class SearchHook(Hook):
+    ACTION = "search"
+
+    query: Filled
+    route: Literal["web", "local", "skill", "mcp", "memory"] = "local"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.route} {self.query}"
+
+
+class SkillInfo(Hook):
+    ACTION = "skill_info"
+
+    skills: Annotated[list[Filled], BeforeValidator(_listed)]
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(self.skills)
+
+
+class KeywordCheck(Hook):
+    ACTION = "keyword_check"
+
+    keyword: Filled
+    type: Literal["all", "any", "user"] = "all"
+
+    @property
+    def subject(self) -> str:
+        return self.keyword
+
+
+class CallPattern(Closed):
+    name: Filled
+    parameter_check: str | list[dict[str, Any]] = ""
+
+    @field_validator("parameter_check", mode="before")
+    @classmethod
+    def _name_or_pairs(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return value
+        for pair in _listed(value):
+            if not isinstance(pair, dict) or not all(isinstance(key, str) for key in pair):
+                raise Invalid(Text("paradigms.bad_parameter_check"))
+        return _listed(value)
+
+
+class ToolUseCheck(Hook, CallPattern):
+    ACTION = "tool_use_check"
+
+    alternatives: list[CallPattern] = Field(default_factory=list, alias="or")
+    succeeded: bool = False
+
+    @property
+    def patterns(self) -> list[CallPattern]:
+        return [self, *self.alternatives]
+
+    @property
+    def subject(self) -> str:
+        return " | ".join(pattern.name for pattern in self.patterns)
+
+
+class FileOperation(Hook):
+    ACTION = "file_operation"
+
+    action: Literal["read", "exist_check", "write_in", "add_in", "delete"]
+    path: Filled
+    content: str = ""
+
+    @model_validator(mode="after")
+    def _own_files_are_only_read(self) -> Self:
+        name = references.named_file(self.path)
+        if name and self.action not in ("read", "exist_check"):
+            raise Invalid(Text("paradigms.read_only", name=name), "path")
+        return self
+
+    @property
+    def subject(self) -> str:
+        return f"{self.action} {self.path}"
+
+
+class CommandRun(Hook):
+    ACTION = "command_run"
+
+    command: Annotated[str, Field(max_length=_LONGEST_COMMAND), AfterValidator(_filled)]
+    return_log: bool = False
+
+    @field_validator("command")
+    @classmethod
+    def _references_stay_text(cls, command: str) -> str:
+        try:
+            quoting.with_variables(command, "")
+        except quoting.WouldRun as error:
+            raise Invalid(Text("paradigms.would_run", name=str(error))) from None
+        return command
+
+    @property
+    def subject(self) -> str:
+        return self.command
+
+
+class Item(Closed):
+    """One item of a stage's list: an object whose one key is the action."""
+
+    UNKNOWN = "paradigms.unknown_action"
+
+    injection: Injection | None = None
+    memo_injection: MemoInjection | None = None
+    search: SearchHook | None = None
+    skill_info: SkillInfo | None = None
+    keyword_check: KeywordCheck | None = None
+    tool_use_check: ToolUseCheck | None = None
+    file_operation: FileOperation | None = None
+    command_run: CommandRun | None = None
+    command_on: CommandRun | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_action(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or len(data) != 1:
+            raise Invalid(Text("paradigms.one_action"))
+        return {action: {} if given is None else given for action, given in data.items()}
+
+    @property
+    def key(self) -> str:
+        return next(iter(self.model_fields_set))
+
+    @property
+    def hook(self) -> Hook:
+        hook: Hook = getattr(self, self.key)
+        return hook
+
+    @model_serializer
+    def _under_its_usual_name(self) -> dict[str, Any]:
+        return {self.hook.ACTION: self.hook.model_dump(by_alias=True, exclude_none=True)}
+
+
+Items = Annotated[list[Item], Field(max_length=MOST_HOOKS)]
+
+
+class Stages(Closed):
+    UNKNOWN = "paradigms.unknown_stage"
+
+    on_build_system_prompt: Items | None = None
+    on_input_received: Items | None = None
+    on_loop_start: Items | None = None
+    on_loop_epoch: Items | None = None
+    on_tool_calling: Items | None = None
+    on_loop_end: Items | None = None
+
+    def given(self) -> Iterator[tuple[Stage, list[Item]]]:
+        return ((Stage(name), items) for name, items in self if items is not None)
+
+
+class Daily(Closed):
+    time: Annotated[str, AfterValidator(_clock)]
+    injection: Filled
+
+
+class Trigger(Closed):
+    cron: Daily
+
+
+class Dependency(Section):
+    type: Literal["skill", "plugin", "mcp", "agentloop", "sensor", "graph"]
+    id: Filled
+
+
+class Paradigm(Section):
+    name: Filled
+    description: str = ""
+    description_en: str = Field("", alias="description-en")
+    path: Literal["agent_vm"] = "agent_vm"
+    loop_end_max_retry: Annotated[NonNegativeInt, BeforeValidator(_no_switch)] = 3
+    trigger: list[Trigger] = Field(default_factory=list)
+    dependency: list[Dependency] = Field(default_factory=list)
+    hooks: Stages
+
+    def described(self, language: Language) -> str:
+        if language == "en":
+            return self.description_en or self.description
+        return self.description or self.description_en

@@ -1,0 +1,46 @@
+"""Whether a tool call is the one that a `tool_use_check` describes."""
+
+import contextlib
+import json
+from typing import Any
+
+from core.models.messages import ToolCall
+from core.paradigm.format import CallPattern
+from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN
+
+_NATIVE = ("Bash", "FileSystem", "Fetch", "Search", "Cron", "Memo", "CallMCP", "Task")
+TOOLS = (*_NATIVE, YIELD_TO_HUMAN, FINISH_TASK)
+
+
+def tool_key(name: str) -> str:
+    """The toolbox takes a name in any letter case, so a check must too."""
+    key = name.strip().lower()
+    return FINISH_TASK if key == "task_done" else key
+
+
+def matches(pattern: CallPattern, call: ToolCall) -> bool:
+    if tool_key(call.name) != tool_key(pattern.name):
+        return False
+    if not (wanted := pattern.parameter_check):
+        return True
+    arguments = _decoded(call.arguments)
+    if not isinstance(arguments, dict):
+        return False
+    if isinstance(wanted, str):
+        value = arguments.get(wanted)
+        return (value.strip() if isinstance(value, str) else value) not in (None, "", [], {})
+    pairs = (pair for each in wanted for pair in each.items())
+    return all(key in arguments and _is(arguments[key], value) for key, value in pairs)
+
+
+def _is(given: Any, wanted: Any) -> bool:
+    """Tools read JSON inside a string as what it spells, so `"5"` is 5. A list means any of it."""
+    choices = [wanted, *wanted] if isinstance(wanted, list) else [wanted]
+    return _decoded(given) in map(_decoded, choices)
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value

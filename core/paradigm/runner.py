@@ -1,0 +1,133 @@
+"""One version of one paradigm at work: its hooks in order, and what their results mean."""
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from core.agent.hooks import Fired, Stage, TurnView, Verdict
+from core.paradigm.actions import Actions, uses_tools
+from core.paradigm.format import Hook, Item, Paradigm
+from core.paradigm.reading import INVERTING
+from core.paradigm.references import names_in
+from core.rights import Role
+from core.texts import Problem
+from core.tools.tool import ToolError
+
+log = logging.getLogger(__name__)
+
+_TRACED_CHARACTERS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    hook: Hook
+    label: str  # For people.
+    title: str  # Unique in its stage, and the same in every paradigm that has this hook.
+    uses_tools: bool
+
+
+class _Ran(NamedTuple):
+    step: _Step
+    passed: bool
+    text: str = ""
+    prompt: str = ""
+    why: str = ""
+
+    def said(self, *, prompt: bool = True) -> str:
+        """The reason for a failure comes before its log; a success is remarked on afterwards."""
+        parts = (self.text, self.prompt * prompt) if self.passed else (self.prompt, self.text)
+        text, heading = "\n\n".join(filter(None, parts)), self.step.hook.heading
+        return f"# {heading}\n{text}" if text and heading else text
+
+
+class Runner:
+    def __init__(
+        self, name: str, paradigm: Paradigm, usual_prompt: Sequence[Item], actions: Actions
+    ) -> None:
+        self.name, self.max_replays = name, paradigm.loop_end_max_retry
+        stages = {Stage.SYSTEM_PROMPT: usual_prompt} | dict(paradigm.hooks.given())
+        self._steps = {stage: _steps(stages.get(stage, ())) for stage in Stage}
+        self._actions = actions
+
+    async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
+        sections, told = {}, told or {}
+        for step in self._steps[Stage.SYSTEM_PROMPT]:
+            if step.uses_tools and step.title in told:
+                sections[step.title] = told[step.title]
+            elif step.hook.is_due(1) and (ran := await self._run(step, Stage.SYSTEM_PROMPT, turn)):
+                text = sections[step.title] = ran.said()
+                if text != told.get(step.title):
+                    _trace(ran, text, Stage.SYSTEM_PROMPT, turn)
+        return sections
+
+    async def fire(self, stage: Stage, turn: TurnView) -> Verdict:
+        verdict, epoch = Verdict(), turn.epoch
+        due = [step for step in self._steps[stage] if step.hook.is_due(epoch)]
+        runs = [ran for step in due if (ran := await self._run(step, stage, turn))]
+        if stage is Stage.LOOP_END:
+            verdict.unmet = [_unmet(ran) for ran in runs if not ran.passed]
+        for ran in runs:
+            if verdict.unmet and not ran.passed and not ran.prompt:
+                ran = ran._replace(prompt=f"This check is unmet: {_unmet(ran)}")
+            text = ran.said(prompt=not verdict.unmet)
+            if stage is Stage.TOOL_CALLING and not ran.passed and ran.step.hook.failed_prompt:
+                verdict.held_back.append(text)
+            elif text:
+                verdict.hints.append(text)
+            _trace(ran, text, stage, turn)
+        return verdict
+
+    async def _run(self, step: _Step, stage: Stage, turn: TurnView) -> _Ran | None:
+        hook, text = step.hook, ""
+        if step.uses_tools and turn.caller.role < Role.MEMBER:
+            # Not a failed check: the model could do nothing about it, however often it was asked.
+            _trace(_Ran(step, False, why="Left out: an event has no such rights."), "", stage, turn)
+            return None
+        try:
+            passed, text, why = await self._actions.run(hook, f"{stage} {step.title}", stage, turn)
+            if hook.expect == "fail" and stage in INVERTING:
+                passed, why = not passed, ""
+        except Exception as error:
+            passed, why = False, self._explain(step, error)
+        prompt = hook.successed_prompt if passed else hook.failed_prompt
+        try:
+            prompt = await self._actions.sources.expand(prompt, stage, turn)
+        except Exception as error:
+            passed, prompt, why = False, hook.failed_prompt, self._explain(step, error)
+        return _Ran(step, passed, text.strip(), prompt.strip(), why)
+
+    def _explain(self, step: _Step, error: Exception) -> str:
+        if isinstance(error, ToolError | Problem):
+            return str(error)
+        log.error("The hook %s of %s failed", step.label, self.name, exc_info=error)
+        return f"It failed unexpectedly ({type(error).__name__}); the log has the details."
+
+
+def _steps(items: Sequence[Item]) -> list[_Step]:
+    steps: dict[str, _Step] = {}
+    for hook in (item.hook for item in items):
+        digest = hashlib.sha256(repr(hook).encode(errors="replace")).hexdigest()[:6]
+        title = f"{hook.heading or hook.ACTION} {digest}"
+        if not uses_tools(hook):
+            title = hook.heading or ", ".join(names_in(hook.subject)) or title
+        while title in steps:
+            title += "+"
+        subject = " ".join((hook.heading or hook.subject)[:200].split())
+        subject = subject if len(subject) <= 60 else f"{subject[:59]}…"
+        steps[title] = _Step(hook, f"{hook.ACTION}: {subject}", title, uses_tools(hook))
+    return list(steps.values())
+
+
+def _unmet(ran: _Ran) -> str:
+    label = f"{ran.step.label}{' (expect: fail)' * (ran.step.hook.expect == 'fail')}"
+    return f"{label} ({_short(ran.why)})" if ran.why else label
+
+
+def _trace(ran: _Ran, text: str, stage: Stage, turn: TurnView) -> None:
+    turn.trace(Fired(stage, turn.epoch, ran.step.label, ran.passed, _short(text), _short(ran.why)))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _TRACED_CHARACTERS else f"{text[: _TRACED_CHARACTERS - 1]}…"
