@@ -25,10 +25,11 @@ def index_batch(connection: Connection) -> None:
         " CASE WHEN kind IN ('input', 'reply') THEN body END AS body"
         " FROM journal LEFT JOIN sessions ON sessions.id = session_id"
         f" WHERE journal.id > {_CURSOR} ORDER BY journal.id LIMIT {_BATCH_ROWS}"
-    ).fetchall()
+    )
     forgotten: dict[str, list[tuple[Fact, Row]]] = {}
-    characters = 0
+    characters, last = 0, None
     for row in rows:
+        last = row["id"]
         if row["body"] and row["space"] and not _is_silenced(connection, row):
             if row["space"] not in forgotten:
                 query = "SELECT * FROM memory_forgotten WHERE space = ?"
@@ -36,9 +37,11 @@ def index_batch(connection: Connection) -> None:
                 forgotten[row["space"]] = [(Fact.of(each["text"]), each) for each in found]
             facts = [fact for fact, since in forgotten[row["space"]] if _covers(since, row)]
             characters += _index(connection, row, facts)
-        if characters > _BATCH_CHARACTERS or row is rows[-1]:
-            connection.execute("REPLACE INTO marks VALUES ('memory.journal', ?)", (row["id"],))
-            return
+        if characters > _BATCH_CHARACTERS:
+            break
+    rows.close()
+    if last:
+        connection.execute("REPLACE INTO marks VALUES ('memory.journal', ?)", (last,))
 
 
 def _covers(forgetting: Row, row: Row) -> bool:

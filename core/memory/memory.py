@@ -83,7 +83,10 @@ class Memory:
             pairs = zip(notes, codes, strict=True)
             wanted = [code for note, (code, _) in pairs if note.kind == "user_profile"]
             if wanted and not profile.problem:
-                await self._list(profile, wanted)
+                try:
+                    await self._list(profile, wanted)
+                except Problem as problem:  # The memos are saved all the same.
+                    self._report(problem.text)
         query = "SELECT * FROM memories WHERE code = ?"
         return [
             Saved(Hit.of(row), repeat, row["listed"] is not None)

@@ -15,8 +15,8 @@ from core.memory.dates import Period
 from core.memory.facts import is_character
 from core.memory.shelves import Shelf
 
-_POSTINGS = 6000  # Read on each shelf, for all the words together; of a common one, the newest.
-_CANDIDATES = 100
+_POSTINGS = 4000  # Read on each shelf, for all the words together; of a common one, the newest.
+_CANDIDATES = 75
 _MOST_TERMS = 24
 _K1, _B = 1.2, 0.5
 _MEMO_WEIGHT = 1.5  # What was saved on purpose goes before the talk around it.
@@ -46,7 +46,7 @@ def by_words(
     total = sum(shelf.entries for shelf in shelves)
     if not total or not words:
         return []
-    most = _POSTINGS // max(len(words), 6)
+    most = _POSTINGS // max(len(words), 4)
     postings = {
         shelf: {w: matching(connection, quoted(w), shelf.span(period), most) for w in words}
         for shelf in shelves
@@ -109,7 +109,7 @@ def _candidates(
     if any(len(entries) == most for entries in postings.values()):
         # An old entry can be the only one that has several common words together.
         rarest = sorted(filter(postings.get, weights), key=weights.__getitem__, reverse=True)
-        for count in {min(count, len(rarest)) for count in (2, 4)} - {1}:
+        for count in {min(count, len(rarest)) for count in (2, 3)} - {1}:
             match = " AND ".join(map(quoted, rarest[:count]))
             found += matching(connection, match, span, _CANDIDATES // 3)
     return found

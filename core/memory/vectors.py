@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 32
 _QUERY_SECONDS = 5
-_CANDIDATES = 200
+_CANDIDATES = 128
 _NEAREST = 50
 _LEAST_SIMILARITY = 0.3
 _BLOCK = 4096
