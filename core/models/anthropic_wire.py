@@ -62,10 +62,10 @@ class AnthropicEncoder(Encoder):
         result = {"type": "tool_result", "tool_use_id": call_id, "is_error": message.failed}
         self._append("user", [{**result, "content": self._content(message)}])
 
-    def pieces(self) -> list[bytes | bytearray]:
+    def pieces(self) -> list[bytes | bytearray | memoryview]:
         """A mark finds a cached prefix only within 20 blocks, and one round of calls can add
         more, so the end of the previous request is marked as well as the end of this one."""
-        buffer, split = self.buffer, self._previous_end
+        buffer, split = memoryview(self.buffer), self._previous_end
         earlier = (buffer[:split], _MARK) if split else ()
         return [*earlier, buffer[split:-1], _MARK, b"}]}]}"]
 

@@ -67,7 +67,7 @@ class OpenAIEncoder(Encoder):
             self._append_user("The pictures from the tool results above:", self._held)
             self._held = []
 
-    def pieces(self) -> list[bytes | bytearray]:
+    def pieces(self) -> list[bytes | bytearray | memoryview]:
         return [self.buffer, b"]}"]
 
     def _append_user(self, text: str, pictures: list[Picture]) -> None:

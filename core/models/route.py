@@ -94,7 +94,7 @@ class Route:
 
     async def complete(self, request: Request, key: Key) -> Reply:
         """Raises `Failure`. An objection that another dialect may meet is answered in that one,
-        which is kept if it works, and for this transcript only: the cause may be one bad picture."""
+        which is kept if it works, for this transcript only: the cause may be one bad picture."""
         learnt = request.transcript.encoded
         dialect: Dialect = learnt.get(("instead of", self._dialect), self._dialect)
         while True:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 import aiohttp
+from pydantic_core import from_json
 
 from core.models.draft import object_in
 from core.models.failures import Cause, Failure, failure_in, failure_of
@@ -100,6 +101,10 @@ class Events:
 
 def _parse(data: bytes) -> Json | None:
     try:
+        return object_in(from_json(data))
+    except ValueError:
+        pass  # The slower parser forgives lone surrogates, bad UTF-8 and raw line breaks.
+    try:
         return object_in(json.loads(data.decode(errors="replace"), strict=False))
     except (ValueError, RecursionError):
         return None
@@ -183,6 +188,8 @@ async def _read(
             raise Failure(Cause.ENDLESS)
         if events.feed(chunk):
             last_moment = clock() + timeout * _KEEP_ALIVE_TIMEOUTS
+        if response.content.at_eof():
+            break
         if events.done:  # Reading on to the end lets the connection be used again.
             last_moment = min(last_moment, clock() + _CLOSING_SECONDS)
         deadline.reschedule(min(clock() + timeout, last_moment))

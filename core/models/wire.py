@@ -112,7 +112,7 @@ class Encoder(ABC):
     def add_result(self, message: ToolResult, call_id: str) -> None: ...
 
     @abstractmethod
-    def pieces(self) -> list[bytes | bytearray]:
+    def pieces(self) -> list[bytes | bytearray | memoryview]:
         """The buffer, and what closes the body."""
 
     def body(self, parameters: Json) -> bytes:
