@@ -26,6 +26,7 @@ _LONGEST_DESCRIPTION = 1024
 _MOST_FILES = 50
 _MOST_REPORTED = 10
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_TYPED_COLON = re.compile(r"^(name|description)[:：][ \u00a0\u3000]*", re.MULTILINE | re.IGNORECASE)
 _BARE_DESCRIPTION = re.compile(r"^(description: +)([^\s\"'|>].*)$", re.MULTILINE | re.IGNORECASE)
 
 
@@ -169,7 +170,7 @@ def _split(path: Path, bounds: Bounds) -> tuple[Document, str]:
         raise Problem(fault(shown, 1, Text("skills.no_front_matter")))
     if len(parts[1]) > 2**16:
         raise Problem(fault(shown, 1, Text("skills.long_front_matter", limit=2**16)))
-    source = parts[0] + parts[1]  # Keeps the line numbers.
+    source = parts[0] + _TYPED_COLON.sub(r"\1: ", parts[1])  # Keeps the line numbers.
     try:
         return parse_yaml(shown, source, bounds), parts[2].strip()
     except Problem:

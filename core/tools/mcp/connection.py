@@ -41,6 +41,7 @@ class Connection:
         self._scope = anyio.CancelScope()
         self._changed = asyncio.Event()
         self._calls = 0
+        self._remote: RemoteTransport | None = None
         # These log whole URLs, keys included, and a traceback for each bad message.
         for name in ("mcp", "client", "httpx2", "httpcore2"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -57,7 +58,8 @@ class Connection:
                     most = self._limits().line_bytes
                     await self._serve(stdio_transport(place, self._log, most, self.end), on_ready)
             except Exception as error:  # Whatever a server makes the SDK raise is its fault alone.
-                self.end(_explain(error))
+                if not self.cause or self.cause.key == "mcp.closed":  # A call sees only that much.
+                    self.cause = _explain(error)
         self.cause = self.cause or _silent(seconds)
         return self.cause
 
@@ -79,6 +81,8 @@ class Connection:
         except Exception as error:
             self.is_doubtful = True
             if isinstance(error, MCPError):
+                if self._remote and self._remote.status >= 400 and _is_bare(error):
+                    raise Problem(refusal(self._remote.status, in_session=True)) from None
                 return Output(f"The server answered with an error: {error.message}", failed=True)
             timed_out = isinstance(error, TimeoutError)
             raise Problem(_silent(seconds) if timed_out else _explain(error)) from None
@@ -93,7 +97,7 @@ class Connection:
             self.is_doubtful = False
 
     async def _serve_remote(self, remote: Remote, on_ready: Callable[[], None]) -> None:
-        transport = RemoteTransport(remote, self._limits().line_bytes, self.end)
+        transport = self._remote = RemoteTransport(remote, self._limits().line_bytes, self.end)
         statuses: list[int] = []
         for kind in remote.transports:
             try:
@@ -165,6 +169,11 @@ class Connection:
                 self.tools = tools
                 return
         raise Problem(Text("mcp.many_tools", limit=_MOST_TOOLS))
+
+
+def _is_bare(error: MCPError) -> bool:
+    """Whether it says no more than the HTTP status does: the SDK made it up, or nearly."""
+    return error.code == types.INTERNAL_ERROR or "session" in error.message.lower()
 
 
 def _silent(seconds: float) -> Text:

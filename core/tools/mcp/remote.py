@@ -30,7 +30,8 @@ class RemoteTransport:
             if "text/event-stream" not in response.headers.get("content-type", ""):
                 response.stream = _Bounded(response.stream, self._line_bytes)
             if kind == "sse" and response.request.method == "POST" and response.is_error:
-                self._lose(refusal(response.status_code))  # The SDK would wait on for an answer.
+                # The SDK would wait on for an answer.
+                self._lose(refusal(response.status_code, in_session=True))
 
         self.status = 0
         http = await asyncio.to_thread(  # It loads the certificates.
@@ -70,7 +71,9 @@ class RemoteTransport:
             tasks.cancel_scope.cancel()
 
 
-def refusal(status: int) -> Text:
+def refusal(status: int, *, in_session: bool = False) -> Text:
+    if in_session and status in (400, 404):
+        return Text("mcp.expired")
     if status in (401, 403):
         return Text("mcp.unauthorised", status=status)
     return Text("mcp.http_status", status=status)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import zlib
 
 import mcp_types as types
 
@@ -22,7 +23,7 @@ def to_output(result: types.CallToolResult) -> Output:
             texts.append(f"[{what}: left out, after {_MOST_PICTURES} pictures]")
             return
         try:
-            picture = to_picture(base64.b64decode(data))
+            picture = to_picture(_mended(base64.b64decode(data)))
         except (ValueError, ToolError):
             picture = None
         texts.append(f"[{what}: {'attached' if picture else 'cannot be shown'}]")
@@ -46,3 +47,17 @@ def to_output(result: types.CallToolResult) -> Output:
     if result.structured_content is not None and not any(b.type == "text" for b in result.content):
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return Output("\n".join(texts) or "[No content]", tuple(pictures), result.is_error)
+
+
+def _mended(raw: bytes) -> bytes:
+    """Drops a PNG's optional chunks that are damaged, as browsers do and Pillow does not. The
+    protocol's reference server sends such a picture."""
+    if not raw.startswith(b"\x89PNG"):
+        return raw
+    kept, start = bytearray(raw[:8]), 8
+    while start < len(raw) and raw[start + 4 : start + 8] != b"IDAT":
+        chunk = raw[start : start + 12 + int.from_bytes(raw[start : start + 4])]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        start += len(chunk)
+    return bytes(kept) + raw[start:]

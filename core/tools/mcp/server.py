@@ -101,10 +101,14 @@ class Server:
     async def call(self, tool: str, arguments: Json, *, explain: bool) -> Output:
         """Sends the call once, whatever happens."""
         connection, secrets = await self._connected(explain), self._around.secrets
+        attempt = self._task
         try:
             output = await connection.call(tool, arguments)
         except Problem as problem:
-            cause = self._described(problem.text, with_output=explain and bool(connection.cause))
+            if attempt and connection.cause:
+                await asyncio.wait([attempt])  # Only then is the whole cause known.
+            ending = connection.cause
+            cause = self._described(ending or problem.text, with_output=explain and bool(ending))
             raise ToolError(
                 f'The call to the MCP server "{self.name}" failed: {cause}\n'
                 "It was not repeated, and may have taken effect. The next call reconnects."
@@ -133,7 +137,7 @@ class Server:
             await self.settled()
         if connection := self._live:
             return connection
-        cause = (explain and self._error) or "the owner can see why with /mcp."
+        cause: Text | str = (explain and self._error) or "the owner can see why with /mcp."
         if self._closed:
             cause = "its configuration has just changed. Call again."
         raise ToolError(str(Text("mcp.unavailable", server=self.name, cause=cause)))

@@ -44,7 +44,7 @@ async def stdio_transport(
     async def read(process: Process) -> None:
         assert process.stdout
         try:
-            while line := await process.stdout.readline():
+            while line := await _next_line(process.stdout, line_bytes):
                 try:
                     message = jsonrpc_message_adapter.validate_json(line, by_name=False)
                 except ValueError:
@@ -79,7 +79,7 @@ async def stdio_transport(
         lose(Text("mcp.closed") if code is None else Text("mcp.exited", code=code))
 
     with to_client, incoming, outgoing, from_client:
-        async with _running(program, line_bytes) as process, anyio.create_task_group() as tasks:
+        async with _running(program) as process, anyio.create_task_group() as tasks:
             complaints = asyncio.create_task(_keep_stderr(process, log))
             for job in (read, write, outlive):
                 tasks.start_soon(job, process)
@@ -91,7 +91,7 @@ async def stdio_transport(
 
 
 @contextlib.asynccontextmanager
-async def _running(program: Program, line_bytes: int) -> AsyncIterator[Process]:
+async def _running(program: Program) -> AsyncIterator[Process]:
     env = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
     # The service's own environment has uvx, which many servers are started with.
     env["PATH"] = f"{env.get('PATH', os.defpath)}{os.pathsep}{Path(sys.executable).parent}"
@@ -102,7 +102,7 @@ async def _running(program: Program, line_bytes: int) -> AsyncIterator[Process]:
     process = None
     try:
         with anyio.CancelScope(shield=True):
-            process = await _start(program, env | program.env, watchdog.pid, line_bytes)
+            process = await _start(program, env | program.env, watchdog.pid)
         assert process
         yield process
     finally:
@@ -110,7 +110,7 @@ async def _running(program: Program, line_bytes: int) -> AsyncIterator[Process]:
             await _stop(process, watchdog)
 
 
-async def _start(program: Program, env: dict[str, str], group: int, line_bytes: int) -> Process:
+async def _start(program: Program, env: dict[str, str], group: int) -> Process:
     try:
         if program.owns_folder:
             await asyncio.to_thread(program.folder.mkdir, parents=True, exist_ok=True)
@@ -124,7 +124,6 @@ async def _start(program: Program, env: dict[str, str], group: int, line_bytes: 
             env=env,
             cwd=program.folder,
             process_group=group,
-            limit=line_bytes,
         )
     except FileNotFoundError:
         raise Problem(Text("mcp.no_program", command=program.command[0])) from None
@@ -163,6 +162,21 @@ async def _ended(process: Process, seconds: float) -> bool:
     while process.returncode is None and anyio.current_time() < deadline:  # noqa: ASYNC110
         await asyncio.sleep(0.01)
     return process.returncode is not None
+
+
+async def _next_line(stream: asyncio.StreamReader, most: int) -> bytes:
+    """Raises ValueError past `most`. As the stream's own limit, twice that would be read ahead."""
+    line = bytearray()
+    while not line.endswith(b"\n") and not stream.at_eof():
+        try:
+            line += await stream.readuntil(b"\n")
+        except asyncio.LimitOverrunError as overrun:
+            line += await stream.read(overrun.consumed)
+        except asyncio.IncompleteReadError as end:
+            line += end.partial
+        if len(line) > most:
+            raise ValueError("line too long")
+    return bytes(line)
 
 
 async def _keep_stderr(process: Process, log: ServerLog) -> None:

@@ -21,7 +21,8 @@ _HIDING = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 
 
 def to_markdown(html: str, url: str) -> str:
-    soup = BeautifulSoup(html, "lxml")
+    # Browsers show what follows these end tags; the parser would leave it out of the body.
+    soup = BeautifulSoup(re.sub(r"(?i)</(body|html)>", "", html), "lxml")
     title = " ".join(soup.title.get_text().split()) if soup.title else ""
     if base := soup.find("base", href=True):
         url = _absolute(url, str(base["href"])) or url

@@ -1,0 +1,96 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.tools.web.charset import to_text
+from core.tools.web.page import to_markdown
+
+URL = "https://news.example/2026/story.html"
+STORY = "The harbour reopened on Monday after three weeks of repairs. " * 5
+CHINESE = "本周的周报已经发出，请大家查收。"
+
+
+def test_main_content_is_kept_with_absolute_links():
+    page = f"""<html><head><title>Harbour news</title><style>p {{color: red}}</style></head><body>
+    <header>Sign in</header><nav><a href="/">Home</a></nav>
+    <main><h2>Reopened</h2><script>track()</script><!-- remark --><p hidden>Unseen<p>{STORY}
+    <p><a href="../map.pdf">map</a> <a href="javascript:x()">share</a> <a href="#top">up</a>
+    <ul><li>snake_case<li>two</ul>
+    <img alt="Quay" src="data:image/gif;base64,AAAA" data-src="/quay.jpg">
+    <table><tr><td>Day<td>Ships<tr><td>Mon<td>3</table><pre>a &lt; b
+      c</pre></main><footer>Copyright</footer>"""
+    assert to_markdown(page, URL).split("\n\n") == [
+        "# Harbour news",
+        "## Reopened",
+        STORY.strip(),
+        "[map](https://news.example/map.pdf) share up",
+        "- snake_case\n- two",
+        "![Quay](https://news.example/quay.jpg)",
+        "| Day | Ships |\n| --- | --- |\n| Mon | 3 |",
+        "```\na < b\n      c\n```",
+    ]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        f'<div style="display: none">{STORY}</div><p>Loading',
+        f"<aside>{STORY}</aside><p>Menu",
+        f"<main>Search</main><div>{STORY}</div>",
+        f"<article>Teaser</article><article>{STORY}</article>",
+        f"<form><div>{STORY}</div></form>",
+        f"<html><body><p>Early end</p></body></html><p>{STORY}",
+        "<div>" * 3000 + STORY,
+        f'<table><tr><td colspan="²">{STORY}<a href="http://[">x</a></table>',
+        f'<?xml version="1.0" encoding="gbk"?><html><meta charset="gbk"><body>{STORY}',
+    ],
+    ids=lambda page: page[:16],
+)
+@pytest.mark.filterwarnings("ignore:It looks like")
+def test_text_survives_odd_markup(page):
+    assert STORY.strip() in to_markdown(page, URL)
+
+
+def test_base_element_decides_links():
+    page = '<base href="/docs/"><a href="a b.html">A</a>'
+    assert to_markdown(page, URL) == "[A](https://news.example/docs/a%20b.html)"
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "declared"),
+    [
+        (CHINESE + "镕", "gbk", "GB2312"),
+        (CHINESE, "gbk", None),
+        (CHINESE, "gbk", "utf-8"),
+        (CHINESE, "gbk", "ISO-8859-1"),
+        (CHINESE, "utf-8", "gbk"),
+        (CHINESE, "utf-8-sig", None),
+        (CHINESE, "utf-16", None),
+        (CHINESE, "utf-8", "punycode"),
+        (CHINESE, "utf-8", "no-such-charset"),
+        ('<meta charset="big5">本週的週報已經發出', "big5", "iso-8859-1"),
+        ('<meta content="text/html; charset=Shift_JIS">こんにちは', "shift_jis", None),
+        ("こんにちは", "iso2022_jp", "iso-2022-jp"),
+        ("Привет, мир", "cp1251", "windows-1251"),
+        ("“Café” à côté", "cp1252", "iso-8859-1"),
+        ("Größe über", "cp1252", None),
+    ],
+)
+def test_charset_is_believed_or_sniffed(text, codec, declared):
+    assert to_text(text.encode(codec), declared) == text
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "gbk"])
+def test_one_character_cut_short_does_not_spoil_the_rest(codec):
+    raw = CHINESE.encode(codec)[:-1] + b" " + CHINESE.encode(codec)
+    assert to_text(raw, codec).endswith(CHINESE)
+
+
+@given(st.binary(), st.sampled_from([None, "gbk", "utf-16", "hex", "utf-7", "\0"]))
+def test_any_bytes_are_clean_text_or_called_binary(raw, declared):
+    try:
+        text = to_text(raw, declared)
+    except UnicodeError:
+        assert b"\0" in raw or raw[:2] in (b"\xff\xfe", b"\xfe\xff")
+    else:
+        assert text.encode().decode() == text

@@ -1,0 +1,84 @@
+"""Fetch, Search and CallMCP, wired as the service wires them, over a scratch home."""
+
+import asyncio
+import json
+
+from core.config.files import JsonFile
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.rights import OWNER_SPACE, Role, Space
+from core.tools.call_mcp import CallMcp
+from core.tools.fetch import Fetch
+from core.tools.mcp.config import McpConfig
+from core.tools.mcp.servers import McpServers
+from core.tools.search import Search
+from core.tools.skills import Skills
+from core.tools.tool import Caller
+from core.tools.web.client import WebClient
+from core.tools.web.reader import Reader
+from core.tools.web.searcher import Searcher
+
+OWNER = Caller(Role.OWNER, OWNER_SPACE, "owner", "s1")
+MEMBER = Caller(Role.MEMBER, Space("feishu:oc_1"), "feishu:oc_1", "s2")
+
+
+def event(*links):
+    return Caller(Role.EVENT, Space("feed"), "feed", "s3", links=frozenset(links))
+
+
+async def until(condition):
+    async with asyncio.timeout(90):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+class Hands:
+    def __init__(self, home, recall=None):
+        self.home, self.reports, self.environ = home, [], {}
+        self.settings, self.secrets = Settings(), Secrets(self.environ)
+        settings, report = lambda: self.settings, lambda text: self.reports.append(text)
+        web = WebClient(settings, environ={})
+        file = JsonFile(home, "mcp_config.json", McpConfig, report)
+        self.skills = Skills(home, report, settings)
+        self.servers = McpServers(file, settings, self.secrets, report, home)
+        self.tools = {
+            tool.spec.name: tool
+            for tool in (
+                Fetch(Reader(web, settings), self.skills, self.servers),
+                Search(Searcher(web, settings, self.secrets), self.skills, self.servers, recall),
+                CallMcp(self.servers),
+            )
+        }
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        await self.servers.close()
+
+    def set(self, **settings):
+        self.settings = Settings.model_validate(self.settings.model_dump() | settings)
+
+    def add_skill(self, name, description, body="Do it well."):
+        folder = self.home.root / "skills" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        text = f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
+        (folder / "SKILL.md").write_text(text, "utf-8")
+        return folder
+
+    async def configure(self, **servers):
+        draft = self.home.root / "draft.json"
+        draft.write_text(json.dumps({"mcpServers": servers}))
+        draft.replace(self.home.root / "mcp_config.json")
+        await self.servers.refresh()
+
+    def state(self, server):
+        return next(state for state in self.servers.states() if state.name == server)
+
+    async def use(self, tool, caller=OWNER, /, **arguments):
+        action = await self.tools[tool].prepare(arguments, caller)
+        assert action.approval is None
+        return await action.run()
+
+    async def call(self, server, tool, /, **arguments):
+        return await self.use("CallMCP", server_name=server, tool_name=tool, arguments=arguments)
