@@ -277,7 +277,7 @@ async def test_rights_decide_between_running_asking_and_refusing(hands, home):
     assert (await prepare(MEMBER, "open")).approval is None
     asked = (await prepare(MEMBER, "PRIVATE")).approval
     assert asked.grant == "mcp private.pid"
-    assert str(asked.what) == 'use the tool "pid" of the MCP server "private"'
+    assert str(asked.what) == 'Use the tool "pid" of the MCP server "private".'
     assert kept(home, "private", "calls") == ""
     reading = {"source": "mcp", "server_name": "private"}
     assert (await hands.tools["Fetch"].prepare(reading, MEMBER)).approval
