@@ -19,10 +19,11 @@ from core.texts import Problem, Text
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc")
 # The rest of /etc holds passwords and keys, which a service that runs as root could read.
-_CONFIGURATION = (
-    "alternatives ca-certificates crypto-policies fonts group hosts ld.so.cache localtime"
-    " mime.types nsswitch.conf os-release passwd pki/ca-trust pki/tls/cert.pem pki/tls/certs"
-    " protocols resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf"
+# Each mount costs every command a quarter of a millisecond.
+_CONFIGURATION = "alternatives crypto-policies fonts group hosts ld.so.cache passwd ssl/openssl.cnf"
+_FOR_NETWORK = (
+    "nsswitch.conf resolv.conf ssl/cert.pem ssl/certs"
+    " ca-certificates/extracted pki/ca-trust pki/tls/cert.pem pki/tls/certs"
 )
 _VARIABLES = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": WORKSPACE, "LANG": "C.UTF-8"}
 _ISOLATION = (
@@ -60,7 +61,7 @@ class Bubblewrap:
         return path
 
     async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
-        argv = [*self._base, *(["--share-net"] if cell.network else [])]
+        argv = [*self._base, *(["--share-net", *_from_etc(_FOR_NETWORK)] if cell.network else [])]
         for folder in ("/tmp", "/dev/shm"):
             size = ["--size", str(cell.memory_bytes // 2)] if self._sizes else []
             argv += [*size, "--tmpfs", folder]
@@ -100,10 +101,9 @@ def _system(home: Home, interpreter: Path) -> list[str]:
     # Not the whole prefix, which may be a folder such as ~/.local.
     prefix = Path(sys.base_prefix).resolve()
     parts = [interpreter, *(prefix / name for name in ("lib", "lib64", "include"))]
-    private = {
-        Path(path).resolve()
-        for path in (home.root, os.path.expanduser("~"), *_NOT_PROGRAMS)  # noqa: PTH111
-    }
+    others = [path for path in map(Path, _NOT_PROGRAMS) if any(path.glob("*"))]
+    user = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises for a user with no name)
+    private = [path.resolve() for path in (home.root, user, *others)]
     wanted = dict.fromkeys((*shown, *parts), True) | dict.fromkeys(private, False)
     visible: dict[Path, bool] = {}
     for path in sorted(filter(os.path.exists, wanted)):  # Parents come before their children.
@@ -113,6 +113,9 @@ def _system(home: Home, interpreter: Path) -> list[str]:
             argv += ["--ro-bind", str(path), str(path)] if wanted[path] else ["--tmpfs", str(path)]
     for path in (path for path, seen in visible.items() if not seen):
         argv += ["--remount-ro", str(path)]
-    for name in _CONFIGURATION.split():
-        argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
-    return argv
+    argv += ["--symlink", "../usr/lib/os-release", "/etc/os-release"]
+    return argv + _from_etc(_CONFIGURATION)
+
+
+def _from_etc(names: str) -> list[str]:
+    return [word for name in names.split() for word in ("--ro-bind-try", *[f"/etc/{name}"] * 2)]

@@ -131,7 +131,7 @@ class Sandboxes:
         cell, used = await asyncio.to_thread(self._cell, space, settings)
         full = used >= limits.workspace_bytes
         largest_file = None if space.is_owner else 0 if full else limits.workspace_bytes
-        source = _prelude(sandbox, cell, packages, largest_file) + script
+        source = _prelude(sandbox, cell, packages, settings.timezone, largest_file) + script
         stdout, stderr = Capture(limits.command_output_bytes), Capture(limits.command_output_bytes)
 
         task = asyncio.create_task(sandbox.run(_encoded(source), cell, stdout, stderr))
@@ -203,11 +203,13 @@ def _encoded(script: str) -> bytes:
     return script.encode(errors="replace")
 
 
-def _prelude(sandbox: Sandbox, cell: Cell, packages: Packages, largest_file: int | None) -> str:
+def _prelude(
+    sandbox: Sandbox, cell: Cell, packages: Packages, zone: str, largest_file: int | None
+) -> str:
     workspace = sandbox.locate(WORKSPACE, cell)
     environment = f"{workspace}/.sandbox/{sandbox.name}-{sandbox.python.version}"
     variables = {
-        "WORKSPACE": workspace,
+        "TZ": zone,
         "MPLBACKEND": "Agg",
         "MPLCONFIGDIR": f"{environment}/matplotlib",
         "PIP_NO_CACHE_DIR": "1",

@@ -16,14 +16,17 @@ from typing import Self
 
 from core.config.home import Home, write_atomically
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# A line of `export -p` whose value is a literal.
+_EXPORT = re.compile(
+    r"""^(?:declare -\w+|export) (\w+)=("(?:[^"\\$`]|\\.)*"|\$'(?:[^'\\]|\\.)*')$""",
+    re.MULTILINE | re.DOTALL | re.ASCII,
+)
 _BASH_OWN = {"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS"}
 _BEGIN, _END = "\0begin\0", "\0end\0"
 _LARGEST_REPORT = 128 * 1024
 _KEEP_SECONDS = 30 * 86400
-# It runs twice at the end, as a command may call `exit` or set a trap of its own.
 _REPORT = r"""exec 219>&2 2>&1
-__report() { printf '\0begin\0%s\0' "${PWD-}"; /usr/bin/env -0 && printf '\0end\0'; } >&219
+__report() { printf '\0begin\0%s\0' "${PWD-}"; export -p; printf '\0end\0'; } >&219
 __report
 """
 
@@ -31,16 +34,17 @@ __report
 @dataclass(frozen=True)
 class Shell:
     folder: str = ""
-    exports: dict[str, str | None] = field(default_factory=dict)  # None for one that was unset.
+    exports: dict[str, str | None] = field(default_factory=dict)  # Quoted by Bash; None if unset.
 
     def script(self, command: str) -> str:
         gone = f"{self.folder} is gone, so the command was not run. You are now in the workspace."
         lines = [f"cd {shlex.quote(self.folder)} 2>/dev/null || __gone=1"] if self.folder else []
         lines += [
-            f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
-            for name, value in self.exports.items()
+            f"unset {name}" if quoted is None else f"export {name}={quoted}"
+            for name, quoted in self.exports.items()
         ]
         lines += [
+            # Both here and at the end, as a command may call `exit` or set a trap of its own.
             "trap '{ __report; } 2>/dev/null' EXIT",
             # `rm *` must not run anywhere but where the model believes it is.
             f"if [ \"${{__gone-}}\" ]; then printf '%s\\n' {shlex.quote(gone)}; exit 1; fi",
@@ -54,21 +58,20 @@ class Shell:
         """The shell that a script left, and whatever else was said on its standard error."""
         said, *reports = stderr.split(_BEGIN)
         whole = [report.partition(_END)[0] for report in reports if _END in report]
-        if len(whole) < 2 or len(whole[-1]) > _LARGEST_REPORT:
+        if len(whole) < 2 or max(map(len, whole)) > _LARGEST_REPORT:
             return self, said
         (start, before), (folder, now) = _parse(whole[0]), _parse(whole[-1])
         exports = {
             name: now.get(name)
-            for name in sorted(before.keys() | now.keys())
+            for name in sorted((before.keys() | now.keys()) - _BASH_OWN)
             if before.get(name) != now.get(name)
         }
         return type(self)("" if folder == start else folder, exports), said
 
 
 def _parse(report: str) -> tuple[str, dict[str, str]]:
-    folder, *entries = report.split("\0")
-    pairs = (entry.partition("=") for entry in entries)
-    return folder, {k: v for k, _, v in pairs if _NAME.fullmatch(k) and k not in _BASH_OWN}
+    folder, exports, *_ = f"{report}\0".split("\0")
+    return folder, dict(_EXPORT.findall(exports))
 
 
 class Shells:

@@ -52,7 +52,8 @@ class Bash:
         )
 
     async def _run(self, call: _Call, caller: Caller, *, approved: bool) -> Output:
-        session = f"{caller.space.slug}/{caller.session_id}"
+        # What a sandboxed command exported must not shape one that is approved for the host.
+        session = f"{caller.space.slug}/{caller.session_id}/{'host' if approved else 'sandbox'}"
         shell = await asyncio.to_thread(self._shells.load, session)
         try:
             result = await self._sandboxes.run(

@@ -54,12 +54,19 @@ async def test_the_service_environment_is_not_inherited(rig, monkeypatch):
     assert "DEEPSEEK" not in shown
 
 
+async def test_the_clock_shows_the_time_zone_of_the_settings(rig):
+    rig.set(timezone="Asia/Shanghai")
+    assert await rig.says("date +%z") == "+0800"
+
+
 async def test_a_time_out_ends_the_whole_tree_and_keeps_the_output(rig):
-    await rig.says("true")
     command, marker = stubborn_tree()
-    output = await rig.run(f"echo begun; {command}", timeout=2)
+    for seconds in (0.5, 2, 8, 30):  # On a busy machine it may not even have begun.
+        output = await rig.run(f"echo begun; {command}", timeout=seconds)
+        if "begun" in output.text:
+            break
     assert output.failed
-    assert output.text.startswith("begun\n[Stopped after 2 seconds")
+    assert output.text.startswith(f"begun\n[Stopped after {seconds} seconds")
     assert running(marker) == []
 
 

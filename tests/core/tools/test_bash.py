@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shlex
 
 import pytest
 
@@ -73,6 +74,20 @@ async def test_known_secrets_are_masked(rig):
 async def test_the_folder_is_kept_however_a_command_ends_and_across_a_restart(rig, ending):
     assert "__" not in (await rig.run(f"mkdir a; cd a; {ending}")).text
     assert await Rig(rig.home, "bubblewrap").says("pwd") == "/agent_vm/a"
+
+
+@pytest.mark.parametrize(
+    "value", ["", "a b", '"$(id)` \\', "'!x'", '\ndeclare -x B="1"\n', "猫\t\x1b"]
+)
+async def test_an_exported_value_comes_back_exactly(rig, value):
+    await rig.says(f"export A={shlex.quote(value)}")
+    assert await rig.says('printf "<%s>" "${A?}" "$B"') == f"<{value}><>"
+
+
+async def test_what_was_exported_in_the_sandbox_does_not_reach_the_host(rig):
+    await rig.says("export BASH_ENV=planted")
+    rig.set(sandbox="host")
+    assert await rig.says('echo "<$BASH_ENV>"') == "<>"
 
 
 async def test_a_syntax_error_is_reported_and_loses_nothing(rig):
