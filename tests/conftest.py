@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from core.config.home import Home
 from core.store.database import Database
+from tests.fakes.bot import MODEL_VARIABLES, LocalBot, ProcessBot
+from tests.fakes.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -32,3 +34,37 @@ async def db(home):
     database = await Database.open(home.state / "purrcat.db")
     yield database
     await database.close()
+
+
+@pytest.fixture
+async def provider():
+    async with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+async def new_bot(home, provider, monkeypatch):
+    """In this process, and not started yet."""
+    for name in list(filter(MODEL_VARIABLES.fullmatch, os.environ)):
+        monkeypatch.delenv(name)
+    bot = LocalBot(home, provider)
+    yield bot
+    await bot.close()
+
+
+@pytest.fixture
+async def bot(new_bot):
+    return await new_bot.start()
+
+
+@pytest.fixture
+async def new_process(home, provider):
+    """The real command, not started yet."""
+    bot = ProcessBot(home, provider)
+    yield bot
+    await bot.close()
+
+
+@pytest.fixture
+async def process(new_process):
+    return await new_process.start()

@@ -85,11 +85,12 @@ class Agent:
         self._engine.inbox.add(change, session.id, item)
         change.then(arrived)
 
-    async def stop(self, conversation: str) -> bool:
+    async def stop(self, conversation: str, *, threads: bool = False) -> bool:
         """End the conversation's running turns, and wait until that is stored."""
         ends = []
         for desk in self._desks.values():
-            if desk.task and desk.session.conversation == conversation:
+            within = desk.session.space.key if threads else desk.session.conversation
+            if desk.task and within == conversation:
                 desk.stopped = desk.stopped or asyncio.Event()
                 ends.append(desk.stopped.wait())
                 if desk.work:

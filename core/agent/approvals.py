@@ -7,6 +7,7 @@ goes back to waiting for the same request. Only `/approve` and `/deny` reach `de
 import asyncio
 import contextlib
 import dataclasses
+import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -72,6 +73,8 @@ class Approvals:
         self, key: str, approval: Approval, shown: str, session: Session, askers: Sequence[Target]
     ) -> None:
         """Returns once the action is approved. Raises `ToolError` if it is not."""
+        # After a restart the same call may mean something else, say through a link that has moved.
+        key = f"{key} {hashlib.sha256(f'{approval.what}{shown}'.encode()).hexdigest()[:16]}"
         request = next(iter(await self._select("action_key = ?", key)), None)
         if request is None:
             query = "SELECT 1 FROM grants WHERE space = ? AND offer = ?"

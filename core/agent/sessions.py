@@ -9,6 +9,7 @@ import sqlite3
 import time
 from dataclasses import dataclass, field
 
+from core.locks import Locks
 from core.rights import Space
 from core.store.database import Change, Database
 
@@ -38,6 +39,7 @@ class Sessions:
         self._db = db
         self._known: dict[str, Session] = {}
         self._active: dict[str, Session] = {}
+        self._entering = Locks()
 
     async def get(self, session_id: str) -> Session | None:
         if session_id not in self._known:
@@ -51,9 +53,14 @@ class Sessions:
                 self._active.setdefault(conversation, session)
         return self._active.get(conversation)
 
-    async def enter(self, change: Change, space: Space, conversation: str) -> Session:
+    async def enter(self, space: Space, conversation: str) -> Session:
         """The conversation's active session, which is begun if there is none."""
-        return await self.active(conversation) or await self.begin(change, space, conversation)
+        if conversation not in self._active:
+            async with self._entering.hold(conversation):
+                if not await self.active(conversation):
+                    await self.begin(change := Change(), space, conversation)
+                    await self._db.commit(change)
+        return self._active[conversation]
 
     async def begin(
         self,

@@ -21,6 +21,10 @@ class Home:
     def state(self) -> Path:
         return self.root / "state"
 
+    @property
+    def database(self) -> Path:
+        return self.state / "purrcat.db"
+
     def workspace(self, space: Space) -> Path:
         return self.root / "agent_vm" if space.is_owner else self.root / "workspaces" / space.slug
 

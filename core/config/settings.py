@@ -49,14 +49,14 @@ def sensor_name(name: str) -> str:
     return name.strip().lower().replace("_", "-")
 
 
-def _identity(value: str) -> str:
+def identity_of(value: str) -> str:
     sensor, _, platform_id = value.replace("：", ":").partition(":")
     if not sensor.strip() or not platform_id.strip():
         raise Invalid(Text("config.bad_identity"))
     return f"{sensor_name(sensor)}:{platform_id.strip()}"
 
 
-Identity = Annotated[str, AfterValidator(_identity)]
+Identity = Annotated[str, AfterValidator(identity_of)]
 Zone = Annotated[str, AfterValidator(zone_name)]
 
 

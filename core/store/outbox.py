@@ -20,7 +20,7 @@ class Delivery:
     key: str | None = None
     file_name: str | None = None
     stop: StopReason | None = None
-    answers: tuple[str, ...] = ()  # The ids of the messages that it concludes.
+    answers: tuple[str, ...] = ()  # The ids of the messages that it responds to.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

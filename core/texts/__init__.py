@@ -22,7 +22,10 @@ class Text:
 
     def render(self, language: Language) -> str:
         topic, _, name = self.key.partition(".")
-        values = {key: render(value, language) for key, value in self.values.items()}
+        values = {
+            key: value if isinstance(value, int | float) else render(value, language)
+            for key, value in self.values.items()
+        }
         return catalogue(language, topic)[name].format_map(values)
 
     def __str__(self) -> str:

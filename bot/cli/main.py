@@ -1,0 +1,51 @@
+"""The command line. Each subcommand's module is imported only when it is run."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from bot import bundled
+
+
+def parser() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument(
+        "--home",
+        metavar="DIR",
+        default=argparse.SUPPRESS,
+        help="the bot's folder (default: $PURRCAT_HOME, else ~/.purrcat)",
+    )
+    top = argparse.ArgumentParser(
+        prog="purrcat",
+        parents=[shared],
+        description="PurrCat Bot. With no command: set up, start the service and open a chat.",
+    )
+    top.add_argument("--version", action="version", version=f"purrcat {bundled.VERSION}")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    def add(name: str, about: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, parents=[shared], help=about, description=about)
+
+    add("serve", "run the service alone")
+    add("pair", "print a pairing code for a new owner")
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """A subcommand is the function `run(home, arguments) -> int` of the module of its name."""
+    arguments = parser().parse_args(argv)
+
+    from bot.cli.words import say
+    from core.config.home import Home
+    from core.texts import Problem
+
+    home = Home.locate(getattr(arguments, "home", None))
+    try:
+        module = importlib.import_module(f"bot.cli.{arguments.command or 'serve'}")
+        return int(module.run(home, arguments))
+    except Problem as problem:
+        say(home, problem.text, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,34 @@
+"""`purrcat pair`. It writes to the database itself, so it works with or without the service."""
+
+import argparse
+import asyncio
+import math
+
+from bot.app import prepare_home
+from bot.cli.words import read_settings, say
+from bot.gateway.pairing import issue_code
+from core.config.home import Home
+from core.config.settings import Settings
+from core.rights import Role
+from core.store.database import Change, Database
+from core.texts import Text
+
+
+async def new_owner_code(db: Database, settings: Settings) -> Text:
+    seconds = settings.limits.pairing_code_seconds
+    code = issue_code(change := Change(), Role.OWNER, seconds)
+    await db.commit(change)
+    return Text("service.pairing_code", code=code, minutes=math.ceil(seconds / 60))
+
+
+def run(home: Home, arguments: argparse.Namespace) -> int:
+    async def issue(settings: Settings) -> Text:
+        db = await Database.open(home.database)
+        try:
+            return await new_owner_code(db, settings)
+        finally:
+            await db.close()
+
+    prepare_home(home)
+    say(home, asyncio.run(issue(read_settings(home))))
+    return 0

@@ -1,0 +1,1 @@
+"""Slash commands. `families.py` lists them all."""

@@ -1,0 +1,94 @@
+"""The Approvals family. Requests are shown only in an owner's direct chat, and answered there."""
+
+from bot.commands.framework import Chat, command, first_word, folded
+from core.agent.approvals import Request
+from core.chat import Button, Post, inline
+from core.rights import Role
+from core.texts import Problem, Text
+
+_MOST_LISTED = 10
+_LONGEST_REASON = 1000
+
+
+@command(
+    "approve", Text("approvals.about_approve"), args="ID [always]", role=Role.OWNER, private=True
+)
+async def approve(chat: Chat, words: str) -> Post:
+    request, rest = await _meant(chat, words)
+    always = folded(rest) == "always"
+    if rest and not always:  # Perhaps a mistyped id: it must not approve another request.
+        raise Problem(Text("approvals.unknown", id=inline(rest, 20)))
+    if request is None:
+        return _picker(chat, "approve", " always" if always else "")
+    if always and not request.offer:
+        raise Problem(Text("approvals.each_time", id=request.id))
+    if always:
+        chat.parts.approvals.grant(chat.change, request)
+    chat.parts.approvals.decide(chat.change, request, "approved")
+    return _decided(chat, request, "approvals.approved_always" if always else "approvals.approved")
+
+
+@command("deny", Text("approvals.about_deny"), args="ID [reason]", role=Role.OWNER, private=True)
+async def deny(chat: Chat, words: str) -> Post:
+    request, reason = await _meant(chat, words)
+    if request is None:
+        return _picker(chat, "deny", "")
+    reason = chat.parts.secrets.mask(reason)[:_LONGEST_REASON]
+    chat.parts.approvals.decide(chat.change, request, "denied", reason)
+    return _decided(chat, request, "approvals.denied")
+
+
+@command(
+    "grants", Text("approvals.about_grants"), args="[withdraw ID]", role=Role.OWNER, private=True
+)
+async def grants(chat: Chat, words: str) -> Post:
+    every = await chat.parts.approvals.grants()
+    if wanted := folded(words).removeprefix("withdraw").strip():
+        grant = next((each for each in every if each.id == wanted), None)
+        if grant is None:
+            raise Problem(Text("approvals.unknown_grant", id=inline(wanted, 20)))
+        chat.parts.approvals.revoke(chat.change, grant)
+        offer, where = inline(grant.offer), inline(grant.chat)
+        return Post(Text("approvals.grant_withdrawn", offer=offer, chat=where))
+    if not every:
+        return Post(Text("approvals.no_grants"))
+    lines = [
+        Text("approvals.grant", id=each.id, offer=inline(each.offer), chat=inline(each.chat))
+        for each in every
+    ]
+    buttons = [
+        Button(Text("approvals.withdraw", id=each.id), f"/grants withdraw {each.id}")
+        for each in every[-_MOST_LISTED:]
+    ]
+    return Post(Text("approvals.grants", lines=lines), tuple(buttons))
+
+
+async def _meant(chat: Chat, words: str) -> tuple[Request | None, str]:
+    """The request that the first word names, or the only open one; and the other words."""
+    approvals, (word, rest) = chat.parts.approvals, first_word(words)
+    waiting = approvals.open_requests()
+    if named := await approvals.find(folded(word)):
+        if named not in waiting:
+            raise Problem(Text("approvals.not_open", id=named.id))
+        return named, rest
+    if not waiting:
+        raise Problem(Text("approvals.none_open"))
+    return (waiting[0] if len(waiting) == 1 else None), words
+
+
+def _picker(chat: Chat, verb: str, suffix: str) -> Post:
+    waiting = chat.parts.approvals.open_requests()[:_MOST_LISTED]
+    lines = [Text("approvals.item", id=r.id, chat=inline(r.chat), what=r.what) for r in waiting]
+    buttons = tuple(Button(each.id, f"/{verb} {each.id}{suffix}") for each in waiting)
+    return Post(Text("approvals.which", lines=lines), buttons)
+
+
+def _decided(chat: Chat, request: Request, key: str) -> Post:
+    """The question is replaced by who decided it, in every chat that was asked."""
+    who = inline(chat.who.name) or Text("approvals.the_owner")
+    post = request.post(Text(key, id=request.id, who=who, what=request.what))
+    chat.parts.replies.tell_owner(chat.change, post, but=chat.who.target)
+    return post
+
+
+COMMANDS = (approve, deny, grants)

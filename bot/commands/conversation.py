@@ -1,0 +1,160 @@
+"""The Conversation family. Each command sees only the sessions of the chat that gives it."""
+
+from datetime import datetime
+
+from bot.commands.framework import Chat, command, folded
+from core.agent.sessions import Session
+from core.chat import Button, Post, inline
+from core.models.model import ModelError
+from core.store.inbox import Input
+from core.store.usage import Totals
+from core.texts import Problem, Text
+
+_MOST_LISTED = 10
+_LONGEST_TITLE = 80
+
+
+@command("help", Text("conversation.about_help"), args="[command]")
+async def help_(chat: Chat, words: str) -> Post:
+    if name := folded(words).lstrip("/"):
+        found = chat.commands.by_name.get(name) or chat.commands.nearest(name)
+        if found is None:
+            raise Problem(Text("commands.unknown", name=inline(name, 32)))
+        return Post(Text("conversation.help_one", usage=found.usage, about=found.about))
+    families = []
+    for family in chat.commands.families:
+        lines = [
+            Text("conversation.help_line", usage=each.usage, about=each.about)
+            for each in family.commands
+            if each.is_open_to(chat.who)
+        ]
+        if lines:
+            families.append(Text("conversation.help_family", title=family.title, lines=lines))
+    return Post(Text("conversation.help", families=families))
+
+
+@command("status", Text("conversation.about_status"))
+async def status(chat: Chat, words: str) -> Post:
+    parts, session = chat.parts, await chat.session()
+    model: Text | str
+    try:
+        tokens, window = await parts.agent.context_tokens(session), await parts.models.window()
+        name = (await parts.models.names())[0]
+        model = Text("conversation.model_in_use", name=inline(name), tokens=tokens, window=window)
+    except ModelError:
+        model = Text("conversation.no_model")
+    doing = Text("conversation.idle")
+    if session.id in parts.agent.running():
+        doing = Text("conversation.working", waiting=parts.agent.waiting(session))
+    known = parts.chats.get(chat.who.target.sensor, chat.who.target.chat_id)
+    replies = Text("conversation.off") if known and not known.bound else Text("conversation.on")
+    return Post(
+        Text(
+            "conversation.status",
+            session=_named(session),
+            doing=doing,
+            model=model,
+            paradigm=inline(session.paradigm or "default"),
+            replies=replies,
+        )
+    )
+
+
+@command("stop", Text("conversation.about_stop"))
+async def stop(chat: Chat, words: str) -> Post:
+    stopped = await chat.parts.agent.stop(chat.who.conversation)
+    return Post(Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop"))
+
+
+@command("new", Text("conversation.about_new"), args="[title]")
+async def new(chat: Chat, words: str) -> Post:
+    title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
+    title = chat.parts.secrets.mask(title)
+    session = await chat.parts.sessions.begin(chat.change, who.space, who.conversation, title)
+    return Post(Text("conversation.begun", session=_named(session)))
+
+
+@command("sessions", Text("conversation.about_sessions"))
+async def sessions(chat: Chat, words: str) -> Post:
+    active = await chat.session()
+    return _picker(chat, await chat.parts.sessions.of(chat.who.conversation), active)
+
+
+@command("switch", Text("conversation.about_switch"), args="ID")
+async def switch(chat: Chat, words: str) -> Post:
+    active, wanted = await chat.session(), folded(words)
+    every = await chat.parts.sessions.of(chat.who.conversation)
+    if not wanted:
+        return _picker(chat, every, active)
+    fitting = [each for each in every if each.id == wanted]
+    fitting = fitting or [each for each in every if wanted in folded(each.title)]
+    if not fitting:
+        raise Problem(Text("conversation.no_such_session", name=inline(words, 40)))
+    if len(fitting) > 1:
+        return _picker(chat, fitting, active)
+    chat.parts.sessions.activate(chat.change, fitting[0])
+    return Post(Text("conversation.switched", session=_named(fitting[0])))
+
+
+@command("compact", Text("conversation.about_compact"))
+async def compact(chat: Chat, words: str) -> Post | None:
+    session, who = await chat.session(), chat.who
+    item = Input(chat.key, "compact", who.turn_role, asker=who.target)
+    chat.parts.agent.submit(chat.change, session, item)
+    if session.id in chat.parts.agent.running():
+        chat.parts.replies.send(chat.change, who.target, Post(Text("conversation.compact_later")))
+    return None
+
+
+@command("usage", Text("conversation.about_usage"))
+async def usage(chat: Chat, words: str) -> Post:
+    ledger, space = chat.parts.ledger, chat.who.space
+    session_id, today = (await chat.session()).id, ledger.today()
+    lines = [
+        _used(Text("conversation.this_session"), await ledger.totals(space, session_id=session_id)),
+        _used(Text("conversation.today"), await ledger.totals(space, day=today)),
+        _used(Text("conversation.all_time"), await ledger.totals(space)),
+    ]
+    if space.is_owner:
+        lines.append(_used(Text("conversation.all_chats_today"), await ledger.totals(day=today)))
+    else:
+        spent, budget = await ledger.spent_today(space), chat.settings.limits.chat_tokens_per_day
+        lines.append(Text("conversation.budget", spent=spent, budget=budget))
+    return Post(Text("conversation.usage", lines=lines))
+
+
+@command("bind", Text("conversation.about_bind"))
+async def bind(chat: Chat, words: str) -> Post:
+    chat.parts.chats.note(chat.change, chat.who, bound=True)
+    return Post(Text("conversation.bound"))
+
+
+@command("unbind", Text("conversation.about_unbind"))
+async def unbind(chat: Chat, words: str) -> Post:
+    chat.parts.chats.note(chat.change, chat.who, bound=False)
+    return Post(Text("conversation.unbound"))
+
+
+def _named(session: Session) -> str:
+    return f"`{session.id}` {inline(session.title)}".rstrip()
+
+
+def _picker(chat: Chat, choices: list[Session], active: Session) -> Post:
+    lines: list[Text | str] = []
+    for session in choices[:_MOST_LISTED]:
+        when = datetime.fromtimestamp(session.created, chat.settings.zone).strftime("%m-%d %H:%M")
+        mark = Text("conversation.active") if session is active else ""
+        lines.append(Text("conversation.session", session=_named(session), when=when, mark=mark))
+    if len(choices) > _MOST_LISTED:
+        lines.append(Text("conversation.more_sessions", count=len(choices) - _MOST_LISTED))
+    others = (session for session in choices[:_MOST_LISTED] if session is not active)
+    buttons = (Button(each.title[:24] or each.id, f"/switch {each.id}") for each in others)
+    return Post(Text("conversation.sessions", lines=lines), tuple(buttons))
+
+
+def _used(label: Text, totals: Totals) -> Text:
+    share = totals.cached_share
+    return Text("conversation.used", label=label, share=share, **vars(totals))
+
+
+COMMANDS = (help_, status, stop, new, sessions, switch, compact, usage, bind, unbind)

@@ -1,0 +1,154 @@
+"""Slash commands: each declares itself once, and help, suggestions and the docs' table follow."""
+
+import difflib
+import logging
+import re
+import unicodedata
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from bot.gateway.access import Principal
+from bot.parts import Parts
+from core.agent.sessions import Session
+from core.chat import Post
+from core.config.settings import Settings
+from core.rights import Role
+from core.store.database import Change
+from core.texts import Problem, Text
+
+log = logging.getLogger(__name__)
+
+_COMMAND = re.compile(
+    r"[\s\u200b\ufeff]{0,64}(?:@\S{1,64}\s{1,8}){0,4}[/／]([^\W\d][\w-]{0,31})(?:@\w{1,64})?(?:\s|$)"
+)
+# "/tmp is full" is a message. Any other unknown word is not passed to the model, since it may be
+# a mistyped command with a secret after it.
+_FOLDERS = frozenset(
+    [
+        "agent_vm",
+        "bin",
+        "boot",
+        "data",
+        "dev",
+        "etc",
+        "home",
+        "lib",
+        "mnt",
+        "opt",
+        "proc",
+        "root",
+        "srv",
+        "sys",
+        "tmp",
+        "users",
+        "usr",
+        "var",
+    ]
+)
+
+
+@dataclass
+class Chat:
+    """One command being carried out. What it puts into `change` is committed with its answer and
+    the record of its message; if it raises `Problem`, none of it is."""
+
+    parts: Parts
+    commands: "Commands"
+    who: Principal
+    key: str  # The message's, in the inbox.
+    change: Change
+
+    @property
+    def settings(self) -> Settings:
+        return self.parts.settings.value
+
+    async def session(self) -> Session:
+        return await self.parts.sessions.enter(self.who.space, self.who.conversation)
+
+
+Handler = Callable[[Chat, str], Awaitable[Post | None]]
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    args: str
+    about: Text
+    role: Role
+    private: bool  # It shows or takes what a group must not see.
+    handler: Handler
+
+    @property
+    def usage(self) -> str:
+        return f"/{self.name} {self.args}".rstrip()
+
+    def is_open_to(self, who: Principal) -> bool:
+        return who.role >= self.role and not (self.private and who.group)
+
+
+@dataclass(frozen=True)
+class Family:
+    title: Text
+    commands: Sequence[Command]
+
+
+@dataclass(frozen=True)
+class Typed:
+    name: str
+    words: str
+    likely: Command | None  # The command of that name, or else the nearest.
+
+
+def command(
+    name: str, about: Text, *, args: str = "", role: Role = Role.MEMBER, private: bool = False
+) -> Callable[[Handler], Command]:
+    """The handler gets the words after the name. It returns None if the answer comes later."""
+    return lambda handler: Command(name, args, about, role, private, handler)
+
+
+def first_word(words: str) -> tuple[str, str]:
+    first, rest = [*words.split(maxsplit=1), "", ""][:2]
+    return first, rest
+
+
+def folded(word: str) -> str:
+    """An id or a keyword, as a phone's or a Chinese keyboard may have typed it."""
+    return unicodedata.normalize("NFKC", word[:200]).strip().strip("`#").lower()
+
+
+class Commands:
+    def __init__(self, families: Sequence[Family]) -> None:
+        self.families = families
+        self.by_name = {each.name: each for family in families for each in family.commands}
+
+    def read(self, text: str) -> Typed | None:
+        """None if the text is a message."""
+        match = _COMMAND.match(text)
+        if not match or not (name := folded(match[1])).isascii():
+            return None
+        words = text[match.end() :].strip()
+        if name in self.by_name:
+            return Typed(name, words, self.by_name[name])
+        return None if name in _FOLDERS and words else Typed(name, words, self.nearest(name))
+
+    def nearest(self, name: str) -> Command | None:
+        close = difflib.get_close_matches(name, self.by_name, n=1, cutoff=0.7)
+        return self.by_name[close[0]] if close else None
+
+    async def run(self, chat: Chat, typed: Typed) -> Post | None:
+        found = typed.likely
+        if found is None:
+            raise Problem(Text("commands.unknown", name=typed.name))
+        if found.name != typed.name:
+            raise Problem(Text("commands.mistyped", name=typed.name, usage=found.usage))
+        if chat.who.role < found.role:
+            raise Problem(Text("commands.owners_only", name=found.name))
+        if found.private and chat.who.group:
+            raise Problem(Text("commands.not_in_groups", name=found.name))
+        try:
+            return await found.handler(chat, typed.words)
+        except Problem:
+            raise
+        except Exception:
+            log.exception("/%s failed", found.name)
+            raise Problem(Text("commands.failed", name=found.name)) from None

@@ -1,0 +1,118 @@
+"""Pairing, and the People family."""
+
+import dataclasses
+import math
+
+from bot.commands.framework import Chat, command, folded
+from bot.gateway.access import LISTINGS, direct_conversation
+from bot.gateway.pairing import issue_code
+from core.chat import Button, Post, Target, inline
+from core.rights import Role
+from core.texts import Problem, Text
+
+_MOST_BUTTONS = 20
+_TITLES = {
+    "owners": Text("people.owners"),
+    "members": Text("people.members"),
+    "groups": Text("people.groups"),
+}
+
+
+@command("pair", Text("people.about_pair"), args="CODE", role=Role.STRANGER)
+async def pair(chat: Chat, words: str) -> Post:
+    parts, who = chat.parts, chat.who
+    if who.role is Role.OWNER:
+        return Post(Text("people.already_owner"))
+    if not who.identity:
+        raise Problem(Text("people.nobody_to_pair", sensor=who.target.sensor))
+    if not words:
+        raise Problem(Text("people.code_missing"))
+    role = await parts.pairing.redeem(chat.change, words, who.identity)
+    if role is None:
+        raise Problem(Text("people.bad_code"))
+    # A crash after this leaves the code unspent and the message unacknowledged: it comes again.
+    await parts.access.admit("owners" if role is Role.OWNER else "members", who.identity)
+    person = f"{inline(who.name)} `{inline(who.identity, 200)}`".lstrip()
+    if role is Role.OWNER:
+        news, answer = Text("people.new_owner", who=person), Text("people.paired_owner")
+    else:
+        news, answer = Text("people.new_member", who=person), Text("people.paired_member")
+    parts.replies.tell_owner(
+        chat.change, Post(news), but=who.target if role is Role.OWNER else None
+    )
+    if not who.group:
+        parts.chats.note(chat.change, dataclasses.replace(who, role=role), bound=True)
+        if role is Role.OWNER:
+            parts.courier.release(chat.change, Target(who.target.sensor, who.target.chat_id))
+    return Post(answer)
+
+
+@command("invite", Text("people.about_invite"), args="[owner]", role=Role.OWNER, private=True)
+async def invite(chat: Chat, words: str) -> Post:
+    if folded(words) not in ("", "member", "owner"):
+        raise Problem(Text("commands.usage", usage=invite.usage))
+    seconds = chat.settings.limits.pairing_code_seconds
+    role = Role.OWNER if folded(words) == "owner" else Role.MEMBER
+    values = {"code": issue_code(chat.change, role, seconds), "minutes": math.ceil(seconds / 60)}
+    if role is Role.OWNER:
+        return Post(Text("people.owner_invited", **values))
+    return Post(Text("people.member_invited", **values))
+
+
+@command("allow", Text("people.about_allow"), role=Role.OWNER)
+async def allow(chat: Chat, words: str) -> Post:
+    if not chat.who.group:
+        raise Problem(Text("people.allow_in_group"))
+    await chat.parts.access.admit("groups", chat.who.group)
+    return Post(Text("people.allowed"))
+
+
+@command("users", Text("people.about_users"), role=Role.OWNER, private=True)
+async def users(chat: Chat, words: str) -> Post:
+    lists = []
+    for listing in LISTINGS:
+        lines = [
+            f"- `{identity}` {inline(_name_of(chat, identity))}".rstrip()
+            for identity in getattr(chat.settings, listing)
+        ]
+        shown = lines or Text("people.nobody")
+        lists.append(Text("people.listing", title=_TITLES[listing], lines=shown))
+    return Post(Text("config.lines", lines=lists))
+
+
+@command("revoke", Text("people.about_revoke"), args="ID", role=Role.OWNER)
+async def revoke(chat: Chat, words: str) -> Post:
+    who, settings, wanted = chat.who, chat.settings, folded(words)
+    everyone = [*settings.members, *settings.groups, *settings.owners]
+    if who.group:  # The lists are not for a group's eyes, so there it can only mean the group.
+        if wanted not in ("", folded(who.group)):
+            raise Problem(Text("commands.not_in_groups", name=revoke.name))
+        fitting = [each for each in settings.groups if each == who.group]
+    else:
+        fitting = [each for each in everyone if each == words] or [
+            each for each in everyone if not wanted or wanted in _spellings(chat, each)
+        ]
+    if not fitting:
+        raise Problem(Text("people.not_listed"))
+    if len(fitting) > 1 or not (wanted or who.group):
+        choices = [each for each in fitting if each != who.identity][:_MOST_BUTTONS]
+        buttons = [Button(_name_of(chat, each) or each, f"/revoke {each}") for each in choices]
+        return Post(Text("people.whom") if buttons else Text("people.nobody_else"), tuple(buttons))
+    identity = fitting[0]
+    if identity == who.identity:
+        raise Problem(Text("people.not_yourself"))
+    await chat.parts.access.revoke(identity)
+    for space in (identity, direct_conversation(identity)):
+        await chat.parts.agent.stop(space, threads=True)
+    return Post(Text("people.revoked", identity=identity))
+
+
+def _name_of(chat: Chat, identity: str) -> str:
+    return next((each.name for each in chat.parts.chats.with_peer(identity) if each.name), "")
+
+
+def _spellings(chat: Chat, identity: str) -> set[str]:
+    return set(map(folded, (identity, identity.partition(":")[2], _name_of(chat, identity))))
+
+
+COMMANDS = (pair, invite, allow, users, revoke)

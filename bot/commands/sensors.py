@@ -1,0 +1,134 @@
+"""`/sensors` and `/sensor`."""
+
+import re
+
+from bot.commands.framework import Chat, command, first_word, folded
+from bot.gateway.manifests import ACTIVATION_FILE, Sensor
+from core.chat import Button, Post, fenced, inline
+from core.config.schema import suggestion
+from core.rights import Role
+from core.texts import Problem, Text
+
+_ACTIONS = ("enable", "disable", "restart", "log", "trust", "untrust", "set")
+_LOG_LINES = 30
+_LONGEST_VALUE = 2**16
+_STATES = {
+    "disabled": Text("sensors.state_disabled"),
+    "idle": Text("sensors.state_idle"),
+    "installing": Text("sensors.state_installing"),
+    "starting": Text("sensors.state_starting"),
+    "running": Text("sensors.state_running"),
+    "connecting": Text("sensors.state_connecting"),
+    "connected": Text("sensors.state_connected"),
+    "waiting": Text("sensors.state_waiting"),
+    "restarting": Text("sensors.state_restarting"),
+    "failed": Text("sensors.state_failed"),
+}
+
+
+@command("sensors", Text("sensors.about_sensors"), role=Role.OWNER, private=True)
+async def sensors(chat: Chat, words: str) -> Post:
+    return await _overview(chat)
+
+
+async def _overview(chat: Chat) -> Post:
+    supervisor = chat.parts.supervisor
+    await supervisor.reconcile()
+    lines: list[Text] = []
+    for each in supervisor.states():
+        detail = Text("setup.detail", detail=inline(each.detail, 300)) if each.detail else ""
+        lines.append(Text("setup.state", name=each.name, state=_STATES[each.state], detail=detail))
+    if supervisor.problem:
+        lines.append(Text("setup.fault", fault=supervisor.problem))
+    off = (each.name for each in supervisor.states() if each.state == "disabled")
+    buttons = (Button(Text("sensors.enable", name=name), f"/sensor enable {name}") for name in off)
+    return Post(Text("sensors.list", lines=lines), tuple(buttons))
+
+
+@command(
+    "sensor",
+    Text("sensors.about_sensor"),
+    args="enable|disable|restart|log|trust|untrust NAME, or set NAME KEY VALUE",
+    role=Role.OWNER,
+    private=True,
+)
+async def sensor(chat: Chat, words: str) -> Post:
+    supervisor = chat.parts.supervisor
+    action, words = first_word(words)
+    name, words = first_word(words)
+    if not (action := folded(action)):
+        return await _overview(chat)
+    if action not in _ACTIONS:
+        hint = suggestion(action, _ACTIONS)
+        raise Problem(Text("sensors.unknown_action", usage=sensor.usage, hint=hint))
+    if not name:
+        await supervisor.reconcile()
+        names = (each.name for each in supervisor.states())
+        return Post(Text("sensors.which"), tuple(Button(n, f"/sensor {action} {n}") for n in names))
+
+    chosen = await supervisor.find(folded(name))
+    name = chosen.name
+    match action:
+        case "set":
+            return await _set(chat, chosen, words)
+        case "enable":
+            return await _enable(chat, chosen)
+        case "log":
+            lines = supervisor.log_of(name)[-_LOG_LINES:]
+            return Post(fenced("\n".join(lines)) if lines else Text("sensors.no_log", name=name))
+        case "trust" | "untrust":
+            await supervisor.configure(name, trusted=action == "trust")
+            done = "sensors.trusted" if action == "trust" else "sensors.untrusted"
+            return Post(Text(done, name=name))
+        case "disable":
+            return await _disable(chat, chosen, words)
+    if not chosen.enabled:
+        raise Problem(Text("sensors.not_enabled", name=name))
+    chat.change.then(lambda: supervisor.restart_soon(name))
+    return Post(Text("sensors.restarting", name=name))
+
+
+async def _enable(chat: Chat, chosen: Sensor) -> Post:
+    name = chosen.name
+    if chosen.fault:
+        raise Problem(Text("sensors.cannot_start", name=name, cause=chosen.fault))
+    await chat.parts.supervisor.configure(name, enabled=True)
+    if chosen.is_bundled or chosen.trusted or chosen.type != "message":
+        return Post(Text("sensors.enabled", name=name))
+    buttons = (
+        Button(Text("sensors.only_me"), f"/sensor trust {name}"),
+        Button(Text("sensors.others_too"), f"/sensor untrust {name}"),
+    )
+    return Post(Text("sensors.enabled_whose", name=name), buttons)
+
+
+async def _disable(chat: Chat, chosen: Sensor, words: str) -> Post:
+    name = chosen.name
+    if name == chat.who.target.sensor and folded(words) != "now":
+        button = Button(Text("sensors.disable_anyway"), f"/sensor disable {name} now")
+        return Post(Text("sensors.own_branch", name=name), (button,))
+    await chat.parts.supervisor.configure(name, enabled=False)
+    return Post(Text("sensors.disabled", name=name))
+
+
+async def _set(chat: Chat, chosen: Sensor, words: str) -> Post:
+    """Nothing that was typed is repeated in the answer, in case the words came in another order."""
+    key, value = [*re.split(r"\s*=\s*|\s+", words, maxsplit=1), ""][:2]
+    declared = {name.lower(): name for name in chosen.env}
+    if folded(key) not in declared or not value:
+        keys = ", ".join(f"`{name}`" for name in chosen.env) or Text("sensors.no_variables")
+        raise Problem(Text("sensors.how_to_set", name=chosen.name, keys=keys))
+    if len(value) > _LONGEST_VALUE or "\0" in value:
+        raise Problem(Text("sensors.bad_value", limit=_LONGEST_VALUE))
+    if len(value) > 1 and value[0] + value[-1] in ('""', "''", "“”", "``"):
+        value = value[1:-1]
+    key = declared[folded(key)]
+    chat.parts.secrets.resolve_all({key: value}, ACTIVATION_FILE)
+    await chat.parts.supervisor.configure(chosen.name, env={key: value})
+    if chosen.enabled:
+        return Post(Text("sensors.set_restarts", name=chosen.name, key=key))
+    button = Button(Text("sensors.enable", name=chosen.name), f"/sensor enable {chosen.name}")
+    return Post(Text("sensors.set", name=chosen.name, key=key), (button,))
+
+
+COMMANDS = (sensors, sensor)

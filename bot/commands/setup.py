@@ -1,0 +1,70 @@
+"""The Set-up family: the model, the persona, skills and MCP servers."""
+
+from bot.commands.framework import Chat, command
+from core.chat import Button, Post, fenced, inline
+from core.rights import Role
+from core.texts import Text
+
+_MOST_LISTED = 100
+_MCP_STATES = {
+    "connecting": Text("setup.mcp_connecting"),
+    "ready": Text("setup.mcp_ready"),
+    "failed": Text("setup.mcp_failed"),
+    "disabled": Text("setup.mcp_disabled"),
+}
+
+
+@command("model", Text("setup.about_model"), args="[NAME]", role=Role.OWNER, private=True)
+async def model(chat: Chat, words: str) -> Post:
+    models = chat.parts.models
+    if words:
+        return Post(Text("setup.model_chosen", name=inline(await models.choose(words))))
+    await models.window()  # With no model, this raises how to add one.
+    default, *others = await models.names()
+    buttons = tuple(Button(name, f"/model {name}") for name in others)
+    rest = Text("setup.other_models") if others else Text("setup.no_other_model")
+    return Post(Text("setup.model", name=inline(default), rest=rest), buttons)
+
+
+@command("soul", Text("setup.about_soul"), args="[TEXT]", role=Role.OWNER, private=True)
+async def soul(chat: Chat, words: str) -> Post:
+    file = chat.parts.paradigms.soul
+    earlier = await file.current()
+    if not words:
+        return Post(Text("setup.soul", text=fenced(earlier)))
+    await file.rewrite(lambda _: f"{words}\n")
+    return Post(Text("setup.soul_replaced", earlier=fenced(earlier)))
+
+
+@command("skills", Text("setup.about_skills"), role=Role.OWNER, private=True)
+async def skills(chat: Chat, words: str) -> Post:
+    library = chat.parts.skills
+    await library.refresh()
+    found = list((await library.current()).values())
+    lines: list[Text | str] = [
+        f"- **{inline(skill.name)}**: {inline(skill.description, 120)}"
+        for skill in found[:_MOST_LISTED]
+    ]
+    if len(found) > _MOST_LISTED:
+        lines.append(Text("setup.more", count=len(found) - _MOST_LISTED))
+    lines += [Text("setup.fault", fault=fault) for fault in library.faults.values()][:_MOST_LISTED]
+    if not lines:
+        return Post(Text("setup.no_skills", folder=chat.parts.home.root / "skills"))
+    return Post(Text("setup.skills", lines=lines))
+
+
+@command("mcp", Text("setup.about_mcp"), role=Role.OWNER, private=True)
+async def mcp(chat: Chat, words: str) -> Post:
+    await chat.parts.mcp.refresh()
+    lines = []
+    for server in chat.parts.mcp.states():
+        tools = Text("setup.mcp_tools", count=server.tools) if server.state == "ready" else ""
+        detail = Text("setup.detail", detail=server.error) if server.error else tools
+        state = _MCP_STATES[server.state]
+        lines.append(Text("setup.state", name=inline(server.name), state=state, detail=detail))
+    if not lines:
+        return Post(Text("setup.no_mcp", path=chat.parts.home.root / "mcp_config.json"))
+    return Post(Text("setup.mcp", lines=lines))
+
+
+COMMANDS = (model, soul, skills, mcp)

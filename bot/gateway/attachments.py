@@ -1,0 +1,103 @@
+"""Files both ways: what a prompt brings, and what a reply links to."""
+
+import base64
+import mimetypes
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from bot.gateway.params import Block
+from core.chat import inline
+from core.models.messages import Picture
+from core.texts import Problem, Text
+from core.tools.documents import to_picture
+from core.tools.files.workspace import Workspace
+from core.tools.tool import ToolError
+
+_MOST_FILES = 10
+
+
+def store_upload(workspace: Workspace, sensor: str, name: str, content: str, limit: int) -> str:
+    """Blocks. Returns the file's path as the agent sees it."""
+    shown = inline(name)
+    if len(content) * 3 // 4 - 2 > limit:
+        raise Problem(Text("gateway.file_too_large", name=shown, limit=limit))
+    try:
+        raw = base64.b64decode("".join(content.split()), validate=True)
+    except ValueError:
+        raise Problem(Text("gateway.file_garbled", name=shown)) from None
+    base = PurePosixPath(name.replace("\\", "/")).name.strip(". ") or "file"
+    try:
+        return workspace.add(f"sensor/files/{sensor}/{base}", raw)
+    except ToolError as error:
+        raise Problem(
+            Text("gateway.file_not_saved", name=shown, cause=inline(error, 300))
+        ) from None
+
+
+def read_blocks(
+    workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int
+) -> tuple[list[str], list[Picture], list[Text]]:
+    """Blocks. For a prompt's files: lines for the model, pictures, and faults for the person."""
+    lines: list[str] = []
+    pictures: list[Picture] = []
+    faults: list[Text] = []
+    for block in blocks:
+        resource = block.resource
+        path = block.uri if block.type == "resource_link" else ""
+        if data := block.data or (resource.blob if resource else ""):
+            unnamed = block.type + (mimetypes.guess_extension(block.mime) or "")
+            name = block.name or (resource.uri if resource else "") or unnamed
+            try:
+                path = store_upload(workspace, sensor, name, data, limit)
+            except Problem as problem:
+                lines.append(f"[A file came with this message and was not kept: {problem}]")
+                faults.append(problem.text)
+        if not path:
+            continue
+        local = _workspace_path(path) if block.type == "resource_link" else path
+        lines.append(f"[Attached: {(local or path)[:2000]}]")
+        try:
+            if (
+                local
+                and len(pictures) < _MOST_FILES
+                and (seen := to_picture(workspace.read(local)))
+            ):
+                pictures.append(seen)
+        except ToolError as error:
+            lines.append(f"[It cannot be opened: {error}]")
+    return lines, pictures, faults
+
+
+def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes]], list[Text]]:
+    """Blocks. The workspace files that a reply links to, and why any of them cannot be sent."""
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt()
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]  # It would drop file:.
+    tokens = (child for token in parser.parse(text) for child in token.children or ())
+    links = (str(token.attrGet("href") or token.attrGet("src") or "") for token in tokens)
+    paths = list(dict.fromkeys(filter(None, map(_workspace_path, map(unquote, links)))))
+    files, faults = [], []
+    for path in paths[:_MOST_FILES]:
+        try:
+            files.append((PurePosixPath(path).name, workspace.read(path)))
+        except ToolError as error:
+            faults.append(
+                Text("gateway.file_not_sent", name=inline(path), cause=inline(error, 200))
+            )
+    if len(paths) > _MOST_FILES:
+        faults.append(Text("gateway.too_many_files", limit=_MOST_FILES))
+    return files, faults
+
+
+def _workspace_path(link: str) -> str | None:
+    for scheme in ("file://", "sandbox://", "sandbox:"):
+        link = link.removeprefix(scheme)
+    if link.startswith("/agent_vm/"):
+        return link
+    try:
+        relative = not urlsplit(link).scheme and not link.startswith(("/", "#", "www."))
+    except ValueError:
+        return None
+    return f"/agent_vm/{link.removeprefix('./')}" if relative and "." in link else None

@@ -1,0 +1,157 @@
+"""Takes a prompt in: one transaction stores a message for its turn, or carries a command out."""
+
+import asyncio
+import json
+import uuid
+
+from bot.commands.framework import Chat, Commands, Typed
+from bot.gateway.access import Principal
+from bot.gateway.attachments import read_blocks, store_upload
+from bot.gateway.manifests import Sensor
+from bot.gateway.params import Origin, Prompt, Upload
+from bot.gateway.rates import Rate
+from bot.parts import Parts
+from core.chat import Post, StopReason, Target
+from core.locks import Locks
+from core.models.messages import Picture
+from core.rights import Role
+from core.store.database import Change
+from core.store.inbox import Input
+from core.texts import Problem, Text
+from core.tools.files.workspace import Workspace
+
+_STRANGERS_A_MINUTE = 30
+
+
+class Refusal(Problem):
+    """The prompt will never be accepted."""
+
+
+class Intake:
+    def __init__(self, parts: Parts, commands: Commands) -> None:
+        self._parts, self._commands = parts, commands
+        self._chat_locks = Locks()
+        self._a_minute = Rate(60)
+
+    async def accept(self, sensor: Sensor, prompt: Prompt) -> str:
+        """The prompt's id, once it is committed. A chat's prompts are taken strictly in order."""
+        parts, origin = self._parts, prompt.meta.origin
+        prompt_id = origin.message_id or uuid.uuid4().hex
+        key = json.dumps([sensor.name, origin.chat_id, prompt_id])
+        async with self._chat_locks.hold((sensor.name, origin.chat_id)):
+            await parts.settings.current()
+            if origin.message_id and await parts.inbox.has(key):
+                return prompt_id
+            who, text = parts.access.identify(sensor, origin), prompt.text
+            typed = None if who.role is Role.EVENT else self._commands.read(text)
+            if _is_overheard(who, origin, typed):
+                return prompt_id
+            await self._screen(who, key, text, typed)
+            if typed:
+                await self._obey(who, key, typed)
+            else:
+                await self._store(who, key, sensor, prompt)
+        return prompt_id
+
+    async def upload(self, sensor: Sensor, upload: Upload) -> str:
+        parts = self._parts
+        limit = (await parts.settings.current()).limits.file_bytes
+        who = parts.access.identify(sensor, upload.meta.origin)
+        if who.role is Role.STRANGER:
+            raise Refusal(Text("gateway.stranger"))
+        arguments = self._workspace(who), sensor.name, upload.name, upload.content_b64, limit
+        return await asyncio.to_thread(store_upload, *arguments)
+
+    async def _screen(self, who: Principal, key: str, text: str, typed: Typed | None) -> None:
+        """Raises `Refusal`, having told the chat unless it has been told already."""
+        parts, limits = self._parts, self._parts.settings.value.limits
+        change, speaker = Change(), who.identity or who.space.key
+        if typed and typed.name == "pair" and who.role is not Role.OWNER:
+            if parts.pairing.may_guess(speaker):
+                return
+            reason, tell = Text("people.too_many_guesses"), self._a_minute.allow((speaker, 0), 1)
+        elif who.role is Role.STRANGER:
+            reason = Text("gateway.strange_group") if who.group else Text("gateway.stranger")
+            mark = f"stranger {who.group or speaker}"
+            tell = await parts.marks.get(mark) is None
+            tell = tell and self._a_minute.allow(None, _STRANGERS_A_MINUTE)
+            parts.marks.set(change, mark)
+        elif who.role is Role.MEMBER and not self._a_minute.allow(
+            speaker, limits.member_messages_per_minute
+        ):
+            reason = Text("gateway.too_fast", limit=limits.member_messages_per_minute)
+            tell = self._a_minute.allow((speaker, 0), 1)
+        elif (size := len(text.encode())) > limits.message_bytes:
+            reason, tell = Text("gateway.too_long", size=size, limit=limits.message_bytes), True
+        else:
+            return
+        if who.role is Role.EVENT:
+            parts.notices.tell_once(f"event size {speaker}", reason)
+        elif tell:
+            parts.inbox.add_handled(change, key)
+            self._answer(change, who.target, Post(reason), "refusal")
+            await parts.db.commit(change)
+        raise Refusal(reason)
+
+    async def _obey(self, who: Principal, key: str, typed: Typed) -> None:
+        """A command's text is never stored, so neither is a secret in it."""
+        parts = self._parts
+        chat = Chat(parts, self._commands, who, key, self._greeted(who, rebind=False))
+        stop: StopReason = "end_turn"
+        try:
+            post = await self._commands.run(chat, typed)
+            change = chat.change
+        except Problem as problem:
+            post, stop, change = Post(problem.text), "refusal", self._greeted(who, rebind=False)
+        parts.inbox.add_handled(change, key)
+        if post:
+            self._answer(change, who.target, post, stop)
+        await parts.db.commit(change)
+
+    async def _store(self, who: Principal, key: str, sensor: Sensor, prompt: Prompt) -> None:
+        parts, text = self._parts, prompt.text
+        change = self._greeted(who, rebind=True)
+        pictures: list[Picture] = []
+        if blocks := [block for block in prompt.prompt if block.type != "text"]:
+            limit = parts.settings.value.limits.file_bytes
+            lines, pictures, faults = await asyncio.to_thread(
+                read_blocks, self._workspace(who), sensor.name, blocks, limit
+            )
+            text = "\n".join(filter(None, [text, *lines]))
+            if faults and who.role is not Role.EVENT:
+                self._answer(change, who.target, Post(Text("config.lines", lines=faults)), None)
+        text = parts.secrets.mask(text.strip())
+        if who.role is Role.EVENT:
+            item = Input(key, "event", who.role, text, sensor.name, None, tuple(pictures))
+        else:
+            item = Input(key, "message", who.turn_role, text, who.name, who.target, tuple(pictures))
+        if text:
+            parts.agent.submit(
+                change, await parts.sessions.enter(who.space, who.conversation), item
+            )
+        elif item.asker:
+            parts.inbox.add_handled(change, key)
+            self._answer(change, who.target, Post(Text("gateway.empty")), "end_turn")
+        await parts.db.commit(change)
+
+    def _greeted(self, who: Principal, *, rebind: bool) -> Change:
+        """A change that begins by noting the chat, and giving an owner what waited for them."""
+        change = Change()
+        if who.role >= Role.MEMBER:
+            self._parts.chats.note(change, who, bound=True if rebind else None)
+        if who.space.is_owner:
+            self._parts.courier.release(change, Target(who.target.sensor, who.target.chat_id))
+        return change
+
+    def _answer(self, change: Change, target: Target, post: Post, stop: StopReason | None) -> None:
+        answers = (target.reply_to,) if target.reply_to else ()
+        self._parts.replies.send(change, target, post, stop, answers)
+
+    def _workspace(self, who: Principal) -> Workspace:
+        return Workspace(self._parts.home, who.space, lambda: self._parts.settings.value)
+
+
+def _is_overheard(who: Principal, origin: Origin, typed: Typed | None) -> bool:
+    """Said in a group, and not to the bot. A command that is nothing like ours is another bot's."""
+    addressed = origin.mentioned or (typed is not None and typed.likely is not None)
+    return bool(who.group) and who.role is not Role.EVENT and not addressed

@@ -1,0 +1,132 @@
+"""A sensor's interpreter, its environment variables, and the end of its process tree."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from bot import bundled
+from bot.gateway.manifests import Sensor
+from core.config.home import Home, write_atomically
+from core.texts import Problem, Text
+
+# Every descendant inherits this variable, also one that leaves the process group, so a tree can be
+# found again after the service was killed, and no reused process id can be taken for it.
+_TREE = "PURRCAT_SENSOR_TREE"
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LANGUAGE|TZ|TMPDIR|(HTTPS?|ALL|NO|WSS?)_PROXY"
+    r"|(REQUESTS|CURL)_CA_BUNDLE|(LC|XDG|SSL_CERT|PIP|HF|UV(?!_PUBLISH))_\w+",
+    re.IGNORECASE,
+)
+_METADATA = re.compile(
+    rb"^(?:\xef\xbb\xbf)?# /// script\s*$.*?^# ///\s*$", re.MULTILINE | re.DOTALL
+)
+_BUILD_SECONDS = 1800
+
+
+def folder_of(home: Home, name: str) -> Path:
+    return home.root / "sensor" / name
+
+
+def _inherited(home: Home, name: str) -> dict[str, str]:
+    passed = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key)}
+    return passed | {_TREE: str(folder_of(home, name))}
+
+
+def variables(home: Home, sensor: Sensor) -> dict[str, str]:
+    return {
+        **_inherited(home, sensor.name),
+        **sensor.env,
+        _TREE: str(folder_of(home, sensor.name)),
+        "PURRCAT_STATE_DIR": str(folder_of(home, sensor.name)),
+        "PYTHONPATH": str(bundled.SENSORS),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONUTF8": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",  # The bundled sensors may be in a checkout.
+    }
+
+
+async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> str:
+    """The Python of the script's own environment. uv is asked only when the script's metadata
+    has changed, the environment is gone, or `recheck` is set."""
+    record = home.state / "sensors" / f"{name}.python"
+
+    def recall() -> tuple[str, str | None]:
+        folder_of(home, name).mkdir(parents=True, exist_ok=True)
+        metadata = _METADATA.search(script.read_bytes())
+        if metadata is None:
+            return "", sys.executable
+        digest = hashlib.sha256(bytes(script) + metadata[0]).hexdigest()
+        known, _, python = (record.read_text() if record.exists() else "").partition(" ")
+        return digest, python if known == digest and Path(python).exists() and not recheck else None
+
+    digest, python = await asyncio.to_thread(recall)
+    if python is None:
+        sync = ("sync", "--script", str(script), "--compile-bytecode")
+        try:
+            await _uv(home, name, *sync, "--offline")
+        except Problem:
+            await _uv(home, name, *sync)
+        python = await _uv(home, name, "python", "find", "--script", str(script))
+        await asyncio.to_thread(write_atomically, record, f"{digest} {python}".encode())
+    return python
+
+
+async def _uv(home: Home, name: str, *arguments: str) -> str:
+    from uv import find_uv_bin
+
+    env = _inherited(home, name)
+    # The service's own Python serves, so that uv has no other to find or download.
+    env["PATH"] = os.pathsep.join([str(Path(sys.base_prefix, "bin")), env.get("PATH", os.defpath)])
+    process = await asyncio.create_subprocess_exec(
+        *(find_uv_bin(), "--color=never", *arguments),
+        env=env,
+        cwd=folder_of(home, name),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        out, errors = await asyncio.wait_for(process.communicate(), _BUILD_SECONDS)
+    except TimeoutError:
+        raise Problem(Text("sensors.build_slow", minutes=_BUILD_SECONDS // 60)) from None
+    finally:
+        if process.returncode is None:
+            signal_group(process.pid, signal.SIGKILL)
+            await process.wait()
+    if process.returncode:
+        raise Problem(Text("sensors.build_failed", cause=errors.decode(errors="replace")[-1000:]))
+    return out.decode().strip()
+
+
+def signal_group(leader: int, number: signal.Signals) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+def end_trees(home: Home, name: str | None = None) -> None:
+    """Blocks. Kill every process of one of this home's sensors, or of all of them."""
+    import psutil
+
+    def belongs(process: psutil.Process) -> bool:
+        try:
+            tree = Path(process.environ().get(_TREE, ""))
+        except (psutil.Error, OSError):
+            return False
+        return tree.parent == home.root / "sensor" and name in (None, tree.name)
+
+    for _ in range(20):  # A process may fork between the search and the signal.
+        found = [
+            each for each in psutil.process_iter() if belongs(each) and each.pid != os.getpid()
+        ]
+        if not found:
+            return
+        for process in found:
+            with contextlib.suppress(psutil.Error):
+                process.kill()

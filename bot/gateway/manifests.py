@@ -1,0 +1,163 @@
+"""Which sensors there are, from their `config.json`, and which run, from `activate_sensor.json`."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, RootModel
+
+from bot import bundled
+from core.config.document import Bounds, parse_json
+from core.config.files import read_text
+from core.config.home import Home
+from core.config.schema import Invalid, Section, validate
+from core.config.secrets import Secrets
+from core.config.settings import sensor_name
+from core.texts import Problem, Text
+
+ACTIVATION_FILE = "activate_sensor.json"
+TERMINAL = "terminal"
+_OTHER_NAMES = {"feishu-bot": "feishu"}
+
+SensorType = Literal["message", "subscribe", "system"]
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name.strip()):
+        raise Invalid(Text("sensors.bad_variable"))
+    return name.strip()
+
+
+def _variable_value(value: Any) -> Any:
+    if value is None:
+        return ""
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Variables = dict[
+    Annotated[str, AfterValidator(_variable_name)], Annotated[str, BeforeValidator(_variable_value)]
+]
+
+
+class Capabilities(Section):
+    observe: bool = False
+    express: bool = False
+    ack: bool = False
+    stream: bool = False
+    buttons: bool = False
+    edit: bool = False
+
+
+class Manifest(Section):
+    name: str = ""
+    description: str = ""
+    description_zh: str = Field("", alias="description-zh")
+    enabled: bool = False
+    env: Variables = Field(default_factory=dict)
+    tool_detail: bool = False
+    type: SensorType = "message"
+    capabilities: Capabilities = Field(default_factory=Capabilities)
+
+
+class Entry(Manifest):
+    """What is given here overrides the manifest. Only the owner can say `trusted`."""
+
+    trusted: bool = False
+
+
+class Activation(RootModel[dict[str, Entry]]):
+    model_config = ConfigDict(defer_build=True)
+    root: dict[str, Entry] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """A manifest with the owner's entry laid over it. A change to it restarts the sensor."""
+
+    name: str
+    script: Path | None = None
+    enabled: bool = False
+    trusted: bool = False
+    type: SensorType = "message"
+    can: frozenset[str] = frozenset()
+    tool_detail: bool = False
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    fault: str = ""  # Why it cannot be started.
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.script is None or self.script.is_relative_to(bundled.SENSORS)
+
+
+def proper_name(name: str, home: Home) -> str:
+    """A bundled sensor answers to its other names, unless one is installed under such a name."""
+    name = sensor_name(name)
+    return name if name not in _OTHER_NAMES or name in _scripts(home) else _OTHER_NAMES[name]
+
+
+def find_sensors(
+    home: Home,
+    activation: Activation,
+    secrets: Secrets,
+    bounds: Bounds,
+    language: Literal["en", "zh"],
+) -> dict[str, Sensor]:
+    """Blocks. Every sensor that is bundled, installed or named in the activation file."""
+    scripts = _scripts(home)
+    entries: dict[str, Entry] = {}
+    for name, entry in sorted(activation.root.items(), key=lambda item: item[1].enabled):
+        entries[proper_name(name, home)] = entry
+    sensors = {}
+    for name in sorted(scripts.keys() | entries.keys()):
+        entry = entries.get(name) or Entry()
+        try:
+            sensors[name] = _combined(name, scripts.get(name), entry, secrets, bounds)
+        except Problem as problem:
+            sensors[name] = Sensor(name, enabled=entry.enabled, fault=problem.text.render(language))
+    return sensors
+
+
+def _scripts(home: Home) -> dict[str, Path]:
+    found = {}
+    for root in (bundled.SENSORS, home.root / "sensor"):
+        for path in (*root.glob("*.py"), *root.glob("*/*.py")):
+            name = sensor_name(path.stem)
+            if path.parent == root or name == sensor_name(path.parent.name):
+                found[name] = path
+    return found
+
+
+def _combined(
+    name: str, script: Path | None, entry: Entry, secrets: Secrets, bounds: Bounds
+) -> Sensor:
+    if name in (TERMINAL, "owner", "event") or not re.fullmatch(r"\w[\w.-]*", name):
+        raise Problem(Text("sensors.bad_name", name=name))
+    # Only the owner's values may read the service's environment; a manifest's may not.
+    chosen = secrets.resolve_all(entry.env, ACTIVATION_FILE)
+    if script is None:
+        raise Problem(Text("sensors.not_installed", name=name))
+    manifest = Manifest()
+    if sensor_name(script.parent.name) == name:
+        label = f"sensor/{script.parent.name}/config.json"
+        source = read_text(script.with_name("config.json"), label, bounds)
+        manifest = validate(parse_json(label, source, bounds), Manifest)[0]
+
+    given = manifest.model_dump(exclude_unset=True) | entry.model_dump(exclude_unset=True)
+    declared = manifest.capabilities.model_dump(exclude_unset=True)
+    declared |= entry.capabilities.model_dump(exclude_unset=True)
+    can = frozenset(key for key, on in (declared or {"express": True}).items() if on)
+    spelling = {key.upper(): key for key in manifest.env}
+    return Sensor(
+        name=name,
+        script=script.resolve(),
+        # A file that is dropped into the home does not start by its own say-so.
+        enabled=given.get("enabled", False)
+        if script.is_relative_to(bundled.SENSORS)
+        else entry.enabled,
+        trusted=entry.trusted,
+        type=given.get("type", "message" if "express" in can else "subscribe"),
+        can=can,
+        tool_detail=given.get("tool_detail", False),
+        env=manifest.env | {spelling.get(key.upper(), key): value for key, value in chosen.items()},
+    )

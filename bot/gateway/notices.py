@@ -1,0 +1,57 @@
+"""The service's own words to its owner. Each also goes to the log, in case no chat can take it."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Coroutine
+
+from core.agent.audience import Audience
+from core.chat import Post
+from core.locks import Locks
+from core.store.database import Change, Database, StoreError
+from core.store.marks import Marks
+from core.texts import Text
+
+log = logging.getLogger(__name__)
+
+
+class Notices:
+    def __init__(self, db: Database, marks: Marks, audience: Audience) -> None:
+        self.starting = True
+        self._db, self._marks, self._audience = db, marks, audience
+        self._locks = Locks()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def report(self, text: Text) -> None:
+        """A fault in a file. One that the owner knows of is not told again at each start."""
+        self._spawn(self.store(str(text), text, again=not self.starting))
+
+    def tell(self, text: Text) -> None:
+        self._spawn(self.store("", text, again=True))
+
+    def tell_once(self, topic: str, text: Text) -> None:
+        self._spawn(self.store(topic, text))
+
+    async def store(self, topic: str, text: Text | str, *, again: bool = False) -> None:
+        log.warning("%s", text)
+        key = f"notice {hashlib.sha256(topic.encode()).hexdigest()[:32]}"
+        async with self._locks.hold(key):
+            if again or await self._marks.get(key) is None:
+                change = Change()
+                self._marks.set(change, key)
+                self._audience.tell_owner(change, Post(text))
+                await self._db.commit(change)
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+    def _spawn(self, storing: Coroutine[None, None, None]) -> None:
+        async def attempt() -> None:
+            try:
+                await storing
+            except StoreError as error:
+                log.error("%s", error)
+
+        task = asyncio.create_task(attempt())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

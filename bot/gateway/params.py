@@ -1,0 +1,82 @@
+"""What sensors send."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from core.store.bodies import well_formed
+
+Words = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, str) else v or "")]
+Id = Annotated[str, Field(max_length=512), BeforeValidator(lambda v: "" if v is None else v)]
+Name = Annotated[Words, AfterValidator(lambda name: name[:200])]
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+
+class Origin(Params):
+    """With no chat and no sender it only numbers a message, so that a repeat is known."""
+
+    message_id: Id = ""
+    chat_id: Id = ""
+    chat_type: Literal["direct", "group"] = "direct"
+    sender_id: Id = ""
+    sender_name: Name = ""
+    thread_id: Id = ""
+    mentioned: bool = False
+
+
+class Meta(Params):
+    origin: Annotated[Origin, BeforeValidator(lambda v: v or {})] = Field(
+        default_factory=Origin, alias="purrcat.origin"
+    )
+    notice: bool = Field(False, alias="purrcat.notice")
+    default_chat: Id = Field("", alias="purrcat.default_chat")
+
+
+class WithMeta(Params):
+    meta: Annotated[Meta, BeforeValidator(lambda v: v or {})] = Field(
+        default_factory=Meta, alias="_meta"
+    )
+
+
+class Resource(Params):
+    uri: Name = ""
+    text: Words = ""
+    blob: str = ""
+
+
+class Block(Params):
+    type: str
+    text: Words = ""
+    data: str = ""
+    mime: Name = Field("", alias="mimeType")
+    uri: Words = ""
+    name: Name = ""
+    resource: Resource | None = None
+
+
+class Prompt(WithMeta):
+    prompt: list[Block] = Field(max_length=100)
+
+    @property
+    def text(self) -> str:
+        texts = (block.resource.text if block.resource else block.text for block in self.prompt)
+        return "\n".join(filter(None, texts))
+
+
+class Upload(WithMeta):
+    name: Name = ""
+    mime: Name = ""
+    content_b64: str
+
+
+class Ack(Params):
+    delivery_id: Id = Field(alias="deliveryId")
+    error: Name = ""
+
+
+class Status(Params):
+    state: Literal["connecting", "connected", "waiting", "failed"]
+    detail: Name = ""

@@ -1,0 +1,184 @@
+"""Which chats hear what a turn, a command or the service has to say."""
+
+import asyncio
+import dataclasses
+import json
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+
+from bot.gateway.access import EVENTS
+from bot.gateway.attachments import linked_files
+from bot.gateway.chats import Chats
+from bot.gateway.courier import Courier, addressed
+from bot.gateway.manifests import TERMINAL, Sensor
+from core.agent.audience import Draft, Progress, Thought, ToolEnded, ToolStarted, WindowUsed
+from core.agent.sessions import Session, Sessions
+from core.chat import Post, StopReason, Target
+from core.config.home import Home
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.models.messages import Json
+from core.rights import OWNER_SPACE, Role
+from core.store.database import Change
+from core.store.inbox import Input
+from core.store.outbox import Delivery
+from core.texts import Text, render
+from core.tools.files.workspace import Workspace
+
+Submit = Callable[[Change, Session, Input], None]
+
+
+class Replies:
+    """The agent's `Audience`."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: Callable[[], Settings],
+        secrets: Secrets,
+        sensors: Mapping[str, Sensor],
+        chats: Chats,
+        sessions: Sessions,
+        courier: Courier,
+        submit: Submit,
+    ) -> None:
+        self._home, self._settings, self._secrets = home, settings, secrets
+        self._sensors, self._chats, self._sessions = sensors, chats, sessions
+        self._courier, self._submit = courier, submit
+
+    async def answer(
+        self,
+        change: Change,
+        session: Session,
+        askers: Sequence[Target],
+        post: Post,
+        stop: StopReason,
+    ) -> None:
+        text = self._rendered(post.text)
+        if session.conversation.startswith(EVENTS):
+            await self._report(change, session, text)
+            return
+        files: list[tuple[str, bytes]] = []
+        if "](" in text or "]:" in text:
+            workspace = Workspace(self._home, session.space, self._settings)
+            files, faults = await asyncio.to_thread(linked_files, workspace, text)
+            text = "\n\n".join([text, *map(self._rendered, faults)])
+        post = dataclasses.replace(post, text=text)
+        # Why a turn failed or stopped is the business of those who asked.
+        for target, answers in self._targets(session, askers, everyone=stop == "end_turn"):
+            self.send(change, target, post, None if files else stop, answers)
+            for number, (name, content) in enumerate(files, 1):
+                last = stop if number == len(files) else None
+                delivery = Delivery(target, file_name=name, stop=last, answers=answers)
+                self._courier.post(change, delivery, content)
+        for asker in askers:
+            if not self._is_bound(asker) and asker.reply_to:
+                self.send(change, asker, Post(""), stop, (asker.reply_to,))
+
+    def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
+        for target, answers in self._targets(session, askers, everyone=False):
+            self.send(change, target, post, None, answers)
+
+    def tell_owner(self, change: Change, post: Post, *, but: Target | None = None) -> None:
+        """Waits for an owner's chat if there is none, unless `but` is one that has been told."""
+        targets = self.owner_chats() or self._default_chats()
+        if not targets and not but:
+            self.send(change, None, post)
+        for target in targets:
+            if not but or target != Target(but.sensor, but.chat_id):
+                self.send(change, target, post)
+
+    def send(
+        self,
+        change: Change,
+        target: Target | None,
+        post: Post,
+        stop: StopReason | None = None,
+        answers: tuple[str, ...] = (),
+    ) -> None:
+        buttons = tuple((self._rendered(each.label), each.command) for each in post.buttons)
+        text = self._rendered(post.text)
+        self._courier.post(change, Delivery(target, text, buttons, post.key, None, stop, answers))
+
+    def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
+        draft = isinstance(progress, Draft)
+        for target, answers in self._targets(session, askers, everyone=False):
+            link = self._courier.links.get(target.sensor)
+            if link and ("stream" in link.sensor.can if draft else link.sensor.tool_detail):
+                meta = {"purrcat.target": addressed(target), "purrcat.answers": answers}
+                method = "_purrcat/draft" if draft else "session/update"
+                link.offer(method, _params(progress) | {"_meta": meta})
+
+    def name_of(self, session: Session) -> str:
+        identity = session.space.key.removesuffix(":direct")
+        names = [chat.name for chat in self._chats.with_peer(identity) if chat.name]
+        return f"{names[0]} ({identity})" if names else identity.rstrip(":")
+
+    async def _report(self, change: Change, session: Session, text: str) -> None:
+        """An event's outcome goes to the owner, whose session learns of it as outside text."""
+        if text:
+            source = session.conversation.removeprefix(EVENTS)
+            owners = await self._sessions.enter(OWNER_SPACE, OWNER_SPACE.key)
+            self.tell_owner(change, Post(Text("gateway.report", source=source, text=text)))
+            self._submit(
+                change, owners, Input(uuid.uuid4().hex, "report", Role.EVENT, text, source)
+            )
+
+    def _targets(
+        self, session: Session, askers: Sequence[Target], *, everyone: bool
+    ) -> list[tuple[Target, tuple[str, ...]]]:
+        """Each chat once, replying to its latest message, with the ids of all that it sent."""
+        chats: dict[tuple[str, str], list[Target]] = {}
+        for asker in filter(self._is_bound, askers):
+            chats.setdefault((asker.sensor, asker.chat_id), []).append(asker)
+        if everyone and session.space.is_owner and self._settings().reply_to == "all":
+            for target in self.owner_chats():
+                chats.setdefault((target.sensor, target.chat_id), [target])
+        return [
+            (asked[-1], tuple(each.reply_to for each in asked if each.reply_to))
+            for asked in chats.values()
+        ]
+
+    def _is_bound(self, target: Target) -> bool:
+        chat = self._chats.get(target.sensor, target.chat_id)
+        return chat is None or chat.bound
+
+    def owner_chats(self) -> list[Target]:
+        """Those of sensors that are switched off, and a terminal that is closed, are left out."""
+        chats = [chat for owner in self._settings().owners for chat in self._chats.with_peer(owner)]
+        live = {name: each for name, each in self._sensors.items() if each.enabled}
+        targets = [Target(chat.sensor, chat.chat_id) for chat in chats if chat.sensor in live]
+        targets += [
+            Target(name, "")
+            for name, sensor in live.items()
+            if sensor.trusted and "express" in sensor.can and self._chats.get(name, "")
+        ]
+        if TERMINAL in self._courier.links:
+            targets.append(Target(TERMINAL, ""))
+        return list(filter(self._is_bound, dict.fromkeys(targets)))
+
+    def _default_chats(self) -> list[Target]:
+        links = self._courier.links.values()
+        return [Target(link.sensor.name, link.default_chat) for link in links if link.default_chat]
+
+    def _rendered(self, text: Text | str) -> str:
+        return self._secrets.mask(render(text, self._settings().language))
+
+
+def _params(progress: Progress) -> Json:
+    update: Json
+    match progress:
+        case Draft(key, text):
+            return {"key": key, "text": text}
+        case Thought(text):
+            content = {"type": "text", "text": text}
+            update = {"sessionUpdate": "agent_thought_chunk", "content": content}
+        case ToolStarted(call):
+            update = {"sessionUpdate": "tool_call", "toolCallId": call.id, "title": call.name}
+            update |= {"status": "in_progress", "rawInput": json.loads(call.arguments)}
+        case ToolEnded(call, failed):
+            update = {"sessionUpdate": "tool_call_update", "toolCallId": call.id}
+            update["status"] = "failed" if failed else "completed"
+        case WindowUsed(tokens, window):
+            update = {"sessionUpdate": "usage_update", "used": tokens, "size": window}
+    return {"update": update}

@@ -1,0 +1,155 @@
+"""Keeps the running sensors equal to the enabled ones."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bot.gateway import launch
+from bot.gateway.manifests import Activation, Entry, Sensor, find_sensors, proper_name
+from bot.gateway.notices import Notices
+from bot.gateway.watchdog import Peer, Watchdog
+from core.config.files import JsonFile, Stamp, stamp_of
+from core.config.home import Home
+from core.config.schema import fold_keys, suggestion
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.texts import Problem, Text
+
+
+@dataclass(frozen=True)
+class SensorState:
+    name: str
+    state: str
+    detail: str = ""
+    pid: int | None = None
+
+
+class Supervisor:
+    def __init__(
+        self,
+        home: Home,
+        file: JsonFile[Activation],
+        settings: Callable[[], Settings],
+        secrets: Secrets,
+        notices: Notices,
+        sensors: dict[str, Sensor],
+    ) -> None:
+        """`sensors` is kept up to date for whoever else holds it."""
+        self._home, self._file, self._settings = home, file, settings
+        self._secrets, self._notices, self._sensors = secrets, notices, sensors
+        self._watchdogs: dict[str, Watchdog] = {}
+        self._peer: Peer | None = None
+        self._seen: tuple[Activation, Stamp] | None = None
+        self._to_restart: set[str] = set()
+        self._lock = asyncio.Lock()
+
+    async def start(self, peer: Peer | None, *, after_crash: bool) -> None:
+        """With no peer the sensors are known, and their secrets masked, but none is run."""
+        if after_crash:
+            await asyncio.to_thread(launch.end_trees, self._home)
+        self._peer = peer
+        await self.reconcile()
+
+    @property
+    def problem(self) -> Text | None:
+        return self._file.problem
+
+    def restart_soon(self, name: str) -> None:
+        self._to_restart.add(name)
+
+    async def refresh(self) -> None:
+        """Called every second, and cheap while nothing has changed."""
+        now = await self._file.current(), stamp_of(self._home.root / "sensor")
+        faulty = any(each.enabled and each.fault for each in self._sensors.values())
+        names, self._to_restart = self._to_restart, set()
+        if now != self._seen or faulty or names:
+            await self.reconcile(lambda name: name in names)
+
+    async def reconcile(self, restart: Callable[[str], bool] = lambda name: False) -> None:
+        """Stop and start the sensors whose entries have changed, and those that `restart` names."""
+        async with self._lock:
+            activation, settings = await self._file.current(), self._settings()
+            self._seen = activation, stamp_of(self._home.root / "sensor")
+            found = await asyncio.to_thread(
+                find_sensors,
+                self._home,
+                activation,
+                self._secrets,
+                settings.limits.bounds,
+                settings.language,
+            )
+            for name, sensor in found.items():
+                if sensor.enabled and sensor.fault and sensor != self._sensors.get(name):
+                    self._notices.report(
+                        Text("sensors.cannot_start", name=name, cause=sensor.fault)
+                    )
+            self._sensors.clear()
+            self._sensors.update(found)
+            await self._stop(
+                lambda dog: dog.sensor != found.get(dog.sensor.name) or restart(dog.sensor.name)
+            )
+            for name, sensor in found.items():
+                if (
+                    self._peer
+                    and sensor.enabled
+                    and not sensor.fault
+                    and name not in self._watchdogs
+                ):
+                    self._watchdogs[name] = Watchdog(
+                        sensor, self._home, self._settings, self._secrets, self._notices, self._peer
+                    )
+
+    async def reload(self) -> None:
+        """Restart every sensor, unless the file is broken: then they all run on."""
+        await self._file.current()
+        if self._file.problem:
+            raise Problem(self._file.problem)
+        await self.reconcile(lambda name: True)
+
+    async def close(self) -> None:
+        async with self._lock:
+            self._peer = None
+            await self._stop(lambda watchdog: True)
+
+    def states(self) -> list[SensorState]:
+        states = []
+        for name, sensor in self._sensors.items():
+            if watchdog := self._watchdogs.get(name):
+                states.append(SensorState(name, *watchdog.state, watchdog.pid))
+            elif sensor.enabled:
+                states.append(SensorState(name, "failed" if sensor.fault else "idle", sensor.fault))
+            else:
+                states.append(SensorState(name, "disabled"))
+        return states
+
+    def log_of(self, name: str) -> list[str]:
+        return list(self._watchdogs[name].log) if name in self._watchdogs else []
+
+    async def find(self, word: str) -> Sensor:
+        await self.reconcile()
+        name = await asyncio.to_thread(proper_name, word, self._home)
+        if name not in self._sensors:
+            hint = suggestion(name, self._sensors)
+            raise Problem(Text("sensors.unknown", hint=hint))
+        return self._sensors[name]
+
+    async def configure(self, name: str, env: dict[str, str] | None = None, **flags: bool) -> None:
+        """Change a sensor's entry, under whichever spelling of its name the file has. The next
+        `refresh` acts on it, so a sensor that carries the command has time to acknowledge it."""
+
+        def change(data: dict[str, Any]) -> None:
+            keys = [key for key in data if proper_name(key, self._home) == name] or [name]
+            for key in keys:
+                entry = data[key] = fold_keys(data.get(key) or {}, Entry.known_keys())
+                entry.update(flags)
+                if env:
+                    entry["env"] = fold_keys(entry.get("env") or {}, env) | env
+
+        await self._file.edit(change)
+
+    async def _stop(self, chosen: Callable[[Watchdog], bool]) -> None:
+        stopping = [watchdog for watchdog in self._watchdogs.values() if chosen(watchdog)]
+        for watchdog in stopping:
+            del self._watchdogs[watchdog.sensor.name]
+        await asyncio.gather(*(watchdog.stop() for watchdog in stopping))

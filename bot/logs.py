@@ -1,0 +1,68 @@
+"""Logs, written on a thread of their own and with secrets masked."""
+
+import contextlib
+import logging
+import logging.handlers
+import queue
+import sys
+from collections.abc import Iterator
+
+from core.config.home import Home
+from core.config.secrets import Secrets
+
+_FILE_BYTES = 5 * 2**20
+_OLD_FILES = 2
+
+
+class _Masking(logging.Formatter):
+    def __init__(self, secrets: Secrets) -> None:
+        super().__init__()
+        self._secrets = secrets
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._secrets.mask(super().format(record))
+
+
+class _Brief(logging.Formatter):
+    """For the console: a traceback is for the log file."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return record.getMessage().partition("\nTraceback (most recent call last)")[0]
+
+
+def _from_sensor(record: logging.LogRecord) -> bool:
+    return record.name.startswith("sensor.")
+
+
+@contextlib.contextmanager
+def logging_to(home: Home, secrets: Secrets, *, console: bool) -> Iterator[None]:
+    """Sensors have a file of their own, so that a flood cannot rotate the service's away."""
+    handlers: list[logging.Handler] = []
+    for name in ("purrcat.log", "sensors.log"):
+        handler = logging.handlers.RotatingFileHandler(
+            home.state / name, "a", _FILE_BYTES, _OLD_FILES, "utf-8", delay=True, errors="replace"
+        )
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        handlers.append(handler)
+    handlers[0].addFilter(lambda record: not _from_sensor(record))
+    handlers[1].addFilter(_from_sensor)
+    if console:
+        handlers.append(logging.StreamHandler(sys.stderr))
+        handlers[-1].setLevel(logging.WARNING)
+        handlers[-1].setFormatter(_Brief())
+
+    records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+    entrance = logging.handlers.QueueHandler(records)
+    entrance.setFormatter(_Masking(secrets))
+    listener = logging.handlers.QueueListener(records, *handlers, respect_handler_level=True)
+    for name in ("bot", "core", "sensor"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    logging.getLogger().addHandler(entrance)
+    listener.start()
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(entrance)
+        listener.stop()
+        for each in handlers:
+            each.close()

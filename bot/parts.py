@@ -1,0 +1,55 @@
+"""The parts of a running service, as commands, the admin API and the gateway see them."""
+
+import time
+from dataclasses import dataclass, field
+
+from bot.gateway.access import Access
+from bot.gateway.chats import Chats
+from bot.gateway.courier import Courier
+from bot.gateway.notices import Notices
+from bot.gateway.pairing import Pairing
+from bot.gateway.replies import Replies
+from bot.gateway.supervisor import Supervisor
+from core.agent.agent import Agent
+from core.agent.approvals import Approvals
+from core.agent.sessions import Sessions
+from core.config.files import JsonFile
+from core.config.home import Home
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.memory.memory import Memory
+from core.models.roster import Roster
+from core.paradigm.library import Paradigms
+from core.store.database import Database
+from core.store.inbox import Inbox
+from core.store.marks import Marks
+from core.store.usage import Ledger
+from core.tools.mcp.servers import McpServers
+from core.tools.skills import Skills
+
+
+@dataclass(frozen=True)
+class Parts:
+    home: Home
+    settings: JsonFile[Settings]
+    secrets: Secrets
+    db: Database
+    inbox: Inbox
+    marks: Marks
+    ledger: Ledger
+    sessions: Sessions
+    agent: Agent
+    approvals: Approvals
+    models: Roster
+    paradigms: Paradigms
+    memory: Memory
+    skills: Skills
+    mcp: McpServers
+    access: Access
+    pairing: Pairing
+    chats: Chats
+    courier: Courier
+    replies: Replies
+    notices: Notices
+    supervisor: Supervisor
+    started: float = field(default_factory=time.time)

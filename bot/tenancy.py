@@ -1,0 +1,63 @@
+"""One service holds a home at a time, and leaves word of where it can be reached."""
+
+import contextlib
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+
+from core.config.home import Home, write_atomically
+from core.texts import Problem, Text
+
+
+class HomeInUse(Problem):
+    pass
+
+
+class Tenancy:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._lock, self._card = home.state / "lock", home.state / "service.json"
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Blocks for a moment. The system frees the lock however the process ends."""
+        with self._lock.open("a") as file:
+            for _ in range(10):  # `address` holds it for an instant, to see whether it is free.
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.02)
+            else:
+                pid = self._read_card().get("pid", "?")
+                raise HomeInUse(Text("service.home_in_use", home=self._home.root, pid=pid))
+            yield
+
+    @property
+    def was_abandoned(self) -> bool:
+        """The last service did not stop cleanly. Ask while holding the home, before `announce`."""
+        return self._card.exists()
+
+    def announce(self, url: str) -> None:
+        write_atomically(self._card, json.dumps({"pid": os.getpid(), "url": url}).encode())
+
+    def leave(self) -> None:
+        self._card.unlink(missing_ok=True)
+
+    def address(self) -> str | None:
+        """The admin API of the service that holds the home, if one does and has said where."""
+        try:
+            with self._lock.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return self._read_card().get("url")
+        except OSError:
+            pass
+        return None
+
+    def _read_card(self) -> dict[str, str]:
+        try:
+            return dict(json.loads(self._card.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}

@@ -1,0 +1,14 @@
+"""One lock for each key, kept only while somebody holds it or waits for it."""
+
+import asyncio
+from collections.abc import Hashable
+from weakref import WeakValueDictionary
+
+
+class Locks:
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+    def hold(self, key: Hashable) -> asyncio.Lock:
+        """For `async with`. Waiters get the lock in the order that they came."""
+        return self._locks.setdefault(key, asyncio.Lock())
