@@ -179,11 +179,10 @@ async def _assemble(
     approvals = Approvals(db, settings, replies)
     await approvals.start()
     toolbox = Toolbox(tools, home, settings, secrets)
-    agent: Agent = Agent(
-        Engine(
-            settings, db, inbox, sessions, ledger, models, paradigms, toolbox, approvals, replies
-        )
+    engine = Engine(
+        settings, db, inbox, sessions, ledger, models, paradigms, toolbox, approvals, replies
     )
+    agent: Agent = Agent(engine)
 
     async def follow_settings() -> None:
         current = await settings_file.current()
@@ -194,9 +193,9 @@ async def _assemble(
             report(early.pop(0))
 
     parts = Parts(
-        *(home, settings_file, secrets, db, inbox, marks, ledger, sessions, agent, approvals),
-        *(models, paradigms, memory, skills, mcp, Access(settings_file), Pairing(db), chats),
-        *(courier, replies, notices, supervisor),
+        *(home, settings_file, secrets, db, inbox, marks, ledger, sessions, engine, agent),
+        *(approvals, models, paradigms, memory, skills, mcp, sandboxes, Access(settings_file)),
+        *(Pairing(db), chats, courier, replies, notices, supervisor),
     )
     chores: list[Chore] = [follow_settings, models.refresh, rules.current, skills.refresh]
     return parts, [*chores, mcp.refresh, supervisor.refresh]

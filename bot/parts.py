@@ -12,6 +12,7 @@ from bot.gateway.replies import Replies
 from bot.gateway.supervisor import Supervisor
 from core.agent.agent import Agent
 from core.agent.approvals import Approvals
+from core.agent.engine import Engine
 from core.agent.sessions import Sessions
 from core.config.files import JsonFile
 from core.config.home import Home
@@ -20,6 +21,7 @@ from core.config.settings import Settings
 from core.memory.memory import Memory
 from core.models.roster import Roster
 from core.paradigm.library import Paradigms
+from core.sandbox.sandboxes import Sandboxes
 from core.store.database import Database
 from core.store.inbox import Inbox
 from core.store.marks import Marks
@@ -38,6 +40,7 @@ class Parts:
     marks: Marks
     ledger: Ledger
     sessions: Sessions
+    engine: Engine
     agent: Agent
     approvals: Approvals
     models: Roster
@@ -45,6 +48,7 @@ class Parts:
     memory: Memory
     skills: Skills
     mcp: McpServers
+    sandboxes: Sandboxes
     access: Access
     pairing: Pairing
     chats: Chats

@@ -1,7 +1,6 @@
 """Which chats hear what a turn, a command or the service has to say."""
 
 import asyncio
-import dataclasses
 import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from bot.gateway.chats import Chats
 from bot.gateway.courier import Courier, addressed
 from bot.gateway.manifests import TERMINAL, Sensor
 from core.agent.audience import Draft, Progress, Thought, ToolEnded, ToolStarted, WindowUsed
+from core.agent.outcome import Outcome
 from core.agent.sessions import Session, Sessions
 from core.chat import Post, StopReason, Target
 from core.config.home import Home
@@ -51,10 +51,10 @@ class Replies:
         change: Change,
         session: Session,
         askers: Sequence[Target],
-        post: Post,
-        stop: StopReason,
+        outcome: Outcome,
+        key: str | None,
     ) -> None:
-        text = self._rendered(post.text)
+        text, stop = self._rendered(outcome.text), outcome.stop
         if session.conversation.startswith(EVENTS):
             await self._report(change, session, text)
             return
@@ -63,7 +63,7 @@ class Replies:
             workspace = Workspace(self._home, session.space, self._settings)
             files, faults = await asyncio.to_thread(linked_files, workspace, text)
             text = "\n\n".join([text, *map(self._rendered, faults)])
-        post = dataclasses.replace(post, text=text)
+        post = Post(text, key=key)
         # Why a turn failed or stopped is the business of those who asked.
         for target, answers in self._targets(session, askers, everyone=stop == "end_turn"):
             self.send(change, target, post, None if files else stop, answers)

@@ -6,20 +6,21 @@ import itertools
 import logging
 import sqlite3
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from core.agent import markup
 from core.agent.asking import withdraw_unanswered
 from core.agent.calls import close_calls
 from core.agent.compaction import compact_on_request
-from core.agent.ending import Outcome
 from core.agent.engine import Engine
 from core.agent.loop import run_turn
+from core.agent.outcome import Outcome
 from core.agent.sessions import Session
 from core.agent.state import TurnState
 from core.agent.turn import Turn
 from core.backoff import Backoff
-from core.chat import Post, inline
+from core.chat import inline
 from core.models.messages import UserMessage
 from core.rights import Role
 from core.store.database import Change
@@ -55,6 +56,7 @@ class _Desk:
 class Agent:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._delegates: dict[str, Callable[[Session], Awaitable[Engine]]] = {}
         self._desks: dict[str, _Desk] = {}
         self._idle: OrderedDict[str, None] = OrderedDict()
         self._last_chance = asyncio.Lock()
@@ -73,6 +75,11 @@ class Agent:
         self._running = True
         for desk in self._desks.values():
             self._wake(desk)
+
+    def delegate(self, prefix: str, engine_of: Callable[[Session], Awaitable[Engine]]) -> None:
+        """Before `start`. Turns of conversations whose keys begin so get their parts from
+        `engine_of`: another audience, say, or another model."""
+        self._delegates[prefix] = engine_of
 
     def submit(self, change: Change, session: Session, item: Input) -> None:
         """Once `change` is committed the input joins the running turn, or starts one."""
@@ -121,6 +128,12 @@ class Agent:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _engine_of(self, session: Session) -> Engine:
+        for prefix, engine_of in self._delegates.items():
+            if session.conversation.startswith(prefix):
+                return await engine_of(session)
+        return self._engine
 
     def _desk(self, session: Session) -> _Desk:
         self._idle.pop(session.id, None)
@@ -177,21 +190,15 @@ class Agent:
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
         elif not turn.entries and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.
-        text: Text | str = outcome.answer
-        if outcome.notice:
-            text = (
-                Text("agent.and_notice", answer=text, notice=outcome.notice)
-                if text
-                else outcome.notice
-            )
-        post = Post(text, key=turn.key)
-        await engine.audience.answer(turn.change, session, turn.state.askers, post, outcome.stop)
+        await turn.engine.audience.answer(
+            turn.change, session, turn.state.askers, outcome, turn.key
+        )
         await turn.save(ended=True)
         self.turns_ended += 1
 
     async def _open(self, desk: _Desk, journal: Journal) -> Turn | None:
         """The turn that was left unfinished, or else a new one."""
-        engine, session = self._engine, desk.session
+        engine, session = await self._engine_of(desk.session), desk.session
         stored = None
         if desk.unfinished:
             stored = await engine.db.read(lambda db: _stored_state(db, session.id, "AND busy"))
@@ -257,13 +264,13 @@ class Agent:
 
     async def _give_up(self, desk: _Desk) -> None:
         """The session itself is unreadable, so there is no journal to put its input in."""
-        engine, change, items = self._engine, Change(), desk.due
+        engine, change, items = await self._engine_of(desk.session), Change(), desk.due
         for item in items:
             engine.inbox.consume(change, item.key)
         change.sql("UPDATE sessions SET busy = 0 WHERE id = ?", desk.session.id)
         askers = [item.asker for item in items if item.asker]
-        post = Post(Text("agent.session_broken"))
-        await engine.audience.answer(change, desk.session, askers, post, "refusal")
+        outcome = Outcome(notice=Text("agent.session_broken"), stop="refusal")
+        await engine.audience.answer(change, desk.session, askers, outcome, None)
         await engine.db.commit(change)
         desk.unfinished = False
         for item in items:

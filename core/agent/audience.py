@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from core.agent.outcome import Outcome
 from core.agent.sessions import Session
-from core.chat import Post, StopReason, Target
+from core.chat import Post, Target
 from core.models.messages import ToolCall
 from core.store.database import Change
 
@@ -49,10 +50,10 @@ class Audience(Protocol):
         change: Change,
         session: Session,
         askers: Sequence[Target],
-        post: Post,
-        stop: StopReason,
+        outcome: Outcome,
+        key: str | None,
     ) -> None:
-        """The end of a turn. The text may be empty."""
+        """The end of a turn, whose drafts had this key. The text may be empty."""
         ...
 
     def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:

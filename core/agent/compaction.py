@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from core.agent import markup
-from core.agent.ending import Outcome
+from core.agent.outcome import Outcome
 from core.agent.summaries import digest, summarise
 from core.agent.turn import Turn
 from core.models.messages import estimate_tokens

@@ -1,15 +1,23 @@
 """Whether a reply ends its turn, and what the person is then told."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import replace
 
 from core.agent.hooks import Stage
+from core.agent.outcome import Outcome
 from core.agent.turn import Turn
-from core.chat import StopReason, inline
+from core.chat import inline
 from core.memory.words import terms
 from core.models.messages import AssistantMessage
 from core.texts import Text
-from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN, words_of
+from core.tools.control import (
+    FINISH_TASK,
+    YIELD_TO_HUMAN,
+    as_markdown,
+    question_of,
+    summary_of,
+    tool_name,
+)
 
 _SAME_FAILURES = 4
 _SUBSTANTIAL = 300  # Bytes. Less is a remark, such as "let me look" or "saved".
@@ -19,34 +27,29 @@ _REPLAY = (
 )
 
 
-@dataclass(frozen=True)
-class Outcome:
-    answer: str = ""  # The model's words.
-    notice: Text | None = None  # Ours, after them.
-    stop: StopReason = "end_turn"
-
-
 async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
     """None if the loop goes on."""
     state = turn.state
     latest = turn.results()[-len(reply.tool_calls) :] if reply.tool_calls else []
-    done = {call.name.lower(): call for call, result, _ in latest if not result.failed}
+    done = {tool_name(call): call for call, result, _ in latest if not result.failed}
     if YIELD_TO_HUMAN in done:
-        return Outcome(merged(merged(state.unsent, reply.text), words_of(done[YIELD_TO_HUMAN])))
+        question = merged(reply.text, question_of(done[YIELD_TO_HUMAN]))
+        return Outcome(merged(state.unsent, question), pending="yielded")
     if reply.tool_calls and FINISH_TASK not in done:
         if len(reply.text.encode()) >= _SUBSTANTIAL:
             state.unsent = merged(state.unsent, reply.text)
         return _going_in_circles(turn)
 
     verdict = await turn.check(Stage.LOOP_END)
-    summary = words_of(done[FINISH_TASK]) if reply.tool_calls else ""
-    answer = merged(state.unsent, merged(reply.text, summary))
+    summary = summary_of(done[FINISH_TASK]) if reply.tool_calls else None
+    answer = merged(state.unsent, merged(reply.text, as_markdown(summary or "")))
     if not verdict.unmet:
         turn.hint(verdict.hints)
-        return _answered(turn, answer, finished=bool(reply.tool_calls))
+        return replace(_answered(turn, answer, finished=summary is not None), summary=summary)
     if state.replays >= turn.hooks.max_replays:
         checks = [f"- {inline(check, 300)}" for check in verdict.unmet]
-        return Outcome(answer, Text("agent.released", paradigm=turn.hooks.name, checks=checks))
+        notice = Text("agent.released", paradigm=turn.hooks.name, checks=checks)
+        return Outcome(answer, notice, pending="released", summary=summary)
     turn.hint([*verdict.hints, _REPLAY])
     state.replays, state.unsent = state.replays + 1, answer
     return None

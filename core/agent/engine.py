@@ -27,3 +27,4 @@ class Engine:
     toolbox: Toolbox
     approvals: Approvals
     audience: Audience
+    taskspace: str = "/agent_vm"

@@ -2,7 +2,8 @@
 
 from core.agent.asking import ask_model
 from core.agent.calls import run_calls
-from core.agent.ending import Outcome, conclude, out_of_steps
+from core.agent.ending import conclude, out_of_steps
+from core.agent.outcome import Outcome
 from core.agent.turn import Turn
 
 

@@ -234,7 +234,8 @@ class Turn:
         events = self._inputs() if role is Role.EVENT else []
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
         links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
-        return Caller(role, session.space, session.conversation, session.id, links, self._tell_now)
+        place = session.space, session.conversation, session.id
+        return Caller(role, *place, links, self._tell_now, self.engine.taskspace)
 
     @property
     def epoch(self) -> int:

@@ -46,12 +46,21 @@ class FinishTask:
         return Action(lambda: asyncio.sleep(0, Output("Noted.")), read_only=True)
 
 
-def words_of(call: ToolCall) -> str:
-    """What a successful call of either tool has to say to the person, as Markdown."""
-    arguments = json.loads(call.arguments)
-    if call.name.lower() == YIELD_TO_HUMAN:
-        return _Yield.parse(arguments).reason
-    summary = _Finish.parse(arguments).summary
+def tool_name(call: ToolCall) -> str:
+    """In lower case, and with `finish_task`'s older name understood."""
+    name = call.name.lower()
+    return FINISH_TASK if name == "task_done" else name
+
+
+def question_of(call: ToolCall) -> str:
+    return _Yield.parse(json.loads(call.arguments)).reason
+
+
+def summary_of(call: ToolCall) -> str | Json:
+    return _Finish.parse(json.loads(call.arguments)).summary
+
+
+def as_markdown(summary: str | Json) -> str:
     if isinstance(summary, str):
         return summary
     return "\n".join(f"- **{name}**: {_shown(value)}" for name, value in summary.items())

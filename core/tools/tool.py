@@ -28,6 +28,7 @@ class Caller:
     session_id: str
     links: frozenset[str] = frozenset()  # The addresses in an event, which alone it may fetch.
     progress: Callable[[Text], None] = lambda text: None  # Tells the person about a long wait.
+    taskspace: str = "/agent_vm"  # Its working folder, as the sandbox sees it.
 
 
 @dataclass(frozen=True)
