@@ -28,6 +28,10 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, parents=[shared], help=about, description=about)
 
     add("serve", "run the service alone")
+    add("chat", "chat in the terminal, as the owner")
+    ask = add("ask", "send one message or slash command as the owner, and print the reply")
+    ask.add_argument("text", nargs="*", metavar="TEXT", help="the message; - reads standard input")
+    ask.add_argument("--file", action="append", default=[], metavar="PATH", help="attach a file")
     add("pair", "print a pairing code for a new owner")
     return top
 
@@ -42,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     home = Home.locate(getattr(arguments, "home", None))
     try:
-        module = importlib.import_module(f"bot.cli.{arguments.command or 'serve'}")
+        module = importlib.import_module(f"bot.cli.{arguments.command or 'start'}")
         return int(module.run(home, arguments))
     except Problem as problem:
         say(home, problem.text, file=sys.stderr)

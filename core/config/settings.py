@@ -81,6 +81,10 @@ class Limits(Section):
     fetch_seconds: PositiveFloat = 30
     mcp_seconds: PositiveFloat = 120
     hook_seconds: PositiveFloat = 300
+    graph_nodes: PositiveInt = 10_000
+    run_concurrency: PositiveInt = 8
+    node_concurrency: PositiveInt = 32
+    chat_runs: PositiveInt = 20
 
     @property
     def bounds(self) -> Bounds:
