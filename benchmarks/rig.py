@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import psutil
 
-from benchmarks.instant_model import InstantModel
+from benchmarks.instant_model import InstantModel, Json
 
 T = TypeVar("T")
 
@@ -103,7 +103,7 @@ class Rig:
         before = self.cpu()
         self._orders.write(json.dumps({"names": names, "turns": turns}).encode() + b"\n")
         line = await self._while_alive(self._results.readline())
-        result = json.loads(line) if line else {"fault": "The sensor ended."}
+        result: Json = json.loads(line) if line else {"fault": "The sensor ended."}
         if "fault" in result:
             raise self._failure(result["fault"])
         return Talk(result["waits"], result["took"], self.cpu() - before)
