@@ -1,0 +1,1 @@
+"""Graphs: their format, their nodes and their runs."""

@@ -1,0 +1,36 @@
+"""What every `node.py` builds on."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from core.models.messages import Json
+from core.texts import Text
+
+if TYPE_CHECKING:
+    from core.harness.context import Context
+
+
+class BaseNode:
+    """`execute(inputs, force_push_msgs, context)` or `execute(inputs, context)` gives the
+    outputs by port. It raises `Problem`, or anything else, to fail."""
+
+    execute: Callable[..., Awaitable[Json]]
+
+    def __init__(self, node_id: str, config: Json) -> None:
+        self.node_id, self.config = node_id, config
+
+    @classmethod
+    def faults(cls, config: Json) -> Iterable[Text]:
+        """What is wrong with a configuration, found before anything runs."""
+        return ()
+
+    def log(self, context: "Context", level: object, text: object, *_: object) -> None:
+        context.log(text, str(getattr(level, "name", level)))
+
+    # PurrCat's newer nodes wrap values in envelopes. Here values travel bare.
+
+    def unpack(self, inputs: Json, port: str, default: Any = None) -> Any:
+        return default if inputs.get(port) is None else inputs[port]
+
+    def pack(self, value: Any, *_: object, **__: object) -> Any:
+        return value

@@ -1,0 +1,1 @@
+"""The built-in node types: one folder each, laid out as a node of one's own is."""

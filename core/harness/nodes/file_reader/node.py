@@ -1,0 +1,37 @@
+"""Reads a text, PDF, Word or Excel file, or a web address."""
+
+import re
+
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.files import locate, on_file, path_in
+from core.harness.values import as_text
+from core.models.messages import Json
+from core.texts import Text
+from core.tools.files.disk import LONGEST_PATH
+from core.tools.tool import ToolError
+
+_ADDRESS = re.compile(r"https?://\S+", re.IGNORECASE)
+_PATH = re.compile(r"(~|\.{0,2})/.*|.*\.[a-z]\w{0,7}", re.IGNORECASE | re.ASCII)
+_PICTURE = re.compile(r".*\.(png|jpe?g|gif|webp|bmp|tiff?)", re.IGNORECASE)
+
+
+class Node(BaseNode):
+    async def execute(self, inputs: Json, context: Context) -> Json:
+        text = as_text(inputs.get("source"))
+        if "\n" in text.strip() or len(text) > LONGEST_PATH:
+            return {"content": text}
+        source = path_in(inputs, "source")
+        if _ADDRESS.fullmatch(source):
+            return {"content": await context.fetch(source="web", url=source)}
+        if _PICTURE.fullmatch(source):
+            await on_file(context, "exist_check", source)
+            return {"content": "", "file": (await locate(context, source)).shown}
+        if not _PATH.fullmatch(source):
+            try:
+                await on_file(context, "exist_check", source)
+            except ToolError:
+                context.log(Text("nodes.taken_as_text"))
+                return {"content": text}
+        content = (await on_file(context, "read", source)).text
+        return {"content": content, "file": (await locate(context, source)).shown}

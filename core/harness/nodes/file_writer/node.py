@@ -1,0 +1,22 @@
+"""Writes text to a file."""
+
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.files import locate, on_file, path_in
+from core.harness.values import as_text
+from core.models.messages import Json
+from core.texts import Text
+from core.tools.files.places import Zone
+
+
+class Node(BaseNode):
+    async def execute(self, inputs: Json, context: Context) -> Json:
+        path = path_in(inputs, "file_path")
+        await on_file(context, "write_in", path, as_text(inputs.get("content")))
+        place = await locate(context, path)
+        if as_text(self.config["send_to_chat"]).lower() == "true":
+            if place.zone is Zone.WORKSPACE:
+                context.send(place.shown)
+            else:
+                context.log(Text("nodes.not_sent", path=place.shown))
+        return {"absolute_path": place.shown}

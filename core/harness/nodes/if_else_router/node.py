@@ -1,0 +1,73 @@
+"""Sends a value one of two ways."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.values import as_number, as_text, chosen, same
+from core.models.messages import Json
+from core.texts import Problem, Text
+
+_LONGEST_PATTERN = 10_000
+
+
+def _ordered(a: Any, b: Any) -> tuple[Any, Any]:
+    numbers = as_number(a), as_number(b)
+    return (as_text(a).strip(), as_text(b).strip()) if None in numbers else numbers
+
+
+def _contains(a: Any, b: Any) -> bool:
+    if isinstance(a, list | dict):
+        return any(same(item, b) for item in a)
+    return as_text(b) in as_text(a)
+
+
+def _is_empty(a: Any, _: Any) -> bool:
+    return not a if isinstance(a, list | dict) else not as_text(a).strip()
+
+
+_TESTS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": same,
+    "!=": lambda a, b: not same(a, b),
+    ">": lambda a, b: operator.gt(*_ordered(a, b)),
+    "<": lambda a, b: operator.lt(*_ordered(a, b)),
+    ">=": lambda a, b: operator.ge(*_ordered(a, b)),
+    "<=": lambda a, b: operator.le(*_ordered(a, b)),
+    "contains": _contains,
+    "not_contains": lambda a, b: not _contains(a, b),
+    "startswith": lambda a, b: as_text(a).lstrip().startswith(as_text(b).lstrip()),
+    "endswith": lambda a, b: as_text(a).rstrip().endswith(as_text(b).rstrip()),
+    "is_empty": _is_empty,
+    "not_empty": lambda a, b: not _is_empty(a, b),
+}
+
+
+def _operator(config: Json) -> str:
+    return chosen("operator", config["operator"], (*_TESTS, "regex_match"))
+
+
+def _pattern(given: Any) -> str:
+    if len(pattern := as_text(given)) > _LONGEST_PATTERN:
+        raise Problem(Text("nodes.long_regex", limit=_LONGEST_PATTERN))
+    return pattern
+
+
+class Node(BaseNode):
+    @classmethod
+    def faults(cls, config: Json) -> Iterator[Text]:
+        try:
+            if _operator(config) == "regex_match":
+                re.compile(_pattern(config.get("var_b")))
+        except Problem as problem:
+            yield problem.text
+        except (re.error, OverflowError, RecursionError) as error:
+            yield Text("nodes.bad_regex", cause=error)
+
+    async def execute(self, inputs: Json, context: Context) -> Json:
+        a, b = inputs.get("var_a"), inputs.get("var_b")
+        if test := _TESTS.get(_operator(self.config)):
+            return {str(test(a, b)): a}
+        return {str(await context.worker.matches(_pattern(b), as_text(a))): a}

@@ -1,0 +1,13 @@
+"""Writes a JSON object."""
+
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.schema import listed
+from core.harness.values import as_text
+from core.models.messages import Json
+
+
+class Node(BaseNode):
+    async def execute(self, inputs: Json, context: Context) -> Json:
+        fixed = {pair["name"]: pair.get("value", "") for pair in listed(self.config["kv_pairs"])}
+        return {"json_string": as_text({key: inputs.get(key, fixed[key]) for key in fixed})}

@@ -1,0 +1,26 @@
+"""Makes one chat message for a model."""
+
+from collections.abc import Iterator
+
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.values import as_text, chosen
+from core.models.messages import Json
+from core.texts import Problem, Text
+
+
+def _role(given: object) -> str:
+    return chosen("role", given or "user", ("user", "system", "assistant"))
+
+
+class Node(BaseNode):
+    @classmethod
+    def faults(cls, config: Json) -> Iterator[Text]:
+        try:
+            _role(config["role"])
+        except Problem as problem:
+            yield problem.text
+
+    async def execute(self, inputs: Json, context: Context) -> Json:
+        message = {"role": _role(inputs.get("role")), "content": as_text(inputs.get("content"))}
+        return {"message_list": [message]}

@@ -1,0 +1,30 @@
+"""Fills in a Jinja2 template."""
+
+from collections.abc import Iterator
+
+from core.harness import templates
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.values import as_text
+from core.models.messages import Json
+from core.texts import Problem, Text
+
+
+class Node(BaseNode):
+    @classmethod
+    def faults(cls, config: Json) -> Iterator[Text]:
+        if fault := templates.fault(as_text(config.get("template"))):
+            yield fault
+
+    async def execute(self, inputs: Json, context: Context) -> Json:
+        source = as_text(inputs.get("template"))
+        limit = context.services.settings().limits.file_bytes
+        if len(source) > templates.LONGEST:
+            raise Problem(Text("nodes.long_template", limit=templates.LONGEST))
+        if (parts := templates.plain_parts(source)) is None:
+            return {"rendered_text": await context.worker.render(source, inputs, limit)}
+        texts = {name: as_text(inputs.get(name)) for name in set(parts[1::2])}
+        parts[1::2] = [texts[name] for name in parts[1::2]]
+        if sum(map(len, parts)) > limit:
+            raise Problem(Text("nodes.large_text", limit=limit))
+        return {"rendered_text": "".join(parts)}

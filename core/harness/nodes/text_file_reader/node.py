@@ -1,0 +1,11 @@
+"""Reads a text file."""
+
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.files import on_file, path_in
+from core.models.messages import Json
+
+
+class Node(BaseNode):
+    async def execute(self, inputs: Json, context: Context) -> Json:
+        return {"file_content": (await on_file(context, "read", path_in(inputs, "file_path"))).text}

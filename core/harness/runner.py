@@ -1,0 +1,80 @@
+"""The seam between a run and the place where a node does its work."""
+
+import asyncio
+import copy
+import functools
+import inspect
+import sys
+from typing import Any, Protocol
+
+from core.config.document import fault
+from core.harness.base import BaseNode
+from core.harness.catalogue import NodeTypes
+from core.harness.context import Authorise, Context, Services
+from core.harness.job import Job, Result
+from core.harness.own import described, line_of
+from core.harness.values import as_json
+from core.harness.worker import Worker
+from core.models.messages import Json
+from core.texts import Problem, Text
+from core.tools.tool import ToolError
+
+_LONGEST_ERROR = 4000
+
+
+class NodeRunner(Protocol):
+    async def run(self, job: Job) -> Result:
+        """A failure is a result too. Cancelling the call ends whatever it started."""
+        ...
+
+
+class LocalRunner:
+    """Runs nodes in this process."""
+
+    def __init__(self, types: NodeTypes, services: Services, authorise: Authorise) -> None:
+        self._types, self._services, self._authorise = types, services, authorise
+        self._worker = Worker()
+
+    async def run(self, job: Job) -> Result:
+        context = Context(job, self._services, self._worker, self._authorise)
+        try:
+            outputs = await self._execute(job, context)
+        except (Problem, ToolError) as error:
+            words = context.words(error.text if isinstance(error, Problem) else error)
+            words = words[:_LONGEST_ERROR].encode(errors="replace").decode()
+            return Result(log=context.lines, tokens=context.tokens, error=words)
+        return Result(
+            outputs=outputs, log=context.lines, files=context.files, tokens=context.tokens
+        )
+
+    async def close(self) -> None:
+        await self._worker.close()
+
+    async def _execute(self, job: Job, context: Context) -> Json:
+        kind = await self._types.find(job.type)
+        config, inputs = kind.schema.completed(job.config), job.inputs
+        if not kind.built_in:  # It may change what it is given, which other nodes hold too.
+            config, inputs = copy.deepcopy((config, inputs))
+        try:
+            pushed = [list(job.force_push_msgs)] if _takes_messages(kind.code) else []
+            outputs: Any = kind.code(job.node_id, config).execute(inputs, *pushed, context)
+            if inspect.isawaitable(outputs):
+                outputs = await outputs
+            if not isinstance(outputs, dict | None):
+                raise Problem(Text("nodes.not_a_dict", kind=type(outputs).__name__))
+            return as_json(outputs or {}, self._services.settings().limits)
+        except (Problem, ToolError):
+            raise
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            file = getattr(sys.modules.get(kind.code.__module__), "__file__", "")
+            where = f"nodes/{job.type}/node.py"
+            raise Problem(fault(where, line_of(error, file), described(error))) from None
+
+
+@functools.lru_cache(maxsize=128)
+def _takes_messages(code: type[BaseNode]) -> bool:
+    parameters = inspect.signature(code.execute).parameters
+    positional = [each for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return len(positional) != 3

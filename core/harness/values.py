@@ -1,0 +1,118 @@
+"""The values that travel along edges, and how one kind is read as another."""
+
+import datetime
+import json
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+from core.config.schema import suggestion
+from core.config.settings import Limits
+from core.models.messages import Json
+from core.texts import Problem, Text
+
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?")
+_LONGEST_NUMBER = 400
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def as_number(value: Any) -> Decimal | None:
+    """Exact, so that two long ids that differ in their last digit are not equal."""
+    text = str(value).strip() if isinstance(value, str | int | float) else ""
+    return Decimal(text) if len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(text) else None
+
+
+def same(first: Any, second: Any) -> bool:
+    """As numbers when both are; else as text, without the space that surrounds it."""
+    if (a := as_number(first)) is not None and (b := as_number(second)) is not None:
+        return a == b
+    if isinstance(first, dict | list) or isinstance(second, dict | list):
+        return bool(_decoded(first) == _decoded(second))
+    one, other = as_text(first).strip(), as_text(second).strip()
+    if isinstance(first, bool) or isinstance(second, bool):
+        return one.lower() == other.lower()
+    return one == other
+
+
+def chosen(field: str, value: object, choices: Sequence[str]) -> str:
+    """One of `choices`, in whatever letter case it was written. Raises `Problem`."""
+    if (word := str(value).strip().lower()) in choices:
+        return word
+    hint, every = suggestion(word, choices), ", ".join(choices)
+    raise Problem(Text("nodes.bad_choice", field=field, value=value, choices=every, hint=hint))
+
+
+def fenced(text: str) -> Iterator[str]:
+    """What may be the contents of its code fences."""
+    blocks = text.split("```")
+    # A fence may hold another, inside a string.
+    for block in (*blocks[1::2], "```".join(blocks[1:-1])):
+        yield re.sub(r"\A[A-Za-z]\w*", "", block).strip()
+
+
+def parse(text: str) -> Any:
+    """Strict JSON, but for line breaks inside strings. Raises ValueError."""
+
+    def refuse(name: str) -> None:
+        raise ValueError(name)
+
+    try:
+        return json.loads(text.removeprefix("\ufeff"), parse_constant=refuse, strict=False)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _decoded(value: Any) -> Any:
+    try:
+        return parse(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def as_list(value: Any) -> list[Any]:
+    """A list, also from its JSON text. Nothing is an empty one, and anything else one item."""
+    if isinstance(decoded := _decoded(value), list):
+        return decoded
+    return [] if value is None or value == "" else [value]
+
+
+def as_json(outputs: dict[Any, Any], limits: Limits) -> Json:
+    """A node's outputs as they will be after being stored. Raises `Problem`."""
+    room = limits.file_bytes
+
+    def plain(value: Any, port: str, depth: int) -> Any:
+        nonlocal room
+        room -= len(value) if isinstance(value, str) else 16
+        if room < 0:
+            raise Problem(Text("nodes.large_output", port=port, limit=limits.file_bytes))
+        if depth > limits.config_depth:
+            raise Problem(Text("nodes.deep_output", port=port, limit=limits.config_depth))
+        match value:
+            case None | bool():
+                return value
+            case str():
+                return value.encode(errors="replace").decode()
+            case int() if value.bit_length() < 10_000:
+                return int(value)
+            case float() | Decimal():
+                return float(value) if math.isfinite(value) else None
+            case dict():
+                below = depth + 1
+                return {plain(str(k), port, 0): plain(v, port, below) for k, v in value.items()}
+            case list() | tuple() | set() | frozenset():
+                return [plain(item, port, depth + 1) for item in value]
+            case datetime.date() | datetime.time():
+                return value.isoformat()
+            case os.PathLike():
+                return plain(os.fsdecode(value), port, depth)
+        raise Problem(Text("nodes.not_json_output", port=port, kind=type(value).__name__))
+
+    return {str(port): plain(value, str(port), 0) for port, value in outputs.items()}

@@ -1,0 +1,124 @@
+"""The OpenAI Images wire, for the `image` role of model.json."""
+
+import asyncio
+import base64
+import json
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from core.config.files import JsonFile
+from core.config.schema import Invalid
+from core.config.secrets import Secrets
+from core.models.config import Entry, ModelsConfig, endpoint
+from core.models.draft import count_in, object_in, objects_in, text_in
+from core.models.failures import Cause, Failure
+from core.models.messages import Json
+from core.models.presets import OPENAI
+from core.models.transport import Events, Transport
+from core.texts import Problem, Text
+from core.tools.web.client import WebClient
+
+_USUAL_MODEL = "openai:gpt-image-1"
+_KINDS = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "webp": rb"RIFF....WEBP"}
+
+
+def kind_of(raw: bytes) -> str:
+    """png, jpeg or webp; "" for anything else."""
+    return next((kind for kind, mark in _KINDS.items() if re.match(mark, raw, re.DOTALL)), "")
+
+
+class Images:
+    def __init__(
+        self,
+        file: JsonFile[ModelsConfig],
+        secrets: Secrets,
+        web: WebClient,
+        environ: Mapping[str, str] = os.environ,
+    ) -> None:
+        self._file, self._secrets, self._web, self._environ = file, secrets, web, environ
+
+    async def draw(self, fields: Json, sources: list[bytes], key: str) -> tuple[list[bytes], int]:
+        """The pictures and their tokens. `sources` make it an edit, and `key` takes the place of
+        the file's. Pictures are dear, so each key is tried once. Raises `Problem`."""
+        entries = (await self._file.current()).image or ({_USUAL_MODEL: Entry()} if key else {})
+        if not entries:
+            example = json.dumps({"image": {_USUAL_MODEL: {"api_keys": ["sk-..."]}}})[1:-1]
+            raise Problem(Text("nodes.no_image_model", example=example))
+        faults = []
+        # A node's own key is meant for one provider, and goes to no other.
+        for name, entry in list(entries.items())[: 1 if key else None]:
+            try:
+                answer = await self._ask(name, entry, fields, sources, key)
+            except Problem as problem:
+                faults.append(problem.text)
+                continue
+            pictures = [await self._picture(each) for each in objects_in(answer.get("data"))]
+            if not pictures or not all(map(kind_of, pictures)):
+                raise Problem(Text("nodes.no_picture", model=name))
+            return pictures, count_in(object_in(answer.get("usage")).get("total_tokens"))
+        raise Problem(Text("config.lines", lines=faults))
+
+    async def _ask(
+        self, name: str, entry: Entry, fields: Json, sources: list[bytes], own_key: str
+    ) -> Json:
+        wire, _, model = name.partition(":")
+        if wire != "openai":
+            raise Problem(Text("nodes.image_wire", model=name))
+        base = self._secrets.expand(entry.base_url, self._file.name) or OPENAI.base_url
+        try:
+            url = endpoint(base, "images/edits" if sources else "images/generations")
+        except Invalid as invalid:
+            raise Problem(Text("models.about", model=name, what=invalid.text)) from None
+        fields = {**entry.extra_body, **fields, "model": model}
+        if model.startswith("dall-e"):  # Later models refuse this field, and need none.
+            fields["response_format"] = "b64_json"
+        kind, body = await _body(fields, sources)
+        filed = (self._secrets.resolve(key, self._file.name) for key in entry.api_keys)
+        for given in [own_key] if own_key else list(filed) or [""]:
+            key = given.removeprefix("Bearer ")
+            if not (key.isascii() and key.isprintable()):
+                raise Problem(Text("models.unusable_key", model=name))
+            headers = {"Content-Type": kind} | ({"Authorization": f"Bearer {key}"} if key else {})
+            try:
+                return await self._post(url, headers, body, entry.timeout)
+            except Failure as failure:
+                detail = failure.detail.replace(key, "[secret]") if key else failure.detail
+                fault = failure.explain(name, urlsplit(url).netloc, self._secrets.mask(detail))
+                if failure.cause not in (Cause.KEY, Cause.BALANCE, Cause.BUSY):
+                    break
+        raise Problem(fault)
+
+    async def _post(self, url: str, headers: dict[str, str], body: bytes, timeout: float) -> Json:
+        transport, answer = Transport(self._environ), Json()
+        try:
+            await transport.post(url, headers, body, Events(answer.update), timeout)
+        finally:
+            await transport.close()
+        return answer
+
+    async def _picture(self, item: Json) -> bytes:
+        if not item.get("b64_json") and (url := text_in(item.get("url"))):
+            return (await self._web.get(url)).body
+        encoded = text_in(item.get("b64_json")).rpartition(",")[2]  # Some send a data: address.
+        try:
+            return await asyncio.to_thread(base64.b64decode, encoded)
+        except ValueError:
+            return b""
+
+
+async def _body(fields: Json, sources: list[bytes]) -> tuple[str, bytes]:
+    if not sources:
+        return "application/json", json.dumps(fields).encode()
+    form = aiohttp.FormData(
+        {name: str(value) for name, value in fields.items()}, quote_fields=False
+    )
+    name = "image" if len(sources) == 1 else "image[]"
+    for number, source in enumerate(sources, 1):
+        kind = kind_of(source)
+        form.add_field(name, source, filename=f"{number}.{kind}", content_type=f"image/{kind}")
+    payload = form()
+    return payload.content_type, await payload.as_bytes()
