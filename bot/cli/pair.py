@@ -3,8 +3,8 @@
 import argparse
 import asyncio
 import math
+import os
 
-from bot.app import prepare_home
 from bot.cli.words import read_settings, say
 from bot.gateway.pairing import issue_code
 from core.config.home import Home
@@ -21,14 +21,24 @@ async def new_owner_code(db: Database, settings: Settings) -> Text:
     return Text("service.pairing_code", code=code, minutes=math.ceil(seconds / 60))
 
 
-def run(home: Home, arguments: argparse.Namespace) -> int:
-    async def issue(settings: Settings) -> Text:
-        db = await Database.open(home.database)
-        try:
-            return await new_owner_code(db, settings)
-        finally:
-            await db.close()
+async def store_owner_code(home: Home) -> Text:
+    settings = read_settings(home)
+    db = await Database.open(home.database)
+    try:
+        return await new_owner_code(db, settings)
+    finally:
+        await db.close()
 
-    prepare_home(home)
-    say(home, asyncio.run(issue(read_settings(home))))
+
+def ensure_home(home: Home) -> None:
+    """A home that has been used needs nothing, which spares importing the service."""
+    if not os.path.lexists(home.database):
+        from bot.app import prepare_home
+
+        prepare_home(home)
+
+
+def run(home: Home, arguments: argparse.Namespace) -> int:
+    ensure_home(home)
+    say(home, asyncio.run(store_owner_code(home)))
     return 0

@@ -6,14 +6,15 @@ import signal
 
 from bot.app import running
 from bot.cli.pair import new_owner_code
+from bot.cli.signals import on_termination
 from core.config.home import Home
 from core.texts import Text
 
 
 async def _serve(home: Home) -> None:
     stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    on_termination(stopping.set)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, stopping.set)
     async with running(home, console=True) as service:
         settings = service.parts.settings.value
         lines = [] if settings.owners else [await new_owner_code(service.parts.db, settings)]

@@ -6,22 +6,22 @@ from core.config.document import Bounds, parse_json
 from core.config.files import read_text
 from core.config.home import Home
 from core.config.schema import validate
-from core.config.settings import Settings, machine_language
-from core.texts import Language, Problem, Text
+from core.config.settings import Settings
+from core.texts import Problem, Text
 
 
 def read_settings(home: Home) -> Settings:
     name = "settings.json"
-    source = read_text(home.root / name, name, Bounds())
-    return validate(parse_json(name, source, Bounds()), Settings)[0]
+    document = parse_json(name, read_text(home.root / name, name, Bounds()), Bounds())
+    return Settings() if document.data is None else validate(document, Settings)[0]
 
 
-def language_of(home: Home) -> Language:
+def settings_or_defaults(home: Home) -> Settings:
     try:
-        return read_settings(home).language
+        return read_settings(home)
     except Problem:
-        return machine_language()
+        return Settings()
 
 
 def say(home: Home, text: Text, file: TextIO | None = None) -> None:
-    print(text.render(language_of(home)), file=file, flush=True)
+    print(text.render(settings_or_defaults(home).language), file=file, flush=True)

@@ -1,0 +1,53 @@
+"""Asking a person on a terminal."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+
+from prompt_toolkit import PromptSession
+
+from bot.cli.printer import harmless, wrapped
+from core.config.schema import Invalid
+from core.texts import Language, Text, render
+
+
+class Questions:
+    def __init__(self, language: Language) -> None:
+        self.language = language
+
+    def tell(self, text: Text | str) -> None:
+        print(wrapped(harmless(render(text, self.language))), flush=True)
+
+    async def ask(
+        self,
+        question: Text,
+        default: str = "",
+        read: Callable[[str], str] = str,
+        *,
+        secret: bool = False,
+    ) -> str:
+        """Until `read` takes the answer without raising `Invalid`. Enter gives the default.
+        Ctrl-C and Ctrl-D raise `EOFError`."""
+        shown = default if not secret or default.startswith("${") else "*" * min(len(default), 8)
+        label = question.render(self.language) + (f" [{shown}]" if shown else "")
+        while True:
+            session: PromptSession[str] = PromptSession(
+                [("bold", f"{label}: ")], is_password=secret, interrupt_exception=EOFError
+            )
+            try:
+                return read((await session.prompt_async()).strip() or default)
+            except Invalid as invalid:
+                self.tell(invalid.text)
+
+    async def choose(self, question: Text, options: Sequence[Text | str], default: int = 0) -> int:
+        """By its number, or by the start of its name."""
+        labels = [render(option, self.language) for option in options]
+
+        def read(answer: str) -> str:
+            wanted = unicodedata.normalize("NFKC", answer).lower().rstrip(".")
+            for index, label in enumerate(labels):
+                if wanted and (wanted == str(index + 1) or label.lower().startswith(wanted)):
+                    return str(index)
+            raise Invalid(Text("terminal.pick_a_number", last=len(labels)))
+
+        self.tell("".join(f"\n  {number}  {label}" for number, label in enumerate(labels, 1)))
+        return int(await self.ask(question, str(default + 1), read))
