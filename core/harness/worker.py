@@ -32,14 +32,14 @@ class Worker:
 
     async def close(self) -> None:
         while self._idle:
-            await _end(self._idle.pop())
+            await end(self._idle.pop())
 
     async def _ask(self, request: Json) -> Any:
         async with self._turns:
             answer = None
             while answer is None and self._idle:  # One that was idle for long has left.
                 answer = await self._exchange(self._idle.pop(), request)
-            answer = answer or await self._exchange(await _start(), request)
+            answer = answer or await self._exchange(await self._start(), request)
         match answer:
             case {"value": value}:
                 return value
@@ -50,6 +50,9 @@ class Worker:
                 raise Problem(Text("nodes.large_text", limit=limit))
         key = "nodes.runaway_template" if "template" in request else "nodes.runaway_regex"
         raise Problem(Text(key, seconds=SECONDS))
+
+    async def _start(self) -> _Process:
+        return await start("evaluate.py", str(SECONDS), str(_IDLE_SECONDS))
 
     async def _exchange(self, process: _Process, request: Json) -> Json | None:
         """None if the process had left of its own accord."""
@@ -63,18 +66,18 @@ class Worker:
         except (ValueError, EOFError, OSError) as error:
             if not isinstance(error, TimeoutError):
                 await process.wait()
-            return None if await _end(process) == 0 else {"ended": True}
+            return None if await end(process) == 0 else {"ended": True}
         except BaseException:
-            await _end(process)
+            await end(process)
             raise
         self._idle.append(process)
         return answer
 
 
-async def _start() -> _Process:
-    script = Path(__file__).with_name("evaluate.py")
+async def start(script: str, *arguments: str) -> _Process:
+    """A script of this folder, with pipes both ways and none of the service's secrets."""
     return await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-B", script, str(SECONDS), str(_IDLE_SECONDS)),
+        *(sys.executable, "-P", "-B", Path(__file__).with_name(script), *arguments),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
@@ -82,8 +85,9 @@ async def _start() -> _Process:
     )
 
 
-async def _end(process: _Process) -> int:
-    with contextlib.suppress(ProcessLookupError):
-        process.kill()
+async def end(process: _Process) -> int:
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
     await process.communicate(b"")
     return await process.wait()

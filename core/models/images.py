@@ -20,7 +20,7 @@ from core.models.messages import Json
 from core.models.presets import OPENAI
 from core.models.transport import Events, Transport
 from core.texts import Problem, Text
-from core.tools.web.client import WebClient
+from core.tools.web.client import Request, WebClient
 
 _USUAL_MODEL = "openai:gpt-image-1"
 _KINDS = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "webp": rb"RIFF....WEBP"}
@@ -102,7 +102,7 @@ class Images:
 
     async def _picture(self, item: Json) -> bytes:
         if not item.get("b64_json") and (url := text_in(item.get("url"))):
-            return (await self._web.get(url)).body
+            return (await self._web.send(Request(url))).body
         encoded = text_in(item.get("b64_json")).rpartition(",")[2]  # Some send a data: address.
         try:
             return await asyncio.to_thread(base64.b64decode, encoded)
