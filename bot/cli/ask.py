@@ -22,7 +22,7 @@ _INTERRUPTED, _TERMINATED, _READER_GONE = (
 )
 
 
-async def exchange(connection: Connection, blocks: list[Json]) -> int:
+async def exchange(connection: Connection, printer: Printer, blocks: list[Json]) -> int:
     """Send a message and wait for its turn. Ctrl-C stops the turn; a second one stops waiting."""
     loop, ended = asyncio.get_running_loop(), connection.send(blocks)
     interrupted = False
@@ -39,6 +39,8 @@ async def exchange(connection: Connection, blocks: list[Json]) -> int:
         stop = await ended
     finally:
         loop.remove_signal_handler(signal.SIGINT)
+    if stop == "cancelled" and not interrupted:
+        await printer.note(Text("terminal.stopped"))
     return _INTERRUPTED if interrupted else int(stop in ("refusal", "cancelled"))
 
 
@@ -69,9 +71,9 @@ def _message(arguments: argparse.Namespace, limits: Limits) -> list[Json]:
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
     settings = settings_or_defaults(home)
-    blocks = _message(arguments, settings.limits)
+    printer, blocks = Printer(home, settings.language), _message(arguments, settings.limits)
 
     async def talk(connection: Connection, reach: Reach) -> int:
-        return await exchange(connection, blocks)
+        return await exchange(connection, printer, blocks)
 
-    return print_through(home, Printer(home, settings.language), talk, sensors=False)
+    return print_through(home, printer, talk, sensors=False)

@@ -100,7 +100,7 @@ async def _by_line(printer: Printer, limits: Limits, connection: Connection, rea
             break
         try:
             if text and (blocks := await composer.compose(text)):
-                status = max(status, await exchange(connection, blocks))
+                status = max(status, await exchange(connection, printer, blocks))
         except Problem as problem:
             await printer.note(problem.text)
             status = 1

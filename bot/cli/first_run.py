@@ -67,7 +67,11 @@ async def ask_model(questions: Questions, file: JsonFile[ModelsConfig]) -> None:
 
 
 async def _choose_provider(questions: Questions) -> _Answers | None:
-    options = [*(each.label for each in PRESETS), *_WIRES.values(), Text("terminal.skip")]
+    options: list[Text | str] = [
+        *(each.label for each in PRESETS),
+        *_WIRES.values(),
+        Text("terminal.skip"),
+    ]
     with_key = (index for index, each in enumerate(PRESETS) if os.environ.get(each.key_variable))
     chosen = await questions.choose(Text("terminal.provider"), options, next(with_key, 0))
     if chosen >= len(PRESETS):

@@ -25,6 +25,8 @@ from core.texts import Language, Text
 _PROMPT, _QUIET = ("bold ansigreen", "> "), "ansibrightblack"
 _DRAFT_CHARACTERS = 6000
 
+_Key = Callable[[KeyPressEvent], None]
+
 
 class _Completer(Completer):
     def __init__(self, language: Language) -> None:
@@ -119,7 +121,7 @@ class Screen(Printer):
     def _keys(self, connection: Connection) -> KeyBindings:
         keys, buffer = KeyBindings(), self._session.default_buffer
 
-        def on(*names: str) -> Callable[[Callable[[KeyPressEvent], None]], object]:
+        def on(*names: str) -> Callable[[_Key], _Key]:
             return keys.add(*names, filter=has_focus(buffer))
 
         @on("enter")
