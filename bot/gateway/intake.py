@@ -66,7 +66,8 @@ class Intake:
         """Raises `Refusal`, having told the chat unless it has been told already."""
         parts, limits = self._parts, self._parts.settings.value.limits
         change, speaker = Change(), who.identity or who.space.key
-        if typed and typed.name == "pair" and who.role is not Role.OWNER:
+        name = typed.name if typed else ""
+        if name == "pair" and who.role is not Role.OWNER:
             if parts.pairing.may_guess(speaker):
                 return
             reason, tell = Text("people.too_many_guesses"), self._a_minute.allow((speaker, 0), 1)
@@ -77,7 +78,7 @@ class Intake:
             tell = tell and self._a_minute.allow(None, _STRANGERS_A_MINUTE)
             parts.marks.set(change, mark)
         elif who.role is Role.MEMBER and not self._a_minute.allow(
-            speaker, limits.member_messages_per_minute
+            (speaker, "stop") if name == "stop" else speaker, limits.member_messages_per_minute
         ):
             reason = Text("gateway.too_fast", limit=limits.member_messages_per_minute)
             tell = self._a_minute.allow((speaker, 0), 1)

@@ -20,13 +20,13 @@ from core.chat import fenced
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.texts import Problem, Text
+from core.texts import Text
 
 _PAUSES = Backoff(0.5, 120)
 _HEALTHY_SECONDS = 60
 _DEATHS_TO_TELL = 3
 _GRACE_SECONDS = 2
-_LOG_LINES, _LOG_WIDTH = 200, 1000
+_LOG_LINES, _LOG_WIDTH, _LINES_TOLD = 200, 1000, 15
 
 
 class Peer(Protocol):
@@ -59,6 +59,7 @@ class Watchdog:
         self._file_log = logging.getLogger(f"sensor.{sensor.name}")
         self._brake = Brake()
         self._printed_junk = False
+        self._lines_of_run = 0
         self._task = asyncio.create_task(self._watch())
 
     @property
@@ -74,15 +75,15 @@ class Watchdog:
     async def _watch(self) -> None:
         name = self.sensor.name
         while True:
-            started = time.monotonic()
+            started, self._lines_of_run = time.monotonic(), 0
             try:
                 self._note(f"exited with status {await self._run()}")
-            except (Problem, OSError, ValueError) as error:
-                for line in str(error).splitlines():
+            except Exception as error:  # Whatever it is, the watch goes on.
+                for line in (str(error) or repr(error)).splitlines():
                     self._note(line)
             self.deaths = 1 if time.monotonic() - started > _HEALTHY_SECONDS else self.deaths + 1
             if self.deaths == _DEATHS_TO_TELL:
-                tail = fenced("\n".join(list(self.log)[-12:]))
+                tail = fenced("\n".join(list(self.log)[-min(self._lines_of_run, _LINES_TOLD) :]))
                 self._notices.tell(Text("sensors.keeps_dying", name=name, log=tail))
             await asyncio.sleep(_PAUSES.pause(self.deaths))
 
@@ -135,8 +136,9 @@ class Watchdog:
     async def _end(
         self, process: asyncio.subprocess.Process, readers: list[asyncio.Task[None]]
     ) -> None:
-        assert process.stdin
-        process.stdin.transport.abort()
+        assert process.stdin and process.stdout and process.stderr
+        if not process.stdin.is_closing():
+            process.stdin.transport.abort()
         # One that closed its output is usually on its way out, and its own status says the most.
         await asyncio.wait(readers, timeout=0.1)
         launch.signal_group(process.pid, signal.SIGTERM)
@@ -145,8 +147,10 @@ class Watchdog:
         await asyncio.to_thread(launch.end_trees, self._home, self.sensor.name)
         for reader in readers:
             reader.cancel()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), _GRACE_SECONDS)
+        await asyncio.wait(readers)
+        with contextlib.suppress(TimeoutError):  # The pipes close only when they have been read.
+            rest = asyncio.gather(process.stdout.read(), process.stderr.read(), process.wait())
+            await asyncio.wait_for(rest, _GRACE_SECONDS)
 
     async def _read_protocol(self, link: Link, stream: asyncio.StreamReader) -> None:
         name = self.sensor.name
@@ -171,6 +175,7 @@ class Watchdog:
 
     def _note(self, line: str) -> None:
         self.log.append(self._secrets.mask(line)[:_LOG_WIDTH])
+        self._lines_of_run += 1
         self._file_log.info("%s", self.log[-1])
 
 

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import sqlite3
+import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -20,8 +21,9 @@ from core.agent.sessions import Session
 from core.agent.state import TurnState
 from core.agent.turn import Turn
 from core.backoff import Backoff
-from core.chat import inline
+from core.chat import Post, inline
 from core.models.messages import UserMessage
+from core.models.model import ModelError
 from core.rights import Role
 from core.store.database import Change
 from core.store.inbox import Input
@@ -31,6 +33,7 @@ from core.texts import Problem, Text
 log = logging.getLogger(__name__)
 
 _MOST_CRASHES = 3
+_QUIET_SECONDS = 600  # Between two words to the owner about the model failing in other chats.
 _IDLE_JOURNALS = 100  # Kept in memory; any other is read again when its chat next speaks.
 
 
@@ -61,6 +64,7 @@ class Agent:
         self._idle: OrderedDict[str, None] = OrderedDict()
         self._last_chance = asyncio.Lock()
         self._running = False
+        self._quiet_until = 0.0
         self.turns_ended = 0
 
     async def start(self, *, after_crash: bool) -> None:
@@ -239,6 +243,8 @@ class Agent:
             except asyncio.CancelledError:
                 if not self._running or not desk.stopped:
                     raise
+            except ModelError as error:
+                return Outcome(state.unsent, self._model_failed(turn, error.text), "refusal")
             except Problem as problem:
                 return Outcome(state.unsent, problem.text, "refusal")
             except Exception:
@@ -252,6 +258,18 @@ class Agent:
             turn.take_new_input()
         withdraw_unanswered(turn)
         return Outcome(state.unsent, Text("agent.set_aside"), "refusal")
+
+    def _model_failed(self, turn: Turn, cause: Text) -> Text | None:
+        """The cause may name the owner's paths, hosts and account, so only they hear it."""
+        log.warning("%s", cause)
+        if turn.session.space.is_owner:
+            return cause
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            chat = inline(self._engine.audience.name_of(turn.session))
+            post = Post(Text("agent.model_failed_in", chat=chat, cause=cause))
+            self._engine.audience.tell_owner(turn.change, post)
+        return Text("agent.model_failed") if turn.state.role is not Role.EVENT else None
 
     async def _work(self, turn: Turn) -> Outcome:
         """A turn on its last chance runs alone among such, and only then is the strike stored.

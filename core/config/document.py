@@ -95,6 +95,8 @@ def _json_cause(error: json.JSONDecodeError) -> tuple[int, Text]:
         return error.lineno, Text("config.trailing_comma")
     if before.endswith(",") and rest[:1] in ("}", "]"):
         return before.count("\n") + 1, Text("config.trailing_comma")
+    if rest.startswith("```"):
+        return error.lineno, Text("config.code_fence")
     if rest.startswith(("//", "/*", "#")):
         return error.lineno, Text("config.comment")
     if rest and rest[0] in "“”‘’，：｛｝【】'\u3000\u00a0":

@@ -3,9 +3,8 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 from pydantic import Field, StringConstraints
 
@@ -22,6 +21,10 @@ _MOST_RESULTS = 20
 _MOST_NAMED = 40
 _NAME_WEIGHT = 3
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b.
+
+
+class Recall(Protocol):
+    async def __call__(self, space: Space, query: str, top_k: int, *, session_id: str) -> str: ...
 
 
 class _Arguments(Arguments):
@@ -43,7 +46,7 @@ class Search:
         searcher: Searcher,
         skills: Skills,
         servers: McpServers,
-        recall: Callable[[Space, str, int], Awaitable[str]],
+        recall: Recall,
     ) -> None:
         self._searcher, self._recall = searcher, recall
         self._skills, self._servers = skills, servers
@@ -63,7 +66,9 @@ class Search:
             if given.route == "web":
                 return Output(await self._web(query, count))
             if given.route == "memory":
-                return Output(await self._recall(caller.space, query, count))
+                return Output(
+                    await self._recall(caller.space, query, count, session_id=caller.session_id)
+                )
             return Output(await self._local(given.route, query, count, caller.role))
 
         return Action(run, read_only=True)

@@ -16,6 +16,7 @@ import sys
 from pathlib import Path
 
 import aiohttp
+import psutil
 
 from bot.app import running
 from bot.gateway.launch import end_trees
@@ -36,14 +37,21 @@ def clean_environment(**more):
     return kept | {"LANG": "C.UTF-8", "LC_ALL": "C.UTF-8"} | more
 
 
-async def eventually(condition):
+async def eventually(condition, seconds=PATIENCE):
     """Poll a plain or async `condition` until it gives something."""
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(seconds):
         while True:
             found = condition()
             if found := await found if asyncio.iscoroutine(found) else found:
                 return found
             await asyncio.sleep(0.02)
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Bot:
@@ -94,7 +102,9 @@ class Bot:
         return self.messengers[name]
 
     def rows(self, query, *values):
-        with contextlib.closing(sqlite3.connect(self.home.database)) as connection:
+        with contextlib.closing(
+            sqlite3.connect(self.home.database, isolation_level=None)
+        ) as connection:
             return connection.execute(query, values).fetchall()
 
     def everything_stored(self):

@@ -1,0 +1,44 @@
+import re
+
+from tests.fakes.bot import TOKEN
+
+
+async def test_every_route_but_the_open_ones_needs_the_token(bot):
+    assert await bot.api("GET", "/healthz", token=None) == (200, {"ok": True})
+    routes = [route for route in bot.service.admin.app.router.routes() if route.method != "HEAD"]
+    guarded = [route for route in routes if route.resource.canonical != "/healthz"]
+    assert len(guarded) >= 4
+    for route in guarded:
+        path = re.sub(r"\{.*?\}", "x", route.resource.canonical)
+        for token in (None, "wrong", TOKEN[:-1], "猫"):
+            status, body = await bot.api(route.method, path, token)
+            assert (status, body["error"]["code"]) == (401, "unauthorized")
+
+
+async def test_an_empty_token_lets_nobody_in(bot):
+    bot.configure(admin={"port": 0, "token": ""})
+    assert (await bot.api("GET", "/api/status", token=" "))[0] == 401
+
+
+async def test_errors_are_json_with_a_fitting_status(bot):
+    for method, path, status in (("GET", "/api/nothing", 404), ("DELETE", "/api/status", 405)):
+        got, body = await bot.api(method, path)
+        assert got == status and set(body["error"]) == {"code", "message"}
+
+
+async def test_status_and_sessions_show_what_has_happened(bot, provider):
+    for text in ("plums", "more", "/new Trip"):
+        await bot.chat.ask(text)
+    provider.gate.clear()
+    await bot.chat.say("one", "member")
+    await provider.wait_for(3)
+    await bot.chat.say("two", "member")
+    status = (await bot.api("GET", "/api/status"))[1]
+    assert (status["turns"], status["queues"]["inbox"]) == ({"running": 1, "ended": 2}, 1)
+    assert status["tokens"]["calls"] == 2 and 0.4 < status["tokens"]["cached_share"] < 0.5
+
+    listed = [s for s in (await bot.api("GET", "/api/sessions"))[1] if s["conversation"] == "owner"]
+    assert [(s["title"], s["paradigm"], s["active"]) for s in listed] == [
+        ("Trip", "default", True),
+        ("plums", "default", False),
+    ]
