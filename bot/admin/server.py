@@ -7,7 +7,7 @@ import logging
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bot.admin import status
+from bot.admin import paradigms, status
 from bot.admin.errors import ApiError, error_response
 from bot.admin.terminal import Terminals
 from bot.gateway.protocol import Protocol
@@ -32,6 +32,7 @@ class AdminServer:
                 web.get("/healthz", self._health),
                 web.get("/api/chat", self.terminals.handle),
                 *status.routes(parts),
+                *paradigms.routes(parts),
             ]
         )
         self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)

@@ -32,6 +32,9 @@ def parser() -> argparse.ArgumentParser:
     ask = add("ask", "send one message or slash command as the owner, and print the reply")
     ask.add_argument("text", nargs="*", metavar="TEXT", help="the message; - reads standard input")
     ask.add_argument("--file", action="append", default=[], metavar="PATH", help="attach a file")
+    check = add("check", "validate paradigms, skills and the home's files")
+    check.add_argument("files", nargs="+", metavar="FILE")
+    check.add_argument("--json", action="store_true", help="print what was read, secrets masked")
     add("pair", "print a pairing code for a new owner")
     return top
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from bot import bundled
 from bot.gateway.intake import Intake, Refusal
@@ -17,8 +17,10 @@ from bot.gateway.link import Link
 from bot.gateway.manifests import TERMINAL
 from bot.gateway.params import Ack, Prompt, Status, Upload, WithMeta
 from bot.parts import Parts
-from core.chat import Target, inline
+from bot.switching import switch_paradigm
+from core.chat import Post, Target, inline
 from core.models.messages import Json
+from core.paradigm.library import DEFAULT
 from core.rights import Role
 from core.store.database import Change, StoreError
 from core.texts import Problem, Text
@@ -40,6 +42,10 @@ _INVALID_REQUEST, _NO_METHOD, _BAD_PARAMS, _INTERNAL, _FAILED = (
 )
 
 
+class _SetMode(WithMeta):
+    mode_id: str = Field(alias="modeId", max_length=300)
+
+
 class Protocol:
     def __init__(self, parts: Parts, intake: Intake) -> None:
         self._parts, self._intake = parts, intake
@@ -50,6 +56,7 @@ class Protocol:
             "session/new": self._new_session,
             "session/prompt": self._prompt,
             "session/cancel": self._cancel,
+            "session/set_mode": self._set_mode,
             "_purrcat/upload_file": self._upload,
             "_purrcat/ack": self._ack,
             "_purrcat/status": self._status,
@@ -138,7 +145,26 @@ class Protocol:
         }
 
     async def _new_session(self, link: Link, params: object) -> Json:
-        return {"sessionId": link.session_id, "_meta": {"purrcat.follow_active": True}}
+        parts = self._parts
+        who = parts.access.identify(link.sensor, WithMeta.model_validate(params).meta.origin)
+        session = await parts.sessions.active(who.conversation)
+        modes = {
+            "currentModeId": (session and session.paradigm) or DEFAULT,
+            "availableModes": [{"id": name, "name": name} for name in parts.paradigms.names()],
+        }
+        meta = {"purrcat.follow_active": True}
+        return {"sessionId": link.session_id, "modes": modes, "_meta": meta}
+
+    async def _set_mode(self, link: Link, params: object) -> Json:
+        parts, wanted, change = self._parts, _SetMode.model_validate(params), Change()
+        who = parts.access.identify(link.sensor, wanted.meta.origin)
+        if who.role is Role.STRANGER:
+            raise Problem(Text("gateway.stranger"))
+        session = await parts.sessions.enter(who.space, who.conversation)
+        if notes := (await switch_paradigm(parts, change, session, wanted.mode_id)).notes:
+            parts.replies.send(change, who.target, Post(Text("config.lines", lines=notes)))
+        await parts.db.commit(change)
+        return {}
 
     async def _connect(self, link: Link) -> None:
         """Deliveries begin only after the answer to `session/new`, which a sensor waits for."""

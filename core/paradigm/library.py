@@ -151,7 +151,8 @@ class Paradigms:
         self._listed, self._files = listed, {}
         for name in sorted(listed):  # Of two files with one name, `.yaml` comes before `.yml`.
             if _SUFFIX.search(name) and name[0] not in ".~#" and name.isprintable():
-                self._files.setdefault(_key(name), known.pop(name, None) or self._open(name))
+                file = known.pop(name) if name in known else self._open(name)
+                self._files.setdefault(_key(name), file)
         for file in known.values():
             file.forget()
 

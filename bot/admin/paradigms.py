@@ -1,0 +1,77 @@
+"""The routes that list, read, save and switch paradigms."""
+
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from bot.admin.errors import ApiError, body_of
+from bot.parts import Parts
+from bot.switching import install_command, switch_paradigm
+from core.chat import inline
+from core.config.schema import Section
+from core.models.messages import Json
+from core.paradigm.library import Entry, UnknownParadigm
+from core.store.database import Change
+from core.texts import Text
+
+
+class _Content(Section):
+    content: str
+
+
+class _Choice(Section):
+    paradigm: str
+
+
+def routes(parts: Parts) -> list[web.RouteDef]:
+    def described(entry: Entry) -> Json:
+        language, version = parts.settings.value.language, entry.version
+        return {
+            "name": entry.name,
+            "description": version.paradigm.described(language) if version else "",
+            "bundled": entry.bundled,
+            "error": entry.problem and entry.problem.render(language),
+            "warnings": [each.render(language) for each in version.warnings] if version else [],
+        }
+
+    async def every(request: web.Request) -> list[Json]:
+        return [described(entry) for entry in await parts.paradigms.entries()]
+
+    async def read(request: web.Request) -> Json:
+        entry = await parts.paradigms.find(request.match_info["name"])
+        return described(entry) | {"content": entry.version.source if entry.version else ""}
+
+    async def save(request: web.Request) -> Json:
+        body = await body_of(request, _Content, parts.settings.value.limits.bounds)
+        return described(await parts.paradigms.save(request.match_info["name"], body.content))
+
+    async def switch(request: web.Request) -> Json:
+        wanted = request.match_info["session_id"]
+        if not (session := await parts.sessions.get(wanted)):
+            raise ApiError(404, "not_found", Text("paradigms.no_session", id=inline(wanted)))
+        body = await body_of(request, _Choice, parts.settings.value.limits.bounds)
+        done = await switch_paradigm(parts, change := Change(), session, body.paradigm)
+        await parts.db.commit(change)
+        missing = [
+            {"type": each.type, "id": each.id, "command": install_command(each)}
+            for each in done.missing
+        ]
+        return {"id": session.id, "paradigm": done.name, "missing": missing}
+
+    return [
+        web.get("/api/paradigms", _as_json(every)),
+        web.get("/api/paradigms/{name}", _as_json(read)),
+        web.post("/api/paradigms/{name}", _as_json(save)),
+        web.post("/api/sessions/{session_id}/paradigm", _as_json(switch)),
+    ]
+
+
+def _as_json(work: Callable[[web.Request], Awaitable[object]]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            return web.json_response(await work(request))
+        except UnknownParadigm as unknown:
+            raise ApiError(404, "not_found", unknown.text) from None
+
+    return handle

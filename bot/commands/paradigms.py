@@ -1,0 +1,85 @@
+"""The Paradigms family."""
+
+from bot.commands.framework import Chat, command, first_word, folded
+from bot.switching import install_command, switch_paradigm
+from core.agent.hooks import Fired
+from core.agent.markup import clipped
+from core.chat import Button, Post, fenced, inline
+from core.paradigm.library import DEFAULT, Entry
+from core.texts import Problem, Text
+
+_MOST_LISTED = 30
+_MOST_TRACED = 60
+_SHOWN_BYTES = 16_000
+
+
+@command("paradigms", Text("paradigms.about_paradigms"))
+async def paradigms(chat: Chat, words: str) -> Post:
+    return await _picker(chat, "/paradigm")
+
+
+@command("paradigm", Text("paradigms.about_paradigm"), args="[NAME] | show NAME")
+async def paradigm(chat: Chat, words: str) -> Post:
+    first, rest = first_word(words)
+    if folded(first) == "show":
+        return await (_show(chat, rest) if rest else _picker(chat, "/paradigm show"))
+    if not words:
+        return await _picker(chat, "/paradigm")
+    done = await switch_paradigm(chat.parts, chat.change, await chat.session(), folded(words))
+    lines = [Text("paradigms.switched", name=inline(done.name)), *done.notes]
+    buttons = (Button(each.id[:24], install_command(each)) for each in done.missing[:10])
+    return Post(Text("config.lines", lines=lines), tuple(buttons))
+
+
+@command("trace", Text("paradigms.about_trace"))
+async def trace(chat: Chat, words: str) -> Post:
+    turn = await chat.parts.agent.latest_turn(await chat.session())
+    if turn is None:
+        return Post(Text("paradigms.no_turn"))
+    name = inline(turn.paradigm or DEFAULT)
+    if not turn.trace:
+        return Post(Text("paradigms.no_hooks", name=name))
+    lines = [_fired(each) for each in turn.trace]
+    if (more := len(lines) - _MOST_TRACED) > 0:
+        lines[_MOST_TRACED // 2 : -_MOST_TRACED // 2] = [Text("paradigms.more", count=more)]
+    return Post(Text("paradigms.trace", name=name, replays=turn.replays, lines=lines))
+
+
+async def _show(chat: Chat, name: str) -> Post:
+    entry = await chat.parts.paradigms.find(folded(name))
+    if entry.version is None:
+        raise Problem(Text("config.not_in_use", fault=entry.problem, file=inline(entry.name)))
+    source = clipped(chat.parts.secrets.mask(entry.version.source).strip(), _SHOWN_BYTES)
+    lines = [f"**{inline(entry.name)}**", fenced(source, "yaml"), *entry.version.warnings]
+    if entry.problem:
+        lines.append(Text("config.previous_kept", fault=entry.problem, file=inline(entry.name)))
+    return Post(Text("config.lines", lines=lines))
+
+
+async def _picker(chat: Chat, action: str) -> Post:
+    every = await chat.parts.paradigms.entries()
+    entries, active = every[:_MOST_LISTED], (await chat.session()).paradigm or DEFAULT
+    lines = [_listed(chat, entry, active) for entry in entries]
+    if len(every) > len(entries):
+        lines.append(Text("paradigms.more", count=len(every) - len(entries)))
+    buttons = (Button(each.name[:24], f"{action} {each.name}") for each in entries if each.version)
+    return Post(Text("paradigms.list", lines=lines), tuple(buttons))
+
+
+def _listed(chat: Chat, entry: Entry, active: str) -> Text:
+    about: Text | str = Text("paradigms.broken")
+    if entry.version:
+        about = inline(entry.version.paradigm.described(chat.settings.language), 160)
+    mark = Text("paradigms.in_use") if entry.name == active else ""
+    return Text("paradigms.listed", name=inline(entry.name), mark=mark, about=about)
+
+
+def _fired(fired: Fired) -> Text:
+    result = Text("paradigms.passed") if fired.passed else Text("paradigms.failed")
+    why = Text("paradigms.why", why=inline(fired.error, 200)) if fired.error else ""
+    gave = Text("paradigms.gave", text=inline(fired.injected, 200)) if fired.injected else ""
+    where = {"stage": fired.stage, "epoch": fired.epoch, "hook": inline(fired.hook, 100)}
+    return Text("paradigms.fired", result=result, why=why, gave=gave, **where)
+
+
+COMMANDS = (paradigms, paradigm, trace)

@@ -1,0 +1,68 @@
+"""Switching a session's paradigm: one operation, behind the command, the protocol and the API."""
+
+from dataclasses import dataclass
+
+from bot import bundled
+from bot.gateway.access import EVENTS
+from bot.parts import Parts
+from core.agent.sessions import Session
+from core.chat import inline
+from core.paradigm.format import Dependency
+from core.paradigm.library import DEFAULT
+from core.store.database import Change
+from core.texts import Problem, Text
+
+
+@dataclass(frozen=True)
+class Switched:
+    name: str
+    missing: list[Dependency]
+    notes: list[Text]  # What the person should know before they go on.
+
+
+async def switch_paradigm(parts: Parts, change: Change, session: Session, name: str) -> Switched:
+    """It counts from the first turn after `change` is committed. Raises `Problem`."""
+    if session.space.key.startswith(EVENTS):
+        raise Problem(Text("paradigms.not_for_events"))
+    entry = await parts.paradigms.find(name)
+    if entry.version is None:
+        raise Problem(Text("config.not_in_use", fault=entry.problem, file=inline(entry.name)))
+    needed = entry.version.paradigm.dependency
+    missing = [each for each in needed if not await _is_installed(parts, each)]
+    notes = [
+        Text("paradigms.missing", kind=each.type, id=inline(each.id), command=install_command(each))
+        for each in missing
+    ]
+    if entry.problem:
+        notes.append(Text("config.previous_kept", fault=entry.problem, file=inline(entry.name)))
+    parts.sessions.set_paradigm(change, session, None if entry.name == DEFAULT else entry.name)
+    return Switched(entry.name, missing, notes)
+
+
+def install_command(dependency: Dependency) -> str:
+    """A plugin is no kind of its own here: it comes as a skill or as an MCP server."""
+    name = " ".join(dependency.id.replace("`", " ").split())[:200]
+    return (
+        f"/market {name}" if dependency.type == "plugin" else f"/install {dependency.type} {name}"
+    )
+
+
+async def _is_installed(parts: Parts, dependency: Dependency) -> bool:
+    kind, name = dependency.type, dependency.id.strip()
+    names: list[str] = []
+    if kind in ("skill", "plugin"):
+        names += await parts.skills.current()
+    if kind in ("mcp", "plugin"):
+        await parts.mcp.refresh()
+        names += (server.name for server in parts.mcp.states())
+    if kind == "agentloop":
+        names += parts.paradigms.names()
+    if kind == "graph":
+        folders = parts.home.root / "graphs", bundled.SENSORS.with_name("graphs")
+        names += (path.stem for folder in folders for path in folder.glob("*.json"))
+    if kind == "sensor":
+        try:
+            return (await parts.supervisor.find(name)).script is not None
+        except Problem:
+            return False
+    return name.casefold() in map(str.casefold, names)
