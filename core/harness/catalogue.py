@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import importlib
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from core.config.home import Home
 from core.config.schema import suggestion, validate
 from core.config.settings import Settings
 from core.harness.base import BaseNode
-from core.harness.own import load_node
+from core.harness.own import described, load_node
 from core.harness.schema import NodeSchema, Ports, listed
 from core.models.messages import Json
 from core.texts import Problem, Text
@@ -25,6 +26,12 @@ class NodeType:
 
     def __init__(self, schema: NodeSchema, code: type[BaseNode], *, built_in: bool) -> None:
         self.schema, self.code, self.built_in = schema, code, built_in
+
+    @functools.cached_property
+    def takes_messages(self) -> bool:
+        """Whether its `execute` has `force_push_msgs`, which PurrCat's newer nodes leave out."""
+        parameters = inspect.signature(self.code.execute).parameters.values()
+        return sum(each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters) != 3
 
     def ports(self, config: Json) -> Ports:
         return self.schema.ports(config)
@@ -42,7 +49,7 @@ class NodeType:
         try:
             return [*faults, *self.code.faults(config)]
         except Exception as error:  # A node of one's own may raise anything.
-            return [*faults, Text("nodes.raised", kind=type(error).__name__, cause=error)]
+            return [*faults, described(error)]
 
 
 class NodeTypes:
@@ -82,9 +89,13 @@ class NodeTypes:
             files = sorted(file for kind in ("*.py", "*.json") for file in folder.glob(kind))
             stamps = [stamp_of(file) for file in files]
             if (known := self._own.get(folder.name)) is None or known[0] != stamps:
-                known = stamps, self._load(folder)
-                if isinstance(known[1], Text):
-                    faults.append(known[1])
+                loaded = self._load(folder)
+                if isinstance(loaded, Text) and known and isinstance(known[1], NodeType):
+                    faults.append(Text("config.previous_kept", fault=loaded, file=folder.name))
+                    loaded = known[1]
+                elif isinstance(loaded, Text):
+                    faults.append(loaded)
+                known = stamps, loaded
             own[folder.name] = known
         self._own = own
         return faults
@@ -96,7 +107,10 @@ class NodeTypes:
             bounds = self._settings().limits.bounds
             return NodeType(_schema(folder, bounds), load_node(folder, bounds), built_in=False)
         except Problem as problem:
-            return Text("nodes.not_loaded", type=folder.name, fault=problem.text)
+            fault = problem.text
+        except OSError as error:
+            fault = Text("config.unreadable", cause=error.strerror)
+        return Text("nodes.not_loaded", type=folder.name, fault=fault)
 
 
 @functools.cache

@@ -23,7 +23,8 @@ def _compiled(source: str) -> Any:
 @functools.cache
 def _environment() -> Any:
     from jinja2 import ChainableUndefined, DictLoader
-    from jinja2.sandbox import SandboxedEnvironment, SecurityError
+    from jinja2.exceptions import SecurityError
+    from jinja2.sandbox import SandboxedEnvironment
 
     class Strict(SandboxedEnvironment):
         def unsafe_undefined(self, obj: Any, attribute: str) -> Any:

@@ -3,6 +3,7 @@
 import builtins
 import importlib
 import sys
+import threading
 import traceback
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -12,6 +13,8 @@ from core.config.document import Bounds, fault
 from core.config.files import read_text
 from core.harness.base import BaseNode
 from core.texts import Problem, Text
+
+IMPORT_SECONDS = 30
 
 
 def load_node(folder: Path, bounds: Bounds) -> type[BaseNode]:
@@ -29,10 +32,22 @@ def load_node(folder: Path, bounds: Bounds) -> type[BaseNode]:
     vars(module).update(__file__=str(path), __path__=[str(folder)], __package__=package)
     vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
     sys.modules[package] = module
-    try:
-        exec(compile(source, path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise Problem(fault(name, line_of(error, str(path)), described(error))) from None
+    faults: list[Text] = []
+
+    def run() -> None:
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except BaseException as error:
+            faults.append(fault(name, line_of(error, str(path)), described(error)))
+
+    # In a thread that can be left behind, so that one that hangs holds up the others only once.
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(IMPORT_SECONDS)
+    if thread.is_alive():
+        raise Problem(fault(name, None, Text("nodes.slow_import", seconds=IMPORT_SECONDS)))
+    if faults:
+        raise Problem(faults[0])
     node = vars(module).get("Node")
     if not (isinstance(node, type) and issubclass(node, BaseNode) and hasattr(node, "execute")):
         raise Problem(fault(name, None, Text("nodes.no_class")))

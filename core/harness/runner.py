@@ -2,13 +2,11 @@
 
 import asyncio
 import copy
-import functools
 import inspect
 import sys
 from typing import Any, Protocol
 
 from core.config.document import fault
-from core.harness.base import BaseNode
 from core.harness.catalogue import NodeTypes
 from core.harness.context import Authorise, Context, Services
 from core.harness.job import Job, Result
@@ -56,7 +54,7 @@ class LocalRunner:
         if not kind.built_in:  # It may change what it is given, which other nodes hold too.
             config, inputs = copy.deepcopy((config, inputs))
         try:
-            pushed = [list(job.force_push_msgs)] if _takes_messages(kind.code) else []
+            pushed = [list(job.force_push_msgs)] if kind.takes_messages else []
             outputs: Any = kind.code(job.node_id, config).execute(inputs, *pushed, context)
             if inspect.isawaitable(outputs):
                 outputs = await outputs
@@ -71,10 +69,3 @@ class LocalRunner:
             file = getattr(sys.modules.get(kind.code.__module__), "__file__", "")
             where = f"nodes/{job.type}/node.py"
             raise Problem(fault(where, line_of(error, file), described(error))) from None
-
-
-@functools.lru_cache(maxsize=128)
-def _takes_messages(code: type[BaseNode]) -> bool:
-    parameters = inspect.signature(code.execute).parameters
-    positional = [each for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return len(positional) != 3

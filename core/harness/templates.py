@@ -63,6 +63,10 @@ def _parse(source: str) -> tuple[str, ...] | Text:
             case nodes.For():
                 visit(node.iter, bound)
                 children, bound = [each for each in children if each is not node.iter], set(bound)
+            case nodes.With():
+                for value in node.values:
+                    visit(value, bound)
+                children, bound = [*node.targets, *node.body], set(bound)
             case nodes.Macro(name=name):
                 bound.add(name)
                 bound = set(bound)

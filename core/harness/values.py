@@ -47,7 +47,8 @@ def chosen(field: str, value: object, choices: Sequence[str]) -> str:
     if (word := str(value).strip().lower()) in choices:
         return word
     hint, every = suggestion(word, choices), ", ".join(choices)
-    raise Problem(Text("nodes.bad_choice", field=field, value=value, choices=every, hint=hint))
+    shown = str(value)[:500]
+    raise Problem(Text("nodes.bad_choice", field=field, value=shown, choices=every, hint=hint))
 
 
 def fenced(text: str) -> Iterator[str]:

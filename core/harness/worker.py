@@ -77,7 +77,7 @@ class Worker:
 async def start(script: str, *arguments: str) -> _Process:
     """A script of this folder, with pipes both ways and none of the service's secrets."""
     return await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-B", Path(__file__).with_name(script), *arguments),
+        *(sys.executable, "-P", "-B", str(Path(__file__).with_name(script)), *arguments),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,

@@ -1,0 +1,43 @@
+import re
+from pathlib import Path
+
+import pytest
+
+PAGE = (Path(__file__).parents[4] / "docs/nodes.md").read_text("utf-8")
+SECTIONS = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", PAGE, re.MULTILINE | re.DOTALL))
+
+
+def rows_of(schema):
+    """Each table row's first two cells."""
+
+    def label(port):
+        rule = port.dynamic_rules
+        return f"one for each in `{rule.watch_config}`" if rule else f"`{port.name}`"
+
+    wired = {port.name for port in schema.inputs}
+    return [
+        *((label(p), "input, required" if p.required else "input") for p in schema.inputs),
+        *((f"`{field.name}`", "config") for field in schema.config if field.name not in wired),
+        *((label(port), "output") for port in schema.outputs),
+    ]
+
+
+async def test_reference_has_every_type_with_its_ports_and_defaults(bench):
+    types = await bench.types.current()
+    assert set(SECTIONS) == set(types)
+    for name, kind in types.items():
+        section = SECTIONS[name]
+        assert re.findall(r"^\| (.*?) \| (.*?) \|", section, re.M)[1:] == rows_of(kind.schema)
+        assert ("Has side effects." in section) == kind.schema.side_effects, name
+        for field in kind.schema.config:
+            assert not field.default or f"Default: `{field.default}`" in section, name
+            assert all(f"`{option}`" in section for option in field.options), name
+
+
+@pytest.mark.parametrize(("text", "count"), [("A cat is a cat", 3), ("", 0)])
+async def test_worked_node_runs_as_printed(bench, home, text, count):
+    for path, content in re.findall(r"^`(nodes/\S+)`:\n\n```\w+\n(.*?)```", PAGE, re.M | re.S):
+        (home.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (home.root / path).write_text(content, "utf-8")
+    result = await bench.run("word_count", {}, {"text": text})
+    assert (result.outputs, result.log) == ({"count": count}, [f"INFO: {count} words"])

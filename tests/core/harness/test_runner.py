@@ -1,0 +1,84 @@
+import asyncio
+
+import pytest
+
+from core.harness.job import Job
+from tests.core.harness.nodes.bench import Bench
+
+
+@pytest.fixture
+async def bench(home):
+    async with Bench(home) as bench:
+        yield bench
+
+
+async def test_older_signature_gets_the_injected_messages(bench):
+    body = "return {'all': [inputs['a'], force_push_msgs, self.config['k'], self.node_id]}"
+    schema = {"config": [{"name": "k", "default": 7}]}
+    bench.add_node("old", body, schema, "inputs, force_push_msgs, context")
+    outputs = await bench.gives("old", {}, {"a": 1}, force_push_msgs=["Shorter"])
+    assert outputs == {"all": [1, ["Shorter"], 7, "n1"]}
+
+
+async def test_newer_signature_can_log_and_use_envelopes(bench):
+    body = "self.log(context, 'warn', 'Hm')\nreturn {'b': self.pack(self.unpack(inputs, 'a'), 'x')}"
+    bench.add_node("new", body)
+    result = await bench.run("new", {}, {"a": 0})
+    assert (result.outputs, result.log) == ({"b": 0}, ["WARN: Hm"])
+
+
+async def test_secrets_are_masked_in_the_log_and_the_error(bench):
+    bench.secrets.add("sk-of-the-service")
+    body = "self.log(context, 'INFO', context.env)\nraise ValueError(*inputs.values())"
+    bench.add_node("leaky", body)
+    given, env = {"a": "pa\\ss'\"word", "b": "sk-of-the-service"}, {"KEY": "pa\\ss'\"word"}
+    result = await bench.run("leaky", {}, given, env=env)
+    assert result.log == ["INFO: {'KEY': '[secret]'}"]
+    assert result.error == "nodes/leaky/node.py, line 5: ValueError: ('[secret]', '[secret]')"
+
+
+async def test_outputs_that_have_a_json_form_take_it(bench):
+    body = "import datetime, pathlib\nreturn {1: ({2: {3}}, float('inf'), '\\ud800'), "
+    bench.add_node("odd", body + "'b': [datetime.date(2026, 1, 2), pathlib.Path('/a')]}")
+    assert await bench.gives("odd") == {"1": [{"2": [3]}, None, "?"], "b": ["2026-01-02", "/a"]}
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("return {'a': [object()]}", 'output "a" holds a object'),
+        ("a = []; a.append(a); return {'a': a}", "holds itself"),
+        ("return {'a': 'x' * 2**25}", "limits.file_bytes"),
+        ("return 'words'", "must return a dict"),
+        ("raise SystemExit(2)", "SystemExit"),
+        ("import asyncio; raise asyncio.CancelledError", "CancelledError"),
+    ],
+)
+async def test_whatever_a_node_does_ends_in_words(bench, body, words):
+    bench.add_node("odd", body)
+    assert words in await bench.fails("odd")
+
+
+async def test_log_is_bounded_and_in_the_runs_language(bench):
+    bench.add_node("loud", "for _ in range(999): self.log(context, '', 'x' * 9999)")
+    log = (await bench.run("loud", language="zh")).log
+    assert (len(log), len(log[0]), log[-1]) == (201, 4000, "日志只保留前 200 行。")
+
+
+async def test_node_cannot_change_what_it_was_given(bench):
+    bench.add_node("rude", "inputs['a'].clear(); self.config['b'].clear(); return {'done': 1}")
+    who = {"run_id": "r", "node_id": "n", "role": 3, "space": "owner", "conversation": "c"}
+    job = Job(type="rude", config={"b": [1]}, inputs={"a": [1]}, language="en", **who)
+    assert (await bench.runner.run(job)).outputs == {"done": 1}
+    assert (job.config, job.inputs) == ({"b": [1]}, {"a": [1]})
+
+
+async def test_cancelling_is_not_taken_for_a_failure(bench):
+    mark = bench.workspace / "begun"
+    bench.add_node("slow", f"import asyncio; open('{mark}', 'w').close(); await asyncio.sleep(999)")
+    task = asyncio.create_task(bench.run("slow"))
+    while not mark.exists():
+        await asyncio.sleep(0.01)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
