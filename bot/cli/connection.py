@@ -27,6 +27,7 @@ class Delivery:
     buttons: list[tuple[str, str]]  # label, command
     file: tuple[str, str] | None  # name, content in base64
     is_reply: bool  # To a message sent through this connection.
+    is_failure: bool
     is_late: bool  # It answers a terminal that has gone.
     asks_approval: bool
 
@@ -187,6 +188,7 @@ class Connection:
                     buttons=buttons,
                     file=(params["name"], params["content_b64"]) if "name" in params else None,
                     is_reply=is_reply,
+                    is_failure=meta["purrcat.stop"] == "refusal",
                     is_late=bool(meta["purrcat.answers"]) and not is_reply,
                     asks_approval=any(command.startswith("/approve ") for _, command in buttons),
                 )

@@ -54,7 +54,7 @@ class Printer:
         pass
 
     async def _post(self, text: str, delivery: Delivery) -> None:
-        stream = sys.stdout if delivery.is_reply else sys.stderr
+        stream = sys.stdout if delivery.is_reply and not delivery.is_failure else sys.stderr
         if stream.isatty():
             from bot.cli.markdown import styled
 

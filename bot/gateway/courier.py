@@ -154,4 +154,5 @@ def _meta(delivery: Delivery) -> Json:
         "purrcat.key": delivery.key,
         "purrcat.buttons": [{"label": label, "command": cmd} for label, cmd in delivery.buttons],
         "purrcat.answers": delivery.answers,
+        "purrcat.stop": delivery.stop,
     }

@@ -54,10 +54,10 @@ async def test_alone_it_prints_only_the_reply_and_leaves_no_service(new_process,
 
 async def test_a_failure_is_explained_and_exits_with_1(process, provider):
     provider.script(Fail(401))
-    status, out, _ = await process.command("ask", "hello")
-    assert status == 1 and "did not accept the key" in out
-    status, out, _ = await process.command("ask", "/stauts")
-    assert status == 1 and "/status" in out
+    status, out, errors = await process.command("ask", "hello")
+    assert (status, out) == (1, "") and "did not accept the key" in errors
+    status, out, errors = await process.command("ask", "/stauts")
+    assert (status, out) == (1, "") and "/status" in errors
 
 
 async def test_piped_text_and_files_reach_the_model(new_process, provider, tmp_path):

@@ -68,7 +68,8 @@ async def test_a_sensor_gets_its_own_variables_and_none_of_the_services(new_proc
     new_process.environment |= {"OPENAI_API_KEY": "sk-of-the-service", "MINE": "my-own-token"}
     new_process.write("sensor/probe/config.json", {"env": {"STOLEN": "${OPENAI_API_KEY}"}})
     code = "import sensorkit\nprint(os.environ['MY_TOKEN'], file=sys.stderr)\n"
-    code += "json.dump([sys.prefix, dict(os.environ)], open('tmp', 'w'))\nos.rename('tmp', 'seen')\ninput()"
+    code += "json.dump([sys.prefix, dict(os.environ)], open('tmp', 'w'))\n"
+    code += "os.rename('tmp', 'seen')\ninput()"
     install(new_process, "probe", code, dependencies=[], env={"MY_TOKEN": "${MINE}"})
     bot = await new_process.start()
     prefix, seen = await eventually(lambda: bot.read("sensor/probe/seen"))
