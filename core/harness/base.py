@@ -1,13 +1,22 @@
 """What every `node.py` builds on."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from core.models.messages import Json
-from core.texts import Text
+from core.texts import Problem, Text
 
 if TYPE_CHECKING:
     from core.harness.context import Context
+
+
+def refusals(*checks: Callable[[], object]) -> Iterator[Text]:
+    """For `faults`: the `Problem` that each check raises, if any."""
+    for check in checks:
+        try:
+            check()
+        except Problem as problem:
+            yield problem.text
 
 
 class BaseNode:

@@ -1,5 +1,6 @@
 """`<type>.json`: a node type's ports and the form for its configuration."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from core.config.schema import Invalid, Section
 from core.harness.templates import variables
+from core.harness.values import as_number, json_number
 from core.models.messages import Json
 from core.texts import Text
 
@@ -92,6 +94,21 @@ class ConfigField(_Described):
     options: list[Any] = Field(default_factory=list)  # A select's values, or `{label, value}`s.
     item_schema: list["ConfigField"] = Field(default_factory=list)  # The keys of a list's entries.
 
+    @field_validator("default")
+    @classmethod
+    def _is_finite(cls, default: Any) -> Any:
+        if isinstance(default, float) and not math.isfinite(default):
+            raise Invalid(Text("config.want_number", field="default"))
+        return default
+
+    def as_meant(self, value: Any) -> Any:
+        """Forms keep numbers and booleans as text."""
+        if self.type == "number" and (number := as_number(value)) is not None:
+            return json_number(number)
+        if self.type == "boolean" and isinstance(value, str):
+            return {"true": True, "false": False}.get(value.strip().lower(), value)
+        return value
+
 
 @dataclass(frozen=True)
 class Ports:
@@ -131,9 +148,12 @@ class NodeSchema(_Described):
 
     def completed(self, config: Json) -> Json:
         """`config`, with the default of each field that it leaves out."""
-        defaults = {field.name: field.default for field in self.config if field.default is not None}
-        given = {key: v for key, v in config.items() if v is not None or key not in defaults}
-        return defaults | given
+        completed = dict(config)
+        for field in self.config:
+            value = field.default if config.get(field.name) is None else config[field.name]
+            if value is not None:
+                completed[field.name] = field.as_meant(value)
+        return completed
 
     def ports(self, config: Json) -> Ports:
         config = self.completed(config)

@@ -30,6 +30,10 @@ def as_number(value: Any) -> Decimal | None:
     return Decimal(text) if len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(text) else None
 
 
+def json_number(number: Decimal) -> int | float:
+    return int(number) if number == int(number) else float(number)
+
+
 def same(first: Any, second: Any) -> bool:
     """As numbers when both are; else as text, without the space that surrounds it."""
     if (a := as_number(first)) is not None and (b := as_number(second)) is not None:

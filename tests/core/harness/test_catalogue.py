@@ -76,6 +76,7 @@ async def test_own_node_is_read_as_people_save_it(bench, codec):
         ("node.py", None, "node.py is missing"),
         ("broken.json", '{"inputs": [],}', "broken.json, line 1"),
         ("broken.json", '{"inputs": 5}', "inputs must be a list"),
+        ("broken.json", '{"config": [{"name": "n", "default": NaN}]}', "must be a number"),
         ("broken.json", None, "broken.json is missing"),
     ],
 )
@@ -88,6 +89,12 @@ async def test_node_that_does_not_load_is_reported_once_and_harms_no_other(
     assert await bench.gives("sound") == {"a": 1}
     assert words in await bench.fails("broken")
     assert [words in str(report) for report in bench.reports] == [True]
+
+
+async def test_numbers_and_booleans_saved_as_text_arrive_as_meant(bench):
+    fields = {"n": {"type": "number", "default": "2"}, "on": "boolean", "id": "string"}
+    bench.add_node("mine", "return self.config", {"config": fields})
+    assert await bench.gives("mine", {"on": "False", "id": "7"}) == {"n": 2, "on": False, "id": "7"}
 
 
 async def test_import_that_hangs_is_given_up(bench, monkeypatch):

@@ -46,7 +46,7 @@ async def test_outputs_that_have_a_json_form_take_it(bench):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("return {'a': [object()]}", 'output "a" holds a object'),
+        ("return {'a': [object()]}", 'output "a" holds a value of type object'),
         ("a = []; a.append(a); return {'a': a}", "holds itself"),
         ("return {'a': 'x' * 2**25}", "limits.file_bytes"),
         ("return 'words'", "must return a dict"),

@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 
-from core.harness.base import BaseNode
+from core.harness.base import BaseNode, refusals
 from core.harness.context import Context
 from core.harness.sandboxed import run_script, timeout_faults
 from core.harness.schema import names_in
@@ -37,11 +37,7 @@ class Node(BaseNode):
     @classmethod
     def faults(cls, config: Json) -> Iterator[Text]:
         yield from timeout_faults(config)
-        try:
-            _system(config["os"])
-            _variables(config)
-        except Problem as problem:
-            yield problem.text
+        yield from refusals(lambda: _system(config["os"]), lambda: _variables(config))
 
     async def execute(self, inputs: Json, context: Context) -> Json:
         here = sys.platform if context.services.sandboxes.asks else "linux"

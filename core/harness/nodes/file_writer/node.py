@@ -14,7 +14,7 @@ class Node(BaseNode):
         path = path_in(inputs, "file_path")
         await on_file(context, "write_in", path, as_text(inputs.get("content")))
         place = await locate(context, path)
-        if as_text(self.config["send_to_chat"]).lower() == "true":
+        if self.config["send_to_chat"] is True:
             if place.zone is Zone.WORKSPACE:
                 context.send(place.shown)
             else:

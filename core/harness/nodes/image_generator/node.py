@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
-from core.harness.base import BaseNode
+from core.harness.base import BaseNode, refusals
 from core.harness.context import Context
 from core.harness.files import deliver, workspace
 from core.harness.values import as_list, as_number, as_text
@@ -25,10 +25,7 @@ def _count(given: object) -> int:
 class Node(BaseNode):
     @classmethod
     def faults(cls, config: Json) -> Iterator[Text]:
-        try:
-            _count(config["n"])
-        except Problem as problem:
-            yield problem.text
+        return refusals(lambda: _count(config["n"]))
 
     async def execute(self, inputs: Json, context: Context) -> Json:
         if not (prompt := as_text(inputs.get("prompt")).strip()):

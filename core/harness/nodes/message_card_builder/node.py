@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from core.harness.base import BaseNode
+from core.harness.base import BaseNode, refusals
 from core.harness.context import Context
 from core.harness.values import as_text, chosen
 from core.models.messages import Json
-from core.texts import Problem, Text
+from core.texts import Text
 
 
 def _role(given: object) -> str:
@@ -16,10 +16,7 @@ def _role(given: object) -> str:
 class Node(BaseNode):
     @classmethod
     def faults(cls, config: Json) -> Iterator[Text]:
-        try:
-            _role(config["role"])
-        except Problem as problem:
-            yield problem.text
+        return refusals(lambda: _role(config["role"]))
 
     async def execute(self, inputs: Json, context: Context) -> Json:
         message = {"role": _role(inputs.get("role")), "content": as_text(inputs.get("content"))}

@@ -4,7 +4,7 @@ import contextlib
 
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.values import as_number, as_text, parse
+from core.harness.values import as_number, as_text, json_number, parse
 from core.models.messages import Json
 
 _TRUE = ("true", "yes", "on", "1", "是")
@@ -16,7 +16,7 @@ class Node(BaseNode):
         text = as_text(inputs.get("value"))
         outputs: Json = {"text": text}
         if (number := as_number(text)) is not None:
-            outputs["number"] = int(number) if number == int(number) else float(number)
+            outputs["number"] = json_number(number)
         if (word := text.strip().lower()) in _TRUE + _FALSE:
             outputs["boolean"] = word in _TRUE
         with contextlib.suppress(ValueError):

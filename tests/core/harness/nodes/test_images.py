@@ -68,5 +68,9 @@ async def test_nothing_is_drawn_before_it_is_authorised(bench, service, site):
     assert not site.requests
 
 
+async def test_bad_count_is_a_fault_before_the_run(bench):
+    assert "from 1 to 10" in await bench.faults("image_generator", n="many")
+
+
 async def test_without_a_model_the_error_says_how_to_get_one(bench):
     assert '"image": {"openai:' in await bench.fails("image_generator", {"prompt": "a"})

@@ -32,7 +32,7 @@ async def test_python_gets_its_inputs_as_data(bench):
     [
         ("a = 1\n1 / 0", "line 2: ZeroDivisionError"),
         ("\n\nif", "line 3: SyntaxError"),
-        ("outputs['x'] = b'raw'", 'output "x" holds a bytes'),
+        ("outputs['x'] = b'raw'", 'output "x" holds a value of type bytes'),
         ("import os; os._exit(3)", "exit code 3"),
     ],
 )
