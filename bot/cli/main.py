@@ -1,9 +1,11 @@
 """The command line. Each subcommand's module is imported only when it is run."""
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from bot import bundled
 
@@ -39,6 +41,16 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _load(command: str) -> ModuleType:
+    """What imports make lives as long as the process, so the collector need never walk it."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"bot.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """A subcommand is the function `run(home, arguments) -> int` of the module of its name."""
     arguments = parser().parse_args(argv)
@@ -49,8 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     home = Home.locate(getattr(arguments, "home", None))
     try:
-        module = importlib.import_module(f"bot.cli.{arguments.command or 'start'}")
-        return int(module.run(home, arguments))
+        return int(_load(arguments.command or "start").run(home, arguments))
     except Problem as problem:
         say(home, problem.text, file=sys.stderr)
         return 1

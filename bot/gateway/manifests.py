@@ -18,7 +18,13 @@ from core.texts import Problem, Text
 
 ACTIVATION_FILE = "activate_sensor.json"
 TERMINAL = "terminal"
-_OTHER_NAMES = {"feishu-bot": "feishu"}
+_OTHER_NAMES = {
+    "feishu-bot": "feishu",
+    "rss-watcher": "rss",
+    "heartbeat": "clock",
+    "system-clock": "clock",
+    "audio-assistant": "audio",
+}
 
 SensorType = Literal["message", "subscribe", "system"]
 
@@ -47,6 +53,9 @@ class Capabilities(Section):
     stream: bool = False
     buttons: bool = False
     edit: bool = False
+    schedule: bool = False
+    feeds: bool = False
+    speech: bool = False
 
 
 class Manifest(Section):

@@ -51,7 +51,8 @@ class Protocol:
         self._parts, self._intake = parts, intake
         self._tasks: set[asyncio.Task[None]] = set()
         self._room: WeakKeyDictionary[Link, asyncio.Semaphore] = WeakKeyDictionary()
-        self._methods: dict[str, Callable[[Link, object], Awaitable[Json]]] = {
+        self.on_connect: list[Callable[[Link], Awaitable[None]]] = []
+        self.methods: dict[str, Callable[[Link, object], Awaitable[Json]]] = {
             "initialize": self._initialize,
             "session/new": self._new_session,
             "session/prompt": self._prompt,
@@ -99,8 +100,8 @@ class Protocol:
     async def _call(self, link: Link, message: Json, respond: Respond) -> None:
         name, answer = message["method"], {}
         try:
-            if name in self._methods:
-                answer["result"] = await self._methods[name](link, message.get("params") or {})
+            if name in self.methods:
+                answer["result"] = await self.methods[name](link, message.get("params") or {})
             else:
                 answer = _error(_NO_METHOD, f"There is no method {name[:80]!r}.")
         except ValidationError as error:
@@ -174,6 +175,8 @@ class Protocol:
         if link.state == "starting":
             link.state = "running"
         parts.courier.attach(link)
+        for greet in self.on_connect:
+            await greet(link)
         if name == TERMINAL or (link.default_chat and not parts.replies.owner_chats()):
             parts.courier.release(change := Change(), Target(name, link.default_chat))
             with contextlib.suppress(StoreError):  # They wait on, for the owner's next message.

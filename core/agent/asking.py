@@ -56,7 +56,8 @@ async def ask_model(turn: Turn) -> AssistantMessage:
             await make_room(turn, window)
         except Refused as refusal:
             withdraw_unanswered(turn)
-            raise Problem(Text("agent.refused", cause=refusal.text)) from None
+            cause = refusal.text if turn.session.space.is_owner else Text("agent.provider_objects")
+            raise Problem(Text("agent.refused", cause=cause)) from None
 
     tokens = reply.usage.prompt + reply.usage.output
     entry = turn.append(
