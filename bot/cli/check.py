@@ -55,8 +55,8 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
             print(Text("paradigms.check_valid", file=name, kind=kind).render(settings.language))
     if arguments.json and printed:
         shown = printed if len(arguments.files) > 1 else printed[arguments.files[0]]
-        text = json.dumps(shown, ensure_ascii=False, indent=2, default=str)
-        print(text.encode(errors="backslashreplace").decode())
+        dumped = json.dumps(shown, ensure_ascii=False, indent=2, default=str)
+        print(dumped.encode(errors="backslashreplace").decode())
     return status
 
 

@@ -61,14 +61,14 @@ class Actions:
 
     async def run(self, hook: Hook, key: str, stage: Stage, turn: TurnView) -> Result:
         """Raises if the hook could not tell: it had no right to, or hung, or broke."""
-        kind = type(hook)  # Several times quicker than asking pydantic's metaclass.
-        if kind is Injection:
-            return Result(True, await self.sources.expand(hook.subject, stage, turn))
+        # For the three that must be cheap, `type` is much quicker than pydantic's `isinstance`.
+        if type(hook) is Injection:
+            return Result(True, await self.sources.expand(hook.content, stage, turn))
+        if type(hook) is KeywordCheck:
+            return _keyword(hook, stage, turn)
+        if type(hook) is ToolUseCheck:
+            return _tool_use(hook, stage, turn)
         match hook:
-            case KeywordCheck():
-                return _keyword(hook, stage, turn)
-            case ToolUseCheck():
-                return _tool_use(hook, stage, turn)
             case SkillInfo():
                 return await self._skill_info(hook, turn)
             case FileOperation():

@@ -1,5 +1,6 @@
 """`@NAME` and `{{ @NAME }}` in an author's text. What is filled in is never read again."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -15,12 +16,19 @@ def name_of(match: re.Match[str]) -> str:
     return match[1] or match[2]
 
 
+@functools.lru_cache(maxsize=1024)
+def pieces(text: str) -> tuple[tuple[str, str], ...]:
+    """Each stretch of the author's own words, with the name of the reference after it, or none."""
+    parts = [*REFERENCE.split(text), "", ""]
+    return tuple((parts[at], parts[at + 1] or parts[at + 2]) for at in range(0, len(parts), 3))
+
+
 def names_in(text: str) -> list[str]:
-    return list(dict.fromkeys(map(name_of, REFERENCE.finditer(text)))) if "@" in text else []
+    return list(dict.fromkeys(name for _, name in pieces(text) if name))
 
 
 def expand(text: str, values: Values) -> str:
-    return REFERENCE.sub(lambda match: values[name_of(match)], text) if values else text
+    return "".join(words + (name and values[name]) for words, name in pieces(text))
 
 
 def named_file(path: str) -> str | None:

@@ -18,6 +18,7 @@ from core.tools.tool import ToolError
 log = logging.getLogger(__name__)
 
 _TRACED_CHARACTERS = 200
+_SEPARATE_HINTS = 8  # More become one, since each costs a journal entry and a tag's tokens.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +38,10 @@ class _Ran(NamedTuple):
 
     def said(self, *, prompt: bool = True) -> str:
         """The reason for a failure comes before its log; a success is remarked on afterwards."""
-        parts = (self.text, self.prompt * prompt) if self.passed else (self.prompt, self.text)
-        text, heading = "\n\n".join(filter(None, parts)), self.step.hook.heading
+        text, heading = self.text, self.step.hook.heading
+        if self.prompt and (prompt or not self.passed):
+            parts = (text, self.prompt) if self.passed else (self.prompt, text)
+            text = "\n\n".join(parts).strip()
         return f"# {heading}\n{text}" if text and heading else text
 
 
@@ -72,11 +75,13 @@ class Runner:
             if verdict.unmet and not ran.passed and not ran.prompt:
                 ran = ran._replace(prompt=f"This check is unmet: {_unmet(ran)}")
             text = ran.said(prompt=not verdict.unmet)
-            if stage is Stage.TOOL_CALLING and not ran.passed and ran.step.hook.failed_prompt:
+            if not ran.passed and stage is Stage.TOOL_CALLING and ran.step.hook.failed_prompt:
                 verdict.held_back.append(text)
             elif text:
                 verdict.hints.append(text)
             _trace(ran, text, stage, turn)
+        if len(verdict.hints) > _SEPARATE_HINTS:
+            verdict.hints = ["\n\n".join(verdict.hints)]
         return verdict
 
     async def _run(self, step: _Step, stage: Stage, turn: TurnView) -> _Ran | None:
@@ -93,7 +98,7 @@ class Runner:
             passed, why = False, self._explain(step, error)
         prompt = hook.successed_prompt if passed else hook.failed_prompt
         try:
-            prompt = await self._actions.sources.expand(prompt, stage, turn)
+            prompt = prompt and await self._actions.sources.expand(prompt, stage, turn)
         except Exception as error:
             passed, prompt, why = False, hook.failed_prompt, self._explain(step, error)
         return _Ran(step, passed, text.strip(), prompt.strip(), why)

@@ -11,7 +11,7 @@ from core.config.files import Report, TextFile
 from core.config.home import Home
 from core.config.settings import Settings
 from core.memory.memory import Memory
-from core.paradigm.references import Values, expand, names_in
+from core.paradigm.references import Values, names_in, pieces
 from core.rights import Role
 from core.texts import Text
 from core.tools.files.places import MOUNT
@@ -46,7 +46,10 @@ class Sources:
         return {name: await self.value(name, stage, turn) for name in names_in(text)}
 
     async def expand(self, text: str, stage: Stage, turn: TurnView) -> str:
-        return expand(text, await self.values(text, stage, turn)) if "@" in text else text
+        expanded = ""
+        for words, name in pieces(text):
+            expanded += words + (name and await self.value(name, stage, turn))
+        return expanded
 
     async def value(self, name: str, stage: Stage, turn: TurnView) -> str:
         match name:

@@ -86,6 +86,12 @@ async def test_hints_follow_their_stage_delay_and_interval_in_the_order_written(
     assert '<purrcat-hint paradigm="mine">' in sent(bot, "user")[-1]
 
 
+async def test_many_hints_go_as_one_message(bot):
+    await use(bot, on_loop_start=[inject(letter) for letter in "abcdefghi"])
+    await bot.chat.ask("hi")
+    assert hints(bot) == ["\n\n".join("abcdefghi")]
+
+
 async def test_a_failed_check_with_a_prompt_holds_the_calls_back(bot):
     gate = check("tool_use_check", name="FileSystem", parameter_check="content", expect=False)
     await use(bot, on_tool_calling=gate)
