@@ -25,7 +25,7 @@ For messengers there are also `sensorkit.courier` (retries, piece by piece), `se
 from sensorkit.deliveries import Undeliverable
 from sensorkit.gateway import Gateway, run
 from sensorkit.messages import Button, Delivery, File, Limits, Origin, Receipt, Target
-from sensorkit.wire import GatewayError
+from sensorkit.wire import GatewayError, Json
 
 __all__ = [
     "Button",
@@ -33,6 +33,7 @@ __all__ = [
     "File",
     "Gateway",
     "GatewayError",
+    "Json",
     "Limits",
     "Origin",
     "Receipt",

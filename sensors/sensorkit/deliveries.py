@@ -29,8 +29,8 @@ class Deliveries:
         self._queues: dict[str, deque[Delivery]] = {}
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._acks: OrderedDict[str, Json] = OrderedDict()
-        wire.notifications["session/update"] = self._on_update
-        wire.notifications["_purrcat/file"] = self._on_file
+        wire.on("session/update", self._on_update)
+        wire.on("_purrcat/file", self._on_file)
 
     def start(self, deliver: Deliver) -> None:
         self._deliver = deliver

@@ -9,7 +9,7 @@ from typing import Literal
 
 from sensorkit.deliveries import Deliver, Deliveries
 from sensorkit.messages import Limits, Origin, Receipt
-from sensorkit.wire import GatewayError, Json, Wire
+from sensorkit.wire import GatewayError, Handler, Json, Wire
 
 State = Literal["connecting", "connected", "waiting", "failed"]
 
@@ -38,9 +38,27 @@ class Gateway:
         """
         self._deliveries.start(deliver)
 
-    async def prompt(self, text: str, origin: Origin | None = None) -> Receipt:
-        """Pass a message on, and return once it is committed. Raises `GatewayError` if not."""
-        return await self._prompt(text, {"purrcat.origin": vars(origin)} if origin else {})
+    def on(self, method: str, handler: Handler) -> None:
+        """Have `handler(params)` called for a `_purrcat/` notification or request.
+
+        Those that came earlier are handled now, in order. The handler may be a coroutine
+        function. What it returns or raises is the answer to a request.
+        """
+        self._wire.on(method, handler)
+
+    async def request(self, method: str, params: Json) -> Json:
+        """Call a method of the gateway, and return its result. Raises `GatewayError`."""
+        return await self._wire.request(method, params)
+
+    async def prompt(
+        self, text: str, origin: Origin | None = None, *, meta: Json | None = None
+    ) -> Receipt:
+        """Pass a message on, and return once it is committed. Raises `GatewayError` if not.
+
+        `meta` is added to the prompt's `_meta`.
+        """
+        source = {"purrcat.origin": vars(origin)} if origin else {}
+        return await self._prompt(text, {**source, **(meta or {})})
 
     async def notice(self, text: str) -> None:
         """Tell the owner something in the sensor's own words, once however often it is called."""

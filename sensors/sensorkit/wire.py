@@ -1,18 +1,25 @@
 """JSON-RPC 2.0 on this process's stdin and stdout, one object a line."""
 
 import asyncio
+import inspect
 import itertools
 import json
 import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 Json = dict[str, Any]
 
+Handler = Callable[[Json], Awaitable[Json | None] | Json | None]
+
 METHOD_NOT_FOUND = -32601
+INTERNAL_ERROR = -32603
+# Messages of one method that wait for a handler. Some methods never get one.
+HELD = 100
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +37,16 @@ class Wire:
         sys.stdout = sys.stderr
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json]] = {}
-        self.notifications: dict[str, Callable[[Json], None]] = {}
+        self._handlers: dict[str, Handler] = {}
+        self._held: dict[str, deque[Json]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._read, args=(loop,), name="stdin", daemon=True).start()
+
+    def on(self, method: str, handler: Handler) -> None:
+        self._handlers[method] = handler
+        for message in self._held.pop(method, ()):
+            self._dispatch(message)
 
     def notify(self, method: str, params: Json) -> None:
         self._write({"method": method, "params": params})
@@ -78,11 +92,25 @@ class Wire:
         method = message.get("method")
         if method is None:
             self._settle(message)
+        elif handler := self._handlers.get(method):
+            task = asyncio.create_task(self._handle(handler, message))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        elif str(method).startswith("_purrcat/"):
+            self._held.setdefault(method, deque(maxlen=HELD)).append(message)
         elif "id" in message:
             error = {"code": METHOD_NOT_FOUND, "message": f"Method not found: {method}"}
             self._write({"id": message["id"], "error": error})
-        elif handler := self.notifications.get(method):
-            handler(message.get("params") or {})
+
+    async def _handle(self, handler: Handler, message: Json) -> None:
+        try:
+            result = handler(message.get("params") or {})
+            answer = {"result": (await result if inspect.isawaitable(result) else result) or {}}
+        except Exception as error:
+            log.exception("Handling %s failed", message["method"])
+            answer = {"error": {"code": INTERNAL_ERROR, "message": str(error) or repr(error)}}
+        if "id" in message:
+            self._write({"id": message["id"], **answer})
 
     def _settle(self, response: Json) -> None:
         answer = self._waiting.get(response.get("id", 0))
