@@ -55,7 +55,8 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
             print(Text("paradigms.check_valid", file=name, kind=kind).render(settings.language))
     if arguments.json and printed:
         shown = printed if len(arguments.files) > 1 else printed[arguments.files[0]]
-        dumped = json.dumps(shown, ensure_ascii=False, indent=2, default=str)
+        narrow = sys.stdout.encoding.lower() != "utf-8"
+        dumped = json.dumps(shown, ensure_ascii=narrow, indent=2, default=str)
         print(dumped.encode(errors="backslashreplace").decode())
     return status
 
