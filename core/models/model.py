@@ -25,6 +25,7 @@ class Request:
     role: ChatRole = "main"
     key_id: str = ""  # The last reply's: that key is used again while it works.
     listener: Callable[[Delta], None] | None = None
+    first: str = ""  # An entry to ask before the role's own.
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from core.config.files import JsonFile
@@ -35,7 +35,7 @@ class Roster:
         self._config: ModelsConfig | None = None
         self._roles: dict[str, dict[str, Route | Text]] = {}  # A text says why there is no route.
         self._routes: dict[tuple[str, str], Route | Text] = {}
-        self._serving: dict[str, Route] = {}
+        self._serving: dict[tuple[str, str], Route] = {}
 
     async def refresh(self) -> None:
         """Take in the file's latest version, and have all its keys masked."""
@@ -58,10 +58,10 @@ class Roster:
 
     async def complete(self, request: Request) -> Reply:
         async def ask(route: Route, key: Key) -> Reply:
-            self._serving[request.role] = route
+            self._serving[request.role, request.first] = route
             return await route.complete(request, key)
 
-        routes = await self._routes_of(request.role)
+        routes = await self._routes_of(request.role, request.first)
         reply = await Attempts(routes, request.key_id, self._patience).run(ask)
         if reply.finish == "complete" and not (reply.message.text or reply.message.tool_calls):
             if request.listener and reply.message.reasoning:
@@ -69,10 +69,10 @@ class Roster:
             reply = await Attempts(routes, reply.key_id, self._patience).run(ask)
         return reply
 
-    async def window(self, role: ChatRole = "main") -> int:
+    async def window(self, role: ChatRole = "main", first: str = "") -> int:
         """The default's, or that of a fallback with a smaller one while it is answering."""
-        default = (await self._routes_of(role))[0]
-        return min(default.window, self._serving.get(role, default).window)
+        default = (await self._routes_of(role, first))[0]
+        return min(default.window, self._serving.get((role, first), default).window)
 
     async def embed(self, texts: list[str]) -> tuple[str, list[list[float]]] | None:
         """The entry's name and a vector for each text. Two models' vectors cannot be compared,
@@ -96,15 +96,18 @@ class Roster:
     async def names(self, role: str = "main") -> list[str]:
         return list(await self._entries_of(role))
 
+    async def find(self, name: str) -> str | None:
+        """The full name of the chat model, of whichever role, that a person means by `name`."""
+        return _meant(name, await self._chat_entries())
+
     async def choose(self, name: str) -> str:
         """Make an entry of `main` the default, and give its full name."""
-        names, wanted = await self.names(), name.strip().replace("：", ":").lower()
+        names = await self.names()
         if not names:
             raise self._no_model()
-        short = [each.partition(":")[2] for each in names]
-        matches = (n for n, s in zip(names, short, strict=True) if wanted in (n.lower(), s.lower()))
-        if (chosen := next(matches, None)) is None:
-            hint = suggestion(wanted, [*short, *names])
+        if (chosen := _meant(name, names)) is None:
+            short = [each.partition(":")[2] for each in names]
+            hint = suggestion(name.strip(), [*short, *names])
             raise Problem(Text("models.unknown", name=name[:80], hint=hint, names=", ".join(names)))
         if isinstance(fault := self._roles["main"][chosen], Text):
             raise Problem(fault)
@@ -148,8 +151,16 @@ class Roster:
             return self._roles[role] or self._roles["main"]
         return self._roles[role]
 
-    async def _routes_of(self, role: str) -> list[Route]:
+    async def _chat_entries(self) -> dict[str, Route | Text]:
+        await self.refresh()
+        return self._roles["vision"] | self._roles["main"] | self._roles["task"]
+
+    async def _routes_of(self, role: str, first: str = "") -> list[Route]:
         entries = list((await self._entries_of(role)).values())
+        if first and (named := (await self._chat_entries()).get(first)):
+            if isinstance(named, Text):
+                raise NoModel(named)
+            entries = [named, *(each for each in entries if each is not named)]
         if routes := [each for each in entries if isinstance(each, Route)]:
             return routes
         raise NoModel(Text("config.lines", lines=entries)) if entries else self._no_model()
@@ -159,3 +170,9 @@ class Roster:
         example = json.dumps({"main": {DEEPSEEK.name: entry}})
         how = Text("models.none", path=self._file.path, example=example)
         return NoModel(self._file.problem or how)
+
+
+def _meant(name: str, names: Iterable[str]) -> str | None:
+    """The wire before the colon may be left out."""
+    wanted = name.strip().replace("：", ":").lower()
+    return next((n for n in names if wanted in (n.lower(), n.lower().partition(":")[2])), None)

@@ -1,0 +1,251 @@
+"""`agent_loop` nodes, each a session of the same agent that the chats talk to.
+
+Every input has a key and is submitted once, and a turn's end is stored with the turn. So the node
+can stop waiting, for a restart or for a new instruction, and begin again from the top.
+"""
+
+import asyncio
+import dataclasses
+import json
+from collections.abc import Sequence
+
+from core.agent.agent import Agent
+from core.agent.audience import Progress, ToolEnded, ToolStarted
+from core.agent.engine import Engine
+from core.agent.hooks import Hooks
+from core.agent.outcome import Outcome
+from core.agent.sessions import Session
+from core.chat import Post, Target, inline
+from core.config.home import Home
+from core.harness.board import Board
+from core.harness.brief import Brief
+from core.harness.job import Job, Result
+from core.harness.nodes.agent_loop.node import is_yaml
+from core.harness.records import Push, Question, Run
+from core.harness.sitting import ChatTools, EndChecks, TaskModel
+from core.models.messages import Json
+from core.models.roster import Roster
+from core.paradigm.library import Paradigms
+from core.rights import Role
+from core.store.bodies import dump
+from core.store.database import Change
+from core.store.inbox import Input
+from core.texts import Problem, Text, render
+from core.tools.files.places import View
+from core.tools.files.workspace import Workspace
+from core.tools.tool import ToolError
+
+PREFIX = "run/"  # Of these sessions' conversations. A chat's begins with a sensor's name and ":".
+
+
+def conversation_of(run: Run, node: str, life: int) -> str:
+    return f"{PREFIX}{run.id}/{life}/{node}"
+
+
+@dataclasses.dataclass
+class _Listener:
+    board: Board
+    node: str
+    ended: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
+
+
+class Agents:
+    def __init__(
+        self, home: Home, engine: Engine, agent: Agent, models: Roster, paradigms: Paradigms
+    ) -> None:
+        """Before the agent starts."""
+        self._home, self._engine, self._agent = home, engine, agent
+        self._models, self._paradigms = models, paradigms
+        self._listeners: dict[str, _Listener] = {}
+        agent.delegate(PREFIX, self._engine_of)
+
+    async def converse(self, board: Board, job: Job) -> Question | Result | Json:
+        """Until the agent asks, fails, or gives its `answer` and `summary`."""
+        db, record = self._engine.db, board.nodes[job.node_id]
+        conversation = conversation_of(board.run, job.node_id, record.life)
+        listener = self._listeners[conversation] = _Listener(board, job.node_id)
+        try:
+            change, run = Change(), board.run
+            session = await self._session(conversation) or await self._begin(change, board, job)
+            for push in record.pushed:
+                if not await self._engine.inbox.has(_key(session, push.key)):
+                    self._submit(change, session, _input(session, run, push, run.role))
+            await db.commit(change)
+            query = "SELECT ending FROM run_agents WHERE conversation = ?"
+            while not (stored := (await db.rows(query, conversation))[0][0]):
+                await listener.ended.wait()
+                listener.ended.clear()
+        finally:
+            if self._listeners.get(conversation) is listener:
+                del self._listeners[conversation]
+        used = await self._engine.ledger.totals(session.space, session_id=session.id)
+        record.tokens = used.prompt + used.output
+        ending: Json = json.loads(stored)
+        if "question" in ending:
+            return Question(ending["question"])
+        return Result(error=ending["error"]) if "error" in ending else ending
+
+    async def tell(
+        self, change: Change, conversation: str, run: Run, push: Push, rights: Role
+    ) -> None:
+        """If there is such a session yet. Otherwise `converse` will pass it on."""
+        if session := await self._session(conversation):
+            self._submit(change, session, _input(session, run, push, min(run.role, rights)))
+
+    async def stop(self, conversation: str) -> None:
+        await self._agent.stop(conversation)
+
+    async def _session(self, conversation: str) -> Session | None:
+        query = "SELECT session_id FROM run_agents WHERE conversation = ?"
+        rows = await self._engine.db.rows(query, conversation)
+        return await self._engine.sessions.get(rows[0][0]) if rows else None
+
+    async def _begin(self, change: Change, board: Board, job: Job) -> Session:
+        engine, run, core = self._engine, board.run, board.plan.graph.core
+        model = await self._models.find(core) if core else ""
+        if model is None:  # A graph from a market names its author's model.
+            board.log(job.node_id, Text("harness.no_core", name=core).render(job.language))
+        brief = Brief.of(job, board.nodes[job.node_id].life, model or "")
+        await self._hooks(brief)
+        workspace = Workspace(self._home, run.space, engine.settings)
+        try:
+            await asyncio.to_thread(workspace.write, f"{brief.taskspace}/.keep", b"")
+        except ToolError as error:
+            raise Problem(Text("harness.no_taskspace", cause=error)) from None
+        conversation = conversation_of(run, brief.node, brief.life)
+        title = f"{run.title}: {brief.node}"
+        session = await engine.sessions.begin(change, run.space, conversation, title)
+        row = conversation, session.id, dump(brief)
+        change.sql("INSERT INTO run_agents VALUES (?, ?, ?, NULL)", *row)
+        text, pictures = brief.task(job.inputs.get("messages"))
+        task = _input(session, run, Push("task", board.without_keys(text)), run.role)
+        self._submit(change, session, dataclasses.replace(task, pictures=pictures))
+        return session
+
+    def _submit(self, change: Change, session: Session, item: Input) -> None:
+        change.sql(
+            "UPDATE run_agents SET ending = NULL WHERE conversation = ?", session.conversation
+        )
+        self._agent.submit(change, session, item)
+
+    async def _hooks(self, brief: Brief) -> Hooks:
+        if is_yaml(brief.paradigm):
+            return await self._paradigms.hooks_of("agentloop", brief.paradigm)
+        if hooks := await self._paradigms.hooks_for(brief.paradigm or None):
+            return hooks
+        entry = await self._paradigms.find(brief.paradigm)
+        assert entry.problem
+        raise Problem(entry.problem)
+
+    async def _engine_of(self, session: Session) -> Engine:
+        engine, key = self._engine, session.conversation
+        ((body,),) = await engine.db.rows(
+            "SELECT brief FROM run_agents WHERE conversation = ?", key
+        )
+        brief = Brief(**json.loads(body))
+        audience = _Audience(engine, self._listeners, key)
+        try:
+            if not await self._is_wanted(brief):
+                raise Problem(Text("harness.cancelled"))
+            hooks = await self._hooks(brief)
+        except Problem as problem:
+            audience.failure = problem.text
+            return _closing(dataclasses.replace(engine, audience=audience))
+        model = TaskModel(self._models, brief.model, audience.count)
+        workspace = Workspace(self._home, session.space, engine.settings)
+        audience.checks = EndChecks(hooks, brief, model, workspace, View(self._home, session.space))
+        return dataclasses.replace(
+            engine,
+            model=model,
+            paradigms=audience.checks,
+            toolbox=ChatTools(engine.toolbox, brief.chat),
+            audience=audience,
+            taskspace=brief.taskspace,
+        )
+
+    async def _is_wanted(self, brief: Brief) -> bool:
+        """A crash may come between clearing a node and stopping its agent."""
+        query = (
+            "SELECT 1 FROM runs JOIN run_nodes ON run_id = id WHERE id = ? AND node_id = ?"
+            " AND state != 'CANCELLED' AND json_extract(run_nodes.body, '$.life') = ?"
+        )
+        return bool(await self._engine.db.rows(query, brief.run_id, brief.node, brief.life))
+
+
+class _Audience:
+    """What a chat would be told goes into the node's log."""
+
+    def __init__(self, engine: Engine, listeners: dict[str, _Listener], conversation: str) -> None:
+        self.checks: EndChecks | None = None
+        self.failure: Text | None = None
+        self._engine, self._listeners, self._conversation = engine, listeners, conversation
+
+    async def answer(
+        self,
+        change: Change,
+        session: Session,
+        askers: Sequence[Target],
+        outcome: Outcome,
+        key: str | None,
+    ) -> None:
+        # With more input waiting another turn follows, and only its end is the node's.
+        change.sql(
+            "UPDATE run_agents SET ending = ? WHERE conversation = ? AND NOT EXISTS"
+            " (SELECT 1 FROM inbox WHERE session_id = ? AND body IS NOT NULL)",
+            *(dump(await self._ending(outcome)), session.conversation, session.id),
+        )
+        change.then(self._wake)
+
+    def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
+        self._log(post.text)
+
+    def tell_owner(self, change: Change, post: Post) -> None:
+        self._engine.audience.tell_owner(change, post)
+
+    def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
+        if isinstance(progress, ToolStarted):
+            self._log(f"{progress.call.name} {progress.call.arguments}")
+        elif isinstance(progress, ToolEnded) and progress.failed:
+            self._log(Text("harness.tool_failed", tool=inline(progress.call.name)))
+
+    def name_of(self, session: Session) -> str:
+        return self._engine.audience.name_of(session)
+
+    def count(self, tokens: int) -> None:
+        if listener := self._listeners.get(self._conversation):
+            listener.board.edit(listener.node).tokens += tokens
+
+    async def _ending(self, outcome: Outcome) -> Json:
+        language = self._engine.settings().language
+        if outcome.pending:
+            return {"question": render(outcome.text, language)}
+        if not self.checks or outcome.stop not in ("end_turn", "max_tokens"):
+            why = self.failure or outcome.notice or Text("harness.cancelled")
+            return {"error": why.render(language)}
+        self._log(outcome.text)
+        self.checks.declared = outcome.summary or self.checks.declared
+        return {"answer": outcome.answer, "summary": await self.checks.summary(outcome.answer)}
+
+    def _log(self, text: Text | str) -> None:
+        if listener := self._listeners.get(self._conversation):
+            listener.board.log(listener.node, render(text, self._engine.settings().language))
+
+    def _wake(self) -> None:
+        if listener := self._listeners.get(self._conversation):
+            listener.ended.set()
+
+
+def _closing(engine: Engine) -> Engine:
+    """A turn that may call no model closes its open calls and ends."""
+    settings = engine.settings()
+    limits = settings.limits.model_copy(update={"model_calls": 0})
+    idle = settings.model_copy(update={"limits": limits})
+    return dataclasses.replace(engine, settings=lambda: idle)
+
+
+def _key(session: Session, key: str) -> str:
+    return f"{PREFIX}{session.id}/{key}"
+
+
+def _input(session: Session, run: Run, push: Push, role: Role) -> Input:
+    return Input(_key(session, push.key), "message", role, push.text, asker=run.target)

@@ -1,0 +1,66 @@
+"""An agent. The run holds the conversation, which outlasts a restart, and executes this node with
+how it ended: the agent's `answer` and `summary`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from core.config.document import Bounds
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.schema import listed
+from core.harness.values import as_list, as_text
+from core.models.messages import Json
+from core.paradigm.reading import read_paradigm
+from core.texts import Problem, Text
+
+AGENT = "agent_loop"
+
+
+def messages_of(value: Any) -> list[Json]:
+    """Anything that is not a chat message becomes one from the user."""
+    return [
+        each if isinstance(each, dict) and "content" in each else _said("user", each)
+        for each in as_list(value)
+    ]
+
+
+def paradigm_of(value: Any) -> str:
+    return as_text(value).strip()
+
+
+def is_yaml(paradigm: str) -> bool:
+    """No paradigm's name has a colon."""
+    return ":" in paradigm
+
+
+def fields_of(value: Any) -> dict[str, str]:
+    """`task_done_info`: an object, its JSON text, or a list of names."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise Problem(Text("config.want_object", field="task_done_info")) from None
+    if isinstance(value, dict):
+        return {name: as_text(about) for name, about in value.items()}
+    return {entry["name"]: as_text(entry.get("description")) for entry in listed(value)}
+
+
+def _said(role: str, content: Any) -> Json:
+    return {"role": role, "content": as_text(content)}
+
+
+class Node(BaseNode):
+    @classmethod
+    def faults(cls, config: Json) -> Iterator[Text]:
+        try:
+            fields_of(config.get("task_done_info"))
+            if is_yaml(paradigm := paradigm_of(config.get("agentloop"))):
+                read_paradigm("agentloop", paradigm, Bounds())
+        except Problem as problem:
+            yield problem.text
+
+    async def execute(self, inputs: Json, force_push_msgs: list[str], context: Context) -> Json:
+        later = [_said("user", text) for text in force_push_msgs]
+        messages = [*messages_of(inputs["messages"]), *later, _said("assistant", inputs["answer"])]
+        return {"messages": messages, "summary": inputs["summary"]}

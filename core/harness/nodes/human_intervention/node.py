@@ -1,0 +1,54 @@
+"""Asks a person. The run does the waiting, and executes this node once there is a reply."""
+
+from collections.abc import Iterator
+
+from core.harness.base import BaseNode
+from core.harness.context import Context
+from core.harness.records import Actor, Question, Run
+from core.harness.schema import names_in
+from core.harness.values import as_list, as_text, chosen
+from core.models.messages import Json
+from core.rights import Role
+from core.texts import Language, Problem, Text
+
+HUMAN = "human_intervention"
+_MOST_OPTIONS = 20
+
+
+def question_of(inputs: Json, language: Language) -> Question:
+    text = as_text(inputs.get("prompt_message")) or as_text(inputs.get("prompt"))
+    given = inputs.get("options")
+    options = names_in(given if as_list(given) == [given] else as_list(given))
+    if len(options) > _MOST_OPTIONS:
+        raise Problem(Text("harness.many_options", limit=_MOST_OPTIONS))
+    text = text or Text("harness.your_reply").render(language)
+    return Question(text, as_text(inputs.get("context_data")), tuple(dict.fromkeys(options)))
+
+
+def require_may_answer(config: Json, actor: Actor, run: Run) -> None:
+    """Where no one person started the run, the starter is anyone in its chat."""
+    if actor.is_model:
+        raise Problem(Text("harness.person_answers"))
+    if actor.role is not Role.OWNER:
+        if (who := _answered_by(config)) == "owner":
+            raise Problem(Text("harness.owner_answers"))
+        if who == "starter" and run.starter not in ("", actor.identity):
+            raise Problem(Text("harness.starter_answers"))
+
+
+def _answered_by(config: Json) -> str:
+    given = config.get("answered_by") or "starter"
+    return chosen("answered_by", given, ("starter", "owner", "anyone"))
+
+
+class Node(BaseNode):
+    @classmethod
+    def faults(cls, config: Json) -> Iterator[Text]:
+        try:
+            _answered_by(config)
+            question_of(config, "en")
+        except Problem as problem:
+            yield problem.text
+
+    async def execute(self, inputs: Json, force_push_msgs: list[str], context: Context) -> Json:
+        return {"human_reply": force_push_msgs[-1], "context_data": inputs.get("context_data")}

@@ -1,0 +1,87 @@
+"""The parts that one turn of a node's agent works with in place of a chat's."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from core.agent.hooks import Hooks, Stage, TurnView, Verdict
+from core.agent.toolbox import Toolbox
+from core.harness.brief import Brief
+from core.models.messages import ToolCall
+from core.models.model import ChatRole, Reply, Request
+from core.models.roster import Roster
+from core.tools.control import FINISH_TASK, summary_of, tool_name
+from core.tools.files.places import View
+from core.tools.files.workspace import Workspace
+from core.tools.tool import Action, Caller, Output
+
+
+class TaskModel:
+    """The `task` role, with the graph's `core` asked first."""
+
+    def __init__(self, roster: Roster, core: str, spent: Callable[[int], None]) -> None:
+        self.last_words = ""
+        self._roster, self._core, self._spent = roster, core, spent
+
+    async def complete(self, request: Request) -> Reply:
+        if (
+            request.role != "vision"
+            or await self._roster.names("vision") == await self._roster.names()
+        ):
+            request = dataclasses.replace(request, role="task", first=self._core)
+        reply = await self._roster.complete(request)
+        self.last_words = reply.message.text
+        self._spent(reply.usage.prompt + reply.usage.output)
+        return reply
+
+    async def window(self, role: ChatRole = "main") -> int:
+        return await self._roster.window("task", self._core)
+
+
+class EndChecks:
+    """A paradigm's hooks, and after them the node's own checks. It is its own `HookSource`."""
+
+    def __init__(
+        self, hooks: Hooks, brief: Brief, model: TaskModel, workspace: Workspace, view: View
+    ) -> None:
+        self.name, self.max_replays = hooks.name, hooks.max_replays
+        self.declared: Any = None  # The latest summary, which may be from before a replay.
+        self._hooks, self._brief, self._model = hooks, brief, model
+        self._workspace, self._view = workspace, view
+
+    async def hooks_for(self, name: str | None) -> Hooks:
+        return self
+
+    async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
+        return await self._hooks.sections(turn, told)
+
+    async def fire(self, stage: Stage, turn: TurnView) -> Verdict:
+        verdict = await self._hooks.fire(stage, turn)
+        if stage is Stage.LOOP_START:
+            verdict.hints.append(self._brief.rules())
+        elif stage is Stage.LOOP_END:
+            for call, succeeded in turn.calls_made():
+                if succeeded and tool_name(call) == FINISH_TASK:
+                    self.declared = summary_of(call)
+            summary = await self.summary(self._model.last_words)
+            unmet = await asyncio.to_thread(self._brief.unmet, summary, self._view)
+            verdict.unmet += unmet
+            verdict.hints += (f"This check is unmet: {each}" for each in unmet)
+        return verdict
+
+    async def summary(self, answer: str) -> Any:
+        return await asyncio.to_thread(self._brief.summary, self.declared, answer, self._workspace)
+
+
+class ChatTools(Toolbox):
+    """An alarm that the agent sets, or a run that it starts, belongs to its run's chat."""
+
+    def __init__(self, tools: Toolbox, chat: str) -> None:
+        self.specs, self._inner, self._chat = tools.specs, tools, chat
+
+    async def prepare(self, call: ToolCall, caller: Caller) -> Action:
+        return await self._inner.prepare(call, dataclasses.replace(caller, conversation=self._chat))
+
+    async def fit(self, output: Output, caller: Caller) -> Output:
+        return await self._inner.fit(output, caller)

@@ -1,0 +1,189 @@
+"""The graph engine on a real service's parts, with a watcher that takes notes.
+
+Two node types are played by the test: `step` has no side effects and `act` has. Their inputs are
+`a`, `b` and the required `need`. They fill the outputs that their `fills` names, `x` by default.
+"""
+
+import asyncio
+import contextlib
+import json
+import sqlite3
+from collections import Counter, defaultdict
+
+from bot.app import _assemble, prepare_home
+from core.chat import Target
+from core.config.secrets import Secrets
+from core.harness.agents import Agents
+from core.harness.catalogue import NodeTypes
+from core.harness.context import Services
+from core.harness.job import Result
+from core.harness.library import Graphs
+from core.harness.records import Actor
+from core.harness.runner import LocalRunner
+from core.harness.runs import Runs
+from core.harness.workshop import Workshop
+from core.rights import OWNER_SPACE, Role, Space
+from core.store.database import Change, Database
+from tests.fakes.messenger import PATIENCE
+
+TEAM = Space("chat:team")
+OWNER = Actor(Role.OWNER, OWNER_SPACE, "owner", "chat:owner", Target("chat", "owner"))
+ANN = Actor(Role.MEMBER, TEAM, TEAM.key, "chat:ann", Target("chat", "team"))
+BOB = Actor(Role.MEMBER, TEAM, TEAM.key, "chat:bob", Target("chat", "team"))
+
+_CODE = """from src.harness.node.base import BaseNode
+class Node(BaseNode):
+    async def execute(self, inputs, context): ...
+"""
+
+
+def node(node_id, kind="step", **config):
+    played = {"need": 0} if kind in ("step", "act") else {}
+    return {"id": node_id, "type": kind, "config": played | config}
+
+
+def graph(nodes, *edges, **more):
+    """A node may be just an id; an edge is written `"source.port target.port"`."""
+    keys = "source", "sourceHandle", "target", "targetHandle"
+    return more | {
+        "nodes": [node(each) if isinstance(each, str) else each for each in nodes],
+        "edges": [dict(zip(keys, e.replace(".", " ").split(), strict=True)) for e in edges],
+    }
+
+
+def value_of(node_id, inputs, pushed):
+    return [node_id, {port: v for port, v in inputs.items() if v != 0}, list(pushed)]
+
+
+class Player:
+    def __init__(self):
+        self.real = None
+        self.calls, self.jobs, self.failing = Counter(), {}, set()
+        self.gates, self.stubborn, self.actions = {}, set(), {}
+
+    def hold(self, *nodes):
+        self.gates |= {each: asyncio.Event() for each in nodes}
+
+    def release(self, *nodes):
+        for each in nodes:
+            self.gates.pop(each).set()
+
+    async def run(self, job):
+        if job.type not in ("step", "act"):
+            return await self.real.run(job)
+        name = job.node_id
+        self.calls[name] += 1
+        self.jobs[name] = job
+        if gate := self.gates.get(name):
+            try:
+                await gate.wait()
+            except asyncio.CancelledError:
+                if name not in self.stubborn:
+                    raise
+                return Result(outputs={"x": "late"})
+        if name in self.failing or job.config.get("broken"):
+            return Result(error="It broke.")
+        value = value_of(name, job.inputs, job.force_push_msgs)
+        outputs = dict.fromkeys(job.config.get("fills", "x"), value)
+        return Result(outputs=outputs, log=job.config.get("log", []))
+
+
+class Notes:
+    """What the watcher was told, by method, counted only once its change is committed."""
+
+    def __init__(self):
+        self.told = defaultdict(list)
+
+    def __getattr__(self, name):
+        async def note(change, *what):
+            change.then(lambda: self.told[name].append(what))
+
+        return note
+
+
+class Rig:
+    def __init__(self, home):
+        self.home, self.bundled = home, home.root.parent / "bundled"
+        self.player, self.watcher, self.reports = Player(), Notes(), []
+        self.told = self.watcher.told
+        self._stack = contextlib.AsyncExitStack()
+        inputs = {"a": {}, "b": {}, "need": {"required": True}}
+        for kind in ("step", "act"):
+            schema = {"side_effects": kind == "act", "inputs": inputs, "outputs": ["x", "y"]}
+            self.write(f"nodes/{kind}/{kind}.json", schema)
+            self.write(f"nodes/{kind}/node.py", _CODE)
+
+    def write(self, name, content):
+        path = self.home.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+    async def limit(self, **limits):
+        await self.parts.settings.edit(lambda data: data.update(limits=limits))
+
+    async def open(self):
+        home, stack = self.home, self._stack
+        prepare_home(home)
+        db = self.db = await Database.open(home.database)
+        stack.push_async_callback(db.close)
+        parts = self.parts = (await _assemble(stack, home, Secrets(), db))[0]
+        settings, secrets = parts.engine.settings, parts.secrets
+        types = NodeTypes(home, self.reports.append, settings)
+        self.graphs = Graphs(home, self.bundled, types, settings, self.reports.append)
+        tools = parts.engine.toolbox._tools
+        files, fetch, bash = tools["filesystem"], tools["fetch"], tools["bash"]
+        services = Services(home, settings, secrets, files, fetch, bash, parts.sandboxes, None)
+        runner = LocalRunner(types, services, lambda *asked: self.runs.authorise(*asked))
+        self.player.real = runner
+        agents = Agents(home, parts.engine, parts.agent, parts.models, parts.paradigms)
+        shop = settings, secrets, db, types, self.graphs, self.player, agents, parts.approvals
+        self.runs = Runs(Workshop(*shop, self.watcher))
+        for part in (runner, parts.agent, self.runs):
+            stack.push_async_callback(part.close)
+        await parts.agent.start(after_crash=False)
+        await self.runs.resume()
+        return self
+
+    async def close(self):
+        await self._stack.aclose()
+
+    async def crash(self):
+        """Start again from what is committed at this moment, and nothing that closing adds."""
+        with contextlib.closing(sqlite3.connect(":memory:")) as copy:
+            with contextlib.closing(sqlite3.connect(self.home.database)) as disk:
+                disk.backup(copy)
+            await self.close()
+            with contextlib.closing(sqlite3.connect(self.home.database)) as disk:
+                copy.backup(disk)
+        await self.open()
+
+    async def start(self, written, inputs=None, actor=OWNER, name="hello", **options):
+        self.write(f"graphs/{name}.json", written)
+        run = await self.runs.start(change := Change(), actor, name, inputs or {}, **options)
+        await self.db.commit(change)
+        return run
+
+    async def do(self, operation, run, *words, actor=OWNER):
+        run = await self.runs.find(run.id, None)
+        await getattr(self.runs, operation)(change := Change(), actor, run, *words)
+        await self.db.commit(change)
+        return await self.runs.find(run.id, None)
+
+    async def until(self, run, state=None, **nodes):
+        """Wait for the run's state and these nodes'; gives every node's record."""
+        seen = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                while True:
+                    run = await self.runs.find(run.id, None)
+                    records = await self.runs.nodes(run)
+                    seen = run.state, {name: (r.state, r.error) for name, r in records.items()}
+                    if state in (None, run.state) and all(
+                        records[name].state == wanted for name, wanted in nodes.items()
+                    ):
+                        return records
+                    await asyncio.sleep(0.003)
+        raise AssertionError(f"Wanted {state} {nodes}, and it stays at {seen}")
+
+    async def output(self, run, node_id, port="x"):
+        return (await self.runs.values(run, node_id))[1][port]
