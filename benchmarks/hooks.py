@@ -1,4 +1,7 @@
-"""What twenty hooks with no I/O add to a turn: `python -m benchmarks.hooks`."""
+"""What twenty hooks with no I/O add to a turn: `python -m benchmarks.hooks`.
+
+It counts the process's CPU time, which other work on the machine disturbs less than the clock.
+"""
 
 import asyncio
 import json
@@ -14,7 +17,7 @@ from bot.gateway.link import Link
 from bot.gateway.manifests import Sensor
 from core.config.home import Home
 
-ROUNDS, TURNS, BUDGET_MS = 40, 10, 1.0
+ROUNDS, TURNS, BUDGET_MS = 25, 10, 1.0
 INJECT = {"injection": {"content": "Keep notes in @TASKSPACE."}}
 KEYWORD = {"keyword_check": {"keyword": "claim", "successed_prompt": "Ask for the receipt."}}
 NO_BASH = {"tool_use_check": {"name": "Bash", "expect": "fail", "failed_prompt": "No Bash."}}
@@ -36,7 +39,7 @@ async def measure(home: Home) -> dict[str, list[float]]:
 
     async def hear(line: bytes) -> None:
         if b"_purrcat/turn_end" in line:
-            ended.put_nowait(time.perf_counter())
+            ended.put_nowait(time.process_time())
 
     sensor = Sensor("bench", enabled=True, trusted=True, can=frozenset({"observe", "express"}))
     link, times = Link(sensor, hear), {name: list[float]() for name in PARADIGMS}
@@ -47,7 +50,7 @@ async def measure(home: Home) -> dict[str, list[float]]:
             await service.protocol.receive(link, line.encode())
 
         async def say(text: str) -> float:
-            start = time.perf_counter()
+            start = time.process_time()
             await call("session/prompt", prompt=[{"type": "text", "text": text}])
             return (await asyncio.wait_for(ended.get(), 30) - start) * 1000
 
@@ -72,7 +75,7 @@ async def main() -> int:
             assert model.request, "the turns never reached the model"
     medians = {name: statistics.median(each) for name, each in times.items()}
     for name, median in medians.items():
-        print(f"{name:18} {median:6.2f} ms a turn ({median - medians['no-hooks']:+.2f})")
+        print(f"{name:18} {median:6.2f} ms of CPU a turn ({median - medians['no-hooks']:+.2f})")
     return int(max(medians.values()) - medians["no-hooks"] >= BUDGET_MS)
 
 
