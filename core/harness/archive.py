@@ -191,7 +191,8 @@ def _placed(fields: Json) -> Json:
 
 def _run(body: str) -> Run:
     fields = _placed(json.loads(body))
-    return Run(**fields | {"state": State(fields["state"])})
+    fields["state"] = State(fields["state"])
+    return Run(**fields)
 
 
 def _node(body: str) -> NodeRecord:

@@ -55,7 +55,7 @@ def checked_inputs(graph: Graph, given: Mapping[str, Any], *, as_text: bool = Fa
             elif wanted.required:
                 missing.append(name)
             continue
-        if rule := _TYPES.get(wanted.type.strip().lower()):
+        if rule := _TYPES.get(unicodedata.normalize("NFKC", wanted.type).strip(" .").lower()):
             if as_text and isinstance(value, str):
                 value = _meant(value, rule[0])
             if rule is _WHOLE and isinstance(value, float) and value.is_integer():

@@ -90,3 +90,11 @@ async def test_inputs_are_checked_and_typed_ones_coerced(rig):
     assert (len(raised.value.faults), raised.value.missing) == (3, ["s"])
     with pytest.raises(BadInputs, match="n must be a number"):
         checked_inputs(checked, typed | {"N": "nan"}, as_text=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+async def test_a_graph_reads_the_same_however_it_was_saved(rig, encoding):
+    text = json.dumps(graph("a", description="问候"), ensure_ascii=False, indent=1)
+    rig.write("graphs/g.json", "")
+    (rig.home.root / "graphs/g.json").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert (await rig.graphs.plan("g")).graph.description("en") == "问候"

@@ -2,6 +2,7 @@
 how it ended: the agent's `answer` and `summary`."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from core.paradigm.reading import read_paradigm
 from core.texts import Problem, Text
 
 AGENT = "agent_loop"
+_NAMED = re.compile(r"""^["']?name["']? *:""", re.MULTILINE | re.IGNORECASE)
 
 
 def messages_of(value: Any) -> list[Json]:
@@ -26,7 +28,10 @@ def messages_of(value: Any) -> list[Json]:
 
 
 def paradigm_of(value: Any) -> str:
-    return as_text(value).strip()
+    """A name or YAML text, which need not name itself as a file must."""
+    text = as_text({"name": AGENT} | value if isinstance(value, dict) else value).strip()
+    nameless = is_yaml(text) and not text.startswith("{") and not _NAMED.search(text)
+    return f"{text}\nname: {AGENT}" if nameless else text
 
 
 def is_yaml(paradigm: str) -> bool:
