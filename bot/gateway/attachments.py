@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from bot.gateway.params import Block
 from core.chat import inline
 from core.models.messages import Picture
+from core.models.transcription import is_audio
 from core.texts import Problem, Text
 from core.tools.documents import to_picture
 from core.tools.files.workspace import Workspace
@@ -35,38 +36,46 @@ def store_upload(workspace: Workspace, sensor: str, name: str, content: str, lim
         ) from None
 
 
+def path_of(workspace: Workspace, sensor: str, block: Block, limit: int) -> str:
+    """Blocks. Where the block's file is, having stored one that it carries; "" if it has none."""
+    resource = block.resource
+    if data := block.data or (resource.blob if resource else ""):
+        unnamed = block.type + (mimetypes.guess_extension(block.mime) or "")
+        name = block.name or (resource.uri if resource else "") or unnamed
+        return store_upload(workspace, sensor, name, data, limit)
+    return (_workspace_path(block.uri) or block.uri) if block.type == "resource_link" else ""
+
+
 def read_blocks(
     workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int
-) -> tuple[list[str], list[Picture], list[Text]]:
-    """Blocks. For a prompt's files: lines for the model, pictures, and faults for the person."""
+) -> tuple[list[str], list[Picture], list[str], list[Text]]:
+    """Blocks. For a prompt's files: lines for the model, pictures, the paths of recordings, and
+    faults for the person."""
     lines: list[str] = []
+    clips: list[str] = []
     pictures: list[Picture] = []
     faults: list[Text] = []
     for block in blocks:
-        resource = block.resource
-        path = block.uri if block.type == "resource_link" else ""
-        if data := block.data or (resource.blob if resource else ""):
-            unnamed = block.type + (mimetypes.guess_extension(block.mime) or "")
-            name = block.name or (resource.uri if resource else "") or unnamed
-            try:
-                path = store_upload(workspace, sensor, name, data, limit)
-            except Problem as problem:
-                lines.append(f"[A file came with this message and was not kept: {problem}]")
-                faults.append(problem.text)
+        try:
+            path = path_of(workspace, sensor, block, limit)
+        except Problem as problem:
+            lines.append(f"[A file came with this message and was not kept: {problem}]")
+            faults.append(problem.text)
+            continue
         if not path:
             continue
-        local = _workspace_path(path) if block.type == "resource_link" else path
-        lines.append(f"[Attached: {(local or path)[:2000]}]")
+        lines.append(f"[Attached: {path[:2000]}]")
+        if not path.startswith("/agent_vm/") or len(pictures) + len(clips) >= _MOST_FILES:
+            continue
         try:
-            if (
-                local
-                and len(pictures) < _MOST_FILES
-                and (seen := to_picture(workspace.read(local)))
-            ):
+            content = workspace.read(path)
+            if block.type == "audio" or block.mime.startswith("audio/") or is_audio(content):
+                clips.append(path)
+            elif seen := to_picture(content):
                 pictures.append(seen)
         except ToolError as error:
             lines.append(f"[It cannot be opened: {error}]")
-    return lines, pictures, faults
+    return lines, pictures, clips, faults
 
 
 def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes]], list[Text]]:
@@ -77,7 +86,14 @@ def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # It would drop file:.
     tokens = (child for token in parser.parse(text) for child in token.children or ())
     links = (str(token.attrGet("href") or token.attrGet("src") or "") for token in tokens)
-    paths = list(dict.fromkeys(filter(None, map(_workspace_path, map(unquote, links)))))
+    paths = filter(None, map(_workspace_path, map(unquote, links)))
+    return read_files(workspace, list(dict.fromkeys(paths)))
+
+
+def read_files(
+    workspace: Workspace, paths: Sequence[str]
+) -> tuple[list[tuple[str, bytes]], list[Text]]:
+    """Blocks. Each file's name and content, and why any of them cannot be sent."""
     files, faults = [], []
     for path in paths[:_MOST_FILES]:
         try:

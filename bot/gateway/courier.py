@@ -73,6 +73,11 @@ class Courier:
             ack.set()
         return ack is not None
 
+    def holds(self, target: Target, key: str) -> bool:
+        """Whether a message with this key has yet to reach the chat."""
+        queue = self._queues.get((target.sensor, target.chat_id), ())
+        return any(delivery.key == key for delivery in queue)
+
     def waiting(self) -> int:
         return len(self._unaddressed) + sum(map(len, self._queues.values()))
 
@@ -131,6 +136,7 @@ class Courier:
                 "name": name,
                 "mime": mime or "application/octet-stream",
                 "size": len(content),
+                **({"voice_ms": delivery.voice_ms} if delivery.voice_ms else {}),
                 "content_b64": base64.b64encode(content).decode(),
             }
         text = delivery.text

@@ -8,8 +8,10 @@ from bot.commands.framework import Chat, Commands, Typed
 from bot.gateway.access import Principal
 from bot.gateway.attachments import read_blocks, store_upload
 from bot.gateway.manifests import Sensor
+from bot.gateway.older import unlabelled
 from bot.gateway.params import Origin, Prompt, Upload
 from bot.gateway.rates import Rate
+from bot.gateway.voice_notes import MOST_WAITING, Note, VoiceNotes
 from bot.parts import Parts
 from core.chat import Post, StopReason, Target
 from core.locks import Locks
@@ -30,6 +32,7 @@ class Refusal(Problem):
 class Intake:
     def __init__(self, parts: Parts, commands: Commands) -> None:
         self._parts, self._commands = parts, commands
+        self.voice_notes = VoiceNotes(parts)
         self._chat_locks = Locks()
         self._a_minute = Rate(60)
 
@@ -43,12 +46,14 @@ class Intake:
             if origin.message_id and await parts.inbox.has(key):
                 return prompt_id
             who, text = parts.access.identify(sensor, origin), prompt.text
-            typed = None if who.role is Role.EVENT else self._commands.read(text)
+            was_typed = who.role is not Role.EVENT and not prompt.meta.spoken
+            text = text if origin.sender_id else unlabelled(text)
+            typed = self._commands.read(text) if was_typed else None
             if _is_overheard(who, origin, typed):
                 return prompt_id
             await self._screen(who, key, text, typed)
-            if typed:
-                await self._obey(who, key, typed)
+            if typed := typed or (None if prompt.meta.spoken else self._continued(who, text)):
+                await self._obey(who, key, typed, prompt)
             else:
                 await self._store(who, key, sensor, prompt)
         return prompt_id
@@ -94,10 +99,17 @@ class Intake:
             await parts.db.commit(change)
         raise Refusal(reason)
 
-    async def _obey(self, who: Principal, key: str, typed: Typed) -> None:
+    def _continued(self, who: Principal, text: str) -> Typed | None:
+        """A message that answers a command's question is the rest of that command."""
+        begun = self._parts.questions.begun_by(who)
+        return self._commands.read(f"{begun} {text}") if begun else None
+
+    async def _obey(self, who: Principal, key: str, typed: Typed, prompt: Prompt) -> None:
         """A command's text is never stored, so neither is a secret in it."""
         parts = self._parts
-        chat = Chat(parts, self._commands, who, key, self._greeted(who, rebind=False))
+        chat = Chat(
+            parts, self._commands, who, key, self._greeted(who, rebind=False), prompt.prompt
+        )
         stop: StopReason = "end_turn"
         try:
             post = await self._commands.run(chat, typed)
@@ -113,9 +125,10 @@ class Intake:
         parts, text = self._parts, prompt.text
         change = self._greeted(who, rebind=True)
         pictures: list[Picture] = []
+        clips: list[str] = []
         if blocks := [block for block in prompt.prompt if block.type != "text"]:
             limit = parts.settings.value.limits.file_bytes
-            lines, pictures, faults = await asyncio.to_thread(
+            lines, pictures, clips, faults = await asyncio.to_thread(
                 read_blocks, self._workspace(who), sensor.name, blocks, limit
             )
             text = "\n".join(filter(None, [text, *lines]))
@@ -127,13 +140,31 @@ class Intake:
         else:
             item = Input(key, "message", who.turn_role, text, who.name, who.target, tuple(pictures))
         if text:
-            parts.agent.submit(
-                change, await parts.sessions.enter(who.space, who.conversation), item
-            )
+            alone = not prompt.text.strip() and 0 < len(clips) == len(blocks)
+            await self._submit(change, who, item, tuple(clips), alone=alone)
         elif item.asker:
             parts.inbox.add_handled(change, key)
             self._answer(change, who.target, Post(Text("gateway.empty")), "end_turn")
         await parts.db.commit(change)
+
+    async def _submit(
+        self, change: Change, who: Principal, item: Input, clips: tuple[str, ...], *, alone: bool
+    ) -> None:
+        """A recording is transcribed first, and what its chat sends meanwhile waits behind it."""
+        parts, lane = self._parts, (who.target.sensor, who.target.chat_id)
+        session = await parts.sessions.enter(who.space, who.conversation)
+        ahead = self.voice_notes.waiting(lane)
+        if clips and sum(bool(note.clips) for note in ahead) >= MOST_WAITING:
+            reason = Text("voice.too_many", limit=MOST_WAITING)
+            if item.asker:
+                parts.inbox.add_handled(change, item.key)
+                self._answer(change, who.target, Post(reason), "refusal")
+                await parts.db.commit(change)
+            raise Refusal(reason)
+        if clips or ahead:
+            self.voice_notes.hold(change, Note(lane, session.id, item, clips, alone))
+        else:
+            parts.agent.submit(change, session, item)
 
     def _greeted(self, who: Principal, *, rebind: bool) -> Change:
         """A change that begins by noting the chat, and giving an owner what waited for them."""

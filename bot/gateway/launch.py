@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import json
 import os
 import re
 import signal
@@ -38,8 +39,26 @@ def _inherited(home: Home, name: str) -> dict[str, str]:
     return passed | {_TREE: str(folder_of(home, name))}
 
 
+def arguments(sensor: Sensor) -> list[str]:
+    if sensor.config_key:
+        return ["-m", "sensorkit.classic", str(sensor.script), sensor.config_key]
+    return [str(sensor.script)]
+
+
+def is_given(variable: str) -> bool:
+    """Whether a sensor has it, if it is set, without declaring it."""
+    return variable == "PURRCAT_STATE_DIR" or bool(_INHERITED.fullmatch(variable))
+
+
+def has_metadata(script: Path) -> bool:
+    """Blocks."""
+    return _METADATA.search(script.read_bytes()) is not None
+
+
 def variables(home: Home, sensor: Sensor) -> dict[str, str]:
+    entry = {**sensor.options, "enabled": True, "env": sensor.env}
     return {
+        **({"PURRCAT_SENSOR_ENTRY": json.dumps(entry)} if sensor.config_key else {}),
         **_inherited(home, sensor.name),
         **sensor.env,
         _TREE: str(folder_of(home, sensor.name)),

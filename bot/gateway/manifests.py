@@ -1,5 +1,6 @@
 """Which sensors there are, from their `config.json`, and which run, from `activate_sensor.json`."""
 
+import difflib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, RootModel
 
 from bot import bundled
+from bot.gateway import older
 from core.config.document import Bounds, parse_json
 from core.config.files import read_text
 from core.config.home import Home
@@ -62,6 +64,7 @@ class Manifest(Section):
     name: str = ""
     description: str = ""
     description_zh: str = Field("", alias="description-zh")
+    icon: str = ""
     enabled: bool = False
     env: Variables = Field(default_factory=dict)
     tool_detail: bool = False
@@ -73,6 +76,21 @@ class Entry(Manifest):
     """What is given here overrides the manifest. Only the owner can say `trusted`."""
 
     trusted: bool = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Further keys, which are a `BaseSensor`'s own settings."""
+        extra = self.__pydantic_extra__ or {}
+        return {key: value for key, value in extra.items() if not self._is_misspelt(key)}
+
+    @property
+    def model_extra(self) -> dict[str, Any]:
+        """What the loader warns of. The supervisor warns of options that a sensor cannot use."""
+        extra = self.__pydantic_extra__ or {}
+        return {key: value for key, value in extra.items() if self._is_misspelt(key)}
+
+    def _is_misspelt(self, key: str) -> bool:
+        return bool(difflib.get_close_matches(key.lower()[:100], self.known_keys(), cutoff=0.75))
 
 
 class Activation(RootModel[dict[str, Entry]]):
@@ -93,6 +111,9 @@ class Sensor:
     tool_detail: bool = False
     env: dict[str, str] = field(default_factory=dict, repr=False)
     fault: str = ""  # Why it cannot be started.
+    plain: bool = False  # Of the older style that has no handshake.
+    config_key: str = ""  # Of its `BaseSensor` subclass, if it is one.
+    options: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def is_bundled(self) -> bool:
@@ -132,7 +153,9 @@ def _scripts(home: Home) -> dict[str, Path]:
     for root in (bundled.SENSORS, home.root / "sensor"):
         for path in (*root.glob("*.py"), *root.glob("*/*.py")):
             name = sensor_name(path.stem)
-            if path.parent == root or name == sensor_name(path.parent.name):
+            classes = [] if root == bundled.SENSORS else older.classes_in(older.source_of(path))
+            found |= {sensor_name(each.config_key): path for each in classes}
+            if not classes and (path.parent == root or name == sensor_name(path.parent.name)):
                 found[name] = path
     return found
 
@@ -152,9 +175,16 @@ def _combined(
         source = read_text(script.with_name("config.json"), label, bounds)
         manifest = validate(parse_json(label, source, bounds), Manifest)[0]
 
+    code = "" if script.is_relative_to(bundled.SENSORS) else older.source_of(script)
+    kind = next((c for c in older.classes_in(code) if sensor_name(c.config_key) == name), None)
+    words = {key: value for key, value in entry.options.items() if isinstance(value, str)}
+    options = entry.options | (secrets.resolve_all(words, ACTIVATION_FILE) if kind else {})
+
     given = manifest.model_dump(exclude_unset=True) | entry.model_dump(exclude_unset=True)
     declared = manifest.capabilities.model_dump(exclude_unset=True)
     declared |= entry.capabilities.model_dump(exclude_unset=True)
+    if kind:
+        declared = {"observe": True, "express": kind.type == "message", "ack": True} | declared
     can = frozenset(key for key, on in (declared or {"express": True}).items() if on)
     spelling = {key.upper(): key for key in manifest.env}
     return Sensor(
@@ -169,4 +199,7 @@ def _combined(
         can=can,
         tool_detail=given.get("tool_detail", False),
         env=manifest.env | {spelling.get(key.upper(), key): value for key, value in chosen.items()},
+        plain=older.has_no_handshake(code),
+        config_key=kind.config_key if kind else "",
+        options=options,
     )

@@ -32,6 +32,7 @@ class Meta(Params):
         default_factory=Origin, alias="purrcat.origin"
     )
     notice: bool = Field(False, alias="purrcat.notice")
+    spoken: bool = Field(False, alias="purrcat.spoken")  # What was heard is never a command.
     default_chat: Id = Field("", alias="purrcat.default_chat")
 
 

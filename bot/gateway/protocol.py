@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from pydantic import Field, ValidationError
 
 from bot import bundled
+from bot.gateway import older
 from bot.gateway.intake import Intake, Refusal
 from bot.gateway.lines import TooLong
 from bot.gateway.link import Link
@@ -61,6 +62,9 @@ class Protocol:
             "_purrcat/upload_file": self._upload,
             "_purrcat/ack": self._ack,
             "_purrcat/status": self._status,
+            "observe": self._observe,
+            "launch_task": lambda link, params: self.methods["_purrcat/launch_task"](link, params),
+            "log": self._log,
         }
 
     async def receive(
@@ -76,8 +80,12 @@ class Protocol:
             message = json.loads(line)
         except (ValueError, RecursionError):
             return False
-        if not isinstance(message, dict) or not isinstance(message.get("method"), str):
+        if not isinstance(message, dict):
             return False
+        if not isinstance(message.get("method"), str):
+            if is_response := "id" in message and ("result" in message or "error" in message):
+                link.settle(message)
+            return is_response
         room = self._room.get(link) or self._room.setdefault(link, asyncio.Semaphore(_MOST_AT_ONCE))
         await room.acquire()
         task = asyncio.create_task(self._call(link, message, respond))
@@ -89,7 +97,7 @@ class Protocol:
         return True
 
     def disconnect(self, link: Link) -> None:
-        link.state = "closed"
+        link.close()
         self._parts.courier.detach(link)
 
     async def close(self) -> None:
@@ -117,8 +125,14 @@ class Protocol:
         with contextlib.suppress(ConnectionError):
             if "id" in message:
                 await respond({"id": message["id"], **answer})
+            elif "error" in answer:
+                link.note(f"{name[:80]} was refused: {answer['error']['message']}")
             if name == "session/new" and "result" in answer:
-                await self._connect(link)
+                link.plain = False
+                await self.connect(link)
+            elif name in older.METHODS and link.state == "starting":
+                link.plain = True
+                await self.connect(link)
 
     async def _refuse_long(self, link: Link, line: TooLong, respond: Respond) -> None:
         name, limit = link.sensor.name, self._parts.settings.value.limits.line_bytes
@@ -167,7 +181,7 @@ class Protocol:
         await parts.db.commit(change)
         return {}
 
-    async def _connect(self, link: Link) -> None:
+    async def connect(self, link: Link) -> None:
         """Deliveries begin only after the answer to `session/new`, which a sensor waits for."""
         parts, name = self._parts, link.sensor.name
         if link.state == "closed":
@@ -175,6 +189,7 @@ class Protocol:
         if link.state == "starting":
             link.state = "running"
         parts.courier.attach(link)
+        self._intake.voice_notes.resume(name)
         for greet in self.on_connect:
             await greet(link)
         if name == TERMINAL or (link.default_chat and not parts.replies.owner_chats()):
@@ -202,6 +217,14 @@ class Protocol:
         except Refusal as refusal:
             language = self._parts.settings.value.language
             return {"accepted": False, "reason": refusal.text.render(language)}
+
+    async def _observe(self, link: Link, params: object) -> Json:
+        prompt = older.as_prompt(params if isinstance(params, dict) else {"content": params})
+        return await self.methods["session/prompt"](link, prompt) if prompt else {}
+
+    async def _log(self, link: Link, params: object) -> Json:
+        link.note(str(params.get("msg", params) if isinstance(params, dict) else params))
+        return {}
 
     async def _cancel(self, link: Link, params: object) -> Json:
         who = self._parts.access.identify(link.sensor, WithMeta.model_validate(params).meta.origin)

@@ -1,6 +1,7 @@
 """Which chats hear what a turn, a command or the service has to say."""
 
 import asyncio
+import functools
 import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +19,7 @@ from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.models.messages import Json
-from core.rights import OWNER_SPACE, Role
+from core.rights import OWNER_SPACE, Role, Space
 from core.store.database import Change
 from core.store.inbox import Input
 from core.store.outbox import Delivery
@@ -45,6 +46,7 @@ class Replies:
         self._home, self._settings, self._secrets = home, settings, secrets
         self._sensors, self._chats, self._sessions = sensors, chats, sessions
         self._courier, self._submit = courier, submit
+        self.on_answer: list[Callable[[Target, str], None]] = []  # Called once it is committed.
 
     async def answer(
         self,
@@ -58,22 +60,24 @@ class Replies:
         if session.conversation.startswith(EVENTS):
             await self._report(change, session, text)
             return
-        files: list[tuple[str, bytes]] = []
-        if "](" in text or "]:" in text:
-            workspace = Workspace(self._home, session.space, self._settings)
-            files, faults = await asyncio.to_thread(linked_files, workspace, text)
-            text = "\n\n".join([text, *map(self._rendered, faults)])
-        post = Post(text, key=key)
+        post = await self.with_linked_files(session.space, Post(text, key=key))
         # Why a turn failed or stopped is the business of those who asked.
         for target, answers in self._targets(session, askers, everyone=stop == "end_turn"):
-            self.send(change, target, post, None if files else stop, answers)
-            for number, (name, content) in enumerate(files, 1):
-                last = stop if number == len(files) else None
-                delivery = Delivery(target, file_name=name, stop=last, answers=answers)
-                self._courier.post(change, delivery, content)
+            self.send(change, target, post, stop, answers)
+            for follow in self.on_answer if text and stop == "end_turn" else ():
+                change.then(functools.partial(follow, target, text))
         for asker in askers:
-            if not self._is_bound(asker) and asker.reply_to:
+            if not self.is_bound(asker) and asker.reply_to:
                 self.send(change, asker, Post(""), stop, (asker.reply_to,))
+
+    async def with_linked_files(self, space: Space, post: Post) -> Post:
+        text = self._rendered(post.text)
+        if "](" not in text and "]:" not in text:
+            return post
+        workspace = Workspace(self._home, space, self._settings)
+        files, faults = await asyncio.to_thread(linked_files, workspace, text)
+        text = "\n\n".join([text, *map(self._rendered, faults)])
+        return Post(text, post.buttons, post.key, (*post.files, *files))
 
     def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
         for target, answers in self._targets(session, askers, everyone=False):
@@ -97,8 +101,13 @@ class Replies:
         answers: tuple[str, ...] = (),
     ) -> None:
         buttons = tuple((self._rendered(each.label), each.command) for each in post.buttons)
-        text = self._rendered(post.text)
-        self._courier.post(change, Delivery(target, text, buttons, post.key, None, stop, answers))
+        text, ends = self._rendered(post.text), [*[None] * len(post.files), stop]
+        if text or ends[0]:
+            first = Delivery(target, text, buttons, post.key, None, ends[0], answers)
+            self._courier.post(change, first)
+        for (name, content), end in zip(post.files, ends[1:], strict=True):
+            delivery = Delivery(target, file_name=name, stop=end, answers=answers)
+            self._courier.post(change, delivery, content)
 
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
         draft = isinstance(progress, Draft)
@@ -129,7 +138,7 @@ class Replies:
     ) -> list[tuple[Target, tuple[str, ...]]]:
         """Each chat once, replying to its latest message, with the ids of all that it sent."""
         chats: dict[tuple[str, str], list[Target]] = {}
-        for asker in filter(self._is_bound, askers):
+        for asker in filter(self.is_bound, askers):
             chats.setdefault((asker.sensor, asker.chat_id), []).append(asker)
         if everyone and session.space.is_owner and self._settings().reply_to == "all":
             for target in self.owner_chats():
@@ -139,7 +148,7 @@ class Replies:
             for asked in chats.values()
         ]
 
-    def _is_bound(self, target: Target) -> bool:
+    def is_bound(self, target: Target) -> bool:
         chat = self._chats.get(target.sensor, target.chat_id)
         return chat is None or chat.bound
 
@@ -155,7 +164,7 @@ class Replies:
         ]
         if TERMINAL in self._courier.links:
             targets.append(Target(TERMINAL, ""))
-        return list(filter(self._is_bound, dict.fromkeys(targets)))
+        return list(filter(self.is_bound, dict.fromkeys(targets)))
 
     def _default_chats(self) -> list[Target]:
         links = self._courier.links.values()

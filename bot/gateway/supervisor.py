@@ -9,6 +9,7 @@ from bot.gateway import launch
 from bot.gateway.manifests import Activation, Entry, Sensor, find_sensors, proper_name
 from bot.gateway.notices import Notices
 from bot.gateway.watchdog import Peer, Watchdog
+from core.chat import inline
 from core.config.files import JsonFile, Stamp, stamp_of
 from core.config.home import Home
 from core.config.schema import fold_keys, suggestion
@@ -84,6 +85,9 @@ class Supervisor:
                     self._notices.report(
                         Text("sensors.cannot_start", name=name, cause=sensor.fault)
                     )
+                if sensor.options and not sensor.config_key and sensor != self._sensors.get(name):
+                    keys = inline(", ".join(sensor.options), 200)
+                    self._notices.report(Text("checkup.unused_keys", name=name, keys=keys))
             self._sensors.clear()
             self._sensors.update(found)
             await self._stop(
@@ -122,6 +126,10 @@ class Supervisor:
             else:
                 states.append(SensorState(name, "disabled"))
         return states
+
+    def enabled_with(self, capability: str) -> list[str]:
+        sensors = self._sensors.values()
+        return [each.name for each in sensors if each.enabled and capability in each.can]
 
     def log_of(self, name: str) -> list[str]:
         return list(self._watchdogs[name].log) if name in self._watchdogs else []

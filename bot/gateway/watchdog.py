@@ -36,6 +36,8 @@ class Peer(Protocol):
         """False if the line was not protocol."""
         ...
 
+    async def connect(self, link: Link) -> None: ...
+
     def disconnect(self, link: Link) -> None: ...
 
 
@@ -94,7 +96,7 @@ class Watchdog:
             home, sensor.name, sensor.script, recheck=self.deaths == 2
         )
         process = await asyncio.create_subprocess_exec(
-            *(python, sensor.script),
+            *(python, *launch.arguments(sensor)),
             env=launch.variables(home, sensor),
             cwd=launch.folder_of(home, sensor.name),
             stdin=subprocess.PIPE,
@@ -112,11 +114,13 @@ class Watchdog:
             stdin.write(line)
             await stdin.drain()
 
-        self.link, self.pid = Link(sensor, write), process.pid
+        self.link, self.pid = Link(sensor, write, self._note), process.pid
         reading = asyncio.create_task(self._read_protocol(self.link, stdout))
         logging_ = asyncio.create_task(self._read_log(stderr))
         deaf = asyncio.create_task(self.link.deaf.wait())
         try:
+            if sensor.plain:
+                await self._peer.connect(self.link)
             # Its descendants may hold the pipes open, and until they close `wait` does not return.
             while process.returncode is None and not reading.done() and not deaf.done():
                 await asyncio.wait([reading, deaf], timeout=1, return_when=asyncio.FIRST_COMPLETED)

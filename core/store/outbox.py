@@ -21,6 +21,7 @@ class Delivery:
     file_name: str | None = None
     stop: StopReason | None = None
     answers: tuple[str, ...] = ()  # The ids of the messages that it responds to.
+    voice_ms: int = 0  # The file is a voice note of this length.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

@@ -43,7 +43,8 @@ class Deliveries:
 
     def _on_file(self, params: Json) -> None:
         content = base64.b64decode(params["content_b64"])
-        self._take(_delivery(params, file=File(params["name"], params.get("mime") or "", content)))
+        file = File(params["name"], params.get("mime") or "", content, params.get("voice_ms") or 0)
+        self._take(_delivery(params, file=file))
 
     def _take(self, delivery: Delivery) -> None:
         chat = delivery.target.chat_id

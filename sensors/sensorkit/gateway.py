@@ -1,14 +1,15 @@
 """The gateway, as a sensor sees it."""
 
 import asyncio
+import base64
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import fields
 from typing import Literal
 
 from sensorkit.deliveries import Deliver, Deliveries
-from sensorkit.messages import Limits, Origin, Receipt
+from sensorkit.messages import File, Limits, Origin, Receipt
 from sensorkit.wire import GatewayError, Handler, Json, Wire
 
 State = Literal["connecting", "connected", "waiting", "failed"]
@@ -51,14 +52,19 @@ class Gateway:
         return await self._wire.request(method, params)
 
     async def prompt(
-        self, text: str, origin: Origin | None = None, *, meta: Json | None = None
+        self,
+        text: str,
+        origin: Origin | None = None,
+        *,
+        files: Sequence[File] = (),
+        meta: Json | None = None,
     ) -> Receipt:
         """Pass a message on, and return once it is committed. Raises `GatewayError` if not.
 
-        `meta` is added to the prompt's `_meta`.
+        Recordings among `files` are transcribed. `meta` is added to the prompt's `_meta`.
         """
         source = {"purrcat.origin": vars(origin)} if origin else {}
-        return await self._prompt(text, {**source, **(meta or {})})
+        return await self._prompt(text, {**source, **(meta or {})}, files)
 
     async def notice(self, text: str) -> None:
         """Tell the owner something in the sensor's own words, once however often it is called."""
@@ -80,12 +86,17 @@ class Gateway:
             log.info("%s %s", state, detail)
             self._wire.notify("_purrcat/status", status)
 
-    async def _prompt(self, text: str, meta: Json) -> Receipt:
-        blocks = [{"type": "text", "text": text}]
+    async def _prompt(self, text: str, meta: Json, files: Sequence[File] = ()) -> Receipt:
+        blocks = [{"type": "text", "text": text}, *map(_block, files)]
         result = await self._wire.request(
             "session/prompt", {"sessionId": self._session_id, "prompt": blocks, "_meta": meta}
         )
         return Receipt(bool(result.get("accepted")), result.get("reason") or "")
+
+
+def _block(file: File) -> Json:
+    resource = {"uri": file.name, "blob": base64.b64encode(file.content).decode()}
+    return {"type": "resource", "mimeType": file.mime, "resource": resource}
 
 
 def run(name: str, main: Callable[[Gateway], Awaitable[None]], *, default_chat: str = "") -> None:

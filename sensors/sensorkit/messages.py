@@ -52,6 +52,7 @@ class File:
     name: str
     mime: str
     content: bytes
+    voice_ms: int = 0  # Set for a voice note, which is Ogg/Opus.
 
 
 @dataclass(frozen=True)

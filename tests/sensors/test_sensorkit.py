@@ -77,7 +77,7 @@ async def test_rubbish_and_unknown_methods_do_no_harm(peer):
     peer.process.stdin.write(b"\xff not json\n[1]\n" + b"[" * 100_000 + b"\n")
     peer.write(method="_purrcat/novelty", params={})
     peer.write(method="session/update", params={"update": {"sessionUpdate": "tool_call"}})
-    peer.write(method="_purrcat/speak", id=1, params={})
+    peer.write(method="fs/read_text_file", id=1, params={})
     assert await peer.deliver("still here") is None
     errors = [(m["id"], m["error"]["code"]) for m in peer.received if "error" in m]
     assert errors == [(1, -32601)]

@@ -1,0 +1,185 @@
+"""Voice notes: stored at once, transcribed afterwards, and given to the agent in their order."""
+
+import asyncio
+import dataclasses
+import json
+import logging
+import time
+from dataclasses import dataclass
+
+from bot.gateway.courier import Lane
+from bot.gateway.speech import NoSpeech, Speech
+from bot.parts import Parts
+from core.agent.sessions import Session
+from core.chat import Post, StopReason, inline
+from core.rights import Role
+from core.store.bodies import dump
+from core.store.database import Change, StoreError
+from core.store.inbox import Input
+from core.store.inbox import _read as read_input
+from core.texts import Problem, Text
+from core.tools.files.workspace import Workspace
+from core.tools.tool import ToolError
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 50  # Voice notes of one chat.
+_OVERTAKE_SECONDS = 30  # So long may one transcription hold up the text behind it.
+_QUIET_SECONDS, _PROGRESS_SECONDS = 5, 120
+_LONGEST_SHOWN = 3000
+
+
+@dataclass(frozen=True)
+class Note:
+    """With no clips it is a message that waits for its place. `alone`: nothing else came."""
+
+    lane: Lane
+    session_id: str
+    item: Input
+    clips: tuple[str, ...] = ()
+    alone: bool = False
+
+
+class VoiceNotes:
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self.speech = parts, Speech(parts)
+        self._queues: dict[Lane, list[Note]] = {}
+        self._workers: dict[Lane, asyncio.Task[None]] = {}
+        self._closed = False
+
+    async def start(self) -> None:
+        for (body,) in await self._parts.db.rows("SELECT body FROM voice_notes ORDER BY id"):
+            note = _read(body)
+            self._queues.setdefault(note.lane, []).append(note)
+
+    def resume(self, sensor: str) -> None:
+        """Notes from before a restart wait for their sensor, so `purrcat ask` leaves them be."""
+        for lane in self._queues:
+            if lane[0] == sensor:
+                self._wake(lane)
+
+    async def close(self) -> None:
+        """Before the sensors stop, or their going would count as a failure to transcribe."""
+        self._closed = True
+        for worker in self._workers.values():
+            worker.cancel()
+        await asyncio.gather(*self._workers.values(), return_exceptions=True)
+
+    def waiting(self, lane: Lane) -> list[Note]:
+        return self._queues.get(lane, [])
+
+    def hold(self, change: Change, note: Note) -> None:
+        def held() -> None:
+            self._queues.setdefault(note.lane, []).append(note)
+            self._wake(note.lane)
+
+        self._parts.inbox.add_handled(change, note.item.key)
+        change.sql("INSERT INTO voice_notes (key, body) VALUES (?, ?)", note.item.key, dump(note))
+        change.then(held)
+
+    def _wake(self, lane: Lane) -> None:
+        if lane not in self._workers and not self._closed:
+            self._workers[lane] = asyncio.create_task(self._work(lane))
+
+    async def _work(self, lane: Lane) -> None:
+        queue = self._queues[lane]
+        while queue:
+            hearing = asyncio.create_task(self._hear(queue[0]))
+            try:
+                while not (await asyncio.wait([hearing], timeout=_OVERTAKE_SECONDS))[0]:
+                    for note in [each for each in queue[1:] if not each.clips]:
+                        await self._release(note, await self._hear(note))
+                await self._release(queue[0], hearing.result())
+            finally:
+                hearing.cancel()
+        del self._queues[lane], self._workers[lane]
+
+    async def _release(self, note: Note, change: Change) -> None:
+        """One transaction ends the note and begins its turn, so a kill cannot make two."""
+        change.sql("DELETE FROM voice_notes WHERE key = ?", note.item.key)
+        while True:
+            try:
+                await self._parts.db.commit(change)
+            except StoreError as error:
+                log.error("%s", error)
+                await asyncio.sleep(1)
+            else:
+                self._queues[note.lane].remove(note)
+                return
+
+    async def _hear(self, note: Note) -> Change:
+        parts, item, change = self._parts, note.item, Change()
+        session = await parts.sessions.get(note.session_id)
+        assert session
+        lines: list[str] = []
+        said: list[Text] = []
+        stop: StopReason | None = "end_turn" if note.alone else None
+        for clip in note.clips:
+            try:
+                words = await self._transcribe(note, session, clip)
+            except Problem as problem:
+                lines.append(f"[{clip} could not be transcribed.]")
+                said.append(self._explain(problem, session))
+                stop = stop and "refusal"
+                continue
+            if words:
+                lines.append(f"[Voice note, transcribed] {words}")
+                said.append(Text("voice.heard", text=inline(words, _LONGEST_SHOWN)))
+                stop = None
+            else:
+                lines.append(f"[No speech was heard in {clip}.]")
+                said.append(Text("voice.silence"))
+        if said:
+            once = list({str(each): each for each in said}.values())
+            self._tell(change, item, Post(Text("config.lines", lines=once)), stop)
+        if stop is None or item.role is Role.EVENT:
+            text = "\n".join([item.text, *lines])
+            heard = dataclasses.replace(item, key=f"{item.key} heard", text=text)
+            parts.agent.submit(change, session, heard)
+        return change
+
+    async def _transcribe(self, note: Note, session: Session, clip: str) -> str:
+        parts, next_word = self._parts, time.monotonic() + _QUIET_SECONDS
+        settings = parts.settings.value
+
+        def progress(detail: str) -> None:
+            nonlocal next_word
+            if time.monotonic() > next_word:
+                next_word = time.monotonic() + _PROGRESS_SECONDS
+                post = Post(Text("voice.progress", detail=inline(detail, 200)))
+                self._tell(change := Change(), note.item, post, None)
+                parts.db.submit(change).add_done_callback(lambda stored: stored.exception())
+
+        workspace = Workspace(parts.home, session.space, lambda: settings)
+        try:
+            async with self.speech.room:
+                audio = await asyncio.to_thread(workspace.read, clip)
+                words = await self.speech.transcribe(audio, progress)
+        except ToolError as error:
+            raise Problem(Text("voice.unreadable", cause=inline(error, 300))) from None
+        except Problem:
+            raise
+        except Exception:  # Whatever it is, the chat's later messages must not stay behind it.
+            log.exception("Transcribing %s failed", clip)
+            raise Problem(Text("voice.garbled")) from None
+        return parts.secrets.mask(words.strip()[: settings.limits.message_bytes])
+
+    def _explain(self, problem: Problem, session: Session) -> Text:
+        """The cause may name the owner's paths and account, so only the owner hears it."""
+        if isinstance(problem, NoSpeech):
+            return problem.text if session.space.is_owner else Text("voice.not_enabled")
+        if session.space.is_owner:
+            return Text("voice.failed", cause=problem.text)
+        text = Text("voice.failed_elsewhere", cause=problem.text)
+        self._parts.notices.tell_once(f"{self._parts.ledger.today()} {text}", text)
+        return Text("voice.failed_briefly")
+
+    def _tell(self, change: Change, item: Input, post: Post, stop: StopReason | None) -> None:
+        if item.asker:
+            answers = (item.asker.reply_to,) if item.asker.reply_to else ()
+            self._parts.replies.send(change, item.asker, post, stop, answers)
+
+
+def _read(body: str) -> Note:
+    lane, session_id, item, clips, alone = json.loads(body).values()
+    return Note((lane[0], lane[1]), session_id, read_input(json.dumps(item)), tuple(clips), alone)

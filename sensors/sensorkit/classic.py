@@ -1,0 +1,118 @@
+"""Runs a `BaseSensor` subclass: `python -m sensorkit.classic SCRIPT CONFIG_KEY`."""
+
+import asyncio
+import json
+import logging
+import os
+import runpy
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from sensorkit import Delivery, Gateway, GatewayError, Json, Undeliverable, run
+
+log = logging.getLogger(__name__)
+
+
+class BaseSensor:
+    config_key = ""
+
+    def __init__(self, sensor_type: str, sensor_name: str, config_dict: Json) -> None:
+        self.sensor_type = sensor_type
+        self.sensor_name = sensor_name
+        self.config_dict = config_dict
+
+    @property
+    def is_enabled(self) -> bool:
+        return bool(self.config_dict.get("enabled"))
+
+    def observe(self, *args: Any, **kwargs: Any) -> Any:
+        return self._observe(*args, **kwargs) if self.is_enabled else None
+
+    def express(self, message: Any, **kwargs: Any) -> bool:
+        return self.is_enabled and self._express(message, **kwargs)
+
+    def _observe(self, *args: Any, **kwargs: Any) -> Any:
+        return None
+
+    def _express(self, message: Any, **kwargs: Any) -> bool:
+        return False
+
+
+class ClassicGateway:
+    """What `get_gateway()` gives. Any thread may push."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._loop = asyncio.get_running_loop()
+        self._in_order = asyncio.Lock()
+
+    def push(self, sensor: object, data: object) -> None:
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, default=str)
+        if data:
+            asyncio.run_coroutine_threadsafe(self._pass_on(text), self._loop).result()
+
+    async def _pass_on(self, text: str) -> None:
+        async with self._in_order:
+            try:
+                await self._gateway.prompt(text)
+            except GatewayError as error:
+                log.error("The gateway could not take a message: %s", error)
+
+
+def _offer_old_names(gateway: ClassicGateway) -> None:
+    base, get = {"BaseSensor": BaseSensor}, {"get_gateway": lambda: gateway}
+    modules = {"src": {}, "src.sensor": base | get}
+    for name, contents in (modules | {"src.sensor.base": base, "src.sensor.gateway": get}).items():
+        module = sys.modules[name] = ModuleType(name)
+        vars(module).update(contents, __path__=[])
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(sys.modules[parent], child, module)
+
+
+def _subclasses(of: type[BaseSensor]) -> Iterator[type[BaseSensor]]:
+    for subclass in of.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _load(script: Path, config_key: str) -> BaseSensor:
+    sys.path.insert(0, str(script.parent))
+    runpy.run_path(str(script), run_name=script.stem)
+    kind: Any = next(each for each in _subclasses(BaseSensor) if each.config_key == config_key)
+    sensor: BaseSensor = kind(config_dict=json.loads(os.environ["PURRCAT_SENSOR_ENTRY"]))
+    return sensor
+
+
+def _observe(sensor: BaseSensor) -> None:
+    """It may loop for ever, or start threads and return."""
+    try:
+        sensor.observe()
+    except Exception:
+        log.exception("_observe failed")
+        os._exit(1)  # A sensor that has gone deaf is better restarted.
+
+
+async def main(gateway: Gateway) -> None:
+    _offer_old_names(ClassicGateway(gateway))
+    sensor = await asyncio.to_thread(_load, Path(sys.argv[1]), sys.argv[2])
+
+    async def deliver(delivery: Delivery) -> None:
+        try:
+            sent = not delivery.text or await asyncio.to_thread(sensor.express, delivery.text)
+        except Exception as error:
+            log.exception("_express failed")
+            raise Undeliverable(repr(error)) from None
+        if sent is False:
+            raise Undeliverable("_express returned False")
+
+    gateway.on_delivery(deliver)
+    threading.Thread(target=_observe, args=(sensor,), name="observe", daemon=True).start()
+
+
+if __name__ == "__main__":
+    run(sys.argv[2], main)
