@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import secrets as randomness
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -20,33 +21,56 @@ from bot.gateway.manifests import ACTIVATION_FILE, Activation, Sensor
 from bot.gateway.notices import Notices
 from bot.gateway.pairing import Pairing
 from bot.gateway.protocol import Protocol
+from bot.gateway.questions import Questions
 from bot.gateway.replies import Replies
 from bot.gateway.supervisor import Supervisor
+from bot.graphs.launching import launch_task
+from bot.graphs.progress import Cards
+from bot.graphs.reports import Reports
 from bot.logs import logging_to
 from bot.parts import Parts
+from bot.senses.audiences import Bell
+from bot.senses.heartbeat import Heartbeat
+from bot.senses.news import News
+from bot.senses.places import Places
+from bot.senses.ringing import Ringer, Triggers
+from bot.senses.senses import Senses
+from bot.senses.subscriptions import Subscriptions
+from bot.senses.timetable import Source, Timetable
 from bot.tenancy import Tenancy
 from core.agent.agent import Agent
 from core.agent.approvals import Approvals
 from core.agent.engine import Engine
-from core.agent.sessions import Sessions
+from core.agent.sessions import Session, Sessions
 from core.agent.toolbox import Toolbox
 from core.alarms.alarms import Alarms
+from core.alarms.finder import Finder
+from core.alarms.heartbeat import Pulse
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.schema import M, fold_keys
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.harness.agents import Agents
+from core.harness.catalogue import NodeTypes
+from core.harness.context import Services
+from core.harness.library import Graphs
+from core.harness.runner import LocalRunner
+from core.harness.runs import Runs
+from core.harness.workshop import Workshop
 from core.memory.memory import Memory
 from core.models.config import ModelsConfig
+from core.models.images import Images
 from core.models.roster import Roster
 from core.paradigm.library import Paradigms
 from core.sandbox.sandboxes import Sandboxes
-from core.store.database import Database
-from core.store.inbox import Inbox
+from core.store.database import Change, Database
+from core.store.inbox import Inbox, Input
 from core.store.marks import Marks
 from core.store.outbox import Outbox
 from core.store.usage import Ledger
 from core.texts import Problem, Text
+from core.tools.authoring import Authoring
 from core.tools.bash import Bash
 from core.tools.call_mcp import CallMcp
 from core.tools.control import FinishTask, YieldToHuman
@@ -59,7 +83,9 @@ from core.tools.mcp.servers import McpServers
 from core.tools.memo import MemoTool
 from core.tools.search import Search
 from core.tools.skills import Skills
+from core.tools.task import TaskTool
 from core.tools.tool import Tool
+from core.tools.vision import Vision
 from core.tools.web.client import WebClient
 from core.tools.web.reader import Reader
 from core.tools.web.searcher import Searcher
@@ -103,6 +129,9 @@ async def running(
 
         commands = Commands(FAMILIES)
         protocol = Protocol(parts, Intake(parts, commands))
+        protocol.methods["_purrcat/launch_task"] = functools.partial(launch_task, parts)
+        protocol.methods |= parts.senses.methods(protocol.methods["session/prompt"])
+        protocol.on_connect.append(parts.senses.greet)
         admin, address = AdminServer(parts, protocol), parts.settings.value.admin
         stack.push_async_callback(admin.close)
         url = await admin.listen(*((address.host, address.port) if sensors else ("127.0.0.1", 0)))
@@ -116,7 +145,11 @@ async def running(
             await chore()
         stack.push_async_callback(parts.agent.close)
         await parts.agent.start(after_crash=after_crash)
+        for part in (parts.cards, parts.runs):
+            stack.push_async_callback(part.close)
+            await part.resume()
         stack.push_async_callback(_cancel, asyncio.create_task(_repeat(1, chores)))
+        stack.push_async_callback(_cancel, asyncio.create_task(_repeat(1, parts.senses.chores)))
         stack.push_async_callback(
             _cancel, asyncio.create_task(_repeat(60, [parts.memory.catch_up]))
         )
@@ -137,6 +170,9 @@ async def _assemble(
     def settings() -> Settings:
         return settings_file.value
 
+    def submit(change: Change, session: Session, item: Input) -> None:
+        agent.submit(change, session, item)
+
     def file(name: str, model: type[M]) -> JsonFile[M]:
         return JsonFile(home, name, model, report, lambda: settings().limits.bounds)
 
@@ -148,20 +184,18 @@ async def _assemble(
     await chats.start()
     await courier.start()
     sensors: dict[str, Sensor] = {}
-    replies = Replies(
-        *(home, settings, secrets, sensors, chats, sessions, courier),
-        submit=lambda change, session, item: agent.submit(change, session, item),
-    )
+    questions = Questions(marks)
+    await questions.start()
+    replies = Replies(home, settings, secrets, sensors, chats, sessions, courier, submit)
     notices = Notices(db, marks, replies)
     stack.push_async_callback(notices.close)
     activation = file(ACTIVATION_FILE, Activation)
     supervisor = Supervisor(home, activation, settings, secrets, notices, sensors)
 
-    models = Roster(file("model.json", ModelsConfig), secrets)
-    memory, skills = (
-        Memory(db, home, settings, report, models.embed),
-        Skills(home, report, settings),
-    )
+    model_file = file("model.json", ModelsConfig)
+    models = Roster(model_file, secrets)
+    memory = Memory(db, home, settings, report, models.embed)
+    skills = Skills(home, report, settings)
     mcp = McpServers(file("mcp_config.json", McpConfig), settings, secrets, report, home)
     sandboxes, web = Sandboxes(home, settings, secrets), WebClient(settings)
     for part in (models, mcp, sandboxes):
@@ -169,20 +203,56 @@ async def _assemble(
     rules = file("file.json", FileRules)
     bash, files = Bash(sandboxes, home), FileSystem(home, settings, rules)
     search = Search(Searcher(web, settings, secrets), skills, mcp, memory.recall)
+    fetch = Fetch(Reader(web, settings), skills, mcp)
+    node_types = NodeTypes(home, report, settings)
+    graphs = Graphs(home, bundled.GRAPHS, node_types, settings, report)
+    cards = Cards(db, marks, courier, replies, sensors, lambda: runs)
+    reports = Reports(home, settings, sessions, replies, cards, submit)
+    authoring, vision = Authoring(graphs, node_types, settings), Vision(files, models, db, ledger)
+    alarms, finder = Alarms(home, settings, report), Finder(settings)
     tools: list[Tool] = [
-        *(bash, files, Fetch(Reader(web, settings), skills, mcp), search),
-        *(CronTool(Alarms(home, settings, report)), MemoTool(memory, db), CallMcp(mcp)),
+        *(bash, files, fetch, search),
+        *(CronTool(alarms, finder), MemoTool(memory, db), CallMcp(mcp)),
+        TaskTool(db, graphs, lambda: runs, reports.started, authoring, vision),
         *(YieldToHuman(), FinishTask()),
     ]
     paradigms = Paradigms(home, settings, report, memory, skills, mcp, bash, files, search)
 
     approvals = Approvals(db, settings, replies)
     await approvals.start()
+    bell = Bell(replies)
     toolbox = Toolbox(tools, home, settings, secrets)
     engine = Engine(
-        settings, db, inbox, sessions, ledger, models, paradigms, toolbox, approvals, replies
+        settings, db, inbox, sessions, ledger, models, paradigms, toolbox, approvals, bell
     )
     agent: Agent = Agent(engine)
+
+    images = Images(model_file, secrets, web)
+    services = Services(home, settings, secrets, files, fetch, bash, sandboxes, images)
+    runner = LocalRunner(node_types, services, lambda *action: runs.authorise(*action))
+    stack.push_async_callback(runner.close)
+    agents = Agents(home, engine, agent, models, paradigms)
+    runs: Runs = Runs(
+        Workshop(settings, secrets, db, node_types, graphs, runner, agents, approvals, reports)
+    )
+
+    access, links = Access(settings_file), courier.links
+    places = Places(settings, sensors, chats, sessions, replies, agent)
+    news = News(engine, agent, alarms, places)
+    ringer = Ringer(settings, report, alarms, places, bell, news, runs)
+    pulse = file("core/heartbeat.json", Pulse)
+    heartbeat = Heartbeat(home, pulse, engine, agent, marks, notices, places)
+    sources: dict[str, Source] = {"alarm": ringer.slots, "heartbeat": heartbeat.slots}
+    sources["trigger"] = Triggers(engine, paradigms, places, ringer).slots
+    timetable = Timetable(db, inbox, links, sources)
+    feeds = Subscriptions(
+        settings,
+        secrets,
+        (db, inbox, marks),
+        (supervisor, sensors, links),
+        *(alarms, finder, places, news),
+    )
+    senses = Senses(access, sensors, alarms, finder, timetable, ringer, heartbeat, feeds, news)
 
     async def follow_settings() -> None:
         current = await settings_file.current()
@@ -194,8 +264,9 @@ async def _assemble(
 
     parts = Parts(
         *(home, settings_file, secrets, db, inbox, marks, ledger, sessions, engine, agent),
-        *(approvals, models, paradigms, memory, skills, mcp, sandboxes, Access(settings_file)),
+        *(approvals, models, paradigms, memory, skills, mcp, sandboxes, access),
         *(Pairing(db), chats, courier, replies, notices, supervisor),
+        *(questions, node_types, graphs, runs, reports, cards, senses),
     )
     chores: list[Chore] = [follow_settings, models.refresh, rules.current, skills.refresh]
     return parts, [*chores, mcp.refresh, supervisor.refresh]

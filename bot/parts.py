@@ -8,8 +8,12 @@ from bot.gateway.chats import Chats
 from bot.gateway.courier import Courier
 from bot.gateway.notices import Notices
 from bot.gateway.pairing import Pairing
+from bot.gateway.questions import Questions
 from bot.gateway.replies import Replies
 from bot.gateway.supervisor import Supervisor
+from bot.graphs.progress import Cards
+from bot.graphs.reports import Reports
+from bot.senses.senses import Senses
 from core.agent.agent import Agent
 from core.agent.approvals import Approvals
 from core.agent.engine import Engine
@@ -18,6 +22,9 @@ from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.harness.catalogue import NodeTypes
+from core.harness.library import Graphs
+from core.harness.runs import Runs
 from core.memory.memory import Memory
 from core.models.roster import Roster
 from core.paradigm.library import Paradigms
@@ -56,4 +63,11 @@ class Parts:
     replies: Replies
     notices: Notices
     supervisor: Supervisor
+    questions: Questions
+    node_types: NodeTypes
+    graphs: Graphs
+    runs: Runs
+    reports: Reports
+    cards: Cards
+    senses: Senses
     started: float = field(default_factory=time.time)

@@ -1,13 +1,29 @@
 """Every command, in the order that `/help` shows."""
 
-from bot.commands import approvals, conversation, memory, paradigms, people, sensors, setup
+from bot.commands import (
+    alarms,
+    approvals,
+    conversation,
+    feeds,
+    graphs,
+    heartbeat,
+    intervention,
+    memory,
+    paradigms,
+    people,
+    sensors,
+    setup,
+)
 from bot.commands.framework import Family
 from core.texts import Text
 
 FAMILIES = (
     Family(Text("commands.family_conversation"), conversation.COMMANDS),
     Family(Text("paradigms.family"), paradigms.COMMANDS),
+    Family(Text("graphs.family_title"), graphs.COMMANDS),
+    Family(Text("graphs.family_intervention"), intervention.COMMANDS),
     Family(Text("commands.family_memory"), memory.COMMANDS),
+    Family(Text("alarms.family"), (*alarms.COMMANDS, *feeds.COMMANDS, *heartbeat.COMMANDS)),
     Family(Text("commands.family_approvals"), approvals.COMMANDS),
     Family(Text("commands.family_people"), people.COMMANDS),
     Family(Text("commands.family_setup"), (*setup.COMMANDS, *sensors.COMMANDS)),

@@ -27,9 +27,8 @@ def said(item: Input, zone: tzinfo) -> str:
     if item.kind == "message":
         speaker = f" {_label(item.name)}:" if item.name else ""
         return f"[{when}]{speaker} {_inert(item.text)}"
-    return _tagged(
-        "event" if item.kind == "event" else "quote", item.text, source=item.name, at=when
-    )
+    tag = "quote" if item.kind == "report" else item.kind
+    return _tagged(tag, item.text, source=item.name, at=when)
 
 
 def note(text: str) -> str:

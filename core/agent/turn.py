@@ -127,6 +127,9 @@ class Turn:
             if item.kind == "report":
                 self.append("note", message)
                 continue
+            if item.kind == "alarm":  # Its text is not talk, for the memory to keep each time.
+                self.append("input", message, said=item.name, name=item.name, alarm=True)
+                continue
             self.append("input", message, said=item.text, name=item.name)
             if not self.session.title and len(self._inputs()) == 1:
                 title = " ".join(item.text[:1000].split())[:_TITLE_LENGTH]
@@ -234,8 +237,10 @@ class Turn:
         events = self._inputs() if role is Role.EVENT else []
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
         links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
+        asker = self.state.askers[-1] if self.state.askers else None
         place = session.space, session.conversation, session.id
-        return Caller(role, *place, links, self._tell_now, self.engine.taskspace)
+        by_alarm = {"alarm" in entry.details for entry in self._inputs()} == {True}
+        return Caller(role, *place, links, self._tell_now, self.engine.taskspace, asker, by_alarm)
 
     @property
     def epoch(self) -> int:

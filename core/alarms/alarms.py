@@ -1,8 +1,9 @@
 """Listing and changing a space's alarms."""
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from core.alarms.entry import Alarm, Maker
 from core.alarms.file import CronFile, derived_id, usable
@@ -15,6 +16,8 @@ from core.rights import Role, Space
 from core.texts import Problem, Text
 
 Fields = Mapping[str, Any]
+Subscribed = tuple[list[Alarm], list[tuple[Fields, Text]]]
+T = TypeVar("T")
 
 _OWNERS_ENTRIES, _OTHERS_ENTRIES = 1000, 50
 _SCHEDULE = ("trigger_time", "repeat_rule", "at", "cron", "every")
@@ -34,25 +37,63 @@ class Alarms:
     async def list(self, space: Space) -> Sequence[Alarm]:
         return [alarm for alarm in (await self._file.current()).root if alarm.space == space]
 
+    async def every(self) -> Sequence[Alarm] | None:
+        """The same list until the file changes. None while no version of it could be read."""
+        alarms = (await self._file.current()).root
+        return None if self._file.problem and not alarms else alarms
+
+    def written(self) -> float:
+        """When the file was last changed: every entry is at least that old."""
+        try:
+            return min(self._file.path.stat().st_mtime, self._now().timestamp())
+        except OSError:
+            return self._now().timestamp()
+
     def next_time(self, alarm: Alarm) -> datetime | None:
         return alarm.next_time(self._now(), self._settings().zone) if alarm.active else None
 
     async def add(self, space: Space, role: Role, conversation: str, fields: Fields) -> Alarm:
         """`fields` are named as in the file."""
         maker = _maker(space, role, conversation)
+        return await self._edit(space, lambda data, ours: self._append(data, ours, maker, fields))
 
-        def append(data: Any, alarms: dict[int, Alarm]) -> Alarm:
-            most = _OWNERS_ENTRIES if space.is_owner else _OTHERS_ENTRIES
-            if len(alarms) >= most:
-                raise Problem(Text("alarms.too_many", limit=most))
-            # PurrCat expects its own fields in every entry.
-            entry: dict[str, Any] = {"id": "", "title": "", "description": ""}
-            entry |= {"active": True, "task_hook": "Agent", "task_inputs": {}, "maker": maker}
-            entry["id"] = derived_id([self._now().isoformat(), len(data), maker, str(fields)])
-            data.append(entry)
-            return self._set(entry, fields, list(alarms.values()), None)
+    async def subscribe(
+        self, space: Space, role: Role, conversation: str, feeds: Sequence[Fields]
+    ) -> Subscribed:
+        """Those that were added, and the others with the reason. A title is made unique."""
+        maker = _maker(space, role, conversation)
+
+        def append(data: Any, ours: dict[int, Alarm]) -> Subscribed:
+            added, refused = [], []
+            titles = {alarm.title.casefold() for alarm in ours.values()}
+            for feed in feeds:
+                numbered = (f"{feed['title']} {number}" for number in itertools.count(2))
+                names = itertools.chain([feed["title"]], numbered)
+                title = next(name for name in names if name.casefold() not in titles)
+                try:
+                    added.append(self._append(data, ours, maker, {**feed, "title": title}))
+                    titles.add(title.casefold())
+                except Problem as problem:
+                    refused.append((feed, problem.text))
+            return added, refused
 
         return await self._edit(space, append)
+
+    async def retire(self, rung: Collection[Alarm]) -> None:
+        """One-offs that have rung: ours are deleted, and those written by hand are paused."""
+        schedules = {alarm.id: alarm.schedule for alarm in rung}
+
+        def apply(data: Any) -> None:
+            alarms, _ = usable(Document(self._file.name, "", data))
+            for place, alarm in reversed(alarms.items()):
+                if schedules.get(alarm.id) != alarm.schedule:
+                    continue
+                if alarm.maker:
+                    del data[place]
+                else:
+                    data[place] = fold_keys(data[place], ["active"]) | {"active": False}
+
+        await self._file.edit(apply)
 
     async def update(
         self, space: Space, role: Role, conversation: str, name: str, fields: Fields
@@ -79,7 +120,19 @@ class Alarms:
 
         return await self._edit(space, remove)
 
-    async def _edit(self, space: Space, change: Callable[[Any, dict[int, Alarm]], Alarm]) -> Alarm:
+    def _append(self, data: Any, ours: dict[int, Alarm], maker: Fields, fields: Fields) -> Alarm:
+        most = _OWNERS_ENTRIES if Space(maker["space"]).is_owner else _OTHERS_ENTRIES
+        if len(ours) >= most:
+            raise Problem(Text("alarms.too_many", limit=most))
+        # PurrCat expects its own fields in every entry.
+        entry: dict[str, Any] = {"id": "", "title": "", "description": ""}
+        entry |= {"active": True, "task_hook": "Agent", "task_inputs": {}, "maker": maker}
+        entry["id"] = derived_id([self._now().isoformat(), len(data), maker, str(fields)])
+        alarm = ours[len(data)] = self._set(entry, fields, list(ours.values()), None)
+        data.append(entry)
+        return alarm
+
+    async def _edit(self, space: Space, change: Callable[[Any, dict[int, Alarm]], T]) -> T:
         """`change` sees the file as it is at that moment, and only this space's entries."""
         changed = []
 
@@ -149,8 +202,7 @@ class Alarms:
 
     def _check(self, alarm: Alarm, others: Sequence[Alarm], given: Fields) -> None:
         gap = self._settings().limits.alarm_gap_seconds
-        limited = alarm.role < Role.OWNER or not alarm.space.is_owner
-        if limited and alarm.active and alarm.repeats_within(gap, self._now()):
+        if not alarm.is_owners and alarm.active and alarm.repeats_within(gap, self._now()):
             raise Problem(Text("alarms.too_often", seconds=gap))
         for other in others:
             if "title" in given and other.title.casefold() == alarm.title.casefold():

@@ -26,7 +26,7 @@ def _plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
-def _time_of_day(text: str) -> str:
+def time_of_day(text: str) -> str:
     match = _TIME.fullmatch(_plain(text))
     if not match or int(match[1]) > 23 or int(match[2]) > 59:
         raise Invalid(Text("alarms.bad_time"))
@@ -75,7 +75,7 @@ def _feed_address(text: str) -> str:
     return text
 
 
-def _not_a_switch(value: Any) -> Any:
+def not_a_switch(value: Any) -> Any:
     """pydantic would take `true` for one second."""
     return str(value) if isinstance(value, bool) else value
 
@@ -92,16 +92,17 @@ class Alarm(Section):
     id: Annotated[str, Field(max_length=64)] = ""
     title: Annotated[str, Field(max_length=200), AfterValidator(str.strip)] = ""
     description: Annotated[str, Field(max_length=10_000)] = ""
-    trigger_time: Annotated[str, AfterValidator(_time_of_day)] | None = None
+    trigger_time: Annotated[str, AfterValidator(time_of_day)] | None = None
     repeat_rule: Annotated[str, AfterValidator(_repeat_rule)] = "none"
     active: bool = True
     task_hook: str = "Agent"
     task_inputs: dict[str, Any] = Field(default_factory=dict)
     at: Annotated[datetime, BeforeValidator(_moment)] | None = None
     cron: Annotated[str, Field(max_length=300), AfterValidator(_expression)] | None = None
-    every: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_a_switch)] | None = None
+    every: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_switch)] | None = None
     timezone: Zone | None = None
     feed_url: Annotated[str, Field(max_length=2000), AfterValidator(_feed_address)] | None = None
+    guarded: bool = False  # The model chose `feed_url`, so it is checked even for the owner.
     maker: Maker | None = None
 
     @model_validator(mode="before")
@@ -133,6 +134,21 @@ class Alarm(Section):
     @property
     def role(self) -> Role:
         return Role[self.maker.role.upper()] if self.maker else Role.OWNER
+
+    @property
+    def is_owners(self) -> bool:
+        return self.role is Role.OWNER and self.space.is_owner
+
+    @property
+    def graph(self) -> str | None:
+        hook = self.task_hook.strip()
+        return None if hook.lower() in ("agent", "") else hook
+
+    @property
+    def schedule(self) -> str:
+        """Differs whenever the due times may; empty for a feed that is read as it comes."""
+        given = (self._expression or self.trigger_time, self.at, self.every)
+        return f"{' '.join(map(str, given))} {self.timezone}" if any(given) else ""
 
     @property
     def is_one_off(self) -> bool:

@@ -14,11 +14,12 @@ from core.store.database import Change, Database
 
 @dataclass(frozen=True)
 class Input:
-    """A `message` is a person's and an `event` a sensor's. A `report` is outside text for the
-    next turn to see, and starts none. `compact` asks for a compaction."""
+    """A `message` is a person's, an `event` a sensor's, and an `alarm` is what a person asked for
+    earlier. A `report` is outside text for the next turn to see, and starts none. `compact` asks
+    for a compaction."""
 
     key: str
-    kind: Literal["message", "event", "report", "compact"]
+    kind: Literal["message", "event", "alarm", "report", "compact"]
     role: Role
     text: str = ""
     name: str = ""

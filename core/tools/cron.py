@@ -6,9 +6,10 @@ from pydantic import Field
 
 from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
+from core.alarms.finder import Finder
 from core.models.messages import Json
 from core.rights import Role
-from core.texts import Problem, Text
+from core.texts import Problem
 from core.tools.arguments import Arguments
 from core.tools.tool import Action, Caller, Output, ToolError
 
@@ -31,8 +32,8 @@ class CronArguments(Arguments):
 
 
 class CronTool:
-    def __init__(self, alarms: Alarms) -> None:
-        self._alarms = alarms
+    def __init__(self, alarms: Alarms, finder: Finder) -> None:
+        self._alarms, self._finder = alarms, finder
         self.spec = CronArguments.spec(
             "Cron",
             "This chat's alarms and feeds. add takes a name and one schedule: trigger_time (with"
@@ -45,26 +46,35 @@ class CronTool:
         given = CronArguments.parse({k: v for k, v in arguments.items() if v != ""})
         if given.action == "add" or (given.action != "list" and not given.id):
             given.require("name")
+        changed = given.model_dump(exclude={"action", "name", "id"}, exclude_none=True)
+        if caller.by_alarm and given.action in ("add", "update") and changed != {"active": False}:
+            raise ToolError(
+                "A turn that an alarm started cannot set or move alarms. If one is wanted, ask the"
+                " person, and set it when they answer."
+            )
 
         async def run() -> Output:
             try:
-                done = await self._perform(given, caller)
+                return Output(await self._perform(given, changed, caller))
             except Problem as problem:
                 raise ToolError(str(problem.text)) from None
-            return Output(f"{done}\n{Text('alarms.no_clock')} Tell the user so.")
 
         return Action(run, read_only=given.action == "list")
 
-    async def _perform(self, given: CronArguments, caller: Caller) -> str:
+    async def _perform(self, given: CronArguments, fields: Json, caller: Caller) -> str:
         who = caller.space, caller.role, caller.conversation
         name = given.id or given.name or ""
-        fields = given.model_dump(exclude={"action", "name", "id"}, exclude_none=True)
         if given.action == "list":
             alarms = await self._alarms.list(caller.space)
             return "\n".join(map(self._describe, alarms)) or "This chat has no alarms or feeds."
         if given.action == "delete":
             alarm = await self._alarms.delete(caller.space, name)
             return f"Deleted [{alarm.id}] {alarm.title}"
+        if given.feed_url:
+            found = await self._finder.at(given.feed_url, guarded=True)
+            if len(found) > 1:
+                raise ToolError("That is a list of feeds. The person can send /feeds add URL.")
+            fields |= {"feed_url": found[0].url, "guarded": True}
         if given.action == "add" or (given.id and given.name):
             fields["title"] = given.name
         if given.action == "add":
@@ -89,8 +99,8 @@ class CronTool:
             parts.append(f"next due {due:%a %F %R} {due.tzinfo}")
         elif alarm.is_one_off:
             parts.append("its time has passed")
-        if alarm.task_hook.lower() != "agent":
-            parts.append(f"runs the graph {alarm.task_hook}")
+        if alarm.graph:
+            parts.append(f"runs the graph {alarm.graph}")
         if alarm.description:
             parts.append(" ".join(alarm.description.split())[:200])
         return f"[{alarm.id}] {alarm.title}: {'; '.join(parts)}"

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from core.chat import Target
 from core.models.messages import Json, Picture, ToolSpec
 from core.rights import Role, Space
 from core.texts import Text
@@ -29,6 +30,8 @@ class Caller:
     links: frozenset[str] = frozenset()  # The addresses in an event, which alone it may fetch.
     progress: Callable[[Text], None] = lambda text: None  # Tells the person about a long wait.
     taskspace: str = "/agent_vm"  # Its working folder, as the sandbox sees it.
+    asker: Target | None = None  # The chat that spoke last in the turn.
+    by_alarm: bool = False  # An alarm started the turn, and no person has spoken in it.
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Approval:
 
     what: Text
     grant: str  # What "always" would allow in this chat, such as "mcp time.now"; "" for no offer.
+    shown: str = ""  # In place of the arguments, where `files` show them better.
+    files: tuple[tuple[str, bytes], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ class Bot:
                 "groups": ["chat:team"],
             },
         )
+        self.activate("clock", enabled=False)  # A test that needs it switches it on.
         self.chat = self.add_sensor("chat", capabilities=CAPABLE)
 
     def write(self, name, content):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from core.alarms.alarms import Alarms
+from core.alarms.finder import Finder
 from core.config.settings import Settings
 from core.rights import Role, Space
 from core.tools.cron import CronTool
@@ -14,7 +15,7 @@ from core.tools.tool import Caller, ToolError
 @pytest.fixture
 def tool(home):
     settings, now = Settings(timezone="Asia/Shanghai"), datetime(2026, 3, 2, 4, tzinfo=UTC)
-    return CronTool(Alarms(home, lambda: settings, print, lambda: now))
+    return CronTool(Alarms(home, lambda: settings, print, lambda: now), Finder(lambda: settings))
 
 
 @pytest.fixture
@@ -39,7 +40,6 @@ def test_the_spec_is_small(tool):
 async def test_an_alarm_is_added_renamed_paused_and_deleted(cron, home):
     added = await cron(action="add", name="Tea", trigger_time="8:05", cron="", every="", at=None)
     assert "once; next due Tue 2026-03-03 08:05 Asia/Shanghai" in added
-    assert "none of them rings" in added
     (entry,) = json.loads((home.root / "core/cron.json").read_text())
     assert entry["maker"] == {"role": "member", "space": "group", "conversation": "group/thread"}
     await cron(action="update", id=re.search(r"\[(\w+)\]", added)[1], name="Coffee", active=False)

@@ -1,0 +1,52 @@
+"""The model and the tools as the heartbeat has them."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable
+
+from core.agent.toolbox import Toolbox
+from core.models.messages import ToolCall, estimate_tokens
+from core.models.model import ChatRole, Model, Reply, Request
+from core.rights import OWNER_SPACE, Role
+from core.store.bodies import dump
+from core.texts import Problem, Text
+from core.tools.tool import Action, Caller, Output
+
+_WINDOW = 40_000
+
+
+class BudgetSpent(Problem):
+    pass
+
+
+class Thrifty:
+    """A small window, and no request that the day's budget has no room for."""
+
+    def __init__(self, model: Model, tokens_left: Callable[[], Awaitable[int]]) -> None:
+        self._model, self._tokens_left = model, tokens_left
+
+    async def complete(self, request: Request) -> Reply:
+        so_far = request.transcript
+        parts = (so_far.system + dump(so_far.tools), *so_far.messages, *request.tail)
+        if sum(map(estimate_tokens, parts)) > await self._tokens_left():
+            raise BudgetSpent(Text("heartbeat.budget_spent"))
+        return await self._model.complete(request)
+
+    async def window(self, role: ChatRole = "main") -> int:
+        return min(await self._model.window(role), _WINDOW)
+
+
+class Careful(Toolbox):
+    """It reads as the owner and acts as a member, so a change outside the workspace asks first."""
+
+    def __init__(self, tools: Toolbox) -> None:
+        self.specs, self._inner = tools.specs, tools
+
+    async def prepare(self, call: ToolCall, caller: Caller) -> Action:
+        caller = dataclasses.replace(caller, conversation=OWNER_SPACE.key)
+        action = await self._inner.prepare(call, caller)
+        if action.read_only:
+            return action
+        return await self._inner.prepare(call, dataclasses.replace(caller, role=Role.MEMBER))
+
+    async def fit(self, output: Output, caller: Caller) -> Output:
+        return await self._inner.fit(output, caller)

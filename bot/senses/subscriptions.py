@@ -1,0 +1,188 @@
+"""Tells the feed sensor what to poll, fetches for it, and takes in what it finds.
+
+The fetch is made here because only the service knows whose address it is, and has the guard.
+"""
+
+import asyncio
+import contextlib
+import json
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from bot.gateway.link import Link
+from bot.gateway.manifests import Sensor
+from bot.gateway.params import Id, Params, Prompt
+from bot.gateway.supervisor import Supervisor
+from bot.senses.configuration import Configuration
+from bot.senses.news import News
+from bot.senses.places import OWNERS_PLACE, Place, Places
+from core.alarms.alarms import Alarms
+from core.alarms.entry import Alarm
+from core.alarms.file import derived_id
+from core.alarms.finder import Finder
+from core.chat import Post, inline
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.models.messages import Json
+from core.rights import Space
+from core.store.database import Change, Database
+from core.store.inbox import Inbox
+from core.store.marks import Marks
+from core.texts import Problem, Text
+from core.tools.web.client import WebError
+
+SUBSCRIPTION = "purrcat.subscription"
+_A_CHATS_FETCHES = 10  # At once, so that endless feeds of one member cannot fill the memory.
+_ENABLED = "feed sensor enabled"
+
+
+def subscription_id(alarm: Alarm) -> str:
+    """The id of an entry that was written by hand changes with every edit; this must not."""
+    return alarm.id if alarm.maker else f"url-{derived_id(alarm.feed_url)}"
+
+
+@dataclass(frozen=True)
+class _Subscription:
+    alarm: Alarm
+    place: Place
+
+    @property
+    def batch(self) -> str:
+        """News of one batch arrives together: a digest's, or all of a chat's other feeds'."""
+        if self.alarm.schedule:
+            return subscription_id(self.alarm)
+        return "" if self.place == OWNERS_PLACE else f"chat-{self.place.conversation}"
+
+
+class _Poll(Params):
+    id: Id = ""  # Without one, `url` is from the variables that the owner gave the sensor.
+    url: str = ""
+    etag: str = Field("", max_length=1000)
+    modified: str = Field("", max_length=1000)
+
+
+class Subscriptions:
+    def __init__(
+        self,
+        settings: Callable[[], Settings],
+        secrets: Secrets,
+        store: tuple[Database, Inbox, Marks],
+        gateway: tuple[Supervisor, Mapping[str, Sensor], Mapping[str, Link]],
+        alarms: Alarms,
+        finder: Finder,
+        places: Places,
+        news: News,
+    ) -> None:
+        self._settings, self._secrets = settings, secrets
+        self._db, self._inbox, self._marks = store
+        self._supervisor, self._sensors, links = gateway
+        self._alarms, self._finder, self._places, self._news = alarms, finder, places, news
+        self._readers = Configuration("feeds", links, self._listing)
+        self._entries: Sequence[Alarm] | None = None
+        self._seen: Settings | None = None
+        self._active: dict[str, _Subscription] = {}
+        self._rooms: dict[Space, asyncio.Semaphore] = {}
+        self._lock = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        """Called every second, and cheap while nothing has changed."""
+        async with self._lock:
+            entries, settings = await self._alarms.every(), self._settings()
+            if entries is None or (entries is self._entries and settings is self._seen):
+                return
+            feeds = {subscription_id(alarm): alarm for alarm in entries if alarm.feed_url}
+            await self._news.tidy(feeds, {key for key, alarm in feeds.items() if alarm.schedule})
+            self._entries, self._seen = entries, settings
+            self._active = {
+                key: _Subscription(alarm, place)
+                for key, alarm in feeds.items()
+                if alarm.active and (place := self._places.of(alarm))
+            }
+            self._readers.send()
+            if self._active:
+                with contextlib.suppress(Problem):  # `/feeds` says that the sensor is off.
+                    await self._enable_sensor()
+
+    async def greet(self, link: Link) -> None:
+        if self._readers.is_for(link):
+            await self.refresh()
+            self._readers.send()
+
+    async def fetch(self, link: Link, params: object) -> Json:
+        """`_purrcat/fetch_feed`."""
+        self._readers.require(link)
+        poll = _Poll.model_validate(params)
+        url, guarded = poll.url, False
+        room: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        if poll.id:
+            await self.refresh()
+            if poll.id not in self._active:
+                raise Problem(Text("feeds.no_subscription"))
+            alarm = self._active[poll.id].alarm
+            url, guarded = alarm.feed_url or "", alarm.guarded or not alarm.is_owners
+            if not alarm.space.is_owner:
+                room = self._rooms.setdefault(alarm.space, asyncio.Semaphore(_A_CHATS_FETCHES))
+        given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
+        conditions = {name: value for name, value in given.items() if value}
+        try:
+            async with room:
+                response, text = await self._finder.fetch(url, conditions, guarded=guarded)
+        except WebError as error:
+            return {"failure": str(error)}
+        kept = {"etag": "ETag", "modified": "Last-Modified"}
+        marks = {key: response.headers.get(header, "") for key, header in kept.items()}
+        marks = {key: mark for key, mark in marks.items() if mark.isascii() and len(mark) <= 1000}
+        return {"status": response.status, "url": response.url, "text": text, **marks}
+
+    async def take(self, link: Link, params: object, batch: object) -> Json:
+        """A prompt with `purrcat.subscription`: news, or as a notice, word of a failure."""
+        self._readers.require(link)
+        prompt, change = Prompt.model_validate(params), Change()
+        prompt_id = prompt.meta.origin.message_id or uuid.uuid4().hex
+        key, text = json.dumps([link.sensor.name, "", prompt_id]), self._secrets.mask(prompt.text)
+        await self.refresh()
+        async with self._lock:
+            if await self._inbox.has(key):
+                return {"accepted": True, "promptId": prompt_id}
+            if self._entries is None and batch:
+                raise Problem(Text("alarms.file_broken"))  # It is sent again, and so not lost.
+            found = next((s for key, s in self._active.items() if batch in (key, s.batch)), None)
+            if batch and not found:
+                return self._refusal(Text("feeds.no_subscription"))
+            if (size := len(prompt.text.encode())) > (
+                most := self._settings().limits.message_bytes
+            ):
+                return self._refusal(Text("gateway.too_long", size=size, limit=most))
+            place = found.place if found else OWNERS_PLACE
+            if prompt.meta.notice:
+                lines = [f"- {inline(line, 500)}" for line in text.splitlines() if line]
+                self._places.tell(change, place, Post(Text("feeds.failing", lines=lines)))
+            else:
+                held = bool(found and found.alarm.schedule)
+                self._news.add(change, place, found.batch if found else "", text, held=held)
+            self._inbox.add_handled(change, key)
+            await self._db.commit(change)
+        return {"accepted": True, "promptId": prompt_id}
+
+    def _refusal(self, reason: Text) -> Json:
+        return {"accepted": False, "reason": reason.render(self._settings().language)}
+
+    async def _enable_sensor(self) -> None:
+        """Once. If the owner switches it off afterwards, it stays off."""
+        if await self._marks.get(_ENABLED) is None:
+            if not any(each.enabled and "feeds" in each.can for each in self._sensors.values()):
+                await self._supervisor.configure("rss", enabled=True)
+                await self._supervisor.refresh()
+            self._marks.set(change := Change(), _ENABLED)
+            await self._db.commit(change)
+
+    def _listing(self) -> Json:
+        return {
+            "subscriptions": [
+                {"id": key, "name": s.alarm.title, "rss_url": s.alarm.feed_url, "batch": s.batch}
+                for key, s in self._active.items()
+            ]
+        }

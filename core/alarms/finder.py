@@ -1,0 +1,130 @@
+"""Fetching feeds, and finding the ones that an address or a file stands for."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import urljoin, urlsplit
+
+from core.chat import inline
+from core.config.settings import MB, Settings
+from core.texts import Problem, Text
+from core.tools.web.charset import to_text
+from core.tools.web.client import Request, Response, WebClient, WebError
+
+_LARGEST_FEED = 10 * MB
+_MOST_LISTED = 1000
+_SEARCH_SECONDS = 20  # A chat's next message waits for its command.
+_ACCEPT = "application/rss+xml, application/atom+xml, application/xml;q=0.9, */*;q=0.5"
+_USUAL_PATHS = ("feed", "feed.xml", "rss.xml", "atom.xml", "index.xml")
+
+
+@dataclass(frozen=True)
+class Feed:
+    title: str
+    url: str
+
+
+class Finder:
+    def __init__(self, settings: Callable[[], Settings]) -> None:
+        def smaller() -> Settings:
+            now = settings()
+            size = {"file_bytes": min(now.limits.file_bytes, _LARGEST_FEED)}
+            return now.model_copy(update={"limits": now.limits.model_copy(update=size)})
+
+        self._web = WebClient(smaller)
+
+    async def fetch(
+        self, url: str, conditions: Mapping[str, str], *, guarded: bool
+    ) -> tuple[Response, str]:
+        """The response and its text, which is empty if it is binary. Raises `WebError`."""
+        request = Request(url, {"Accept": _ACCEPT, **conditions}, guarded=guarded)
+        response = await self._web.send(request)
+        return response, await asyncio.to_thread(_text, response.body, response.charset)
+
+    async def at(self, address: str, *, guarded: bool) -> list[Feed]:
+        """The feed itself, a site's feed, or those of an OPML list. Raises `Problem`."""
+        url = address if "://" in address else f"https://{address}"
+        try:
+            async with asyncio.timeout(_SEARCH_SECONDS):
+                kind, found = await self._look(url, guarded=guarded)
+                found = await self._first(found, url, guarded=guarded) if kind == "page" else found
+        except TimeoutError:
+            raise Problem(Text("feeds.slow", seconds=_SEARCH_SECONDS)) from None
+        except WebError as error:
+            raise Problem(Text("feeds.unreachable", cause=inline(error, 300))) from None
+        if not found:
+            raise Problem(Text("feeds.none_found"))
+        return found
+
+    async def listed_in(self, content: bytes) -> list[Feed]:
+        """The feeds of an OPML file. Raises `Problem`."""
+        kind, found = await asyncio.to_thread(lambda: _read(_text(content, None), ""))
+        if kind != "list" or not found:
+            raise Problem(Text("feeds.not_opml"))
+        return found
+
+    async def _look(self, url: str, *, guarded: bool) -> tuple[str, list[Feed]]:
+        response, text = await self.fetch(url, {}, guarded=guarded)
+        if response.status != 200:
+            raise WebError(f"HTTP {response.status}.")
+        kind, found = await asyncio.to_thread(_read, text, response.url)
+        # Where a redirect ends may be temporary, so a feed keeps the address that was given.
+        return kind, [Feed(found[0].title, url)] if kind == "feed" else found
+
+    async def _first(self, candidates: list[Feed], site: str, *, guarded: bool) -> list[Feed]:
+        for candidate in candidates:
+            with contextlib.suppress(WebError, ValueError):
+                # An address on another host is the page's choice, not the owner's.
+                elsewhere = urlsplit(candidate.url).netloc != urlsplit(site).netloc
+                kind, found = await self._look(candidate.url, guarded=guarded or elsewhere)
+                if kind == "feed":
+                    return found
+        return []
+
+
+def _text(content: bytes, charset: str | None) -> str:
+    try:
+        return to_text(content, charset)
+    except UnicodeError:
+        return ""
+
+
+def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Feed]]:
+    """Blocks. What the document is, and the feed that it is, lists, or may have."""
+    from lxml import etree
+
+    raw = text.strip().encode(errors="replace") or b"<html/>"
+    root = None
+    with contextlib.suppress(etree.XMLSyntaxError):
+        parser = etree.XMLParser(recover=True, resolve_entities=False, encoding="utf-8")
+        root = etree.fromstring(raw, parser)
+    name = "" if root is None else str(root.tag).rpartition("}")[2].lower()
+    if root is not None and name in ("rss", "feed", "rdf"):
+        title = root.findtext("{*}channel/{*}title") or root.findtext("{*}title")
+        return "feed", [_named(title, url)]
+    # Exports often hold a bare "&", which the HTML parser keeps and the XML parser drops.
+    page = etree.fromstring(raw, etree.HTMLParser(encoding="utf-8"))
+    if page is None:
+        return "page", []
+    if name == "opml":
+        outlines = [each for each in page.iter("outline") if each.get("xmlurl", "").strip()]
+        if len(outlines) > _MOST_LISTED:
+            raise Problem(Text("feeds.long_list", limit=_MOST_LISTED))
+        return "list", [
+            _named(each.get("title") or each.get("text"), each.get("xmlurl", "").strip())
+            for each in outlines
+        ]
+    kinds = ("application/rss+xml", "application/atom+xml", "application/rdf+xml")
+    links = [each for each in page.iter("link") if each.get("type", "").strip().lower() in kinds]
+    candidates = []
+    for link in (*(each.get("href", "").strip() for each in links[:3]), *_USUAL_PATHS):
+        with contextlib.suppress(ValueError):
+            candidates.append(Feed("", urljoin(url, link)))
+    return "page", candidates
+
+
+def _named(title: str | None, url: str) -> Feed:
+    words = " ".join((title or "").split()) or url.partition("://")[2].partition("/")[0] or url
+    return Feed(words[:100].strip(), url)

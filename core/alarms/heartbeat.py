@@ -1,0 +1,41 @@
+"""`core/heartbeat.json`."""
+
+import re
+import unicodedata
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from core.alarms.entry import not_a_switch, time_of_day
+from core.config.schema import Invalid, Section
+from core.texts import Text
+
+
+def _span(value: Any) -> tuple[str, str] | None:
+    if not value:
+        return None
+    if isinstance(value, dict):
+        value = [value.get("start"), value.get("end")]
+    elif isinstance(value, str):
+        value = re.split(r"[-–—~]|to|至|到", unicodedata.normalize("NFKC", value))
+    try:
+        ends = [str(end).strip() for end in value]
+        clocks = (f"{end}:00" if end.isdigit() else end for end in ends)
+        start, end = (time_of_day("00:00" if each == "24:00" else each) for each in clocks)
+    except (ValueError, TypeError):
+        raise Invalid(Text("heartbeat.bad_hours")) from None
+    return start, end
+
+
+class Pulse(Section):
+    interval: Annotated[int, Field(ge=1, le=10**8), BeforeValidator(not_a_switch)] = 1800
+    active: bool = False
+    quiet_hours: Annotated[tuple[str, str] | None, BeforeValidator(_span)] = None
+    daily_token_budget: PositiveInt = 200_000
+
+    def is_quiet(self, now: datetime) -> bool:
+        if self.quiet_hours is None:
+            return False
+        (start, end), clock = self.quiet_hours, f"{now:%H:%M}"
+        return start <= clock < end if start <= end else not end <= clock < start

@@ -1,0 +1,83 @@
+"""A feed's text to its items."""
+
+import calendar
+import contextlib
+import hashlib
+import io
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from typing import Any
+from urllib.parse import urljoin
+
+import feedparser
+
+MOST_ITEMS = 10_000
+
+
+class NotAFeed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Item:
+    keys: tuple[str, ...]  # It has been seen if any of them has.
+    date: float | None
+    text: str  # Lines: the title, then any link and summary.
+
+
+class _Words(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        if tag in ("p", "br", "li", "div", "td"):
+            self.pieces.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if self.cdata_elem not in ("script", "style"):
+            self.pieces.append(data)
+
+
+def items_of(text: str, url: str) -> list[Item]:
+    """Blocks. Raises `NotAFeed`."""
+    try:
+        feed = feedparser.parse(
+            io.BytesIO(text.strip().encode(errors="replace")),  # A string might be read as a path.
+            response_headers={"content-type": "application/xml; charset=utf-8"},
+            sanitize_html=False,
+            resolve_relative_uris=False,
+        )
+    except Exception as error:  # It promises not to raise, and on some damaged input does.
+        raise NotAFeed from error
+    if not feed.get("version") or (feed.bozo and not feed.entries):
+        raise NotAFeed
+    return [_item(entry, url) for entry in feed.entries[:MOST_ITEMS]]
+
+
+def _item(entry: Any, url: str) -> Item:
+    title, summary = _plain(entry, "title", 300), _plain(entry, "summary", 500)
+    link = "%20".join(entry.get("link", "").split())[:2000]
+    stamp = entry.get("published_parsed") or dict(entry).get("updated_parsed")
+    # Some feeds have no ids, and some make new ones when they are built again.
+    marks = [entry.get("id") or (link and f"{link} {title}") or f"{title} {summary}"]
+    if entry.get("id") and link:
+        marks.append(f"{link} {title} {entry.get('published') or dict(entry).get('updated')}")
+    keys = (hashlib.sha256(mark.encode(errors="replace")).hexdigest()[:24] for mark in marks)
+    with contextlib.suppress(ValueError):
+        link = link and urljoin(url, link)
+    lines = "\n".join(filter(None, [title or summary[:80], link, summary]))
+    text = lines.encode(errors="replace").decode()
+    return Item(tuple(keys), calendar.timegm(stamp) if stamp else None, text)
+
+
+def _plain(entry: Any, field: str, longest: int) -> str:
+    text = entry.get(field, "")[:20_000]
+    if "html" in entry.get(f"{field}_detail", {}).get("type", "html"):
+        words = _Words()
+        with contextlib.suppress(AssertionError):  # Raised for an unknown "<![" section.
+            words.feed(text)
+            words.close()
+        text = "".join(words.pieces)
+    line = " ".join(text.split())
+    return line if len(line) <= longest else f"{line[: longest - 1]}…"
