@@ -7,4 +7,5 @@ _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 VERSION = "0.1.0"
 SENSORS = _ROOT / "sensors"
+GRAPHS = _ROOT / "graphs"
 HOME_TEMPLATE = _ROOT / ".purrcat"

@@ -30,6 +30,7 @@ class Post:
     text: Text | str  # Markdown
     buttons: tuple[Button, ...] = ()
     key: str | None = None  # A later post with the same key replaces this one where it can.
+    files: tuple[tuple[str, bytes], ...] = ()  # name, content
 
 
 def inline(text: object, longest: int = 80) -> str:

@@ -1,5 +1,6 @@
 """Every failure of the admin API, as `{"error": {"code", "message"}}` with a fitting status."""
 
+import asyncio
 import json
 from typing import TypeVar
 
@@ -9,17 +10,32 @@ from pydantic import BaseModel
 from core.config.document import Bounds, parse_json
 from core.config.encoding import plain_text
 from core.config.schema import validate
+from core.harness.library import Conflict, UnknownGraph
+from core.harness.runs import UnknownNode, UnknownRun
+from core.paradigm.library import UnknownParadigm
+from core.store.database import StoreError
 from core.texts import Problem, Text
 
 M = TypeVar("M", bound=BaseModel)
 
 
 class ApiError(Problem):
-    """Any other `Problem` is a 400."""
-
     def __init__(self, status: int, code: str, text: Text) -> None:
         super().__init__(text)
         self.status, self.code = status, code
+
+
+def status_of(problem: Problem) -> tuple[int, str]:
+    match problem:
+        case ApiError():
+            return problem.status, problem.code
+        case UnknownParadigm() | UnknownGraph() | UnknownRun() | UnknownNode():
+            return 404, "not_found"
+        case Conflict():
+            return 409, "conflict"
+        case StoreError():
+            return 507, "store_failed"
+    return 400, "invalid"
 
 
 def error_response(status: int, code: str, message: str) -> web.Response:
@@ -27,9 +43,15 @@ def error_response(status: int, code: str, message: str) -> web.Response:
     return web.Response(text=body, status=status, content_type="application/json")
 
 
-async def body_of(request: web.Request, model: type[M], bounds: Bounds) -> M:
+async def text_of(request: web.Request) -> str:
     try:
-        source = plain_text(await request.read())
+        return plain_text(await request.read())
     except UnicodeError:
         raise Problem(Text("service.body_not_text")) from None
-    return validate(parse_json("request", source, bounds), model)[0]
+
+
+async def body_of(request: web.Request, model: type[M], bounds: Bounds) -> M:
+    source = await text_of(request)
+    return await asyncio.to_thread(
+        lambda: validate(parse_json("request", source, bounds), model)[0]
+    )

@@ -11,7 +11,7 @@ from bot.switching import install_command, switch_paradigm
 from core.chat import inline
 from core.config.schema import Section
 from core.models.messages import Json
-from core.paradigm.library import Entry, UnknownParadigm
+from core.paradigm.library import Entry
 from core.store.database import Change
 from core.texts import Text
 
@@ -69,9 +69,6 @@ def routes(parts: Parts) -> list[web.RouteDef]:
 
 def _as_json(work: Callable[[web.Request], Awaitable[object]]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        try:
-            return web.json_response(await work(request))
-        except UnknownParadigm as unknown:
-            raise ApiError(404, "not_found", unknown.text) from None
+        return web.json_response(await work(request))
 
     return handle

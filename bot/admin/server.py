@@ -7,12 +7,11 @@ import logging
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bot.admin import paradigms, status
-from bot.admin.errors import ApiError, error_response
+from bot.admin import graphs, paradigms, status
+from bot.admin.errors import ApiError, error_response, status_of
 from bot.admin.terminal import Terminals
 from bot.gateway.protocol import Protocol
 from bot.parts import Parts
-from core.store.database import StoreError
 from core.texts import Problem, Text
 
 log = logging.getLogger(__name__)
@@ -33,6 +32,8 @@ class AdminServer:
                 web.get("/api/chat", self.terminals.handle),
                 *status.routes(parts),
                 *paradigms.routes(parts),
+                *graphs.graph_routes(parts),
+                *graphs.task_routes(parts),
             ]
         )
         self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)
@@ -72,12 +73,8 @@ class AdminServer:
         except web.HTTPError as error:
             code = error.reason.lower().replace(" ", "_")
             return error_response(error.status, code, error.text or error.reason)
-        except ApiError as error:
-            answer = error.status, error.code, error.text
-        except StoreError as error:
-            answer = 507, "store_failed", error.text
         except Problem as problem:
-            answer = 400, "invalid", problem.text
+            answer = *status_of(problem), problem.text
         except Exception:
             log.exception("%s %s failed", request.method, request.path)
             answer = 500, "internal", Text("service.internal")

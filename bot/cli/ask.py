@@ -64,7 +64,7 @@ def _message(arguments: argparse.Namespace, limits: Limits) -> list[Json]:
         text = " ".join(words).strip()
     if not text and not attached:
         raise Problem(Text("terminal.nothing_to_ask"))
-    if attached and slash.is_command(text):
+    if attached and not slash.takes_files(text):
         raise Problem(Text("terminal.command_with_file"))
     return files.message(text, attached, limits)
 

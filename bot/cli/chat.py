@@ -39,7 +39,7 @@ class _Composer:
         if name == "attach":
             await self._attach(words)
             return None
-        if slash.is_command(text):
+        if not slash.takes_files(text):
             return files.message(text, [], self._limits)
         blocks = files.message(text, self._attached, self._limits)
         self._attached = []

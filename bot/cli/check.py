@@ -19,6 +19,9 @@ from core.config.files import read_text
 from core.config.home import Home, write_atomically
 from core.config.schema import validate
 from core.config.settings import Settings
+from core.harness.catalogue import NodeTypes
+from core.harness.graph import Graph
+from core.harness.plan import Plan
 from core.models.config import ModelsConfig
 from core.paradigm.reading import read_paradigm
 from core.texts import Problem, Text
@@ -43,7 +46,7 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     settings, printed, status = settings_or_defaults(home), {}, 0
     for name in arguments.files:
         try:
-            kind, printed[name], warnings = _read(name, settings)
+            kind, printed[name], warnings = _read(name, home, settings)
         except Problem as problem:
             print(problem.text.render(settings.language), file=sys.stderr)
             status = 1
@@ -61,9 +64,10 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     return status
 
 
-def _read(name: str, settings: Settings) -> Reading:
+def _read(name: str, home: Home, settings: Settings) -> Reading:
     path, bounds = Path(name), settings.limits.bounds
-    path = path / "SKILL.md" if path.is_dir() else path
+    if path.is_dir():
+        path /= "graph.json" if (path / "graph.json").exists() else "SKILL.md"
     if not path.exists():
         raise Problem(fault(str(path), None, Text("paradigms.check_no_file")))
     source, suffix = read_text(path, name, bounds), path.suffix.lower()
@@ -72,6 +76,8 @@ def _read(name: str, settings: Settings) -> Reading:
         document = parse_json(name, source, bounds)
         kind = path.stem.lower()
         kind = kind if kind in (*_MODELS, "cron") else _kind_by_content(document)
+        if kind == "graph":
+            return _graph(path, source, home, settings)
         if kind != "paradigm":
             return _home_file(kind, document, bounds)
     elif suffix == ".md" or (not is_yaml and len(re.findall(r"(?m)^--- *$", source)) > 1):
@@ -85,6 +91,8 @@ def _kind_by_content(document: Document) -> str:
     if isinstance(data, list):
         return "cron"
     keys = {key.strip().lower() for key in data} if isinstance(data, dict) else set()
+    if "nodes" in keys:
+        return "graph"
     if "hooks" in keys:
         return "paradigm"
     for kind, model in _MODELS.items():
@@ -107,6 +115,23 @@ def _home_file(kind: str, document: Document, bounds: Bounds) -> Reading:
     if len(entries.root) < len(document.data or ()):  # The service would skip an entry.
         raise Problem(Text("config.lines", lines=remarks))
     return kind, _masked(_plain(entries)), remarks
+
+
+def _graph(path: Path, source: str, home: Home, settings: Settings) -> Reading:
+    """Against the home's node types, its own included."""
+    remarks: list[Text] = []
+    node_types = NodeTypes(home, remarks.append, lambda: settings)
+    name = path.resolve().parent.name if path.stem == "graph" else path.stem
+    document = parse_json(str(path), source, settings.limits.bounds)
+    graph = Graph(name, document, settings.limits.graph_nodes, {})
+    Plan(graph, asyncio.run(node_types.current())).check(node_types.why_not)
+    read = {
+        "description": graph.description(settings.language),
+        "inputs": {key: _plain(each) for key, each in graph.inputs.items()},
+        "nodes": [node.model_dump(exclude={"data"}) for node in graph.written],
+        "edges": [_plain(edge) for edge in graph.edges],
+    }
+    return "graph", read, remarks
 
 
 def _skill(path: Path, source: str, settings: Settings) -> Reading:

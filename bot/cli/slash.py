@@ -41,6 +41,11 @@ def own_command(text: str) -> tuple[str, str]:
     return (found[1].lower().replace("quit", "exit"), found[2] or "") if found else ("", "")
 
 
+def takes_files(text: str) -> bool:
+    """A message does, and so do the commands that can use one."""
+    return not is_command(text) or text.lstrip()[1:].lower().split()[0] in ("run", "feeds")
+
+
 def is_command(text: str) -> bool:
     return _read(text) is not None
 

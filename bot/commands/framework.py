@@ -1,5 +1,6 @@
 """Slash commands: each declares itself once, and help, suggestions and the docs' table follow."""
 
+import asyncio
 import difflib
 import logging
 import re
@@ -8,6 +9,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from bot.gateway.access import Principal
+from bot.gateway.attachments import path_of
+from bot.gateway.params import Block
 from bot.parts import Parts
 from core.agent.sessions import Session
 from core.chat import Post
@@ -15,6 +18,7 @@ from core.config.settings import Settings
 from core.rights import Role
 from core.store.database import Change
 from core.texts import Problem, Text
+from core.tools.files.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +61,28 @@ class Chat:
     who: Principal
     key: str  # The message's, in the inbox.
     change: Change
+    blocks: Sequence[Block]
 
     @property
     def settings(self) -> Settings:
         return self.parts.settings.value
 
+    async def files(self) -> list[str]:
+        """The paths of the files that came with the command."""
+        workspace = Workspace(self.parts.home, self.who.space, lambda: self.settings)
+        sensor, limit = self.who.target.sensor, self.settings.limits.file_bytes
+        paths = (path_of(workspace, sensor, block, limit) for block in self.blocks)
+        return await asyncio.to_thread(lambda: list(filter(None, paths)))
+
     async def session(self) -> Session:
         return await self.parts.sessions.enter(self.who.space, self.who.conversation)
+
+
+class Picker(Exception):
+    """The words leave a choice, and this post, which offers it, is the command's answer."""
+
+    def __init__(self, post: Post) -> None:
+        self.post = post
 
 
 Handler = Callable[[Chat, str], Awaitable[Post | None]]
@@ -147,6 +166,8 @@ class Commands:
             raise Problem(Text("commands.not_in_groups", name=found.name))
         try:
             return await found.handler(chat, typed.words)
+        except Picker as picker:
+            return picker.post
         except Problem:
             raise
         except Exception:

@@ -4,13 +4,16 @@ import dataclasses
 import math
 
 from bot.commands.framework import Chat, command, folded
+from bot.commands.run_words import actor_of
 from bot.gateway.access import LISTINGS, direct_conversation
 from bot.gateway.pairing import issue_code
 from core.chat import Button, Post, Target, inline
-from core.rights import Role
+from core.harness.scheduler import UNFINISHED
+from core.rights import Role, Space
 from core.texts import Problem, Text
 
 _MOST_BUTTONS = 20
+_MOST_RUNS = 10_000
 _TITLES = {
     "owners": Text("people.owners"),
     "members": Text("people.members"),
@@ -103,6 +106,8 @@ async def revoke(chat: Chat, words: str) -> Post:
         raise Problem(Text("people.not_yourself"))
     await chat.parts.access.revoke(identity)
     for space in (identity, direct_conversation(identity)):
+        for run in await chat.parts.runs.listing(Space(space), UNFINISHED, _MOST_RUNS):
+            await chat.parts.runs.cancel(chat.change, actor_of(chat), run)
         await chat.parts.agent.stop(space, threads=True)
     return Post(Text("people.revoked", identity=identity))
 

@@ -73,6 +73,7 @@ class Approvals:
         self, key: str, approval: Approval, shown: str, session: Session, askers: Sequence[Target]
     ) -> None:
         """Returns once the action is approved. Raises `ToolError` if it is not."""
+        shown = approval.shown or shown
         # After a restart the same call may mean something else, say through a link that has moved.
         key = f"{key} {hashlib.sha256(f'{approval.what}{shown}'.encode()).hexdigest()[:16]}"
         request = next(iter(await self._select("action_key = ?", key)), None)
@@ -132,14 +133,14 @@ class Approvals:
             session_id=session.id,
             space=session.space.key,
             chat=self._audience.name_of(session),
-            what=f"{approval.what.render(settings.language)}\n{fenced(shown)}",
+            what=f"{approval.what.render(settings.language)}\n{fenced(_visible(shown))}",
             offer=approval.grant,
             expires=time.time() + settings.limits.approval_seconds,
         )
         change = Change().then(lambda: self._open.update({request.id: request}))
         values = dataclasses.astuple(request)
         change.sql(f"INSERT INTO approvals VALUES ({', '.join('?' * len(values))})", *values)
-        self._audience.tell_owner(change, question(request))
+        self._audience.tell_owner(change, _question(request, approval))
         if not session.space.is_owner:
             self._audience.tell(change, session, askers, Post(Text("approvals.waiting")))
         await self._db.commit(change)
@@ -166,7 +167,7 @@ class Approvals:
         return [Request(**row) for row in rows]
 
 
-def question(request: Request) -> Post:
+def _question(request: Request, approval: Approval) -> Post:
     buttons = [Button(Text("approvals.once"), f"/approve {request.id}")]
     if request.offer:
         buttons.append(Button(Text("approvals.always"), f"/approve {request.id} always"))
@@ -174,4 +175,9 @@ def question(request: Request) -> Post:
     minutes = math.ceil((request.expires - time.time()) / 60)
     chat = inline(request.chat)
     text = Text("approvals.asked", id=request.id, chat=chat, what=request.what, minutes=minutes)
-    return request.post(text, buttons)
+    return dataclasses.replace(request.post(text, buttons), files=approval.files)
+
+
+def _visible(text: str) -> str:
+    """Characters that could hide or reorder text are spelled out for whoever approves it."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -99,10 +99,8 @@ def _failure(call: ToolCall, error: Exception) -> Output:
 
 
 def _spelled(call: ToolCall) -> str:
-    """Characters that could hide or reorder text are spelled out for whoever approves it."""
     text = json.dumps(json.loads(call.arguments), ensure_ascii=False, indent=2)
-    visible = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    return f"{call.name} {''.join(visible)}"
+    return f"{call.name} {text}"
 
 
 def _key(call: ToolCall) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from core.models.messages import Json
 from core.texts import Problem, Text
-from core.tools.files.child import _INHERITED
+from core.tools.files.child import INHERITED
 
 SECONDS = 2  # Of the processor, so that a busy machine fails no honest template.
 _PATIENCE = 60
@@ -81,7 +81,7 @@ async def start(script: str, *arguments: str) -> _Process:
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
-        env={key: os.environ[key] for key in _INHERITED if key in os.environ},
+        env={key: os.environ[key] for key in INHERITED if key in os.environ},
     )
 
 

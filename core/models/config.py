@@ -11,7 +11,7 @@ from core.config.schema import Invalid, Section
 from core.models.presets import ANTHROPIC, DEEPSEEK, KIMI, OPENAI, QWEN, preset_at
 from core.texts import Text
 
-_ENDPOINT = re.compile(r"/(chat/completions|messages|embeddings)$")
+_ENDPOINT = re.compile(r"/(chat/completions|messages|embeddings|audio/transcriptions)$")
 
 
 def entry_name(name: str) -> str:

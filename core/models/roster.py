@@ -93,6 +93,10 @@ class Roster:
             vectors += await batch(texts[start : start + _EMBEDDING_BATCH])
         return route.name, vectors
 
+    async def transcribe(self, audio: bytes) -> str:
+        attempts = Attempts(await self._routes_of("transcription"), "", self._patience)
+        return await attempts.run(lambda route, key: route.transcribe(audio, key))
+
     async def names(self, role: str = "main") -> list[str]:
         return list(await self._entries_of(role))
 

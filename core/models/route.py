@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from core.config.schema import Invalid
 from core.config.secrets import Secrets
+from core.models import transcription
 from core.models.anthropic_wire import AnthropicDraft, AnthropicEncoder
 from core.models.config import Entry, endpoint
 from core.models.draft import count_in, objects_in
@@ -57,6 +58,7 @@ class Route:
         except Invalid as invalid:
             raise Problem(Text("models.about", model=name, what=invalid.text)) from None
         self._embeddings_url = endpoint(base, "embeddings")
+        self._transcriptions_url = endpoint(base, "audio/transcriptions")
         preset = preset_at(base)
         self.window = entry.max_token or (preset.window if preset else _USUAL_WINDOW)
         self.down_until = 0.0  # Until then its fallbacks go first.
@@ -144,6 +146,17 @@ class Route:
             overflow.cause = Cause.REFUSED  # Pictures made it heavy; the window is not to blame.
         else:
             self.window = min(self.window, max(tokens * 3 // 4, _SMALLEST_WINDOW))
+
+    async def transcribe(self, audio: bytes, key: Key) -> str:
+        """Raises `Failure`."""
+        kind, body = transcription.form(self._with_extras({}), audio)
+        headers = key.headers | {"Content-Type": kind}
+        answer: Json = {}
+        async with self._limiter.admit(0):
+            await self._transport.post(
+                self._transcriptions_url, headers, body, Events(answer.update), self._entry.timeout
+            )
+        return transcription.text_of(answer)
 
     async def embed(self, texts: list[str], key: Key) -> list[list[float]]:
         """Raises `Failure`."""

@@ -112,6 +112,14 @@ class Paradigms:
             known = self._runners[key] = version, usual, runner
         return known[2]
 
+    async def hooks_of(self, name: str, source: str) -> Runner:
+        """For a paradigm that is given as text. Raises `Problem`."""
+        self._scan()
+        bounds = self._settings().limits.bounds
+        version = await asyncio.to_thread(read_paradigm, name, source, bounds)
+        prompt = (await self._prompt_giver(version)).paradigm.hooks.on_build_system_prompt or ()
+        return Runner(name, version.paradigm, prompt, self._actions)
+
     async def _prompt_giver(self, version: Version) -> Version:
         """The first that has a system prompt: itself, the home's default, the built-in one."""
         if version.paradigm.hooks.on_build_system_prompt is not None:

@@ -14,7 +14,6 @@ from core.memory.memory import Memory
 from core.paradigm.references import Values, names_in, pieces
 from core.rights import Role
 from core.texts import Text
-from core.tools.files.places import MOUNT
 from core.tools.mcp.servers import McpServers
 from core.tools.skills import Skills
 from core.tools.tool import Caller
@@ -61,7 +60,7 @@ class Sources:
                 host = platform.system().replace("Darwin", "macOS")
                 return f"The host runs {host}. The time zone is {self._settings().timezone}."
             case "TASKSPACE":
-                return MOUNT
+                return turn.caller.taskspace
             case "USERQUERY":  # Nothing that varies goes into a system prompt.
                 return "" if stage is Stage.SYSTEM_PROMPT else turn.query()
         caller = turn.caller

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-_INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
+INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 
 
 async def run_script(name: str, *, given: bytes, seconds: float) -> bytes | None:
@@ -16,7 +16,7 @@ async def run_script(name: str, *, given: bytes, seconds: float) -> bytes | None
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
-        env={key: os.environ[key] for key in _INHERITED if key in os.environ},
+        env={key: os.environ[key] for key in INHERITED if key in os.environ},
     )
     try:
         async with asyncio.timeout(seconds):

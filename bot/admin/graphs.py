@@ -1,0 +1,146 @@
+"""The routes of graphs and their runs. Whoever calls them is the owner."""
+
+import dataclasses
+from typing import Any
+
+from aiohttp import web
+from pydantic import Field
+
+from bot.admin.errors import body_of, text_of
+from bot.graphs.launching import THE_OWNER, launch
+from bot.parts import Parts
+from core.config.schema import Section
+from core.harness.library import Entry
+from core.harness.records import NodeRecord, Run
+from core.harness.scheduler import State
+from core.models.messages import Json
+from core.store.database import Change
+
+_MOST_RUNS = 200
+
+
+class _Start(Section):
+    graph_name: str
+    inputs: dict[str, Any] = Field(default_factory=dict)
+    task_name: str = ""
+
+
+class _Submission(Section):
+    node_id: str
+    content: str
+
+
+def graph_routes(parts: Parts) -> list[web.RouteDef]:
+    def described(entry: Entry) -> Json:
+        language, graph = parts.settings.value.language, entry.plan and entry.plan.graph
+        return {
+            "name": entry.name,
+            "description": graph.description(language) if graph else "",
+            "bundled": entry.bundled,
+            "error": entry.problem and entry.problem.text.render(language),
+        }
+
+    async def every(request: web.Request) -> web.Response:
+        return web.json_response([described(entry) for entry in await parts.graphs.entries()])
+
+    async def node_types(request: web.Request) -> web.Response:
+        types = await parts.node_types.current()
+        return web.json_response([each.schema.model_dump(by_alias=True) for each in types.values()])
+
+    async def read(request: web.Request) -> web.Response:
+        entry = await parts.graphs.find(request.match_info["name"])
+        if entry.data is None and entry.problem:
+            raise entry.problem.with_traceback(None)
+        return web.json_response(entry.data, headers={"ETag": f'"{entry.stamp}"'})
+
+    async def save(request: web.Request) -> web.Response:
+        seen = request.headers.get("If-Match")
+        name, source = request.match_info["name"], await text_of(request)
+        entry = await parts.graphs.save(name, source, seen and seen.strip('"'))
+        return web.json_response(described(entry), headers={"ETag": f'"{entry.stamp}"'})
+
+    return [
+        web.get("/api/graphs", every),
+        web.get("/api/graphs/nodes", node_types),
+        web.get("/api/graphs/{name}", read),
+        web.post("/api/graphs/{name}", save),
+    ]
+
+
+def task_routes(parts: Parts) -> list[web.RouteDef]:
+    runs = parts.runs
+
+    async def named(request: web.Request) -> Run:
+        return await runs.find(request.match_info["id"], None)
+
+    async def carried_out(change: Change, run: Run) -> web.Response:
+        await parts.db.commit(change)
+        return web.json_response(_described(await runs.find(run.id, None)))
+
+    async def start(request: web.Request) -> web.Response:
+        body, change = await body_of(request, _Start, parts.settings.value.limits.bounds), Change()
+        run = await launch(parts, change, THE_OWNER, body.graph_name, body.inputs, body.task_name)
+        await parts.db.commit(change)
+        return web.json_response({"task_id": run.id})
+
+    async def every(request: web.Request) -> web.Response:
+        return web.json_response(list(map(_described, await runs.listing(None, most=_MOST_RUNS))))
+
+    async def state(request: web.Request) -> web.Response:
+        run = await named(request)
+        nodes = {node: _node(record) for node, record in (await runs.nodes(run)).items()}
+        outputs = await runs.outputs(run)
+        return web.json_response(_described(run) | {"nodes": nodes, "outputs": outputs})
+
+    async def log(request: web.Request) -> web.Response:
+        lines = await runs.log(await named(request), request.query.get("node"))
+        return web.json_response(list(map(dataclasses.asdict, lines)))
+
+    async def submit(request: web.Request) -> web.Response:
+        run, change = await named(request), Change()
+        body = await body_of(request, _Submission, parts.settings.value.limits.bounds)
+        await runs.inject(change, THE_OWNER, run, body.node_id, body.content)
+        return await carried_out(change, run)
+
+    async def reset(request: web.Request) -> web.Response:
+        run, change = await named(request), Change()
+        node = await runs.node_named(run, request.match_info["node"])
+        failed = (await runs.nodes(run))[node].state is State.ERROR
+        await (runs.retry if failed else runs.rollback)(change, THE_OWNER, run, node)
+        return await carried_out(change, run)
+
+    async def stop(request: web.Request) -> web.Response:
+        run, change = await named(request), Change()
+        await runs.cancel(change, THE_OWNER, run)
+        return await carried_out(change, run)
+
+    return [
+        web.post("/api/tasks/run", start),
+        web.get("/api/tasks", every),
+        web.get("/api/tasks/{id}/state", state),
+        web.get("/api/tasks/{id}/log", log),
+        web.post("/api/tasks/{id}/submit", submit),
+        web.post("/api/tasks/{id}/nodes/{node}/reset", reset),
+        web.post("/api/tasks/{id}/stop", stop),
+    ]
+
+
+def _described(run: Run) -> Json:
+    return {
+        "id": run.id,
+        "title": run.title,
+        "graph_name": run.graph,
+        "state": run.state,
+        "conversation": run.conversation,
+        "created": run.created,
+        "ended": run.ended,
+    }
+
+
+def _node(record: NodeRecord) -> Json:
+    shown: Json = {"state": record.state, "seconds": record.seconds, "tokens": record.tokens}
+    if record.state is State.ERROR:
+        shown["error"] = record.error
+    if record.state is State.WAITING and record.question:
+        shown["question"] = dataclasses.asdict(record.question)
+    return shown

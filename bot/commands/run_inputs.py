@@ -1,0 +1,59 @@
+"""A graph's inputs, as a person types them after `/run NAME`."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from core.config.document import Bounds, parse_json
+from core.config.schema import fold_keys
+from core.harness.graph import Graph
+from core.models.messages import Json
+from core.texts import Problem, Text
+
+_PAIR = re.compile(r"""(?<!\S)([\w.-]{1,64})[=＝](?:("[^"]*+"|'[^']*+'|“[^“”]*+”)(?!\S))?""")
+_FOR_A_FILE = re.compile(r"file|path|source|image|picture|document|文件|图片", re.IGNORECASE)
+
+
+def typed_inputs(graph: Graph, words: str, files: Sequence[str], bounds: Bounds) -> Json:
+    """`key=value ...` or a JSON object. A file, and then words with no key, each fill an input
+    that is still missing."""
+    given, bare = _object_and_rest(words, bounds) if words.startswith("{") else _pairs(words)
+    inputs = fold_keys(given, graph.inputs)
+    for path in files:
+        unset = _unset(graph, inputs)
+        fitting = [n for n in unset if _FOR_A_FILE.search(f"{n} {graph.inputs[n].type}")] or unset
+        inputs[_first(graph, fitting)] = path
+    if bare:
+        inputs[_first(graph, _unset(graph, inputs))] = bare
+    return inputs
+
+
+def _object_and_rest(words: str, bounds: Bounds) -> tuple[Json, str]:
+    try:
+        end = json.JSONDecoder().raw_decode(words)[1]
+    except (ValueError, RecursionError):
+        end = len(words)  # The loader says what is wrong with it.
+    return parse_json("/run", words[:end], bounds).data, words[end:].strip()
+
+
+def _pairs(words: str) -> tuple[Json, str]:
+    """A value runs up to the next key, so it needs quotes only if it holds something like one."""
+    matches = list(_PAIR.finditer(words))
+    starts = [*(match.start() for match in matches), len(words)]
+    pairs = {}
+    for match, end in zip(matches, starts[1:], strict=True):
+        quoted, rest = match[2] or "", words[match.end() : end].rstrip()
+        pairs[match[1]] = (quoted + rest).strip() if rest else quoted[1:-1]
+    return pairs, words[: starts[0]].strip()
+
+
+def _unset(graph: Graph, inputs: Json) -> list[str]:
+    """Those that a run cannot do without come first."""
+    names = [name for name in graph.inputs if inputs.get(name) is None]
+    return sorted(names, key=lambda name: not graph.inputs[name].is_needed)
+
+
+def _first(graph: Graph, names: Sequence[str]) -> str:
+    if not names:
+        raise Problem(Text("graphs.no_input_left", graph=graph.name))
+    return names[0]

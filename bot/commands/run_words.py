@@ -1,0 +1,76 @@
+"""Which run and which node a command's words mean."""
+
+import json
+import re
+from collections.abc import Collection
+
+from bot.commands.framework import Chat, Picker, first_word, folded
+from bot.graphs import cards
+from core.chat import Button, Post
+from core.harness.records import Actor, Run
+from core.harness.runs import UnknownRun
+from core.harness.scheduler import State
+from core.rights import Space
+from core.texts import Problem, Text
+
+MOST_LISTED = 10
+
+
+def actor_of(chat: Chat) -> Actor:
+    who = chat.who
+    return Actor(who.role, who.space, who.conversation, who.identity, who.target)
+
+
+def scope_of(chat: Chat) -> Space | None:
+    """In a direct chat an owner sees every chat's runs."""
+    return None if chat.who.space.is_owner else chat.who.space
+
+
+async def meant_run(
+    chat: Chat, command: str, words: str, states: Collection[State] = ()
+) -> tuple[Run, str]:
+    """The run that the first word names, or else this chat's only one in `states`; and the other
+    words. Raises `Picker` if there are several."""
+    runs, (word, rest) = chat.parts.runs, first_word(words)
+    try:
+        return await runs.find(folded(word), scope_of(chat)), rest
+    except UnknownRun:
+        fitting = await runs.listing(chat.who.space, states, MOST_LISTED)
+        if word and (not fitting or _looks_like_an_id(folded(word))):
+            raise
+    if not fitting:
+        raise Problem(Text("graphs.none_fits", command=command))
+    if len(fitting) == 1:
+        return await runs.find(fitting[0].id, None), words
+    raise Picker(run_picker(fitting, Text("graphs.which_run"), command, words))
+
+
+def run_picker(runs: list[Run], title: Text, command: str, words: str = "") -> Post:
+    lines = [Text("harness.bullet", line=cards.headline(run)) for run in runs]
+    buttons = (
+        Button(f"{run.title[:20]} {run.id}", f"/{command} {run.id} {words}".rstrip())
+        for run in runs
+    )
+    return Post(Text("graphs.card", headline=title, lines=lines), tuple(buttons))
+
+
+def node_word(words: str) -> tuple[str, str]:
+    """The first word, which is in quotes if it has spaces; and the other words."""
+    if words.startswith('"'):
+        try:
+            word, end = json.JSONDecoder().raw_decode(words)
+            return word, words[end:].strip()
+        except ValueError:
+            pass
+    return first_word(words)
+
+
+def whole_word(words: str) -> str:
+    """For a last argument, which needs no quotes."""
+    word, rest = node_word(words)
+    return words if rest else word
+
+
+def _looks_like_an_id(word: str) -> bool:
+    """A mistyped id must not be taken for text, and so act on another run."""
+    return bool(re.fullmatch(r"[a-z\d]{3}\d", word)) and not word.isdigit()

@@ -1,0 +1,1 @@
+"""Graph runs as chats see them."""

@@ -1,0 +1,93 @@
+"""Keeps each run's one progress message up to date, where a messenger can replace a message."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from bot.gateway.courier import Courier
+from bot.gateway.manifests import Sensor
+from bot.gateway.replies import Replies
+from bot.graphs import cards
+from core.chat import Target
+from core.harness.records import Run
+from core.harness.runs import Runs
+from core.harness.scheduler import State
+from core.store.database import Change, Database, StoreError
+from core.store.marks import Marks
+
+log = logging.getLogger(__name__)
+
+_MARK = "stale card "
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
+
+
+class Cards:
+    """However fast a run changes, its card is sent at most once a second, less often as the run
+    goes on, and never while the last one is still on its way."""
+
+    def __init__(
+        self,
+        db: Database,
+        marks: Marks,
+        courier: Courier,
+        replies: Replies,
+        sensors: Mapping[str, Sensor],
+        runs: Callable[[], Runs],
+    ) -> None:
+        self._db, self._marks, self._courier, self._replies = db, marks, courier, replies
+        self._sensors, self._runs = sensors, runs
+        self._stale: set[str] = set()
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    async def resume(self) -> None:
+        for run_id in await self._marks.under(_MARK):
+            self._wake(run_id)
+
+    async def close(self) -> None:
+        tasks: list[Awaitable[None]] = [task for task in self._tasks.values() if task.cancel()]
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def outdate(self, change: Change, run: Run) -> None:
+        if self._chats(run):
+            self._marks.set(change, _MARK + run.id)
+            change.then(lambda: self._wake(run.id))
+
+    def _chats(self, run: Run) -> Sequence[Target]:
+        targets = [run.target] if run.target else self._replies.owner_chats()
+        editing = {
+            name for name, each in self._sensors.items() if each.enabled and "edit" in each.can
+        }
+        return [each for each in targets if each.sensor in editing and self._replies.is_bound(each)]
+
+    def _wake(self, run_id: str) -> None:
+        self._stale.add(run_id)
+        if run_id not in self._tasks:
+            self._tasks[run_id] = asyncio.create_task(self._keep_up(run_id))
+
+    async def _keep_up(self, run_id: str) -> None:
+        try:
+            for updates in itertools.count():
+                if run_id not in self._stale:
+                    break
+                await asyncio.sleep(min(_FIRST_PAUSE * 1.2 ** min(updates, 20), _LONGEST_PAUSE))
+                await self._update(run_id)
+        except StoreError as error:
+            log.error("%s", error)
+        finally:
+            del self._tasks[run_id]
+
+    async def _update(self, run_id: str) -> None:
+        runs = self._runs()
+        self._stale.discard(run_id)
+        run = await runs.find(run_id, None)
+        chats = self._chats(run)
+        if any(self._courier.holds(chat, cards.key_of(run)) for chat in chats):
+            self._stale.add(run_id)
+            return
+        card, change = cards.progress(run, await runs.graph(run), await runs.nodes(run)), Change()
+        for chat in chats:
+            self._replies.send(change, chat, card)
+        if run.state is not State.RUNNING and run_id not in self._stale:
+            self._marks.clear(change, _MARK + run_id)
+        await self._db.commit(change)

@@ -1,0 +1,35 @@
+"""Asking the `vision` model about a picture, for an agent whose own model may not see."""
+
+import dataclasses
+
+from core.models.messages import Transcript, UserMessage
+from core.models.model import Model, ModelError, Request
+from core.store.database import Change, Database
+from core.store.usage import Ledger
+from core.tools.tool import Action, Caller, Output, Tool, ToolError
+
+
+class Vision:
+    def __init__(self, files: Tool, model: Model, db: Database, ledger: Ledger) -> None:
+        self._files, self._model, self._db, self._ledger = files, model, db, ledger
+
+    async def about(self, path: str, question: str, caller: Caller) -> Action:
+        """The picture is read with the rights, and the approval, that FileSystem would need."""
+        reading = await self._files.prepare({"action": "read", "path": path}, caller)
+
+        async def look() -> Output:
+            if not (pictures := (await reading.run()).pictures):
+                raise ToolError(f"{path} is not a picture. Read it with FileSystem.")
+            asked = UserMessage(question or "Describe this picture, with any text in it.", pictures)
+            try:
+                reply = await self._model.complete(
+                    Request(Transcript("", messages=[asked]), role="vision")
+                )
+            except ModelError as error:
+                cause = f" {error}" if caller.space.is_owner else ""
+                raise ToolError(f"The vision model did not answer.{cause}") from None
+            self._ledger.record(change := Change(), caller.space, caller.session_id, reply.usage)
+            await self._db.commit(change)
+            return Output(reply.message.text)
+
+        return dataclasses.replace(reading, run=look)

@@ -1,0 +1,100 @@
+import io
+import json
+
+from PIL import Image
+
+from tests.fakes.provider import Say
+from tests.fakes.workflows import asking, graph, milestone, run_id, start, working
+
+
+def task(action, **arguments):
+    return Say(calls=[("Task", {"action": action, **arguments})])
+
+
+async def result_of(bot, call, *place):
+    def repeat(request):
+        return [each["content"] for each in request.body["messages"] if each["role"] == "tool"][-1]
+
+    bot.provider.script(call, repeat)
+    return await bot.chat.ask("go", *place)
+
+
+async def test_the_agent_lists_starts_follows_and_kills_but_never_answers(bot):
+    assert "hello: Asks tea or coffee" in await result_of(bot, task("list_graphs"))
+    assert '"who" is missing' in await result_of(bot, task("add", graph_name="hello"))
+    await result_of(bot, task("add", graph_name="hello", name="Elevenses", inputs={"who": "Ann"}))
+    run = run_id((await bot.chat.gets("**Elevenses**", "dm-owner")).text)
+    await milestone(bot.chat, run, " asks")
+
+    assert f"Task {run} (Elevenses; graph hello): WAITING" in await result_of(
+        bot, task("list_tasks")
+    )
+    assert "ask: WAITING Hello, Ann!" in await result_of(bot, task("get_details", task_id=run))
+    answer = task("submit_request", task_id=run, node_id="ask", content="tea")
+    assert "Only a person can answer" in await result_of(bot, answer)
+    assert "no run" in await result_of(bot, task("kill", task_id=run), "member")
+    assert "needs task_id" in await result_of(bot, task("kill"))
+    assert "CANCELLED" in await result_of(bot, task("kill", task_id=run))
+
+
+async def test_the_agent_can_instruct_a_waiting_agent(bot, provider):
+    bot.write("graphs/work.json", working())
+    provider.script(Say(calls=[("yield_to_human", {"reason": "Which tree?"})]))
+    run = await start(bot, "work")
+    await milestone(bot.chat, run, " asks")
+    provider.script(task("submit_request", task_id=run, node_id="agent", content="the old one"))
+    await bot.chat.ask("tell it the old one")
+    assert "the old one" in (await milestone(bot.chat, run, ": done")).text
+
+
+async def test_a_workflow_is_made_validated_shown_approved_and_run(bot, provider):
+    guide = await result_of(bot, task("save_graph"))
+    assert "bytes left out" not in guide
+    assert all(f"- {name}:" in guide for name in await bot.parts.node_types.current())
+    example = json.JSONDecoder().raw_decode(guide[guide.index("{") :])[0]
+
+    broken = task("save_graph", graph_name="greet", content=graph({"a": ("nope", {})}))
+    assert 'node "a"' in await result_of(bot, broken)
+    provider.script(task("save_graph", graph_name="greet", content=json.dumps(example)), "Saved.")
+    receipt = await bot.chat.say("make me a workflow that greets")
+    request = await bot.chat.gets('Save the new graph "greet"')
+    assert Image.open(io.BytesIO((await bot.chat.gets("greet.png")).file)).format == "PNG"
+    assert json.loads((await bot.chat.gets("greet.json")).file) == example
+    assert len(request.commands) == 2 and not bot.read("graphs/greet.json")
+
+    await bot.restart()
+    await bot.chat.ask(request.commands[0])
+    await bot.chat.answers_to(receipt)
+    assert (await milestone(bot.chat, await start(bot, "greet Ann"), ": done")).text.endswith(
+        "Hello Ann"
+    )
+
+
+async def test_a_graphs_env_is_kept_from_the_model_and_survives_its_edit(bot, provider):
+    bot.write("graphs/ship.json", asking() | {"env": {"TOKEN": "hunter2-xyz"}})
+    source = await result_of(bot, task("get_details", graph_name="ship"))
+    assert "Ship it?" in source and "hunter2" not in source
+    assert "Only the owner" in await result_of(
+        bot, task("get_details", graph_name="ship"), "member"
+    )
+
+    provider.script(task("save_graph", graph_name="ship", content=source.replace("Ship", "Sink")))
+    receipt = await bot.chat.say("change it")
+    await bot.chat.ask((await bot.chat.gets("**Replace** the graph")).commands[0])
+    await bot.chat.answers_to(receipt)
+    saved = bot.read("graphs/ship.json")
+    assert saved["env"] == {"TOKEN": "hunter2-xyz"} and "Sink" in str(saved)
+    assert "hunter2" not in str(bot.chat.received)
+
+
+async def test_vision_asks_the_vision_model_about_a_picture(bot, provider):
+    models = provider.model_json()
+    bot.write("model.json", models | {"vision": {"openai:eyes": models["main"]["openai:stand-in"]}})
+    Image.new("RGB", (8, 8), "red").save(bot.home.root / "agent_vm/a.png")
+    provider.script(task("vision", name="a.png", content="Which colour?"), "Red.", "It is red.")
+    await bot.chat.ask("look")
+    _, seeing, after = provider.requests
+    assert seeing.body["model"] == "eyes" and b"data:image/png" in seeing.raw
+    assert after.body["messages"][-1]["content"] == "Red." and b"data:image" not in after.raw
+    bot.write("agent_vm/a.txt", "words")
+    assert "not a picture" in await result_of(bot, task("vision", name="a.txt"))
