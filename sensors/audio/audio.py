@@ -1,0 +1,62 @@
+# /// script
+# requires-python = ">=3.11,<3.15"
+# dependencies = [
+#     "av>=14",
+#     "faster-whisper>=1.2.1,<2",
+#     "markdown-it-py>=4,<5",
+#     "numpy",
+#     "opencc-python-reimplemented>=0.1.7",
+#     "pyttsx3>=2.99,<3",
+#     "sounddevice>=0.5",
+# ]
+# ///
+"""Speech: transcription and voice notes for every chat, and a conversation in the room."""
+
+import base64
+from pathlib import Path
+
+from audio_room import Room
+from audio_settings import read_settings
+from audio_speaker import Speaker
+from audio_transcriber import Transcriber
+from sensorkit import Gateway, Json, run
+from sensorkit.catalogue import Catalogue
+
+
+async def main(gateway: Gateway) -> None:
+    words = Catalogue(Path(__file__).with_name("texts"), gateway.language)
+    settings, faults = read_settings(words)
+    resting = words("notes_only")
+
+    def report(progress: str) -> None:
+        gateway.status("connecting" if progress else "connected", progress or resting)
+
+    transcriber = Transcriber(settings, gateway.language, words, report)
+    speaker = Speaker(settings, words)
+
+    async def transcribe(params: Json) -> Json:
+        return {"text": await transcriber.transcribe(base64.b64decode(params["content_b64"]))}
+
+    async def speak(params: Json) -> Json:
+        if not (voice := await speaker.voice_note(params["text"])):
+            return {}
+        return {"content_b64": base64.b64encode(voice[0]).decode(), "duration_ms": voice[1]}
+
+    def listening(on: bool) -> None:
+        nonlocal resting
+        resting = words("listening" if on else "notes_only")
+        report("")
+
+    gateway.on("_purrcat/transcribe", transcribe)
+    gateway.on("_purrcat/speak", speak)
+    report("")
+    for fault in faults:
+        await gateway.notice(fault)
+
+    room = Room(gateway, settings, words, transcriber, speaker)
+    gateway.on_delivery(room.say)
+    await room.listen(listening)
+
+
+if __name__ == "__main__":
+    run("audio", main)
