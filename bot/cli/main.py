@@ -34,10 +34,18 @@ def parser() -> argparse.ArgumentParser:
     ask = add("ask", "send one message or slash command as the owner, and print the reply")
     ask.add_argument("text", nargs="*", metavar="TEXT", help="the message; - reads standard input")
     ask.add_argument("--file", action="append", default=[], metavar="PATH", help="attach a file")
-    check = add("check", "validate paradigms, skills and the home's files")
+    check = add("check", "validate paradigms, graphs, skills and the home's files")
     check.add_argument("files", nargs="+", metavar="FILE")
     check.add_argument("--json", action="store_true", help="print what was read, secrets masked")
     add("pair", "print a pairing code for a new owner")
+    actions = add("sensor", "write a new sensor, or check one").add_subparsers(
+        dest="action", metavar="ACTION", required=True
+    )
+    new = actions.add_parser("new", parents=[shared], help="write a working sensor into the home")
+    new.add_argument("name", metavar="NAME")
+    trial = actions.add_parser("check", parents=[shared], help="run a sensor, and check it")
+    trial.add_argument("path", metavar="PATH", help="its script, its folder or its name")
+    trial.add_argument("--json", action="store_true", help="print the eight points as JSON")
     return top
 
 

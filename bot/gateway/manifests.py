@@ -20,6 +20,7 @@ from core.texts import Problem, Text
 
 ACTIVATION_FILE = "activate_sensor.json"
 TERMINAL = "terminal"
+_RESERVED = (TERMINAL, "owner", "event")
 _OTHER_NAMES = {
     "feishu-bot": "feishu",
     "rss-watcher": "rss",
@@ -126,6 +127,11 @@ def proper_name(name: str, home: Home) -> str:
     return name if name not in _OTHER_NAMES or name in _scripts(home) else _OTHER_NAMES[name]
 
 
+def is_taken(name: str, home: Home) -> bool:
+    """Blocks."""
+    return name in _RESERVED or name in _OTHER_NAMES or name in _scripts(home)
+
+
 def find_sensors(
     home: Home,
     activation: Activation,
@@ -149,7 +155,7 @@ def find_sensors(
 
 
 def _scripts(home: Home) -> dict[str, Path]:
-    found = {}
+    found: dict[str, Path] = {}
     for root in (bundled.SENSORS, home.root / "sensor"):
         for path in (*root.glob("*.py"), *root.glob("*/*.py")):
             name = sensor_name(path.stem)
@@ -163,7 +169,7 @@ def _scripts(home: Home) -> dict[str, Path]:
 def _combined(
     name: str, script: Path | None, entry: Entry, secrets: Secrets, bounds: Bounds
 ) -> Sensor:
-    if name in (TERMINAL, "owner", "event") or not re.fullmatch(r"\w[\w.-]*", name):
+    if name in _RESERVED or not re.fullmatch(r"\w[\w.-]*", name):
         raise Problem(Text("sensors.bad_name", name=name))
     # Only the owner's values may read the service's environment; a manifest's may not.
     chosen = secrets.resolve_all(entry.env, ACTIVATION_FILE)

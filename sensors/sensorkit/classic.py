@@ -64,11 +64,9 @@ class ClassicGateway:
 
 
 def _offer_old_names(gateway: ClassicGateway) -> None:
-    base, get = {"BaseSensor": BaseSensor}, {"get_gateway": lambda: gateway}
-    modules = {"src": {}, "src.sensor": base | get}
-    for name, contents in (modules | {"src.sensor.base": base, "src.sensor.gateway": get}).items():
+    for name in ("src", "src.sensor", "src.sensor.base", "src.sensor.gateway"):
         module = sys.modules[name] = ModuleType(name)
-        vars(module).update(contents, __path__=[])
+        vars(module).update(BaseSensor=BaseSensor, get_gateway=lambda: gateway, __path__=[])
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)
