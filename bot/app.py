@@ -135,7 +135,7 @@ async def running(
         admin, address = AdminServer(parts, protocol), parts.settings.value.admin
         stack.push_async_callback(admin.close)
         url = await admin.listen(*((address.host, address.port) if sensors else ("127.0.0.1", 0)))
-        tenancy.announce(url)
+        tenancy.announce(url, admin.terminal_token)
         stack.callback(tenancy.leave)
 
         stack.push_async_callback(protocol.close)
@@ -193,7 +193,7 @@ async def _assemble(
     supervisor = Supervisor(home, activation, settings, secrets, notices, sensors)
 
     model_file = file("model.json", ModelsConfig)
-    models = Roster(model_file, secrets)
+    models = Roster(model_file, secrets, report=report)
     memory = Memory(db, home, settings, report, models.embed)
     skills = Skills(home, report, settings)
     mcp = McpServers(file("mcp_config.json", McpConfig), settings, secrets, report, home)
@@ -284,6 +284,7 @@ async def _read_settings(file: JsonFile[Settings]) -> None:
         raise Problem(file.problem)
     if not settings.admin.token:
         await file.edit(add_token)
+    file.essential = True
 
 
 async def _repeat(seconds: float, chores: Sequence[Chore]) -> None:

@@ -39,8 +39,13 @@ class Tenancy:
         """The last service did not stop cleanly. Ask while holding the home, before `announce`."""
         return self._card.exists()
 
-    def announce(self, url: str) -> None:
-        write_atomically(self._card, json.dumps({"pid": os.getpid(), "url": url}).encode())
+    def announce(self, url: str, token: str) -> None:
+        """With a token of its own, a terminal gets in even while settings.json is broken."""
+        card = {"pid": os.getpid(), "url": url, "token": token}
+        write_atomically(self._card, json.dumps(card).encode())
+
+    def token(self) -> str:
+        return self._read_card().get("token", "")
 
     def leave(self) -> None:
         self._card.unlink(missing_ok=True)

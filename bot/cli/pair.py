@@ -5,7 +5,7 @@ import asyncio
 import math
 import os
 
-from bot.cli.words import read_settings, say
+from bot.cli.words import say, settings_or_defaults
 from bot.gateway.pairing import issue_code
 from core.config.home import Home
 from core.config.settings import Settings
@@ -22,7 +22,7 @@ async def new_owner_code(db: Database, settings: Settings) -> Text:
 
 
 async def store_owner_code(home: Home) -> Text:
-    settings = read_settings(home)
+    settings = settings_or_defaults(home)
     db = await Database.open(home.database)
     try:
         return await new_owner_code(db, settings)

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING
 
 import aiohttp
 
-from bot.cli.words import read_settings
 from bot.tenancy import HomeInUse, Tenancy
 from core.config.home import Home
-from core.config.secrets import Secrets
 from core.texts import Problem, Text
 
 if TYPE_CHECKING:
@@ -61,12 +59,5 @@ class Reach:
         return self.hosted.url
 
     async def _open(self, url: str) -> Socket:
-        token = Secrets().expand(read_settings(self._home).admin.token, "settings.json")
-        try:
-            return await self._http.ws_connect(
-                f"{url}/api/chat", headers={"Authorization": f"Bearer {token}"}, max_msg_size=0
-            )
-        except aiohttp.WSServerHandshakeError as error:
-            if error.status == 401:
-                raise Problem(Text("terminal.token_refused", url=url)) from None
-            raise
+        headers = {"Authorization": f"Bearer {Tenancy(self._home).token()}"}
+        return await self._http.ws_connect(f"{url}/api/chat", headers=headers, max_msg_size=0)

@@ -10,15 +10,11 @@ from core.config.settings import Settings
 from core.texts import Problem, Text
 
 
-def read_settings(home: Home) -> Settings:
-    name = "settings.json"
-    document = parse_json(name, read_text(home.root / name, name, Bounds()), Bounds())
-    return Settings() if document.data is None else validate(document, Settings)[0]
-
-
 def settings_or_defaults(home: Home) -> Settings:
+    name = "settings.json"
     try:
-        return read_settings(home)
+        document = parse_json(name, read_text(home.root / name, name, Bounds()), Bounds())
+        return validate(document, Settings)[0]
     except Problem:
         return Settings()
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from bot.commands.framework import Chat, command, folded
+from bot.gateway.manifests import TERMINAL
 from core.agent.sessions import Session
 from core.chat import Button, Post, inline
 from core.models.model import ModelError
@@ -30,6 +31,8 @@ async def help_(chat: Chat, words: str) -> Post:
         ]
         if lines:
             families.append(Text("conversation.help_family", title=family.title, lines=lines))
+    if chat.who.target.sensor == TERMINAL:
+        families.append(Text("conversation.help_terminal"))
     return Post(Text("conversation.help", families=families))
 
 
@@ -39,12 +42,14 @@ async def status(chat: Chat, words: str) -> Post:
     model: Text | str
     try:
         tokens, window = await parts.agent.context_tokens(session), await parts.models.window()
-        name = (await parts.models.names())[0]
+        name = await parts.models.answering()
         model = Text("conversation.model_in_use", name=inline(name), tokens=tokens, window=window)
     except ModelError:
         model = Text("conversation.no_model")
     doing = Text("conversation.idle")
-    if session.id in parts.agent.running():
+    if any(each.session_id == session.id for each in parts.approvals.open_requests()):
+        doing = Text("conversation.awaiting_approval")
+    elif session.id in parts.agent.running():
         doing = Text("conversation.working", waiting=parts.agent.waiting(session))
     known = parts.chats.get(chat.who.target.sensor, chat.who.target.chat_id)
     replies = Text("conversation.off") if known and not known.bound else Text("conversation.on")
@@ -71,7 +76,11 @@ async def new(chat: Chat, words: str) -> Post:
     title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
     title = chat.parts.secrets.mask(title)
     session = await chat.parts.sessions.begin(chat.change, who.space, who.conversation, title)
-    return Post(Text("conversation.begun", session=_named(session)))
+    earlier = await chat.parts.sessions.active(who.conversation)
+    if not (earlier and earlier.paradigm):
+        return Post(Text("conversation.begun", session=_named(session)))
+    again = Button(earlier.paradigm, f"/paradigm {earlier.paradigm}")
+    return Post(Text("conversation.begun_on_default", session=_named(session)), (again,))
 
 
 @command("sessions", Text("conversation.about_sessions"))

@@ -23,7 +23,8 @@ from core.tools.files.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(
-    r"[\s\u200b\ufeff]{0,64}(?:@\S{1,64}\s{1,8}){0,4}[/／]([^\W\d][\w-]{0,31})(?:@\w{1,64})?(?:\s|$)"
+    r"[\s\u200b\ufeff]{0,64}((?:@\S{1,64}\s{1,8}){0,4})[/／]([^\W\d][\w-]{0,31})(?:@\w{1,64})?"
+    r"(?:\s|[.!?。！？]?$)"
 )
 # "/tmp is full" is a message. Any other unknown word is not passed to the model, since it may be
 # a mistyped command with a secret after it.
@@ -49,6 +50,8 @@ _FOLDERS = frozenset(
         "var",
     ]
 )
+
+_MOST_PASTED, _LONGEST_PASTE = 10, 10_000
 
 
 @dataclass
@@ -116,6 +119,7 @@ class Typed:
     name: str
     words: str
     likely: Command | None  # The command of that name, or else the nearest.
+    after_mention: bool
 
 
 def command(
@@ -143,12 +147,20 @@ class Commands:
     def read(self, text: str) -> Typed | None:
         """None if the text is a message."""
         match = _COMMAND.match(text)
-        if not match or not (name := folded(match[1])).isascii():
+        if not match or not (name := folded(match[2])).isascii():
             return None
         words = text[match.end() :].strip()
-        if name in self.by_name:
-            return Typed(name, words, self.by_name[name])
-        return None if name in _FOLDERS and words else Typed(name, words, self.nearest(name))
+        if name in _FOLDERS and words:
+            return None
+        return Typed(name, words, self.by_name.get(name) or self.nearest(name), bool(match[1]))
+
+    def read_each_line(self, text: str) -> list[Typed]:
+        """Empty unless the text is several commands, one on each line."""
+        lines = list(filter(str.strip, text[:_LONGEST_PASTE].splitlines()))
+        if len(text) > _LONGEST_PASTE or not 1 < len(lines) <= _MOST_PASTED:
+            return []
+        found = [typed for typed in map(self.read, lines) if typed and typed.likely]
+        return found if len(found) == len(lines) else []
 
     def nearest(self, name: str) -> Command | None:
         close = difflib.get_close_matches(name, self.by_name, n=1, cutoff=0.7)

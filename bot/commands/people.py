@@ -34,7 +34,11 @@ async def pair(chat: Chat, words: str) -> Post:
     if role is None:
         raise Problem(Text("people.bad_code"))
     # A crash after this leaves the code unspent and the message unacknowledged: it comes again.
-    await parts.access.admit("owners" if role is Role.OWNER else "members", who.identity)
+    try:
+        await parts.access.admit("owners" if role is Role.OWNER else "members", who.identity)
+    except Problem as problem:
+        parts.notices.tell(problem.text)
+        raise Problem(Text("people.cannot_pair")) from None
     person = f"{inline(who.name)} `{inline(who.identity, 200)}`".lstrip()
     if role is Role.OWNER:
         news, answer = Text("people.new_owner", who=person), Text("people.paired_owner")
@@ -89,7 +93,7 @@ async def revoke(chat: Chat, words: str) -> Post:
     everyone = [*settings.members, *settings.groups, *settings.owners]
     if who.group:  # The lists are not for a group's eyes, so there it can only mean the group.
         if wanted not in ("", folded(who.group)):
-            raise Problem(Text("commands.not_in_groups", name=revoke.name))
+            raise Problem(Text("people.revoke_in_group"))
         fitting = [each for each in settings.groups if each == who.group]
     else:
         fitting = [each for each in everyone if each == words] or [

@@ -27,8 +27,8 @@ _STATES = {
 
 
 @command("sensors", Text("sensors.about_sensors"), role=Role.OWNER, private=True)
-async def sensors(chat: Chat, words: str) -> Post:
-    return await _overview(chat)
+async def sensors(chat: Chat, words: str) -> Post | None:
+    return await (sensor.handler(chat, words) if words else _overview(chat))
 
 
 async def _overview(chat: Chat) -> Post:
@@ -93,7 +93,8 @@ async def _enable(chat: Chat, chosen: Sensor) -> Post:
     if chosen.fault:
         raise Problem(Text("sensors.cannot_start", name=name, cause=chosen.fault))
     await chat.parts.supervisor.configure(name, enabled=True)
-    if chosen.is_bundled or chosen.trusted or chosen.type != "message":
+    names_senders = chosen.is_bundled and "speech" not in chosen.can  # A microphone cannot.
+    if names_senders or chosen.trusted or chosen.type != "message":
         return Post(Text("sensors.enabled", name=name))
     buttons = (
         Button(Text("sensors.only_me"), f"/sensor trust {name}"),
@@ -118,7 +119,7 @@ async def _set(chat: Chat, chosen: Sensor, words: str) -> Post:
     if folded(key) not in declared or not value:
         keys = ", ".join(f"`{name}`" for name in chosen.env) or Text("sensors.no_variables")
         raise Problem(Text("sensors.how_to_set", name=chosen.name, keys=keys))
-    if len(value) > _LONGEST_VALUE or "\0" in value:
+    if len(value) > _LONGEST_VALUE or not value.isprintable():
         raise Problem(Text("sensors.bad_value", limit=_LONGEST_VALUE))
     if len(value) > 1 and value[0] + value[-1] in ('""', "''", "“”", "``"):
         value = value[1:-1]

@@ -1,6 +1,6 @@
 """The Set-up family: the model, the persona, skills and MCP servers."""
 
-from bot.commands.framework import Chat, command
+from bot.commands.framework import Chat, command, folded
 from core.chat import Button, Post, fenced, inline
 from core.rights import Role
 from core.texts import Text
@@ -30,7 +30,7 @@ async def model(chat: Chat, words: str) -> Post:
 async def soul(chat: Chat, words: str) -> Post:
     file = chat.parts.paradigms.soul
     earlier = await file.current()
-    if not words:
+    if folded(words) in ("", "show", "查看"):
         return Post(Text("setup.soul", text=fenced(earlier)))
     await file.rewrite(lambda _: f"{words}\n")
     return Post(Text("setup.soul_replaced", earlier=fenced(earlier)))

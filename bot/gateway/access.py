@@ -1,5 +1,6 @@
 """Who a message is from, what they may do, and which conversation it belongs to."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -25,6 +26,13 @@ class Principal:
     conversation: str
     group: str  # The group's identity; "" in a direct chat.
     target: Target
+
+    @property
+    def speaker(self) -> str:
+        """In a group the model must tell people apart, also where the messenger gives no names."""
+        if self.name or not self.group:
+            return self.name
+        return f"person-{hashlib.sha256(self.identity.encode()).hexdigest()[:4]}"
 
     @property
     def turn_role(self) -> Role:

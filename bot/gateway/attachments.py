@@ -2,6 +2,7 @@
 
 import base64
 import mimetypes
+import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
@@ -16,6 +17,8 @@ from core.tools.files.workspace import Workspace
 from core.tools.tool import ToolError
 
 _MOST_FILES = 10
+# Markdown allows no bare space in a link, but models write a file's name as they were given it.
+_WITH_SPACES = re.compile(r"""\]\(((?:sandbox:)?/agent_vm/[^\n<>"\]]{1,300}?\.\w{1,8})\)""")
 
 
 def store_upload(workspace: Workspace, sensor: str, name: str, content: str, limit: int) -> str:
@@ -39,7 +42,8 @@ def store_upload(workspace: Workspace, sensor: str, name: str, content: str, lim
 def path_of(workspace: Workspace, sensor: str, block: Block, limit: int) -> str:
     """Blocks. Where the block's file is, having stored one that it carries; "" if it has none."""
     resource = block.resource
-    if data := block.data or (resource.blob if resource else ""):
+    data = block.data or (resource.blob if resource else "")
+    if data or (resource and "blob" in resource.model_fields_set):
         unnamed = block.type + (mimetypes.guess_extension(block.mime) or "")
         name = block.name or (resource.uri if resource else "") or unnamed
         return store_upload(workspace, sensor, name, data, limit)
@@ -84,6 +88,7 @@ def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes
 
     parser = MarkdownIt()
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # It would drop file:.
+    text = _WITH_SPACES.sub(r"](<\1>)", text)
     tokens = (child for token in parser.parse(text) for child in token.children or ())
     links = (str(token.attrGet("href") or token.attrGet("src") or "") for token in tokens)
     paths = filter(None, map(_workspace_path, map(unquote, links)))
@@ -98,10 +103,8 @@ def read_files(
     for path in paths[:_MOST_FILES]:
         try:
             files.append((PurePosixPath(path).name, workspace.read(path)))
-        except ToolError as error:
-            faults.append(
-                Text("gateway.file_not_sent", name=inline(path), cause=inline(error, 200))
-            )
+        except ToolError:
+            faults.append(Text("gateway.file_not_sent", name=inline(path)))
     if len(paths) > _MOST_FILES:
         faults.append(Text("gateway.too_many_files", limit=_MOST_FILES))
     return files, faults
@@ -110,7 +113,7 @@ def read_files(
 def _workspace_path(link: str) -> str | None:
     for scheme in ("file://", "sandbox://", "sandbox:"):
         link = link.removeprefix(scheme)
-    if link.startswith("/agent_vm/"):
+    if re.fullmatch(r"/agent_vm/.*|/(?!/).*\.\w{1,8}", link):  # If it is outside, that is said.
         return link
     try:
         relative = not urlsplit(link).scheme and not link.startswith(("/", "#", "www."))

@@ -51,6 +51,9 @@ class Intake:
             typed = self._commands.read(text) if was_typed else None
             if _is_overheard(who, origin, typed):
                 return prompt_id
+            if typed and (pasted := self._commands.read_each_line(text)):
+                *earlier, typed = pasted
+                await self._obey_first(who, key, earlier, prompt)
             await self._screen(who, key, text, typed)
             if typed := typed or (None if prompt.meta.spoken else self._continued(who, text)):
                 await self._obey(who, key, typed, prompt)
@@ -104,7 +107,18 @@ class Intake:
         begun = self._parts.questions.begun_by(who)
         return self._commands.read(f"{begun} {text}") if begun else None
 
-    async def _obey(self, who: Principal, key: str, typed: Typed, prompt: Prompt) -> None:
+    async def _obey_first(
+        self, who: Principal, key: str, commands: list[Typed], prompt: Prompt
+    ) -> None:
+        """Of commands pasted together, each but the last is a message of its own."""
+        for number, typed in enumerate(commands):
+            if not await self._parts.inbox.has(its_key := f"{key}#{number}"):
+                await self._screen(who, its_key, prompt.text, typed)
+                await self._obey(who, its_key, typed, prompt, last=False)
+
+    async def _obey(
+        self, who: Principal, key: str, typed: Typed, prompt: Prompt, *, last: bool = True
+    ) -> None:
         """A command's text is never stored, so neither is a secret in it."""
         parts = self._parts
         chat = Chat(
@@ -118,7 +132,7 @@ class Intake:
             post, stop, change = Post(problem.text), "refusal", self._greeted(who, rebind=False)
         parts.inbox.add_handled(change, key)
         if post:
-            self._answer(change, who.target, post, stop)
+            self._answer(change, who.target, post, stop if last else None)
         await parts.db.commit(change)
 
     async def _store(self, who: Principal, key: str, sensor: Sensor, prompt: Prompt) -> None:
@@ -138,7 +152,9 @@ class Intake:
         if who.role is Role.EVENT:
             item = Input(key, "event", who.role, text, sensor.name, None, tuple(pictures))
         else:
-            item = Input(key, "message", who.turn_role, text, who.name, who.target, tuple(pictures))
+            item = Input(
+                key, "message", who.turn_role, text, who.speaker, who.target, tuple(pictures)
+            )
         if text:
             alone = not prompt.text.strip() and 0 < len(clips) == len(blocks)
             await self._submit(change, who, item, tuple(clips), alone=alone)
@@ -184,6 +200,7 @@ class Intake:
 
 
 def _is_overheard(who: Principal, origin: Origin, typed: Typed | None) -> bool:
-    """Said in a group, and not to the bot. A command that is nothing like ours is another bot's."""
-    addressed = origin.mentioned or (typed is not None and typed.likely is not None)
+    """Said in a group, and not to the bot. A command that is nothing like ours, or that
+    mentions someone else, is another bot's."""
+    addressed = origin.mentioned or bool(typed and typed.likely and not typed.after_mention)
     return bool(who.group) and who.role is not Role.EVENT and not addressed

@@ -61,6 +61,10 @@ class Replies:
             await self._report(change, session, text)
             return
         post = await self.with_linked_files(session.space, Post(text, key=key))
+        if unsent := self._rendered(post.text).removeprefix(text).strip():  # The model must know.
+            self._submit(
+                change, session, Input(uuid.uuid4().hex, "report", Role.EVENT, unsent, "delivery")
+            )
         # Why a turn failed or stopped is the business of those who asked.
         for target, answers in self._targets(session, askers, everyone=stop == "end_turn"):
             self.send(change, target, post, stop, answers)

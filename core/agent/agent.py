@@ -23,7 +23,7 @@ from core.agent.turn import Turn
 from core.backoff import Backoff
 from core.chat import Post, inline
 from core.models.messages import UserMessage
-from core.models.model import ModelError
+from core.models.model import ModelError, Overflow
 from core.rights import Role
 from core.store.database import Change
 from core.store.inbox import Input
@@ -33,6 +33,7 @@ from core.texts import Problem, Text
 log = logging.getLogger(__name__)
 
 _MOST_CRASHES = 3
+_OUTAGE = Backoff(15, 600)
 _QUIET_SECONDS = 600  # Between two words to the owner about the model failing in other chats.
 _IDLE_JOURNALS = 100  # Kept in memory; any other is read again when its chat next speaks.
 
@@ -278,7 +279,24 @@ class Agent:
         async with self._last_chance if last else contextlib.nullcontext():
             if turn.state.crashes:
                 await turn.save()
+            if turn.state.role is Role.EVENT:
+                return await self._outlast_the_model(turn)
             return await (compact_on_request if turn.state.compacting else run_turn)(turn)
+
+    async def _outlast_the_model(self, turn: Turn) -> Outcome:
+        """Nobody is there to send an event again, so its turn waits for the model to come back."""
+        failures = 0
+        while True:
+            try:
+                return await run_turn(turn)
+            except Overflow:
+                raise
+            except ModelError as error:
+                if not failures:
+                    self._model_failed(turn, Text("agent.events_wait", cause=error.text))
+            failures += 1
+            await turn.save()
+            await asyncio.sleep(_OUTAGE.pause(failures))
 
     async def _give_up(self, desk: _Desk) -> None:
         """The session itself is unreadable, so there is no journal to put its input in."""

@@ -6,8 +6,8 @@ from core.agent import markup
 from core.agent.audience import Draft, Thought, WindowUsed
 from core.agent.compaction import make_room, window_of
 from core.agent.turn import Turn
-from core.models.messages import AssistantMessage
-from core.models.model import ChatRole, Delta, Overflow, Refused, Reply, Request
+from core.models.messages import AssistantMessage, Transcript, UserMessage
+from core.models.model import ChatRole, Delta, ModelError, Overflow, Refused, Reply, Request
 from core.texts import Problem, Text
 
 _DRAFT_SECONDS = 0.1
@@ -55,6 +55,7 @@ async def ask_model(turn: Turn) -> AssistantMessage:
                 raise
             await make_room(turn, window)
         except Refused as refusal:
+            await _require_content_at_fault(turn)
             withdraw_unanswered(turn)
             cause = refusal.text if turn.session.space.is_owner else Text("agent.provider_objects")
             raise Problem(Text("agent.refused", cause=cause)) from None
@@ -64,11 +65,23 @@ async def ask_model(turn: Turn) -> AssistantMessage:
         "reply", reply.message, tokens=tokens, key_id=reply.key_id, end=reply.finish
     )
     turn.state.reply_seq = entry.seq
-    turn.engine.ledger.record(turn.change, turn.session.space, turn.session.id, reply.usage)
+    turn.count(reply)
     if reply.message.reasoning:
         turn.show(Thought(reply.message.reasoning))
     turn.show(WindowUsed(tokens, window))
     return reply.message
+
+
+async def _require_content_at_fault(turn: Turn) -> None:
+    """Providers word their refusals in every way, so ask: if one refuses a bare greeting too, the
+    set-up or the account is to blame, and nobody's message should be withdrawn for it."""
+    journal = turn.journal
+    greeting = Transcript(journal.prefix.system, journal.prefix.tools, [UserMessage("Say OK.")])
+    try:
+        reply = await turn.engine.model.complete(Request(greeting, key_id=journal.key_id))
+    except Refused as refusal:
+        raise ModelError(Text("agent.refuses_all", cause=refusal.text)) from None
+    turn.count(reply)
 
 
 def withdraw_unanswered(turn: Turn) -> None:
@@ -85,8 +98,10 @@ async def _complete(turn: Turn) -> Reply:
     seeing = any(getattr(entry.message, "pictures", ()) for entry in turn.entries)
     role: ChatRole = "vision" if seeing else "main"
     drafter, journal = _Drafter(turn), turn.journal
-    # The request can be rebuilt from the inbox, so the model need not wait for the disk.
-    turn.save()
+    saving = turn.save()
+    # Bare input is in the inbox, and gives the same request again; anything else must be stored.
+    if any(entry.kind != "input" for entry in turn.entries):
+        await saving
     try:
         return await turn.engine.model.complete(
             Request(journal.transcript, role=role, key_id=journal.key_id, listener=drafter.hear)

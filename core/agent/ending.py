@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from core.agent.hooks import Stage
 from core.agent.outcome import Outcome
+from core.agent.substance import hold, is_for_the_person, said_so_far
 from core.agent.turn import Turn
 from core.chat import inline
-from core.memory.words import terms
 from core.models.messages import AssistantMessage
 from core.texts import Text
 from core.tools.control import (
@@ -20,7 +20,6 @@ from core.tools.control import (
 )
 
 _SAME_FAILURES = 4
-_SUBSTANTIAL = 300  # Bytes. Less is a remark, such as "let me look" or "saved".
 _REPLAY = (
     "The turn cannot end yet, and the person has not seen your answer. Do what is asked above,"
     " then give your whole answer."
@@ -33,16 +32,18 @@ async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
     latest = turn.results()[-len(reply.tool_calls) :] if reply.tool_calls else []
     done = {tool_name(call): call for call, result, _ in latest if not result.failed}
     if YIELD_TO_HUMAN in done:
-        question = merged(reply.text, question_of(done[YIELD_TO_HUMAN]))
-        return Outcome(merged(state.unsent, question), pending="yielded")
+        question = question_of(done[YIELD_TO_HUMAN])
+        return Outcome(said_so_far(turn, reply.text, question), pending="yielded")
     if reply.tool_calls and FINISH_TASK not in done:
-        if len(reply.text.encode()) >= _SUBSTANTIAL:
-            state.unsent = merged(state.unsent, reply.text)
+        if reply.text.strip() and is_for_the_person(reply):
+            hold(turn, said_so_far(turn, reply.text))
         return _going_in_circles(turn)
 
     verdict = await turn.check(Stage.LOOP_END)
     summary = summary_of(done[FINISH_TASK]) if reply.tool_calls else None
-    answer = merged(state.unsent, merged(reply.text, as_markdown(summary or "")))
+    earlier = (entry.message.text for entry in reversed(turn.entries) if entry.kind == "reply")
+    answer = said_so_far(turn, reply.text, as_markdown(summary or ""))
+    answer = answer or next(filter(str.strip, earlier), "")
     if not verdict.unmet:
         turn.hint(verdict.hints)
         return replace(_answered(turn, answer, finished=summary is not None), summary=summary)
@@ -51,25 +52,14 @@ async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
         notice = Text("agent.released", paradigm=turn.hooks.name, checks=checks)
         return Outcome(answer, notice, pending="released", summary=summary)
     turn.hint([*verdict.hints, _REPLAY])
-    state.replays, state.unsent = state.replays + 1, answer
+    hold(turn, answer)
+    state.replays += 1
     return None
 
 
 def out_of_steps(turn: Turn) -> Outcome:
     notice = Text("agent.out_of_steps", limit=turn.engine.settings().limits.model_calls)
     return Outcome(turn.state.unsent, notice, "max_turn_requests")
-
-
-def merged(earlier: str, later: str) -> str:
-    """The substance of two answers, once. The later one replaces the earlier if it restates it or
-    is a whole answer itself; if it is only a remark, such as "saved", it follows the earlier."""
-    earlier, later = earlier.strip(), later.strip()
-    if not earlier or not later or later in earlier:
-        return earlier or later
-    before = set(terms(earlier))
-    restated = len(before & set(terms(later))) * 3 >= len(before) * 2
-    whole = len(later.encode()) >= max(_SUBSTANTIAL, len(earlier.encode()) // 2)
-    return later if restated or whole else f"{earlier}\n\n{later}"
 
 
 def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:
@@ -80,7 +70,9 @@ def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:
         return Outcome(answer, Text("agent.filtered"), "refusal")
     if answer:
         return Outcome(answer)
-    return Outcome(notice=Text("agent.done") if finished else Text("agent.empty"))
+    if finished:
+        return Outcome(notice=Text("agent.done"))
+    return Outcome(notice=Text("agent.empty"), stop="refusal")
 
 
 def _going_in_circles(turn: Turn) -> Outcome | None:

@@ -55,8 +55,8 @@ def digest(earlier: str, dropped: Sequence[Entry], tokens: int) -> str:
 
 async def _ask(turn: Turn, request: Request, size: int) -> str:
     reply = await turn.engine.model.complete(request)
-    turn.engine.ledger.record(turn.change, turn.session.space, turn.session.id, reply.usage)
-    if reply.message.tool_calls or not reply.message.text.strip():
+    turn.count(reply)
+    if reply.finish != "complete" or reply.message.tool_calls or not reply.message.text.strip():
         raise _NoSummary(Text("agent.no_summary"))
     return markup.clipped(reply.message.text.strip(), size)
 

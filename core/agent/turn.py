@@ -19,6 +19,7 @@ from core.agent.state import TurnState
 from core.backoff import Backoff
 from core.chat import Post
 from core.models.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from core.models.model import Reply
 from core.rights import Role
 from core.store.bodies import dump
 from core.store.database import Change, StoreError
@@ -69,6 +70,10 @@ class Turn:
         )
         self.entries.append(entry)
         return entry
+
+    def count(self, reply: Reply) -> None:
+        for usage in filter(None, (reply.wasted, reply.usage)):
+            self.engine.ledger.record(self.change, self.session.space, self.session.id, usage)
 
     def hint(self, texts: Sequence[str]) -> None:
         for text in texts:
@@ -145,11 +150,11 @@ class Turn:
         else:
             sections = await self.hooks.sections(self, journal.sections)
             self._forget_hook_actions()
-            if sections != journal.sections and (
-                news := markup.changes(journal.sections, sections)
-            ):
-                self.append("note", UserMessage(markup.note(news)), sections=sections)
-            journal.sections = sections
+            if sections != journal.sections:
+                if news := markup.changes(journal.sections, sections):
+                    self.append("note", UserMessage(markup.note(news)), sections=sections)
+                else:
+                    journal.record_sections(self.change, sections)
         self.state.briefed = True
 
     async def begin_prefix(self, summary: str, kept: Sequence[Entry]) -> None:

@@ -129,13 +129,18 @@ class JsonFile(EditedFile[M]):
         bounds: Callable[[], Bounds] = Bounds,
     ) -> None:
         super().__init__(home, name, model(), report, bounds)
-        self._model = model
+        self.essential = False  # If so, it stays in use even when it is deleted.
+        self._model, self._had_content = model, False
         self._empty = type(self.value.model_dump())
 
     def parse(self, source: str) -> tuple[M, list[Text]]:
         document = parse_json(self.name, source, self._bounds())
         if document.data is None:
-            document.data = self._empty()
+            # More likely a slip, or an editor in mid-save, than a wish for the defaults.
+            if self._had_content and (self.essential or self.path.exists()):
+                raise Problem(fault(self.name, None, Text("config.emptied")))
+            return self._model(), []
+        self._had_content = True
         return validate(document, self._model)
 
     async def edit(self, change: Callable[[Any], object]) -> M:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import zoneinfo
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from core.config.schema import Invalid, Section, suggestion
 from core.texts import Language, Text
 
 MB = 2**20
+_CHINA = ("beijing", "asia/beijing", "china", "北京", "北京时间", "上海", "中国")
 
 
 def machine_language() -> Language:
@@ -36,6 +38,10 @@ def zone_name(name: str) -> str:
     except (LookupError, ValueError, OSError):
         zones = zoneinfo.available_timezones()
     wanted = name.strip().replace(" ", "_").lower()
+    if wanted in _CHINA:
+        return "Asia/Shanghai"
+    if offset := re.fullmatch(r"(?:utc|gmt)_?([+-]\d\d?)(?::?00)?", wanted):
+        wanted = f"etc/gmt{-int(offset[1]):+d}"  # These names have the sign the other way round.
     for zone in zones:
         if zone.lower() == wanted:
             return zone

@@ -2,10 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from core.config.schema import Invalid, Section
 from core.models.presets import ANTHROPIC, DEEPSEEK, KIMI, OPENAI, QWEN, preset_at
@@ -55,6 +62,12 @@ class Entry(Section):
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _says_which_maximum(self) -> Self:
+        if "max_tokens" in map(str.lower, self.model_extra or ()):
+            raise Invalid(Text("models.which_maximum"), "max_tokens")
+        return self
 
     @field_validator("base_url")
     @classmethod

@@ -34,6 +34,7 @@ class Reply:
     usage: Usage  # Estimated if the provider reported none.
     finish: Literal["complete", "length", "filtered"] = "complete"
     key_id: str = ""  # A fingerprint, safe to store.
+    wasted: Usage | None = None  # Of an empty reply before this one, which was paid for too.
 
 
 class ModelError(Problem):

@@ -1,6 +1,7 @@
 """One call's way through the keys and entries of a role, until one of them answers."""
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,6 +15,7 @@ from core.models.route import Key, Route
 from core.texts import Text
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _BENCH_SECONDS = 300
 _DOWN_SECONDS = 30
@@ -34,7 +36,7 @@ class Attempts:
         self._live = list(routes)
         self._spent: set[Key] = set()
         self._tries: Counter[Route] = Counter()
-        self._failures: dict[Route, Failure] = {}
+        self.failures: dict[Route, Failure] = {}
 
     async def run(self, call: Callable[[Route, Key], Awaitable[T]]) -> T:
         while self._live:
@@ -42,7 +44,7 @@ class Attempts:
             route, key = min(options, key=self._rank)
             wait = key.rests_until - time.monotonic()
             if wait > self._patience.longest_wait:
-                self._failures.setdefault(route, Failure(Cause.BUSY))
+                self.failures[route] = Failure(Cause.BUSY, f"Retry-After: {wait:.0f} s")
                 self._live.remove(route)
                 continue
             if wait > 0:
@@ -51,12 +53,13 @@ class Attempts:
             try:
                 result = await call(route, key)
             except Failure as failure:
-                self._failures[route] = failure
+                self.failures[route] = failure
+                log.info("%s", route.explain(failure))
                 await self._recover(route, key, failure)
             else:
                 route.down_until = key.benched_until = 0
                 return result
-        failed = [(route, self._failures[route]) for route in self._routes]
+        failed = [(route, self.failures[route]) for route in self._routes]
         kind = Refused if failed[0][1].cause is Cause.REFUSED else ModelError
         lines = [route.explain(failure) for route, failure in failed]
         raise kind(lines[0] if len(lines) == 1 else Text("models.all_failed", lines=lines))

@@ -1,15 +1,17 @@
 """The models of model.json, by role."""
 
 import contextlib
+import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from core.config.files import JsonFile
+from core.config.files import JsonFile, Report
 from core.config.schema import Invalid, suggestion
 from core.config.secrets import Secrets
 from core.models.config import Entry, ModelsConfig, entry_name, from_environment
+from core.models.failures import Cause
 from core.models.messages import Transcript, UserMessage
 from core.models.model import ChatRole, Delta, ModelError, NoModel, Reply, Request
 from core.models.presets import DEEPSEEK
@@ -18,6 +20,7 @@ from core.models.route import Key, Route
 from core.models.transport import Transport
 from core.texts import Problem, Text
 
+_LASTING = (Cause.KEY, Cause.BALANCE, Cause.NOT_FOUND)
 _EMBEDDING_BATCH = 10  # The most that Qwen takes.
 
 
@@ -28,6 +31,7 @@ class Roster:
         secrets: Secrets,
         environ: Mapping[str, str] = os.environ,
         patience: Patience | None = None,
+        report: Report = lambda text: None,
     ) -> None:
         self._file, self._secrets, self._environ = file, secrets, environ
         self._patience = patience or Patience()
@@ -36,6 +40,8 @@ class Roster:
         self._roles: dict[str, dict[str, Route | Text]] = {}  # A text says why there is no route.
         self._routes: dict[tuple[str, str], Route | Text] = {}
         self._serving: dict[tuple[str, str], Route] = {}
+        self._report = report  # Hears of a lasting fault that another key or entry is hiding.
+        self._reported: set[tuple[Route, Cause]] = set()
 
     async def refresh(self) -> None:
         """Take in the file's latest version, and have all its keys masked."""
@@ -62,11 +68,19 @@ class Roster:
             return await route.complete(request, key)
 
         routes = await self._routes_of(request.role, request.first)
-        reply = await Attempts(routes, request.key_id, self._patience).run(ask)
+        attempts = Attempts(routes, request.key_id, self._patience)
+        reply = await attempts.run(ask)
+        for route, failure in attempts.failures.items():
+            if failure.cause in _LASTING and (route, failure.cause) not in self._reported:
+                self._reported.add((route, failure.cause))
+                answering = reply.message.model
+                self._report(Text("models.bypassed", cause=route.explain(failure), model=answering))
         if reply.finish == "complete" and not (reply.message.text or reply.message.tool_calls):
             if request.listener and reply.message.reasoning:
                 request.listener(Delta("restart"))
+            wasted = reply.usage
             reply = await Attempts(routes, reply.key_id, self._patience).run(ask)
+            reply = dataclasses.replace(reply, wasted=wasted)
         return reply
 
     async def window(self, role: ChatRole = "main", first: str = "") -> int:
@@ -96,6 +110,11 @@ class Roster:
     async def transcribe(self, audio: bytes) -> str:
         attempts = Attempts(await self._routes_of("transcription"), "", self._patience)
         return await attempts.run(lambda route, key: route.transcribe(audio, key))
+
+    async def answering(self) -> str:
+        """The entry that was asked last, which may be a fallback."""
+        default = (await self._routes_of("main"))[0]
+        return self._serving.get(("main", ""), default).name
 
     async def names(self, role: str = "main") -> list[str]:
         return list(await self._entries_of(role))

@@ -11,7 +11,7 @@ import sqlite3
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from core.models.messages import (
     AssistantMessage,
@@ -77,6 +77,8 @@ class Journal:
             journal.next_seq = seq + 1
             if kind == "amendment":
                 journal._amend(**json.loads(body))
+            elif kind == "sections":
+                journal.sections = json.loads(body) if seq > start else journal.sections
             elif kind != "prefix" and (seq >= start or seq in kept):
                 journal._add(_read_entry(seq, kind, body), counted=seq >= start)
         return journal
@@ -102,6 +104,11 @@ class Journal:
         self._insert(change, "prefix", prefix)
         self.sections = sections
         self._begin(prefix, entries)
+
+    def record_sections(self, change: Change, sections: dict[str, str]) -> None:
+        """For a change that the model need not be told of, such as a hook that has now run."""
+        self._insert(change, "sections", sections)
+        self.sections = sections
 
     def amend(self, change: Change, seq: int, text: str) -> None:
         self._insert(change, "amendment", {"seq": seq, "text": text})
@@ -163,7 +170,7 @@ class Journal:
 def entries_since(connection: sqlite3.Connection, session_id: str, seq: int) -> list[Entry]:
     """As they were written, whatever has been compacted since."""
     rows = _rows(connection, session_id, seq)
-    return [_read_entry(*row) for row in rows if row["kind"] not in ("prefix", "amendment")]
+    return [_read_entry(*row) for row in rows if row["kind"] in get_args(Kind)]
 
 
 def _rows(connection: sqlite3.Connection, session_id: str, seq: int) -> sqlite3.Cursor:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from bot.cli import files
 from bot.tenancy import Tenancy
-from tests.fakes.bot import PURRCAT, TOKEN, eventually
+from tests.fakes.bot import PURRCAT, eventually
 from tests.fakes.provider import Fail, Say, Stall
 from tests.fakes.terminal import terminal
 
@@ -186,14 +186,10 @@ async def test_a_host_leaves_an_open_chat_to_take_over(new_process, provider, as
         await screen.see("now runs in this terminal")
 
 
-async def test_the_token_may_come_from_the_environment(new_process):
-    new_process.configure(admin={"port": 0, "token": "${ADMIN}"})
-    new_process.environment["ADMIN"] = TOKEN
-    await new_process.start()
-    assert (await new_process.command("ask", "/status"))[0] == 0
-    new_process.environment["ADMIN"] = "another"
-    status, _, errors = await new_process.command("ask", "/status")
-    assert status == 1 and "refused admin.token" in errors
+async def test_the_terminal_gets_in_while_settings_json_is_broken(process):
+    process.write("settings.json", "{")
+    assert (await process.command("ask", "/status"))[0] == 0
+    assert "/pair" in (await process.command("pair"))[1]
 
 
 async def test_on_a_terminal_markdown_is_rendered_and_a_linked_file_is_saved(new_process, provider):

@@ -23,7 +23,7 @@ CREATE TABLE journal (
     id INTEGER PRIMARY KEY,
     session_id TEXT NOT NULL,
     seq INTEGER NOT NULL,
-    kind TEXT NOT NULL,                 -- prefix, input, note, hint, reply, result or amendment
+    kind TEXT NOT NULL,                 -- prefix, input, note, hint, reply, result, amendment, sections
     body TEXT NOT NULL,
     at REAL NOT NULL,
     UNIQUE (session_id, seq)

@@ -165,3 +165,26 @@ async def test_a_broken_file_is_reported_once_and_the_old_version_serves(bot):
     await bot.settled()
     [report] = [text for text in bot.chat.texts("dm-owner") if "settings.json" in text]
     assert "line 2" in report and "previous version" in report
+
+
+async def test_commands_pasted_together_are_carried_out_in_turn(bot):
+    lines = [
+        "/sensor set feishu FEISHU_APP_ID cli_a",
+        f"/sensor set feishu FEISHU_APP_SECRET {SECRET}",
+    ]
+    answers = await bot.chat.answers_to(
+        await bot.chat.say("\r\n".join([*lines, "/sensors enable feishu"]))
+    )
+    saved = {"enabled": True, "env": {"FEISHU_APP_ID": "cli_a", "FEISHU_APP_SECRET": SECRET}}
+    assert len(answers) == 3 and bot.read("activate_sensor.json")["feishu"] == saved
+    assert "one line" in await bot.chat.ask(f"{lines[0]}\nthanks")
+    assert bot.read("activate_sensor.json")["feishu"] == saved
+
+
+async def test_near_misses_do_what_was_meant(bot, provider):
+    assert "You are PurrCat" in await bot.chat.ask("/soul show") + await bot.chat.ask("/soul")
+    assert "You are PurrCat" in (bot.home.root / "core/SOUL.md").read_text()
+    assert "**Conversation**" in await bot.chat.ask("/help？")
+    await bot.chat.ask("/paradigm plan-only")
+    assert (await bot.chat.answer("/new")).commands == ["/paradigm plan-only"]
+    assert provider.requests == []

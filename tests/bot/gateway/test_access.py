@@ -138,3 +138,27 @@ async def test_a_sensor_that_names_nobody_is_a_member_until_it_is_trusted(new_bo
     await mic.ask("what is ripe?", None)
     assert b"plum" in provider.requests[-1].raw
     assert not (await mic.say("me too", "eve"))["accepted"]
+
+
+async def test_in_a_group_people_without_names_can_be_told_apart(bot, provider):
+    for sender in ("ann", "bob", "ann"):
+        await bot.chat.ask("hi", sender, "team", sender_name="")
+    ann, bob, again = (request.new_texts[0].partition("] ")[2] for request in provider.requests)
+    assert ann == again != bob
+
+
+async def test_a_command_for_another_bot_is_left_to_it(bot):
+    await bot.chat.say("@OtherBot /new", "ann", "team", mentioned=False)
+    assert "New session" in await bot.chat.ask("@PurrCat /new", "ann", "team")
+    assert len(bot.chat.received) == 1
+
+
+@pytest.mark.parametrize("slip", ["empty", "move"])
+async def test_an_emptied_or_moved_settings_file_locks_nobody_out(bot, slip):
+    await bot.chat.ask("/bind")
+    path = bot.home.root / "settings.json"
+    path.write_text("") if slip == "empty" else path.unlink()
+    assert "echo" in await bot.chat.ask("still there?")
+    await bot.chat.gets("settings.json: it is empty or gone")
+    pair = await invitation(bot)
+    assert "settings.json" not in await bot.chat.ask(pair, "ann")

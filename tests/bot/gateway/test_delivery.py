@@ -214,7 +214,7 @@ async def test_workspace_files_that_a_reply_links_to_are_sent_and_no_others(bot,
     (workspace / "way-out.json").symlink_to(bot.home.root / "model.json")
     provider.script(
         "![chart](</agent_vm/图 1.png>) [notes](notes.md) [again](sandbox:/agent_vm/notes.md)"
-        " `[code](/agent_vm/code.txt)` [site](https://example.org/a.pdf) [host](/etc/passwd)"
+        " `[code](/agent_vm/code.txt)` [site](https://example.org/a.pdf) [host](/etc/resolv.conf)"
         " [out](/agent_vm/way-out.json) [up](/agent_vm/../model.json) [gone](/agent_vm/gone.txt)"
     )
     text, *files = await bot.chat.answers_to(await bot.chat.say("send them"))
@@ -222,4 +222,17 @@ async def test_workspace_files_that_a_reply_links_to_are_sent_and_no_others(bot,
         ("图 1.png",) * 2,
         ("notes.md",) * 2,
     ]
-    assert text.text.count("could not be sent") == 3
+    assert text.text.count("could not be sent") == 4
+    assert "gone.txt could not be sent" in await bot.chat.ask("did it work?")
+
+
+async def test_a_link_may_have_bare_spaces_and_brackets_as_uploads_do(bot, provider):
+    (bot.home.root / "agent_vm/销售 (1).xlsx").write_bytes(b"sheet")
+    provider.script("Here (at last): [it](/agent_vm/销售 (1).xlsx) (v1.2)")
+    _, file = await bot.chat.answers_to(await bot.chat.say("send it"))
+    assert (file.text, file.file) == ("销售 (1).xlsx", b"sheet")
+
+
+async def test_an_empty_file_is_kept_like_any_other(bot):
+    block = {"type": "resource", "resource": {"uri": "empty.txt", "blob": ""}}
+    assert "/agent_vm/sensor/files/chat/empty.txt" in await bot.chat.ask("", blocks=[block])

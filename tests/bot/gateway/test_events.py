@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+from core.agent import agent
+from core.backoff import Backoff
 from tests.fakes.bot import eventually
 from tests.fakes.provider import Say
 
@@ -81,11 +83,16 @@ async def test_while_a_variable_is_empty_the_first_prompt_is_copied_to_the_owner
     assert bot.chat.texts()[:-1] == ["**other**: Please fill in OTHER_TOKEN."]
 
 
-async def test_events_that_no_model_answers_are_one_message_to_the_owner(new_bot, feed):
+async def test_events_wait_for_the_model_and_the_owner_is_told_once(new_bot, feed, monkeypatch):
+    monkeypatch.setattr(agent, "_OUTAGE", Backoff(0.01, 0.01))
     await new_bot.chat.ask("/bind")
     new_bot.write("model.json", {})
     for text in ("one", "two", "three"):
         await feed.say(text, None)
-        await new_bot.settled()
-    [told] = new_bot.chat.texts()[1:]
-    assert told.startswith("I could not answer in event:feed.")
+    await new_bot.chat.gets("I could not answer")
+    new_bot.write("model.json", new_bot.provider.model_json())
+    await new_bot.settled()
+    told, *reports = new_bot.chat.texts()[1:]
+    assert "event:feed" in told and "Its events are kept" in told
+    assert all(each.startswith("**feed**") for each in reports)
+    assert [str(reports).count(f"\\n{text}\\n") for text in ("one", "two", "three")] == [1, 1, 1]

@@ -139,3 +139,9 @@ def test_a_cut_keeps_the_request_whole_turns_and_calls_with_their_results(turns,
     assert all(each <= staying or not each & staying for each in rounds)
     earlier = {entry.details["turn"] for entry in kept} - {turn}
     assert not earlier & {entry.details["turn"] for entry in dropped}
+
+
+async def test_a_summary_that_was_cut_off_replaces_nothing(small, provider):
+    provider.default = answering(Say("You have", cut_off=True))
+    await small.chat.ask("the first words")
+    assert "no whole summary" in await small.chat.ask("/compact")

@@ -5,7 +5,7 @@ import pytest
 
 from tests.fakes.bot import eventually
 from tests.fakes.prefixes import breaks
-from tests.fakes.provider import Cut, Fail, Raw, Say, Stall
+from tests.fakes.provider import Cut, Fail, Raw, Say, Stall, echo
 
 WRITE = ("FileSystem", {"action": "write", "path": "a.txt", "content": "x"})
 LIST = ("FileSystem", {"action": "list", "path": "."})
@@ -73,7 +73,7 @@ async def test_stop_ends_a_stalled_call_and_the_chat_goes_on(wired, provider):
     receipt = await wired.chat.say("think long")
     await provider.wait_for(1)
     queued = await wired.chat.say("and this")
-    assert "working, with 1 more" in await wired.chat.ask("/status")
+    assert "working (messages waiting: 1)" in await wired.chat.ask("/status")
     assert await wired.chat.ask("/stop") == "Stopped."
     assert await wired.chat.answers_to(receipt) == await wired.chat.answers_to(queued) == []
     assert wired.chat.stop_reason(receipt) == "cancelled"
@@ -287,3 +287,30 @@ async def test_skills_memory_and_mcp_servers_arrive_as_notes(wired, provider):
     await wired.restart()
     assert "purrcat-note" not in await wired.chat.ask("five")
     assert breaks(provider.requests) == []
+
+
+async def test_a_refusal_that_is_not_about_the_content_withdraws_nothing(bot, provider):
+    await bot.chat.ask("/bind")
+    provider.default = lambda request: Fail(400, "gemma does not support tools")
+    assert "gemma" not in await bot.chat.ask("my question", "member")
+    assert "a plain greeting too" in (await bot.chat.gets("gemma", "dm-owner")).text
+    provider.default = echo
+    assert "my question" in await bot.chat.ask("and now?", "member")
+
+
+async def test_a_dead_key_that_a_fallback_hides_is_told_once_and_shown(bot, provider):
+    good = provider.model_json()["main"]["openai:stand-in"]
+    dead = good | {"api_keys": ["sk-revoked-0123456789"]}
+    bot.write("model.json", {"main": {"openai:first": dead, "openai:second": good}})
+    for text in "ab":
+        assert "echo" in await bot.chat.ask(text)
+    await bot.chat.gets("Meanwhile openai:second answers")
+    assert "Model: openai:second" in await bot.chat.ask("/status")
+    assert sum("did not accept the key" in text for text in bot.chat.texts()) == 1
+
+
+async def test_an_empty_reply_is_a_failure_and_both_its_calls_are_counted(bot, provider):
+    provider.script(Say(), Say())
+    await bot.chat.answers_to(receipt := await bot.chat.say("hello"))
+    assert bot.chat.stop_reason(receipt) == "refusal"
+    assert "calls: 2" in await bot.chat.ask("/usage")

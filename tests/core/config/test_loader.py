@@ -1,4 +1,5 @@
 import json
+from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -7,8 +8,10 @@ from hypothesis import strategies as st
 from core.config.document import Bounds, parse_json, parse_yaml
 from core.config.encoding import decode
 from core.config.files import JsonFile, TextFile
+from core.config.schema import validate
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.models.config import ModelsConfig
 from core.texts import Problem
 
 CLEAN = '{\n\t"language": "zh",\n\t"timezone": "Asia/Shanghai",\n\t"owners": ["feishu:小明"]\n}\n'
@@ -144,3 +147,17 @@ def test_secrets_come_from_the_environment_and_are_masked_from_then_on():
     assert secrets.mask("sk-0123456789 at open.example") == "[secret] at open.example"
     with pytest.raises(Problem, match=r"f\.json refers to the environment variable NOPE"):
         secrets.resolve("${NOPE}", "f.json")
+
+
+@pytest.mark.parametrize(
+    ("typed", "hours"), [("北京", 8), ("Beijing", 8), ("UTC+8", 8), ("GMT-05:00", -5)]
+)
+def test_a_time_zone_may_be_given_as_people_say_it(typed, hours):
+    offset = datetime(2026, 1, 1, tzinfo=Settings(timezone=typed).zone).utcoffset()
+    assert offset == timedelta(hours=hours)
+
+
+def test_max_tokens_is_not_guessed_at():
+    document = parse_json("model.json", '{"main": {"openai:a": {\n"max_tokens": 4096}}}', Bounds())
+    with pytest.raises(Problem, match=r"line 2: max_tokens could mean two things"):
+        validate(document, ModelsConfig)
