@@ -119,7 +119,8 @@ class News(Unwatched):
         ready = "conversation = ? AND state = 'ready'"
 
         def portion(db: sqlite3.Connection) -> dict[int, str]:
-            items, room = {}, size
+            items: dict[int, str] = {}
+            room = size
             query = f"SELECT id, text FROM news WHERE {ready} ORDER BY id LIMIT 1000"
             for number, text in db.execute(query, (conversation,)).fetchall():
                 if (room := room - len(text.encode()) - 2) < 0 and items:

@@ -84,6 +84,7 @@ class Subscriptions:
         self._entries: Sequence[Alarm] | None = None
         self._seen: Settings | None = None
         self._active: dict[str, _Subscription] = {}
+        self._homeless: list[Alarm] = []
         self._rooms: dict[Space, asyncio.Semaphore] = {}
         self._lock = asyncio.Lock()
 
@@ -91,7 +92,9 @@ class Subscriptions:
         """Called every second, and cheap while nothing has changed."""
         async with self._lock:
             entries, settings = await self._alarms.every(), self._settings()
-            if entries is None or (entries is self._entries and settings is self._seen):
+            same = entries is self._entries and settings is self._seen
+            # A chat whose first message subscribes is known only once that is committed.
+            if entries is None or (same and not any(map(self._places.of, self._homeless))):
                 return
             feeds = {subscription_id(alarm): alarm for alarm in entries if alarm.feed_url}
             await self._news.tidy(feeds, {key for key, alarm in feeds.items() if alarm.schedule})
@@ -101,8 +104,9 @@ class Subscriptions:
                 for key, alarm in feeds.items()
                 if alarm.active and (place := self._places.of(alarm))
             }
+            self._homeless = [a for key, a in feeds.items() if a.active and key not in self._active]
             self._readers.send()
-            if self._active:
+            if feeds:
                 with contextlib.suppress(Problem):  # `/feeds` says that the sensor is off.
                     await self._enable_sensor()
 

@@ -93,7 +93,7 @@ def _text(content: bytes, charset: str | None) -> str:
 
 def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Feed]]:
     """Blocks. What the document is, and the feed that it is, lists, or may have."""
-    from lxml import etree
+    from lxml import etree  # type: ignore[import-untyped]
 
     raw = text.strip().encode(errors="replace") or b"<html/>"
     root = None

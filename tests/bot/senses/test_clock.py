@@ -1,0 +1,242 @@
+import asyncio
+import json
+import time
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from tests.fakes.bot import eventually
+from tests.fakes.provider import Fail, Say
+
+MEMBER = {"role": "member", "space": "chat:member:direct", "conversation": "chat:member:direct"}
+THREAD = {"role": "owner", "space": "chat:team", "conversation": "chat:team#t1"}
+
+
+def moment(seconds):
+    return datetime.fromtimestamp(time.time() + seconds, UTC).isoformat()
+
+
+def alarm(title, seconds=0, **more):
+    return {"id": title, "title": title, "at": moment(seconds)} | more
+
+
+def rings(bot, title):
+    query = "SELECT count(*) FROM journal WHERE kind = 'input' AND body ->> 'name' = ?"
+    return bot.rows(query, title)[0][0]
+
+
+class HandClock:
+    """A sensor with the capability, in a service whose timetable reads the time from `now`."""
+
+    def __init__(self, bot, monkeypatch):
+        self.now, self._bot = time.time(), bot
+        self.sensor = bot.add_sensor("hand", type="system", capabilities={"schedule": True})
+        monkeypatch.setattr("bot.senses.timetable.time", SimpleNamespace(time=lambda: self.now))
+
+    async def times(self):
+        await self._bot.parts.senses.timetable.refresh()
+        return dict(self._bot.rows("SELECT id, due FROM timetable"))
+
+    async def strike(self):
+        name, self.now = min((await self.times()).items(), key=lambda each: each[1])
+        said = await self.sensor.request("_purrcat/due", {"id": name, "at": self.now})
+        assert said == {"accepted": True}
+        return datetime.fromtimestamp(self.now, UTC)
+
+
+@pytest.fixture
+def hand(new_bot, monkeypatch):
+    return HandClock(new_bot, monkeypatch)
+
+
+async def test_an_alarm_set_in_a_direct_chat_rings_there_though_a_group_spoke_last(
+    bot, provider, sensor
+):
+    call = ("Cron", {"action": "add", "name": "Tea", "description": "Boil water", "every": 1})
+    provider.script(Say(calls=[call]), Say("Set."))
+    await bot.chat.ask("remind me")
+    await bot.chat.ask("hello", "member", "team")
+    await sensor("clock")
+    assert (await bot.chat.gets("Boil water")).chat == "dm-owner"
+    await eventually(lambda: rings(bot, "Tea") >= 2)
+    assert len(bot.chat.texts("team")) == 1
+
+
+async def test_each_alarm_rings_in_its_makers_chat_with_its_rights_unless_revoked(bot, sensor):
+    await bot.chat.ask("hi", "member")
+    await sensor("clock")
+    gone = {"role": "member", "space": "chat:old", "conversation": "chat:old"}
+    entries = [alarm("revoked", maker=gone), alarm("mine", maker=MEMBER)]
+    bot.write("core/cron.json", [*entries, alarm("ours", maker=THREAD)])
+    assert (await bot.chat.gets('source="mine"')).chat == "dm-member"
+    target = (await bot.chat.gets('source="ours"')).meta["purrcat.target"]
+    assert (target["chat_id"], target["thread_id"]) == ("team", "t1")
+    await eventually(lambda: bot.read("core/cron.json") == [])
+    assert rings(bot, "revoked") == 0
+    assert bot.rows("SELECT DISTINCT turn ->> 'role' FROM sessions") == [(2,)]
+
+
+async def test_a_missed_alarm_rings_late_and_waits_for_the_owners_first_chat(new_bot, sensor):
+    new_bot.configure(reply_to="origin")
+    new_bot.write("core/cron.json", [{"title": "bad"}, alarm("Tea", -3600, note="kept")])
+    bot = await new_bot.start()
+    await sensor("clock")
+    await eventually(lambda: bot.read("core/cron.json")[1].get("active") is False)
+    await eventually(lambda: bot.rows("SELECT 1 FROM outbox WHERE body LIKE '%It is late%'"))
+    await bot.chat.ask("/status")
+    await bot.chat.gets("It is late", "dm-owner")
+    await bot.chat.gets("This entry is skipped")
+    assert rings(bot, "Tea") == 1
+    assert bot.read("core/cron.json")[1]["note"] == "kept"
+
+
+async def test_a_past_time_written_by_hand_is_reported_and_does_not_ring(new_bot, hand):
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    bot.write("core/cron.json", [alarm("Tea", -3600)])
+    assert await hand.times() == {"alarm:Tea": None}
+    await bot.chat.gets("has already passed")
+
+
+async def test_many_missed_times_ring_once_and_a_repeat_never_does(new_bot, hand):
+    new_bot.write("core/cron.json", [{"id": "h", "title": "Hourly", "cron": "0 * * * *"}])
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    said = {"id": "alarm:h", "at": (await hand.times())["alarm:h"]}
+    hand.now += 10 * 3600
+    for _ in range(2):
+        await bot.restart()
+        answers = await asyncio.gather(*(hand.sensor.request("_purrcat/due", said) for _ in "ab"))
+        assert answers == [{"accepted": True}] * 2
+        await bot.settled()
+    assert rings(bot, "Hourly") == 1
+    assert "It is late" in bot.chat.texts()[-1]
+    assert 0 < (await hand.times())["alarm:h"] - hand.now <= 3600
+
+
+@pytest.mark.parametrize(
+    ("zone", "start", "expected"),
+    [
+        ("Asia/Shanghai", "2097-03-01", ["03-01 18:30", "03-02 18:30", "03-03 18:30"]),
+        ("Europe/Berlin", "2097-03-30", ["03-30 01:30", "03-31 01:00", "04-01 00:30"]),
+        ("Europe/Berlin", "2097-10-26", ["10-26 00:30", "10-27 00:30", "10-28 01:30"]),
+    ],
+)
+async def test_half_past_two_rings_once_a_night_at_the_users_time(
+    new_bot, hand, zone, start, expected
+):
+    new_bot.configure(timezone=zone)
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    hand.now = datetime.fromisoformat(f"{start}T00:00Z").timestamp()
+    await hand.times()
+    bot.write("core/cron.json", [{"title": "N", "trigger_time": "2:30", "repeat_rule": "everyday"}])
+    assert [f"{await hand.strike():%m-%d %H:%M}" for _ in expected] == expected
+    await bot.settled()
+    assert rings(bot, "N") == 3
+    assert not any(b"It is late" in request.raw for request in bot.provider.requests)
+
+
+async def test_a_sensor_is_believed_only_with_the_capability_a_known_id_and_the_time(new_bot, hand):
+    new_bot.write("core/cron.json", [alarm("Tea", 3600)])
+    bot = await new_bot.start()
+    said = {"id": "alarm:Tea", "at": (await hand.times())["alarm:Tea"]}
+    assert "not come yet" in (await hand.sensor.call("_purrcat/due", said))["error"]["message"]
+    hand.now += 7200
+    assert "capability" in (await bot.chat.call("_purrcat/due", said))["error"]["message"]
+    for wrong in ({"id": "alarm:other"}, {"at": 5}):
+        assert await hand.sensor.request("_purrcat/due", said | wrong) == {"accepted": False}
+    assert bot.rows("SELECT * FROM inbox") == []
+
+
+async def test_an_alarms_turn_sets_no_alarm_but_the_persons_answer_may(new_bot, provider, hand):
+    add = Say(calls=[("Cron", {"action": "add", "name": "Child", "every": 600})])
+    provider.script(add, Say("Shall I?"), add, Say("Done."))
+    new_bot.write("core/cron.json", [alarm("Set a reminder", 3600)])
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    await hand.strike()
+    await bot.chat.gets("Shall I?")
+    assert b"cannot set or move alarms" in provider.requests[-1].raw
+    assert "Child" not in await bot.chat.ask("/cron")
+    await bot.chat.ask("yes")
+    assert "Child: next at" in await bot.chat.ask("/cron")
+
+
+async def test_a_reminder_is_given_even_if_the_model_fails(new_bot, provider, hand):
+    provider.default = lambda request: Fail(400, "No.")
+    new_bot.write("core/cron.json", [alarm("Tea", 3600, description="Boil water")])
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    await hand.strike()
+    await bot.chat.gets("⏰ Tea Boil water", "dm-owner")
+
+
+async def test_a_paradigms_trigger_rings_once_in_each_chat_that_uses_it(new_bot, hand):
+    source = 'name: m\ntrigger: [{cron: {time: "08:30", injection: Deadlines}}]\nhooks: {}'
+    new_bot.write("paradigms/morning.yaml", source)
+    bot = await new_bot.start()
+    await bot.chat.ask("hello", "member")
+    for where in ({}, {"group": "team"}, {"group": "team", "thread_id": "t1"}):
+        mode = {"modeId": "morning", "_meta": bot.chat.origin(**where)}
+        await bot.chat.request("session/set_mode", mode)
+    await bot.chat.ask("/status")
+    assert f"{await hand.strike():%H:%M}" == "00:30"
+    await bot.settled()
+    rung = [each.meta["purrcat.target"] for each in bot.chat.received if "Deadlines" in each.text]
+    assert sorted((to["chat_id"], to["thread_id"]) for to in rung) == [
+        ("dm-owner", None),
+        ("team", None),
+    ]
+
+
+async def test_an_alarm_starts_its_graph_or_says_why_not(new_bot, hand):
+    nodes = [{"id": "words", "type": "string", "config": {"value": "hi"}}]
+    new_bot.write("graphs/greet.json", {"name": "greet", "nodes": nodes, "edges": []})
+    entries = [alarm("a", 3600, task_hook="greet"), alarm("b", 3600, task_hook="nowhere")]
+    new_bot.write("core/cron.json", entries)
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    hand.now += 7200
+    for name, at in (await hand.times()).items():
+        await hand.sensor.request("_purrcat/due", {"id": name, "at": at})
+    await bot.chat.gets("The alarm a is late")
+    await bot.chat.gets("The alarm b could not start its graph")
+    assert [run.graph for run in await bot.parts.runs.listing(None)] == ["greet"]
+    assert bot.provider.requests == []
+
+
+async def test_cron_shows_and_deletes_only_this_chats_alarms(bot):
+    mine = {"id": "m1", "title": "*Mine*", "at": "2097-01-02T08:05", "maker": MEMBER}
+    bot.write("core/cron.json", [alarm("secret", 3600), mine])
+    listing = await bot.chat.ask("/cron", "member")
+    assert listing.startswith("- `m1` \\*Mine\\*: once, at 2097-01-02 08:05 Asia/Shanghai\n")
+    assert "secret" not in listing and "clock is switched off" in listing
+    assert "no alarm" in await bot.chat.ask("/cron delete secret", "member")
+    assert "no alarms" in await bot.chat.ask("/cron", "owner", "team")
+    assert (await bot.chat.answer("/cron delete", "member")).commands == ["/cron delete m1"]
+    await bot.chat.ask("/cron delete m1", "member")
+    assert [entry["id"] for entry in bot.read("core/cron.json")] == ["secret"]
+
+
+async def test_an_alarm_set_by_ask_rings_once_across_a_kill_of_the_real_service(
+    new_process, provider
+):
+    bot = new_process
+    bot.activate("clock", enabled=True)
+    call = ("Cron", {"action": "add", "name": "Tea", "description": "Boil water", "every": 1})
+    provider.script(Say(calls=[call]), Say("Set."))
+    assert (await bot.command("ask", "remind me"))[0] == 0
+    await bot.start()
+    await bot.chat.ask("/status")
+    await bot.chat.gets("It is late")
+    await bot.kill()
+    before = rings(bot, "Tea")
+    await bot.start()
+    await eventually(lambda: rings(bot, "Tea") > before)
+    await bot.stop()
+    keys = [key for (key,) in bot.rows("SELECT key FROM inbox WHERE key LIKE 'due % owner'")]
+    waiting = bot.rows("SELECT body FROM inbox WHERE body IS NOT NULL")
+    assert rings(bot, "Tea") + len(waiting) == len({key.split()[2] for key in keys})
+    assert all(json.loads(body)["kind"] == "alarm" for (body,) in waiting)
