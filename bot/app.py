@@ -266,7 +266,8 @@ async def _assemble(
         *(home, settings_file, secrets, db, inbox, marks, ledger, sessions, engine, agent),
         *(approvals, models, paradigms, memory, skills, mcp, sandboxes, access),
         *(Pairing(db), chats, courier, replies, notices, supervisor),
-        *(questions, node_types, graphs, runs, reports, cards, senses),
+        *(questions, node_types, graphs, runs, reports, cards),
+        senses=senses,
     )
     chores: list[Chore] = [follow_settings, models.refresh, rules.current, skills.refresh]
     return parts, [*chores, mcp.refresh, supervisor.refresh]

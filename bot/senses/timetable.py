@@ -1,6 +1,7 @@
 """When everything is next due. The clock only says that a time has come; it is checked here."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -70,7 +71,9 @@ class Timetable:
                 rows = await self._db.rows("SELECT id, schedule, due FROM timetable")
                 self._times = {key: (schedule, due) for key, schedule, due in rows}
             for name, source in self._sources.items():
-                now, slots = time.time(), await source()
+                now, slots = time.time(), None
+                with contextlib.suppress(Problem):  # One source's fault silences no other.
+                    slots = await source()
                 if slots is None:
                     continue
                 if slots is not self._given.get(name):
