@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from sqlite3 import Connection, Row
 
+from core.memory.cutting import without
 from core.memory.facts import Fact, roots
 from core.memory.shelves import Shelf, storable
 from core.memory.words import terms
@@ -30,7 +31,7 @@ def index_batch(connection: Connection) -> None:
     characters, last = 0, None
     for row in rows:
         last = row["id"]
-        if row["body"] and row["space"] and not _is_silenced(connection, row):
+        if row["body"] and row["space"]:
             if row["space"] not in forgotten:
                 query = "SELECT * FROM memory_forgotten WHERE space = ?"
                 found = connection.execute(query, (row["space"],))
@@ -59,25 +60,18 @@ def _index(connection: Connection, row: Row, forgotten: list[Fact]) -> int:
     speaker = storable(body.get("name") or "")[:60]
     for piece in _pieces(storable(text)):
         said = roots(terms(piece)) if forgotten else frozenset()
-        if not any(fact.is_stated_by(said) for fact in forgotten):
-            entry = shelf.put(connection, row["kind"], piece, row["at"], speaker=speaker)
+        rest = piece
+        for fact in forgotten:
+            if fact.may_be_in(said):
+                rest = without(rest, fact.is_stated_by)
+        if rest:
+            entry = shelf.put(connection, row["kind"], rest, row["at"], speaker=speaker)
             note_origin(connection, entry, row["session_id"], row["seq"])
     return len(text)
 
 
 def _pieces(text: str) -> Iterator[str]:
     return filter(None, (piece.strip() for piece in _PIECE.findall(text)))
-
-
-def _is_silenced(connection: Connection, row: Row) -> bool:
-    """Only the nearest silenced entry on either side can share an exchange with this one."""
-    session, seq = row["session_id"], row["seq"]
-    nearest = connection.execute(
-        "SELECT (SELECT max(seq) FROM memory_silenced WHERE session_id = ?1 AND seq <= ?2),"
-        " (SELECT min(seq) FROM memory_silenced WHERE session_id = ?1 AND seq > ?2)",
-        (session, seq),
-    ).fetchone()
-    return any(seq in exchange(connection, session, at) for at in nearest if at is not None)
 
 
 def note_origin(connection: Connection, entry: int, session_id: str, seq: int) -> None:

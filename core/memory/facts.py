@@ -13,12 +13,18 @@ _FILLERS = frozenset(
     (*terms(_FILLER_WORDS), *"的了是我你他她它们吗呢吧啊在和与对把什么这那很也都就")
 )
 _SUBJECT = re.compile(r"^\W*(?:(?:the )?user(?:['’]s)?\s|用户的?)", re.IGNORECASE)
+_PERSON = re.compile(r"\b(?:i|you|user)\b(?:['’]\w+)?|[我你您]|用户", re.IGNORECASE)
+_LETTER = rf"[^\W\d{DENSE}]"
+_DASH = re.compile("[\u2010-\u2015\u2212]")
+# A hyphen inside a word, or a dash between two. Any other is a sign, as in "A-" and "-5".
+_JOINER = re.compile(rf"(?<={_LETTER})-+(?={_LETTER})|(?<!\S)-+\s(?=\D)")
 _TOKEN = re.compile(
-    rf"[{DENSE}]|(?<!\w)-(?=\d)|\d+(?:[.,:/]\d+)*|[^\W\d{DENSE}]+[+#]*|[^\w\s!-#'-/:;?\[\]`]"
+    rf"[{DENSE}]|(?:(?<![^\s{DENSE}])\.)?\d+(?:[.,:/]\d+)*['\"]?|{_LETTER}+"
+    r"|[^\w\s.,:;!?'\"`()\[\]“”‘’。、「」『』《》【】]"
 )
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot)\b|n['’]t\b|[不没别未无]", re.IGNORECASE)
 _DENSE_RUN = re.compile(f"([{DENSE}]+)")
-_YEAR = re.compile(r"(?:19|20)\d\d")
+_ORDINARY = re.compile(r"(?:19|20)\d\d|\d\d?0{2,}")  # A year, or a round amount.
 _ARTICLES = ("a", "an", "An", "the", "The", "的")  # Not "A", as in "vitamin A".
 _ROOT = 6
 STATED = 0.75  # The share of a fact's parts that a text must have to state it.
@@ -43,15 +49,21 @@ def _is_filler(term: str) -> bool:
 
 
 def gist(text: str) -> str:
-    """Equal for two wordings that differ only in case, punctuation, articles, a plural or a
-    leading "the user". A wrong merge loses a fact, so order, tense and numbers all count."""
+    """Equal for two wordings that differ only in case, pauses, quotes, articles, a plural or a
+    leading "the user". A wrong merge loses a fact, so order, tense, numbers and signs count."""
     plain = _SUBJECT.sub("", unicodedata.normalize("NFKC", text))
     words = (
         word.casefold().removesuffix("s") if len(word) > 3 else word.casefold()
-        for word in _TOKEN.findall(plain)
-        if word not in _ARTICLES and (word in "-%" or unicodedata.category(word[0])[0] != "P")
+        for word in _TOKEN.findall(_JOINER.sub(" ", _DASH.sub("-", plain)))
+        if word not in _ARTICLES
     )
     return " ".join(words) or plain
+
+
+def follows(text: str, fact: str) -> bool:
+    """Whether the text has the fact's words and signs, in their order."""
+    ahead = iter(gist(text).split())
+    return all(word in ahead for word in gist(fact).split() if word not in _FILLERS)
 
 
 def agree(one: str, other: str) -> bool:
@@ -87,7 +99,7 @@ class Fact:
         values = (word for part in parts for word in part if re.search(r"\d{4}", word))
         return cls(
             tuple(dict.fromkeys(parts)),
-            frozenset(word for word in values if not _YEAR.fullmatch(word)),
+            frozenset(word for word in values if not _ORDINARY.fullmatch(word)),
         )
 
     @property
@@ -96,8 +108,21 @@ class Fact:
         return sum(0.5 if is_character(min(part)[0]) else 1 for part in self.parts)
 
     def share_in(self, said: frozenset[str]) -> float:
+        """`said` is the `roots` of a text's terms."""
         return sum(not part.isdisjoint(said) for part in self.parts) / max(len(self.parts), 1)
 
-    def is_stated_by(self, said: frozenset[str]) -> bool:
-        """`said` is the `roots` of a text's terms."""
-        return not self.values.isdisjoint(said) or self.share_in(said) >= STATED
+    def may_be_in(self, said: frozenset[str], share: float = STATED) -> bool:
+        return not self.values.isdisjoint(said) or self.share_in(said) >= share
+
+    def is_stated_by(self, text: str, share: float = STATED) -> bool:
+        """One word is a fact only alone or when said of a person: "I am vegetarian" states it,
+        and "book a vegetarian caterer" does not."""
+        if not self.may_be_in(roots(terms(text)), share):
+            return False
+        if self.words >= 2 or self.values or not share:
+            return True
+        own = frozenset().union(*self.parts)
+        if all(part & own for part in Fact.of(text).parts):
+            return True
+        about = (Fact.of(rest).parts for rest in _PERSON.split(text)[1:])
+        return any(own & (parts[0] | parts[-1]) for parts in about if parts)

@@ -3,47 +3,92 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
 from sqlite3 import Connection, Row
 
-from core.memory.conversation import last_seq, said_in
-from core.memory.facts import STATED, Fact, agree, gist, is_cut, roots
+from core.memory.conversation import note_origin, said_in
+from core.memory.cutting import sentences, without
+from core.memory.facts import STATED, Fact, agree, follows, gist, is_cut, roots
 from core.memory.profile import Profile
 from core.memory.ranking import matching, quoted
 from core.memory.shelves import Shelf
+from core.memory.words import terms
 from core.rights import Space
 
 
-def traces(connection: Connection, space: Space, target: Row) -> tuple[list[Row], list[str]]:
-    """The entries that hold what `target` says, and the facts to keep out from now on.
+@dataclass
+class Traces:
+    facts: list[str] = field(default_factory=list)  # To keep out from now on.
+    cuts: dict[int, tuple[Row, str]] = field(default_factory=dict)  # Entries, and what is left.
 
-    This can read much of a shelf, so it runs on a reader and does not hold up the writer.
-    """
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row, _ in self.cuts.values()]
+
+    def cut(self, row: Row, states: Callable[[str], bool]) -> None:
+        _, text = self.cuts.get(row["id"], (row, row["text"]))
+        if (rest := without(text, states)) != text:
+            self.cuts[row["id"]] = row, rest
+
+
+def traces(connection: Connection, space: Space, target: Row) -> Traces:
+    """This can read much of a shelf, so it runs on a reader and does not hold up the writer."""
     memos, talk = Shelf.all_of(connection, space)
-    fact = Fact.of(target["text"])
-    related = _rows(connection, _sharing(connection, memos, fact))
-    others = [row for row in related if _holds(row, target, fact)]
-    facts = [target["text"]]
+    found, named = Traces(cuts={target["id"]: (target, "")}), Fact.of(target["text"])
+    sources = [target]
     if target["gist"] is None:
+        related = _rows(connection, _sharing(connection, memos, named))
+        made = [memo for memo in related if _is_made_of(memo, target)]
+        found.cuts |= {memo["id"]: (memo, "") for memo in made}
         # "OK" is no fact, and must not take every other "OK" with it.
-        facts = [row["text"] for row in others] + (facts if fact.words >= 2 else [])
-    found = [target, *others]
-    for each in map(Fact.of, facts):
-        shared, enough = _sharing(connection, talk, each), STATED * len(each.parts)
-        found += _rows(connection, (entry for entry, count in shared.items() if count >= enough))
-        found += _rows(connection, _having(connection, talk, each.values))
-    return found, facts
+        sources = made + (sources if named.words >= 2 or named.values else [])
+    for source in sources:
+        fact = Fact.of(source["text"])
+        found.facts.append(source["text"])
+        for memo in _candidates(connection, memos, fact):
+            found.cut(memo, partial(_holds, source["text"], fact))
+        for message in _candidates(connection, talk, fact):
+            found.cut(message, fact.is_stated_by)
+        if source["gist"] is not None:
+            _cut_origins(connection, found, source, fact)
+    return found
 
 
-def _holds(memo: Row, target: Row, fact: Fact) -> bool:
-    """Stricter than for conversation: another memo is something that a person wants kept."""
-    if not agree(memo["text"], target["text"]):
-        return False
-    if target["gist"] is None:
-        saved = Fact.of(memo["text"])
-        return saved.words >= 2 and saved.share_in(roots(target["terms"].split())) == 1
-    inner, outer = gist(target["text"]), gist(memo["text"])
-    return fact.words >= 3 and f" {inner} " in f" {outer} "
+def _is_made_of(memo: Row, message: Row) -> bool:
+    saved = Fact.of(memo["text"])
+    return saved.share_in(roots(message["terms"].split())) == 1 and any(
+        agree(memo["text"], sentence) and saved.is_stated_by(sentence, 1)
+        for sentence in sentences(message["text"])
+    )
+
+
+def _holds(wording: str, fact: Fact, memo: str) -> bool:
+    """Stricter than for conversation: a memo with most of the words may be the correction."""
+    said = roots(terms(memo))
+    # A number at the end is what the fact tells. One before it may only name the subject.
+    if fact.values & said and (fact.values & fact.parts[-1] or fact.share_in(said) == 1):
+        return True
+    return fact.is_stated_by(memo, 1) and agree(memo, wording) and follows(memo, wording)
+
+
+def _cut_origins(connection: Connection, found: Traces, memo: Row, fact: Fact) -> None:
+    """Where a memo was saved it was said, perhaps in other words, so the closest words go. If none
+    are close, as with a translation, that is the whole exchange."""
+    query = "SELECT session_id, seq FROM memory_origins WHERE id = ?"
+    for session, seq in connection.execute(query, (memo["id"],)).fetchall():
+        rows = list(_rows(connection, said_in(connection, session, seq)))
+        said = (each for row in rows if row["kind"] == "input" for each in sentences(row["text"]))
+        closest = max((fact.share_in(roots(terms(each))) for each in said), default=STATED)
+        for row in rows:
+            found.cut(row, partial(fact.is_stated_by, share=min(closest, STATED)))
+
+
+def _candidates(connection: Connection, shelf: Shelf, fact: Fact) -> Iterable[Row]:
+    shared, enough = _sharing(connection, shelf, fact), STATED * len(fact.parts)
+    entries = [entry for entry, count in shared.items() if count >= enough]
+    return _rows(connection, entries + _having(connection, shelf, fact.values))
 
 
 def _sharing(connection: Connection, shelf: Shelf, fact: Fact) -> Counter[int]:
@@ -61,22 +106,28 @@ def _rows(connection: Connection, entries: Iterable[int]) -> Iterable[Row]:
     return connection.execute(query, (json.dumps(list(entries)),))
 
 
-def erase(
-    connection: Connection, profile: Profile, found: list[Row], facts: list[str], session_id: str
-) -> None:
-    """`found[0]` is the entry that was named. The journal is only read."""
-    saved = [found[0], *(row for row in found if row["gist"] is not None)]
-    query = "SELECT session_id, seq FROM memory_origins JOIN memories USING (id) WHERE code = ?"
-    places = [tuple(at) for row in saved for at in connection.execute(query, (row["code"],))]
-    if (seq := last_seq(connection, session_id)) is not None:
-        places.append((session_id, seq))
-    for session, seq in places:
-        connection.execute("REPLACE INTO memory_silenced VALUES (?, ?)", (session, seq))
-        entries = [(entry,) for entry in said_in(connection, session, seq)]
-        connection.executemany("DELETE FROM memories WHERE id = ?", entries)
-    connection.executemany("DELETE FROM memories WHERE code = ?", [(row["code"],) for row in found])
+def erase(connection: Connection, profile: Profile, found: Traces) -> None:
+    """The journal is only read."""
+    for row, rest in found.cuts.values():
+        query = "SELECT session_id, seq FROM memory_origins WHERE id = ?"
+        origins = connection.execute(query, (row["id"],)).fetchall()
+        deleted = connection.execute("DELETE FROM memories WHERE code = ?", (row["code"],))
+        if deleted.rowcount and rest and (entry := _put_back(connection, profile.space, row, rest)):
+            for origin in origins:
+                note_origin(connection, entry, *origin)
     connection.executemany(
         "INSERT INTO memory_forgotten SELECT ?, ?, coalesce(max(id), 0), ? FROM journal",
-        [(profile.space.key, text, time.time()) for text in facts],
+        [(profile.space.key, text, time.time()) for text in found.facts],
     )
-    profile.remove({row["gist"] for row in found if row["listed"]})
+    profile.remove({row["gist"] for row in found.rows if row["listed"]})
+
+
+def _put_back(connection: Connection, space: Space, row: Row, rest: str) -> int | None:
+    """None if what is left of a memo repeats another."""
+    shelf, key = Shelf.open(connection, space, talk=row["gist"] is None), None
+    if not shelf.talk:
+        key = "".join(row["gist"].rpartition("\n")[:2]) + gist(rest)  # An event's has its time.
+        query = "SELECT 1 FROM memories WHERE shelf = ? AND gist = ?"
+        if connection.execute(query, (shelf.id, key)).fetchone():
+            return None
+    return shelf.put(connection, row["kind"], rest, row["at"], gist=key, speaker=row["speaker"])

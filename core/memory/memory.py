@@ -44,6 +44,14 @@ class Saved:
     in_profile: bool
 
 
+@dataclass(frozen=True)
+class Forgotten:
+    id: str
+    text: str
+    memos: int  # How many others it was cut out of.
+    messages: int
+
+
 class Memory:
     def __init__(
         self,
@@ -149,9 +157,8 @@ class Memory:
         )
         return [Hit.of(row) for row in rows]
 
-    async def forget(self, space: Space, code: str, change: Change, session_id: str = "") -> Hit:
-        """Nothing changes until `change` is committed. `session_id` is given by a turn that
-        forgets, whose own exchange goes too."""
+    async def forget(self, space: Space, code: str, change: Change) -> Forgotten:
+        """Nothing changes until `change` is committed."""
         code = unicodedata.normalize("NFKC", storable(code[:40])).strip(" #[]`'\"").lower()
         query = (
             "SELECT memories.* FROM memories JOIN memory_shelves ON memory_shelves.id = shelf"
@@ -162,11 +169,12 @@ class Memory:
         target, profile = rows[0], self._profile(space)
         await self._index()
         await self._mirror(space)
-        found, facts = await self._db.read(lambda reader: forgetting.traces(reader, space, target))
-        if profile.problem and any(row["listed"] for row in found):
+        found = await self._db.read(lambda reader: forgetting.traces(reader, space, target))
+        if profile.problem and any(row["listed"] for row in found.rows):
             raise Problem(profile.problem)
-        change.call(lambda writer: forgetting.erase(writer, profile, found, facts, session_id))
-        return Hit.of(target)
+        change.call(lambda writer: forgetting.erase(writer, profile, found))
+        memos = [row["gist"] is not None for row in found.rows if row["id"] != target["id"]]
+        return Forgotten(code, target["text"], memos.count(True), memos.count(False))
 
     def _checked(self, note: Note) -> tuple[MemoKind, str, float, str]:
         if len(note.text) > _MEMO_CHARACTERS:

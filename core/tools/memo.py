@@ -111,9 +111,12 @@ class MemoTool:
 
     async def _forget(self, code: str, caller: Caller) -> str:
         change = Change()
-        hit = await self._memory.forget(caller.space, code, change, caller.session_id)
+        gone = await self._memory.forget(caller.space, code, change)
         await self._db.commit(change)
-        return f"Forgot [{hit.id}], and the conversation that states it. Do not save it again."
+        return (
+            f"Forgot [{gone.id}]. Also cut out of other memos: {gone.memos}; of past messages:"
+            f" {gone.messages}. Do not save it again."
+        )
 
 
 def _receipt(saved: Saved) -> str:

@@ -9,9 +9,9 @@ from core.texts import Problem
 
 @pytest.fixture
 def forget(memory, db):
-    async def forget(code, session_id=""):
+    async def forget(code):
         change = Change()
-        hit = await memory.forget(OWNER, code, change, session_id)
+        hit = await memory.forget(OWNER, code, change)
         await db.commit(change)
         return hit
 
@@ -42,12 +42,67 @@ async def test_a_fact_leaves_memos_profile_and_conversation(memory, start, talk,
     )
 
 
-async def test_the_exchange_that_forgets_is_never_indexed(memory, start, talk, forget):
-    code = await save(memory, "Is allergic to peanuts")
-    await talk("hello", "> Hi.", "forget the nut thing", "> ")
-    await forget(code, "s1")
-    await talk("> Done: no more nuts.", "good night", "> Sleep well.")
-    assert await everything(start()) == {"hello", "Hi.", "good night", "Sleep well."}
+async def test_correcting_a_fact_keeps_the_message_that_corrects_it(memory, talk, forget):
+    await talk("I work at Acme. Send the work report on Friday.", "> ")
+    code = await save(memory, "Works at Acme", "s1")
+    await talk("> Noted.", "I left Acme for Globex. My new boss is Priya", "> ")
+    gone = await forget(code)
+    await talk("> I forgot that you work at Acme. Good luck!")
+    assert (gone.memos, gone.messages) == (0, 1)
+    assert await everything(memory) == {
+        "[…] Send the work report on Friday.",
+        "Noted.",
+        "I left Acme for Globex. My new boss is Priya",
+        "[…] Good luck!",
+    }
+    assert [hit.speaker for hit in await memory.search(OWNER, "Friday")] == ["Lin"]
+
+
+@pytest.mark.parametrize(
+    ("fact", "said", "left"),
+    [
+        ("User is vegetarian", "Book a vegetarian caterer, Green Fork, 3 May", None),
+        ("User is vegetarian", "I am vegetarian, so book Green Fork", "[…] so book Green Fork"),
+        ("Is allergic to peanuts", "Book a table. I can't eat peanuts.", "Book a table. […]"),
+        ("用户对花生过敏", "帮我订餐厅，我对花生过敏。周五去。", "帮我订餐厅， […] 周五去。"),
+        ("Is allergic to peanuts", "我对花生过敏", ""),
+    ],
+)
+async def test_the_message_it_was_saved_from_loses_only_the_fact(
+    memory, talk, forget, fact, said, left
+):
+    await talk(said, "> ")
+    await forget(await save(memory, fact, "s1"))
+    assert await everything(memory) == {said if left is None else left} - {""}
+
+
+@pytest.mark.parametrize(
+    ("fact", "memo", "left"),
+    [
+        ("用户对花生过敏", "正在找餐厅，用户对花生过敏", "正在找餐厅， […]"),
+        ("Door code is 48291", "User shared the door code 48291", ""),
+        ("Door code is 48291", "Went out. Gave Bo 48291", "Went out. […]"),
+        ("48291 is the door code", "User shared the door code 48291", ""),
+        ("Likes tea", "Buying a gift; the user likes tea", "Buying a gift; […]"),
+        ("User is vegetarian", "Planning dinner, user is vegetarian", "Planning dinner, […]"),
+        ("User is vegetarian", "Looking for a vegetarian caterer", None),
+        ("Works at Acme", "No longer works at Acme", None),
+        ("Prefers tea to coffee", "Prefers coffee to tea", None),
+        ("Order 48291 is pending", "Order 48291 was shipped", None),
+    ],
+)
+@pytest.mark.parametrize("kind", ["short_term", "events"])
+async def test_other_memos_lose_the_fact_and_keep_the_rest(memory, forget, kind, fact, memo, left):
+    first, _ = await memory.add(OWNER, [Note("user_profile", fact), Note(kind, memo)])
+    await forget(first.hit.id)
+    assert await everything(memory) == {memo if left is None else left} - {""}
+
+
+async def test_what_is_left_of_two_memos_is_merged(memory, forget):
+    await save(memory, "Lives in Lyon")
+    await save(memory, "Lives in Lyon, plays the oboe")
+    await forget(await save(memory, "Plays the oboe"))
+    assert await everything(memory) == {"Lives in Lyon"}
 
 
 @pytest.mark.parametrize(
@@ -55,6 +110,12 @@ async def test_the_exchange_that_forgets_is_never_indexed(memory, start, talk, f
     [
         ("The user is allergic to peanuts", "I have a peanut allergy", "buy peanuts"),
         ("用户对花生过敏", "我吃花生会过敏", "生日那天买了花，过得很好"),
+        ("Is allergic to peanuts", "Any allergy? Peanuts.", "buy peanuts"),
+        ("User is vegetarian", "I'm vegetarian", "A vegetarian lasagne recipe: layer the pasta"),
+        ("User is vegetarian", "I have been a vegetarian for years", "I need a vegetarian caterer"),
+        ("User is vegetarian", "Vegetarian.", "Is the soup vegetarian?"),
+        ("用户吃素", "我平时吃素", "吃素的客人有三位"),
+        ("Rent is 5000", "my rent is 5000", "we printed 5000 flyers"),
         ("Likes tea", "I really like tea", "I like trains"),
         ("Moved to Lyon in 2021", "we moved to Lyon, 2021", "2021 was a hot year"),
     ],
@@ -78,7 +139,7 @@ async def test_a_longer_memo_with_the_fact_goes_and_a_different_fact_stays(memor
     await save(memory, "Remember that the locker code is 4711, at the gym")
     await save(memory, "The locker code is 4712")
     await forget(await save(memory, "The locker code is 4711"))
-    assert await everything(memory) == {"The locker code is 4712"}
+    assert await everything(memory) == {"The locker code is 4712", "[…] at the gym"}
     assert await memory.profile(OWNER) == "- The locker code is 4712"
 
 
@@ -87,7 +148,7 @@ async def test_forgetting_a_message_takes_the_memo_made_of_it(memory, talk, forg
     await save(memory, "Plays the oboe")
     (said,) = [hit for hit in await memory.search(OWNER, "oboe") if hit.kind == "input"]
     await forget(said.id)
-    assert await everything(memory) == {"ok"}
+    assert await everything(memory) == {"Lovely.", "ok"}
 
 
 async def test_a_line_written_by_hand_can_be_forgotten(memory, home, forget):

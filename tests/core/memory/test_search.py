@@ -129,6 +129,8 @@ async def test_a_bad_date_is_refused_with_the_right_form(memory, date):
         ("The user likes tea.", "likes  TEA"),
         ("用户喜欢喝茶。", "喜欢喝茶"),
         ("Has a cat", "has cat!"),
+        ("Works part-time - mornings", "works part time (mornings)"),
+        ("Blood type A-.", "blood type: A−"),
     ],
 )
 async def test_a_repeat_is_merged_and_becomes_the_latest(memory, first, second):
@@ -152,6 +154,18 @@ async def test_a_repeat_is_merged_and_becomes_the_latest(memory, first, second):
         ("prefers tea to coffee", "prefers coffee to tea"),
         ("takes vitamin A daily", "takes vitamin daily"),
         ("👍", "👎"),
+        ("Blood type A", "Blood type A-"),
+        ("Blood type A+", "Blood type A−"),
+        ("Rh +", "Rh -"),
+        ("血型是A型", "血型是A-型"),
+        ("温度-5度", "温度5度"),
+        ("writes C", "writes C#"),
+        ("got an A", "got an A*"),
+        ("needs 5 years", "needs 5+ years"),
+        ("fee is 5", "fee is 5%"),
+        ("fee is 5‰", "fee is 5"),
+        ("dose is .5", "dose is 5"),
+        ("is 6' long", 'is 6" long'),
     ],
 )
 async def test_facts_that_differ_are_both_kept(memory, pair):
