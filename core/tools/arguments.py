@@ -5,7 +5,7 @@ import difflib
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from core.models.messages import Json, ToolSpec
 from core.tools.tool import ToolError
@@ -15,6 +15,15 @@ class Arguments(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respelled(cls, given: Any) -> Any:
+        """`top_k` for `topk`, or `oldString` for `old_string`, can mean nothing else."""
+        if not isinstance(given, dict):
+            return given
+        free = {_bare(name): name for name in cls.model_fields if name not in given}
+        return {free.pop(_bare(key), key): value for key, value in given.items()}
 
     @classmethod
     def spec(cls, name: str, description: str) -> ToolSpec:
@@ -37,20 +46,34 @@ class Arguments(BaseModel):
                     given[str(name)] = json.loads(value)
         with contextlib.suppress(ValidationError):
             return cls.model_validate(given)
-        lines = []
-        for fault in faults[:10]:
-            where = ".".join(map(str, fault["loc"])) or "arguments"
-            if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
-                known = difflib.get_close_matches(where, cls.model_fields) or cls.model_fields
-                lines.append(f"{where}: no such argument; use {' or '.join(known)}")
-            else:
-                lines.append(f"{where}: {fault['msg'].removeprefix('Value error, ')}")
+        schema = cls.spec("", "").parameters
+        lines = [
+            _explained(fault["loc"], fault["type"], fault["msg"], schema) for fault in faults[:10]
+        ]
         raise ToolError(f"Invalid arguments. {'. '.join(lines)}. Correct them and call again.")
 
     def require(self, *names: str) -> None:
         """For arguments that only some of a tool's actions need."""
         if missing := [name for name in names if getattr(self, name) is None]:
             raise ToolError(f"This action needs {' and '.join(missing)}. Add it and call again.")
+
+
+def _bare(name: object) -> str:
+    return str(name).replace("_", "").replace("-", "").lower()
+
+
+def _explained(path: tuple[int | str, ...], kind: str, message: str, schema: Json) -> str:
+    where = ".".join(map(str, path)) or "arguments"
+    for step in path[:-1] if kind == "extra_forbidden" else path:
+        inner = schema.get("items") or schema.get("properties", {}).get(step)
+        schema = inner or schema  # A step may also be the name of a union's member.
+    names = list(schema.get("properties", ()))
+    if kind == "extra_forbidden" and names:
+        close = difflib.get_close_matches(str(path[-1]), names) if len(path) == 1 else []
+        return f"{where}: no such argument; use {' or '.join(close or names)}"
+    if kind == "model_type":
+        return f"{where}: must be an object" + f" with keys among {', '.join(names)}" * bool(names)
+    return f"{where}: {message.removeprefix('Value error, ')}"
 
 
 def _portable(schema: Json, definitions: Json) -> Json:
