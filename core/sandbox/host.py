@@ -49,5 +49,6 @@ def _with_real_paths(script: bytes, cell: Cell) -> bytes:
     if not real:
         return script
     names = b"|".join(map(re.escape, sorted(real, key=len, reverse=True)))
-    whole = rb"(?<![\w.~/})\x80-\xff-])(?:%s)(?![\w.-])" % names
+    # A line break may be written as an escape.
+    whole = rb"(?:(?<![\w.~/})\x80-\xff-])|(?<=\\n))(?:%s)(?![\w.-])" % names
     return re.sub(whole, lambda match: real[match[0]], script)

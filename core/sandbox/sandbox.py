@@ -19,6 +19,12 @@ BASH = (
 )
 
 
+def on_one_line(script: str) -> str:
+    """Bash that runs `script` and takes up no line, so that errors count lines from its first."""
+    escaped = script.replace("\\", r"\\").replace("'", r"\'").replace("\n", r"\n")
+    return f"eval -- $'{escaped}'"
+
+
 class Cap(Enum):
     TIME = auto()
     OUTPUT = auto()

@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 import shlex
+import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from core.sandbox.capture import Capture
 from core.sandbox.folders import packages_folder, read_only_folders, workspace_folder
 from core.sandbox.host import Host
 from core.sandbox.packages import Packages
-from core.sandbox.sandbox import PACKAGES, WORKSPACE, Cap, Cell, Sandbox
+from core.sandbox.sandbox import PACKAGES, WORKSPACE, Cap, Cell, Sandbox, on_one_line
 from core.texts import Problem, Text
 from core.tools.files.workspace import Workspace
 
@@ -151,6 +152,10 @@ class Sandboxes:
             used = await asyncio.to_thread(self._usage, space)
             if used >= limits.workspace_bytes:
                 notes.append(_explain(Cap.DISK, timeout, settings))
+            elif full:
+                notes.append(Text("sandbox.was_full"))
+            elif ending == 128 + signal.SIGXFSZ:
+                notes.append(_explain(Cap.DISK, timeout, settings))
         if ending != 0 and not had_packages and re.search("No module named|pip3?: ", out + err):
             notes.append(missing or await packages.prepare(progress) or Text("sandbox.prepared"))
         return Result(ending, out, err, tuple(notes))
@@ -228,7 +233,7 @@ def _prelude(
     ]
     if largest_file is not None:
         lines.append(f"ulimit -f {-(-largest_file // 1024)}")
-    return "\n".join(lines) + "\n"
+    return on_one_line("\n".join(lines)) + "; "
 
 
 def _explain(cap: Cap, timeout: float, settings: Settings) -> Text:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from core.config.home import Home, write_atomically
+from core.sandbox.sandbox import on_one_line
 
 # A line of `export -p` whose value is a literal.
 _EXPORT = re.compile(
@@ -29,6 +30,7 @@ _REPORT = r"""exec 219>&2 2>&1
 __report() { printf '\0begin\0%s\0' "${PWD-}"; export -p; printf '\0end\0'; } >&219
 __report
 """
+_FINISH = '{ __code=$?; set +ex; __report; } 2>/dev/null; exit "$__code"'
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,9 @@ class Shell:
             "trap '{ __report; } 2>/dev/null' EXIT",
             # `rm *` must not run anywhere but where the model believes it is.
             f"if [ \"${{__gone-}}\" ]; then printf '%s\\n' {shlex.quote(gone)}; exit 1; fi",
-            f"eval -- {shlex.quote(command)}",
-            "{ __code=$?; set +ex; __report; } 2>/dev/null",
-            'exit "$__code"',
         ]
-        return _REPORT + "\n".join(lines)
+        before = on_one_line(_REPORT + "\n".join(lines))
+        return f"{before}; {on_one_line(command)}\n{_FINISH}"
 
     def after(self, stderr: str) -> tuple[Self, str]:
         """The shell that a script left, and whatever else was said on its standard error."""

@@ -10,6 +10,7 @@ from core.config.home import Home
 from core.config.settings import MB
 from core.models.messages import Json, ToolSpec
 from core.rights import Role
+from core.sandbox.sandbox import WORKSPACE
 from core.sandbox.sandboxes import Sandboxes
 from core.sandbox.shell import Shells
 from core.texts import Problem, Text
@@ -42,7 +43,8 @@ class Bash:
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
             raise ToolError("Bash is not available in a turn that an event started.")
-        call = _Call.parse(arguments)
+        # Some models label every command, as other agents' shells ask them to.
+        call = _Call.parse({**arguments, "description": None})
         if not call.command.strip():
             raise ToolError("The command is empty. Give one and call again.")
         asks = self._sandboxes.asks
@@ -74,5 +76,7 @@ class Bash:
         remarks = [str(note) for note in result.notes]
         if isinstance(result.ending, int) and result.ending:
             remarks.insert(0, f"Exit code {result.ending}")
+        if left.folder:
+            remarks.append(f"Now in {left.folder}; FileSystem's paths still start at {WORKSPACE}")
         parts = [(said + result.stdout).rstrip("\n"), *(f"[{remark}]" for remark in remarks)]
         return Output("\n".join(filter(None, parts)) or "(no output)", failed=result.ending != 0)

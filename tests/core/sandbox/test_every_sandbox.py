@@ -43,7 +43,7 @@ async def test_folder_and_exports_carry_over_within_a_session_only(rig):
         "mkdir '报 表'; cd '报 表'; export A=$'it\\'s\\n$(id)'; B=1; unset MPLBACKEND; exit 1"
     )
     show = 'echo "${PWD##*/}|$A|$B|$MPLBACKEND"'
-    assert await rig.says(show) == "报 表|it's\n$(id)||"
+    assert await rig.says(f"{show}; cd ..") == "报 表|it's\n$(id)||"
     assert await rig.says(show, session="other") == "agent_vm|||Agg"
 
 
@@ -151,7 +151,7 @@ async def test_a_full_workspace_takes_no_more_but_can_be_tidied(rig):
     assert (rig.home.workspace(GROUP) / "b").read_text() == ""
     await rig.says("cd a", space=GROUP)
     await rig.says("rm ?", space=GROUP)
-    assert await rig.says("echo more > c; cat ../a/c", space=GROUP) == "more"
+    assert await rig.says("echo more > c; cd ..; cat a/c", space=GROUP) == "more"
     await rig.says(f"{fill}; sleep 0.6")  # The owner has no quota.
 
 
@@ -159,7 +159,7 @@ async def test_a_skill_dropped_in_can_be_run(rig):
     await rig.says("true")
     (skill := rig.home.root / "skills/greet").mkdir()
     (skill / "greet").write_text("echo hello $1")
-    assert await rig.says("cd /agent_vm/skills && bash greet/greet cat") == "hello cat"
+    assert await rig.says("bash /agent_vm/skills/greet/greet cat") == "hello cat"
 
 
 CHART = """

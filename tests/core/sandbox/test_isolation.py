@@ -43,7 +43,7 @@ async def test_a_link_left_in_the_workspace_is_not_followed_outside(rig, tmp_pat
     (outside := tmp_path / "outside").mkdir()
     rig.workspace.mkdir()
     (rig.workspace / name).symlink_to(outside)
-    assert await rig.says("cd /agent_vm/skills; cat pdf/SKILL.md") == "about pdf"
+    assert await rig.says("(cd /agent_vm/skills; cat pdf/SKILL.md)") == "about pdf"
     assert list(outside.iterdir()) == []
     assert not (rig.workspace / "skills").is_symlink()
 
@@ -54,7 +54,7 @@ async def test_a_linked_skill_is_seen_unless_its_link_passes_through_a_workspace
     rig.workspace.mkdir()
     (rig.workspace / "mine").symlink_to(skill(tmp_path / "private"))
     (skills / "steered").symlink_to("../agent_vm/mine")
-    assert await rig.says("cd skills; cat */SKILL.md") == "about checkout\nabout plain"
+    assert await rig.says("cat skills/*/SKILL.md") == "about checkout\nabout plain"
     assert (await rig.run("touch linked/new")).failed
 
 

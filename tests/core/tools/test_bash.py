@@ -7,7 +7,7 @@ import pytest
 from core.config.home import Home
 from core.rights import Role
 from core.tools.tool import ToolError
-from tests.core.sandbox.rig import Rig, needs_bubblewrap
+from tests.core.sandbox.rig import GROUP, Rig, needs_bubblewrap
 
 pytestmark = needs_bubblewrap
 
@@ -73,7 +73,7 @@ async def test_known_secrets_are_masked(rig):
 )
 async def test_the_folder_is_kept_however_a_command_ends_and_across_a_restart(rig, ending):
     assert "__" not in (await rig.run(f"mkdir a; cd a; {ending}")).text
-    assert await Rig(rig.home, "bubblewrap").says("pwd") == "/agent_vm/a"
+    assert await Rig(rig.home, "bubblewrap").says("pwd; cd") == "/agent_vm/a"
 
 
 @pytest.mark.parametrize(
@@ -111,3 +111,41 @@ async def test_a_home_may_have_any_name(tmp_path, kind):
     await rig.with_packages()
     assert await rig.says("python -c 'import openpyxl' && touch note") == "(no output)"
     assert (rig.workspace / "note").exists()
+
+
+async def test_the_folder_is_told_whenever_it_is_not_the_workspace(rig):
+    told = "[Now in /agent_vm/out; FileSystem's paths still start at /agent_vm]"
+    assert await rig.says("mkdir out; cd out") == told
+    assert (await rig.run("cat s.py")).text.endswith(told)
+    assert await rig.says("cd ..") == "(no output)"
+
+
+async def test_a_description_of_the_command_is_ignored(rig):
+    action = await rig.bash.prepare({"command": "echo hi", "description": "Greet"}, rig.caller())
+    assert (await action.run()).text == "hi"
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "host"])
+async def test_errors_count_lines_from_the_commands_first(rig, kind):
+    rig.set(sandbox=kind)
+    await rig.says("export A='1\n2'")
+    assert "line 1: nope" in (await rig.run("nope")).text
+    assert "line 3: nope" in (await rig.run("echo 'a\nb'\nnope\ntrue")).text
+    assert "line 2: syntax error" in (await rig.run("true\nfi")).text
+    result = await rig.sandboxes.run(GROUP, "true\nnope", 60, approved=True)
+    assert "line 2: nope" in result.stderr
+
+
+async def test_a_write_refused_by_the_quota_is_explained_though_room_was_made(rig):
+    await rig.says("head -c 3000000 /dev/zero >b", space=GROUP)
+    rig.limit(workspace_bytes=2_000_000)
+    assert "There is room now" in (await rig.run("rm b; echo 1 > c", space=GROUP)).text
+    assert await rig.says("echo 1 > c; cat c", space=GROUP) == "1"
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "host"])
+async def test_a_command_arrives_exactly(rig, kind):
+    rig.set(sandbox=kind)
+    text = "it's \\n \\\\ \\' \"$a\" `b` !c 猫\t\r\x01\x7f\n\\"
+    await rig.says(f"cat >f <<'E'\n{text}\nE\necho true >s; chmod +x s\n/agent_vm/s")
+    assert (rig.workspace / "f").read_bytes() == f"{text}\n".encode()
