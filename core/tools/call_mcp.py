@@ -37,7 +37,7 @@ class CallMcp:
         async def run() -> Output:
             # An approval takes time, in which the server's entry may have been edited.
             current = await self._servers.find(server.name, caller.role)
-            return await current.call(tool.name, given.arguments, explain=explain)
+            return await current.call(tool.name, given.arguments, caller.space, explain=explain)
 
         if self._servers.is_open(server.name, caller.role):
             return Action(run, tool.read_only)

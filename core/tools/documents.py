@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import re
+import zlib
 from typing import TYPE_CHECKING
 
 from core.models.messages import Picture
@@ -41,7 +42,7 @@ async def to_markdown(raw: bytes, name: str) -> str:
     if not raw.startswith(b"PK") and b"%PDF-" not in raw[:1024]:
         raise ToolError(f"{name} is not a PDF, Word or Excel file. Ask for a new copy.")
     try:
-        output = await run_script("convert.py", given=raw, seconds=_SECONDS)
+        output = await run_script("files/convert.py", given=raw, seconds=_SECONDS)
     except TimeoutError:
         output = None
     if output is None:
@@ -58,6 +59,7 @@ def to_picture(raw: bytes) -> Picture | None:
         return None
     from PIL import Image
 
+    raw = _mended(raw)
     try:
         formats = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
         with Image.open(io.BytesIO(raw), formats=formats) as image:
@@ -75,6 +77,19 @@ def to_picture(raw: bytes) -> Picture | None:
     except Exception:  # The decoders raise errors of every kind for a broken file.
         raise ToolError("The picture is damaged or cut short. Ask for a new copy.") from None
     return Picture(f"image/{kind}".lower(), base64.b64encode(raw).decode())
+
+
+def _mended(raw: bytes) -> bytes:
+    """Drops a PNG's optional chunks that are damaged, as browsers do and Pillow does not."""
+    if not raw.startswith(b"\x89PNG"):
+        return raw
+    kept, start = bytearray(raw[:8]), 8
+    while start < len(raw) and raw[start + 4 : start + 8] != b"IDAT":
+        chunk = raw[start : start + 12 + int.from_bytes(raw[start : start + 4])]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        start += len(chunk)
+    return bytes(kept) + raw[start:]
 
 
 def _is_plain(image: "Image") -> bool:

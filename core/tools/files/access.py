@@ -9,6 +9,7 @@ import stat
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from core.config.home import Home
 from core.rights import Role
@@ -46,6 +47,11 @@ class Access:
     def locate(self, path: str, need: Permission, *, follow: bool = True) -> Place:
         """Where `path` leads. For a member, whether this raises depends on nothing that is on
         the host, so a host place is judged only by its name here, and by `require` later."""
+        if self._is_owner and path.partition("/")[0] == "~":  # As in file.json.
+            try:
+                return self.locate(f"{Path.home()}{path[1:]}", need, follow=follow)
+            except ToolError as error:
+                raise ToolError(f"{error} Bash's {path} is {MOUNT}{path[1:]} here.") from None
         place = self.view.resolve(path, follow=follow, host_links=self._is_owner)
         if self._is_owner or place.zone is not Zone.HOST:
             self.require(place, need)
@@ -96,11 +102,14 @@ class Access:
 
 
 class Walk:
-    """What is below a folder, shallowest first, without following links or entering the skills.
-    Afterwards it tells what it had to leave out."""
+    """What is below a folder, shallowest first, without following links. Afterwards it tells
+    what it had to leave out. `looking` takes in the skills and passes over the sandbox's own
+    folder; without it, the walk is of what is on the disk."""
 
-    def __init__(self, access: Access, top: Place, depth: int | None = None) -> None:
-        self._access, self._top, self._depth = access, top, depth
+    def __init__(
+        self, access: Access, top: Place, depth: int | None = None, *, looking: bool = False
+    ) -> None:
+        self._access, self._top, self._depth, self._looking = access, top, depth, looking
         self.refused: list[Place] = []
         self.cut_short = False
 
@@ -118,7 +127,8 @@ class Walk:
                     self.cut_short = True
                     return
                 place = self._access.view.child(folder, name)
-                if place.zone is not folder.zone:
+                mounted = self._looking and folder.zone is Zone.WORKSPACE
+                if place.zone is not folder.zone and not mounted:
                     if folder.zone is Zone.HOST:
                         self.refused.append(folder.below(name))
                     continue
@@ -136,12 +146,19 @@ class Walk:
 
     def _names(self, folder: Place, most: int) -> dict[str, os.stat_result]:
         try:
-            return dict(itertools.islice(disk.entries(folder.real), most))
+            names = dict(itertools.islice(disk.entries(folder.real), most))
         except OSError:
             if folder == self._top:
                 raise
             self.refused.append(folder)
             return {}
+        view = self._access.view
+        if self._looking and folder == view.workspace:
+            names.pop(".sandbox", None)
+            names.pop("skills", None)
+            if any(view.skills.real.glob("*")):
+                names["skills"] = disk.required_status(view.skills.real)
+        return names
 
 
 def existing(place: Place) -> os.stat_result:

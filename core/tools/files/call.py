@@ -105,7 +105,7 @@ class Call:
             )
         search = finding.Search(pattern, page)
         if self.action == "search" and await asyncio.to_thread(_is_folder, place):
-            walk = Walk(access, place, depth)
+            walk = Walk(access, place, depth, looking=True)
             return Output(await search.in_folder(walk, place.shown, limits.file_bytes))
         raw = await asyncio.to_thread(disk.read, place.real, place.shown, limits.file_bytes)
         if self.action == "read" and (

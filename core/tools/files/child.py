@@ -9,10 +9,11 @@ from pathlib import Path
 INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 
 
-async def run_script(name: str, *, given: bytes, seconds: float) -> bytes | None:
-    """What a script of this folder prints, or None if it crashes. Raises TimeoutError."""
+async def run_script(name: str, *arguments: str, given: bytes, seconds: float) -> bytes | None:
+    """What a script below core/tools prints, or None if it crashes. Raises TimeoutError."""
+    script = Path(__file__).parents[1] / name
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-B", Path(__file__).with_name(name)),
+        *(sys.executable, "-P", "-B", str(script), *arguments),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,

@@ -85,6 +85,16 @@ def link_target(path: Path) -> str | None:
         return None
 
 
+def unlock(path: Path) -> None:
+    """Give a folder's owner back the right to list and enter it, if that can be done."""
+    with folder(path.parent) as parent:
+        mode = os.lstat(path.name, dir_fd=parent).st_mode
+        if stat.S_ISDIR(mode) and mode & 0o500 != 0o500:
+            # Python raises the other two where the system cannot do it without following links.
+            with contextlib.suppress(OSError, NotImplementedError, ValueError):
+                os.chmod(path.name, mode | 0o500, dir_fd=parent, follow_symlinks=False)
+
+
 def entries(path: Path) -> Iterator[tuple[str, os.stat_result]]:
     with folder(path) as passing, _readable(passing) as handle, os.scandir(handle) as found:
         for entry in found:

@@ -25,11 +25,11 @@ _MATCH_SECONDS = 10
 def listing(access: Access, top: Place, depth: int, page: Page) -> str:
     if not stat.S_ISDIR((found := existing(top)).st_mode):
         return _described(top.shown, found)
-    walk = Walk(access, top, depth)
+    walk = Walk(access, top, depth, looking=True)
     with disk.explained(top.shown):
         lines = [_described(_relative(place, top), found) for place, found in walk]
-    if top == access.view.workspace and any(access.view.skills.real.glob("*")):
-        lines.append("skills/ (read-only)")
+    if top == access.view.workspace:
+        lines = [line + " (read-only)" * (line == "skills/") for line in lines]
     if not lines and not walk.refused:
         return f"{top.shown} is empty."
     return page.of_results(sorted(lines), _left_out(walk))
@@ -40,7 +40,7 @@ def glob(access: Access, top: Place, pattern: str, depth: int | None, page: Page
     choices = [_parts(choice) for choice in _alternatives(pattern)]
     if not any("**" in parts for parts in choices):
         depth = max(map(len, choices))
-    walk, lines = Walk(access, top, depth), []
+    walk, lines = Walk(access, top, depth, looking=True), []
     with disk.explained(top.shown):
         for place, found in walk:
             names = _relative(place, top).split("/")
@@ -101,7 +101,7 @@ class Search:
         job = {"pattern": self._pattern, "texts": texts, "most": _MOST_HITS - len(self._hits)}
         given = await asyncio.to_thread(lambda: json.dumps(job).encode())
         try:
-            output = await run_script("match.py", given=given, seconds=_MATCH_SECONDS)
+            output = await run_script("files/match.py", given=given, seconds=_MATCH_SECONDS)
         except TimeoutError:
             output = None
         if output is None:

@@ -80,7 +80,7 @@ class View:
         end stands for itself. Without `host_links`, the answer tells nothing about the host."""
         _check_spelling(path)
         if path == "~" or path.startswith("~/"):
-            path = f"{Path.home()}{path[1:]}"
+            path = f"{MOUNT}{path[1:]}"  # As in the sandbox.
         trail = [host(Path("/")) if path.startswith("/") else self.workspace]
         ahead, links = _steps(path), 0
         while ahead:

@@ -55,20 +55,26 @@ class Workspace:
         raise ToolError(f"No name like {name} is free in {folder.shown}. Clear that folder.")
 
     def usage(self) -> int:
-        """The bytes in its files. A tree too vast to measure counts as over the quota."""
+        """The bytes in its files. A tree that cannot be measured counts as over the quota."""
         root = View(self._home, self._space).workspace.real
+        over = self._settings().limits.workspace_bytes + 1
         total, count, ahead = 0, 0, [(root, 0)]
         while ahead:
             path, depth = ahead.pop()
-            with contextlib.suppress(OSError):
+            try:
+                disk.unlock(path)
                 for name, found in disk.entries(path):
                     count += 1
                     if count > _MOST_ENTRIES or depth > disk.DEEPEST:
-                        return max(total, self._settings().limits.workspace_bytes + 1)
+                        return max(total, over)
                     if stat.S_ISDIR(found.st_mode):
                         ahead.append((path / name, depth + 1))
                     elif stat.S_ISREG(found.st_mode):
                         total += found.st_size
+            except PermissionError:
+                return max(total, over)
+            except OSError:  # A command has just removed or replaced it.
+                continue
         return total
 
     def require_room(self, growth: int) -> None:

@@ -20,7 +20,7 @@ from core.texts import Problem, Text
 from core.tools.mcp.config import Program, Remote
 from core.tools.mcp.log import ServerLog
 from core.tools.mcp.remote import RemoteTransport, refusal
-from core.tools.mcp.results import to_output
+from core.tools.mcp.results import Keep, to_output
 from core.tools.mcp.stdio import stdio_transport
 from core.tools.mcp.tools import McpTool
 from core.tools.tool import Output
@@ -67,7 +67,7 @@ class Connection:
         self.cause = self.cause or cause
         self._scope.cancel()
 
-    async def call(self, tool: str, arguments: Json) -> Output:
+    async def call(self, tool: str, arguments: Json, keep: Keep) -> Output:
         """Raises `Problem` when no answer came."""
         assert self._client
         seconds = self._limits().mcp_seconds
@@ -88,7 +88,7 @@ class Connection:
             raise Problem(_silent(seconds) if timed_out else _explain(error)) from None
         finally:
             self._calls -= 1
-        return await asyncio.to_thread(to_output, result)
+        return await asyncio.to_thread(to_output, result, tool, keep)
 
     async def check(self) -> None:
         """Lists the tools again, and ends the connection if that fails."""

@@ -1,8 +1,12 @@
 """A tool's result to what a model can take."""
 
 import base64
+import contextlib
 import json
-import zlib
+import mimetypes
+import re
+from collections.abc import Callable
+from urllib.parse import unquote
 
 import mcp_types as types
 
@@ -10,54 +14,64 @@ from core.models.messages import Picture
 from core.tools.documents import to_picture
 from core.tools.tool import Output, ToolError
 
+Keep = Callable[[str, bytes], str]  # Saves a file under a name like that, and gives its path.
+
 _MOST_PICTURES = 8
+_MOST_FILES = 50
 
 
-def to_output(result: types.CallToolResult) -> Output:
+def to_output(result: types.CallToolResult, tool: str, keep: Keep) -> Output:
     """Blocks."""
     texts: list[str] = []
     pictures: list[Picture] = []
+    files = 0
 
-    def attach(data: str, what: str) -> None:
-        if len(pictures) == _MOST_PICTURES:
-            texts.append(f"[{what}: left out, after {_MOST_PICTURES} pictures]")
+    def attach(data: str, mime: str | None, uri: str = "") -> None:
+        nonlocal files
+        files += 1
+        what = uri[:200] or mime
+        if files > _MOST_FILES:
+            texts.append(f"[{what}: left out, after {_MOST_FILES} files]")
             return
         try:
-            picture = to_picture(_mended(base64.b64decode(data)))
-        except (ValueError, ToolError):
-            picture = None
-        texts.append(f"[{what}: {'attached' if picture else 'cannot be shown'}]")
+            raw = base64.b64decode(data)
+        except ValueError:
+            texts.append(f"[{what}: damaged]")
+            return
+        picture = None
+        if len(pictures) < _MOST_PICTURES:
+            with contextlib.suppress(ToolError):
+                picture = to_picture(raw)
         pictures.extend([picture] if picture else [])
+        try:
+            fate = f"saved as {keep(_file_name(uri, tool, mime), raw)}"
+        except ToolError as error:
+            fate = f"not saved. {error}"
+        texts.append(f"[{what}: {'attached, ' if picture else ''}{fate}]")
 
     for block in result.content:
         match block:
             case types.TextContent():
                 texts.append(block.text)
-            case types.ImageContent():
+            case types.ImageContent() | types.AudioContent():
                 attach(block.data, block.mime_type)
             case types.ResourceLink():
                 texts.append(f"[{block.name}]({block.uri}) {block.description or ''}".strip())
             case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
                 texts.append(f"{resource.uri}:\n{resource.text}")
             case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-                attach(blob.blob, str(blob.uri))
-            case _:
-                texts.append(f"[{block.type}: cannot be shown]")
+                attach(blob.blob, blob.mime_type, str(blob.uri))
     # A server should repeat structured content as text; one that does not is not left unheard.
     if result.structured_content is not None and not any(b.type == "text" for b in result.content):
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return Output("\n".join(texts) or "[No content]", tuple(pictures), result.is_error)
 
 
-def _mended(raw: bytes) -> bytes:
-    """Drops a PNG's optional chunks that are damaged, as browsers do and Pillow does not. The
-    protocol's reference server sends such a picture."""
-    if not raw.startswith(b"\x89PNG"):
-        return raw
-    kept, start = bytearray(raw[:8]), 8
-    while start < len(raw) and raw[start + 4 : start + 8] != b"IDAT":
-        chunk = raw[start : start + 12 + int.from_bytes(raw[start : start + 4])]
-        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
-            kept += chunk
-        start += len(chunk)
-    return bytes(kept) + raw[start:]
+def _file_name(uri: str, tool: str, mime: str | None) -> str:
+    """One that a Markdown link can hold as it is."""
+    last = unquote(re.split("[?#]", uri)[0].rpartition("/")[2])
+    name = re.sub(r"[^\w.-]+", "_", last or tool).strip(".") or "file"
+    if "." in name:
+        return name
+    kind = (mime or "").partition(";")[0].strip().lower()
+    return name + (mimetypes.guess_extension(kind) or "." + re.split(r"\W", kind or "bin")[-1])

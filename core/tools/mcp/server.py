@@ -1,10 +1,12 @@
 """One configured server: connected in the background, and again whenever the connection ends."""
 
 import asyncio
+import contextlib
 import importlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from core.backoff import Backoff
@@ -14,7 +16,9 @@ from core.config.schema import suggestion
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.models.messages import Json
+from core.rights import Space
 from core.texts import Problem, Text
+from core.tools.files.workspace import Workspace
 from core.tools.mcp.config import McpEntry, file_name, locate
 from core.tools.mcp.log import ServerLog
 from core.tools.mcp.tools import McpTool
@@ -98,12 +102,12 @@ class Server:
             f' Fetch(source="mcp", server_name="{self.name}") lists its tools.'
         )
 
-    async def call(self, tool: str, arguments: Json, *, explain: bool) -> Output:
-        """Sends the call once, whatever happens."""
+    async def call(self, tool: str, arguments: Json, space: Space, *, explain: bool) -> Output:
+        """Sends the call once, whatever happens. Files in the result go to the workspace."""
         connection, secrets = await self._connected(explain), self._around.secrets
         attempt = self._task
         try:
-            output = await connection.call(tool, arguments)
+            output = await connection.call(tool, arguments, partial(self._keep, space))
         except Problem as problem:
             if attempt and connection.cause:
                 await asyncio.wait([attempt])  # Only then is the whole cause known.
@@ -121,6 +125,13 @@ class Server:
             self._connection.end(Text("mcp.closed"))
         if self._task:
             await asyncio.wait([self._task])
+
+    def _keep(self, space: Space, name: str, data: bytes) -> str:
+        around = self._around
+        with contextlib.suppress(UnicodeError):  # The model can read a text file.
+            data = around.secrets.mask(data.decode()).encode()
+        workspace = Workspace(around.home, space, around.settings)
+        return workspace.add(f"mcp/{around.secrets.mask(name)}", data)
 
     @property
     def _live(self) -> "Connection | None":

@@ -16,7 +16,14 @@ from markdownify import MarkdownConverter
 
 _MEMORY = 2**30
 _UNSEEN = {"script", "style", "template", "noscript", "svg", "canvas", "iframe", "select", "dialog"}
-_AROUND = {"nav", "aside", "footer", "navigation", "banner", "contentinfo", "complementary"}
+_AROUND = {"nav", "footer", "navigation", "banner", "contentinfo"}
+# Blocks that the converter does not know, and would run together.
+_BLOCKS = (
+    "address, aside, center, details, fieldset, figure, footer, form, header, hgroup, legend,"
+    " main, nav, summary"
+)
+_DISCUSSION = re.compile(r"comment|answer|repl(?:y|ies)|discussion", re.IGNORECASE)
+_REFRESH = re.compile(r"""\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?["']?([^"']+)""", re.IGNORECASE)
 _HIDING = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 
 
@@ -26,6 +33,7 @@ def to_markdown(html: str, url: str) -> str:
     title = " ".join(soup.title.get_text().split()) if soup.title else ""
     if base := soup.find("base", href=True):
         url = _absolute(url, str(base["href"])) or url
+    onward = _refresh_target(soup, url)
     body = soup.body or soup
     _remove([tag for tag in body.find_all() if tag.name in _UNSEEN])
     content = _main_content(body)
@@ -35,6 +43,10 @@ def to_markdown(html: str, url: str) -> str:
             tag[attribute] = _absolute(url, str(tag.get("data-src") or tag.get(attribute) or ""))
             if name == "img" and not tag[attribute]:
                 tag.replace_with(str(tag.get("alt") or ""))
+    for tag in content.select(_BLOCKS):
+        tag.name = "div"
+    for tag in content.select("sup, sub"):
+        _mark_script(tag)
     converter = MarkdownConverter(
         heading_style="ATX",
         bullets="-",
@@ -47,7 +59,27 @@ def to_markdown(html: str, url: str) -> str:
     except (RecursionError, ValueError):
         text = content.get_text("\n", strip=True)
     text = re.sub(r"\n{3,}", "\n\n", text).strip()
+    if onward:
+        text = f"[This page redirects to {onward} which can be fetched.]\n\n{text}".strip()
     return f"# {title}\n\n{text}" if text and title not in text[:500] else text
+
+
+def _refresh_target(soup: BeautifulSoup, url: str) -> str:
+    for tag in soup.select("meta[http-equiv=refresh i]"):
+        if found := _REFRESH.match(str(tag.get("content", ""))):
+            target = _absolute(url, found[1])
+            return "" if target == url else target
+    return ""
+
+
+def _mark_script(tag: Tag) -> None:
+    """x^2 and a_(n+1). A footnote's link stands apart as it is."""
+    text = tag.get_text().strip()
+    if text and not tag.find("a"):
+        sign = "^" if tag.name == "sup" else "_"
+        after = str(tag.next_sibling or "")[:1]
+        plain = text.isalnum() and not (after.isascii() and after.isalnum())
+        tag.string = f"{sign}{text}" if plain else f"{sign}({text})"
 
 
 def _main_content(body: Tag) -> Tag:
@@ -55,12 +87,19 @@ def _main_content(body: Tag) -> Tag:
     for unwanted in (_is_hidden, _is_furniture):
         whole = _length(body)
         _remove([tag for tag in body.find_all(unwanted) if _length(tag) < whole * _share(tag)])
-    whole = _length(body)
-    for selector, share in (("main, [role=main]", 0.25), ("article", 0.6)):
-        found = body.select(selector, limit=2)
-        if len(found) == 1 and _length(found[0]) >= whole * share:
-            return found[0]
-    return body
+    found = body.select("main, [role=main]", limit=2)
+    if len(found) != 1 or _length(found[0]) < _length(body) / 4:
+        return body
+    main = found[0]
+    for holder in (main, *main.parents):
+        for later in holder.find_next_siblings():
+            if _is_discussion(later) or later.find(_is_discussion):
+                main.append(later)
+    return main
+
+
+def _is_discussion(tag: Tag) -> bool:
+    return bool(_DISCUSSION.search(f"{tag.get('id')} {tag.get('class')}"))
 
 
 def _share(tag: Tag) -> float:
@@ -74,6 +113,8 @@ def _is_hidden(tag: Tag) -> bool:
 
 def _is_furniture(tag: Tag) -> bool:
     labelled = tag.name in _AROUND or tag.get("role") in _AROUND
+    if tag.name == "aside" or tag.get("role") == "complementary":  # A menu, or else a warning.
+        labelled = sum(map(_length, tag.find_all("a"))) * 2 > _length(tag)
     return labelled and (tag.name == "nav" or not tag.find_parent(("article", "main")))
 
 

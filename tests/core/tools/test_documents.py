@@ -176,3 +176,10 @@ def test_a_picture_cut_short_is_refused(kind):
     raw = saved(Image.linear_gradient("L").save, kind)
     with pytest.raises(ToolError, match="damaged"):
         to_picture(raw[: len(raw) // 2])
+
+
+def test_a_png_with_a_damaged_optional_chunk_is_mended():
+    Image.new("RGB", (4, 4)).save(png := io.BytesIO(), "PNG", icc_profile=b"profile")
+    raw = png.getvalue().replace(b"ICC Profile", b"ICC profile")
+    picture = Image.open(io.BytesIO(base64.b64decode(to_picture(raw).data)))
+    assert (picture.size, picture.info) == ((4, 4), {})

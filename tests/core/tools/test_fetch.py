@@ -91,6 +91,14 @@ async def test_what_cannot_be_read_says_why(hands, site):
     assert "JavaScript" in await read(hands, site.serve("/app", "<script>draw()</script>"))
 
 
+@pytest.mark.parametrize("kind", ["text/html", "text/plain"])
+async def test_an_error_comes_with_the_start_of_its_explanation(hands, site, kind):
+    url = site.serve("/api", "city is required" + "." * 5000, kind, status=400)
+    with pytest.raises(ToolError, match=r"(?s)HTTP 400.*outside content.*city is req") as raised:
+        await read(hands, url)
+    assert len(str(raised.value)) < 1200
+
+
 async def test_costly_page_is_given_up_and_leaves_no_process(hands, site):
     async def then_hurry(request):
         hands.set(limits={"fetch_seconds": 0.3})  # The download has its own time by now.

@@ -209,3 +209,18 @@ async def test_hooks_have_the_same_rights(member, host):
     assert action.approval and action.read_only
     with pytest.raises(ToolError, match="readonly under"):
         await member.hook("add_in", host / "a", "x")
+
+
+async def test_a_members_tilde_is_the_workspace_as_in_bash(member):
+    member.has({"a.txt": "mine"})
+    assert (await member.prepare("read", "~/a.txt")).approval is None
+    assert "mine" in await member("read", "~/a.txt")
+
+
+async def test_an_owners_tilde_is_the_hosts_and_a_refusal_names_the_other(owner, host, monkeypatch):
+    monkeypatch.setenv("HOME", str(host))
+    owner.has({"a.txt": "outside"}, under=host)
+    with pytest.raises(ToolError, match=r"Bash's ~/a\.txt is /agent_vm/a\.txt"):
+        await owner("read", "~/a.txt")
+    owner.rules(readonly=["~/a.txt"])
+    assert "outside" in await owner("read", "~/a.txt")

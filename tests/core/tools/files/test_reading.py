@@ -163,3 +163,14 @@ async def test_a_hook_reads_the_whole_plain_text_and_checks_for_files(owner):
     owner.limit(message_bytes=100)
     with pytest.raises(ToolError, match="message_bytes"):
         await owner.hook("read", "a")
+
+
+async def test_looking_takes_in_the_skills_and_passes_over_the_sandboxs_folder(member, home):
+    member.has({"a.py": "hit", ".sandbox/lib/a.py": "hit", "b/.sandbox": "hit"})
+    member.has({"s/SKILL.md": "", "s/a.py": "hit"}, under=home.root / "skills")
+    scripts = ["/agent_vm/a.py", "/agent_vm/skills/s/a.py"]
+    assert (await member("glob", pattern="**/a.py")).split() == scripts
+    found = (await member("search", pattern="hit")).splitlines()
+    assert {line.partition(":")[0] for line in found} == {*scripts, "/agent_vm/b/.sandbox"}
+    assert (await member("list")).splitlines() == ["a.py (3 bytes)", "b/", "skills/ (read-only)"]
+    assert "lib/a.py" in await member("glob", pattern=".sandbox/**/*.py")

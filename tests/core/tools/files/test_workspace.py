@@ -168,3 +168,13 @@ def test_an_upload_with_a_hostile_name_lands_in_the_workspace(workspace, root, h
     assert workspace.add(name, b"data") == f"/agent_vm/{stored}"
     assert (root / stored).read_bytes() == b"data"
     assert not list(host.iterdir())
+
+
+def test_a_locked_folder_is_opened_and_counted(home):
+    root = home.workspace(GROUP)
+    (root / "a/b").mkdir(parents=True)
+    (root / "a/b/c").write_bytes(b"12345")
+    for folder in ("a/b", "a", "."):
+        (root / folder).chmod(0)
+    assert Workspace(home, GROUP, Settings).usage() == 5
+    assert (root / "a/b").stat().st_mode & 0o777 == 0o500  # Root could count it without this.

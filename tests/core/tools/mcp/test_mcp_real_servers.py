@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gzip
 import json
 import os
 import shutil
@@ -79,6 +80,11 @@ async def test_everything_server_works_over_each_transport(home, tmp_path, trans
         assert [echo.text for echo in echoes] == ["Echo: 你", "Echo: 好"]
         picture = await hands.call("all", "get-tiny-image")
         assert [each.mime for each in picture.pictures] == ["image/png"]
+        assert "saved as /agent_vm/mcp/get-tiny-image.png" in picture.text
+        packing = {"name": "a.gz", "data": "data:text/plain;base64,aGk=", "outputType": "resource"}
+        packed = await hands.call("all", "gzip-file-as-resource", **packing)
+        assert "saved as /agent_vm/mcp/a.gz" in packed.text
+        assert gzip.decompress((home.root / "agent_vm/mcp/a.gz").read_bytes()) == b"hi"
         assert (await hands.call("all", "get-sum", a="one", b=2)).failed
         hands.set(limits={"mcp_seconds": 0.2})
         with pytest.raises(ToolError, match="did not answer"):

@@ -248,9 +248,9 @@ async def test_results_of_every_kind_reach_the_model(hands):
     output = await hands.call("a", "echo", content=content)
     assert [each.data for each in output.pictures] == [data]
     assert output.text.splitlines() == [
-        "[image/png: attached]",
-        "[image/png: cannot be shown]",
-        "[audio: cannot be shown]",
+        "[image/png: attached, saved as /agent_vm/mcp/echo.png]",
+        "[image/png: saved as /agent_vm/mcp/echo-2.png]",
+        "[audio/wav: saved as /agent_vm/mcp/echo.wav]",
         "note://1:",
         "周报",
         "[Two](note://2)",
@@ -263,6 +263,24 @@ async def test_results_of_every_kind_reach_the_model(hands):
     assert "Not like that" in output.text
     with pytest.raises(ToolError, match="ValidationError"):
         await hands.call("a", "echo", content="not a list")
+
+
+async def test_a_binary_resource_is_saved_in_the_callers_workspace_within_its_quota(hands, home):
+    async def fetch(uri, raw):
+        resource = {"uri": uri, "blob": base64.b64encode(raw).decode()}
+        content = {"content": [{"type": "resource", "resource": resource}]}
+        call = {"server_name": "a", "tool_name": "echo", "arguments": content}
+        return (await hands.use("CallMCP", MEMBER, **call)).text
+
+    hands.set(open_to_members={"mcp": ["a"]}, limits={"workspace_bytes": 100})
+    hands.secrets.add(TOKEN)
+    await hands.configure(a=entry())
+    folder = home.workspace(MEMBER.space) / "mcp"
+    assert "saved as /agent_vm/mcp/_a_b.gz]" in await fetch("x://y/..%2Fa%20b.gz?v=1", b"\xff\0")
+    assert (folder / "_a_b.gz").read_bytes() == b"\xff\0"
+    await fetch("x://y/env", f"KEY={TOKEN}".encode())
+    assert (folder / "env.bin").read_text() == "KEY=[secret]"
+    assert "not saved. This chat's workspace has no room" in await fetch("x://y/big", bytes(200))
 
 
 async def test_rights_decide_between_running_asking_and_refusing(hands, home):

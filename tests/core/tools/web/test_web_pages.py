@@ -51,6 +51,44 @@ def test_text_survives_odd_markup(page):
     assert STORY.strip() in to_markdown(page, URL)
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        f'<article>{STORY}</article><div id="comments">Use 42</div>',
+        f"<article>{STORY}</article><p>Use 42",
+        f'<div><main>{STORY}</main></div><div><ol class="post Replies"><li>Use 42</ol></div>',
+        f"<p>{STORY}</p><aside>Use 42</aside>",
+    ],
+    ids=["comments", "paragraph", "replies", "aside"],
+)
+def test_a_short_answer_beside_the_main_text_is_kept(page):
+    text = to_markdown(f'{page}<aside><a href="/more">More stories</a></aside>', URL)
+    assert text.endswith("Use 42")
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        (
+            "<details><summary>FAQ</summary>Answer 42</details><aside>WARNING</aside>",
+            "FAQ\n\nAnswer 42\n\nWARNING",
+        ),
+        ("<header>A</header><address>B</address><figure>C</figure>", "A\n\nB\n\nC"),
+        ("x<sup>2</sup> a<sub>n+1</sub> H<sub>2</sub>O", "x^2 a_(n+1) H_(2)O"),
+        ('Rome<sup><a href="#note">[1]</a></sup>', "Rome[1]"),
+        ('<meta http-equiv="refresh" content="30">News', "News"),
+    ],
+)
+def test_what_stands_apart_on_the_page_does_so_in_the_text(page, text):
+    assert to_markdown(page, URL) == text
+
+
+@pytest.mark.parametrize("content", ["0; url=/new", "0;URL='/new'", "2, /new"])
+def test_a_meta_refresh_gives_its_address(content):
+    page = f'<meta http-equiv="Refresh" content="{content}">'
+    assert "redirects to https://news.example/new " in to_markdown(page, URL)
+
+
 def test_base_element_decides_links():
     page = '<base href="/docs/"><a href="a b.html">A</a>'
     assert to_markdown(page, URL) == "[A](https://news.example/docs/a%20b.html)"
