@@ -24,6 +24,7 @@ from bot.gateway.protocol import Protocol
 from bot.gateway.questions import Questions
 from bot.gateway.replies import Replies
 from bot.gateway.supervisor import Supervisor
+from bot.gateway.voice_answers import VoiceAnswers
 from bot.graphs.launching import launch_task
 from bot.graphs.progress import Cards
 from bot.graphs.reports import Reports
@@ -128,7 +129,11 @@ async def running(
         parts, chores = await _assemble(stack, home, secrets, db)
 
         commands = Commands(FAMILIES)
-        protocol = Protocol(parts, Intake(parts, commands))
+        intake = Intake(parts, commands)
+        await intake.voice_notes.start()
+        voice_answers = VoiceAnswers(parts, intake.voice_notes.speech)
+        parts.replies.on_answer.append(voice_answers.offer)
+        protocol = Protocol(parts, intake)
         protocol.methods["_purrcat/launch_task"] = functools.partial(launch_task, parts)
         protocol.methods |= parts.senses.methods(protocol.methods["session/prompt"])
         protocol.on_connect.append(parts.senses.greet)
@@ -143,7 +148,9 @@ async def running(
         await parts.supervisor.start(protocol if sensors else None, after_crash=after_crash)
         for chore in chores:
             await chore()
+        stack.push_async_callback(voice_answers.close)
         stack.push_async_callback(parts.agent.close)
+        stack.push_async_callback(intake.voice_notes.close)
         await parts.agent.start(after_crash=after_crash)
         for part in (parts.cards, parts.runs):
             stack.push_async_callback(part.close)

@@ -6,6 +6,7 @@ from bot.commands.framework import Chat, command, folded
 from bot.gateway.manifests import TERMINAL
 from core.agent.sessions import Session
 from core.chat import Button, Post, inline
+from core.harness.scheduler import State
 from core.models.model import ModelError
 from core.store.inbox import Input
 from core.store.usage import Totals
@@ -68,7 +69,12 @@ async def status(chat: Chat, words: str) -> Post:
 @command("stop", Text("conversation.about_stop"))
 async def stop(chat: Chat, words: str) -> Post:
     stopped = await chat.parts.agent.stop(chat.who.conversation)
-    return Post(Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop"))
+    text = Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop")
+    runs = await chat.parts.runs.listing(chat.who.space, (State.RUNNING,), _MOST_LISTED)
+    if not runs:
+        return Post(text)
+    buttons = tuple(Button(run.title[:24], f"/cancel {run.id}") for run in runs)
+    return Post(Text("conversation.runs_go_on", stopped=text if stopped else ""), buttons)
 
 
 @command("new", Text("conversation.about_new"), args="[title]")

@@ -13,12 +13,13 @@ from bot.commands import (
     people,
     sensors,
     setup,
+    voice,
 )
 from bot.commands.framework import Family
 from core.texts import Text
 
 FAMILIES = (
-    Family(Text("commands.family_conversation"), conversation.COMMANDS),
+    Family(Text("commands.family_conversation"), (*conversation.COMMANDS, *voice.COMMANDS)),
     Family(Text("paradigms.family"), paradigms.COMMANDS),
     Family(Text("graphs.family_title"), graphs.COMMANDS),
     Family(Text("graphs.family_intervention"), intervention.COMMANDS),

@@ -15,8 +15,7 @@ from core.chat import Post, StopReason, inline
 from core.rights import Role
 from core.store.bodies import dump
 from core.store.database import Change, StoreError
-from core.store.inbox import Input
-from core.store.inbox import _read as read_input
+from core.store.inbox import Input, read_input
 from core.texts import Problem, Text
 from core.tools.files.workspace import Workspace
 from core.tools.tool import ToolError

@@ -53,10 +53,10 @@ class Inbox:
         rows = await self._db.rows(
             "SELECT session_id, body FROM inbox WHERE body IS NOT NULL ORDER BY session_id, id"
         )
-        return [(row["session_id"], _read(row["body"])) for row in rows]
+        return [(row["session_id"], read_input(row["body"])) for row in rows]
 
 
-def _read(body: str) -> Input:
+def read_input(body: str) -> Input:
     fields = json.loads(body)
     fields["role"] = Role(fields["role"])
     fields["asker"] = fields["asker"] and Target(**fields["asker"])

@@ -9,6 +9,7 @@ from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
 from core.rights import Role
 from tests.fakes.provider import Say
+from tests.fakes.workflows import start
 
 COMMANDS = Commands(FAMILIES)
 SECRET = "Zq81-very-secret-value"
@@ -188,3 +189,9 @@ async def test_near_misses_do_what_was_meant(bot, provider):
     await bot.chat.ask("/paradigm plan-only")
     assert (await bot.chat.answer("/new")).commands == ["/paradigm plan-only"]
     assert provider.requests == []
+
+
+async def test_stop_offers_to_cancel_a_running_graph(bot, provider):
+    provider.gate.clear()
+    run = await start(bot, "draft-review a note")
+    assert (await bot.chat.answer("/stop")).commands == [f"/cancel {run}"]
