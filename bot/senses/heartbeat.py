@@ -125,7 +125,7 @@ class Heartbeat(Unwatched):
             await self._places.quote(change, OWNERS_PLACE, "heartbeat", report)
             reports = [*await self._reports(), clipped(report, 600)][-_REPORTS_KEPT:]
             self._marks.set(change, _REPORTS, json.dumps(reports))
-        elif outcome.notice and outcome.stop not in ("end_turn", "cancelled"):
+        elif outcome.notice and outcome.stop != "end_turn" and outcome.notice.key != "agent.empty":
             if askers:
                 failure = Post(Text("heartbeat.failed", cause=outcome.notice))
                 self._chats.tell(change, session, askers, failure)

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import logging
 import sqlite3
+import time
 import uuid
 from collections.abc import Collection, Sequence
 
@@ -30,6 +31,7 @@ _PREFIX = "feeds/"  # Before the key of the chat's own space or conversation.
 _SOURCE = "feeds"
 _PORTION_BYTES = 24_000  # A third of an event's window, so that nothing is cut to fit.
 _LONGEST_ITEM = 4000  # Characters. A longer one goes in pieces.
+_ORPHAN_SECONDS = 30 * 86_400
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
 _HINT = (
     "These are new items of feeds that this chat subscribes to. Your answer goes to the chat:"
@@ -48,13 +50,13 @@ class News(Unwatched):
 
     def add(self, change: Change, place: Place, batch: str, text: str, *, held: bool) -> None:
         """`text` has a blank line between items."""
-        where = place.space.key, place.conversation, batch, "held" if held else "ready"
+        where = place.space.key, place.conversation, batch, "held" if held else "ready", time.time()
         rows = [
             (*where, item[start : start + _LONGEST_ITEM])
             for item in text.split("\n\n")
             for start in range(0, len(item), _LONGEST_ITEM)
         ]
-        statement = "INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?)"
+        statement = "INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?, ?)"
         change.call(lambda db: db.executemany(statement, rows)).then(self._notice)
 
     def release(self, change: Change, batch: str) -> None:
@@ -62,11 +64,13 @@ class News(Unwatched):
         change.then(self._notice)
 
     async def tidy(self, known: Collection[str], digests: Collection[str]) -> None:
-        """What was held for a digest goes with its subscription, or out now if its time has."""
+        """What was held for a feed that is no longer a digest goes out now. If the feed is gone it
+        is kept for a while, since an entry may be missing through a slip in the file."""
         change, db = Change(), self._engine.db
         for (batch,) in await db.rows("SELECT DISTINCT batch FROM news WHERE state = 'held'"):
             if batch not in known:
-                change.sql("DELETE FROM news WHERE batch = ? AND state = 'held'", batch)
+                statement = "DELETE FROM news WHERE batch = ? AND state = 'held' AND at < ?"
+                change.sql(statement, batch, time.time() - _ORPHAN_SECONDS)
             elif batch not in digests:
                 self.release(change, batch)
         if change.steps:

@@ -64,13 +64,15 @@ class Timetable:
     def rung(self) -> list[str]:
         return [key for key in self._slots if self._times[key][1] == _RUNG]
 
-    async def refresh(self) -> None:
+    async def refresh(self, only: str | None = None) -> None:
         """Called every second, and cheap while nothing has changed."""
         async with self._lock:
             if not self._looked:
                 rows = await self._db.rows("SELECT id, schedule, due FROM timetable")
                 self._times = {key: (schedule, due) for key, schedule, due in rows}
             for name, source in self._sources.items():
+                if only not in (None, name):
+                    continue
                 now, slots = time.time(), None
                 with contextlib.suppress(Problem):  # One source's fault silences no other.
                     slots = await source()
@@ -91,7 +93,7 @@ class Timetable:
         self._clocks.require(link)
         said = _Announcement.model_validate(params)
         async with self._ringing.hold(said.id):
-            await self.refresh()
+            await self.refresh(said.id.partition(":")[0])
             slot, key = self._slots.get(said.id), f"due {said.id} {said.at}"
             repeat = await self._inbox.has(key)
             if not slot or not said.at or self._times.get(said.id) != (slot.schedule, said.at):

@@ -12,6 +12,7 @@ CREATE TABLE news (
     conversation TEXT NOT NULL,
     batch TEXT NOT NULL,
     state TEXT NOT NULL,                -- held (for a digest), ready, or taken (by a turn)
+    at REAL NOT NULL,
     text TEXT NOT NULL
 );
 CREATE INDEX news_by_chat ON news (conversation, state, id);

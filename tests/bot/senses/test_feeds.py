@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import contextlib
 import json
 import re
@@ -117,6 +118,10 @@ async def test_a_digest_waits_for_its_time_and_goes_to_the_chat_that_subscribed(
         await polled(site)
     assert await reported(bot) == []
     await reader.kill()
+    (entry,) = bot.read("core/cron.json")
+    for version in (entry | {"trigger_time": "a slip"}, entry):
+        bot.write("core/cron.json", [version])
+        await bot.parts.senses.subscriptions.refresh()
     await bot.parts.senses.timetable.refresh()
     await bot.stop()
     bot.rows("UPDATE timetable SET due = ?", time.time())
@@ -168,6 +173,13 @@ async def test_a_sites_address_finds_its_feed_and_a_list_can_be_an_address(bot, 
     assert "could not be read from" in await bot.chat.ask("/feeds add missing.opml")
     listing = site.serve("/list", opml([f"{site.url}/1", f"{site.url}/2"]).encode("utf-16"))
     assert "2 of the 2" in await bot.chat.ask(f"/feeds add {listing}")
+
+
+async def test_an_opml_file_can_come_with_the_command(bot):
+    content = base64.b64encode(opml(["https://a.example/", "https://b.example/"]).encode()).decode()
+    block = {"type": "resource", "resource": {"uri": "feeds.opml", "blob": content}}
+    assert "2 of the 2" in await bot.chat.ask("/feeds add daily 9:00", blocks=[block])
+    assert {entry["trigger_time"] for entry in bot.read("core/cron.json")} == {"09:00"}
 
 
 async def test_bad_feeds_are_each_reported_once_with_a_reason_and_the_good_one_is_read(
