@@ -109,7 +109,7 @@ def _swallowing(node: ast.AST) -> Iterator[int]:
             if (handler.type is None or _BROAD & set(map(_name, kinds))) and not (
                 _calls(handler.body) - _HARMLESS
                 or any(isinstance(each, ast.Raise) for each in inner)
-                or handler.name in map(_name, inner)
+                or any(_name(each) == handler.name for each in inner)
             ):
                 yield handler.lineno
     elif isinstance(node, ast.With) and _calls(node.body) - _HARMLESS:

@@ -87,8 +87,11 @@ class Speech:
 
     async def _await_link(self, progress: Progress) -> Link:
         deadline = time.monotonic() + _STARTING_SECONDS
+        await self._parts.supervisor.refresh()  # It may just have been enabled, or changed.
         while not (link := self._link()):
-            coming = await self._coming()
+            if (coming := self._coming()) and coming[1] == "idle":
+                await self._parts.supervisor.reconcile()  # It looks so in mid-restart, too.
+                coming = self._coming()
             if not coming:
                 raise NoSpeech(Text("voice.how_to_enable"))
             name, state = coming
@@ -105,10 +108,9 @@ class Speech:
         links = self._parts.courier.links.values()
         return next((link for link in links if "speech" in link.sensor.can), None)
 
-    async def _coming(self) -> tuple[str, str] | None:
+    def _coming(self) -> tuple[str, str] | None:
         """The name and state of an enabled speech sensor."""
         supervisor = self._parts.supervisor
-        await supervisor.refresh()
         able = supervisor.enabled_with("speech")
         return next(((s.name, s.state) for s in supervisor.states() if s.name in able), None)
 

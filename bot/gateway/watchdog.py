@@ -61,7 +61,7 @@ class Watchdog:
         self._file_log = logging.getLogger(f"sensor.{sensor.name}")
         self._brake = Brake()
         self._printed_junk = False
-        self._lines_of_run = 0
+        self._lines_of_run = self._calls_noted = 0
         self._task = asyncio.create_task(self._watch())
 
     @property
@@ -114,7 +114,7 @@ class Watchdog:
             stdin.write(line)
             await stdin.drain()
 
-        self.link, self.pid = Link(sensor, write, self._note), process.pid
+        self.link, self.pid = Link(sensor, write, self._note_call), process.pid
         reading = asyncio.create_task(self._read_protocol(self.link, stdout))
         logging_ = asyncio.create_task(self._read_log(stderr))
         deaf = asyncio.create_task(self.link.deaf.wait())
@@ -160,6 +160,9 @@ class Watchdog:
         name = self.sensor.name
         async for line in lines(stream, self._settings().limits.line_bytes):
             if link is self.link and await self._peer.receive(link, line):
+                if self._calls_noted:  # They fill the log as junk does, and are slowed alike.
+                    self._calls_noted -= 1
+                    await self._brake.count()
                 continue
             await self._record(line)
             if link is self.link and not self._printed_junk and not _is_blank(line):
@@ -176,6 +179,10 @@ class Watchdog:
         elif line.strip():
             self._note(line[: 2**16].decode(errors="replace").rstrip())
         await self._brake.count()
+
+    def _note_call(self, line: str) -> None:
+        self._calls_noted += 1
+        self._note(line[: 2**16])
 
     def _note(self, line: str) -> None:
         self.log.append(self._secrets.mask(line)[:_LOG_WIDTH])

@@ -7,7 +7,6 @@ import os
 import runpy
 import sys
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -72,16 +71,11 @@ def _offer_old_names(gateway: ClassicGateway) -> None:
             setattr(sys.modules[parent], child, module)
 
 
-def _subclasses(of: type[BaseSensor]) -> Iterator[type[BaseSensor]]:
-    for subclass in of.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
-
-
 def _load(script: Path, config_key: str) -> BaseSensor:
     sys.path.insert(0, str(script.parent))
-    runpy.run_path(str(script), run_name=script.stem)
-    kind: Any = next(each for each in _subclasses(BaseSensor) if each.config_key == config_key)
+    defined = runpy.run_path(str(script), run_name=script.stem).values()
+    kinds = (each for each in defined if isinstance(each, type) and issubclass(each, BaseSensor))
+    kind: Any = [each for each in kinds if each.config_key == config_key][-1]
     sensor: BaseSensor = kind(config_dict=json.loads(os.environ["PURRCAT_SENSOR_ENTRY"]))
     return sensor
 

@@ -15,8 +15,8 @@ from aiohttp import web
 MODEL = Path(__file__).parents[2] / ".cache" / "whisper-base"
 SOUND_CARD = Path(__file__).with_name("sound_card")
 ENGLISH = "What is the weather like tomorrow morning?"
-# Whisper writes this in traditional characters: 我有一個問題.
-CHINESE = "wo3 you3 yi2 ge4 wen4 ti2"
+# Whisper writes this in traditional characters: 我們明天見.
+CHINESE = "wo3 men5 ming2 tian1 jian4"
 
 needs_whisper = pytest.mark.skipif(
     not (shutil.which("espeak-ng") and (MODEL / "model.bin").exists()),
