@@ -133,151 +133,236 @@ async def running(
         await intake.voice_notes.start()
         voice_answers = VoiceAnswers(parts, intake.voice_notes.speech)
         parts.replies.on_answer.append(voice_answers.offer)
-        protocol = Protocol(parts, intake)
-        protocol.methods["_purrcat/launch_task"] = functools.partial(launch_task, parts)
-        protocol.methods |= parts.senses.methods(protocol.methods["session/prompt"])
-        protocol.on_connect.append(parts.senses.greet)
+        protocol = _protocol(parts, intake)
         admin, address = AdminServer(parts, protocol), parts.settings.value.admin
         stack.push_async_callback(admin.close)
         url = await admin.listen(*((address.host, address.port) if sensors else ("127.0.0.1", 0)))
         tenancy.announce(url, admin.terminal_token)
         stack.callback(tenancy.leave)
 
-        stack.push_async_callback(protocol.close)
-        stack.push_async_callback(parts.supervisor.close)
+        # They close in reverse: what makes work before what does it, and the sensors last.
+        for part in (
+            *(protocol, parts.supervisor, voice_answers, parts.agent),
+            *(intake.voice_notes, parts.cards, parts.runs),
+        ):
+            stack.push_async_callback(part.close)
         await parts.supervisor.start(protocol if sensors else None, after_crash=after_crash)
         for chore in chores:
             await chore()
-        stack.push_async_callback(voice_answers.close)
-        stack.push_async_callback(parts.agent.close)
-        stack.push_async_callback(intake.voice_notes.close)
         await parts.agent.start(after_crash=after_crash)
-        for part in (parts.cards, parts.runs):
-            stack.push_async_callback(part.close)
-            await part.resume()
-        stack.push_async_callback(_cancel, asyncio.create_task(_repeat(1, chores)))
-        stack.push_async_callback(_cancel, asyncio.create_task(_repeat(1, parts.senses.chores)))
-        stack.push_async_callback(
-            _cancel, asyncio.create_task(_repeat(60, [parts.memory.catch_up]))
-        )
+        await parts.cards.resume()
+        await parts.runs.resume()
+        for seconds, each in ((1, chores), (1, parts.senses.chores), (60, [parts.memory.catch_up])):
+            stack.push_async_callback(_cancel, asyncio.create_task(_repeat(seconds, each)))
         parts.notices.starting, admin.ready = False, True
         yield Service(parts, commands, protocol, admin, url)
+
+
+def _protocol(parts: Parts, intake: Intake) -> Protocol:
+    protocol = Protocol(parts, intake)
+    protocol.methods["_purrcat/launch_task"] = functools.partial(launch_task, parts)
+    protocol.methods |= parts.senses.methods(protocol.methods["session/prompt"])
+    protocol.on_connect.append(parts.senses.greet)
+    return protocol
 
 
 async def _assemble(
     stack: contextlib.AsyncExitStack, home: Home, secrets: Secrets, db: Database
 ) -> tuple[Parts, list[Chore]]:
     """The parts, and the chores that take up what people edit."""
-    notices: Notices | None = None
-    early: list[Text] = []
-
-    def report(text: Text) -> None:
-        (notices.report if notices else early.append)(text)
-
-    def settings() -> Settings:
-        return settings_file.value
-
-    def submit(change: Change, session: Session, item: Input) -> None:
-        agent.submit(change, session, item)
-
-    def file(name: str, model: type[M]) -> JsonFile[M]:
-        return JsonFile(home, name, model, report, lambda: settings().limits.bounds)
-
-    settings_file = file("settings.json", Settings)
-    await _read_settings(settings_file)
-
-    inbox, marks, ledger, sessions = Inbox(db), Marks(db), Ledger(db, settings), Sessions(db)
-    chats, courier = Chats(db), Courier(db, Outbox(db))
-    await chats.start()
-    await courier.start()
-    sensors: dict[str, Sensor] = {}
-    questions = Questions(marks)
-    await questions.start()
-    replies = Replies(home, settings, secrets, sensors, chats, sessions, courier, submit)
-    notices = Notices(db, marks, replies)
-    stack.push_async_callback(notices.close)
-    activation = file(ACTIVATION_FILE, Activation)
-    supervisor = Supervisor(home, activation, settings, secrets, notices, sensors)
-
-    model_file = file("model.json", ModelsConfig)
-    models = Roster(model_file, secrets, report=report)
-    memory = Memory(db, home, settings, report, models.embed)
-    skills = Skills(home, report, settings)
-    mcp = McpServers(file("mcp_config.json", McpConfig), settings, secrets, report, home)
-    sandboxes, web = Sandboxes(home, settings, secrets), WebClient(settings)
-    for part in (models, mcp, sandboxes):
+    wiring = _Wiring(home, secrets, db)
+    await _read_settings(wiring.settings_file)
+    wiring.gateway()
+    wiring.abilities()
+    wiring.the_agent()
+    wiring.harness()
+    parts = wiring.parts(wiring.senses())
+    for part in (parts.notices, parts.models, parts.mcp, parts.sandboxes, wiring.runner):
         stack.push_async_callback(part.close)
-    rules = file("file.json", FileRules)
-    bash, files = Bash(sandboxes, home), FileSystem(home, settings, rules)
-    search = Search(Searcher(web, settings, secrets), skills, mcp, memory.recall)
-    fetch = Fetch(Reader(web, settings), skills, mcp)
-    node_types = NodeTypes(home, report, settings)
-    graphs = Graphs(home, bundled.GRAPHS, node_types, settings, report)
-    cards = Cards(db, marks, courier, replies, sensors, lambda: runs)
-    reports = Reports(home, settings, sessions, replies, cards, submit)
-    authoring, vision = Authoring(graphs, node_types, settings), Vision(files, models, db, ledger)
-    alarms, finder = Alarms(home, settings, report), Finder(settings)
-    tools: list[Tool] = [
-        *(bash, files, fetch, search),
-        *(CronTool(alarms, finder), MemoTool(memory, db), CallMcp(mcp)),
-        TaskTool(db, graphs, lambda: runs, reports.started, authoring, vision),
-        *(YieldToHuman(), FinishTask()),
-    ]
-    paradigms = Paradigms(home, settings, report, memory, skills, mcp, bash, files, search)
+    for stored in (parts.chats, parts.courier, parts.questions, parts.approvals):
+        await stored.start()
+    chores: list[Chore] = [wiring.follow_settings, parts.models.refresh, wiring.rules.current]
+    return parts, [*chores, parts.skills.refresh, parts.mcp.refresh, parts.supervisor.refresh]
 
-    approvals = Approvals(db, settings, replies)
-    await approvals.start()
-    bell = Bell(replies)
-    toolbox = Toolbox(tools, home, settings, secrets)
-    engine = Engine(
-        settings, db, inbox, sessions, ledger, models, paradigms, toolbox, approvals, bell
-    )
-    agent: Agent = Agent(engine)
 
-    images = Images(model_file, secrets, web)
-    services = Services(home, settings, secrets, files, fetch, bash, sandboxes, images)
-    runner = LocalRunner(node_types, services, lambda *action: runs.authorise(*action))
-    stack.push_async_callback(runner.close)
-    agents = Agents(home, engine, agent, models, paradigms)
-    runs: Runs = Runs(
-        Workshop(settings, secrets, db, node_types, graphs, runner, agents, approvals, reports)
-    )
+class _Wiring:
+    """Each step builds on those before it, and reaches a later part only through a function."""
 
-    access, links = Access(settings_file), courier.links
-    places = Places(settings, sensors, chats, sessions, replies, agent)
-    news = News(engine, agent, alarms, places)
-    ringer = Ringer(settings, report, alarms, places, bell, news, runs)
-    pulse = file("core/heartbeat.json", Pulse)
-    heartbeat = Heartbeat(home, pulse, engine, agent, marks, notices, places)
-    sources: dict[str, Source] = {"alarm": ringer.slots, "heartbeat": heartbeat.slots}
-    sources["trigger"] = Triggers(engine, paradigms, places, ringer).slots
-    timetable = Timetable(db, inbox, links, sources)
-    feeds = Subscriptions(
-        settings,
-        secrets,
-        (db, inbox, marks),
-        (supervisor, sensors, links),
-        *(alarms, finder, places, news),
-    )
-    senses = Senses(access, sensors, alarms, finder, timetable, ringer, heartbeat, feeds, news)
+    agent: Agent
+    runs: Runs
 
-    async def follow_settings() -> None:
-        current = await settings_file.current()
+    def __init__(self, home: Home, secrets: Secrets, db: Database) -> None:
+        self.home, self.secrets, self.db = home, secrets, db
+        self.inbox, self.marks, self.sessions = Inbox(db), Marks(db), Sessions(db)
+        self.ledger = Ledger(db, self.settings)
+        self.settings_file = self.file("settings.json", Settings)
+        self._early: list[Text] | None = []  # Reports made before the owner's chats are known.
+
+    def settings(self) -> Settings:
+        return self.settings_file.value
+
+    def file(self, name: str, model: type[M]) -> JsonFile[M]:
+        return JsonFile(self.home, name, model, self.report, lambda: self.settings().limits.bounds)
+
+    def report(self, text: Text) -> None:
+        (self.notices.report if self._early is None else self._early.append)(text)
+
+    def submit(self, change: Change, session: Session, item: Input) -> None:
+        self.agent.submit(change, session, item)
+
+    async def follow_settings(self) -> None:
+        current = await self.settings_file.current()
         for secret in (current.admin.token, current.search.api_key):
             with contextlib.suppress(Problem):  # Whoever uses it says that it is not set.
-                secrets.resolve(secret, settings_file.name)
-        while early:
-            report(early.pop(0))
+                self.secrets.resolve(secret, self.settings_file.name)
+        early, self._early = self._early, None
+        for text in early or ():
+            self.report(text)
 
-    parts = Parts(
-        *(home, settings_file, secrets, db, inbox, marks, ledger, sessions, engine, agent),
-        *(approvals, models, paradigms, memory, skills, mcp, sandboxes, access),
-        *(Pairing(db), chats, courier, replies, notices, supervisor),
-        *(questions, node_types, graphs, runs, reports, cards),
-        senses=senses,
-    )
-    chores: list[Chore] = [follow_settings, models.refresh, rules.current, skills.refresh]
-    return parts, [*chores, mcp.refresh, supervisor.refresh]
+    def gateway(self) -> None:
+        home, settings, secrets, db = self.home, self.settings, self.secrets, self.db
+        self.sensors: dict[str, Sensor] = {}
+        self.access = Access(self.settings_file)
+        self.chats, self.courier = Chats(db), Courier(db, Outbox(db))
+        self.replies = Replies(
+            home,
+            settings,
+            secrets,
+            self.sensors,
+            self.chats,
+            self.sessions,
+            self.courier,
+            self.submit,
+        )
+        self.notices: Notices = Notices(db, self.marks, self.replies)
+        self.bell = Bell(self.replies)
+        activation = self.file(ACTIVATION_FILE, Activation)
+        self.supervisor = Supervisor(
+            home, activation, settings, secrets, self.notices, self.sensors
+        )
+        self.cards = Cards(
+            db, self.marks, self.courier, self.replies, self.sensors, lambda: self.runs
+        )
+        self.reports = Reports(home, settings, self.sessions, self.replies, self.cards, self.submit)
+
+    def abilities(self) -> None:
+        home, settings, secrets, report = self.home, self.settings, self.secrets, self.report
+        model_file, web = self.file("model.json", ModelsConfig), WebClient(settings)
+        self.models = Roster(model_file, secrets, report=report)
+        self.images = Images(model_file, secrets, web)
+        self.memory = Memory(self.db, home, settings, report, self.models.embed)
+        self.skills = Skills(home, report, settings)
+        servers = self.file("mcp_config.json", McpConfig)
+        self.mcp = McpServers(servers, settings, secrets, report, home)
+        self.sandboxes = Sandboxes(home, settings, secrets)
+        self.rules = self.file("file.json", FileRules)
+        self.bash, self.files = Bash(self.sandboxes, home), FileSystem(home, settings, self.rules)
+        self.fetch = Fetch(Reader(web, settings), self.skills, self.mcp)
+        searcher = Searcher(web, settings, secrets)
+        self.search = Search(searcher, self.skills, self.mcp, self.memory.recall)
+        self.alarms, self.finder = Alarms(home, settings, report), Finder(settings)
+        self.node_types = NodeTypes(home, report, settings)
+        self.graphs = Graphs(home, bundled.GRAPHS, self.node_types, settings, report)
+
+    def the_agent(self) -> None:
+        home, settings, db = self.home, self.settings, self.db
+        authoring = Authoring(self.graphs, self.node_types, settings)
+        vision = Vision(self.files, self.models, db, self.ledger)
+        tools: list[Tool] = [
+            *(self.bash, self.files, self.fetch, self.search),
+            *(CronTool(self.alarms, self.finder), MemoTool(self.memory, db), CallMcp(self.mcp)),
+            TaskTool(db, self.graphs, lambda: self.runs, self.reports.started, authoring, vision),
+            *(YieldToHuman(), FinishTask()),
+        ]
+        sources, hands = (self.memory, self.skills, self.mcp), (self.bash, self.files, self.search)
+        self.paradigms = Paradigms(home, settings, self.report, *sources, *hands)
+        self.approvals = Approvals(db, settings, self.replies)
+        self.engine = Engine(
+            settings=settings,
+            db=db,
+            inbox=self.inbox,
+            sessions=self.sessions,
+            ledger=self.ledger,
+            model=self.models,
+            paradigms=self.paradigms,
+            toolbox=Toolbox(tools, home, settings, self.secrets),
+            approvals=self.approvals,
+            audience=self.bell,
+        )
+        self.agent = Agent(self.engine)
+
+    def harness(self) -> None:
+        home, settings, secrets = self.home, self.settings, self.secrets
+        hands = self.files, self.fetch, self.bash, self.sandboxes, self.images
+        services = Services(home, settings, secrets, *hands)
+        self.runner = LocalRunner(self.node_types, services, lambda *a: self.runs.authorise(*a))
+        self.runs = Runs(
+            Workshop(
+                settings=settings,
+                secrets=secrets,
+                db=self.db,
+                types=self.node_types,
+                graphs=self.graphs,
+                runner=self.runner,
+                agents=Agents(home, self.engine, self.agent, self.models, self.paradigms),
+                approvals=self.approvals,
+                watcher=self.reports,
+            )
+        )
+
+    def senses(self) -> Senses:
+        settings, engine, agent, alarms = self.settings, self.engine, self.agent, self.alarms
+        sensors, links = self.sensors, self.courier.links
+        places = Places(settings, sensors, self.chats, self.sessions, self.replies, agent)
+        news = News(engine, agent, alarms, places)
+        ringer = Ringer(settings, self.report, alarms, places, self.bell, news, self.runs)
+        pulse = self.file("core/heartbeat.json", Pulse)
+        heartbeat = Heartbeat(self.home, pulse, engine, agent, self.marks, self.notices, places)
+        sources: dict[str, Source] = {"alarm": ringer.slots, "heartbeat": heartbeat.slots}
+        sources["trigger"] = Triggers(engine, self.paradigms, places, ringer).slots
+        timetable = Timetable(self.db, self.inbox, links, sources)
+        store, gateway = (self.db, self.inbox, self.marks), (self.supervisor, sensors, links)
+        feeds = Subscriptions(
+            settings, self.secrets, store, gateway, alarms, self.finder, places, news
+        )
+        return Senses(
+            self.access, sensors, alarms, self.finder, timetable, ringer, heartbeat, feeds, news
+        )
+
+    def parts(self, senses: Senses) -> Parts:
+        return Parts(
+            home=self.home,
+            settings=self.settings_file,
+            secrets=self.secrets,
+            db=self.db,
+            inbox=self.inbox,
+            marks=self.marks,
+            ledger=self.ledger,
+            sessions=self.sessions,
+            engine=self.engine,
+            agent=self.agent,
+            approvals=self.approvals,
+            models=self.models,
+            paradigms=self.paradigms,
+            memory=self.memory,
+            skills=self.skills,
+            mcp=self.mcp,
+            sandboxes=self.sandboxes,
+            access=self.access,
+            pairing=Pairing(self.db),
+            chats=self.chats,
+            courier=self.courier,
+            replies=self.replies,
+            notices=self.notices,
+            supervisor=self.supervisor,
+            questions=Questions(self.marks),
+            node_types=self.node_types,
+            graphs=self.graphs,
+            runs=self.runs,
+            reports=self.reports,
+            cards=self.cards,
+            senses=senses,
+        )
 
 
 async def _read_settings(file: JsonFile[Settings]) -> None:

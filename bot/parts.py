@@ -37,7 +37,7 @@ from core.tools.mcp.servers import McpServers
 from core.tools.skills import Skills
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Parts:
     home: Home
     settings: JsonFile[Settings]

@@ -59,18 +59,13 @@ CREATE TRIGGER memory_removed AFTER DELETE ON memories BEGIN
     DELETE FROM memory_vectors WHERE id = old.id;
 END;
 
--- Forgotten facts and exchanges, kept so that what is indexed later does not bring them back.
+-- Forgotten facts, kept so that what is indexed later does not bring them back.
 CREATE TABLE memory_forgotten (
     space TEXT NOT NULL,
     text TEXT NOT NULL,
     journal_id INTEGER NOT NULL,        -- the end of the journal at that moment
     at REAL NOT NULL
 );
-CREATE TABLE memory_silenced (
-    session_id TEXT NOT NULL,
-    seq INTEGER NOT NULL,               -- any entry of the exchange
-    PRIMARY KEY (session_id, seq)
-) WITHOUT ROWID;
 
 -- Lines that a person deleted from MEMORY.md.
 CREATE TABLE memory_struck (
