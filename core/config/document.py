@@ -113,18 +113,17 @@ def _json_cause(error: json.JSONDecodeError) -> tuple[int, Text]:
 def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
     import yaml
 
-    from core.config.yaml_loader import Loader, RepeatedKey
+    from core.config.yaml_loader import Loader, OddSpace, RepeatedKey
 
     try:
         data = yaml.load(source, Loader)
     except RepeatedKey as error:
         what = Text("config.repeated_key", key=error.key)
         raise Problem(fault(name, error.line, what)) from None
+    except OddSpace as error:
+        raise Problem(fault(name, error.line, Text("config.odd_space"))) from None
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        tab = "'\\t'" in str(error.problem)
-        what = Text("config.tab") if tab else Text("config.bad_yaml", cause=error.problem)
-        raise Problem(fault(name, mark.line + 1 if mark else None, what)) from None
+        raise Problem(fault(name, *_yaml_cause(error, source))) from None
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise Problem(fault(name, None, Text("config.bad_yaml", cause=cause))) from None
@@ -132,6 +131,23 @@ def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
         raise Problem(fault(name, None, Text("config.too_deep", limit=bounds.depth))) from None
     _check_bounds(name, data, bounds)
     return Document(name, source, data)
+
+
+def _yaml_cause(error: "yaml.MarkedYAMLError", source: str) -> tuple[int | None, Text]:
+    mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else None
+    if "'\\t'" in str(error.problem):
+        return line, Text("config.tab")
+    # A line that is no key runs on into the next, and only there does the parser stumble.
+    lines = enumerate(source.split("\n")[: line or 0], 1)
+    for number, text in [each for each in lines if each[1].strip()][-2:]:
+        if text.startswith("```") or (number == line and text.lstrip().startswith("```")):
+            return number, Text("config.code_fence")
+        if re.match(r"[ -]*(?:\w[\w-]*:)?[\u00a0\u202f\u3000]", text):
+            return number, Text("config.odd_space")
+        if re.match(r"[ -]*\w[\w-]*：", text, re.ASCII):
+            return number, Text("config.wide_colon")
+    return line, Text("config.bad_yaml", cause=error.problem)
 
 
 def _check_bounds(name: str, data: Any, bounds: Bounds) -> None:

@@ -103,7 +103,11 @@ def _explain(error: ErrorDetails) -> tuple[Location, Text]:
         return (*location, *invalid.below), invalid.text
     field = ".".join(str(step) for step in location if step != "[key]") or Text("config.the_file")
     if kind == "missing":
+        if key := _near_miss(word := str(location[-1]), error["input"]):
+            return (*location[:-1], key), Text("config.misspelled", field=field, key=key, word=word)
         return location, Text("config.missing", field=field)
+    if kind == "string_type" and isinstance(error["input"], list):
+        return location, Text("config.want_one_text", field=field)
     if kind in ("literal_error", "enum"):
         choices = re.findall(r"'([^']*)'", context["expected"])
         hint = suggestion(str(error["input"]), choices)
@@ -116,6 +120,12 @@ def _explain(error: ErrorDetails) -> tuple[Location, Text]:
     else:
         wanted = Text("config.bad_value", field=field, cause=error["msg"])
     return location, wanted
+
+
+def _near_miss(missing: str, given: Any) -> str | None:
+    keys = {str(key).lower(): str(key) for key in given} if isinstance(given, dict) else {}
+    close = difflib.get_close_matches(missing.lower(), keys, n=1, cutoff=0.75)
+    return keys[close[0]] if close and keys[close[0]] != missing else None
 
 
 def _unknown_keys(value: Any, location: Location) -> Iterator[tuple[Location, Text]]:

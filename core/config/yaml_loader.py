@@ -1,9 +1,19 @@
 """YAML as people mean it. Imported on first use, like PyYAML itself."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
 import yaml
+
+_SPACE = r"[\u00a0\u202f\u3000]"
+_ODD_KEY = re.compile(rf"-?{_SPACE}|[\w-]+:{_SPACE}")
+_ODD_LINE = re.compile(rf"[ -]*\w[\w-]*:{_SPACE}", re.ASCII)
+
+
+class OddSpace(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
 
 
 class RepeatedKey(Exception):
@@ -18,6 +28,16 @@ class Loader(yaml.SafeLoader):
         if tag.endswith(":timestamp") or (tag.endswith((":int", ":float")) and ":" in value):
             return self.DEFAULT_SCALAR_TAG
         return tag
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """Text pasted from a page may have no-break spaces, and be valid with another meaning."""
+        node = super().compose_node(parent, index)
+        if isinstance(node, yaml.ScalarNode) and not node.style and not node.value.isascii():
+            mark, is_key = node.start_mark, isinstance(parent, yaml.MappingNode) and index is None
+            line = _ODD_LINE.match(mark.buffer or "", mark.pointer - mark.column)
+            if line or (is_key and _ODD_KEY.match(node.value)):
+                raise OddSpace(mark.line + 1)
+        return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         """PyYAML would keep the last of two equal keys without a word."""
