@@ -12,6 +12,13 @@ from core.paradigm.library import DEFAULT
 from core.store.database import Change
 from core.texts import Problem, Text
 
+_PLACES = {
+    "skill": "skills/{}/SKILL.md",
+    "agentloop": "paradigms/{}.yaml",
+    "sensor": "sensor/{}.py",
+    "graph": "graphs/{}.json",
+}
+
 
 @dataclass(frozen=True)
 class Switched:
@@ -30,7 +37,7 @@ async def switch_paradigm(parts: Parts, change: Change, session: Session, name: 
     needed = entry.version.paradigm.dependency
     missing = [each for each in needed if not await _is_installed(parts, each)]
     notes = [
-        Text("paradigms.missing", kind=each.type, id=inline(each.id), command=install_command(each))
+        Text("paradigms.missing", kind=each.type, id=inline(each.id), remedy=_remedy(each))
         for each in missing
     ]
     if entry.problem:
@@ -39,12 +46,28 @@ async def switch_paradigm(parts: Parts, change: Change, session: Session, name: 
     return Switched(entry.name, missing, notes)
 
 
-def install_command(dependency: Dependency) -> str:
-    """A plugin is no kind of its own here: it comes as a skill or as an MCP server."""
-    name = " ".join(dependency.id.replace("`", " ").split())[:200]
-    return (
-        f"/market {name}" if dependency.type == "plugin" else f"/install {dependency.type} {name}"
-    )
+def install_command(dependency: Dependency) -> str | None:
+    """None if the service has no such command. A plugin comes as a skill or as an MCP server."""
+    from bot.commands.families import FAMILIES  # Which import this module.
+
+    name, *words = ("market",) if dependency.type == "plugin" else ("install", dependency.type)
+    if not any(each.name == name for family in FAMILIES for each in family.commands):
+        return None
+    return " ".join([f"/{name}", *words, _in_code(dependency)])
+
+
+def _remedy(dependency: Dependency) -> Text:
+    if command := install_command(dependency):
+        return Text("paradigms.send_command", command=command)
+    if dependency.type == "mcp":
+        return Text("paradigms.add_server")
+    if dependency.type == "plugin":
+        return Text("paradigms.add_plugin")
+    return Text("paradigms.put_file", path=_PLACES[dependency.type].format(_in_code(dependency)))
+
+
+def _in_code(dependency: Dependency) -> str:
+    return " ".join(dependency.id.replace("`", " ").split())[:200]
 
 
 async def _is_installed(parts: Parts, dependency: Dependency) -> bool:

@@ -5,6 +5,7 @@ from bot.switching import install_command, switch_paradigm
 from core.agent.hooks import Fired
 from core.agent.markup import clipped
 from core.chat import Button, Post, fenced, inline
+from core.paradigm.actions import LONGEST_WHY
 from core.paradigm.library import DEFAULT, Entry
 from core.texts import Problem, Text
 
@@ -21,13 +22,15 @@ async def paradigms(chat: Chat, words: str) -> Post:
 @command("paradigm", Text("paradigms.about_paradigm"), args="[NAME] | show NAME")
 async def paradigm(chat: Chat, words: str) -> Post:
     first, rest = first_word(words)
-    if folded(first) == "show":
+    is_a_name = folded(words) in map(folded, chat.parts.paradigms.names())
+    if folded(first) == "show" and not is_a_name:
         return await (_show(chat, rest) if rest else _picker(chat, "/paradigm show"))
     if not words:
         return await _picker(chat, "/paradigm")
     done = await switch_paradigm(chat.parts, chat.change, await chat.session(), folded(words))
     lines = [Text("paradigms.switched", name=inline(done.name)), *done.notes]
-    buttons = (Button(each.id[:24], install_command(each)) for each in done.missing[:10])
+    commands = ((each.id, install_command(each)) for each in done.missing[:10])
+    buttons = (Button(name[:24], install) for name, install in commands if install)
     return Post(Text("config.lines", lines=lines), tuple(buttons))
 
 
@@ -71,12 +74,13 @@ def _listed(chat: Chat, entry: Entry, active: str) -> Text:
     if entry.version:
         about = inline(entry.version.paradigm.described(chat.settings.language), 160)
     mark = Text("paradigms.in_use") if entry.name == active else ""
+    about = about and Text("paradigms.described", about=about)
     return Text("paradigms.listed", name=inline(entry.name), mark=mark, about=about)
 
 
 def _fired(fired: Fired) -> Text:
     result = Text("paradigms.passed") if fired.passed else Text("paradigms.failed")
-    why = Text("paradigms.why", why=inline(fired.error, 200)) if fired.error else ""
+    why = Text("paradigms.why", why=inline(fired.error, LONGEST_WHY)) if fired.error else ""
     gave = Text("paradigms.gave", text=inline(fired.injected, 200)) if fired.injected else ""
     where = {"stage": fired.stage, "epoch": fired.epoch, "hook": inline(fired.hook, 100)}
     return Text("paradigms.fired", result=result, why=why, gave=gave, **where)

@@ -15,6 +15,7 @@ from core.agent.asking import withdraw_unanswered
 from core.agent.calls import close_calls
 from core.agent.compaction import compact_on_request
 from core.agent.engine import Engine
+from core.agent.hooks import Versioned
 from core.agent.loop import run_turn
 from core.agent.outcome import Outcome
 from core.agent.sessions import Session
@@ -214,6 +215,11 @@ class Agent:
         named = await engine.paradigms.hooks_for(state.paradigm)
         hooks = named or await engine.paradigms.hooks_for(None)
         assert hooks
+        if isinstance(hooks, Versioned):
+            if state.version:
+                named = hooks = await hooks.as_of(state.version)
+            else:
+                state.version = hooks.version
         turn = Turn(engine, session, journal, desk.waiting, state, hooks)
         if stored:
             first = state.first_seq

@@ -1,5 +1,6 @@
 """The seam between the loop and the paradigm that shapes it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -93,6 +94,15 @@ class Hooks(Protocol):
         ...
 
     async def fire(self, stage: Stage, turn: TurnView) -> Verdict: ...
+
+
+class Versioned(ABC):
+    """Hooks that people edit. A turn stores their `version`, to finish under it after a restart."""
+
+    version: str
+
+    @abstractmethod
+    async def as_of(self, version: str) -> Hooks: ...
 
 
 class HookSource(Protocol):

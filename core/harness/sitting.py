@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from core.agent.hooks import Hooks, Stage, TurnView, Verdict
+from core.agent.hooks import Hooks, Stage, TurnView, Verdict, Versioned
 from core.agent.toolbox import Toolbox
 from core.harness.brief import Brief
 from core.models.messages import ToolCall
@@ -39,19 +39,28 @@ class TaskModel:
         return await self._roster.window("task", self._core)
 
 
-class EndChecks:
+class EndChecks(Versioned):
     """A paradigm's hooks, and after them the node's own checks. It is its own `HookSource`."""
 
     def __init__(
         self, hooks: Hooks, brief: Brief, model: TaskModel, workspace: Workspace, view: View
     ) -> None:
-        self.name, self.max_replays = hooks.name, hooks.max_replays
+        self._follow(hooks)
         self.declared: Any = None  # The latest summary, which may be from before a replay.
-        self._hooks, self._brief, self._model = hooks, brief, model
+        self._brief, self._model = brief, model
         self._workspace, self._view = workspace, view
 
     async def hooks_for(self, name: str | None) -> Hooks:
         return self
+
+    async def as_of(self, version: str) -> Hooks:
+        if isinstance(self._hooks, Versioned):
+            self._follow(await self._hooks.as_of(version))
+        return self
+
+    def _follow(self, hooks: Hooks) -> None:
+        self._hooks, self.name, self.max_replays = hooks, hooks.name, hooks.max_replays
+        self.version = hooks.version if isinstance(hooks, Versioned) else ""
 
     async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
         return await self._hooks.sections(turn, told)

@@ -33,6 +33,7 @@ from core.tools.tool import Action, Output, ToolError
 
 _MEMO_KINDS = {"full": KINDS, "light": ("events", "work_exp", "user_profile")}
 _LONGEST_QUERY = 400  # The Search tool's.
+LONGEST_WHY = 300
 _OUTSIDE = "A reference in a path must lead to a file in its folder, inside the workspace."
 
 
@@ -105,7 +106,7 @@ class Actions:
         # A shell of its own: the model's `cd` must not decide where a check looks.
         caller = dataclasses.replace(turn.caller, session_id=f"{turn.caller.session_id} hooks")
         output = await turn.once(key, script, lambda: self.bash.prepare(arguments, caller))
-        why = output.text.rpartition("\n")[2] if output.failed else ""
+        why = _end_of(output.text) if output.failed else ""
         return Result(not output.failed, output.text if hook.return_log else "", why)
 
     async def _file(self, hook: FileOperation, key: str, stage: Stage, turn: TurnView) -> Result:
@@ -145,6 +146,12 @@ def _tool_use(hook: ToolUseCheck, stage: Stage, turn: TurnView) -> Result:
     else:
         calls = [call for call, worked in turn.calls_made() if worked or not hook.succeeded]
     return Result(any(matches(pattern, call) for call in calls for pattern in hook.patterns))
+
+
+def _end_of(log: str) -> str:
+    """A command says last why it failed."""
+    line = " ".join(log.split())
+    return line if len(line) <= LONGEST_WHY else f"…{line[1 - LONGEST_WHY :]}"
 
 
 def _confined(path: str, authors_part: str) -> str:

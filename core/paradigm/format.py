@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -23,6 +23,10 @@ from core.texts import Language, Text
 
 MOST_HOOKS = 500  # In one stage.
 _LONGEST_COMMAND = 64 * 1024
+
+
+def hint_or_choices(word: str, known: Sequence[str]) -> Text | str:
+    return suggestion(word, known) or Text("paradigms.choices", choices=", ".join(known))
 
 
 def _listed(value: Any) -> Any:
@@ -46,6 +50,10 @@ def _clock(text: str) -> str:
     return f"{int(time[1]):02}:{time[2]}"
 
 
+def _in_language(language: Language, usual: str, english: str) -> str:
+    return (english or usual) if language == "en" else (usual or english)
+
+
 Filled = Annotated[str, AfterValidator(_filled)]
 Count = Annotated[PositiveInt, BeforeValidator(_no_switch)]
 
@@ -61,8 +69,7 @@ class Closed(Section):
         known = cls.known_keys()
         for key in fold_keys(data, known) if isinstance(data, dict) else ():
             if key not in known:
-                choices = Text("paradigms.choices", choices=", ".join(known))
-                hint = suggestion(key, known) or choices
+                hint = hint_or_choices(key, known)
                 raise Invalid(Text(cls.UNKNOWN, key=key[:80], hint=hint), key)
         return data
 
@@ -78,6 +85,8 @@ class Hook(Closed):
     successed_prompt: str = ""
     failed_prompt: str = ""
     heading: str = ""
+    unmet: str = ""
+    unmet_en: str = Field("", alias="unmet-en")
 
     @field_validator("expect", mode="before")
     @classmethod
@@ -89,6 +98,9 @@ class Hook(Closed):
     def subject(self) -> str:
         """What tells this hook from others of its action."""
         raise NotImplementedError
+
+    def when_unmet(self, language: Language) -> str:
+        return _in_language(language, self.unmet, self.unmet_en)
 
     def is_due(self, epoch: int) -> bool:
         if self.interval and epoch % self.interval == 0:
@@ -145,6 +157,13 @@ class KeywordCheck(Hook):
 
     keyword: Filled
     type: Literal["all", "any", "user"] = "all"
+
+    @field_validator("keyword", mode="before")
+    @classmethod
+    def _only_one(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            raise Invalid(Text("paradigms.one_keyword"))
+        return value
 
     @property
     def subject(self) -> str:
@@ -210,9 +229,9 @@ class CommandRun(Hook):
     @classmethod
     def _references_stay_text(cls, command: str) -> str:
         try:
-            quoting.with_variables(command, "")
+            quoting.with_variables(command, "/agent_vm")
         except quoting.WouldRun as error:
-            raise Invalid(Text("paradigms.would_run", name=str(error))) from None
+            raise Invalid(Text("paradigms.would_run", piece=str(error)[:40])) from None
         return command
 
     @property
@@ -298,6 +317,4 @@ class Paradigm(Section):
     hooks: Stages
 
     def described(self, language: Language) -> str:
-        if language == "en":
-            return self.description_en or self.description
-        return self.description or self.description_en
+        return _in_language(language, self.description, self.description_en)

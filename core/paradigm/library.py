@@ -107,8 +107,7 @@ class Paradigms:
         usual = await self._prompt_giver(version)
         known = self._runners.get(key)
         if not known or known[:2] != (version, usual):
-            prompt = usual.paradigm.hooks.on_build_system_prompt or ()
-            runner = Runner(entry.name, version.paradigm, prompt, self._actions)
+            runner = Runner(entry.name, version, usual, self._actions)
             known = self._runners[key] = version, usual, runner
         return known[2]
 
@@ -117,8 +116,7 @@ class Paradigms:
         self._scan()
         bounds = self._settings().limits.bounds
         version = await asyncio.to_thread(read_paradigm, name, source, bounds)
-        prompt = (await self._prompt_giver(version)).paradigm.hooks.on_build_system_prompt or ()
-        return Runner(name, version.paradigm, prompt, self._actions)
+        return Runner(name, version, await self._prompt_giver(version), self._actions)
 
     async def _prompt_giver(self, version: Version) -> Version:
         """The first that has a system prompt: itself, the home's default, the built-in one."""

@@ -6,10 +6,7 @@ from typing import Any
 
 from core.models.messages import ToolCall
 from core.paradigm.format import CallPattern
-from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN
-
-_NATIVE = ("Bash", "FileSystem", "Fetch", "Search", "Cron", "Memo", "CallMCP", "Task")
-TOOLS = (*_NATIVE, YIELD_TO_HUMAN, FINISH_TASK)
+from core.tools.control import FINISH_TASK
 
 
 def tool_key(name: str) -> str:

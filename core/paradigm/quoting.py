@@ -1,47 +1,47 @@
 """References in a shell command.
 
-A reference's text is put in a variable, and the command only names the variable. So the shell never
-parses that text, even where the reading of the author's quotes below is mistaken.
+A reference's text is put in a variable, and the command only names the variable. That is not
+enough: Bash evaluates words in many places, and text gets there through pipes, variables and `$_`.
+So the whole of such a command must be made of the syntax and the programs that are known here to
+treat text as text. Whatever is not known is refused.
 """
 
 import re
 import shlex
-from dataclasses import dataclass
+from typing import NamedTuple, NoReturn
 
-from core.paradigm.references import REFERENCE, Values, name_of
+from core.paradigm.references import REFERENCE, Values, first_unknown, name_of
 
-_HEREDOC = re.compile(r"""<<-?[ \t]*(["'\\]?)([\w.-]+)["']?""")
-_BEFORE_PROGRAM = re.compile(
-    r"\w+=.*|-.*|[\d.]+[smh]?|[!{]|if|then|elif|else|while|until|do"
-    r"|time|timeout|exec|env|command|builtin|nohup|nice|sudo|xargs",
-    re.DOTALL,
+# The builtins of these names take `-v NAME`, and evaluate a subscript in it. The programs do not.
+_NO_BUILTINS = "enable -n [ test printf"
+_TAKES_TEXT = re.compile(
+    r"echo|printf|test|\[|true|false|exit|pwd|sleep|date|ls|mkdir|touch|cat|tee|head|tail|wc|cut"
+    r"|tr|uniq|grep|jq|cmp|basename|dirname|base64|md5sum|sha256sum"
 )
-_EVALUATES = re.compile(r"eval|source|\.|let|trap|ssh|watch")
-_INTERPRETER = re.compile(r"(?:.*/)?(?:(?:ba|da|z|k)?sh|python[\d.]*|node|perl|ruby|php)")
-_CODE_FLAG = re.compile(r"-[a-z]*[cer]|--eval")
+_KEYWORDS = ("if", "then", "elif", "else", "fi", "!")
+_INTERPRETER = re.compile(r"(?:ba)?sh|python[\d.]*|node|perl|ruby")
+_SCRIPT = re.compile(r"[\w./][\w./-]*\.(?:sh|py|[cm]?js|pl|rb)")
+
+_GAP = re.compile(r"(?:[ \t]|\\\n|#.*)+")
+_SEPARATOR = re.compile(r"&&|\|\|?|[;\n]")
+_DUPLICATION = re.compile(r"\d?>&\d(?=[ \t\n;|&)]|\Z)")
+_REDIRECTION = re.compile(r"(<<<|&>>?|\d?>>?|<)[ \t]*")
+_HEREDOC = re.compile(r"""<<(-?)[ \t]*(["']?)(\w+)\2(?=[ \t\n])""")
+_VARIABLE = re.compile(r"\$(?:\w+|\{\w+\}|\?)", re.ASCII)
+_PLAIN = {  # One character that stands for itself, by the quote that it is in.
+    "": re.compile(r"""\\.|[^ \t\n;|&<>()$`\\]"""),
+    '"': re.compile(r"""(?s)\\.|\$(?=[" ])|[^$`\\]"""),
+    "'": re.compile(r"(?s)."),
+}
 
 
 class WouldRun(ValueError):
-    """The reference stands where its text would be run, or could not be filled in."""
+    """With this piece of the command, a reference's text is not known to stay text."""
 
 
-@dataclass
-class _Level:
-    """The script itself, or one command substitution in it."""
-
-    closer: str
-    words: list[str]  # Of the simple command so far; the last one is being read.
-    quote: str = ""
-
-    def reads_code(self) -> bool:
-        *before, word = self.words
-        program = next((each for each in before if not _BEFORE_PROGRAM.fullmatch(each)), None)
-        if self.closer == "))" or (program and _EVALUATES.fullmatch(program)):
-            return True
-        if program is None:
-            return not re.match(r"\w+=|[<>]", word)
-        interprets = any(map(_INTERPRETER.fullmatch, before))
-        return interprets and bool(_CODE_FLAG.fullmatch(before[-1]) or before[-1] == "<<<")
+class _Word(NamedTuple):
+    code: str  # As Bash is given it.
+    text: str | None  # Without its quotes; none if it is known only when the command runs.
 
 
 def script(command: str, values: Values) -> str:
@@ -53,83 +53,109 @@ def script(command: str, values: Values) -> str:
 
 def with_variables(command: str, taskspace: str) -> str:
     """Raises `WouldRun`."""
-    if not REFERENCE.search(command):
+    command = REFERENCE.sub(lambda at: taskspace if name_of(at) == "TASKSPACE" else at[0], command)
+    if not first_unknown(command):
         return command
-    levels, heredocs, out, at = [_Level("", [""])], list[tuple[str, bool]](), [], 0
-    while at < len(command):
-        level = levels[-1]
-        if reference := REFERENCE.match(command, at):
-            out.append(_placed(name_of(reference), level, taskspace))
-            level.words[-1] += "@"
-            at = reference.end()
-            continue
-        if not level.quote and (heredoc := _HEREDOC.match(command, at)):
-            inert = bool(heredoc[1]) or any(map(_INTERPRETER.fullmatch, level.words[-3:]))
-            heredocs.append((heredoc[2], inert))
-            piece = heredoc[0]
-        else:
-            piece = _step(command, at, levels)
-        out.append(piece)
-        at += len(piece)
-        while piece == "\n" and heredocs and not level.quote:
-            word, inert = heredocs.pop(0)
-            last = re.compile(rf"^\t*{re.escape(word)}$\n?|\Z", re.MULTILINE).search(command, at)
-            assert last
-            out.append(_in_heredoc(command[at : last.end()], taskspace, inert=inert))
-            at = last.end()
-    return "".join(out)
+    try:
+        return f"{_NO_BUILTINS}\n{_Reader(command).commands()}"
+    except RecursionError:
+        raise WouldRun("$(") from None
 
 
-def _placed(name: str, level: _Level, taskspace: str) -> str:
-    if name == "TASKSPACE":
-        return taskspace
-    if level.reads_code():
-        raise WouldRun(name)
-    variable = f"${{purrcat_{name}}}"
-    if level.quote == '"':
-        return variable
-    return f'\'"{variable}"{level.quote}' if level.quote else f'"{variable}"'
+class _Reader:
+    """Each method reads one piece of syntax, and returns it as Bash is to be given it."""
+
+    def __init__(self, command: str) -> None:
+        self._command, self._at = command, 0
+
+    def commands(self, *, nested: bool = False) -> str:
+        code, words, heredocs = "", list[_Word](), list[re.Match[str]]()
+        while True:
+            code += " " if self._take(_GAP) else ""
+            if self._take(r"\)" if nested else r"\Z"):
+                _check_program(words)
+                return code
+            if separator := self._take(_SEPARATOR):
+                _check_program(words)
+                code, words = code + separator[0], []
+                while separator[0] == "\n" and heredocs:
+                    code += self._heredoc(*heredocs.pop(0).groups())
+            elif duplication := self._take(_DUPLICATION):
+                code += duplication[0]
+            elif not nested and (heredoc := self._take(_HEREDOC)):
+                code += heredoc[0]
+                heredocs.append(heredoc)
+            elif redirection := self._take(_REDIRECTION):
+                target = self._word()
+                if target.text is None and redirection[1] != "<<<":
+                    raise WouldRun(redirection[1])
+                code += f"{redirection[1]} {target.code}"
+            else:
+                words.append(self._word())
+                code += words[-1].code
+
+    def _word(self) -> _Word:
+        code, text, known, quote = "", "", True, ""
+        while True:
+            if reference := self._take(REFERENCE):
+                variable = _variable(reference)
+                code += {"": f'"{variable}"', '"': variable, "'": f"'\"{variable}\"'"}[quote]
+                known = False
+            elif mark := self._take(quote or "[\"']"):
+                code, quote = code + mark[0], "" if quote else mark[0]
+            elif quote != "'" and (expansion := self._expansion()):
+                code, known = code + expansion, False
+            elif plain := self._take(_PLAIN[quote]):
+                code, text = code + plain[0], text + plain[0]
+            elif code and not quote and self._take(r"(?=[ \t\n;|&<>)]|\Z)"):
+                return _Word(code, text if known else None)
+            else:
+                self._refuse()
+
+    def _expansion(self) -> str:
+        if self._take(r"\$\((?!\()"):
+            return f"$({self.commands(nested=True)})"
+        variable = self._take(_VARIABLE)
+        return variable[0] if variable else ""
+
+    def _heredoc(self, dash: str, quote: str, word: str) -> str:
+        tabs = r"\t*" if dash else ""
+        body = self._take(rf"(?ms).*?^{tabs}{word}$\n?") or self._refuse()
+        if quote:
+            if REFERENCE.search(body[0]):
+                raise WouldRun(f"<<{quote}{word}{quote}")
+            return body[0]
+        if active := re.search(r"[$`\\].?", _VARIABLE.sub("", body[0])):
+            raise WouldRun(active[0])
+        return REFERENCE.sub(_variable, body[0])
+
+    def _take(self, pattern: str | re.Pattern[str]) -> re.Match[str] | None:
+        if match := re.compile(pattern).match(self._command, self._at):
+            self._at = match.end()
+        return match
+
+    def _refuse(self) -> NoReturn:
+        """At the end of the command, what is wrong is the last thing that was left open."""
+        rest = self._command[self._at :].split() or self._command.split()[-1:]
+        raise WouldRun(rest[0])
 
 
-def _in_heredoc(body: str, taskspace: str, *, inert: bool) -> str:
-    def place(match: re.Match[str]) -> str:
-        if inert and name_of(match) != "TASKSPACE":
-            raise WouldRun(name_of(match))
-        return _placed(name_of(match), _Level("", ["cat", ""], '"'), taskspace)
-
-    return REFERENCE.sub(place, body)
+def _variable(reference: re.Match[str]) -> str:
+    return f"${{purrcat_{name_of(reference)}}}"
 
 
-def _step(command: str, at: int, levels: list[_Level]) -> str:
-    """Read the next piece of shell syntax, and note what it opens or closes."""
-    level, char, ahead = levels[-1], command[at], command[at : at + 3]
-    piece = char
-    if char == "\\" and level.quote != "'":
-        piece = ahead[:2]
-        level.words[-1] += piece.removeprefix("\\").strip("\n")
-    elif level.quote and char == level.quote[-1]:
-        level.quote = ""
-    elif level.quote.endswith("'"):
-        level.words[-1] += char
-    elif not level.quote and level.closer and ahead.startswith(level.closer):
-        piece = levels.pop().closer
-        levels[-1].words[-1] += "$"
-    elif opener := re.match(r"\$\(\(?|`" if level.quote else r"\$?\(\(?|`", ahead):
-        piece = opener[0]
-        levels.append(_Level(piece.lstrip("$").replace("(", ")"), [""]))
-    elif level.quote:
-        level.words[-1] += char
-    elif quote := re.match(r"""\$?'|\"""", ahead):
-        piece = level.quote = quote[0]
-    elif char == "#" and not level.words[-1]:
-        piece = command[at:].partition("\n")[0]
-    elif ahead == "<<<":
-        piece = ahead
-        level.words[-1:] = [*filter(None, level.words[-1:]), ahead, ""]
-    elif char in ";|\n" or (char == "&" and ">" not in command[at - 1 : at + 2]):
-        level.words = [""]
-    elif char in " \t":
-        level.words += [""] if level.words[-1] else []
+def _check_program(words: list[_Word]) -> None:
+    start = next((at for at, word in enumerate(words) if word.code not in _KEYWORDS), None)
+    if start is None:
+        return
+    program, first, second = [*(word.text for word in words[start:]), None, None][:3]
+    if program and _INTERPRETER.fullmatch(program):
+        inline = program.startswith("python") and first == "-c" and second is not None
+        safe = inline or bool(_SCRIPT.fullmatch(first or ""))
+    elif program == "cd":
+        safe = all(word.text is not None for word in words)
     else:
-        level.words[-1] += char
-    return piece
+        named = program or ""
+        safe = bool(_TAKES_TEXT.fullmatch(named) or ("/" in named and _SCRIPT.fullmatch(named)))
+    if not safe:
+        raise WouldRun(re.sub(r'"?\$\{purrcat_(\w+)\}"?', r"@\1", words[start].code))

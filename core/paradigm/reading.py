@@ -9,19 +9,23 @@ from core.config.document import Bounds, Location, parse_yaml
 from core.config.schema import suggestion, validate
 from core.memory.memory import MOST_HITS
 from core.paradigm.format import (
+    CallPattern,
     FileOperation,
     Hook,
     KeywordCheck,
     MemoInjection,
     Paradigm,
     ToolUseCheck,
+    hint_or_choices,
 )
-from core.paradigm.matching import TOOLS, tool_key
-from core.paradigm.references import names_in
+from core.paradigm.matching import tool_key
+from core.paradigm.references import NAMES, mistyped, names_in
+from core.paradigm.tools import ARGUMENTS, CHOICES
 from core.texts import Text
 
 INVERTING = (Stage.LOOP_END, Stage.TOOL_CALLING)
 _MOST_WARNINGS = 10
+_EXPANDED = ("content", "query", "command", "path", "successed_prompt", "failed_prompt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,10 @@ def read_paradigm(file: str, source: str, bounds: Bounds) -> Version:
     """Raises `Problem`. `file` is what messages call it."""
     document = parse_yaml(file, source, bounds)
     paradigm, warnings = validate(document, Paradigm)
+    prompt = paradigm.hooks.on_build_system_prompt
+    texts = (text for item in prompt or () for _, text in _expanded(item.hook))
+    if prompt is not None and not any("RULES" in names_in(text) for text in texts):
+        warnings.append(document.fault(("hooks", Stage.SYSTEM_PROMPT), Text("paradigms.no_rules")))
     doubts = (
         document.fault(("hooks", stage, place, item.key, *below), what)
         for stage, items in paradigm.hooks.given()
@@ -42,6 +50,34 @@ def read_paradigm(file: str, source: str, bounds: Bounds) -> Version:
         for below, what in _doubts(stage, item.hook)
     )
     return Version(source, paradigm, [*warnings, *itertools.islice(doubts, _MOST_WARNINGS)])
+
+
+def _expanded(hook: Hook) -> Iterator[tuple[str, str]]:
+    """The parameters in which references count."""
+    return ((key, text) for key, text in hook if key in _EXPANDED)
+
+
+def _never_matches(pattern: CallPattern) -> Iterator[tuple[str, Text]]:
+    tool = next((name for name in ARGUMENTS if tool_key(name) == tool_key(pattern.name)), None)
+    if tool is None:
+        hint = suggestion(pattern.name, ARGUMENTS)
+        yield "name", Text("paradigms.unknown_tool", name=pattern.name[:80], hint=hint)
+        return
+    wanted, arguments = pattern.parameter_check, ARGUMENTS[tool].split()
+    if not wanted:
+        return
+    pairs: list[dict[str, object]] = [{wanted: []}] if isinstance(wanted, str) else wanted
+    for key, value in (pair for each in pairs for pair in each.items()):
+        if key not in arguments:
+            hint = hint_or_choices(key, arguments)
+            what = Text("paradigms.unknown_argument", tool=tool, key=key[:80], hint=hint)
+            yield "parameter_check", what
+        elif choices := CHOICES.get((tool, key), "").split():
+            for word in map(str, value if isinstance(value, list) else [value]):
+                if word not in choices:
+                    hint = hint_or_choices(word, choices)
+                    what = Text("paradigms.unknown_value", key=key, word=word[:80], hint=hint)
+                    yield "parameter_check", what
 
 
 def _doubts(stage: Stage, hook: Hook) -> Iterator[tuple[Location, Text]]:
@@ -53,10 +89,13 @@ def _doubts(stage: Stage, hook: Hook) -> Iterator[tuple[Location, Text]]:
     if isinstance(hook, KeywordCheck) and stage != Stage.INPUT_RECEIVED:
         yield (), Text("paradigms.keyword_elsewhere")
     if isinstance(hook, ToolUseCheck):
-        for pattern in hook.patterns:
-            if tool_key(pattern.name) not in map(tool_key, TOOLS):
-                hint = suggestion(pattern.name, TOOLS)
-                yield ("name",), Text("paradigms.unknown_tool", name=pattern.name[:80], hint=hint)
+        for place, pattern in enumerate(hook.patterns):
+            for key, what in _never_matches(pattern):
+                yield ("or", place - 1, key) if place else (key,), what
+    for key, text in _expanded(hook):
+        for word in mistyped(text):
+            hint = suggestion(f"@{word}", [f"@{name}" for name in NAMES])
+            yield (key,), Text("paradigms.unknown_reference", name=word, hint=hint)
     if isinstance(hook, MemoInjection) and hook.count > MOST_HITS:
         yield ("count",), Text("paradigms.many_memos", limit=MOST_HITS)
     if hook.expect == "fail" and stage not in INVERTING:

@@ -1,11 +1,13 @@
 """`@NAME` and `{{ @NAME }}` in an author's text. What is filled in is never read again."""
 
+import difflib
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 FILES = ("RULES", "SOUL", "MEMORY", "INFO")
-_NAMES = "|".join((*FILES, "SYS", "SKILLS", "MCP", "USERQUERY", "TASKSPACE"))
+NAMES = (*FILES, "SYS", "SKILLS", "MCP", "USERQUERY", "TASKSPACE")
+_NAMES = "|".join(NAMES)
 # After a letter or a digit the sign belongs to a mail address. Chinese needs no space before it.
 REFERENCE = re.compile(rf"\{{\{{\s*@({_NAMES})\s*\}}\}}|(?<!\w)@({_NAMES})(?!\w)", re.ASCII)
 
@@ -25,6 +27,16 @@ def pieces(text: str) -> tuple[tuple[str, str], ...]:
 
 def names_in(text: str) -> list[str]:
     return list(dict.fromkeys(name for _, name in pieces(text) if name))
+
+
+def mistyped(text: str) -> Iterator[str]:
+    """What is no reference, but is in a reference's braces or nearly has the name of one."""
+    for match in re.finditer(r"(\{\{ ?)?(?<!\w)@(\w{1,40})", text, re.ASCII):
+        braces, word = match.groups()
+        if word in NAMES:
+            continue
+        if braces or difflib.get_close_matches(word.upper(), NAMES, cutoff=0.8):
+            yield word
 
 
 def expand(text: str, values: Values) -> str:

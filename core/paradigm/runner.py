@@ -1,15 +1,17 @@
 """One version of one paradigm at work: its hooks in order, and what their results mean."""
 
+import asyncio
 import hashlib
+import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from core.agent.hooks import Fired, Stage, TurnView, Verdict
-from core.paradigm.actions import Actions, uses_tools
-from core.paradigm.format import Hook, Item, Paradigm
-from core.paradigm.reading import INVERTING
+from core.agent.hooks import Fired, Stage, TurnView, Verdict, Versioned
+from core.paradigm.actions import LONGEST_WHY, Actions, uses_tools
+from core.paradigm.format import CommandRun, Hook, Item
+from core.paradigm.reading import INVERTING, Version, read_paradigm
 from core.paradigm.references import names_in
 from core.rights import Role
 from core.texts import Problem
@@ -45,14 +47,26 @@ class _Ran(NamedTuple):
         return f"# {heading}\n{text}" if text and heading else text
 
 
-class Runner:
-    def __init__(
-        self, name: str, paradigm: Paradigm, usual_prompt: Sequence[Item], actions: Actions
-    ) -> None:
+class Runner(Versioned):
+    def __init__(self, name: str, own: Version, usual: Version, actions: Actions) -> None:
+        """`usual` gives the system prompt, if `own` does not."""
+        paradigm, usual_prompt = own.paradigm, usual.paradigm.hooks.on_build_system_prompt or ()
         self.name, self.max_replays = name, paradigm.loop_end_max_retry
         stages = {Stage.SYSTEM_PROMPT: usual_prompt} | dict(paradigm.hooks.given())
         self._steps = {stage: _steps(stages.get(stage, ())) for stage in Stage}
         self._actions = actions
+        self.version = json.dumps([name, own.source, usual.source], ensure_ascii=False)
+
+    async def as_of(self, version: str) -> "Runner":
+        if version == self.version:
+            return self
+        (name, *sources), bounds = json.loads(version), self._actions.settings().limits.bounds
+        try:
+            own, usual = [await asyncio.to_thread(read_paradigm, name, s, bounds) for s in sources]
+        except Problem as problem:  # The limits or the format have changed as well.
+            log.warning("A turn goes on under %s as it is now: %s", self.name, problem)
+            return self
+        return Runner(name, own, usual, self._actions)
 
     async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
         sections, told = {}, told or {}
@@ -70,7 +84,7 @@ class Runner:
         due = [step for step in self._steps[stage] if step.hook.is_due(epoch)]
         runs = [ran for step in due if (ran := await self._run(step, stage, turn))]
         if stage is Stage.LOOP_END:
-            verdict.unmet = [_unmet(ran) for ran in runs if not ran.passed]
+            verdict.unmet = [self._for_the_person(ran.step) for ran in runs if not ran.passed]
         for ran in runs:
             if verdict.unmet and not ran.passed and not ran.prompt:
                 ran = ran._replace(prompt=f"This check is unmet: {_unmet(ran)}")
@@ -103,6 +117,9 @@ class Runner:
             passed, prompt, why = False, hook.failed_prompt, self._explain(step, error)
         return _Ran(step, passed, text.strip(), prompt.strip(), why)
 
+    def _for_the_person(self, step: _Step) -> str:
+        return step.hook.when_unmet(self._actions.settings().language) or _named(step)
+
     def _explain(self, step: _Step, error: Exception) -> str:
         if isinstance(error, ToolError | Problem):
             return str(error)
@@ -125,14 +142,20 @@ def _steps(items: Sequence[Item]) -> list[_Step]:
     return list(steps.values())
 
 
+def _named(step: _Step) -> str:
+    return f"{step.label}{' (expect: fail)' * (step.hook.expect == 'fail')}"
+
+
 def _unmet(ran: _Ran) -> str:
-    label = f"{ran.step.label}{' (expect: fail)' * (ran.step.hook.expect == 'fail')}"
-    return f"{label} ({_short(ran.why)})" if ran.why else label
+    """What a command printed reaches the model only through `return_log`."""
+    tells_why = ran.why and not isinstance(ran.step.hook, CommandRun)
+    return f"{_named(ran.step)} ({_short(ran.why)})" if tells_why else _named(ran.step)
 
 
 def _trace(ran: _Ran, text: str, stage: Stage, turn: TurnView) -> None:
-    turn.trace(Fired(stage, turn.epoch, ran.step.label, ran.passed, _short(text), _short(ran.why)))
+    why = _short(ran.why, LONGEST_WHY)
+    turn.trace(Fired(stage, turn.epoch, ran.step.label, ran.passed, _short(text), why))
 
 
-def _short(text: str) -> str:
-    return text if len(text) <= _TRACED_CHARACTERS else f"{text[: _TRACED_CHARACTERS - 1]}…"
+def _short(text: str, longest: int = _TRACED_CHARACTERS) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"

@@ -14,6 +14,8 @@ hooks:
         or:
           - {name: FileSystem, parameter_check: [action: read]}
         succeeded: true
+        unmet: 没有读过任何来源
+        unmet-en: no source was read
         failed_prompt: >-
           You have read no source in this turn. Find one with Search and read it with Fetch
           (source web), or read the person's file with FileSystem.

@@ -10,4 +10,6 @@ hooks:
         name: finish_task
         parameter_check: summary
         succeeded: true
+        unmet: 没有提交总结
+        unmet-en: no summary was handed in
         failed_prompt: Call finish_task with a summary of what was done and what is left.

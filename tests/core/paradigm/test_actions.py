@@ -1,16 +1,13 @@
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from core.memory.memory import Note
-from core.paradigm.quoting import script
 from core.rights import OWNER_SPACE
 from tests.fakes.author import LIST, check, finish, hints, inject, needs_sandbox, sent, use
 from tests.fakes.provider import Say
+from tests.fakes.web import Site
 
 ROOT = Path(__file__).parents[3]
 
@@ -94,25 +91,6 @@ async def test_a_persons_text_in_a_path_stays_in_the_workspace(bot, tmp_path):
     assert [hints(bot, n) for n in range(5)] == [["mine\n\nYES"], *[["NO"]] * 4]
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "printf %s [@USERQUERY]",
-        'printf %s "[{{ @USERQUERY }}]"',
-        "printf %s '[@USERQUERY]'",
-        "# it's a comment\nprintf %s \"$(printf %s '[@USERQUERY]')\"",
-        "cat <<END\n[@USERQUERY]\nEND",
-        "sh -c 'printf %s \"[$1]\"' _ @USERQUERY",
-    ],
-)
-@given(st.lists(st.sampled_from([*"'\"`\\ \n;*猫", "$(echo x)", "$HOME", "\nEND\n"]), max_size=8))
-def test_a_persons_text_is_one_word_in_any_quotes(command, pieces):
-    text = "".join(pieces)
-    whole = script(command, {"USERQUERY": text})
-    printed = subprocess.run(["bash", "-c", whole], capture_output=True, text=True).stdout
-    assert printed.removesuffix("\n") == f"[{text}]"
-
-
 @needs_sandbox
 async def test_a_command_runs_in_the_workspace_wherever_the_model_has_gone(bot):
     logged = check("command_run", command="pwd; echo '@USERQUERY'", return_log=True, delay=2)
@@ -133,6 +111,32 @@ async def test_a_hook_that_hangs_or_throws_fails_whatever_is_expected(bot, monke
     assert hints(bot)[:2] == ["NO", "NO"]
     trace = await bot.chat.ask("/trace")
     assert "stopped after 0.3 seconds" in trace and "TypeError" in trace
+
+
+@needs_sandbox
+async def test_the_trace_shows_the_end_of_a_failed_commands_output_and_the_model_does_not(bot):
+    failing = {"command_run": {"command": "seq 500; no-such-program"}}
+    await use(bot, top={"loop_end_max_retry": 1}, on_loop_end=failing)
+    await bot.chat.ask("hi")
+    assert hints(bot)[0] == "This check is unmet: command_run: seq 500; no-such-program"
+    assert "no-such-program: command not found" in await bot.chat.ask("/trace")
+
+
+@pytest.mark.parametrize(
+    ("name", "english", "chinese"),
+    [
+        ("researcher", "no source was read", "没有读过任何来源"),
+        ("strict-finish", "no summary was handed in", "没有提交总结"),
+        pytest.param("coder", "the tests have not passed", "测试没有通过", marks=needs_sandbox),
+    ],
+)
+async def test_a_bundled_paradigm_says_what_is_unmet_in_plain_words(bot, name, english, chinese):
+    await bot.chat.ask(f"/paradigm {name}")
+    bot.provider.default = "Done."
+    for language, words in (("en", english), ("zh", chinese)):
+        bot.configure(language=language)
+        answer = await bot.chat.ask("go")
+        assert f"\n- {words}" in answer and "_" not in answer
 
 
 async def test_strict_finish_ends_only_with_a_summary(bot):
@@ -165,17 +169,30 @@ async def test_researcher_ends_only_when_a_source_was_really_read(bot):
     assert "read no source" in hints(bot, 2)[0] and len(bot.provider.requests) == 4
 
 
+async def test_researcher_takes_a_page_that_was_read_but_not_one_that_was_missing(bot):
+    async with Site() as site:
+        bot.configure(fetch_allow=[site.host], limits={"fetch_seconds": 120})
+        urls = f"{site.url}/absent", site.serve("/cats", "<p>Cats purr at 25 Hz.</p>", "text/html")
+        absent, there = (calling("Fetch", source="web", url=url) for url in urls)
+        await bot.chat.ask("/paradigm researcher")
+        bot.provider.script(absent, "They purr.", there, "They purr.")
+        assert await bot.chat.ask("go") == "They purr."
+    assert "read no source" in hints(bot, 2)[0] and "25 Hz" in sent(bot, "tool")[-1]
+    assert len(bot.provider.requests) == 4
+
+
 @needs_sandbox
 async def test_coder_ends_only_when_the_tests_pass(bot):
     def saves(value):
         test = f"import unittest\nclass T(unittest.TestCase):\n def test(self): assert {value}\n"
-        return calling("FileSystem", action="write", path="test_it.py", content=test)
+        return calling("FileSystem", action="write", path="tests/test_it.py", content=test)
 
     await bot.chat.ask("/paradigm coder")
     bot.provider.script("Done.", saves("1 == 2"), "Done.", saves("True"), "Done.")
     assert await bot.chat.ask("go") == "Done."
     assert "do not pass" in hints(bot, 1)[0] and "AssertionError" in hints(bot, 3)[0]
     assert len(bot.provider.requests) == 5
+    assert "FAILED (failures=1)" in await bot.chat.ask("/trace")
 
 
 async def test_the_manuals_example_does_what_the_manual_says(bot):
@@ -186,8 +203,16 @@ async def test_the_manuals_example_does_what_the_manual_says(bot):
     bot.provider.script("Noted: taxi, 38 yuan.", save, "Saved.")
     assert "taxi, 38 yuan" in await bot.chat.ask("A claim: taxi, 38 yuan")
     assert hints(bot, 0) == ["Ask for the receipt if none is attached."]
-    assert hints(bot, 1)[0] == "Record it in /agent_vm/claims.csv first."
+    assert hints(bot, 1)[0] == "Record it in /agent_vm/claims.csv with FileSystem first."
     assert re.search(r"```text\n(.*?)\n```", manual, re.S)[1] in await bot.chat.ask("/trace")
+
+    add = {"action": "edit", "old_string": "38", "new_string": "38\nlunch,25"}
+    bot.provider.script(
+        "Noted.", calling("FileSystem", path="/agent_vm/claims.csv", **add), "Saved."
+    )
+    await bot.chat.ask("A claim: lunch, 25 yuan")
+    assert (bot.home.root / "agent_vm/claims.csv").read_text() == "taxi,38\nlunch,25"
+    assert len(bot.provider.requests) == 6
 
 
 def test_the_operating_rules_stay_small():

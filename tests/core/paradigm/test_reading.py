@@ -2,6 +2,7 @@ import pytest
 
 from core.config.document import Bounds
 from core.paradigm.reading import read_paradigm
+from core.paradigm.tools import ARGUMENTS, CHOICES
 from core.texts import Problem
 
 
@@ -17,6 +18,10 @@ def read(hook, stage="on_loop_start"):
         ("injection: {content: a, success_prompt: b}", 'Did you mean "successed_prompt"?'),
         ("injection: {content: a, delay: soon}", "delay must be a whole number"),
         ("injection: {content: a, interval: 0}", "must be more than 0"),
+        ("keyword_check: {keyword: [a, b]}", "Write a keyword_check for each"),
+        ("injection: {content: [a, b]}", "one text, not a list"),
+        ("command_run: {command: '[[ @USERQUERY -gt 500 ]]'}", 'with "[[" in this command'),
+        ("command_run: {command: 'echo @USERQUERY | sh'}", 'with "sh" in this command'),
         ("injection:", "content is missing"),
         ("injection:\n      content: a", "one key"),
         ("search: {query: a, route: wbe}", 'Did you mean "web"?'),
@@ -48,6 +53,9 @@ def test_an_unknown_stage_gets_a_suggestion():
         ("tool_use_check: {name: Bash}", "has no effect"),
         ("keyword_check: {keyword: a, failed_prompt: b}", "always misses"),
         ("tool_use_check: {name: Bsh, failed_prompt: b}", 'Did you mean "Bash"?'),
+        ("injection: {content: '{{@USER_QUERY}}'}", 'Did you mean "@USERQUERY"?'),
+        ("injection: {content: a, successed_prompt: 'In @taskspace'}", '"@TASKSPACE"?'),
+        ("injection: {content: '{{ @DATE }}'}", "@DATE is not a reference"),
         ("memo_injection: {count: 31}", "at most 30"),
         ("injection: {content: a, expect: fail}", "expect is ignored"),
         ("injection: {content: a, delay: 2}", "never runs"),
@@ -56,6 +64,74 @@ def test_an_unknown_stage_gets_a_suggestion():
 def test_a_hook_that_cannot_do_what_was_meant_gets_a_warning(hook, words):
     (warning,) = read(hook).warnings
     assert words in str(warning) and "line 4" in str(warning)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [
+        ("name: FileSystem, parameter_check: [action: wirte]", 'Did you mean "write"?'),
+        ("name: filesystem, parameter_check: [action: [read, wirte]]", 'Did you mean "write"?'),
+        ("name: finish_task, parameter_check: sumary", 'Did you mean "summary"?'),
+        ("name: Bash, or: [{name: Fetch, parameter_check: [link: a]}]", "one of: source, url"),
+    ],
+)
+def test_a_check_that_no_call_can_match_gets_a_warning(pattern, words):
+    (warning,) = read(f"tool_use_check: {{{pattern}}}", "on_loop_end").warnings
+    assert words in str(warning) and "line 4" in str(warning)
+
+
+async def test_the_warnings_know_the_tools_as_they_are(bot):
+    tools = {spec.name: spec.parameters["properties"] for spec in bot.parts.engine.toolbox.specs}
+    assert {name: set(each.split()) for name, each in ARGUMENTS.items()} == {
+        name: set(arguments) for name, arguments in tools.items()
+    }
+    assert {key: set(each.split()) for key, each in CHOICES.items()} == {
+        (name, key): set(each["enum"])
+        for name, arguments in tools.items()
+        for key, each in arguments.items()
+        if "enum" in each
+    }
+    assert not any(entry.version.warnings for entry in await bot.parts.paradigms.entries())
+
+
+def test_addresses_and_mentions_are_not_taken_for_mistyped_references():
+    assert read("injection: {content: 'Ask @alice or bob@soul.com, @USERQUERY'}").warnings == []
+
+
+def test_a_system_prompt_without_the_rules_gets_a_warning():
+    stage = "on_build_system_prompt"
+    (warning,) = read("injection: {content: Rhyme.}", stage).warnings
+    assert "line 3: this stage replaces" in str(warning) and "@RULES" in str(warning)
+    assert read("injection: {content: '{{@RULES}} Rhyme.'}", stage).warnings == []
+    assert read("file_operation: {action: read, path: '@RULES'}", stage).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("name: p\nhook: {}", 'line 2: hooks is missing, and "hook" is here instead. Did you'),
+        ("name: p\nhooks: {}\ndependency: [{tpye: mcp, id: a}]", 'Did you mean "type"?'),
+        ("```yaml\nname: p\nhooks: {}\n```", "line 1: this is a Markdown code fence"),
+        ("name: p\nhooks: {}\n```\n", "line 3: this is a Markdown code fence"),
+        ("name:\u00a0p\nhooks: {}", "line 1: there is a no-break"),
+        ("name: p\nhooks:\u00a0{}\n", "line 2: there is a no-break"),
+        ("name: p\nhooks:\u00a0\n  on_loop_end: []", "line 2: there is a no-break"),
+        ("name: p\nhooks:\n\u00a0\u00a0on_loop_end: []", "line 3: there is a no-break"),
+        ("name: p\nhooks:\n  on_loop_end:\u3000[]", "line 3: there is a no-break"),
+        ("{name:\u00a0p, hooks: {}}", "line 1: there is a no-break"),
+        ("name：p\nhooks: {}", "line 1: YAML does not know the full-width colon"),
+    ],
+)
+def test_a_slip_in_typing_or_pasting_is_named(source, words):
+    with pytest.raises(Problem) as caught:
+        read_paradigm("p.yaml", source, Bounds())
+    assert words in str(caught.value.text)
+
+
+def test_odd_spaces_in_a_text_are_kept():
+    source = "name: Note:\u00a0a\ndescription: |\n  \u3000b:\u00a0c\nhooks: {}"
+    paradigm = read_paradigm("p.yaml", source, Bounds()).paradigm
+    assert (paradigm.name, paradigm.description) == ("Note:\u00a0a", "\u3000b:\u00a0c\n")
 
 
 def test_an_end_check_needs_no_prompt():

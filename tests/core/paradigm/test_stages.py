@@ -193,6 +193,30 @@ async def test_an_event_gets_no_memory_skills_files_or_commands(new_bot):
     assert hints(bot) == [] and not list(bot.home.root.rglob("made"))
 
 
+@pytest.mark.parametrize("deleted", [False, True])
+async def test_a_turn_keeps_its_version_of_the_file_through_a_kill(process, deleted):
+    await use(process, on_loop_epoch=inject("old"), on_loop_end=check("skill_info", skills="x"))
+
+    async def edit_and_die(request):
+        write(process, on_loop_epoch=inject("new"))
+        if deleted:
+            (process.home.root / "paradigms/mine.yaml").unlink()
+        await process.kill()
+        return "lost"
+
+    process.provider.script("a", edit_and_die)
+    process.provider.default = "b"
+    receipt = await process.chat.say("go")
+    await process.provider.wait_for(2)
+    await process.process.wait()
+    await process.start()
+    await process.chat.answers_to(receipt)
+    history = "\n".join(sent(process, "user"))
+    assert [history.count(f"\n{each}\n") for each in ("old", "NO", "new")] == [4, 3, 0]
+    await process.chat.ask("again")
+    assert hints(process) == ([] if deleted else ["new"])
+
+
 async def test_a_kill_in_a_replay_neither_repeats_a_hint_nor_resets_the_count(process):
     await use(process, on_loop_start=inject("start"), on_loop_end=check("skill_info", skills="x"))
 
