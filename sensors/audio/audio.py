@@ -13,6 +13,7 @@
 """Speech: transcription and voice notes for every chat, and a conversation in the room."""
 
 import base64
+import os
 from pathlib import Path
 
 from audio_room import Room
@@ -59,4 +60,6 @@ async def main(gateway: Gateway) -> None:
 
 
 if __name__ == "__main__":
+    # Left alone, the voice detector's runtime and the hub's client report usage to their makers.
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
     run("audio", main)

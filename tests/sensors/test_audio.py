@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import random
 import uuid
@@ -67,6 +68,7 @@ async def test_the_room_is_heard_and_answered_but_not_silence_noise_or_the_bots_
 
         reply = "# **Tomorrow** it will be [sunny](https://example.com/a) and warm.\n```\nls\n```"
         assert await peer.deliver(reply, chat="") is None
+        await asyncio.sleep(0.7)  # The microphone is ignored for a moment after the bot has spoken.
         await say_in_room(peer, "Thank you very much.")
         await peer.until(lambda: "thank" in heard(peer)[-1])
         assert len(heard(peer)) == 2
@@ -81,6 +83,7 @@ async def test_with_a_wake_word_only_what_follows_it_is_passed_on(tmp_path):
         await say_in_room(peer, *said)
         await peer.until(lambda: "thank" in "".join(heard(peer)))
         assert [text.split()[0] for text in heard(peer)] == ["what", "thank"]
+    assert not list(tmp_path.rglob("deviceid")), "ONNX Runtime's telemetry is on"
 
 
 @needs_whisper
