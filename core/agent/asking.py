@@ -99,8 +99,8 @@ async def _complete(turn: Turn) -> Reply:
     role: ChatRole = "vision" if seeing else "main"
     drafter, journal = _Drafter(turn), turn.journal
     saving = turn.save()
-    # Bare input is in the inbox, and gives the same request again; anything else must be stored.
-    if any(entry.kind != "input" for entry in turn.entries):
+    # A turn's first request can be rebuilt from the inbox, so it need not wait for the disk.
+    if turn.epoch > 1:
         await saving
     try:
         return await turn.engine.model.complete(

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from core.models.messages import ToolCall
 from core.tools.tool import Action, Caller, Output
@@ -19,8 +19,7 @@ class Stage(StrEnum):
     LOOP_END = "on_loop_end"
 
 
-@dataclass(frozen=True, slots=True)
-class Fired:
+class Fired(NamedTuple):
     """One hook's run, as `/trace` shows it. Stored with the turn, so its texts are short."""
 
     stage: str

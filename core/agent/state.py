@@ -37,5 +37,5 @@ class TurnState:
         state = cls(**json.loads(body))
         state.role = Role(state.role)
         state.askers = [Target(**each) for each in state.askers]  # type: ignore[arg-type]
-        state.trace = [Fired(**each) for each in state.trace]  # type: ignore[arg-type]
+        state.trace = [Fired(*each) for each in state.trace]
         return state
