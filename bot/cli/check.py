@@ -124,14 +124,14 @@ def _graph(path: Path, source: str, home: Home, settings: Settings) -> Reading:
     name = path.resolve().parent.name if path.stem == "graph" else path.stem
     document = parse_json(str(path), source, settings.limits.bounds)
     graph = Graph(name, document, settings.limits.graph_nodes, {})
-    Plan(graph, asyncio.run(node_types.current())).check(node_types.why_not)
+    plan = Plan(graph, asyncio.run(node_types.current())).check(node_types.why_not)
     read = {
         "description": graph.description(settings.language),
         "inputs": {key: _plain(each) for key, each in graph.inputs.items()},
         "nodes": [node.model_dump(exclude={"data"}) for node in graph.written],
         "edges": [_plain(edge) for edge in graph.edges],
     }
-    return "graph", read, remarks
+    return "graph", read, [*remarks, *(fault(str(path), None, each) for each in plan.warnings)]
 
 
 def _skill(path: Path, source: str, settings: Settings) -> Reading:

@@ -1,5 +1,6 @@
 """The Graphs family."""
 
+import asyncio
 import dataclasses
 import json
 from collections.abc import Mapping
@@ -40,7 +41,7 @@ async def graphs(chat: Chat, words: str) -> Post:
 
 @command("graph", Text("graphs.about_graph"), args="NAME")
 async def graph(chat: Chat, words: str) -> Post:
-    shown, _ = await _meant_graph(chat, "graph", words)
+    shown, warnings, _ = await _meant_graph(chat, "graph", words)
     language = chat.settings.language
     inputs = [
         Text(
@@ -55,6 +56,7 @@ async def graph(chat: Chat, words: str) -> Post:
         outline(*shapes(shown), shown.name, language),
         inline(shown.description(language), 500),
         Text("graphs.inputs", lines=inputs).render(language) if inputs else "",
+        cards.warnings(warnings).render(language) if warnings else "",
     ]
     start = Button(Text("graphs.run"), f"/run {cards.word_for(shown.name)}")
     return await _pictured(
@@ -65,7 +67,7 @@ async def graph(chat: Chat, words: str) -> Post:
 @command("run", Text("graphs.about_run"), args="NAME [key=value ...]")
 async def run(chat: Chat, words: str) -> Post:
     parts, who = chat.parts, chat.who
-    wanted, words = await _meant_graph(chat, "run", words)
+    wanted, warnings, words = await _meant_graph(chat, "run", words)
     bounds = chat.settings.limits.bounds
     inputs = typed_inputs(wanted, parts.secrets.mask(words), await chat.files(), bounds)
     try:
@@ -87,6 +89,9 @@ async def run(chat: Chat, words: str) -> Post:
         )
         return Post(asked, (Button(Text("graphs.cancel"), "/cancel"),))
     parts.questions.drop(chat.change, who)
+    if warnings:  # In a message of their own, since the card is soon replaced.
+        answers = (who.target.reply_to,) if who.target.reply_to else ()
+        parts.replies.send(chat.change, who.target, Post(cards.warnings(warnings)), None, answers)
     return cards.started(started)
 
 
@@ -145,14 +150,17 @@ async def cancel(chat: Chat, words: str) -> Post:
     if rest:
         raise Problem(Text("harness.unknown_run", id=inline(rest, 20)))
     await chat.parts.runs.cancel(chat.change, actor_of(chat), found)
-    return Post(cards.headline(dataclasses.replace(found, state=State.CANCELLED)))
+    cancelled = dataclasses.replace(found, state=State.CANCELLED)
+    return Post(cards.headline(cancelled), cards.buttons(cancelled))
 
 
-async def _meant_graph(chat: Chat, name: str, words: str) -> tuple[Graph, str]:
-    word, rest = node_word(words)
+async def _meant_graph(chat: Chat, name: str, words: str) -> tuple[Graph, list[Text], str]:
+    """With its warnings, and the other words."""
+    word, rest = await chat.parts.graphs.name_in(words) or node_word(words)
     if not word:
         raise Picker(await _graph_picker(chat, name))
-    return (await chat.parts.graphs.plan(word)).graph, rest
+    plan = await chat.parts.graphs.plan(word)
+    return plan.graph, await asyncio.to_thread(lambda: plan.warnings), rest
 
 
 async def _graph_picker(chat: Chat, name: str) -> Post:

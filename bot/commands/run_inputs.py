@@ -2,22 +2,26 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from core.config.document import Bounds, parse_json
-from core.config.schema import fold_keys
+from core.config.schema import fold_keys, suggestion
 from core.harness.graph import Graph
 from core.models.messages import Json
 from core.texts import Problem, Text
 
-_PAIR = re.compile(r"""(?<!\S)([\w.-]{1,64})[=＝](?:("[^"]*+"|'[^']*+'|“[^“”]*+”)(?!\S))?""")
+_PAIR = re.compile(
+    r"""(?<!\S)(?P<key>[\w.-]{1,64}) *+(?:[=＝]|(?P<colon>[:：])) *+"""
+    r"""(?:(?P<quoted>"[^"]*+"|'[^']*+'|“[^“”]*+”)(?!\S))?"""
+)
 _FOR_A_FILE = re.compile(r"file|path|source|image|picture|document|文件|图片", re.IGNORECASE)
 
 
 def typed_inputs(graph: Graph, words: str, files: Sequence[str], bounds: Bounds) -> Json:
     """`key=value ...` or a JSON object. A file, and then words with no key, each fill an input
     that is still missing."""
-    given, bare = _object_and_rest(words, bounds) if words.startswith("{") else _pairs(words)
+    is_json = words.startswith("{")
+    given, bare = _object_and_rest(words, bounds) if is_json else _pairs(words, graph.inputs)
     inputs = fold_keys(given, graph.inputs)
     for path in files:
         unset = _unset(graph, inputs)
@@ -36,14 +40,22 @@ def _object_and_rest(words: str, bounds: Bounds) -> tuple[Json, str]:
     return parse_json("/run", words[:end], bounds).data, words[end:].strip()
 
 
-def _pairs(words: str) -> tuple[Json, str]:
-    """A value runs up to the next key, so it needs quotes only if it holds something like one."""
-    matches = list(_PAIR.finditer(words))
+def _pairs(words: str, names: Collection[str]) -> tuple[Json, str]:
+    """A value runs up to the next input's name, so it needs quotes only if it holds one. Prose is
+    full of colons, so they count only if the words begin with one such pair."""
+    known, matches = {name.lower() for name in names}, list[re.Match[str]]()
+    for match in _PAIR.finditer(words):
+        if match["key"].lower() not in known:
+            if not (match.start() or match["colon"]) and suggestion(match["key"], names):
+                matches.append(match)  # To be refused, with the suggestion.
+        elif not match["colon"] or not match.start() or (matches and matches[0]["colon"]):
+            matches.append(match)
     starts = [*(match.start() for match in matches), len(words)]
     pairs = {}
     for match, end in zip(matches, starts[1:], strict=True):
-        quoted, rest = match[2] or "", words[match.end() : end].rstrip()
-        pairs[match[1]] = (quoted + rest).strip() if rest else quoted[1:-1]
+        quoted, rest = match["quoted"] or "", words[match.end() : end].rstrip()
+        if quoted or rest:
+            pairs[match["key"]] = (quoted + rest).strip() if rest else quoted[1:-1]
     return pairs, words[: starts[0]].strip()
 
 

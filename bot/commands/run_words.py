@@ -1,24 +1,56 @@
 """Which run and which node a command's words mean."""
 
+import itertools
 import json
 import re
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Sequence
 
 from bot.commands.framework import Chat, Picker, first_word, folded
+from bot.gateway.access import Principal
 from bot.graphs import cards
+from bot.parts import Parts
 from core.chat import Button, Post
+from core.harness.nodes.human_intervention.node import why_not_theirs
 from core.harness.records import Actor, Run
 from core.harness.runs import UnknownRun
 from core.harness.scheduler import State
-from core.rights import Space
+from core.rights import Role, Space
 from core.texts import Problem, Text
 
 MOST_LISTED = 10
 
 
 def actor_of(chat: Chat) -> Actor:
-    who = chat.who
-    return Actor(who.role, who.space, who.conversation, who.identity, who.target)
+    return _actor(chat.who)
+
+
+async def as_reply(parts: Parts, who: Principal, text: str) -> str | None:
+    """The command that a plain message stands for, if it picks an option of the only question that
+    this chat was asked and this person may answer."""
+    here = await parts.runs.asked_of(who.target)
+    owners = await parts.runs.asked_of(None) if who.space.is_owner else ()
+    if not (here or owners) or who.role < Role.MEMBER:
+        return None
+    theirs = (
+        (run, node, asked)
+        for run, node, asked in itertools.chain(here, owners)
+        if (not who.group or run.conversation == who.conversation)
+        and not why_not_theirs(asked.answered_by, _actor(who), run)
+    )
+    match list(itertools.islice(theirs, 2)):
+        case [(run, node, asked)] if option := _option_meant(asked.options, text):
+            return cards.reply_command(run, node, asked, option)
+    return None
+
+
+def _option_meant(options: Sequence[str], text: str) -> str | None:
+    """The one that the text is, or else the only one that it is a word of."""
+    if not (said := _plain(text[:1000])):
+        return None
+    meant = [each for each in options if _plain(each) == said]
+    meant = meant or [each for each in options if said in map(_plain, each.split())]
+    return meant[0] if len(meant) == 1 else None
 
 
 def scope_of(chat: Chat) -> Space | None:
@@ -69,6 +101,14 @@ def whole_word(words: str) -> str:
     """For a last argument, which needs no quotes."""
     word, rest = node_word(words)
     return words if rest else word
+
+
+def _actor(who: Principal) -> Actor:
+    return Actor(who.role, who.space, who.conversation, who.identity, who.target)
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip(" \t\r\n.,!。")
 
 
 def _looks_like_an_id(word: str) -> bool:

@@ -4,10 +4,10 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from core.chat import Button, Post, fenced, inline
-from core.harness.graph import Graph
+from core.harness.graph import Graph, Node
 from core.harness.records import NodeRecord, Question, Run
 from core.harness.scheduler import UNFINISHED, State
 from core.harness.values import as_text
@@ -47,20 +47,26 @@ def headline(run: Run) -> Text:
 
 
 def started(run: Run) -> Post:
-    return Post(headline(run), _buttons(run), key_of(run))
+    return Post(headline(run), buttons(run), key_of(run))
+
+
+def warnings(slips: Sequence[Text]) -> Text:
+    return Text("graphs.warnings", lines=[Text("harness.bullet", line=each) for each in slips])
 
 
 def progress(run: Run, graph: Graph, nodes: Mapping[str, NodeRecord]) -> Post:
     """Of a large run, the nodes that need attention and a count of the others."""
     urgency = list(_MARKS)
     shown = set(sorted(nodes, key=lambda node: urgency.index(nodes[node].state))[:_MOST_NODES])
-    lines = [_node_line(graph.nodes[node].title, nodes[node]) for node in nodes if node in shown]
+    lines = [_node_line(graph.nodes[node], nodes[node]) for node in nodes if node in shown]
     if rest := Counter(record.state for node, record in nodes.items() if node not in shown):
         lines.append("- … " + " · ".join(f"{_MARKS[state]} {rest[state]:,}" for state in rest))
-    asking = [(node, each.question) for node, each in nodes.items() if each.state is State.WAITING]
-    options = _options(run, *asking[0]) if len(asking) == 1 else ()
+    asking = [(node, each.question) for node, each in nodes.items() if each.question]
+    is_ours = len(asking) == 1 and not asking[0][1].goes_to_owner(run)
+    options = _options(run, *asking[0]) if is_ours else ()
+    failing = any(each.state is State.ERROR for each in nodes.values())
     text = Text("graphs.card", headline=headline(run), lines=lines)
-    return Post(text, (*options, *_buttons(run)), key_of(run))
+    return Post(text, (*options, *buttons(run, failing=failing)), key_of(run))
 
 
 def question(run: Run, node: str, asked: Question) -> Post:
@@ -72,28 +78,51 @@ def question(run: Run, node: str, asked: Question) -> Post:
     return Post(text, _options(run, node, asked), files=files)
 
 
+def failure(run: Run, errors: Mapping[str, str]) -> Post:
+    text = Text("graphs.failing", title=inline(run.title), id=run.id, lines=_error_lines(errors))
+    return Post(text, buttons(run, failing=True))
+
+
 def result(run: Run, outputs: Json, errors: Mapping[str, str], *, headed: bool = True) -> Post:
     lines = [run.error] if run.error else []
     if run.state is State.ERROR:
-        failed = list(errors.items())[:_MOST_ERRORS]
-        lines += [f"- **{inline(node)}**: {inline(error, 500)}" for node, error in failed]
+        lines += _error_lines(errors)
     values = [
         _shown(value) if len(outputs) == 1 else f"**{inline(name)}**\n{_shown(value)}"
         for name, value in outputs.items()
     ]
     body, files = _within_limit("\n\n".join(filter(None, ["\n".join(lines), *values])), "outputs")
     text = Text("graphs.card", headline=headline(run), lines=body) if body else headline(run)
-    return Post(text if headed else body, _buttons(run), files=files)
+    return Post(text if headed else body, buttons(run), files=files)
 
 
 def word_for(node: str) -> str:
     """A node's id as one word of a command."""
-    return node if re.fullmatch(r"[\w.-]+", node) else json.dumps(node, ensure_ascii=False)
+    return node if re.fullmatch(r"[\w.#-]+", node) else json.dumps(node, ensure_ascii=False)
 
 
-def _node_line(title: str, record: NodeRecord) -> Text | str:
+def reply_command(run: Run, node: str, asked: Question, text: str) -> str:
+    """It answers this asking only, so an old button cannot pass what has changed since."""
+    return f"/reply {run.id} {word_for(f'{node}#{asked.number}')} {text}".rstrip()
+
+
+def buttons(run: Run, *, failing: bool = False) -> tuple[Button, ...]:
+    retry = Button(Text("graphs.retry"), f"/retry {run.id}")
+    repairs = retry, Button(Text("graphs.log"), f"/log {run.id}")
+    if run.state in UNFINISHED:
+        return *(repairs if failing else ()), Button(Text("graphs.cancel"), f"/cancel {run.id}")
+    return {State.ERROR: repairs, State.CANCELLED: (retry,)}.get(run.state, ())
+
+
+def _error_lines(errors: Mapping[str, str]) -> list[str]:
+    failed = list(errors.items())[:_MOST_ERRORS]
+    return [f"- **{inline(node)}**: {inline(error, 500)}" for node, error in failed]
+
+
+def _node_line(node: Node, record: NodeRecord) -> Text | str:
     seconds = record.seconds + (time.time() - record.started if record.started else 0)
-    line: Text | str = f"- {_MARKS[record.state]} {inline(title, 40)}"
+    its_id = f" ({inline(node.id, 40)})" if node.title != node.id else ""
+    line: Text | str = f"- {_MARKS[record.state]} {inline(node.title, 40)}{its_id}"
     if record.state not in (State.READY, State.SKIPPED):
         line = Text("graphs.with_time", line=line, seconds=seconds)
     if record.tokens:
@@ -103,18 +132,8 @@ def _node_line(title: str, record: NodeRecord) -> Text | str:
     return line
 
 
-def _buttons(run: Run) -> tuple[Button, ...]:
-    if run.state in UNFINISHED:
-        return (Button(Text("graphs.cancel"), f"/cancel {run.id}"),)
-    if run.state is State.ERROR:
-        log = Button(Text("graphs.log"), f"/log {run.id}")
-        return Button(Text("graphs.retry"), f"/retry {run.id}"), log
-    return ()
-
-
-def _options(run: Run, node: str, asked: Question | None) -> tuple[Button, ...]:
-    options = asked.options if asked else ()
-    return tuple(Button(each[:40], f"/reply {run.id} {word_for(node)} {each}") for each in options)
+def _options(run: Run, node: str, asked: Question) -> tuple[Button, ...]:
+    return tuple(Button(each[:40], reply_command(run, node, asked, each)) for each in asked.options)
 
 
 def _shown(value: object) -> str:

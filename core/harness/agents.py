@@ -221,6 +221,8 @@ class _Audience:
             return {"question": render(outcome.text, language)}
         if not self.checks or outcome.stop not in ("end_turn", "max_tokens"):
             why = self.failure or outcome.notice or Text("harness.cancelled")
+            if why.key == "agent.refused":  # The rest of it is for someone who can rephrase.
+                return {"error": render(why.values["cause"], language)}
             return {"error": why.render(language)}
         self._log(outcome.text)
         self.checks.declared = outcome.summary or self.checks.declared

@@ -14,6 +14,7 @@ from core.harness.catalogue import NodeTypes
 from core.harness.plan import Plan
 from core.harness.records import Actor, LogLine, NodeRecord, Order, Push, Question, Run
 from core.harness.scheduler import State
+from core.harness.waiting import Waiting
 from core.models.messages import Json
 from core.rights import Role, Space
 from core.store.bodies import dump, well_formed
@@ -22,6 +23,7 @@ from core.store.database import Change, Database
 MOST_LOG_LINES = 250  # Kept for each node, and given for a whole run.
 _LONGEST_INLINE = 200
 _PLANS_KEPT = 8
+_UNFINISHED = "state IN ('RUNNING', 'WAITING')"
 _NODE_FIELDS = [each.name for each in dataclasses.fields(NodeRecord) if each.name != "outputs"]
 
 
@@ -29,6 +31,7 @@ class Archive:
     def __init__(self, db: Database, types: NodeTypes) -> None:
         self._db, self._types = db, types
         self._plans: OrderedDict[str, Plan] = OrderedDict()
+        self._waiting, self._knows_waiting = Waiting(), False
 
     # Graphs
 
@@ -64,14 +67,24 @@ class Archive:
         return _run(rows[0][0]) if rows else None
 
     async def runs(self, space: Space | None, states: Collection[State], most: int) -> list[Run]:
+        """For ERROR, a run that goes on in spite of a failed node counts too."""
         where = " AND space = ?" * bool(space)
-        where += f" AND state IN ({', '.join('?' * len(states))})" * bool(states)
+        failing = (
+            f" OR {_UNFINISHED} AND EXISTS (SELECT 1 FROM run_nodes WHERE run_id = id"
+            " AND json_extract(run_nodes.body, '$.state') = 'ERROR')"
+        ) * (State.ERROR in states)
+        where += f" AND (state IN ({', '.join('?' * len(states))}){failing})" * bool(states)
         rows = await self._db.rows(
             f"SELECT body FROM runs WHERE 1{where} ORDER BY rowid DESC LIMIT ?",
             *([space.key] if space else []),
             *(*states, most),
         )
         return [_run(body) for (body,) in rows]
+
+    async def unfinished(self, space: Space, *, by_model: bool) -> int:
+        query = f"SELECT count(*) FROM runs WHERE {_UNFINISHED} AND space = ?"
+        query += " AND json_extract(body, '$.by_model')" * by_model
+        return int((await self._db.rows(query, space.key))[0][0])
 
     async def with_work(self) -> list[str]:
         query = "SELECT id FROM runs WHERE state = 'RUNNING' UNION SELECT run_id FROM run_orders"
@@ -97,7 +110,23 @@ class Archive:
             packed = [(run.id, n, dump(body), _packed(db, run.id, out)) for n, body, out in rows]
             db.executemany("REPLACE INTO run_nodes VALUES (?, ?, ?, ?)", packed)
 
+        def written() -> None:
+            for node, body, _ in rows:
+                self._waiting.note(run, node, body["question"])
+
         change.call(write)
+        change.then(written)
+
+    async def waiting(self) -> Waiting:
+        """Only the first call reads the database."""
+        if not self._knows_waiting:
+            for run, node, body in await self._db.rows(
+                "SELECT runs.body, node_id, run_nodes.body FROM runs JOIN run_nodes ON run_id = id"
+                f" WHERE {_UNFINISHED} AND json_extract(run_nodes.body, '$.state') = 'WAITING'"
+            ):
+                self._waiting.note(_run(run), node, _node(body).question)
+            self._knows_waiting = True
+        return self._waiting
 
     def drop_unused_values(self, change: Change, run: Run) -> None:
         change.sql(

@@ -109,7 +109,7 @@ class Attempt:
             env=graph.env,
         )
         if node.type == HUMAN and not record.pushed:
-            return question_of(job.inputs, job.language)
+            return question_of(job.config, job.inputs, job.language)
         if node.type == AGENT:
             await self._saved()
             ending = await shop.agents.converse(board, job)
@@ -120,4 +120,8 @@ class Attempt:
             board.edit(node.id).begun, self._acted = True, not kind.built_in
             await self._saved()
         self.job = job
-        return await shop.runner.run(job)
+        return await shop.runner.run(job, self._remark)
+
+    def _remark(self, text: Text) -> None:
+        if self.task:
+            self._board.remark(self.node, self._shop.words(text))

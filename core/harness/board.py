@@ -1,5 +1,6 @@
 """One run in memory: every change of its nodes' states, and what of that is not stored yet."""
 
+import dataclasses
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -24,6 +25,8 @@ class News:
     lines: dict[str, deque[LogLine]] = field(default_factory=dict)
     files: dict[str, list[str]] = field(default_factory=dict)
     questions: dict[str, Question] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
 
 class Board:
@@ -76,17 +79,26 @@ class Board:
         self._leave(node, State.COMPLETED).outputs = result.outputs
         if result.files:
             self.news.files[node] = result.files
+            self.log(node, "\n".join(result.files))
         self._take(self._schedule.after(node, result.outputs))
 
     def fail(self, node: str, error: str) -> None:
-        self._leave(node, State.ERROR).error = self.mask.text(error)[:_LONGEST_LINE]
+        record = self._leave(node, State.ERROR)
+        record.error = self.news.errors[node] = self.mask.text(error)[:_LONGEST_LINE]
         self.log(node, f"ERROR: {error}")
 
     def ask(self, node: str, question: Question) -> None:
         words = question.text, question.context, *question.options
         text, context, *options = (self.mask.text(each)[:_LONGEST_QUESTION] for each in words)
-        question = self.news.questions[node] = Question(text, context, tuple(options))
-        self._leave(node, State.WAITING).question = question
+        record = self._leave(node, State.WAITING)
+        record.question = self.news.questions[node] = dataclasses.replace(
+            question, text=text, context=context, options=tuple(options), number=record.attempt + 1
+        )
+
+    def remark(self, node: str, text: str) -> None:
+        """For the chat as well as the log."""
+        self.log(node, text)
+        self.news.remarks.append(self.mask.text(text))
 
     def reopen(self, node: str, push: Push | None = None) -> NodeRecord:
         """Make it READY for another attempt. It keeps what it has been told, and its history."""
@@ -111,8 +123,8 @@ class Board:
         record = self.edit(node)
         if record.started:
             record.seconds += max(0, time.time() - record.started)
-        if state is not State.WAITING:
-            self.news.questions.pop(node, None)
+        self.news.questions.pop(node, None)
+        self.news.errors.pop(node, None)
         record.state, record.started, record.begun = state, None, False
         record.outputs, record.error, record.question = {}, "", None
         return record

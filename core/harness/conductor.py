@@ -20,7 +20,7 @@ from core.chat import inline
 from core.harness.agents import conversation_of
 from core.harness.archive import Archive
 from core.harness.attempt import Attempt, asking_as, obtain
-from core.harness.board import Board, News, outputs_of
+from core.harness.board import Board, News, output_nodes, outputs_of
 from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.records import Order, Question, Run
 from core.harness.scheduler import UNFINISHED, State, state_at_rest
@@ -141,7 +141,9 @@ class Conductor:
     async def _admit(self) -> None:
         board, run = self._board, self._board.run
         inputs = json.dumps(board.mask.values(board.inputs), ensure_ascii=False, indent=2)
-        approval, shown = approval_to_run(run.graph), clipped(inputs, _SHOWN_INPUTS)
+        told = [f"{n}: {push.text}" for n in board.due for push in board.nodes[n].pushed[-1:]]
+        shown = clipped(board.mask.text("\n".join([inputs, *told])), _SHOWN_INPUTS)
+        approval = approval_to_run(run.graph)
         try:
             await obtain(self._shop, run, "", str(run.revivals), approval, shown)
             self._update(admitted=True)
@@ -229,6 +231,8 @@ class Conductor:
             board.clear(cleared)
         revived = run.state not in UNFINISHED
         self._update(state=State.RUNNING, ended=None, error="", revivals=run.revivals + revived)
+        admitted = run.admitted and not (revived and order.needs_approval)
+        self._update(admitted=admitted, steered=run.steered + 1)
         board.reschedule()
         return None
 
@@ -265,7 +269,7 @@ class Conductor:
             board.run.ended is None or board.run.state is not self._stored.state
         )
         if ended:
-            board.run = dataclasses.replace(board.run, ended=time.time())
+            board.run = dataclasses.replace(board.run, ended=time.time(), error=self._last_words())
         run, news, change, dismissed = board.run, board.news, self._change, self._dismissed
         committed, self._next_commit = self._next_commit, asyncio.Event()
         board.news, self._change, self._dismissed = News(), Change(), []
@@ -286,8 +290,19 @@ class Conductor:
             await self._shop.agents.stop(conversation)
         committed.set()
 
+    def _last_words(self) -> str:
+        board = self._board
+        states = {board.nodes[node].state for node in output_nodes(board.plan)}
+        if board.run.state is State.COMPLETED and states == {State.SKIPPED}:
+            return self._shop.words(Text("harness.output_skipped", id=board.run.id))
+        return board.run.error
+
     async def _announce(self, change: Change, run: Run, news: News, *, ended: bool) -> None:
         board, watcher = self._board, self._shop.watcher
+        for text in news.remarks:
+            await self._tell(change, watcher.remarked, text, run=run)
+        if news.errors and run.state in UNFINISHED:
+            await self._tell(change, watcher.failed, news.errors, run=run)
         for node, files in news.files.items():
             await self._tell(change, watcher.made, node, files, run=run)
         for node, question in news.questions.items():

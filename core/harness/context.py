@@ -22,6 +22,7 @@ from core.tools.tool import Action, Caller, Output, ToolError
 # Awaited before each action, with the action as an owner would be shown it. It gets the approval
 # that the action needs and records that a side effect begins; it raises `Problem` to refuse.
 Authorise = Callable[[Job, str, Action], Awaitable[None]]
+Progress = Callable[[Text], None]  # Tells of a long wait at once; the log comes only at the end.
 
 _MOST_LINES = 200
 _LONGEST_LINE = 4000
@@ -51,10 +52,14 @@ def masked(text: str, env: dict[str, object]) -> str:
 
 
 class Context:
-    def __init__(self, job: Job, services: Services, worker: Worker, authorise: Authorise) -> None:
+    def __init__(
+        self, job: Job, services: Services, worker: Worker, authorise: Authorise, progress: Progress
+    ) -> None:
         self.job, self.services, self.worker, self._authorise = job, services, worker, authorise
         self.task_id, self.env = job.run_id, dict(job.env)
-        self.caller = Caller(Role(job.role), Space(job.space), job.conversation, job.run_id)
+        self.caller = Caller(
+            Role(job.role), Space(job.space), job.conversation, job.run_id, progress=progress
+        )
         self.lines: list[str] = []
         self.files: list[str] = []
         self.tokens = 0

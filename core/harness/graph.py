@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from core.chat import inline
 from core.config.document import Document, fault
@@ -12,6 +12,8 @@ from core.config.schema import Section, fold_keys, validate
 from core.harness.schema import listed
 from core.models.messages import Json
 from core.texts import Language, Problem, Text
+
+_Word = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
 class _Part(Section):
@@ -30,8 +32,8 @@ class TaskInput(_Part):
 
 
 class Node(_Part):
-    id: str = Field(min_length=1, max_length=200)
-    type: str
+    id: _Word = Field(min_length=1, max_length=200)
+    type: _Word
     name: str = ""
     config: Json = Field(default_factory=dict)
     data: Json = Field(default_factory=dict, repr=False)
@@ -49,10 +51,10 @@ class Node(_Part):
 
 
 class Edge(_Part):
-    source: str
-    source_port: str = Field("default", alias="sourceHandle")
-    target: str
-    target_port: str = Field("default", alias="targetHandle")
+    source: _Word
+    source_port: _Word = Field("default", alias="sourceHandle")
+    target: _Word
+    target_port: _Word = Field("default", alias="targetHandle")
 
 
 class _File(_Part):
@@ -63,6 +65,9 @@ class _File(_Part):
     global_schema: dict[str, TaskInput] = Field(default_factory=dict)
     nodes: list[Node]
     edges: list[Edge] = Field(default_factory=list)
+
+
+FILE_KEYS = _File.known_keys()
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ class Graph:
             raise Problem(fault(document.name, None, what))
         file = validate(document, _File)[0]
         self.name, self.core, self.env = name, file.core, file.env | env
-        self.data = fold_keys(document.data, _File.known_keys())
+        self.data = fold_keys(document.data, FILE_KEYS)
         self.written, self.edges = file.nodes, file.edges
         self.nodes = {node.id: node for node in file.nodes}
         self.inputs = _undeclared_inputs(file.nodes) | file.global_schema
@@ -103,6 +108,14 @@ class Graph:
     def description(self, language: Language) -> str:
         plain, chinese = self._descriptions
         return (chinese if language == "zh" else plain) or plain or chinese
+
+    def works_like(self, older: "Graph") -> bool:
+        """Names and positions aside, and the values that a mended `env` has left behind."""
+
+        def work(graph: Graph) -> object:
+            return {n.id: (n.type, n.config) for n in graph.written}, graph.edges, graph.core
+
+        return work(self) == work(older) and self.env.items() <= older.env.items()
 
     def downstream(self, nodes: Iterable[str]) -> list[str]:
         """These nodes, and all that they lead to."""

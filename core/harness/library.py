@@ -50,11 +50,7 @@ class _Place(NamedTuple):
     name: str
     path: Path
     bundled: bool
-
-    @property
-    def shown(self) -> str:
-        nested = self.path.stem != self.name
-        return f"graphs/{self.name}/{self.path.name}" if nested else f"graphs/{self.path.name}"
+    shown: str
 
 
 class Graphs:
@@ -93,6 +89,15 @@ class Graphs:
         assert entry.problem
         raise entry.problem.with_traceback(None)
 
+    async def name_in(self, words: str) -> tuple[str, str] | None:
+        """The longest name with spaces in it that the words begin with, and the other words."""
+        places = await asyncio.to_thread(self._places)
+        for count in sorted({len(key.split()) for key in places} - {1}, reverse=True):
+            parts = words.split(maxsplit=count)
+            if key_of(name := " ".join(parts[:count])) in places:
+                return name, "".join(parts[count:])
+        return None
+
     async def check(self, name: str, graph: str | Json) -> Plan:
         """Raises what `save` would, but for `Conflict`, and writes nothing."""
         types = await self._types.current()
@@ -126,7 +131,7 @@ class Graphs:
             if not _NEW_NAME.fullmatch(name) or key_of(name) in _RESERVED:
                 raise Problem(Text("harness.bad_name"))
             name = _SUFFIX.sub("", name)
-            place = _Place(name, self._folder / f"{name}.json", False)
+            place = _Place(name, self._folder / f"{name}.json", False, f"graphs/{name}.json")
         text = graph if isinstance(graph, str) else json.dumps(graph, ensure_ascii=False, indent=2)
         source, bounds = f"{well_formed(text).rstrip()}\n", self._settings().limits.bounds
         try:
@@ -178,11 +183,15 @@ class Graphs:
     def _places(self) -> dict[str, _Place]:
         places = {}
         for folder in (self._bundled, self._folder):
-            files = [(file.stem, file) for file in sorted(folder.glob("*.[jJ][sS][oO][nN]"))]
+            files = [
+                (f.stem, f) for f in sorted(folder.glob("*/*.json")) if f.stem == f.parent.name
+            ]
+            files += [(file.stem, file) for file in sorted(folder.glob("*.[jJ][sS][oO][nN]"))]
             files += [(file.parent.name, file) for file in sorted(folder.glob("*/graph.json"))]
             for name, file in files:
                 if name[0] not in ".~#" and name.isprintable() and file.name.lower() != "env.json":
-                    places[key_of(name)] = _Place(name, file, folder is self._bundled)
+                    shown = f"graphs/{file.relative_to(folder).as_posix()}"
+                    places[key_of(name)] = _Place(name, file, folder is self._bundled, shown)
         return places
 
 

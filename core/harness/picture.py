@@ -72,7 +72,8 @@ def outline(nodes: Sequence[Box], edges: Sequence[Arrow], title: str, language: 
             targets.append(Text("nodes.more", count=more).render(language))
         mark = f"{_STATES[node.state][0]} " if node.state else ""
         onward = f" → {', '.join(targets)}" if targets else ""
-        lines.append(f"- {mark}{_code(_name(node))} {_code(node.type)}{onward}")
+        its_id = f" ({_code(node.id)})" if _name(node) != _line(node.id) else ""
+        lines.append(f"- {mark}{_code(_name(node))}{its_id} {_code(node.type)}{onward}")
     legend = " · ".join(f"{_STATES[state][0]} {words}" for state, words in excerpt.legend(language))
     parts = [_code(title), "\n".join(lines), legend, *excerpt.remarks(language)]
     return "\n\n".join(filter(None, parts))

@@ -1,5 +1,6 @@
 """A graph read against the node types: each node's ports, and every fault."""
 
+import functools
 import hashlib
 import json
 from collections import Counter
@@ -11,6 +12,7 @@ from core.config.schema import suggestion
 from core.harness.catalogue import NodeType
 from core.harness.graph import Edge, Fault, Graph
 from core.harness.schema import Ports
+from core.harness.slips import slips_in
 from core.models.messages import Json
 from core.store.bodies import dump
 from core.texts import Problem, Text
@@ -80,6 +82,11 @@ class Plan:
         if faults:
             raise InvalidGraph(self.graph.name, faults)
         return self
+
+    @functools.cached_property
+    def warnings(self) -> list[Text]:
+        """Of a plan that has been checked. The first use blocks."""
+        return slips_in(self.graph, self.types)
 
     def _node_faults(self, why_not: Callable[[str], Text]) -> Iterator[Fault]:
         graph = self.graph

@@ -43,6 +43,8 @@ class Run:
     ended: float | None = None
     revivals: int = 0  # How often it has gone on after it had ended.
     error: str = ""  # The run's own, which is no node's.
+    steered: int = 0  # How often it has been answered or repaired.
+    by_model: bool = False  # A model started it.
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class Question:
     text: str
     context: str = ""  # What the person is asked about.
     options: tuple[str, ...] = ()
+    answered_by: str = "anyone"
+    number: int = 1  # Tells this asking from the node's others.
+
+    def goes_to_owner(self, run: Run) -> bool:
+        """Rather than to the chat that started the run."""
+        return self.answered_by == "owner" and not run.space.is_owner
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class Order:
     push: Push | None = None
     configs: dict[str, Json] = field(default_factory=dict)  # Mended ones, and the mended `env`.
     env: Json = field(default_factory=dict)
+    needs_approval: bool = False  # If it revives the run.
 
 
 @dataclass(frozen=True)

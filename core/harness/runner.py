@@ -3,12 +3,14 @@
 import asyncio
 import copy
 import inspect
+import re
 import sys
 from typing import Any, Protocol
 
 from core.config.document import fault
-from core.harness.catalogue import NodeTypes
-from core.harness.context import Authorise, Context, Services
+from core.config.schema import suggestion
+from core.harness.catalogue import NodeType, NodeTypes
+from core.harness.context import Authorise, Context, Progress, Services
 from core.harness.job import Job, Result
 from core.harness.own import described, line_of
 from core.harness.values import as_json
@@ -18,10 +20,15 @@ from core.texts import Problem, Text
 from core.tools.tool import ToolError
 
 _LONGEST_ERROR = 4000
+_MOST_UNDECLARED = 10
+# A tool's error may end with advice that only a model can take.
+_FOR_A_MODEL = re.compile(
+    r"(?<=\.) [\w ;]*(?:with list|list shows|another way|Call again)[\w ]*\.$"
+)
 
 
 class NodeRunner(Protocol):
-    async def run(self, job: Job) -> Result:
+    async def run(self, job: Job, progress: Progress) -> Result:
         """A failure is a result too. Cancelling the call ends whatever it started."""
         ...
 
@@ -33,13 +40,14 @@ class LocalRunner:
         self._types, self._services, self._authorise = types, services, authorise
         self._worker = Worker()
 
-    async def run(self, job: Job) -> Result:
-        context = Context(job, self._services, self._worker, self._authorise)
+    async def run(self, job: Job, progress: Progress) -> Result:
+        context = Context(job, self._services, self._worker, self._authorise, progress)
         try:
             outputs = await self._execute(job, context)
         except (Problem, ToolError) as error:
             words = context.words(error.text if isinstance(error, Problem) else error)
             words = words[:_LONGEST_ERROR].encode(errors="replace").decode()
+            words = _FOR_A_MODEL.sub("", words) if isinstance(error, ToolError) else words
             return Result(log=context.lines, tokens=context.tokens, error=words)
         return Result(
             outputs=outputs, log=context.lines, files=context.files, tokens=context.tokens
@@ -60,7 +68,10 @@ class LocalRunner:
                 outputs = await outputs
             if not isinstance(outputs, dict | None):
                 raise Problem(Text("nodes.not_a_dict", kind=type(outputs).__name__))
-            return as_json(outputs or {}, self._services.settings().limits)
+            given: Json = as_json(outputs or {}, self._services.settings().limits)
+            if not kind.built_in:
+                await asyncio.to_thread(_log_undeclared, kind, given, context)
+            return given
         except (Problem, ToolError):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -69,3 +80,10 @@ class LocalRunner:
             file = getattr(sys.modules.get(kind.code.__module__), "__file__", "")
             where = f"nodes/{job.type}/node.py"
             raise Problem(fault(where, line_of(error, file), described(error))) from None
+
+
+def _log_undeclared(kind: NodeType, outputs: Json, context: Context) -> None:
+    ports = kind.ports(context.job.config).outputs
+    for port in [port for port in outputs if port not in ports][:_MOST_UNDECLARED]:
+        file, hint = f"{context.job.type}.json", suggestion(port, ports)
+        context.log(Text("nodes.undeclared", port=port[:80], file=file, hint=hint), "warning")

@@ -5,6 +5,7 @@ An operation checks what it can and raises `Problem`, or else stages its effect 
 """
 
 import asyncio
+import dataclasses
 import logging
 import time
 import uuid
@@ -13,7 +14,7 @@ from typing import Any
 
 from core.agent.sessions import short_id
 from core.backoff import Backoff
-from core.chat import inline
+from core.chat import Target, inline
 from core.config.schema import suggestion
 from core.harness.agents import conversation_of
 from core.harness.archive import Archive
@@ -24,11 +25,13 @@ from core.harness.inputs import checked_inputs
 from core.harness.job import Job
 from core.harness.library import UnknownGraph, key_of
 from core.harness.masking import Mask
-from core.harness.nodes.human_intervention.node import HUMAN, require_may_answer
+from core.harness.nodes.agent_loop.node import AGENT
+from core.harness.nodes.human_intervention.node import HUMAN, answered_by, why_not_theirs
 from core.harness.records import Actor, LogLine, NodeRecord, Order, Push, Run
 from core.harness.scheduler import UNFINISHED, State
 from core.harness.slots import Slots
 from core.harness.values import as_json
+from core.harness.waiting import Asking
 from core.harness.workshop import Workshop
 from core.models.messages import Json
 from core.rights import Role, Space
@@ -63,6 +66,7 @@ class Runs:
 
     async def resume(self) -> None:
         """Go on with whatever the last service left."""
+        await self._archive.waiting()
         for run_id in await self._archive.with_work():
             self._wake(run_id)
 
@@ -125,6 +129,7 @@ class Runs:
             role=actor.rights,
             created=time.time(),
             admitted=approved or not self.approval_for(plan.graph.name, actor),
+            by_model=actor.is_model,
         )
         self._archive.keep(change, plan)
         self._archive.add(change, run, given)
@@ -132,9 +137,16 @@ class Runs:
         return run
 
     async def reply(
-        self, change: Change, actor: Actor, run: Run, node: str | None, text: str
+        self,
+        change: Change,
+        actor: Actor,
+        run: Run,
+        node: str | None,
+        text: str,
+        number: int | None = None,
     ) -> str:
-        """Gives the node, which may be left out where only one waits."""
+        """Gives the node, which may be left out where only one waits. With a `number`, it is for
+        that asking and no later one."""
         await self._require(actor, run)
         nodes = await self.nodes(run)
         waiting = [each for each, record in nodes.items() if record.state is State.WAITING]
@@ -144,6 +156,8 @@ class Runs:
         node = waiting[0] if node is None else await self.node_named(run, node)
         if node not in waiting:
             raise Problem(Text("harness.not_waiting", node=inline(node), id=run.id))
+        if number is not None and (asked := nodes[node].question) and asked.number != number:
+            raise Problem(Text("harness.asked_again", node=inline(node), id=run.id))
         await self._push(change, actor, run, node, nodes[node], text)
         return node
 
@@ -151,6 +165,9 @@ class Runs:
         """For a waiting node this is a reply."""
         await self._require(actor, run, revives=True)
         node = await self.node_named(run, node)
+        kind = (await self.graph(run)).nodes[node].type
+        if kind != AGENT and not (await self._shop.types.find(kind)).takes_messages:
+            raise Problem(Text("harness.no_instructions", node=inline(node), type=inline(kind)))
         await self._push(change, actor, run, node, (await self.nodes(run))[node], text)
         return node
 
@@ -201,8 +218,24 @@ class Runs:
     async def listing(
         self, space: Space | None, states: Collection[State] = (), most: int = 50
     ) -> list[Run]:
-        """Newest first."""
-        return await self._archive.runs(space, states, most)
+        """Newest first. For ERROR, a run that goes on in spite of a failed node counts too."""
+        found = await self._archive.runs(space, states, most)
+        busy = [self._conductors[run.id] for run in found if run.id in self._conductors]
+        for conductor in busy:  # So that a run that has just been cancelled is listed so.
+            await conductor.caught_up.wait()
+        return await self._archive.runs(space, states, most) if busy else found
+
+    async def asked_of(self, chat: Target | None) -> Collection[Asking]:
+        """The questions that wait for a chat, or for the owner. It reads no database."""
+        return (await self._archive.waiting()).of(chat)
+
+    async def is_outdated(self, run: Run) -> bool:
+        """Whether a new run of its graph would do something else."""
+        try:
+            fresh = (await self._shop.graphs.plan(run.graph)).graph
+        except Problem:
+            return False
+        return not await asyncio.to_thread(fresh.works_like, await self.graph(run))
 
     async def graph(self, run: Run) -> Graph:
         """The run's own version. Its `env` and `data` are not masked."""
@@ -252,17 +285,22 @@ class Runs:
             raise Problem(Text("harness.no_rights"))
         if run and actor.space != run.space and actor.rights is not Role.OWNER:
             raise UnknownRun(Text("harness.unknown_run", id=run.id))
-        if not actor.space.is_owner and (not run or (revives and run.state not in UNFINISHED)):
+        owners = actor.space.is_owner
+        adds = not run or (revives and run.state not in UNFINISHED)
+        if adds and (actor.is_model or not owners):
             limit = self._shop.settings().limits.chat_runs
-            if len(await self.listing(actor.space, UNFINISHED, limit)) == limit:
-                raise Problem(Text("harness.too_many_runs", limit=limit))
+            if await self._archive.unfinished(actor.space, by_model=owners) >= limit:
+                key = "harness.too_many_by_models" if owners else "harness.too_many_runs"
+                raise Problem(Text(key, limit=limit))
 
     async def _push(
         self, change: Change, actor: Actor, run: Run, node: str, record: NodeRecord, text: str
     ) -> None:
         written, limit = (await self.graph(run)).nodes[node], self._shop.settings().limits
-        if written.type == HUMAN:
-            require_may_answer(written.config, actor, run)
+        if written.type == HUMAN and (
+            why := why_not_theirs(answered_by(written.config), actor, run)
+        ):
+            raise Problem(why)
         if not text.strip() or len(text.encode(errors="replace")) > limit.message_bytes:
             raise Problem(Text("harness.bad_text", limit=limit.message_bytes))
         if len(record.pushed) >= _MOST_PUSHES:
@@ -300,7 +338,8 @@ class Runs:
         return configs, fresh.env
 
     def _order(self, change: Change, run: Run, order: Order) -> None:
-        self._archive.add_order(change, run, order)
+        closed = self.approval_for(run.graph, order.actor) is not None
+        self._archive.add_order(change, run, dataclasses.replace(order, needs_approval=closed))
         change.then(lambda: self._wake(run.id))
 
     def _wake(self, run_id: str) -> None:

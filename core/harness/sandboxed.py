@@ -28,7 +28,11 @@ async def run_script(context: Context, script: str, shown: Json) -> Result:
 
     async def run() -> Output:
         space, approved = context.caller.space, approval is not None
-        results.append(await services.sandboxes.run(space, script, seconds, approved=approved))
+        results.append(
+            await services.sandboxes.run(
+                space, script, seconds, approved=approved, progress=context.caller.progress
+            )
+        )
         return Output("")
 
     await context.perform(json.dumps(shown, ensure_ascii=False), Action(run, approval=approval))

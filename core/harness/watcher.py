@@ -20,6 +20,14 @@ class Watcher(Protocol):
         """Files for the chat: paths within the workspace of the run's space."""
         ...
 
+    async def remarked(self, change: Change, run: Run, text: str) -> None:
+        """Why a node is taking long."""
+        ...
+
+    async def failed(self, change: Change, run: Run, errors: Mapping[str, str]) -> None:
+        """These nodes have failed, and the rest of the run works or waits."""
+        ...
+
     async def ended(
         self, change: Change, run: Run, outputs: Json, errors: Mapping[str, str]
     ) -> None:

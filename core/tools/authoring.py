@@ -1,5 +1,6 @@
 """Graphs that the model writes: how it learns the format, and how an owner approves one."""
 
+import asyncio
 import contextlib
 import hashlib
 import json
@@ -54,7 +55,8 @@ class Authoring:
 
     async def saving(self, name: str, source: str) -> Action:
         """Raises `InvalidGraph`, so an owner is asked only about a graph that can run."""
-        graph = (await self._graphs.check(name, source)).graph
+        plan = await self._graphs.check(name, source)
+        graph, warnings = plan.graph, await asyncio.to_thread(lambda: plan.warnings)
         stamp, data = "", dict(graph.data)
         written = json.dumps(data, ensure_ascii=False, indent=2)
         with contextlib.suppress(UnknownGraph):
@@ -73,9 +75,8 @@ class Authoring:
 
         async def save() -> Output:
             entry = await self._graphs.save(name, data, stamp)
-            return Output(
-                f"Saved. The person can start it with /run {entry.name}, and you with add."
-            )
+            saved = f"Saved. The person can start it with /run {entry.name}, and you with add."
+            return Output("\n".join([saved, *(f"Warning: {each}" for each in warnings)]))
 
         what = Text(key, graph=inline(graph.name))
         return Action(save, approval=Approval(what, "", shown, tuple(files)))

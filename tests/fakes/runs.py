@@ -33,7 +33,7 @@ BOB = Actor(Role.MEMBER, TEAM, TEAM.key, "chat:bob", Target("chat", "team"))
 
 _CODE = """from src.harness.node.base import BaseNode
 class Node(BaseNode):
-    async def execute(self, inputs, context): ...
+    async def execute(self, inputs, force_push_msgs, context): ...
 """
 
 
@@ -68,9 +68,9 @@ class Player:
         for each in nodes:
             self.gates.pop(each).set()
 
-    async def run(self, job):
+    async def run(self, job, progress):
         if job.type not in ("step", "act"):
-            return await self.real.run(job)
+            return await self.real.run(job, progress)
         name = job.node_id
         self.calls[name] += 1
         self.jobs[name] = job

@@ -45,6 +45,12 @@ ATTACHED = [
         ('topic="a n=b" n＝3', {"topic": "a n=b", "n": "3"}),
         ("topic=“猫 n=1”", {"topic": "猫 n=1"}),
         ("topic=it's at http://a/?b=c", {"topic": "it's at http://a/?b=c"}),
+        ("explain why E=mc2 matters", {"topic": "explain why E=mc2 matters"}),
+        ("E=mc2 n=3", {"topic": "E=mc2", "n": "3"}),
+        ("topic = Bob n =3", {"topic": "Bob", "n": "3"}),
+        ("topic：张三 n: 3", {"topic": "张三", "n": "3"}),
+        ("sum up this file: it is long", {"topic": "sum up this file: it is long"}),
+        ('topic= n=3 file=""', {"n": "3", "file": ""}),
         ("two\nlines n=3", {"topic": "two\nlines", "n": "3"}),
         ('{"topic": "x", "n": 3}', {"topic": "x", "n": 3}),
         ('{"topic": "x"} n=4 as an answer', {"topic": "x", "n": "n=4 as an answer"}),
@@ -154,14 +160,14 @@ async def test_graph_and_task_send_a_picture_and_a_text_form(bot):
     run = await start(bot, "hello who=安")
     await milestone(bot.chat, run, " asks")
     for command, words in (
-        ("/graph hello", "`Ask 提问` `human_intervention` →"),
-        ("/task", "⏸ Ask 提问"),
+        ("/graph hello", "`Ask 提问` (`ask`) `human_intervention` →"),
+        ("/task", "⏸ Ask 提问 (ask)"),
     ):
         text, picture = await bot.chat.answers_to(await bot.chat.say(command))
         assert words in text.text and Image.open(io.BytesIO(picture.file)).format == "PNG"
     assert text.commands == [
-        f"/reply {run} ask Tea 茶",
-        f"/reply {run} ask Coffee 咖啡",
+        f"/reply {run} ask#1 Tea 茶",
+        f"/reply {run} ask#1 Coffee 咖啡",
         f"/cancel {run}",
     ]
 

@@ -24,7 +24,7 @@ async def test_newer_signature_can_log_and_use_envelopes(bench):
     body = "self.log(context, 'warn', 'Hm')\nreturn {'b': self.pack(self.unpack(inputs, 'a'), 'x')}"
     bench.add_node("new", body)
     result = await bench.run("new", {}, {"a": 0})
-    assert (result.outputs, result.log) == ({"b": 0}, ["WARN: Hm"])
+    assert (result.outputs, result.log[0]) == ({"b": 0}, "WARN: Hm")
 
 
 async def test_secrets_are_masked_in_the_log_and_the_error(bench):
@@ -69,7 +69,7 @@ async def test_node_cannot_change_what_it_was_given(bench):
     bench.add_node("rude", "inputs['a'].clear(); self.config['b'].clear(); return {'done': 1}")
     who = {"run_id": "r", "node_id": "n", "role": 3, "space": "owner", "conversation": "c"}
     job = Job(type="rude", config={"b": [1]}, inputs={"a": [1]}, language="en", **who)
-    assert (await bench.runner.run(job)).outputs == {"done": 1}
+    assert (await bench.runner.run(job, bench.reports.append)).outputs == {"done": 1}
     assert (job.config, job.inputs) == ({"b": [1]}, {"a": [1]})
 
 

@@ -15,28 +15,30 @@ HUMAN = "human_intervention"
 _MOST_OPTIONS = 20
 
 
-def question_of(inputs: Json, language: Language) -> Question:
+def question_of(config: Json, inputs: Json, language: Language) -> Question:
     text = as_text(inputs.get("prompt_message")) or as_text(inputs.get("prompt"))
     given = inputs.get("options")
     options = names_in(given if as_list(given) == [given] else as_list(given))
     if len(options) > _MOST_OPTIONS:
         raise Problem(Text("harness.many_options", limit=_MOST_OPTIONS))
     text = text or Text("harness.your_reply").render(language)
-    return Question(text, as_text(inputs.get("context_data")), tuple(dict.fromkeys(options)))
+    context = as_text(inputs.get("context_data"))
+    return Question(text, context, tuple(dict.fromkeys(options)), answered_by(config))
 
 
-def require_may_answer(config: Json, actor: Actor, run: Run) -> None:
+def why_not_theirs(who: str, actor: Actor, run: Run) -> Text | None:
     """Where no one person started the run, the starter is anyone in its chat."""
     if actor.is_model:
-        raise Problem(Text("harness.person_answers"))
+        return Text("harness.person_answers")
     if actor.role is not Role.OWNER:
-        if (who := _answered_by(config)) == "owner":
-            raise Problem(Text("harness.owner_answers"))
+        if who == "owner":
+            return Text("harness.owner_answers")
         if who == "starter" and run.starter not in ("", actor.identity):
-            raise Problem(Text("harness.starter_answers"))
+            return Text("harness.starter_answers")
+    return None
 
 
-def _answered_by(config: Json) -> str:
+def answered_by(config: Json) -> str:
     given = config.get("answered_by") or "starter"
     return chosen("answered_by", given, ("starter", "owner", "anyone"))
 
@@ -45,8 +47,7 @@ class Node(BaseNode):
     @classmethod
     def faults(cls, config: Json) -> Iterator[Text]:
         try:
-            _answered_by(config)
-            question_of(config, "en")
+            question_of(config, config, "en")
         except Problem as problem:
             yield problem.text
 

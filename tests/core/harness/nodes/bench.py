@@ -62,7 +62,7 @@ class Bench(Hands):
         usual = {"run_id": "r1", "node_id": "n1", "role": Role.OWNER, "space": "owner"}
         usual |= {"conversation": "chat", "language": "en"}
         job = Job(type=kind, config=config, inputs=inputs, **usual | options)
-        return Result(**as_sent(await self.runner.run(Job(**as_sent(job)))))
+        return Result(**as_sent(await self.runner.run(Job(**as_sent(job)), self.reports.append)))
 
     async def gives(self, *arguments, **options):
         result = await self.run(*arguments, **options)

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 
 import psutil
 import pytest
@@ -15,7 +16,11 @@ async def render(bench, template, **values):
 
 def workers():
     children = psutil.Process().children()
-    return [each for each in children if "evaluate.py" in str(each.as_dict()["cmdline"])]
+    found = []
+    for each in children:
+        with contextlib.suppress(psutil.NoSuchProcess):  # It may leave at any moment.
+            found += [each] if "evaluate.py" in str(each.cmdline()) else []
+    return found
 
 
 @pytest.mark.parametrize("prefix", ["", "{# Not plain. #}"])
