@@ -16,7 +16,7 @@ from core.tools.control import (
     as_markdown,
     question_of,
     summary_of,
-    tool_name,
+    tool_key,
 )
 
 _SAME_FAILURES = 4
@@ -30,7 +30,7 @@ async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
     """None if the loop goes on."""
     state = turn.state
     latest = turn.results()[-len(reply.tool_calls) :] if reply.tool_calls else []
-    done = {tool_name(call): call for call, result, _ in latest if not result.failed}
+    done = {tool_key(call.name): call for call, result, _ in latest if not result.failed}
     if YIELD_TO_HUMAN in done:
         question = question_of(done[YIELD_TO_HUMAN])
         return Outcome(said_so_far(turn, reply.text, question), pending="yielded")

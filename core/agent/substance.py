@@ -6,7 +6,7 @@ import re
 from core.agent.turn import Turn
 from core.memory.words import terms
 from core.models.messages import AssistantMessage, ToolCall
-from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN, tool_name
+from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN, tool_key
 
 _WHOLE_ANSWER = 300  # Bytes
 _FILE_LINK = re.compile(r"!?\[[^][\n]{0,200}\]\((<?/agent_vm/[^\n]{1,300}?\.\w{1,8}>?)\)")
@@ -54,6 +54,6 @@ def merged(earlier: str, later: str, *, corrects: bool) -> str:
 
 
 def _teaches_nothing(call: ToolCall) -> bool:
-    name = tool_name(call)
+    name = tool_key(call.name)
     adds = name in ("memo", "cron") and json.loads(call.arguments).get("action") == "add"
     return adds or name in (FINISH_TASK, YIELD_TO_HUMAN)

@@ -13,7 +13,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.models.messages import ToolCall
 from core.store.bodies import well_formed
-from core.tools.control import tool_name
+from core.tools.control import tool_key
 from core.tools.files.workspace import Workspace
 from core.tools.tool import Action, Caller, Output, Tool, ToolError
 
@@ -31,7 +31,7 @@ class Toolbox:
         self._home, self._settings, self._secrets = home, settings, secrets
 
     async def prepare(self, call: ToolCall, caller: Caller) -> Action:
-        tool = self._tools.get(tool_name(call))
+        tool = self._tools.get(tool_key(call.name))
         if tool is None:
             names = [spec.name for spec in self.specs]
             likely = difflib.get_close_matches(call.name, names, 1) or names

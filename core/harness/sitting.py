@@ -11,7 +11,7 @@ from core.harness.brief import Brief
 from core.models.messages import ToolCall
 from core.models.model import ChatRole, Reply, Request
 from core.models.roster import Roster
-from core.tools.control import FINISH_TASK, summary_of, tool_name
+from core.tools.control import FINISH_TASK, summary_of, tool_key
 from core.tools.files.places import View
 from core.tools.files.workspace import Workspace
 from core.tools.tool import Action, Caller, Output
@@ -71,7 +71,7 @@ class EndChecks(Versioned):
             verdict.hints.append(self._brief.rules())
         elif stage is Stage.LOOP_END:
             for call, succeeded in turn.calls_made():
-                if succeeded and tool_name(call) == FINISH_TASK:
+                if succeeded and tool_key(call.name) == FINISH_TASK:
                     self.declared = summary_of(call)
             summary = await self.summary(self._model.last_words)
             unmet = await asyncio.to_thread(self._brief.unmet, summary, self._view)

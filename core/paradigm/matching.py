@@ -6,13 +6,8 @@ from typing import Any
 
 from core.models.messages import ToolCall
 from core.paradigm.format import CallPattern
-from core.tools.control import FINISH_TASK
-
-
-def tool_key(name: str) -> str:
-    """The toolbox takes a name in any letter case, so a check must too."""
-    key = name.strip().lower()
-    return FINISH_TASK if key == "task_done" else key
+from core.tools.arguments import argument_key
+from core.tools.control import tool_key
 
 
 def matches(pattern: CallPattern, call: ToolCall) -> bool:
@@ -23,11 +18,13 @@ def matches(pattern: CallPattern, call: ToolCall) -> bool:
     arguments = _decoded(call.arguments)
     if not isinstance(arguments, dict):
         return False
+    # As the tool will read them, or another spelling would slip past a guard.
+    given = {argument_key(key): value for key, value in arguments.items() if value is not None}
     if isinstance(wanted, str):
-        value = arguments.get(wanted)
+        value = given.get(argument_key(wanted))
         return (value.strip() if isinstance(value, str) else value) not in (None, "", [], {})
-    pairs = (pair for each in wanted for pair in each.items())
-    return all(key in arguments and _is(arguments[key], value) for key, value in pairs)
+    pairs = ((argument_key(key), value) for each in wanted for key, value in each.items())
+    return all(key in given and _is(given[key], value) for key, value in pairs)
 
 
 def _is(given: Any, wanted: Any) -> bool:

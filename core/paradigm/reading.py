@@ -18,10 +18,10 @@ from core.paradigm.format import (
     ToolUseCheck,
     hint_or_choices,
 )
-from core.paradigm.matching import tool_key
 from core.paradigm.references import NAMES, mistyped, names_in
 from core.paradigm.tools import ARGUMENTS, CHOICES
 from core.texts import Text
+from core.tools.control import tool_key
 
 INVERTING = (Stage.LOOP_END, Stage.TOOL_CALLING)
 _MOST_WARNINGS = 10

@@ -22,8 +22,8 @@ class Arguments(BaseModel):
         """`top_k` for `topk`, or `oldString` for `old_string`, can mean nothing else."""
         if not isinstance(given, dict):
             return given
-        free = {_bare(name): name for name in cls.model_fields if name not in given}
-        return {free.pop(_bare(key), key): value for key, value in given.items()}
+        free = {argument_key(name): name for name in cls.model_fields if name not in given}
+        return {free.pop(argument_key(key), key): value for key, value in given.items()}
 
     @classmethod
     def spec(cls, name: str, description: str) -> ToolSpec:
@@ -58,7 +58,8 @@ class Arguments(BaseModel):
             raise ToolError(f"This action needs {' and '.join(missing)}. Add it and call again.")
 
 
-def _bare(name: object) -> str:
+def argument_key(name: object) -> str:
+    """Equal for every spelling of an argument's name that a tool accepts."""
     return str(name).replace("_", "").replace("-", "").lower()
 
 

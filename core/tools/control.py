@@ -46,10 +46,10 @@ class FinishTask:
         return Action(lambda: asyncio.sleep(0, Output("Noted.")), read_only=True)
 
 
-def tool_name(call: ToolCall) -> str:
+def tool_key(name: str) -> str:
     """In lower case, and with `finish_task`'s older name understood."""
-    name = call.name.lower()
-    return FINISH_TASK if name == "task_done" else name
+    key = name.strip().lower()
+    return FINISH_TASK if key == "task_done" else key
 
 
 def question_of(call: ToolCall) -> str:

@@ -153,10 +153,11 @@ async def test_plan_only_holds_back_changes_and_lets_reading_through(bot):
         calling("FileSystem", action="write", path="made", content=""),
         calling("FileSystem", action='"write"', path="made", content=""),
         calling("Memo", action="add", memo_data={"work_exp": "x"}),
-        *(LIST, "The plan."),
+        *(LIST, calling("FileSystem", action=None, Action="write", path="made", content="")),
+        "The plan.",
     )
     assert await bot.chat.ask("go") == "The plan."
-    assert ["Not run" in result for result in sent(bot, "tool")] == [True] * 4 + [False]
+    assert ["Not run" in result for result in sent(bot, "tool")] == [True] * 4 + [False, True]
     assert not (bot.home.root / "agent_vm/made").exists()
 
 
