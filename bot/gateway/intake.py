@@ -5,6 +5,7 @@ import json
 import uuid
 
 from bot.commands.framework import Chat, Commands, Typed
+from bot.commands.run_words import as_reply
 from bot.gateway.access import Principal
 from bot.gateway.attachments import read_blocks, store_upload
 from bot.gateway.manifests import Sensor
@@ -55,7 +56,7 @@ class Intake:
                 *earlier, typed = pasted
                 await self._obey_first(who, key, earlier, prompt)
             await self._screen(who, key, text, typed)
-            if typed := typed or (None if prompt.meta.spoken else self._continued(who, text)):
+            if typed := typed or (None if prompt.meta.spoken else await self._continued(who, text)):
                 await self._obey(who, key, typed, prompt)
             else:
                 await self._store(who, key, sensor, prompt)
@@ -102,10 +103,11 @@ class Intake:
             await parts.db.commit(change)
         raise Refusal(reason)
 
-    def _continued(self, who: Principal, text: str) -> Typed | None:
+    async def _continued(self, who: Principal, text: str) -> Typed | None:
         """A message that answers a command's question is the rest of that command."""
         begun = self._parts.questions.begun_by(who)
-        return self._commands.read(f"{begun} {text}") if begun else None
+        command = f"{begun} {text}" if begun else await as_reply(self._parts, who, text)
+        return self._commands.read(command) if command else None
 
     async def _obey_first(
         self, who: Principal, key: str, commands: list[Typed], prompt: Prompt
