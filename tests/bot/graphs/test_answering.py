@@ -1,5 +1,9 @@
 """Who is asked, what counts as their answer, and how much a run may say at once."""
 
+from bot.commands.run_words import as_reply
+from bot.gateway.access import Principal
+from core.chat import Target
+from core.rights import OWNER_SPACE, Role
 from tests.fakes.bot import eventually
 from tests.fakes.provider import Say
 from tests.fakes.workflows import asking, graph, milestone, start, working
@@ -108,6 +112,20 @@ async def test_a_failure_is_told_while_another_branch_waits(bot):
     assert "not JSON" in (await milestone(bot.chat, run, " has a failed node", 2)).text
     assert f"/retry {run}" in (await bot.chat.answer("/task")).commands
     assert (await bot.chat.answer("/cancel")).commands == [f"/retry {run}"]
+
+
+async def test_plain_messages_read_no_database_for_questions(bot, monkeypatch):
+    who = Principal(
+        Role.OWNER, "chat:owner", "", OWNER_SPACE, "owner", "", Target("chat", "dm-owner")
+    )
+    run = await start(bot, "hello Ann")
+    await milestone(bot.chat, run, " asks")
+    await bot.restart()
+    with monkeypatch.context() as patch:
+        for name in ("rows", "read"):
+            patch.setattr(bot.parts.db, name, None)
+        assert await as_reply(bot.parts, who, "hello") is None
+        assert await as_reply(bot.parts, who, "茶。") == f"/reply {run} ask#1 Tea 茶"
 
 
 async def test_an_approval_for_once_does_not_cover_reviving_the_run(bot, provider):

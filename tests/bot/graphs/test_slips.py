@@ -9,8 +9,8 @@ import pytest
 from bot.cli import check
 from core.sandbox.sandboxes import Sandboxes
 from core.texts import Text
-from tests.fakes.provider import Say
-from tests.fakes.workflows import asking, graph, milestone, names, parsing, start
+from tests.fakes.provider import Fail, Say
+from tests.fakes.workflows import asking, graph, milestone, names, parsing, start, working
 
 
 async def test_each_slip_is_named_and_what_editors_leave_is_not(bot):
@@ -83,10 +83,14 @@ async def test_repairs_say_what_they_will_not_do(bot):
     assert "has changed" in await bot.chat.ask("/rollback first")
 
 
-async def test_a_nodes_error_has_no_advice_for_a_model(bot):
+async def test_a_nodes_error_has_no_advice_for_a_model_or_a_chat(bot, provider):
     bot.write("graphs/read.json", graph({"r": ("text_file_reader", {"file_path": "x.txt"})}))
     failed = await milestone(bot.chat, await start(bot, "read"), ": failed")
     assert failed.text.endswith("x.txt does not exist.")
+    bot.write("graphs/work.json", working())
+    provider.script(Fail(400, "bad"))
+    failed = await milestone(bot.chat, await start(bot, "work"), ": failed")
+    assert failed.text.endswith("(HTTP 400 bad).")
 
 
 @pytest.mark.parametrize(("file", "words"), [("my flow", "My  flow"), ("dir/dir", "dir")])
