@@ -69,6 +69,8 @@ async def status(chat: Chat, words: str) -> Post:
 @command("stop", Text("conversation.about_stop"))
 async def stop(chat: Chat, words: str) -> Post:
     stopped = await chat.parts.agent.stop(chat.who.conversation)
+    if chat.who.space.is_owner:
+        stopped |= await chat.parts.senses.heartbeat.stop()
     text = Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop")
     runs = await chat.parts.runs.listing(chat.who.space, (State.RUNNING,), _MOST_LISTED)
     if not runs:

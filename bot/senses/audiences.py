@@ -53,9 +53,10 @@ class Bell:
         key: str | None,
     ) -> None:
         rung = self._rung.pop(session.conversation, None)
-        if rung and outcome.notice and not outcome.answer:
+        if rung and not outcome.answer:  # The model failed, or the turn was stopped.
             lines = [Text("alarms.bare", words=inline(words, 500)) for words in rung]
-            outcome = replace(outcome, notice=Text("config.lines", lines=[*lines, outcome.notice]))
+            lines += filter(None, [outcome.notice])
+            outcome = replace(outcome, notice=Text("config.lines", lines=lines))
         if session.space.is_owner and not askers and not (askers := self._replies.owner_chats()):
             post = await self._replies.with_linked_files(session.space, Post(outcome.text))
             self._replies.tell_owner(change, post)

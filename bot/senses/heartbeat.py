@@ -79,8 +79,8 @@ class Heartbeat(Unwatched):
         self._owner_spoke = time.time()
         await self.stop()
 
-    async def stop(self) -> None:
-        await self._agent.stop(_CONVERSATION)
+    async def stop(self) -> bool:
+        return await self._agent.stop(_CONVERSATION)
 
     async def slots(self) -> Sequence[Slot]:
         if (pulse := await self.file.current()) is not self._seen:

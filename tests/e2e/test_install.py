@@ -17,6 +17,7 @@ PLACES = {
     "bot": "bot",
     "core": "core",
     "sensors": "bot/data/sensors",
+    "graphs": "bot/data/graphs",
     ".purrcat": "bot/data/.purrcat",
 }
 

@@ -5,6 +5,7 @@ import pytest
 
 from core.memory.memory import Note
 from core.rights import OWNER_SPACE
+from tests.core.sandbox.rig import share_packages
 from tests.fakes.author import LIST, check, finish, hints, inject, needs_sandbox, sent, use
 from tests.fakes.provider import Say
 from tests.fakes.web import Site
@@ -131,6 +132,7 @@ async def test_the_trace_shows_the_end_of_a_failed_commands_output_and_the_model
     ],
 )
 async def test_a_bundled_paradigm_says_what_is_unmet_in_plain_words(bot, name, english, chinese):
+    await share_packages(bot.home)
     await bot.chat.ask(f"/paradigm {name}")
     bot.provider.default = "Done."
     for language, words in (("en", english), ("zh", chinese)):
@@ -184,6 +186,7 @@ async def test_researcher_takes_a_page_that_was_read_but_not_one_that_was_missin
 
 @needs_sandbox
 async def test_coder_ends_only_when_the_tests_pass(bot):
+    await share_packages(bot.home)
     def saves(value):
         test = f"import unittest\nclass T(unittest.TestCase):\n def test(self): assert {value}\n"
         return calling("FileSystem", action="write", path="tests/test_it.py", content=test)
