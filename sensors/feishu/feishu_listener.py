@@ -3,10 +3,12 @@
 import asyncio
 import json
 import logging
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
-from feishu_api import Api, Json
+from feishu_api import Api, Json, Refused
 from feishu_text import text_of
-from sensorkit import Gateway, Origin
+from sensorkit import File, Gateway, Origin
 from sensorkit.catalogue import Catalogue
 from sensorkit.recent import Recent
 
@@ -23,7 +25,11 @@ class Listener:
         self._sent = sent
         self._topics = topics
         self._own_id = ""
-        self._groups_in_order = asyncio.Lock()
+        self._asking_own_id = asyncio.Lock()
+        self._chats: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # Downloads are metered, so none is spent on a repeat or on someone who is turned away.
+        self._settled = Recent("settled")
+        self._refused = Recent("refused")
 
     async def hear(self, payload: bytes) -> None:
         """Return once Feishu may be acknowledged; raise if it should send the event again."""
@@ -38,24 +44,68 @@ class Listener:
         except (ValueError, LookupError, TypeError) as error:
             log.warning("Ignored an event that cannot be read: %r", error)
             return
-        if group or mentions:
-            async with self._groups_in_order:
-                # Asked for on first need, so that a bot at rest makes no metered call.
-                if mentions and not self._own_id:
-                    self._own_id = await self._api.own_id()
-        topic = message.get("thread_id") or None
-        if topic:
-            self._topics.put(topic, message_id)
-        replied_to = self._sent.get(message.get("parent_id") or "") is not None
-        origin = Origin(
-            message_id=message_id,
-            chat_id=chat,
-            sender_id=sender,
-            chat_type="group" if group else "direct",
-            thread_id=topic,
-            mentioned=replied_to or self._own_id in mentions,
-        )
-        await self._gateway.prompt(text_of(message, self._own_id, self._words), origin)
+        async with self._chats.setdefault(chat, asyncio.Lock()):
+            if self._settled.get(message_id):
+                return
+            if mentions:
+                await self._learn_own_id()
+            topic = message.get("thread_id") or None
+            if topic:
+                self._topics.put(topic, message_id)
+            replied_to = self._sent.get(message.get("parent_id") or "") is not None
+            origin = Origin(
+                message_id=message_id,
+                chat_id=chat,
+                sender_id=sender,
+                chat_type="group" if group else "direct",
+                thread_id=topic,
+                mentioned=replied_to or self._own_id in mentions,
+            )
+            if message["message_type"] == "audio" and _is_addressed(origin):
+                await self._hear_note(message, origin)
+                return
+        # The prompt is written before the chat's next message runs, so that need not wait.
+        await self._pass_on(text_of(message, self._own_id, self._words), origin)
+
+    async def _learn_own_id(self) -> None:
+        """Asked for on first need, so that a bot at rest makes no metered call."""
+        async with self._asking_own_id:
+            self._own_id = self._own_id or await self._api.own_id()
+
+    async def _hear_note(self, message: Json, origin: Origin) -> None:
+        if self._refused.get(origin.sender_id):
+            await self._pass_on(self._words("voice_skipped"), origin)
+        elif sound := await self._download(message):
+            await self._pass_on("", origin, [File(f"{origin.message_id}.ogg", "audio/ogg", sound)])
+        else:
+            await self._pass_on(self._words("unreadable", kind="audio"), origin)
+        self._settled.put(origin.message_id, origin.chat_id)
+
+    async def _download(self, message: Json) -> bytes:
+        """Empty if the note can never be had. A passing failure is raised."""
+        try:
+            key = json.loads(message["content"])["file_key"]
+            sound = await self._api.download(message["message_id"], key)
+        except (Refused, ValueError, LookupError, TypeError) as error:
+            log.warning("Cannot download the voice note %s: %r", message["message_id"], error)
+            return b""
+        if len(sound) > self._gateway.limits.file_bytes:
+            log.warning("The voice note %s is over limits.file_bytes", message["message_id"])
+            return b""
+        return sound
+
+    async def _pass_on(self, text: str, origin: Origin, files: Sequence[File] = ()) -> None:
+        receipt = await self._gateway.prompt(text, origin, files=files)
+        # The gateway accepts a repeat, or what it only overhears, from anyone. Neither is a pardon.
+        if not receipt.accepted:
+            self._refused.put(origin.sender_id, origin.message_id)
+            self._settled.put(origin.message_id, origin.chat_id)
+        elif _is_addressed(origin) and self._refused.get(origin.sender_id):
+            self._refused.put(origin.sender_id, "")
+
+
+def _is_addressed(origin: Origin) -> bool:
+    return origin.chat_type == "direct" or origin.mentioned
 
 
 def _from_a_person(envelope: Json) -> tuple[Json, str] | None:

@@ -1,4 +1,4 @@
-"""Deliveries out: cards, plain text as the last resort, pictures and files."""
+"""Deliveries out: cards, plain text as the last resort, pictures, voice notes and files."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ FILE_BYTES = 30 << 20
 IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"}
 # The bot is not in the group, or the person is outside the app's audience.
 UNREACHABLE = {230002, 230013}
-BAD_CONTENT = {230025, 230099}
+BAD_CONTENT = {230025, 230055, 230099}
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +67,17 @@ class Sender:
             except Refused as refusal:
                 if refusal.code in UNREACHABLE:
                     raise
+                if file.voice_ms:
+                    log.warning("Sending a file, as the voice note was refused: %s", refusal)
+                    plain = replace(file, voice_ms=0)
+                    return await self.deliver(replace(delivery, id=f"{delivery.id}-f", file=plain))
                 excuse = self._words("file_refused", name=file.name, reason=refusal)
         await self.deliver(replace(delivery, id=f"{delivery.id}-x", file=None, text=excuse))
         raise Undeliverable(excuse)
 
     async def _upload(self, file: File) -> tuple[str, Json]:
+        if file.voice_ms:
+            return "audio", await self._api.upload_voice(file)
         if file.mime in IMAGE_TYPES and len(file.content) <= IMAGE_BYTES:
             try:
                 return "image", await self._api.upload_image(file)

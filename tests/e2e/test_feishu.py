@@ -4,12 +4,14 @@ import re
 
 from tests.fakes.bot import eventually
 from tests.fakes.feishu import Feishu
+from tests.fakes.speech import Transcriptions, silence
 
 
 async def test_pair_ask_and_get_a_card_once_whatever_is_repeated_or_killed(new_process, provider):
     new_process.configure(owners=[])
     new_process.activate("feishu", enabled=True)
-    async with Feishu() as feishu:
+    async with Feishu() as feishu, Transcriptions() as endpoint:
+        new_process.write("model.json", new_process.read("model.json") | endpoint.role())
         bot = await new_process.start()
         await eventually(lambda: "/sensor set feishu" in bot.output, seconds=240)
         assert "FEISHU_APP_ID" in bot.output
@@ -52,5 +54,14 @@ async def test_pair_ask_and_get_a_card_once_whatever_is_repeated_or_killed(new_p
         assert "And tomorrow?" in answer.text and len(feishu.sockets) == 1
         assert all(each.uuid for each in feishu.sent)
         assert sum("sunny" in each.text for each in feishu.sent) == 1
+
+        note, before = silence(), len(feishu.sent)
+        provider.script("Milk is on the list.")
+        assert await feishu.speak(note) == 200
+        heard, answer = (await feishu.wait_for(before + 2))[before:]
+        assert "buy some milk" in heard.text and answer.text == "Milk is on the list."
+        assert [request["file"] for request in endpoint.requests] == [note]
+        assert "buy some milk" in "".join(provider.requests[-1].new_texts)
+
         assert "**feishu**: connected" in (await card_after("/sensors")).text
         assert feishu.env["FEISHU_APP_SECRET"].encode() not in bot.everything_stored()

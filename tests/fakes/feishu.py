@@ -91,6 +91,15 @@ class Feishu(Rest):
             "im.message.receive_v1", {"sender": author, "message": message}, parts
         )
 
+    async def speak(self, sound, message_id=None, **where):
+        """A person sends a voice note; the rest is as for `say`."""
+        message_id, key = message_id or f"om_{uuid.uuid4().hex}", f"file_v3_{uuid.uuid4().hex}"
+        self._resources[message_id, key] = sound
+        content = json.dumps({"file_key": key, "duration": 2000})
+        return await self.say(
+            "", message_id=message_id, message_type="audio", content=content, **where
+        )
+
     async def emit(self, event_type, event, parts=1):
         """Send an event to one of the connections, at random as Feishu does."""
         event_id = uuid.uuid4().hex

@@ -1,4 +1,4 @@
-"""Feishu's REST side: tokens, messages and uploads, with the real service's limits and errors."""
+"""Feishu's REST side: tokens, messages and files, with the real service's limits and errors."""
 
 import asyncio
 import json
@@ -30,10 +30,19 @@ class Sent:
     thread: str | None = None
     reply_to: str | None = None
     data: bytes = b""
+    duration: int = 0
 
     @property
     def pings(self):
         return re.findall(r"<at\s[^>]*>", self.text)
+
+
+@dataclass
+class Upload:
+    name: str
+    data: bytes
+    file_type: str | None
+    duration: int
 
 
 class Refusal(Exception):
@@ -52,6 +61,9 @@ class Rest:
         self.left_chats = set()
         self.places = {}  # message id -> (chat, thread), for messages that can be replied to
         self.lose_answers = 0
+        self.downloads = []  # The message id of each download that has begun.
+        self.stalled = set()  # Downloads for these message ids wait.
+        self._resources = {}
         self._refusals = []
         self._uploads = {}
         self._times = []
@@ -78,6 +90,7 @@ class Rest:
             web.post("/open-apis/im/v1/messages", self._guarded(self._message)),
             web.post("/open-apis/im/v1/messages/{id}/reply", self._guarded(self._message)),
             web.post("/open-apis/im/v1/{kind:image|file}s", self._guarded(self._upload)),
+            web.get("/open-apis/im/v1/messages/{id}/resources/{key}", self._guarded(self._fetch)),
         ]
 
     async def _token(self, request):
@@ -97,7 +110,10 @@ class Rest:
                     if planned[0] in request.path:
                         self._refusals.remove(planned)
                         raise Refusal(*planned[1:])
-                return web.json_response({"code": 0, "msg": "success", **await handler(request)})
+                answer = await handler(request)
+                if isinstance(answer, bytes):
+                    return web.Response(body=answer, content_type="audio/octet-stream")
+                return web.json_response({"code": 0, "msg": "success", **answer})
             except Refusal as refusal:
                 return refusal.response
 
@@ -105,6 +121,16 @@ class Rest:
 
     async def _bot(self, request):
         return {"bot": {"open_id": BOT, "app_name": "PurrCat", "activate_status": 2}}
+
+    async def _fetch(self, request):
+        message_id, key = request.match_info["id"], request.match_info["key"]
+        if request.query.get("type") != "file":  # Only pictures have a type of their own.
+            raise Refusal(234001, "Invalid request param")
+        self.downloads.append(message_id)
+        await self.until(lambda: message_id not in self.stalled)
+        if (message_id, key) not in self._resources:
+            raise Refusal(234003, "File not in message")
+        return self._resources[message_id, key]
 
     async def _upload(self, request):
         kind, form = request.match_info["kind"], await request.post()
@@ -117,7 +143,9 @@ class Rest:
         if kind == "image" and not data.startswith(IMAGE_SIGNATURES):
             raise Refusal(234011, "Can't recognize the image format")
         key = f"{kind}_{uuid.uuid4().hex}"
-        self._uploads[key] = (form.get("file_name", ""), data)
+        self._uploads[key] = Upload(
+            form.get("file_name", ""), data, form.get("file_type"), int(form.get("duration", 0))
+        )
         return {"data": {f"{kind}_key": key}}
 
     async def _message(self, request):
@@ -141,8 +169,8 @@ class Rest:
             raise Refusal(230025, "The length of the message content reaches its limit")
         message = next((earlier for earlier in self.sent if key and earlier.uuid == key), None)
         if message is None:
-            text, data = self._shown(kind, json.loads(body["content"]))
-            message = Sent(f"om_{uuid.uuid4().hex}", chat, kind, text, key, thread, parent, data)
+            text, *media = self._shown(kind, json.loads(body["content"]))
+            message = Sent(f"om_{uuid.uuid4().hex}", chat, kind, text, key, thread, parent, *media)
             self.places[message.id] = (chat, thread)
             self.sent.append(message)
         if self.lose_answers:
@@ -167,7 +195,10 @@ class Rest:
         if kind == "text":
             return content["text"], b""
         if kind != "interactive":
-            return self._uploads[content[f"{kind}_key"]]
+            upload = self._uploads[content["image_key" if kind == "image" else "file_key"]]
+            if (kind == "audio") != (upload.file_type == "opus"):
+                raise Refusal(230055, "The upload's type does not match the message's")
+            return upload.name, upload.data, upload.duration
         texts = [element["content"] for element in content["body"]["elements"]]
         parsed = [MarkdownIt().enable("table").parse(text) for text in texts]
         tables = [sum(token.type == "table_open" for token in tokens) for tokens in parsed]

@@ -1,6 +1,7 @@
 """Messages in and out, through one sensor process that all of these tests share."""
 
 import asyncio
+import base64
 import json
 import uuid
 
@@ -14,6 +15,8 @@ from tests.sensors.peer import FEISHU, Peer
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+NOTE = b"OggS\x00\x02\xff"  # The peer takes files of up to 9 bytes.
+UNHEARD = '[a message of the kind "audio", which cannot be read here]'
 BOT_AND_ANN = [mention_of(1, BOT, "PurrCat"), mention_of(10, "ou_ann", "Ann")]
 
 
@@ -28,6 +31,7 @@ async def running(tmp_path_factory):
 @pytest.fixture
 def feishu(running):
     running[0].sent.clear()
+    running[0].downloads.clear()
     return running[0]
 
 
@@ -50,6 +54,15 @@ def words(text):
     return {"tag": "text", "text": text}
 
 
+def brought(peer):
+    """Of each person's prompt, its file's bytes, or else its text."""
+    prompts = [p["prompt"] for p in peer.calls("session/prompt") if "purrcat.origin" in p["_meta"]]
+    return [
+        base64.b64decode(files[0]["resource"]["blob"]) if files else text["text"]
+        for text, *files in prompts
+    ]
+
+
 async def test_a_direct_message_in_parts_becomes_one_prompt(feishu, peer):
     assert await feishu.say("你好 @_user_1", message_id="om_1", parts=3) == 200
     origin = {"message_id": "om_1", "chat_id": "oc_dm", "chat_type": "direct"}
@@ -59,7 +72,7 @@ async def test_a_direct_message_in_parts_becomes_one_prompt(feishu, peer):
 
 async def test_feishu_is_acknowledged_after_the_commit_and_no_event_waits_on_another(feishu, peer):
     peer.holding = True
-    first = asyncio.create_task(feishu.say("first"))
+    first = asyncio.create_task(feishu.say("first", sender="ou_wordy"))
     await peer.until(lambda: peer.heard)
     peer.holding = False
     held = peer.received[-1]["id"]
@@ -113,11 +126,11 @@ async def test_every_part_of_a_post_is_passed_on(feishu, peer):
 
 
 async def test_what_cannot_be_read_is_named_and_the_sensor_itself_says_nothing(feishu, peer):
-    await feishu.say("", message_type="audio", content='{"file_key": "k"}')
+    await feishu.say("", message_type="media", content='{"file_key": "k"}')
     await feishu.say("", content="{broken")
     await feishu.say("", group=True, mention=True)
     assert [text for text, _ in peer.heard] == [
-        '[a message of the kind "audio", which cannot be read here]',
+        '[a message of the kind "media", which cannot be read here]',
         '[a message of the kind "text", which cannot be read here]',
         "[a mention, with no text]",
     ]
@@ -222,3 +235,104 @@ async def test_a_file_that_cannot_go_is_explained_in_the_chat(feishu, peer, chat
     assert [sent.text[:20] for sent in feishu.sent] == [f"Could not send {n}.txt" for n in "abb"]
     [notice] = peer.notices
     assert "(im:resource)" in notice
+
+
+async def test_a_voice_note_is_downloaded_once_and_acknowledged_after_the_commit(feishu, peer):
+    peer.holding = True
+    note = asyncio.create_task(feishu.speak(NOTE, "om_note"))
+    await peer.until(lambda: peer.heard)
+    peer.holding = False
+    held = peer.received[-1]
+    repeat = asyncio.create_task(feishu.speak(NOTE, "om_note"))
+    assert await feishu.say("meanwhile", chat="oc_other") == 200
+    assert not note.done() and not repeat.done()
+    peer.write(id=held["id"], result={"accepted": True})
+    assert [await note, await repeat] == [200, 200]
+    text, file = held["params"]["prompt"]
+    assert (text["text"], file["mimeType"]) == ("", "audio/ogg")
+    assert (brought(peer), feishu.downloads) == ([NOTE, "meanwhile"], ["om_note"])
+
+
+async def test_a_slow_note_keeps_its_place_and_holds_up_no_other_chat(feishu, peer, chat):
+    feishu.stalled.add("om_slow")
+    burst = asyncio.gather(
+        feishu.speak(NOTE, "om_slow", chat=chat),
+        feishu.say("one", chat=chat),
+        feishu.say("two", chat=chat),
+    )
+    await feishu.until(lambda: feishu.downloads)
+    assert await feishu.speak(b"other") == 200
+    assert await peer.deliver("answer") is None
+    feishu.stalled.clear()
+    assert await burst == [200] * 3
+    assert brought(peer) == [b"other", NOTE, "one", "two"]
+
+
+async def test_a_note_that_can_never_be_had_is_named_in_brackets(feishu, peer):
+    codes = [await feishu.speak(bytes(10)), await feishu.speak(b"")]
+    for content in ('{"file_key": "gone"}', '{"file_key": null}', "{broken"):
+        codes.append(await feishu.say("", message_type="audio", content=content))
+    for too_large_recalled_or_no_scope in (234037, 230110, 99991672):
+        feishu.refuse(too_large_recalled_or_no_scope, on="resources")
+        codes.append(await feishu.speak(NOTE))
+    assert (codes, brought(peer)) == ([200] * 8, [UNHEARD] * 8)
+    [notice] = peer.notices
+    assert "(im:message)" in notice and peer.states == []
+
+
+async def test_after_a_passing_failure_feishu_sends_the_note_again(feishu, peer, monkeypatch):
+    feishu.refuse(2200, on="resources", status=503)
+    feishu.refuse(99991400, on="resources", status=429)
+    feishu.refuse(99991663, on="resources", status=200)
+    assert [await feishu.speak(NOTE, "om_again") for _ in range(3)] == [500] * 3
+    assert peer.heard == []
+    with monkeypatch.context() as patch:
+        patch.setattr(peer, "outcome", {"error": {"code": -32000, "message": "disk full"}})
+        assert await feishu.speak(NOTE, "om_again") == 500
+    assert await feishu.speak(NOTE, "om_again") == 200
+    assert brought(peer) == [NOTE, NOTE]
+
+
+async def test_in_a_group_only_a_note_that_replies_to_the_bot_is_downloaded(feishu, peer, chat):
+    await peer.deliver("Which day?", chat)
+    before = feishu.metered
+    await feishu.speak(NOTE, chat=chat, group=True)
+    assert feishu.metered == before
+    await feishu.speak(NOTE, chat=chat, group=True, parent_id=feishu.sent[0].id)
+    assert brought(peer) == [UNHEARD, NOTE]
+
+
+async def test_a_refused_senders_notes_cost_nothing_until_one_is_accepted(
+    feishu, peer, monkeypatch
+):
+    eve = {"sender": "ou_eve", "chat": "oc_eve"}
+    with monkeypatch.context() as patch:
+        patch.setattr(peer, "outcome", {"result": {"accepted": False, "reason": "stranger"}})
+        assert await asyncio.gather(*(feishu.speak(NOTE, **eve) for _ in range(3))) == [200] * 3
+        await feishu.say("hello", message_id="om_eve", **eve)
+    await feishu.say("hello", message_id="om_eve", **eve)
+    await feishu.say("overheard", sender="ou_eve", chat="oc_team", group=True)
+    await feishu.speak(NOTE, **eve)
+    assert len(feishu.downloads) == 1 and "sent again" in brought(peer)[-1]
+    await feishu.speak(NOTE, **eve)
+    assert brought(peer)[-1] == NOTE
+
+
+@pytest.mark.parametrize(
+    ("refusal", "shown"),
+    [
+        (None, ("audio", "answer.opus", 1500)),
+        ((234001, "files"), ("file", "answer.ogg", 0)),
+        ((230055, "messages"), ("file", "answer.ogg", 0)),
+    ],
+    ids=["taken", "upload refused", "message refused"],
+)
+async def test_a_spoken_answer_is_a_voice_message_or_a_file(feishu, peer, chat, refusal, shown):
+    if refusal:
+        feishu.refuse(refusal[0], on=refusal[1])
+    delivery = uuid.uuid4().hex
+    meta = {"purrcat.delivery_id": delivery, "purrcat.target": {"chat_id": chat}}
+    file = {"name": "answer.ogg", "voice_ms": 1500, "content_b64": base64.b64encode(NOTE).decode()}
+    peer.write(method="_purrcat/file", params={**file, "mime": "audio/ogg", "_meta": meta})
+    assert await peer.until(lambda: peer.acks(delivery)) == [{"deliveryId": delivery}]
+    assert [(s.kind, s.text, s.duration, s.data) for s in feishu.sent] == [(*shown, NOTE)]
