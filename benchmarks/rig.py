@@ -108,6 +108,17 @@ class Rig:
             raise self._failure(result["fault"])
         return Talk(result["waits"], result["took"], self.cpu() - before)
 
+    async def start_and_rest(self) -> None:
+        """Until the other sensors, such as the clock, have finished starting too."""
+        await self.start()
+        before = -1.0
+        while (used := sum(sum(each.cpu_times()[:2]) for each in self._tree())) - before > 0.02:
+            before = used
+            await asyncio.sleep(0.5)
+
+    def _tree(self) -> list[psutil.Process]:
+        return [self.service, *self.sensors().values()]
+
     def cpu(self) -> float:
         times = self.service.cpu_times()
         return times.user + times.system

@@ -39,20 +39,20 @@ class Sizes:
 
 
 async def turn(rig: Rig, sizes: Sizes) -> Json:
-    await rig.start()
+    await rig.start_and_rest()
     await rig.talk(MEMBERS[:1], sizes.warm_up)
     return _speed(await rig.talk([OWNER], sizes.turns))
 
 
 async def history(rig: Rig, sizes: Sizes) -> Json:
-    await rig.start()
+    await rig.start_and_rest()
     await rig.talk([OWNER], sizes.history)
     figures = _speed(await rig.talk([OWNER], sizes.turns_after_history))
     return figures | {"messages_sent": len(rig.model.request["messages"])}
 
 
 async def chats(rig: Rig, sizes: Sizes) -> Json:
-    await rig.start()
+    await rig.start_and_rest()
     await rig.talk([OWNER], sizes.warm_up)
     return _speed(await rig.talk(MEMBERS[: sizes.chats], sizes.turns_per_chat))
 

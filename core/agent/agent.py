@@ -223,7 +223,8 @@ class Agent:
         turn = Turn(engine, session, journal, desk.waiting, state, hooks)
         if stored:
             first = state.first_seq
-            turn.entries = await engine.db.read(lambda db: entries_since(db, session.id, first))
+            for entry in await engine.db.read(lambda db: entries_since(db, session.id, first)):
+                turn.remember(entry)
             state.crashes += desk.crashed
         elif desk.due[0].kind == "compact":
             state.compacting = True

@@ -29,7 +29,7 @@ _REPLAY = (
 async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
     """None if the loop goes on."""
     state = turn.state
-    latest = turn.results()[-len(reply.tool_calls) :] if reply.tool_calls else []
+    latest = turn.results[-len(reply.tool_calls) :] if reply.tool_calls else []
     done = {tool_key(call.name): call for call, result, _ in latest if not result.failed}
     if YIELD_TO_HUMAN in done:
         question = question_of(done[YIELD_TO_HUMAN])
@@ -80,7 +80,7 @@ def _going_in_circles(turn: Turn) -> Outcome | None:
     rounds: Counter[tuple[str, str]] = Counter()
     counted = set()
     replies = [entry.seq for entry in turn.entries if entry.kind == "reply"]
-    for call, result, entry in reversed(turn.results()):
+    for call, result, entry in reversed(turn.results):
         if not result.failed:
             break
         same = call.name, call.arguments

@@ -32,7 +32,7 @@ def said_so_far(turn: Turn, words: str, closing: str = "") -> str:
     Later words correct earlier ones, and replace them, unless all that the model has done in
     between is to take notes. A summary only speaks about an answer, and never displaces one.
     """
-    since = [call for call, _, entry in turn.results() if entry.seq > turn.state.unsent_seq]
+    since = [call for call, _, entry in turn.results if entry.seq > turn.state.unsent_seq]
     noting = bool(since) and all(map(_teaches_nothing, since))
     corrects = not noting or len(words.encode()) >= _WHOLE_ANSWER
     return merged(merged(turn.state.unsent, words, corrects=corrects), closing, corrects=False)

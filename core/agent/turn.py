@@ -52,9 +52,12 @@ class Turn:
         self.engine, self.session, self.journal = engine, session, journal
         self.state, self.hooks = state, hooks
         self.entries: list[Entry] = []  # This turn's own, compacted or not.
+        self.results: list[tuple[ToolCall, ToolResult, Entry]] = []
         self.change = Change()
         self.summary_failed = False
         self._waiting = waiting
+        self._calls: dict[str, ToolCall] = {}
+        self._heard: tuple[object, list[Heard]] = None, []
         self._taken: set[str] = set()
         self._saving: asyncio.Task[None] | None = None
 
@@ -68,8 +71,17 @@ class Turn:
         entry = self.journal.append(
             self.change, kind, message, turn=self.state.first_seq, **details
         )
-        self.entries.append(entry)
+        self.remember(entry)
         return entry
+
+    def remember(self, entry: Entry) -> None:
+        """Also for the entries that a resumed turn had made before."""
+        self.entries.append(entry)
+        message = entry.message
+        if isinstance(message, AssistantMessage):
+            self._calls = {call.id: call for call in message.tool_calls}
+        elif isinstance(message, ToolResult) and message.call_id in self._calls:
+            self.results.append((self._calls[message.call_id], message, entry))
 
     def count(self, reply: Reply) -> None:
         for usage in filter(None, (reply.wasted, reply.usage)):
@@ -264,28 +276,24 @@ class Turn:
         return str(inputs[-1].details["said"]) if inputs else ""
 
     def batch(self) -> list[Heard]:
-        person = self.state.role is not Role.EVENT
-        return [
-            Heard(entry.details["said"], person and entry.kind == "input")
-            for entry in self.entries
-            if entry.seq >= self.state.heard_seq and entry.kind in ("input", "hint")
-        ]
-
-    def results(self) -> list[tuple[ToolCall, ToolResult, Entry]]:
-        """Each call of this turn that has its result."""
-        calls: dict[str, ToolCall] = {}
-        found = []
-        for entry in self.entries:
-            if isinstance(entry.message, AssistantMessage):
-                calls = {call.id: call for call in entry.message.tool_calls}
-            elif isinstance(entry.message, ToolResult) and entry.message.call_id in calls:
-                found.append((calls[entry.message.call_id], entry.message, entry))
-        return found
+        """Kept while it stays the same, since every keyword check asks for it."""
+        since, person = self.state.heard_seq, self.state.role is not Role.EVENT
+        if self._heard[0] != (extent := (since, len(self.entries))):
+            unseen = (each for each in self.entries if each.seq >= since)
+            self._heard = (
+                extent,
+                [
+                    Heard(entry.details["said"], person and entry.kind == "input")
+                    for entry in unseen
+                    if entry.kind in ("input", "hint")
+                ],
+            )
+        return self._heard[1]
 
     def calls_made(self) -> list[tuple[ToolCall, bool]]:
         return [
             (call, not result.failed)
-            for call, result, entry in self.results()
+            for call, result, entry in self.results
             if not entry.details.get("held_back")
         ]
 
