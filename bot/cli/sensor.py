@@ -11,8 +11,10 @@ from pathlib import Path
 from bot import bundled
 from bot.cli.pair import ensure_home
 from bot.cli.words import say, settings_or_defaults
-from bot.gateway.manifests import is_taken
+from bot.gateway.manifests import Activation, find_sensors, is_taken
+from core.config.document import Bounds
 from core.config.home import Home, write_atomically
+from core.config.secrets import Secrets
 from core.config.settings import sensor_name
 from core.texts import Problem, Text
 
@@ -27,7 +29,7 @@ _VERDICTS = {
 def run(home: Home, arguments: argparse.Namespace) -> int:
     if arguments.action == "new":
         return _new(home, sensor_name(arguments.name))
-    return _check(home, _script(home, arguments.path), as_json=arguments.json)
+    return _check(home, arguments.path, as_json=arguments.json)
 
 
 def _new(home: Home, name: str) -> int:
@@ -69,10 +71,15 @@ def _script(home: Home, given: str) -> Path:
         for script in (path, *named, *only, Path(f"{path}.py")):
             if script.suffix == ".py" and script.is_file() and os.access(script, os.R_OK):
                 return script
+    # A `BaseSensor` is named by its `config_key`, whatever its file is called.
+    known = find_sensors(home, Activation(), Secrets(), Bounds(), "en").get(sensor_name(given))
+    if known and known.script:
+        return known.script
     raise Problem(Text("checkup.no_script", path=given))
 
 
-def _check(home: Home, script: Path, *, as_json: bool) -> int:
+def _check(home: Home, given: str, *, as_json: bool) -> int:
+    script = _script(home, given)
     from bot.cli.sensor_points import judge
     from bot.cli.sensor_source import Source
     from bot.cli.sensor_trial import try_out
@@ -83,7 +90,7 @@ def _check(home: Home, script: Path, *, as_json: bool) -> int:
     language = settings_or_defaults(home).language
     say(home, Text("checkup.running", path=script), file=sys.stderr)
     source = Source.read(script)
-    trial = asyncio.run(try_out(script, language))
+    trial = asyncio.run(try_out(script, sensor_name(given), language))
     points = judge(source, trial)
     passed = all(point.passed for point in points)
     if as_json:

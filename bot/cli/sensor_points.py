@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bot.cli.sensor_source import Source
-from bot.cli.sensor_trial import ASKING_SECONDS, HANDSHAKE_SECONDS, Trial
+from bot.cli.sensor_trial import ANSWER_SECONDS, ASKING_SECONDS, HANDSHAKE_SECONDS, Trial
 from bot.gateway import older
 from bot.gateway.launch import is_given
 from core.config.settings import sensor_name
@@ -57,7 +57,15 @@ def _stdout(trial: Trial) -> Iterator[Text]:
 
 def _stays(trial: Trial) -> Iterator[Text]:
     if trial.exited:
-        yield Text("checkup.exited", log="\n".join(trial.log[-_LINES_SHOWN:]))
+        yield Text("checkup.exited", log=_end_of_log(trial))
+        if "address already in use" in _end_of_log(trial).lower():
+            yield Text("checkup.address_taken", name=trial.sensor.name)
+    elif trial.is_deaf:
+        yield Text("checkup.deaf", seconds=ANSWER_SECONDS)
+
+
+def _end_of_log(trial: Trial) -> str:
+    return "\n".join(trial.log[-_LINES_SHOWN:])
 
 
 def _manifest(source: Source, trial: Trial) -> Iterator[Text]:
@@ -65,6 +73,8 @@ def _manifest(source: Source, trial: Trial) -> Iterator[Text]:
     yield from trial.manifest_faults
     if trial.manifest_faults and not manifest:
         return
+    if trial.owes_ack:
+        yield Text("checkup.no_ack", seconds=ANSWER_SECONDS, log=_end_of_log(trial))
     for name, place in source.variables.items():
         if name not in sensor.env and not is_given(name):
             yield Text("checkup.undeclared_variable", name=name, place=place)
@@ -110,6 +120,8 @@ def _handshake(trial: Trial) -> Iterator[Text]:
 def _credentials(trial: Trial) -> Iterator[Text]:
     if trial.credentials and not (trial.build_fault or trial.asked_for_credentials):
         yield Text("checkup.not_asked", names=", ".join(trial.credentials), seconds=ASKING_SECONDS)
+        refusals = [line for line in trial.log if line.startswith("session/prompt was refused")]
+        yield from (Text("checkup.refused", line=line) for line in refusals[:1])
 
 
 def _session(source: Source, trial: Trial) -> Iterator[Text]:

@@ -29,7 +29,9 @@ from core.store.database import Change
 from core.texts import Problem, Text
 
 HANDSHAKE_SECONDS, ASKING_SECONDS, _WATCHED_SECONDS = 30, 10, 3
+ANSWER_SECONDS = 10
 _MOST_KEPT = 1000
+_UNKNOWN, _TEST_KEY = "_purrcat/from_a_later_version", "check"
 _CREDENTIAL = re.compile(
     r"(SECRET|TOKEN|KEY|PASS|PASSWORD|PASSWD|PWD|AUTH|COOKIES?|CREDENTIALS?|WEBHOOK(_URL)?|APP_ID)$"
 )
@@ -44,9 +46,12 @@ class Trial:
     # Unlike the usual one, this cannot have been written into the script.
     session_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     calls: list[Json] = field(default_factory=list)
+    accepted: list[object] = field(default_factory=list)  # The params of such prompts.
     junk: list[str] = field(default_factory=list)
     log: list[str] = field(default_factory=list)
     exited: bool = False
+    is_deaf: bool = False
+    owes_ack: bool = False
 
     @property
     def credentials(self) -> list[str]:
@@ -57,7 +62,7 @@ class Trial:
 
     @property
     def asked_for_credentials(self) -> bool:
-        said = json.dumps(self.made("session/prompt", "observe")).upper()
+        said = json.dumps(self.accepted).upper()
         return any(name.upper() in said for name in self.credentials)
 
 
@@ -67,6 +72,14 @@ class _Recorder:
     def __init__(self, protocol: Protocol, trial: Trial) -> None:
         self._protocol, self._trial = protocol, trial
         self.connect, self.disconnect = protocol.connect, protocol.disconnect
+        self._take_prompt = protocol.methods["session/prompt"]
+        protocol.methods["session/prompt"] = self._prompt
+
+    async def _prompt(self, link: Link, params: object) -> Json:
+        result = await self._take_prompt(link, params)
+        if result.get("accepted") and len(self._trial.accepted) < _MOST_KEPT:
+            self._trial.accepted.append(params)
+        return result
 
     async def receive(self, link: Link, line: bytes | TooLong) -> bool:
         trial = self._trial
@@ -80,10 +93,11 @@ class _Recorder:
         return is_protocol
 
 
-async def try_out(script: Path, language: str) -> Trial:
+async def try_out(script: Path, wanted: str, language: str) -> Trial:
+    """`wanted` chooses among the script's `BaseSensor` classes, if it names one."""
     with tempfile.TemporaryDirectory(prefix="purrcat-check-") as folder:
         home = Home(await asyncio.to_thread(Path(folder).resolve))
-        trial = await asyncio.to_thread(_install, home, script, language)
+        trial = await asyncio.to_thread(_install, home, script, wanted, language)
         async with running(home, sensors=False) as service:
             supervisor, name = service.parts.supervisor, trial.sensor.name
             trial.sensor = await supervisor.find(name)
@@ -100,9 +114,10 @@ async def try_out(script: Path, language: str) -> Trial:
     return trial
 
 
-def _install(home: Home, script: Path, language: str) -> Trial:
+def _install(home: Home, script: Path, wanted: str, language: str) -> Trial:
     classes = older.classes_in(older.source_of(script))
-    trial = Trial(Sensor(sensor_name(classes[0].config_key if classes else script.stem)))
+    names = [sensor_name(each.config_key) for each in classes] or [sensor_name(script.stem)]
+    trial = Trial(Sensor(wanted if wanted in names else names[0]))
     if not re.fullmatch(r"\w[\w.-]*", name := trial.sensor.name):
         raise Problem(Text("sensors.bad_name", name=name))
     folder, manifest = launch.folder_of(home, name), script.with_name("config.json")
@@ -129,6 +144,11 @@ async def _watch(service: Service, trial: Trial) -> None:
         sensor, parts.home, lambda: parts.settings.value, parts.secrets, parts.notices, recorder
     )
 
+    chat = Target(sensor.name, "")
+
+    def is_waiting() -> bool:
+        return parts.courier.holds(chat, _TEST_KEY)
+
     async def until(condition: Callable[[], object], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not (condition() or watchdog.deaths) and time.monotonic() < deadline:  # noqa: ASYNC110
@@ -138,13 +158,31 @@ async def _watch(service: Service, trial: Trial) -> None:
         await until(lambda: trial.calls or sensor.plain, HANDSHAKE_SECONDS)
         await until(lambda: sensor.name in parts.courier.links, ASKING_SECONDS)
         if link := parts.courier.links.get(sensor.name):
-            link.offer("_purrcat/from_a_later_version", {})
+            link.offer(_UNKNOWN, {})
         if "express" in sensor.can:
-            post = Post(Text("checkup.test_message"))
-            parts.replies.send(change := Change(), Target(sensor.name, ""), post, "end_turn")
+            post = Post(Text("checkup.test_message"), key=_TEST_KEY)
+            parts.replies.send(change := Change(), chat, post, "end_turn")
             await parts.db.commit(change)
         await until(lambda: trial.asked_for_credentials or not trial.credentials, ASKING_SECONDS)
         await until(lambda: False, _WATCHED_SECONDS)
+        if link and not watchdog.deaths:
+            trial.is_deaf = await _is_deaf(link)
+            # One that lacks a credential, or says that it waits, is right to keep the reply back.
+            is_ready = not (trial.is_deaf or trial.credentials or link.state == "waiting")
+            if is_ready and {"express", "ack"} <= sensor.can:
+                await until(lambda: not is_waiting(), ANSWER_SECONDS)
+                trial.owes_ack = is_waiting() and not watchdog.deaths
         trial.exited, trial.log = watchdog.deaths > 0, list(watchdog.log)
     finally:
         await watchdog.stop()
+
+
+async def _is_deaf(link: Link) -> bool:
+    """More is sent than a pipe holds, so that the writing ends only if the sensor reads."""
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            for _ in range(16):
+                await link.notify(_UNKNOWN, {"padding": " " * 2**15})
+    except (TimeoutError, ConnectionError):
+        return True
+    return False

@@ -122,11 +122,11 @@ class Protocol:
         except Exception:
             log.exception("%s from %s failed", name, link.sensor.name)
             answer = _error(_INTERNAL, "Internal error; see state/purrcat.log.")
+        if "error" in answer:  # Few scripts look at their answers.
+            link.note(f"{name[:80]} was refused: {answer['error']['message']}")
         with contextlib.suppress(ConnectionError):
             if "id" in message:
                 await respond({"id": message["id"], **answer})
-            elif "error" in answer:
-                link.note(f"{name[:80]} was refused: {answer['error']['message']}")
             if name == "session/new" and "result" in answer:
                 link.plain = False
                 await self.connect(link)

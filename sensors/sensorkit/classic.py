@@ -13,6 +13,8 @@ from typing import Any
 
 from sensorkit import Delivery, Gateway, GatewayError, Json, Undeliverable, run
 
+_PACKAGE = "src.sensor.installed"
+
 log = logging.getLogger(__name__)
 
 
@@ -73,7 +75,11 @@ def _offer_old_names(gateway: ClassicGateway) -> None:
 
 def _load(script: Path, config_key: str) -> BaseSensor:
     sys.path.insert(0, str(script.parent))
-    defined = runpy.run_path(str(script), run_name=script.stem).values()
+    # As in PurrCat, its folder is a package in `src.sensor`: `.helper` and `..base` are found.
+    package = sys.modules[_PACKAGE] = ModuleType(_PACKAGE)
+    package.__path__ = [str(script.parent)]
+    name = f"{_PACKAGE}.{script.stem.replace('.', '_')}"
+    defined = runpy.run_path(str(script), run_name=name).values()
     kinds = (each for each in defined if isinstance(each, type) and issubclass(each, BaseSensor))
     kind: Any = [each for each in kinds if each.config_key == config_key][-1]
     sensor: BaseSensor = kind(config_dict=json.loads(os.environ["PURRCAT_SENSOR_ENTRY"]))

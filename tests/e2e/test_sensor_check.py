@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 from pathlib import Path
 
 from bot import bundled
@@ -29,10 +30,25 @@ for line in sys.stdin:
     if update.get("sessionUpdate") == "agent_message_chunk":
         pass
 """
+DOOR = """\
+from ..base import BaseSensor
+from .helper import KIND
+
+class Lock(BaseSensor):
+    config_key = "lock"
+
+class Bell(BaseSensor):
+    config_key = "door_bell"
+
+    def __init__(self, config_dict):
+        super().__init__(KIND, "bell", config_dict)
+"""
 SWALLOWS = "try:\n            open('/no/such/file')\n        except Exception:\n            pass"
 # The point that fails, and the change to the sound script that makes it fail.
 FAULTS = {
     "shy": (6, "MY_TOKEN is empty", "Something is wrong"),
+    "garbles": (6, "prompt=prompt", 'prompt="MY_TOKEN is missing"'),
+    "deaf": (2, "prompt=prompt)", "prompt=prompt)\n        __import__('time').sleep(600)"),
     "sound": (None, "", ""),
     "prints": (1, "pass", "print('got a reply')"),
     "exits": (2, "pass", "sys.exit('I give up')"),
@@ -66,14 +82,22 @@ async def test_for_each_point_a_faulty_sensor_fails_that_point_alone(new_process
             )
         new_process.write(f"drafts/{name}/{name}.py", script)
         new_process.write(f"drafts/{name}/config.json", manifest)
-    room = asyncio.Semaphore(6)
+    example = (bundled.SENSORS / "sensorkit/example.py").read_text()
+    new_process.write("drafts/typo/typo.py", example.replace("delivery.text", "delivery.txt"))
+    can = dict.fromkeys(("observe", "express", "ack"), True)
+    manifest = {"name": "typo", "env": {"INBOX": "inbox"}, "capabilities": can}
+    new_process.write("drafts/typo/config.json", manifest)
+    expected = {"typo": [3]} | {name: [n] if n else [] for name, (n, _, _) in FAULTS.items()}
+    room = asyncio.Semaphore(9)  # The first four spend their time waiting.
 
     async def failed(name):
         async with room:
-            return name, list(await check(new_process, new_process.home.root / "drafts" / name))
+            return name, await check(new_process, new_process.home.root / "drafts" / name)
 
-    found = dict(await asyncio.gather(*map(failed, FAULTS)))
-    assert found == {name: [point] if point else [] for name, (point, _, _) in FAULTS.items()}
+    found = dict(await asyncio.gather(*map(failed, expected)))
+    assert {name: list(points) for name, points in found.items()} == expected
+    assert "no attribute 'txt'" in found["typo"][3][0]
+    assert "session/prompt was refused: prompt" in found["garbles"][6][1]
     assert not provider.requests and not new_process.home.database.exists()
 
 
@@ -98,12 +122,23 @@ async def test_a_new_sensor_passes_and_carries_a_conversation(new_process):
     assert status == 0 and out.endswith("drop-box: 8 of 8 points passed.\n")
 
 
-async def test_the_sensor_in_the_docs_passes(new_process):
+async def test_the_sensor_in_the_docs_passes_unless_its_port_is_taken(new_process):
     page = (Path(__file__).parents[2] / "docs/sensors.md").read_text()
-    for language, name in (("python", "lines.py"), ("json", "config.json")):
-        text = page.split(f"```{language}\n")[1].split("```")[0]
-        new_process.write(f"sensor/lines/{name}", text.replace('"7000"', '"0"'))
-    assert await check(new_process, "lines") == {}
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for folder, port in (("sensor", 0), ("live", taken.getsockname()[1])):
+            for language, name in (("python", "lines.py"), ("json", "config.json")):
+                text = page.split(f"```{language}\n")[1].split("```")[0]
+                new_process.write(f"{folder}/lines/{name}", text.replace('"7000"', f'"{port}"'))
+        paths = "lines", new_process.home.root / "live/lines"
+        free, second = await asyncio.gather(*(check(new_process, path) for path in paths))
+    assert free == {} and "/sensor disable lines" in second[2][1]
+
+
+async def test_a_base_sensor_is_found_by_its_key_and_may_import_relatively(new_process):
+    new_process.write("sensor/system/helper.py", "KIND = 'system'")
+    new_process.write("sensor/system/door.py", DOOR)
+    status, out, errors = await new_process.command("sensor", "check", "door_bell")
+    assert (status, out.splitlines()[-1:]) == (0, ["door-bell: 8 of 8 points passed."]), errors
 
 
 async def test_bad_names_paths_and_files_are_explained_and_nothing_is_overwritten(new_process):
