@@ -12,15 +12,21 @@ async def voice(chat: Chat, words: str) -> Post:
     parts, target, word = chat.parts, chat.who.target, folded(words)
     if word not in ("", "on", "off"):
         raise Problem(Text("voice.usage"))
-    if word == "on":
-        await parts.supervisor.refresh()
-        if not parts.supervisor.enabled_with("speech"):
-            is_owner = chat.who.role is Role.OWNER
-            raise Problem(Text("voice.needs_sensor" if is_owner else "voice.needs_owner"))
+    is_on = word == "on" or (not word and await wants_voice(parts.marks, target))
+    turn_off = Button(Text("voice.turn_off"), "/voice off")
+    await parts.supervisor.refresh()
+    if word != "off" and not parts.supervisor.enabled_with("speech"):
+        if chat.who.role is not Role.OWNER:
+            advice = Text("voice.needs_owner")
+        else:
+            advice = Text("voice.nothing_speaks" if is_on and not word else "voice.needs_sensor")
+        if word:
+            raise Problem(advice)
+        return Post(advice, (turn_off,) if is_on else ())
     if word:
         choose_voice(parts.marks, chat.change, target, on=word == "on")
-    if word == "on" or (not word and await wants_voice(parts.marks, target)):
-        return Post(Text("voice.is_on"), (Button(Text("voice.turn_off"), "/voice off"),))
+    if is_on:
+        return Post(Text("voice.is_on"), (turn_off,))
     return Post(Text("voice.is_off"), (Button(Text("voice.turn_on"), "/voice on"),))
 
 

@@ -61,7 +61,10 @@ class Speech:
 
     async def speak(self, markdown: str) -> tuple[bytes, int] | None:
         """Ogg/Opus and its milliseconds; None if there is nothing to say. Raises `Problem`."""
-        result = await self._ask("speak", {"text": markdown}, lambda detail: None)
+        try:
+            result = await self._ask("speak", {"text": markdown}, lambda detail: None)
+        except NoSpeech:
+            raise Problem(Text("voice.nothing_speaks")) from None
         if not result:
             return None
         try:
@@ -99,7 +102,9 @@ class Speech:
                 deadline = time.monotonic() + _STARTING_SECONDS
                 language = self._parts.settings.value.language
                 progress(Text("voice.installing", name=name).render(language))
-            elif state in ("idle", "failed") or time.monotonic() > deadline:
+            elif state == "idle":
+                raise Problem(Text("voice.needs_service", name=name))
+            elif state == "failed" or time.monotonic() > deadline:
                 raise Problem(Text("voice.sensor_down", name=name))
             await asyncio.sleep(0.25)
         return link

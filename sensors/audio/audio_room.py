@@ -1,10 +1,13 @@
 """The conversation with whoever is in the room."""
 
 import asyncio
+import contextlib
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from audio_child import SpeechError
 from audio_devices import Devices, NoDevice, NoPortAudio
@@ -36,6 +39,7 @@ class Room:
         self._devices = Devices(settings.microphone or "")
         self._utterances: asyncio.Queue[tuple[bytes, float, float]] = asyncio.Queue(_MOST_WAITING)
         self._awake_until = 0.0
+        self._last_told = Path(os.environ["PURRCAT_STATE_DIR"], "microphone-fault")
 
     async def listen(self, listening: Callable[[bool], None]) -> None:
         """Returns if there is no microphone to listen to."""
@@ -47,7 +51,7 @@ class Room:
         threading.Thread(target=self._record, args=arguments, daemon=True).start()
         async with asyncio.TaskGroup() as tasks:
             understanding = tasks.create_task(self._understand())
-            await self._gateway.notice(await ended)
+            await self._tell_once(await ended)
             understanding.cancel()
 
     async def say(self, delivery: Delivery) -> None:
@@ -61,6 +65,17 @@ class Room:
             raise Undeliverable(self._words("no_loudspeaker", cause=error)) from None
         except SpeechError as error:
             raise Undeliverable(str(error)) from None
+
+    async def _tell_once(self, why: str) -> None:
+        """The gateway would repeat it after a change to any variable, not only to MICROPHONE."""
+        fault = f"{self._settings.microphone}\n{why}".encode(errors="replace")
+        with contextlib.suppress(OSError):
+            if await asyncio.to_thread(self._last_told.read_bytes) == fault:
+                log.warning("%s", why)
+                return
+        await self._gateway.notice(why)
+        with contextlib.suppress(OSError):  # At worst it is told again.
+            await asyncio.to_thread(self._last_told.write_bytes, fault)
 
     def _record(
         self,

@@ -109,7 +109,7 @@ class Whisper:
         known = self._model.supported_languages
         if job["language"] and job["language"] not in known:
             raise Trouble("unknown_language", language=job["language"])
-        tell({"progress": "transcribing", "percent": 0})
+        tell({"progress": "begun"})  # There is no percentage before the first 30 seconds are done.
         segments, info = self._begin(samples, job["language"] or None)
         if info.language_probability < _SURE and info.language != job["usual"]:
             segments, info = self._begin(samples, job["usual"])

@@ -98,6 +98,8 @@ async def test_a_model_is_downloaded_once_with_progress_and_released_when_idle(t
                 await eventually(lambda: not children(peer))
             assert details(peer)[1] == "Downloading the speech model small: 0 MB so far."
             assert details(peer).count("Loading the speech model small.") == 2
+            assert "Transcribing it now." in details(peer)
+            assert "Transcribing: 0%." not in details(peer)
             assert peer.states[-1] == "connected" and not peer.notices
     assert hub.asked == ["Systran/faster-whisper-small"]
 
@@ -140,7 +142,12 @@ async def test_with_no_sound_card_it_says_so_once_and_still_makes_voice_notes(
         assert await call(peer, "speak", text="```\nls\n```") == {}
         assert "no loudspeaker" in await peer.deliver("hello", chat="")
         (notice,) = await peer.until(lambda: peer.notices)
-        assert words in notice
+        assert words in notice and "MICROPHONE off" in notice
+        await eventually((tmp_path / "microphone-fault").exists)
+    async with audio(tmp_path, TTS_RATE="200") as peer:
+        await eventually(lambda: "MICROPHONE off" in peer.log)
+        await call(peer, "speak", text="")  # By its answer, a notice would have come.
+        assert not peer.notices
 
 
 @pytest.mark.parametrize(

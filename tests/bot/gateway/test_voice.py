@@ -4,7 +4,9 @@ import json
 import pytest
 
 from bot.gateway import voice_notes
+from bot.gateway.speech import Speech
 from core.models.transcription import is_audio, simplified
+from core.texts import Problem
 from tests.fakes.bot import eventually
 from tests.fakes.speech import Transcriptions, block, from_samples, silence
 
@@ -178,6 +180,22 @@ async def test_a_voice_answer_follows_the_text_and_never_holds_it_up(ears, bot):
     await bot.chat.ask("after")
     await bot.settled()
     assert len(asked(ears)) == 2
+
+
+async def test_a_service_that_runs_no_sensors_says_to_start_one_that_does(bot):
+    bot.activate("audio", enabled=True)
+    assert "`purrcat serve`" in await bot.chat.ask("", **NOTE)
+
+
+async def test_with_nothing_to_speak_the_advice_is_about_speaking(bot):
+    assert "need the audio sensor to speak" in await bot.chat.ask("/voice")
+    bot.activate("audio", enabled=True)
+    assert "followed by a voice note" in await bot.chat.ask("/voice on")
+    bot.activate("audio", enabled=False)
+    answer = await bot.chat.answer("/voice")
+    assert "no sensor that can speak" in answer.text and answer.commands == ["/voice off"]
+    with pytest.raises(Problem, match="no sensor that can speak"):
+        await Speech(bot.service.parts).speak("hello")
 
 
 async def test_enabling_the_microphone_asks_whose_it_is(bot):
