@@ -23,17 +23,27 @@ async def cron(chat: Chat, words: str) -> Post:
         return Post(Text("alarms.none"))
     times = {alarm.id: alarms.next_time(alarm) for alarm in entries}
     entries.sort(key=lambda a: due.timestamp() if (due := times[a.id]) else float("inf"))
-    lines = [
-        Text("alarms.line", id=alarm.id, name=inline(alarm.title), when=when(chat, alarm))
-        for alarm in entries
-    ]
+    lines = [_line(chat, alarm) for alarm in entries]
     buttons = () if folded(verb) in ("", "list") else picker(entries, "/cron delete")
     return Post(Text("config.lines", lines=[*lines, *if_no_clock(chat)]), buttons)
 
 
+def _line(chat: Chat, alarm: Alarm) -> Text:
+    rule: Text | str = ""
+    if alarm.cron:
+        rule = Text("alarms.by_cron", cron=alarm.cron)
+    elif alarm.every:
+        rule = Text("alarms.by_interval", seconds=alarm.every)
+    elif alarm.repeat_rule != "none":
+        rule = Text("alarms.daily" if alarm.repeat_rule == "everyday" else "alarms.weekly")
+    graph = Text("alarms.runs_graph", graph=inline(alarm.graph)) if alarm.graph else ""
+    name, time = inline(alarm.title), when(chat, alarm)
+    return Text("alarms.line", id=alarm.id, name=name, when=time, rule=rule, graph=graph)
+
+
 def when(chat: Chat, alarm: Alarm) -> Text:
     if not alarm.active:
-        return Text("alarms.paused")
+        return Text("alarms.rung" if alarm.rung else "alarms.paused")
     if (due := chat.parts.senses.alarms.next_time(alarm)) is None:
         return Text("alarms.passed")
     time = f"{due:%Y-%m-%d %H:%M} {due.tzinfo}"

@@ -24,7 +24,7 @@ async def feeds(chat: Chat, words: str) -> Post:
     ours = [a for a in await chat.parts.senses.alarms.list(chat.who.space) if a.feed_url]
     match folded(verb):
         case "add" if rest or chat.blocks:
-            return await _add(chat, rest[:4000])
+            return await _add(chat, ours, rest[:4000])
         case "remove" | "delete" if rest:
             return await _remove(chat, ours, rest)
         case "remove" | "delete" | "list" | "" if not ours:
@@ -37,7 +37,7 @@ async def feeds(chat: Chat, words: str) -> Post:
     raise Problem(Text("commands.usage", usage=feeds.usage))
 
 
-async def _add(chat: Chat, words: str) -> Post:
+async def _add(chat: Chat, ours: list[Alarm], words: str) -> Post:
     senses, who, clock = chat.parts.senses, chat.who, None
     if daily := _DAILY.search(words):
         try:
@@ -47,6 +47,9 @@ async def _add(chat: Chat, words: str) -> Post:
     words = words or next(iter(await chat.files()), "")
     link = _LINK.fullmatch(words)
     found = await _find(chat, link[1] if link else words.strip("<>`"))
+    old = next((a for a in ours if [a.feed_url] == [feed.url for feed in found]), None)
+    if old and (old.trigger_time != clock if clock else old.schedule):
+        return await _reschedule(chat, old, clock)
     wanted = [{"title": f.title, "feed_url": f.url, "trigger_time": clock} for f in found]
     added, refused = await senses.alarms.subscribe(
         who.space, who.turn_role, who.conversation, wanted
@@ -64,15 +67,24 @@ async def _add(chat: Chat, words: str) -> Post:
     return Post(Text("config.lines", lines=lines + _warnings(chat, added)))
 
 
+async def _reschedule(chat: Chat, old: Alarm, clock: str | None) -> Post:
+    senses, who = chat.parts.senses, chat.who
+    fields = {"trigger_time": clock, "repeat_rule": "everyday" if clock else "none"}
+    new = await senses.alarms.update(who.space, who.turn_role, who.conversation, old.id, fields)
+    await senses.subscriptions.refresh()
+    lines = [Text("feeds.changed", line=_line(chat, new)), *_warnings(chat, [new])]
+    return Post(Text("config.lines", lines=lines))
+
+
 async def _find(chat: Chat, address: str) -> list[Feed]:
     finder, who = chat.parts.senses.finder, chat.who
     if "://" not in address:
         workspace = Workspace(chat.parts.home, who.space, lambda: chat.settings)
         try:
             return await finder.listed_in(await asyncio.to_thread(workspace.read, address))
-        except ToolError as error:
+        except ToolError:
             if not _SITE.match(address):
-                raise Problem(Text("feeds.no_file", cause=inline(error, 300))) from None
+                raise Problem(Text("feeds.no_file", name=inline(address, 200))) from None
     if len(address.split()) != 1:
         raise Problem(Text("commands.usage", usage=feeds.usage))
     return await finder.at(address, guarded=not who.space.is_owner)
@@ -91,6 +103,8 @@ def _line(chat: Chat, alarm: Alarm) -> Text:
     how = Text("feeds.as_it_comes") if alarm.active else Text("alarms.paused")
     if alarm.active and alarm.schedule:
         how = Text("feeds.digest", when=when(chat, alarm))
+    if chat.parts.senses.subscriptions.is_failing(alarm):
+        how = Text("feeds.unwell", how=how)
     return Text("feeds.line", name=inline(alarm.title), url=inline(alarm.feed_url, 200), how=how)
 
 

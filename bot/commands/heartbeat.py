@@ -13,12 +13,12 @@ async def heartbeat(chat: Chat, words: str) -> Post:
     if wish == "now":
         await heart.beat(chat.change, chat.who.target)
         return Post(Text("heartbeat.begun"))
-    if wish in ("on", "off"):
-        await heart.file.edit(lambda data: data.update(active=wish == "on"))
+    if wish == "on":
+        await heart.file.edit(lambda data: data.update(active=True))
+    elif wish == "off":
+        await heart.switch_off()
     elif wish:
         raise Problem(Text("commands.usage", usage=heartbeat.usage))
-    if wish == "off":
-        await heart.stop()
     pulse = await heart.file.current()
     now = Button(Text("heartbeat.button_now"), "/heartbeat now")
     if not pulse.active:
@@ -33,7 +33,8 @@ async def heartbeat(chat: Chat, words: str) -> Post:
         budget=pulse.daily_token_budget,
     )
     off = Button(Text("heartbeat.button_off"), "/heartbeat off")
-    return Post(Text("config.lines", lines=[state, *if_no_clock(chat)]), (off, now))
+    lines = [each for each in (state, await heart.hindrance(), *if_no_clock(chat)) if each]
+    return Post(Text("config.lines", lines=lines), (off, now))
 
 
 COMMANDS = (heartbeat,)

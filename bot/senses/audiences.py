@@ -11,6 +11,8 @@ from core.chat import Post, Target, inline
 from core.store.database import Change
 from core.texts import Text
 
+HEARTBEAT = "heartbeat/"  # The conversation of its rounds.
+
 
 class Unwatched:
     """All of an `Audience` but the answer, for a turn whose progress is nobody's business."""
@@ -39,7 +41,10 @@ class Bell:
         self._replies = replies
         self._rung: dict[str, dict[str, None]] = {}
         self.tell, self.show = replies.tell, replies.show
-        self.tell_owner, self.name_of = replies.tell_owner, replies.name_of
+        self.tell_owner = replies.tell_owner
+
+    def name_of(self, session: Session) -> str:
+        return "/heartbeat" if session.conversation == HEARTBEAT else self._replies.name_of(session)
 
     def expect(self, conversation: str, words: str) -> None:
         self._rung.setdefault(conversation, {})[words] = None

@@ -9,11 +9,13 @@ import uuid
 from collections.abc import Sequence
 from datetime import datetime
 
+from bot.bundled import HOME_TEMPLATE
 from bot.gateway.notices import Notices
-from bot.senses.audiences import Unwatched
+from bot.senses.audiences import HEARTBEAT, Unwatched
 from bot.senses.briefing import Briefing
 from bot.senses.leash import BudgetSpent, Careful, Thrifty
 from bot.senses.places import OWNERS_PLACE, Places
+from bot.senses.silence import says_nothing
 from bot.senses.timetable import Due, Slot
 from core.agent.agent import Agent
 from core.agent.engine import Engine
@@ -30,22 +32,20 @@ from core.store.inbox import Input
 from core.store.marks import Marks
 from core.texts import Problem, Text
 
-_CONVERSATION = "heartbeat/"
 _REPORTS = "heartbeat reports"
 _REPORTS_KEPT = 5
 _MODEL_CALLS = 30
 _LONGEST_ORDERS = 32_000  # Bytes. Rules must not be cut to fit, so more is refused.
-_NOTHING = re.compile(
-    r"[\W_]*(nothing[ _]to[ _]report|heartbeat_ok|无事可报)[\W_]*"
-    r"|(?-i:\W*NOTHING_TO_REPORT.{0,300}|.{0,300}NOTHING_TO_REPORT\W*)",
-    re.IGNORECASE | re.DOTALL,
-)
 _HINT = (
     "This is your heartbeat: the owner is away, and nobody is waiting. Keep to the absolute rules"
     " of SOLO.md, then do its expected activities and advance GOAL.md. Your answer interrupts the"
     " owner, so give one only for a new result, a problem or a question. Otherwise answer exactly"
     " NOTHING_TO_REPORT."
 )
+
+
+class NoGoals(Problem):
+    pass
 
 
 class Heartbeat(Unwatched):
@@ -68,7 +68,7 @@ class Heartbeat(Unwatched):
         self._beating = False
         self._seen: Pulse | None = None
         self._slots: list[Slot] = []
-        agent.delegate(_CONVERSATION, self._engine_of)
+        agent.delegate(HEARTBEAT, self._engine_of)
 
     @property
     def is_listening(self) -> bool:
@@ -80,7 +80,26 @@ class Heartbeat(Unwatched):
         await self.stop()
 
     async def stop(self) -> bool:
-        return await self._agent.stop(_CONVERSATION)
+        return await self._agent.stop(HEARTBEAT)
+
+    async def switch_off(self) -> None:
+        """If the file cannot be changed this raises, but rounds stop until it is next edited."""
+        await self.file.current()
+        try:
+            await self.file.edit(lambda data: data.update(active=False))
+        except Problem as problem:
+            self.file.value = self.file.value.model_copy(update={"active": False})
+            raise Problem(Text("heartbeat.off_for_now", cause=problem.text)) from None
+        finally:
+            await self.stop()
+
+    async def hindrance(self) -> Text | None:
+        """What in the two files would keep a round from starting."""
+        try:
+            await asyncio.to_thread(self._orders)
+        except Problem as problem:
+            return problem.text
+        return None
 
     async def slots(self) -> Sequence[Slot]:
         if (pulse := await self.file.current()) is not self._seen:
@@ -95,18 +114,18 @@ class Heartbeat(Unwatched):
             " WHERE usage.space = ? AND day = ? AND conversation = ?"
         )
         day = self._engine.ledger.today()
-        return int((await self._engine.db.rows(query, OWNER_SPACE.key, day, _CONVERSATION))[0][0])
+        return int((await self._engine.db.rows(query, OWNER_SPACE.key, day, HEARTBEAT))[0][0])
 
     async def beat(self, change: Change, asker: Target | None = None) -> None:
         """Each beat has a session of its own, so that its context never grows."""
-        if await self._is_busy(_CONVERSATION):
+        if await self._is_busy(HEARTBEAT):
             raise Problem(Text("heartbeat.busy"))
         if await self._tokens_left() <= 0:
             raise BudgetSpent(Text("heartbeat.budget_spent"))
         text = await asyncio.to_thread(self._orders)
         if reports := await self._reports():
             text += "\n\n# Your latest reports, not to be repeated\n" + "\n---\n".join(reports)
-        session = await self._engine.sessions.begin(change, OWNER_SPACE, _CONVERSATION, "Heartbeat")
+        session = await self._engine.sessions.begin(change, OWNER_SPACE, HEARTBEAT, "Heartbeat")
         item = Input(uuid.uuid4().hex, "alarm", Role.OWNER, text, "heartbeat", asker)
         self._agent.submit(change, session, item)
 
@@ -119,7 +138,7 @@ class Heartbeat(Unwatched):
         key: str | None,
     ) -> None:
         self._beating, report = False, outcome.answer.strip()
-        if report and not _NOTHING.fullmatch(report):
+        if report and not says_nothing(report):
             heading = Text("heartbeat.report", text=report)
             await self._chats.answer(change, session, (), Outcome(notice=heading), None)
             await self._places.quote(change, OWNERS_PLACE, "heartbeat", report)
@@ -137,14 +156,14 @@ class Heartbeat(Unwatched):
         if time.time() < self._owner_spoke + pulse.interval:
             return self._owner_spoke
         quiet = pulse.is_quiet(datetime.now(self._engine.settings().zone))
-        if quiet or await self._is_busy(OWNER_SPACE.key) or await self._is_busy(_CONVERSATION):
+        if quiet or await self._is_busy(OWNER_SPACE.key) or await self._is_busy(HEARTBEAT):
             return None
         try:
             await self.beat(change)
         except StoreError:
             raise
         except Problem as problem:
-            if not isinstance(problem, BudgetSpent):
+            if not isinstance(problem, BudgetSpent | NoGoals):
                 self._complain(problem.text)
         return None
 
@@ -171,8 +190,9 @@ class Heartbeat(Unwatched):
                 raise Problem(Text("heartbeat.too_long", name=name, limit=_LONGEST_ORDERS))
             if text := re.sub(r"(?s)<!--.*?(-->|\Z)", "", text).strip():
                 parts.append(f"# {name}\n{text}")
-        if not parts:
-            raise Problem(Text("heartbeat.no_orders"))
+        bundled = read_text(HOME_TEMPLATE / "core/SOLO.md", "SOLO.md", bounds)
+        if not parts or " ".join(parts).split() == ["#", "SOLO.md", *bundled.split()]:
+            raise NoGoals(Text("heartbeat.no_goals"))  # The bundled rules only serve goals.
         return "\n\n".join(parts)
 
     async def _engine_of(self, session: Session) -> Engine:

@@ -1,6 +1,7 @@
 """The model and the tools as the heartbeat has them."""
 
 import dataclasses
+import json
 from collections.abc import Awaitable, Callable
 
 from core.agent.toolbox import Toolbox
@@ -9,7 +10,9 @@ from core.models.model import ChatRole, Model, Reply, Request
 from core.rights import OWNER_SPACE, Role
 from core.store.bodies import dump
 from core.texts import Problem, Text
-from core.tools.tool import Action, Caller, Output
+from core.tools.control import tool_key
+from core.tools.memo import MemoArguments
+from core.tools.tool import Action, Approval, Caller, Output
 
 _WINDOW = 40_000
 
@@ -36,7 +39,8 @@ class Thrifty:
 
 
 class Careful(Toolbox):
-    """It reads as the owner and acts as a member, so a change outside the workspace asks first."""
+    """It reads as the owner and acts as a member, so a change outside the workspace asks first.
+    So does a change to the alarms or a loss of memory, which here are the owner's."""
 
     def __init__(self, tools: Toolbox) -> None:
         self.specs, self._inner = tools.specs, tools
@@ -46,6 +50,11 @@ class Careful(Toolbox):
         action = await self._inner.prepare(call, caller)
         if action.read_only:
             return action
+        tool = tool_key(call.name)
+        if tool == "cron":
+            return dataclasses.replace(action, approval=Approval(Text("heartbeat.alter_alarm"), ""))
+        if tool == "memo" and MemoArguments.parse(json.loads(call.arguments)).action == "forget":
+            return dataclasses.replace(action, approval=Approval(Text("heartbeat.forget"), ""))
         return await self._inner.prepare(call, dataclasses.replace(caller, role=Role.MEMBER))
 
     async def fit(self, output: Output, caller: Caller) -> Output:

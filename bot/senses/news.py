@@ -151,8 +151,8 @@ class News(Unwatched):
         engine = self._engine
         wishes = [
             f"The subscriber's wish for {alarm.title}: {alarm.description}"
-            for alarm in await self._alarms.list(_chat_of(session)[0])
-            if alarm.feed_url and alarm.description
+            for alarm in await self._alarms.every() or ()
+            if alarm.space == _chat_of(session)[0] and alarm.feed_url and alarm.description
         ]
         hint = _HINT.format(language=_LANGUAGES[engine.settings().language])
         hooks = Briefing(_SOURCE, engine.paradigms, clipped("\n".join([hint, *wishes]), 4000))

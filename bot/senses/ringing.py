@@ -18,8 +18,10 @@ from core.alarms.file import derived_id
 from core.chat import Post, inline
 from core.config.files import Report
 from core.config.settings import Settings
+from core.harness.library import key_of
 from core.harness.records import Actor
 from core.harness.runs import Runs
+from core.harness.scheduler import State
 from core.paradigm.library import Paradigms
 from core.rights import Role, Space
 from core.store.database import Change, StoreError
@@ -116,6 +118,9 @@ class Ringer:
     async def _run(self, change: Change, place: Place, alarm: Alarm, due: Due) -> None:
         actor = Actor(alarm.role, place.space, place.conversation, target=place.target)
         name, graph = inline(alarm.title or alarm.id), alarm.graph or ""
+        if not alarm.is_one_off and await self._is_still_going(place, alarm):
+            log.info("Alarm %s started no run: its last one has not ended", alarm.id)
+            return
         try:
             await self._runs.start(change, actor, graph, alarm.task_inputs, title=alarm.title)
         except StoreError:
@@ -127,6 +132,14 @@ class Ringer:
             if due.late:
                 text = Text("alarms.late_run", name=name, time=self._shown(due))
                 self._places.tell(change, place, Post(text))
+
+    async def _is_still_going(self, place: Place, alarm: Alarm) -> bool:
+        title = " ".join(alarm.title.split())[:100]
+        return any(
+            key_of(run.graph) == key_of(alarm.graph or "")
+            and (run.title, run.starter, run.by_model) == (title or run.graph, "", False)
+            for run in await self._runs.listing(place.space, (State.RUNNING, State.WAITING), 1000)
+        )
 
     def _shown(self, due: Due) -> str:
         return f"{datetime.fromtimestamp(due.at, self._settings().zone):%Y-%m-%d %H:%M}"

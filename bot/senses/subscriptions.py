@@ -6,6 +6,7 @@ The fetch is made here because only the service knows whose address it is, and h
 import asyncio
 import contextlib
 import json
+import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ from core.tools.web.client import WebError
 
 SUBSCRIPTION = "purrcat.subscription"
 _A_CHATS_FETCHES = 10  # At once, so that endless feeds of one member cannot fill the memory.
+_FEED_TAG = re.compile(r"<(\w+:)?(rss|feed|rdf)\b", re.IGNORECASE)
 _ENABLED = "feed sensor enabled"
 
 
@@ -60,6 +62,7 @@ class _Subscription:
 class _Poll(Params):
     id: Id = ""  # Without one, `url` is from the variables that the owner gave the sensor.
     url: str = ""
+    first: bool = False  # The answer will be the baseline.
     etag: str = Field("", max_length=1000)
     modified: str = Field("", max_length=1000)
 
@@ -86,7 +89,12 @@ class Subscriptions:
         self._active: dict[str, _Subscription] = {}
         self._homeless: list[Alarm] = []
         self._rooms: dict[Space, asyncio.Semaphore] = {}
+        self._failing: set[str] = set()
         self._lock = asyncio.Lock()
+
+    def is_failing(self, alarm: Alarm) -> bool:
+        """Whether its latest poll gave no feed."""
+        return subscription_id(alarm) in self._failing
 
     async def refresh(self) -> None:
         """Called every second, and cheap while nothing has changed."""
@@ -105,6 +113,7 @@ class Subscriptions:
                 if alarm.active and (place := self._places.of(alarm))
             }
             self._homeless = [a for key, a in feeds.items() if a.active and key not in self._active]
+            self._failing &= self._active.keys()
             self._readers.send()
             if feeds:
                 with contextlib.suppress(Problem):  # `/feeds` says that the sensor is off.
@@ -131,11 +140,17 @@ class Subscriptions:
                 room = self._rooms.setdefault(alarm.space, asyncio.Semaphore(_A_CHATS_FETCHES))
         given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
         conditions = {name: value for name, value in given.items() if value}
+        known = await self._finder.first_sight(url, guarded=guarded) if poll.first else None
         try:
             async with room:
-                response, text = await self._finder.fetch(url, conditions, guarded=guarded)
+                response, text = known or await self._finder.fetch(url, conditions, guarded=guarded)
         except WebError as error:
+            self._failing.add(poll.id)
             return {"failure": str(error)}
+        if response.status == 304 or (response.status == 200 and _FEED_TAG.search(text, 0, 50_000)):
+            self._failing.discard(poll.id)
+        else:
+            self._failing.add(poll.id)
         kept = {"etag": "ETag", "modified": "Last-Modified"}
         marks = {key: response.headers.get(header, "") for key, header in kept.items()}
         marks = {key: mark for key, mark in marks.items() if mark.isascii() and len(mark) <= 1000}

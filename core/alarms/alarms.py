@@ -35,7 +35,11 @@ class Alarms:
         self._file = CronFile(home, report, lambda: settings().limits.bounds)
 
     async def list(self, space: Space) -> Sequence[Alarm]:
-        return [alarm for alarm in (await self._file.current()).root if alarm.space == space]
+        """Raises `Problem` while no version of the file could be read."""
+        if (alarms := await self.every()) is None:
+            details = self._file.problem if space.is_owner else ""
+            raise Problem(Text("alarms.unreadable", details=details))
+        return [alarm for alarm in alarms if alarm.space == space]
 
     async def every(self) -> Sequence[Alarm] | None:
         """The same list until the file changes. None while no version of it could be read."""
@@ -80,7 +84,8 @@ class Alarms:
         return await self._edit(space, append)
 
     async def retire(self, rung: Collection[Alarm]) -> None:
-        """One-offs that have rung: ours are deleted, and those written by hand are paused."""
+        """One-offs that have rung: ours are deleted, and those written by hand are paused.
+        A feed stays, and is read as it comes."""
         schedules = {alarm.id: alarm.schedule for alarm in rung}
 
         def apply(data: Any) -> None:
@@ -88,10 +93,15 @@ class Alarms:
             for place, alarm in reversed(alarms.items()):
                 if schedules.get(alarm.id) != alarm.schedule:
                     continue
-                if alarm.maker:
+                entry = fold_keys(data[place], Alarm.known_keys())
+                if alarm.feed_url:
+                    data[place] = {
+                        k: v for k, v in entry.items() if k not in (*_SCHEDULE, "pinned")
+                    }
+                elif alarm.maker:
                     del data[place]
                 else:
-                    data[place] = fold_keys(data[place], ["active"]) | {"active": False}
+                    data[place] = entry | {"active": False, "rung": True}
 
         await self._file.edit(apply)
 
@@ -152,7 +162,10 @@ class Alarms:
         """Write `fields` into `entry`, and refuse a result that should not be stored."""
         given = {key: value for key, value in fields.items() if value not in (None, "")}
         if old:
+            given = _keeping_days(given, old)
             self._clear_schedule(entry, given, old)
+        if "active" in given:
+            entry.pop("rung", None)
         entry |= given
         if "feed_url" in entry and "trigger_time" in given and not (old and old.trigger_time):
             entry.setdefault("repeat_rule", "everyday")  # A feed with a time is a daily digest.
@@ -166,15 +179,20 @@ class Alarms:
 
     def _clear_schedule(self, entry: dict[str, Any], given: Fields, old: Alarm) -> None:
         """Take out of `entry` what a newly given schedule replaces."""
-        if given.keys() & {"at", "cron", "every"}:
+        now, zone = self._now(), self._settings().zone
+        due, timing = old.next_time(now, zone), {k: given[k] for k in _SCHEDULE if k in given}
+        if timing:
+            entry.pop("pinned", None)
+        if "timezone" in given and due and old.at and old.trigger_time:
+            entry["at"] = f"{due:%FT%T}"  # A time of day goes along to the new zone.
+        as_it_comes = old.feed_url and timing == {"repeat_rule": "none"}
+        if as_it_comes or given.keys() & {"at", "cron", "every"}:
             replaced: Sequence[str] = _SCHEDULE
-        elif given.keys() & {"trigger_time", "repeat_rule"}:
-            now, zone = self._now(), self._settings().zone
-            due = old.next_time(now, zone)
+        elif timing:
             clock = old.trigger_time or (f"{due:%H:%M}" if due else None)
             new = _validated({"trigger_time": clock, "repeat_rule": old.repeat_rule} | dict(given))
             entry["trigger_time"] = new.trigger_time
-            moved = old.model_copy(update={"trigger_time": new.trigger_time})
+            moved = old.model_copy(update={"trigger_time": new.trigger_time, "pinned": None})
             if old.is_one_off and new.is_one_off and moved.next_time(now, zone):
                 return  # "Make it 10:00" keeps the day.
             replaced = ("at", "cron", "every", *(() if old.trigger_time else ("repeat_rule",)))
@@ -196,6 +214,8 @@ class Alarms:
             raise Problem(Text("alarms.two_schedules"))
         if due and alarm.is_one_off:
             entry["at"] = due.isoformat(timespec="seconds")
+            if alarm.trigger_time:
+                entry["pinned"] = alarm.trigger_time
         elif due and alarm.every and not alarm.at:
             first = now + timedelta(seconds=alarm.every)
             entry["at"] = first.astimezone(due.tzinfo).isoformat(timespec="seconds")
@@ -217,6 +237,18 @@ def _maker(space: Space, role: Role, conversation: str) -> dict[str, Any]:
     return Maker(
         role="owner" if role is Role.OWNER else "member", space=space.key, conversation=conversation
     ).model_dump()
+
+
+def _keeping_days(given: dict[str, Any], old: Alarm) -> dict[str, Any]:
+    """A new time of day alone must not turn a repeating alarm into a one-off."""
+    if given.keys() & _SCHEDULE != {"trigger_time"} or not (old.cron or old.every):
+        return given
+    fields = (old.cron or "").split()
+    if not "".join(fields[:2]).isdigit():
+        raise Problem(Text("alarms.no_time_of_day"))
+    rest = dict(given)
+    clock = _validated({"trigger_time": rest.pop("trigger_time")}).trigger_time or ""
+    return rest | {"cron": " ".join([str(int(clock[3:])), str(int(clock[:2])), *fields[2:]])}
 
 
 def _validated(entry: Fields) -> Alarm:

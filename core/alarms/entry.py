@@ -104,6 +104,10 @@ class Alarm(Section):
     feed_url: Annotated[str, Field(max_length=2000), AfterValidator(_feed_address)] | None = None
     guarded: bool = False  # The model chose `feed_url`, so it is checked even for the owner.
     maker: Maker | None = None
+    pinned: str | None = (
+        None  # The `trigger_time` that `at` was made from, to tell which was edited.
+    )
+    rung: bool = False  # Why a one-off is no longer active.
 
     @model_validator(mode="before")
     @classmethod
@@ -177,7 +181,7 @@ class Alarm(Section):
             start = at.timestamp() if at else 0
             passed = max((after.timestamp() - start) // self.every + 1, 0)
             yield datetime.fromtimestamp(start + passed * self.every, zone)
-        elif at and clock and f"{at:%H:%M}" != self.trigger_time:
+        elif at and clock and self.trigger_time not in (self.pinned, f"{at:%H:%M}"):
             # Someone changed the time of a pinned alarm by hand: `at` still gives the day.
             yield datetime.combine(at.date(), clock, zone)
         elif at:

@@ -64,7 +64,8 @@ def usable(document: Document) -> tuple[dict[int, Alarm], list[Text]]:
             continue
         name = alarm.id
         while name.lower() in taken:  # Written by hand, or copied along with its id.
-            name = derived_id([name, data])
+            # Not from the rest: under a new id, a time that was missed would be forgotten.
+            name = derived_id([name, alarm.title, alarm.schedule, alarm.feed_url, alarm.space.key])
         taken.add(name.lower())
         alarms[place] = alarm.model_copy(update={"id": name})
         warnings += unknown

@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import html
+import re
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -16,6 +19,7 @@ from core.tools.web.client import Request, Response, WebClient, WebError
 _LARGEST_FEED = 10 * MB
 _MOST_LISTED = 1000
 _SEARCH_SECONDS = 20  # A chat's next message waits for its command.
+_FIRST_SIGHTS, _FIRST_SIGHT_SECONDS = 5, 3600
 _ACCEPT = "application/rss+xml, application/atom+xml, application/xml;q=0.9, */*;q=0.5"
 _USUAL_PATHS = ("feed", "feed.xml", "rss.xml", "atom.xml", "index.xml")
 
@@ -33,15 +37,32 @@ class Finder:
             size = {"file_bytes": min(now.limits.file_bytes, _LARGEST_FEED)}
             return now.model_copy(update={"limits": now.limits.model_copy(update=size)})
 
-        self._web = WebClient(smaller)
+        self._web, self._settings = WebClient(smaller), settings
+        self._sights: dict[str, tuple[float, bool, Response]] = {}
 
     async def fetch(
         self, url: str, conditions: Mapping[str, str], *, guarded: bool
     ) -> tuple[Response, str]:
         """The response and its text, which is empty if it is binary. Raises `WebError`."""
         request = Request(url, {"Accept": _ACCEPT, **conditions}, guarded=guarded)
-        response = await self._web.send(request)
-        return response, await asyncio.to_thread(_text, response.body, response.charset)
+        try:
+            response = await self._web.send(request)
+        except WebError as error:
+            if (
+                "limits.file_bytes" in str(error)
+                and self._settings().limits.file_bytes >= _LARGEST_FEED
+            ):
+                raise WebError("The response is larger than 10 MB, the limit for a feed.") from None
+            raise
+        return await _with_text(response)
+
+    async def first_sight(self, url: str, *, guarded: bool) -> tuple[Response, str] | None:
+        """Once, the feed as it was when it was found: whatever came later is news."""
+        if url not in self._sights:
+            return None
+        at, was_guarded, response = self._sights.pop(url)
+        usable = time.time() - at < _FIRST_SIGHT_SECONDS and (was_guarded or not guarded)
+        return await _with_text(response) if usable else None
 
     async def at(self, address: str, *, guarded: bool) -> list[Feed]:
         """The feed itself, a site's feed, or those of an OPML list. Raises `Problem`."""
@@ -70,6 +91,9 @@ class Finder:
         if response.status != 200:
             raise WebError(f"HTTP {response.status}.")
         kind, found = await asyncio.to_thread(_read, text, response.url)
+        if kind == "feed":
+            self._sights[url] = time.time(), guarded, response
+            self._sights = dict(list(self._sights.items())[-_FIRST_SIGHTS:])
         # Where a redirect ends may be temporary, so a feed keeps the address that was given.
         return kind, [Feed(found[0].title, url)] if kind == "feed" else found
 
@@ -82,6 +106,10 @@ class Finder:
                 if kind == "feed":
                     return found
         return []
+
+
+async def _with_text(response: Response) -> tuple[Response, str]:
+    return response, await asyncio.to_thread(_text, response.body, response.charset)
 
 
 def _text(content: bytes, charset: str | None) -> str:
@@ -102,7 +130,10 @@ def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Fe
         root = etree.fromstring(raw, parser)
     name = "" if root is None else str(root.tag).rpartition("}")[2].lower()
     if root is not None and name in ("rss", "feed", "rdf"):
-        title = root.findtext("{*}channel/{*}title") or root.findtext("{*}title")
+        heading = next(iter(root.findall("{*}channel/{*}title") or root.findall("{*}title")), None)
+        title = "" if heading is None else "".join(heading.itertext())[:2000]
+        if heading is not None and heading.get("type") in ("html", "text/html"):
+            title = html.unescape(re.sub(r"<[^<>]*>", "", title))
         return "feed", [_named(title, url)]
     # Exports often hold a bare "&", which the HTML parser keeps and the XML parser drops.
     page = etree.fromstring(raw, etree.HTMLParser(encoding="utf-8"))
@@ -118,11 +149,14 @@ def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Fe
         ]
     kinds = ("application/rss+xml", "application/atom+xml", "application/rdf+xml")
     links = [each for each in page.iter("link") if each.get("type", "").strip().lower() in kinds]
+    # The nearest first: below the page, beside it, and at the top of the site.
+    folders = (f"./{urlsplit(url).path.rpartition('/')[2]}/".replace("//", "/"), "./", "/")
+    usual = (folder + path for folder in folders for path in _USUAL_PATHS)
     candidates = []
-    for link in (*(each.get("href", "").strip() for each in links[:3]), *_USUAL_PATHS):
+    for link in (*(each.get("href", "").strip() for each in links[:3]), *usual):
         with contextlib.suppress(ValueError):
             candidates.append(Feed("", urljoin(url, link)))
-    return "page", candidates
+    return "page", list(dict.fromkeys(candidates))
 
 
 def _named(title: str | None, url: str) -> Feed:

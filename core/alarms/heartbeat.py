@@ -25,7 +25,7 @@ def _span(value: Any) -> tuple[str, str] | None:
         start, end = (time_of_day("00:00" if each == "24:00" else each) for each in clocks)
     except (ValueError, TypeError):
         raise Invalid(Text("heartbeat.bad_hours")) from None
-    return start, end
+    return start, "24:00" if ends[1] in ("24", "24:00") else end
 
 
 class Pulse(Section):

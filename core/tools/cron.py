@@ -27,7 +27,7 @@ class CronArguments(Arguments):
     timezone: str | None = Field(None, description="IANA name; default: the user's")
     active: bool | None = None
     feed_url: str | None = Field(
-        None, description="Subscribe to RSS/Atom; with trigger_time, as a daily digest"
+        None, description="RSS/Atom; trigger_time makes a daily digest, repeat_rule none ends it"
     )
 
 
@@ -94,7 +94,7 @@ class CronTool:
         elif alarm.trigger_time:
             parts.append(f"{alarm.repeat_rule} at {alarm.trigger_time}")
         if not alarm.active:
-            parts.append("paused")
+            parts.append("has rung" if alarm.rung else "paused")
         elif due := self._alarms.next_time(alarm):
             parts.append(f"next due {due:%a %F %R} {due.tzinfo}")
         elif alarm.is_one_off:

@@ -4,6 +4,7 @@ import calendar
 import contextlib
 import hashlib
 import io
+from collections import Counter
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from typing import Any
@@ -52,10 +53,12 @@ def items_of(text: str, url: str) -> list[Item]:
         raise NotAFeed from error
     if not feed.get("version") or (feed.bozo and not feed.entries):
         raise NotAFeed
-    return [_item(entry, url) for entry in feed.entries[:MOST_ITEMS]]
+    entries = feed.entries[:MOST_ITEMS]
+    links = Counter(entry.get("link") for entry in entries)
+    return [_item(entry, url, own_link=links[entry.get("link")] == 1) for entry in entries]
 
 
-def _item(entry: Any, url: str) -> Item:
+def _item(entry: Any, url: str, *, own_link: bool) -> Item:
     title, summary = _plain(entry, "title", 300), _plain(entry, "summary", 500)
     link = "%20".join(entry.get("link", "").split())[:2000]
     stamp = entry.get("published_parsed") or dict(entry).get("updated_parsed")
@@ -63,6 +66,8 @@ def _item(entry: Any, url: str) -> Item:
     marks = [entry.get("id") or (link and f"{link} {title}") or f"{title} {summary}"]
     if entry.get("id") and link:
         marks.append(f"{link} {title} {entry.get('published') or dict(entry).get('updated')}")
+    elif link and own_link:  # So a corrected title is not a new item.
+        marks.append(f"{link}\n{entry.get('published')}")
     keys = (hashlib.sha256(mark.encode(errors="replace")).hexdigest()[:24] for mark in marks)
     with contextlib.suppress(ValueError):
         link = link and urljoin(url, link)

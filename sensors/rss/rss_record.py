@@ -16,6 +16,7 @@ from rss_items import MOST_ITEMS, Item
 DAY = 86_400
 KEPT_KEYS = 4 * MOST_ITEMS
 FAILURES_TO_TELL = 3
+BETWEEN_COMPLAINTS = 7 * DAY
 
 SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -29,6 +30,7 @@ CREATE TABLE IF NOT EXISTS feeds (
     polled REAL NOT NULL DEFAULT 0
 );
 CREATE TABLE IF NOT EXISTS seen (feed TEXT NOT NULL, key TEXT NOT NULL, UNIQUE (feed, key));
+CREATE TABLE IF NOT EXISTS complaints (feed TEXT PRIMARY KEY, at REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS queue (
     batch TEXT NOT NULL, notice INTEGER NOT NULL, text TEXT NOT NULL, message TEXT
 );
@@ -65,10 +67,10 @@ class Record:
         self._db = sqlite3.connect(path)
         self._db.executescript(SCHEMA)
 
-    def conditions(self, feed: Feed) -> dict[str, str]:
+    def conditions(self, feed: Feed) -> dict[str, str | bool]:
         query = "SELECT etag, modified FROM feeds WHERE key = ?"
         etag, modified = self._db.execute(query, (feed.key,)).fetchone() or ("", "")
-        return {"etag": etag, "modified": modified}
+        return {"etag": etag, "modified": modified, "first": self._state(feed)[0] is None}
 
     def unchanged(self, feed: Feed) -> None:
         with self._db:
@@ -103,7 +105,7 @@ class Record:
             horizon, failures = self._state(feed)
             if failures < FAILURES_TO_TELL:
                 failures = FAILURES_TO_TELL if lasting or horizon is None else failures + 1
-                if failures == FAILURES_TO_TELL:
+                if failures == FAILURES_TO_TELL and self._may_complain(feed):
                     self._queue(feed, f"{feed.label}: {reason}", notice=True)
             self._set(feed, failures=failures)
 
@@ -142,6 +144,13 @@ class Record:
     def unpack(self, message: Message) -> None:
         with self._db as db:
             db.execute("UPDATE queue SET message = NULL WHERE message = ?", (message.id,))
+
+    def _may_complain(self, feed: Feed) -> bool:
+        """A feed that comes and goes would otherwise be reported each time."""
+        now = time.time()
+        self._db.execute("DELETE FROM complaints WHERE at < ?", (now - BETWEEN_COMPLAINTS,))
+        statement = "INSERT OR IGNORE INTO complaints VALUES (?, ?)"
+        return self._db.execute(statement, (feed.key, now)).rowcount == 1
 
     def _state(self, feed: Feed) -> tuple[float | None, int]:
         query = "SELECT horizon, failures FROM feeds WHERE key = ?"

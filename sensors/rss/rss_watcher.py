@@ -11,6 +11,7 @@ from sensorkit import Gateway, GatewayError, Json
 from sensorkit.catalogue import Catalogue
 
 AT_ONCE = 200
+PATIENCE = 5  # Seconds without any feed answering, after which the rest are not waited for.
 GONE = (404, 410)
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ class Watcher:
         self._gateway, self._words, self._record, self._own = gateway, words, record, own
         self._feeds = {feed.key: feed for feed in own}
         self._polling: set[str] = set()
+        self._stragglers: set[asyncio.Task[None]] = set()
         self._room = asyncio.Semaphore(AT_ONCE)
         self._parsing, self._sending = asyncio.Lock(), asyncio.Lock()
 
@@ -47,7 +49,24 @@ class Watcher:
 
     async def _round(self, feeds: Sequence[Feed]) -> None:
         self._gateway.status("connected", self._words("watching", count=len(self._feeds)))
-        await asyncio.gather(*map(self._poll, feeds))
+        pending = {asyncio.create_task(self._poll(feed)) for feed in feeds}
+        while pending:
+            done, pending = await asyncio.wait(
+                pending, timeout=PATIENCE, return_when=asyncio.FIRST_COMPLETED
+            )
+            for poll in done:
+                poll.result()
+            if not done:
+                self._stragglers.add(task := asyncio.create_task(self._pass_on_after(pending)))
+                task.add_done_callback(self._stragglers.discard)
+                break
+        await self._pass_on()
+
+    async def _pass_on_after(self, polls: set[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*polls)
+        await self._pass_on()
+
+    async def _pass_on(self) -> None:
         try:
             async with self._sending:
                 await self._send()

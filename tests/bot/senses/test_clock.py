@@ -240,3 +240,30 @@ async def test_an_alarm_set_by_ask_rings_once_across_a_kill_of_the_real_service(
     waiting = bot.rows("SELECT body FROM inbox WHERE body IS NOT NULL")
     assert rings(bot, "Tea") + len(waiting) == len({key.split()[2] for key in keys})
     assert all(json.loads(body)["kind"] == "alarm" for (body,) in waiting)
+
+
+async def test_a_missed_time_survives_an_edit_of_the_description(new_bot, hand):
+    entry = {"title": "Tea", "trigger_time": "08:00"}
+    new_bot.write("core/cron.json", [entry])
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    await hand.times()
+    await bot.stop()
+    bot.rows("UPDATE timetable SET due = 1000")
+    bot.write("core/cron.json", [entry | {"description": "Green"}])
+    await bot.start()
+    assert (await hand.strike()).timestamp() == 1000
+    await bot.chat.gets("Green")
+    await eventually(lambda: bot.read("core/cron.json")[0].get("rung"))
+    assert "Tea: has rung" in await bot.chat.ask("/cron")
+
+
+async def test_a_repeating_alarm_starts_no_run_while_its_last_one_waits(new_bot, hand):
+    nodes = [{"id": "ask", "type": "human_intervention", "config": {"prompt_message": "Go?"}}]
+    new_bot.write("graphs/ask.json", {"name": "ask", "nodes": nodes, "edges": []})
+    new_bot.write("core/cron.json", [{"title": "a", "cron": "0 * * * *", "task_hook": "ask"}])
+    bot = await new_bot.start()
+    assert "; cron `0 * * * *`; runs the graph ask" in await bot.chat.ask("/cron")
+    for _ in range(3):
+        await hand.strike()
+    assert len(await bot.parts.runs.listing(None)) == 1

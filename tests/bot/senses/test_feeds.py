@@ -287,3 +287,72 @@ def test_atom_is_read_as_plain_text_and_a_new_id_alone_is_not_a_new_item():
 def test_anything_else_is_not_a_feed(text):
     with pytest.raises(NotAFeed):
         items_of(text, "https://example.com/")
+
+
+async def test_an_item_published_before_the_sensors_first_poll_is_news(bot, site, watch):
+    await bot.chat.ask(f"/feeds add {site.serve('/feed', rss('old'))}")
+    site.serve("/feed", rss("fresh", "old"))
+    await watch()
+    assert re.findall(r"\[Blog\] (.*)", (await bot.chat.gets("**Feeds**")).text) == ["fresh"]
+
+
+async def test_adding_a_digest_again_without_a_time_releases_what_it_held(bot, site, watch):
+    url = site.serve("/feed", rss())
+    await bot.chat.ask(f"/feeds add {url} daily 8:00")
+    site.serve("/feed", rss("held"))
+    await watch()
+    await eventually(lambda: bot.rows("SELECT 1 FROM news"))
+    await bot.chat.ask(f"/feeds add {url}")
+    await bot.chat.gets("[Blog] held")
+    await bot.settled()
+    assert "as it comes" in await bot.chat.ask("/feeds")
+    assert "digest, next at" in await bot.chat.ask(f"/feeds add {url} daily 9:00")
+
+
+async def test_the_nearest_feed_is_found_and_an_html_title_is_read(bot, site):
+    site.serve("/feed", '<feed><title type="html">&lt;b>At&lt;/b> &amp;amp; om</title></feed>')
+    site.serve("/sub/feed", rss())
+    for page, feed in [("/sub", "/sub/feed"), ("/deep/post/1", "/feed")]:
+        added = await bot.chat.ask(f"/feeds add {site.serve(page, '<html>Hi</html>')}")
+        assert f"{site.url}{feed} " in added
+    assert bot.read("core/cron.json")[1]["title"] == "At & om"
+
+
+async def test_a_feed_over_its_own_limit_does_not_blame_a_setting(bot, site):
+    url = site.serve("/feed", "x" * 11 * 2**20)
+    assert "10 MB, the limit for a feed" in await bot.chat.ask(f"/feeds add {url}")
+
+
+async def test_a_feed_that_comes_and_goes_is_reported_once_and_listed_as_it_is(bot, site, watch):
+    await bot.chat.ask(f"/feeds add {site.serve('/feed', rss())}")
+    await watch()
+    for status in (404, 200, 404):
+        site.serve("/feed", rss(), status=status)
+        await polled(site)
+        assert ("last try" in await bot.chat.ask("/feeds")) == (status == 404)
+    assert sum("cannot be read" in text for text in bot.chat.texts()) == 1
+
+
+async def test_a_feed_that_hangs_does_not_hold_up_another(bot, site, watch):
+    released = asyncio.Event()
+
+    async def hang(request):
+        await released.wait()
+        return web.Response(text=rss())
+
+    site.pages["/hang"] = hang
+    await bot.chat.ask(f"/feeds add {site.serve('/feed', rss())}")
+    site.serve("/feed", rss("fresh"))
+    await watch(RSS_SUBSCRIPTIONS_JSON=json.dumps([{"rss_url": f"{site.url}/hang"}]))
+    await bot.chat.gets("[Blog] fresh")
+    released.set()
+    assert not any("cannot be read" in text for text in bot.chat.texts())
+
+
+def test_a_corrected_title_is_the_same_item_unless_items_share_their_link():
+    def keys(*titles):
+        items = "".join(f"<item><title>{t}</title><link>/a</link></item>" for t in titles)
+        return set(items_of(f'<rss version="2.0"><channel>{items}</channel></rss>', "")[0].keys)
+
+    assert keys("Teh") & keys("The")
+    assert not keys("Up", "Down") & keys("Down")

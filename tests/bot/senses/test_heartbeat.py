@@ -2,10 +2,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from bot.senses.silence import says_nothing
 from core.alarms.heartbeat import Pulse
 from core.store.database import Change
 from tests.fakes.bot import eventually
 from tests.fakes.provider import Fail, Say, Stall
+
+
+@pytest.fixture
+def bot(bot):
+    bot.write("core/GOAL.md", "Watch the releases")
+    return bot
 
 
 async def beat(bot):
@@ -139,3 +146,53 @@ def test_quiet_hours_are_read_as_people_write_them(hours):
     day = (datetime(2026, 1, 1, hour, tzinfo=UTC) for hour in range(24))
     quiet = [now.hour for now in day if Pulse(quiet_hours=hours).is_quiet(now)]
     assert quiet == [*range(8), 23]
+
+
+def test_quiet_hours_can_be_the_whole_day():
+    pulse = Pulse(quiet_hours="00:00-24:00")
+    assert all(pulse.is_quiet(datetime(2026, 1, 1, hour, 59, tzinfo=UTC)) for hour in range(24))
+
+
+@pytest.mark.parametrize(
+    ("answer", "silent"),
+    [
+        ("Nothing to report. All goals are on track.", True),
+        ("没有需要汇报的内容。", True),
+        ("Version 2.0 is out! For the other goal: NOTHING_TO_REPORT", False),
+        ("NOTHING_TO_REPORT, except that the disk is full", False),
+        ("2.0 发布了，没有需要汇报的内容。", False),
+    ],
+)
+def test_only_an_answer_without_news_is_dropped(answer, silent):
+    assert says_nothing(answer) == silent
+
+
+@pytest.mark.parametrize(
+    "call",
+    [("cron", {"action": "delete", "name": "Tea"}), ("Memo", {"action": "forget", "id": "a"})],
+)
+async def test_it_asks_before_it_deletes_an_alarm_or_forgets(bot, provider, call):
+    bot.write("core/cron.json", [{"title": "Tea", "every": 600}])
+    provider.script(Say(calls=[call]))
+    await bot.chat.ask("/heartbeat now")
+    await bot.chat.gets("asked in")
+    assert len(bot.read("core/cron.json")) == 1
+
+
+async def test_without_goals_or_rules_of_ones_own_the_model_is_not_called(bot, provider):
+    bot.write("core/GOAL.md", "<!-- none -->")
+    assert "no goals" in await bot.chat.ask("/heartbeat on")
+    bot.write("core/heartbeat.json", {"active": True})
+    await fall_due(bot)
+    assert "no goals" in await bot.chat.ask("/heartbeat now")
+    assert provider.requests == [] and len(bot.chat.texts()) == 2
+    bot.write("core/SOLO.md", "Tidy the workspace.")
+    await beat(bot)
+
+
+async def test_it_can_be_switched_off_while_its_file_is_broken(bot):
+    await bot.chat.ask("/heartbeat on")
+    bot.write("core/heartbeat.json", '{"active": tru')
+    await bot.chat.ask("/heartbeat off")
+    await bot.chat.gets("has stopped")
+    assert await bot.parts.senses.heartbeat.slots() == []

@@ -118,7 +118,12 @@ async def test_a_one_off_keeps_its_date(alarms):
         ({"at": "2026-04-01 08:00"}, {"repeat_rule": "everyday"}, "03-03 08:00+0800", False),
         ({"trigger_time": "13:00"}, {"cron": "0 7 * * *"}, "03-03 07:00+0800", False),
         ({"every": 600}, {"every": 1200}, "03-02 12:20+0800", False),
-        ({"every": 600}, {"trigger_time": "13:00"}, "03-02 13:00+0800", True),
+        (
+            {"every": 600},
+            {"trigger_time": "13:00", "repeat_rule": "none"},
+            "03-02 13:00+0800",
+            True,
+        ),
         ({"feed_url": FEED}, {"trigger_time": "08:00"}, "03-03 08:00+0800", False),
     ],
 )
@@ -202,3 +207,45 @@ async def test_a_broken_file_is_never_overwritten(alarms, file, source):
     with pytest.raises(Problem, match="until the owner"):
         await alarms.add(*MEMBER, {"every": 600})
     assert file.read_text() == source
+
+
+async def test_a_new_time_keeps_the_days_of_a_repeating_alarm_or_is_refused(alarms):
+    await alarms.add(*OWNER, {"title": "a", "cron": "30 8 * * 1-5"})
+    assert (await alarms.update(*OWNER, "a", {"trigger_time": "9:00"})).cron == "0 9 * * 1-5"
+    for schedule in ({"every": 600}, {"cron": "*/5 8 * * *"}):
+        await alarms.update(*OWNER, "a", schedule)
+        with pytest.raises(Problem, match="no single time of day"):
+            await alarms.update(*OWNER, "a", {"trigger_time": "9:00"})
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({"timezone": "Europe/London"}, "03-02 23:00+0000"),
+        ({"at": "2026-03-02T22:00"}, "03-02 22:00+0800"),
+        ({"trigger_time": "09:00"}, "03-03 09:00+0800"),
+    ],
+)
+async def test_whatever_is_edited_by_hand_in_a_pinned_alarm_counts(alarms, file, edit, expected):
+    await alarms.add(*OWNER, {"trigger_time": "07:00"})
+    file.write_text(json.dumps([json.loads(file.read_text())[0] | edit]))
+    assert due(alarms, *await alarms.list(OWNER_SPACE)) == expected
+
+
+async def test_a_time_of_day_goes_along_to_the_zone_that_the_tool_gives(alarms):
+    await alarms.add(*OWNER, {"title": "a", "trigger_time": "07:00"})
+    moved = await alarms.update(*OWNER, "a", {"timezone": "Europe/London"})
+    assert due(alarms, moved) == "03-03 07:00+0000"
+
+
+async def test_a_feed_outlives_its_one_off_digest(alarms):
+    await alarms.retire([await alarms.add(*OWNER, {"feed_url": FEED, "at": "2026-04-01 08:00"})])
+    assert [(a.feed_url, a.schedule) for a in await alarms.list(OWNER_SPACE)] == [(FEED, "")]
+
+
+async def test_a_broken_file_is_not_an_empty_list_and_only_the_owner_hears_why(alarms, file):
+    file.write_text("[{,]")
+    with pytest.raises(Problem, match="line 1"):
+        await alarms.list(OWNER_SPACE)
+    with pytest.raises(Problem, match=r"mends core/cron\.json\. $"):
+        await alarms.list(GROUP)
