@@ -276,7 +276,7 @@ class _Wiring:
         ]
         sources, hands = (self.memory, self.skills, self.mcp), (self.bash, self.files, self.search)
         self.paradigms = Paradigms(home, settings, self.report, *sources, *hands)
-        self.approvals = Approvals(db, settings, self.replies)
+        self.approvals = Approvals(db, settings, self.bell)
         self.engine = Engine(
             settings=settings,
             db=db,

@@ -116,7 +116,9 @@ class Ringer:
         return max(time.time(), due.at + self._settings().limits.alarm_gap_seconds - 1)
 
     async def _run(self, change: Change, place: Place, alarm: Alarm, due: Due) -> None:
-        actor = Actor(alarm.role, place.space, place.conversation, target=place.target)
+        actor = Actor(
+            alarm.role, place.space, place.conversation, target=place.target, by_alarm=True
+        )
         name, graph = inline(alarm.title or alarm.id), alarm.graph or ""
         if not alarm.is_one_off and await self._is_still_going(place, alarm):
             log.info("Alarm %s started no run: its last one has not ended", alarm.id)

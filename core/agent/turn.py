@@ -56,6 +56,7 @@ class Turn:
         self.change = Change()
         self.summary_failed = False
         self._waiting = waiting
+        self._caller: Caller | None = None
         self._calls: dict[str, ToolCall] = {}
         self._heard: tuple[object, list[Heard]] = None, []
         self._taken: set[str] = set()
@@ -78,7 +79,9 @@ class Turn:
         """Also for the entries that a resumed turn had made before."""
         self.entries.append(entry)
         message = entry.message
-        if isinstance(message, AssistantMessage):
+        if entry.kind == "input":
+            self._caller = None
+        elif isinstance(message, AssistantMessage):
             self._calls = {call.id: call for call in message.tool_calls}
         elif isinstance(message, ToolResult) and message.call_id in self._calls:
             self.results.append((self._calls[message.call_id], message, entry))
@@ -94,6 +97,8 @@ class Turn:
     def save(self, *, ended: bool = False) -> Awaitable[None]:
         """Commit what has been done so far. It goes on whether or not anyone waits for it."""
         change, self.change = self.change, Change()
+        if ended:
+            self.state.version = ""  # Only an open turn needs its paradigm's whole text.
         change.sql(
             "UPDATE sessions SET turn = ?, busy = ? WHERE id = ?",
             *(dump(self.state), not ended, self.session.id),
@@ -123,6 +128,7 @@ class Turn:
         return [item for key, item in self._waiting.items() if key not in self._taken]
 
     def join(self, item: Input) -> None:
+        self._caller = None
         if item.kind != "report":
             self.state.role = min(self.state.role, item.role)
         if item.asker and item.asker not in self.state.askers:
@@ -250,6 +256,12 @@ class Turn:
 
     @property
     def caller(self) -> Caller:
+        """Kept until more input joins, since every reference of every hook asks for it."""
+        if self._caller is None:
+            self._caller = self._new_caller()
+        return self._caller
+
+    def _new_caller(self) -> Caller:
         session, role = self.session, self.state.role
         events = self._inputs() if role is Role.EVENT else []
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]

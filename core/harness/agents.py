@@ -106,6 +106,7 @@ class Agents:
         if model is None:  # A graph from a market names its author's model.
             board.log(job.node_id, Text("harness.no_core", name=core).render(job.language))
         brief = Brief.of(job, board.nodes[job.node_id].life, model or "")
+        brief = dataclasses.replace(brief, by_alarm=run.by_alarm)
         await self._hooks(brief)
         workspace = Workspace(self._home, run.space, engine.settings)
         try:
@@ -158,7 +159,7 @@ class Agents:
             engine,
             model=model,
             paradigms=audience.checks,
-            toolbox=ChatTools(engine.toolbox, brief.chat),
+            toolbox=ChatTools(engine.toolbox, brief),
             audience=audience,
             taskspace=brief.taskspace,
         )

@@ -30,6 +30,7 @@ class Brief:
     paradigm: str
     fields: dict[str, str]
     files: list[str]
+    by_alarm: bool = False
 
     @classmethod
     def of(cls, job: Job, life: int, model: str) -> "Brief":

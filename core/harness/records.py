@@ -19,6 +19,7 @@ class Actor:
     identity: str = ""
     target: Target | None = None
     is_model: bool = False
+    by_alarm: bool = False
 
     @property
     def rights(self) -> Role:
@@ -43,6 +44,7 @@ class Run:
     ended: float | None = None
     revivals: int = 0  # How often it has gone on after it had ended.
     error: str = ""  # The run's own, which is no node's.
+    by_alarm: bool = False  # Then its agents may set none, or alarms would breed.
     steered: int = 0  # How often it has been answered or repaired.
     by_model: bool = False  # A model started it.
 

@@ -128,6 +128,7 @@ class Runs:
             target=actor.target,
             role=actor.rights,
             created=time.time(),
+            by_alarm=actor.by_alarm,
             admitted=approved or not self.approval_for(plan.graph.name, actor),
             by_model=actor.is_model,
         )

@@ -86,11 +86,13 @@ class EndChecks(Versioned):
 class ChatTools(Toolbox):
     """An alarm that the agent sets, or a run that it starts, belongs to its run's chat."""
 
-    def __init__(self, tools: Toolbox, chat: str) -> None:
-        self.specs, self._inner, self._chat = tools.specs, tools, chat
+    def __init__(self, tools: Toolbox, brief: Brief) -> None:
+        self.specs, self._inner, self._brief = tools.specs, tools, brief
 
     async def prepare(self, call: ToolCall, caller: Caller) -> Action:
-        return await self._inner.prepare(call, dataclasses.replace(caller, conversation=self._chat))
+        brief = self._brief
+        caller = dataclasses.replace(caller, conversation=brief.chat, by_alarm=brief.by_alarm)
+        return await self._inner.prepare(call, caller)
 
     async def fit(self, output: Output, caller: Caller) -> Output:
         return await self._inner.fit(output, caller)

@@ -145,7 +145,9 @@ def _tool_use(hook: ToolUseCheck, stage: Stage, turn: TurnView) -> Result:
         calls = turn.calls_pending()
     else:
         calls = [call for call, worked in turn.calls_made() if worked or not hook.succeeded]
-    return Result(any(matches(pattern, call) for call in calls for pattern in hook.patterns))
+    return Result(
+        bool(calls) and any(matches(pattern, call) for call in calls for pattern in hook.patterns)
+    )
 
 
 def _end_of(log: str) -> str:

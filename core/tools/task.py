@@ -65,7 +65,8 @@ class TaskTool:
         if caller.role < Role.MEMBER:
             raise ToolError("Task cannot be used while handling an event.")
         given = _Arguments.parse(arguments)
-        actor = Actor(caller.role, caller.space, caller.conversation, "", caller.asker, True)
+        place = caller.role, caller.space, caller.conversation
+        actor = Actor(*place, target=caller.asker, is_model=True, by_alarm=caller.by_alarm)
         content = given.content
         text = json.dumps(content, ensure_ascii=False) if isinstance(content, dict) else content
         match given.action:

@@ -8,6 +8,7 @@ import pytest
 
 from tests.fakes.bot import eventually
 from tests.fakes.provider import Fail, Say
+from tests.fakes.workflows import working
 
 MEMBER = {"role": "member", "space": "chat:member:direct", "conversation": "chat:member:direct"}
 THREAD = {"role": "owner", "space": "chat:team", "conversation": "chat:team#t1"}
@@ -205,6 +206,17 @@ async def test_an_alarm_starts_its_graph_or_says_why_not(new_bot, hand):
     await bot.chat.gets("The alarm b could not start its graph")
     assert [run.graph for run in await bot.parts.runs.listing(None)] == ["greet"]
     assert bot.provider.requests == []
+
+
+async def test_the_agent_of_an_alarms_graph_sets_no_alarm(new_bot, provider, hand):
+    new_bot.write("graphs/work.json", working())
+    new_bot.write("core/cron.json", [alarm("a", 3600, task_hook="work")])
+    provider.script(Say(calls=[("Cron", {"action": "add", "name": "more", "every": 600})]))
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    await hand.strike()
+    await bot.chat.gets(": done")
+    assert len(provider.requests) == 2 and "more" not in str(bot.read("core/cron.json"))
 
 
 async def test_cron_shows_and_deletes_only_this_chats_alarms(bot):

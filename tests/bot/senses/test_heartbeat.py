@@ -175,7 +175,7 @@ async def test_it_asks_before_it_deletes_an_alarm_or_forgets(bot, provider, call
     bot.write("core/cron.json", [{"title": "Tea", "every": 600}])
     provider.script(Say(calls=[call]))
     await bot.chat.ask("/heartbeat now")
-    await bot.chat.gets("asked in")
+    await bot.chat.gets("asked in /heartbeat")
     assert len(bot.read("core/cron.json")) == 1
 
 

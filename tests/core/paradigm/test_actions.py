@@ -187,6 +187,7 @@ async def test_researcher_takes_a_page_that_was_read_but_not_one_that_was_missin
 @needs_sandbox
 async def test_coder_ends_only_when_the_tests_pass(bot):
     await share_packages(bot.home)
+
     def saves(value):
         test = f"import unittest\nclass T(unittest.TestCase):\n def test(self): assert {value}\n"
         return calling("FileSystem", action="write", path="tests/test_it.py", content=test)
