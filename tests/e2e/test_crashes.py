@@ -64,6 +64,8 @@ async def test_a_message_that_kills_the_service_thrice_is_set_aside_alone(proces
     provider.default = lambda request: Stall()
     await process.chat.say("poison", "member")
     innocent = await process.chat.say("innocent")
+    # A turn's first request does not wait for its commit, and only a stored turn is counted.
+    await eventually(lambda: process.rows("SELECT sum(busy) FROM sessions") == [(2,)])
     for requests in (2, 4):
         await provider.wait_for(requests)
         await process.kill()
