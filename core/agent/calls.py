@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable
 
 from core.agent.audience import ToolEnded, ToolStarted
 from core.agent.hooks import Stage
@@ -73,12 +72,7 @@ async def _prepare(turn: Turn, call: ToolCall) -> Action:
             raise ToolError(INTERRUPTED)
         return await turn.engine.toolbox.prepare(call, turn.caller)
     except Exception as error:
-        failure = _failure(call, error)
-
-    def report() -> Awaitable[Output]:
-        return asyncio.sleep(0, failure)
-
-    return Action(report, read_only=True)
+        return Action.giving(_failure(call, error))
 
 
 async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:

@@ -1,6 +1,5 @@
 """The two tools that end a turn. They do nothing: the loop sees that they were called."""
 
-import asyncio
 import json
 from typing import Any
 
@@ -32,7 +31,7 @@ class YieldToHuman:
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         _Yield.parse(arguments)
-        return Action(lambda: asyncio.sleep(0, Output("The person is asked.")), read_only=True)
+        return Action.giving(Output("The person is asked."))
 
 
 class FinishTask:
@@ -43,7 +42,7 @@ class FinishTask:
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         _Finish.parse(arguments)
-        return Action(lambda: asyncio.sleep(0, Output("Noted.")), read_only=True)
+        return Action.giving(Output("Noted."))
 
 
 def tool_key(name: str) -> str:

@@ -1,6 +1,5 @@
 """The Task tool: graphs and their runs, and a question about a picture."""
 
-import asyncio
 import functools
 import json
 from collections.abc import Callable
@@ -143,8 +142,7 @@ class TaskTool:
         entry = await self._graphs.find(name)
         if not entry.bundled and self._runs().approval_for(entry.name, actor):
             raise ToolError("Only the owner's chat may read this graph. list_graphs describes it.")
-        output = Output(self._authoring.source_of(entry))
-        return Action(lambda: asyncio.sleep(0, output), read_only=True)
+        return Action.giving(Output(self._authoring.source_of(entry)))
 
     async def _details(self, run: Run, node: str | None) -> Output:
         runs = self._runs()

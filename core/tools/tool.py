@@ -57,6 +57,15 @@ class Action:
     read_only: bool = False  # May run beside others, and again after a crash.
     approval: Approval | None = None
 
+    @classmethod
+    def giving(cls, output: Output) -> "Action":
+        """For a call whose result is known already."""
+
+        async def run() -> Output:
+            return output
+
+        return cls(run, read_only=True)
+
 
 class Tool(Protocol):
     @property
