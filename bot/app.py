@@ -30,6 +30,7 @@ from bot.graphs.progress import Cards
 from bot.graphs.reports import Reports
 from bot.logs import logging_to
 from bot.parts import Parts
+from bot.retention import tidy
 from bot.senses.audiences import Bell
 from bot.senses.heartbeat import Heartbeat
 from bot.senses.news import News
@@ -152,7 +153,8 @@ async def running(
         await parts.agent.start(after_crash=after_crash)
         await parts.cards.resume()
         await parts.runs.resume()
-        for seconds, each in ((1, chores), (1, parts.senses.chores), (60, [parts.memory.catch_up])):
+        upkeep: list[Chore] = [parts.memory.catch_up, functools.partial(tidy, parts)]
+        for seconds, each in ((1, chores), (1, parts.senses.chores), (60, upkeep)):
             stack.push_async_callback(_cancel, asyncio.create_task(_repeat(seconds, each)))
         parts.notices.starting, admin.ready = False, True
         yield Service(parts, commands, protocol, admin, url)
@@ -195,6 +197,7 @@ class _Wiring:
         self.home, self.secrets, self.db = home, secrets, db
         self.inbox, self.marks, self.sessions = Inbox(db), Marks(db), Sessions(db)
         self.ledger = Ledger(db, self.settings)
+        self.json_files: dict[str, JsonFile[Any]] = {}
         self.settings_file = self.file("settings.json", Settings)
         self._early: list[Text] | None = []  # Reports made before the owner's chats are known.
 
@@ -202,7 +205,9 @@ class _Wiring:
         return self.settings_file.value
 
     def file(self, name: str, model: type[M]) -> JsonFile[M]:
-        return JsonFile(self.home, name, model, self.report, lambda: self.settings().limits.bounds)
+        file = JsonFile(self.home, name, model, self.report, lambda: self.settings().limits.bounds)
+        self.json_files[name] = file
+        return file
 
     def report(self, text: Text) -> None:
         (self.notices.report if self._early is None else self._early.append)(text)
@@ -333,6 +338,7 @@ class _Wiring:
         return Parts(
             home=self.home,
             settings=self.settings_file,
+            files=self.json_files,
             secrets=self.secrets,
             db=self.db,
             inbox=self.inbox,

@@ -1,7 +1,9 @@
 """The parts of a running service, as commands, the admin API and the gateway see them."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from bot.gateway.access import Access
 from bot.gateway.chats import Chats
@@ -41,6 +43,7 @@ from core.tools.skills import Skills
 class Parts:
     home: Home
     settings: JsonFile[Settings]
+    files: Mapping[str, JsonFile[Any]]  # The home's JSON files, by name.
     secrets: Secrets
     db: Database
     inbox: Inbox

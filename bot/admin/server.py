@@ -8,7 +8,7 @@ import secrets
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bot.admin import graphs, paradigms, status
+from bot.admin import editor, graphs, installs, paradigms, status, upkeep
 from bot.admin.errors import ApiError, error_response, status_of
 from bot.admin.terminal import Terminals
 from bot.gateway.protocol import Protocol
@@ -36,6 +36,9 @@ class AdminServer:
                 *paradigms.routes(parts),
                 *graphs.graph_routes(parts),
                 *graphs.task_routes(parts),
+                *installs.routes(parts),
+                *upkeep.routes(parts),
+                *editor.routes(parts),
             ]
         )
         self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)

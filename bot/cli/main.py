@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from bot import bundled
+from bot.cli import setup_flags
 
 
 def parser() -> argparse.ArgumentParser:
@@ -38,6 +39,27 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("files", nargs="+", metavar="FILE")
     check.add_argument("--json", action="store_true", help="print what was read, secrets masked")
     add("pair", "print a pairing code for a new owner")
+    setup_flags.add_to(add("setup", "set up the model, time zone, sandbox and a messenger"))
+    doctor = add("doctor", "check everything, and say how to mend each fault")
+    doctor.add_argument("--json", action="store_true", help="print the findings as JSON")
+    editor = add("editor", "open the graph editor, signed in")
+    editor.add_argument("graph", nargs="?", metavar="GRAPH", help="the graph to open")
+    editor.add_argument("--print", action="store_true", help="print a one-time link instead")
+    market = add("market", "list what the markets offer")
+    market.add_argument("query", nargs="*", metavar="QUERY")
+    market.add_argument("--json", action="store_true", help="print the entries as JSON")
+    install = add("install", "install or update a sensor, graph, paradigm, skill or MCP server")
+    install.add_argument("kind", metavar="KIND", help="sensor, graph, paradigm, skill or mcp")
+    install.add_argument("source", metavar="SOURCE", help="a market name, URL, git URL or path")
+    uninstall = add("uninstall", "remove what was installed")
+    uninstall.add_argument("kind", metavar="KIND")
+    uninstall.add_argument("name", metavar="NAME")
+    backup = add("backup", "write a consistent copy of the home, running or not")
+    backup.add_argument("file", metavar="FILE")
+    backup.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    restore = add("restore", "make a home from a backup")
+    restore.add_argument("file", metavar="FILE")
+    restore.add_argument("--force", action="store_true", help="set an existing home aside")
     actions = add("sensor", "write a new sensor, or check one").add_subparsers(
         dest="action", metavar="ACTION", required=True
     )

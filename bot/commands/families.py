@@ -7,12 +7,14 @@ from bot.commands import (
     feeds,
     graphs,
     heartbeat,
+    installs,
     intervention,
     memory,
     paradigms,
     people,
     sensors,
     setup,
+    upkeep,
     voice,
 )
 from bot.commands.framework import Family
@@ -27,5 +29,8 @@ FAMILIES = (
     Family(Text("alarms.family"), (*alarms.COMMANDS, *feeds.COMMANDS, *heartbeat.COMMANDS)),
     Family(Text("commands.family_approvals"), approvals.COMMANDS),
     Family(Text("commands.family_people"), people.COMMANDS),
-    Family(Text("commands.family_setup"), (*setup.COMMANDS, *sensors.COMMANDS)),
+    Family(
+        Text("commands.family_setup"),
+        (*setup.COMMANDS, *sensors.COMMANDS, *installs.COMMANDS, *upkeep.COMMANDS),
+    ),
 )

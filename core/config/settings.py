@@ -6,13 +6,21 @@ import re
 import zoneinfo
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from core.config.document import Bounds
 from core.config.schema import Invalid, Section, suggestion
 from core.texts import Language, Text
 
 MB = 2**20
+_MARKET = "https://raw.githubusercontent.com/PurrPod/{}/main"
 _CHINA = ("beijing", "asia/beijing", "china", "北京", "北京时间", "上海", "中国")
 
 
@@ -91,6 +99,8 @@ class Limits(Section):
     run_concurrency: PositiveInt = 8
     node_concurrency: PositiveInt = 32
     chat_runs: PositiveInt = 20
+    caption_seconds: Annotated[float, Field(ge=0, le=300)] = 8
+    install_bytes: PositiveInt = 100 * MB
 
     @property
     def bounds(self) -> Bounds:
@@ -114,6 +124,14 @@ class WebSearch(Section):
     api_key: str = ""
 
 
+class Markets(Section):
+    sensors: str = _MARKET.format("sensors")
+    graphs: str = _MARKET.format("graphs")
+    agentloops: str = _MARKET.format("agentloops")
+    skills: str = _MARKET.format("skills")
+    mcps: str = _MARKET.format("mcps")
+
+
 class Settings(Section):
     language: Language = Field(default_factory=machine_language)
     timezone: Zone = Field(default_factory=machine_timezone)
@@ -128,6 +146,8 @@ class Settings(Section):
     reply_to: Literal["all", "origin"] = "all"
     fetch_allow: list[str] = Field(default_factory=list)
     search: WebSearch = Field(default_factory=WebSearch)
+    markets: Markets = Field(default_factory=Markets)
+    retention_days: NonNegativeInt = 180  # 0 keeps everything.
     limits: Limits = Field(default_factory=Limits)
 
     @field_validator("language", mode="before")

@@ -1,0 +1,9 @@
+"""Routes for installs."""
+
+from aiohttp import web
+
+from bot.parts import Parts
+
+
+def routes(parts: Parts) -> list[web.RouteDef]:
+    return []

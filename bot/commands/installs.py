@@ -1,0 +1,5 @@
+"""Commands for installs."""
+
+from bot.commands.framework import Command
+
+COMMANDS: tuple[Command, ...] = ()

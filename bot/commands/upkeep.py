@@ -1,0 +1,5 @@
+"""Commands for upkeep."""
+
+from bot.commands.framework import Command
+
+COMMANDS: tuple[Command, ...] = ()
