@@ -5,10 +5,12 @@ import json
 import re
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiohttp import web
-from markdown_it import MarkdownIt
+
+from tests.fakes.feishu_cardkit import EDITABLE_SECONDS, CardKit
+from tests.fakes.feishu_cards import Face, Refusal, face_of
 
 APP_ID = "cli_a1b2c3d4e5f60718"
 APP_SECRET = "k7Qw2ZrT9xLm4VbN8cYd3HsJ6fGp1AeU"
@@ -16,6 +18,18 @@ BOT = "ou_bot"
 
 BODY_BYTES = {"text": 150 * 1024, "interactive": 30 * 1024, "post": 30 * 1024}
 IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF", b"BM")
+GROUP_SCOPE = "im:message.group_msg"
+SCOPES = {
+    "im:message",
+    "im:message:send_as_bot",
+    "im:message.p2p_msg:readonly",
+    "im:message.group_at_msg:readonly",
+    "im:resource",
+    "cardkit:card:write",
+    GROUP_SCOPE,
+    "contact:contact.base:readonly",
+    "contact:user.base:readonly",
+}
 
 
 @dataclass
@@ -31,6 +45,23 @@ class Sent:
     reply_to: str | None = None
     data: bytes = b""
     duration: int = 0
+    at: float = 0
+    face: Face = field(default_factory=Face)
+    versions: list = field(default_factory=list)  # Each text that the card has had.
+    entity: object = None
+    presses: int = 0  # Those that await their answer.
+
+    def show(self, face):
+        self.face, self.text = face, face.text
+        self.versions.append(face.text)
+
+    @property
+    def buttons(self):
+        return list(self.face.buttons)
+
+    @property
+    def streaming(self):
+        return bool(self.entity and self.entity.streaming)
 
     @property
     def pings(self):
@@ -45,28 +76,54 @@ class Upload:
     duration: int
 
 
-class Refusal(Exception):
-    def __init__(self, code, msg="refused", status=400, headers=None):
-        self.response = web.json_response(
-            {"code": code, "msg": msg}, status=status, headers=headers
-        )
+@dataclass
+class Resource:
+    data: bytes
+    type: str = "file"
+    mime: str = "application/octet-stream"
 
 
-class Rest:
+class Rest(CardKit):
     def __init__(self):
         self.sent = []
-        self.metered = 0
+        self.calls = []  # "METHOD path" of each metered call.
+        self.quota = None  # The calls that are left this month, if they are counted.
+        self.scopes = set(SCOPES)
+        self.published = True
+        self.names = {}  # The address book, by open_id.
+        self.reactions = {}  # reaction id -> (message id, emoji)
+        self.entities = {}
         self.rate_limited = 0
         self.tokens = set()
         self.left_chats = set()
+        self.out_of_audience = set()
+        self.groups = set()
         self.places = {}  # message id -> (chat, thread), for messages that can be replied to
         self.lose_answers = 0
         self.downloads = []  # The message id of each download that has begun.
         self.stalled = set()  # Downloads for these message ids wait.
+        self._items = {}  # message id -> what reading it gives: itself, then what it forwards
         self._resources = {}
         self._refusals = []
         self._uploads = {}
         self._times = []
+        self._skipped = 0
+
+    @property
+    def metered(self):
+        return len(self.calls)
+
+    @property
+    def reacted(self):
+        """The messages that have a reaction of the bot's now."""
+        return [message_id for message_id, _ in self.reactions.values()]
+
+    def now(self):
+        return time.monotonic() + self._skipped
+
+    def skip(self, seconds):
+        """Put Feishu's clock forward."""
+        self._skipped += seconds
 
     def refuse(self, code, msg="refused", *, on="messages", status=400, headers=None, times=1):
         """Fail the next calls whose path contains `on`."""
@@ -84,13 +141,23 @@ class Rest:
         return self.sent
 
     def _rest_routes(self):
+        guarded, send, read = self._guarded, "im:message:send_as_bot", "im:message"
+        message = "/open-apis/im/v1/messages/{id}"
+        user = guarded(self._user, "contact:contact.base:readonly")
         return [
             web.post("/open-apis/auth/v3/tenant_access_token/internal", self._token),
-            web.get("/open-apis/bot/v3/info", self._guarded(self._bot)),
-            web.post("/open-apis/im/v1/messages", self._guarded(self._message)),
-            web.post("/open-apis/im/v1/messages/{id}/reply", self._guarded(self._message)),
-            web.post("/open-apis/im/v1/{kind:image|file}s", self._guarded(self._upload)),
-            web.get("/open-apis/im/v1/messages/{id}/resources/{key}", self._guarded(self._fetch)),
+            web.get("/open-apis/bot/v3/info", guarded(self._bot)),
+            web.get("/open-apis/application/v6/scopes", guarded(self._granted)),
+            web.get("/open-apis/contact/v3/users/{id}", user),
+            web.post("/open-apis/im/v1/messages", guarded(self._message, send)),
+            web.post(message + "/reply", guarded(self._message, send)),
+            web.patch(message, guarded(self._edit, send)),
+            web.get(message, guarded(self._read, read)),
+            web.get(message + "/resources/{key}", guarded(self._fetch, read)),
+            web.post(message + "/reactions", guarded(self._react, read)),
+            web.delete(message + "/reactions/{reaction}", guarded(self._unreact, read)),
+            web.post("/open-apis/im/v1/{kind:image|file}s", guarded(self._upload, "im:resource")),
+            *self._cardkit_routes(),
         ]
 
     async def _token(self, request):
@@ -100,37 +167,94 @@ class Rest:
         self.tokens.add(token)
         return web.json_response({"code": 0, "tenant_access_token": token, "expire": 7200})
 
-    def _guarded(self, handler):
+    def _guarded(self, handler, scope=None):
         async def guarded(request):
-            self.metered += 1
+            self.calls.append(f"{request.method} {request.path.removeprefix('/open-apis/')}")
             try:
-                if request.headers["Authorization"].removeprefix("Bearer ") not in self.tokens:
-                    raise Refusal(99991663, "Invalid access token for authorization")
-                for planned in self._refusals:
-                    if planned[0] in request.path:
-                        self._refusals.remove(planned)
-                        raise Refusal(*planned[1:])
+                self._admit(request, scope)
                 answer = await handler(request)
-                if isinstance(answer, bytes):
-                    return web.Response(body=answer, content_type="audio/octet-stream")
-                return web.json_response({"code": 0, "msg": "success", **answer})
             except Refusal as refusal:
                 return refusal.response
+            if isinstance(answer, Resource):
+                headers = {"Content-Type": answer.mime, "Content-Disposition": "attachment"}
+                return web.Response(body=answer.data, headers=headers)
+            return web.json_response({"code": 0, "msg": "success", **answer})
 
         return guarded
+
+    def _admit(self, request, scope):
+        if request.headers["Authorization"].removeprefix("Bearer ") not in self.tokens:
+            raise Refusal(99991663, "Invalid access token for authorization")
+        for planned in self._refusals:
+            if planned[0] in request.path:
+                self._refusals.remove(planned)
+                raise Refusal(*planned[1:])
+        if self.quota is not None:
+            if self.quota <= 0:
+                raise Refusal(99991403, "This month's API call quota has been exceeded", 429)
+            self.quota -= 1
+        if scope and scope not in self.scopes:
+            needed = f"Access denied. One of the following scopes is required: [{scope}]"
+            raise Refusal(99991672, needed)
+        if scope and not self.published:
+            raise Refusal(230006, "Bot ability is not activated")
 
     async def _bot(self, request):
         return {"bot": {"open_id": BOT, "app_name": "PurrCat", "activate_status": 2}}
 
+    async def _granted(self, request):
+        granted = [
+            {"scope_name": s, "grant_status": 1, "scope_type": "tenant"} for s in self.scopes
+        ]
+        return {"data": {"scopes": granted}}
+
+    async def _user(self, request):
+        person = request.match_info["id"]
+        if person not in self.names:
+            raise Refusal(41050, "no user authority error")
+        name = {"name": self.names[person]} if "contact:user.base:readonly" in self.scopes else {}
+        return {"data": {"user": {"open_id": person, **name}}}
+
+    async def _read(self, request):
+        message_id = request.match_info["id"]
+        if message_id not in self.places:
+            raise Refusal(230110, "Action unavailable as the message has been deleted")
+        if self.places[message_id][0] in self.groups and GROUP_SCOPE not in self.scopes:
+            raise Refusal(230027, f"Lack of necessary permissions, ext=need scope: {GROUP_SCOPE}")
+        if message_id in self._items:
+            return {"data": {"items": self._items[message_id]}}
+        text = next(each.text for each in self.sent if each.id == message_id)
+        card = {"schema": "2.0", "body": {"elements": [{"tag": "markdown", "content": text}]}}
+        if request.query.get("card_msg_content_type") != "user_card_content":
+            card = {"elements": [[{"tag": "text", "text": "Upgrade your client to see this"}]]}
+        item = {"message_id": message_id, "msg_type": "interactive"}
+        item |= {"sender": {"id": APP_ID, "id_type": "app_id", "sender_type": "app"}}
+        return {"data": {"items": [{**item, "body": {"content": json.dumps(card)}}]}}
+
     async def _fetch(self, request):
         message_id, key = request.match_info["id"], request.match_info["key"]
-        if request.query.get("type") != "file":  # Only pictures have a type of their own.
-            raise Refusal(234001, "Invalid request param")
         self.downloads.append(message_id)
         await self.until(lambda: message_id not in self.stalled)
-        if (message_id, key) not in self._resources:
+        if (resource := self._resources.get((message_id, key))) is None:
             raise Refusal(234003, "File not in message")
-        return self._resources[message_id, key]
+        if request.query.get("type") != resource.type:  # Only pictures have a type of their own.
+            raise Refusal(234001, "Invalid request param")
+        return resource
+
+    async def _react(self, request):
+        if request.match_info["id"] not in self.places:
+            raise Refusal(231003, "The message is not found")
+        emoji = (await request.json())["reaction_type"]["emoji_type"]
+        if emoji not in ("Typing", "OnIt", "OK", "THUMBSUP", "DONE"):
+            raise Refusal(231001, "reaction type is invalid")
+        reaction = uuid.uuid4().hex
+        self.reactions[reaction] = (request.match_info["id"], emoji)
+        return {"data": {"reaction_id": reaction}}
+
+    async def _unreact(self, request):
+        if self.reactions.pop(request.match_info["reaction"], None) is None:
+            raise Refusal(231011, "The request has an invalid reaction_id")
+        return {}
 
     async def _upload(self, request):
         kind, form = request.match_info["kind"], await request.post()
@@ -164,22 +288,42 @@ class Rest:
             raise Refusal(230011, "The message was withdrawn")
         if chat in self.left_chats:
             raise Refusal(230002, "The bot can not be outside the group")
+        if chat in self.out_of_audience:
+            raise Refusal(230013, "Bot has NO availability to this user")
         self._count(chat)
         if len(await request.read()) > BODY_BYTES.get(kind, 1024):
             raise Refusal(230025, "The length of the message content reaches its limit")
-        message = next((earlier for earlier in self.sent if key and earlier.uuid == key), None)
+        recent = (earlier for earlier in self.sent if self.now() - earlier.at < 3600)
+        message = next((earlier for earlier in recent if key and earlier.uuid == key), None)
         if message is None:
-            text, *media = self._shown(kind, json.loads(body["content"]))
-            message = Sent(f"om_{uuid.uuid4().hex}", chat, kind, text, key, thread, parent, *media)
+            message = Sent(f"om_{uuid.uuid4().hex}", chat, kind, "", key, thread, parent)
+            message.at = self.now()
+            self._fill(message, json.loads(body["content"]))
             self.places[message.id] = (chat, thread)
             self.sent.append(message)
         if self.lose_answers:
             self.lose_answers -= 1
             request.transport.abort()
-        return {"data": {"message_id": message.id, "chat_id": chat}}
+        return {"data": {"message_id": message.id, "chat_id": chat_id_of(chat)}}
+
+    async def _edit(self, request):
+        message = next((each for each in self.sent if each.id == request.match_info["id"]), None)
+        if message is None or message.id not in self.places:
+            raise Refusal(230011, "The message was withdrawn")
+        if message.kind != "interactive" or message.entity:
+            raise Refusal(230001, "This message is NOT a card of that kind")
+        if self.now() - message.at > EDITABLE_SECONDS:
+            raise Refusal(230031, "Message has expired when updating message")
+        self._count(message.id)
+        if len(await request.read()) > BODY_BYTES["interactive"]:
+            raise Refusal(230025, "The length of the message content reaches its limit")
+        face = face_of(json.loads((await request.json())["content"]), self._uploads)
+        if not message.presses:  # The answer to a press puts back the card that was pressed.
+            message.show(face)
+        return {}
 
     def _count(self, chat):
-        now = time.monotonic()
+        now = self.now()
         self._times = [(at, to) for at, to in self._times if at > now - 60]
         this_second = [to for at, to in self._times if at > now - 1]
         if len(this_second) >= 50 or len(self._times) >= 1000:
@@ -191,20 +335,24 @@ class Rest:
             raise Refusal(230020, "This operation triggers the frequency limit")
         self._times.append((now, chat))
 
-    def _shown(self, kind, content):
-        if kind == "text":
-            return content["text"], b""
-        if kind != "interactive":
-            upload = self._uploads[content["image_key" if kind == "image" else "file_key"]]
-            if (kind == "audio") != (upload.file_type == "opus"):
+    def _fill(self, message, content):
+        if message.kind == "text":
+            message.text = content["text"]
+        elif message.kind != "interactive":
+            upload = self._uploads[content["image_key" if message.kind == "image" else "file_key"]]
+            if (message.kind == "audio") != (upload.file_type == "opus"):
                 raise Refusal(230055, "The upload's type does not match the message's")
-            return upload.name, upload.data, upload.duration
-        texts = [element["content"] for element in content["body"]["elements"]]
-        parsed = [MarkdownIt().enable("table").parse(text) for text in texts]
-        tables = [sum(token.type == "table_open" for token in tokens) for tokens in parsed]
-        if sum(tables) > 5 or max(tables) > 4:
-            raise Refusal(230099, "ErrCode: 11310; ErrMsg: card table number over limit")
-        inline = [child for tokens in parsed for t in tokens for child in t.children or ()]
-        if any(t.type == "image" and t.attrs["src"] not in self._uploads for t in inline):
-            raise Refusal(230099, "ErrCode: 200570; ErrMsg: card contains invalid image keys")
-        return "\n".join(texts), b""
+            message.text, message.data, message.duration = upload.name, upload.data, upload.duration
+        elif content.get("type") == "card":
+            entity = self.entities.get(content["data"]["card_id"])
+            if entity is None or entity.message:
+                raise Refusal(230099, "ErrCode: 200780; ErrMsg: card binding biz count over limit")
+            entity.message, message.entity = message, entity
+            message.show(face_of(entity.card, self._uploads))
+        else:
+            message.show(face_of(content, self._uploads))
+
+
+def chat_id_of(receiver):
+    """A message to a person lands in their direct chat."""
+    return f"oc_with_{receiver}" if receiver.startswith("ou_") else receiver
