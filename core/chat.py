@@ -31,6 +31,7 @@ class Post:
     buttons: tuple[Button, ...] = ()
     key: str | None = None  # A later post with the same key replaces this one where it can.
     files: tuple[tuple[str, bytes], ...] = ()  # name, content
+    field: Button | None = None  # A text field: what is typed there is added to the command.
 
 
 def inline(text: object, longest: int = 80) -> str:

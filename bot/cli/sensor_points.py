@@ -17,7 +17,7 @@ _DELIVERS = {"agent_message_chunk", "express", "on_delivery()"}
 _SIGNS = {
     "express": _DELIVERS,
     "ack": {"_purrcat/ack", "on_delivery()"},
-    "stream": {"_purrcat/draft"},
+    "stream": {"_purrcat/draft", "on_draft()"},
     "schedule": {"_purrcat/due"},
     "feeds": {"purrcat.subscription"},
     "speech": {"_purrcat/transcribe", "_purrcat/speak"},

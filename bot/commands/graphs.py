@@ -90,8 +90,7 @@ async def run(chat: Chat, words: str) -> Post:
         return Post(asked, (Button(Text("graphs.cancel"), "/cancel"),))
     parts.questions.drop(chat.change, who)
     if warnings:  # In a message of their own, since the card is soon replaced.
-        answers = (who.target.reply_to,) if who.target.reply_to else ()
-        parts.replies.send(chat.change, who.target, Post(cards.warnings(warnings)), None, answers)
+        parts.replies.respond(chat.change, who.target, Post(cards.warnings(warnings)), None)
     return cards.started(started)
 
 

@@ -30,6 +30,9 @@ async def reply(chat: Chat, words: str) -> Post:
         commands = {n: cards.reply_command(run, n, asked, text) for n, asked in waiting.items()}
         raise _node_picker(run, commands)
     node = await runs.reply(chat.change, actor_of(chat), run, node, text, number)
+    if node in waiting:
+        answer = node, waiting[node], chat.who.name, text
+        await chat.parts.cards.questions.answered(chat.change, run, *answer)
     return Post(Text("graphs.replied", node=inline(node), id=run.id))
 
 

@@ -4,10 +4,12 @@ import base64
 import mimetypes
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from bot.gateway.params import Block
+from bot.gateway.params import Block, Quote, Unread
+from core.agent.markup import clipped
 from core.chat import inline
 from core.models.messages import Picture
 from core.models.transcription import is_audio
@@ -17,8 +19,23 @@ from core.tools.files.workspace import Workspace
 from core.tools.tool import ToolError
 
 _MOST_FILES = 10
+_UNREAD = {
+    "too_large": "gateway.unread_too_large",
+    "unsupported": "gateway.unread_unsupported",
+    "failed": "gateway.unread_failed",
+}
 # Markdown allows no bare space in a link, but models write a file's name as they were given it.
 _WITH_SPACES = re.compile(r"""\]\(((?:sandbox:)?/agent_vm/[^\n<>"\]]{1,300}?\.\w{1,8})\)""")
+
+
+@dataclass(frozen=True)
+class Brought:
+    """What a prompt's files come to."""
+
+    lines: Sequence[str] = ()  # For the model.
+    pictures: Sequence[Picture] = ()
+    clips: Sequence[str] = ()  # The paths of recordings.
+    faults: Sequence[Text] = ()  # For the person.
 
 
 def store_upload(workspace: Workspace, sensor: str, name: str, content: str, limit: int) -> str:
@@ -50,11 +67,8 @@ def path_of(workspace: Workspace, sensor: str, block: Block, limit: int) -> str:
     return (_workspace_path(block.uri) or block.uri) if block.type == "resource_link" else ""
 
 
-def read_blocks(
-    workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int
-) -> tuple[list[str], list[Picture], list[str], list[Text]]:
-    """Blocks. For a prompt's files: lines for the model, pictures, the paths of recordings, and
-    faults for the person."""
+def read_blocks(workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int) -> Brought:
+    """Blocks."""
     lines: list[str] = []
     clips: list[str] = []
     pictures: list[Picture] = []
@@ -79,7 +93,25 @@ def read_blocks(
                 pictures.append(seen)
         except ToolError as error:
             lines.append(f"[It cannot be opened: {error}]")
-    return lines, pictures, clips, faults
+    return Brought(lines, pictures, clips, faults)
+
+
+def quoted(quotes: Sequence[Quote], limit: int) -> str:
+    """Other people's words, set apart from the speaker's own."""
+    parts = []
+    for quote in quotes:
+        parts.append(f"[Quoted from {' '.join(quote.sender.split()) or 'another message'}:]")
+        parts += [f"> {line}" for line in quote.text.splitlines()]
+    return clipped("\n".join(parts), limit)
+
+
+def unread(attachments: Sequence[Unread], limit: int) -> tuple[list[str], list[Text]]:
+    """For attachments that stayed behind: lines for the model, and faults for the person."""
+    faults = [
+        Text(_UNREAD[each.why], name=inline(each.name) or Text("gateway.attachment"), limit=limit)
+        for each in attachments[:_MOST_FILES]
+    ]
+    return [f"[The person has been told: {fault}]" for fault in faults], faults
 
 
 def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes]], list[Text]]:

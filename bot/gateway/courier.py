@@ -154,11 +154,13 @@ def addressed(target: Target) -> Json:
 
 def _meta(delivery: Delivery) -> Json:
     assert delivery.target
+    field = delivery.text_field
     return {
         "purrcat.target": addressed(delivery.target),
         "purrcat.delivery_id": delivery.id,
         "purrcat.key": delivery.key,
         "purrcat.buttons": [{"label": label, "command": cmd} for label, cmd in delivery.buttons],
+        "purrcat.field": field and {"label": field[0], "command": field[1]},
         "purrcat.answers": delivery.answers,
         "purrcat.stop": delivery.stop,
     }

@@ -32,6 +32,10 @@ class Pairing:
         each = self._guesses.allow(identity, _GUESSES_EACH)
         return each and self._guesses.allow(None, _GUESSES_IN_ALL)
 
+    async def is_open(self) -> bool:
+        query = "SELECT 1 FROM pairing_codes WHERE expires > ? LIMIT 1"
+        return bool(await self._db.rows(query, time.time()))
+
     async def redeem(self, change: Change, code: str, identity: str) -> Role | None:
         digest = _digest(code)
         query = "SELECT role FROM pairing_codes WHERE digest = ? AND expires > ?"

@@ -27,12 +27,30 @@ class Origin(Params):
     mentioned: bool = False
 
 
+class Quote(Params):
+    """Someone else's message, quoted or forwarded."""
+
+    sender: Name = ""
+    text: Words = ""
+
+
+class Unread(Params):
+    """An attachment that the sensor could not bring."""
+
+    name: Name = ""
+    why: Literal["too_large", "unsupported", "failed"] = "failed"
+
+
 class Meta(Params):
     origin: Annotated[Origin, BeforeValidator(lambda v: v or {})] = Field(
         default_factory=Origin, alias="purrcat.origin"
     )
     notice: bool = Field(False, alias="purrcat.notice")
     spoken: bool = Field(False, alias="purrcat.spoken")  # What was heard is never a command.
+    quotes: list[Quote] = Field([], alias="purrcat.quotes", max_length=500)
+    unread: list[Unread] = Field([], alias="purrcat.unread", max_length=100)
+    pressed: bool = Field(False, alias="purrcat.pressed")  # A button sent it.
+    more: bool = Field(False, alias="purrcat.more")  # The words that go with it may follow.
     default_chat: Id = Field("", alias="purrcat.default_chat")
 
 

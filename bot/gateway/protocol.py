@@ -12,7 +12,8 @@ from pydantic import Field, ValidationError
 
 from bot import bundled
 from bot.gateway import older
-from bot.gateway.intake import Intake, Refusal
+from bot.gateway.door import Refusal
+from bot.gateway.intake import Intake
 from bot.gateway.lines import TooLong
 from bot.gateway.link import Link
 from bot.gateway.manifests import TERMINAL
@@ -60,6 +61,7 @@ class Protocol:
             "session/cancel": self._cancel,
             "session/set_mode": self._set_mode,
             "_purrcat/upload_file": self._upload,
+            "_purrcat/standing": self._standing,
             "_purrcat/ack": self._ack,
             "_purrcat/status": self._status,
             "observe": self._observe,
@@ -146,6 +148,11 @@ class Protocol:
         link.default_chat = WithMeta.model_validate(params).meta.default_chat
         settings = self._parts.settings.value
         limits = {"message_bytes", "file_bytes", "line_bytes"}
+        menu = [
+            {"name": each.name, "args": each.args, "about": each.about.render(settings.language)}
+            | {"owners_only": each.role is Role.OWNER}
+            for each in self._intake.commands.by_name.values()
+        ]
         return {
             "protocolVersion": 1,
             "agentCapabilities": {
@@ -156,6 +163,7 @@ class Protocol:
             "_meta": {
                 "purrcat.language": settings.language,
                 "purrcat.limits": settings.limits.model_dump(include=limits),
+                "purrcat.commands": menu,
             },
         }
 
@@ -213,10 +221,17 @@ class Protocol:
             if prompt.meta.notice:
                 return {"accepted": True, "promptId": "notice"}
         try:
-            return {"accepted": True, "promptId": await self._intake.accept(sensor, prompt)}
+            prompt_id, outcome = await self._intake.accept(sensor, prompt)
         except Refusal as refusal:
             language = self._parts.settings.value.language
             return {"accepted": False, "reason": refusal.text.render(language)}
+        return {"accepted": True, "promptId": prompt_id, "_meta": {"purrcat.outcome": outcome}}
+
+    async def _standing(self, link: Link, params: object) -> Json:
+        parts = self._parts
+        await parts.settings.current()
+        who = parts.access.identify(link.sensor, WithMeta.model_validate(params).meta.origin)
+        return {"known": who.role is not Role.STRANGER, "pairing": await parts.pairing.is_open()}
 
     async def _observe(self, link: Link, params: object) -> Json:
         prompt = older.as_prompt(params if isinstance(params, dict) else {"content": params})

@@ -1,6 +1,7 @@
 """Which chats hear what a turn, a command or the service has to say."""
 
 import asyncio
+import dataclasses
 import functools
 import json
 import uuid
@@ -18,7 +19,7 @@ from core.chat import Post, StopReason, Target
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.models.messages import Json
+from core.models.messages import Json, ToolCall
 from core.rights import OWNER_SPACE, Role, Space
 from core.store.database import Change
 from core.store.inbox import Input
@@ -27,6 +28,9 @@ from core.texts import Text, render
 from core.tools.files.workspace import Workspace
 
 Submit = Callable[[Change, Session, Input], None]
+
+_TELLING = ("action", "command", "path", "query", "url", "name", "graph_name", "tool_name")
+_LONGEST_DOING = 100
 
 
 class Replies:
@@ -56,12 +60,12 @@ class Replies:
         outcome: Outcome,
         key: str | None,
     ) -> None:
-        text, stop = self._rendered(outcome.text), outcome.stop
+        text, stop = self.rendered(outcome.text), outcome.stop
         if session.conversation.startswith(EVENTS):
             await self._report(change, session, text)
             return
         post = await self.with_linked_files(session.space, Post(text, key=key))
-        if unsent := self._rendered(post.text).removeprefix(text).strip():  # The model must know.
+        if unsent := self.rendered(post.text).removeprefix(text).strip():  # The model must know.
             self._submit(
                 change, session, Input(uuid.uuid4().hex, "report", Role.EVENT, unsent, "delivery")
             )
@@ -75,13 +79,13 @@ class Replies:
                 self.send(change, asker, Post(""), stop, (asker.reply_to,))
 
     async def with_linked_files(self, space: Space, post: Post) -> Post:
-        text = self._rendered(post.text)
+        text = self.rendered(post.text)
         if "](" not in text and "]:" not in text:
             return post
         workspace = Workspace(self._home, space, self._settings)
         files, faults = await asyncio.to_thread(linked_files, workspace, text)
-        text = "\n\n".join([text, *map(self._rendered, faults)])
-        return Post(text, post.buttons, post.key, (*post.files, *files))
+        text = "\n\n".join([text, *map(self.rendered, faults)])
+        return dataclasses.replace(post, text=text, files=(*post.files, *files))
 
     def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
         for target, answers in self._targets(session, askers, everyone=False):
@@ -104,14 +108,30 @@ class Replies:
         stop: StopReason | None = None,
         answers: tuple[str, ...] = (),
     ) -> None:
-        buttons = tuple((self._rendered(each.label), each.command) for each in post.buttons)
-        text, ends = self._rendered(post.text), [*[None] * len(post.files), stop]
+        buttons = tuple((self.rendered(each.label), each.command) for each in post.buttons)
+        text, ends = self.rendered(post.text), [*[None] * len(post.files), stop]
         if text or ends[0]:
-            first = Delivery(target, text, buttons, post.key, None, ends[0], answers)
+            field = (self.rendered(post.field.label), post.field.command) if post.field else None
+            first = Delivery(target, text, buttons, post.key, None, ends[0], answers, 0, field)
             self._courier.post(change, first)
         for (name, content), end in zip(post.files, ends[1:], strict=True):
             delivery = Delivery(target, file_name=name, stop=end, answers=answers)
             self._courier.post(change, delivery, content)
+
+    def respond(self, change: Change, target: Target, post: Post, stop: StopReason | None) -> None:
+        """Send it as the answer to the message that `target` replies to."""
+        self.send(change, target, post, stop, (target.reply_to,) if target.reply_to else ())
+
+    def can_edit(self, target: Target) -> bool:
+        sensor = self._sensors.get(target.sensor)
+        return bool(sensor and sensor.enabled and "edit" in sensor.can)
+
+    def close_card(self, change: Change, target: Target, post: Post) -> Post:
+        """The card may be far up the chat, so whoever typed is answered with its first line."""
+        if not self.can_edit(target):
+            return post
+        self.send(change, target, post)
+        return Post(self.rendered(post.text).partition("\n")[0])
 
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
         draft = isinstance(progress, Draft)
@@ -119,8 +139,16 @@ class Replies:
             link = self._courier.links.get(target.sensor)
             if link and ("stream" in link.sensor.can if draft else link.sensor.tool_detail):
                 meta = {"purrcat.target": addressed(target), "purrcat.answers": answers}
-                method = "_purrcat/draft" if draft else "session/update"
-                link.offer(method, _params(progress) | {"_meta": meta})
+                if isinstance(progress, Draft):
+                    link.offer("_purrcat/draft", self._draft(progress, meta))
+                else:
+                    link.offer("session/update", {"update": _update(progress), "_meta": meta})
+
+    def _draft(self, draft: Draft, meta: Json) -> Json:
+        stop = {"label": self.rendered(Text("gateway.stop")), "command": "/stop"}
+        tool = self.rendered(_doing(draft.call))[:_LONGEST_DOING] if draft.call else ""
+        words = {"key": draft.key, "text": self.rendered(draft.text), "tool": tool}
+        return words | {"_meta": meta | {"purrcat.buttons": [stop]}}
 
     def name_of(self, session: Session) -> str:
         identity = session.space.key.removesuffix(":direct")
@@ -174,15 +202,20 @@ class Replies:
         links = self._courier.links.values()
         return [Target(link.sensor.name, link.default_chat) for link in links if link.default_chat]
 
-    def _rendered(self, text: Text | str) -> str:
+    def rendered(self, text: Text | str) -> str:
         return self._secrets.mask(render(text, self._settings().language))
 
 
-def _params(progress: Progress) -> Json:
+def _doing(call: ToolCall) -> str:
+    """A call as one line: its tool, and those arguments that say what it is about."""
+    given = json.loads(call.arguments)
+    words = (given[name] for name in _TELLING if isinstance(given.get(name), str))
+    return " ".join(f"{call.name} {' '.join(words)}".split())
+
+
+def _update(progress: Thought | ToolStarted | ToolEnded | WindowUsed) -> Json:
     update: Json
     match progress:
-        case Draft(key, text):
-            return {"key": key, "text": text}
         case Thought(text):
             content = {"type": "text", "text": text}
             update = {"sessionUpdate": "agent_thought_chunk", "content": content}
@@ -194,4 +227,4 @@ def _params(progress: Progress) -> Json:
             update["status"] = "failed" if failed else "completed"
         case WindowUsed(tokens, window):
             update = {"sessionUpdate": "usage_update", "used": tokens, "size": window}
-    return {"update": update}
+    return update

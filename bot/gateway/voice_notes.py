@@ -1,10 +1,14 @@
-"""Voice notes: stored at once, transcribed afterwards, and given to the agent in their order."""
+"""Messages that are stored at once and reach the agent later, in their order: a voice note once
+it is transcribed, and a picture with the words that follow it."""
 
 import asyncio
+import contextlib
 import dataclasses
+import itertools
 import json
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.gateway.courier import Lane
@@ -37,6 +41,7 @@ class Note:
     item: Input
     clips: tuple[str, ...] = ()
     alone: bool = False
+    early: bool = False  # It has no words of its own, and they may be on their way.
 
 
 class VoiceNotes:
@@ -44,6 +49,7 @@ class VoiceNotes:
         self._parts, self.speech = parts, Speech(parts)
         self._queues: dict[Lane, list[Note]] = {}
         self._workers: dict[Lane, asyncio.Task[None]] = {}
+        self._arrivals: dict[Lane, asyncio.Event] = {}
         self._closed = False
 
     async def start(self) -> None:
@@ -71,6 +77,8 @@ class VoiceNotes:
         def held() -> None:
             self._queues.setdefault(note.lane, []).append(note)
             self._wake(note.lane)
+            if arrival := self._arrivals.get(note.lane):
+                arrival.set()
 
         self._parts.inbox.add_handled(change, note.item.key)
         change.sql("INSERT INTO voice_notes (key, body) VALUES (?, ?)", note.item.key, dump(note))
@@ -83,19 +91,33 @@ class VoiceNotes:
     async def _work(self, lane: Lane) -> None:
         queue = self._queues[lane]
         while queue:
-            hearing = asyncio.create_task(self._hear(queue[0]))
+            await self._await_words(lane)
+            # Those that are released in one transaction make one turn.
+            count = sum(1 for _ in itertools.takewhile(lambda note: note.early, queue))
+            together = queue[: count + 1]
+            hearing = asyncio.create_task(self._hear(together))
             try:
                 while not (await asyncio.wait([hearing], timeout=_OVERTAKE_SECONDS))[0]:
-                    for note in [each for each in queue[1:] if not each.clips]:
-                        await self._release(note, await self._hear(note))
-                await self._release(queue[0], hearing.result())
+                    for note in [each for each in queue[len(together) :] if not each.clips]:
+                        await self._release([note], await self._hear([note]))
+                await self._release(together, hearing.result())
             finally:
                 hearing.cancel()
         del self._queues[lane], self._workers[lane]
 
-    async def _release(self, note: Note, change: Change) -> None:
-        """One transaction ends the note and begins its turn, so a kill cannot make two."""
-        change.sql("DELETE FROM voice_notes WHERE key = ?", note.item.key)
+    async def _await_words(self, lane: Lane) -> None:
+        queue = self._queues[lane]
+        with contextlib.suppress(TimeoutError):
+            while all(note.early for note in queue) and len(queue) < MOST_WAITING:
+                self._arrivals[lane] = arrival = asyncio.Event()
+                async with asyncio.timeout(self._parts.settings.value.limits.caption_seconds):
+                    await arrival.wait()
+        self._arrivals.pop(lane, None)
+
+    async def _release(self, notes: Sequence[Note], change: Change) -> None:
+        """One transaction ends the notes and begins their turn, so a kill cannot make two."""
+        for note in notes:
+            change.sql("DELETE FROM voice_notes WHERE key = ?", note.item.key)
         while True:
             try:
                 await self._parts.db.commit(change)
@@ -103,11 +125,18 @@ class VoiceNotes:
                 log.error("%s", error)
                 await asyncio.sleep(1)
             else:
-                self._queues[note.lane].remove(note)
-                return
+                break
+        for note in notes:
+            self._queues[note.lane].remove(note)
 
-    async def _hear(self, note: Note) -> Change:
-        parts, item, change = self._parts, note.item, Change()
+    async def _hear(self, notes: Sequence[Note]) -> Change:
+        change = Change()
+        for note in notes:
+            await self._hear_one(change, note)
+        return change
+
+    async def _hear_one(self, change: Change, note: Note) -> None:
+        parts, item = self._parts, note.item
         session = await parts.sessions.get(note.session_id)
         assert session
         lines: list[str] = []
@@ -135,7 +164,6 @@ class VoiceNotes:
             text = "\n".join([item.text, *lines])
             heard = dataclasses.replace(item, key=f"{item.key} heard", text=text)
             parts.agent.submit(change, session, heard)
-        return change
 
     async def _transcribe(self, note: Note, session: Session, clip: str) -> str:
         parts, next_word = self._parts, time.monotonic() + _QUIET_SECONDS
@@ -175,10 +203,9 @@ class VoiceNotes:
 
     def _tell(self, change: Change, item: Input, post: Post, stop: StopReason | None) -> None:
         if item.asker:
-            answers = (item.asker.reply_to,) if item.asker.reply_to else ()
-            self._parts.replies.send(change, item.asker, post, stop, answers)
+            self._parts.replies.respond(change, item.asker, post, stop)
 
 
 def _read(body: str) -> Note:
-    lane, session_id, item, clips, alone = json.loads(body).values()
-    return Note((lane[0], lane[1]), session_id, read_input(json.dumps(item)), tuple(clips), alone)
+    lane, session_id, item, clips, *flags = json.loads(body).values()
+    return Note((lane[0], lane[1]), session_id, read_input(json.dumps(item)), tuple(clips), *flags)

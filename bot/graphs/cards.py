@@ -75,7 +75,8 @@ def question(run: Run, node: str, asked: Question) -> Post:
         body = f"{body}\n\n{asked.text[-1000:]}"
     command = f"/reply {run.id} {word_for(node)}"
     text = Text("graphs.question", title=inline(run.title), id=run.id, body=body, command=command)
-    return Post(text, _options(run, node, asked), files=files)
+    field = Button(Text("graphs.your_answer"), reply_command(run, node, asked, ""))
+    return Post(text, _options(run, node, asked), files=files, field=field)
 
 
 def failure(run: Run, errors: Mapping[str, str]) -> Post:

@@ -3,12 +3,12 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from bot.gateway.courier import Courier
-from bot.gateway.manifests import Sensor
 from bot.gateway.replies import Replies
 from bot.graphs import cards
+from bot.graphs.question_cards import QuestionCards
 from core.chat import Target
 from core.harness.records import Run
 from core.harness.runs import Runs
@@ -32,11 +32,11 @@ class Cards:
         marks: Marks,
         courier: Courier,
         replies: Replies,
-        sensors: Mapping[str, Sensor],
+        _sensors: object,
         runs: Callable[[], Runs],
     ) -> None:
         self._db, self._marks, self._courier, self._replies = db, marks, courier, replies
-        self._sensors, self._runs = sensors, runs
+        self._runs, self.questions = runs, QuestionCards(marks, replies)
         self._stale: set[str] = set()
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
@@ -55,10 +55,7 @@ class Cards:
 
     def _chats(self, run: Run) -> Sequence[Target]:
         targets = [run.target] if run.target else self._replies.owner_chats()
-        editing = {
-            name for name, each in self._sensors.items() if each.enabled and "edit" in each.can
-        }
-        return [each for each in targets if each.sensor in editing and self._replies.is_bound(each)]
+        return list(filter(self._replies.is_bound, filter(self._replies.can_edit, targets)))
 
     def _wake(self, run_id: str) -> None:
         self._stale.add(run_id)
@@ -85,7 +82,10 @@ class Cards:
         if any(self._courier.holds(chat, cards.key_of(run)) for chat in chats):
             self._stale.add(run_id)
             return
-        card, change = cards.progress(run, await runs.graph(run), await runs.nodes(run)), Change()
+        open_cards = await self.questions.of(run)  # First, so that none is newer than the nodes.
+        nodes, change = await runs.nodes(run), Change()
+        card = cards.progress(run, await runs.graph(run), nodes)
+        await self.questions.close_past(change, run, open_cards, nodes)
         for chat in chats:
             self._replies.send(change, chat, card)
         if run.state is not State.RUNNING and run_id not in self._stale:

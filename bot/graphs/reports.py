@@ -61,7 +61,9 @@ class Reports:
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
             post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
             self._tell_once(change, run, post)
-        self._tell(change, hearers, full)
+        self._tell(
+            change, hearers, self._cards.questions.open(change, hearers, node, question, full)
+        )
         await self._note(change, run, post)
 
     async def remarked(self, change: Change, run: Run, text: str) -> None:

@@ -27,8 +27,8 @@ class _Drafter:
             self._pieces.clear()
         elif delta.kind == "text":
             self._pieces.append(delta.text)
-            if self._timer is None:
-                self._timer = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self._show)
+        if self._timer is None:  # A thought gives an empty draft, which shows that work goes on.
+            self._timer = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self._show)
 
     def stop(self) -> None:
         if self._timer:

@@ -15,6 +15,7 @@ from core.store.database import Change
 class Draft:
     key: str
     text: str  # The reply so far.
+    call: ToolCall | None = None  # The tool in progress.
 
 
 @dataclass(frozen=True)

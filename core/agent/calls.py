@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 
-from core.agent.audience import ToolEnded, ToolStarted
+from core.agent.audience import Draft, ToolEnded, ToolStarted
 from core.agent.hooks import Stage
 from core.agent.turn import INTERRUPTED, Turn
 from core.models.messages import ToolCall, ToolResult
@@ -79,6 +79,7 @@ async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
     try:
         await turn.authorise(_key(call), _spelled(call) if action.approval else "", action)
         turn.show(ToolStarted(call))
+        turn.show(Draft(turn.key, "", call))
         output = await action.run()
     except Exception as error:
         output = _failure(call, error)

@@ -22,6 +22,7 @@ class Delivery:
     stop: StopReason | None = None
     answers: tuple[str, ...] = ()  # The ids of the messages that it responds to.
     voice_ms: int = 0  # The file is a voice note of this length.
+    text_field: tuple[str, str] | None = None  # hint, command
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -56,4 +57,5 @@ def _read(body: str) -> Delivery:
     fields["target"] = fields["target"] and Target(**fields["target"])
     fields["buttons"] = tuple(map(tuple, fields["buttons"]))
     fields["answers"] = tuple(fields["answers"])
+    fields["text_field"] = tuple(fields.get("text_field") or ()) or None
     return Delivery(**fields)

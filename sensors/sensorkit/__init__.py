@@ -19,25 +19,46 @@ A whole sensor, which passes on the lines of any client of port 7000 and prints 
     run("lines", main)
 
 For messengers there are also `sensorkit.courier` (retries, piece by piece), `sensorkit.pacing`,
-`sensorkit.catalogue`, `sensorkit.recent` and `sensorkit.markdown` (which needs markdown-it-py).
+`sensorkit.catalogue`, `sensorkit.recent`, `sensorkit.proxies` and `sensorkit.markdown` (which
+needs markdown-it-py).
 """
 
 from sensorkit.deliveries import Undeliverable
 from sensorkit.gateway import Gateway, run
-from sensorkit.messages import Button, Delivery, File, Limits, Origin, Receipt, Target
+from sensorkit.messages import (
+    Button,
+    Command,
+    Delivery,
+    Draft,
+    File,
+    Limits,
+    Origin,
+    Quote,
+    Receipt,
+    Standing,
+    Target,
+    TurnEnd,
+    Unread,
+)
 from sensorkit.wire import GatewayError, Json
 
 __all__ = [
     "Button",
+    "Command",
     "Delivery",
+    "Draft",
     "File",
     "Gateway",
     "GatewayError",
     "Json",
     "Limits",
     "Origin",
+    "Quote",
     "Receipt",
+    "Standing",
     "Target",
+    "TurnEnd",
     "Undeliverable",
+    "Unread",
     "run",
 ]

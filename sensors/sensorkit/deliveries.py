@@ -6,10 +6,13 @@ import logging
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
 
-from sensorkit.messages import Button, Delivery, File, Target
+from sensorkit import reading
+from sensorkit.drafts import Drafts
+from sensorkit.messages import Delivery, File, TurnEnd
 from sensorkit.wire import Json, Wire
 
 Deliver = Callable[[Delivery], Awaitable[None]]
+End = Callable[[TurnEnd], Awaitable[None]]
 
 # The gateway repeats only a chat's latest delivery, so this is in effect a number of chats.
 REMEMBERED = 10_000
@@ -23,14 +26,17 @@ class Undeliverable(Exception):
 
 class Deliveries:
     def __init__(self, wire: Wire) -> None:
+        self.drafts = Drafts(wire)
+        self.end: End | None = None
         self._wire = wire
         self._deliver: Deliver | None = None
         self._ready = asyncio.Event()
-        self._queues: dict[str, deque[Delivery]] = {}
+        self._queues: dict[str, deque[Delivery | TurnEnd]] = {}
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._acks: OrderedDict[str, Json] = OrderedDict()
         wire.on("session/update", self._on_update)
         wire.on("_purrcat/file", self._on_file)
+        wire.on("_purrcat/turn_end", lambda params: self._queue(reading.turn_end(params)))
 
     def start(self, deliver: Deliver) -> None:
         self._deliver = deliver
@@ -39,30 +45,44 @@ class Deliveries:
     def _on_update(self, params: Json) -> None:
         update = params.get("update") or {}
         if update.get("sessionUpdate") == "agent_message_chunk":
-            self._take(_delivery(params, text=update["content"].get("text", "")))
+            self._take(reading.delivery(params, text=update["content"].get("text", "")))
 
     def _on_file(self, params: Json) -> None:
         content = base64.b64decode(params["content_b64"])
         file = File(params["name"], params.get("mime") or "", content, params.get("voice_ms") or 0)
-        self._take(_delivery(params, file=file))
+        self._take(reading.delivery(params, file=file))
 
     def _take(self, delivery: Delivery) -> None:
-        chat = delivery.target.chat_id
+        queue = self._queues.get(delivery.target.chat_id, ())
+        under_way = (other.id for other in queue if isinstance(other, Delivery))
         if ack := self._acks.get(delivery.id):
             self._wire.notify("_purrcat/ack", ack)
-        elif chat not in self._queues:
-            self._queues[chat] = deque([delivery])
+        elif not delivery.id or delivery.id not in under_way:
+            self._queue(delivery)
+
+    def _queue(self, item: Delivery | TurnEnd) -> None:
+        chat = item.target.chat_id
+        self.drafts.finish(chat, item.key)
+        if chat not in self._queues:
             self._workers[chat] = asyncio.create_task(self._work(chat))
-        elif not delivery.id or all(other.id != delivery.id for other in self._queues[chat]):
-            self._queues[chat].append(delivery)
+        self._queues.setdefault(chat, deque()).append(item)
 
     async def _work(self, chat: str) -> None:
         await self._ready.wait()
         queue = self._queues[chat]
         while queue:
-            await self._attempt(queue[0])
+            async with self.drafts.floor(chat):
+                item = queue[0]
+                await (self._attempt(item) if isinstance(item, Delivery) else self._close(item))
             queue.popleft()
         del self._queues[chat], self._workers[chat]
+
+    async def _close(self, end: TurnEnd) -> None:
+        try:
+            if self.end:
+                await self.end(end)
+        except Exception:
+            log.exception("Marking the end of a turn failed")
 
     async def _attempt(self, delivery: Delivery) -> None:
         assert self._deliver is not None
@@ -80,16 +100,3 @@ class Deliveries:
             if len(self._acks) > REMEMBERED:
                 self._acks.popitem(last=False)
             self._wire.notify("_purrcat/ack", ack)
-
-
-def _delivery(params: Json, text: str = "", file: File | None = None) -> Delivery:
-    meta = params.get("_meta") or {}
-    target = meta.get("purrcat.target") or {}
-    return Delivery(
-        id=meta.get("purrcat.delivery_id") or "",
-        target=Target(target.get("chat_id") or "", target.get("thread_id"), target.get("reply_to")),
-        text=text.encode(errors="replace").decode(),  # Half an emoji would fail every send.
-        file=file,
-        key=meta.get("purrcat.key"),
-        buttons=tuple(Button(b["label"], b["command"]) for b in meta.get("purrcat.buttons") or ()),
-    )

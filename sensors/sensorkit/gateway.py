@@ -5,11 +5,13 @@ import base64
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Literal
 
-from sensorkit.deliveries import Deliver, Deliveries
-from sensorkit.messages import File, Limits, Origin, Receipt
+from sensorkit.deliveries import Deliver, Deliveries, End
+from sensorkit.drafts import Show
+from sensorkit.messages import Command, File, Limits, Origin, Quote, Receipt, Standing, Unread
+from sensorkit.reading import PRESS
 from sensorkit.wire import GatewayError, Handler, Json, Wire
 
 State = Literal["connecting", "connected", "waiting", "failed"]
@@ -25,6 +27,10 @@ class Gateway:
         limits = meta.get("purrcat.limits") or {}
         self.language: str = meta.get("purrcat.language", "en")
         self.limits = Limits(**{f.name: limits[f.name] for f in fields(Limits) if f.name in limits})
+        self.commands = tuple(
+            Command(*(each[f.name] for f in fields(Command)))
+            for each in meta.get("purrcat.commands") or ()
+        )
         self._wire = wire
         self._deliveries = deliveries
         self._session_id: str = session["sessionId"]
@@ -38,6 +44,16 @@ class Gateway:
         `Undeliverable` gives it up. After any other exception the gateway sends it again.
         """
         self._deliveries.start(deliver)
+
+    def on_draft(self, show: Show, every: float = 1.0) -> None:
+        """Have `show` called with a turn's progress, at most once in `every` seconds and less
+        often as it goes on. It never runs beside its chat's delivery, nor after the one with its
+        key. If it raises, that turn's progress is given up."""
+        self._deliveries.drafts.start(show, every)
+
+    def on_turn_end(self, end: End) -> None:
+        """Have `end` called after a turn's last delivery. A restart may lose the call."""
+        self._deliveries.end = end
 
     def on(self, method: str, handler: Handler) -> None:
         """Have `handler(params)` called for a `_purrcat/` notification or request.
@@ -57,14 +73,34 @@ class Gateway:
         origin: Origin | None = None,
         *,
         files: Sequence[File] = (),
+        quotes: Sequence[Quote] = (),
+        unread: Sequence[Unread] = (),
         meta: Json | None = None,
     ) -> Receipt:
         """Pass a message on, and return once it is committed. Raises `GatewayError` if not.
 
-        Recordings among `files` are transcribed. `meta` is added to the prompt's `_meta`.
+        Recordings among `files` are transcribed. A person's files or quotes without a text wait
+        a little for the one that follows. `meta` is added to the prompt's `_meta`.
         """
-        source = {"purrcat.origin": vars(origin)} if origin else {}
-        return await self._prompt(text, {**source, **(meta or {})}, files)
+        given = {
+            "purrcat.origin": origin and vars(origin),
+            "purrcat.quotes": list(map(vars, quotes)),
+            "purrcat.unread": list(map(vars, unread)),
+            "purrcat.more": bool(origin and (files or quotes) and not text.strip()),
+        }
+        known = {name: value for name, value in given.items() if value}
+        return await self._prompt(text, known | (meta or {}), files)
+
+    async def press(self, command: str, origin: Origin) -> Receipt:
+        """A button's command, from whoever pressed it. `message_id` must tell presses apart."""
+        pressed = replace(origin, message_id=PRESS + origin.message_id, mentioned=True)
+        return await self.prompt(command, pressed, meta={"purrcat.pressed": True})
+
+    async def standing(self, origin: Origin) -> Standing:
+        """Ask before a download or a look-up, so that strangers cost nothing."""
+        meta = {"purrcat.origin": vars(origin)}
+        result = await self._wire.request("_purrcat/standing", {"_meta": meta})
+        return Standing(bool(result.get("known")), bool(result.get("pairing")))
 
     async def notice(self, text: str) -> None:
         """Tell the owner something in the sensor's own words, once however often it is called."""
@@ -91,7 +127,8 @@ class Gateway:
         result = await self._wire.request(
             "session/prompt", {"sessionId": self._session_id, "prompt": blocks, "_meta": meta}
         )
-        return Receipt(bool(result.get("accepted")), result.get("reason") or "")
+        outcome = (result.get("_meta") or {}).get("purrcat.outcome", "ignored")
+        return Receipt(bool(result.get("accepted")), result.get("reason") or "", outcome)
 
 
 def _block(file: File) -> Json:

@@ -23,6 +23,40 @@ class Receipt:
 
     accepted: bool
     reason: str = ""
+    # A turn will answer; a command was obeyed or declined; a repeat or mere talk was ignored.
+    outcome: Literal["turn", "obeyed", "declined", "ignored"] = "ignored"
+
+
+@dataclass(frozen=True)
+class Standing:
+    known: bool  # An owner, a member, or anyone in an allowed group.
+    pairing: bool  # A pairing code is open, so a stranger may be about to use it.
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A quoted or forwarded message. It is never read as a command."""
+
+    sender: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Unread:
+    """An attachment that could not be brought. The gateway tells the person."""
+
+    name: str
+    why: Literal["too_large", "unsupported", "failed"]
+
+
+@dataclass(frozen=True)
+class Command:
+    """An entry for a messenger's menu."""
+
+    name: str
+    args: str
+    about: str
+    owners_only: bool
 
 
 @dataclass(frozen=True)
@@ -65,3 +99,28 @@ class Delivery:
     file: File | None = None
     key: str | None = None
     buttons: tuple[Button, ...] = ()
+    field: Button | None = None  # A text field: its label is a hint, and its text ends the command.
+    stop: str | None = None  # Why the turn ended, on its last delivery.
+    answers: tuple[str, ...] = ()  # The ids of the messages that it responds to.
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A turn under way. The delivery with the same key takes its place."""
+
+    target: Target
+    key: str
+    text: str  # The reply so far, in Markdown. Empty while the model thinks or a tool runs.
+    tool: str = ""  # The tool in progress, as a line of plain text.
+    buttons: tuple[Button, ...] = ()
+    answers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TurnEnd:
+    """Follows a turn's or a command's last delivery, and comes also when there was none."""
+
+    target: Target
+    key: str | None
+    answers: tuple[str, ...]
+    stop: str

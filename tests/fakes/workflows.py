@@ -57,7 +57,7 @@ async def milestone(messenger, run, words, count=1):
     """The `count`th message of the run that has `words` after its id, progress cards aside."""
 
     def found():
-        told = [each for each in messenger.received if not each.meta["purrcat.key"]]
+        told = [each for each in messenger.received if each.meta["purrcat.key"] != f"run-{run}"]
         told = [each for each in told if f"`{run}`{words}" in each.text]
         return told[count - 1 :] and told[count - 1]
 

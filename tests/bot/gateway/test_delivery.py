@@ -121,6 +121,10 @@ async def test_a_sensor_without_buttons_gets_the_commands_as_text(new_bot):
     assert "/sensor enable" not in await new_bot.chat.ask("/sensors")
 
 
+def drafts(messenger):
+    return [x["params"] for x in messenger.lines if x.get("method") == "_purrcat/draft"]
+
+
 async def test_drafts_and_tool_detail_go_only_to_sensors_that_ask(new_bot, provider):
     rich = new_bot.add_sensor(
         "rich", trusted=True, tool_detail=True, capabilities=CAPABLE | {"stream": True}
@@ -129,9 +133,9 @@ async def test_drafts_and_tool_detail_go_only_to_sensors_that_ask(new_bot, provi
     call = ("FileSystem", {"action": "list", "path": "."})
     provider.script(Say(calls=[call], reasoning="let me see"), Stall("So far"))
     await rich.say("look", None)
-    draft = await rich.until(
-        lambda: next((x["params"] for x in rich.lines if x.get("method") == "_purrcat/draft"), None)
-    )
+    draft = await rich.until(lambda: next((each for each in drafts(rich) if each["text"]), None))
+    assert "FileSystem list ." in [each["tool"] for each in drafts(rich)]
+    assert draft["_meta"]["purrcat.buttons"] == [{"label": "Stop", "command": "/stop"}]
     assert draft["text"] and "So far".startswith(draft["text"])
     assert updates(rich, "agent_thought_chunk")[0]["update"]["content"]["text"] == "let me see"
     assert updates(rich, "tool_call")[0]["update"]["rawInput"] == call[1]

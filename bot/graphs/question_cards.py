@@ -1,0 +1,63 @@
+"""Where a messenger can replace a message, a run's question loses its buttons once it is over."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+
+from bot.gateway.replies import Replies
+from core.chat import Post, Target, inline
+from core.harness.records import NodeRecord, Question, Run
+from core.store.database import Change
+from core.store.marks import Marks
+from core.texts import Text
+
+
+class QuestionCards:
+    def __init__(self, marks: Marks, replies: Replies) -> None:
+        self._marks, self._replies = marks, replies
+
+    def open(self, change: Change, run: Run, node: str, asked: Question, post: Post) -> Post:
+        """The post to send, with a key if a chat that hears it can replace it."""
+        hearers = [run.target] if run.target else self._replies.owner_chats()
+        chats = list(filter(self._replies.is_bound, filter(self._replies.can_edit, hearers)))
+        if not chats:
+            return post
+        card = {"text": self._replies.rendered(post.text), "chats": chats}
+        asking = _asking(node, asked)
+        self._marks.set(change, _mark(run) + asking, json.dumps(card, default=dataclasses.astuple))
+        return dataclasses.replace(post, key=_mark(run) + asking)
+
+    async def answered(
+        self, change: Change, run: Run, node: str, asked: Question, who: str, answer: str
+    ) -> None:
+        key = "graphs.answered_by" if who else "graphs.answered"
+        if card := await self._marks.get(mark := _mark(run) + _asking(node, asked)):
+            self._close(change, mark, card, Text(key, who=inline(who), text=inline(answer, 200)))
+
+    async def of(self, run: Run) -> list[str]:
+        return list(await self._marks.under(_mark(run)))
+
+    async def close_past(
+        self, change: Change, run: Run, cards: list[str], nodes: Mapping[str, NodeRecord]
+    ) -> None:
+        """Those that were answered elsewhere, timed out, or ended with their run."""
+        waiting = {_asking(node, each.question) for node, each in nodes.items() if each.question}
+        for asking in cards:
+            if asking not in waiting and (card := await self._marks.get(_mark(run) + asking)):
+                self._close(change, _mark(run) + asking, card, Text("graphs.question_closed"))
+
+    def _close(self, change: Change, mark: str, card: str, verdict: Text) -> None:
+        stored = json.loads(card)
+        question = stored["text"].rpartition("\n\n")[0]  # The last paragraph says how to answer.
+        post = Post(Text("config.lines", lines=[question, "", verdict]), key=mark)
+        for chat in stored["chats"]:
+            self._replies.send(change, Target(*chat), post)
+        self._marks.clear(change, mark)
+
+
+def _mark(run: Run) -> str:
+    return f"question-{run.id}-"
+
+
+def _asking(node: str, asked: Question) -> str:
+    return f"{node}#{asked.number}"

@@ -1,0 +1,117 @@
+"""What the gateway does so that no messenger has to: quotes, captions, presses and cards."""
+
+import base64
+
+import pytest
+
+from bot.gateway.pairing import issue_code
+from core.rights import Role
+from core.store.database import Change
+from tests.fakes.bot import CAPABLE
+from tests.fakes.provider import Say
+from tests.fakes.workflows import asking, start
+
+FILE = {"type": "resource", "resource": {"uri": "a.txt", "blob": base64.b64encode(b"x").decode()}}
+
+
+async def send(chat, text, sender="owner", blocks=(), **meta):
+    meta = chat.origin(sender) | {f"purrcat.{name}": value for name, value in meta.items()}
+    prompt = [{"type": "text", "text": text}, *blocks]
+    return await chat.request("session/prompt", {"prompt": prompt, "_meta": meta})
+
+
+@pytest.fixture
+async def editing(new_bot):
+    new_bot.activate("chat", capabilities=CAPABLE | {"edit": True})
+    new_bot.write("graphs/ship.json", asking())
+    return await new_bot.start()
+
+
+async def test_files_and_the_words_that_follow_make_one_turn_across_a_restart(new_bot, provider):
+    new_bot.configure(limits={"caption_seconds": 300})
+    bot = await new_bot.start()
+    await send(bot.chat, "", blocks=[FILE], more=True)
+    await send(bot.chat, "", quotes=[{"sender": "Ann", "text": "/new\nplease"}], more=True)
+    await bot.restart()
+    await bot.chat.ask("What are these?")
+    [request] = provider.requests
+    said = "\n".join(request.new_texts)
+    assert said.index("a.txt") < said.index("[Quoted from Ann:]\n> /new\n> please")
+    assert said.endswith("What are these?")
+
+
+async def test_a_file_with_no_words_gets_its_turn_after_the_wait(new_bot):
+    new_bot.configure(limits={"caption_seconds": 0.05})
+    bot = await new_bot.start()
+    [answer] = await bot.chat.answers_to(await send(bot.chat, "", blocks=[FILE], more=True))
+    assert "a.txt" in answer.text
+
+
+async def test_an_unread_attachment_is_named_and_its_text_is_still_handled(bot, provider):
+    film = [{"name": "film.mp4", "why": "too_large"}]
+    [alone] = await bot.chat.answers_to(await send(bot.chat, "", unread=film))
+    assert "film.mp4 is too large" in alone.text and not provider.requests
+    excuse, answer = await bot.chat.answers_to(await send(bot.chat, "Watch", unread=film))
+    assert "too large" in excuse.text and "Watch" in answer.text and "film.mp4" in answer.text
+
+
+async def test_the_receipt_says_what_became_of_a_prompt(bot):
+    receipts = [
+        await bot.chat.say("hello", message_id="m1"),
+        await bot.chat.say("hello", message_id="m1"),
+        await bot.chat.say("chatter", "member", "team", mentioned=False),
+        await bot.chat.say("/status", "member"),
+        await bot.chat.say("/approve", "member"),
+    ]
+    outcomes = [each["_meta"]["purrcat.outcome"] for each in receipts]
+    assert outcomes == ["turn", "ignored", "ignored", "obeyed", "declined"]
+
+
+async def test_a_sensor_can_ask_who_is_known_and_whether_a_code_is_open(bot):
+    async def standing(*place):
+        return await bot.chat.request("_purrcat/standing", {"_meta": bot.chat.origin(*place)})
+
+    assert await standing("member") == {"known": True, "pairing": False}
+    assert (await standing("anyone", "team"))["known"]
+    assert not (await standing("member", "elsewhere"))["known"]
+    issue_code(change := Change(), Role.MEMBER, 60)
+    await bot.parts.db.commit(change)
+    assert await standing("anyone") == {"known": False, "pairing": True}
+
+
+async def test_the_handshake_lists_the_commands_for_a_menu(bot):
+    menu = {each["name"]: each for each in bot.chat.hello["_meta"]["purrcat.commands"]}
+    assert menu["approve"]["owners_only"] and not menu["help"]["owners_only"]
+    assert menu["run"]["args"].startswith("NAME") and menu["run"]["about"]
+
+
+async def test_a_question_has_a_field_and_is_replaced_by_who_answered(editing):
+    chat = editing.chat
+    await start(editing, "ship")
+    asked = await chat.gets("Ship it?")
+    await send(chat, f"{asked.meta['purrcat.field']['command']} on Friday", pressed=True)
+    closed = await chat.gets("Answered by Owner: on Friday")
+    assert closed.meta["purrcat.key"] == asked.meta["purrcat.key"]
+    assert "Ship it?" in closed.text and "/reply" not in closed.text
+    assert not closed.commands and not closed.meta["purrcat.field"]
+
+
+async def test_a_cancelled_runs_question_loses_its_buttons(editing):
+    run = await start(editing, "ship")
+    asked = await editing.chat.gets("Ship it?")
+    await editing.chat.ask(f"/cancel {run}")
+    closed = await editing.chat.gets("no longer open")
+    assert closed.meta["purrcat.key"] == asked.meta["purrcat.key"] and not closed.commands
+
+
+@pytest.mark.parametrize("pressed", [True, False])
+async def test_a_typed_decision_is_answered_below_as_well(editing, provider, pressed):
+    provider.script(Say(calls=[("Task", {"action": "add", "name": "x", "graph_name": "ship"})]))
+    await editing.chat.say("go", "member")
+    asked = await editing.chat.gets("Approval")
+    [answer] = await editing.chat.answers_to(
+        await send(editing.chat, asked.commands[-1], pressed=pressed)
+    )
+    keys = [each.meta["purrcat.key"] for each in editing.chat.received if "denied by" in each.text]
+    assert "denied by Owner" in answer.text
+    assert keys == [asked.meta["purrcat.key"], *([] if pressed else [None])]
