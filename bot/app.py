@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import os
 import secrets as randomness
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -137,7 +138,9 @@ async def running(
         protocol = _protocol(parts, intake)
         admin, address = AdminServer(parts, protocol), parts.settings.value.admin
         stack.push_async_callback(admin.close)
-        url = await admin.listen(*((address.host, address.port) if sensors else ("127.0.0.1", 0)))
+        # The image says where to listen, so that its homes stay on loopback when moved elsewhere.
+        host = os.environ.get("PURRCAT_ADMIN_HOST") or address.host
+        url = await admin.listen(*((host, address.port) if sensors else ("127.0.0.1", 0)))
         tenancy.announce(url, admin.terminal_token)
         stack.callback(tenancy.leave)
 
