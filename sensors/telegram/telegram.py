@@ -1,0 +1,73 @@
+# /// script
+# requires-python = ">=3.11"
+# dependencies = [
+#     "aiohttp>=3.12,<4",
+#     "aiohttp-socks>=0.10",
+#     "markdown-it-py>=4,<5",
+# ]
+# ///
+"""Telegram, by long polling."""
+
+import os
+import re
+from pathlib import Path
+
+from sensorkit import Gateway, TurnEnd, run
+from sensorkit.catalogue import Catalogue
+from telegram_api import Api
+from telegram_buttons import Buttons
+from telegram_chats import Chats
+from telegram_downloads import Downloads
+from telegram_drafts import Drafts
+from telegram_link import Link
+from telegram_listener import Listener
+from telegram_post import Pace, Post
+from telegram_presses import Presses
+from telegram_sender import Sender
+from telegram_signs import Signs
+
+# Searched for, as a pasted value often brings quotes, "bot" or the rest of a message along.
+TOKEN = re.compile(r"[0-9]+:[A-Za-z0-9_-]+")
+BASE = re.compile(r"(https?://[^/\s]+\S*?)(/bot)?/*", re.IGNORECASE)
+
+
+async def main(gateway: Gateway) -> None:
+    words = Catalogue(Path(__file__).with_name("texts"), gateway.language)
+    pasted = os.environ.get("TELEGRAM_BOT_TOKEN", "").strip()
+    token = max(TOKEN.findall(pasted), key=len, default="")
+    address = os.environ.get("TELEGRAM_API_BASE", "").strip().strip("\"'")
+    base = BASE.fullmatch(address or "https://api.telegram.org")
+    if not (token and base):
+        problem = "bad_base" if token else "wrong" if pasted else "missing"
+        gateway.status("failed" if pasted else "waiting", words(f"{problem}_status"))
+        await gateway.notice(words(problem))
+        return
+    try:
+        api = Api(base[1], token)
+    except ValueError:
+        gateway.status("failed", words("bad_proxy_status"))
+        await gateway.notice(words("bad_proxy"))
+        return
+
+    link = Link(gateway, api, words)
+    me = await link.sign_in()
+    chats, buttons, downloads = Chats(me["id"]), Buttons(), Downloads(api, gateway.limits)
+    post, pace = Post(api, chats), Pace()
+    sender, signs = Sender(post, pace, words, chats, buttons), Signs(api, pace, chats)
+    drafts = Drafts(post, pace, chats, buttons, sender)
+    presses = Presses(gateway, words, chats, buttons, signs, sender, drafts)
+    listener = Listener(gateway, words, me, chats, buttons, downloads, signs, presses)
+
+    async def end_turn(end: TurnEnd) -> None:
+        signs.answered(end)
+        await drafts.close(end)
+
+    gateway.on_delivery(drafts.deliver)
+    gateway.on_draft(drafts.show)
+    gateway.on_turn_end(end_turn)
+    signs.offer_menu(gateway.commands)
+    await link.poll(listener.hear, crowded=downloads.abandon)
+
+
+if __name__ == "__main__":
+    run("telegram", main)

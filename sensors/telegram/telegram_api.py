@@ -1,0 +1,134 @@
+"""The Bot API: a deadline on every call, and errors sorted by what can be done about them."""
+
+import json
+import re
+from typing import Any
+
+import aiohttp
+from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
+
+from sensorkit import File, Json, Undeliverable
+from sensorkit.courier import TryLater
+from sensorkit.pacing import Backoff
+from sensorkit.proxies import proxy_for
+
+# Seconds to connect, and to be answered.
+CONNECTING = 10
+ANSWERING = 20
+UPLOADING = 300
+PATIENTLY = Backoff(first=5, longest=300)
+OUTAGES = (
+    aiohttp.ClientError,
+    OSError,
+    EOFError,
+    ProxyError,
+    ProxyConnectionError,
+    ProxyTimeoutError,
+)
+
+
+class Refused(Undeliverable):
+    """The same call will be refused again."""
+
+    def __init__(self, code: int, description: str, parameters: Json) -> None:
+        super().__init__(description)
+        self.code = code
+        self.moved_to: int | None = parameters.get("migrate_to_chat_id")
+
+    def says(self, *phrases: str) -> bool:
+        return any(phrase in str(self).lower() for phrase in phrases)
+
+    @property
+    def unreachable(self) -> bool:
+        """Nothing at all can be sent to that chat."""
+        return self.code == 403 or self.says("chat not found")
+
+
+class WrongToken(TryLater):
+    """Replies are kept, for when the owner has mended it."""
+
+
+class Api:
+    def __init__(self, base: str, token: str) -> None:
+        """Raises `ValueError` if the proxy's address cannot be used."""
+        self._base = base
+        self._token = token
+        proxy = proxy_for(base)
+        # No limit on connections: stalled downloads must not take the last one from the poll.
+        if proxy and proxy.lower().startswith("socks"):
+            address = re.sub(r"^(socks\d)[ah]", r"\1", proxy, flags=re.IGNORECASE)
+            connector = ProxyConnector.from_url(address, rdns=True, limit=0)
+            self._session = aiohttp.ClientSession(connector=connector)
+        else:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0), proxy=proxy
+            )
+
+    async def call(self, method: str, **params: Any) -> Any:
+        """Leaves out what is None, and uploads a `File`. Raises `Refused` or `TryLater`."""
+        params = {key: value for key, value in params.items() if value is not None}
+        upload = any(isinstance(value, File) for value in params.values())
+        seconds = UPLOADING if upload else ANSWERING + params.get("timeout", 0)
+        try:
+            async with self._session.post(
+                f"{self._base}/bot{self._token}/{method}",
+                data=_form(params) if upload else aiohttp.JsonPayload(params),
+                timeout=aiohttp.ClientTimeout(seconds, connect=CONNECTING),
+            ) as response:
+                return _result(response.status, await response.read())
+        except OUTAGES as error:
+            raise self._outage(error) from None
+
+    async def download(self, path: str, most: int) -> bytes:
+        """Stops reading once it has more than `most` bytes."""
+        content = bytearray()
+        try:
+            async with self._session.get(
+                f"{self._base}/file/bot{self._token}/{path}",
+                timeout=aiohttp.ClientTimeout(connect=CONNECTING, sock_read=ANSWERING),
+            ) as response:
+                if response.status >= 500 or response.status == 429:
+                    raise TryLater(f"HTTP {response.status}")
+                if response.status != 200:
+                    raise Refused(response.status, f"HTTP {response.status}", {})
+                while len(content) <= most and (chunk := await response.content.readany()):
+                    content += chunk
+        except OUTAGES as error:
+            raise self._outage(error) from None
+        return bytes(content)
+
+    def _outage(self, error: Exception) -> TryLater:
+        """An error may quote the URL, which holds the token, or a proxy's password."""
+        words = (str(error) or type(error).__name__).replace(self._token.partition(":")[2], "***")
+        return TryLater(re.sub(r"(?<=://)[^/\s]*@", "", words)[:300])
+
+
+def _form(params: Json) -> aiohttp.FormData:
+    # Unquoted, or a name in Chinese would be shown with percent signs.
+    form = aiohttp.FormData(quote_fields=False)
+    for key, value in params.items():
+        if isinstance(value, File):
+            name = re.sub(r'[\x00-\x1f\x7f"\\]', "_", value.name) or "file"
+            form.add_field(key, value.content, filename=name)
+        else:
+            form.add_field(key, json.dumps(value))
+    return form
+
+
+def _result(status: int, body: bytes) -> Any:
+    try:
+        answer = json.loads(body)
+        if answer["ok"]:
+            return answer["result"]
+        code, description = int(answer["error_code"]), str(answer["description"])
+    except (ValueError, LookupError, TypeError):
+        if status == 413:
+            raise Refused(status, "Request Entity Too Large", {}) from None
+        # A proxy's or a portal's page says nothing about the chat, so nothing is given up for it.
+        raise TryLater(f"HTTP {status}, and not from the Bot API") from None
+    parameters = answer.get("parameters") or {}
+    if code == 401:
+        raise WrongToken(description, backoff=PATIENTLY)
+    if code == 429 or code >= 500:
+        raise TryLater(description, parameters.get("retry_after", 0))
+    raise Refused(code, description, parameters)

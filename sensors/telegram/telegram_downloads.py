@@ -1,0 +1,78 @@
+"""Fetching what people attach."""
+
+import asyncio
+import logging
+
+from sensorkit import File, Json, Limits, Unread
+from sensorkit.courier import BRIEFLY, TryLater
+from telegram_api import Api, Refused
+
+MOST_BYTES = 20 << 20
+SECONDS = 120
+ATTEMPTS = 3
+# The name and type of each kind, where Telegram gives none.
+KINDS = {
+    "photo": ("photo.jpg", "image/jpeg"),
+    "voice": ("voice.ogg", "audio/ogg"),
+    "audio": ("audio.mp3", "audio/mpeg"),
+    "video": ("video.mp4", "video/mp4"),
+    "video_note": ("video.mp4", "video/mp4"),
+    "document": ("file", "application/octet-stream"),
+}
+UNSUPPORTED = ("story", "game", "paid_media", "invoice", "giveaway", "checklist", "dice")
+
+log = logging.getLogger(__name__)
+
+
+class Downloads:
+    def __init__(self, api: Api, limits: Limits) -> None:
+        self._api = api
+        self._most = min(MOST_BYTES, limits.file_bytes)
+        self._deadlines: set[asyncio.Timeout] = set()
+
+    async def attachment(self, message: Json) -> File | Unread | None:
+        kind = attached_to(message)
+        if kind not in KINDS:
+            return Unread(kind, "unsupported") if kind else None
+        found = message[kind]
+        if kind == "photo":  # In several sizes, the largest last.
+            found = ([s for s in found if s.get("file_size", 0) <= self._most] or found)[-1]
+        name = found.get("file_name") or KINDS[kind][0]
+        if found.get("file_size", 0) > self._most:
+            return Unread(name, "too_large")
+        try:
+            content = await self._in_time(found["file_id"])
+        except (Refused, TryLater, TimeoutError) as error:
+            log.warning("Could not download a %s: %r", kind, error)
+            return Unread(name, "too_large" if "too big" in str(error) else "failed")
+        if len(content) > self._most:
+            return Unread(name, "too_large")
+        return File(name, found.get("mime_type") or KINDS[kind][1], content)
+
+    def abandon(self) -> None:
+        """Give up the downloads that are running now."""
+        for deadline in self._deadlines:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+    async def _in_time(self, file_id: str) -> bytes:
+        async with asyncio.timeout(SECONDS) as deadline:
+            self._deadlines.add(deadline)
+            try:
+                for failures in range(1, ATTEMPTS):
+                    try:
+                        return await self._fetch(file_id)
+                    except TryLater as error:
+                        await asyncio.sleep(max(error.after, BRIEFLY.pause(failures)))
+                return await self._fetch(file_id)
+            finally:
+                self._deadlines.remove(deadline)
+
+    async def _fetch(self, file_id: str) -> bytes:
+        found = await self._api.call("getFile", file_id=file_id)
+        return await self._api.download(found.get("file_path", ""), self._most)
+
+
+def attached_to(message: Json) -> str:
+    """The kind of a message's attachment, if it has one."""
+    return next((kind for kind in (*KINDS, *UNSUPPORTED) if kind in message), "")

@@ -1,0 +1,226 @@
+"""Markdown as Telegram shows it: a text, and entities that say how to format it.
+
+Entities need no escaping, so nothing in a reply can be taken for markup.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode as Node
+
+from sensorkit import Json
+from sensorkit.markdown import Room, split
+
+LENGTH = 4096
+# Telegram ignores any more entities than this, and refuses some 9 KB of them.
+ENTITIES = 100
+LINK_BYTES = 6000
+# A wider table would wrap on a phone, and is shown as one record for each row.
+TABLE_WIDTH = 44
+STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
+WEB_ADDRESS = re.compile(r"https?://[^/?#\s]+\.[^/?#\s]+\S*", re.IGNORECASE)
+MENTION = re.compile(r"(https?://[!-~]+)|(?<![A-Za-z0-9])@(?=[A-Za-z0-9_]|$)")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one message holds."""
+
+    text: str
+    entities: Sequence[Json] = ()
+
+    def followed_by(self, line: str) -> "Piece":
+        """With a line of plain text under it, if there is room."""
+        text = f"{self.text}\n\n{unpinging(line)}" if self.text else unpinging(line)
+        return Piece(text, self.entities) if line and units(text) <= LENGTH else self
+
+    def plain(self) -> list["Piece"]:
+        """The same with no formatting, and with each link's address spelt out."""
+        encoded = self.text.encode("utf-16-le")
+        for link in reversed([entity for entity in self.entities if "url" in entity]):
+            end = 2 * (link["offset"] + link["length"])
+            encoded = encoded[:end] + f" ({link['url']})".encode("utf-16-le") + encoded[end:]
+        text = unpinging(encoded.decode("utf-16-le"))
+        parts = [text] if units(text) <= LENGTH else split(text, Room(LENGTH, units))
+        return [Piece(part) for part in parts]
+
+
+def units(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def unpinging(text: str) -> str:
+    """Telegram notifies any @name outside code. An invisible joiner keeps it from finding one."""
+    return MENTION.sub(lambda found: found[1] or "@\u2060", text)
+
+
+def pieces(markdown: str) -> list[Piece]:
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    references: Json = {}  # Shared, so that a link in one piece finds its definition in another.
+
+    def fit(source: str) -> Iterator[Piece]:
+        piece = _Page(Node(parser.parse(source, references))).piece()
+        links = sum(len(entity.get("url", "")) for entity in piece.entities)
+        excess = max(units(piece.text) / LENGTH, len(piece.entities) / ENTITIES, links / LINK_BYTES)
+        if excess > 1:
+            size = int(units(source) / excess * 0.95)
+            for part in split(source, Room(max(size, 2), units)):
+                yield from fit(part)
+        elif piece.text:
+            yield piece
+
+    # Some Markdown renders to nothing, such as a lone link definition.
+    return list(fit(markdown)) or (Piece(markdown).plain() if markdown.strip() else [])
+
+
+class _Page:
+    def __init__(self, tree: Node) -> None:
+        self._parts: list[str] = []
+        self._length = 0
+        self._entities: list[Json] = []
+        self._styles: list[str] = []
+        self._link = ""
+        self._quoted = False
+        self._blocks(tree.children, "", "\n\n")
+
+    def piece(self) -> Piece:
+        text = "".join(self._parts).rstrip()
+        end = units(text)
+        entities = [
+            entity | {"length": min(entity["length"], end - entity["offset"])}
+            for entity in sorted(self._entities, key=lambda e: (e["offset"], -e["length"]))
+            if entity["offset"] < end
+        ]
+        return Piece(text, entities)
+
+    def _write(self, text: str) -> None:
+        self._parts.append(text)
+        self._length += units(text)
+
+    @contextmanager
+    def _entity(self, kind: str, **more: str) -> Iterator[None]:
+        start = self._length
+        yield
+        if self._length > start:
+            self._entities.append(
+                {"type": kind, "offset": start, "length": self._length - start, **more}
+            )
+
+    def _blocks(self, nodes: Sequence[Node], indent: str, gap: str) -> None:
+        for number, node in enumerate(nodes):
+            if number:
+                self._write(gap + ("" if node.type in ("fence", "code_block") else indent))
+            self._block(node, indent)
+
+    def _block(self, node: Node, indent: str) -> None:
+        match node.type:
+            case "heading":
+                self._styled("bold", node)
+            case "fence" | "code_block":
+                language = re.match(r"[\w+#-]{1,32}", node.info.strip())
+                with self._entity("pre", **({"language": language[0]} if language else {})):
+                    self._write(node.content.strip("\n"))
+            case "bullet_list" | "ordered_list":
+                self._list(node, indent)
+            case "blockquote" if self._quoted:  # Quotations cannot be nested.
+                self._blocks(node.children, indent, "\n\n")
+            case "blockquote":
+                self._quoted = True
+                with self._entity("blockquote"):
+                    self._blocks(node.children, indent, "\n\n")
+                self._quoted = False
+            case "table":
+                self._table([row.children for part in node.children for row in part.children])
+            case "hr":
+                self._write("———")
+            case _:
+                self._inline(node)
+
+    def _list(self, node: Node, indent: str) -> None:
+        for number, item in enumerate(node.children):
+            start = int(node.attrs.get("start", 1))
+            marker = f"{start + number}. " if node.type == "ordered_list" else "• "
+            self._write(f"\n{indent}{marker}" if number else marker)
+            self._blocks(item.children, indent + "    ", "\n")
+
+    def _table(self, rows: list[list[Node]]) -> None:
+        cells = [[_words(cell) for cell in row] for row in rows]
+        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+        linked = any(n.type in ("link", "image") for row in rows for c in row for n in c.walk())
+        if len(rows) > 1 and (linked or sum(widths) + 2 * len(widths) > TABLE_WIDTH):
+            self._records(cells[0], rows[1:])
+            return
+        cells.insert(1, ["-" * width for width in widths])
+        lines = (
+            "  ".join(c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+            for row in cells
+        )
+        with self._entity("pre"):
+            self._write("\n".join(lines))
+
+    def _records(self, heads: list[str], rows: list[list[Node]]) -> None:
+        for number, row in enumerate(rows):
+            self._write("\n\n" if number else "")
+            for column, (head, cell) in enumerate(zip(heads, row, strict=True)):
+                self._write("\n" if column else "")
+                self._write(unpinging(f"{head}: ") if head else "")
+                if column:
+                    self._inline(cell)
+                else:
+                    self._styled("bold", cell)
+
+    def _styled(self, style: str, node: Node) -> None:
+        self._styles.append(style)
+        self._inline(node)
+        self._styles.pop()
+
+    def _inline(self, parent: Node) -> None:
+        for node in parent.children:
+            if node.type in STYLES:
+                self._styled(STYLES[node.type], node)
+            elif node.type in ("link", "image"):
+                self._anchor(node, str(node.attrs.get("href") or node.attrs.get("src") or ""))
+            elif node.type == "code_inline" and not self._link:
+                with self._entity("code"):
+                    self._write(node.content)
+            elif node.type == "inline":
+                self._inline(node)
+            else:
+                self._run("\n" if node.type.endswith("break") else node.content)
+
+    def _run(self, text: str) -> None:
+        """Styles go on each run of text, because none may reach over a piece of code."""
+        start = self._length
+        self._write(unpinging(text))
+        if text.strip():
+            span = {"offset": start, "length": self._length - start}
+            self._entities += [{"type": style, **span} for style in dict.fromkeys(self._styles)]
+
+    def _anchor(self, node: Node, url: str) -> None:
+        if self._link or node.markup == "autolink":
+            self._inline(node)
+        elif WEB_ADDRESS.fullmatch(url):
+            self._link = url
+            with self._entity("text_link", url=url):
+                self._inline(node)
+                self._run("" if _words(node) else url)
+            self._link = ""
+        else:
+            # A workspace file follows as a message of its own. Any other address stays readable.
+            self._inline(node)
+            if "/agent_vm/" not in url:
+                self._run(f" ({url})" if url else "")
+            elif not _words(node):
+                self._run(url.rpartition("/")[2])
+
+
+def _words(node: Node) -> str:
+    return "".join(n.content for n in node.walk() if n.type in ("text", "code_inline"))
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
