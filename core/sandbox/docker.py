@@ -15,6 +15,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import docker
@@ -23,6 +24,7 @@ from docker.utils.socket import STDERR, frames_iter
 
 from core.config.home import Home
 from core.sandbox.capture import Capture
+from core.sandbox.host_paths import HostPaths
 from core.sandbox.sandbox import BASH, SKILLS, WORKSPACE, Cap, Cell, Python
 from core.texts import Problem, Text
 
@@ -73,10 +75,14 @@ class Docker:
 
     def __init__(self, api: docker.APIClient, home: Home, image: str) -> None:
         self._api, self._image = api, image
-        self._label = hashlib.sha256(os.fsencode(home.root)).hexdigest()[:16]
+        self._paths = HostPaths.find(self._mounts_of)
+        # Inside their containers, all bots have their homes at the same path.
+        on_host = self._paths.outside(home.root).on_host
+        self._label = hashlib.sha256(os.fsencode(on_host)).hexdigest()[:16]
         rootless = "name=rootless" in (api.info().get("SecurityOptions") or [])
-        # A rootless engine shows its own user as root.
-        self._user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        # A rootless engine shows its own user as root. Among its containers, the numbers agree.
+        as_root = rootless and self._paths.shares is None
+        self._user = "0:0" if as_root else f"{os.getuid()}:{os.getgid()}"
         self._idle: list[tuple[object, str]] = []  # What each was made for, and its name.
         self._lock = threading.Lock()
 
@@ -160,9 +166,11 @@ class Docker:
         spare = [name]
         try:
             if not exec_id:
-                mounts = [_mount(WORKSPACE, cell.workspace, read_only=False)]
-                mounts += [_mount(*folder, read_only=True) for folder in cell.read_only]
-                config = self._config(cell.memory_bytes, cell.processes, cell.network, mounts)
+                mounts = self._mount(WORKSPACE, cell.workspace, read_only=False)
+                for folder in cell.read_only:
+                    mounts |= self._mount(*folder, read_only=True)
+                listed = list(mounts.values())
+                config = self._config(cell.memory_bytes, cell.processes, cell.network, listed)
                 self._start(name, config)
                 exec_id = self._new_exec(name)
             code = self._attend(exec_id, call)
@@ -177,6 +185,25 @@ class Docker:
         finally:
             for container in spare:
                 self._remove(container)
+
+    def _mounts_of(self, container: str) -> list[dict[str, Any]] | None:
+        try:
+            return list(self._api.inspect_container(container)["Mounts"])
+        except NotFound:  # The engine runs beside the bot, inside another engine's container.
+            return None
+
+    def _mount(self, target: str, source: Path, *, read_only: bool) -> dict[Path, dict[str, Any]]:
+        """By target, since the engine refuses two mounts on one."""
+        mounts, source = {}, source.resolve()
+        for piece in self._paths.pieces(source):
+            point = target / piece.here.relative_to(source)
+            mounts[point] = {
+                "Type": "bind",
+                "Source": str(piece.on_host),
+                "Target": str(point),
+                "ReadOnly": read_only or not piece.writable,
+            }
+        return mounts
 
     def _reuse(self, purpose: object) -> tuple[str, str] | None:
         with self._lock:
@@ -247,10 +274,6 @@ class Docker:
                 self._api.remove_container(container, v=True, force=True)
         except _FAILURES as error:
             log.warning("Could not remove the container %s: %s", container, _cause(error))
-
-
-def _mount(target: str, source: os.PathLike[str], *, read_only: bool) -> dict[str, Any]:
-    return {"Type": "bind", "Source": os.fspath(source), "Target": target, "ReadOnly": read_only}
 
 
 def _cause(error: BaseException) -> str:

@@ -94,6 +94,7 @@ class DockerEngine:
         self.images, self.registry = {"python:3.12-slim"}, set()
         self.containers, self.created, self.execs = {}, [], {}
         self.rootless = False
+        self.neighbours = {}  # The mounts of containers that it did not start, such as the bot's.
         self._folder = tempfile.mkdtemp(prefix="engine")  # A socket's path must be short.
         self.url = f"unix://{self._folder}/docker.sock"
         self._server = socketserver.ThreadingUnixStreamServer(self.url[7:], _Handler)
@@ -106,6 +107,13 @@ class DockerEngine:
         for container in list(self.containers.values()):
             container.kill()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def adopt(self, name, shares, read_only=()):
+        """Know a container that has the host's folders at other paths: {inside: on the host}."""
+        self.neighbours[name] = [{"Type": "tmpfs", "Source": "", "Destination": "/run", "RW": True}]
+        for inside, on_host in shares.items():
+            mount = {"Type": "bind", "Source": str(on_host), "Destination": str(inside)}
+            self.neighbours[name].append(mount | {"RW": inside not in read_only})
 
     def answer(self, method, path, query, body):
         match method, path.split("/"):
@@ -133,6 +141,8 @@ class DockerEngine:
             case "POST", ["containers", name, "start"]:
                 self._container(name).running = True
                 return 204, None
+            case "GET", ["containers", name, "json"] if name in self.neighbours:
+                return 200, {"Id": name, "Mounts": self.neighbours[name]}
             case "GET", ["containers", name, "json"]:
                 return 200, {"State": {"OOMKilled": self._container(name).oom_killed}}
             case "DELETE", ["containers", name]:
@@ -218,6 +228,9 @@ class DockerEngine:
             raise Refusal(400, f"this stand-in cannot honour {unknown}")
         if 0 < host.get("Memory", 0) < 6 * 2**20:
             raise Refusal(400, "Minimum memory limit allowed is 6MB")
+        targets = [mount["Target"] for mount in host.get("Mounts", [])]
+        if len(set(targets)) < len(targets):
+            raise Refusal(400, "Duplicate mount point")
         for mount in host.get("Mounts", []):
             if not (Path(mount["Source"]).is_absolute() and Path(mount["Source"]).exists()):
                 raise Refusal(400, f"bind source path does not exist: {mount['Source']}")
