@@ -70,9 +70,16 @@ def variables(home: Home, sensor: Sensor) -> dict[str, str]:
     }
 
 
+def prepared_environment(script: Path) -> Path | None:
+    """Blocks. Where the installation may have the script's environment ready, as the image does.
+    It is named after the metadata, so a script that asks for anything else never gets it."""
+    metadata = _METADATA.search(script.read_bytes())
+    return metadata and Path(sys.prefix, "sensors", hashlib.sha256(metadata[0]).hexdigest()[:16])
+
+
 async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> str:
-    """The Python of the script's own environment. uv is asked only when the script's metadata
-    has changed, the environment is gone, or `recheck` is set."""
+    """The Python of the script's own environment. Unless one was prepared, uv is asked when the
+    script's metadata has changed, the environment is gone, or `recheck` is set."""
     record = home.state / "sensors" / f"{name}.python"
 
     def recall() -> tuple[str, str | None]:
@@ -80,6 +87,8 @@ async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> 
         metadata = _METADATA.search(script.read_bytes())
         if metadata is None:
             return "", sys.executable
+        if (prepared := prepared_environment(script)) and prepared.is_dir():
+            return "", str(prepared / "bin" / "python")
         digest = hashlib.sha256(bytes(script) + metadata[0]).hexdigest()
         known, _, python = (record.read_text() if record.exists() else "").partition(" ")
         return digest, python if known == digest and Path(python).exists() and not recheck else None
