@@ -107,6 +107,7 @@ async def test_a_cancelled_runs_question_loses_its_buttons(editing):
 @pytest.mark.parametrize("pressed", [True, False])
 async def test_a_typed_decision_is_answered_below_as_well(editing, provider, pressed):
     provider.script(Say(calls=[("Task", {"action": "add", "name": "x", "graph_name": "ship"})]))
+    await editing.chat.ask("/status")
     await editing.chat.say("go", "member")
     asked = await editing.chat.gets("Approval")
     [answer] = await editing.chat.answers_to(
