@@ -1,0 +1,150 @@
+"""matrix-nio's client, with a deadline on every call and failures raised by their kind."""
+
+import logging
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import nio  # type: ignore[import-untyped]
+from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
+
+from sensorkit import Json, Undeliverable
+from sensorkit.courier import TryLater
+from sensorkit.pacing import Backoff
+from sensorkit.proxies import proxy_for
+
+CLIENT = "/_matrix/client/v3"
+DEADLINE = 30.0
+NETWORK = (aiohttp.ClientError, OSError, ProxyError, ProxyConnectionError, ProxyTimeoutError)
+RARELY = Backoff(first=5, longest=300)
+# About the account, not about one room or message.
+BARRING = (
+    "M_CONSENT_NOT_GIVEN",
+    "M_RESOURCE_LIMIT_EXCEEDED",
+    "M_USER_LOCKED",
+    "M_USER_SUSPENDED",
+)
+
+
+class Refused(Undeliverable):
+    """The homeserver will never accept this call."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class LoggedOut(TryLater):
+    """After a `soft` logout the device and its keys are still there."""
+
+    def __init__(self, reason: str, soft: bool) -> None:
+        super().__init__(reason)
+        self.soft = soft
+
+
+class Barred(TryLater):
+    """The account may not do this until someone mends it."""
+
+
+class Client(nio.AsyncClient):  # type: ignore[misc]
+    def __init__(self, address: str, folder: Path) -> None:
+        config = nio.AsyncClientConfig(store=nio.store.SqliteStore, store_name="keys.db")
+        super().__init__(address, store_path=str(folder), config=config)
+        # Below this level it logs each event, and the content of any that it cannot parse.
+        logging.getLogger("nio").setLevel(logging.ERROR)
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}
+
+    async def send(
+        self, method: str, path: str, data: Any, headers: dict[str, str], *_: object
+    ) -> aiohttp.ClientResponse:
+        """All of nio's own calls come through here. Left to itself it would retry for ever."""
+        return await self._whole(method, path, DEADLINE, data=data, headers=headers)
+
+    async def call(
+        self, method: str, path: str, *, seconds: float | None = None, **request: Any
+    ) -> Any:
+        """The answer as plain JSON, for where nio would drop a field or trip over one."""
+        response = await self._whole(method, path, seconds or DEADLINE, **request)
+        try:
+            return await response.json(content_type=None)
+        except ValueError:
+            raise Refused(response.status, "the answer is not JSON") from None
+
+    async def fetch(self, path: str, limit: int, seconds: float) -> bytes | None:
+        """None if there are more than `limit` bytes."""
+        try:
+            async with await self._open("GET", path, seconds) as response:
+                content = bytearray()
+                async for chunk in response.content.iter_any():
+                    content += chunk
+                    if len(content) > limit:
+                        return None
+                return bytes(content)
+        except NETWORK as error:
+            raise _unreachable(error) from None
+
+    async def _whole(
+        self, method: str, path: str, seconds: float, **request: Any
+    ) -> aiohttp.ClientResponse:
+        try:
+            async with await self._open(method, path, seconds, **request) as response:
+                await response.read()
+                return response
+        except NETWORK as error:
+            raise _unreachable(error) from None
+
+    async def _open(
+        self, method: str, path: str, seconds: float, **request: Any
+    ) -> aiohttp.ClientResponse:
+        bearer = {"Authorization": f"Bearer {self.access_token}"} if self.access_token else {}
+        request["headers"] = bearer | request.get("headers", {})
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=DEADLINE)
+        url = self.homeserver + path
+        response = await self._session().request(method, url, timeout=timeout, **request)
+        if not response.ok:
+            async with response:
+                raise await _failure(response)
+        return response
+
+    def _session(self) -> aiohttp.ClientSession:
+        proxy = proxy_for(self.homeserver)
+        if proxy not in self._sessions:
+            if proxy and proxy.lower().startswith("socks"):
+                socks = ProxyConnector.from_url(proxy.replace("socks5h:", "socks5:"), rdns=True)
+                self._sessions[proxy] = aiohttp.ClientSession(connector=socks)
+            else:
+                self._sessions[proxy] = aiohttp.ClientSession(proxy=proxy)
+        return self._sessions[proxy]
+
+
+def endpoint(*parts: str, **query: object) -> str:
+    path = "/".join([CLIENT, *(quote(part, safe="") for part in parts)])
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def _unreachable(error: Exception) -> TryLater:
+    """Other errors' own words may quote a request, or a proxy's address with its password."""
+    plain = isinstance(error, aiohttp.ClientConnectorError)
+    return TryLater(str(error) if plain else type(error).__name__)
+
+
+async def _failure(response: aiohttp.ClientResponse) -> Exception:
+    try:
+        body: Json = dict(await response.json(content_type=None))
+    except (ValueError, TypeError):
+        body = {}
+    code, status = body.get("errcode"), response.status
+    reason = f"{code or f'HTTP {status}'} {body.get('error') or ''}".strip()[:500]
+    if status == 429:
+        seconds, ms = response.headers.get("Retry-After", ""), body.get("retry_after_ms")
+        return TryLater(reason, int(seconds) if seconds.isdecimal() else (ms or 0) / 1000)
+    if code in BARRING:
+        return Barred(reason, backoff=RARELY)
+    if code in ("M_UNKNOWN_TOKEN", "M_MISSING_TOKEN"):
+        return LoggedOut(reason, bool(body.get("soft_logout")))
+    # A refusal without a Matrix error code is a proxy's, and says nothing about the call.
+    if status >= 500 or not (code or status == 413):
+        return TryLater(reason)
+    return Refused(status, reason)

@@ -1,0 +1,119 @@
+"""What a message says. Its content is whatever the sender's client wrote, so no type is trusted."""
+
+import itertools
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from sensorkit import Json
+
+# Our replies are m.text, because a notice rings no phone. This mark tells other bots instead.
+AUTOMATED = "org.matrix.msc1767.automated"
+MEDIA = ("m.image", "m.audio", "m.video", "m.file")
+WORDS = ("m.text", "m.emote", "m.notice", "m.location")
+PILL = re.compile(r"""<a href=["']https://matrix\.to/#/([^"'?]+)[^>]{0,300}>([^<]*)</a>""")
+FALLBACK = re.compile(r"\A<mx-reply>.*</mx-reply>", re.DOTALL)
+BANG = re.compile(r"^([ \t]*)[!！]([\w-]+)(?=\s|$)", re.MULTILINE)
+LONGEST_ID = 255
+
+
+def part(content: object, *path: str) -> Json:
+    for name in path:
+        content = content.get(name) if isinstance(content, dict) else None
+    return content if isinstance(content, dict) else {}
+
+
+def string(content: Json, name: str) -> str:
+    value = content.get(name)
+    return value if isinstance(value, str) else ""
+
+
+@dataclass(frozen=True)
+class Message:
+    content: Json
+
+    @classmethod
+    def of(cls, event: Json) -> "Message":
+        content = part(event, "content")
+        return cls(content | {"msgtype": "m.sticker"} if event["type"] == "m.sticker" else content)
+
+    @property
+    def kind(self) -> str:
+        return string(self.content, "msgtype")
+
+    @property
+    def is_amendment(self) -> bool:
+        """An edit or a reaction. This much is readable in an encrypted event too."""
+        return self._relation.get("rel_type") in ("m.replace", "m.annotation", "m.reference")
+
+    @property
+    def is_from_a_person(self) -> bool:
+        """A deleted message has no kind."""
+        silent = self.kind in ("", "m.notice", "m.key.verification.request")
+        return not (silent or self.is_amendment or self.content.get(AUTOMATED))
+
+    @property
+    def thread(self) -> str | None:
+        return _id(self._relation) if self._relation.get("rel_type") == "m.thread" else None
+
+    @property
+    def reply_to(self) -> str | None:
+        """In a thread, clients point at its last message even when nobody chose to reply."""
+        chosen = not self._relation.get("is_falling_back")
+        return _id(part(self._relation, "m.in_reply_to")) if chosen else None
+
+    @property
+    def attachment(self) -> str | None:
+        """Its name, if there is more to the message than words."""
+        if self.kind in WORDS:
+            return None
+        body = string(self.content, "body") if self.kind in (*MEDIA, "m.sticker") else ""
+        return (string(self.content, "filename") or body or self.kind)[:200]
+
+    @property
+    def text(self) -> str:
+        body = string(self.content, "body")
+        if self.kind in (*MEDIA, "m.sticker") and string(self.content, "filename") in ("", body):
+            return ""
+        if "m.in_reply_to" in self._relation and body.startswith(("> <@", "> * <@")):
+            lines = itertools.dropwhile(lambda line: line.startswith(">"), body.split("\n"))
+            body = "\n".join(lines)  # Older clients copy what is replied to into the body.
+        return f"{body}\n{string(self.content, 'geo_uri')}".strip()
+
+    def mentions(self, user_id: str) -> bool:
+        listed = part(self.content, "m.mentions").get("user_ids")
+        typed = re.search(rf"{re.escape(user_id)}(?![.:-]?\w)", self.text)
+        return (isinstance(listed, list) and user_id in listed) or bool(
+            typed or self._labels(user_id)
+        )
+
+    def text_for(self, user_id: str, name: str) -> str:
+        """Without a mention of that user at its start, so that `Bot: /new` is a command."""
+        if not self.mentions(user_id):
+            return self.text
+        names = sorted({user_id, name, *self._labels(user_id)} - {""}, key=len, reverse=True)
+        opening = rf"\A@?({'|'.join(map(re.escape, names))})([:,：，]\s*|\s+)(?=\S)"
+        return re.sub(opening, "", self.text)
+
+    @property
+    def _relation(self) -> Json:
+        return part(self.content, "m.relates_to")
+
+    def _labels(self, user_id: str) -> list[str]:
+        html = FALLBACK.sub("", string(self.content, "formatted_body"))
+        return [label for target, label in PILL.findall(html) if unquote(target) == user_id]
+
+
+def with_slashes(text: str, commands: Collection[str]) -> str:
+    """`!new` for `/new`, as Element keeps a leading slash for commands of its own."""
+    first = BANG.match(text)
+    if not first or first[2].lower() not in commands:
+        return text
+    every_line = all(BANG.match(line) for line in text.splitlines() if line.strip())
+    return BANG.sub(r"\1/\2", text, count=0 if every_line else 1)
+
+
+def _id(relation: Json) -> str | None:
+    event_id = string(relation, "event_id")
+    return event_id if re.fullmatch(rf"\$[!-~]{{1,{LONGEST_ID}}}", event_id) else None

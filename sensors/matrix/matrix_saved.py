@@ -1,0 +1,48 @@
+"""What must outlive the process, exactly: the login, and how far the bot has read."""
+
+import json
+import logging
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from sensorkit import Json
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Saved:
+    path: Path
+    login_as: str = ""  # The server and name that `device_id` and `token` were got for.
+    device_id: str = ""
+    token: str = field(default="", repr=False)
+    user_id: str = ""  # Whose the rest is.
+    since: str | None = None
+    invitations: dict[str, Json] = field(default_factory=dict)  # By room; not taken yet.
+    guests: dict[str, str] = field(default_factory=dict)  # Room to stranger, who may yet pair.
+    sealed: dict[str, Json] = field(default_factory=dict)  # By event; its key has not come.
+
+    @classmethod
+    def load(cls, path: Path) -> "Saved":
+        try:
+            return cls(path, **json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return cls(path)
+        except (ValueError, TypeError):
+            log.warning("%s is damaged, so this counts as a first start", path)
+            return cls(path)
+
+    def belong_to(self, user_id: str) -> None:
+        if user_id != self.user_id:
+            self.user_id, self.since = user_id, None
+            self.invitations, self.guests, self.sealed = {}, {}, {}
+
+    def save(self) -> None:
+        values = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        fresh = self.path.with_suffix(".new")
+        with fresh.open("w") as file:
+            json.dump(values, file)
+            file.flush()
+            os.fsync(file.fileno())
+        fresh.replace(self.path)

@@ -1,0 +1,66 @@
+"""The signs that a message was seen: a read receipt, and typing while its turn lasts."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable
+
+from matrix_client import Client, Refused
+from matrix_rooms import Chat
+from sensorkit import Origin, TurnEnd
+from sensorkit.courier import TryLater
+
+RENEW_SECONDS = 20
+LONGEST_SECONDS = 600  # The end of a turn can be lost in a restart.
+
+log = logging.getLogger(__name__)
+
+
+class Signs:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._busy: dict[str, set[str | None]] = {}  # By room: the threads with a turn under way.
+        self._idle: dict[str, asyncio.Event] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def seen(self, origin: Origin, *, typing: bool) -> None:
+        room_id, thread = Chat.of(origin.chat_id).room_id, origin.thread_id
+        mark = self._client.update_receipt_marker
+        self._begin(mark(room_id, origin.message_id, thread_id=thread or "main"))
+        if typing:
+            self._busy.setdefault(room_id, set()).add(thread)
+            if room_id not in self._idle:
+                self._idle[room_id] = asyncio.Event()
+                self._begin(self._type(room_id, self._idle[room_id]))
+
+    def ended(self, end: TurnEnd) -> None:
+        room_id = Chat.of(end.target.chat_id).room_id
+        if end.key and room_id in self._busy:  # A command's end has no key.
+            self._busy[room_id].discard(end.target.thread_id)
+            if not self._busy[room_id]:
+                self._idle[room_id].set()
+
+    async def _type(self, room_id: str, idle: asyncio.Event) -> None:
+        try:
+            for _ in range(LONGEST_SECONDS // RENEW_SECONDS):
+                idle.clear()
+                typing = bool(self._busy[room_id])
+                await self._client.room_typing(room_id, typing)
+                if typing:
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(idle.wait(), RENEW_SECONDS)
+                elif not self._busy[room_id]:
+                    return
+        finally:
+            del self._busy[room_id], self._idle[room_id]
+
+    def _begin(self, sign: Awaitable[object]) -> None:
+        async def give() -> None:
+            try:
+                await sign
+            except (Refused, TryLater) as error:
+                log.info("Could not show that a message was seen: %s", error)
+
+        task = asyncio.create_task(give())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
