@@ -96,6 +96,12 @@ class Sessions:
         change.sql("UPDATE sessions SET paradigm = ? WHERE id = ?", name, session.id)
         change.then(lambda: setattr(session, "paradigm", name))
 
+    def forget(self, session_id: str) -> None:
+        """For one that has been deleted from the database."""
+        session = self._known.pop(session_id, None)
+        if session and self._active.get(session.conversation) is session:
+            del self._active[session.conversation]
+
     async def of(self, conversation: str) -> list[Session]:
         """Newest first."""
         return await self._select("WHERE conversation = ? ORDER BY created DESC", conversation)

@@ -46,6 +46,11 @@ class Alarms:
         alarms = (await self._file.current()).root
         return None if self._file.problem and not alarms else alarms
 
+    @property
+    def problem(self) -> Text | None:
+        """Why the file is not the version that `every` last gave."""
+        return self._file.problem
+
     def written(self) -> float:
         """When the file was last changed: every entry is at least that old."""
         try:

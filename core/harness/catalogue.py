@@ -59,6 +59,7 @@ class NodeTypes:
         self._folder, self._report, self._settings = home.root / "nodes", report, settings
         self._built_in: dict[str, NodeType] = {}
         self._own: dict[str, tuple[list[Stamp], NodeType | Text]] = {}
+        self.faults: dict[str, Text] = {}  # By folder: why its files are not what is in use.
         self._lock = asyncio.Lock()
 
     async def current(self) -> dict[str, NodeType]:
@@ -84,21 +85,23 @@ class NodeTypes:
 
     def _scan(self) -> list[Text]:
         self._built_in = self._built_in or dict(_built_in())
-        own, faults = {}, []
+        own, faults, earlier = {}, {}, {}
         for folder in _folders(self._folder):
             files = sorted(file for kind in ("*.py", "*.json") for file in folder.glob(kind))
             stamps = [stamp_of(file) for file in files]
             if (known := self._own.get(folder.name)) is None or known[0] != stamps:
                 loaded = self._load(folder)
                 if isinstance(loaded, Text) and known and isinstance(known[1], NodeType):
-                    faults.append(Text("config.previous_kept", fault=loaded, file=folder.name))
-                    loaded = known[1]
+                    fault = Text("config.previous_kept", fault=loaded, file=folder.name)
+                    faults[folder.name], loaded = fault, known[1]
                 elif isinstance(loaded, Text):
-                    faults.append(loaded)
+                    faults[folder.name] = loaded
                 known = stamps, loaded
+            elif folder.name in self.faults:
+                earlier[folder.name] = self.faults[folder.name]
             own[folder.name] = known
-        self._own = own
-        return faults
+        self._own, self.faults = own, earlier | faults
+        return list(faults.values())
 
     def _load(self, folder: Path) -> NodeType | Text:
         try:
