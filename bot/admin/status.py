@@ -6,7 +6,12 @@ import time
 from aiohttp import web
 
 from bot import bundled
+from bot.gateway.access import EVENTS
 from bot.parts import Parts
+from bot.senses.audiences import HEARTBEAT
+from core.harness.agents import PREFIX as NODES
+
+_UNATTENDED = (NODES, HEARTBEAT, EVENTS, "feeds/")  # How such conversations' keys begin.
 
 
 def routes(parts: Parts) -> list[web.RouteDef]:
@@ -34,6 +39,7 @@ def routes(parts: Parts) -> list[web.RouteDef]:
                     "conversation": session.conversation,
                 }
                 for session, active in await parts.sessions.every()
+                if not session.conversation.startswith(_UNATTENDED)
             ]
         )
 

@@ -1,9 +1,35 @@
-"""Routes for upkeep."""
+"""The routes that reload the configuration and show the audit record."""
+
+import dataclasses
+from typing import Annotated
 
 from aiohttp import web
+from pydantic import Field
 
+from bot import reloading
 from bot.parts import Parts
+from core.config.document import Document
+from core.config.schema import Section, validate
+from core.store.audit import decisions
+
+
+class _Page(Section):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    before: Annotated[int, Field(ge=1, le=2**62)] | None = None
+    q: Annotated[str, Field(max_length=200)] = ""
 
 
 def routes(parts: Parts) -> list[web.RouteDef]:
-    return []
+    async def reload(request: web.Request) -> web.Response:
+        done, language = await reloading.reload(parts), parts.settings.value.language
+        faults = [parts.secrets.mask(each.render(language)) for each in done.faults]
+        return web.json_response({"files": done.files, "counts": done.counts, "faults": faults})
+
+    async def audit(request: web.Request) -> web.Response:
+        page = validate(Document("query", "", dict(request.query)), _Page)[0]
+        found = await decisions(parts.db, page.limit, page.q, page.before)
+        return web.json_response(
+            [dataclasses.asdict(e) | {"detail": parts.secrets.mask(e.detail)} for e in found]
+        )
+
+    return [web.post("/api/config/reload", reload), web.get("/api/audit", audit)]

@@ -1,6 +1,7 @@
 """The Approvals family. Requests are shown only in an owner's direct chat, and answered there."""
 
 from bot.commands.framework import Chat, command, first_word, folded
+from bot.commands.people import signature
 from core.agent.approvals import Request
 from core.chat import Button, Post, inline
 from core.rights import Role
@@ -23,8 +24,8 @@ async def approve(chat: Chat, words: str) -> Post:
     if always and not request.offer:
         raise Problem(Text("approvals.each_time", id=request.id))
     if always:
-        chat.parts.approvals.grant(chat.change, request)
-    chat.parts.approvals.decide(chat.change, request, "approved")
+        chat.parts.approvals.grant(chat.change, request, signature(chat.who))
+    chat.parts.approvals.decide(chat.change, request, "approved", who=signature(chat.who))
     return _decided(chat, request, "approvals.approved_always" if always else "approvals.approved")
 
 
@@ -34,7 +35,7 @@ async def deny(chat: Chat, words: str) -> Post:
     if request is None:
         return _picker(chat, "deny", "")
     reason = chat.parts.secrets.mask(reason)[:_LONGEST_REASON]
-    chat.parts.approvals.decide(chat.change, request, "denied", reason)
+    chat.parts.approvals.decide(chat.change, request, "denied", reason, signature(chat.who))
     return _decided(chat, request, "approvals.denied")
 
 
@@ -47,7 +48,7 @@ async def grants(chat: Chat, words: str) -> Post:
         grant = next((each for each in every if each.id == wanted), None)
         if grant is None:
             raise Problem(Text("approvals.unknown_grant", id=inline(wanted, 20)))
-        chat.parts.approvals.revoke(chat.change, grant)
+        chat.parts.approvals.revoke(chat.change, grant, signature(chat.who))
         offer, where = inline(grant.offer), inline(grant.chat)
         return Post(Text("approvals.grant_withdrawn", offer=offer, chat=where))
     if not every:

@@ -5,11 +5,12 @@ import math
 
 from bot.commands.framework import Chat, command, folded
 from bot.commands.run_words import actor_of
-from bot.gateway.access import LISTINGS, direct_conversation
+from bot.gateway.access import LISTINGS, Principal, direct_conversation
 from bot.gateway.pairing import issue_code
 from core.chat import Button, Post, Target, inline
 from core.harness.scheduler import UNFINISHED
 from core.rights import Role, Space
+from core.store.audit import record
 from core.texts import Problem, Text
 
 _MOST_BUTTONS = 20
@@ -39,6 +40,7 @@ async def pair(chat: Chat, words: str) -> Post:
     except Problem as problem:
         parts.notices.tell(problem.text)
         raise Problem(Text("people.cannot_pair")) from None
+    record(chat.change, who.identity, "paired", role.name.lower(), who.name[:200])
     person = f"{inline(who.name)} `{inline(who.identity, 200)}`".lstrip()
     if role is Role.OWNER:
         news, answer = Text("people.new_owner", who=person), Text("people.paired_owner")
@@ -60,6 +62,7 @@ async def invite(chat: Chat, words: str) -> Post:
         raise Problem(Text("commands.usage", usage=invite.usage))
     seconds = chat.settings.limits.pairing_code_seconds
     role = Role.OWNER if folded(words) == "owner" else Role.MEMBER
+    record(chat.change, signature(chat.who), "invited", role.name.lower())
     values = {"code": issue_code(chat.change, role, seconds), "minutes": math.ceil(seconds / 60)}
     if role is Role.OWNER:
         return Post(Text("people.owner_invited", **values))
@@ -71,6 +74,7 @@ async def allow(chat: Chat, words: str) -> Post:
     if not chat.who.group:
         raise Problem(Text("people.allow_in_group"))
     await chat.parts.access.admit("groups", chat.who.group)
+    record(chat.change, signature(chat.who), "allowed", chat.who.group)
     return Post(Text("people.allowed"))
 
 
@@ -109,11 +113,17 @@ async def revoke(chat: Chat, words: str) -> Post:
     if identity == who.identity:
         raise Problem(Text("people.not_yourself"))
     await chat.parts.access.revoke(identity)
+    record(chat.change, signature(chat.who), "revoked", identity)
     for space in (identity, direct_conversation(identity)):
         for run in await chat.parts.runs.listing(Space(space), UNFINISHED, _MOST_RUNS):
             await chat.parts.runs.cancel(chat.change, actor_of(chat), run)
         await chat.parts.agent.stop(space, threads=True)
     return Post(Text("people.revoked", identity=identity))
+
+
+def signature(who: Principal) -> str:
+    """For the audit record. The terminal, or a trusted sensor, names no person."""
+    return who.identity or who.target.sensor
 
 
 def _name_of(chat: Chat, identity: str) -> str:

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import hashlib
 import math
+import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from core.agent.audience import Audience
 from core.agent.sessions import Session, short_id
 from core.chat import Button, Post, Target, fenced, inline
 from core.config.settings import Settings
+from core.store.audit import record
 from core.store.database import Change, Database
 from core.texts import Text
 from core.tools.tool import Approval, ToolError
@@ -89,13 +91,20 @@ class Approvals:
             reason = f" Their reason: {request.reason}" if request.reason else ""
             raise ToolError(f"{_REFUSALS[request.state]}{reason} Do not try it another way.")
 
-    def decide(self, change: Change, request: Request, state: str, reason: str = "") -> None:
-        """The first decision to be committed stands."""
-        change.sql(
-            "UPDATE approvals SET state = ?, reason = ? WHERE id = ? AND state = 'open'",
-            *(state, reason, request.id),
-        )
-        change.then(lambda: self._close(request))
+    def decide(
+        self, change: Change, request: Request, state: str, reason: str = "", who: str = "service"
+    ) -> None:
+        """The first decision to be committed stands, and only that one is recorded."""
+        detail = "\n".join(filter(None, [request.what, reason]))
+        record(noting := Change(), who, state, f"{request.id} in {request.chat}", detail)
+
+        def store(db: sqlite3.Connection) -> None:
+            update = "UPDATE approvals SET state = ?, reason = ? WHERE id = ? AND state = 'open'"
+            if db.execute(update, (state, reason, request.id)).rowcount:
+                for step in noting.steps:
+                    step(db)
+
+        change.call(store).then(lambda: self._close(request))
 
     def withdraw(self, change: Change, session: Session) -> None:
         for request in self._open.values():
@@ -104,7 +113,8 @@ class Approvals:
                 text = Text("approvals.withdrawn", id=request.id, what=request.what)
                 self._audience.tell_owner(change, request.post(text))
 
-    def grant(self, change: Change, request: Request) -> None:
+    def grant(self, change: Change, request: Request, who: str) -> None:
+        record(change, who, "granted", f"{request.id} in {request.chat}", request.offer)
         change.sql(
             "INSERT OR IGNORE INTO grants VALUES (?, ?, ?, ?)",
             *(request.id, request.space, request.chat, request.offer),
@@ -113,7 +123,8 @@ class Approvals:
     async def grants(self) -> list[Grant]:
         return [Grant(**row) for row in await self._db.rows("SELECT * FROM grants ORDER BY rowid")]
 
-    def revoke(self, change: Change, grant: Grant) -> None:
+    def revoke(self, change: Change, grant: Grant, who: str) -> None:
+        record(change, who, "grant withdrawn", f"{grant.id} in {grant.chat}", grant.offer)
         change.sql("DELETE FROM grants WHERE id = ?", grant.id)
 
     async def _ask(

@@ -6,6 +6,7 @@ from pathlib import Path
 from core.texts import Problem, Text
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+_LOG_BYTES = 16 * 2**20  # What the write-ahead log shrinks to after a large transaction.
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -19,7 +20,11 @@ def migrate(path: Path, migrations: Path = MIGRATIONS) -> sqlite3.Connection:
     path.touch(mode=0o600)
     connection = connect(path)
     try:
+        if not connection.execute("PRAGMA page_count").fetchone()[0]:
+            # So that free pages can be given back a few at a time. Only a new file can be told so.
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         connection.execute("PRAGMA synchronous = FULL")
         found = connection.execute("PRAGMA user_version").fetchone()[0]
         steps = {int(file.name.partition("_")[0]): file for file in migrations.glob("*.sql")}

@@ -1,0 +1,140 @@
+"""`/config`. No answer repeats what was typed before it is known not to be a secret."""
+
+import re
+
+from bot.commands.framework import Chat, command, first_word, folded
+from bot.commands.people import signature
+from bot.configuring import editing, values
+from bot.configuring.keys import FILES, Group, Key, Keys
+from core.chat import Button, Post, inline
+from core.rights import Role
+from core.store.audit import record
+from core.texts import Problem, Text
+
+_MOST_LINES, _MOST_BUTTONS, _MOST_WORDS = 60, 12, 5
+_AT_THE_START = ("admin.host", "admin.port", "limits.line_bytes")
+_PARTS = {
+    "settings": Text("upkeep.part_settings"),
+    "model": Text("upkeep.part_model"),
+    "file": Text("upkeep.part_file"),
+    "mcp": Text("upkeep.part_mcp"),
+    "heartbeat": Text("upkeep.part_heartbeat"),
+}
+
+
+@command("config", Text("upkeep.about_config"), args="[KEY [VALUE]]", role=Role.OWNER, private=True)
+async def config(chat: Chat, words: str) -> Post:
+    verb, rest = first_word(words)
+    if folded(verb) in ("set", "get", "show", "list", "设置", "查看"):
+        words = rest
+    elif values.is_reset(verb) and rest:
+        words = f"{rest} reset"
+    if not words:
+        buttons = (Button(label, f"/config {part}") for part, label in _PARTS.items())
+        return Post(Text("upkeep.which_part"), tuple(buttons))
+    for name in FILES.values():
+        await chat.parts.files[name].current()
+    found, typed = _meant(Keys(chat.parts.files), words)
+    if isinstance(found, Key):
+        return await _set(chat, found, typed) if typed else _key_card(found)
+    return await _remove_model(chat, found) if typed else _group_card(found)
+
+
+def _meant(keys: Keys, words: str) -> tuple[Key | Group, str]:
+    """The key, whose parts may have been typed as words of their own, and the value."""
+    name, typed = _split(words)
+    found = keys.find(name)
+    for _ in range(_MOST_WORDS):
+        if isinstance(found, Key) or not typed:
+            return found, typed
+        if values.is_reset(typed) or folded(typed) in ("remove", "delete", "删除"):
+            if not found.is_a_model:
+                raise Problem(Text("upkeep.one_key_at_a_time"))
+            return found, typed
+        part, typed = _split(typed)
+        found = keys.find(name := f"{name}.{part}")
+    raise Problem(Text("upkeep.unknown_key", hint=""))
+
+
+def _split(words: str) -> tuple[str, str]:
+    """A colon ends the key only before a space, or if it is a full-width one after no wire."""
+    between = r"(?i)\s{0,9}[=＝]\s*|[:：]?\s+|(?<!openai)(?<!anthropic)：|[:：]$"
+    name, typed = [*re.split(between, words, maxsplit=1), ""][:2]
+    return name, typed
+
+
+async def _set(chat: Chat, key: Key, typed: str) -> Post:
+    await editing.change(chat.parts, key, typed, chat.who.identity)
+    now = Keys(chat.parts.files).find(key.name)
+    assert isinstance(now, Key)
+    change = f"{values.shown(key, key.value) or '-'} → {values.shown(now, now.value) or '-'}"
+    record(
+        chat.change, signature(chat.who), "configured", key.name, chat.parts.secrets.mask(change)
+    )
+    lines = [Text("upkeep.set", key=key.name, value=_value(now, now.value))]
+    if key.name in _AT_THE_START or (key.name == "admin.token" and not now.value):
+        lines.append(Text("upkeep.needs_restart"))
+    if key.secret and not values.is_reset(typed) and "${" not in typed:
+        lines.append(Text("upkeep.delete_message"))
+    buttons = []
+    if (
+        key.is_new
+        and key.path[0] == "main"
+        and key.path[1] in (await chat.parts.models.names())[1:]
+    ):
+        lines.append(Text("upkeep.added_as_fallback"))
+        buttons.append(Button(Text("upkeep.make_default"), f"/model {key.path[1]}"))
+    return Post(Text("config.lines", lines=lines), tuple(buttons))
+
+
+async def _remove_model(chat: Chat, group: Group) -> Post:
+    await editing.remove_model(chat.parts, *group.keys[0].path[:2])
+    record(chat.change, signature(chat.who), "configured", group.name, "removed")
+    return Post(Text("upkeep.model_removed", name=group.name))
+
+
+def _key_card(key: Key) -> Post:
+    if key.is_new:
+        how = "upkeep.how_to_add_model" if key.file == FILES["model"] else "upkeep.how_to_set_mcp"
+        return Post(Text(how))
+    value, default = _value(key, key.value), _value(key, key.default)
+    how = "upkeep.how_to_list" if key.is_list else "upkeep.how_to_set"
+    text = Text(
+        "upkeep.key", key=key.name, value=value, default=default, how=Text(how, key=key.name)
+    )
+    return Post(text, tuple(Button(each, f"/config {key.name} {each}") for each in key.choices))
+
+
+def _group_card(group: Group) -> Post:
+    """Of the settings and the models, what lies deeper is behind buttons."""
+    parents = [key.name.rpartition(".")[0] for key in group.keys]
+    is_outline = group.name == "settings" or (
+        group.name.startswith("model") and not group.is_a_model
+    )
+    listed = [
+        key
+        for key, parent in zip(group.keys, parents, strict=True)
+        if not (is_outline and parent) or key.path[-1] == "api_keys"
+    ]
+    lines = [
+        Text("upkeep.line", key=key.name, value=_value(key, key.value))
+        for key in listed[:_MOST_LINES]
+    ]
+    if len(listed) > _MOST_LINES:
+        lines.append(Text("setup.more", count=len(listed) - _MOST_LINES))
+    if group.is_a_model:
+        hint = Text("upkeep.how_to_change_model", name=group.name)
+    elif group.name.startswith("model"):
+        hint = Text("upkeep.how_to_add_model")
+    elif group.name.startswith("mcp"):
+        hint = Text("upkeep.how_to_set_mcp")
+    else:
+        hint = Text("upkeep.how_to_set", key="KEY")
+    names = [key.name for key in listed if key.choices]
+    names += dict.fromkeys(filter(None, parents)) if is_outline else ()
+    buttons = tuple(Button(name, f"/config {name}") for name in names[:_MOST_BUTTONS])
+    return Post(Text("upkeep.group", lines=lines, hint=hint) if lines else hint, buttons)
+
+
+def _value(key: Key, value: object) -> Text | str:
+    return inline(values.shown(key, value), 1500) or Text("upkeep.not_set")

@@ -1,0 +1,141 @@
+"""Changing one key. The file is written only if all of it is still valid, and safe to run on."""
+
+import errno
+import ipaddress
+import re
+import socket
+from typing import Any
+
+from bot.configuring import values
+from bot.configuring.keys import FILES, Key, loose
+from bot.configuring.masking import without
+from bot.parts import Parts
+from core.config.document import Document
+from core.config.files import JsonFile
+from core.config.schema import validate
+from core.config.secrets import Secrets
+from core.config.settings import Admin, Settings
+from core.models.presets import OPENAI, preset_serving
+from core.texts import Problem, Text
+
+_LONGEST_VALUE = 2**14
+# Below these, the command that would undo the change could not be received or carried out.
+_FLOORS = {"limits.message_bytes": 2**10, "limits.line_bytes": 2**16, "limits.config_bytes": 2**16}
+_OPENAIS_OWN = re.compile(r"(chat)?gpt-(?!oss)|o\d|text-embedding-(3|ada)|whisper-1|dall-e")
+
+
+async def change(parts: Parts, key: Key, typed: str, identity: str) -> None:
+    """`identity` is of the owner who asks, if they have one. Raises `Problem`."""
+    if len(typed) > _LONGEST_VALUE or not "".join(typed.split()).isprintable():
+        raise Problem(Text("upkeep.odd_value", limit=_LONGEST_VALUE))
+    before = parts.settings.value
+
+    def apply(data: dict[str, Any]) -> None:
+        holder, name = _holder(data, key.path)
+        if values.is_reset(typed):
+            holder.pop(name, None)
+        else:
+            holder[name] = values.read(key, typed, holder.get(name))
+        _check(key, holder.get(name), parts.secrets)
+        if key.is_new and key.file == FILES["model"]:
+            _complete_model(key, holder)
+        if key.file == FILES["settings"]:
+            _keep_way_in(before, validate(Document(key.file, "", data), Settings)[0], identity)
+
+    try:
+        await (await _sound(parts.files[key.file])).edit(apply)
+    except Problem as problem:
+        raise Problem(without(problem.text, typed)) from None
+
+
+async def remove_model(parts: Parts, role: str, name: str) -> None:
+    def apply(data: dict[str, Any]) -> None:
+        holder, spelled = _holder(data, (role, name))
+        holder.pop(spelled, None)
+
+    await (await _sound(parts.files[FILES["model"]])).edit(apply)
+
+
+async def _sound(file: JsonFile[Any]) -> JsonFile[Any]:
+    await file.current()
+    if file.problem:
+        raise Problem(Text("upkeep.mend_first", fault=file.problem))
+    return file
+
+
+def _holder(data: dict[str, Any], path: tuple[str, ...]) -> tuple[dict[str, Any], str]:
+    """The object that holds the path's last step, and that step as the file spells it."""
+    first, *rest = path
+    alike = (
+        each for each in data if loose(each) == loose(first) and _dashes(each) == _dashes(first)
+    )
+    name = first if first in data else next(alike, first)
+    if not rest:
+        return data, name
+    data[name] = data.get(name) or {}
+    return _holder(data[name], tuple(rest))
+
+
+def _dashes(name: str) -> int:
+    """To the loader `model-calls` is an unknown key, and not `model_calls`."""
+    return name.count("-")
+
+
+def _check(key: Key, value: Any, secrets: Secrets) -> None:
+    if isinstance(value, int) and value < _FLOORS.get(key.name, value):
+        raise Problem(Text("config.want_at_least", field=key.name, bound=_FLOORS[key.name]))
+    if not key.secret or value is None:
+        return
+    for each in map(str, value if isinstance(value, list) else [value]):
+        if key.file == FILES["mcp"]:
+            if key.path[-2] == "headers" and not re.fullmatch("[ -~]*", each):
+                raise Problem(Text("upkeep.odd_secret"))
+            secrets.resolve_all({key.path[-1]: each}, key.file)
+        elif not re.fullmatch("(Bearer )?[!-~]*", each):
+            raise Problem(Text("upkeep.odd_secret"))
+        elif each not in (key.value if key.is_list else ()):
+            secrets.resolve(each, key.file)
+
+
+def _complete_model(key: Key, entry: dict[str, Any]) -> None:
+    if not (entry.get("api_keys") or entry.get("base_url")):
+        raise Problem(Text("upkeep.how_to_add_model"))
+    if key.base_url:
+        entry.setdefault("base_url", key.base_url)
+    wire, _, model = key.path[1].partition(":")
+    is_a_guess = preset_serving(wire, model) is OPENAI and not _OPENAIS_OWN.match(model.lower())
+    if not entry.get("base_url") and is_a_guess:  # The key would go to the wrong company.
+        raise Problem(Text("upkeep.address_first", model=key.name.rpartition(".")[0]))
+
+
+def _keep_way_in(before: Settings, after: Settings, identity: str) -> None:
+    if before.owners and not after.owners:
+        raise Problem(Text("upkeep.last_owner"))
+    if identity in before.owners and identity not in after.owners:
+        raise Problem(Text("upkeep.own_access"))
+    if (after.admin.host, after.admin.port) != (before.admin.host, before.admin.port):
+        _try_listening(
+            after.admin, after.admin.port if after.admin.port != before.admin.port else 0
+        )
+
+
+def _try_listening(admin: Admin, port: int) -> None:
+    """Blocks. An address that cannot be used would stop the next start."""
+    try:
+        address = ipaddress.ip_address("127.0.0.1" if admin.host == "localhost" else admin.host)
+    except ValueError:
+        raise Problem(Text("upkeep.want_address")) from None
+    try:
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((str(address), port))
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE or not _is_ours(port):
+            raise Problem(Text("upkeep.cannot_listen", cause=error.strerror)) from None
+
+
+def _is_ours(port: int) -> bool:
+    """So that a change of port can be taken back before the restart."""
+    import psutil
+
+    return any(each.laddr.port == port for each in psutil.Process().net_connections("tcp"))
