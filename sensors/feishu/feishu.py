@@ -15,11 +15,10 @@ import importlib
 import os
 from pathlib import Path
 
-from feishu_app import App, clean, host_of
+from feishu_app import App, clean, draft_seconds, host_of
 from feishu_health import Health
 from sensorkit import Gateway, run
 from sensorkit.catalogue import Catalogue
-from sensorkit.recent import Recent
 
 
 async def main(gateway: Gateway) -> None:
@@ -41,16 +40,11 @@ async def main(gateway: Gateway) -> None:
     health.link("connecting", words("loading"))
     # The SDK takes seconds to import, and claims the event loop of the thread that does it.
     await asyncio.to_thread(importlib.import_module, "lark_oapi")
-    from feishu_api import Api
-    from feishu_link import Link
-    from feishu_listener import Listener
-    from feishu_sender import Sender
+    from feishu_wiring import serve
 
-    api = Api(app, health)
-    sent, topics = Recent("sent"), Recent("topics")
-    gateway.on_delivery(Sender(api, words, sent, topics).deliver)
-    listener = Listener(gateway, api, words, sent, topics)
-    await Link(app, health, words, listener.hear).hold()
+    if (seconds := draft_seconds(clean(os.environ.get("FEISHU_STREAM")))) is None:
+        await gateway.notice(words("bad_stream"))
+    await serve(gateway, app, words, health, 1 if seconds is None else seconds)
 
 
 if __name__ == "__main__":

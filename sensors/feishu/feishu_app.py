@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
+from urllib.parse import quote
 
 HOSTS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.com"}
 
 # Seconds for any one step on the network.
 DEADLINE = 10
+# A card takes 10 operations a second, and closing it needs two.
+QUICKEST_DRAFTS = 0.2
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,10 @@ class App:
     def console(self) -> str:
         return f"{self.host}/app"
 
+    @property
+    def page(self) -> str:
+        return f"{self.console}/{quote(self.id, safe='')}"
+
     def describe(self, error: object) -> str:
         """An error's words, without the secret, a socket's ticket or a proxy's password."""
         text = (str(error) or type(error).__name__).replace(self.secret, "***")
@@ -28,6 +35,18 @@ class App:
 def clean(value: str | None) -> str:
     """A variable's value, without the spaces and quotes that come along when it is pasted."""
     return (value or "").strip().strip("\"'“”\ufeff\u200b").strip()
+
+
+def draft_seconds(value: str) -> float | None:
+    """The least pause between a streaming card's updates: 0 for none at all, None for nonsense."""
+    word = value.lower()
+    if word in ("off", "false", "no"):
+        return 0
+    if word in ("", "on", "true", "yes"):
+        return 1
+    if not (number := re.fullmatch(r"(\d{1,3}(?:\.\d{1,3})?) ?s?", word)):
+        return None
+    return float(number[1]) and max(float(number[1]), QUICKEST_DRAFTS)
 
 
 def host_of(domain: str) -> str | None:

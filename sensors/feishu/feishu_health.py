@@ -1,9 +1,19 @@
 """What the owner is told about the sensor: its status, and notices of what to mend."""
 
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
 from feishu_app import App
 from sensorkit import Gateway
 from sensorkit.catalogue import Catalogue
 from sensorkit.gateway import State
+from sensorkit.recent import Recent
+
+
+def wanted_scopes() -> list[str]:
+    permissions = json.loads(Path(__file__).with_name("permissions.json").read_bytes())
+    return [*permissions["scopes"], *permissions["optional_scopes"]]
 
 
 class Health:
@@ -12,9 +22,12 @@ class Health:
     def __init__(self, gateway: Gateway, words: Catalogue, app: App) -> None:
         self._gateway = gateway
         self._words = words
-        self._console = app.console
+        self._app = app
         self._link: tuple[State, str] = ("connecting", "")
         self._cannot_send = ""
+        self._wanted = wanted_scopes()
+        self._told_of: set[str] = set()
+        self._proven = Recent("proven")
 
     def link(self, state: State, detail: str = "") -> None:
         self._link = (state, detail)
@@ -25,6 +38,17 @@ class Health:
         self._cannot_send = trouble
         self._show()
 
+    def arrived(self, what: str) -> None:
+        """A "message" or a "press" has come, which proves that the app is set up for them."""
+        if not self._has_had(what):
+            self._proven.put(f"{self._app.id} {what}", "yes")
+            self._show()
+
+    @property
+    def doubt_about_buttons(self) -> str:
+        """Feishu tells only the person who pressed of error 200340, so a card must explain it."""
+        return "" if self._has_had("press") else self._words("buttons_hint", app=self._app.page)
+
     async def ask_for(self, variables: list[str]) -> None:
         names = self._words("and").join(variables)
         commands = "\n".join(f"`/sensor set feishu {name} VALUE`" for name in variables)
@@ -32,11 +56,33 @@ class Health:
 
     async def report(self, problem: str, **values: object) -> str:
         """Send the problem's notice, and return its few words for a status."""
-        await self._gateway.notice(self._words(problem, console=self._console, **values))
+        links = {"console": self._app.console, "app": self._app.page}
+        await self._gateway.notice(self._words(problem, **links, **values))
         return self._words(f"{problem}_status", **values)
 
+    async def compare_scopes(self, granted: set[str]) -> None:
+        await self.lacks([scope for scope in self._wanted if scope not in granted])
+
+    async def lacks(self, scopes: Sequence[str]) -> str:
+        """Tell the owner of each scope once, and return a few words for a status."""
+        if news := [scope for scope in scopes if scope not in self._told_of]:
+            self._told_of.update(news)
+            lines = (
+                f"- `{scope}`: {self._words(scope)}" if scope in self._wanted else f"- `{scope}`"
+                for scope in news
+            )
+            await self.report("scope", scopes=",".join(news), lines="\n".join(lines))
+        return self._words("scope_status", scopes=", ".join(scopes))
+
+    def _has_had(self, what: str) -> bool:
+        return self._proven.get(f"{self._app.id} {what}") is not None
+
     def _show(self) -> None:
-        if self._link[0] == "connected" and self._cannot_send:
-            self._gateway.status("failed", self._cannot_send)
-        else:
+        if self._link[0] != "connected":
             self._gateway.status(*self._link)
+        elif self._cannot_send:
+            self._gateway.status("failed", self._cannot_send)
+        elif self._has_had("message"):
+            self._gateway.status("connected")
+        else:  # An unpublished app connects like any other, and then hears nothing.
+            self._gateway.status("connected", self._words("unheard_status", app=self._app.page))

@@ -6,6 +6,7 @@ the ticket, and give up for good after some errors.
 """
 
 import asyncio
+import base64
 import json
 import logging
 import ssl
@@ -25,16 +26,17 @@ from websockets.exceptions import InvalidStatus
 
 from feishu_app import DEADLINE, App
 from feishu_health import Health
+from sensorkit import Json
 from sensorkit.catalogue import Catalogue
 from sensorkit.pacing import Backoff
 
-Hear = Callable[[bytes], Coroutine[Any, Any, None]]
+Hear = Callable[[bytes], Coroutine[Any, Any, Json | None]]  # It returns the answer to a press.
 
 WRONG_CREDENTIALS = {1000040344, 1000040345, 1000040346}
 RECONNECT = Backoff(first=0.5, longest=60)
 AFTER_REFUSAL = Backoff(first=5, longest=300)
 STEADY_SECONDS = 30
-COMMIT_SECONDS = 30
+COMMIT_SECONDS = 300  # Longer than a message's downloads may take.
 FRAME_BYTES = 8 << 20
 
 log = logging.getLogger(__name__)
@@ -131,16 +133,18 @@ class Link(sdk.Client):  # type: ignore[misc]
         cannot wait without holding up every other event; here each waits in its own task.
         """
         event, socket = self._event, self._conn
+        result: Json = {"code": 200}
         try:
             async with asyncio.timeout(COMMIT_SECONDS):
-                await self._hear(event)
+                if (answer := await self._hear(event)) is not None:
+                    result["data"] = base64.b64encode(json.dumps(answer).encode()).decode()
         except Exception as error:
             log.warning("Left an event for Feishu to send again: %s", self._app.describe(error))
-            frame = sdk.Frame()
-            frame.ParseFromString(data)
-            frame.payload = json.dumps({"code": 500}).encode()
-            data = frame.SerializeToString()
-        await socket.send(data)
+            result["code"] = 500
+        frame = sdk.Frame()
+        frame.ParseFromString(data)
+        frame.payload = json.dumps(result).encode()
+        await socket.send(frame.SerializeToString())
 
 
 async def _open(url: str) -> ClientConnection:

@@ -1,118 +1,172 @@
-"""Events in: a person's message becomes a prompt, and everything else is let go."""
+"""A person's message becomes a prompt, with all that belongs to it."""
 
 import asyncio
 import json
 import logging
-from collections.abc import Sequence
+import time
+from dataclasses import astuple, replace
 from weakref import WeakValueDictionary
 
-from feishu_api import Api, Json, Refused
-from feishu_text import text_of
-from sensorkit import File, Gateway, Origin
+from feishu_api import Api
+from feishu_chats import Chats
+from feishu_client import Refused
+from feishu_health import Health
+from feishu_parcel import MOST_FILES, Parcel
+from feishu_people import People
+from feishu_seen import Seen
+from feishu_text import Attachment, Content, Reading, mentioned
+from sensorkit import Gateway, Json, Origin, Receipt
 from sensorkit.catalogue import Catalogue
+from sensorkit.courier import TryLater
 from sensorkit.recent import Recent
+
+# For so long a picture or file in a group waits for its sender to address the bot.
+KEPT_SECONDS = 300
+PASSED_ON = {"merge_forward", "interactive"}
 
 log = logging.getLogger(__name__)
 
 
 class Listener:
     def __init__(
-        self, gateway: Gateway, api: Api, words: Catalogue, sent: Recent, topics: Recent
+        self,
+        gateway: Gateway,
+        api: Api,
+        words: Catalogue,
+        health: Health,
+        chats: Chats,
+        people: People,
+        seen: Seen,
     ) -> None:
         self._gateway = gateway
         self._api = api
         self._words = words
-        self._sent = sent
-        self._topics = topics
-        self._own_id = ""
-        self._asking_own_id = asyncio.Lock()
-        self._chats: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        # Downloads are metered, so none is spent on a repeat or on someone who is turned away.
+        self._health = health
+        self._chats = chats
+        self._people = people
+        self._seen = seen
+        self._floors: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # The gateway drops a repeat too, but only after its downloads have been paid for again.
         self._settled = Recent("settled")
-        self._refused = Recent("refused")
+        self._overheard = Recent("overheard", 1000)
+        self._checking_scopes: asyncio.Task[None] | None = None
 
-    async def hear(self, payload: bytes) -> None:
-        """Return once Feishu may be acknowledged; raise if it should send the event again."""
+    async def hear(self, event: Json) -> None:
+        """Return once Feishu may be acknowledged; raise if it should send the event again.
+
+        When that takes over 3 s, Feishu does so anyway. The repeat waits here, and is dropped.
+        """
         try:
-            heard = _from_a_person(json.loads(payload))
-            if heard is None:
+            message, sender = event["message"], event["sender"]
+            # Answering another bot could start a loop.
+            if sender["sender_type"] != "user" or message["message_type"] == "system":
                 return
-            message, sender = heard
-            group = message["chat_type"] != "p2p"
-            mentions = [mention["id"]["open_id"] for mention in message.get("mentions") or ()]
-            message_id, chat = message["message_id"], message["chat_id"]
-        except (ValueError, LookupError, TypeError) as error:
-            log.warning("Ignored an event that cannot be read: %r", error)
-            return
-        async with self._chats.setdefault(chat, asyncio.Lock()):
-            if self._settled.get(message_id):
-                return
-            if mentions:
-                await self._learn_own_id()
-            topic = message.get("thread_id") or None
-            if topic:
-                self._topics.put(topic, message_id)
-            replied_to = self._sent.get(message.get("parent_id") or "") is not None
             origin = Origin(
-                message_id=message_id,
-                chat_id=chat,
-                sender_id=sender,
-                chat_type="group" if group else "direct",
-                thread_id=topic,
-                mentioned=replied_to or self._own_id in mentions,
+                message_id=message["message_id"],
+                chat_id=message["chat_id"],
+                sender_id=sender["sender_id"]["open_id"],
+                chat_type="direct" if message["chat_type"] == "p2p" else "group",
+                thread_id=message.get("thread_id") or None,
             )
-            if message["message_type"] == "audio" and _is_addressed(origin):
-                await self._hear_note(message, origin)
-                return
-        # The prompt is written before the chat's next message runs, so that need not wait.
-        await self._pass_on(text_of(message, self._own_id, self._words), origin)
+            names = {open_id: name for _, open_id, name in mentioned(message.get("mentions"))}
+        except (LookupError, TypeError) as error:
+            log.warning("Ignored a message that cannot be read: %r", error)
+            return
+        self._health.arrived("message")
+        async with self._floors.setdefault(origin.chat_id, asyncio.Lock()):
+            if not self._settled.get(origin.message_id):
+                await self._take(message, origin, names)
+                self._settled.put(origin.message_id, origin.chat_id)
 
-    async def _learn_own_id(self) -> None:
-        """Asked for on first need, so that a bot at rest makes no metered call."""
-        async with self._asking_own_id:
-            self._own_id = self._own_id or await self._api.own_id()
+    async def _take(self, message: Json, origin: Origin, names: dict[str, str]) -> None:
+        own_id = await self._people.own_id() if names else ""
+        for person, name in names.items():
+            self._people.learn(person, name)
+        self._chats.note(origin)
+        to_bot = own_id in names or self._chats.is_own(message.get("parent_id"))
+        name = self._people.remembered(origin.sender_id)
+        origin = replace(origin, mentioned=to_bot, sender_name=name)
+        reading = Reading(origin.message_id, message.get("mentions"), own_id, self._words)
+        kind = message["message_type"]
+        content = (
+            Content() if kind in PASSED_ON else reading.content(kind, message.get("content", ""))
+        )
 
-    async def _hear_note(self, message: Json, origin: Origin) -> None:
-        if self._refused.get(origin.sender_id):
-            await self._pass_on(self._words("voice_skipped"), origin)
-        elif sound := await self._download(message):
-            await self._pass_on("", origin, [File(f"{origin.message_id}.ogg", "audio/ogg", sound)])
-        else:
-            await self._pass_on(self._words("unreadable", kind="audio"), origin)
-        self._settled.put(origin.message_id, origin.chat_id)
+        addressed = to_bot or origin.chat_type == "direct" or content.text.startswith("/")
+        standing = await self._gateway.standing(origin) if addressed else None
+        if standing and standing.known:
+            await self._bring(message, content, origin)
+            return
+        if not addressed:
+            self._keep(origin, content.attachments)
+        elif standing and standing.pairing and content.text.startswith("/"):
+            origin = replace(origin, sender_name=await self._people.name_of(origin.sender_id))
+        await self._gateway.prompt(content.outline or f"[{kind}]", origin)
 
-    async def _download(self, message: Json) -> bytes:
-        """Empty if the note can never be had. A passing failure is raised."""
+    async def _bring(self, message: Json, content: Content, origin: Origin) -> None:
+        """The message of someone who is known, on whom calls may be spent."""
+        command = content.text.startswith("/")
+        earlier = [] if command else [each for each, _ in self._kept(origin)]
+        quoted = self._quoted_by(message, origin)
+        if not command and (earlier or quoted or any(each.key for each in content.attachments)):
+            self._seen.put_on(origin.message_id)  # Now, since fetching may take a while.
+        await self._check_scopes()
+        origin = replace(origin, sender_name=await self._people.name_of(origin.sender_id))
+        parcel = Parcel(self._api, self._people, self._words, self._gateway.limits)
+        await parcel.add(content.attachments)
+        for message_id in quoted:
+            await parcel.quote(message_id)
+        await parcel.add([each for each in earlier if each.message_id not in quoted])
+
+        receipt = await self._prompt(content.text, origin, parcel)
+        if receipt.outcome != "turn":
+            self._seen.take_off([origin.message_id])
+            return
+        self._seen.put_on(origin.message_id)
+        if earlier:
+            self._overheard.put(_speaker(origin), "[]")
+        if origin.thread_id and not self._settled.get(origin.thread_id):
+            self._settled.put(origin.thread_id, origin.chat_id)
+
+    async def _prompt(self, text: str, origin: Origin, parcel: Parcel) -> Receipt:
+        if not (text or parcel.files or parcel.quotes or parcel.unread):
+            text = self._words("only_mention")
+        return await self._gateway.prompt(
+            text, origin, files=parcel.files, quotes=parcel.quotes, unread=parcel.unread
+        )
+
+    def _quoted_by(self, message: Json, origin: Origin) -> list[str]:
+        # All of a topic's messages reply to its first, which its session needs only once.
+        begun = origin.thread_id and self._settled.get(origin.thread_id)
+        parent = None if begun else message.get("parent_id")
+        forwarded = origin.message_id if message["message_type"] in PASSED_ON else None
+        return list(filter(None, [parent, forwarded]))
+
+    def _keep(self, origin: Origin, attachments: list[Attachment]) -> None:
+        """A picture or a file cannot hold a mention, so people send that after it."""
+        if new := [
+            (each, time.time()) for each in attachments if each.key and each.kind != "audio"
+        ]:
+            kept = [(astuple(each), at) for each, at in (*self._kept(origin), *new)]
+            self._overheard.put(_speaker(origin), json.dumps(kept[-MOST_FILES:]))
+
+    def _kept(self, origin: Origin) -> list[tuple[Attachment, float]]:
+        kept = json.loads(self._overheard.get(_speaker(origin)) or "[]")
+        return [(Attachment(*each), at) for each, at in kept if time.time() - at < KEPT_SECONDS]
+
+    async def _check_scopes(self) -> None:
+        """Once a start, since a scope for hearing that is missing gives no error, only silence."""
+        if self._checking_scopes is None:
+            self._checking_scopes = asyncio.create_task(self._compare_scopes())
+            await asyncio.wait([self._checking_scopes], timeout=1)
+
+    async def _compare_scopes(self) -> None:
         try:
-            key = json.loads(message["content"])["file_key"]
-            sound = await self._api.download(message["message_id"], key)
-        except (Refused, ValueError, LookupError, TypeError) as error:
-            log.warning("Cannot download the voice note %s: %r", message["message_id"], error)
-            return b""
-        if len(sound) > self._gateway.limits.file_bytes:
-            log.warning("The voice note %s is over limits.file_bytes", message["message_id"])
-            return b""
-        return sound
-
-    async def _pass_on(self, text: str, origin: Origin, files: Sequence[File] = ()) -> None:
-        receipt = await self._gateway.prompt(text, origin, files=files)
-        # The gateway accepts a repeat, or what it only overhears, from anyone. Neither is a pardon.
-        if not receipt.accepted:
-            self._refused.put(origin.sender_id, origin.message_id)
-            self._settled.put(origin.message_id, origin.chat_id)
-        elif _is_addressed(origin) and self._refused.get(origin.sender_id):
-            self._refused.put(origin.sender_id, "")
+            if granted := await self._api.scopes():
+                await self._health.compare_scopes(granted)
+        except (Refused, TryLater) as error:
+            log.warning("Cannot list the app's scopes: %s", error)
 
 
-def _is_addressed(origin: Origin) -> bool:
-    return origin.chat_type == "direct" or origin.mentioned
-
-
-def _from_a_person(envelope: Json) -> tuple[Json, str] | None:
-    """The message and its sender. Answering another bot could start a loop."""
-    if "header" not in envelope or envelope["header"]["event_type"] != "im.message.receive_v1":
-        return None
-    message, sender = envelope["event"]["message"], envelope["event"]["sender"]
-    if sender["sender_type"] != "user" or message["message_type"] == "system":
-        return None
-    return message, sender["sender_id"]["open_id"]
+def _speaker(origin: Origin) -> str:
+    return f"{origin.chat_id} {origin.thread_id or ''} {origin.sender_id}"

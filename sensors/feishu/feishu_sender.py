@@ -1,36 +1,63 @@
 """Deliveries out: cards, plain text as the last resort, pictures, voice notes and files."""
 
 import asyncio
-import json
+import itertools
 import logging
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import feishu_cards
-from feishu_api import Api, Json, Refused
-from sensorkit import Delivery, File, Target, Undeliverable
+from feishu_api import Api
+from feishu_chats import UNREACHABLE, Chats
+from feishu_client import Refused
+from feishu_health import Health
+from feishu_presses import Presses
+from feishu_seen import Seen
+from feishu_streams import Streams, slot_of
+from sensorkit import Button, Delivery, File, Json, Target, TurnEnd, Undeliverable
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
-from sensorkit.pacing import Pacer, Rate
 from sensorkit.recent import Recent
 
 IMAGE_BYTES = 10 << 20
 FILE_BYTES = 30 << 20
 IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"}
-# The bot is not in the group, or the person is outside the app's audience.
-UNREACHABLE = {230002, 230013}
-BAD_CONTENT = {230025, 230055, 230099}
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Piece:
+    """One card of a delivery. The last has the buttons: as elements, and for plain text."""
+
+    number: int
+    markdown: str
+    below: Sequence[Json] = ()
+    buttons: Sequence[Button] = ()
+
+
 class Sender:
-    def __init__(self, api: Api, words: Catalogue, sent: Recent, topics: Recent) -> None:
+    def __init__(
+        self,
+        api: Api,
+        words: Catalogue,
+        health: Health,
+        chats: Chats,
+        presses: Presses,
+        streams: Streams,
+        seen: Seen,
+        courier: Courier,
+    ) -> None:
         self._api = api
         self._words = words
-        self._sent = sent
-        self._topics = topics
-        self._courier = Courier(Pacer([Rate(5, 1)], overall=[Rate(50, 1), Rate(1000, 60)]))
+        self._health = health
+        self._chats = chats
+        self._presses = presses
+        self._streams = streams
+        self._seen = seen
+        self._courier = courier
+        self._keyed = Recent("keyed")  # A key's place and a piece's number -> message id
 
     async def deliver(self, delivery: Delivery) -> None:
         if not delivery.target.chat_id:
@@ -40,18 +67,65 @@ class Sender:
         if delivery.file:
             await self._deliver_file(delivery, delivery.file)
         else:
-            pieces = await asyncio.to_thread(feishu_cards.pieces, delivery.text)
-            await self._courier.deliver(delivery, pieces, partial(self._say, delivery.target))
+            await self._deliver_text(delivery)
+        if delivery.stop:  # A restart may lose the turn's end, but not this.
+            self._seen.take_off(delivery.answers)
 
-    async def _say(self, target: Target, markdown: str, uuid: str) -> None:
-        card = await asyncio.to_thread(feishu_cards.card, markdown)
+    async def end(self, turn: TurnEnd) -> None:
+        self._seen.take_off(turn.answers)
+        if turn.key:
+            await self._streams.close(turn.target, turn.key, answered=False)
+
+    async def _deliver_text(self, delivery: Delivery) -> None:
+        target, field = delivery.target, delivery.field
+        below = feishu_cards.controls(
+            delivery.buttons, field, target.thread_id, self._words("send")
+        )
+        if below and (hint := self._health.doubt_about_buttons):
+            below.append(feishu_cards.note(hint))
+        *first, last = await asyncio.to_thread(feishu_cards.pieces, delivery.text, below) or ["…"]
+        typed = [Button(field.label, f"{field.command} …")] if field else []
+        pieces = list(itertools.starmap(Piece, enumerate(first)))
+        pieces.append(Piece(len(first), last, below, [*delivery.buttons, *typed]))
+        if delivery.key:  # Cards of a longer version before it must not stay as they were.
+            while self._keyed.get(_place(delivery, len(pieces))):
+                pieces.append(Piece(len(pieces), ""))
+        await self._courier.deliver(delivery, pieces, partial(self._say, delivery))
+        if delivery.key:
+            await self._streams.close(target, delivery.key, answered=True)
+
+    async def _say(self, delivery: Delivery, piece: Piece, uuid: str) -> None:
+        card = await asyncio.to_thread(feishu_cards.card, piece.markdown or "…", piece.below)
+        if await self._replace(delivery, piece, card) or not piece.markdown:
+            return
         try:
-            await self._send(target, "interactive", card, uuid)
+            message_id = await self._chats.send(delivery.target, "interactive", card, uuid)
         except Refused as refusal:
             if refusal.code in UNREACHABLE:
                 raise
             log.warning("Sending plain text, as the card was refused: %s", refusal)
-            await self._send(target, "text", feishu_cards.plain(markdown), f"{uuid}-plain")
+            plain = feishu_cards.plain(piece.markdown, piece.buttons)
+            await self._chats.send(delivery.target, "text", plain, f"{uuid}-plain")
+            return
+        if delivery.key:
+            self._keyed.put(_place(delivery, piece.number), message_id)
+        elif piece.buttons:
+            self._presses.note_picker(message_id, piece.markdown)
+
+    async def _replace(self, delivery: Delivery, piece: Piece, card: Json) -> bool:
+        """Whether the card has taken the place of an earlier one with its key."""
+        if not delivery.key:
+            return False
+        if not (message_id := self._keyed.get(_place(delivery, piece.number))):
+            is_first = piece.number == 0
+            return is_first and await self._streams.answer(delivery.target, delivery.key, card)
+        await self._presses.until_editable(message_id)
+        try:
+            await self._api.edit(message_id, card)
+        except Refused as refusal:
+            log.warning("Sending anew, as %s cannot be edited: %s", message_id, refusal)
+            return False
+        return True
 
     async def _deliver_file(self, delivery: Delivery, file: File) -> None:
         if not file.content:
@@ -86,21 +160,8 @@ class Sender:
         return "file", await self._api.upload_file(file)
 
     async def _send(self, target: Target, kind: str, content: Json, uuid: str) -> None:
-        message = {
-            "msg_type": kind,
-            "content": json.dumps(content, ensure_ascii=False),
-            "uuid": uuid,
-        }
-        self._sent.put(await self._place(target, message), target.chat_id)
+        await self._chats.send(target, kind, content, uuid)
 
-    async def _place(self, target: Target, message: Json) -> str:
-        # The only way into a topic is to reply to one of its messages.
-        anchors = (target.reply_to, target.thread_id and self._topics.get(target.thread_id))
-        for anchor in dict.fromkeys(filter(None, anchors)):
-            try:
-                return await self._api.reply(anchor, message, in_topic=bool(target.thread_id))
-            except Refused as refusal:
-                if refusal.code in UNREACHABLE | BAD_CONTENT:
-                    raise
-                log.warning("Cannot reply to %s, which may be recalled: %s", anchor, refusal)
-        return await self._api.send(target.chat_id, message)
+
+def _place(delivery: Delivery, number: int) -> str:
+    return f"{slot_of(delivery.target, delivery.key or '')} {number}"

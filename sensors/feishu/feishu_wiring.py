@@ -1,0 +1,55 @@
+"""Joins the parts that need lark-oapi, and routes Feishu's events to them."""
+
+import json
+import logging
+
+from feishu_api import Api
+from feishu_app import App
+from feishu_chats import Chats
+from feishu_client import Client
+from feishu_health import Health
+from feishu_link import Link
+from feishu_listener import Listener
+from feishu_people import People
+from feishu_presses import Presses
+from feishu_seen import Seen
+from feishu_sender import Sender
+from feishu_streams import Streams
+from sensorkit import Gateway, Json
+from sensorkit.catalogue import Catalogue
+from sensorkit.courier import Courier
+from sensorkit.pacing import Pacer, Rate
+
+log = logging.getLogger(__name__)
+
+
+async def serve(
+    gateway: Gateway, app: App, words: Catalogue, health: Health, draft_seconds: float
+) -> None:
+    api = Api(Client(app, health))
+    chats, people, seen = Chats(api), People(api, app.id), Seen(api)
+    pacer = Pacer([Rate(5, 1)], overall=[Rate(50, 1), Rate(1000, 60)])
+    listener = Listener(gateway, api, words, health, chats, people, seen)
+    presses = Presses(gateway, api, words, health, chats, people)
+    streams = Streams(api, words, chats, presses, pacer)
+    sender = Sender(api, words, health, chats, presses, streams, seen, Courier(pacer))
+    if draft_seconds:
+        gateway.on_draft(streams.show, draft_seconds)
+    gateway.on_turn_end(sender.end)
+    gateway.on_delivery(sender.deliver)
+
+    async def hear(payload: bytes) -> Json | None:
+        try:
+            envelope = json.loads(payload)
+            header, event = envelope.get("header") or {}, envelope.get("event")
+        except (ValueError, AttributeError) as error:
+            log.warning("Ignored an event that cannot be read: %r", error)
+            return None
+        match header.get("event_type"):
+            case "im.message.receive_v1":
+                await listener.hear(event)
+            case "card.action.trigger":
+                return await presses.hear(header["event_id"], event)
+        return None
+
+    await Link(app, health, words, hear).hold()
