@@ -49,7 +49,7 @@ class Drafts:
         self._sender = sender
         self._streams: dict[tuple[str, int], _Stream] = {}
         # Half of a group's 20 messages a minute is kept for answers.
-        self._share = Pacer([Rate(10, 60)], overall=[])
+        self._share = Pacer([Rate(3, 18)], overall=[])
 
     async def show(self, draft: Draft) -> None:
         chat = draft.target.chat_id
@@ -73,7 +73,9 @@ class Drafts:
         stream = self._drop(end.target.chat_id, end.key)
         if stream and not stream.native:
             await self._sender.deliver(
-                Delivery(f"{end.key}-closed", end.target, stream.draft.text, key=end.key)
+                Delivery(
+                    f"{end.key}-{end.target.chat_id}", end.target, stream.draft.text, key=end.key
+                )
             )
 
     def stop_command(self, chat: str, number: int) -> str:

@@ -70,7 +70,7 @@ class Listener:
 
     async def _in_turn(self, message: Json, text: str, origin: Origin) -> None:
         turn = self._turns.setdefault(origin.chat_id, asyncio.Lock())
-        if text and "media_group_id" in message:
+        if text and not text.startswith("/") and "media_group_id" in message:
             # The caption comes with the first picture, but would start the turn without the rest.
             async with turn:
                 await _insisting(partial(self._pass_on, message, "", origin))

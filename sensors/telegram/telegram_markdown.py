@@ -6,7 +6,7 @@ Entities need no escaping, so nothing in a reply can be taken for markup.
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
@@ -21,9 +21,12 @@ ENTITIES = 100
 LINK_BYTES = 6000
 # A wider table would wrap on a phone, and is shown as one record for each row.
 TABLE_WIDTH = 44
+NESTING = 40
 STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 WEB_ADDRESS = re.compile(r"https?://[^/?#\s]+\.[^/?#\s]+\S*", re.IGNORECASE)
-MENTION = re.compile(r"(https?://[!-~]+)|(?<![A-Za-z0-9])@(?=[A-Za-z0-9_]|$)")
+MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=[A-Za-z0-9_]|$)")
+# Such as https://example.social/@name, which `unpinging` would leave leading nowhere.
+PROFILE = re.compile(r"(https?://[\w-]+\.[\w./-]{1,200}/@[\w./@#?=&%-]*[\w/])", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ class Piece:
         encoded = self.text.encode("utf-16-le")
         for link in reversed([entity for entity in self.entities if "url" in entity]):
             end = 2 * (link["offset"] + link["length"])
-            encoded = encoded[:end] + f" ({link['url']})".encode("utf-16-le") + encoded[end:]
+            address = f" ({link['url'].replace('@', '%40')})"
+            encoded = encoded[:end] + address.encode("utf-16-le") + encoded[end:]
         text = unpinging(encoded.decode("utf-16-le"))
         parts = [text] if units(text) <= LENGTH else split(text, Room(LENGTH, units))
         return [Piece(part) for part in parts]
@@ -55,15 +59,19 @@ def units(text: str) -> int:
 
 def unpinging(text: str) -> str:
     """Telegram notifies any @name outside code. An invisible joiner keeps it from finding one."""
-    return MENTION.sub(lambda found: found[1] or "@\u2060", text)
+    return MENTION.sub("@\u2060", text)
 
 
 def pieces(markdown: str) -> list[Piece]:
-    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-    references: Json = {}  # Shared, so that a link in one piece finds its definition in another.
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": NESTING})
+    # A link's definition stays as text: it may land in another piece than the link.
+    parser.enable(["table", "strikethrough"]).disable("reference")
 
     def fit(source: str) -> Iterator[Piece]:
-        piece = _Page(Node(parser.parse(source, references))).piece()
+        tokens = parser.parse(source)
+        if any(token.level >= NESTING - 1 for token in tokens):
+            raise RecursionError  # The parser drops what lies any deeper.
+        piece = _Page(Node(tokens)).piece()
         links = sum(len(entity.get("url", "")) for entity in piece.entities)
         excess = max(units(piece.text) / LENGTH, len(piece.entities) / ENTITIES, links / LINK_BYTES)
         if excess > 1:
@@ -73,8 +81,12 @@ def pieces(markdown: str) -> list[Piece]:
         elif piece.text:
             yield piece
 
-    # Some Markdown renders to nothing, such as a lone link definition.
-    return list(fit(markdown)) or (Piece(markdown).plain() if markdown.strip() else [])
+    try:
+        formatted = list(fit(markdown))
+    except RecursionError:
+        formatted = []
+    # Some Markdown renders to nothing, such as an empty heading.
+    return formatted or (Piece(markdown).plain() if markdown.strip() else [])
 
 
 class _Page:
@@ -195,7 +207,9 @@ class _Page:
     def _run(self, text: str) -> None:
         """Styles go on each run of text, because none may reach over a piece of code."""
         start = self._length
-        self._write(unpinging(text))
+        for number, part in enumerate([text] if self._link else PROFILE.split(text)):
+            with self._entity("text_link", url=part) if number % 2 else nullcontext():
+                self._write(unpinging(part))
         if text.strip():
             span = {"offset": start, "length": self._length - start}
             self._entities += [{"type": style, **span} for style in dict.fromkeys(self._styles)]

@@ -26,7 +26,7 @@ def author(message: Json) -> str:
     if origin := message.get("forward_origin") or message.get("origin"):
         who = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
         return origin.get("sender_user_name") or name_of(who)
-    return speaker(message)[1]
+    return speaker(message)[1] if message.keys() & {"from", "sender_chat"} else ""
 
 
 def replied_to(message: Json) -> Json:

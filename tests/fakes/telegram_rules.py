@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 STYLES = {"bold", "italic", "underline", "strikethrough", "spoiler"}
 CODE = {"code", "pre"}
 KINDS = STYLES | CODE | {"blockquote", "text_link", "url", "bot_command", "mention"}
-MENTION = re.compile(r"https?://\S+|(?<!\w)(@[A-Za-z]\w{3,31})", re.ASCII)
+MENTION = re.compile(r"(?<!\w)(@[A-Za-z]\w{3,31})", re.ASCII)
 
 
 class Refusal(Exception):
@@ -41,7 +41,7 @@ def pinged(text, entities):
     names = [
         found[1]
         for found in MENTION.finditer(text)
-        if found[1] and not any(units(text[: found.start()]) in span for span in code)
+        if not any(units(text[: found.start()]) in span for span in code)
     ]
     return names + [e["url"] for e in entities if e.get("url", "").startswith("tg://user")]
 
