@@ -1,11 +1,12 @@
 """Commands in Linux namespaces, among this machine's programs and none of its other files."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -13,14 +14,15 @@ from core.config.home import Home
 from core.sandbox.capture import Capture
 from core.sandbox.packages import service_python
 from core.sandbox.process import run_tree
-from core.sandbox.sandbox import BASH, WORKSPACE, Cap, Cell, Python
+from core.sandbox.sandbox import WORKSPACE, Cap, Cell, Python
 from core.texts import Problem, Text
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc")
 # The rest of /etc holds passwords and keys, which a service that runs as root could read.
-# Each mount costs every command a quarter of a millisecond.
-_CONFIGURATION = "alternatives crypto-policies fonts group hosts ld.so.cache passwd ssl/openssl.cnf"
+# Each mount costs every command a quarter of a millisecond, so single files are copied.
+_CONFIGURATION = "alternatives crypto-policies fonts"
+_COPIED = ("group", "hosts", "ld.so.cache", "passwd", "ssl/openssl.cnf")
 _FOR_NETWORK = (
     "nsswitch.conf resolv.conf ssl/cert.pem ssl/certs"
     " ca-certificates/extracted pki/ca-trust pki/tls/cert.pem pki/tls/certs"
@@ -32,6 +34,8 @@ _ISOLATION = (
 )
 # In a user namespace of its own, a command could move the folders that the next one mounts on.
 _NO_NESTING = ("--unshare-user", "--disable-userns")
+# Told the script's length in bytes, Bash reads it at once, and not with a system call for each.
+_READ = 'LC_ALL=C IFS= read -r -N {} __script || exit; exec </dev/null; eval "$__script"'
 
 
 class Bubblewrap:
@@ -68,8 +72,12 @@ class Bubblewrap:
         argv += [*self._system, "--bind", str(cell.workspace), WORKSPACE]
         for target, source in cell.read_only:
             argv += ["--ro-bind", str(source), target]
-        argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE, *BASH]
-        return await run_tree(argv, _VARIABLES, script, cell, stdout, stderr, stop=signal.SIGKILL)
+        with _copies() as (options, files):
+            argv += [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
+            argv += ["bash", "-c", _READ.format(len(script))]
+            return await run_tree(
+                argv, _VARIABLES, script, cell, stdout, stderr, stop=signal.SIGKILL, files=files
+            )
 
     async def close(self) -> None:
         """Nothing lasts between commands."""
@@ -115,6 +123,21 @@ def _system(home: Home, interpreter: Path) -> list[str]:
         argv += ["--remount-ro", str(path)]
     argv += ["--symlink", "../usr/lib/os-release", "/etc/os-release"]
     return argv + _from_etc(_CONFIGURATION)
+
+
+@contextlib.contextmanager
+def _copies() -> Iterator[tuple[list[str], list[int]]]:
+    """The options that copy the files, and their descriptors, which bubblewrap closes."""
+    options, files = [], []
+    try:
+        for path in (f"/etc/{name}" for name in _COPIED):
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                files.append(os.open(path, os.O_RDONLY))
+                options += ["--file", str(files[-1]), path]
+        yield options, files
+    finally:
+        for file in files:
+            os.close(file)
 
 
 def _from_etc(names: str) -> list[str]:

@@ -43,10 +43,16 @@ async def run_tree(
     stderr: Capture,
     *,
     stop: signal.Signals,
+    files: Sequence[int] = (),
 ) -> int | Cap:
     """`argv` reads the script, and ends all its descendants when it exits or gets `stop`."""
     transport, watch = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Watch(stdout, stderr), *argv, env=variables, cwd="/", start_new_session=True
+        lambda: _Watch(stdout, stderr),
+        *argv,
+        env=variables,
+        cwd="/",
+        start_new_session=True,
+        pass_fds=files,
     )
     pid = transport.get_pid()
     stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))

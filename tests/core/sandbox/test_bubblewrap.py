@@ -51,3 +51,14 @@ async def test_a_deleted_workspace_is_made_again(rig):
     await rig.says("true")
     shutil.rmtree(rig.workspace)
     assert await rig.says("pwd") == "/agent_vm"
+
+
+async def test_files_copied_from_etc_are_read_only_and_their_originals_out_of_reach(rig):
+    assert await rig.says("cat /etc/passwd") == Path("/etc/passwd").read_text().rstrip("\n")
+    assert "Read-only" in (await rig.run("touch /etc/passwd")).text
+    assert "/etc/" not in await rig.says("ls -l /proc/[0-9]*/fd/ 2>&1; true")
+
+
+async def test_a_script_of_wide_and_control_characters_arrives_whole_in_a_utf8_shell(rig):
+    word = "猫🐈\x01\x7f" * 3000
+    assert await rig.says(f"word='{word}'; echo ${{#word}} ${{LC_ALL-unset}}") == "12000 unset"
