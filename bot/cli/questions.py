@@ -1,7 +1,9 @@
 """Asking a person on a terminal."""
 
+import sys
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import TextIO
 
 from prompt_toolkit import PromptSession
 
@@ -11,11 +13,14 @@ from core.texts import Language, Text, render
 
 
 class Questions:
-    def __init__(self, language: Language) -> None:
-        self.language = language
+    def __init__(self, language: Language, mask: Callable[[str], str] = str) -> None:
+        self.language, self._mask = language, mask
 
-    def tell(self, text: Text | str) -> None:
-        print(wrapped(harmless(render(text, self.language))), flush=True)
+    def tell(self, text: Text | str, stream: TextIO | None = None) -> None:
+        stream, words = stream or sys.stdout, harmless(self._mask(render(text, self.language)))
+        words = wrapped(words) if stream.isatty() else words
+        encoding = stream.encoding or "utf-8"
+        print(words.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
     async def ask(
         self,

@@ -7,7 +7,6 @@ import os
 from bot.cli import chat
 from bot.cli.pair import ensure_home, store_owner_code
 from bot.cli.printer import wrapped
-from bot.cli.questions import Questions
 from bot.cli.words import say
 from core.config.files import JsonFile
 from core.config.home import Home
@@ -27,24 +26,42 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
     lacks_model = not (models.value.main or models.problem)
     lacks_place = "timezone" not in settings.value.model_fields_set
     needs_model = lacks_model and (lacks_place or not from_environment(os.environ))
+    lines = [Text("terminal.connect")]
     if chat.on_a_terminal() and (is_new or needs_model):
-        from bot.cli import first_run
+        from bot.cli.setup import machine, messenger, model
+        from bot.cli.setup.wizard import Wizard
 
-        questions = Questions(settings.value.language)
-        questions.tell(Text("terminal.welcome", home=home.root))
+        wizard = await Wizard.open(home)
+        wizard.tell(Text("terminal.welcome", home=home.root))
         if lacks_place:
-            await first_run.ask_place(questions, settings)
+            await machine.ask_place(wizard)
         if lacks_model:
-            await first_run.ask_model(questions, models)
-        questions.tell("")
-    if not settings.value.owners:
-        code = await store_owner_code(home)
-        for text in (Text("terminal.feishu"), code):
+            await model.ask_model(wizard)
+        if not (settings.value.owners or await messenger.enabled(wizard)):
+            await messenger.ask_messenger(wizard)
+        wizard.tell("")
+        if await messenger.enabled(wizard):
+            lines = []
+    if not (await settings.current()).owners:
+        for text in (*lines, await store_owner_code(home)):
             print(wrapped(text.render(settings.value.language)), flush=True)
+
+
+def _took_over(home: Home) -> bool:
+    """Only a home that this bot has never opened can need it, which spares the imports."""
+    if os.path.lexists(home.database):
+        return False
+    from bot.cli.setup.takeover import take_over
+
+    changes = take_over(home)
+    for line in changes:
+        say(home, line)
+    return bool(changes)
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
     is_new = not os.path.lexists(home.root / "settings.json")
+    is_new |= _took_over(home)
     ensure_home(home)
     try:
         asyncio.run(_welcome(home, is_new=is_new))

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from tests.fakes.feishu_accounts import ScannableFeishu
 from tests.fakes.terminal import CTRL_C, CTRL_D, terminal
 
 
@@ -30,7 +31,8 @@ async def test_a_wrong_key_is_retried_and_then_the_chat_answers(fresh, provider)
         await screen.answer("Address")
         await screen.answer("API key", provider.key)
         await screen.answer("Model name")
-        await screen.see("docs/feishu.md")
+        await screen.answer("Messenger", "skip")
+        await screen.see("run `purrcat setup`")
         await screen.see("/pair ")
         await screen.answer("Ctrl-D leaves.", "hello")
         await screen.see("echo:")
@@ -74,6 +76,29 @@ async def test_the_model_may_be_skipped_and_a_known_time_zone_is_not_asked_again
         screen.press(CTRL_D)
         assert await screen.status() == 0
     assert "Time zone" not in screen.output and "/pair" not in screen.output
+
+
+async def test_a_new_home_goes_from_one_scan_to_an_answer_in_feishu(fresh, provider):
+    async with ScannableFeishu() as feishu:
+        fresh.environment |= {"DEEPSEEK_API_KEY": provider.key, "DEEPSEEK_BASE_URL": provider.url}
+        fresh.environment["FEISHU_DOMAIN"] = feishu.env["FEISHU_DOMAIN"]
+        with terminal(fresh) as screen:
+            for question in ("Language", "Time zone", "provider", "Address", "key", "Model name"):
+                await screen.answer(question)
+            await screen.answer("Messenger")
+            await screen.see("Waiting for you")
+            await feishu.accounts.scan(re.search(r"http\S+/page/launcher\S+", screen.output)[0])
+            await screen.see("Ctrl-D leaves.")
+            await feishu.connected()
+            provider.script("It is sunny.")
+            await feishu.say("How is the weather?")
+            await feishu.until(lambda: any("It is sunny." in each.text for each in feishu.sent))
+            screen.press(CTRL_D)
+            assert await screen.status() == 0
+    greeting = feishu.sent[0]
+    assert greeting.chat == "ou_owner" and "you are my owner" in greeting.text
+    assert "█" in screen.output and "/pair" not in screen.output
+    assert feishu.env["FEISHU_APP_SECRET"] not in screen.output
 
 
 async def test_without_a_terminal_it_never_asks_and_prints_a_pairing_code(new_process):

@@ -1,0 +1,126 @@
+"""`purrcat doctor`. The checks run side by side, and none is waited for without end."""
+
+import argparse
+import asyncio
+import json
+import os
+import shutil
+import sys
+import textwrap
+from collections import Counter
+
+from rich.cells import set_cell_size
+
+from bot.cli.doctor import files, service, storage, trials
+from bot.cli.doctor.patient import Check, Finding, Level, Patient
+from bot.cli.questions import Questions
+from bot.cli.setup.takeover import ignored, take_over
+from core.config.home import Home
+from core.texts import Problem, Text
+
+_SECONDS = 60
+_CLOSING_SECONDS = 5
+_MARGIN = 18
+_CHECKS: dict[str, Check] = {
+    "files": files.home_files,
+    "paradigms": files.paradigms,
+    "graphs": files.graphs,
+    "skills": files.skills,
+    "modes": storage.modes,
+    "database": storage.database,
+    "disk": storage.disk,
+    "timezone": service.timezone,
+    "model": trials.models,
+    "sandbox": trials.sandbox,
+    "mcp": trials.mcp_servers,
+    "admin": service.admin,
+    "sensors": service.sensors,
+    "owner": service.owner,
+}
+_LABELS = {
+    Level.OK: Text("doctor.ok"),
+    Level.NOTE: Text("doctor.note"),
+    Level.WARNING: Text("doctor.warning"),
+    Level.FAULT: Text("doctor.fault"),
+}
+
+
+class _Report:
+    """Lines appear as they are found; JSON comes at the end."""
+
+    def __init__(self, patient: Patient, as_json: bool) -> None:
+        self._patient, self._as_json = patient, as_json
+        self._rows: list[dict[str, str]] = []
+
+    def add(self, check: str, findings: list[Finding]) -> None:
+        language = self._patient.settings.language
+        for level, text in findings:
+            words = self._patient.secrets.mask(text.render(language)).strip()
+            self._rows.append({"check": check, "status": level.value, "message": words})
+            if not self._as_json:
+                head = f"{set_cell_size(_LABELS[level].render(language), 8)}{check:10}"
+                Questions(language).tell(head + _hanging(words))
+
+    def end(self) -> int:
+        counts = Counter(row["status"] for row in self._rows)
+        faults, warnings = counts[Level.FAULT.value], counts[Level.WARNING.value]
+        if self._as_json:
+            print(json.dumps({"ok": not faults, "findings": self._rows}, indent=2), flush=True)
+        else:
+            key = "doctor.ailing" if faults else "doctor.healthy"
+            summary = Text("config.lines", lines=["", Text(key, faults=faults, warnings=warnings)])
+            Questions(self._patient.settings.language).tell(summary)
+        return int(faults > 0)
+
+
+def _hanging(words: str) -> str:
+    """Under the first line's words. A path is never broken."""
+    lines = words.split("\n")
+    if sys.stdout.isatty():
+        width = max(30, shutil.get_terminal_size().columns - _MARGIN - 1)
+        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+        lines = [part for line in lines for part in wrapper.wrap(line)]
+    return ("\n" + " " * _MARGIN).join(lines)
+
+
+def run(home: Home, arguments: argparse.Namespace) -> int:
+    return asyncio.run(_examine(home, arguments.json))
+
+
+async def _examine(home: Home, as_json: bool) -> int:
+    patient = Patient(home)
+    report = _Report(patient, as_json)
+    if not os.path.isdir(home.root):  # noqa: ASYNC240, PTH112 (it never raises)
+        report.add("files", [Finding(Level.FAULT, Text("doctor.no_home", home=home.root))])
+        return report.end()
+    inherited = await _guarded(_take_over, patient)
+    await patient.read()
+    report.add("takeover", inherited)
+
+    tasks = {name: asyncio.create_task(_guarded(each, patient)) for name, each in _CHECKS.items()}
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + _SECONDS
+    for name, task in tasks.items():
+        await asyncio.wait([task], timeout=max(0, deadline - loop.time()))
+        late = Finding(Level.FAULT, Text("doctor.late", seconds=_SECONDS))
+        report.add(name, task.result() if task.done() else [late])
+    status = report.end()
+    if stuck := [task for task in tasks.values() if task.cancel()]:
+        await asyncio.wait(stuck, timeout=_CLOSING_SECONDS)
+        sys.stdout.flush()
+        os._exit(status)  # A thread that hangs cannot be cancelled, and would be waited for.
+    return status
+
+
+async def _take_over(patient: Patient) -> list[Finding]:
+    lines = await asyncio.to_thread(lambda: [*take_over(patient.home), *ignored(patient.home)])
+    return [Finding(Level.NOTE, line) for line in lines]
+
+
+async def _guarded(check: Check, patient: Patient) -> list[Finding]:
+    try:
+        return await check(patient)
+    except Problem as problem:
+        return [Finding(Level.FAULT, problem.text)]
+    except Exception as error:  # A broken home must not cost the other checks.
+        return [Finding(Level.FAULT, Text("doctor.crashed", cause=repr(error)[:300]))]

@@ -1,0 +1,96 @@
+"""The files that people write: the home's own, paradigms, graphs and skills."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+
+from bot import bundled
+from bot.cli.doctor.patient import Finding, Level, Patient
+from core.config.document import fault, parse_json
+from core.config.files import read_text
+from core.harness.catalogue import NodeTypes
+from core.harness.library import Graphs
+from core.paradigm.reading import read_paradigm
+from core.texts import Problem, Text
+from core.tools.skills import Skills
+
+_MOST_NAMED = 20
+
+
+async def home_files(patient: Patient) -> list[Finding]:
+    valid, findings = [], []
+    for file in patient.files:
+        remarks = patient.remarks[file.name]
+        if file.problem:
+            findings.append(Finding(Level.FAULT, file.problem))
+        elif file is patient.alarms and await asyncio.to_thread(_skips_alarms, patient):
+            findings += [Finding(Level.FAULT, each) for each in remarks]
+        elif os.path.lexists(file.path):  # noqa: ASYNC240
+            valid.append(file.name)
+            findings += [Finding(Level.WARNING, each) for each in remarks]
+    for secret in (patient.settings.admin.token, patient.settings.search.api_key):
+        try:
+            patient.secrets.expand(secret, patient.settings_file.name)
+        except Problem as problem:
+            findings.append(Finding(Level.FAULT, problem.text))
+    return _summed_up(valid, findings)
+
+
+def _skips_alarms(patient: Patient) -> bool:
+    file, bounds = patient.alarms, patient.bounds()
+    written = parse_json(file.name, read_text(file.path, file.name, bounds), bounds).data
+    return len(written or ()) > len(file.value.root)
+
+
+async def paradigms(patient: Patient) -> list[Finding]:
+    def read_all() -> list[Finding]:
+        valid, findings, bounds = [], [], patient.bounds()
+        for path in sorted(patient.home.root.glob("paradigms/[!.~#]*")):
+            if path.suffix.lower() in (".yaml", ".yml"):
+                name = f"paradigms/{path.name}"
+                try:
+                    version = read_paradigm(name, read_text(path, name, bounds), bounds)
+                except Problem as problem:
+                    findings.append(Finding(Level.FAULT, problem.text))
+                else:
+                    valid.append(path.stem)
+                    findings += [Finding(Level.WARNING, each) for each in version.warnings]
+        return _summed_up(valid, findings)
+
+    return await asyncio.to_thread(read_all)
+
+
+async def graphs(patient: Patient) -> list[Finding]:
+    valid, findings = [], []
+
+    def report(text: Text) -> None:
+        findings.append(Finding(Level.FAULT, text))
+
+    types = NodeTypes(patient.home, report, lambda: patient.settings)
+    library = Graphs(patient.home, bundled.GRAPHS, types, lambda: patient.settings, report)
+    for entry in await library.entries():
+        if entry.problem:
+            report(entry.problem.text)
+        elif entry.plan and not entry.bundled:
+            valid.append(entry.name)
+            doubts = (fault(f"graphs/{entry.name}", None, each) for each in entry.plan.warnings)
+            findings += [Finding(Level.WARNING, each) for each in doubts]
+    return _summed_up(valid, findings)
+
+
+async def skills(patient: Patient) -> list[Finding]:
+    remarks: list[Text] = []
+    library = Skills(patient.home, remarks.append, lambda: patient.settings)
+    valid = list(await library.current())
+    findings = [Finding(Level.FAULT, each) for each in library.faults.values()]
+    if not findings:  # The remarks would repeat them.
+        findings = [Finding(Level.WARNING, each) for each in remarks]
+    return _summed_up(valid, findings)
+
+
+def _summed_up(valid: Sequence[str], findings: list[Finding]) -> list[Finding]:
+    if not valid:
+        return findings or [Finding(Level.OK, Text("doctor.none"))]
+    more = f" … ({len(valid)})" if len(valid) > _MOST_NAMED else ""
+    names = ", ".join(valid[:_MOST_NAMED]) + more
+    return [Finding(Level.OK, Text("doctor.valid", names=names)), *findings]

@@ -1,0 +1,94 @@
+"""The home under examination, read once as the service would read it."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from enum import Enum
+from typing import Any, NamedTuple
+
+from bot.gateway.manifests import ACTIVATION_FILE, Activation, Sensor, find_sensors
+from core.alarms.file import CronFile
+from core.alarms.heartbeat import Pulse
+from core.config.document import Bounds
+from core.config.files import EditedFile, JsonFile, Report, TextFile
+from core.config.home import Home
+from core.config.schema import M
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.models.config import ModelsConfig
+from core.models.roster import Roster
+from core.paradigm.sources import InfoFile
+from core.texts import Problem, Text
+from core.tools.files.rules import FileRules
+from core.tools.mcp.config import McpConfig, locate
+
+
+class Level(Enum):
+    OK = "ok"
+    NOTE = "note"
+    WARNING = "warning"
+    FAULT = "fault"
+
+
+class Finding(NamedTuple):
+    level: Level
+    text: Text
+
+
+class Patient:
+    def __init__(self, home: Home) -> None:
+        self.home, self.secrets = home, Secrets()
+        self.remarks: dict[str, list[Text]] = {}  # What the loader said, by file.
+        self.sensors: dict[str, Sensor] = {}
+        self.settings_file = JsonFile(home, "settings.json", Settings, self._hear("settings.json"))
+        self.models = self._json("model.json", ModelsConfig)
+        self.servers = self._json("mcp_config.json", McpConfig)
+        self.activation = self._json(ACTIVATION_FILE, Activation)
+        self.pulse = self._json("core/heartbeat.json", Pulse)
+        self.alarms = CronFile(home, self._hear("core/cron.json"), self.bounds)
+        notes = (f"core/{name}.md" for name in ("SOUL", "SOLO", "MEMORY", "GOAL"))
+        self.files: list[EditedFile[Any]] = [
+            *(self.settings_file, self.models, self._json("file.json", FileRules), self.servers),
+            *(self.activation, self.alarms, self.pulse),
+            InfoFile(home, "core/info.json", "", self._hear("core/info.json"), self.bounds),
+            *(TextFile(home, name, "", self._hear(name), self.bounds) for name in notes),
+        ]
+
+    @property
+    def settings(self) -> Settings:
+        return self.settings_file.value
+
+    def bounds(self) -> Bounds:
+        return self.settings.limits.bounds
+
+    async def read(self) -> None:
+        """Every secret is known, and so masked, before anything is printed."""
+        for file in self.files:
+            await file.current()
+        settings = self.settings
+        self.sensors = await asyncio.to_thread(
+            find_sensors,
+            *(self.home, self.activation.value, self.secrets, self.bounds(), settings.language),
+        )
+        roster = Roster(self.models, self.secrets)
+        await roster.refresh()
+        await roster.close()
+        for name, entry in self.servers.value.servers.items():
+            with contextlib.suppress(Problem):
+                locate(name, entry, self.home, self.secrets)
+        for secret in (settings.admin.token, settings.search.api_key):
+            with contextlib.suppress(Problem):
+                self.secrets.resolve(secret, self.settings_file.name)
+
+    def _json(self, name: str, model: type[M]) -> JsonFile[M]:
+        return JsonFile(self.home, name, model, self._hear(name), self.bounds)
+
+    def _hear(self, name: str) -> Report:
+        return self.remarks.setdefault(name, []).append
+
+
+Check = Callable[[Patient], Awaitable[list[Finding]]]
+
+
+def unchecked(file: EditedFile[Any]) -> list[Finding]:
+    return [Finding(Level.WARNING, Text("doctor.unchecked", file=file.name))]

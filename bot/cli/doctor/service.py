@@ -1,0 +1,139 @@
+"""The service and its sensors: as they are if it runs, else as they would start."""
+
+import asyncio
+import errno
+from collections.abc import Iterator
+
+import aiohttp
+
+from bot.cli.doctor.patient import Finding, Level, Patient, unchecked
+from bot.cli.setup.accounts import MESSENGERS
+from bot.cli.setup.machine import local_time
+from bot.gateway.manifests import Sensor
+from bot.tenancy import Tenancy
+from core.models.draft import objects_in
+from core.models.messages import Json
+from core.texts import Problem, Text
+
+_SECONDS = 10
+_STATES = {
+    "running": (Level.OK, Text("sensors.state_running")),
+    "connected": (Level.OK, Text("sensors.state_connected")),
+    "installing": (Level.WARNING, Text("sensors.state_installing")),
+    "starting": (Level.WARNING, Text("sensors.state_starting")),
+    "connecting": (Level.WARNING, Text("sensors.state_connecting")),
+    "waiting": (Level.FAULT, Text("sensors.state_waiting")),
+    "restarting": (Level.FAULT, Text("sensors.state_restarting")),
+    "failed": (Level.FAULT, Text("sensors.state_failed")),
+}
+
+
+async def timezone(patient: Patient) -> list[Finding]:
+    if patient.settings_file.problem:
+        return unchecked(patient.settings_file)
+    now = local_time(patient.settings)
+    if "timezone" in patient.settings.model_fields_set:
+        return [Finding(Level.OK, now)]
+    return [Finding(Level.WARNING, Text("doctor.zone_unset", now=now))]
+
+
+async def admin(patient: Patient) -> list[Finding]:
+    host, port = patient.settings.admin.host, patient.settings.admin.port
+    if url := Tenancy(patient.home).address():
+        await _status(patient, url)
+        findings = [Finding(Level.OK, Text("doctor.running", url=url))]
+    elif patient.settings_file.problem:
+        return unchecked(patient.settings_file)
+    else:
+        try:
+            (await asyncio.get_running_loop().create_server(asyncio.Protocol, host, port)).close()
+        except (OSError, UnicodeError) as error:
+            taken = getattr(error, "errno", None) == errno.EADDRINUSE
+            key = "service.port_in_use" if taken else "service.cannot_listen"
+            raise Problem(Text(key, host=host, port=port, cause=error)) from None
+        findings = [Finding(Level.OK, Text("doctor.stopped", host=host, port=port))]
+    if host not in ("localhost", "::1") and not host.startswith("127."):
+        findings.append(Finding(Level.WARNING, Text("doctor.open_port", host=host)))
+    return findings
+
+
+async def sensors(patient: Patient) -> list[Finding]:
+    live: dict[str, Json] = {}
+    if url := Tenancy(patient.home).address():
+        try:
+            status = await _status(patient, url)
+        except Problem:  # The check of the admin port tells of it.
+            status = {}
+        live = {each["name"]: each for each in objects_in(status.get("sensors"))}
+    findings = [_live(each) for each in live.values() if each["state"] in _STATES]
+    if patient.activation.problem:
+        return findings + unchecked(patient.activation)
+    enabled = [each for each in patient.sensors.values() if each.enabled]
+    findings += [
+        _at_rest(each) for each in enabled if live.get(each.name, {}).get("state") not in _STATES
+    ]
+    return findings + list(_doubts(patient, enabled))
+
+
+async def owner(patient: Patient) -> list[Finding]:
+    if patient.settings_file.problem:
+        return unchecked(patient.settings_file)
+    enabled = {name: each for name, each in patient.sensors.items() if each.enabled}
+    owners = [each for each in patient.settings.owners if each.partition(":")[0] in enabled]
+    owners += [name for name, each in enabled.items() if each.trusted and each.type == "message"]
+    if owners:
+        return [Finding(Level.OK, Text("doctor.owners", names=", ".join(owners)))]
+    return [Finding(Level.WARNING, Text("doctor.no_owner"))]
+
+
+async def _status(patient: Patient, url: str) -> Json:
+    headers = {"Authorization": f"Bearer {patient.secrets.add(Tenancy(patient.home).token())}"}
+    try:
+        async with aiohttp.request(
+            "GET", f"{url}/api/status", headers=headers, timeout=aiohttp.ClientTimeout(_SECONDS)
+        ) as response:
+            if response.ok:
+                return dict(await response.json())
+            cause = f"HTTP {response.status}"
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        cause = type(error).__name__
+    raise Problem(Text("doctor.no_answer", url=url, cause=cause))
+
+
+def _live(sensor: Json) -> Finding:
+    level, state = _STATES[sensor["state"]]
+    key = "doctor.sensor_failing" if level is Level.FAULT else "doctor.sensor"
+    return Finding(level, Text(key, name=sensor["name"], state=state, detail=sensor["detail"]))
+
+
+def _at_rest(sensor: Sensor) -> Finding:
+    name = sensor.name
+    if sensor.fault:
+        return Finding(Level.FAULT, Text("sensors.cannot_start", name=name, cause=sensor.fault))
+    if not sensor.is_bundled:  # A manifest does not say which of its variables are optional.
+        if blank := ", ".join(key for key, value in sensor.env.items() if not value):
+            return Finding(Level.WARNING, Text("doctor.sensor_blank", name=name, keys=blank))
+    elif name in MESSENGERS and (lacking := ", ".join(MESSENGERS[name].lacks(sensor.env))):
+        return Finding(Level.FAULT, Text("doctor.sensor_lacks", name=name, keys=lacking))
+    return Finding(Level.OK, Text("doctor.sensor_ready", name=name))
+
+
+def _doubts(patient: Patient, enabled: list[Sensor]) -> Iterator[Finding]:
+    owned = {each.partition(":")[0] for each in patient.settings.owners}
+    apps: dict[str, list[str]] = {}
+    for sensor in enabled:
+        apps.setdefault(sensor.env.get("FEISHU_APP_ID", ""), []).append(sensor.name)
+        if sensor.options and not sensor.config_key:
+            keys = ", ".join(sensor.options)[:200]
+            yield Finding(Level.WARNING, Text("checkup.unused_keys", name=sensor.name, keys=keys))
+        is_known = sensor.is_bundled or sensor.trusted or sensor.name in owned
+        if sensor.type == "message" and not is_known:
+            yield Finding(Level.NOTE, Text("doctor.sensor_untrusted", name=sensor.name))
+    for app, names in apps.items():
+        if app and len(names) > 1:
+            yield Finding(Level.FAULT, Text("doctor.same_app", names=", ".join(names)))
+    if not any(each.type == "message" and not each.fault for each in enabled):
+        yield Finding(Level.WARNING, Text("doctor.no_messenger"))
+    is_due = patient.pulse.value.active or any(each.active for each in patient.alarms.value.root)
+    if is_due and not any("schedule" in each.can for each in enabled):
+        yield Finding(Level.WARNING, Text("doctor.no_clock"))

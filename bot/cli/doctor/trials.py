@@ -1,0 +1,110 @@
+"""What is checked by using it: the models, the sandbox and the MCP servers."""
+
+import asyncio
+import contextlib
+import os
+
+from bot.cli.doctor.patient import Finding, Level, Patient, unchecked
+from bot.cli.setup.machine import try_sandbox
+from core.models.config import Entry, from_environment
+from core.models.model import ModelError
+from core.models.roster import Roster
+from core.texts import Text
+from core.tools.mcp.server import Server, Surroundings
+
+_SECONDS = 45
+
+
+class _ImageMissing(Exception):
+    pass
+
+
+async def models(patient: Patient) -> list[Finding]:
+    if patient.models.problem:
+        return unchecked(patient.models)
+    config, roster = patient.models.value, Roster(patient.models, patient.secrets)
+    main = config.main or from_environment(os.environ)
+    chatting = {  # An entry that serves several roles is asked once.
+        (name, entry.base_url, *entry.api_keys): (name, entry)
+        for role in (main, config.task, config.vision)
+        for name, entry in role.items()
+    }
+    trials = [_try_model(roster, *each) for each in chatting.values()]
+    trials += [_try_embedding(roster, name) for name in list(config.embedding)[:1]]
+    try:
+        findings = await asyncio.gather(*trials)
+    finally:
+        await roster.close()
+    if not main:
+        findings.insert(0, Finding(Level.FAULT, Text("doctor.no_model")))
+    return findings + [
+        Finding(Level.NOTE, Text("doctor.model_untried", name=name, role=role))
+        for role, entries in (("image", config.image), ("transcription", config.transcription))
+        for name in entries
+    ]
+
+
+async def _try_model(roster: Roster, name: str, entry: Entry) -> Finding:
+    """Each key by itself, since a good one would hide the others."""
+    keys = list(dict.fromkeys(filter(None, entry.api_keys))) or [""]
+    number = 0
+    try:
+        async with asyncio.timeout(_SECONDS):
+            for number, key in enumerate(keys, 1):  # noqa: B007
+                await roster.check(name, entry.model_copy(update={"api_keys": [key]}))
+    except ModelError as error:
+        which = Text("doctor.model_key", number=number, count=len(keys), cause=error.text)
+        return Finding(Level.FAULT, which if len(keys) > 1 else error.text)
+    except TimeoutError:
+        return Finding(Level.FAULT, Text("doctor.model_slow", name=name, seconds=_SECONDS))
+    return Finding(Level.OK, Text("doctor.model", name=name))
+
+
+async def _try_embedding(roster: Roster, name: str) -> Finding:
+    try:
+        await asyncio.wait_for(roster.embed(["OK"]), _SECONDS)
+    except ModelError as error:
+        return Finding(Level.FAULT, error.text)
+    except TimeoutError:
+        return Finding(Level.FAULT, Text("doctor.model_slow", name=name, seconds=_SECONDS))
+    return Finding(Level.OK, Text("doctor.model", name=name))
+
+
+async def sandbox(patient: Patient) -> list[Finding]:
+    def refuse_download(text: Text) -> None:
+        raise _ImageMissing
+
+    if patient.settings_file.problem:
+        return unchecked(patient.settings_file)
+    try:
+        return [
+            Finding(Level.OK, await try_sandbox(patient.home, patient.settings, refuse_download))
+        ]
+    except _ImageMissing:
+        image = patient.settings.sandbox_image
+        return [Finding(Level.WARNING, Text("doctor.no_image", image=image))]
+
+
+async def mcp_servers(patient: Patient) -> list[Finding]:
+    if patient.servers.problem:
+        return unchecked(patient.servers)
+    around = Surroundings(patient.home, lambda: patient.settings, patient.secrets, lambda _: None)
+    entries = patient.servers.value.servers.items()
+    servers = [Server(name, entry, around) for name, entry in entries if not entry.disabled]
+    findings = await asyncio.gather(*map(_try_server, servers))
+    return findings or [Finding(Level.OK, Text("doctor.no_mcp"))]
+
+
+async def _try_server(server: Server) -> Finding:
+    server.start()
+    try:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(server.settled(), _SECONDS)
+        state = server.state
+    finally:
+        await server.close()
+    if state.state == "ready":
+        return Finding(Level.OK, Text("doctor.mcp", name=server.name, tools=state.tools))
+    if state.error:
+        return Finding(Level.FAULT, Text("doctor.mcp_failed", name=server.name, cause=state.error))
+    return Finding(Level.FAULT, Text("doctor.mcp_slow", name=server.name, seconds=_SECONDS))

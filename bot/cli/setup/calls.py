@@ -1,0 +1,63 @@
+"""One small request to a messenger's server."""
+
+import json
+import os
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from core.models.messages import Json
+from core.models.transport import proxy_for
+from core.texts import Problem, Text
+
+_SECONDS = 15
+_LARGEST_ANSWER = 2**20
+
+
+class Unreachable(Problem):
+    pass
+
+
+def address(value: str, variable: str) -> str:
+    """A server's base URL; a bare name is taken to speak HTTPS. Raises `Problem`."""
+    try:
+        url = URL(value if "://" in value else f"https://{value}")
+        if url.scheme in ("http", "https") and url.host and not (url.query or " " in value):
+            return str(url).rstrip("/")
+    except ValueError:
+        pass
+    raise Problem(Text("wizard.bad_address", variable=variable))
+
+
+async def call(method: str, url: str, token: str = "", **body: Any) -> Json:
+    """The JSON object that it answers, whatever the status. No error quotes the URL, which may
+    hold a token, and no redirect is followed, which would pass the credentials on."""
+    host, raw = URL(url).host, b""
+    try:
+        async with aiohttp.request(
+            method,
+            url,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            proxy=proxy_for(url, os.environ),
+            timeout=aiohttp.ClientTimeout(_SECONDS),
+            allow_redirects=False,
+            **body,
+        ) as response:
+            while len(raw) <= _LARGEST_ANSWER and (chunk := await response.content.readany()):
+                raw += chunk
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise Unreachable(Text("wizard.unreachable", host=host, cause=cause)) from None
+    try:
+        answer = json.loads(raw)
+    except (ValueError, RecursionError):
+        answer = None
+    if not isinstance(answer, dict):
+        raise Unreachable(Text("wizard.odd_answer", host=host, status=response.status))
+    return answer
+
+
+def reason(answer: Json, *keys: str) -> str:
+    """The server's own words for a refusal."""
+    return " ".join(str(answer[key]) for key in keys if answer.get(key))[:300] or "?"

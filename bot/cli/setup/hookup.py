@@ -1,0 +1,125 @@
+"""Connecting one messenger: its values, their check, its owner, and its sensor's environment."""
+
+import asyncio
+import contextlib
+import io
+import math
+import shutil
+import sys
+from collections.abc import AsyncIterator, Mapping
+
+import segno
+
+from bot import bundled
+from bot.cli.setup import feishu
+from bot.cli.setup.accounts import FEISHU, Messenger
+from bot.cli.setup.wizard import Wizard
+from bot.gateway import launch
+from bot.gateway.access import Access
+from core.config.schema import fold_keys
+from core.texts import Problem, Text
+
+_QUIET_ZONE = 2
+
+
+class Hookup:
+    def __init__(self, wizard: Wizard, messenger: Messenger, saved: Mapping[str, str]) -> None:
+        self.messenger, self._wizard = messenger, wizard
+        names = [each.name for each in messenger.variables]
+        saved = fold_keys(dict(saved), names)
+        self.env = {name: saved.get(name, "") for name in names}  # As the file would have them.
+        self._saved, self._owner = False, ""
+
+    def offer(self, given: Mapping[str, str]) -> None:
+        """Lay new values over those there are. One way to log in replaces the other."""
+        new = {name: given[name] for name in self.env if given.get(name)}
+        secret = [each.name for each in self.messenger.variables if each.secret]
+        if new.keys() & secret:
+            self.env |= dict.fromkeys(secret, "")
+        self.env |= new
+
+    @contextlib.asynccontextmanager
+    async def building(self) -> AsyncIterator[None]:
+        """The sensor's packages are installed while the person scans or types."""
+        wizard, name = self._wizard, self.messenger.name
+        script = (bundled.SENSORS / name / f"{name}.py").resolve()
+        build = asyncio.create_task(launch.interpreter(wizard.home, name, script, recheck=False))
+        try:
+            yield
+            if self._saved:
+                with wizard.waiting(Text("wizard.building", name=self.messenger.label)):
+                    await build
+                wizard.tell(Text("wizard.built"))
+        finally:
+            build.cancel()
+            await asyncio.gather(build, return_exceptions=True)
+
+    async def check(self) -> None:
+        """Raises `Problem`."""
+        wizard, label = self._wizard, self.messenger.label
+        with wizard.waiting(Text("wizard.asking", name=label)):
+            bot = await self.messenger.check(self._resolved())
+        wizard.tell(Text("wizard.accepted", name=label, bot=bot[:100]))
+
+    async def save(self) -> None:
+        wizard = self._wizard
+        await wizard.enable(self.messenger.name, self.env)
+        self._saved = True
+        wizard.tell(Text("wizard.enabled", name=self.messenger.label, path=wizard.activation.path))
+
+    async def scan(self) -> None:
+        """Make a Feishu app and save it at once, since its secret is given only once."""
+        domain = self._wizard.secrets.expand(self.env["FEISHU_DOMAIN"], "FEISHU_DOMAIN")
+        is_usual = bool(feishu.brand_of(domain))
+        # Both brands begin at Feishu's server, which sends a Lark tenant on.
+        servers = ("feishu", "lark") if is_usual else (domain, domain)
+        first, lark = (feishu.server_of(each, "accounts") for each in servers)
+        with contextlib.ExitStack() as stack:
+
+            def show(link: str, seconds: int) -> None:
+                self._show(link)
+                text = Text("wizard.scan_waiting", minutes=math.ceil(seconds / 60))
+                stack.enter_context(self._wizard.waiting(text))
+
+            app = await feishu.register(first, lark, show)
+        self.env |= {"FEISHU_APP_ID": app.app_id, "FEISHU_APP_SECRET": app.secret}
+        self.env["FEISHU_CHAT_ID"] = app.open_id  # So notices arrive before they have written.
+        if is_usual:
+            self.env["FEISHU_DOMAIN"] = "lark" if app.is_lark else "feishu"
+        self._wizard.secrets.add(app.secret)
+        await self.save()
+        if app.open_id:
+            await self.crown(app.open_id)
+
+    async def crown(self, person: str) -> None:
+        identity = f"{self.messenger.name}:{person}"
+        if identity not in (await self._wizard.settings.current()).owners:
+            await Access(self._wizard.settings).admit("owners", identity)
+            self._owner = person
+        self._wizard.tell(Text("wizard.owner", identity=identity))
+
+    async def greet(self) -> None:
+        """Only Feishu lets a bot write first. Raises `Problem`."""
+        if self._owner and self.messenger is FEISHU:
+            words = Text("wizard.greeting").render(self._wizard.questions.language)
+            await feishu.greet(self._resolved(), self._owner, words)
+            self._wizard.tell(Text("wizard.greeted"))
+
+    def _resolved(self) -> dict[str, str]:
+        if missing := self.messenger.lacks(self.env):
+            raise Problem(Text("wizard.lacks", name=self.messenger.label, keys=", ".join(missing)))
+        return self._wizard.secrets.resolve_all(self.env, self._wizard.activation.name)
+
+    def _show(self, link: str) -> None:
+        code, drawn = segno.make_qr(link, error="l"), io.StringIO()
+        code.terminal(drawn, compact=True, border=_QUIET_ZONE)
+        rows, on_screen = drawn.getvalue().splitlines(), sys.stdout.isatty()
+        fits = not on_screen or len(rows[0]) <= shutil.get_terminal_size().columns
+        if fits and sys.stdout.encoding.lower() in ("utf-8", "gbk", "gb18030"):
+            # Its blocks are the light modules, whatever the terminal's own colours are.
+            paint = "\x1b[97;40m{}\x1b[0m" if on_screen else "{}"
+            print("", *map(paint.format, rows), sep="\n")
+            self._wizard.tell(Text("wizard.scan_this"))
+        else:
+            self._wizard.tell(Text("wizard.open_this", columns=len(rows[0])))
+        print(link, flush=True)

@@ -1,0 +1,138 @@
+"""Choosing the main model, and trying it."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from bot.cli.questions import Questions
+from bot.cli.setup.wizard import Wizard, bare, needed
+from core.models.config import Entry, endpoint, entry_name
+from core.models.model import ModelError
+from core.models.presets import PRESETS, Preset
+from core.models.roster import Roster
+from core.texts import Text
+
+_WIRES = {"openai": Text("terminal.any_openai"), "anthropic": Text("terminal.any_anthropic")}
+
+
+@dataclass
+class Choice:
+    wire: str
+    base_url: str = ""
+    key: str = ""
+    model: str = ""
+    key_page: str = ""  # Known for a hosted provider, whose address is not asked for.
+
+    @classmethod
+    def of(cls, preset: Preset) -> "Choice":
+        choice = cls(preset.wire, preset.base_url, model=preset.model)
+        if variable := preset.key_variable:
+            choice.key = f"${{{variable}}}" if os.environ.get(variable) else ""
+            # A key that was set together with an address belongs to that address.
+            if url := os.environ.get(variable.replace("API_KEY", "BASE_URL")):
+                choice.base_url = url
+            else:
+                choice.key_page = preset.key_page
+        return choice
+
+    @property
+    def name(self) -> str:
+        return f"{self.wire}:{self.model}"
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"api_keys": [self.key] if self.key else [], "base_url": self.base_url}
+
+
+async def review_model(wizard: Wizard) -> None:
+    """One that is there is tried, and kept unless the person says otherwise."""
+    if saved := next(iter(wizard.models.value.main.items()), None):
+        wizard.tell("")
+        works = await _works(wizard, *saved)
+        ways = [Text("wizard.keep", name=saved[0]), Text("wizard.another_model")]
+        if await wizard.questions.choose(Text("wizard.model"), ways, 0 if works else 1) == 0:
+            return
+    await ask_model(wizard)
+
+
+async def ask_model(wizard: Wizard) -> None:
+    questions = wizard.questions
+    choice = await _choose_provider(questions)
+    while choice:
+        await _ask_details(questions, choice)
+        if await _works(wizard, choice.name, Entry.model_validate(choice.fields)):
+            break
+        ways = ("terminal.try_again", "terminal.another", "terminal.keep_anyway", "terminal.skip")
+        match await questions.choose(Text("terminal.what_now"), list(map(Text, ways))):
+            case 1:
+                choice = await _choose_provider(questions)
+            case 2:
+                break
+            case 3:
+                choice = None
+    if choice:
+        await save_model(wizard, choice.name, choice.fields)
+    elif not wizard.models.value.main:
+        wizard.tell(Text("terminal.skipped"))
+
+
+async def check_model(wizard: Wizard, name: str, entry: Entry) -> None:
+    """Raises `ModelError`."""
+    roster = Roster(wizard.models, wizard.secrets)
+    try:
+        with wizard.waiting(Text("terminal.checking", model=name)):
+            await roster.check(name, entry)
+    finally:
+        await roster.close()
+    wizard.tell(Text("terminal.it_works"))
+
+
+async def save_model(wizard: Wizard, name: str, fields: dict[str, Any]) -> None:
+    """It becomes the default. An entry of that name keeps its limits; the others stay behind it."""
+
+    def put_first(data: dict[str, Any]) -> None:
+        entries = {entry_name(key): each for key, each in data.get("main", {}).items()}
+        kept = {k: v for k, v in entries.pop(name, {}).items() if k.strip().lower() not in fields}
+        data["main"] = {name: fields | kept} | entries
+
+    await wizard.models.edit(put_first)
+    wizard.tell(Text("terminal.model_saved", name=name, path=wizard.models.path))
+
+
+async def _choose_provider(questions: Questions) -> Choice | None:
+    options: list[Text | str] = [
+        *(each.label for each in PRESETS),
+        *_WIRES.values(),
+        Text("terminal.skip"),
+    ]
+    with_key = (index for index, each in enumerate(PRESETS) if os.environ.get(each.key_variable))
+    chosen = await questions.choose(Text("terminal.provider"), options, next(with_key, 0))
+    if chosen < len(PRESETS):
+        return Choice.of(PRESETS[chosen])
+    wires = list(_WIRES)[chosen - len(PRESETS) :]
+    return Choice(wires[0]) if wires else None
+
+
+async def _ask_details(questions: Questions, choice: Choice) -> None:
+    questions.tell("")
+    if choice.key_page:
+        questions.tell(Text("terminal.key_page", url=choice.key_page))
+        choice.key = await questions.ask(Text("terminal.key"), choice.key, needed, secret=True)
+    else:
+        choice.base_url = await questions.ask(Text("terminal.address"), choice.base_url, _address)
+        choice.key = await questions.ask(Text("terminal.key_if_any"), choice.key, bare, secret=True)
+    choice.model = await questions.ask(Text("terminal.model"), choice.model, needed)
+
+
+async def _works(wizard: Wizard, name: str, entry: Entry) -> bool:
+    try:
+        await check_model(wizard, name, entry)
+    except ModelError as error:
+        wizard.tell(error.text)
+        return False
+    return True
+
+
+def _address(answer: str) -> str:
+    endpoint(answer, "")
+    return answer

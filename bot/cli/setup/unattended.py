@@ -1,0 +1,170 @@
+"""Set-up from flags and environment variables. It never asks."""
+
+import os
+import re
+import sys
+from collections.abc import Awaitable, Collection
+from typing import Any
+
+from bot.cli import setup_flags
+from bot.cli.setup.accounts import FEISHU, MESSENGERS, Messenger
+from bot.cli.setup.machine import SANDBOXES, check_sandbox, local_time
+from bot.cli.setup.messenger import hookup_of, offer_pairing
+from bot.cli.setup.model import Choice, check_model, save_model
+from bot.cli.setup.wizard import Wizard, bare
+from core.config.schema import Invalid, suggestion
+from core.config.settings import zone_name
+from core.models.config import Entry, endpoint, entry_name, from_environment
+from core.models.presets import PRESETS, preset_at, preset_serving
+from core.texts import Problem, Text
+
+_FLAGS = {variable: flag for flag, variable, _ in setup_flags.VALUES}
+
+
+class Unattended:
+    def __init__(self, wizard: Wizard, given: dict[str, str], scan: bool, checks: bool) -> None:
+        """`given` is by the name of the variable. Raises `Problem` for a value of the wrong form,
+        before anything is written."""
+        self._wizard, self._given, self._scan, self._checks = wizard, given, scan, checks
+        for name, value in given.items():
+            try:
+                given[name] = self._tidy(name, value)
+            except Invalid as invalid:
+                where = f"{_FLAGS[name]} ({name})"
+                raise Problem(Text("config.in_file", file=where, what=invalid.text)) from None
+
+    async def run(self) -> bool:
+        """A step that fails saves nothing and stops no other. True if none did."""
+        await self._place()
+        outcomes = [await self._attempt(self._model()), await self._attempt(self._sandbox())]
+        outcomes += [await self._attempt(self._messenger(each)) for each in MESSENGERS.values()]
+        await offer_pairing(self._wizard)
+        return all(outcomes)
+
+    async def _attempt(self, step: Awaitable[None]) -> bool:
+        try:
+            await step
+        except Problem as problem:
+            self._wizard.tell(problem.text, sys.stderr)
+            return False
+        return True
+
+    @staticmethod
+    def _tidy(name: str, value: str) -> str:
+        if not bare(value):
+            return ""
+        value = value if name == "MATRIX_PASSWORD" else bare(value)
+        match name:
+            case "PURRCAT_LANGUAGE":
+                return _one_of(re.split("[-_]", value)[0], ("en", "zh"))
+            case "PURRCAT_TIMEZONE":
+                return zone_name(value)
+            case "PURRCAT_PROVIDER":
+                return _one_of(value, [each.label.lower() for each in PRESETS])
+            case "PURRCAT_BASE_URL":
+                endpoint(value, "")
+            case "PURRCAT_SANDBOX":
+                return _one_of(value, SANDBOXES)
+            case "PURRCAT_MESSENGER":
+                return _one_of(value, [*MESSENGERS, "none"])
+            case "PURRCAT_OWNER":
+                value = re.sub(rf"(?i)^({'|'.join(MESSENGERS)}):", "", value)
+                if not any(each.knows(value) for each in MESSENGERS.values()):
+                    raise Invalid(Text("wizard.bad_owner"))
+        return value
+
+    async def _place(self) -> None:
+        wizard, given = self._wizard, self._given
+        await wizard.set(
+            language=given["PURRCAT_LANGUAGE"] or wizard.settings.value.language,
+            timezone=given["PURRCAT_TIMEZONE"] or wizard.settings.value.timezone,
+        )
+        wizard.tell(local_time(wizard.settings.value))
+
+    async def _model(self) -> None:
+        wizard, saved = self._wizard, self._wizard.models.value.main
+        name, fields = self._wanted_model()
+        known = saved[name].model_dump(exclude_unset=True) if name in saved else {}
+        if self._checks:
+            await check_model(wizard, name, Entry.model_validate(known | fields))
+        if name != next(iter(saved), "") or known != known | fields:
+            await save_model(wizard, name, fields)
+
+    def _wanted_model(self) -> tuple[str, dict[str, Any]]:
+        """What is not given comes from the provider, else the saved model, else the environment.
+        A key goes only to the address or the provider that it was given for."""
+        provider, url, model, key = (
+            self._given[f"PURRCAT_{each}"] for each in ("PROVIDER", "BASE_URL", "MODEL", "API_KEY")
+        )
+        wire = ""
+        if re.match("(?i)(openai|anthropic):.", model):
+            wire, _, model = entry_name(model).partition(":")
+        saved = self._wizard.models.value.main
+        known = saved or from_environment({**os.environ, "PURRCAT_MODEL": model})
+        name = next((n for n in known if n.partition(":")[2] == model), next(iter(known), ""))
+        preset = next((each for each in PRESETS if each.label.lower() == provider), preset_at(url))
+        if name and not provider and url.rstrip("/") in ("", known[name].base_url.rstrip("/")):
+            choice = Choice(
+                name.partition(":")[0], known[name].base_url, "", name.partition(":")[2]
+            )
+            keys = known[name].api_keys
+        elif preset or (model and not url):
+            preset = preset or preset_serving(wire, model)
+            choice, keys = Choice.of(preset), [os.environ.get(preset.key_variable, "").strip()]
+            if preset.key_variable and not (key or keys[0] or url):
+                raise Problem(Text("wizard.no_key", variable=preset.key_variable))
+        elif model:
+            choice, keys = Choice("openai"), []
+        else:
+            raise Problem(Text("wizard.no_model"))
+        url = url or choice.base_url
+        try:
+            if url and "${" not in url:
+                endpoint(url, "")
+        except Invalid as invalid:
+            raise Problem(invalid.text) from None
+        fields = {"api_keys": [key] if key else list(filter(None, keys)), "base_url": url}
+        return f"{wire or choice.wire}:{model or choice.model}", fields
+
+    async def _sandbox(self) -> None:
+        wizard, wanted = self._wizard, self._given["PURRCAT_SANDBOX"]
+        try:
+            if self._checks:
+                await check_sandbox(wizard, wanted or wizard.settings.value.sandbox)
+        except Problem as problem:
+            if wanted:
+                raise
+            wizard.tell(problem.text)  # Only Bash needs one, and none was asked for.
+        if wanted:
+            await wizard.set(sandbox=wanted)
+
+    async def _messenger(self, messenger: Messenger) -> None:
+        given, chosen = self._given, self._given["PURRCAT_MESSENGER"]
+        hookup, scans = await hookup_of(self._wizard, messenger), self._scan and messenger is FEISHU
+        has_values = any(given[name] for names in messenger.enough for name in names)
+        owner = given["PURRCAT_OWNER"] if messenger.knows(given["PURRCAT_OWNER"]) else ""
+        if not (scans or chosen == messenger.name or (has_values and not chosen)):
+            if self._checks and (await self._wizard.entry_of(messenger.name)).enabled:
+                await hookup.check()
+            if owner:
+                await hookup.crown(owner)
+            return
+        hookup.offer(given)
+        async with hookup.building():
+            if scans or (messenger is FEISHU and not has_values and messenger.lacks(hookup.env)):
+                await hookup.scan()
+            else:
+                if self._checks or messenger.lacks(hookup.env):
+                    await hookup.check()
+                await hookup.save()
+            if owner:
+                await hookup.crown(owner)
+        if self._checks:
+            await hookup.greet()
+
+
+def _one_of(value: str, choices: Collection[str]) -> str:
+    if value.lower() not in choices:
+        hint = suggestion(value, choices)
+        raise Invalid(Text("wizard.one_of", choices=", ".join(choices), hint=hint))
+    return value.lower()
