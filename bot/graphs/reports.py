@@ -61,9 +61,8 @@ class Reports:
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
             post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
             self._tell_once(change, run, post)
-        self._tell(
-            change, hearers, self._cards.questions.open(change, hearers, node, question, full)
-        )
+        card = self._cards.questions.open(change, hearers, node, question, full)
+        self._tell(change, hearers, card)
         await self._note(change, run, post)
 
     async def remarked(self, change: Change, run: Run, text: str) -> None:

@@ -32,6 +32,7 @@ class Messenger:
         self.received = []  # A repeat of a delivery id is dropped, as Feishu drops it.
         self.lines = []  # Everything, repeats and progress included.
         self.acks = True
+        self.before_taking = None  # Awaited with each delivery in hand, to stall or to fail.
         self.connections = 0
         self.online = False
         self._write = None
@@ -69,6 +70,8 @@ class Messenger:
 
     async def _take(self, received):
         delivery = received.meta["purrcat.delivery_id"]
+        if self.before_taking:
+            await self.before_taking()
         if delivery not in self._delivered:
             self._delivered.add(delivery)
             self.received.append(received)
