@@ -90,8 +90,10 @@ def withdraw_unanswered(turn: Turn) -> None:
         if entry.kind == "reply":
             break
         if "sections" not in entry.details:
-            text = markup.note("Something stood here that could not be processed.")
-            turn.journal.amend(turn.change, entry.seq, text)
+            text = "Something stood here that could not be processed."
+            if entry.kind == "result":
+                text += " It was this call's result. Its outcome is unknown: check before a repeat."
+            turn.journal.amend(turn.change, entry.seq, markup.note(text))
 
 
 async def _complete(turn: Turn) -> Reply:

@@ -1,8 +1,9 @@
-"""Promise 1 under random kills. `STORM_KILLS=500 STORM_SEED=2 ./scripts/test -s` runs a long one."""
+"""Promise 1 under random kills. STORM_KILLS and STORM_SEED make it longer, or another."""
 
 import asyncio
 import contextlib
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -108,11 +109,7 @@ def no_effect_is_repeated_or_lost(storm):
     )
     rings = Counter(tag for (body,) in inputs for tag in set(TAG.findall(body)))
     for tag, result in storm.model.results.items():
-        if (
-            tag.endswith("-bash>")
-            and "outcome is unknown" not in result
-            and "Not run" not in result
-        ):
+        if tag.endswith("-bash>") and not re.search("outcome is unknown|Not run", result):
             assert f"bash {tag}" in effects, result
         if tag.endswith("-alarm>") and result.startswith("Stored"):
             assert rings[tag.replace("-alarm>", "-rang>")] == 1, tag
