@@ -109,7 +109,12 @@ class Link:
             full_state="true" if whole else None,
         )
         seconds = WHOLE_STATE_SECONDS if whole else wait + matrix_client.DEADLINE
-        sync: Json = await self._client.call("GET", path, seconds=seconds)
+        try:
+            sync: Json = await self._client.call("GET", path, seconds=seconds)
+        except Refused as refusal:
+            if refusal.status == 400:  # The server no longer knows the token, and never will.
+                saved.since = None
+            raise
         return sync
 
     def _serve(self) -> None:

@@ -88,7 +88,8 @@ class Listener:
         quotes: list[Quote] = []
         brought: list[File | Unread] = []
         has_more = message.attachment or message.reply_to
-        if has_more and origin.mentioned and (await self._gateway.standing(origin)).known:
+        addressed = origin.mentioned or text.startswith("/")
+        if has_more and addressed and (await self._gateway.standing(origin)).known:
             quotes, quoted = await self._quoted(said.room_id, message.reply_to)
             brought = await self._bring([message, *quoted])
         receipt = await self._gateway.prompt(

@@ -20,6 +20,7 @@ from sensorkit.pacing import Pacer, Rate
 from sensorkit.recent import Recent
 
 LONGEST_TOOL = 120
+UNSURE = "?"  # In place of an event's id: a first draft went out, and no answer came back.
 
 log = logging.getLogger(__name__)
 
@@ -107,22 +108,32 @@ class Sender:
         await self._courier.deliver(delivery, [content], partial(self._put, target, None, 0))
 
     async def _redraw(self, target: Target, key: str, content: Json) -> None:
-        """A first draft that is sent again after a crash is the same message, by its name."""
         slot = _slot(target, key, 0)
-        transaction = uuid.uuid4().hex if self._shown.get(slot) else _digest(slot)
-        await self._put(target, key, 0, content, transaction)
+        if self._shown.get(slot):
+            await self._put(target, key, 0, content, uuid.uuid4().hex)
+        else:
+            self._shown.put(slot, UNSURE)
+            await self._post_new(target, slot, 0, content, _digest(slot))
 
     async def _put(
         self, target: Target, key: str | None, number: int, content: Json, transaction: str
     ) -> None:
         """Every form has the same transaction id, so at most one of them is ever stored."""
         slot = key and _slot(target, key, number)
+        if slot and self._shown.get(slot) == UNSURE:
+            # If the server has that draft, its transaction id brings back the event's id.
+            await self._post_new(target, slot, number, content, _digest(slot))
         if slot and (earlier := self._shown.get(slot)):
             try:
                 await self._post(target, writing.replacing(earlier, content), transaction)
                 return
             except Refused as refusal:
                 log.warning("Sending anew, as the edit was refused: %s", refusal)
+        await self._post_new(target, slot, number, content, transaction)
+
+    async def _post_new(
+        self, target: Target, slot: str | None, number: int, content: Json, transaction: str
+    ) -> None:
         quoting = number == 0 and not Chat.of(target.chat_id).person
         bare = {name: value for name, value in content.items() if not name.startswith("format")}
         forms = [writing.placed(each, target, quoting=quoting) for each in (content, bare)]

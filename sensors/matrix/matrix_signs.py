@@ -24,19 +24,19 @@ class Signs:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def seen(self, origin: Origin, *, typing: bool) -> None:
-        room_id, thread = Chat.of(origin.chat_id).room_id, origin.thread_id
+        room_id, session = _place(origin.chat_id, origin.thread_id)
         mark = self._client.update_receipt_marker
-        self._begin(mark(room_id, origin.message_id, thread_id=thread or "main"))
+        self._begin(mark(room_id, origin.message_id, thread_id=origin.thread_id or "main"))
         if typing:
-            self._busy.setdefault(room_id, set()).add(thread)
+            self._busy.setdefault(room_id, set()).add(session)
             if room_id not in self._idle:
                 self._idle[room_id] = asyncio.Event()
                 self._begin(self._type(room_id, self._idle[room_id]))
 
     def ended(self, end: TurnEnd) -> None:
-        room_id = Chat.of(end.target.chat_id).room_id
+        room_id, session = _place(end.target.chat_id, end.target.thread_id)
         if end.key and room_id in self._busy:  # A command's end has no key.
-            self._busy[room_id].discard(end.target.thread_id)
+            self._busy[room_id].discard(session)
             if not self._busy[room_id]:
                 self._idle[room_id].set()
 
@@ -64,3 +64,9 @@ class Signs:
         task = asyncio.create_task(give())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+def _place(chat_id: str, thread_id: str | None) -> tuple[str, str | None]:
+    """Only a group's threads have turns of their own."""
+    chat = Chat.of(chat_id)
+    return chat.room_id, None if chat.person else thread_id

@@ -12,6 +12,7 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.request
 import uuid
@@ -19,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
+import psutil
 import pytest
 from filelock import FileLock
 
@@ -28,17 +30,19 @@ SHARED_SECRET = "registration-secret"
 UPLOAD_BYTES = 2 << 20
 # No fixture outlives every xdist worker, so the server itself ends when the run's process does.
 LAUNCHER = """
-import os, sys, threading, time
+import os, shutil, sys, threading, time
 
-def end_with(pid):
+def end_with(pid, folder):
     try:
         while True:
             os.kill(pid, 0)
             time.sleep(0.2)
     finally:
+        shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
 
-threading.Thread(target=end_with, args=[int(sys.argv.pop(1))], daemon=True).start()
+run, folder = int(sys.argv.pop(1)), sys.argv.pop(1)
+threading.Thread(target=end_with, args=[run, folder], daemon=True).start()
 from synapse.app.homeserver import main
 main()
 """
@@ -94,27 +98,30 @@ class Synapse:
 
 
 @pytest.fixture(scope="session")
-def synapse(tmp_path_factory):
+def synapse():
+    return running_synapse()
+
+
+def running_synapse():
+    """Started by whichever test or xdist worker asks first."""
     if not PYTHON.exists():
         pytest.skip("Synapse is not installed: run scripts/test-servers")
-    base, run = tmp_path_factory.getbasetemp(), os.getpid()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        base, run = base.parent, os.getppid()
-    address = base / "synapse.url"
-    with FileLock(base / "synapse.lock"):
-        if not address.exists():
-            address.write_text(_start(base / "synapse", run))
-    return Synapse(address.read_text())
+    run = psutil.Process(os.getppid() if "PYTEST_XDIST_WORKER" in os.environ else os.getpid())
+    folder = Path(tempfile.gettempdir(), f"purrcat-synapse-{run.pid}-{run.create_time():.0f}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "url").exists():
+            (folder / "url").write_text(_start(folder, run.pid))
+    return Synapse((folder / "url").read_text())
 
 
 def _start(folder, run):
-    folder.mkdir(exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (folder / "config.json").write_text(json.dumps(_config(port)))
     with (folder / "log").open("wb") as log:
         server = subprocess.Popen(
-            [PYTHON, "-c", LAUNCHER, str(run), "--config-path", "config.json"],
+            [PYTHON, "-c", LAUNCHER, str(run), folder, "--config-path", "config.json"],
             cwd=folder,
             env={"PATH": os.environ["PATH"]},
             stdin=subprocess.DEVNULL,
