@@ -19,7 +19,16 @@ KINDS = {
     "video_note": ("video.mp4", "video/mp4"),
     "document": ("file", "application/octet-stream"),
 }
-UNSUPPORTED = ("story", "game", "paid_media", "invoice", "giveaway", "checklist", "dice")
+UNSUPPORTED = (
+    "story",
+    "game",
+    "paid_media",
+    "invoice",
+    "giveaway",
+    "checklist",
+    "dice",
+    "rich_message",
+)
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from sensorkit.pacing import Pacer, Rate
 from telegram_api import Refused
 from telegram_buttons import Buttons
 from telegram_chats import Chats
-from telegram_markdown import Piece, pieces
+from telegram_markdown import Piece, last_piece
 from telegram_post import Pace, Post, is_group, topic
 from telegram_sender import Sender
 
@@ -147,6 +147,6 @@ def _number(key: str) -> int:
 
 def _latest(draft: Draft) -> Piece:
     """The end of the reply so far, and under it the tool in progress."""
-    shown = (pieces(draft.text) or [Piece("")])[-1]
+    shown = last_piece(draft.text)
     tool = draft.tool[:TOOL_CHARACTERS]
     return shown.followed_by(f"⚙ {tool}" if tool else "" if shown.text else "…")

@@ -63,6 +63,19 @@ def unpinging(text: str) -> str:
 
 
 def pieces(markdown: str) -> list[Piece]:
+    return [piece for part in _parts(markdown) for piece in _fitted(part)]
+
+
+def last_piece(markdown: str) -> Piece:
+    return [Piece(""), *(piece for part in _parts(markdown)[-1:] for piece in _fitted(part))][-1]
+
+
+def _parts(markdown: str) -> list[str]:
+    """Markup does not count towards the length, so only what is far too long is cut unrendered."""
+    return [markdown] if units(markdown) < 2 * LENGTH else split(markdown, Room(LENGTH - 96, units))
+
+
+def _fitted(markdown: str) -> list[Piece]:
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": NESTING})
     # A link's definition stays as text: it may land in another piece than the link.
     parser.enable(["table", "strikethrough"]).disable("reference")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from telegram_markdown import pieces
+from telegram_markdown import last_piece, pieces
 from tests.fakes.telegram_rules import check_text, covered, pinged, units
 
 
@@ -52,6 +52,7 @@ def test_5000_characters_with_an_emoji_at_the_cut_and_an_open_fence_arrive_whole
     assert "".join(piece.text for piece in made) == code
     assert all(marks(piece) == [("pre", piece.text)] for piece in made)
     assert {piece.entities[0]["language"] for piece in made} == {"python"}
+    assert last_piece(f"```python\n{code}") == made[-1]
 
 
 def test_length_counts_after_the_markup_is_gone():

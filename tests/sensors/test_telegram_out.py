@@ -5,7 +5,7 @@ import base64
 import pytest
 import pytest_asyncio
 
-from tests.fakes.telegram import BOT
+from tests.fakes.telegram import BOT, chat_of
 from tests.fakes.telegram_gateway import connected
 from tests.fakes.telegram_rules import bad, flood
 
@@ -162,7 +162,7 @@ async def test_a_direct_chat_gets_telegrams_own_draft_renewed_and_stoppable(sens
     await telegram.until(lambda: len(telegram.asked("sendMessageDraft", ann["id"])) >= 2)
     first, renewed, *_ = telegram.asked("sendMessageDraft", ann["id"])
     assert first == renewed and (first["text"], first["can_stop"]) == ("So far\n\n⚙ Bash ls", True)
-    stopped = {"chat": {**ann, "type": "private"}, "draft_id": first["draft_id"]}
+    stopped = {"chat": chat_of(ann["id"]), "draft_id": first["draft_id"]}
     telegram.push(stopped_message_generation=stopped)
     await telegram.confirmed(stopped)
     await sensor.send(ann["id"], "Stopped.", key="turn")

@@ -1,0 +1,51 @@
+"""The real service behind the real sensor, for what neither can show alone."""
+
+from dataclasses import replace
+
+from tests.fakes.provider import Say
+from tests.fakes.telegram import ANN, BOT, GROUP, Telegram, person
+from tests.fakes.workflows import asking
+
+MAX = person(1002, "Max")
+
+
+async def test_only_an_owner_approves_and_only_once_and_a_huge_file_keeps_its_text(
+    new_process, provider
+):
+    async with Telegram() as telegram:
+
+        async def sees(chat, words):
+            found = await telegram.until(
+                lambda: [s for s in telegram.shown(chat) if words in s.text]
+            )
+            return found[0]
+
+        async def runs():
+            return (await new_process.api("GET", "/api/tasks"))[1]
+
+        new_process.configure(owners=[f"telegram:{ANN['id']}"])
+        new_process.activate("telegram", enabled=True, env=telegram.env)
+        new_process.write("graphs/ship.json", asking())
+        await new_process.start()
+        provider.script("I could not read it.")
+        film = telegram.file(b"", file_name="film.mkv", file_size=21 << 20)
+        telegram.say("What is in this film?", document=film)
+        assert "film.mkv" in (await sees(ANN["id"], "too large")).text
+        await sees(ANN["id"], "could not read")
+        assert "What is in this film?" in provider.requests[-1].new_texts[-1]
+        await telegram.until(lambda: telegram.reactions.get((ANN["id"], 1)) == [])
+        assert {"help", "stop"} <= {each["command"] for each in telegram.commands}
+
+        await telegram.confirmed(telegram.say("/allow", chat=GROUP))
+        start = ("Task", {"action": "add", "name": "release", "graph_name": "ship"})
+        provider.script(Say(calls=[start]), "Started.", "Noted.")
+        telegram.say(f"@{BOT['username']} Start the release.", MAX, GROUP)
+        card = await sees(ANN["id"], "Approval")
+        label = next(iter(card.buttons))
+        await telegram.confirmed(telegram.press(replace(card, chat=GROUP), label, MAX))
+        assert card.buttons and not await runs()
+        presses = [telegram.press(card, label) for _ in range(2)]
+        await telegram.confirmed(presses[1])
+        await sees(GROUP, "Started.")
+        await telegram.until(lambda: not card.buttons)
+        assert "Ann" in card.text and len(await runs()) == 1
