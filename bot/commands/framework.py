@@ -26,6 +26,11 @@ _COMMAND = re.compile(
     r"[\s\u200b\ufeff]{0,64}((?:@\S{1,64}\s{1,8}){0,4})[/／]([^\W\d][\w-]{0,31})(?:@\w{1,64})?"
     r"(?:\s|[.!?。！？]?$)"
 )
+# As a message, a `/config` with a space missing or one too many would take its secret to the model.
+_GARBLED_CONFIG = re.compile(
+    r"\A\s{0,64}[/／]\s?(?:config|配置)(?:[\s.。:：=,，](?!(?:json|ya?ml|toml)\b)|(?=(?:model|mcp)\.))",
+    re.IGNORECASE,
+)
 # "/tmp is full" is a message. Any other unknown word is not passed to the model, since it may be
 # a mistyped command with a secret after it.
 _FOLDERS = frozenset(
@@ -146,7 +151,7 @@ class Commands:
 
     def read(self, text: str) -> Typed | None:
         """None if the text is a message."""
-        match = _COMMAND.match(text)
+        match = _COMMAND.match(text := _GARBLED_CONFIG.sub("/config ", text))
         if not match or not (name := folded(match[2])).isascii():
             return None
         words = text[match.end() :].strip()
