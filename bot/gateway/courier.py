@@ -51,6 +51,17 @@ class Courier:
             self._outbox.readdress(change, delivery)
             change.then(functools.partial(move, delivery))
 
+    def abandon(self, change: Change, delivery_ids: set[str]) -> None:
+        """Give these up, unless their sensor is connected."""
+        given_up = [each for each in delivery_ids if self._unaddressed.pop(each, None)]
+        for lane in [lane for lane in self._queues if lane[0] not in self.links]:
+            queue = self._queues.pop(lane)
+            given_up += (each.id for each in queue if each.id in delivery_ids)
+            if rest := deque(each for each in queue if each.id not in delivery_ids):
+                self._queues[lane] = rest
+        for delivery_id in given_up:
+            self._outbox.remove(change, delivery_id)
+
     def attach(self, link: Link) -> None:
         """Whatever the sensor has not acknowledged is sent at once."""
         name = link.sensor.name
