@@ -1,0 +1,91 @@
+"""Making a home from a backup. What was there is set aside, never deleted. Everything blocks."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.backups.catching_up import Unfinished, catch_up
+from bot.backups.manifest import ASIDE, DRAFT, Manifest, Progress
+from bot.backups.unpacking import Backup
+from bot.tenancy import HomeInUse, Tenancy
+from core.config.home import Home
+from core.texts import Problem, Text
+
+
+@dataclass(frozen=True)
+class Restored:
+    unfinished: Unfinished
+    aside: Path | None
+
+
+def occupants(home: Home) -> list[Path]:
+    kept = ("lost+found", DRAFT, ASIDE)
+    found = home.root.iterdir() if home.root.exists() else ()
+    return [path for path in found if not path.name.startswith(kept)]
+
+
+@contextlib.contextmanager
+def kept_still(home: Home) -> Iterator[None]:
+    """No service holds the home, and none can start on it meanwhile."""
+    with contextlib.ExitStack() as stack:
+        try:
+            if home.state.is_dir():
+                stack.enter_context(Tenancy(home).held())
+        except HomeInUse:
+            raise Problem(Text("backup.running", home=home.root)) from None
+        yield
+
+
+def restore(
+    home: Home, backup: Backup, manifest: Manifest, source: str, progress: Progress
+) -> Restored:
+    """Raises `Problem` or `OSError`, and then the home is as it was."""
+    root = home.root
+    root.parent.mkdir(parents=True, exist_ok=True)
+    # A container's volume cannot be renamed, and nothing can be moved out of it.
+    is_pinned = root.exists() and (os.path.ismount(root) or not os.access(root.parent, os.W_OK))
+    with tempfile.TemporaryDirectory(prefix=DRAFT, dir=root if is_pinned else root.parent) as draft:
+        staged = Home(Path(draft, "home"))
+        staged.root.mkdir(0o700)
+        backup.unpack(staged.root, progress)
+        unfinished = Unfinished()
+        if staged.database.exists():
+            try:
+                unfinished = asyncio.run(catch_up(staged, manifest, source))
+            except Problem as problem:
+                raise Problem(_as_the_backups(problem.text, source)) from None
+        os.sync()
+        old, name = occupants(home), f"{ASIDE}{time.strftime('%Y%m%d-%H%M%S')}"
+        aside = root / name if is_pinned else root.with_name(f"{root.name}.{name}")
+        while os.path.lexists(aside):
+            aside = aside.with_name(f"{aside.name}-again")
+        if is_pinned:
+            if old:
+                aside.mkdir(0o700)
+            moves = [(path, aside / path.name) for path in old]
+            _move([*moves, *((path, root / path.name) for path in staged.root.iterdir())])
+            return Restored(unfinished, aside if old else None)
+        is_used = root.exists() and any(root.iterdir())
+        _move([*([(root, aside)] if is_used else []), (staged.root, root)])
+        return Restored(unfinished, aside if is_used else None)
+
+
+def _as_the_backups(fault: Text, source: str) -> Text:
+    """The store's own words would name a draft that is about to go."""
+    if fault.key == "store.newer":
+        return Text("backup.newer", file=source)
+    return Text("backup.damaged", file=source) if fault.key == "store.damaged" else fault
+
+
+def _move(moves: list[tuple[Path, Path]]) -> None:
+    """All of them, or none."""
+    with contextlib.ExitStack() as undoing:
+        for old, new in moves:
+            old.rename(new)
+            undoing.callback(new.rename, old)
+        undoing.pop_all()
