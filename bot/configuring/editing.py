@@ -1,6 +1,5 @@
 """Changing one key. The file is written only if all of it is still valid, and safe to run on."""
 
-import errno
 import ipaddress
 import re
 import socket
@@ -10,8 +9,10 @@ from bot.configuring import values
 from bot.configuring.keys import FILES, Key, loose
 from bot.configuring.masking import without
 from bot.parts import Parts
+from bot.tenancy import Tenancy
 from core.config.document import Document
 from core.config.files import JsonFile
+from core.config.home import Home
 from core.config.schema import validate
 from core.config.secrets import Secrets
 from core.config.settings import Admin, Settings
@@ -28,7 +29,7 @@ async def change(parts: Parts, key: Key, typed: str, identity: str) -> None:
     """`identity` is of the owner who asks, if they have one. Raises `Problem`."""
     if len(typed) > _LONGEST_VALUE or not "".join(typed.split()).isprintable():
         raise Problem(Text("upkeep.odd_value", limit=_LONGEST_VALUE))
-    before = parts.settings.value
+    file, before = await _sound(parts.files[key.file]), parts.settings.value
 
     def apply(data: dict[str, Any]) -> None:
         holder, name = _holder(data, key.path)
@@ -40,10 +41,13 @@ async def change(parts: Parts, key: Key, typed: str, identity: str) -> None:
         if key.is_new and key.file == FILES["model"]:
             _complete_model(key, holder)
         if key.file == FILES["settings"]:
-            _keep_way_in(before, validate(Document(key.file, "", data), Settings)[0], identity)
+            after = validate(Document(key.file, "", data), Settings)[0]
+            _keep_owner(before, after, identity)
+            if key.name in ("admin.host", "admin.port"):
+                _try_listening(after.admin, parts.home)
 
     try:
-        await (await _sound(parts.files[key.file])).edit(apply)
+        await file.edit(apply)
     except Problem as problem:
         raise Problem(without(problem.text, typed)) from None
 
@@ -108,34 +112,23 @@ def _complete_model(key: Key, entry: dict[str, Any]) -> None:
         raise Problem(Text("upkeep.address_first", model=key.name.rpartition(".")[0]))
 
 
-def _keep_way_in(before: Settings, after: Settings, identity: str) -> None:
+def _keep_owner(before: Settings, after: Settings, identity: str) -> None:
     if before.owners and not after.owners:
         raise Problem(Text("upkeep.last_owner"))
     if identity in before.owners and identity not in after.owners:
         raise Problem(Text("upkeep.own_access"))
-    if (after.admin.host, after.admin.port) != (before.admin.host, before.admin.port):
-        _try_listening(
-            after.admin, after.admin.port if after.admin.port != before.admin.port else 0
-        )
 
 
-def _try_listening(admin: Admin, port: int) -> None:
+def _try_listening(admin: Admin, home: Home) -> None:
     """Blocks. An address that cannot be used would stop the next start."""
     try:
         address = ipaddress.ip_address("127.0.0.1" if admin.host == "localhost" else admin.host)
     except ValueError:
         raise Problem(Text("upkeep.want_address")) from None
+    is_ours = (Tenancy(home).address() or "").endswith(f":{admin.port}")
     try:
         with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as trial:
             trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            trial.bind((str(address), port))
+            trial.bind((str(address), 0 if is_ours else admin.port))
     except OSError as error:
-        if error.errno != errno.EADDRINUSE or not _is_ours(port):
-            raise Problem(Text("upkeep.cannot_listen", cause=error.strerror)) from None
-
-
-def _is_ours(port: int) -> bool:
-    """So that a change of port can be taken back before the restart."""
-    import psutil
-
-    return any(each.laddr.port == port for each in psutil.Process().net_connections("tcp"))
+        raise Problem(Text("upkeep.cannot_listen", cause=error.strerror)) from None
