@@ -30,6 +30,8 @@ from bot.graphs.launching import launch_task
 from bot.graphs.progress import Cards
 from bot.graphs.reports import Reports
 from bot.logs import logging_to
+from bot.market.installs import Installs
+from bot.market.swap import Swaps
 from bot.parts import Parts
 from bot.retention import tidy
 from bot.senses.audiences import Bell
@@ -147,9 +149,10 @@ async def running(
         # They close in reverse: what makes work before what does it, and the sensors last.
         for part in (
             *(protocol, parts.supervisor, voice_answers, parts.agent),
-            *(intake.voice_notes, parts.cards, parts.runs),
+            *(intake.voice_notes, parts.cards, parts.runs, parts.installs),
         ):
             stack.push_async_callback(part.close)
+        await parts.installs.resume(after_crash=after_crash)  # Before any command can come.
         await parts.supervisor.start(protocol if sensors else None, after_crash=after_crash)
         for chore in chores:
             await chore()
@@ -157,6 +160,7 @@ async def running(
         await parts.cards.resume()
         await parts.runs.resume()
         upkeep: list[Chore] = [parts.memory.catch_up, functools.partial(tidy, parts)]
+        chores.append(parts.installs.chore)
         for seconds, each in ((1, chores), (1, parts.senses.chores), (60, upkeep)):
             stack.push_async_callback(_cancel, asyncio.create_task(_repeat(seconds, each)))
         parts.notices.starting, admin.ready = False, True
@@ -176,6 +180,7 @@ async def _assemble(
 ) -> tuple[Parts, list[Chore]]:
     """The parts, and the chores that take up what people edit."""
     wiring = _Wiring(home, secrets, db)
+    await wiring.swaps.recover()
     await _read_settings(wiring.settings_file)
     wiring.gateway()
     wiring.abilities()
@@ -199,7 +204,7 @@ class _Wiring:
     def __init__(self, home: Home, secrets: Secrets, db: Database) -> None:
         self.home, self.secrets, self.db = home, secrets, db
         self.inbox, self.marks, self.sessions = Inbox(db), Marks(db), Sessions(db)
-        self.ledger = Ledger(db, self.settings)
+        self.ledger, self.swaps = Ledger(db, self.settings), Swaps(home, db, self.marks)
         self.json_files: dict[str, JsonFile[Any]] = {}
         self.settings_file = self.file("settings.json", Settings)
         self._early: list[Text] | None = []  # Reports made before the owner's chats are known.
@@ -338,7 +343,7 @@ class _Wiring:
         )
 
     def parts(self, senses: Senses) -> Parts:
-        return Parts(
+        parts: Parts = Parts(
             home=self.home,
             settings=self.settings_file,
             files=self.json_files,
@@ -371,7 +376,9 @@ class _Wiring:
             reports=self.reports,
             cards=self.cards,
             senses=senses,
+            installs=Installs(self.home, self.swaps, lambda: parts),
         )
+        return parts
 
 
 async def _read_settings(file: JsonFile[Settings]) -> None:

@@ -15,6 +15,7 @@ from bot.gateway.replies import Replies
 from bot.gateway.supervisor import Supervisor
 from bot.graphs.progress import Cards
 from bot.graphs.reports import Reports
+from bot.market.installs import Installs
 from bot.senses.senses import Senses
 from core.agent.agent import Agent
 from core.agent.approvals import Approvals
@@ -73,4 +74,5 @@ class Parts:
     reports: Reports
     cards: Cards
     senses: Senses
+    installs: Installs
     started: float = field(default_factory=time.time)

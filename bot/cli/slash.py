@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bot.commands.framework import Commands, Typed
 
 _OWN = {"attach": Text("terminal.about_attach"), "exit": Text("terminal.about_exit")}
+_WITH_FILES = ("run", "feeds", "install")
 _OWN_LINE = re.compile(r"[/／](attach|exit|quit)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 # Also where the slash was forgotten, or the command is not at the start.
 _SECRET = re.compile(
@@ -43,7 +44,7 @@ def own_command(text: str) -> tuple[str, str]:
 
 def takes_files(text: str) -> bool:
     """A message does, and so do the commands that can use one."""
-    return not is_command(text) or text.lstrip()[1:].lower().split()[0] in ("run", "feeds")
+    return not is_command(text) or text.lstrip()[1:].lower().split()[0] in _WITH_FILES
 
 
 def is_command(text: str) -> bool:

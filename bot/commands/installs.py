@@ -1,5 +1,117 @@
-"""Commands for installs."""
+"""`/market`, `/install` and `/uninstall`. What takes time is a job, which answers later."""
 
-from bot.commands.framework import Command
+import re
+import time
 
-COMMANDS: tuple[Command, ...] = ()
+from bot.commands.framework import Chat, Picker, command, first_word, folded
+from bot.market.kinds import ARCHIVES, Kind, checked_kind, is_name, kind_named
+from bot.market.records import Records
+from core.chat import Button, Post, inline
+from core.rights import Role
+from core.texts import Problem, Text
+
+_JUST_NOW_SECONDS = 600
+_LONGEST_QUERY = 200
+_MOST_OFFERED = 20
+_ATTACHED = re.compile(r"^\[Attached: (/agent_vm/.+)\]$", re.MULTILINE)
+# A message is in one of three places on its way to the model. One query sees it in exactly one.
+_SAID = """
+SELECT said FROM (
+    SELECT json_extract(body, '$.item.text') AS said, json_extract(body, '$.item.at') AS at
+    FROM voice_notes WHERE json_extract(body, '$.session_id') = ?1
+    UNION ALL SELECT json_extract(body, '$.text'), at FROM inbox
+    WHERE session_id = ?1 AND body IS NOT NULL AND json_extract(body, '$.kind') = 'message'
+    UNION ALL SELECT * FROM (
+        SELECT json_extract(body, '$.said'), at FROM journal
+        WHERE session_id = ?1 AND kind = 'input' ORDER BY seq DESC LIMIT 10)
+) WHERE at > ?2 ORDER BY at DESC
+"""
+
+
+@command("market", Text("installs.about_market"), args="[query]", role=Role.OWNER, private=True)
+async def market(chat: Chat, words: str) -> None:
+    await chat.parts.installs.begin(chat.change, chat.who, "browse", None, words[:_LONGEST_QUERY])
+
+
+@command(
+    "install", Text("installs.about_install"), args="KIND SOURCE", role=Role.OWNER, private=True
+)
+async def install(chat: Chat, words: str) -> Post | None:
+    first, source = first_word(words)
+    if folded(first) in ("yes", "no"):
+        return _decide(chat, folded(source), agreed=folded(first) == "yes")
+    if not (kind := kind_named(first)):
+        if source:
+            checked_kind(first)
+        # Anything else is not repeated in a button, since it may hold a token.
+        if first and not is_name(first):
+            raise Problem(Text("installs.bad_kind", hint=""))
+        return _kinds("/install", first or next(iter(await chat.files()), ""))
+    source = source or next(iter(await chat.files()), "") or await _file_just_sent(chat, kind)
+    if source:
+        await chat.parts.installs.begin(chat.change, chat.who, "fetch", kind, source)
+    else:
+        await chat.parts.installs.begin(chat.change, chat.who, "browse", None, kind)
+    return None
+
+
+@command(
+    "uninstall", Text("installs.about_uninstall"), args="KIND NAME", role=Role.OWNER, private=True
+)
+async def uninstall(chat: Chat, words: str) -> Post | None:
+    first, name = first_word(words)
+    if not name:
+        raise Picker(await _installed(chat, first))
+    kind, (name, *rest) = checked_kind(first), name.strip("`").rsplit(" now", 1)
+    if (
+        kind is Kind.SENSOR
+        and folded(name).replace("_", "-") == chat.who.target.sensor
+        and not rest
+    ):
+        button = Button(Text("installs.uninstall_anyway"), f"/uninstall sensor {name} now")
+        return Post(Text("sensors.own_branch", name=inline(name)), (button,))
+    await chat.parts.installs.begin(chat.change, chat.who, "remove", kind, name[:_LONGEST_QUERY])
+    return None
+
+
+def _decide(chat: Chat, job_id: str, *, agreed: bool) -> Post | None:
+    installs = chat.parts.installs
+    jobs = [job for job in installs.questions() if job_id in ("", job.id)]
+    if not jobs:
+        raise Problem(Text("installs.no_question"))
+    if len(jobs) > 1:
+        word = "yes" if agreed else "no"
+        buttons = (Button(f"{j.kind} {j.name[:24]}", f"/install {word} {j.id}") for j in jobs)
+        return Post(Text("installs.which"), tuple(buttons))
+    installs.decide(chat.change, chat.who, chat.key, jobs[0], agreed=agreed)
+    return None if agreed else Post(Text("installs.declined", name=inline(jobs[0].name)))
+
+
+def _kinds(action: str, source: str) -> Post:
+    buttons = (Button(kind.label, f"{action} {kind} {source}".strip()) for kind in Kind)
+    return Post(Text("installs.which_kind"), tuple(buttons))
+
+
+async def _installed(chat: Chat, word: str) -> Post:
+    """`word` may be a kind, or a name."""
+    records = [
+        each
+        for each in await Records(chat.parts.db).every()
+        if not word or each.kind is kind_named(word) or folded(each.name) == folded(word)
+    ]
+    buttons = (
+        Button(f"{each.kind} {each.name[:24]}", f"/uninstall {each.kind} {each.name}")
+        for each in records[:_MOST_OFFERED]
+    )
+    return Post(Text("installs.which" if records else "installs.none_installed"), tuple(buttons))
+
+
+async def _file_just_sent(chat: Chat, kind: Kind) -> str:
+    """For messengers that cannot send a file with text."""
+    session, since = await chat.session(), time.time() - _JUST_NOW_SECONDS
+    rows = await chat.parts.db.rows(_SAID, session.id, since)
+    paths = (path for (said,) in rows for path in _ATTACHED.findall(said or ""))
+    return next((path for path in paths if path.lower().endswith((*kind.suffixes, *ARCHIVES))), "")
+
+
+COMMANDS = (market, install, uninstall)

@@ -29,8 +29,7 @@ async def paradigm(chat: Chat, words: str) -> Post:
         return await _picker(chat, "/paradigm")
     done = await switch_paradigm(chat.parts, chat.change, await chat.session(), folded(words))
     lines = [Text("paradigms.switched", name=inline(done.name)), *done.notes]
-    commands = ((each.id, install_command(each)) for each in done.missing[:10])
-    buttons = (Button(name[:24], install) for name, install in commands if install)
+    buttons = (Button(each.id[:24], install_command(each)) for each in done.missing[:10])
     return Post(Text("config.lines", lines=lines), tuple(buttons))
 
 

@@ -4,6 +4,8 @@ import re
 
 from bot.commands.framework import Chat, command, first_word, folded
 from bot.gateway.manifests import ACTIVATION_FILE, Sensor
+from bot.gateway.supervisor import UnknownSensor
+from bot.market.kinds import Kind, is_name
 from core.chat import Button, Post, fenced, inline
 from core.config.schema import suggestion
 from core.rights import Role
@@ -52,7 +54,7 @@ async def _overview(chat: Chat) -> Post:
     role=Role.OWNER,
     private=True,
 )
-async def sensor(chat: Chat, words: str) -> Post:
+async def sensor(chat: Chat, words: str) -> Post | None:
     supervisor = chat.parts.supervisor
     action, words = first_word(words)
     name, words = first_word(words)
@@ -66,7 +68,12 @@ async def sensor(chat: Chat, words: str) -> Post:
         names = (each.name for each in supervisor.states())
         return Post(Text("sensors.which"), tuple(Button(n, f"/sensor {action} {n}") for n in names))
 
-    chosen = await supervisor.find(folded(name))
+    try:
+        chosen = await supervisor.find(folded(name))
+    except UnknownSensor:
+        if action != "enable" or not is_name(folded(name)):
+            raise
+        chosen = Sensor(folded(name), missing=True)
     name = chosen.name
     match action:
         case "set":
@@ -88,8 +95,12 @@ async def sensor(chat: Chat, words: str) -> Post:
     return Post(Text("sensors.restarting", name=name))
 
 
-async def _enable(chat: Chat, chosen: Sensor) -> Post:
+async def _enable(chat: Chat, chosen: Sensor) -> Post | None:
     name = chosen.name
+    if chosen.missing:
+        installs = chat.parts.installs
+        await installs.begin(chat.change, chat.who, "fetch", Kind.SENSOR, name, enable=True)
+        return None
     if chosen.fault:
         raise Problem(Text("sensors.cannot_start", name=name, cause=chosen.fault))
     await chat.parts.supervisor.configure(name, enabled=True)

@@ -49,6 +49,10 @@ Variables = dict[
 ]
 
 
+class _NotInstalled(Problem):
+    pass
+
+
 class Capabilities(Section):
     observe: bool = False
     express: bool = False
@@ -112,6 +116,7 @@ class Sensor:
     tool_detail: bool = False
     env: dict[str, str] = field(default_factory=dict, repr=False)
     fault: str = ""  # Why it cannot be started.
+    missing: bool = False  # The fault is that it is not installed.
     plain: bool = False  # Of the older style that has no handshake.
     config_key: str = ""  # Of its `BaseSensor` subclass, if it is one.
     options: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -124,12 +129,17 @@ class Sensor:
 def proper_name(name: str, home: Home) -> str:
     """A bundled sensor answers to its other names, unless one is installed under such a name."""
     name = sensor_name(name)
-    return name if name not in _OTHER_NAMES or name in _scripts(home) else _OTHER_NAMES[name]
+    return name if name not in _OTHER_NAMES or name in scripts_in(home) else _OTHER_NAMES[name]
+
+
+def check_name(name: str) -> None:
+    if name in _RESERVED or not re.fullmatch(r"\w[\w.-]*", name):
+        raise Problem(Text("sensors.bad_name", name=name))
 
 
 def is_taken(name: str, home: Home) -> bool:
     """Blocks."""
-    return name in _RESERVED or name in _OTHER_NAMES or name in _scripts(home)
+    return name in _RESERVED or name in _OTHER_NAMES or name in scripts_in(home)
 
 
 def find_sensors(
@@ -140,7 +150,7 @@ def find_sensors(
     language: Literal["en", "zh"],
 ) -> dict[str, Sensor]:
     """Blocks. Every sensor that is bundled, installed or named in the activation file."""
-    scripts = _scripts(home)
+    scripts = scripts_in(home)
     entries: dict[str, Entry] = {}
     for name, entry in sorted(activation.root.items(), key=lambda item: item[1].enabled):
         entries[proper_name(name, home)] = entry
@@ -150,14 +160,18 @@ def find_sensors(
         try:
             sensors[name] = _combined(name, scripts.get(name), entry, secrets, bounds)
         except Problem as problem:
-            sensors[name] = Sensor(name, enabled=entry.enabled, fault=problem.text.render(language))
+            fault, missing = problem.text.render(language), isinstance(problem, _NotInstalled)
+            sensors[name] = Sensor(name, enabled=entry.enabled, fault=fault, missing=missing)
     return sensors
 
 
-def _scripts(home: Home) -> dict[str, Path]:
+def scripts_in(home: Home) -> dict[str, Path]:
+    """Blocks."""
     found: dict[str, Path] = {}
     for root in (bundled.SENSORS, home.root / "sensor"):
         for path in (*root.glob("*.py"), *root.glob("*/*.py")):
+            if path.parent != root and path.parent.name.startswith("."):  # An install, half done.
+                continue
             name = sensor_name(path.stem)
             classes = [] if root == bundled.SENSORS else older.classes_in(older.source_of(path))
             found |= {sensor_name(each.config_key): path for each in classes}
@@ -169,12 +183,11 @@ def _scripts(home: Home) -> dict[str, Path]:
 def _combined(
     name: str, script: Path | None, entry: Entry, secrets: Secrets, bounds: Bounds
 ) -> Sensor:
-    if name in _RESERVED or not re.fullmatch(r"\w[\w.-]*", name):
-        raise Problem(Text("sensors.bad_name", name=name))
+    check_name(name)
     # Only the owner's values may read the service's environment; a manifest's may not.
     chosen = secrets.resolve_all(entry.env, ACTIVATION_FILE)
     if script is None:
-        raise Problem(Text("sensors.not_installed", name=name))
+        raise _NotInstalled(Text("sensors.not_installed", name=name))
     manifest = Manifest()
     if sensor_name(script.parent.name) == name:
         label = f"sensor/{script.parent.name}/config.json"

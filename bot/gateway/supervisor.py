@@ -1,7 +1,8 @@
 """Keeps the running sensors equal to the enabled ones."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,10 @@ from core.config.schema import fold_keys, suggestion
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.texts import Problem, Text
+
+
+class UnknownSensor(Problem):
+    pass
 
 
 @dataclass(frozen=True)
@@ -70,39 +75,30 @@ class Supervisor:
     async def reconcile(self, restart: Callable[[str], bool] = lambda name: False) -> None:
         """Stop and start the sensors whose entries have changed, and those that `restart` names."""
         async with self._lock:
-            activation, settings = await self._file.current(), self._settings()
-            self._seen = activation, stamp_of(self._home.root / "sensor")
-            found = await asyncio.to_thread(
-                find_sensors,
-                self._home,
-                activation,
-                self._secrets,
-                settings.limits.bounds,
-                settings.language,
-            )
-            for name, sensor in found.items():
-                if sensor.enabled and sensor.fault and sensor != self._sensors.get(name):
-                    self._notices.report(
-                        Text("sensors.cannot_start", name=name, cause=sensor.fault)
-                    )
-                if sensor.options and not sensor.config_key and sensor != self._sensors.get(name):
-                    keys = inline(", ".join(sensor.options), 200)
-                    self._notices.report(Text("checkup.unused_keys", name=name, keys=keys))
-            self._sensors.clear()
-            self._sensors.update(found)
-            await self._stop(
-                lambda dog: dog.sensor != found.get(dog.sensor.name) or restart(dog.sensor.name)
-            )
-            for name, sensor in found.items():
-                if (
-                    self._peer
-                    and sensor.enabled
-                    and not sensor.fault
-                    and name not in self._watchdogs
-                ):
-                    self._watchdogs[name] = Watchdog(
-                        sensor, self._home, self._settings, self._secrets, self._notices, self._peer
-                    )
+            await self._reconcile(restart)
+
+    async def survey(self) -> dict[str, Sensor]:
+        """The sensors as the files have them now, whatever is running."""
+        activation, settings = await self._file.current(), self._settings()
+        bounds, language = settings.limits.bounds, settings.language
+        return await asyncio.to_thread(
+            find_sensors, self._home, activation, self._secrets, bounds, language
+        )
+
+    @contextlib.asynccontextmanager
+    async def paused(self, names: Collection[str]) -> AsyncIterator[None]:
+        """While their files are changed these sensors are stopped, and no other is started."""
+        async with self._lock:
+            await self._stop(lambda watchdog: watchdog.sensor.name in names)
+            try:
+                yield
+            finally:
+                await self._reconcile(lambda name: False)
+
+    def missing(self) -> list[str]:
+        """The sensors that would run if they were installed."""
+        sensors = self._sensors.values() if self._peer else ()
+        return [each.name for each in sensors if each.enabled and each.missing]
 
     async def reload(self) -> None:
         """Restart every sensor, unless the file is broken: then they all run on."""
@@ -139,13 +135,17 @@ class Supervisor:
         name = await asyncio.to_thread(proper_name, word, self._home)
         if name not in self._sensors:
             hint = suggestion(name, self._sensors)
-            raise Problem(Text("sensors.unknown", hint=hint))
+            raise UnknownSensor(Text("sensors.unknown", hint=hint))
         return self._sensors[name]
 
     async def configure(self, name: str, env: dict[str, str] | None = None, **flags: bool) -> None:
         """Change a sensor's entry, under whichever spelling of its name the file has. The next
         `refresh` acts on it, so a sensor that carries the command has time to acknowledge it."""
+        await self._file.edit(self.entry_edit(name, env, **flags))
 
+    def entry_edit(
+        self, name: str, env: dict[str, str] | None = None, **flags: bool
+    ) -> Callable[[dict[str, Any]], None]:
         def change(data: dict[str, Any]) -> None:
             keys = [key for key in data if proper_name(key, self._home) == name] or [name]
             for key in keys:
@@ -154,7 +154,30 @@ class Supervisor:
                 if env:
                     entry["env"] = fold_keys(entry.get("env") or {}, env) | env
 
-        await self._file.edit(change)
+        return change
+
+    async def _reconcile(self, restart: Callable[[str], bool]) -> None:
+        self._seen = await self._file.current(), stamp_of(self._home.root / "sensor")
+        found = await self.survey()
+        for name, sensor in found.items():
+            if sensor == self._sensors.get(name):
+                continue
+            # For one that is missing the market is asked first, and its answer is the news.
+            if sensor.enabled and sensor.fault and not sensor.missing:
+                self._notices.report(Text("sensors.cannot_start", name=name, cause=sensor.fault))
+            if sensor.options and not sensor.config_key:
+                keys = inline(", ".join(sensor.options), 200)
+                self._notices.report(Text("checkup.unused_keys", name=name, keys=keys))
+        self._sensors.clear()
+        self._sensors.update(found)
+        await self._stop(
+            lambda dog: dog.sensor != found.get(dog.sensor.name) or restart(dog.sensor.name)
+        )
+        for name, sensor in found.items():
+            if self._peer and sensor.enabled and not sensor.fault and name not in self._watchdogs:
+                self._watchdogs[name] = Watchdog(
+                    sensor, self._home, self._settings, self._secrets, self._notices, self._peer
+                )
 
     async def _stop(self, chosen: Callable[[Watchdog], bool]) -> None:
         stopping = [watchdog for watchdog in self._watchdogs.values() if chosen(watchdog)]

@@ -11,8 +11,10 @@ import json
 import os
 import re
 import signal
+import socket
 import sqlite3
 import sys
+import weakref
 from pathlib import Path
 
 import aiohttp
@@ -27,6 +29,7 @@ PURRCAT = str(Path(sys.executable).with_name("purrcat"))
 RELAY = Path(__file__).with_name("relay.py")
 TOKEN = "admin-token-0123456789"
 MODEL_VARIABLES = re.compile(r"\w+_API_KEY|\w+_BASE_URL|PURRCAT_\w+")
+MARKETS = ("sensors", "graphs", "agentloops", "skills", "mcps")
 CAPABLE = {"observe": True, "express": True, "ack": True, "buttons": True}
 
 
@@ -59,6 +62,11 @@ class Bot:
         self.home, self.provider = home, provider
         self.messengers = {}
         self.url = None
+        # Bound and never listening, so the markets refuse at once and no test leaves the machine.
+        self._no_market = socket.socket()
+        self._no_market.bind(("127.0.0.1", 0))
+        weakref.finalize(self, self._no_market.close)
+        closed = f"http://127.0.0.1:{self._no_market.getsockname()[1]}"
         self.write("model.json", provider.model_json())
         self.write(
             "settings.json",
@@ -70,6 +78,7 @@ class Bot:
                 "owners": ["chat:owner"],
                 "members": ["chat:member"],
                 "groups": ["chat:team"],
+                "markets": dict.fromkeys(MARKETS, closed),
             },
         )
         self.activate("clock", enabled=False)  # A test that needs it switches it on.

@@ -3,9 +3,6 @@ import json
 import pytest
 
 from bot.cli.main import main
-from bot.commands import families
-from bot.commands.framework import Family, command
-from core.texts import Text
 from tests.fakes.author import hints, inject, use, write
 
 GOOD = "name: x\nhooks:\n  on_loop_start:\n    - injection: {content: posted}\n"
@@ -51,25 +48,13 @@ async def test_a_deleted_paradigm_falls_back_to_the_default_with_a_notice(bot):
     assert hints(bot) == [] and any("mine" in text for text in bot.chat.texts()[1:])
 
 
-async def test_a_switch_names_the_commands_that_install_what_is_missing(bot, monkeypatch):
-    install = Family(Text("paradigms.family"), [command("install", Text("paradigms.family"))(None)])
-    monkeypatch.setattr(families, "FAMILIES", [install])
+async def test_a_switch_names_the_commands_that_install_what_is_missing(bot):
     needs = [(kind, "absent") for kind in ("skill", "mcp", "agentloop", "sensor", "graph")]
     needs += [("agentloop", "coder"), ("sensor", "feishu")]
     write(bot, top={"dependency": [{"type": kind, "id": name} for kind, name in needs]})
     answer = await bot.chat.answer("/paradigm mine")
     assert answer.commands == [f"/install {kind} {name}" for kind, name in needs[:5]]
     assert all(command in answer.text for command in answer.commands)
-
-
-async def test_with_no_command_to_install_it_a_switch_says_where_a_thing_goes(bot, monkeypatch):
-    monkeypatch.setattr(families, "FAMILIES", [])
-    places = {"skill": "skills/x/SKILL.md", "mcp": "mcp_config.json", "plugin": "skills/"}
-    places |= {"agentloop": "paradigms/x.yaml", "sensor": "sensor/x.py", "graph": "graphs/x.json"}
-    write(bot, top={"dependency": [{"type": kind, "id": "x"} for kind in places]})
-    answer = await bot.chat.answer("/paradigm mine")
-    assert answer.commands == [] and "`/" not in answer.text
-    assert all(f"`{place}`" in answer.text for place in places.values())
 
 
 async def test_a_paradigm_named_show_with_no_description_is_listed_and_chosen(bot):

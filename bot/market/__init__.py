@@ -1,0 +1,1 @@
+"""Installing sensors, graphs, paradigms, skills and MCP servers."""

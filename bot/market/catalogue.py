@@ -1,0 +1,134 @@
+"""What the markets offer, beside what is installed."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.market.installer import Installer
+from bot.market.kinds import Kind, key_of, kind_named
+from bot.market.markets import Offer
+from bot.market.records import Record
+from core.chat import Button, Post, inline
+from core.config.settings import Settings
+from core.texts import Problem, Text
+
+State = Literal["available", "installed", "update"]
+
+_MOST_OF_A_KIND, _MOST_LISTED, _MOST_BUTTONS = 6, 30, 20
+_AT_ONCE = 4
+_MARKS = {
+    "available": "",
+    "installed": Text("installs.mark_installed"),
+    "update": Text("installs.mark_update"),
+}
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: Kind
+    name: str
+    description: str
+    state: State
+    record: Record | None
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    items: list[Item]
+    faults: dict[Kind, Text]  # Of the markets that could not be read.
+
+    def lines(self, items: list[Item]) -> list[Text]:
+        lines = [
+            Text(
+                "installs.item",
+                kind=item.kind,
+                name=inline(item.name),
+                mark=_MARKS[item.state],
+                about=inline(item.description, 140),
+            )
+            for item in items
+        ]
+        if more := len(self.items) - len(items):
+            lines.append(Text("installs.more", count=more))
+        return [*(lines or [Text("installs.nothing_found")]), *self.faults.values()]
+
+    @property
+    def post(self) -> Post:
+        groups = [[item for item in self.items if item.kind is kind] for kind in Kind]
+        is_short = len(self.items) <= _MOST_LISTED or sum(map(bool, groups)) == 1
+        room = _MOST_LISTED if is_short else _MOST_OF_A_KIND
+        items = [item for group in groups for item in group[:room]]
+        buttons = [
+            Button(
+                Text(
+                    "installs.update_it" if item.state == "update" else "installs.install_it",
+                    name=item.name[:24],
+                ),
+                f"/install {item.kind} {item.name}",
+            )
+            for item in sorted(items, key=lambda each: each.state != "update")
+            if item.state != "installed"
+        ]
+        text = Text("installs.market", lines=self.lines(items))
+        return Post(text, tuple(buttons[:_MOST_BUTTONS]))
+
+
+async def browse(installer: Installer, settings: Settings, query: str) -> Catalogue:
+    """Every word must be in the name or the description. One that names a kind chooses that."""
+    words = [key_of(word) for word in query.split()[:20]]
+    kinds = [kind for kind in Kind if kind in map(kind_named, words)] or list(Kind)
+    words = [word for word in words if not kind_named(word)]
+    records, faults = await installer.records.every(), dict[Kind, Text]()
+    room = asyncio.Semaphore(_AT_ONCE)
+
+    def fits(*texts: str) -> bool:
+        text = " ".join(texts).casefold().replace("_", "-")
+        return all(word in text for word in words)
+
+    async def state_of(offer: Offer, record: Record) -> State:
+        """A registry has no versions, so only the files can tell. One that fails has no update."""
+        with contextlib.suppress(Problem, TimeoutError):
+            async with asyncio.timeout(settings.limits.fetch_seconds), room:
+                if (await installer.stage_offer(offer)).package.sha256 != record.sha256:
+                    return "update"
+        return "installed"
+
+    async def items_of(kind: Kind) -> list[Item]:
+        shelf, offers = installer.shelves[kind], list[Offer]()
+        try:
+            offers = await installer.markets.offers(kind)
+        except Problem as problem:
+            faults[kind] = problem.text
+        await shelf.refresh()
+        here = await asyncio.to_thread(
+            lambda: [r for r in records if r.kind is kind and shelf.has(r.name, r.shipped)]
+        )
+        from_market = {record.origin.entry: record for record in here}
+        offers = await asyncio.to_thread(
+            lambda: [o for o in offers if fits(o.name, o.description("en"), o.description("zh"))]
+        )
+        known = [offer for offer in offers if offer.name in from_market]
+        found = await asyncio.gather(*(state_of(o, from_market[o.name]) for o in known))
+        states = dict(zip((offer.name for offer in known), found, strict=True))
+        items = [
+            Item(
+                kind,
+                offer.name,
+                offer.description(settings.language),
+                states.get(offer.name, "available"),
+                from_market.get(offer.name),
+            )
+            for offer in offers
+        ]
+        items += (
+            Item(kind, record.name, record.origin.source, "installed", record)
+            for record in here
+            if record.origin.entry not in states and fits(record.name)
+        )
+        return sorted(
+            items, key=lambda item: ("update", "available", "installed").index(item.state)
+        )
+
+    groups = await asyncio.gather(*map(items_of, kinds))
+    return Catalogue([item for group in groups for item in group], dict(sorted(faults.items())))

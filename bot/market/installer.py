@@ -1,0 +1,242 @@
+"""Installing and uninstalling: the one way, behind the commands, the API and the command line."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from bot.gateway.manifests import ACTIVATION_FILE
+from bot.market import addresses
+from bot.market.addresses import Listed, Local, Pasted
+from bot.market.fetching import Fetcher
+from bot.market.kinds import Kind, NotFound, checked_name, key_of
+from bot.market.markets import Markets, Offer
+from bot.market.package import Download, Package
+from bot.market.records import Origin, Record, Records
+from bot.market.shelves.graphs import GraphShelf
+from bot.market.shelves.paradigms import ParadigmShelf
+from bot.market.shelves.sensors import SensorShelf
+from bot.market.shelves.servers import ServerShelf
+from bot.market.shelves.shelf import Advice, Placement
+from bot.market.shelves.skills import SkillShelf
+from bot.market.swap import Swaps, unwritable
+from bot.parts import Parts
+from core.chat import Post, inline
+from core.config.settings import Settings
+from core.models.messages import Json
+from core.store import audit
+from core.store.database import Change
+from core.texts import Problem, Text
+
+log = logging.getLogger(__name__)
+
+Action = Literal["installed", "updated", "unchanged", "uninstalled"]
+_HEADLINES = {
+    "installed": "installs.installed",
+    "updated": "installs.updated",
+    "unchanged": "installs.unchanged",
+    "uninstalled": "installs.uninstalled",
+}
+
+
+@dataclass(frozen=True)
+class Staged:
+    package: Package
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Outcome:
+    action: Action
+    record: Record
+    advice: Advice
+    warnings: tuple[Text, ...] = ()
+
+    @property
+    def post(self) -> Post:
+        record = self.record
+        lines = [Text(_HEADLINES[self.action], kind=record.kind.label, name=inline(record.name))]
+        if self.action != "uninstalled":
+            source = inline(record.origin.source, 200)
+            lines.append(Text("installs.origin", source=source, sha256=record.sha256[:16]))
+        lines += [*self.advice.lines, *self.warnings[:10]]
+        return Post(Text("config.lines", lines=lines), self.advice.buttons)
+
+
+Finish = Callable[[Change, Outcome], None]  # Adds to the transaction that records the outcome.
+
+
+class Installer:
+    """Every method raises `Problem`, and then the home is as it was."""
+
+    def __init__(self, parts: Parts, scratch: Path, swaps: Swaps) -> None:
+        def settings() -> Settings:
+            return parts.settings.value
+
+        self._parts, self._swaps, self._scratch = parts, swaps, scratch
+        self._fetcher = Fetcher(parts.home, settings, parts.secrets, scratch)
+        self.markets = Markets(settings, parts.secrets, self._fetcher)
+        self.records = Records(parts.db)
+        kinds = SensorShelf, GraphShelf, ParadigmShelf, SkillShelf, ServerShelf
+        self.shelves = {shelf.kind: shelf(parts) for shelf in kinds}
+        self._lock = asyncio.Lock()
+        self._swapping: set[asyncio.Task[Outcome]] = set()
+        self._closed = False
+
+    async def stage(self, kind: Kind, source: str) -> Staged:
+        """Fetch and check. The home is not touched."""
+        address = addresses.address_of(source)
+        if isinstance(address, Listed):
+            return await self.stage_offer(await self.markets.offer(kind, address.name))
+        self._fetcher.hide(source := addresses.bare(source))
+        shown = source if isinstance(address, Local) else addresses.shown(source)
+        shown = "pasted JSON" if isinstance(address, Pasted) else self._parts.secrets.mask(shown)
+        return await self._examined(kind, self._fetcher.fetch(kind, address), Origin(shown))
+
+    async def stage_offer(self, offer: Offer) -> Staged:
+        base = self._parts.secrets.mask(addresses.shown(self.markets.base(offer.kind)))
+        origin = Origin(base, offer.name)
+        return await self._examined(offer.kind, self.markets.download(offer), origin)
+
+    async def stage_entry(self, entry: Json) -> Staged:
+        """A sensor, by its entry in the market's registry."""
+        name = checked_name(str(entry.get("name") or ""))
+        return await self.stage_offer(Offer(Kind.SENSOR, name, entry))
+
+    async def effect_of(self, staged: Staged) -> Literal["new", "none", "update", "replacement"]:
+        """A replacement displaces something that did not come from this source."""
+        package, shelf = staged.package, self.shelves[staged.package.kind]
+        await shelf.refresh()
+        record = await self.records.get(package.kind, package.name)
+        is_there = await asyncio.to_thread(
+            shelf.has, package.name, record.shipped if record else {}
+        )
+        if record and is_there:
+            placement = await _blocking(shelf.placement, package, record.shipped)
+            if record.sha256 == package.sha256 and not (placement.contents or placement.edits):
+                return "none"
+            return "update" if record.origin == staged.origin else "replacement"
+        return "replacement" if await asyncio.to_thread(shelf.replaces, package) else "new"
+
+    async def install(
+        self, staged: Staged, who: str, *, enable: bool = False, finish: Finish | None = None
+    ) -> Outcome:
+        """`who` is for the audit record. `enable` switches a sensor on with it."""
+        return await self._whole(self._install(staged, who, enable, finish))
+
+    async def uninstall(
+        self, kind: Kind, name: str, who: str, finish: Finish | None = None
+    ) -> Outcome:
+        return await self._whole(self._uninstall(kind, name, who, finish))
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*self._swapping, return_exceptions=True)
+
+    async def _examined(
+        self, kind: Kind, fetching: Coroutine[None, None, Download], origin: Origin
+    ) -> Staged:
+        try:
+            await asyncio.to_thread(self._scratch.mkdir, mode=0o700, exist_ok=True)
+            return Staged(await self.shelves[kind].examine(await fetching), origin)
+        except OSError as error:
+            raise unwritable(error) from None
+        finally:
+            fetching.close()
+
+    async def _whole(self, work: Coroutine[None, None, Outcome]) -> Outcome:
+        """One at a time, and to its end even if whoever asked has gone."""
+        try:
+            await self._lock.acquire()
+        except asyncio.CancelledError:
+            work.close()
+            raise
+        if self._closed:
+            work.close()
+            self._lock.release()
+            raise Problem(Text("service.not_ready"))
+
+        def ended(task: asyncio.Task[Outcome]) -> None:
+            self._swapping.discard(task)
+            self._lock.release()
+            task.exception()
+
+        self._swapping.add(task := asyncio.create_task(work))
+        task.add_done_callback(ended)
+        return await asyncio.shield(task)
+
+    async def _install(
+        self, staged: Staged, who: str, enable: bool, finish: Finish | None
+    ) -> Outcome:
+        package, supervisor = staged.package, self._parts.supervisor
+        kind, name, shelf = package.kind, package.name, self.shelves[package.kind]
+        effect, earlier = await self.effect_of(staged), await self.records.get(kind, name)
+        shipped = earlier.shipped if earlier and effect != "new" else {}
+        placement = await _blocking(shelf.placement, package, shipped)
+        if enable:
+            placement.edits[ACTIVATION_FILE] = supervisor.entry_edit(name, enabled=True)
+        record = Record(kind, name, staged.origin, package.sha256, placement.shipped)
+        action: Action = "updated" if earlier and effect != "new" else "installed"
+        action = "unchanged" if effect == "none" else action
+
+        async def conclude(change: Change) -> Outcome:
+            self.records.put(change, record)
+            return Outcome(action, record, await shelf.advice(package), package.warnings)
+
+        return await self._swap(record, placement, who, conclude, finish)
+
+    async def _uninstall(self, kind: Kind, name: str, who: str, finish: Finish | None) -> Outcome:
+        shelf, every = self.shelves[kind], await self.records.every()
+        await shelf.refresh()
+        listed = (r for r in every if r.kind is kind and key_of(r.origin.entry) == key_of(name))
+        known = await self.records.get(kind, name) or (next(listed, None) if name else None)
+        record = known or Record(kind, name, Origin(""), "", {})
+        if not await asyncio.to_thread(shelf.has, record.name, record.shipped):
+            raise NotFound(Text("installs.not_installed", kind=kind.label, name=inline(name)))
+        placement = await _blocking(shelf.removal, record.name, record.shipped)
+
+        async def conclude(change: Change) -> Outcome:
+            self.records.drop(change, kind, record.name)
+            lines = [Text("installs.kept")]
+            lines += [Text("installs.state_stays")] if kind is Kind.SENSOR else []
+            return Outcome("uninstalled", record, Advice(tuple(lines)))
+
+        return await self._swap(record, placement, who, conclude, finish)
+
+    async def _swap(
+        self,
+        record: Record,
+        placement: Placement,
+        who: str,
+        conclude: Callable[[Change], Coroutine[None, None, Outcome]],
+        finish: Finish | None,
+    ) -> Outcome:
+        parts, subject = self._parts, f"{record.kind} {record.name}"
+        edited = [parts.files[name].path for name in placement.edits]
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self.shelves[record.kind].refresh)
+            if record.kind is Kind.SENSOR:
+                await stack.enter_async_context(parts.supervisor.paused(placement.sensors))
+            swapping = self._swaps.swapping(placement.contents, edited)
+            change = await stack.enter_async_context(swapping)
+            for name, edit in placement.edits.items():
+                await parts.files[name].edit(edit)
+            outcome = await conclude(change)
+            if outcome.action != "unchanged":
+                origin = " ".join(filter(None, [record.origin.source, record.origin.entry]))
+                detail = f"{origin} sha256:{record.sha256}" if record.sha256 else ""
+                audit.record(change, who, outcome.action, subject, detail)
+            if finish:
+                finish(change, outcome)
+        log.info("%s: %s, by %s", subject, outcome.action, who)
+        return outcome
+
+
+async def _blocking(work: Callable[..., Placement], *arguments: object) -> Placement:
+    try:
+        return await asyncio.to_thread(work, *arguments)
+    except OSError as error:
+        raise unwritable(error) from None

@@ -1,0 +1,239 @@
+"""The installs of a running service: its chats' jobs, and the sensors that are enabled but missing.
+What does the work is imported when the first of them needs it."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import importlib
+import logging
+import shutil
+import time
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING
+
+from bot.gateway.access import Principal
+from bot.market.jobs import Job, Step, stored_jobs
+from bot.market.kinds import Kind, NotFound
+from bot.market.swap import Swaps, unwritable
+from core.agent.sessions import short_id
+from core.backoff import Backoff
+from core.chat import Post, StopReason, inline
+from core.config.home import Home, write_atomically
+from core.store import audit
+from core.store.database import Change, StoreError
+from core.texts import Problem, Text
+
+if TYPE_CHECKING:
+    from bot.market.installer import Installer
+    from bot.parts import Parts
+
+log = logging.getLogger(__name__)
+
+MOST_JOBS = 20
+_WORDS = "words"
+_MOST_CRASHES = 3
+_QUIET_SECONDS = 5
+_PAUSES = Backoff(30, 3600)
+
+
+class Installs:
+    def __init__(self, home: Home, swaps: Swaps, parts: Callable[[], "Parts"]) -> None:
+        self._folder, self._swaps, self._all = home.state / "installs", swaps, parts
+        self._installer: Installer | None = None
+        self._jobs: dict[str, Job] = {}
+        self._answered: dict[str, str] = {}  # By job: the message that answered its question.
+        self._tasks: dict[object, asyncio.Task[None]] = {}
+        self._failures: dict[
+            str, tuple[int, float]
+        ] = {}  # By sensor, with its next attempt's time.
+        self._closed = False
+
+    async def installer(self) -> "Installer":
+        if not self._installer:
+            await asyncio.to_thread(importlib.import_module, "bot.market.errands")
+        from bot.market.installer import Installer
+
+        self._installer = self._installer or Installer(self._all(), self._folder, self._swaps)
+        return self._installer
+
+    async def resume(self, *, after_crash: bool) -> None:
+        parts, change = self._all(), Change()
+        jobs = await stored_jobs(parts.db)
+        await asyncio.to_thread(self._clear_all_but, {job.id for job in jobs})
+        for job in jobs:
+            crashes = job.crashes + (after_crash and job.step != "ask")
+            self._store(change, dataclasses.replace(job, crashes=crashes))
+        if jobs:
+            await parts.db.commit(change)
+
+    async def close(self) -> None:
+        self._closed = True
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        if self._installer:
+            await self._installer.close()
+
+    async def begin(
+        self,
+        change: Change,
+        who: Principal,
+        step: Step,
+        kind: Kind | None,
+        words: str,
+        *,
+        enable: bool = False,
+    ) -> None:
+        """The job starts once `change` is committed, and answers the chat itself."""
+        if len(self._jobs) >= MOST_JOBS:
+            raise Problem(Text("installs.too_many_jobs", limit=MOST_JOBS))
+        while (job_id := short_id(4)) in self._jobs:
+            pass
+        try:
+            path = self._folder / job_id / _WORDS
+            await asyncio.to_thread(write_atomically, path, words.encode(errors="replace"))
+        except OSError as error:
+            raise unwritable(error) from None
+        self._store(change, Job(job_id, step, who.target, _named(who), kind, enable))
+
+    def questions(self) -> list[Job]:
+        return [
+            job for job in self._jobs.values() if job.step == "ask" and job.expires > time.time()
+        ]
+
+    def decide(self, change: Change, who: Principal, key: str, job: Job, *, agreed: bool) -> None:
+        """`key` is the message's. Of two that answer one question, the second raises `Problem`."""
+        if self._answered.setdefault(job.id, key) != key:
+            raise Problem(Text("installs.no_question"))
+        if agreed:
+            going = dataclasses.replace(job, step="apply", target=who.target, who=_named(who))
+            self._store(change, going)
+        else:
+            subject, detail = f"{job.kind} {job.name}", f"{job.source} sha256:{job.sha256}"
+            audit.record(change, _named(who), "declined", subject, detail)
+            self._drop(change, job)
+
+    async def chore(self) -> None:
+        """Called every second, and cheap while there is nothing to do."""
+        parts = self._all()
+        for job in list(self._jobs.values()):
+            if job.step == "ask" and job.expires <= time.time() and job.id not in self._answered:
+                self._drop(change := Change(), job)
+                await parts.db.commit(change)
+        missing = parts.supervisor.missing()
+        self._failures = {name: self._failures[name] for name in missing if name in self._failures}
+        for name in missing:
+            if self._failures.get(name, (0, 0))[1] <= time.monotonic():
+                self._spawn(name, functools.partial(self._supply, name))
+
+    def _store(self, change: Change, job: Job) -> None:
+        def stored() -> None:
+            self._jobs[job.id] = job
+            if job.step == "ask":
+                self._clear_soon(job.id, _WORDS)
+            else:
+                self._spawn((job.id, job.step), functools.partial(self._work, job))
+
+        job.store(change)
+        change.then(stored)
+
+    def _drop(self, change: Change, job: Job) -> None:
+        def dropped() -> None:
+            self._jobs.pop(job.id, None)
+            self._answered.pop(job.id, None)
+            self._clear_soon(job.id)
+
+        job.drop(change)
+        change.then(dropped)
+
+    def _spawn(self, key: object, work: Callable[[], Coroutine[None, None, None]]) -> None:
+        if key not in self._tasks and not self._closed:
+            self._tasks[key] = asyncio.create_task(work())
+            self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
+
+    async def _work(self, job: Job) -> None:
+        parts, folder = self._all(), self._folder / job.id
+
+        def answer(change: Change, following: Job | None, post: Post, stop: StopReason) -> None:
+            self._store(change, following) if following else self._drop(change, job)
+            parts.replies.respond(change, job.target, post, stop)
+
+        def reassure() -> None:
+            if self._jobs.get(job.id) is job:
+                parts.replies.respond(change := Change(), job.target, Post(working), None)
+                parts.db.submit(change).add_done_callback(lambda stored: stored.exception())
+
+        working = Text("installs.working")
+        timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, reassure)
+        try:
+            if job.crashes >= _MOST_CRASHES:
+                raise Problem(Text("installs.given_up"))
+            installer = await self.installer()
+            from bot.market.errands import Errand
+
+            words = "" if job.step == "apply" else await asyncio.to_thread(self._words_of, job)
+            await Errand(parts, installer, job, folder, answer).run(words)
+            return
+        except Problem as problem:
+            fault = problem.text
+        except Exception:  # Whatever it is, the chat gets an answer.
+            log.exception("An install failed")
+            fault = Text("commands.failed", name="install")
+        finally:
+            timer.cancel()
+        while self._jobs.get(job.id) is job:
+            answer(change := Change(), None, Post(fault), "refusal")
+            try:
+                await parts.db.commit(change)
+            except StoreError as error:
+                log.error("%s", error)
+                await asyncio.sleep(1)
+
+    async def _supply(self, name: str) -> None:
+        """The owner hears of the first failure only."""
+        parts, failures = self._all(), self._failures.get(name, (0, 0))[0] + 1
+        self._failures[name] = failures, time.monotonic() + _PAUSES.pause(failures)
+        try:
+            installer = await self.installer()
+            staged = await installer.stage_offer(await installer.markets.offer(Kind.SENSOR, name))
+            if staged.package.name != name:
+                raise NotFound(Text("installs.other_name", name=inline(staged.package.name)))
+            if name in parts.supervisor.missing():
+                await installer.install(
+                    staged,
+                    "activate_sensor.json",
+                    finish=lambda change, done: parts.replies.tell_owner(change, done.post),
+                )
+        except Problem as problem:
+            self._failures[name] = failures, time.monotonic() + _PAUSES.pause(failures)
+            text = Text("installs.not_supplied", name=name, cause=problem.text)
+            if failures == 1:
+                parts.notices.tell_once(f"{parts.ledger.today()} missing {name}", text)
+        except Exception:
+            log.exception("Installing the sensor %s failed", name)
+
+    def _words_of(self, job: Job) -> str:
+        try:
+            return (self._folder / job.id / _WORDS).read_text("utf-8")
+        except OSError:
+            raise Problem(Text("installs.staged_changed")) from None
+
+    def _clear_soon(self, job_id: str, file: str = "") -> None:
+        def clear() -> None:
+            if file:
+                with contextlib.suppress(OSError):
+                    (self._folder / job_id / file).unlink()
+            else:
+                shutil.rmtree(self._folder / job_id, ignore_errors=True)
+
+        asyncio.get_running_loop().run_in_executor(None, clear)
+
+    def _clear_all_but(self, jobs: set[str]) -> None:
+        for path in self._folder.glob("*"):
+            if path.name not in jobs:
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def _named(who: Principal) -> str:
+    return who.identity or who.target.sensor

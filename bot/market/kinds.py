@@ -1,0 +1,98 @@
+"""The five kinds of thing that can be installed, and their names."""
+
+import re
+import unicodedata
+from enum import StrEnum
+
+from core.chat import inline
+from core.config.schema import suggestion
+from core.texts import Problem, Text
+
+
+class Kind(StrEnum):
+    SENSOR = "sensor"
+    GRAPH = "graph"
+    PARADIGM = "paradigm"
+    SKILL = "skill"
+    MCP = "mcp"
+
+    @property
+    def market(self) -> str:
+        """Its key in the setting `markets`, and in a `registry.json`."""
+        return "agentloops" if self is Kind.PARADIGM else f"{self}s"
+
+    @property
+    def label(self) -> Text:
+        return _LABELS[self]
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """Of the one file that it may come as."""
+        return _SUFFIXES[self]
+
+    @property
+    def route(self) -> str:
+        """Where the admin API installs it."""
+        shelf = {Kind.SKILL: "skills", Kind.MCP: "mcp"}.get(self, f"market/{self.market}")
+        return f"/api/tools/{shelf}/install"
+
+
+DOOR_HEADER = "X-PurrCat-Command-Line"  # For the audit record.
+ARCHIVES = (".zip", ".skill", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_LABELS = {
+    Kind.SENSOR: Text("installs.sensor"),
+    Kind.GRAPH: Text("installs.graph"),
+    Kind.PARADIGM: Text("installs.paradigm"),
+    Kind.SKILL: Text("installs.skill"),
+    Kind.MCP: Text("installs.mcp"),
+}
+_SUFFIXES = {
+    Kind.SENSOR: (".py",),
+    Kind.GRAPH: (".json",),
+    Kind.PARADIGM: (".yaml", ".yml"),
+    Kind.SKILL: (".md",),
+    Kind.MCP: (".json",),
+}
+_WORDS = {kind.value: kind for kind in Kind} | {
+    "agentloop": Kind.PARADIGM,
+    "workflow": Kind.GRAPH,
+    "传感器": Kind.SENSOR,
+    "图": Kind.GRAPH,
+    "工作流": Kind.GRAPH,
+    "范式": Kind.PARADIGM,
+    "技能": Kind.SKILL,
+}
+
+
+class NotFound(Problem):
+    """No market offers it, or the home does not have it."""
+
+
+class Unreachable(Problem):
+    """The other side failed."""
+
+
+def key_of(name: str) -> str:
+    """Equal for all the ways in which a person may type one name."""
+    return unicodedata.normalize("NFKC", name[:300]).strip().casefold().replace("_", "-")
+
+
+def is_name(word: str) -> bool:
+    """Such a name is one step of a path, and one word of a command."""
+    return re.fullmatch(r"\w[\w.-]{0,63}", word) is not None
+
+
+def checked_name(word: str) -> str:
+    if not is_name(word):
+        raise Problem(Text("installs.bad_name", name=inline(word)))
+    return word
+
+
+def kind_named(word: str) -> Kind | None:
+    return _WORDS.get(key_of(word).removesuffix("s"))
+
+
+def checked_kind(word: str) -> Kind:
+    if kind := kind_named(word):
+        return kind
+    raise Problem(Text("installs.bad_kind", hint=suggestion(word, _WORDS)))

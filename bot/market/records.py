@@ -1,0 +1,55 @@
+"""What was installed, from where, and with which hash."""
+
+import json
+import time
+from dataclasses import dataclass
+
+from bot.market.kinds import Kind, key_of
+from core.store.bodies import dump
+from core.store.database import Change, Database
+
+Shipped = dict[str, str]  # A hash of each file and default value, as it came.
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: str  # Fit to be shown.
+    entry: str = ""  # Its name in the market, if it came from there.
+
+
+@dataclass(frozen=True)
+class Record:
+    kind: Kind
+    name: str
+    origin: Origin
+    sha256: str
+    shipped: Shipped
+
+
+class Records:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def every(self) -> list[Record]:
+        return await self._select("ORDER BY key")
+
+    async def get(self, kind: Kind, name: str) -> Record | None:
+        clause = "WHERE kind = ? AND key = ?"
+        return next(iter(await self._select(clause, kind.value, key_of(name))), None)
+
+    def put(self, change: Change, record: Record) -> None:
+        change.sql(
+            "INSERT OR REPLACE INTO installed VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(record.kind.value, key_of(record.name), record.name, record.origin.source),
+            *(record.origin.entry, record.sha256, dump(record.shipped), time.time()),
+        )
+
+    def drop(self, change: Change, kind: Kind, name: str) -> None:
+        change.sql("DELETE FROM installed WHERE kind = ? AND key = ?", kind.value, key_of(name))
+
+    async def _select(self, clause: str, *values: object) -> list[Record]:
+        query = f"SELECT kind, name, source, entry, sha256, shipped FROM installed {clause}"
+        return [
+            Record(Kind(kind), name, Origin(source, entry), sha256, json.loads(shipped))
+            for kind, name, source, entry, sha256, shipped in await self._db.rows(query, *values)
+        ]
