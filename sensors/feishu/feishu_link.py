@@ -29,6 +29,7 @@ from feishu_health import Health
 from sensorkit import Json
 from sensorkit.catalogue import Catalogue
 from sensorkit.pacing import Backoff
+from sensorkit.proxies import proxy_for
 
 Hear = Callable[[bytes], Coroutine[Any, Any, Json | None]]  # It returns the answer to a press.
 
@@ -151,7 +152,9 @@ async def _open(url: str) -> ClientConnection:
     """Connect, through the environment's proxy if there is one."""
     tls = await asyncio.to_thread(_trust) if url.startswith("wss:") else None
     try:
-        return await connect(url, ssl=tls, open_timeout=DEADLINE, max_size=FRAME_BYTES)
+        return await connect(
+            url, ssl=tls, proxy=proxy_for(url), open_timeout=DEADLINE, max_size=FRAME_BYTES
+        )
     except InvalidStatus as refusal:
         sdk._parse_ws_conn_exception(refusal)  # Raises Feishu's own error, if the headers hold one.
         raise

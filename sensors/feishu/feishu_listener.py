@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import time
 from dataclasses import astuple, replace
 from weakref import WeakValueDictionary
 
@@ -98,7 +97,7 @@ class Listener:
             await self._bring(message, content, origin)
             return
         if not addressed:
-            self._keep(origin, content.attachments)
+            self._keep(message, origin, content.attachments)
         elif standing and standing.pairing and content.text.startswith("/"):
             origin = replace(origin, sender_name=await self._people.name_of(origin.sender_id))
         await self._gateway.prompt(content.outline or f"[{kind}]", origin)
@@ -106,7 +105,7 @@ class Listener:
     async def _bring(self, message: Json, content: Content, origin: Origin) -> None:
         """The message of someone who is known, on whom calls may be spent."""
         command = content.text.startswith("/")
-        earlier = [] if command else [each for each, _ in self._kept(origin)]
+        earlier = [] if command else [each for each, _ in self._kept(message, origin)]
         quoted = self._quoted_by(message, origin)
         if not command and (earlier or quoted or any(each.key for each in content.attachments)):
             self._seen.put_on(origin.message_id)  # Now, since fetching may take a while.
@@ -115,7 +114,8 @@ class Listener:
         parcel = Parcel(self._api, self._people, self._words, self._gateway.limits)
         await parcel.add(content.attachments)
         for message_id in quoted:
-            await parcel.quote(message_id)
+            # The bot's own words are likely to be in the session already.
+            await parcel.quote(message_id, needed=not self._chats.is_own(message_id))
         await parcel.add([each for each in earlier if each.message_id not in quoted])
 
         receipt = await self._prompt(content.text, origin, parcel)
@@ -142,17 +142,18 @@ class Listener:
         forwarded = origin.message_id if message["message_type"] in PASSED_ON else None
         return list(filter(None, [parent, forwarded]))
 
-    def _keep(self, origin: Origin, attachments: list[Attachment]) -> None:
+    def _keep(self, message: Json, origin: Origin, attachments: list[Attachment]) -> None:
         """A picture or a file cannot hold a mention, so people send that after it."""
-        if new := [
-            (each, time.time()) for each in attachments if each.key and each.kind != "audio"
-        ]:
-            kept = [(astuple(each), at) for each, at in (*self._kept(origin), *new)]
+        new = [
+            (each, _sent_at(message)) for each in attachments if each.key and each.kind != "audio"
+        ]
+        if new:
+            kept = [(astuple(each), at) for each, at in (*self._kept(message, origin), *new)]
             self._overheard.put(_speaker(origin), json.dumps(kept[-MOST_FILES:]))
 
-    def _kept(self, origin: Origin) -> list[tuple[Attachment, float]]:
-        kept = json.loads(self._overheard.get(_speaker(origin)) or "[]")
-        return [(Attachment(*each), at) for each, at in kept if time.time() - at < KEPT_SECONDS]
+    def _kept(self, message: Json, origin: Origin) -> list[tuple[Attachment, float]]:
+        kept, now = json.loads(self._overheard.get(_speaker(origin)) or "[]"), _sent_at(message)
+        return [(Attachment(*each), at) for each, at in kept if abs(now - at) < KEPT_SECONDS]
 
     async def _check_scopes(self) -> None:
         """Once a start, since a scope for hearing that is missing gives no error, only silence."""
@@ -166,6 +167,11 @@ class Listener:
                 await self._health.compare_scopes(granted)
         except (Refused, TryLater) as error:
             log.warning("Cannot list the app's scopes: %s", error)
+
+
+def _sent_at(message: Json) -> float:
+    """By Feishu's clock, since an event may come hours late."""
+    return int(message.get("create_time") or 0) / 1000
 
 
 def _speaker(origin: Origin) -> str:

@@ -48,7 +48,7 @@ class Parcel:
             else:
                 await self._download(attachment)
 
-    async def quote(self, message_id: str) -> None:
+    async def quote(self, message_id: str, *, needed: bool) -> None:
         """Add that message as someone else's words, or all that it forwards."""
         try:
             async with asyncio.timeout_at(self._deadline):
@@ -63,7 +63,8 @@ class Parcel:
                 await self._add_quote(item, message_id)
         except (Refused, TryLater, TimeoutError, LookupError, TypeError, RecursionError) as error:
             log.warning("Cannot read the message %s: %r", message_id, error)
-            self.unread.append(Unread(self._words("quoted_message"), "failed"))
+            if needed:
+                self.unread.append(Unread(self._words("quoted_message"), "failed"))
 
     async def _add_quote(self, item: Json, outermost: str) -> None:
         # A forwarded picture belongs to the message that holds them all.

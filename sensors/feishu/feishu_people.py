@@ -11,7 +11,7 @@ from sensorkit.courier import TryLater
 from sensorkit.recent import Recent
 
 # Seconds until a name, or the lack of one, is asked about again.
-NAME_LASTS, NAMELESS_LASTS = 7 * 86400, 86400
+NAME_LASTS, NAMELESS_LASTS = 7 * 86400, 3600
 LOOK_UP_SECONDS = 5
 
 log = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ import base64
 import contextlib
 import json
 import random
+import time
 import uuid
 from dataclasses import dataclass
 
@@ -98,6 +99,7 @@ class Feishu(Rest):
         keep the message from it. `fields` go into the message."""
         message = {
             "message_id": message_id or new_id(),
+            "create_time": str(int((time.time() + self._skipped) * 1000)),
             "chat_id": chat,
             "chat_type": "group" if group else "p2p",
             "message_type": "text",

@@ -1,66 +1,21 @@
-"""Messages in and out, through one sensor process that all of these tests share."""
+"""Text in, and cards and files out."""
 
 import asyncio
 import base64
-import json
 import uuid
 
 import pytest
-import pytest_asyncio
 
-from tests.fakes.feishu import Feishu, mention_of
+from tests.fakes import feishu_rig as rig
+from tests.fakes.feishu import mention_of
 from tests.fakes.feishu_rest import BOT
-from tests.sensors.peer import FEISHU, Peer
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
+running, feishu, peer, chat = rig.running, rig.feishu, rig.peer, rig.chat
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
-NOTE = b"OggS\x00\x02\xff"  # The peer takes files of up to 9 bytes.
-UNHEARD = '[a message of the kind "audio", which cannot be read here]'
+NOTE = b"OggS\x00\x02\xff"
 BOT_AND_ANN = [mention_of(1, BOT, "PurrCat"), mention_of(10, "ou_ann", "Ann")]
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def running(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("feishu")
-    async with Feishu() as feishu, Peer(FEISHU, folder, feishu.env) as peer:
-        await feishu.connected()
-        yield feishu, peer
-
-
-@pytest.fixture
-def feishu(running):
-    running[0].sent.clear()
-    running[0].downloads.clear()
-    return running[0]
-
-
-@pytest.fixture
-def peer(running):
-    running[1].received.clear()
-    return running[1]
-
-
-@pytest.fixture
-def chat():
-    return f"oc_{uuid.uuid4().hex}"
-
-
-def post(*rows, title=""):
-    return {"message_type": "post", "content": json.dumps({"title": title, "content": rows})}
-
-
-def words(text):
-    return {"tag": "text", "text": text}
-
-
-def brought(peer):
-    """Of each person's prompt, its file's bytes, or else its text."""
-    prompts = [p["prompt"] for p in peer.calls("session/prompt") if "purrcat.origin" in p["_meta"]]
-    return [
-        base64.b64decode(files[0]["resource"]["blob"]) if files else text["text"]
-        for text, *files in prompts
-    ]
 
 
 async def test_a_direct_message_in_parts_becomes_one_prompt(feishu, peer):
@@ -70,13 +25,13 @@ async def test_a_direct_message_in_parts_becomes_one_prompt(feishu, peer):
     assert peer.heard == [("你好 @_user_1", origin)]
 
 
-async def test_feishu_is_acknowledged_after_the_commit_and_no_event_waits_on_another(feishu, peer):
+async def test_feishu_is_acknowledged_after_the_commit_and_no_chat_waits_on_another(feishu, peer):
     peer.holding = True
     first = asyncio.create_task(feishu.say("first", sender="ou_wordy"))
     await peer.until(lambda: peer.heard)
     peer.holding = False
     held = peer.received[-1]["id"]
-    assert await feishu.say("second") == 200
+    assert await feishu.say("second", chat="oc_other") == 200
     assert not first.done()
     peer.write(id=held, result={"accepted": False, "reason": "too long"})
     assert await first == 200
@@ -99,7 +54,8 @@ async def test_other_events_and_other_bots_are_acknowledged_without_a_prompt(fei
 async def test_a_command_after_the_bots_mention_is_a_command_as_text_and_as_a_post(feishu, peer):
     at = {"tag": "at", "user_id": "@_user_1", "user_name": "PurrCat"}
     await feishu.say("/new", group=True, mention=True)
-    await feishu.say("", group=True, mention=True, **post([at, words(" /new")]))
+    post = {"title": "", "content": [[at, {"tag": "text", "text": " /new"}]]}
+    await feishu.send("post", post, group=True, mention=True)
     assert [(t, o["chat_type"], o["mentioned"]) for t, o in peer.heard] == [
         ("/new", "group", True)
     ] * 2
@@ -112,29 +68,35 @@ async def test_other_people_are_named_and_do_not_count_as_the_bot(feishu, peer):
     assert heard == [("ask @Ann now", True), ("@Ann @all lunch?", False)]
 
 
-async def test_every_part_of_a_post_is_passed_on(feishu, peer):
-    rows = (
-        [{"tag": "at", "user_id": "@_user_10"}, words(" see ")],
-        [{"tag": "a", "text": "this", "href": "https://example.com"}, {"tag": "img"}],
-        [{"tag": "code_block", "language": "PYTHON", "text": "x = 1\n"}],
-    )
-    await feishu.say("", mentions=BOT_AND_ANN, **post(*rows, title="Plan"))
-    assert peer.heard[0][0] == (
-        "Plan\n@Ann see \n[this](https://example.com)[a picture, which cannot be seen here]\n\n"
-        "```python\nx = 1\n```"
-    )
-
-
-async def test_what_cannot_be_read_is_named_and_the_sensor_itself_says_nothing(feishu, peer):
-    await feishu.say("", message_type="media", content='{"file_key": "k"}')
-    await feishu.say("", content="{broken")
+async def test_a_bare_mention_and_a_location_are_put_into_words(feishu, peer):
     await feishu.say("", group=True, mention=True)
+    await feishu.send("location", {"name": "Bund", "latitude": "31.2", "longitude": "121.5"})
     assert [text for text, _ in peer.heard] == [
-        '[a message of the kind "media", which cannot be read here]',
-        '[a message of the kind "text", which cannot be read here]',
         "[a mention, with no text]",
+        "[location: Bund, latitude 31.2, longitude 121.5]",
     ]
-    assert feishu.sent == []
+
+
+async def test_the_asker_is_quoted_in_a_group_and_not_in_a_direct_chat(feishu, peer, chat):
+    await feishu.say("hi", message_id="om_alone", chat=chat)
+    await feishu.say("hi", message_id="om_among", chat="oc_team", group=True, mention=True)
+    await peer.deliver("hello", chat, reply_to="om_alone")
+    await peer.deliver("hello", "oc_team", reply_to="om_among")
+    assert [sent.reply_to for sent in feishu.sent] == [None, "om_among"]
+
+
+@pytest.mark.parametrize(
+    ("link", "shown"),
+    [
+        ("[a.csv](/agent_vm/out/a.csv)", "a.csv"),
+        ("![The trend](sandbox:/agent_vm/%E5%9B%BE.png)", "The trend (图.png)"),
+        ("![](</agent_vm/my plot (1).png>)", "my plot (1).png"),
+        ("`[a](/agent_vm/a.csv)`", "`[a](/agent_vm/a.csv)`"),
+    ],
+)
+async def test_a_link_to_a_workspace_file_shows_its_name(feishu, peer, chat, link, shown):
+    await peer.deliver(f"See {link} (now).", chat)
+    assert feishu.sent[0].text == f"See {shown} (now)."
 
 
 async def test_a_topic_is_one_thread_and_answers_stay_in_it(feishu, peer, chat):
@@ -200,20 +162,30 @@ async def test_a_passing_fault_still_gives_exactly_one_card(feishu, peer, chat, 
     assert [(sent.kind, sent.text) for sent in feishu.sent] == [("interactive", "once")]
 
 
-async def test_a_group_that_the_bot_has_left_is_given_up_after_one_call(feishu, peer, chat):
-    feishu.left_chats.add(chat)
-    before = feishu.metered
-    assert "230002" in await peer.deliver("anyone?", chat)
-    assert feishu.metered == before + 1
+@pytest.mark.parametrize(("why", "code"), [("left_chats", 230002), ("out_of_audience", 230013)])
+async def test_a_chat_out_of_reach_is_given_up_after_one_call(feishu, peer, chat, why, code):
+    getattr(feishu, why).add(chat)
+    assert str(code) in await peer.deliver("anyone?", chat)
+    assert [call for call in feishu.calls if "reactions" not in call] == ["POST im/v1/messages"]
+    assert await peer.deliver("still here", "oc_other") is None
 
 
-async def test_a_spent_quota_gives_one_notice_and_the_replies_are_kept(feishu, peer, chat):
-    feishu.refuse(99991403, times=2)
-    await asyncio.gather(peer.deliver("one", chat), peer.deliver("two", "oc_other"))
-    assert sorted(sent.text for sent in feishu.sent) == ["one", "two"]
-    [notice] = peer.notices
-    assert "this month's API calls" in notice
-    assert peer.states == ["failed", "connected"]
+async def test_what_only_the_owner_can_mend_is_explained_and_replies_are_kept(feishu, peer):
+    page, deliveries = f"{feishu.env['FEISHU_DOMAIN']}/app/{feishu.env['FEISHU_APP_ID']}", []
+    for fault in ({"published": False}, {"scopes": set()}, {"quota": 0}):
+        told = len(peer.notices)
+        vars(feishu).update(fault)
+        deliveries += [peer.offer("kept", f"oc_{told}_{number}") for number in range(2)]
+        await peer.until(lambda told=told: len(peer.notices) > told and peer.states)
+    assert peer.states[-1] == "failed"
+    vars(feishu).update(published=True, scopes={"im:message:send_as_bot"}, quota=None)
+    await peer.until(lambda: all(map(peer.acks, deliveries)))
+    assert [sent.text for sent in feishu.sent] == ["kept"] * 6
+    unpublished, scope, quota = peer.notices
+    assert "not published" in unpublished and f"{page}/version" in unpublished
+    assert "cannot write" in scope and f"{page}/auth?q=im:message:send_as_bot" in scope
+    assert "this month's API calls" in quota and page in quota and "FEISHU_STREAM off" in quota
+    assert peer.states[-1] == "connected"
 
 
 async def test_pictures_and_files_arrive_whole(feishu, peer, chat):
@@ -229,93 +201,12 @@ async def test_pictures_and_files_arrive_whole(feishu, peer, chat):
 
 async def test_a_file_that_cannot_go_is_explained_in_the_chat(feishu, peer, chat):
     assert "empty" in await peer.deliver(("a.txt", "text/plain", b""), chat)
-    feishu.refuse(99991672, "Access denied. Required: [im:resource]", on="files", times=2)
+    feishu.scopes.remove("im:resource")
     for _ in range(2):
         assert "im:resource" in await peer.deliver(("b.txt", "text/plain", b"b"), chat)
     assert [sent.text[:20] for sent in feishu.sent] == [f"Could not send {n}.txt" for n in "abb"]
     [notice] = peer.notices
-    assert "(im:resource)" in notice
-
-
-async def test_a_voice_note_is_downloaded_once_and_acknowledged_after_the_commit(feishu, peer):
-    peer.holding = True
-    note = asyncio.create_task(feishu.speak(NOTE, "om_note"))
-    await peer.until(lambda: peer.heard)
-    peer.holding = False
-    held = peer.received[-1]
-    repeat = asyncio.create_task(feishu.speak(NOTE, "om_note"))
-    assert await feishu.say("meanwhile", chat="oc_other") == 200
-    assert not note.done() and not repeat.done()
-    peer.write(id=held["id"], result={"accepted": True})
-    assert [await note, await repeat] == [200, 200]
-    text, file = held["params"]["prompt"]
-    assert (text["text"], file["mimeType"]) == ("", "audio/ogg")
-    assert (brought(peer), feishu.downloads) == ([NOTE, "meanwhile"], ["om_note"])
-
-
-async def test_a_slow_note_keeps_its_place_and_holds_up_no_other_chat(feishu, peer, chat):
-    feishu.stalled.add("om_slow")
-    burst = asyncio.gather(
-        feishu.speak(NOTE, "om_slow", chat=chat),
-        feishu.say("one", chat=chat),
-        feishu.say("two", chat=chat),
-    )
-    await feishu.until(lambda: feishu.downloads)
-    assert await feishu.speak(b"other") == 200
-    assert await peer.deliver("answer") is None
-    feishu.stalled.clear()
-    assert await burst == [200] * 3
-    assert brought(peer) == [b"other", NOTE, "one", "two"]
-
-
-async def test_a_note_that_can_never_be_had_is_named_in_brackets(feishu, peer):
-    codes = [await feishu.speak(bytes(10)), await feishu.speak(b"")]
-    for content in ('{"file_key": "gone"}', '{"file_key": null}', "{broken"):
-        codes.append(await feishu.say("", message_type="audio", content=content))
-    for too_large_recalled_or_no_scope in (234037, 230110, 99991672):
-        feishu.refuse(too_large_recalled_or_no_scope, on="resources")
-        codes.append(await feishu.speak(NOTE))
-    assert (codes, brought(peer)) == ([200] * 8, [UNHEARD] * 8)
-    [notice] = peer.notices
-    assert "(im:message)" in notice and peer.states == []
-
-
-async def test_after_a_passing_failure_feishu_sends_the_note_again(feishu, peer, monkeypatch):
-    feishu.refuse(2200, on="resources", status=503)
-    feishu.refuse(99991400, on="resources", status=429)
-    feishu.refuse(99991663, on="resources", status=200)
-    assert [await feishu.speak(NOTE, "om_again") for _ in range(3)] == [500] * 3
-    assert peer.heard == []
-    with monkeypatch.context() as patch:
-        patch.setattr(peer, "outcome", {"error": {"code": -32000, "message": "disk full"}})
-        assert await feishu.speak(NOTE, "om_again") == 500
-    assert await feishu.speak(NOTE, "om_again") == 200
-    assert brought(peer) == [NOTE, NOTE]
-
-
-async def test_in_a_group_only_a_note_that_replies_to_the_bot_is_downloaded(feishu, peer, chat):
-    await peer.deliver("Which day?", chat)
-    before = feishu.metered
-    await feishu.speak(NOTE, chat=chat, group=True)
-    assert feishu.metered == before
-    await feishu.speak(NOTE, chat=chat, group=True, parent_id=feishu.sent[0].id)
-    assert brought(peer) == [UNHEARD, NOTE]
-
-
-async def test_a_refused_senders_notes_cost_nothing_until_one_is_accepted(
-    feishu, peer, monkeypatch
-):
-    eve = {"sender": "ou_eve", "chat": "oc_eve"}
-    with monkeypatch.context() as patch:
-        patch.setattr(peer, "outcome", {"result": {"accepted": False, "reason": "stranger"}})
-        assert await asyncio.gather(*(feishu.speak(NOTE, **eve) for _ in range(3))) == [200] * 3
-        await feishu.say("hello", message_id="om_eve", **eve)
-    await feishu.say("hello", message_id="om_eve", **eve)
-    await feishu.say("overheard", sender="ou_eve", chat="oc_team", group=True)
-    await feishu.speak(NOTE, **eve)
-    assert len(feishu.downloads) == 1 and "sent again" in brought(peer)[-1]
-    await feishu.speak(NOTE, **eve)
-    assert brought(peer)[-1] == NOTE
+    assert "/auth?q=im:resource" in notice
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import tomllib
 
 import pytest
 
-from feishu_app import App, host_of
+from feishu_app import App, draft_seconds, host_of
 from tests.fakes.feishu import TICKET, Feishu
-from tests.fakes.feishu_rest import APP_SECRET
+from tests.fakes.feishu_rest import APP_ID, APP_SECRET, GROUP_SCOPE
+from tests.fakes.feishu_rig import Gateway, receipt
 from tests.sensors.peer import FEISHU, Peer
 
 
@@ -21,45 +22,78 @@ async def feishu():
 
 async def test_a_hung_endpoint_and_a_silent_server_are_outlived_at_no_cost(feishu, tmp_path):
     feishu.hung_discoveries = 1
-    async with Peer(FEISHU, tmp_path, feishu.env) as peer:
+    async with Gateway(tmp_path, feishu.env) as peer:
         await peer.until(lambda: feishu.discoveries)
         assert set(peer.states) == {"connecting"}
         await peer.until(lambda: feishu.pings >= 2)
         assert peer.states[-1] == "connected"
         feishu.go_silent()
         await peer.until(lambda: feishu.sockets and peer.states.count("connected") >= 2)
+        assert feishu.metered == 0
+        assert f"publish the app at http://{feishu.address}/app/{APP_ID}" in str(peer.received)
         assert await feishu.say("still there?") == 200
+        assert peer.calls("_purrcat/status")[-1] == {"state": "connected", "detail": ""}
     retries = [s["detail"] for s in peer.calls("_purrcat/status") if s["state"] == "connecting"]
     assert "Feishu did not answer in time; trying again" in retries
     assert "Feishu went silent; trying again" in retries
-    assert feishu.metered == 0
     assert TICKET not in peer.log and APP_SECRET not in peer.log
 
 
-async def test_ids_and_replies_keep_their_meaning_across_reconnects_and_restarts(feishu, tmp_path):
+async def test_ids_cards_and_reactions_outlive_a_reconnect_and_a_kill(feishu, tmp_path):
     feishu.ping_interval = 120
-    two_cards = "| a |\n|---|\n| 1 |\n\n" * 4
-    async with Peer(FEISHU, tmp_path, feishu.env) as first:
+    choice = {"buttons": [("Fast", "/model fast")], "thread": "omt_1", "delivery_id": "d" * 32}
+    feishu.scopes -= {GROUP_SCOPE, "contact:contact.base:readonly"}
+    async with Gateway(tmp_path, feishu.env) as first:
+        first.outcome = receipt("turn")
         await feishu.connected()
-        await feishu.say("hi", message_id="om_1")
+        await feishu.say("go", "ou_ann", "oc_team", True, True, "om_go", "omt_1")
+        await feishu.say("go", "ou_bob", "oc_dm", message_id="om_direct")
         await feishu.hang_up()
         await feishu.connected(2)
-        await feishu.say("hi", message_id="om_1")
-        await first.deliver(two_cards, "oc_group", "d" * 32)
-        first.process.stdin.close()
-        assert await first.process.wait() == 0
-    async with Peer(FEISHU, tmp_path, feishu.env) as second:
-        assert await second.deliver(two_cards, "oc_group", "d" * 32) is None
+        assert await feishu.say("go", "ou_bob", "oc_dm", message_id="om_direct") == 200
+        await first.post("Which?", "oc_team", **choice)
+        await first.post("Running", "oc_team", key="run")
+        first.draft("oc_dm", "So far")
+        picker, run, stream = await feishu.wait_for(3)
+        first.draft("oc_dm", "So far, so good")
+        await feishu.until(lambda: "good" in stream.text and len(feishu.reacted) == 2)
+        feishu.callbacks.clear()
+        assert (await feishu.press(picker, "Fast")).code == 200340
+        assert "200340" in picker.face.notes and f"/app/{APP_ID}/event" in picker.face.notes
+    for scope in (GROUP_SCOPE, "contact:contact.base:readonly"):
+        [notice] = [each for each in first.notices if scope in each]
+        assert f"`{scope}`: (optional)" in notice and f"/app/{APP_ID}/auth?q=" in notice
+
+    assert len(first.heard) == 2
+    feishu.callbacks.add("card.action.trigger")
+    feishu.scopes.add(GROUP_SCOPE)
+    async with Gateway(tmp_path, {**feishu.env, "FEISHU_STREAM": "Off"}) as second:
+        second.outcome = receipt("obeyed")
         await feishu.connected(3)
-        await feishu.say("hi", message_id="om_1")
-        await feishu.say("why?", group=True, parent_id=feishu.sent[0].id)
-        await feishu.say("why?", group=True, parent_id="om_1")
-    assert len(feishu.sent) == 2
-    assert first.heard[0] == first.heard[1] == second.heard[0]
-    assert [origin["mentioned"] for _, origin in second.heard[1:]] == [True, False]
+        assert await feishu.say("go", "ou_bob", "oc_dm", message_id="om_direct") == 200
+        await second.post("Which?", "oc_team", **choice)  # As after a lost acknowledgement.
+        await feishu.press(picker, "Fast", "ou_ann")
+        await feishu.until(lambda: not picker.buttons)
+        await second.post("Done", "oc_team", key="run")
+        await second.post("All good", "oc_dm", key="turn", stop="end_turn", answers=["om_direct"])
+        second.draft("oc_team", "Not shown")
+        await second.post("Again?", "oc_team", [("Yes", "/new")])
+        await feishu.until(lambda: feishu.reacted == ["om_go"])
+        for parent in (picker.id, "om_go"):
+            await feishu.say("why?", chat="oc_team", group=True, parent_id=parent)
+        await asyncio.sleep(1.2)  # Longer than a draft waits.
+        second.process.stdin.close()
+        assert await second.process.wait() == 0
+    (command, origin), *replies = second.heard
+    assert [each["mentioned"] for _, each in replies] == [True, False]
+    assert (command, origin["chat_type"], origin["thread_id"]) == ("/model fast", "group", "omt_1")
+    assert "<person id='ou_ann'" in picker.face.notes
+    assert [sent.text for sent in feishu.sent] == ["Which?", "Done", "All good", "Again?"]
+    assert (run.text, stream.streaming, stream.buttons) == ("Done", False, [])
+    assert not feishu.sent[-1].face.notes
 
 
-async def test_a_proxy_carries_the_discovery_the_socket_and_the_sends(feishu, tmp_path):
+async def test_a_proxy_carries_the_discovery_the_socket_sends_and_downloads(feishu, tmp_path):
     asked = []
 
     async def relay(source, sink):
@@ -79,10 +113,14 @@ async def test_a_proxy_carries_the_discovery_the_socket_and_the_sends(feishu, tm
         await asyncio.gather(*both, return_exceptions=True)
 
     async with await asyncio.start_server(proxy, "127.0.0.1") as server:
-        env = {**feishu.env, "http_proxy": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}
-        async with Peer(FEISHU, tmp_path, env) as peer:
+        env = {**feishu.env, "ALL_PROXY": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}
+        async with Gateway(tmp_path, {**env, "FEISHU_STREAM": "often"}) as peer:
             await feishu.connected()
             await peer.deliver("hello")
+            await feishu.send_file("a.txt", b"a")
+    assert peer.prompts[0]["files"] == {"a.txt": b"a"}
+    assert any("/resources/" in line for line in asked)
+    assert peer.notices[0].startswith("FEISHU_STREAM must be")
     assert {
         f"POST http://{feishu.address}/callback/ws/endpoint",
         f"CONNECT {feishu.address}",
@@ -125,6 +163,22 @@ async def test_a_domain_that_makes_no_sense_is_named(feishu, tmp_path):
 )
 def test_a_domain_may_be_written_in_any_usual_way(domain):
     assert host_of(domain) == "https://open.larksuite.com"
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    {"": 1, "ON": 1, "5": 5, "2.5s": 2.5, "0.01": 0.2, "0": 0, "False": 0, "-1": None}.items(),
+)
+def test_streaming_may_be_slowed_or_switched_off(value, seconds):
+    assert draft_seconds(value) == seconds
+
+
+def test_each_scope_that_set_up_asks_for_is_explained_and_documented():
+    permissions = json.loads(FEISHU.with_name("permissions.json").read_text())
+    texts = tomllib.loads((FEISHU.parent / "texts" / "en.toml").read_text())
+    page = (FEISHU.parents[2] / "docs" / "feishu.md").read_text()
+    assert {*permissions["scopes"], *permissions["optional_scopes"]} <= set(texts)
+    assert all(f"`{name}`" in page for names in permissions.values() for name in names)
 
 
 def test_an_error_is_described_without_secrets():

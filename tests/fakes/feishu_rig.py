@@ -1,0 +1,119 @@
+"""The real Feishu sensor between the stand-in and a gateway that a test controls.
+
+A test module that takes the fixtures here shares one sensor process among its tests.
+"""
+
+import base64
+import json
+import uuid
+
+import pytest
+import pytest_asyncio
+
+from tests.fakes.feishu import Feishu, new_id
+from tests.fakes.feishu_rest import SCOPES
+from tests.sensors.peer import FEISHU, Peer
+
+FILE_BYTES = 300
+STOP = [("Stop", "/stop")]
+
+
+def receipt(outcome):
+    return {"result": {"accepted": True, "_meta": {"purrcat.outcome": outcome}}}
+
+
+def labelled(buttons):
+    return [{"label": label, "command": command} for label, command in buttons]
+
+
+class Gateway(Peer):
+    """It knows everyone but `strangers`."""
+
+    def __init__(self, folder, env):
+        super().__init__(FEISHU, folder, {"FEISHU_STREAM": "0.2", **env})
+        self.strangers = set()
+        self.pairing = False
+
+    @property
+    def prompts(self):
+        """People's prompts, each with `text`, `files` by name, and its meta without the prefix."""
+        return [
+            {
+                "text": params["prompt"][0]["text"],
+                "files": {
+                    block["resource"]["uri"]: base64.b64decode(block["resource"]["blob"])
+                    for block in params["prompt"][1:]
+                },
+                **{name.removeprefix("purrcat."): it for name, it in params["_meta"].items()},
+            }
+            for params in self.calls("session/prompt")
+            if "purrcat.origin" in params["_meta"]
+        ]
+
+    async def post(self, text, chat, buttons=(), field=None, thread=None, **meta):
+        """Deliver a message with more to it than text. `meta` is without the prefix."""
+        delivery = meta.setdefault("delivery_id", uuid.uuid4().hex)
+        meta |= {"buttons": labelled(buttons), "field": field and labelled([field])[0]}
+        update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}
+        self._tell("session/update", {"update": update}, chat, thread, meta)
+        assert await self.until(lambda: self.acks(delivery)) == [{"deliveryId": delivery}]
+
+    def draft(self, chat, text, tool="", thread=None):
+        params = {"key": "turn", "text": text, "tool": tool}
+        self._tell("_purrcat/draft", params, chat, thread, {"buttons": labelled(STOP)})
+
+    def end_turn(self, chat, answers=()):
+        meta = {"key": "turn", "answers": answers}
+        self._tell("_purrcat/turn_end", {"stopReason": "cancelled"}, chat, None, meta)
+
+    def _tell(self, method, params, chat, thread, meta):
+        meta = {**meta, "target": {"chat_id": chat, "thread_id": thread}}
+        prefixed = {f"purrcat.{name}": value for name, value in meta.items()}
+        self.write(method=method, params={**params, "_meta": prefixed})
+
+    def _answer_to(self, method, params):
+        if method == "_purrcat/standing":
+            known = params["_meta"]["purrcat.origin"]["sender_id"] not in self.strangers
+            return {"result": {"known": known, "pairing": self.pairing}}
+        if method == "session/prompt":
+            return None if self.holding else self.outcome
+        hello = {"_meta": {"purrcat.limits": {"file_bytes": FILE_BYTES}}}
+        result = {"initialize": hello, "session/new": {"sessionId": "s1"}}.get(method)
+        return result and {"result": result}
+
+    async def _read(self):
+        async for line in self.process.stdout:
+            self.received.append(message := json.loads(line))
+            if answer := self._answer_to(message.get("method"), message.get("params")):
+                self.write(id=message["id"], **answer)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def running(tmp_path_factory):
+    async with Feishu() as feishu, Gateway(tmp_path_factory.mktemp("feishu"), feishu.env) as peer:
+        await feishu.connected()
+        await feishu.say("hello", group=True, mention=True, chat="oc_team")
+        await feishu.until(lambda: "GET application/v6/scopes" in feishu.calls)
+        yield feishu, peer
+
+
+@pytest.fixture
+def feishu(running):
+    feishu = running[0]
+    for record in (feishu.sent, feishu.downloads, feishu.calls, feishu.reactions):
+        record.clear()
+    feishu.scopes = set(SCOPES)
+    return feishu
+
+
+@pytest.fixture
+def peer(running):
+    peer = running[1]
+    peer.received.clear()
+    peer.outcome, peer.holding, peer.pairing = receipt("obeyed"), False, False
+    return peer
+
+
+@pytest.fixture
+def chat():
+    return new_id("oc")
