@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from core.store.database import Database
 from core.texts import Problem
 from tests.fakes.bot import TOKEN, eventually
 from tests.fakes.docker_engine import DockerEngine
+from tests.fakes.messenger import PATIENCE
 
-MCP_SERVER = str(Path(__file__).parents[1] / "fakes" / "mcp_modern.py")
+MCP_SERVER = (Path(__file__).parents[1] / "fakes" / "mcp_modern.py").read_text()
 SKILL = "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.\n"
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
@@ -51,13 +53,14 @@ def files_of(root):
 
 async def test_a_sound_home_passes_by_use_and_is_left_as_it_was(new_process, provider):
     bot = new_process
-    server = {"command": sys.executable, "args": [MCP_SERVER]}
+    server = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
     bot.write("mcp_config.json", {"mcpServers": {"modern": server, "off": {"disabled": True}}})
     bot.write("skills/tidy/SKILL.md", SKILL)
     bot.write("graphs/mine.json", (bundled.GRAPHS / "hello.json").read_text())
     before = files_of(bot.home.root)
     report = await doctor(bot)
-    assert report.status == 0 and report.checks("warning") - {"disk"} == {"modes"}
+    assert report.status == 0, report.out
+    assert report.checks("warning") - {"disk"} == {"modes"}
     assert "chmod go=" in report.said("modes", "warning")
     assert len(provider.requests) == 1 and "bubblewrap" in report.said("sandbox", "ok")
     assert report.said("mcp", "ok") == "modern is connected. Tools: 1."
@@ -127,7 +130,7 @@ async def test_a_running_service_gives_true_states_and_a_frozen_one_is_given_up(
     monkeypatch.setattr(service, "_SECONDS", 0.2)
     bot.process.send_signal(signal.SIGSTOP)
     try:
-        with pytest.raises(Problem, match="no_answer"):
+        with pytest.raises(Problem, match="gives no status"):
             await service.admin(patient)
     finally:
         bot.process.send_signal(signal.SIGCONT)
@@ -141,6 +144,19 @@ async def test_a_silent_model_or_server_is_given_up(new_process, provider, monke
     patient = await patient_of(new_process)
     findings = await trials.models(patient) + await trials.mcp_servers(patient)
     assert [text.key for _, text in findings] == ["doctor.model_slow", "doctor.mcp_slow"]
+
+
+async def test_a_check_that_hangs_in_a_thread_does_not_keep_the_doctor(new_process):
+    script = """
+import asyncio, sys, threading
+from bot.cli import doctor, main
+doctor._SECONDS = doctor._CLOSING_SECONDS = 1
+doctor._CHECKS = {"disk": lambda patient: asyncio.to_thread(threading.Event().wait)}
+sys.exit(main.main(["doctor", "--home", sys.argv[1]]))
+"""
+    command = [sys.executable, "-c", script, new_process.home.root]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 1 and "had not ended after 1 s" in done.stdout
 
 
 async def test_the_trial_spares_the_services_containers_and_downloads_no_image(
@@ -196,9 +212,11 @@ async def test_purrcats_home_is_taken_over_with_nothing_lost(new_process, provid
     models = provider.model_json(description="worker", max_token=500000)
     bot.write("model.json", models | stamp | {"embedding": "embedding", "task": unfilled})
     bot.write("activate_sensor.json", stamp | {"feishu_bot": {"enabled": False, "env": {}}})
-    bot.write("mcps/modern/server.py", Path(MCP_SERVER).read_text())
+    bot.write("mcps/modern/server.py", MCP_SERVER)
     server = {"command": sys.executable, "args": ["./mcps/modern/server.py"]}
     bot.write("mcp_config.json", stamp | {"mcpServers": {"modern": server}})
+    rules = {"blocked": [".git"], "readonly": ["D:/cat"], "writable": ["./agent_vm", "/srv/out"]}
+    bot.write("file.json", {"default_permission": "readonly", "permissions": rules})
     bot.write("graph/default/graph.json", (bundled.GRAPHS / "hello.json").read_text())
     bot.write("core/PARADIGM.yaml", "name: default\nhooks: {}\n")
     for name in ("acp_token", "mounts.json", "data/memory/events.db", "core/loop.json", "core/x"):
@@ -207,12 +225,16 @@ async def test_purrcats_home_is_taken_over_with_nothing_lost(new_process, provid
     before = files_of(root)
     assert take_over(bot.home)  # By itself first: the unfilled entry's address is never asked.
     assert "openai:x" not in bot.read("model.json")["task"]
+    assert bot.read("file.json")["permissions"] == rules | {
+        "readonly": [],
+        "writable": ["/srv/out"],
+    }
     after = files_of(root)
     assert set(before) <= set(after) and set(before.values()) <= set(after.values())
 
     bot.write("activate_sensor.json", stamp)  # As PurrCat does whenever it runs.
     report = await doctor(bot)
-    assert report.status == 0 and not {"modes", "graphs"} & report.checks("warning")
+    assert report.status == 0 and (root / "model.json").stat().st_mode & 0o777 == 0o600
     notes = report.said("takeover", "note")
     assert "activate_sensor.json was rewritten" in notes and "model.json was" not in notes
     for name in ("data.", "acp_token", "mounts.json", "core/loop.json", "core/x."):

@@ -111,9 +111,8 @@ async def test_polling_outlasts_a_bad_gateway_and_slows_down_when_told(feishu, m
 async def test_a_scan_that_fails_says_why(feishu, troubles, answer, words):
     feishu.accounts.troubles = list(troubles)
     feishu.accounts.expires_in = 1 if len(troubles) > 1 else 600
-    with pytest.raises(Problem, match="wizard") as raised:
+    with pytest.raises(Problem, match=re.escape(words)):
         await scanned(feishu, **answer)
-    assert words in str(raised.value.text)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +168,7 @@ async def test_flags_and_the_environment_set_up_an_empty_home_and_then_keep_it(b
         assert {(bot.home.root / name).stat().st_mode & 0o777 for name in FILES} == {0o600}
 
         bot.environment = plain
-        status, out, _ = await bot.command("setup")
+        status, out, _ = await bot.command("setup", "--provider=openai", "--base-url", provider.url)
         assert status == 0 and "@purr_cat_bot" in out and contents(bot) == saved
 
 

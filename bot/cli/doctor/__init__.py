@@ -93,27 +93,34 @@ async def _examine(home: Home, as_json: bool) -> int:
     if not os.path.isdir(home.root):  # noqa: ASYNC240, PTH112 (it never raises)
         report.add("files", [Finding(Level.FAULT, Text("doctor.no_home", home=home.root))])
         return report.end()
-    inherited = await _guarded(_take_over, patient)
-    await patient.read()
-    report.add("takeover", inherited)
-
-    tasks = {name: asyncio.create_task(_guarded(each, patient)) for name, each in _CHECKS.items()}
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + _SECONDS
-    for name, task in tasks.items():
-        await asyncio.wait([task], timeout=max(0, deadline - loop.time()))
-        late = Finding(Level.FAULT, Text("doctor.late", seconds=_SECONDS))
-        report.add(name, task.result() if task.done() else [late])
+    deadline = asyncio.get_running_loop().time() + _SECONDS
+    stuck = await _run_all({"takeover": _open}, patient, report, deadline)
+    stuck = stuck or await _run_all(_CHECKS, patient, report, deadline)
     status = report.end()
-    if stuck := [task for task in tasks.values() if task.cancel()]:
+    if stuck:
         await asyncio.wait(stuck, timeout=_CLOSING_SECONDS)
-        sys.stdout.flush()
         os._exit(status)  # A thread that hangs cannot be cancelled, and would be waited for.
     return status
 
 
-async def _take_over(patient: Patient) -> list[Finding]:
-    lines = await asyncio.to_thread(lambda: [*take_over(patient.home), *ignored(patient.home)])
+async def _run_all(
+    checks: dict[str, Check], patient: Patient, report: _Report, deadline: float
+) -> list[asyncio.Task[list[Finding]]]:
+    """Gives those that had not ended by the deadline, cancelled."""
+    tasks = {name: asyncio.create_task(_guarded(each, patient)) for name, each in checks.items()}
+    late = Finding(Level.FAULT, Text("doctor.late", seconds=_SECONDS))
+    for name, task in tasks.items():
+        await asyncio.wait([task], timeout=max(0, deadline - asyncio.get_running_loop().time()))
+        report.add(name, task.result() if task.done() else [late])
+    return [task for task in tasks.values() if task.cancel()]
+
+
+async def _open(patient: Patient) -> list[Finding]:
+    home = patient.home
+    try:
+        lines = await asyncio.to_thread(lambda: [*take_over(home), *ignored(home)])
+    finally:
+        await patient.read()
     return [Finding(Level.NOTE, line) for line in lines]
 
 

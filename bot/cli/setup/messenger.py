@@ -1,6 +1,7 @@
 """The questions about a messenger."""
 
 import os
+from collections.abc import Callable
 
 from bot.cli.pair import store_owner_code
 from bot.cli.setup.accounts import FEISHU, MESSENGERS, Messenger
@@ -122,7 +123,10 @@ async def _ask_values(wizard: Wizard, hookup: Hookup) -> None:
         if not messenger.lacks(answers):
             hookup.env[each.name] = ""
             continue
-        read = needed if all(each.name in names for names in messenger.enough) else bare
+        is_needed = all(each.name in names for names in messenger.enough)
+        read: Callable[[str], str] = needed if is_needed else bare
+        if each.name.endswith("PASSWORD"):  # A quote at its end is part of it.
+            read = str
         answers[each.name] = await wizard.questions.ask(
             each.question, hookup.env[each.name], read, secret=each.secret
         )

@@ -17,10 +17,12 @@ from core.models.draft import object_in, text_in
 from core.models.messages import Json
 from core.models.presets import preset_at
 from core.texts import Problem, Text
+from core.tools.files.rules import FileRules
 
 SECRET_FILES = ("settings.json", "model.json", "mcp_config.json", "activate_sensor.json")
 
 _FILES = (*SECRET_FILES, "file.json")
+_GRANTS = ["readonly", "writable"]
 _ORIGINALS = "before-takeover"
 _STAMPS = ("_version", "$schema", "$comment")
 _SIGNS = ("acp_token", "data/checkpoints", "graph", "memory.json", "core/loop.json", _ORIGINALS)
@@ -93,6 +95,7 @@ def _rewrite_files(home: Home) -> Iterator[Text]:
     menders: dict[str, Callable[[Home, Json], Iterator[Text]]] = {
         "model.json": _mend_models,
         "mcp_config.json": _mend_servers,
+        "file.json": _mend_rules,
     }
     for name in _FILES:
         data, path = _read(home, name), home.root / name
@@ -142,6 +145,20 @@ def _mend_servers(home: Home, data: Json) -> Iterator[Text]:
         if re.search(r'"(\./)?mcps/', arguments) and not entry.get("cwd"):
             entry["cwd"] = "."
             yield Text("doctor.set_cwd", name=name)
+
+
+def _mend_rules(home: Home, data: Json) -> Iterator[Text]:
+    """One unusable rule voids the file. Those that grant can go; one that forbids must be mended
+    by the owner, since dropping it would open what it closed."""
+    lists = object_in(data.get("permissions"))
+    grants = ["writable"] if data.get("default_permission") == "writable" else _GRANTS
+    for kind in grants:
+        for rule in list(lists[kind]) if isinstance(lists.get(kind), list) else ():
+            try:
+                FileRules.model_validate({"permissions": {kind: [rule]}})
+            except ValueError:
+                lists[kind].remove(rule)
+                yield Text("doctor.dropped_rule", rule=rule, kind=kind)
 
 
 def _close_files(home: Home) -> Iterator[Text]:

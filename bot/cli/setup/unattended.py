@@ -15,7 +15,7 @@ from bot.cli.setup.wizard import Wizard, bare
 from core.config.schema import Invalid, suggestion
 from core.config.settings import zone_name
 from core.models.config import Entry, endpoint, entry_name, from_environment
-from core.models.presets import PRESETS, preset_at, preset_serving
+from core.models.presets import PRESETS, Preset, preset_at, preset_serving
 from core.texts import Problem, Text
 
 _FLAGS = {variable: flag for flag, variable, _ in setup_flags.VALUES}
@@ -75,10 +75,9 @@ class Unattended:
 
     async def _place(self) -> None:
         wizard, given = self._wizard, self._given
-        await wizard.set(
-            language=given["PURRCAT_LANGUAGE"] or wizard.settings.value.language,
-            timezone=given["PURRCAT_TIMEZONE"] or wizard.settings.value.timezone,
-        )
+        for key in ("language", "timezone"):
+            if value := given[f"PURRCAT_{key.upper()}"]:
+                await wizard.set(**{key: value})
         wizard.tell(local_time(wizard.settings.value))
 
     async def _model(self) -> None:
@@ -103,7 +102,7 @@ class Unattended:
         known = saved or from_environment({**os.environ, "PURRCAT_MODEL": model})
         name = next((n for n in known if n.partition(":")[2] == model), next(iter(known), ""))
         preset = next((each for each in PRESETS if each.label.lower() == provider), preset_at(url))
-        if name and not provider and url.rstrip("/") in ("", known[name].base_url.rstrip("/")):
+        if name and _is_served_by(known[name], url, preset):
             choice = Choice(
                 name.partition(":")[0], known[name].base_url, "", name.partition(":")[2]
             )
@@ -143,15 +142,18 @@ class Unattended:
         hookup, scans = await hookup_of(self._wizard, messenger), self._scan and messenger is FEISHU
         has_values = any(given[name] for names in messenger.enough for name in names)
         owner = given["PURRCAT_OWNER"] if messenger.knows(given["PURRCAT_OWNER"]) else ""
-        if not (scans or chosen == messenger.name or (has_values and not chosen)):
-            if self._checks and (await self._wizard.entry_of(messenger.name)).enabled:
+        enabled = (await self._wizard.entry_of(messenger.name)).enabled
+        changes = has_values or (enabled and any(given[name] for name in hookup.env))
+        if not (scans or chosen == messenger.name or (changes and not chosen)):
+            if self._checks and enabled:
                 await hookup.check()
             if owner:
                 await hookup.crown(owner)
             return
         hookup.offer(given)
         async with hookup.building():
-            if scans or (messenger is FEISHU and not has_values and messenger.lacks(hookup.env)):
+            is_blank = not has_values and messenger.lacks(hookup.env)
+            if scans or (messenger is FEISHU and chosen and is_blank):
                 await hookup.scan()
             else:
                 if self._checks or messenger.lacks(hookup.env):
@@ -161,6 +163,13 @@ class Unattended:
                 await hookup.crown(owner)
         if self._checks:
             await hookup.greet()
+
+
+def _is_served_by(entry: Entry, url: str, preset: Preset | None) -> bool:
+    """By what is asked for, which may be nothing in particular."""
+    if url:
+        return url.rstrip("/") == entry.base_url.rstrip("/")
+    return preset in (None, preset_at(entry.base_url))
 
 
 def _one_of(value: str, choices: Collection[str]) -> str:
