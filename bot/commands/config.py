@@ -12,6 +12,7 @@ from core.store.audit import record
 from core.texts import Problem, Text
 
 _MOST_LINES, _MOST_BUTTONS, _MOST_WORDS = 60, 12, 5
+_LOOKING = ("get", "show", "list", "help", "?", "查看")  # Never a value: it would replace a key.
 _AT_THE_START = ("admin.host", "admin.port", "limits.line_bytes")
 _PARTS = {
     "settings": Text("upkeep.part_settings"),
@@ -25,7 +26,7 @@ _PARTS = {
 @command("config", Text("upkeep.about_config"), args="[KEY [VALUE]]", role=Role.OWNER, private=True)
 async def config(chat: Chat, words: str) -> Post:
     verb, rest = first_word(words)
-    if folded(verb) in ("set", "get", "show", "list", "设置", "查看"):
+    if folded(verb) in ("set", "设置", *_LOOKING):
         words = rest
     elif values.is_reset(verb) and rest:
         words = f"{rest} reset"
@@ -60,7 +61,7 @@ def _split(words: str) -> tuple[str, str]:
     """A colon ends the key only before a space, or if it is a full-width one after no wire."""
     between = r"(?i)\s{0,9}[=＝]\s*|[:：]?\s+|(?<!openai)(?<!anthropic)：|[:：]$"
     name, typed = [*re.split(between, words, maxsplit=1), ""][:2]
-    return name, typed
+    return name, "" if folded(typed) in _LOOKING else typed
 
 
 async def _set(chat: Chat, key: Key, typed: str) -> Post:
@@ -72,6 +73,8 @@ async def _set(chat: Chat, key: Key, typed: str) -> Post:
         chat.change, signature(chat.who), "configured", key.name, chat.parts.secrets.mask(change)
     )
     lines = [Text("upkeep.set", key=key.name, value=_value(now, now.value))]
+    if key.value and key.value != now.value and not key.secret:
+        lines.append(Text("upkeep.was", value=_value(key, key.value)))
     if key.name in _AT_THE_START or (key.name == "admin.token" and not now.value):
         lines.append(Text("upkeep.needs_restart"))
     if key.secret and not values.is_reset(typed) and "${" not in typed:

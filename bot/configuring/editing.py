@@ -20,6 +20,7 @@ from core.models.presets import OPENAI, preset_serving
 from core.texts import Problem, Text
 
 _LONGEST_VALUE = 2**14
+_SHORTEST_TOKEN = 16
 # Below these, the command that would undo the change could not be received or carried out.
 _FLOORS = {"limits.message_bytes": 2**10, "limits.line_bytes": 2**16, "limits.config_bytes": 2**16}
 _OPENAIS_OWN = re.compile(r"(chat)?gpt-(?!oss)|o\d|text-embedding-(3|ada)|whisper-1|dall-e")
@@ -90,6 +91,8 @@ def _check(key: Key, value: Any, secrets: Secrets) -> None:
         raise Problem(Text("config.want_at_least", field=key.name, bound=_FLOORS[key.name]))
     if not key.secret or value is None:
         return
+    if key.name == "admin.token" and len(secrets.expand(value, key.file)) < _SHORTEST_TOKEN:
+        raise Problem(Text("upkeep.short_token", limit=_SHORTEST_TOKEN))
     for each in map(str, value if isinstance(value, list) else [value]):
         if key.file == FILES["mcp"]:
             if key.path[-2] == "headers" and not re.fullmatch("[ -~]*", each):

@@ -149,16 +149,17 @@ class Keys:
         entries: dict[str, Entry] = getattr(self._models, role)
         if field not in Entry.model_fields:
             whole = f"{name}.{match[3]}".lstrip(".")
+            if served := _served(whole, entries):
+                return self._group(loose(f"model.{role}.{served}"))
             is_model = _preset(whole) or (_has_wire(whole) and not suggestion(field, _FIELDS))
             return Group(f"model.{role}.{whole}", []) if is_model else None
         if not name and entries:
             name = next(iter(entries))
         base_url = ""
         if preset := _preset(name):
-            served = (each for each, entry in entries.items() if _provider(each, entry) is preset)
-            by_label = next(served, None) if loose(name) == loose(preset.label) else None
-            if role in ("main", "task", "vision") or by_label:
-                name, base_url = by_label or preset.name, preset.base_url
+            served = _served(name, entries)
+            if served or role in ("main", "task", "vision"):  # A preset's model is for chat.
+                name, base_url = served or preset.name, preset.base_url
         if not _has_wire(name):
             if hint := suggestion(name, [each.partition(":")[2] for each in entries]):
                 raise Problem(Text("upkeep.unknown_model", hint=hint))
@@ -215,6 +216,11 @@ def _preset(name: str) -> Preset | None:
     return next(named, None)
 
 
-def _provider(name: str, entry: Entry) -> Preset | None:
-    wire, _, model = name.partition(":")
-    return preset_at(entry.base_url) if entry.base_url else preset_serving(wire, model)
+def _served(provider: str, entries: Mapping[str, Entry]) -> str | None:
+    """The first entry at the provider of that name."""
+    for name, entry in entries.items():
+        wire, _, model = name.partition(":")
+        preset = preset_at(entry.base_url) if entry.base_url else preset_serving(wire, model)
+        if preset and loose(preset.label) == loose(provider):
+            return name
+    return None

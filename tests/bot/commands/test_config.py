@@ -63,6 +63,8 @@ async def test_a_bad_value_or_key_says_why_and_writes_nothing(bot):
         ("limits reset", "one at a time"),
         ("model.base_url ftp://x", "https://"),
         ("model.key ${NOT_SET_ANYWHERE}", "is not set"),
+        ("model.key show", "Default:"),
+        ("admin.token 1234", "at least 16"),
         ("model.key abc 谢谢", "no key has"),
         ("model.extra_body {oops", "JSON object"),
         ("sandbox_image a\u200bb", "invisible"),
@@ -141,7 +143,7 @@ async def test_a_provider_names_its_model_and_keys_go_by_number(bot):
         "api_keys": ["sk-second-0123456789"],
         "base_url": "https://api.deepseek.com/v1",
     }
-    assert "Removed" in await bot.chat.ask("/config model.deepseek-chat remove")
+    assert "Removed" in await bot.chat.ask("/config model.deepseek remove")
     assert list(bot.read("model.json")["main"]) == ["openai:stand-in"]
 
 
