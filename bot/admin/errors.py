@@ -5,6 +5,7 @@ import json
 from typing import TypeVar
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel
 
 from core.config.document import Bounds, parse_json
@@ -46,7 +47,7 @@ def error_response(status: int, code: str, message: str) -> web.Response:
 async def text_of(request: web.Request) -> str:
     try:
         return plain_text(await request.read())
-    except UnicodeError:
+    except (UnicodeError, web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise Problem(Text("service.body_not_text")) from None
 
 
