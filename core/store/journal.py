@@ -2,7 +2,7 @@
 
 A `prefix` entry fixes the system prompt and the tools. What is sent is the latest prefix, its
 summary, the earlier entries that it keeps, and every entry after it. An `amendment` replaces the
-text of one entry in what is sent. Nothing is ever changed or deleted.
+text of one entry in what is sent. No entry is ever changed, and only retention deletes any.
 """
 
 import dataclasses

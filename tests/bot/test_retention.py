@@ -9,6 +9,7 @@ from bot.logs import logging_to
 from core.chat import Post, Target
 from core.config.secrets import Secrets
 from core.store.database import Change
+from core.tools.mcp.log import ServerLog
 from tests.fakes.prefixes import breaks
 from tests.fakes.workflows import asking, milestone, start, working
 
@@ -167,3 +168,13 @@ def test_the_logs_rotate_and_mask_even_a_traceback(home):
     for path in files:
         content = path.read_text()
         assert "[secret]" in content and secret not in content and len(content) <= 5 * 2**20
+
+
+async def test_an_mcp_servers_log_rotates_and_masks(home):
+    secrets = Secrets()
+    log = ServerLog(home.state / "mcp.log", secrets)
+    for _ in range(12):
+        await log.add(b"x" * 60_000 + secrets.add("sk-0123456789").encode() + b"\n")
+    contents = [path.read_text() for path in home.state.iterdir()]
+    assert len(contents) == 2
+    assert all(len(each) <= 2**18 and "sk-" not in each and "[secret]" in each for each in contents)
