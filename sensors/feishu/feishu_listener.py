@@ -6,16 +6,11 @@ import logging
 from dataclasses import astuple, replace
 from weakref import WeakValueDictionary
 
-from feishu_api import Api
-from feishu_chats import Chats
 from feishu_client import Refused
-from feishu_health import Health
 from feishu_parcel import MOST_FILES, Parcel
-from feishu_people import People
-from feishu_seen import Seen
+from feishu_parts import Parts
 from feishu_text import Attachment, Content, Reading, mentioned
-from sensorkit import Gateway, Json, Origin, Receipt
-from sensorkit.catalogue import Catalogue
+from sensorkit import Json, Origin, Receipt
 from sensorkit.courier import TryLater
 from sensorkit.recent import Recent
 
@@ -27,23 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Listener:
-    def __init__(
-        self,
-        gateway: Gateway,
-        api: Api,
-        words: Catalogue,
-        health: Health,
-        chats: Chats,
-        people: People,
-        seen: Seen,
-    ) -> None:
-        self._gateway = gateway
-        self._api = api
-        self._words = words
-        self._health = health
-        self._chats = chats
-        self._people = people
-        self._seen = seen
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
         self._floors: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         # The gateway drops a repeat too, but only after its downloads have been paid for again.
         self._settled = Recent("settled")
@@ -71,36 +51,36 @@ class Listener:
         except (LookupError, TypeError) as error:
             log.warning("Ignored a message that cannot be read: %r", error)
             return
-        self._health.arrived("message")
+        self._parts.health.arrived("message")
         async with self._floors.setdefault(origin.chat_id, asyncio.Lock()):
             if not self._settled.get(origin.message_id):
                 await self._take(message, origin, names)
                 self._settled.put(origin.message_id, origin.chat_id)
 
     async def _take(self, message: Json, origin: Origin, names: dict[str, str]) -> None:
-        own_id = await self._people.own_id() if names else ""
+        own_id = await self._parts.people.own_id() if names else ""
         for person, name in names.items():
-            self._people.learn(person, name)
-        self._chats.note(origin)
-        to_bot = own_id in names or self._chats.is_own(message.get("parent_id"))
-        name = self._people.remembered(origin.sender_id)
+            self._parts.people.learn(person, name)
+        self._parts.chats.note(origin)
+        to_bot = own_id in names or self._parts.chats.is_own(message.get("parent_id"))
+        name = self._parts.people.remembered(origin.sender_id)
         origin = replace(origin, mentioned=to_bot, sender_name=name)
-        reading = Reading(origin.message_id, message.get("mentions"), own_id, self._words)
+        reading = Reading(origin.message_id, message.get("mentions"), own_id, self._parts.words)
         kind = message["message_type"]
         content = (
             Content() if kind in PASSED_ON else reading.content(kind, message.get("content", ""))
         )
 
         addressed = to_bot or origin.chat_type == "direct" or content.text.startswith("/")
-        standing = await self._gateway.standing(origin) if addressed else None
+        standing = await self._parts.gateway.standing(origin) if addressed else None
         if standing and standing.known:
             await self._bring(message, content, origin)
             return
         if not addressed:
             self._keep(message, origin, content.attachments)
         elif standing and standing.pairing and content.text.startswith("/"):
-            origin = replace(origin, sender_name=await self._people.name_of(origin.sender_id))
-        await self._gateway.prompt(content.outline or f"[{kind}]", origin)
+            origin = replace(origin, sender_name=await self._parts.people.name_of(origin.sender_id))
+        await self._parts.gateway.prompt(content.outline or f"[{kind}]", origin)
 
     async def _bring(self, message: Json, content: Content, origin: Origin) -> None:
         """The message of someone who is known, on whom calls may be spent."""
@@ -108,21 +88,21 @@ class Listener:
         earlier = [] if command else [each for each, _ in self._kept(message, origin)]
         quoted = self._quoted_by(message, origin)
         if not command and (earlier or quoted or any(each.key for each in content.attachments)):
-            self._seen.put_on(origin.message_id)  # Now, since fetching may take a while.
+            self._parts.seen.put_on(origin.message_id)  # Now, since fetching may take a while.
         await self._check_scopes()
-        origin = replace(origin, sender_name=await self._people.name_of(origin.sender_id))
-        parcel = Parcel(self._api, self._people, self._words, self._gateway.limits)
+        origin = replace(origin, sender_name=await self._parts.people.name_of(origin.sender_id))
+        parcel = Parcel(self._parts)
         await parcel.add(content.attachments)
         for message_id in quoted:
             # The bot's own words are likely to be in the session already.
-            await parcel.quote(message_id, needed=not self._chats.is_own(message_id))
+            await parcel.quote(message_id, needed=not self._parts.chats.is_own(message_id))
         await parcel.add([each for each in earlier if each.message_id not in quoted])
 
         receipt = await self._prompt(content.text, origin, parcel)
         if receipt.outcome != "turn":
-            self._seen.take_off([origin.message_id])
+            self._parts.seen.take_off([origin.message_id])
             return
-        self._seen.put_on(origin.message_id)
+        self._parts.seen.put_on(origin.message_id)
         if earlier:
             self._overheard.put(_speaker(origin), "[]")
         if origin.thread_id and not self._settled.get(origin.thread_id):
@@ -130,8 +110,8 @@ class Listener:
 
     async def _prompt(self, text: str, origin: Origin, parcel: Parcel) -> Receipt:
         if not (text or parcel.files or parcel.quotes or parcel.unread):
-            text = self._words("only_mention")
-        return await self._gateway.prompt(
+            text = self._parts.words("only_mention")
+        return await self._parts.gateway.prompt(
             text, origin, files=parcel.files, quotes=parcel.quotes, unread=parcel.unread
         )
 
@@ -163,8 +143,8 @@ class Listener:
 
     async def _compare_scopes(self) -> None:
         try:
-            if granted := await self._api.scopes():
-                await self._health.compare_scopes(granted)
+            if granted := await self._parts.api.scopes():
+                await self._parts.health.compare_scopes(granted)
         except (Refused, TryLater) as error:
             log.warning("Cannot list the app's scopes: %s", error)
 

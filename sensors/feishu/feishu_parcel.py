@@ -7,12 +7,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 
-from feishu_api import Api
 from feishu_client import DOWNLOAD_SECONDS, TOO_LARGE, Refused, briefly
-from feishu_people import People
+from feishu_parts import Parts
 from feishu_text import Attachment, Content, Reading
-from sensorkit import File, Json, Limits, Quote, Unread
-from sensorkit.catalogue import Catalogue
+from sensorkit import File, Json, Quote, Unread
 from sensorkit.courier import TryLater
 
 MOST_FILES = 20
@@ -26,13 +24,12 @@ log = logging.getLogger(__name__)
 class Parcel:
     """For one prompt. What cannot be had in time is listed in `unread`, and the rest goes on."""
 
-    def __init__(self, api: Api, people: People, words: Catalogue, limits: Limits) -> None:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
         self.files: list[File] = []
         self.quotes: list[Quote] = []
         self.unread: list[Unread] = []
-        self._api = api
-        self._people = people
-        self._words = words
+        limits = parts.gateway.limits
         self._file_bytes = limits.file_bytes
         # All of it travels in one line of the protocol, the files in base64.
         self._room = (limits.line_bytes - 4 * limits.message_bytes) * 3 // 4
@@ -52,23 +49,23 @@ class Parcel:
         """Add that message as someone else's words, or all that it forwards."""
         try:
             async with asyncio.timeout_at(self._deadline):
-                items = await briefly(partial(self._api.read, message_id))
+                items = await briefly(partial(self._parts.api.read, message_id))
             if not (items := [item for item in items if not item.get("deleted")]):
                 raise LookupError("it was recalled")
             said = list(islice(_in_order(items, items[0]), MOST_QUOTES + 1))
             for number, item in enumerate(said):
                 if number == MOST_QUOTES or self._characters <= 0:
-                    self.unread.append(Unread(self._words("further_quotes"), "failed"))
+                    self.unread.append(Unread(self._parts.words("further_quotes"), "failed"))
                     break
                 await self._add_quote(item, message_id)
         except (Refused, TryLater, TimeoutError, LookupError, TypeError, RecursionError) as error:
             log.warning("Cannot read the message %s: %r", message_id, error)
             if needed:
-                self.unread.append(Unread(self._words("quoted_message"), "failed"))
+                self.unread.append(Unread(self._parts.words("quoted_message"), "failed"))
 
     async def _add_quote(self, item: Json, outermost: str) -> None:
         # A forwarded picture belongs to the message that holds them all.
-        reading = Reading(outermost, item.get("mentions"), "", self._words)
+        reading = Reading(outermost, item.get("mentions"), "", self._parts.words)
         content: Content = reading.content(item["msg_type"], item["body"]["content"])
         text = content.outline[: min(self._characters, QUOTE_CHARACTERS)]
         self._characters -= len(text)
@@ -80,14 +77,14 @@ class Parcel:
     async def _author(self, sender: Json) -> str:
         person, name = sender.get("id", ""), sender.get("sender_name", "")
         if sender.get("sender_type") != "user":
-            return str(name or self._words("a_bot"))
-        self._people.learn(person, name)
-        return await self._people.name_of(person) or person
+            return str(name or self._parts.words("a_bot"))
+        self._parts.people.learn(person, name)
+        return await self._parts.people.name_of(person) or person
 
     async def _download(self, attachment: Attachment) -> None:
         name, kind = attachment.name, attachment.kind
         most = min(self._file_bytes, self._room)
-        fetch = partial(self._api.download, attachment.message_id, attachment.key, kind, most)
+        fetch = partial(self._parts.api.download, attachment.message_id, attachment.key, kind, most)
         try:
             async with asyncio.timeout_at(self._deadline):
                 content, mime = await briefly(fetch)

@@ -8,13 +8,9 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 import feishu_cards
-from feishu_api import Api
-from feishu_chats import Chats
 from feishu_client import Refused, briefly
-from feishu_health import Health
-from feishu_people import People
-from sensorkit import Gateway, GatewayError, Json, Origin
-from sensorkit.catalogue import Catalogue
+from feishu_parts import Parts
+from sensorkit import GatewayError, Json, Origin
 from sensorkit.courier import TryLater
 from sensorkit.recent import Recent
 
@@ -39,21 +35,8 @@ class Press:
 
 
 class Presses:
-    def __init__(
-        self,
-        gateway: Gateway,
-        api: Api,
-        words: Catalogue,
-        health: Health,
-        chats: Chats,
-        people: People,
-    ) -> None:
-        self._gateway = gateway
-        self._api = api
-        self._words = words
-        self._health = health
-        self._chats = chats
-        self._people = people
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
         self._pickers = Recent("pickers", 500)  # message id -> [its text, who chose what]
         self._cards: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._answering: dict[asyncio.Task[None], str] = {}
@@ -75,7 +58,7 @@ class Presses:
         except (LookupError, TypeError, AttributeError) as error:
             log.warning("Ignored a press that cannot be read: %r", error)
             return {}
-        self._health.arrived("press")
+        self._parts.health.arrived("press")
         work = asyncio.create_task(self._carry_out(press))
         landing = asyncio.create_task(_until_landed(work))
         self._answering[landing] = press.message_id
@@ -89,7 +72,7 @@ class Presses:
 
     async def _carry_out(self, press: Press) -> Json:
         # Rights differ between a group and a direct chat, so the kind is never guessed.
-        if (kind := self._chats.type_of(press.chat)) is None:
+        if (kind := self._parts.chats.type_of(press.chat)) is None:
             return self._toast("warning", "press_unknown_chat")
         async with self._cards.setdefault(press.message_id, asyncio.Lock()):
             markdown, chosen = json.loads(self._pickers.get(press.message_id) or '[null, ""]')
@@ -99,9 +82,9 @@ class Presses:
                 Origin, press.id, press.chat, press.person, kind, thread_id=press.topic
             )
             try:
-                known = (await self._gateway.standing(origin())).known
-                name = await self._people.name_of(press.person) if known else ""
-                receipt = await self._gateway.press(press.command, origin(sender_name=name))
+                known = (await self._parts.gateway.standing(origin())).known
+                name = await self._parts.people.name_of(press.person) if known else ""
+                receipt = await self._parts.gateway.press(press.command, origin(sender_name=name))
             except GatewayError as error:
                 log.warning("The gateway could not take a press: %s", error)
                 return self._toast("error", "press_failed")
@@ -110,7 +93,7 @@ class Presses:
             if markdown is None or receipt.outcome == "ignored":
                 return {}
             who = feishu_cards.person(press.person, name)
-            chosen = self._words("chose", who=who, what=feishu_cards.literal(press.choice))
+            chosen = self._parts.words("chose", who=who, what=feishu_cards.literal(press.choice))
             self._pickers.put(press.message_id, json.dumps([markdown, chosen]))
             return _settled(markdown, chosen)
 
@@ -118,12 +101,12 @@ class Presses:
         if card := (await work).get("card"):
             await self.until_editable(press.message_id)
             try:
-                await briefly(partial(self._api.edit, press.message_id, card["data"]))
+                await briefly(partial(self._parts.api.edit, press.message_id, card["data"]))
             except (Refused, TryLater) as error:
                 log.warning("Cannot settle the card %s: %s", press.message_id, error)
 
     def _toast(self, kind: str, text: str) -> Json:
-        return {"toast": {"type": kind, "content": self._words(text)}}
+        return {"toast": {"type": kind, "content": self._parts.words(text)}}
 
 
 async def _until_landed(work: asyncio.Task[Json]) -> None:

@@ -8,15 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import feishu_cards
-from feishu_api import Api
-from feishu_chats import UNREACHABLE, Chats
+from feishu_chats import UNREACHABLE
 from feishu_client import Refused
-from feishu_health import Health
+from feishu_parts import Parts
 from feishu_presses import Presses
-from feishu_seen import Seen
 from feishu_streams import Streams, slot_of
 from sensorkit import Button, Delivery, File, Json, Target, TurnEnd, Undeliverable
-from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
 from sensorkit.recent import Recent
 
@@ -38,25 +35,11 @@ class Piece:
 
 
 class Sender:
-    def __init__(
-        self,
-        api: Api,
-        words: Catalogue,
-        health: Health,
-        chats: Chats,
-        presses: Presses,
-        streams: Streams,
-        seen: Seen,
-        courier: Courier,
-    ) -> None:
-        self._api = api
-        self._words = words
-        self._health = health
-        self._chats = chats
+    def __init__(self, parts: Parts, presses: Presses, streams: Streams) -> None:
+        self._parts = parts
         self._presses = presses
         self._streams = streams
-        self._seen = seen
-        self._courier = courier
+        self._courier = Courier(parts.pacer)
         self._keyed = Recent("keyed")  # A key's place and a piece's number -> message id
 
     async def deliver(self, delivery: Delivery) -> None:
@@ -69,19 +52,19 @@ class Sender:
         else:
             await self._deliver_text(delivery)
         if delivery.stop:  # A restart may lose the turn's end, but not this.
-            self._seen.take_off(delivery.answers)
+            self._parts.seen.take_off(delivery.answers)
 
     async def end(self, turn: TurnEnd) -> None:
-        self._seen.take_off(turn.answers)
+        self._parts.seen.take_off(turn.answers)
         if turn.key:
             await self._streams.close(turn.target, turn.key, answered=False)
 
     async def _deliver_text(self, delivery: Delivery) -> None:
         target, field = delivery.target, delivery.field
         below = feishu_cards.controls(
-            delivery.buttons, field, target.thread_id, self._words("send")
+            delivery.buttons, field, target.thread_id, self._parts.words("send")
         )
-        if below and (hint := self._health.doubt_about_buttons):
+        if below and (hint := self._parts.health.doubt_about_buttons):
             below.append(feishu_cards.note(hint))
         *first, last = await asyncio.to_thread(feishu_cards.pieces, delivery.text, below) or ["…"]
         typed = [Button(field.label, f"{field.command} …")] if field else []
@@ -99,13 +82,13 @@ class Sender:
         if await self._replace(delivery, piece, card) or not piece.markdown:
             return
         try:
-            message_id = await self._chats.send(delivery.target, "interactive", card, uuid)
+            message_id = await self._parts.chats.send(delivery.target, "interactive", card, uuid)
         except Refused as refusal:
             if refusal.code in UNREACHABLE:
                 raise
             log.warning("Sending plain text, as the card was refused: %s", refusal)
             plain = feishu_cards.plain(piece.markdown, piece.buttons)
-            await self._chats.send(delivery.target, "text", plain, f"{uuid}-plain")
+            await self._parts.chats.send(delivery.target, "text", plain, f"{uuid}-plain")
             return
         if delivery.key:
             self._keyed.put(_place(delivery, piece.number), message_id)
@@ -121,7 +104,7 @@ class Sender:
             return is_first and await self._streams.answer(delivery.target, delivery.key, card)
         await self._presses.until_editable(message_id)
         try:
-            await self._api.edit(message_id, card)
+            await self._parts.api.edit(message_id, card)
         except Refused as refusal:
             log.warning("Sending anew, as %s cannot be edited: %s", message_id, refusal)
             return False
@@ -129,9 +112,9 @@ class Sender:
 
     async def _deliver_file(self, delivery: Delivery, file: File) -> None:
         if not file.content:
-            excuse = self._words("file_empty", name=file.name)
+            excuse = self._parts.words("file_empty", name=file.name)
         elif len(file.content) > FILE_BYTES:
-            excuse = self._words("file_too_big", name=file.name)
+            excuse = self._parts.words("file_too_big", name=file.name)
         else:
             try:
                 upload = partial(self._upload, file)
@@ -145,22 +128,22 @@ class Sender:
                     log.warning("Sending a file, as the voice note was refused: %s", refusal)
                     plain = replace(file, voice_ms=0)
                     return await self.deliver(replace(delivery, id=f"{delivery.id}-f", file=plain))
-                excuse = self._words("file_refused", name=file.name, reason=refusal)
+                excuse = self._parts.words("file_refused", name=file.name, reason=refusal)
         await self.deliver(replace(delivery, id=f"{delivery.id}-x", file=None, text=excuse))
         raise Undeliverable(excuse)
 
     async def _upload(self, file: File) -> tuple[str, Json]:
         if file.voice_ms:
-            return "audio", await self._api.upload_voice(file)
+            return "audio", await self._parts.api.upload_voice(file)
         if file.mime in IMAGE_TYPES and len(file.content) <= IMAGE_BYTES:
             try:
-                return "image", await self._api.upload_image(file)
+                return "image", await self._parts.api.upload_image(file)
             except Refused as refusal:
                 log.warning("Sending a file, as the picture was refused: %s", refusal)
-        return "file", await self._api.upload_file(file)
+        return "file", await self._parts.api.upload_file(file)
 
     async def _send(self, target: Target, kind: str, content: Json, uuid: str) -> None:
-        await self._chats.send(target, kind, content, uuid)
+        await self._parts.chats.send(target, kind, content, uuid)
 
 
 def _place(delivery: Delivery, number: int) -> str:

@@ -10,14 +10,11 @@ from functools import partial
 from typing import Literal
 
 import feishu_cards
-from feishu_api import Api
-from feishu_chats import Chats
 from feishu_client import Refused, briefly
+from feishu_parts import Parts
 from feishu_presses import Presses
 from sensorkit import Draft, Json, Target
-from sensorkit.catalogue import Catalogue
 from sensorkit.courier import TryLater
-from sensorkit.pacing import Pacer
 from sensorkit.recent import Recent
 
 STREAM_SECONDS = 600
@@ -36,14 +33,9 @@ class Stream:
 
 
 class Streams:
-    def __init__(
-        self, api: Api, words: Catalogue, chats: Chats, presses: Presses, pacer: Pacer
-    ) -> None:
-        self._api = api
-        self._words = words
-        self._chats = chats
+    def __init__(self, parts: Parts, presses: Presses) -> None:
+        self._parts = parts
         self._presses = presses
-        self._pacer = pacer
         self._streams = Recent("streams", 1000)
         self._texts: dict[str, str] = {}  # What each open card says, for a turn that is stopped.
         self._sequences: dict[str, int] = {}
@@ -57,9 +49,11 @@ class Streams:
         content = await asyncio.to_thread(feishu_cards.progress, text, draft.tool)
         try:
             if stream and stream.message_id:
-                await self._pacer.wait(stream.card_id)
+                await self._parts.pacer.wait(stream.card_id)
                 number = self._next(stream)
-                await self._api.stream_text(stream.card_id, feishu_cards.STREAMED, content, number)
+                await self._parts.api.stream_text(
+                    stream.card_id, feishu_cards.STREAMED, content, number
+                )
             else:
                 stream = stream or await self._create(slot, draft, content)
                 await self._send(slot, stream, draft.target)
@@ -96,9 +90,9 @@ class Streams:
         if not stream or stream.state in ("answered", "closed"):
             return
         if answered:
-            card = feishu_cards.card(self._words("answer_below"))
+            card = feishu_cards.card(self._parts.words("answer_below"))
         else:
-            card = feishu_cards.card(text or "…", [feishu_cards.note(self._words("ended"))])
+            card = feishu_cards.card(text or "…", [feishu_cards.note(self._parts.words("ended"))])
         try:
             await briefly(partial(self._finish, stream, card))
         except (Refused, TryLater) as error:
@@ -107,21 +101,21 @@ class Streams:
 
     async def _create(self, slot: str, draft: Draft, content: str) -> Stream:
         stop = feishu_cards.controls(draft.buttons, None, draft.target.thread_id, "")
-        card_id = await self._api.create_card(feishu_cards.streaming_card(content, stop))
+        card_id = await self._parts.api.create_card(feishu_cards.streaming_card(content, stop))
         self._save(slot, stream := Stream(card_id, time.time()), "open")
         return stream
 
     async def _send(self, slot: str, stream: Stream, target: Target) -> None:
-        await self._pacer.wait(target.chat_id)
+        await self._parts.pacer.wait(target.chat_id)
         content = {"type": "card", "data": {"card_id": stream.card_id}}
         uuid = hashlib.sha256(stream.card_id.encode()).hexdigest()[:32]
-        stream.message_id = await self._chats.send(target, "interactive", content, uuid)
+        stream.message_id = await self._parts.chats.send(target, "interactive", content, uuid)
         self._save(slot, stream, "open")
 
     async def _finish(self, stream: Stream, card: Json) -> None:
         await self._presses.until_editable(stream.message_id)
-        await self._api.end_stream(stream.card_id, self._next(stream))
-        await self._api.replace_card(stream.card_id, card, self._next(stream))
+        await self._parts.api.end_stream(stream.card_id, self._next(stream))
+        await self._parts.api.replace_card(stream.card_id, card, self._next(stream))
         del self._sequences[stream.card_id]
 
     def _next(self, stream: Stream) -> int:

@@ -10,6 +10,7 @@ from feishu_client import Client
 from feishu_health import Health
 from feishu_link import Link
 from feishu_listener import Listener
+from feishu_parts import Parts
 from feishu_people import People
 from feishu_presses import Presses
 from feishu_seen import Seen
@@ -17,7 +18,6 @@ from feishu_sender import Sender
 from feishu_streams import Streams
 from sensorkit import Gateway, Json
 from sensorkit.catalogue import Catalogue
-from sensorkit.courier import Courier
 from sensorkit.pacing import Pacer, Rate
 
 log = logging.getLogger(__name__)
@@ -27,12 +27,11 @@ async def serve(
     gateway: Gateway, app: App, words: Catalogue, health: Health, draft_seconds: float
 ) -> None:
     api = Api(Client(app, health))
-    chats, people, seen = Chats(api), People(api, app.id), Seen(api)
     pacer = Pacer([Rate(5, 1)], overall=[Rate(50, 1), Rate(1000, 60)])
-    listener = Listener(gateway, api, words, health, chats, people, seen)
-    presses = Presses(gateway, api, words, health, chats, people)
-    streams = Streams(api, words, chats, presses, pacer)
-    sender = Sender(api, words, health, chats, presses, streams, seen, Courier(pacer))
+    parts = Parts(gateway, words, health, api, Chats(api), People(api, app.id), Seen(api), pacer)
+    listener, presses = Listener(parts), Presses(parts)
+    streams = Streams(parts, presses)
+    sender = Sender(parts, presses, streams)
     if draft_seconds:
         gateway.on_draft(streams.show, draft_seconds)
     gateway.on_turn_end(sender.end)

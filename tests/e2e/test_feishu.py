@@ -1,16 +1,21 @@
 """From a person's Feishu message to a card, through the real command, uv and lark-oapi."""
 
+import copy
 import re
 
 from tests.fakes.bot import eventually
 from tests.fakes.feishu import Feishu
+from tests.fakes.provider import Say, Stall
 from tests.fakes.speech import Transcriptions, silence
+from tests.fakes.workflows import asking
 
 
 async def test_pair_ask_and_get_a_card_once_whatever_is_repeated_or_killed(new_process, provider):
     new_process.configure(owners=[])
     new_process.activate("feishu", enabled=True)
+    new_process.write("graphs/ship.json", asking())
     async with Feishu() as feishu, Transcriptions() as endpoint:
+        feishu.names |= {"ou_owner": "Olga", "ou_ann": "Ann"}
         new_process.write("model.json", new_process.read("model.json") | endpoint.role())
         bot = await new_process.start()
         await eventually(lambda: "/sensor set feishu" in bot.output, seconds=240)
@@ -21,7 +26,9 @@ async def test_pair_ask_and_get_a_card_once_whatever_is_repeated_or_killed(new_p
         async def card_after(text, **where):
             count = len(feishu.sent)
             assert await feishu.say(text, **where) == 200
-            await feishu.wait_for(count + 1)
+            await feishu.until(
+                lambda: feishu.sent[count:] and "Stop" not in feishu.sent[-1].buttons
+            )
             return feishu.sent[-1]
 
         assert "do not know you" in (await card_after("hello")).text
@@ -58,10 +65,50 @@ async def test_pair_ask_and_get_a_card_once_whatever_is_repeated_or_killed(new_p
         note, before = silence(), len(feishu.sent)
         provider.script("Milk is on the list.")
         assert await feishu.speak(note) == 200
-        heard, answer = (await feishu.wait_for(before + 2))[before:]
+        await feishu.wait_for(before + 2)
+        await bot.settled()
+        heard, answer = feishu.sent[before:]
         assert "buy some milk" in heard.text and answer.text == "Milk is on the list."
         assert [request["file"] for request in endpoint.requests] == [note]
         assert "buy some milk" in "".join(provider.requests[-1].new_texts)
 
+        for story in (stop_a_streaming_turn, approve_once_and_answer_in_a_field):
+            await story(feishu, provider)
+            await bot.settled()
+        assert len((await bot.api("GET", "/api/tasks"))[1]) == 1
+        await feishu.until(lambda: not feishu.reacted)
+
         assert "**feishu**: connected" in (await card_after("/sensors")).text
         assert feishu.env["FEISHU_APP_SECRET"].encode() not in bot.everything_stored()
+
+
+async def card_with(feishu, label):
+    return await feishu.until(lambda: next((s for s in feishu.sent if label in s.buttons), None))
+
+
+async def stop_a_streaming_turn(feishu, provider):
+    provider.script(Stall("Once upon a time"))
+    await feishu.say("Tell a story.", message_id="om_story")
+    card = await card_with(feishu, "Stop")
+    await feishu.until(lambda: "Once" in card.text and "om_story" in feishu.reacted)
+    await feishu.press(card, "Stop")
+    await feishu.until(lambda: not (card.buttons or card.streaming or "om_story" in feishu.reacted))
+
+
+async def approve_once_and_answer_in_a_field(feishu, provider):
+    start = ("Task", {"action": "add", "name": "release", "graph_name": "ship"})
+    provider.script(Say(calls=[start]), "It has begun.")
+    await feishu.say("Start the release.", "ou_ann", "oc_team", group=True, mention=True)
+    card = await card_with(feishu, "Allow once")
+    stale = copy.copy(card)
+    assert (await feishu.press(card, "Allow once", "ou_ann")).toast
+    assert "Allow once" in card.buttons
+    for _ in range(2):
+        await feishu.press(stale, "Allow once")
+    await feishu.until(lambda: not card.buttons)
+    assert "allowed once by Olga" in card.text
+
+    question = await feishu.until(lambda: next((s for s in feishu.sent if s.face.field), None))
+    await feishu.fill(question, "On Friday", "ou_ann")
+    await feishu.until(lambda: not question.face.field)
+    assert "Ann" in question.text and "On Friday" in question.text
