@@ -53,7 +53,7 @@ class Keys:
             sealed = nio.MegolmEvent.from_dict(event | {"room_id": room_id})
             opened = self._client.decrypt_event(sealed).source
         except Exception as error:  # nio lets all kinds through for a malformed event.
-            log.info("Cannot decrypt %s: %s", event["event_id"], type(error).__name__)
+            log.debug("Cannot decrypt %s: %s", event["event_id"], type(error).__name__)
             return None
         return event | {"type": opened.get("type"), "content": opened.get("content")}
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 class Signs:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._busy: dict[str, set[str | None]] = {}  # By room: the threads with a turn under way.
+        self._busy: dict[str, dict[str, str | None]] = {}  # By room: each open message's thread.
         self._idle: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -28,17 +28,18 @@ class Signs:
         mark = self._client.update_receipt_marker
         self._begin(mark(room_id, origin.message_id, thread_id=origin.thread_id or "main"))
         if typing:
-            self._busy.setdefault(room_id, set()).add(session)
+            self._busy.setdefault(room_id, {})[origin.message_id] = session
             if room_id not in self._idle:
                 self._idle[room_id] = asyncio.Event()
                 self._begin(self._type(room_id, self._idle[room_id]))
 
     def ended(self, end: TurnEnd) -> None:
         room_id, session = _place(end.target.chat_id, end.target.thread_id)
-        if end.key and room_id in self._busy:  # A command's end has no key.
-            self._busy[room_id].discard(session)
-            if not self._busy[room_id]:
-                self._idle[room_id].set()
+        busy = self._busy.get(room_id, {})
+        # The end of a command, which may come in the middle of a turn, has neither.
+        if busy and (end.key or busy.keys() & end.answers):
+            self._busy[room_id] = {asked: its for asked, its in busy.items() if its != session}
+            self._idle[room_id].set()
 
     async def _type(self, room_id: str, idle: asyncio.Event) -> None:
         try:

@@ -73,6 +73,20 @@ async def test_nothing_is_lost_or_repeated_when_the_service_or_the_sensor_is_kil
         await bot.start()
         await answered_once_each()
 
+        async def stopped_typing():
+            await ann.sync(100)
+            return not ann.client.rooms[room].typing_users
+
+        await eventually(stopped_typing)
+
+        # With a third person the room is a group, which knows nothing of the owner's session.
+        await ann.client.room_invite(room, (await matrix.person("Ben")).id)
+        await ann.say(room, "!allow")
+        await ann.sees(room, "Everyone in this group")
+        await ann.say(room, "note-99", mention=True)
+        await ann.sees(room, "note-99")
+        assert NUMBER.findall(provider.requests[-1].raw.decode()) == ["99"]
+
         assert relay.count(unacknowledged) == 2
         assert relay.count("/login") == 1
         assert matrix.account.password.encode() not in bot.everything_stored()

@@ -79,7 +79,9 @@ async def test_a_direct_message_is_heard_marked_as_seen_and_answered_without_a_q
     assert "m.relates_to" not in answer
     stored = await ann.client.room_get_event(room, answer["id"])
     assert ("sunny" not in await stored.transport_response.text()) == encrypted
-    sensor.notify("_purrcat/turn_end", heard["chat_id"], "turn-1")
+    # As after a reply that ends with a file, which has no key.
+    end = {"purrcat.target": {"chat_id": heard["chat_id"]}, "purrcat.answers": [asked]}
+    sensor.write(method="_purrcat/turn_end", params={"_meta": end})
     await eventually(lambda: signs_are([]))
 
 

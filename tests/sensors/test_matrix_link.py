@@ -107,9 +107,11 @@ async def test_restarts_lose_nothing_answer_no_history_and_keep_device_and_keyed
         stored = world.relay.swallow_answer("/send/")
         sensor.notify("_purrcat/draft", secret, "turn", text="So far")
         await sensor.until(stored.is_set)
+        # Without its receipt the sensor does not sync, so only the server knows of Ben.
+        await ann.client.room_invite(old, ben.id)
+        assert "no longer a direct chat" in await sensor.deliver("private", direct(old, ann))
     devices = await world.devices()
 
-    await ann.client.room_invite(old, ben.id)
     await ann.say(old, "among three")
     await ben.client.room_leave(old)
     missed = [f"missed {number}" for number in range(8)]
@@ -134,12 +136,18 @@ async def test_restarts_lose_nothing_answer_no_history_and_keep_device_and_keyed
     assert json.loads(state.read_text())["token"] not in sensor.log
 
 
-async def test_a_sync_token_that_the_server_does_not_know_is_given_up(world):
-    saved = {"user_id": world.account.user_id, "since": "from-another-server"}
+async def test_lost_keys_make_a_new_device_and_an_unknown_sync_token_is_given_up(world):
+    user, token = world.account.user_id, await world.synapse.token(world.account)
+    [device] = await world.devices()
+    keys = {"user_id": user, "device_id": device, "algorithms": [], "signatures": {}}
+    keys["keys"] = {f"ed25519:{device}": "lost"}
+    await world.synapse.call("POST", "/_matrix/client/v3/keys/upload", {"device_keys": keys}, token)
+    saved = {"login_as": f"{world.relay.url} {user}", "device_id": device, "token": token}
+    saved |= {"user_id": user, "since": "from-another-server"}
     (world.folder / "state.json").write_text(json.dumps(saved))
     async with world.sensor() as sensor:
         await sensor.connected()
-    assert "Invalid stream token" in sensor.log
+    assert "Invalid stream token" in sensor.log and len(await world.devices()) == 2
 
 
 async def test_a_key_that_comes_late_opens_its_message_even_after_a_restart(world):
