@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -24,6 +25,8 @@ addons = {"callbacks": {"items": ["card.action.trigger"]}}
 show = lambda code: print(code["url"], flush=True)
 print(json.dumps(register_app(show, domain=sys.argv[1], lark_domain=sys.argv[2], addons=addons)))
 """
+
+needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
 @pytest.fixture
@@ -172,6 +175,16 @@ async def test_flags_and_the_environment_set_up_an_empty_home_and_then_keep_it(b
         assert status == 0 and "@purr_cat_bot" in out and contents(bot) == saved
 
 
+async def test_an_app_made_by_hand_greets_its_owner_and_the_service_starts(bot, feishu):
+    bot.environment |= feishu.env
+    with terminal(bot, "setup", "--owner", "Feishu:ou_ann", "--start") as screen:
+        await screen.see("PurrCat Bot is running")
+        screen.press(CTRL_C)
+        assert await screen.status() == 0
+    assert feishu.sent[0].chat == "ou_ann" and "you are my owner" in feishu.sent[0].text
+    assert bot.read("activate_sensor.json")["feishu"] == {"enabled": True, "env": feishu.env}
+
+
 async def test_what_a_server_refuses_is_named_and_not_saved(bot, feishu, provider):
     before = contents(bot)
     async with Telegram() as telegram:
@@ -212,6 +225,7 @@ async def test_a_saved_key_serves_another_model_but_never_another_address(bot, p
     assert main["openai:stand-in"]["rpm"] == 500 and provider.requests == []
 
 
+@needs_sandbox
 async def test_matrix_is_asked_for_checked_by_logging_in_and_paired(bot, synapse):  # noqa: F811
     account, before = await synapse.register("bot"), contents(bot)
     with terminal(bot, "setup") as screen:
@@ -237,6 +251,7 @@ async def test_matrix_is_asked_for_checked_by_logging_in_and_paired(bot, synapse
     assert devices["devices"] == []
 
 
+@needs_sandbox
 async def test_ctrl_c_at_the_qr_code_keeps_the_app_that_was_there(bot, feishu):
     bot.activate("feishu_bot", enabled=True, env=feishu.env)
     before = contents(bot)
