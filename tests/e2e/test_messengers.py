@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from tests.fakes.bot import Bot, eventually
-from tests.fakes.platform import Chat, Platform, choose, sees
 from tests.fakes.provider import Provider, Say
+from tests.fakes.scenario import Chat, Platform, choose, sees
 from tests.fakes.workflows import asking
 
 

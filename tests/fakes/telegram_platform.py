@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import mimetypes
 
-from tests.fakes.platform import Seen
+from tests.fakes.scenario import Seen
 from tests.fakes.telegram import BOT, GROUP, Telegram, person
 
 
