@@ -5,7 +5,7 @@ import html
 import itertools
 
 from tests.fakes.feishu import Feishu
-from tests.fakes.platform import Seen
+from tests.fakes.scenario import Seen
 
 
 class Chat:

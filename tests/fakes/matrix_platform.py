@@ -6,7 +6,7 @@ import mimetypes
 from dataclasses import dataclass, field
 
 from tests.fakes.matrix_people import Person
-from tests.fakes.platform import Seen
+from tests.fakes.scenario import Seen
 from tests.fakes.synapse import Account, Synapse, running_synapse
 
 
