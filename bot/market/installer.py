@@ -54,6 +54,7 @@ class Outcome:
     record: Record
     advice: Advice
     warnings: tuple[Text, ...] = ()
+    remarks: tuple[Text, ...] = ()
 
     @property
     def post(self) -> Post:
@@ -62,7 +63,7 @@ class Outcome:
         if self.action != "uninstalled":
             source = inline(record.origin.source, 200)
             lines.append(Text("installs.origin", source=source, sha256=record.sha256[:16]))
-        lines += [*self.advice.lines, *self.warnings[:10]]
+        lines += [*self.advice.lines, *self.warnings[:10], *self.remarks]
         return Post(Text("config.lines", lines=lines), self.advice.buttons)
 
 
@@ -184,7 +185,8 @@ class Installer:
 
         async def conclude(change: Change) -> Outcome:
             self.records.put(change, record)
-            return Outcome(action, record, await shelf.advice(package), package.warnings)
+            kept = (Text("installs.kept"),) if effect in ("update", "replacement") else ()
+            return Outcome(action, record, await shelf.advice(package), package.warnings, kept)
 
         return await self._swap(record, placement, who, conclude, finish)
 
@@ -202,7 +204,7 @@ class Installer:
             self.records.drop(change, kind, record.name)
             lines = [Text("installs.kept")]
             lines += [Text("installs.state_stays")] if kind is Kind.SENSOR else []
-            return Outcome("uninstalled", record, Advice(tuple(lines)))
+            return Outcome("uninstalled", record, Advice(), remarks=tuple(lines))
 
         return await self._swap(record, placement, who, conclude, finish)
 
@@ -216,7 +218,9 @@ class Installer:
     ) -> Outcome:
         parts, subject = self._parts, f"{record.kind} {record.name}"
         edited = [parts.files[name].path for name in placement.edits]
+        news: list[Callable[[], object]] = []
         async with contextlib.AsyncExitStack() as stack:
+            stack.callback(lambda: [tell() for tell in news])
             stack.push_async_callback(self.shelves[record.kind].refresh)
             if record.kind is Kind.SENSOR:
                 await stack.enter_async_context(parts.supervisor.paused(placement.sensors))
@@ -231,6 +235,9 @@ class Installer:
                 audit.record(change, who, outcome.action, subject, detail)
             if finish:
                 finish(change, outcome)
+            # The answer is stored now, and sent once the service has taken the change up.
+            waiting, change.followers = change.followers, []
+            change.then(lambda: news.extend(waiting))
         log.info("%s: %s, by %s", subject, outcome.action, who)
         return outcome
 

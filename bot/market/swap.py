@@ -98,7 +98,7 @@ class Swaps:
         return _Plan(uuid.uuid4().hex, places, sorted(map(relative, folders)))
 
     def _carry_out(self, plan: _Plan, contents: list[Content]) -> None:
-        steps = list(plan.steps(self._home))
+        steps, skills = list(plan.steps(self._home)), self._home.root / "skills"
         for folder in plan.folders:
             (self._home.root / folder).mkdir(exist_ok=True)
         for path, new, old, existed in steps:
@@ -108,7 +108,8 @@ class Swaps:
                 new.rename(old)
         for (_, new, _, _), content in zip(steps, contents, strict=False):
             if content is not None:
-                _write(new, content)
+                # The sandbox reads skills, maybe as another user. Anything else may hold a key.
+                _write(new, content, 0o755 if new.is_relative_to(skills) else 0o700)
         for (path, new, old, _), content in zip(steps, contents, strict=False):
             if _is_folder(path):
                 path.rename(old)
@@ -153,15 +154,15 @@ def unwritable(error: OSError) -> Problem:
     return Problem(Text("installs.unwritable", cause=inline(error.strerror or error, 200)))
 
 
-def _write(path: Path, content: bytes | Mapping[str, bytes]) -> None:
+def _write(path: Path, content: bytes | Mapping[str, bytes], mode: int) -> None:
     if isinstance(content, bytes):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-        path.chmod(0o755 if content.startswith(_PROGRAMS) else 0o644)
+        path.chmod(mode if content.startswith(_PROGRAMS) else mode & 0o666)
         _flush(path)
         return
     for name, raw in content.items():
-        _write(path / name, raw)
+        _write(path / name, raw, mode)
     for folder in {parent for name in content for parent in Path(name).parents}:
         _flush(path / folder)
 

@@ -127,7 +127,7 @@ async def test_a_token_in_a_source_reaches_no_chat_log_record_or_model(bot, mark
         f"skill {inside}/skills.git#all/expenses": "is installed",
         f"skill {inside}/skills.git#nowhere": "no such branch",
         f"graph {inside}/gone.json": "HTTP 404",
-        f"graph me:{TOKEN}@example.invalid/a.json": "cannot be read",
+        f"graph {inside.removeprefix('http://')}/a.json": "cannot be read",
         f"{inside}/terse.yaml": "kind comes first",
     }.items():
         assert result in (await install(bot.chat, words)).text, words

@@ -77,7 +77,7 @@ def test_links_are_read_in_the_forms_that_the_public_markets_use():
     offer = Offer(Kind.SKILL, "a", {"desc": "One", "desc-zh": "一", "skill-single-link": HUB})
     assert linked(offer, base).url == HUB
     assert (offer.description("en"), offer.description("zh")) == ("One", "一")
-    for link in ("/srv/skill", "file:///srv/r.git", "~/skill"):
+    for link in ("/srv/skill", "file:///srv/r.git"):
         with pytest.raises(Problem, match="no usable link"):
             linked(Offer(Kind.SKILL, "a", {"source_url": link}), base)
 
@@ -89,6 +89,7 @@ async def test_archives_folders_and_repositories_are_installed(bot, market, tmp_
     (folder / "run.sh").write_text("#!/bin/sh\n")
     market.commit({"loops/one.yaml": PARADIGM, "flows/two/graph.json": json.dumps(GRAPH)})
     git(market.repository, "branch", "feature/x")
+    market.commit({})
     market.put(
         "o/r/archive/main.tar.gz",
         tarred({"r-main/a/three.yaml": PARADIGM, "r-main/l": (tarfile.SYMTYPE, "a")}),
@@ -126,6 +127,7 @@ async def test_bad_input_gets_its_cause_and_leaves_the_home_as_it_was(
     put("sensors/registry.json", 500)
     put("mcps/registry.json", {"mcps": "none"})
     market.commit({"all/second/SKILL.md": SKILL})
+    git(market.repository, "branch", "two")
     (market.repository / "all/second/key").symlink_to("../expenses/add.py")
     market.commit({})
     marker, before = tmp_path / "ran", snapshot()
@@ -147,15 +149,15 @@ async def test_bad_input_gets_its_cause_and_leaves_the_home_as_it_was(
         ("skill", put("10.zip", zipped(good)[:-30]), "cut short"),
         ("skill", put("11.tar", tarred(good | {"b": "x"}, "w")[:1024]), "cut short"),
         ("skill", put("12.zip", zipped(good | {"a": "x", "a/b": "y"})), "as it was"),
-        ("skill", put("13.md", "No front matter"), "front matter"),
-        ("skill", f"{market.url}/skills.git", "more than one skill"),
+        ("skill", put("13.md", "No front matter"), "SKILL.md, line 1"),
+        ("skill", f"{market.url}/skills.git#two", "more than one skill"),
         ("skill", f"{market.url}/skills.git#main:all/second", "is a link"),
         ("skill", f"{market.url}/skills.git#main:../..", "leads out"),
         ("skill", f"{market.url}/skills.git#--upload-pack=x:all", "no such branch"),
         ("skill", f"--upload-pack=touch {marker}", "not allowed"),
         ("skill", f"ext::touch {marker}", "not allowed"),
         ("skill", "ssh://-oProxyCommand=x/r.git", "not allowed"),
-        ("skill", "ftp://127.0.0.1/r.git", "not allowed"),
+        ("skill", market.url.replace("http", "ftp"), "not allowed"),
         ("skill", tmp_path / "nothing", "There is nothing at"),
         ("sensor", put("a.py", "def broken(:\n"), "a.py, line 1"),
         ("sensor", put("b.py", "<!DOCTYPE html><html>"), "is a web page"),

@@ -1,6 +1,5 @@
 import itertools
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -23,6 +22,7 @@ async def test_an_enabled_sensor_is_fetched_and_an_update_restarts_it_alone(new_
     new_process.activate("thermo", enabled=True, env={"THERMO_TOKEN": "mine"})
     new_process.activate("absent", enabled=True)
     bot = await new_process.start()
+    await bot.chat.ask("hello")
     await eventually(lambda: starts(bot) == ["first mine"])
     assert "market has no sensor" in (await bot.chat.gets("absent cannot start")).text
     await bot.chat.gets("thermo is installed")
@@ -44,11 +44,11 @@ async def test_an_enabled_sensor_is_fetched_and_an_update_restarts_it_alone(new_
     assert bot.chat.connections == connections
 
     pids = [each["pid"] for each in (await bot.api("GET", "/api/status"))[1]["sensors"]]
-    assert await bot.command("install", "sensor", "thermo") and len(starts(bot)) == 3
+    assert "up to date" in (await bot.command("install", "sensor", "thermo"))[1]
     assert [each["pid"] for each in (await bot.api("GET", "/api/status"))[1]["sensors"]] == pids
     await bot.chat.ask("/uninstall sensor thermo")
     assert bot.read("activate_sensor.json")["thermo"]["enabled"] is False
-    assert os.listdir(bot.home.root / "sensor/thermo") == ["starts.txt"]
+    assert [path.name for path in (bot.home.root / "sensor/thermo").iterdir()] == ["starts.txt"]
 
 
 async def test_a_missing_sensor_is_not_asked_for_every_second(bot, market, monkeypatch):
@@ -96,7 +96,11 @@ async def test_an_update_keeps_a_sensors_values_and_state_and_drops_old_modules(
     )
     newer = MANIFEST | {"env": {"THERMO_TOKEN": "", "INTERVAL": "30"}}
     await release(files | {"thermo.py": "A = 2", "config.json": json.dumps(newer)})
-    assert sorted(os.listdir(folder)) == ["config.json", "cursor.json", "thermo.py"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "config.json",
+        "cursor.json",
+        "thermo.py",
+    ]
     assert bot.read("sensor/thermo/cursor.json") == 41
     sensor = await bot.parts.supervisor.find("thermo")
     assert (
@@ -128,6 +132,7 @@ async def test_an_update_keeps_the_values_of_a_graph_and_of_a_server(bot, market
         assert "up to date" in await bot.chat.ask(f"/install {words}")
     env["MODE"] = filled["args"][0] = "v2"
     assert bot.read("graphs/greet.json")["env"] == env
+    assert (bot.home.root / "graphs/greet.json").stat().st_mode & 0o777 == 0o600
     assert bot.read("mcp_config.json") == {"mcpServers": servers}
 
 
