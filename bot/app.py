@@ -17,6 +17,7 @@ from bot.commands.framework import Commands
 from bot.gateway.access import Access
 from bot.gateway.chats import Chats
 from bot.gateway.courier import Courier
+from bot.gateway.distress import Distress
 from bot.gateway.intake import Intake
 from bot.gateway.manifests import ACTIVATION_FILE, Activation, Sensor
 from bot.gateway.notices import Notices
@@ -248,14 +249,13 @@ class _Wiring:
             self.submit,
         )
         self.notices: Notices = Notices(db, self.marks, self.replies)
+        db.on_failure.append(Distress(self.courier, self.replies).signal)
         self.bell = Bell(self.replies)
         activation = self.file(ACTIVATION_FILE, Activation)
         self.supervisor = Supervisor(
             home, activation, settings, secrets, self.notices, self.sensors
         )
-        self.cards = Cards(
-            db, self.marks, self.courier, self.replies, self.sensors, lambda: self.runs
-        )
+        self.cards = Cards(db, self.marks, self.courier, self.replies, lambda: self.runs)
         self.reports = Reports(home, settings, self.sessions, self.replies, self.cards, self.submit)
 
     def abilities(self) -> None:

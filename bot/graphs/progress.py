@@ -32,7 +32,6 @@ class Cards:
         marks: Marks,
         courier: Courier,
         replies: Replies,
-        _sensors: object,
         runs: Callable[[], Runs],
     ) -> None:
         self._db, self._marks, self._courier, self._replies = db, marks, courier, replies

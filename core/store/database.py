@@ -17,9 +17,13 @@ from core.texts import Problem, Text
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_OF_THE_DISK = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
+
 
 class StoreError(Problem):
     """The disk or the database failed, and the change was not stored."""
+
+    needs_care = False  # It will not pass by itself, and is not one statement's fault.
 
 
 class Change:
@@ -48,6 +52,7 @@ _Job = tuple[Change, asyncio.Future[None]]
 
 class Database:
     def __init__(self, path: Path, writer: sqlite3.Connection) -> None:
+        self.on_failure: list[Callable[[StoreError], None]] = []  # Called on the event loop.
         self._path, self._writer = path, writer
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -88,7 +93,8 @@ class Database:
         try:
             return await self._loop.run_in_executor(self._readers, run)
         except sqlite3.Error as error:
-            raise _explained(self._path, error) from error
+            self._report(failure := _explained(self._path, error))
+            raise failure from error
 
     async def close(self) -> None:
         def finish() -> None:
@@ -133,6 +139,8 @@ class Database:
                     follower()
                 except Exception:
                     log.exception("A step after a commit failed")
+            if isinstance(error, StoreError):
+                self._report(error)
             if future.done():
                 continue
             if error:
@@ -140,9 +148,16 @@ class Database:
             else:
                 future.set_result(None)
 
+    def _report(self, error: StoreError) -> None:
+        for hear in self.on_failure if error.needs_care else ():
+            self._loop.call_soon(hear, error)
+
 
 def _explained(path: Path, error: Exception) -> StoreError:
     code = getattr(error, "sqlite_errorname", "")
-    if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        return StoreError(Text("store.damaged", path=path, cause=error))
-    return StoreError(Text("store.failed", path=path, cause=error))
+    damaged = code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+    failure = StoreError(
+        Text("store.damaged" if damaged else "store.failed", path=path, cause=error)
+    )
+    failure.needs_care = damaged or code.startswith(_OF_THE_DISK)
+    return failure
