@@ -30,6 +30,18 @@ class _Brief(logging.Formatter):
         return record.getMessage().partition("\nTraceback (most recent call last)")[0]
 
 
+class _LogFile(logging.handlers.RotatingFileHandler):
+    """On a full disk lines are lost quietly. The database is what says that it is full."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            super().close()
+
+
 def _from_sensor(record: logging.LogRecord) -> bool:
     return record.name.startswith("sensor.")
 
@@ -39,7 +51,7 @@ def logging_to(home: Home, secrets: Secrets, *, console: bool) -> Iterator[None]
     """Sensors have a file of their own, so that a flood cannot rotate the service's away."""
     handlers: list[logging.Handler] = []
     for name in ("purrcat.log", "sensors.log"):
-        handler = logging.handlers.RotatingFileHandler(
+        handler = _LogFile(
             home.state / name, "a", _FILE_BYTES, _OLD_FILES, "utf-8", delay=True, errors="replace"
         )
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))

@@ -1,6 +1,7 @@
 """The command line. Each subcommand's module is imported only when it is run."""
 
 import argparse
+import errno
 import gc
 import importlib
 import sys
@@ -87,13 +88,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from bot.cli.words import say
     from core.config.home import Home
-    from core.texts import Problem
+    from core.texts import Problem, Text
 
     home = Home.locate(getattr(arguments, "home", None))
     try:
         return int(_load(arguments.command or "start").run(home, arguments))
     except Problem as problem:
         say(home, problem.text, file=sys.stderr)
+        return 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            raise
+        say(home, Text("store.disk", home=home.root, cause=error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
