@@ -221,6 +221,7 @@ def _placed(fields: Json) -> Json:
 def _run(body: str) -> Run:
     fields = _placed(json.loads(body))
     fields["state"] = State(fields["state"])
+    fields["was"] = fields.get("was") and State(fields["was"])
     return Run(**fields)
 
 

@@ -8,18 +8,17 @@ touch the outside world first waits for that loop.
 import asyncio
 import dataclasses
 import itertools
-import json
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from core.agent.markup import clipped
 from core.backoff import Backoff
 from core.chat import inline
+from core.harness.admission import is_approved
 from core.harness.agents import conversation_of
 from core.harness.archive import Archive
-from core.harness.attempt import Attempt, asking_as, obtain
+from core.harness.attempt import Attempt, asking_as
 from core.harness.board import Board, News, output_nodes, outputs_of
 from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.records import Order, Question, Run
@@ -27,16 +26,9 @@ from core.harness.scheduler import UNFINISHED, State, state_at_rest
 from core.harness.slots import Slots
 from core.harness.workshop import Workshop
 from core.store.database import Change, StoreError
-from core.texts import Problem, Text
-from core.tools.tool import Approval, ToolError
+from core.texts import Text
 
 log = logging.getLogger(__name__)
-
-_SHOWN_INPUTS = 3000
-
-
-def approval_to_run(graph: str) -> Approval:
-    return Approval(Text("harness.approve_run", graph=inline(graph)), f"graph {graph}")
 
 
 class Conductor:
@@ -46,7 +38,7 @@ class Conductor:
         self.tasks: set[asyncio.Task[None]] = set()
         self._shop, self._archive, self._run_id = shop, archive, run_id
         self._slots = Slots(lambda: shop.settings().limits.run_concurrency), everyones
-        self._admission: asyncio.Task[None] | None = None
+        self._admission: asyncio.Task[Any] | None = None
         self._wanted, self._next_commit = asyncio.Event(), asyncio.Event()
         self._change = Change()
         self._dismissed: list[str] = []  # Agents to stop once the next commit is through.
@@ -76,7 +68,7 @@ class Conductor:
             if self._has_orders and not self._closing:
                 self._has_orders = False
                 for number, order in await self._archive.orders(self._board.run):
-                    await self._obey(number, order)
+                    await self._consider(number, order)
             self._advance()
             await self._save()
             if not self._has_orders:
@@ -100,14 +92,14 @@ class Conductor:
                     board.fail(node, shop.words(Text("harness.interrupted")))
                 else:
                     board.edit(node).state = State.READY
-        if run.state is not State.CANCELLED:
+        if run.state is not State.CANCELLED and not run.held:
             board.reschedule()
 
     # Starting and ending nodes
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self.attempts or self._board.due or self._admission)
+        return bool(self.attempts or self._board.due or self._admission or self._board.run.held)
 
     def _advance(self) -> None:
         board = self._board
@@ -139,18 +131,18 @@ class Conductor:
         self._advance()
 
     async def _admit(self) -> None:
-        board, run = self._board, self._board.run
-        inputs = json.dumps(board.mask.values(board.inputs), ensure_ascii=False, indent=2)
-        told = [f"{n}: {push.text}" for n in board.due for push in board.nodes[n].pushed[-1:]]
-        shown = clipped(board.mask.text("\n".join([inputs, *told])), _SHOWN_INPUTS)
-        approval = approval_to_run(run.graph)
-        try:
-            await obtain(self._shop, run, "", str(run.revivals), approval, shown)
+        if await is_approved(self._shop, self._board):
             self._update(admitted=True)
-        except (ToolError, Problem):
-            board.due.clear()
+        else:
+            self._board.due.clear()
             error = self._shop.words(Text("harness.not_approved"))
             self._update(state=State.CANCELLED, error=error)
+        self._admission = None
+
+    def _stop_asking(self) -> None:
+        if self._admission:
+            self._admission.cancel()
+        self._shop.approvals.withdraw(self._change, asking_as(self._board.run))
         self._admission = None
 
     def _halt(self, nodes: Iterable[str]) -> None:
@@ -173,6 +165,54 @@ class Conductor:
 
     # Orders
 
+    async def _consider(self, number: int, order: Order) -> None:
+        """An order that would revive a closed graph is held, and touches no node, until an owner
+        has answered. Meanwhile the run counts as unfinished, so it can be cancelled."""
+        run, asking = self._board.run, self._admission
+        if self._closing:
+            return
+        if order.needs_approval and order.kind != "cancel" and run.state not in UNFINISHED:
+            self._board.due.clear()
+            self._update(held=number, was=run.state, state=State.RUNNING, revivals=run.revivals + 1)
+            await self._save()
+            await self._consider(number, order)
+        elif not run.held:
+            await self._obey(number, order)
+        elif number == run.held and asking is None:
+            self._admission = self._spawn(is_approved(self._shop, self._board, order))
+            self._admission.add_done_callback(self._answered)
+        elif number == run.held and asking and asking.done():
+            self._release()
+            if asking.result():
+                self._update(admitted=True)
+                await self._obey(number, order)
+            else:
+                await self._drop(number, order, Text("harness.not_revived", id=run.id))
+        elif order.kind == "cancel":
+            self._release()
+            await self._drop(number, order, None)
+        elif not order.needs_approval:
+            self._release()
+            await self._obey(number, order)
+        elif number != run.held:
+            await self._drop(number, order, Text("harness.revival_waits", id=run.id))
+
+    def _answered(self, asking: asyncio.Task[Any]) -> None:
+        if not asking.cancelled():
+            self.wake()
+
+    def _release(self) -> None:
+        """The run is as it was before the order was held."""
+        self._stop_asking()
+        self._archive.remove_order(self._change, self._board.run.held)
+        self._update(held=0, was=None, state=self._board.run.was)
+
+    async def _drop(self, number: int, order: Order, why: Text | None) -> None:
+        self._archive.remove_order(self._change, number)
+        if why:
+            await self._tell(self._change, self._shop.watcher.refused, order.actor, why)
+        await self._save(drop_values=order.kind in ("rollback", "inject"))
+
     async def _obey(self, number: int, order: Order) -> None:
         board = self._board
         if order.kind == "retry" and self._failed(order):
@@ -181,12 +221,8 @@ class Conductor:
             self._archive.keep(self._change, plan)
             board.plan = plan
             self._update(version=plan.version)
-        if self._closing:
-            return
-        self._archive.remove_order(self._change, number)
-        if why := self._cancel() if order.kind == "cancel" else self._steer(order):
-            await self._tell(self._change, self._shop.watcher.refused, order.actor, why)
-        await self._save(drop_values=order.kind in ("rollback", "inject"))
+        why = self._cancel() if order.kind == "cancel" else self._steer(order)
+        await self._drop(number, order, why)
 
     def _failed(self, order: Order) -> list[str]:
         return self._still(State.ERROR, order)
@@ -204,10 +240,7 @@ class Conductor:
         self._halt(board.nodes)
         for node in unfinished:
             board.fail(node, self._shop.words(Text("harness.cancelled")))
-        if self._admission:
-            self._admission.cancel()
-        self._shop.approvals.withdraw(self._change, asking_as(board.run))
-        self._admission = None
+        self._stop_asking()
         board.due.clear()
         self._update(state=State.CANCELLED)
         return None
@@ -231,8 +264,7 @@ class Conductor:
             board.clear(cleared)
         revived = run.state not in UNFINISHED
         self._update(state=State.RUNNING, ended=None, error="", revivals=run.revivals + revived)
-        admitted = run.admitted and not (revived and order.needs_approval)
-        self._update(admitted=admitted, steered=run.steered + 1)
+        self._update(steered=run.steered + 1, depth=max(run.depth, order.actor.depth))
         board.reschedule()
         return None
 
@@ -266,7 +298,7 @@ class Conductor:
         if board.run.state in UNFINISHED and not self._is_busy:
             board.run = dataclasses.replace(board.run, state=state_at_rest(board.nodes.values()))
         ended = board.run.state not in UNFINISHED and (
-            board.run.ended is None or board.run.state is not self._stored.state
+            board.run.ended is None or board.run.state not in (self._stored.state, self._stored.was)
         )
         if ended:
             board.run = dataclasses.replace(board.run, ended=time.time(), error=self._last_words())

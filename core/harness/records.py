@@ -20,6 +20,7 @@ class Actor:
     target: Target | None = None
     is_model: bool = False
     by_alarm: bool = False
+    depth: int = 0  # For a run's agent, one more than that run's.
 
     @property
     def rights(self) -> Role:
@@ -42,11 +43,14 @@ class Run:
     admitted: bool  # If not, nothing runs until an owner approves.
     state: State = State.RUNNING
     ended: float | None = None
-    revivals: int = 0  # How often it has gone on after it had ended.
+    revivals: int = 0  # Goes up whenever it is taken up again after it has ended.
     error: str = ""  # The run's own, which is no node's.
     by_alarm: bool = False  # Then its agents may set none, or alarms would breed.
     steered: int = 0  # How often it has been answered or repaired.
     by_model: bool = False  # A model started it.
+    depth: int = 0  # How many runs' agents, one after another, have led to it.
+    held: int = 0  # The number of the order that waits for an owner's approval to revive it.
+    was: State | None = None  # Its state before that order.
 
 
 @dataclass(frozen=True)

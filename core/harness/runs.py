@@ -16,10 +16,11 @@ from core.agent.sessions import short_id
 from core.backoff import Backoff
 from core.chat import Target, inline
 from core.config.schema import suggestion
+from core.harness.admission import approval_to_run
 from core.harness.agents import conversation_of
 from core.harness.archive import Archive
 from core.harness.board import inputs_of, output_nodes, outputs_of
-from core.harness.conductor import Conductor, approval_to_run
+from core.harness.conductor import Conductor
 from core.harness.graph import Graph
 from core.harness.inputs import checked_inputs
 from core.harness.job import Job
@@ -43,6 +44,7 @@ log = logging.getLogger(__name__)
 
 _MOST_FAILURES = 3
 _MOST_PUSHES = 100
+_DEEPEST = 5
 _LONGEST_TITLE = 100
 _CLOSING_SECONDS = 5
 
@@ -131,6 +133,7 @@ class Runs:
             by_alarm=actor.by_alarm,
             admitted=approved or not self.approval_for(plan.graph.name, actor),
             by_model=actor.is_model,
+            depth=actor.depth,
         )
         self._archive.keep(change, plan)
         self._archive.add(change, run, given)
@@ -286,6 +289,8 @@ class Runs:
             raise Problem(Text("harness.no_rights"))
         if run and actor.space != run.space and actor.rights is not Role.OWNER:
             raise UnknownRun(Text("harness.unknown_run", id=run.id))
+        if actor.depth > _DEEPEST and (not run or revives):
+            raise Problem(Text("harness.long_chain", limit=_DEEPEST))
         owners = actor.space.is_owner
         adds = not run or (revives and run.state not in UNFINISHED)
         if adds and (actor.is_model or not owners):

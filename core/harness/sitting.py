@@ -91,7 +91,9 @@ class ChatTools(Toolbox):
 
     async def prepare(self, call: ToolCall, caller: Caller) -> Action:
         brief = self._brief
-        caller = dataclasses.replace(caller, conversation=brief.chat, by_alarm=brief.by_alarm)
+        caller = dataclasses.replace(
+            caller, conversation=brief.chat, by_alarm=brief.by_alarm, run_id=brief.run_id
+        )
         return await self._inner.prepare(call, caller)
 
     async def fit(self, output: Output, caller: Caller) -> Output:

@@ -65,7 +65,10 @@ class TaskTool:
             raise ToolError("Task cannot be used while handling an event.")
         given = _Arguments.parse(arguments)
         place = caller.role, caller.space, caller.conversation
-        actor = Actor(*place, target=caller.asker, is_model=True, by_alarm=caller.by_alarm)
+        depth = (await self._runs().find(caller.run_id, None)).depth + 1 if caller.run_id else 0
+        actor = Actor(
+            *place, target=caller.asker, is_model=True, by_alarm=caller.by_alarm, depth=depth
+        )
         content = given.content
         text = json.dumps(content, ensure_ascii=False) if isinstance(content, dict) else content
         match given.action:

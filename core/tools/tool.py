@@ -16,7 +16,15 @@ from core.texts import Text
 
 
 class ToolError(Exception):
-    """The call failed or is not allowed. The message tells the model how to correct itself."""
+    """The call failed or is not allowed. The message tells the model how to correct itself.
+
+    One that may reach a person too is given as a `Text`, which the model reads in English.
+    """
+
+    @property
+    def text(self) -> Text:
+        said = self.args[0] if self.args else ""
+        return said if isinstance(said, Text) else Text("config.lines", lines=said)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Caller:
     taskspace: str = "/agent_vm"  # Its working folder, as the sandbox sees it.
     asker: Target | None = None  # The chat that spoke last in the turn.
     by_alarm: bool = False  # An alarm started the turn, and no person has spoken in it.
+    run_id: str = ""  # Of the run whose agent this is.
 
 
 @dataclass(frozen=True)

@@ -128,33 +128,50 @@ async def test_plain_messages_read_no_database_for_questions(bot, monkeypatch):
         assert await as_reply(bot.parts, who, "茶。") == f"/reply {run} ask#1 Tea 茶"
 
 
-async def test_an_approval_for_once_does_not_cover_reviving_the_run(bot, provider):
+async def test_an_approval_for_once_does_not_cover_reviving_the_run_and_a_denial_loses_nothing(
+    bot, provider
+):
     def requests():
         return [each for each in bot.chat.received if "/deny" in str(each.commands)]
 
     async def request(count):
         return (await bot.chat.until(lambda: requests()[count - 1 :]))[0]
 
+    async def state():
+        found = (await bot.api("GET", f"/api/tasks/{run}/state"))[1]
+        return {key: found[key] for key in ("state", "outputs", "nodes")}
+
     bot.write("graphs/work.json", working())
     await bot.chat.ask("/bind")
     run = await start(bot, "work", "member")
     await bot.chat.ask((await request(1)).commands[0])
     await milestone(bot.chat, run, ": done")
+    before = await state()
 
     await bot.chat.ask("/inject agent now the pears", "member")
     second = await request(2)
     assert "now the pears" in second.text
     await bot.chat.ask(second.commands[-1])
-    await milestone(bot.chat, run, ": cancelled")
-    assert await bot.chat.ask("/retry", "member") == f"Taking `{run}` up again."
-    third = await request(3)
+    await milestone(bot.chat, run, " up again. It stays as it was")
+    assert await state() == before and "Count the plums." in before["outputs"]["said"]
+
+    await bot.chat.ask("/rollback agent", "member")
+    await request(3)
+    await bot.chat.ask("/inject agent and the figs", "member")
+    await milestone(bot.chat, run, " already waits")
+    await bot.chat.ask(f"/cancel {run}", "member")
+    assert await state() == before
+
+    await bot.chat.ask("/inject agent now the pears", "member")
+    last = await request(4)
+    await bot.restart()
     assert len(provider.requests) == 1
-    await bot.chat.ask(third.commands[1])
+    await bot.chat.ask(last.commands[1])
     await milestone(bot.chat, run, ": done", 2)
 
     await bot.chat.ask("/rollback agent", "member")
     await milestone(bot.chat, run, ": done", 3)
-    assert len(requests()) == 3
+    assert len(requests()) == 4
 
 
 async def test_the_owners_runs_that_models_start_are_capped(bot, provider):

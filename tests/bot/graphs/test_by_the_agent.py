@@ -98,3 +98,16 @@ async def test_vision_asks_the_vision_model_about_a_picture(bot, provider):
     assert after.body["messages"][-1]["content"] == "Red." and b"data:image" not in after.raw
     bot.write("agent_vm/a.txt", "words")
     assert "not a picture" in await result_of(bot, task("vision", name="a.txt"))
+
+
+async def test_a_graph_whose_agent_starts_a_successor_does_not_go_on_for_ever(bot, provider):
+    def start_another(request):
+        results = [each["content"] for each in request.body["messages"] if each["role"] == "tool"]
+        return results[-1] if results else task("add", graph_name="work")
+
+    provider.default = start_another
+    bot.write("graphs/work.json", working())
+    await bot.chat.ask("/bind")
+    await start(bot, "work")
+    await bot.chat.gets("5 runs in a row")
+    assert len(bot.rows("SELECT 1 FROM runs")) == 6
