@@ -9,7 +9,9 @@ from core.texts import catalogue
 ROOT = Path(__file__).parent.parent
 TOPICS = sorted({path.stem for path in (ROOT / "core/texts").glob("*/*.toml")})
 SOURCE = "\n".join(
-    path.read_text() for package in ("bot", "core") for path in (ROOT / package).rglob("*.py")
+    path.read_text()
+    for pattern in ("bot/**/*.py", "core/**/*.py", "bot/**/*.js")
+    for path in ROOT.glob(pattern)
 )
 
 
@@ -26,7 +28,7 @@ def test_both_languages_have_the_same_messages_with_the_same_values(topic):
 
 
 def test_every_message_that_the_code_names_exists():
-    named = set(re.findall(r'Text\(\s*"(\w+)\.(\w+)"', SOURCE))
+    named = set(re.findall(r'(?:Text|\bt)\(\s*"(\w+)\.(\w+)"', SOURCE))
     assert len(named) > 100
     assert [f"{topic}.{key}" for topic, key in named if key not in catalogue("en", topic)] == []
 
