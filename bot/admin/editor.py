@@ -1,9 +1,73 @@
-"""Routes for editor."""
+"""The editor's page, which holds no data, and the routes by which it signs in."""
+
+import asyncio
+from pathlib import Path
+from typing import get_args
 
 from aiohttp import web
 
+from bot.admin.editor_passes import CODE_SECONDS, Passes, bearer_of
+from bot.admin.errors import ApiError
 from bot.parts import Parts
+from core.texts import Language, Text, catalogue
+
+_PAGE = Path(__file__).with_name("editor_page")
+_KINDS = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
 
 
-def routes(parts: Parts) -> list[web.RouteDef]:
-    return []
+def page_routes(parts: Parts, passes: Passes) -> list[web.RouteDef]:
+    """These need no token."""
+
+    async def file(request: web.Request) -> web.Response:
+        found = await asyncio.to_thread(_read, request.match_info.get("file") or "index.html")
+        if found is None:
+            raise web.HTTPNotFound
+        return web.Response(body=found[0], content_type=found[1], charset="utf-8", headers=_HEADERS)
+
+    async def words(request: web.Request) -> web.Response:
+        catalogues = {language: catalogue(language, "editor") for language in get_args(Language)}
+        body = {"language": parts.settings.value.language, **catalogues}
+        return web.json_response(body, headers=_HEADERS)
+
+    async def sign_in(request: web.Request) -> web.Response:
+        if not passes.spend(bearer_of(request)):
+            raise ApiError(401, "unauthorized", Text("editor.stale_link"))
+        return web.json_response({"pass": passes.new_pass()})
+
+    return [
+        web.get("/editor", file),
+        web.get("/editor/words.json", words),
+        web.post("/editor/pass", sign_in),
+        web.get(r"/editor/{file:[\w.]*}", file),
+    ]
+
+
+def code_routes(passes: Passes) -> list[web.RouteDef]:
+    async def code(request: web.Request) -> web.Response:
+        return web.json_response({"code": passes.new_code(), "seconds": CODE_SECONDS})
+
+    return [web.post("/api/editor/code", code)]
+
+
+def _read(name: str) -> tuple[bytes, str] | None:
+    """A name is looked up in a listing, and never made into a path."""
+    for path in _PAGE.iterdir():
+        if path.name == name and path.suffix in _KINDS:
+            return path.read_bytes(), _KINDS[path.suffix]
+    return None

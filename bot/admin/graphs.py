@@ -10,13 +10,21 @@ from bot.admin.errors import body_of, text_of
 from bot.graphs.launching import THE_OWNER, launch
 from bot.parts import Parts
 from core.config.schema import Section
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.harness.catalogue import NodeType
 from core.harness.library import Entry
+from core.harness.nodes.agent_loop.node import AGENT
+from core.harness.plan import InvalidGraph
 from core.harness.records import NodeRecord, Run
 from core.harness.scheduler import State
 from core.models.messages import Json
 from core.store.database import Change
+from core.texts import Language
 
 _MOST_RUNS = 200
+_MOST_FAULTS = 1000
+_LANGUAGES: dict[str, Language] = {"en": "en", "zh": "zh"}
 
 
 class _Start(Section):
@@ -28,11 +36,24 @@ class _Start(Section):
 class _Submission(Section):
     node_id: str
     content: str
+    question: int | None = None  # With its number, `content` answers that asking or nothing.
+
+
+def language_of(request: web.Request, settings: Settings) -> Language:
+    return _LANGUAGES.get(request.headers.get("PurrCat-Language", ""), settings.language)
+
+
+def faults_of(invalid: InvalidGraph, language: Language, secrets: Secrets) -> list[Json]:
+    return [
+        {"node": each.node, "message": secrets.mask(each.what.render(language))}
+        for each in invalid.faults[:_MOST_FAULTS]
+    ]
 
 
 def graph_routes(parts: Parts) -> list[web.RouteDef]:
-    def described(entry: Entry) -> Json:
-        language, graph = parts.settings.value.language, entry.plan and entry.plan.graph
+    def described(request: web.Request, entry: Entry) -> Json:
+        language = language_of(request, parts.settings.value)
+        graph = entry.plan and entry.plan.graph
         return {
             "name": entry.name,
             "description": graph.description(language) if graph else "",
@@ -41,11 +62,12 @@ def graph_routes(parts: Parts) -> list[web.RouteDef]:
         }
 
     async def every(request: web.Request) -> web.Response:
-        return web.json_response([described(entry) for entry in await parts.graphs.entries()])
+        entries = await parts.graphs.entries()
+        return web.json_response([described(request, entry) for entry in entries])
 
     async def node_types(request: web.Request) -> web.Response:
         types = await parts.node_types.current()
-        return web.json_response([each.schema.model_dump(by_alias=True) for each in types.values()])
+        return web.json_response(list(map(_node_type, types.values())))
 
     async def read(request: web.Request) -> web.Response:
         entry = await parts.graphs.find(request.match_info["name"])
@@ -54,10 +76,11 @@ def graph_routes(parts: Parts) -> list[web.RouteDef]:
         return web.json_response(entry.data, headers={"ETag": f'"{entry.stamp}"'})
 
     async def save(request: web.Request) -> web.Response:
-        seen = request.headers.get("If-Match")
+        is_new = request.headers.get("If-None-Match") == "*"
+        seen = "" if is_new else request.headers.get("If-Match")
         name, source = request.match_info["name"], await text_of(request)
         entry = await parts.graphs.save(name, source, seen and seen.strip('"'))
-        return web.json_response(described(entry), headers={"ETag": f'"{entry.stamp}"'})
+        return web.json_response(described(request, entry), headers={"ETag": f'"{entry.stamp}"'})
 
     return [
         web.get("/api/graphs", every),
@@ -89,8 +112,12 @@ def task_routes(parts: Parts) -> list[web.RouteDef]:
     async def state(request: web.Request) -> web.Response:
         run = await named(request)
         nodes = {node: _node(record) for node, record in (await runs.nodes(run)).items()}
-        outputs = await runs.outputs(run)
-        return web.json_response(_described(run) | {"nodes": nodes, "outputs": outputs})
+        more = {"outputs": await runs.outputs(run), "outdated": await runs.is_outdated(run)}
+        return web.json_response(_described(run) | {"nodes": nodes} | more)
+
+    async def values(request: web.Request) -> web.Response:
+        inputs, outputs = await runs.values(await named(request), request.match_info["node"])
+        return web.json_response({"inputs": inputs, "outputs": outputs})
 
     async def log(request: web.Request) -> web.Response:
         lines = await runs.log(await named(request), request.query.get("node"))
@@ -99,7 +126,10 @@ def task_routes(parts: Parts) -> list[web.RouteDef]:
     async def submit(request: web.Request) -> web.Response:
         run, change = await named(request), Change()
         body = await body_of(request, _Submission, parts.settings.value.limits.bounds)
-        await runs.inject(change, THE_OWNER, run, body.node_id, body.content)
+        if body.question is None:
+            await runs.inject(change, THE_OWNER, run, body.node_id, body.content)
+        else:
+            await runs.reply(change, THE_OWNER, run, body.node_id, body.content, body.question)
         return await carried_out(change, run)
 
     async def reset(request: web.Request) -> web.Response:
@@ -120,9 +150,15 @@ def task_routes(parts: Parts) -> list[web.RouteDef]:
         web.get("/api/tasks/{id}/state", state),
         web.get("/api/tasks/{id}/log", log),
         web.post("/api/tasks/{id}/submit", submit),
-        web.post("/api/tasks/{id}/nodes/{node}/reset", reset),
+        web.get("/api/tasks/{id}/nodes/{node:[^/]+}", values),
+        web.post("/api/tasks/{id}/nodes/{node:[^/]+}/reset", reset),
         web.post("/api/tasks/{id}/stop", stop),
     ]
+
+
+def _node_type(kind: NodeType) -> Json:
+    heeds = kind.schema.type == AGENT or kind.takes_messages
+    return kind.schema.model_dump(by_alias=True) | {"takes_instructions": heeds}
 
 
 def _described(run: Run) -> Json:

@@ -8,16 +8,16 @@ import secrets
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bot.admin import editor, graphs, installs, paradigms, status, upkeep
+from bot.admin import editor, editor_drafts, graphs, installs, paradigms, status, upkeep
+from bot.admin.editor_passes import Passes, bearer_of
 from bot.admin.errors import ApiError, error_response, status_of
 from bot.admin.terminal import Terminals
 from bot.gateway.protocol import Protocol
 from bot.parts import Parts
+from core.harness.plan import InvalidGraph
 from core.texts import Problem, Text
 
 log = logging.getLogger(__name__)
-
-_OPEN = ("/healthz",)
 
 
 class AdminServer:
@@ -28,17 +28,23 @@ class AdminServer:
         self.terminal_token = parts.secrets.add(secrets.token_urlsafe(24))
         self._parts = parts
         self.app = web.Application(middlewares=[self._guard], client_max_size=limits.line_bytes)
+        self._passes = Passes(lambda: self._admin_token() or self.terminal_token)
+        for_anyone = [web.get("/healthz", self._health), *editor.page_routes(parts, self._passes)]
+        for_page = [
+            *graphs.graph_routes(parts),
+            *editor_drafts.routes(parts),
+            *graphs.task_routes(parts),
+        ]
+        self._open = {route.handler for route in self.app.add_routes(for_anyone)}
+        self._open_to_page = {route.handler for route in self.app.add_routes(for_page)}
         self.app.add_routes(
             [
-                web.get("/healthz", self._health),
                 web.get("/api/chat", self.terminals.handle),
                 *status.routes(parts),
                 *paradigms.routes(parts),
-                *graphs.graph_routes(parts),
-                *graphs.task_routes(parts),
                 *installs.routes(parts),
                 *upkeep.routes(parts),
-                *editor.routes(parts),
+                *editor.code_routes(self._passes),
             ]
         )
         self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)
@@ -68,10 +74,10 @@ class AdminServer:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        settings = await self._parts.settings.current()
+        language = graphs.language_of(request, await self._parts.settings.current())
+        faults = None
         try:
-            if request.path not in _OPEN:
-                self._authenticate(request, settings.admin.token)
+            self._authenticate(request)
             if not self.ready:
                 raise ApiError(503, "not_ready", Text("service.not_ready"))
             return await handler(request)
@@ -80,17 +86,29 @@ class AdminServer:
             return error_response(error.status, code, error.text or error.reason)
         except Problem as problem:
             answer = *status_of(problem), problem.text
+            if isinstance(problem, InvalidGraph):
+                faults = graphs.faults_of(problem, language, self._parts.secrets)
         except Exception:
             log.exception("%s %s failed", request.method, request.path)
             answer = 500, "internal", Text("service.internal")
-        message = self._parts.secrets.mask(answer[2].render(settings.language))
+        message = self._parts.secrets.mask(answer[2].render(language))
+        if faults:
+            body = {"error": {"code": answer[1], "message": message, "faults": faults}}
+            return web.json_response(body, status=answer[0])
         return error_response(answer[0], answer[1], message)
 
-    def _authenticate(self, request: web.Request, token: str) -> None:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        raw = given.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
-        if hmac.compare_digest(raw, self.terminal_token.encode()):
+    def _authenticate(self, request: web.Request) -> None:
+        handler, given = request.match_info.handler, bearer_of(request)
+        raw = given.encode(errors="replace")
+        if handler in self._open or hmac.compare_digest(raw, self.terminal_token.encode()):
             return
-        wanted = self._parts.secrets.resolve(token, self._parts.settings.name).encode()
-        if not (wanted and hmac.compare_digest(raw, wanted)):
+        if (wanted := self._admin_token()) and hmac.compare_digest(raw, wanted.encode()):
+            return
+        if not self._passes.admits(given):
             raise ApiError(401, "unauthorized", Text("service.bad_token"))
+        if handler not in self._open_to_page:
+            raise ApiError(403, "forbidden", Text("editor.out_of_reach"))
+
+    def _admin_token(self) -> str:
+        settings = self._parts.settings
+        return self._parts.secrets.resolve(settings.value.admin.token, settings.name)

@@ -6,7 +6,8 @@ from tests.fakes.bot import TOKEN
 async def test_every_route_but_the_open_ones_needs_the_token(bot):
     assert await bot.api("GET", "/healthz", token=None) == (200, {"ok": True})
     routes = [route for route in bot.service.admin.app.router.routes() if route.method != "HEAD"]
-    guarded = [route for route in routes if route.resource.canonical != "/healthz"]
+    unguarded = ("/healthz", "/editor", "/editor/words.json", "/editor/{file}")
+    guarded = [route for route in routes if route.resource.canonical not in unguarded]
     assert len(guarded) >= 4
     for route in guarded:
         path = re.sub(r"\{.*?\}", "x", route.resource.canonical)

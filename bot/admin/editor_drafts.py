@@ -1,0 +1,86 @@
+"""What the service can tell of a graph that is still being drawn. Nothing here writes."""
+
+import asyncio
+from collections.abc import Mapping
+
+from aiohttp import web
+from pydantic import Field
+
+from bot.admin.errors import body_of, text_of
+from bot.admin.graphs import faults_of, language_of
+from bot.parts import Parts
+from core.config.document import parse_json
+from core.config.schema import Section, fold_keys
+from core.config.settings import Limits
+from core.harness.graph import Edge, Graph, Node, TaskInput
+from core.harness.plan import InvalidGraph
+from core.harness.schema import Port
+from core.models.messages import Json
+
+
+class _Configured(Section):
+    type: str
+    config: Json = Field(default_factory=dict)
+
+
+class _Nodes(Section):
+    nodes: list[_Configured]
+
+
+def routes(parts: Parts) -> list[web.RouteDef]:
+    async def read(request: web.Request) -> web.Response:
+        name, source = request.query.get("file", "request")[:200], await text_of(request)
+        limits = parts.settings.value.limits
+        return web.json_response(await asyncio.to_thread(_respelled, name, source, limits))
+
+    async def check(request: web.Request) -> web.Response:
+        language = language_of(request, parts.settings.value)
+        name, source = request.query.get("name") or "draft", await text_of(request)
+        try:
+            plan = await parts.graphs.check(name, source)
+        except InvalidGraph as invalid:
+            faults = faults_of(invalid, language, parts.secrets)
+            return web.json_response({"faults": faults, "warnings": []})
+        slips = await asyncio.to_thread(lambda: plan.warnings)
+        warnings = [parts.secrets.mask(each.render(language)) for each in slips]
+        return web.json_response({"faults": [], "warnings": warnings})
+
+    async def ports(request: web.Request) -> web.Response:
+        body = await body_of(request, _Nodes, parts.settings.value.limits.bounds)
+        types = await parts.node_types.current()
+
+        def of(node: _Configured) -> Json | None:
+            if node.type not in types:
+                return None
+            found = types[node.type].ports(node.config)
+            return {"inputs": _listed(found.inputs), "outputs": _listed(found.outputs)}
+
+        return web.json_response(await asyncio.to_thread(lambda: list(map(of, body.nodes))))
+
+    return [
+        web.post("/api/graphs/draft/read", read),
+        web.post("/api/graphs/draft/check", check),
+        web.post("/api/graphs/draft/ports", ports),
+    ]
+
+
+def _listed(ports: Mapping[str, Port]) -> list[Json]:
+    return [port.model_dump(by_alias=True) for port in ports.values()]
+
+
+def _respelled(name: str, source: str, limits: Limits) -> Json:
+    """The known keys and the ids as the service reads them, and everything else as it was."""
+    graph = Graph(name, parse_json(name, source, limits.bounds), limits.graph_nodes, {})
+    data, node_keys, edge_keys = dict(graph.data), Node.known_keys(), Edge.known_keys()
+    data["nodes"] = [
+        fold_keys(written, node_keys) | {"id": node.id, "type": node.type}
+        for node, written in zip(graph.written, data["nodes"], strict=True)
+    ]
+    data["edges"] = [
+        fold_keys(written, edge_keys) | edge.model_dump(by_alias=True)
+        for edge, written in zip(graph.edges, data.get("edges") or (), strict=True)
+    ]
+    if declared := data.get("global_schema"):
+        keys = TaskInput.known_keys()
+        data["global_schema"] = {key: fold_keys(each or {}, keys) for key, each in declared.items()}
+    return data

@@ -1,0 +1,78 @@
+/** The node types, and each node's ports. Those that follow a configuration are asked of the
+ * service, which alone knows a template's variables. */
+
+import { overlook } from "./api.js";
+import { configOf } from "./graph.js";
+import { own } from "./json.js";
+
+/** @import { Api } from "./api.js" */
+/** @import { Graph, GraphNode, Json } from "./graph.js" */
+/** @typedef {{name: string, required?: boolean, dynamic_rules?: {watch_config: string}} & Json} Port */
+/** @typedef {{name: string, type: string, options?: any[], item_schema?: Field[]} & Json} Field */
+/** @typedef {{inputs: Port[], outputs: Port[]}} Ports */
+/** @typedef {Ports & {type: string, config: Field[], takes_instructions: boolean} & Json} Schema */
+
+/** Dispatches `types` and `ports` when it has learnt more. */
+export class Catalogue extends EventTarget {
+  /** @type {Map<string, Schema>} */
+  types = new Map();
+  #api;
+  #listed = "";
+  /** By question. @type {Map<string, Ports | null>} */
+  #answers = new Map();
+  /** @type {WeakMap<GraphNode, string>} */
+  #questions = new WeakMap();
+
+  /** @param {Api} api */
+  constructor(api) {
+    super();
+    this.#api = api;
+  }
+
+  async load() {
+    /** @type {Schema[]} */
+    const schemas = await this.#api.get("/api/graphs/nodes");
+    if (JSON.stringify(schemas) === this.#listed) return;
+    this.#listed = JSON.stringify(schemas);
+    this.types = new Map(schemas.map((schema) => [schema.type, schema]));
+    this.#answers.clear();
+    this.#questions = new WeakMap();
+    this.dispatchEvent(new Event("types"));
+  }
+
+  /** Undefined until the service has answered, and for a type that it does not have.
+   * @param {GraphNode} node @returns {Ports | undefined} */
+  portsOf(node) {
+    const question = this.#questionOf(node);
+    return question ? (this.#answers.get(question) ?? undefined) : this.types.get(node.type);
+  }
+
+  /** Asks about the nodes whose ports are not known yet. @param {Graph} graph */
+  async learn(graph) {
+    const wanted = new Set(graph.nodes.map((node) => this.#questionOf(node)));
+    const open = [...wanted].filter((question) => question && !this.#answers.has(question));
+    if (!open.length) return;
+    const body = `{"nodes": [${open.join(",")}]}`;
+    const answer = await this.#api
+      .send("POST", "/api/graphs/draft/ports", { body })
+      .catch(overlook);
+    if (!answer) return;
+    for (const [index, question] of open.entries()) this.#answers.set(question, answer.data[index]);
+    this.dispatchEvent(new Event("ports"));
+  }
+
+  /** All that a node's ports depend on; blank if they are fixed. @param {GraphNode} node */
+  #questionOf(node) {
+    let question = this.#questions.get(node);
+    if (question === undefined) {
+      const { inputs = [], outputs = [] } = this.types.get(node.type) ?? {};
+      const watched = [...inputs, ...outputs].flatMap(
+        (port) => port.dynamic_rules?.watch_config ?? [],
+      );
+      const config = Object.fromEntries(watched.map((key) => [key, own(configOf(node), key)]));
+      question = watched.length ? JSON.stringify({ type: node.type, config }) : "";
+      this.#questions.set(node, question);
+    }
+    return question;
+  }
+}

@@ -1,0 +1,98 @@
+/** The side panel's first tab: the selection's faults, its form and its wires. */
+
+import { button, h, Slot } from "./dom.js";
+import { idsOf, keyOf, titleOf } from "./graph.js";
+import { graphForm } from "./graph_form.js";
+import { iconButton } from "./icons.js";
+import { emblem } from "./looks.js";
+import { nodeForm, wireRows } from "./node_form.js";
+import { local, t, unescaped } from "./words.js";
+
+/** @import { Canvas } from "./canvas.js" */
+/** @import { Catalogue } from "./catalogue.js" */
+/** @import { Editing } from "./editing.js" */
+/** @import { Store } from "./store.js" */
+
+const MOST_FAULTS = 50;
+
+/** @param {Store} store @param {Catalogue} catalogue @param {Canvas} canvas @param {Editing} editing */
+export function editView(store, catalogue, canvas, editing) {
+  const [head, faults, form, wires] = [new Slot(), new Slot(), new Slot(), new Slot()];
+  const wireButton = () => button(t("editor.add_wire"), () => editing.wire(), "dashed");
+  /** Goes up when the form's values were changed by something else than the form. */
+  let version = 0;
+
+  function heading() {
+    const { node, selected, wire } = store;
+    const schema = catalogue.types.get(node?.type ?? "");
+    let title = wire ? t("editor.wire") : t("editor.graph");
+    if (selected.size > 1) title = t("editor.selected", { count: selected.size });
+    if (node) title = schema ? local(schema, "name") : node.type;
+    const copy =
+      selected.size > 0 && iconButton("copy", t("editor.duplicate"), () => editing.duplicate());
+    const remove =
+      (copy || wire) && iconButton("trash", t("editor.delete"), () => editing.remove());
+    const about = wire
+      ? `${wire.source} › ${wire.sourceHandle} → ${wire.target} › ${wire.targetHandle}`
+      : local(schema ?? {}, "description");
+    return [
+      h("div", { class: "row" }, node && emblem(node.type), h("h2", {}, title), copy, remove),
+      about && h("p", { class: "hint" }, about),
+    ];
+  }
+
+  function allFaults() {
+    const { graph } = store;
+    const ids = idsOf(graph);
+    const rows = store.faults.slice(0, MOST_FAULTS).map(({ node, message }) => {
+      const shape = canvas.shapes.get(node ?? "");
+      if (!shape) return h("p", { class: "fault" }, unescaped(message));
+      const go = { class: "fault", onclick: () => canvas.goTo(shape.node.id) };
+      return h("button", go, h("b", {}, titleOf(shape.node)), unescaped(message));
+    });
+    /** @param {import("./graph.js").Edge} edge */
+    const held = (edge) => ids.has(edge.source) && ids.has(edge.target);
+    const sweep = () => store.commit({ ...store.graph, edges: store.graph.edges.filter(held) });
+    return [
+      ...rows,
+      !graph.edges.every(held) && button(t("editor.remove_loose"), sweep),
+      ...store.warnings.map((each) => h("p", { class: "fault mild" }, unescaped(each))),
+    ];
+  }
+
+  function show() {
+    const { node, selected, wire, graph } = store;
+    const whole = !selected.size && !wire;
+    const subject = [node?.id, selected.size, wire && keyOf(wire), version];
+    const own = store.faults.filter((fault) => fault.node === node?.id);
+    const joined = graph.edges.filter(
+      (edge) => edge.source === node?.id || edge.target === node?.id,
+    );
+    head.show(subject, heading);
+    faults.show([subject, whole ? [store.faults, store.warnings] : own], () =>
+      whole
+        ? allFaults()
+        : own.map(({ message }) => h("p", { class: "fault" }, unescaped(message))),
+    );
+    form.show(subject, () => {
+      if (node) return nodeForm(store, node, catalogue.types.get(node.type));
+      return whole ? graphForm(store) : [];
+    });
+    wires.show([subject, joined.map(keyOf)], () => {
+      if (!node) return [];
+      const rows = wireRows(store, node.id, () => wires.element.querySelector("button")?.focus());
+      return [h("h3", {}, t("editor.wires")), h("div", { class: "rows" }, ...rows, wireButton())];
+    });
+  }
+
+  function refresh() {
+    version++;
+    show();
+  }
+
+  // An edit with a cause is typing or moving, and neither makes the form stale.
+  store.on(["graph"], () => (store.cause === null ? refresh() : show()));
+  store.on(["selection", "faults"], show);
+  catalogue.addEventListener("types", refresh);
+  return h("div", { class: "slot" }, head.element, faults.element, form.element, wires.element);
+}

@@ -1,0 +1,222 @@
+/** Opening, deploying, importing and exporting. */
+
+import { path, Refusal } from "./api.js";
+import { ask, pick, toast } from "./dialogs.js";
+import { h } from "./dom.js";
+import { labelled } from "./fields.js";
+import { emptyGraph, freeId, idsOf, moved, positionOf } from "./graph.js";
+import { pretty } from "./json.js";
+import { layOut } from "./layout.js";
+import { shapesOf } from "./shapes.js";
+import { t } from "./words.js";
+
+/** @import { Api } from "./api.js" */
+/** @import { Catalogue } from "./catalogue.js" */
+/** @import { Drafts } from "./drafts.js" */
+/** @import { Graph } from "./graph.js" */
+/** @import { Store } from "./store.js" */
+
+const LARGEST_IMPORT = 32 * 2 ** 20;
+
+/** Dispatches `faults` when a deployment is refused for them. */
+export class Files extends EventTarget {
+  #api;
+  #store;
+  #catalogue;
+  #drafts;
+  #deploying = false;
+
+  /** @param {Api} api @param {Store} store @param {Catalogue} catalogue @param {Drafts} drafts */
+  constructor(api, store, catalogue, drafts) {
+    super();
+    this.#api = api;
+    this.#store = store;
+    this.#catalogue = catalogue;
+    this.#drafts = drafts;
+  }
+
+  async choose() {
+    this.#drafts.flush();
+    /** @type {{name: string, description: string, bundled: boolean, error: string | null}[]} */
+    const listed = await this.#api.get("/api/graphs");
+    const choices = listed.map(({ name, description, bundled, error }) => {
+      const tags = [
+        this.#drafts.of(name) && t("editor.unsaved"),
+        error && t("editor.faulty"),
+        bundled && t("editor.bundled"),
+      ];
+      return { label: name, note: description, tag: tags.find(Boolean) || "", value: name };
+    });
+    const fresh = this.#drafts.of("");
+    if (fresh)
+      choices.unshift({
+        label: fresh.name || t("editor.untitled"),
+        note: "",
+        tag: t("editor.unsaved"),
+        value: "",
+      });
+    const name = await pick(t("editor.open"), choices);
+    if (name !== undefined) await this.open(name);
+  }
+
+  /** With its draft, if it has one. @param {string} name Blank for the new graph. */
+  async open(name) {
+    this.#drafts.flush();
+    const draft = this.#drafts.of(name);
+    const saved = await this.#fetch(name).catch((error) => {
+      // A draft outlives its file, and a file that can no longer be read.
+      if (!draft || !(error instanceof Refusal)) throw error;
+      return { name, stamp: draft.stamp, graph: emptyGraph() };
+    });
+    if (!draft) return this.#store.open(saved, saved.graph, name);
+    await this.#catalogue.learn(draft.graph);
+    this.#store.open({ ...saved, stamp: draft.stamp }, draft.graph, draft.name);
+    toast(t("editor.draft_restored"));
+  }
+
+  async startNew() {
+    if (await this.#mayReplaceNew()) await this.open("");
+  }
+
+  async discard() {
+    const { name } = this.#store.base;
+    const answer = { label: t("editor.discard"), look: "danger", act: () => this.#reload(name) };
+    await ask(t("editor.discard"), [h("p", {}, t("editor.discard_about"))], [answer]);
+  }
+
+  /** @param {File} file */
+  async import(file) {
+    if (file.size > LARGEST_IMPORT) throw new Refusal(t("editor.too_large", { file: file.name }));
+    const graph = await this.#read(file.name, file);
+    if (!(await this.#mayReplaceNew())) return;
+    const name =
+      typeof graph.name === "string" && graph.name ? graph.name : file.name.replace(/\.json$/i, "");
+    this.#store.open({ name: "", stamp: "", graph: emptyGraph() }, graph, name);
+  }
+
+  export() {
+    const { graph, name } = this.#store;
+    const href = URL.createObjectURL(
+      new Blob([`${pretty(graph)}\n`], { type: "application/json" }),
+    );
+    h("a", { href, download: `${name || "graph"}.json` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 10_000);
+  }
+
+  /** Whether the graph was saved. */
+  async deploy() {
+    if (this.#deploying) return false;
+    // A field whose text was not taken would be lost without a word.
+    /** @type {HTMLInputElement | null} */
+    const unfinished = document.querySelector(".panel [aria-invalid=true]");
+    if (unfinished) throw new Refusal(unfinished.validationMessage);
+    this.#deploying = true;
+    try {
+      return (await this.#named()) && (await this.#saveOrAsk());
+    } catch (error) {
+      if (!(error instanceof Refusal && error.faults.length)) throw error;
+      this.#store.report(error.faults, []);
+      this.dispatchEvent(new Event("faults"));
+      toast(t("editor.not_deployed", { count: error.faults.length }), "bad");
+      return false;
+    } finally {
+      this.#deploying = false;
+    }
+  }
+
+  async #named() {
+    if (this.#store.name) return true;
+    const box = h("input", { required: true, spellcheck: false });
+    const answer = { label: t("editor.deploy"), act: () => this.#store.file(box.value.trim()) };
+    await ask(
+      t("editor.deploy"),
+      [labelled(t("editor.graph_name"), box, t("editor.graph_name_about"))],
+      [answer],
+    );
+    return !!this.#store.name;
+  }
+
+  async #saveOrAsk() {
+    const { name, base } = this.#store;
+    const same = name.toLowerCase() === base.name.toLowerCase();
+    try {
+      await this.#save(same ? { "If-Match": base.stamp } : { "If-None-Match": "*" });
+      return true;
+    } catch (error) {
+      if (!(error instanceof Refusal && error.status === 409)) throw error;
+    }
+    const overwrite = { label: t("editor.overwrite"), look: "danger" };
+    const theirs = { label: t("editor.load_theirs"), look: "", act: () => this.#reload(name) };
+    const why = same ? t("editor.changed_meanwhile", { name }) : t("editor.name_taken", { name });
+    const answer = await ask(
+      t("editor.overwrite_title"),
+      [h("p", {}, why)],
+      same ? [overwrite, theirs] : [overwrite],
+    );
+    if (answer === 0) await this.#save({});
+    return answer === 0;
+  }
+
+  /** @param {Record<string, string>} headers */
+  async #save(headers) {
+    const store = this.#store;
+    const { name, base } = store;
+    if (name !== base.name && store.graph.name !== name) store.commit({ ...store.graph, name });
+    const { graph } = store;
+    const { data, stamp } = await this.#api.send("POST", path`/api/graphs/${name}`, {
+      body: pretty(graph),
+      headers,
+    });
+    this.#drafts.drop(base.name);
+    if (store.base === base) store.file(data.name, { name: data.name, stamp, graph });
+    toast(t("editor.deployed", { name: data.name }), "good");
+  }
+
+  /** @param {string} name */
+  async #reload(name) {
+    const saved = await this.#fetch(name);
+    this.#drafts.drop(name);
+    this.#store.open(saved, saved.graph, name);
+  }
+
+  async #mayReplaceNew() {
+    this.#drafts.flush();
+    const answer = { label: t("editor.discard"), look: "danger" };
+    const warning = h("p", {}, t("editor.replace_new"));
+    if (this.#drafts.of("") && (await ask(t("editor.discard"), [warning], [answer])) < 0)
+      return false;
+    this.#drafts.drop("");
+    return true;
+  }
+
+  /** @param {string} name */
+  async #fetch(name) {
+    if (!name) return { name, stamp: "", graph: emptyGraph() };
+    const { data, stamp } = await this.#api.send("GET", path`/api/graphs/${name}`);
+    return { name, stamp, graph: await this.#read(`${name}.json`, JSON.stringify(data)) };
+  }
+
+  /** The service reads it, in whatever encoding, and says what is wrong with it. Each node then
+   * gets an id of its own and a place. @param {string} file @param {BodyInit} body */
+  async #read(file, body) {
+    /** @type {Graph} */
+    const graph = (
+      await this.#api.send("POST", path`/api/graphs/draft/read?file=${file}`, { body })
+    ).data;
+    const [taken, seen] = [idsOf(graph), new Set()];
+    for (const node of graph.nodes) {
+      const { id } = node;
+      if (seen.has(id)) {
+        node.id = freeId(id, taken);
+        toast(t("editor.id_repeated", { id, to: node.id }), "bad");
+      }
+      seen.add(id);
+    }
+    await this.#catalogue.learn(graph);
+    const spots = new Set(graph.nodes.map((node) => pretty(positionOf(node))));
+    const heaped = spots.size === 1 && graph.nodes.length > 1;
+    return heaped || spots.has("null")
+      ? moved(graph, layOut(graph, shapesOf(graph, this.#catalogue)))
+      : graph;
+  }
+}

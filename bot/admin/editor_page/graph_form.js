@@ -1,0 +1,65 @@
+/** The form for the graph as a whole. */
+
+import { h } from "./dom.js";
+import { control, labelled } from "./fields.js";
+import { inputsOf } from "./graph.js";
+import { iconButton } from "./icons.js";
+import { withKey } from "./json.js";
+import { t } from "./words.js";
+
+/** @import { Json } from "./graph.js" */
+/** @import { Store } from "./store.js" */
+
+const TYPES = ["any", "string", "number", "integer", "boolean", "array", "object"];
+
+/** @param {Store} store */
+export function graphForm(store) {
+  /** @param {string} name @param {string} type @param {string} label @param {string} [about] */
+  const field = (name, type, label, about) => {
+    /** @param {unknown} value */
+    const change = (value) => store.commit(withKey(store.graph, name, value), `form ${name}`);
+    return labelled(label, control({ name, type }, store.graph[name], change), about);
+  };
+  const inputs = [...inputsOf(store.graph)].map(([name, entry]) => inputForm(store, name, entry));
+  const more = [
+    field("core", "string", t("editor.model"), t("editor.model_about")),
+    field("env", "json", t("editor.env"), t("editor.env_about")),
+  ];
+  return [
+    field("description", "textarea", t("editor.description")),
+    field("description-zh", "textarea", t("editor.description_zh")),
+    h("h3", {}, t("editor.inputs")),
+    ...inputs,
+    !inputs.length && h("p", { class: "hint" }, t("editor.no_inputs")),
+    h("details", {}, h("summary", {}, t("editor.more")), h("div", { class: "slot" }, ...more)),
+  ];
+}
+
+/** @param {Store} store @param {string} name @param {Json} entry */
+function inputForm(store, name, entry) {
+  /** @param {Json | undefined} declared @param {string} [cause] */
+  const declare = (declared, cause) => {
+    const global_schema = withKey(store.graph.global_schema ?? {}, name, declared);
+    store.commit({ ...store.graph, global_schema }, cause);
+  };
+  /** @param {import("./catalogue.js").Field} field @param {string} label */
+  const part = (field, label) => {
+    /** @param {unknown} value */
+    const change = (value) => {
+      const now = inputsOf(store.graph).get(name) ?? {};
+      declare(withKey(now, field.name, value), `form input ${name} ${field.name}`);
+    };
+    return labelled(label, control(field, entry[field.name], change));
+  };
+  const unused = !inputsOf({ ...store.graph, global_schema: {} }).has(name);
+  const remove = unused && iconButton("close", t("editor.remove"), () => declare(undefined));
+  return h(
+    "div",
+    { class: "box", role: "group", "aria-label": name },
+    h("div", { class: "row" }, h("b", {}, name), remove),
+    part({ name: "type", type: "select", options: TYPES, default: "any" }, t("editor.type")),
+    part({ name: "description", type: "string" }, t("editor.description")),
+    part({ name: "default", type: "json" }, t("editor.default")),
+    part({ name: "required", type: "boolean", default: true }, t("editor.required")),
+  );
+}

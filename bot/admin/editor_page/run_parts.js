@@ -1,0 +1,76 @@
+/** Pieces of the Run tab: values, a log, and a box to answer in. */
+
+import { button, h } from "./dom.js";
+import { asText } from "./json.js";
+import { language, t } from "./words.js";
+
+/** @import { Json } from "./graph.js" */
+/** @import { Question } from "./watch.js" */
+
+const LONGEST = 20_000;
+
+/** @param {string} text */
+export function excerpt(text) {
+  const shown = h("pre", { tabIndex: 0 }, text.slice(0, LONGEST));
+  const rest = button(t("editor.show_all", { count: text.length }), () => {
+    shown.textContent = text;
+    shown.focus();
+    rest.remove();
+  });
+  return h("div", { class: "rows" }, shown, text.length > LONGEST && rest);
+}
+
+/** @param {string} title @param {Json} values */
+export function valueList(title, values) {
+  const rows = Object.entries(values).map(([name, value]) =>
+    h("div", { class: "field" }, h("span", {}, name), excerpt(asText(value))),
+  );
+  return rows.length ? [h("h3", {}, title), ...rows] : [];
+}
+
+/** @param {{at: number, text: string}[]} lines */
+export function logList(lines) {
+  const rows = lines.map(({ at, text }) =>
+    h(
+      "div",
+      {},
+      h("time", {}, new Date(at * 1000).toLocaleTimeString(language, { hourCycle: "h23" })),
+      text,
+    ),
+  );
+  return rows.length ? [h("h3", {}, t("editor.log")), h("div", { class: "log" }, ...rows)] : [];
+}
+
+/** Enter sends, as in a chat. The text stays if sending fails.
+ * @param {string} label @param {string} verb @param {(text: string) => Promise<unknown>} send */
+export function composer(label, verb, send) {
+  const box = h("textarea", { placeholder: label, "aria-label": label, required: true });
+  const submit = h("button", { class: "button primary" }, verb);
+  const form = h("form", { class: "composer" }, box, submit);
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    submit.click();
+  });
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    submit.disabled = true;
+    await send(box.value).finally(() => submit.removeAttribute("disabled"));
+    box.value = "";
+  });
+  return form;
+}
+
+/** @param {string} title @param {Question} question @param {(text: string) => Promise<unknown>} answer */
+export function questionBox(title, { text, context, options }, answer) {
+  const choices = options.map((option) => button(option, () => answer(option)));
+  return h(
+    "div",
+    { class: "box question", role: "group", "aria-label": title },
+    h("b", {}, title),
+    h("p", {}, text),
+    context && excerpt(context),
+    choices.length > 0 && h("div", { class: "row wrap" }, ...choices),
+    composer(t("editor.your_answer"), t("editor.answer"), answer),
+  );
+}

@@ -1,0 +1,80 @@
+/** Which part of the graph is in view. */
+
+/** @import { Point } from "./graph.js" */
+/** @import { Box } from "./shapes.js" */
+
+const LEAST = 0.05;
+const MOST = 2;
+const MARGIN = 48;
+const TOOLS = 24; // More room below, where the tools float.
+const REST_MS = 200;
+
+/** Dispatches `zoom`. */
+export class Viewport extends EventTarget {
+  x = 0;
+  y = 0;
+  zoom = 1;
+  #frame;
+  #world;
+  #resting = 0;
+
+  /** @param {HTMLElement} frame @param {HTMLElement} world */
+  constructor(frame, world) {
+    super();
+    this.#frame = frame;
+    this.#world = world;
+  }
+
+  /** The place in the graph that is under a point of the window. @param {Point} point */
+  placeAt({ x, y }) {
+    const { left, top } = this.#frame.getBoundingClientRect();
+    return { x: (x - left - this.x) / this.zoom, y: (y - top - this.y) / this.zoom };
+  }
+
+  get middle() {
+    const { left, top, width, height } = this.#frame.getBoundingClientRect();
+    return { x: left + width / 2, y: top + height / 2 };
+  }
+
+  /** @param {number} x @param {number} y */
+  panBy(x, y) {
+    this.#set(this.x + x, this.y + y, this.zoom);
+  }
+
+  /** @param {number} factor @param {Point} [around] A point of the window that stays put. */
+  zoomBy(factor, around = this.middle) {
+    const zoom = Math.min(MOST, Math.max(LEAST, this.zoom * factor));
+    const [{ x, y }, lost] = [this.placeAt(around), this.zoom - zoom];
+    this.#set(this.x + x * lost, this.y + y * lost, zoom);
+  }
+
+  /** @param {Box} box */
+  fit({ left, top, right, bottom }) {
+    const [width, height] = [this.#frame.clientWidth, this.#frame.clientHeight - TOOLS];
+    const fits = [(width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top)];
+    const zoom = Math.max(LEAST, Math.min(1, ...fits));
+    this.#set((width - (left + right) * zoom) / 2, (height - (top + bottom) * zoom) / 2, zoom);
+  }
+
+  /** Pans no further than it takes to show the box. @param {Box} box */
+  reveal(box) {
+    /** @param {number} at @param {number} from @param {number} to @param {number} size */
+    const shifted = (at, from, to, size) =>
+      Math.max(MARGIN / 2 - from * this.zoom, Math.min(at, size - MARGIN / 2 - to * this.zoom));
+    const x = shifted(this.x, box.left, box.right, this.#frame.clientWidth);
+    this.#set(x, shifted(this.y, box.top, box.bottom, this.#frame.clientHeight), this.zoom);
+  }
+
+  /** While it moves, the world is one picture that slides; at rest it is drawn sharp again.
+   * @param {number} x @param {number} y @param {number} zoom */
+  #set(x, y, zoom) {
+    const zoomed = zoom !== this.zoom;
+    Object.assign(this, { x, y, zoom });
+    const { style } = this.#world;
+    style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${zoom})`;
+    style.willChange = "transform";
+    clearTimeout(this.#resting);
+    this.#resting = setTimeout(() => style.removeProperty("will-change"), REST_MS);
+    if (zoomed) this.dispatchEvent(new Event("zoom"));
+  }
+}

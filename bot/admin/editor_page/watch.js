@@ -1,0 +1,107 @@
+/** The open graph's runs, and the one that is being watched. */
+
+import { overlook, path } from "./api.js";
+
+/** @import { Api } from "./api.js" */
+/** @import { Json } from "./graph.js" */
+/** @import { Store } from "./store.js" */
+/** @typedef {{text: string, context: string, options: string[], number: number}} Question */
+/** @typedef {{state: string, seconds: number, tokens: number, error?: string, question?: Question}} Standing */
+/** @typedef {{id: string, title: string, graph_name: string, state: string, created: number}} Listed */
+/** @typedef {Listed & {nodes: Record<string, Standing>, outputs: Json, outdated: boolean}} Run */
+/** @typedef {{node: string, inputs: Json, outputs: Json, log: {at: number, text: string}[]}} Detail */
+
+const BUSY_MS = 500;
+const IDLE_MS = 2000;
+
+/** Dispatches `run`. Its asking also tells the page whether the service is there. */
+export class Watch extends EventTarget {
+  /** @type {Listed[]} */
+  runs = [];
+  /** @type {Run | null} */
+  run = null;
+  /** Of the selected node. @type {Detail | null} */
+  detail = null;
+  #id = "";
+  #round = 0;
+  #timer = 0;
+  #detailed = "";
+  #api;
+  #store;
+
+  /** @param {Api} api @param {Store} store */
+  constructor(api, store) {
+    super();
+    this.#api = api;
+    this.#store = store;
+    store.on(["opened"], () => this.follow(""));
+    store.on(["selection"], () => this.run && store.node && this.refresh());
+    document.addEventListener("visibilitychange", () => this.refresh());
+  }
+
+  /** @param {string} id Blank to watch none. */
+  follow(id) {
+    this.#id = id;
+    this.run = this.detail = null;
+    this.dispatchEvent(new Event("run"));
+    return this.refresh();
+  }
+
+  /** @param {string} node @param {string} content @param {number} [question] */
+  submit(node, content, question) {
+    return this.#order(path`/api/tasks/${this.#id}/submit`, { node_id: node, content, question });
+  }
+
+  /** Retries a failed node, or rolls back to any other. @param {string} node */
+  reset(node) {
+    return this.#order(path`/api/tasks/${this.#id}/nodes/${node}/reset`);
+  }
+
+  stop() {
+    return this.#order(path`/api/tasks/${this.#id}/stop`);
+  }
+
+  async refresh() {
+    const round = ++this.#round;
+    clearTimeout(this.#timer);
+    if (document.hidden) return;
+    const found = await this.#look().catch(overlook);
+    if (round !== this.#round) return;
+    if (found) {
+      ({ runs: this.runs, run: this.run, detail: this.detail, key: this.#detailed } = found);
+      this.dispatchEvent(new Event("run"));
+    }
+    this.#timer = setTimeout(
+      () => this.refresh(),
+      this.run?.state === "RUNNING" ? BUSY_MS : IDLE_MS,
+    );
+  }
+
+  /** @param {string} url @param {Json} [body] */
+  async #order(url, body) {
+    await this.#api.post(url, body);
+    this.#detailed = "";
+    await this.refresh();
+  }
+
+  async #look() {
+    const [api, id, node] = [this.#api, this.#id, this.#store.node?.id ?? ""];
+    /** @type {[Listed[], Run | null]} */
+    const [all, run] = await Promise.all([
+      api.get("/api/tasks"),
+      id ? api.get(path`/api/tasks/${id}/state`) : null,
+    ]);
+    const runs = all.filter(
+      (each) => each.graph_name.toLowerCase() === this.#store.base.name.toLowerCase(),
+    );
+    if (!run || !Object.hasOwn(run.nodes, node)) return { runs, run, detail: null, key: "" };
+    // Values can be large, so they are asked for again only when something may have changed them.
+    const key = JSON.stringify([id, node, run.nodes]);
+    const known = key === this.#detailed && this.detail;
+    const [values, log] = await Promise.all([
+      known || api.get(path`/api/tasks/${id}/nodes/${node}`),
+      api.get(path`/api/tasks/${id}/log?node=${node}`),
+    ]);
+    return { runs, run, detail: { ...values, node, log }, key };
+  }
+}
