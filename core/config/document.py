@@ -77,6 +77,7 @@ def parse_json(name: str, source: str, bounds: Bounds) -> Document:
             seen[key] = value
         return seen
 
+    _check_length(name, source, bounds)
     try:
         data = json.loads(source, object_pairs_hook=unique) if source.strip() else None
     except json.JSONDecodeError as error:
@@ -115,6 +116,7 @@ def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
 
     from core.config.yaml_loader import Loader, OddSpace, RepeatedKey
 
+    _check_length(name, source, bounds)
     try:
         data = yaml.load(source, Loader)
     except RepeatedKey as error:
@@ -148,6 +150,12 @@ def _yaml_cause(error: "yaml.MarkedYAMLError", source: str) -> tuple[int | None,
         if re.match(r"[ -]*\w[\w-]*：", text, re.ASCII):
             return number, Text("config.wide_colon")
     return line, Text("config.bad_yaml", cause=error.problem)
+
+
+def _check_length(name: str, source: str, bounds: Bounds) -> None:
+    """Before parsing: as objects, a text of many small values takes fifty times its size."""
+    if len(source) > bounds.size:
+        raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
 
 
 def _check_bounds(name: str, data: Any, bounds: Bounds) -> None:
