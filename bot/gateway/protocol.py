@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import math
 import re
 from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
@@ -128,7 +129,7 @@ class Protocol:
             link.note(f"{name[:80]} was refused: {answer['error']['message']}")
         with contextlib.suppress(ConnectionError):
             if "id" in message:
-                await respond({"id": message["id"], **answer})
+                await respond({"id": _as_id(message["id"]), **answer})
             if name == "session/new" and "result" in answer:
                 link.plain = False
                 await self.connect(link)
@@ -262,6 +263,12 @@ class Protocol:
         if link.state != "closed":
             link.state, link.detail = status.state, status.detail
         return {}
+
+
+def _as_id(given: object) -> object:
+    """Python reads `NaN` and `1e999`, and would write them back in a line that is not JSON."""
+    is_number = isinstance(given, float) and math.isfinite(given)
+    return given if is_number or isinstance(given, str | int) else None
 
 
 def _error(code: int, message: str) -> Json:
