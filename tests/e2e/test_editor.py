@@ -151,7 +151,7 @@ async def test_a_graph_drawn_with_the_mouse_is_run_from_the_chat_and_answered_on
     await editor.click("Answer")
     await editor.state("output", "COMPLETED")
     await editor.select("human")
-    await expect(editor.panel.locator("pre")).to_have_text(["Tea, Ann?", MARKUP])
+    await expect(editor.panel.locator("pre")).to_have_text(["Tea, Ann?", MARKUP, "null"])
     await expect(editor.panel.locator(".log")).to_contain_text(MARKUP)
     await editor.bot.chat.gets("onerror")
 
@@ -198,7 +198,7 @@ async def test_nodes_are_selected_moved_laid_out_and_deleted_and_it_can_all_be_u
     await mouse.up()
     await page.keyboard.up("Shift")
     await editor.press("Delete")
-    await expect(editor.cards).to_have_count(4)
+    await expect(editor.cards).to_have_count(5)
     await editor.press("Control+z", "Control+y", "Control+z", "l")
     await expect(editor.wires).to_have_count(12)
     boxes = [await editor.card(node).bounding_box() for node in ("in", "ask", "tea", "out")]

@@ -88,7 +88,7 @@ export function objectTo(box, why) {
 
 /** @param {Field} field @param {any} value @param {Change} change */
 function tick(field, value, change) {
-  const checked = String(value ?? field.default).toLowerCase() === "true";
+  const checked = asText(value ?? field.default).toLowerCase() === "true";
   const box = h("input", { type: "checkbox", checked, onchange: () => change(box.checked) });
   return box;
 }

@@ -1,7 +1,7 @@
 /** Pieces of the Run tab: values, a log, and a box to answer in. */
 
 import { button, h } from "./dom.js";
-import { asText } from "./json.js";
+import { asNumber, asText } from "./json.js";
 import { language, t } from "./words.js";
 
 /** @import { Json } from "./graph.js" */
@@ -34,7 +34,7 @@ export function logList(lines) {
     h(
       "div",
       {},
-      h("time", {}, new Date(at * 1000).toLocaleTimeString(language, { hourCycle: "h23" })),
+      h("time", {}, new Date(asNumber(at) * 1000).toLocaleTimeString(language, { hourCycle: "h23" })),
       text,
     ),
   );

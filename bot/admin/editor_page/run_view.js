@@ -3,7 +3,7 @@
 import { ask } from "./dialogs.js";
 import { button, h, Slot } from "./dom.js";
 import { iconButton } from "./icons.js";
-import { own } from "./json.js";
+import { asNumber, own } from "./json.js";
 import { stateChip } from "./looks.js";
 import { composer, logList, questionBox, valueList } from "./run_parts.js";
 import { language, t, unescaped } from "./words.js";
@@ -24,7 +24,7 @@ export function runView(store, catalogue, canvas, watch) {
 
   /** @param {Listed} run */
   function listed({ id, title, state, created }) {
-    const when = new Date(created * 1000).toLocaleString(language, {
+    const when = new Date(asNumber(created) * 1000).toLocaleString(language, {
       dateStyle: "medium",
       timeStyle: "short",
     });
@@ -98,7 +98,7 @@ export function runView(store, catalogue, canvas, watch) {
   /** @param {string} id @param {Standing} standing */
   function nodeHeading(id, { state, seconds, tokens }) {
     const cost = [
-      t("editor.seconds", { count: Number(seconds).toFixed(1) }),
+      t("editor.seconds", { count: asNumber(seconds).toFixed(1) }),
       tokens && t("editor.tokens", { count: tokens }),
     ];
     const back =
