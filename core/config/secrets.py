@@ -8,6 +8,7 @@ from core.texts import Problem, Text
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _SECRET_NAME = re.compile(r"secret|token|key|passw|auth|cookie|credential", re.IGNORECASE)
+_PASSWORD_IN_ADDRESS = re.compile(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@")
 # Local servers take placeholders such as "ollama"; masking those would maul ordinary text.
 _SHORTEST = 8
 
@@ -32,11 +33,15 @@ class Secrets:
         return self.add(self.expand(value, where))
 
     def resolve_all(self, values: Mapping[str, str], where: str) -> dict[str, str]:
-        """Expand variables or headers, and mask those whose names say that they are secret."""
-        return {
+        """Expand variables or headers. Mask those whose names say that they are secret, and the
+        password in an address under any name, such as `DATABASE_URL`."""
+        resolved = {
             name: (self.resolve if _SECRET_NAME.search(name) else self.expand)(value, where)
             for name, value in values.items()
         }
+        for password in _PASSWORD_IN_ADDRESS.findall(" ".join(resolved.values())):
+            self.add(password)
+        return resolved
 
     def add(self, secret: str) -> str:
         bare = secret.removeprefix("Bearer ")
