@@ -5,6 +5,7 @@ It counts the process's CPU time, which other work on the machine disturbs less 
 
 import asyncio
 import json
+import socket
 import statistics
 import sys
 import tempfile
@@ -68,7 +69,7 @@ async def measure(home: Home) -> dict[str, list[float]]:
 
 async def main() -> int:
     with tempfile.TemporaryDirectory() as root:
-        async with InstantModel().listening() as model:
+        async with InstantModel().listening(socket.create_server(("127.0.0.1", 0))) as model:
             entry = {"api_keys": ["none"], "base_url": model.url}
             Path(root, "model.json").write_text(json.dumps({"main": {"openai:instant": entry}}))
             times = await measure(Home(Path(root)))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import socket
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -25,13 +26,13 @@ class InstantModel:
         self.request: Json = {}  # The latest.
 
     @contextlib.asynccontextmanager
-    async def listening(self) -> AsyncIterator["InstantModel"]:
+    async def listening(self, listener: socket.socket) -> AsyncIterator["InstantModel"]:
         application = web.Application(client_max_size=2**26)
         application.router.add_post("/v1/chat/completions", self._answer)
-        runner = web.AppRunner(application, access_log=None)
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            await web.SockSite(runner, listener, backlog=1024).start()
             self.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
             yield self
         finally:

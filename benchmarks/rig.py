@@ -1,16 +1,12 @@
-"""A real `purrcat serve` in a new home, with the traffic sensor and the instant model."""
+"""A bot's real process in a new home, with the instant model: what a scenario drives."""
 
 import asyncio
 import contextlib
-import json
-import os
-import shutil
-import sys
-import tempfile
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import psutil
 
@@ -19,12 +15,10 @@ from benchmarks.instant_model import InstantModel, Json
 T = TypeVar("T")
 
 OWNER = "owner"
-MEMBERS = tuple(f"member-{number}" for number in range(50))
+MEMBERS = tuple(f"member-{number}" for number in range(500))
+QUESTION = "Could you go through my calendar and say which of the meetings I should prepare for?"
 
-_CHECKOUT = Path(__file__).resolve().parent.parent
-_SENSOR = "traffic"
-_WINDOW = 200_000  # tokens; a thousand turns fit, so the long chat is sent whole.
-_PATIENCE = 600
+_PATIENCE = 1800  # A thousand of the peer's turns are one wait.
 
 
 class BenchmarkError(Exception):
@@ -40,84 +34,54 @@ class Talk:
     cpu: float  # The service's, without its sensors.
 
 
-class Rig:
-    def __init__(self, home: Path, caches: Path, model: InstantModel) -> None:
-        self.home, self.model = home, model
-        self._caches = caches
-        self._process: asyncio.subprocess.Process | None = None
-        self._callers: asyncio.Queue[tuple[asyncio.StreamReader, asyncio.StreamWriter]]
-        self._callers = asyncio.Queue()
+class Rig(ABC):
+    # Where in the home the bot keeps its `persona`, its `memory` and its `skills`.
+    PLACES: ClassVar[Mapping[str, str]]
 
-    @classmethod
-    @contextlib.asynccontextmanager
-    async def made(cls, scratch: Path) -> AsyncIterator["Rig"]:
-        """Not started yet. Rigs with one `scratch` share their bytecode."""
-        async with InstantModel().listening() as model:
-            rig = cls(Path(tempfile.mkdtemp(dir=scratch)), scratch, model)
-            server = await asyncio.start_server(
-                lambda *pair: rig._callers.put_nowait(pair), "127.0.0.1", 0, limit=2**24
-            )
-            try:
-                rig._furnish(server.sockets[0].getsockname()[1])
-                yield rig
-            finally:
-                await rig.stop()
-                server.close()
+    def __init__(self, home: Path, caches: Path) -> None:
+        """Rigs with the same `caches` share their bytecode."""
+        self.home, self.model, self._caches = home, InstantModel(), caches
+        self.launched = 0.0  # By `time.perf_counter`.
+        self._process: asyncio.subprocess.Process | None = None
+        self._while_running = contextlib.AsyncExitStack()
 
     def write(self, name: str, text: str) -> None:
         path = self.home / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
 
+    @abstractmethod
     async def start(self) -> None:
-        """Returns once the sensor has shaken hands with the service."""
-        # An installed service has bytecode, and a checkout must not be written to.
-        environment = os.environ | {
-            "PYTHONDONTWRITEBYTECODE": "",
-            "PYTHONPYCACHEPREFIX": str(self._caches / "bytecode"),
-            "PYTHONPATH": str(_CHECKOUT),
-            "UV_CACHE_DIR": str(self._caches / "uv"),
-        }
-        with (self.home / "output.log").open("ab") as log:
-            self._process = await asyncio.create_subprocess_exec(
-                *(Path(sys.executable).with_name("purrcat"), "serve", "--home", self.home),
-                env=environment,
-                cwd=self.home,
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-        self.service = psutil.Process(self._process.pid)
-        self._results, self._orders = await self._while_alive(self._callers.get())
+        """Returns once a message can be sent."""
 
-    async def stop(self) -> None:
-        if self._process and self._process.returncode is None:
-            self._process.terminate()
-            try:
-                await asyncio.wait_for(self._process.wait(), 30)
-            except TimeoutError:
-                self._process.kill()
-                raise self._failure("The service did not stop.") from None
+    @abstractmethod
+    async def _converse(self, names: Sequence[str], turns: int) -> Json:
+        """`waits` and `took`, or a `fault`."""
 
     async def talk(self, names: Sequence[str], turns: int) -> Talk:
-        before = self.cpu()
-        self._orders.write(json.dumps({"names": names, "turns": turns}).encode() + b"\n")
-        line = await self._while_alive(self._results.readline())
-        result: Json = json.loads(line) if line else {"fault": "The sensor ended."}
-        if "fault" in result:
-            raise self._failure(result["fault"])
-        return Talk(result["waits"], result["took"], self.cpu() - before)
+        """All at once; each asks again as soon as their turn is over."""
+        return await self._timed(self._converse(names, turns))
 
     async def start_and_rest(self) -> None:
-        """Until the other sensors, such as the clock, have finished starting too."""
         await self.start()
+        await self.rest()
+
+    async def rest(self) -> None:
+        """Until whatever starts in the background, such as the clock, has done so."""
         before = -1.0
         while (used := sum(sum(each.cpu_times()[:2]) for each in self._tree())) - before > 0.02:
             before = used
             await asyncio.sleep(0.5)
 
-    def _tree(self) -> list[psutil.Process]:
-        return [self.service, *self.sensors().values()]
+    async def stop(self) -> None:
+        async with self._while_running:
+            if self._process and self._process.returncode is None:
+                self._process.terminate()
+                try:
+                    await asyncio.wait_for(self._process.wait(), 60)
+                except TimeoutError:
+                    self._process.kill()
+                    raise self._failure("The service did not stop.") from None
 
     def cpu(self) -> float:
         times = self.service.cpu_times()
@@ -126,24 +90,35 @@ class Rig:
     def sensors(self) -> dict[str, psutil.Process]:
         return {Path(child.cmdline()[-1]).stem: child for child in self.service.children()}
 
-    def _furnish(self, port: int) -> None:
-        entry = {"api_keys": ["no-key-needed"], "base_url": self.model.url, "max_token": _WINDOW}
-        sensor = {
-            "enabled": True,
-            "env": {"TRAFFIC_PORT": str(port)},
-            "capabilities": {"observe": True, "express": True, "ack": True},
-        }
-        settings = {
-            "language": "en",
-            "admin": {"port": 0},
-            "owners": [f"{_SENSOR}:{OWNER}"],
-            "members": [f"{_SENSOR}:{name}" for name in MEMBERS],
-        }
-        self.write("model.json", json.dumps({"main": {"openai:instant": entry}}))
-        self.write("activate_sensor.json", json.dumps({_SENSOR: sensor}))
-        self.write("settings.json", json.dumps(settings))
-        (self.home / "sensor").mkdir()
-        shutil.copy(Path(__file__).with_name(f"{_SENSOR}.py"), self.home / "sensor")
+    def _tree(self) -> list[psutil.Process]:
+        return [self.service, *self.service.children()]
+
+    async def _launch(
+        self, command: Sequence[str], environment: Mapping[str, str], pass_fds: Sequence[int] = ()
+    ) -> None:
+        # An installed service has bytecode, and a checkout must not be written to.
+        bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{self._caches}/pyc"}
+        with (self.home / "output.log").open("ab") as log:
+            self._process = await asyncio.create_subprocess_exec(
+                *command,
+                env={**environment, **bytecode},
+                cwd=self.home,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=pass_fds,
+            )
+        try:
+            self.service = psutil.Process(self._process.pid)
+        except psutil.NoSuchProcess:
+            raise self._failure("The service did not start.") from None
+
+    async def _timed(self, work: Awaitable[Json]) -> Talk:
+        before = self.cpu()
+        result = await self._while_alive(work)
+        if "fault" in result:
+            raise self._failure(result["fault"])
+        return Talk(result["waits"], result["took"], self.cpu() - before)
 
     async def _while_alive(self, work: Awaitable[T]) -> T:
         assert self._process

@@ -1,13 +1,10 @@
-"""One scenario for each budget. Each gets a rig of its own, and returns its figures."""
+"""One scenario for each budget. Each gets a new rig, of either bot, and returns its figures."""
 
 import asyncio
 import contextlib
-import importlib
 import json
-import os
 import statistics
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +12,12 @@ from benchmarks.instant_model import Json
 from benchmarks.rig import MEMBERS, OWNER, BenchmarkError, Rig, Talk
 from core.store.schema import migrate
 
-_MIB = 2**20
-_CL100K_IN_CACHE = "9b5ad71b2ce5302211f9c61530b329a4922fc6a4"
-# A file, its new text, and words of it that the model must then be sent.
+MIB = 2**20
+# A place, a file in it, its new text, and words of it that the model must then be sent.
 _EDITS = (
-    ("core/SOUL.md", "You talk like a ship's cook.", "ship's cook"),
-    ("core/MEMORY.md", "- The owner swims on Tuesdays.", "swims on Tuesdays"),
-    ("skills/knots/SKILL.md", "---\nname: knots\ndescription: Tie a bowline.\n---\nLoop.", "knots"),
+    ("persona", "", "You talk like a ship's cook.", "ship's cook"),
+    ("memory", "", "- The owner swims on Tuesdays.", "swims on Tuesdays"),
+    ("skills", "/knots/SKILL.md", "---\nname: knots\ndescription: Tie one.\n---\nLoop.", "knots"),
 )
 
 
@@ -31,11 +27,12 @@ class Sizes:
     turns: int = 100
     history: int = 1000
     turns_after_history: int = 20
-    chats: int = len(MEMBERS)
+    chats: int = 50
     turns_per_chat: int = 10
     restarts: int = 5
     rest_seconds: float = 5
     turns_before_edits: int = 30
+    share_of_loads: float = 1
 
 
 async def turn(rig: Rig, sizes: Sizes) -> Json:
@@ -59,14 +56,8 @@ async def chats(rig: Rig, sizes: Sizes) -> Json:
 
 async def start(rig: Rig, sizes: Sizes) -> Json:
     """The first start also makes the home and the sensor's environment, and is given apart."""
-    seconds, cpu = [], []
-    for name in MEMBERS[: sizes.restarts + 1]:
-        began = time.perf_counter()
-        await rig.start()
-        await rig.talk([name], 1)
-        seconds.append(time.perf_counter() - began)
-        cpu.append(rig.cpu())
-        await rig.stop()
+    starts = [await first_reply(rig, name) for name in MEMBERS[: sizes.restarts + 1]]
+    seconds, cpu = zip(*starts, strict=True)
     return {
         "median_s": statistics.median(seconds[1:]),
         "cpu_s": statistics.median(cpu[1:]),
@@ -74,34 +65,40 @@ async def start(rig: Rig, sizes: Sizes) -> Json:
     }
 
 
+async def first_reply(rig: Rig, name: str) -> tuple[float, float]:
+    """The seconds from the launch to the answer, by the clock and of the CPU."""
+    await rig.start()
+    ready = time.perf_counter() - rig.launched
+    took = ready + (await rig.talk([name], 1)).waits[0], rig.cpu()
+    await rig.stop()
+    return took
+
+
 async def memory(rig: Rig, sizes: Sizes) -> Json:
     await rig.start()
     await rig.talk([OWNER], 1)
     await asyncio.sleep(sizes.rest_seconds)  # Whatever loads in the background counts too.
-    sensors = {name: each.memory_info().rss / _MIB for name, each in rig.sensors().items()}
-    return {"rss_mib": rig.service.memory_info().rss / _MIB, "sensors_rss_mib": sensors}
+    sensors = {name: each.memory_info().rss / MIB for name, each in rig.sensors().items()}
+    return {"rss_mib": rig.service.memory_info().rss / MIB, "sensors_rss_mib": sensors}
 
 
 async def request(rig: Rig, sizes: Sizes) -> Json:
     await rig.start()
     await rig.talk([OWNER], 1)
-    body, encode = rig.model.request, _cl100k()
+    body = rig.model.request
     tools = json.dumps(body["tools"], ensure_ascii=False, separators=(",", ":"))
     texts = body["messages"][0]["content"], tools
-    return {
-        "bytes": sum(len(text.encode()) for text in texts),
-        "tokens": encode and sum(len(encode(text)) for text in texts),
-        "tools": len(body["tools"]),
-    }
+    size = sum(len(text.encode()) for text in texts)
+    return {"bytes": size, "tools": len(body["tools"]), "texts": texts}
 
 
 async def prefix(rig: Rig, sizes: Sizes) -> Json:
     await rig.start()
     await rig.talk([OWNER], sizes.turns_before_edits)
     broken_by = []
-    for name, text, words in _EDITS:
+    for name, file, text, words in _EDITS:
         old = _prompt(rig.model.request)
-        rig.write(name, text)
+        rig.write(rig.PLACES[name] + file, text)
         await rig.talk([OWNER], 1)
         new = _prompt(rig.model.request)
         if words not in new:
@@ -134,17 +131,5 @@ def _speed(talk: Talk) -> Json:
 
 
 def _prompt(body: Json) -> str:
-    """What a provider caches, in its order."""
-    return "".join(map(json.dumps, [body["tools"], *body["messages"]]))
-
-
-def _cl100k() -> Callable[[str], list[int]] | None:
-    """Only from tiktoken's cache: without it, tiktoken would download the vocabulary."""
-    cache = os.environ.get("TIKTOKEN_CACHE_DIR")
-    if not cache or not Path(cache, _CL100K_IN_CACHE).is_file():
-        return None
-    try:
-        encoding = importlib.import_module("tiktoken").get_encoding("cl100k_base")
-    except ImportError:
-        return None
-    return lambda text: list(encoding.encode(text))
+    """What a provider caches, in its order. It parses first, so the order of keys is nothing."""
+    return "".join(json.dumps(each, sort_keys=True) for each in [body["tools"], *body["messages"]])

@@ -4,7 +4,7 @@
 # ///
 """The benchmark's sensor. It plays the people and holds the stopwatch, so no extra hop is timed.
 
-An order is a line on the socket at TRAFFIC_PORT: who speaks, and how often. So is its result.
+An order is a line on the socket at TRAFFIC_PORT: who says what, how often. So is its result.
 """
 
 import asyncio
@@ -16,8 +16,6 @@ from collections import defaultdict
 
 from sensorkit import Delivery, Gateway, Origin, run
 
-QUESTION = "Could you go through my calendar and say which of the meetings I should prepare for?"
-
 
 class People:
     def __init__(self, gateway: Gateway) -> None:
@@ -25,11 +23,11 @@ class People:
         self._heard: defaultdict[str, asyncio.Queue[tuple[float, str]]] = defaultdict(asyncio.Queue)
         gateway.on_delivery(self._hear)
 
-    async def talk(self, names: list[str], turns: int) -> dict[str, object]:
+    async def talk(self, names: list[str], turns: int, text: str) -> dict[str, object]:
         """All at once; each asks again as soon as an answer is in."""
 
         async def converse(name: str) -> list[float]:
-            return [await self._ask(name) for _ in range(turns)]
+            return [await self._ask(name, text) for _ in range(turns)]
 
         began = time.perf_counter()
         try:
@@ -38,16 +36,18 @@ class People:
             return {"fault": str(error)}
         return {"waits": [w for each in waits for w in each], "took": time.perf_counter() - began}
 
-    async def _ask(self, name: str) -> float:
+    async def _ask(self, name: str, text: str) -> float:
+        """A question carries a ticket, which the model must repeat. A command does not."""
         ticket = f"#{uuid.uuid4().hex[:12]}"
         origin = Origin(ticket, name, name, sender_name=name)
+        ending = "" if text.startswith("/") else f" {ticket}"
         sent = time.perf_counter()
-        receipt = await self._gateway.prompt(f"{QUESTION} {ticket}", origin)
+        receipt = await self._gateway.prompt(text + ending, origin)
         if not receipt.accepted:
             raise ValueError(f"A message was refused: {receipt.reason}")
-        at, text = await self._heard[name].get()
-        if not text.endswith(ticket):
-            raise ValueError(f"This is not the model's answer: {text}")
+        at, answer = await self._heard[name].get()
+        if not answer.endswith(ending):
+            raise ValueError(f"This is not the model's answer: {answer}")
         return at - sent
 
     async def _hear(self, delivery: Delivery) -> None:
