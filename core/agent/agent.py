@@ -21,6 +21,7 @@ from core.agent.outcome import Outcome
 from core.agent.sessions import Session
 from core.agent.state import TurnState
 from core.agent.turn import Turn
+from core.agent.versions import Versions
 from core.backoff import Backoff
 from core.chat import Post, inline
 from core.models.messages import UserMessage
@@ -60,7 +61,7 @@ class _Desk:
 
 class Agent:
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._engine, self._versions = engine, Versions(engine.db)
         self._delegates: dict[str, Callable[[Session], Awaitable[Engine]]] = {}
         self._desks: dict[str, _Desk] = {}
         self._idle: OrderedDict[str, None] = OrderedDict()
@@ -72,6 +73,7 @@ class Agent:
     async def start(self, *, after_crash: bool) -> None:
         """Go on with whatever the last run left."""
         engine = self._engine
+        await self._versions.drop_unused()
         for session in await engine.sessions.busy():
             desk = self._desk(session)
             desk.unfinished, desk.crashed = True, after_crash
@@ -115,8 +117,8 @@ class Agent:
         return {session_id for session_id, desk in self._desks.items() if desk.task}
 
     def waiting(self, session: Session | None = None) -> int:
-        desks = self._desks.values()
-        return sum(len(desk.due) for desk in desks if session in (None, desk.session))
+        desks = [self._desks.get(session.id)] if session else self._desks.values()
+        return sum(len(desk.due) for desk in desks if desk)
 
     async def latest_turn(self, session: Session) -> TurnState | None:
         return await self._engine.db.read(lambda db: _stored_state(db, session.id))
@@ -215,12 +217,11 @@ class Agent:
         named = await engine.paradigms.hooks_for(state.paradigm)
         hooks = named or await engine.paradigms.hooks_for(None)
         assert hooks
-        if isinstance(hooks, Versioned):
-            if state.version:
-                named = hooks = await hooks.as_of(state.version)
-            else:
-                state.version = hooks.version
+        if isinstance(hooks, Versioned) and state.version:
+            named = hooks = await self._versions.recall(state.version, hooks)
         turn = Turn(engine, session, journal, desk.waiting, state, hooks)
+        if isinstance(hooks, Versioned) and not state.version:
+            state.version = self._versions.keep(turn.change, hooks)
         if stored:
             first = state.first_seq
             for entry in await engine.db.read(lambda db: entries_since(db, session.id, first)):

@@ -1,5 +1,7 @@
 """The seam between the loop and the paradigm that shapes it."""
 
+import functools
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -99,6 +101,10 @@ class Versioned(ABC):
     """Hooks that people edit. A turn stores their `version`, to finish under it after a restart."""
 
     version: str
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.version.encode(errors="replace")).hexdigest()[:32]
 
     @abstractmethod
     async def as_of(self, version: str) -> Hooks: ...

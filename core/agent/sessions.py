@@ -8,6 +8,7 @@ import secrets
 import sqlite3
 import time
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from core.locks import Locks
 from core.rights import Space
@@ -37,14 +38,14 @@ class Sessions:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._known: dict[str, Session] = {}
+        self._known: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._active: dict[str, Session] = {}
         self._entering = Locks()
 
     async def get(self, session_id: str) -> Session | None:
-        if session_id not in self._known:
-            await self._select("WHERE id = ?", session_id)
-        return self._known.get(session_id)
+        if known := self._known.get(session_id):
+            return known
+        return next(iter(await self._select("WHERE id = ?", session_id)), None)
 
     async def active(self, conversation: str) -> Session | None:
         if conversation not in self._active:
@@ -102,9 +103,14 @@ class Sessions:
         if session and self._active.get(session.conversation) is session:
             del self._active[session.conversation]
 
-    async def of(self, conversation: str) -> list[Session]:
+    async def of(self, conversation: str, most: int = -1) -> list[Session]:
         """Newest first."""
-        return await self._select("WHERE conversation = ? ORDER BY created DESC", conversation)
+        clause = "WHERE conversation = ? ORDER BY created DESC LIMIT ?"
+        return await self._select(clause, conversation, most)
+
+    async def count(self, conversation: str) -> int:
+        query = "SELECT count(*) FROM sessions WHERE conversation = ?"
+        return int((await self._db.rows(query, conversation))[0][0])
 
     async def every(self) -> list[tuple[Session, bool]]:
         """Newest first, each with whether it is the active one of its conversation."""

@@ -15,7 +15,7 @@ class TurnState:
     role: Role
     paradigm: str | None
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
-    version: str = ""  # Of the paradigm, as it was when the turn began.
+    version: str = ""  # The digest of the paradigm, as it was when the turn began.
     compacting: bool = False  # The turn is a `/compact`, and answers nothing.
     askers: list[Target] = field(default_factory=list)
     crashes: int = 0

@@ -97,8 +97,6 @@ class Turn:
     def save(self, *, ended: bool = False) -> Awaitable[None]:
         """Commit what has been done so far. It goes on whether or not anyone waits for it."""
         change, self.change = self.change, Change()
-        if ended:
-            self.state.version = ""  # Only an open turn needs its paradigm's whole text.
         change.sql(
             "UPDATE sessions SET turn = ?, busy = ? WHERE id = ?",
             *(dump(self.state), not ended, self.session.id),
@@ -313,9 +311,10 @@ class Turn:
         return self.journal.unanswered()
 
     def trace(self, fired: Fired) -> None:
-        self.state.trace.append(fired)
-        if len(self.state.trace) > _MOST_TRACED:  # The start and the end say the most.
-            del self.state.trace[_MOST_TRACED // 2]
+        trace = self.state.trace
+        trace.append(fired)
+        if len(trace) > _MOST_TRACED:  # The start and the end say the most.
+            del trace[_MOST_TRACED // 2]
 
     def _inputs(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.kind == "input"]

@@ -22,10 +22,11 @@ _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]+")
 _LONGEST_ID = 40
 _PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _UNSEEN = "[A picture was here, which you cannot see.]"
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def dump(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    return _ENCODER.encode(value).encode(errors="replace")
 
 
 def filled(text: str) -> str:

@@ -134,10 +134,11 @@ class Actions:
 
 
 def _keyword(hook: KeywordCheck, stage: Stage, turn: TurnView) -> Result:
-    batch = turn.batch() if stage is Stage.INPUT_RECEIVED else ()
-    texts = (heard.text for heard in batch if heard.from_person or hook.type != "user")
-    keyword = hook.keyword.casefold()
-    return Result(any(keyword in text.casefold() for text in texts))
+    keyword, anyones = hook.keyword.casefold(), hook.type != "user"
+    for heard in turn.batch() if stage is Stage.INPUT_RECEIVED else ():
+        if (anyones or heard.from_person) and keyword in heard.text.casefold():
+            return Result(True)
+    return Result(False)
 
 
 def _tool_use(hook: ToolUseCheck, stage: Stage, turn: TurnView) -> Result:

@@ -11,12 +11,12 @@ def _names(kind: type) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(kind))
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def fields_of(value: Any) -> dict[str, Any]:
     kind: type = type(value)
     return {name: getattr(value, name) for name in _names(kind)}
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_fields)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=fields_of)
 
 
 def dump(value: object) -> str:

@@ -25,11 +25,12 @@ from core.models.messages import (
     UserMessage,
     estimate_tokens,
 )
-from core.store.bodies import dump
+from core.store.bodies import dump, fields_of
 from core.store.database import Change
 
 Kind = Literal["input", "note", "hint", "reply", "result"]
 _TYPES: dict[str, type[Message]] = {"reply": AssistantMessage, "result": ToolResult}
+_ROWS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,19 @@ class Prefix:
     kept: tuple[int, ...] = ()
 
 
+class _Rows:
+    """Entries in a row are one statement: after each, the writer has to win the GIL back."""
+
+    def __init__(self) -> None:
+        self.values: list[object] = []
+
+    def __call__(self, connection: sqlite3.Connection) -> None:
+        places = ", ".join(["(?, ?, ?, ?, ?)"] * (len(self.values) // 5))
+        connection.execute(
+            f"INSERT INTO journal (session_id, seq, kind, body, at) VALUES {places}", self.values
+        )
+
+
 class Journal:
     """Methods that take a `Change` count at once in memory; the caller commits the change."""
 
@@ -56,9 +70,7 @@ class Journal:
         self.session_id = session_id
         self.next_seq = 0
         self.key_id = ""
-        self.sections: dict[
-            str, str
-        ] = {}  # The system prompt's parts, as the model last read them.
+        self.sections: dict[str, str] = {}  # The system prompt's parts, as the model knows them.
         self._begin(Prefix(), [])
 
     @classmethod
@@ -84,8 +96,8 @@ class Journal:
         return journal
 
     def append(self, change: Change, kind: Kind, message: Message, **details: object) -> Entry:
-        fields = {field.name: getattr(message, field.name) for field in dataclasses.fields(message)}
-        entry = Entry(self._insert(change, kind, fields | details), kind, message, details)
+        seq = self._insert(change, kind, fields_of(message) | details)
+        entry = Entry(seq, kind, message, details)
         self._add(entry, counted=True)
         return entry
 
@@ -127,10 +139,10 @@ class Journal:
 
     def _insert(self, change: Change, kind: str, body: object) -> int:
         seq, self.next_seq = self.next_seq, self.next_seq + 1
-        change.sql(
-            "INSERT INTO journal (session_id, seq, kind, body, at) VALUES (?, ?, ?, ?, ?)",
-            *(self.session_id, seq, kind, dump(body), time.time()),
-        )
+        rows = change.steps[-1] if change.steps else None
+        if not isinstance(rows, _Rows) or len(rows.values) == _ROWS_AT_ONCE * 5:
+            change.call(rows := _Rows())
+        rows.values += self.session_id, seq, kind, dump(body), time.time()
         return seq
 
     def _begin(self, prefix: Prefix, entries: list[Entry]) -> None:

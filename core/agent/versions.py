@@ -1,0 +1,34 @@
+"""The paradigms that open turns began under. Each is stored once, not with every step of a turn."""
+
+import contextlib
+
+from core.agent.hooks import Hooks, Versioned
+from core.store.bodies import well_formed
+from core.store.database import Change, Database, StoreError
+
+
+class Versions:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._stored: set[str] = set()
+
+    async def drop_unused(self) -> None:
+        """Before any turn runs."""
+        statement = (
+            "DELETE FROM paradigm_versions WHERE NOT EXISTS (SELECT 1 FROM sessions"
+            " WHERE busy AND instr(turn, digest))"
+        )
+        with contextlib.suppress(StoreError):  # The next start will do.
+            await self._db.commit(Change().sql(statement))
+
+    def keep(self, change: Change, hooks: Versioned) -> str:
+        """The digest, by which `recall` finds it once `change` is committed."""
+        if (digest := hooks.digest) not in self._stored:
+            body = well_formed(hooks.version)
+            change.sql("INSERT OR IGNORE INTO paradigm_versions VALUES (?, ?)", digest, body)
+            change.then(lambda: self._stored.add(digest))
+        return digest
+
+    async def recall(self, digest: str, present: Versioned) -> Hooks:
+        rows = await self._db.rows("SELECT body FROM paradigm_versions WHERE digest = ?", digest)
+        return await present.as_of(rows[0]["body"] if rows else present.version)
