@@ -93,22 +93,21 @@ async def new(chat: Chat, words: str) -> Post:
 
 @command("sessions", Text("conversation.about_sessions"))
 async def sessions(chat: Chat, words: str) -> Post:
-    active = await chat.session()
-    return _picker(chat, await chat.parts.sessions.of(chat.who.conversation), active)
+    return await _newest(chat)
 
 
 @command("switch", Text("conversation.about_switch"), args="ID")
 async def switch(chat: Chat, words: str) -> Post:
     active, wanted = await chat.session(), folded(words)
-    every = await chat.parts.sessions.of(chat.who.conversation)
     if not wanted:
-        return _picker(chat, every, active)
+        return await _newest(chat)
+    every = await chat.parts.sessions.of(chat.who.conversation)
     fitting = [each for each in every if each.id == wanted]
     fitting = fitting or [each for each in every if wanted in folded(each.title)]
     if not fitting:
         raise Problem(Text("conversation.no_such_session", name=inline(words, 40)))
     if len(fitting) > 1:
-        return _picker(chat, fitting, active)
+        return _picker(chat, fitting, active, len(fitting))
     chat.parts.sessions.activate(chat.change, fitting[0])
     return Post(Text("conversation.switched", session=_named(fitting[0])))
 
@@ -156,14 +155,20 @@ def _named(session: Session) -> str:
     return f"`{session.id}` {inline(session.title)}".rstrip()
 
 
-def _picker(chat: Chat, choices: list[Session], active: Session) -> Post:
+async def _newest(chat: Chat) -> Post:
+    active, conversation = await chat.session(), chat.who.conversation
+    newest = await chat.parts.sessions.of(conversation, _MOST_LISTED)
+    return _picker(chat, newest, active, await chat.parts.sessions.count(conversation))
+
+
+def _picker(chat: Chat, choices: list[Session], active: Session, total: int) -> Post:
     lines: list[Text | str] = []
     for session in choices[:_MOST_LISTED]:
         when = datetime.fromtimestamp(session.created, chat.settings.zone).strftime("%m-%d %H:%M")
         mark = Text("conversation.active") if session is active else ""
         lines.append(Text("conversation.session", session=_named(session), when=when, mark=mark))
-    if len(choices) > _MOST_LISTED:
-        lines.append(Text("conversation.more_sessions", count=len(choices) - _MOST_LISTED))
+    if total > _MOST_LISTED:
+        lines.append(Text("conversation.more_sessions", count=total - _MOST_LISTED))
     others = (session for session in choices[:_MOST_LISTED] if session is not active)
     buttons = (Button(each.title[:24] or each.id, f"/switch {each.id}") for each in others)
     return Post(Text("conversation.sessions", lines=lines), tuple(buttons))
