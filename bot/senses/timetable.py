@@ -59,10 +59,13 @@ class Timetable:
         self._slots: dict[str, Slot] = {}
         self._times: dict[str, tuple[str, float | None]] = {}
         self._connected = 0.0
+        self._announced = 0  # Times that are being dealt with.
         self._lock, self._ringing = asyncio.Lock(), Locks()
 
-    def rung(self) -> list[str]:
-        return [key for key in self._slots if self._times[key][1] == _RUNG]
+    def rung(self) -> set[str]:
+        """Empty while others are ringing, which would have to wait for their file's rewriting."""
+        slots = () if self._announced else self._slots
+        return {key for key in slots if self._times[key][1] == _RUNG}
 
     async def refresh(self, only: str | None = None) -> None:
         """Called every second, and cheap while nothing has changed."""
@@ -92,6 +95,13 @@ class Timetable:
         """`_purrcat/due`. What it starts is committed with the entry's next time."""
         self._clocks.require(link)
         said = _Announcement.model_validate(params)
+        self._announced += 1
+        try:
+            return await self._ring(said)
+        finally:
+            self._announced -= 1
+
+    async def _ring(self, said: _Announcement) -> Json:
         async with self._ringing.hold(said.id):
             await self.refresh(said.id.partition(":")[0])
             slot, key = self._slots.get(said.id), f"due {said.id} {said.at}"

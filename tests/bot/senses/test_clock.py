@@ -279,3 +279,31 @@ async def test_a_repeating_alarm_starts_no_run_while_its_last_one_waits(new_bot,
     for _ in range(3):
         await hand.strike()
     assert len(await bot.parts.runs.listing(None)) == 1
+
+
+async def test_rung_alarms_leave_the_file_only_once_the_others_have_rung(
+    new_bot, hand, monkeypatch
+):
+    new_bot.write("core/cron.json", [alarm("first", 100), alarm("second", 200)])
+    senses = (await new_bot.start()).parts.senses
+    reached, go_on, wake = asyncio.Event(), asyncio.Event(), senses.ringer.wake
+
+    async def slowly(change, place, role, title, *more):
+        if title == "first":
+            reached.set()
+            await go_on.wait()
+        await wake(change, place, role, title, *more)
+
+    monkeypatch.setattr(senses.ringer, "wake", slowly)
+    times, hand.now = await hand.times(), hand.now + 300
+    first, second = (
+        hand.sensor.request("_purrcat/due", {"id": name, "at": times[name]})
+        for name in ("alarm:first", "alarm:second")
+    )
+    ringing = asyncio.create_task(first)
+    await reached.wait()
+    await second
+    assert senses.timetable.rung() == set()
+    go_on.set()
+    await ringing
+    await eventually(lambda: not any(a.get("active", True) for a in new_bot.read("core/cron.json")))
