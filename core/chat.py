@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from core.texts import Text
+from core.texts import Language, Text
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
 
@@ -39,6 +39,17 @@ def inline(text: object, longest: int = 80) -> str:
     line = " ".join(str(text).split())
     line = line if len(line) <= longest else f"{line[: longest - 1]}…"
     return re.sub(r"[\\`*\[\]<|~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", line)
+
+
+class Inline(Text):
+    """`inline`, for a message that quotes someone's words and has no language yet."""
+
+    def __init__(self, text: Text, longest: int) -> None:
+        super().__init__("config.lines", lines=text)
+        self._longest = longest
+
+    def render(self, language: Language) -> str:
+        return inline(super().render(language), self._longest)
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from bot.gateway.params import Block, Quote, Unread
 from core.agent.markup import clipped
-from core.chat import inline
+from core.chat import Inline, inline
 from core.models.messages import Picture
 from core.models.transcription import is_audio
 from core.texts import Problem, Text
@@ -52,7 +52,7 @@ def store_upload(workspace: Workspace, sensor: str, name: str, content: str, lim
         return workspace.add(f"sensor/files/{sensor}/{base}", raw)
     except ToolError as error:
         raise Problem(
-            Text("gateway.file_not_saved", name=shown, cause=inline(error, 300))
+            Text("gateway.file_not_saved", name=shown, cause=Inline(error.text, 300))
         ) from None
 
 

@@ -15,7 +15,7 @@ from bot.gateway.courier import Lane
 from bot.gateway.speech import NoSpeech, Speech
 from bot.parts import Parts
 from core.agent.sessions import Session
-from core.chat import Post, StopReason, inline
+from core.chat import Inline, Post, StopReason, inline
 from core.rights import Role
 from core.store.bodies import dump
 from core.store.database import Change, StoreError
@@ -183,7 +183,7 @@ class VoiceNotes:
                 audio = await asyncio.to_thread(workspace.read, clip)
                 words = await self.speech.transcribe(audio, progress)
         except ToolError as error:
-            raise Problem(Text("voice.unreadable", cause=inline(error, 300))) from None
+            raise Problem(Text("voice.unreadable", cause=Inline(error.text, 300))) from None
         except Problem:
             raise
         except Exception:  # Whatever it is, the chat's later messages must not stay behind it.

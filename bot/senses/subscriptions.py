@@ -146,7 +146,7 @@ class Subscriptions:
                 response, text = known or await self._finder.fetch(url, conditions, guarded=guarded)
         except WebError as error:
             self._failing.add(poll.id)
-            return {"failure": str(error)}
+            return {"failure": error.text.render(self._settings().language)}
         if response.status == 304 or (response.status == 200 and _FEED_TAG.search(text, 0, 50_000)):
             self._failing.discard(poll.id)
         else:

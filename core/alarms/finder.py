@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urljoin, urlsplit
 
-from core.chat import inline
+from core.chat import Inline
 from core.config.settings import MB, Settings
 from core.texts import Problem, Text
 from core.tools.web.charset import to_text
@@ -52,7 +52,7 @@ class Finder:
                 "limits.file_bytes" in str(error)
                 and self._settings().limits.file_bytes >= _LARGEST_FEED
             ):
-                raise WebError("The response is larger than 10 MB, the limit for a feed.") from None
+                raise WebError(Text("web.large_feed")) from None
             raise
         return await _with_text(response)
 
@@ -74,7 +74,7 @@ class Finder:
         except TimeoutError:
             raise Problem(Text("feeds.slow", seconds=_SEARCH_SECONDS)) from None
         except WebError as error:
-            raise Problem(Text("feeds.unreachable", cause=inline(error, 300))) from None
+            raise Problem(Text("feeds.unreachable", cause=Inline(error.text, 300))) from None
         if not found:
             raise Problem(Text("feeds.none_found"))
         return found
@@ -89,7 +89,7 @@ class Finder:
     async def _look(self, url: str, *, guarded: bool) -> tuple[str, list[Feed]]:
         response, text = await self.fetch(url, {}, guarded=guarded)
         if response.status != 200:
-            raise WebError(f"HTTP {response.status}.")
+            raise WebError(Text("web.status", status=response.status))
         kind, found = await asyncio.to_thread(_read, text, response.url)
         if kind == "feed":
             self._sights[url] = time.time(), guarded, response
@@ -135,6 +135,8 @@ def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Fe
         if heading is not None and heading.get("type") in ("html", "text/html"):
             title = html.unescape(re.sub(r"<[^<>]*>", "", title))
         return "feed", [_named(title, url)]
+    if name == "opml":  # An editor may have curled the quotes around a value.
+        raw = re.sub('(?<==)[“”]([^“”"<>]*)[“”]', r'"\1"', raw.decode()).encode()
     # Exports often hold a bare "&", which the HTML parser keeps and the XML parser drops.
     page = etree.fromstring(raw, etree.HTMLParser(encoding="utf-8"))
     if page is None:

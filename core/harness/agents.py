@@ -112,7 +112,7 @@ class Agents:
         try:
             await asyncio.to_thread(workspace.write, f"{brief.taskspace}/.keep", b"")
         except ToolError as error:
-            raise Problem(Text("harness.no_taskspace", cause=error)) from None
+            raise Problem(Text("harness.no_taskspace", cause=error.text)) from None
         conversation = conversation_of(run, brief.node, brief.life)
         title = f"{run.title}: {brief.node}"
         session = await engine.sessions.begin(change, run.space, conversation, title)

@@ -45,7 +45,7 @@ class LocalRunner:
         try:
             outputs = await self._execute(job, context)
         except (Problem, ToolError) as error:
-            words = context.words(error.text if isinstance(error, Problem) else error)
+            words = context.words(error.text)
             words = words[:_LONGEST_ERROR].encode(errors="replace").decode()
             words = _FOR_A_MODEL.sub("", words) if isinstance(error, ToolError) else words
             return Result(log=context.lines, tokens=context.tokens, error=words)

@@ -10,6 +10,7 @@ import zlib
 from typing import TYPE_CHECKING
 
 from core.models.messages import Picture
+from core.texts import Text
 from core.tools.files.child import run_script
 from core.tools.tool import ToolError
 
@@ -35,21 +36,18 @@ def is_document(raw: bytes, name: str) -> bool:
 async def to_markdown(raw: bytes, name: str) -> str:
     """A PDF, Word or Excel file, told apart by content; `name` is what errors call it."""
     if raw.startswith(_OLD_OFFICE):
-        raise ToolError(
-            f"{name} is protected by a password, or in an old Office format (.doc, .xls). "
-            "Ask for a copy saved as .docx, .xlsx or PDF, without a password."
-        )
+        raise ToolError(Text("files.old_office", path=name))
     if not raw.startswith(b"PK") and b"%PDF-" not in raw[:1024]:
-        raise ToolError(f"{name} is not a PDF, Word or Excel file. Ask for a new copy.")
+        raise ToolError(Text("files.no_document", path=name))
     try:
         output = await run_script("files/convert.py", given=raw, seconds=_SECONDS)
     except TimeoutError:
         output = None
     if output is None:
-        raise ToolError(f"{name} takes too much time or memory to read. Ask for a part of it.")
+        raise ToolError(Text("files.heavy", path=name))
     answer: dict[str, str] = await asyncio.to_thread(json.loads, output)
     if "fault" in answer:
-        raise ToolError(f"{name} {answer['fault']}")
+        raise ToolError(Text(answer["fault"], path=name, detail=answer.get("detail")))
     return answer["text"]
 
 

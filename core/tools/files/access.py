@@ -13,6 +13,7 @@ from pathlib import Path
 
 from core.config.home import Home
 from core.rights import Role
+from core.texts import Text
 from core.tools.files import disk
 from core.tools.files.places import MOUNT, Place, View, Zone, folded
 from core.tools.files.private import Private, route
@@ -51,7 +52,9 @@ class Access:
             try:
                 return self.locate(f"{Path.home()}{path[1:]}", need, follow=follow)
             except ToolError as error:
-                raise ToolError(f"{error} Bash's {path} is {MOUNT}{path[1:]} here.") from None
+                inside = f"{MOUNT}{path[1:]}"
+                text = Text("files.other_tilde", refusal=error.text, path=path, inside=inside)
+                raise ToolError(text) from None
         place = self.view.resolve(path, follow=follow, host_links=self._is_owner)
         if self._is_owner or place.zone is not Zone.HOST:
             self.require(place, need)
@@ -85,20 +88,15 @@ class Access:
     def _is_private(self, place: Place) -> bool:
         return self.view.is_elsewhere(place) and self._private.covers(place.real)
 
-    def _refusal(self, place: Place, need: Permission, *, private: bool) -> str:
+    def _refusal(self, place: Place, need: Permission, *, private: bool) -> Text | None:
         if private:
-            return (
-                f"{place.shown} belongs to the bot's own home or to the system, which no tool "
-                f"can reach. Work in {MOUNT}."
-            )
+            return Text("files.private", path=place.shown)
         if place.zone is Zone.SKILLS and need is Permission.WRITABLE:
-            return f"{place.shown} is read-only, like all skills. Work on a copy in {MOUNT}."
+            return Text("files.skill", path=place.shown)
         if place.zone is Zone.HOST and (given := self._judge.permission(place.real)) < need:
-            return (
-                f"{place.shown} is outside the workspace, and {given.name.lower()} under "
-                f'file.json. Work in {MOUNT}, or ask the owner to list it as "{need.name.lower()}".'
-            )
-        return ""
+            has, wants = given.name.lower(), need.name.lower()
+            return Text("files.not_granted", path=place.shown, given=has, need=wants)
+        return None
 
 
 class Walk:

@@ -121,10 +121,7 @@ class Call:
         if self.action == "read":
             return Output(await asyncio.to_thread(page.of_text, text))
         if len(text.encode()) > limits.message_bytes:
-            raise ToolError(
-                f"{place.shown} has more than the {limits.message_bytes:,} bytes of text that a "
-                "hook can put in a prompt (limits.message_bytes). Shorten it."
-            )
+            raise ToolError(Text("files.long_text", path=place.shown, limit=limits.message_bytes))
         return Output(text)
 
 

@@ -22,7 +22,7 @@ _REST = "Use Python in Bash for the rest.]"
 
 
 class Unreadable(Exception):
-    """Its message completes a sentence that begins with the file's name."""
+    """With the key of its message, and perhaps a detail for it."""
 
 
 def _blocks(raw: bytes) -> Iterator[str]:
@@ -30,14 +30,14 @@ def _blocks(raw: bytes) -> Iterator[str]:
         return _pdf(raw)
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         if sum(part.file_size for part in archive.infolist()) > _UNPACKED:
-            raise Unreadable(f"unpacks to more than {_UNPACKED >> 20} MB. Ask for a part of it.")
+            raise Unreadable("files.unpacks_large", _UNPACKED >> 20)
         names = archive.namelist()
         if any(name.startswith("word/") for name in names):
             return _word(raw)
         if sheets := [name for name in names if name.startswith("xl/worksheets/")]:
             formulas = any(re.search(rb"[<:]f[ >]", archive.read(name)) for name in sheets)
             return _excel(raw, formulas)
-    raise Unreadable("is an archive, but not a Word or Excel file. Unpack it with Bash.")
+    raise Unreadable("files.archive")
 
 
 def _pdf(raw: bytes) -> Iterator[str]:
@@ -46,7 +46,7 @@ def _pdf(raw: bytes) -> Iterator[str]:
     reader = pypdf.PdfReader(io.BytesIO(raw))
     # Many files are encrypted only to forbid printing, and open with an empty password.
     if reader.is_encrypted and not reader.decrypt(""):
-        raise Unreadable("is protected by a password. Ask for a copy without one.")
+        raise Unreadable("files.password")
     for number, page in enumerate(itertools.islice(reader.pages, _PAGES), 1):
         yield f"## Page {number}"
         yield page.extract_text().strip() or "[No text on this page. It may be a scan.]"
@@ -164,12 +164,12 @@ def main() -> None:
     try:
         answer = {"text": _markdown(sys.stdin.buffer.read())}
     except Unreadable as error:
-        answer = {"fault": str(error)}
+        answer = dict(zip(("fault", "detail"), error.args, strict=False))
     except MemoryError:
-        answer = {"fault": "needs too much memory to read. Ask for a part of it."}
+        answer = {"fault": "files.heavy"}
     except Exception as error:  # The parsers raise errors of every kind for a broken file.
         cause = str(error)[:200] or type(error).__name__
-        answer = {"fault": f"is damaged or not what its name says ({cause}). Ask for a new copy."}
+        answer = {"fault": "files.damaged", "detail": cause}
     json.dump(answer, sys.stdout)
 
 

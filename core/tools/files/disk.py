@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from core.texts import Text
 from core.tools.tool import ToolError
 
 LONGEST_PATH = 4096
@@ -17,12 +18,12 @@ DEEPEST = 128
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
 _PASSING = _FOLDER | getattr(os, "O_PATH", os.O_RDONLY)  # Needs no right to list the folder.
 _ADVICE = {
-    errno.ENOENT: "does not exist. Find the right path with list or glob.",
-    errno.ENOTDIR: "has a part that is not a folder. Check the path with list.",
-    errno.EISDIR: "is a folder. Name a file in it; list shows them.",
-    errno.ELOOP: "changed while it was being opened. Try again.",
-    errno.ENXIO: "is a pipe, socket or device. Only ordinary files can be used.",
-    errno.ENAMETOOLONG: "has too long a name. Use one of at most 255 bytes.",
+    errno.ENOENT: "files.absent",
+    errno.ENOTDIR: "files.not_a_folder",
+    errno.EISDIR: "files.is_a_folder",
+    errno.ELOOP: "files.changed",
+    errno.ENXIO: "files.special",
+    errno.ENAMETOOLONG: "files.long_name",
 }
 
 
@@ -32,8 +33,8 @@ def explained(shown: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        advice = _ADVICE.get(error.errno or 0, f"cannot be used: {error.strerror}.")
-        raise ToolError(f"{shown} {advice}") from None
+        key = _ADVICE.get(error.errno or 0, "files.unusable")
+        raise ToolError(Text(key, path=shown, cause=error.strerror)) from None
 
 
 @contextlib.contextmanager
@@ -130,10 +131,7 @@ def read(path: Path, shown: str, limit: int) -> bytes:
             raw = file.read(limit + 1)
             size = len(raw)
     if size > limit:
-        raise ToolError(
-            f"{shown} has {size:,} bytes, and the limit is {limit:,} (limits.file_bytes). "
-            "Split or compress it, or take what you need from it with Bash."
-        )
+        raise ToolError(Text("files.too_large", path=shown, size=size, limit=limit))
     return raw
 
 

@@ -4,6 +4,7 @@ import bisect
 import re
 
 from core.config.encoding import decode
+from core.texts import Text
 from core.tools.documents import is_document
 from core.tools.tool import ToolError
 
@@ -19,10 +20,7 @@ class TextContent:
             if is_document(raw, shown) or len(_CONTROLS.findall(text[:1000])) > 20:
                 raise UnicodeError
         except UnicodeError:
-            raise ToolError(
-                f"{shown} is binary, or text in another encoding than UTF-8, UTF-16 or GBK. "
-                "Use a program for it in Bash (iconv converts text)."
-            ) from None
+            raise ToolError(Text("files.not_text", path=shown)) from None
         self._mark = _MARK if text.startswith(_MARK) else ""
         self._text = text.removeprefix(_MARK)
         pairs = text.count("\r\n")
@@ -75,9 +73,7 @@ class TextContent:
 
 def require_size(size: int, limit: int) -> None:
     if size > limit:
-        raise ToolError(
-            f"The file would have over {limit:,} bytes (limits.file_bytes). Write several files."
-        )
+        raise ToolError(Text("files.would_be_large", limit=limit))
 
 
 def _plain(text: str) -> str:

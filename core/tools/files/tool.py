@@ -99,7 +99,9 @@ class FileSystem:
                     changes = Changes(call.access, workspace, history, limits, keep=undoable)
                     return Output(await _to_its_end(lambda: call.change(changes), stopped))
                 except ToolError as error:  # It may name a file whose name is not UTF-8.
-                    raise ToolError(str(error).encode(errors="replace").decode()) from None
+                    if (said := str(error).encode(errors="replace").decode()) == str(error):
+                        raise
+                    raise ToolError(said) from None
                 finally:
                     stopped.set()
 

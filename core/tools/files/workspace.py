@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from core.config.home import Home
 from core.config.settings import Settings
 from core.rights import Space
+from core.texts import Text
 from core.tools.files import disk
 from core.tools.files.places import MOUNT, Place, View, Zone
 from core.tools.files.private import Private
@@ -52,7 +53,7 @@ class Workspace:
             place = view.child(folder, f"{wanted.stem}{mark}{wanted.suffix}")
             if place.zone is Zone.WORKSPACE and self._store(place, data):
                 return place.shown
-        raise ToolError(f"No name like {name} is free in {folder.shown}. Clear that folder.")
+        raise ToolError(Text("files.no_free_name", name=name, folder=folder.shown))
 
     def usage(self) -> int:
         """The bytes in its files. A tree that cannot be measured counts as over the quota."""
@@ -80,10 +81,7 @@ class Workspace:
     def require_room(self, growth: int) -> None:
         quota = self._settings().limits.workspace_bytes
         if growth > 0 and not self._space.is_owner and self.usage() + growth > quota:
-            raise ToolError(
-                f"This chat's workspace has no room for {growth:,} more bytes: its quota is "
-                f"{quota:,} (limits.workspace_bytes). Delete files that are no longer needed."
-            )
+            raise ToolError(Text("files.no_room", growth=growth, quota=quota))
 
     def _store(self, place: Place, data: bytes) -> bool:
         with disk.explained(place.shown):
@@ -102,13 +100,13 @@ class Workspace:
         if place.zone is Zone.HOST or (
             view.is_elsewhere(place) and Private(self._home).covers(place.real)
         ):
-            raise ToolError(f"{path} leads out of the workspace. Use a file inside {MOUNT}.")
+            raise ToolError(Text("files.leads_out", path=path))
         return place
 
     def _find_writable(self, path: str) -> Place:
         place = self._find(path)
         if place.zone is Zone.SKILLS:
-            raise ToolError(f"{MOUNT}/skills is read-only. Use another folder in {MOUNT}.")
+            raise ToolError(Text("files.skills_folder"))
         if place.shown == MOUNT:
             with disk.explained(MOUNT), disk.folder(place.real, make=True):
                 pass

@@ -13,6 +13,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from core.config.settings import Settings
+from core.texts import Text
 from core.tools.tool import ToolError
 from core.tools.web.guard import Address, allows_address, allows_host, is_public, written_address
 
@@ -61,10 +62,7 @@ def web_address(text: str) -> URL:
             return url.with_host(str(written)) if written else url
     except ValueError:
         pass
-    raise WebError(
-        f"{text[:200]!r} is not a web address. Give one that begins with http:// or https://, "
-        f"of at most {_LONGEST_URL} characters."
-    )
+    raise WebError(Text("web.no_address", text=repr(text[:200]), limit=_LONGEST_URL))
 
 
 class WebClient:
@@ -95,12 +93,12 @@ class WebClient:
                         request = replace(request, body=None)
                     url = target
         except TimeoutError:
-            cause = f"it took more than {seconds:g} seconds (limits.fetch_seconds)"
+            cause = Text("web.slow", seconds=seconds)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             cause = _cause(error)
         else:
-            cause = f"it redirected more than {_MOST_REDIRECTS} times"
-        raise WebError(f"Could not fetch from {url.host}: {cause}.")
+            cause = Text("web.redirects", limit=_MOST_REDIRECTS)
+        raise WebError(Text("web.failed", host=url.host, cause=cause))
 
     async def _exchange(self, url: URL, request: Request, cookies: aiohttp.CookieJar) -> Response:
         checked = await self._check(url) if request.guarded else ()
@@ -141,14 +139,11 @@ class WebClient:
         addresses = [written] if written else await self._resolve(host)
         if addresses and all(is_public(a) or allows_address(allowed, a) for a in addresses):
             return addresses
-        raise WebError(
-            f"Refused: {url.host} is not a public address. If it should be reachable, the owner "
-            'can add it to "fetch_allow" in settings.json.'
-        )
+        raise WebError(Text("web.not_public", host=url.host))
 
     async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
         limit, body = self._settings().limits.file_bytes, bytearray()
-        refusal = WebError(f"The response is larger than {limit} bytes (limits.file_bytes).")
+        refusal = WebError(Text("web.too_large", limit=limit))
         if reply.status != 304 and (reply.content_length or 0) > limit:
             raise refusal
         async for chunk in reply.content.iter_chunked(2**16):  # Already decompressed.
@@ -170,10 +165,7 @@ class WebClient:
         if not proxy or exempt or host == "localhost" or (written and not is_public(written)):
             return None
         if proxy.lower().startswith("socks"):
-            raise WebError(
-                f"SOCKS proxies are not supported. The owner can set {url.scheme}_proxy to the "
-                "proxy's HTTP port."
-            )
+            raise WebError(Text("web.socks", scheme=url.scheme))
         return proxy if "://" in proxy else f"http://{proxy}"
 
 
@@ -206,19 +198,19 @@ def _redirect(status: int, headers: Mapping[str, str]) -> str | None:
     return headers.get("Location") if status in (301, 302, 303, 307, 308) else None
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception) -> Text:
     """In our own words: aiohttp's quote whole URLs, and a proxy's may hold its password."""
     match error:
         case socket.gaierror() | aiohttp.ClientConnectorDNSError():
-            return "the name was not found"
+            return Text("web.no_name")
         case aiohttp.ClientHttpProxyError():
-            return f"the proxy answered HTTP {error.status}"
+            return Text("web.proxy_status", status=error.status)
         case aiohttp.ClientProxyConnectionError():
-            return "the proxy cannot be reached"
+            return Text("web.proxy_away")
         case aiohttp.ClientSSLError():
-            return "no secure connection could be made; its certificate may be invalid"
+            return Text("web.insecure")
         case aiohttp.ClientConnectorError():
-            return "it is unreachable or refused the connection"
+            return Text("web.refused")
         case ValueError():
-            return "an address or header on the way is not valid"
-    return "the response broke off or is damaged"
+            return Text("web.invalid")
+    return Text("web.broke_off")
