@@ -1,6 +1,7 @@
 """`purrcat check`: reads files as the service would, and changes nothing."""
 
 import argparse
+import ast
 import asyncio
 import json
 import re
@@ -12,15 +13,18 @@ from typing import Any
 from pydantic import BaseModel
 
 from bot.cli.words import settings_or_defaults
-from bot.gateway.manifests import Activation
+from bot.gateway.manifests import Activation, Manifest, script_text
 from core.alarms.file import CronFile
+from core.alarms.finder import Finder
+from core.alarms.heartbeat import Pulse
 from core.config.document import Bounds, Document, fault, parse_json
 from core.config.files import read_text
 from core.config.home import Home, write_atomically
 from core.config.schema import validate
 from core.config.settings import Settings
-from core.harness.catalogue import NodeTypes
+from core.harness.catalogue import NodeTypes, own_type
 from core.harness.graph import Graph
+from core.harness.own import described
 from core.harness.plan import Plan
 from core.models.config import ModelsConfig
 from core.paradigm.reading import read_paradigm
@@ -37,7 +41,9 @@ _MODELS: dict[str, type[BaseModel]] = {
     "file": FileRules,
     "mcp_config": McpConfig,
     "activate_sensor": Activation,
+    "heartbeat": Pulse,
 }
+_NOTES = ("soul.md", "solo.md", "goal.md", "memory.md")
 _SECRET = r"[\w-]*(?:secret|token|key|passw|auth|cookie|credential)[\w-]*"
 _IN_TEXT = re.compile(rf"(?<![\w-])({_SECRET}[=:] ?)[^&]+|(://)[^/@\s]+(?=@)", re.IGNORECASE)
 
@@ -67,15 +73,32 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
 def _read(name: str, home: Home, settings: Settings) -> Reading:
     path, bounds = Path(name), settings.limits.bounds
     if path.is_dir():
-        path /= "graph.json" if (path / "graph.json").exists() else "SKILL.md"
+        inside = (path / each for each in ("graph.json", "node.py", f"{path.resolve().name}.py"))
+        path = next(filter(Path.exists, inside), path / "SKILL.md")
     if not path.exists():
         raise Problem(fault(str(path), None, Text("paradigms.check_no_file")))
-    source, suffix = read_text(path, name, bounds), path.suffix.lower()
+    suffix, folder = path.suffix.lower(), path.resolve().parent
+    if suffix in (".py", ".json") and (folder / "node.py").exists():
+        return "node", _plain(own_type(folder, bounds).schema), []
+    if suffix == ".py":
+        return _script(path, name)
+    if suffix in (".opml", ".xml"):
+        return _feeds(path, name, settings)
+    source = read_text(path, name, bounds)
+    if path.name.lower() in _NOTES:
+        return "text", source.strip(), []
     is_yaml = suffix in (".yaml", ".yml")
     if suffix == ".json" or (not is_yaml and source.lstrip().startswith(("{", "["))):
         document = parse_json(name, source, bounds)
         kind = path.stem.lower()
-        kind = kind if kind in (*_MODELS, "cron") else _kind_by_content(document)
+        if kind == "info":
+            return kind, _masked(document.data), []
+        if kind == "env" and isinstance(document.data, dict | None):
+            return kind, dict.fromkeys(document.data or (), "[secret]"), []
+        if kind == "config" and any(folder.glob("*.py")):
+            manifest, warnings = validate(document, Manifest)
+            return "sensor", _masked(_plain(manifest)), warnings
+        kind = kind if kind in (*_MODELS, "cron", "graph") else _kind_by_content(document)
         if kind == "graph":
             return _graph(path, source, home, settings)
         if kind != "paradigm":
@@ -144,6 +167,27 @@ def _skill(path: Path, source: str, settings: Settings) -> Reading:
         for skill in asyncio.run(skills.current()).values():
             return "skill", {"name": skill.name, "description": skill.description}, remarks
     raise Problem(Text("config.lines", lines=list(skills.faults.values())))
+
+
+def _script(path: Path, name: str) -> Reading:
+    """Only whether Python can read it. `purrcat sensor check` runs it."""
+    source = script_text(path, name)
+    try:
+        return "script", ast.get_docstring(ast.parse(source, name)) or "", []
+    except (SyntaxError, ValueError) as error:
+        raise Problem(fault(name, getattr(error, "lineno", None), described(error))) from None
+
+
+def _feeds(path: Path, name: str, settings: Settings) -> Reading:
+    try:
+        with path.open("rb") as file:
+            content = file.read(settings.limits.file_bytes)
+        found = asyncio.run(Finder(lambda: settings).listed_in(content))
+    except OSError as error:
+        raise Problem(fault(name, None, Text("config.unreadable", cause=error.strerror))) from None
+    except Problem as problem:
+        raise Problem(fault(name, None, problem.text)) from None
+    return "feeds", _masked([{"title": feed.title, "url": feed.url} for feed in found]), []
 
 
 def _plain(value: BaseModel) -> Any:

@@ -1,6 +1,7 @@
 """A sensor's interpreter, its environment variables, and the end of its process tree."""
 
 import asyncio
+import codecs
 import contextlib
 import hashlib
 import json
@@ -95,6 +96,7 @@ async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> 
 
     digest, python = await asyncio.to_thread(recall)
     if python is None:
+        script = await asyncio.to_thread(_readable_by_uv, script, record.with_suffix(".py"))
         sync = ("sync", "--script", str(script), "--compile-bytecode")
         try:
             await _uv(home, name, *sync, "--offline")
@@ -103,6 +105,14 @@ async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> 
         python = await _uv(home, name, "python", "find", "--script", str(script))
         await asyncio.to_thread(write_atomically, record, f"{digest} {python}".encode())
     return python
+
+
+def _readable_by_uv(script: Path, copy: Path) -> Path:
+    """Blocks. uv finds no metadata right after the byte order mark that Notepad may write."""
+    if not (raw := script.read_bytes()).startswith(codecs.BOM_UTF8):
+        return script
+    write_atomically(copy, raw.removeprefix(codecs.BOM_UTF8))
+    return copy
 
 
 async def _uv(home: Home, name: str, *arguments: str) -> str:

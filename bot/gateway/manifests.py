@@ -1,6 +1,7 @@
 """Which sensors there are, from their `config.json`, and which run, from `activate_sensor.json`."""
 
 import difflib
+import importlib.util
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, RootMod
 
 from bot import bundled
 from bot.gateway import older
-from core.config.document import Bounds, parse_json
+from core.config.document import Bounds, fault, parse_json
 from core.config.files import read_text
 from core.config.home import Home
 from core.config.schema import Invalid, Section, validate
@@ -160,8 +161,8 @@ def find_sensors(
         try:
             sensors[name] = _combined(name, scripts.get(name), entry, secrets, bounds)
         except Problem as problem:
-            fault, missing = problem.text.render(language), isinstance(problem, _NotInstalled)
-            sensors[name] = Sensor(name, enabled=entry.enabled, fault=fault, missing=missing)
+            why, missing = problem.text.render(language), isinstance(problem, _NotInstalled)
+            sensors[name] = Sensor(name, enabled=entry.enabled, fault=why, missing=missing)
     return sensors
 
 
@@ -180,6 +181,17 @@ def scripts_in(home: Home) -> dict[str, Path]:
     return found
 
 
+def script_text(script: Path, name: str) -> str:
+    """Blocks. Python and uv read the script themselves, and say little of a wrong encoding."""
+    try:
+        return importlib.util.decode_source(script.read_bytes())
+    except OSError as error:
+        what = Text("config.unreadable", cause=error.strerror)
+    except (SyntaxError, UnicodeError):
+        what = Text("config.script_encoding")
+    raise Problem(fault(name, None, what))
+
+
 def _combined(
     name: str, script: Path | None, entry: Entry, secrets: Secrets, bounds: Bounds
 ) -> Sensor:
@@ -194,7 +206,7 @@ def _combined(
         source = read_text(script.with_name("config.json"), label, bounds)
         manifest = validate(parse_json(label, source, bounds), Manifest)[0]
 
-    code = "" if script.is_relative_to(bundled.SENSORS) else older.source_of(script)
+    code = "" if script.is_relative_to(bundled.SENSORS) else script_text(script, script.name)
     kind = next((c for c in older.classes_in(code) if sensor_name(c.config_key) == name), None)
     words = {key: value for key, value in entry.options.items() if isinstance(value, str)}
     options = entry.options | (secrets.resolve_all(words, ACTIVATION_FILE) if kind else {})

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from core.config.encoding import plain_text
 from core.models.messages import Json
 
 METHODS = frozenset({"observe", "launch_task", "log"})
@@ -31,9 +32,13 @@ def source_of(script: Path) -> str:
     """Blocks. A script that cannot be read is reported when it is started."""
     try:
         with script.open("rb") as file:
-            return file.read(_LARGEST_SCRIPT).decode(errors="replace")
+            raw = file.read(_LARGEST_SCRIPT)
     except OSError:
         return ""
+    try:
+        return plain_text(raw)
+    except UnicodeError:
+        return raw.decode(errors="replace")
 
 
 def classes_in(source: str) -> list[SensorClass]:

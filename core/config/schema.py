@@ -13,6 +13,9 @@ from core.texts import Problem, Text
 
 M = TypeVar("M", bound=BaseModel)
 
+# What PurrCat and editors put at the top of a file. It is kept, and means nothing here.
+STAMPS = ("_version", "$schema", "$comment")
+
 _MOST_FAULTS = 10
 _EXPECTED = {
     "string": "config.want_text",
@@ -88,8 +91,11 @@ def suggestion(word: str, known: Iterable[str]) -> Text | str:
 
 def validate(document: Document, model: type[M]) -> tuple[M, list[Text]]:
     """The typed value and its warnings. Values are never quoted: any of them may be a secret."""
+    data = {} if document.data is None else document.data
+    if isinstance(data, dict):
+        data = {key: item for key, item in data.items() if key not in STAMPS}
     try:
-        value = model.model_validate({} if document.data is None else document.data)
+        value = model.model_validate(data)
     except ValidationError as error:
         faults = [document.fault(*_explain(each)) for each in error.errors()[:_MOST_FAULTS]]
         raise Problem(Text("config.lines", lines=faults)) from None

@@ -107,13 +107,17 @@ class NodeTypes:
         try:
             if folder.name in self._built_in:
                 raise Problem(Text("nodes.name_taken"))
-            bounds = self._settings().limits.bounds
-            return NodeType(_schema(folder, bounds), load_node(folder, bounds), built_in=False)
+            return own_type(folder, self._settings().limits.bounds)
         except Problem as problem:
             fault = problem.text
         except OSError as error:
             fault = Text("config.unreadable", cause=error.strerror)
         return Text("nodes.not_loaded", type=folder.name, fault=fault)
+
+
+def own_type(folder: Path, bounds: Bounds) -> NodeType:
+    """Blocks, and runs the folder's `node.py`. Raises `Problem`."""
+    return NodeType(_schema(folder, bounds), load_node(folder, bounds), built_in=False)
 
 
 @functools.cache

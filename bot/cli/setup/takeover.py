@@ -13,6 +13,7 @@ from typing import Any
 from core.config.document import Bounds, parse_json
 from core.config.files import read_text
 from core.config.home import Home, write_atomically
+from core.config.schema import STAMPS
 from core.models.draft import object_in, text_in
 from core.models.messages import Json
 from core.models.presets import preset_at
@@ -24,7 +25,6 @@ SECRET_FILES = ("settings.json", "model.json", "mcp_config.json", "activate_sens
 _FILES = (*SECRET_FILES, "file.json")
 _GRANTS = ["readonly", "writable"]
 _ORIGINALS = "before-takeover"
-_STAMPS = ("_version", "$schema", "$comment")
 _SIGNS = ("acp_token", "data/checkpoints", "graph", "memory.json", "core/loop.json", _ORIGINALS)
 _READ_IN_CORE = (
     *("SOUL.md", "SOLO.md", "MEMORY.md", "GOAL.md"),
@@ -99,7 +99,7 @@ def _rewrite_files(home: Home) -> Iterator[Text]:
     }
     for name in _FILES:
         data, path = _read(home, name), home.root / name
-        changes = [*_drop(data, _STAMPS), *(menders[name](home, data) if name in menders else ())]
+        changes = [*_drop(data, STAMPS), *(menders[name](home, data) if name in menders else ())]
         if changes:
             original = path.read_bytes()
             # PurrCat stamps its files again when it runs, and each version is kept.
