@@ -356,3 +356,11 @@ def test_a_corrected_title_is_the_same_item_unless_items_share_their_link():
 
     assert keys("Teh") & keys("The")
     assert not keys("Up", "Down") & keys("Down")
+
+
+async def test_a_chinese_chat_hears_in_chinese_why_a_poll_failed(new_bot, sensor, site):
+    new_bot.configure(language="zh")
+    bot, loop = await new_bot.start(), site.redirect("/feed", "/feed")
+    await bot.chat.ask("/bind")
+    await sensor("rss", RSS_SUBSCRIPTIONS_JSON=json.dumps([{"rss_url": loop}]))
+    await bot.chat.gets("重定向超过了 10 次")
