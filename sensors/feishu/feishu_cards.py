@@ -2,11 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
-from urllib.parse import unquote
+from collections.abc import Mapping, Sequence
 
 from sensorkit import Button, Json
-from sensorkit.markdown import Room, replace_outside_code, split
+from sensorkit.markdown import (
+    FileLink,
+    Room,
+    mend_emphasis,
+    replace_file_links,
+    replace_outside_code,
+    split,
+)
 
 # Feishu takes 30 KB. The rest is for the card's frame and the request's other fields.
 CARD_BYTES = 28_000
@@ -15,28 +21,37 @@ LABEL_CHARACTERS = 100
 FIELD_CHARACTERS = 1000
 FIELD = "text"
 STREAMED = "reply"
+SUMMARY_CHARACTERS = 60
+DANGEROUS = ("/deny", "/cancel", "/stop")
 
 # Cards act on tags such as <at> and <font>, and swallow others; only <br> is harmless and useful.
-# A picture that was not uploaded to Feishu gets the whole card refused, so it becomes a link.
-ACTIVE = re.compile(r"\\?<(?!br ?/?>)(?=/?[a-z][\w-]*(?:[\s/>]|$))|!\[\]?", re.IGNORECASE)
-INERT = {"![": "[", "![]": "[image]"}
+# A picture that was not uploaded to Feishu gets the whole card refused, so it becomes a link,
+# which a "!" before it must not turn into a picture again.
+ACTIVE = re.compile(
+    r"\\?<(?!br ?/?>)(?=/?[a-z][\w-]*(?:[\s/>]|$))|!\[\]?|\\?!(?=!\[)", re.IGNORECASE
+)
+INERT = {"![": "[", "![]": "[image]", "!": "&#33;", "\\!": "&#33;"}
 MENTION = re.compile(r"<(?=\s*/?\s*at\b)", re.IGNORECASE)
 MARKUP = re.compile(r"[&<>*_~`\[\]\\|#]")
-WORKSPACE_LINK = re.compile(
-    r"!?\[([^\[\]\n]{0,300})\]\(<?(?:sandbox:|file://)?/agent_vm/"
-    r"((?:[^()<>\n]|\([^()\n]{0,50}\)){1,300}?)>?(?: \"[^\"\n]{0,300}\")?\)"
-)
+UNSUMMARISED = re.compile(r"\]\([^)\n]*\)|<br ?/?>|^[#> -]+|[*`~|\\<\[\]\u200b]", re.MULTILINE)
+UPLOADED = "\ufdd3"  # Stands for the `!` of an uploaded picture, while the others are made inert.
 
 
 def pieces(markdown: str, below: Sequence[Json] = ()) -> list[str]:
     """Each fits a card that also has the elements `below`."""
     taken = _escaped_bytes(json.dumps(below, ensure_ascii=False))
     room = Room(max(CARD_BYTES - taken, CARD_BYTES // 10), _bytes_in_request, CARD_TABLES)
-    return split(replace_outside_code(WORKSPACE_LINK, _file_name, markdown), room)
+    return split(mend_emphasis(markdown), room)
 
 
-def card(markdown: str, below: Sequence[Json] = ()) -> Json:
-    return _frame([{"tag": "markdown", "content": _inert(markdown)}, *below])
+def card(
+    markdown: str, below: Sequence[Json] = (), pictures: Mapping[str, str] | None = None
+) -> Json:
+    """`pictures` has Feishu's key for the path of each workspace picture that is uploaded."""
+    text = {"tag": "markdown", "content": _shown(markdown, pictures or {})}
+    start = replace_file_links(_file_name, markdown[: 20 * SUMMARY_CHARACTERS])
+    preview = " ".join(UNSUMMARISED.sub("", start).split())[:SUMMARY_CHARACTERS]
+    return _frame([text, *below], summary={"content": preview or "…"})
 
 
 def streaming_card(content: str, below: Sequence[Json]) -> Json:
@@ -49,7 +64,7 @@ def streaming_card(content: str, below: Sequence[Json]) -> Json:
 def progress(markdown: str, tool: str) -> str:
     """The reply and its tool in one element, so that an update is one call."""
     doing = f"<font color='grey'>⏳ {literal(tool[:200])}</font>" if tool else ""
-    return "\n\n".join(filter(None, [_inert(markdown), doing])) or "…"
+    return "\n\n".join(filter(None, [_shown(markdown, {}), doing])) or "…"
 
 
 def controls(
@@ -89,7 +104,8 @@ def person(open_id: str, name: str) -> str:
 
 def plain(markdown: str, buttons: Sequence[Button] = ()) -> Json:
     commands = (f"{button.label}: {button.command}" for button in buttons)
-    return {"text": _without_mentions("\n".join([markdown, *commands]))}
+    text = replace_file_links(_file_name, markdown)
+    return {"text": _without_mentions("\n".join([text, *commands]))}
 
 
 def _frame(elements: list[Json], **config: object) -> Json:
@@ -100,18 +116,34 @@ def _frame(elements: list[Json], **config: object) -> Json:
 def _button(button: Button, topic: str | None) -> Json:
     label = _label(button.label)
     value = {"command": button.command, "label": label["content"], "topic": topic or ""}
-    return {"tag": "button", "text": label, "behaviors": [{"type": "callback", "value": value}]}
+    press = {"type": "callback", "value": value}
+    return {"tag": "button", "type": _look(button.command), "text": label, "behaviors": [press]}
+
+
+def _look(command: str) -> str:
+    name, *words = command.split() or [""]
+    if name == "/approve" and "always" not in words:
+        return "primary"
+    return "danger" if name in DANGEROUS else "default"
 
 
 def _label(text: str) -> Json:
     return {"tag": "plain_text", "content": text.strip()[:LABEL_CHARACTERS] or "…"}
 
 
-def _file_name(link: str) -> str:
-    """The file follows as a message of its own, and its path would be a dead link."""
-    [(label, path)] = WORKSPACE_LINK.findall(link)
-    name = unquote(path).rpartition("/")[2]
-    return f"{label} ({name})" if label and name not in label else name
+def _file_name(link: FileLink) -> str:
+    return (
+        f"{link.label} ({link.name})" if link.label and link.name not in link.label else link.name
+    )
+
+
+def _shown(markdown: str, pictures: Mapping[str, str]) -> str:
+    def show(link: FileLink) -> str:
+        if link.is_picture and link.path in pictures:
+            return f"{UPLOADED}[{link.label or literal(link.name)}]({pictures[link.path]})"
+        return _file_name(link)
+
+    return _inert(replace_file_links(show, markdown.replace(UPLOADED, ""))).replace(UPLOADED, "!")
 
 
 def _inert(markdown: str) -> str:

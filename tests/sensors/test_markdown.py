@@ -83,6 +83,7 @@ def test_a_long_chinese_paragraph_is_cut_after_a_sentence():
         ("`<AT id=all>`", "`<\u200bAT id=all>`"),
         ("\\<font color=red>", "&#60;font color=red>"),
         ("![cat](http://x/c.png) ![](u)", "[cat](http://x/c.png) [image](u)"),
+        ("Look!![cat](http://x/c.png)", "Look&#33;[cat](http://x/c.png)"),
         ("a < b<br><https://example.com>", "a < b<br><https://example.com>"),
     ],
 )
