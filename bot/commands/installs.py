@@ -44,7 +44,7 @@ async def install(chat: Chat, words: str) -> Post | None:
         if source:
             checked_kind(first)
         # Anything else is not repeated in a button, since it may hold a token.
-        if first and not is_name(first):
+        if first and not is_name(chat.parts.secrets.mask(first)):
             raise Problem(Text("installs.bad_kind", hint=""))
         return _kinds("/install", first or next(iter(await chat.files()), ""))
     source = source or next(iter(await chat.files()), "") or await _file_just_sent(chat, kind)

@@ -32,7 +32,7 @@ async def soul(chat: Chat, words: str) -> Post:
     earlier = await file.current()
     if folded(words) in ("", "show", "查看"):
         return Post(Text("setup.soul", text=fenced(earlier)))
-    await file.rewrite(lambda _: f"{words}\n")
+    await file.rewrite(lambda _: f"{chat.parts.secrets.mask(words)}\n")
     return Post(Text("setup.soul_replaced", earlier=fenced(earlier)))
 
 

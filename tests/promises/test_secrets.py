@@ -150,6 +150,14 @@ async def test_no_command_shows_a_secret(bot, site):
         for text in (*nodes, f"/task {run}", *texts):
             await bot.chat.ask(text, *place)
 
+    key, variable = PLANTED["model"], "${UNRELATED}"
+    pasted = [f"/{c.name} {key}" for f in FAMILIES for c in f.commands if c.name not in skipped]
+    for text in (*pasted, f"/run hello who={key}", f"/run hello {key}=1", f"What is {key}?"):
+        await bot.chat.ask(text)
+    for text in (f"/feeds add {site.url}/mcp?{variable}", f"/run hello who={variable}", variable):
+        await bot.chat.ask(text, "member")
+    assert not any(PLANTED["service"] in str(each.url) for each in site.requests)
+
     for name in ("model.json", "mcp_config.json", "activate_sensor.json", "graphs/leaky.json"):
         bot.write(name, (bot.home.root / name).read_text().replace('-value"', "-value"))
     for text in ("/reload", "/model", "/mcp", "/sensors", "/graph leaky", "/config model"):
