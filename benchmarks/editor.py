@@ -15,8 +15,12 @@ from tests.e2e.test_editor import CHROMIUM, OFFLINE, Editor
 from tests.fakes.bot import LocalBot
 from tests.fakes.provider import Provider
 
-NODES, ROWS, STEPS = 300, 15, 30
+NODES, ROWS, STEPS = 300, 15, 20
 NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+MIDDLE_CARD = """(cards) => cards.find((card) => {
+    const { x, y } = card.getBoundingClientRect();
+    return x > 400 && x < 800 && y > 300 && y < 600;
+}).dataset.id"""
 
 
 def large_graph() -> dict[str, object]:
@@ -44,18 +48,25 @@ async def measure(editor: Editor) -> None:
         for index in range(steps):
             await step(index)
             await page.evaluate(NEXT_FRAME)
-        print(f"{what:<20}{(await spent() - before) / steps:8.1f} ms", flush=True)
+        print(f"{what:<28}{(await spent() - before) / steps:8.1f} ms", flush=True)
 
-    async def dragging(what: str, x: float, y: float) -> None:
+    async def dragging(what: str, x: float, y: float, button: str) -> None:
         await mouse.move(x, y)
-        await mouse.down()
+        await mouse.down(button=button)
         await report(what, lambda i: mouse.move(x + 6 + 3 * i, y + 2 * i))
-        await mouse.up()
+        await mouse.up(button=button)
+
+    async def pan_and_drag(view: str) -> None:
+        await dragging(f"Pan, {view}", 220, 70, "middle")
+        card = editor.card(await editor.cards.evaluate_all(MIDDLE_CARD))
+        box = await card.bounding_box()
+        await dragging(f"Drag a node, {view}", box["x"] + box["width"] / 2, box["y"] + 3, "left")
+        if await card.bounding_box() == box:
+            raise SystemExit("The drag missed its node")
 
     await editor.open("large")
-    await dragging("Pan", 220, 70)
-    box = await editor.card("n157").bounding_box()
-    await dragging("Drag one node", box["x"] + box["width"] / 2, box["y"] + 3)
+    await asyncio.sleep(2)  # The first drawing and the first check are no frame's.
+    await pan_and_drag("all in view")
     await editor.panel.get_by_label("template", exact=True).focus()
     await report("Type a letter", lambda _: page.keyboard.press("x"))
     await editor.press("Escape")
@@ -63,6 +74,9 @@ async def measure(editor: Editor) -> None:
     await editor.press("Control+a")
     await report("Move every node", lambda _: page.keyboard.press("Shift+ArrowDown"), 5)
     await report("Lay out", lambda _: page.keyboard.press("l"), 1)
+    await editor.press(*"+++++++")
+    await asyncio.sleep(2)
+    await pan_and_drag("close up")
 
 
 async def main() -> None:

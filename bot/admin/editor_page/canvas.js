@@ -4,7 +4,7 @@ import { Card } from "./card.js";
 import { h, mark, svg } from "./dom.js";
 import { own } from "./json.js";
 import { route } from "./routes.js";
-import { boxAround, shapesOf } from "./shapes.js";
+import { boxAround, shapesOf, touches } from "./shapes.js";
 import { Viewport } from "./viewport.js";
 import { t } from "./words.js";
 
@@ -43,6 +43,7 @@ export class Canvas {
     };
     this.element = h("div", { class: "canvas", tabIndex: 0, ...role }, this.#world);
     this.view = new Viewport(this.element, this.#world);
+    this.view.addEventListener("move", () => this.#cull());
     store.on(["graph"], () => this.#draw());
     store.on(["selection", "faults"], () => this.#flag());
     store.on(["opened"], () => this.fit());
@@ -88,8 +89,17 @@ export class Canvas {
     const edges = graph.edges.filter((e) => this.shapes.has(e.source) && this.shapes.has(e.target));
     sweep(this.#wires, new Set(edges));
     for (const edge of edges) this.#drawWire(edge);
+    this.#cull();
     this.#flag();
     if (focused && !this.element.contains(document.activeElement)) this.focus();
+  }
+
+  /** Browsers spend time on every frame for what is out of view too. */
+  #cull() {
+    const { box } = this.view;
+    for (const [id, shape] of this.shapes) {
+      this.cards.get(id)?.element.classList.toggle("away", !touches(shape, box));
+    }
   }
 
   /** @param {Edge} edge */

@@ -22,7 +22,8 @@ export class Card {
   draw(shape) {
     const [old, { x, y, face }] = [this.#shape, shape];
     this.#shape = shape;
-    if (old?.x !== x || old.y !== y) this.element.style.translate = `${x}px ${y}px`;
+    if (old?.x !== x) this.element.style.left = `${x}px`;
+    if (old?.y !== y) this.element.style.top = `${y}px`;
     if (old?.face === face) return;
     const about = t("editor.trigger_about");
     const trigger = { name: TRIGGER, about, wired: face.trigger, required: false, stray: false };

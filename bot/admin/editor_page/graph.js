@@ -27,7 +27,9 @@ export function titleOf(node) {
 
 /** @param {GraphNode} node @returns {Point | null} */
 export function positionOf({ position }) {
-  const [x, y] = [position?.x ?? position?.[0], position?.y ?? position?.[1]].map(asNumber);
+  const [x, y] = [position?.x ?? position?.[0], position?.y ?? position?.[1]].map((each) =>
+    typeof each === "string" ? Number.parseFloat(each) : asNumber(each),
+  );
   return Number.isFinite(x + y) ? { x, y } : null;
 }
 

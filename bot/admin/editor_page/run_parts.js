@@ -34,7 +34,11 @@ export function logList(lines) {
     h(
       "div",
       {},
-      h("time", {}, new Date(asNumber(at) * 1000).toLocaleTimeString(language, { hourCycle: "h23" })),
+      h(
+        "time",
+        {},
+        new Date(asNumber(at) * 1000).toLocaleTimeString(language, { hourCycle: "h23" }),
+      ),
       text,
     ),
   );

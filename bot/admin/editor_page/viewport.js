@@ -5,30 +5,46 @@
 
 const LEAST = 0.05;
 const MOST = 2;
+const FAR = 0.4; // Below this, ports cannot be read, and are not drawn.
 const MARGIN = 48;
 const TOOLS = 24; // More room below, where the tools float.
-const REST_MS = 200;
 
-/** Dispatches `zoom`. */
+/** Dispatches `move`, and `zoom`. */
 export class Viewport extends EventTarget {
   x = 0;
   y = 0;
   zoom = 1;
   #frame;
   #world;
-  #resting = 0;
+  #size = { width: innerWidth, height: innerHeight };
 
   /** @param {HTMLElement} frame @param {HTMLElement} world */
   constructor(frame, world) {
     super();
     this.#frame = frame;
     this.#world = world;
+    new ResizeObserver(([{ contentRect }]) => {
+      this.#size = contentRect;
+      this.dispatchEvent(new Event("move"));
+    }).observe(frame);
   }
 
   /** The place in the graph that is under a point of the window. @param {Point} point */
   placeAt({ x, y }) {
     const { left, top } = this.#frame.getBoundingClientRect();
     return { x: (x - left - this.x) / this.zoom, y: (y - top - this.y) / this.zoom };
+  }
+
+  /** What is in view. @returns {Box} */
+  get box() {
+    const [left, top] = [-this.x / this.zoom, -this.y / this.zoom];
+    const [width, height] = [this.#size.width / this.zoom, this.#size.height / this.zoom];
+    return {
+      left: left - MARGIN,
+      top,
+      right: left + width + MARGIN,
+      bottom: top + height + MARGIN,
+    };
   }
 
   get middle() {
@@ -65,16 +81,15 @@ export class Viewport extends EventTarget {
     this.#set(x, shifted(this.y, box.top, box.bottom, this.#frame.clientHeight), this.zoom);
   }
 
-  /** While it moves, the world is one picture that slides; at rest it is drawn sharp again.
+  /** Not `will-change`: in Chromium, a layer of its own makes each frame several times dearer.
    * @param {number} x @param {number} y @param {number} zoom */
   #set(x, y, zoom) {
     const zoomed = zoom !== this.zoom;
     Object.assign(this, { x, y, zoom });
-    const { style } = this.#world;
-    style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${zoom})`;
-    style.willChange = "transform";
-    clearTimeout(this.#resting);
-    this.#resting = setTimeout(() => style.removeProperty("will-change"), REST_MS);
-    if (zoomed) this.dispatchEvent(new Event("zoom"));
+    this.#world.style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${zoom})`;
+    this.dispatchEvent(new Event("move"));
+    if (!zoomed) return;
+    this.#world.classList.toggle("far", zoom < FAR);
+    this.dispatchEvent(new Event("zoom"));
   }
 }
