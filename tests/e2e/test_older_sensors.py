@@ -125,7 +125,7 @@ async def test_base_sensor_classes_run_under_their_config_keys(new_process):
     bot = await new_process.start()
     await bot.chat.ask("hello")
     await got(bot, "door-bell", "ding dong [secret]")
-    assert (await bot.chat.gets("21")).text.startswith("**thermometer**")
+    assert "21" in (await bot.chat.gets("**thermometer**")).text
     bot.write("sensor/door-bell/rung", "")
     await bot.chat.gets("_express returned False")
     assert "house" not in await bot.chat.ask("/sensors")
