@@ -64,7 +64,7 @@ class Agent:
         self._engine, self._versions = engine, Versions(engine.db)
         self._delegates: dict[str, Callable[[Session], Awaitable[Engine]]] = {}
         self._desks: dict[str, _Desk] = {}
-        self._idle: OrderedDict[str, None] = OrderedDict()
+        self._idle: OrderedDict[str, _Desk] = OrderedDict()  # By conversation.
         self._last_chance = asyncio.Lock()
         self._running = False
         self._quiet_until = 0.0
@@ -96,6 +96,8 @@ class Agent:
             desk = self._desk(session)
             desk.waiting[item.key] = item
             self._wake(desk)
+            if not (desk.task or desk.unfinished or desk.due):  # A report starts no turn.
+                self._rest(desk)
 
         self._engine.inbox.add(change, session.id, item)
         change.then(arrived)
@@ -144,10 +146,23 @@ class Agent:
         return self._engine
 
     def _desk(self, session: Session) -> _Desk:
-        self._idle.pop(session.id, None)
         if session.id not in self._desks:
             self._desks[session.id] = _Desk(session)
-        return self._desks[session.id]
+        desk = self._desks[session.id]
+        if self._idle.get(session.conversation) is desk:
+            del self._idle[session.conversation]
+        return desk
+
+    def _rest(self, desk: _Desk) -> None:
+        """Of a conversation's sessions, only the one that worked last stays in memory."""
+        leaving = self._idle.pop(desk.session.conversation, None)
+        self._idle[desk.session.conversation] = desk
+        if len(self._idle) > _IDLE_JOURNALS:
+            leaving = self._idle.popitem(last=False)[1]
+        if leaving:
+            leaving.journal = None
+            if not leaving.waiting:
+                del self._desks[leaving.session.id]
 
     def _wake(self, desk: _Desk) -> None:
         if self._running and not desk.task and (desk.unfinished or desk.due):
@@ -175,12 +190,7 @@ class Agent:
                 desk.stopped.set()
                 desk.stopped = None
         desk.task = None
-        self._idle[desk.session.id] = None
-        if len(self._idle) > _IDLE_JOURNALS:
-            oldest = self._desks[self._idle.popitem(last=False)[0]]
-            oldest.journal = None
-            if not oldest.waiting:
-                del self._desks[oldest.session.id]
+        self._rest(desk)
 
     async def _one_turn(self, desk: _Desk) -> None:
         engine, session = self._engine, desk.session

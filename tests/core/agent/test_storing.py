@@ -7,6 +7,7 @@ from core.rights import OWNER_SPACE
 from core.store.database import Change
 from core.store.journal import Journal
 from tests.fakes.author import inject, use
+from tests.fakes.prefixes import breaks
 
 
 async def test_any_number_of_entries_in_one_change_are_stored_in_order(db):
@@ -35,6 +36,20 @@ async def test_a_session_is_one_object_while_held_and_leaves_memory_afterwards(d
     gc.collect()
     assert gone() is None
     assert (await sessions.get(its_id)).title == "plums"
+
+
+async def test_a_session_that_was_left_is_not_kept_in_memory_and_goes_on_where_it_was(bot):
+    await bot.chat.ask("plums")
+    left = weakref.ref(await bot.parts.sessions.active(OWNER_SPACE.key))
+    await bot.chat.ask("/new")
+    await bot.chat.ask("pears")
+    await bot.settled()
+    gc.collect()
+    assert left() is None
+
+    await bot.chat.ask("/switch plums")
+    await bot.chat.ask("more")
+    assert not breaks(bot.provider.requests[::2])
 
 
 async def test_the_list_of_sessions_shows_the_newest_and_counts_the_rest(bot):
