@@ -25,6 +25,7 @@ _FIGURES = {
     "sessions_ms": ("/sessions", "{:.1f} ms"),
     "rss_mib": ("Memory (RSS)", "{:.1f} MiB"),
 }
+_CPU = "start {start_cpu_s:.2f} s; turn {cpu_ms_per_turn:.1f} ms; idle {idle_cpu_ms_per_s:.0f} ms/s"
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,8 @@ async def _under(load: Load, count: int, sizes: Sizes, rig: Ours) -> Json:
     await rig.stop()
 
     starts = [await first_reply(rig, OWNER) for _ in range(sizes.restarts)]
-    return figures | {"start_s": statistics.median(seconds for seconds, _ in starts)}
+    seconds, cpu = map(statistics.median, zip(*starts, strict=True))
+    return figures | {"start_s": seconds, "start_cpu_s": cpu}
 
 
 def is_met(tenth: Json, whole: Json) -> bool:
@@ -135,7 +137,8 @@ def render(loads: Json) -> str:
                 form.format(each[figure]) + f" ({each[figure] / tenth[figure]:.1f}x)" * bool(met)
                 for figure, (_, form) in _FIGURES.items()
             ]
-            cpu = "{cpu_ms_per_turn:.1f} ms a turn; idle, {idle_cpu_ms_per_s:.0f} ms a second"
-            lines.append([f"{each['count']:,} {LOADS[name].what}", *cells, met, cpu.format(**each)])
+            lines.append(
+                [f"{each['count']:,} {LOADS[name].what}", *cells, met, _CPU.format(**each)]
+            )
     headings = (heading for heading, _ in _FIGURES.values())
     return grid(["Load", *headings, f"Within {_MOST_GROWTH}x", "CPU"], lines)
