@@ -40,7 +40,7 @@ class Rule(Section):
 
     `array_map`: one for each name in a list. `regex`: one for what each match of `pattern`
     captures, but for the words that `unless` captures. `template`: one for each variable of a
-    Jinja template; an editor, which has no Jinja, treats it as `regex`.
+    Jinja template, or as `regex` while the template does not parse.
     """
 
     watch_config: str
