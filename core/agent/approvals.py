@@ -72,9 +72,16 @@ class Approvals:
         return next(iter(await self._select("id = ?", request_id)), None)
 
     async def obtain(
-        self, key: str, approval: Approval, shown: str, session: Session, askers: Sequence[Target]
+        self,
+        key: str,
+        approval: Approval,
+        shown: str,
+        session: Session,
+        askers: Sequence[Target],
+        names: Sequence[str] = (),
     ) -> None:
-        """Returns once the action is approved. Raises `ToolError` if it is not."""
+        """Returns once the action is approved. Raises `ToolError` if it is not. `names` are those
+        of the people whose messages led to it."""
         shown = approval.shown or shown
         # After a restart the same call may mean something else, say through a link that has moved.
         key = f"{key} {hashlib.sha256(f'{approval.what}{shown}'.encode()).hexdigest()[:16]}"
@@ -83,7 +90,7 @@ class Approvals:
             query = "SELECT 1 FROM grants WHERE space = ? AND offer = ?"
             if approval.grant and await self._db.rows(query, session.space.key, approval.grant):
                 return
-            request = await self._ask(key, approval, shown, session, askers)
+            request = await self._ask(key, approval, shown, session, askers, names)
         if request.id in self._open:
             await self._wait(request)
         (request,) = await self._select("id = ?", request.id)
@@ -128,7 +135,13 @@ class Approvals:
         change.sql("DELETE FROM grants WHERE id = ?", grant.id)
 
     async def _ask(
-        self, key: str, approval: Approval, shown: str, session: Session, askers: Sequence[Target]
+        self,
+        key: str,
+        approval: Approval,
+        shown: str,
+        session: Session,
+        askers: Sequence[Target],
+        names: Sequence[str],
     ) -> Request:
         if len(shown) > _LONGEST_ACTION:
             raise ToolError(
@@ -151,7 +164,9 @@ class Approvals:
         change = Change().then(lambda: self._open.update({request.id: request}))
         values = dataclasses.astuple(request)
         change.sql(f"INSERT INTO approvals VALUES ({', '.join('?' * len(values))})", *values)
-        self._audience.tell_owner(change, _question(request, approval))
+        in_group = not (session.space.is_owner or session.space.key.endswith(":direct"))
+        question = _question(request, approval, names if in_group and askers else ())
+        self._audience.tell_owner(change, question)
         if not session.space.is_owner:
             self._audience.tell(change, session, askers, Post(Text("approvals.waiting")))
         await self._db.commit(change)
@@ -178,13 +193,15 @@ class Approvals:
         return [Request(**row) for row in rows]
 
 
-def _question(request: Request, approval: Approval) -> Post:
+def _question(request: Request, approval: Approval, names: Sequence[str]) -> Post:
     buttons = [Button(Text("approvals.once"), f"/approve {request.id}")]
     if request.offer:
         buttons.append(Button(Text("approvals.always"), f"/approve {request.id} always"))
     buttons.append(Button(Text("approvals.deny"), f"/deny {request.id}"))
     minutes = math.ceil((request.expires - time.time()) / 60)
-    chat = inline(request.chat)
+    chat: Text | str = inline(request.chat)
+    if who := ", ".join(dict.fromkeys(filter(None, names))):
+        chat = Text("approvals.chat_and_asker", chat=chat, who=inline(who))
     text = Text("approvals.asked", id=request.id, chat=chat, what=request.what, minutes=minutes)
     return dataclasses.replace(request.post(text, buttons), files=approval.files)
 

@@ -5,6 +5,7 @@ import asyncio
 from core.agent import markup
 from core.agent.audience import Draft, Thought, WindowUsed
 from core.agent.compaction import make_room, window_of
+from core.agent.substance import latest_words
 from core.agent.turn import Turn
 from core.models.messages import AssistantMessage, Transcript, UserMessage
 from core.models.model import ChatRole, Delta, ModelError, Overflow, Refused, Reply, Request
@@ -27,7 +28,7 @@ class _Drafter:
             self._pieces.clear()
         elif delta.kind == "text":
             self._pieces.append(delta.text)
-        if self._timer is None:  # A thought gives an empty draft, which shows that work goes on.
+        if self._timer is None:  # A thought gives a draft too, which shows that work goes on.
             self._timer = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self._show)
 
     def stop(self) -> None:
@@ -36,7 +37,7 @@ class _Drafter:
 
     def _show(self) -> None:
         self._timer = None
-        self._turn.show(Draft(self._turn.key, "".join(self._pieces)))
+        self._turn.show(Draft(self._turn.key, "".join(self._pieces) or latest_words(self._turn)))
 
 
 async def ask_model(turn: Turn) -> AssistantMessage:

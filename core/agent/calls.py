@@ -6,6 +6,7 @@ import logging
 
 from core.agent.audience import Draft, ToolEnded, ToolStarted
 from core.agent.hooks import Stage
+from core.agent.substance import latest_words
 from core.agent.turn import INTERRUPTED, Turn
 from core.models.messages import ToolCall, ToolResult
 from core.texts import Problem
@@ -79,7 +80,7 @@ async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
     try:
         await turn.authorise(_key(call), _spelled(call) if action.approval else "", action)
         turn.show(ToolStarted(call))
-        turn.show(Draft(turn.key, "", call))
+        turn.show(Draft(turn.key, latest_words(turn), call))
         output = await action.run()
     except Exception as error:
         output = _failure(call, error)

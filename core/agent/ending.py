@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from core.agent.hooks import Stage
 from core.agent.outcome import Outcome
-from core.agent.substance import hold, is_for_the_person, said_so_far
+from core.agent.substance import hold, is_for_the_person, latest_words, said_so_far
 from core.agent.turn import Turn
 from core.chat import inline
 from core.models.messages import AssistantMessage
@@ -41,9 +41,8 @@ async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
 
     verdict = await turn.check(Stage.LOOP_END)
     summary = summary_of(done[FINISH_TASK]) if reply.tool_calls else None
-    earlier = (entry.message.text for entry in reversed(turn.entries) if entry.kind == "reply")
     answer = said_so_far(turn, reply.text, as_markdown(summary or ""))
-    answer = answer or next(filter(str.strip, earlier), "")
+    answer = answer or latest_words(turn)
     if not verdict.unmet:
         turn.hint(verdict.hints)
         return replace(_answered(turn, answer, finished=summary is not None), summary=summary)

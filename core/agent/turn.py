@@ -214,8 +214,9 @@ class Turn:
         if action.approval:
             await self.save()
             unique = f"{self.key} {self.state.epoch} {len(self.entries)} {key}"
+            names = [str(entry.details.get("name") or "") for entry in self._inputs()]
             await self.engine.approvals.obtain(
-                unique, action.approval, shown, self.session, self.state.askers
+                unique, action.approval, shown, self.session, self.state.askers, names
             )
         if not action.read_only:
             self.state.begun[key] = None

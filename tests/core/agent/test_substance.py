@@ -6,6 +6,9 @@ NOTE = ("Memo", {"action": "add", "memo_data": {"cognition": "a fact"}})
 LOOK = ("FileSystem", {"action": "list"})
 RECIPE = " ".join(f"Step {n}: fold, rest and turn the dough." for n in range(12))
 ABOUT_IT = "I gave the person a complete recipe in my earlier message, as they had asked. " * 4
+SAVE = ("FileSystem", {"action": "write", "path": "plan.md", "content": "A"})
+VERDICT = "ANALYSIS: plan A is better, as it costs less."
+FINDING = "方案甲更好：它的成本低三成，工期短两周，而且不依赖外部供应商，出了问题也更容易回退。"
 CHART = "![c](/agent_vm/chart.png)"
 
 
@@ -18,6 +21,18 @@ def finish(summary, text=""):
     [
         ("default", [Say("Let me look.", [LOOK]), "It is empty."], "It is empty."),
         ("default", [Say("It is 43.", [NOTE]), "I noted that."], "It is 43.\n\nI noted that."),
+        ("default", [Say(VERDICT, [SAVE]), "Saved."], f"{VERDICT}\n\nSaved."),
+        (
+            "default",
+            [Say(VERDICT, [SAVE]), "You will find everything in the file."],
+            f"{VERDICT}\n\nYou will find everything in the file.",
+        ),
+        (
+            "default",
+            [Say("OK, I'll write all of that to plan.md now.", [SAVE]), "Saved."],
+            "Saved.",
+        ),
+        ("default", [Say(FINDING, [LOOK]), "好了。"], f"{FINDING}\n\n好了。"),
         ("default", [Say("It is 43.", [LOOK]), Say(), Say()], "It is 43."),
         ("default", [Say(f"Here {CHART}", [LOOK]), "Done."], f"Here {CHART}\n\nDone."),
         (
