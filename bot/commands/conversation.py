@@ -5,7 +5,7 @@ from datetime import datetime
 from bot.commands.framework import Chat, command, folded
 from bot.gateway.manifests import TERMINAL
 from core.agent.sessions import Session
-from core.chat import Button, Post, inline
+from core.chat import Button, Post, Target, inline
 from core.harness.scheduler import State
 from core.models.model import ModelError
 from core.store.inbox import Input
@@ -68,15 +68,30 @@ async def status(chat: Chat, words: str) -> Post:
 
 @command("stop", Text("conversation.about_stop"))
 async def stop(chat: Chat, words: str) -> Post:
-    stopped = await chat.parts.agent.stop(chat.who.conversation)
+    agent, session = chat.parts.agent, await chat.session()
+    was_running = session.id in agent.running()
+    stopped = await agent.stop(chat.who.conversation)
+    turn = await agent.latest_turn(session) if was_running else None
+    told = _tell_askers(chat, turn.askers if turn else [])
     if chat.who.space.is_owner:
         stopped |= await chat.parts.senses.heartbeat.stop()
     text = Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop")
     runs = await chat.parts.runs.listing(chat.who.space, (State.RUNNING,), _MOST_LISTED)
     if not runs:
-        return Post(text)
+        return Post("" if told else text)
     buttons = tuple(Button(run.title[:24], f"/cancel {run.id}") for run in runs)
     return Post(Text("conversation.runs_go_on", stopped=text if stopped else ""), buttons)
+
+
+def _tell_askers(chat: Chat, askers: list[Target]) -> bool:
+    """Every chat that waited hears of the stop once. Returns whether this one has already."""
+    replies, here = chat.parts.replies, chat.who.target
+    chats = {(each.sensor, each.chat_id): each for each in askers if replies.is_bound(each)}
+    own = chats.pop((here.sensor, here.chat_id), None)
+    for other in chats.values():
+        if other.reply_to and not replies.hears_of_stop(other):
+            replies.send(chat.change, other, Post(Text("conversation.stopped")))
+    return bool(own and replies.hears_of_stop(own))
 
 
 @command("new", Text("conversation.about_new"), args="[title]")

@@ -70,6 +70,7 @@ class Chat:
     key: str  # The message's, in the inbox.
     change: Change
     blocks: Sequence[Block]
+    pressed: bool  # A button sent it.
 
     @property
     def settings(self) -> Settings:

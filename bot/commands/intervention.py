@@ -32,7 +32,10 @@ async def reply(chat: Chat, words: str) -> Post:
     node = await runs.reply(chat.change, actor_of(chat), run, node, text, number)
     if node in waiting:
         answer = node, waiting[node], chat.who.name, text
-        await chat.parts.cards.questions.answered(chat.change, run, *answer)
+        closed = await chat.parts.cards.questions.answered(chat.change, run, *answer)
+        here = chat.who.target.sensor, chat.who.target.chat_id
+        if chat.pressed and any((each.sensor, each.chat_id) == here for each in closed):
+            return Post("")  # The card now says who answered what.
     return Post(Text("graphs.replied", node=inline(node), id=run.id))
 
 

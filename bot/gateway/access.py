@@ -26,6 +26,7 @@ class Principal:
     conversation: str
     group: str  # The group's identity; "" in a direct chat.
     target: Target
+    group_name: str = ""
 
     @property
     def speaker(self) -> str:
@@ -72,7 +73,8 @@ class Access:
         target = Target(
             sensor.name, origin.chat_id, origin.thread_id or None, origin.message_id or None
         )
-        return Principal(role, identity, origin.sender_name, space, conversation, group, target)
+        name, title = origin.sender_name, origin.chat_name
+        return Principal(role, identity, name, space, conversation, group, target, title)
 
     async def admit(self, listing: Listing, identity: str) -> None:
         """Put an identity on one list, and take it off the others."""

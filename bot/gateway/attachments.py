@@ -42,7 +42,7 @@ def store_upload(workspace: Workspace, sensor: str, name: str, content: str, lim
     """Blocks. Returns the file's path as the agent sees it."""
     shown = inline(name)
     if len(content) * 3 // 4 - 2 > limit:
-        raise Problem(Text("gateway.file_too_large", name=shown, limit=limit))
+        raise Problem(Text("gateway.file_too_large", name=shown, limit=_size(limit)))
     try:
         raw = base64.b64decode("".join(content.split()), validate=True)
     except ValueError:
@@ -107,8 +107,9 @@ def quoted(quotes: Sequence[Quote], limit: int) -> str:
 
 def unread(attachments: Sequence[Unread], limit: int) -> tuple[list[str], list[Text]]:
     """For attachments that stayed behind: lines for the model, and faults for the person."""
+    size = _size(limit)
     faults = [
-        Text(_UNREAD[each.why], name=inline(each.name) or Text("gateway.attachment"), limit=limit)
+        Text(_UNREAD[each.why], name=inline(each.name) or Text("gateway.attachment"), limit=size)
         for each in attachments[:_MOST_FILES]
     ]
     return [f"[The person has been told: {fault}]" for fault in faults], faults
@@ -140,6 +141,11 @@ def read_files(
     if len(paths) > _MOST_FILES:
         faults.append(Text("gateway.too_many_files", limit=_MOST_FILES))
     return files, faults
+
+
+def _size(count: int) -> str:
+    unit, name = (2**20, "MB") if count >= 2**20 else (2**10, "KB") if count >= 2**10 else (1, "B")
+    return f"{count * 10 // unit / 10:g} {name}"
 
 
 def _workspace_path(link: str) -> str | None:

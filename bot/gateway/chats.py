@@ -39,7 +39,7 @@ class Chats:
         known = self.get(sensor, chat_id)
         if bound is None:
             bound = known is None or known.bound
-        peer, name = ("", "") if who.group else (who.identity, who.name)
+        peer, name = ("", who.group_name) if who.group else (who.identity, who.name)
         chat = KnownChat(sensor, chat_id, peer, name or (known.name if known else ""), bound)
         if chat != known:
             change.sql("INSERT OR REPLACE INTO chats VALUES (?, ?, ?)", sensor, chat_id, dump(chat))

@@ -84,10 +84,12 @@ class Intake:
         self, who: Principal, key: str, typed: Typed, prompt: Prompt, *, last: bool = True
     ) -> Outcome:
         """A command's text is never stored, so neither is a secret in it."""
-        parts = self._parts
-        chat = Chat(parts, self.commands, who, key, self._greeted(who, rebind=False), prompt.prompt)
+        parts, change = self._parts, self._greeted(who, rebind=False)
+        chat = Chat(parts, self.commands, who, key, change, prompt.prompt, prompt.meta.pressed)
         stop: StopReason = "end_turn"
         try:
+            if typed.name == "pair" and prompt.meta.origin.anonymous:
+                raise Problem(Text("gateway.anonymous"))
             post = await self.commands.run(chat, typed)
             change = chat.change
         except Problem as problem:
@@ -121,6 +123,12 @@ class Intake:
             alone = not prompt.text.strip() and 0 < len(came.clips) == len(blocks)
             early = prompt.meta.more and not came.clips
             await self._submit(change, who, item, tuple(came.clips), alone=alone, early=early)
+        elif lost and who.role is not Role.EVENT:  # It starts no turn, but the next may mean it.
+            note = parts.secrets.mask("\n".join(lost))
+            session = await parts.sessions.enter(who.space, who.conversation)
+            parts.agent.submit(
+                change, session, Input(key, "report", Role.EVENT, note, "attachment")
+            )
         elif who.role is not Role.EVENT:
             parts.inbox.add_handled(change, key)
             if not faults:

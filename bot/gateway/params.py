@@ -25,6 +25,8 @@ class Origin(Params):
     sender_name: Name = ""
     thread_id: Id = ""
     mentioned: bool = False
+    chat_name: Name = ""
+    anonymous: bool = False  # Several people can speak under this `sender_id`.
 
 
 class Quote(Params):

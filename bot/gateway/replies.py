@@ -31,6 +31,7 @@ Submit = Callable[[Change, Session, Input], None]
 
 _TELLING = ("action", "command", "path", "query", "url", "name", "graph_name", "tool_name")
 _LONGEST_DOING = 100
+_LONGEST_NAME = 30
 
 
 class Replies:
@@ -50,6 +51,7 @@ class Replies:
         self._home, self._settings, self._secrets = home, settings, secrets
         self._sensors, self._chats, self._sessions = sensors, chats, sessions
         self._courier, self._submit = courier, submit
+        self._drafted: dict[str | None, str] = {}  # The latest words of each running turn.
         self.on_answer: list[Callable[[Target, str], None]] = []  # Called once it is committed.
 
     async def answer(
@@ -61,6 +63,7 @@ class Replies:
         key: str | None,
     ) -> None:
         text, stop = self.rendered(outcome.text), outcome.stop
+        drafted = self._drafted.pop(key, "")
         if session.conversation.startswith(EVENTS):
             await self._report(change, session, text)
             return
@@ -71,7 +74,8 @@ class Replies:
             )
         # Why a turn failed or stopped is the business of those who asked.
         for target, answers in self._targets(session, askers, everyone=stop == "end_turn"):
-            self.send(change, target, post, stop, answers)
+            closes = stop == "cancelled" and not text and self.hears_of_stop(target)
+            self.send(change, target, _stopped(drafted, key) if closes else post, stop, answers)
             for follow in self.on_answer if text and stop == "end_turn" else ():
                 change.then(functools.partial(follow, target, text))
         for asker in askers:
@@ -126,6 +130,10 @@ class Replies:
         sensor = self._sensors.get(target.sensor)
         return bool(sensor and sensor.enabled and "edit" in sensor.can)
 
+    def hears_of_stop(self, asker: Target) -> bool:
+        """Whether a stopped turn says so to this asker by itself, in the place of its draft."""
+        return bool(asker.reply_to) and self.can_edit(asker) and self.is_bound(asker)
+
     def close_card(self, change: Change, target: Target, post: Post) -> Post:
         """The card may be far up the chat, so whoever typed is answered with its first line."""
         if not self.can_edit(target):
@@ -140,6 +148,7 @@ class Replies:
             if link and ("stream" in link.sensor.can if draft else link.sensor.tool_detail):
                 meta = {"purrcat.target": addressed(target), "purrcat.answers": answers}
                 if isinstance(progress, Draft):
+                    self._drafted[progress.key] = progress.text
                     link.offer("_purrcat/draft", self._draft(progress, meta))
                 else:
                     link.offer("session/update", {"update": _update(progress), "_meta": meta})
@@ -152,7 +161,10 @@ class Replies:
 
     def name_of(self, session: Session) -> str:
         identity = session.space.key.removesuffix(":direct")
-        names = [chat.name for chat in self._chats.with_peer(identity) if chat.name]
+        sensor, _, chat_id = identity.partition(":")
+        group = self._chats.get(sensor, chat_id) if chat_id else None
+        chats = self._chats.with_peer(identity) or filter(None, [group])
+        names = [chat.name[:_LONGEST_NAME] for chat in chats if chat.name]
         return f"{names[0]} ({identity})" if names else identity.rstrip(":")
 
     async def _report(self, change: Change, session: Session, text: str) -> None:
@@ -204,6 +216,12 @@ class Replies:
 
     def rendered(self, text: Text | str) -> str:
         return self._secrets.mask(render(text, self._settings().language))
+
+
+def _stopped(words: str, key: str | None) -> Post:
+    open_fence = words.count("```") % 2
+    lines: list[Text | str] = [words + "\n```" * open_fence, ""] if words.strip() else []
+    return Post(Text("config.lines", lines=[*lines, Text("conversation.stopped")]), key=key)
 
 
 def _doing(call: ToolCall) -> str:

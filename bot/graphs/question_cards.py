@@ -29,10 +29,12 @@ class QuestionCards:
 
     async def answered(
         self, change: Change, run: Run, node: str, asked: Question, who: str, answer: str
-    ) -> None:
+    ) -> list[Target]:
+        """Returns the chats whose card now shows the answer."""
         key = "graphs.answered_by" if who else "graphs.answered"
-        if card := await self._marks.get(mark := _mark(run) + _asking(node, asked)):
-            self._close(change, mark, card, Text(key, who=inline(who), text=inline(answer, 200)))
+        verdict = Text(key, who=inline(who), text=inline(answer, 200))
+        card = await self._marks.get(mark := _mark(run) + _asking(node, asked))
+        return self._close(change, mark, card, verdict) if card else []
 
     async def of(self, run: Run) -> list[str]:
         return list(await self._marks.under(_mark(run)))
@@ -46,13 +48,15 @@ class QuestionCards:
             if asking not in waiting and (card := await self._marks.get(_mark(run) + asking)):
                 self._close(change, _mark(run) + asking, card, Text("graphs.question_closed"))
 
-    def _close(self, change: Change, mark: str, card: str, verdict: Text) -> None:
+    def _close(self, change: Change, mark: str, card: str, verdict: Text) -> list[Target]:
         stored = json.loads(card)
         question = stored["text"].rpartition("\n\n")[0]  # The last paragraph says how to answer.
         post = Post(Text("config.lines", lines=[question, "", verdict]), key=mark)
-        for chat in stored["chats"]:
-            self._replies.send(change, Target(*chat), post)
+        chats = [Target(*chat) for chat in stored["chats"]]
+        for chat in chats:
+            self._replies.send(change, chat, post)
         self._marks.clear(change, mark)
+        return chats
 
 
 def _mark(run: Run) -> str:

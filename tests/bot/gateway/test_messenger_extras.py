@@ -7,8 +7,8 @@ import pytest
 from bot.gateway.pairing import issue_code
 from core.rights import Role
 from core.store.database import Change
-from tests.fakes.bot import CAPABLE
-from tests.fakes.provider import Say
+from tests.fakes.bot import CAPABLE, eventually
+from tests.fakes.provider import Say, Stall
 from tests.fakes.workflows import asking, start
 
 FILE = {"type": "resource", "resource": {"uri": "a.txt", "blob": base64.b64encode(b"x").decode()}}
@@ -22,7 +22,7 @@ async def send(chat, text, sender="owner", blocks=(), **meta):
 
 @pytest.fixture
 async def editing(new_bot):
-    new_bot.activate("chat", capabilities=CAPABLE | {"edit": True})
+    new_bot.activate("chat", capabilities=CAPABLE | {"edit": True, "stream": True})
     new_bot.write("graphs/ship.json", asking())
     return await new_bot.start()
 
@@ -51,6 +51,8 @@ async def test_an_unread_attachment_is_named_and_its_text_is_still_handled(bot, 
     film = [{"name": "film.mp4", "why": "too_large"}]
     [alone] = await bot.chat.answers_to(await send(bot.chat, "", unread=film))
     assert "film.mp4 is too large" in alone.text and not provider.requests
+    assert "up to 20 MB" in alone.text
+    assert "film.mp4 is too large" in await bot.chat.ask("看看这个")
     excuse, answer = await bot.chat.answers_to(await send(bot.chat, "Watch", unread=film))
     assert "too large" in excuse.text and "Watch" in answer.text and "film.mp4" in answer.text
 
@@ -89,7 +91,8 @@ async def test_a_question_has_a_field_and_is_replaced_by_who_answered(editing):
     chat = editing.chat
     await start(editing, "ship")
     asked = await chat.gets("Ship it?")
-    await send(chat, f"{asked.meta['purrcat.field']['command']} on Friday", pressed=True)
+    command = f"{asked.meta['purrcat.field']['command']} on Friday"
+    assert await chat.answers_to(await send(chat, command, pressed=True)) == []
     closed = await chat.gets("Answered by Owner: on Friday")
     assert closed.meta["purrcat.key"] == asked.meta["purrcat.key"]
     assert "Ship it?" in closed.text and "/reply" not in closed.text
@@ -116,3 +119,49 @@ async def test_a_typed_decision_is_answered_below_as_well(editing, provider, pre
     keys = [each.meta["purrcat.key"] for each in editing.chat.received if "denied by" in each.text]
     assert "denied by Owner" in answer.text
     assert keys == [asked.meta["purrcat.key"], *([] if pressed else [None])]
+
+
+async def test_words_stay_above_the_tool_and_a_stop_is_one_message_in_their_place(
+    editing, provider
+):
+    chat = editing.chat
+    provider.script(Say("Let me wait.", [("Bash", {"command": "sleep 600"})]))
+    receipt = await chat.say("work")
+
+    def at_work():
+        drafts = (line["params"] for line in chat.lines if line.get("method") == "_purrcat/draft")
+        return next((draft for draft in drafts if draft["tool"]), None)
+
+    draft = await chat.until(at_work)
+    assert draft["text"] == "Let me wait."
+    assert await chat.answers_to(await chat.say("/stop")) == []
+    [closed] = await chat.answers_to(receipt)
+    assert (closed.text, closed.meta["purrcat.key"]) == ("Let me wait.\n\nStopped.", draft["key"])
+
+
+@pytest.mark.parametrize("edit", [False, True])
+async def test_every_chat_that_waited_hears_of_a_stop_once(new_bot, provider, edit):
+    new_bot.activate("chat", capabilities=CAPABLE | {"edit": edit})
+    chat = (await new_bot.start()).chat
+    provider.script(Stall())
+    await chat.say("think")
+    await provider.wait_for(1)
+    await chat.say("and this", chat_id="elsewhere")
+    await chat.answers_to(await chat.say("/stop"))
+    await eventually(lambda: chat.texts("elsewhere"))
+    assert chat.texts("dm-owner") == chat.texts("elsewhere") == ["Stopped."]
+
+
+async def test_an_approval_from_a_group_names_the_group_and_the_asker(editing, provider):
+    provider.script(Say(calls=[("Task", {"action": "add", "name": "x", "graph_name": "ship"})]))
+    await editing.chat.ask("/status")
+    await editing.chat.say("go", "max", "team", chat_name="The *Crew*")
+    asked = await editing.chat.gets("Approval")
+    assert r"asked in The \*Crew\* (chat:team) by Max" in asked.text
+
+
+async def test_an_anonymous_sender_cannot_pair_and_spends_no_code(bot):
+    code = issue_code(change := Change(), Role.OWNER, 60)
+    await bot.parts.db.commit(change)
+    assert "cannot pair you" in await bot.chat.ask(f"/pair {code}", "team", "team", anonymous=True)
+    assert "my owner" in await bot.chat.ask(f"/pair {code}", "olga")
