@@ -1,21 +1,19 @@
 """A person's message becomes a prompt, with all that belongs to it."""
 
 import asyncio
-import json
 import logging
 from dataclasses import astuple, replace
 from weakref import WeakValueDictionary
 
 from feishu_client import Refused
-from feishu_parcel import MOST_FILES, Parcel
+from feishu_parcel import Parcel
 from feishu_parts import Parts
 from feishu_text import Attachment, Content, Reading, mentioned
 from sensorkit import Json, Origin, Receipt
 from sensorkit.courier import TryLater
+from sensorkit.overheard import Overheard
 from sensorkit.recent import Recent
 
-# For so long a picture or file in a group waits for its sender to address the bot.
-KEPT_SECONDS = 300
 PASSED_ON = {"merge_forward", "interactive"}
 
 log = logging.getLogger(__name__)
@@ -27,7 +25,7 @@ class Listener:
         self._floors: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         # The gateway drops a repeat too, but only after its downloads have been paid for again.
         self._settled = Recent("settled")
-        self._overheard = Recent("overheard", 1000)
+        self._overheard = Overheard()
         self._checking_scopes: asyncio.Task[None] | None = None
 
     async def hear(self, event: Json) -> None:
@@ -71,13 +69,19 @@ class Listener:
             Content() if kind in PASSED_ON else reading.content(kind, message.get("content", ""))
         )
 
+        answer = self._parts.fields.filled(message.get("parent_id"), content.text)
+        if answer and not content.attachments:
+            content = Content(answer)
+            message = message | {"parent_id": None}
+
         addressed = to_bot or origin.chat_type == "direct" or content.text.startswith("/")
         standing = await self._parts.gateway.standing(origin) if addressed else None
         if standing and standing.known:
             await self._bring(message, content, origin)
             return
         if not addressed:
-            self._keep(message, origin, content.attachments)
+            files = [each for each in content.attachments if each.key and each.kind != "audio"]
+            self._overheard.keep(origin, _sent_at(message), list(map(astuple, files)))
         elif standing and standing.pairing and content.text.startswith("/"):
             origin = replace(origin, sender_name=await self._parts.people.name_of(origin.sender_id))
         await self._parts.gateway.prompt(content.outline or f"[{kind}]", origin)
@@ -85,7 +89,8 @@ class Listener:
     async def _bring(self, message: Json, content: Content, origin: Origin) -> None:
         """The message of someone who is known, on whom calls may be spent."""
         command = content.text.startswith("/")
-        earlier = [] if command else [each for each, _ in self._kept(message, origin)]
+        kept = [] if command else self._overheard.kept(origin, _sent_at(message))
+        earlier = [Attachment(*each) for each in kept]
         quoted = self._quoted_by(message, origin)
         if not command and (earlier or quoted or any(each.key for each in content.attachments)):
             self._parts.seen.put_on(origin.message_id)  # Now, since fetching may take a while.
@@ -104,7 +109,7 @@ class Listener:
             return
         self._parts.seen.put_on(origin.message_id)
         if earlier:
-            self._overheard.put(_speaker(origin), "[]")
+            self._overheard.forget(origin)
         if origin.thread_id and not self._settled.get(origin.thread_id):
             self._settled.put(origin.thread_id, origin.chat_id)
 
@@ -122,19 +127,6 @@ class Listener:
         forwarded = origin.message_id if message["message_type"] in PASSED_ON else None
         return list(filter(None, [parent, forwarded]))
 
-    def _keep(self, message: Json, origin: Origin, attachments: list[Attachment]) -> None:
-        """A picture or a file cannot hold a mention, so people send that after it."""
-        new = [
-            (each, _sent_at(message)) for each in attachments if each.key and each.kind != "audio"
-        ]
-        if new:
-            kept = [(astuple(each), at) for each, at in (*self._kept(message, origin), *new)]
-            self._overheard.put(_speaker(origin), json.dumps(kept[-MOST_FILES:]))
-
-    def _kept(self, message: Json, origin: Origin) -> list[tuple[Attachment, float]]:
-        kept, now = json.loads(self._overheard.get(_speaker(origin)) or "[]"), _sent_at(message)
-        return [(Attachment(*each), at) for each, at in kept if abs(now - at) < KEPT_SECONDS]
-
     async def _check_scopes(self) -> None:
         """Once a start, since a scope for hearing that is missing gives no error, only silence."""
         if self._checking_scopes is None:
@@ -150,9 +142,4 @@ class Listener:
 
 
 def _sent_at(message: Json) -> float:
-    """By Feishu's clock, since an event may come hours late."""
     return int(message.get("create_time") or 0) / 1000
-
-
-def _speaker(origin: Origin) -> str:
-    return f"{origin.chat_id} {origin.thread_id or ''} {origin.sender_id}"

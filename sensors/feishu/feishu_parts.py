@@ -9,6 +9,7 @@ from feishu_people import People
 from feishu_seen import Seen
 from sensorkit import Gateway
 from sensorkit.catalogue import Catalogue
+from sensorkit.fields import Fields
 from sensorkit.pacing import Pacer
 
 
@@ -22,3 +23,4 @@ class Parts:
     people: People
     seen: Seen
     pacer: Pacer
+    fields: Fields

@@ -11,6 +11,7 @@ import feishu_cards
 from feishu_chats import UNREACHABLE
 from feishu_client import Refused
 from feishu_parts import Parts
+from feishu_pictures import Edit, Pictures
 from feishu_presses import Presses
 from feishu_streams import Streams, slot_of
 from sensorkit import Button, Delivery, File, Json, Target, TurnEnd, Undeliverable
@@ -40,6 +41,7 @@ class Sender:
         self._presses = presses
         self._streams = streams
         self._courier = Courier(parts.pacer)
+        self._pictures = Pictures()
         self._keyed = Recent("keyed")  # A key's place and a piece's number -> message id
 
     async def deliver(self, delivery: Delivery) -> None:
@@ -57,10 +59,11 @@ class Sender:
     async def end(self, turn: TurnEnd) -> None:
         self._parts.seen.take_off(turn.answers)
         if turn.key:
-            await self._streams.close(turn.target, turn.key, answered=False)
+            await self._streams.close(turn.target, turn.key, answered=turn.moved)
 
     async def _deliver_text(self, delivery: Delivery) -> None:
         target, field = delivery.target, delivery.field
+        self._pictures.forget(target.chat_id)
         below = feishu_cards.controls(
             delivery.buttons, field, target.thread_id, self._parts.words("send")
         )
@@ -79,36 +82,49 @@ class Sender:
 
     async def _say(self, delivery: Delivery, piece: Piece, uuid: str) -> None:
         card = await asyncio.to_thread(feishu_cards.card, piece.markdown or "…", piece.below)
-        if await self._replace(delivery, piece, card) or not piece.markdown:
-            return
+        edit = await self._replace(delivery, piece, card)
+        if not edit and piece.markdown:
+            edit = await self._send_card(delivery, piece, card, uuid)
+        if edit and not piece.below:  # A card with buttons will change, and lose its pictures.
+            await self._pictures.expect(delivery.target.chat_id, piece.markdown, edit)
+
+    async def _send_card(
+        self, delivery: Delivery, piece: Piece, card: Json, uuid: str
+    ) -> Edit | None:
+        send = partial(self._parts.chats.send, delivery.target)
         try:
-            message_id = await self._parts.chats.send(delivery.target, "interactive", card, uuid)
+            message_id = await send("interactive", card, uuid)
         except Refused as refusal:
             if refusal.code in UNREACHABLE:
                 raise
             log.warning("Sending plain text, as the card was refused: %s", refusal)
             plain = feishu_cards.plain(piece.markdown, piece.buttons)
-            await self._parts.chats.send(delivery.target, "text", plain, f"{uuid}-plain")
-            return
+            self._parts.fields.note(await send("text", plain, f"{uuid}-plain"), delivery.field)
+            return None
+        self._parts.fields.note(message_id, delivery.field)
         if delivery.key:
             self._keyed.put(_place(delivery, piece.number), message_id)
         elif piece.buttons:
             self._presses.note_picker(message_id, piece.markdown)
+        return partial(self._parts.api.edit, message_id)
 
-    async def _replace(self, delivery: Delivery, piece: Piece, card: Json) -> bool:
-        """Whether the card has taken the place of an earlier one with its key."""
-        if not delivery.key:
-            return False
+    async def _replace(self, delivery: Delivery, piece: Piece, card: Json) -> Edit | None:
+        """How to edit the card again, if it has taken the place of an earlier one with its key."""
+        target, key = delivery.target, delivery.key
+        if not key:
+            return None
         if not (message_id := self._keyed.get(_place(delivery, piece.number))):
-            is_first = piece.number == 0
-            return is_first and await self._streams.answer(delivery.target, delivery.key, card)
+            if piece.number == 0 and await self._streams.answer(target, key, card):
+                return partial(self._streams.revise, target, key)
+            return None
+        self._parts.fields.note(message_id, delivery.field)
         await self._presses.until_editable(message_id)
         try:
             await self._parts.api.edit(message_id, card)
         except Refused as refusal:
             log.warning("Sending anew, as %s cannot be edited: %s", message_id, refusal)
-            return False
-        return True
+            return None
+        return partial(self._parts.api.edit, message_id)
 
     async def _deliver_file(self, delivery: Delivery, file: File) -> None:
         if not file.content:
@@ -117,8 +133,10 @@ class Sender:
             excuse = self._parts.words("file_too_big", name=file.name)
         else:
             try:
-                upload = partial(self._upload, file)
-                kind, key = await self._courier.persist(delivery.target.chat_id, upload)
+                chat = delivery.target.chat_id
+                kind, key = await self._courier.persist(chat, partial(self._upload, file))
+                if await self._pictures.place(chat, file.name, key.get("image_key")):
+                    return None
                 send = partial(self._send, delivery.target, kind)
                 return await self._courier.deliver(delivery, [key], send)
             except Refused as refusal:

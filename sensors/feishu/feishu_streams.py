@@ -30,6 +30,7 @@ class Stream:
     opened: float
     message_id: str = ""  # Empty until it is known to have been sent.
     state: Literal["open", "given up", "answered", "closed"] = "open"
+    sequence: int = 0  # The last that was used, once the card is at rest.
 
 
 class Streams:
@@ -79,9 +80,16 @@ class Streams:
             log.warning("Sending the answer anew, as its card cannot be changed: %s", error)
             self._save(slot, stream, "given up")
             return False
-        self._save(slot, stream, "answered")
+        self._rest(slot, stream, "answered")
         self._texts.pop(slot, None)
         return True
+
+    async def revise(self, target: Target, key: str, card: Json) -> None:
+        """Change a card that has become the answer."""
+        stream = self._load(slot := slot_of(target, key))
+        assert stream
+        await self._parts.api.replace_card(stream.card_id, card, self._next(stream))
+        self._rest(slot, stream, "answered")
 
     async def close(self, target: Target, key: str, *, answered: bool) -> None:
         """Leave no card that still seems at work, or still has its Stop button."""
@@ -91,13 +99,15 @@ class Streams:
             return
         if answered:
             card = feishu_cards.card(self._parts.words("answer_below"))
+        elif text:
+            card = feishu_cards.card(text, [feishu_cards.note(self._parts.words("ended"))])
         else:
-            card = feishu_cards.card(text or "…", [feishu_cards.note(self._parts.words("ended"))])
+            card = feishu_cards.card(self._parts.words("ended"))
         try:
             await briefly(partial(self._finish, stream, card))
         except (Refused, TryLater) as error:
             log.warning("Cannot close a streaming card: %s", error)
-        self._save(slot, stream, "closed")
+        self._rest(slot, stream, "closed")
 
     async def _create(self, slot: str, draft: Draft, content: str) -> Stream:
         stop = feishu_cards.controls(draft.buttons, None, draft.target.thread_id, "")
@@ -116,12 +126,15 @@ class Streams:
         await self._presses.until_editable(stream.message_id)
         await self._parts.api.end_stream(stream.card_id, self._next(stream))
         await self._parts.api.replace_card(stream.card_id, card, self._next(stream))
-        del self._sequences[stream.card_id]
+
+    def _rest(self, slot: str, stream: Stream, state: str) -> None:
+        stream.sequence = self._sequences.pop(stream.card_id, stream.sequence)
+        self._save(slot, stream, state)
 
     def _next(self, stream: Stream) -> int:
         """Taken from the clock, so that it goes on rising after a restart."""
         by_clock = int((time.time() - stream.opened) * 1000)
-        number = max(self._sequences.get(stream.card_id, 0) + 1, by_clock)
+        number = max(self._sequences.get(stream.card_id, stream.sequence) + 1, by_clock)
         self._sequences[stream.card_id] = number
         return number
 

@@ -88,6 +88,8 @@ class Reading:
 
     def _element(self, part: Json) -> str:
         text: str = part.get("text") or ""
+        if "lineThrough" in (part.get("style") or ()) and (struck := text.strip()):
+            text = text.replace(struck, f"~~{struck}~~")
         match tag := part.get("tag", ""):
             case "a":
                 href = part.get("href", "")

@@ -18,6 +18,7 @@ from feishu_sender import Sender
 from feishu_streams import Streams
 from sensorkit import Gateway, Json
 from sensorkit.catalogue import Catalogue
+from sensorkit.fields import Fields
 from sensorkit.pacing import Pacer, Rate
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,9 @@ async def serve(
 ) -> None:
     api = Api(Client(app, health))
     pacer = Pacer([Rate(5, 1)], overall=[Rate(50, 1), Rate(1000, 60)])
-    parts = Parts(gateway, words, health, api, Chats(api), People(api, app.id), Seen(api), pacer)
+    parts = Parts(
+        gateway, words, health, api, Chats(api), People(api, app.id), Seen(api), pacer, Fields()
+    )
     listener, presses = Listener(parts), Presses(parts)
     streams = Streams(parts, presses)
     sender = Sender(parts, presses, streams)

@@ -49,7 +49,8 @@ class Link:
         self._rooms = rooms = Rooms(client)
         self._keys = keys = Keys(client)
         self._signs = signs = Signs(client)
-        self._sender = sender = Sender(client, rooms, keys, words, health)
+        commands = {command.name for command in gateway.commands}
+        self._sender = sender = Sender(client, rooms, keys, words, health, commands)
         self._door = Door(gateway, client, rooms, saved)
         self._listener = Listener(gateway, client, rooms, keys, sender, signs, saved, words)
         self._logged_in = self._knows_rooms = False

@@ -16,10 +16,12 @@ from matrix_timeline import Said
 from sensorkit import File, Gateway, Json, Origin, Quote, Target, Undeliverable, Unread
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import TryLater
+from sensorkit.overheard import Overheard
 from sensorkit.recent import Recent
 
 KEY_SECONDS = 60.0
 MOST_SEALED = 500
+KEPT = ("m.image", "m.file", "m.video")
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ class Listener:
         self._media = Media(client)
         # The gateway knows a repeat by its chat, which changes when a room gains a person.
         self._settled = Recent("settled")
+        self._overheard = Overheard()
 
     async def hear(self, said: Said) -> None:
         """Returns once the sync token may pass the message."""
@@ -85,13 +88,20 @@ class Listener:
         origin = await self._origin(said)
         text = message.text_for(me, self._rooms.name_of(said.room_id, me))
         text = with_slashes(text, {command.name for command in self._gateway.commands})
+        reply_to, at = message.reply_to, said.event["origin_server_ts"] / 1000
+        if not message.attachment and (answer := self._sender.fields.filled(reply_to, text)):
+            text, reply_to = answer, None
         quotes: list[Quote] = []
         brought: list[File | Unread] = []
-        has_more = message.attachment or message.reply_to
-        addressed = origin.mentioned or text.startswith("/")
-        if has_more and addressed and (await self._gateway.standing(origin)).known:
-            quotes, quoted = await self._quoted(said.room_id, message.reply_to)
-            brought = await self._bring([message, *quoted])
+        command = text.startswith("/")
+        kept = [] if command else self._overheard.kept(origin, at)
+        if not (origin.mentioned or command):
+            self._overheard.keep(origin, at, [origin.message_id] if message.kind in KEPT else [])
+        elif (message.attachment or reply_to or kept) and await self._is_known(origin):
+            quotes, carriers = await self._quoted(said.room_id, reply_to)
+            for event_id in dict.fromkeys(each for each in kept if each != reply_to):
+                carriers += (await self._quoted(said.room_id, event_id))[1]
+            brought = await self._bring([message, *carriers])
         receipt = await self._gateway.prompt(
             text,
             origin,
@@ -99,6 +109,8 @@ class Listener:
             quotes=quotes,
             unread=[each for each in brought if isinstance(each, Unread)],
         )
+        if kept and origin.mentioned and receipt.outcome == "turn":
+            self._overheard.forget(origin)
         if receipt.outcome != "ignored":
             self._signs.seen(origin, typing=receipt.outcome == "turn")
         self._settled.put(origin.message_id, origin.chat_id)
@@ -120,6 +132,7 @@ class Listener:
             sender_name=self._rooms.name_of(said.room_id, person),
             thread_id=message.thread,
             mentioned=said.alone or to_us,
+            chat_name=self._rooms.title(said.room_id),
         )
 
     async def _quoted(
@@ -154,9 +167,11 @@ class Listener:
                 space -= len(file.content) if isinstance(file, File) else 0
         return brought
 
+    async def _is_known(self, origin: Origin) -> bool:
+        return (await self._gateway.standing(origin)).known
+
     async def _is_welcome(self, said: Said) -> bool:
-        standing = await self._gateway.standing(await self._origin(said))
-        return standing.known or said.room_id in self._saved.guests
+        return await self._is_known(await self._origin(said)) or said.room_id in self._saved.guests
 
     async def _regret(self, said: Said) -> bool:
         """In a group it may not have been for the bot, so one reply does for all with that key."""

@@ -8,7 +8,7 @@ from matrix_client import Client, endpoint
 from sensorkit import Json
 
 MEMBER = "m.room.member"
-STATE = (MEMBER, "m.room.encryption")
+STATE = (MEMBER, "m.room.encryption", "m.room.name")
 PRESENT = ("join", "invite")
 
 
@@ -60,6 +60,9 @@ class Rooms:
         name: str | None = self._client.rooms[room_id].user_name(user_id)
         return name or user_id
 
+    def title(self, room_id: str) -> str:
+        return self._client.rooms[room_id].name or ""
+
     def is_encrypted(self, room_id: str) -> bool:
         return bool(self._client.rooms[room_id].encrypted)
 
@@ -97,6 +100,6 @@ def _state(room: Json, section: str) -> list[Json]:
 
 
 def _essence(event: Json) -> Json:
-    kept = ("membership", "displayname", "algorithm")
+    kept = ("membership", "displayname", "algorithm", "name")
     content = {k: v for k, v in event["content"].items() if k in kept and isinstance(v, str)}
     return event | {"content": content, "unsigned": {}}

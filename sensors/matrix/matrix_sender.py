@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import uuid
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from matrix_rooms import Chat, Rooms
 from sensorkit import Delivery, Draft, File, Json, Target, TurnEnd, Undeliverable
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
+from sensorkit.fields import Fields
 from sensorkit.pacing import Pacer, Rate
 from sensorkit.recent import Recent
 
@@ -31,8 +33,16 @@ class NotPrivate(Undeliverable):
 
 class Sender:
     def __init__(
-        self, client: Client, rooms: Rooms, keys: Keys, words: Catalogue, health: Health
+        self,
+        client: Client,
+        rooms: Rooms,
+        keys: Keys,
+        words: Catalogue,
+        health: Health,
+        commands: Collection[str],
     ) -> None:
+        self.fields = Fields()
+        self._commands = commands
         self._client = client
         self._rooms = rooms
         self._keys = keys
@@ -71,10 +81,11 @@ class Sender:
         self._drafts[draft.target.chat_id, draft.key] = draft.text
 
     async def close_draft(self, end: TurnEnd) -> None:
-        """A turn that was stopped has no delivery to take its draft's place."""
+        """For a draft whose place no delivery takes."""
         text = self._drafts.pop((end.target.chat_id, end.key), None)
         if end.key and text is not None:
-            last = await asyncio.to_thread(writing.with_footer, text, self._words("ended"))
+            text, footer = ("", "answer_below") if end.moved else (text, "ended")
+            last = await asyncio.to_thread(writing.with_footer, text, self._words(footer))
             redraw = partial(self._redraw, end.target, end.key, last)
             await self._courier.persist(end.target.chat_id, redraw)
 
@@ -84,12 +95,21 @@ class Sender:
         await self._post(target, writing.placed(content, target, quoting=True), _digest(name))
 
     async def _deliver_text(self, delivery: Delivery) -> None:
-        pieces = await asyncio.to_thread(writing.pieces, delivery.text)
+        text = await asyncio.to_thread(writing.with_bangs, delivery.text, self._offered(delivery))
+        pieces = await asyncio.to_thread(writing.pieces, text)
 
         async def send(numbered: tuple[int, Json], transaction: str) -> None:
-            await self._put(delivery.target, delivery.key, *numbered, transaction)
+            event_id = await self._put(delivery.target, delivery.key, *numbered, transaction)
+            self.fields.note(event_id, delivery.field)
 
         await self._courier.deliver(delivery, enumerate(pieces), send)
+
+    def _offered(self, delivery: Delivery) -> Collection[str]:
+        """The commands that its text may name. In a model's words, `/status` may be a path."""
+        if delivery.stop and not delivery.key:  # A command's answer.
+            return self._commands
+        buttons = filter(None, [*delivery.buttons, delivery.field])
+        return {button.command[1:].partition(" ")[0] for button in buttons}
 
     async def _deliver_file(self, delivery: Delivery, file: File) -> None:
         target = delivery.target
@@ -117,8 +137,9 @@ class Sender:
 
     async def _put(
         self, target: Target, key: str | None, number: int, content: Json, transaction: str
-    ) -> None:
-        """Every form has the same transaction id, so at most one of them is ever stored."""
+    ) -> str:
+        """Returns the id of the event that shows it. Every form has the same transaction id, so
+        at most one of them is ever stored."""
         slot = key and _slot(target, key, number)
         if slot and self._shown.get(slot) == UNSURE:
             # If the server has that draft, its transaction id brings back the event's id.
@@ -126,14 +147,14 @@ class Sender:
         if slot and (earlier := self._shown.get(slot)):
             try:
                 await self._post(target, writing.replacing(earlier, content), transaction)
-                return
+                return earlier
             except Refused as refusal:
                 log.warning("Sending anew, as the edit was refused: %s", refusal)
-        await self._post_new(target, slot, number, content, transaction)
+        return await self._post_new(target, slot, number, content, transaction)
 
     async def _post_new(
         self, target: Target, slot: str | None, number: int, content: Json, transaction: str
-    ) -> None:
+    ) -> str:
         quoting = number == 0 and not Chat.of(target.chat_id).person
         bare = {name: value for name, value in content.items() if not name.startswith("format")}
         forms = [writing.placed(each, target, quoting=quoting) for each in (content, bare)]
@@ -141,6 +162,7 @@ class Sender:
         self._sent.put(event_id, "")
         if slot:
             self._shown.put(slot, event_id)
+        return event_id
 
     async def _post_first_taken(self, target: Target, forms: list[Json], transaction: str) -> str:
         first, *others = forms

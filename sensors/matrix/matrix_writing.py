@@ -3,15 +3,14 @@
 import html
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 
 from matrix_reading import AUTOMATED
 from sensorkit import Json, Target
-from sensorkit.markdown import Room, replace_outside_code, split
+from sensorkit.markdown import Room, chat_parser, replace_file_links, replace_outside_code, split
 
 # An event holds 65,536 bytes. Encryption adds a third, and edits and footers their share.
 CONTENT_BYTES = 38_000
@@ -19,13 +18,21 @@ PIECE_BYTES = 17_000
 SMALLEST_PIECE = 1000
 EDIT_FALLBACK = 200
 EVERYONE = re.compile("@room", re.IGNORECASE)
-WORKSPACE_LINK = re.compile(r"!?\[([^\]\n]{0,300})\]\(<?(?:\w+:/{0,2})?/agent_vm/([^)>\n]*)>?\)")
+COMMAND = re.compile(r"(?<!`)`/[\w-]+(?=[ `])")
 # An empty list of mentions switches off the older rules, which ping for a name in the body.
 QUIET: Json = {"m.mentions": {}, AUTOMATED: True}
 
 
 def pieces(markdown: str) -> list[Json]:
-    return list(_pieces(replace_outside_code(WORKSPACE_LINK, _label, markdown), PIECE_BYTES))
+    named = replace_file_links(lambda link: link.label or link.name, markdown)
+    return list(_pieces(named, PIECE_BYTES))
+
+
+def with_bangs(markdown: str, commands: Collection[str]) -> str:
+    """`!new` for `/new`, as Element keeps a leading slash for commands of its own."""
+    return replace_outside_code(
+        COMMAND, lambda found: f"`!{found[2:]}" if found[2:] in commands else found, markdown
+    )
 
 
 def with_footer(markdown: str, footer: str) -> Json:
@@ -81,8 +88,8 @@ def _formatted(rendered: str) -> Json:
 
 
 def _html(markdown: str) -> str:
-    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
-    parser.enable(["table", "strikethrough"]).add_render_rule("image", _picture_as_link)
+    parser = chat_parser(breaks=True)
+    parser.add_render_rule("image", _picture_as_link)
     rendered: str = parser.render(markdown)
     return rendered.strip()
 
@@ -91,11 +98,6 @@ def _picture_as_link(_: RendererHTML, tokens: Sequence[Token], index: int, *__: 
     """Clients show only pictures that are on a homeserver."""
     address = html.escape(str(tokens[index].attrs["src"]))
     return f'<a href="{address}">{html.escape(tokens[index].content) or address}</a>'
-
-
-def _label(link: str) -> str:
-    label, path = WORKSPACE_LINK.findall(link)[0]
-    return str(label or path.rpartition("/")[2])
 
 
 def _unping(word: str) -> str:

@@ -19,8 +19,8 @@ A whole sensor, which passes on the lines of any client of port 7000 and prints 
     run("lines", main)
 
 For messengers there are also `sensorkit.courier` (retries, piece by piece), `sensorkit.pacing`,
-`sensorkit.catalogue`, `sensorkit.recent`, `sensorkit.proxies` and `sensorkit.markdown` (which
-needs markdown-it-py).
+`sensorkit.catalogue`, `sensorkit.recent`, `sensorkit.proxies`, `sensorkit.fields`,
+`sensorkit.overheard` and `sensorkit.markdown` (which needs markdown-it-py).
 """
 
 from sensorkit.deliveries import Undeliverable

@@ -31,7 +31,7 @@ class Courier:
         self._pacer = pacer
 
     async def deliver(
-        self, delivery: Delivery, pieces: Iterable[T], send: Callable[[T, str], Awaitable[None]]
+        self, delivery: Delivery, pieces: Iterable[T], send: Callable[[T, str], Awaitable[object]]
     ) -> None:
         """Call `send(piece, key)` for each piece in order; a retry repeats no earlier piece.
 

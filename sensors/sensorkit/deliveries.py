@@ -5,10 +5,11 @@ import base64
 import logging
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from sensorkit import reading
 from sensorkit.drafts import Drafts
-from sensorkit.messages import Delivery, File, TurnEnd
+from sensorkit.messages import MOVED, Delivery, File, TurnEnd
 from sensorkit.wire import Json, Wire
 
 Deliver = Callable[[Delivery], Awaitable[None]]
@@ -73,9 +74,18 @@ class Deliveries:
         while queue:
             async with self.drafts.floor(chat):
                 item = queue[0]
-                await (self._attempt(item) if isinstance(item, Delivery) else self._close(item))
+                buried = self.drafts.release(item.target, item.key)
+                if isinstance(item, TurnEnd):
+                    await self._close(item)
+                else:
+                    await self._attempt(await self._moved(item) if buried else item)
             queue.popleft()
         del self._queues[chat], self._workers[chat]
+
+    async def _moved(self, delivery: Delivery) -> Delivery:
+        """An edit far up the chat notifies nobody, so the draft is closed and this comes anew."""
+        await self._close(TurnEnd(delivery.target, delivery.key, (), MOVED))
+        return replace(delivery, key=f"{delivery.key} {MOVED}")
 
     async def _close(self, end: TurnEnd) -> None:
         try:
@@ -87,6 +97,7 @@ class Deliveries:
     async def _attempt(self, delivery: Delivery) -> None:
         assert self._deliver is not None
         ack = {"deliveryId": delivery.id}
+        self.drafts.bury(delivery.target.chat_id, delivery.target.thread_id)
         try:
             await self._deliver(delivery)
         except Undeliverable as error:

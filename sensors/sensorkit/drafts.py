@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from weakref import WeakValueDictionary
 
 from sensorkit import reading
-from sensorkit.messages import Draft
+from sensorkit.messages import Draft, Target
 from sensorkit.wire import Json, Wire
 
 Show = Callable[[Draft], Awaitable[None]]
@@ -33,6 +33,8 @@ class Drafts:
         self._newest: dict[Stream, Draft] = {}
         self._tasks: dict[Stream, asyncio.Task[None]] = {}
         self._shown: OrderedDict[Stream, tuple[int, Draft] | None] = OrderedDict()  # None: over.
+        self._lowest: dict[Stream, str | None] = {}  # The thread of each that nothing follows.
+        self._buried: set[Stream] = set()
         self._floors: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         wire.on("_purrcat/draft", self._take)
 
@@ -46,6 +48,21 @@ class Drafts:
     def finish(self, chat: str, key: str | None) -> None:
         if key and self._show:
             self._remember((chat, key), None)
+
+    def bury(self, chat: str, thread: str | None) -> None:
+        """A new message stands below whatever drafts are shown there."""
+        for stream, its_thread in list(self._lowest.items()):
+            if (stream[0], its_thread) == (chat, thread):
+                del self._lowest[stream]
+                self._buried.add(stream)
+
+    def release(self, target: Target, key: str | None) -> bool:
+        """Its draft is about to be replaced or closed. Returns whether that was buried."""
+        stream = target.chat_id, key or ""
+        buried = stream in self._buried
+        self._buried.discard(stream)
+        self._lowest.pop(stream, None)
+        return buried
 
     def _take(self, params: Json) -> None:
         draft = reading.draft(params)
@@ -66,6 +83,8 @@ class Drafts:
                     draft = self._newest.pop(stream)
                     if self._is_open(stream) and draft != last:
                         self._remember(stream, (shown + 1, last := draft))
+                        if not shown:
+                            self._lowest[stream] = draft.target.thread_id
                         await show(draft)
         except Exception as error:
             log.warning("This turn's progress is no longer shown: %r", error)

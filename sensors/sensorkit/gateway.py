@@ -52,7 +52,8 @@ class Gateway:
         self._deliveries.drafts.start(show, every)
 
     def on_turn_end(self, end: End) -> None:
-        """Have `end` called after a turn's last delivery. A restart may lose the call."""
+        """Have `end` called after a turn's last delivery. A restart may lose the call. It is also
+        called before an answer whose draft is buried: see `TurnEnd.moved`."""
         self._deliveries.end = end
 
     def on(self, method: str, handler: Handler) -> None:
@@ -82,6 +83,8 @@ class Gateway:
         Recordings among `files` are transcribed. A person's files or quotes without a text wait
         a little for the one that follows. `meta` is added to the prompt's `_meta`.
         """
+        if origin and not text.startswith("/"):  # A command's answer does it, if there is one.
+            self._deliveries.drafts.bury(origin.chat_id, origin.thread_id)
         given = {
             "purrcat.origin": origin and vars(origin),
             "purrcat.quotes": list(map(vars, quotes)),

@@ -3,16 +3,40 @@
 import bisect
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 CONTAINERS = {"bullet_list", "ordered_list", "list_item", "blockquote"}
 CODE = {"fence", "code_block", "code_inline"}
 LINE = re.compile(r"[^\n]*\n|[^\n]+")
 LAST_BREAK = re.compile(r".*[\s。！？；，]", re.DOTALL)
+EMPHASIS = re.compile(r"(?<![*\\])\*{2,3}(?!\*)|(?<![~\\])~~(?!~)")
+FILLER = "\ufdd2"  # Not a character, so no text has it.
+BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+WORKSPACE_LINK = re.compile(
+    r"(!?)\[([^\[\]\n]{0,300})\]\(<?(?:sandbox:/{0,2}|file://)?/agent_vm/"
+    r"((?:[^()<>\n]|\([^()\n]{0,50}\)){1,300}?)>?(?: \"[^\"\n]{0,300}\")?\)"
+)
+
+
+@dataclass(frozen=True)
+class FileLink:
+    """To a workspace file, which follows its text as a delivery of its own."""
+
+    label: str
+    path: str
+    is_picture: bool
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 @dataclass(frozen=True)
@@ -44,8 +68,84 @@ def split(text: str, room: Room) -> list[str]:
 
 def replace_outside_code(pattern: re.Pattern[str], new: Callable[[str], str], text: str) -> str:
     """Replace each match by `new(match)`, unless it is in a code block or a code span."""
-    if not pattern.search(text):
-        return text
+    starts = {found.start() for found in _outside_code(pattern, text)}
+    return pattern.sub(lambda m: new(m[0]) if m.start() in starts else m[0], text)
+
+
+def file_links(text: str) -> list[FileLink]:
+    return [_file_link(found[0]) for found in _outside_code(WORKSPACE_LINK, text)]
+
+
+def replace_file_links(new: Callable[[FileLink], str], text: str) -> str:
+    """In a chat, their paths would lead nowhere."""
+    return replace_outside_code(WORKSPACE_LINK, lambda link: new(_file_link(link)), text)
+
+
+def mend_emphasis(text: str, filler: str = "\u200b") -> str:
+    """CommonMark takes `**` between punctuation and a letter for text, which spoils bold in
+    languages without spaces. An invisible `filler` beside the punctuation mends that."""
+    places: list[int] = []
+    opened: dict[str, re.Match[str]] = {}
+    for mark in _outside_code(EMPHASIS, text):
+        start, end = mark.span()
+        opening = opened.pop(mark[0], None)
+        if opening and not text[start - 1].isspace() and "\n" not in text[opening.end() : start]:
+            if _is_stuck(text[opening.end()], text[opening.start() - 1 : opening.start()]):
+                places.append(opening.end())
+            if _is_stuck(text[start - 1], text[end : end + 1]):
+                places.append(start)
+        elif text[end : end + 1].strip():
+            opened[mark[0]] = mark
+    return filler.join(text[a:b] for a, b in itertools.pairwise([0, *sorted(places), len(text)]))
+
+
+def chat_parser(**options: object) -> MarkdownIt:
+    """Reads Markdown as models write it: with tables, `<br>` in their cells, and Chinese bold."""
+    parser = MarkdownIt("commonmark", {"html": False, **options})
+    parser.core.ruler.before("inline", "fill", _fill)
+    parser.core.ruler.after("inline", "tidy", _tidy)
+    return parser.enable(["table", "strikethrough"])
+
+
+def _fill(state: StateCore) -> None:
+    for token in state.tokens:
+        if token.type == "inline":
+            token.content = mend_emphasis(token.content, FILLER)
+
+
+def _tidy(state: StateCore) -> None:
+    for before, token in itertools.pairwise(state.tokens):
+        for child in token.children or ():
+            for each in (child, *(child.children or ())):
+                each.content = each.content.replace(FILLER, "")
+        if token.children and before.type in ("th_open", "td_open"):
+            token.children = [part for child in token.children for part in _broken(child)]
+
+
+def _broken(token: Token) -> Iterator[Token]:
+    if token.type != "text":
+        yield token
+        return
+    for number, line in enumerate(BREAK.split(token.content)):
+        if number:
+            yield Token("hardbreak", "br", 0)
+        yield token.copy(content=line)
+
+
+def _is_stuck(inner: str, outer: str) -> bool:
+    """Not where both are ASCII, as in `2**(n)**2`."""
+    is_punctuation = unicodedata.category(inner)[0] in "PS"
+    return is_punctuation and outer.isalnum() and not (inner + outer).isascii()
+
+
+def _file_link(link: str) -> FileLink:
+    [(bang, label, path)] = WORKSPACE_LINK.findall(link)
+    return FileLink(label, unquote(path), bool(bang))
+
+
+def _outside_code(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    if not (matches := list(pattern.finditer(text))):
+        return []
     # The parser gives no positions within a line, so number the matches and see where they land.
     numbers = itertools.count()
     marked = pattern.sub(
@@ -54,8 +154,7 @@ def replace_outside_code(pattern: re.Pattern[str], new: Callable[[str], str], te
     tokens = (t for block in _parser().parse(marked) for t in block.children or [block])
     code = "".join(token.content for token in tokens if token.type in CODE)
     kept = {int(number) for number in re.findall("\ufdd0([0-9]+)\ufdd1", code)}
-    numbers = itertools.count()
-    return pattern.sub(lambda m: m[0] if next(numbers) in kept else new(m[0]), text)
+    return [found for number, found in enumerate(matches) if number not in kept]
 
 
 def _parser() -> MarkdownIt:

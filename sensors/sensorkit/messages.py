@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+MOVED = "moved"
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -15,6 +17,8 @@ class Origin:
     sender_name: str = ""
     thread_id: str | None = None
     mentioned: bool = False
+    chat_name: str = ""  # A group's.
+    anonymous: bool = False  # Several people can speak under this `sender_id`.
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ class Draft:
 
     target: Target
     key: str
-    text: str  # The reply so far, in Markdown. Empty while the model thinks or a tool runs.
+    text: str  # The reply so far, in Markdown. While a tool runs, the model's latest words.
     tool: str = ""  # The tool in progress, as a line of plain text.
     buttons: tuple[Button, ...] = ()
     answers: tuple[str, ...] = ()
@@ -124,3 +128,8 @@ class TurnEnd:
     key: str | None
     answers: tuple[str, ...]
     stop: str
+
+    @property
+    def moved(self) -> bool:
+        """Only its draft ends: later messages have buried that, so the answer follows below."""
+        return self.stop == MOVED

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sensorkit import Button, Json
+from sensorkit.fields import Fields
 from sensorkit.recent import Recent
 
 DATA_BYTES = 64
@@ -24,7 +25,7 @@ class Choice:
 class Buttons:
     def __init__(self) -> None:
         self._commands = Recent("commands")
-        self._fields = Recent("fields")
+        self.fields = Fields()
 
     def keyboard(self, buttons: Sequence[Button], *, picker: bool) -> Json | None:
         rows: list[list[Json]] = []
@@ -45,15 +46,6 @@ class Buttons:
         """None if the button is so old that its command is forgotten."""
         command = self._commands.get(data[1:]) if data[1:2] == DIGEST else data[1:]
         return Choice(command, data[0] == PICKER) if command and data[0] in PICKER + KEYED else None
-
-    def set_field(self, message: str, field: Button | None) -> None:
-        """Telegram has no text fields, so a reply to the message fills it in."""
-        command = field.command if field else ""
-        if command != self.field(message):
-            self._fields.put(message, command)
-
-    def field(self, message: str) -> str:
-        return self._fields.get(message) or ""
 
     def _shortened(self, command: str) -> str:
         if len(command.encode()) < DATA_BYTES and not command.startswith(DIGEST):

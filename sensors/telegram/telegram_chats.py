@@ -30,6 +30,8 @@ class Chats:
             sender_name=name,
             # Outside a forum, any chain of replies has a thread id too.
             thread_id=str(place["message_thread_id"]) if place.get("is_topic_message") else None,
+            chat_name=chat.get("title", ""),
+            anonymous=sender < 0,  # The id of a group or a channel, which its admins share.
         )
 
     def address(self, target: Target) -> int:

@@ -37,24 +37,35 @@ class Downloads:
     def __init__(self, api: Api, limits: Limits) -> None:
         self._api = api
         self._most = min(MOST_BYTES, limits.file_bytes)
+        # All of a prompt travels in one line of the protocol, the files in base64.
+        self._room = (limits.line_bytes - 4 * limits.message_bytes) * 3 // 4
         self._deadlines: set[asyncio.Timeout] = set()
 
-    async def attachment(self, message: Json) -> File | Unread | None:
+    async def attachments(self, messages: list[Json]) -> list[File | Unread]:
+        brought: list[File | Unread] = []
+        room = self._room
+        for message in messages:
+            if found := await self._attachment(message, min(self._most, room)):
+                brought.append(found)
+                room -= len(found.content) if isinstance(found, File) else 0
+        return brought
+
+    async def _attachment(self, message: Json, most: int) -> File | Unread | None:
         kind = attached_to(message)
         if kind not in KINDS:
             return Unread(kind, "unsupported") if kind else None
         found = message[kind]
         if kind == "photo":  # In several sizes, the largest last.
-            found = ([s for s in found if s.get("file_size", 0) <= self._most] or found)[-1]
+            found = ([s for s in found if s.get("file_size", 0) <= most] or found)[-1]
         name = found.get("file_name") or KINDS[kind][0]
-        if found.get("file_size", 0) > self._most:
+        if found.get("file_size", 0) > most:
             return Unread(name, "too_large")
         try:
             content = await self._in_time(found["file_id"])
         except (Refused, TryLater, TimeoutError) as error:
             log.warning("Could not download a %s: %r", kind, error)
             return Unread(name, "too_large" if "too big" in str(error) else "failed")
-        if len(content) > self._most:
+        if len(content) > most:
             return Unread(name, "too_large")
         return File(name, found.get("mime_type") or KINDS[kind][1], content)
 

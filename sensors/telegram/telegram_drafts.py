@@ -69,14 +69,12 @@ class Drafts:
         await self._sender.deliver(delivery)
 
     async def close(self, end: TurnEnd) -> None:
-        """What a turn without an answer had written stays, without its tool and its button."""
+        """What a turn without an answer had written stays, without its tool and its button.
+        A draft whose answer follows below is deleted."""
         stream = self._drop(end.target.chat_id, end.key)
         if stream and not stream.native:
-            await self._sender.deliver(
-                Delivery(
-                    f"{end.key}-{end.target.chat_id}", end.target, stream.draft.text, key=end.key
-                )
-            )
+            name, text = f"{end.key}-{end.target.chat_id}", "" if end.moved else stream.draft.text
+            await self._sender.deliver(Delivery(name, end.target, text, key=end.key))
 
     def stop_command(self, chat: str, number: int) -> str:
         """What the stop button of Telegram's own draft means. Empty once the turn is over."""

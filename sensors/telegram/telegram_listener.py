@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from sensorkit import File, Gateway, GatewayError, Json, Origin, Quote, Receipt, Unread
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import BRIEFLY
+from sensorkit.overheard import Overheard
 from sensorkit.recent import Recent
 from telegram_buttons import Buttons
 from telegram_chats import Chats
@@ -21,6 +22,7 @@ from telegram_text import addressed, author, described, replied_to, speaker, tex
 
 # Seconds for the rest of an album to arrive, each picture as a message of its own.
 ALBUM = 1
+KEPT = ("photo", "document", "video")
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ class Listener:
         self._presses = presses
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._albums = Recent("albums", capacity=100)
+        self._overheard = Overheard()
 
     async def hear(self, update: Json) -> None:
         """Returns once the update may be confirmed."""
@@ -96,15 +99,17 @@ class Listener:
             self._albums.put(album, "addressed")
         origin = self._chats.origin(message, message["message_id"], *speaker(message))
         if origin.chat_type == "group" and not (mentioned or text.startswith("/")):
+            files = [{kind: message[kind]} for kind in KEPT if kind in message]
+            self._overheard.keep(origin, message["date"], files)
             return None
         return text, replace(origin, mentioned=mentioned)
 
     async def _pass_on(self, message: Json, text: str, origin: Origin) -> None:
         parent = replied_to(message)
         asking = parent and self._chats.message_name(message["chat"]["id"], parent["message_id"])
-        field = self._buttons.field(asking) if asking else ""
-        if field and text and not text.startswith("/"):
-            await self._gateway.press(f"{field} {text}", origin)
+        answer = self._buttons.fields.filled(asking or None, text)
+        if answer and not attached_to(message):
+            await self._gateway.prompt(answer, origin)
         elif (await self._prompt(message, text, origin)).outcome == "turn":
             self._signs.seen(message)
 
@@ -119,18 +124,23 @@ class Listener:
             quotes.append(Quote(author(message), self._content(message)))
         else:
             text = text or described(message, self._words)
+        kept = [] if text.startswith("/") else self._overheard.kept(origin, message.get("date", 0))
+        carriers += [each for each in kept if not (parent and each.items() <= parent.items())]
         brought = []
         if any(map(attached_to, carriers)) and (await self._gateway.standing(origin)).known:
-            brought = [await self._downloads.attachment(carrier) for carrier in carriers]
-        if not (text or any(brought) or "forward_origin" in message):
+            brought = await self._downloads.attachments(carriers)
+        if not (text or brought or "forward_origin" in message):
             text = self._content(message) if attached_to(message) else self._words("only_mention")
-        return await self._gateway.prompt(
+        receipt = await self._gateway.prompt(
             text,
             origin,
             files=[each for each in brought if isinstance(each, File)],
             quotes=[quote for quote in quotes if quote.text],
             unread=[each for each in brought if isinstance(each, Unread)],
         )
+        if kept and receipt.outcome == "turn":
+            self._overheard.forget(origin)
+        return receipt
 
     def _content(self, message: Json) -> str:
         """Empty for a service message, such as someone's joining."""

@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from sensorkit import Json
-from sensorkit.markdown import Room, split
+from sensorkit.markdown import Room, chat_parser, split
 
 LENGTH = 4096
 # Telegram ignores any more entities than this, and refuses some 9 KB of them.
@@ -21,6 +20,7 @@ ENTITIES = 100
 LINK_BYTES = 6000
 # A wider table would wrap on a phone, and is shown as one record for each row.
 TABLE_WIDTH = 44
+UNALIGNED = ("link", "image", "hardbreak")  # What an aligned table cannot hold.
 NESTING = 40
 STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 WEB_ADDRESS = re.compile(r"https?://[^/?#\s]+\.[^/?#\s]+\S*", re.IGNORECASE)
@@ -76,9 +76,8 @@ def _parts(markdown: str) -> list[str]:
 
 
 def _fitted(markdown: str) -> list[Piece]:
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": NESTING})
     # A link's definition stays as text: it may land in another piece than the link.
-    parser.enable(["table", "strikethrough"]).disable("reference")
+    parser = chat_parser(maxNesting=NESTING).disable("reference")
 
     def fit(source: str) -> Iterator[Piece]:
         tokens = parser.parse(source)
@@ -175,8 +174,8 @@ class _Page:
     def _table(self, rows: list[list[Node]]) -> None:
         cells = [[_words(cell) for cell in row] for row in rows]
         widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-        linked = any(n.type in ("link", "image") for row in rows for c in row for n in c.walk())
-        if len(rows) > 1 and (linked or sum(widths) + 2 * len(widths) > TABLE_WIDTH):
+        rich = any(n.type in UNALIGNED for row in rows for cell in row for n in cell.walk())
+        if len(rows) > 1 and (rich or sum(widths) + 2 * len(widths) > TABLE_WIDTH):
             self._records(cells[0], rows[1:])
             return
         cells.insert(1, ["-" * width for width in widths])
@@ -246,7 +245,8 @@ class _Page:
 
 
 def _words(node: Node) -> str:
-    return "".join(n.content for n in node.walk() if n.type in ("text", "code_inline"))
+    parts = (n for n in node.walk() if n.type in ("text", "code_inline", "hardbreak"))
+    return "".join(" " if n.type == "hardbreak" else n.content for n in parts)
 
 
 def _width(text: str) -> int:

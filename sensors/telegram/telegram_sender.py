@@ -109,7 +109,7 @@ class Sender:
         letter.numbers.append(number)
         self._chats.show(target, delivery.key, [*letter.numbers, *rest])
         name = self._chats.message_name(self._chats.address(target), number)
-        self._buttons.set_field(name, delivery.field)
+        self._buttons.fields.note(name, delivery.field)
 
     async def _deliver_file(self, delivery: Delivery, file: File) -> None:
         name = f"`{file.name.replace('`', '')}`"

@@ -94,7 +94,7 @@ def _names(message: Json, entity: Json, me: Json) -> bool:
 
 
 def _rewritten(message: Json, dropped: list[Json], marked: list[Json]) -> str:
-    """Links and code become Markdown. Other formatting carries too little meaning to keep."""
+    """Links, code and struck-out text become Markdown. Other formatting means too little."""
     encoded, parts, done = _encoded(message), [], 0
     forms = [(entity, "") for entity in dropped] + [(entity, _form(entity)) for entity in marked]
     for entity, form in sorted(forms, key=lambda pair: pair[0]["offset"]):
@@ -110,4 +110,4 @@ def _rewritten(message: Json, dropped: list[Json], marked: list[Json]) -> str:
 
 def _form(entity: Json) -> str:
     forms = {"text_link": "[{}]({url})", "code": "`{}`", "pre": "\n```{language}\n{}\n```\n"}
-    return forms.get(entity["type"], "")
+    return (forms | {"strikethrough": "~~{}~~"}).get(entity["type"], "")

@@ -27,6 +27,7 @@ class Face:
     buttons: dict = field(default_factory=dict)
     field: dict | None = None
     submit: dict | None = None
+    summary: str = ""  # What the list of chats shows.
 
 
 def parts_of(node):
@@ -56,6 +57,7 @@ def face_of(card, image_keys):
     face = Face(
         "\n".join(part["content"] for part in markdown if part.get("text_size") != "notation"),
         "\n".join(part["content"] for part in markdown if part.get("text_size") == "notation"),
+        summary=card.get("config", {}).get("summary", {}).get("content", ""),
     )
     for part in parts:
         if part["tag"] == "plain_text" and not 0 < len(part["content"]) <= 100:

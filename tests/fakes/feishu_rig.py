@@ -4,7 +4,6 @@ A test module that takes the fixtures here shares one sensor process among its t
 """
 
 import base64
-import json
 import uuid
 
 import pytest
@@ -31,8 +30,7 @@ class Gateway(Peer):
 
     def __init__(self, folder, env):
         super().__init__(FEISHU, folder, {"FEISHU_STREAM": "0.2", **env})
-        self.strangers = set()
-        self.pairing = False
+        self.hello["purrcat.limits"] = {"file_bytes": FILE_BYTES}
 
     @property
     def prompts(self):
@@ -70,22 +68,6 @@ class Gateway(Peer):
         meta = {**meta, "target": {"chat_id": chat, "thread_id": thread}}
         prefixed = {f"purrcat.{name}": value for name, value in meta.items()}
         self.write(method=method, params={**params, "_meta": prefixed})
-
-    def _answer_to(self, method, params):
-        if method == "_purrcat/standing":
-            known = params["_meta"]["purrcat.origin"]["sender_id"] not in self.strangers
-            return {"result": {"known": known, "pairing": self.pairing}}
-        if method == "session/prompt":
-            return None if self.holding else self.outcome
-        hello = {"_meta": {"purrcat.limits": {"file_bytes": FILE_BYTES}}}
-        result = {"initialize": hello, "session/new": {"sessionId": "s1"}}.get(method)
-        return result and {"result": result}
-
-    async def _read(self):
-        async for line in self.process.stdout:
-            self.received.append(message := json.loads(line))
-            if answer := self._answer_to(message.get("method"), message.get("params")):
-                self.write(id=message["id"], **answer)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import json
 import uuid
 
 from tests.fakes.matrix_platform import platform
@@ -35,8 +34,8 @@ class Sensor(Peer):
         script = folder / "hurried.py"
         script.write_text(HURRIED.format(folder=str(SENSORS / "matrix"), more=more))
         super().__init__(script, folder, env)
-        self.strangers = set()  # People and rooms.
-        self.pairing = False
+        self.hello |= HELLO
+        self.outcome = {"result": {"accepted": True, "_meta": {"purrcat.outcome": "turn"}}}
 
     async def connected(self):
         await self.until(lambda: self.states[-1:] == ["connected"])
@@ -73,33 +72,16 @@ class Sensor(Peer):
         before = self.asked_about(room)
         await self.until(lambda: self.asked_about(room) >= before + 2)
 
-    def notify(self, method, chat, key, **params):
-        meta = {"purrcat.target": {"chat_id": chat}, "purrcat.key": key}
+    def notify(self, method, chat, key, field=None, **params):
+        meta = {"purrcat.target": {"chat_id": chat}, "purrcat.key": key, "purrcat.field": field}
         meta["purrcat.delivery_id"] = delivery = uuid.uuid4().hex
         self.write(method=method, params={**params, "key": key, "_meta": meta})
         return delivery
 
-    async def deliver_keyed(self, text, chat, key):
+    async def deliver_keyed(self, text, chat, key, field=None):
         update = {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}
-        delivery = self.notify("session/update", chat, key, update=update)
+        delivery = self.notify("session/update", chat, key, field, update=update)
         await self.until(lambda: self.acks(delivery))
-
-    async def _read(self):
-        async for line in self.process.stdout:
-            self.received.append(request := json.loads(line))
-            if "id" in request and (result := self._result(request)) is not None:
-                self.write(id=request["id"], result=result)
-
-    def _result(self, request):
-        if request["method"] == "_purrcat/standing":
-            origin = request["params"]["_meta"]["purrcat.origin"]
-            known = not {origin["sender_id"], origin["chat_id"]} & self.strangers
-            return {"known": known, "pairing": self.pairing}
-        if request["method"] == "session/prompt":
-            return (
-                None if self.holding else {"accepted": True, "_meta": {"purrcat.outcome": "turn"}}
-            )
-        return {"sessionId": "s1", "_meta": HELLO}
 
 
 class World:

@@ -65,4 +65,4 @@ async def choose(platform, chat, person, message, label):
         assert label in message.buttons, message
         await chat.press(person, label)
     else:
-        await chat.say(person, re.search(rf"{label}: `?(/[^`\n]+)", message.text)[1])
+        await chat.say(person, re.search(rf"{label}: `?([/!][^`\n]+)", message.text)[1])

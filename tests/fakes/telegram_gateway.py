@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import uuid
 
 from tests.fakes.telegram import Telegram, person
@@ -35,7 +34,7 @@ class Sensor(Peer):
             script.write_text(HURRIED.format(settings="\n".join(hurried)))
         super().__init__(script, folder, telegram.env | (env or {}), language)
         self.telegram = telegram
-        self.strangers = set()
+        self.hello |= {"purrcat.commands": COMMANDS, "purrcat.limits": {"file_bytes": FILE_BYTES}}
         self.held = {}  # Prompts with the text "hold" get no receipt until `release`.
         self.failures = 0
         self._numbers = itertools.count(2000)
@@ -96,29 +95,19 @@ class Sensor(Peer):
             self.write(id=number, **answer)
         self.held.clear()
 
-    async def _read(self):
-        async for line in self.process.stdout:
-            self.received.append(message := json.loads(line))
-            if "id" in message:
-                answer = self._answer(message["method"], message["params"])
-                if message["params"].get("prompt", [{}])[0].get("text") == "hold":
-                    self.held[message["id"]] = answer
-                else:
-                    self.write(id=message["id"], **answer)
+    def receipt(self, request):
+        answer = self._answer(request["params"])
+        if request["params"]["prompt"][0]["text"] != "hold":
+            return answer
+        self.held[request["id"]] = answer
+        return None
 
-    def _answer(self, method, params):
-        sender = params.get("_meta", {}).get("purrcat.origin", {}).get("sender_id", "0")
-        known = int(sender) not in self.strangers
-        if method == "initialize":
-            meta = {"purrcat.language": self.language, "purrcat.commands": COMMANDS}
-            return {"result": {"_meta": meta | {"purrcat.limits": {"file_bytes": FILE_BYTES}}}}
-        if method != "session/prompt":
-            return {"result": {"sessionId": "s1", "known": known}}
+    def _answer(self, params):
         if self.failures:
             self.failures -= 1
             return {"error": {"code": -32603, "message": "disk full"}}
         command = params["prompt"][0]["text"].startswith("/")
-        outcome = "declined" if not known else "obeyed" if command else "turn"
+        outcome = "declined" if not self.knows(params) else "obeyed" if command else "turn"
         return {"result": {"accepted": True, "_meta": {"purrcat.outcome": outcome}}}
 
 

@@ -18,6 +18,9 @@ class Peer:
         self.env = {"PYTHONPATH": str(SENSORS), "PURRCAT_STATE_DIR": str(folder), **(env or {})}
         self.received = []
         self.holding = False
+        self.strangers = set()  # The ids of people and chats.
+        self.pairing = False
+        self.hello = {"purrcat.language": language, "purrcat.limits": {"file_bytes": 9}}
         self.outcome = {"result": {"accepted": True, "promptId": "p"}}
 
     async def __aenter__(self):
@@ -96,15 +99,25 @@ class Peer:
         delivery = self.offer(*args, **kwargs)
         return (await self.until(lambda: self.acks(delivery)))[0].get("error")
 
+    def knows(self, params):
+        origin = params["_meta"].get("purrcat.origin", {})
+        return not {origin.get("sender_id"), origin.get("chat_id")} & set(map(str, self.strangers))
+
+    def receipt(self, request):
+        """The answer to a prompt, or None to hold it."""
+        return None if self.holding else self.outcome
+
     async def _read(self):
         async for line in self.process.stdout:
             message = json.loads(line)
             self.received.append(message)
             match message.get("method"):
                 case "initialize":
-                    meta = {"purrcat.language": self.language, "purrcat.limits": {"file_bytes": 9}}
-                    self.write(id=message["id"], result={"protocolVersion": 1, "_meta": meta})
+                    self.write(id=message["id"], result={"protocolVersion": 1, "_meta": self.hello})
                 case "session/new":
                     self.write(id=message["id"], result={"sessionId": "s1"})
-                case "session/prompt" if not self.holding:
-                    self.write(id=message["id"], **self.outcome)
+                case "_purrcat/standing":
+                    standing = {"known": self.knows(message["params"]), "pairing": self.pairing}
+                    self.write(id=message["id"], result=standing)
+                case "session/prompt" if answer := self.receipt(message):
+                    self.write(id=message["id"], **answer)

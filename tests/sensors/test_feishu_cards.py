@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import html
+import re
 
 import pytest
 
@@ -233,3 +234,48 @@ async def test_a_chat_that_never_spoke_is_direct_only_if_it_is_a_persons(feishu,
 async def test_a_press_that_cannot_be_read_is_acknowledged(feishu, peer):
     assert await feishu.emit("card.action.trigger", {"action": {"value": "old"}}) == 200
     assert peer.heard == []
+
+
+@pytest.mark.parametrize("between", ["a notice", "a person"])
+async def test_an_answer_comes_below_whatever_has_buried_its_card(feishu, peer, chat, between):
+    card = await streaming(feishu, peer, chat)
+    await (peer.post("Asked", chat) if between == "a notice" else feishu.say("and?", chat=chat))
+    await peer.post("Done", chat, key="turn")
+    assert (card.text, card.buttons, card.streaming) == ("The answer is below.", [], False)
+    assert feishu.sent[-1].text == "Done"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_pictures_take_their_places_in_the_card(feishu, peer, chat, streamed):
+    if streamed:
+        await streaming(feishu, peer, chat)
+    text = "![销量图](/agent_vm/a.png) then ![成本](/agent_vm/old/a.png) [b](/agent_vm/b.png)"
+    await peer.post(text, chat, key="turn")
+    for name in ("a.png", "a.png", "b.png"):
+        await peer.deliver((name, "image/png", b"\x89PNG"), chat)
+    card, linked = feishu.sent
+    shown = re.fullmatch(r"!\[销量图\]\((.+)\) then !\[成本\]\((.+)\) b \(b.png\)", card.text)
+    assert shown[1] != shown[2] and linked.kind == "image"
+
+
+async def test_a_picture_that_its_card_will_not_take_comes_by_itself(feishu, peer, chat):
+    await peer.post("![销量图](/agent_vm/a.png)", chat)
+    feishu.refuse(230099, on=feishu.sent[0].id)
+    await peer.deliver(("a.png", "image/png", b"\x89PNG"), chat)
+    card, picture = feishu.sent
+    assert (card.text, picture.kind) == ("销量图 (a.png)", "image")
+
+
+async def test_a_card_has_a_preview_and_verdicts_look_different(feishu, peer, chat):
+    await peer.post("## **Approval** a1\n`rm`", chat, [*VERDICTS, ("Ever", "/approve a1 always")])
+    face = feishu.sent[0].face
+    assert face.summary == "Approval a1 rm"
+    assert [each["type"] for each in face.buttons.values()] == ["primary", "danger", "default"]
+
+
+async def test_a_reply_fills_in_a_field_while_it_is_open(feishu, peer, chat):
+    card = await picker(feishu, peer, chat, field=("Name", "/reply r1"), key="question")
+    await feishu.say("Tom", chat=chat, parent_id=card.id)
+    await peer.post("Answered", chat, key="question")
+    await feishu.say("Thanks", chat=chat, parent_id=card.id)
+    assert [text for text, _ in peer.heard] == ["/reply r1 Tom", "Thanks"]

@@ -260,3 +260,9 @@ async def test_a_turn_that_ends_before_its_receipt_leaves_no_reaction(feishu, pe
     await feishu.say("Next", message_id="om_next", chat=chat)
     await feishu.until(lambda: feishu.reacted)
     assert feishu.reacted == ["om_next"]
+
+
+async def test_struck_out_words_stay_struck_out(feishu, peer):
+    row = [words("Monday ") | {"style": ["bold", "lineThrough"]}, words("Friday")]
+    await feishu.send("post", {"content": [row]})
+    assert peer.prompts[0]["text"] == "~~Monday~~ Friday"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import feishu_cards
-from sensorkit.markdown import Room, split
+from sensorkit.markdown import Room, chat_parser, mend_emphasis, split
 
 TABLE = "| a | b |\n|---|---|\n| 1 | 2 |\n"
 FRAGMENTS = ["```\n", "~~~", "\n", "\n\n", "\r\n", "- ", "1. ", "> ", "    ", "# ", "`", "\u2028"]
@@ -89,3 +89,28 @@ def test_a_long_chinese_paragraph_is_cut_after_a_sentence():
 )
 def test_tags_are_shown_as_text_and_code_is_left_alone(markdown, expected):
     assert shown(markdown) == expected
+
+
+@pytest.mark.parametrize(
+    ("markdown", "html"),
+    [
+        (
+            "**注意：**这是重点。这是**“引号”**里的，涨了**5%**左右。",
+            "<strong>注意：</strong>这是重点。这是<strong>“引号”</strong>里的，"
+            "涨了<strong>5%</strong>左右。",
+        ),
+        ("~~旧价（含税）~~作废", "<s>旧价（含税）</s>作废"),
+        ("用`**kw`和**`f()`**来", "用<code>**kw</code>和<strong><code>f()</code></strong>来"),
+        ("`**注意：**这` 2**(n)**2", "<code>**注意：**这</code> 2**(n)**2"),
+    ],
+)
+def test_chinese_emphasis_renders_and_code_and_sums_stay_as_they_are(markdown, html):
+    assert chat_parser().render(markdown) == f"<p>{html}</p>\n"
+    [piece] = feishu_cards.pieces(markdown)
+    strict = MarkdownIt().enable("strikethrough").render(shown(piece))
+    assert strict.replace("\u200b", "") == f"<p>{html}</p>\n"
+
+
+def test_emphasis_that_renders_already_is_left_alone():
+    text = "**重点**，然后 **注意：** 这里\n\n```\n**注意：**这\n```"
+    assert mend_emphasis(text) == text

@@ -375,3 +375,39 @@ async def test_an_open_code_lets_strangers_into_direct_chats_only_and_only_for_s
     await sensor.looks_again(crowd)
     assert [await joe.bot_membership(joes), await eve.bot_membership(crowd)] == ["join", "invite"]
     await eve.client.room_kick(crowd, eve.bot_id)
+
+
+async def test_a_file_in_a_group_reaches_its_senders_next_mention_once(sensor, ann, ben, group):
+    await ann.client.room_put_state(group, "m.room.name", {"name": "Kitchen"})
+    await sensor.hears(group, await ben.say(group, "hello", mention=True))
+    await ben.send_file(group, "cat.png", b"cat", "image/png", "m.image")
+    heard = [
+        await sensor.hears(group, await who.say(group, "see?", mention=True))
+        for who in (ann, ben, ben)
+    ]
+    assert [each["files"] for each in heard] == [[], [("cat.png", "image/png", b"cat")], []]
+    assert heard[0]["chat_name"] == "Kitchen"
+
+
+async def test_a_question_spells_its_command_with_a_bang_and_takes_a_reply(sensor, ann, rooms):
+    room, field = rooms[True], {"label": "Name", "command": "/reply r1"}
+    await sensor.deliver_keyed("Path for `/new`? `/reply r1 TEXT`", direct(room, ann), "q", field)
+    asked = await ann.sees(room, "Path for")
+    assert asked["body"] == "Path for `/new`? `!reply r1 TEXT`"
+    heard = await sensor.hears(room, await ann.say(room, "Tom", reply_to=asked["id"]))
+    assert (heard["text"], heard["quotes"]) == ("/reply r1 Tom", [])
+    await sensor.deliver_keyed("Answered", direct(room, ann), "q")
+    heard = await sensor.hears(room, await ann.say(room, "thanks", reply_to=asked["id"]))
+    assert heard["text"] == "thanks"
+
+
+async def test_an_answer_comes_below_whatever_has_buried_its_draft(sensor, ann, rooms):
+    room = rooms[False]
+    chat, before = direct(room, ann), len(await ann.shown(room))
+    sensor.notify("_purrcat/draft", chat, "buried", text="Digging")
+    await ann.sees(room, "Digging")
+    await sensor.deliver("Asked", chat)
+    await sensor.deliver_keyed("Dug", chat, "buried")
+    await ann.sees(room, "Dug")
+    shown = [each["body"] for each in await ann.shown(room)][before:]
+    assert shown == ["*The answer is below.*", "Asked", "Dug"]

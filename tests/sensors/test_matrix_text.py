@@ -78,6 +78,7 @@ def test_mentions_and_replies_as_clients_write_them(content, mentioned, text):
 @pytest.mark.parametrize(
     ("markdown", "html"),
     [
+        ("**注意：**这", "<p><strong>注意：</strong>这</p>"),
         ("a\nb ~~c~~", "<p>a<br />\nb <s>c</s></p>"),
         ("[the sum](/agent_vm/sum.csv) ![](/agent_vm/a/b.png)", "<p>the sum b.png</p>"),
         ("`[a](/agent_vm/a) @room`", "<p><code>[a](/agent_vm/a) @room</code></p>"),
@@ -100,3 +101,8 @@ def test_every_piece_fits_an_event_as_an_encrypted_edit_with_a_footer(unit, time
 def test_both_languages_have_the_same_texts():
     en, zh = ((SENSORS / f"matrix/texts/{name}.toml").read_text() for name in ("en", "zh"))
     assert tomllib.loads(en).keys() == tomllib.loads(zh).keys()
+
+
+def test_a_break_in_a_cell_is_a_break_unless_it_is_code_or_escaped():
+    [piece] = writing.pieces("|h|\n|-|\n|a<br>b `<br>` \\<br>|")
+    assert "<td>a<br />\nb <code>&lt;br&gt;</code> &lt;br&gt;</td>" in piece["formatted_body"]

@@ -127,6 +127,7 @@ async def test_an_anonymous_admin_speaks_as_the_group_and_bots_are_not_heard(sen
     mask = {"id": 1087968824, "is_bot": True, "first_name": "Group"}
     [heard] = await sensor.hears(f"{NAME} hi", mask, group, sender_chat=chat_of(group))
     assert (heard["sender_id"], heard["sender_name"]) == (str(group), "Team")
+    assert heard["anonymous"] and heard["chat_name"] == "Team"
     assert not await sensor.hears(f"{NAME} hi", mask, group)
     post = {"sender_chat": {"id": -5, "type": "channel"}, "is_automatic_forward": True}
     assert not await sensor.hears(f"{NAME} hi", chat=group, **post)
@@ -250,3 +251,17 @@ async def test_update_ids_may_start_again_lower(sensor, telegram):
     await sensor.hears("before the quiet week", sensor.someone())
     telegram.next_update = 17
     assert await sensor.hears("after it", sensor.someone())
+
+
+async def test_a_picture_in_a_group_reaches_its_senders_next_mention_once(sensor, telegram):
+    group, ann, bob = sensor.new_group(), sensor.someone(), sensor.someone("Bob")
+    assert not await sensor.hears("", ann, group, photo=[telegram.file(b"jpeg", width=9, height=9)])
+    heard = [(await sensor.hears(f"{NAME} see?", who, group))[0] for who in (bob, ann, ann)]
+    assert list(map(files, heard)) == [[], [("photo.jpg", "image/jpeg", b"jpeg")], []]
+    assert not heard[0]["anonymous"]
+
+
+async def test_struck_out_words_stay_struck_out(sensor):
+    struck = {"type": "strikethrough", "offset": 0, "length": 6}
+    [heard] = await sensor.hears("Monday Friday", sensor.someone(), entities=[struck])
+    assert heard["text"] == "~~Monday~~ Friday"

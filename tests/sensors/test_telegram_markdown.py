@@ -97,3 +97,9 @@ SCRAPS = [
 def test_any_markdown_gives_valid_pieces_that_end_with_its_last_words(scraps):
     made = checked("".join(scraps) + "\n\nthe end")
     assert re.search(r"the\s+end$", "\n".join(piece.text for piece in made))
+
+
+def test_chinese_bold_is_bold_and_a_break_in_a_cell_is_a_new_line():
+    [piece] = checked("涨了**5%**左右\n\n|名|注|\n|-|-|\n|甲|一<br>二|")
+    assert piece.text == "涨了5%左右\n\n名: 甲\n注: 一\n二"
+    assert marks(piece) == [("bold", "5%"), ("bold", "甲")]

@@ -151,7 +151,7 @@ async def test_a_reply_fills_in_a_field_while_it_is_open(sensor, telegram, ann):
     [question] = telegram.shown(ann["id"])
     assert "Your answer (reply to this message)" in question.text
     [heard] = await sensor.hears("Tom", ann, reply_to_message=question.as_json())
-    assert (heard["text"], heard["pressed"]) == ("/answer 7 Tom", True)
+    assert heard["text"] == "/answer 7 Tom"
     await sensor.send(ann["id"], "Answered", key="question")
     [heard] = await sensor.hears("thanks", ann, reply_to_message=question.as_json())
     assert heard["text"] == "thanks"
@@ -207,3 +207,12 @@ async def test_drafts_keep_quiet_after_a_429(sensor, telegram):
             sensor.draft(chat, "turn", text)
         await telegram.until(lambda wanted=[text]: texts(telegram, other) == wanted)
     assert len(telegram.asked("sendMessage", group)) == 1
+
+
+async def test_a_buried_draft_is_deleted_and_the_answer_comes_below(sensor, telegram):
+    group = sensor.new_group()
+    sensor.draft(group, "turn", "Half")
+    await telegram.until(lambda: telegram.shown(group))
+    await sensor.send(group, "Asked")
+    await sensor.send(group, "Done", key="turn")
+    assert texts(telegram, group) == ["Asked", "Done"]
