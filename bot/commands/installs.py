@@ -4,7 +4,7 @@ import re
 import time
 
 from bot.commands.framework import Chat, Picker, command, first_word, folded
-from bot.market.kinds import ARCHIVES, Kind, checked_kind, is_name, kind_named
+from bot.market.kinds import ARCHIVES, Kind, checked_kind, is_name, kind_named, which_kind
 from bot.market.records import Records
 from core.chat import Button, Post, inline
 from core.rights import Role
@@ -46,7 +46,10 @@ async def install(chat: Chat, words: str) -> Post | None:
         # Anything else is not repeated in a button, since it may hold a token.
         if first and not is_name(chat.parts.secrets.mask(first)):
             raise Problem(Text("installs.bad_kind", hint=""))
-        return _kinds("/install", first or next(iter(await chat.files()), ""))
+        if not first:
+            return which_kind(next(iter(await chat.files()), ""))
+        await chat.parts.installs.begin(chat.change, chat.who, "fetch", None, first)
+        return None
     source = source or next(iter(await chat.files()), "") or await _file_just_sent(chat, kind)
     if source:
         await chat.parts.installs.begin(chat.change, chat.who, "fetch", kind, source)
@@ -85,11 +88,6 @@ def _decide(chat: Chat, job_id: str, *, agreed: bool) -> Post | None:
         return Post(Text("installs.which"), tuple(buttons))
     installs.decide(chat.change, chat.who, chat.key, jobs[0], agreed=agreed)
     return None if agreed else Post(Text("installs.declined", name=inline(jobs[0].name)))
-
-
-def _kinds(action: str, source: str) -> Post:
-    buttons = (Button(kind.label, f"{action} {kind} {source}".strip()) for kind in Kind)
-    return Post(Text("installs.which_kind"), tuple(buttons))
 
 
 async def _installed(chat: Chat, word: str) -> Post:

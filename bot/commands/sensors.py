@@ -4,7 +4,7 @@ import re
 
 from bot.commands.framework import Chat, command, first_word, folded
 from bot.gateway.manifests import ACTIVATION_FILE, Sensor
-from bot.gateway.supervisor import UnknownSensor
+from bot.gateway.supervisor import SensorState, UnknownSensor
 from bot.market.kinds import Kind, is_name
 from core.chat import Button, Post, fenced, inline
 from core.config.schema import suggestion
@@ -33,16 +33,26 @@ async def sensors(chat: Chat, words: str) -> Post | None:
     return await (sensor.handler(chat, words) if words else _overview(chat))
 
 
-async def _overview(chat: Chat) -> Post:
+async def _listed(chat: Chat) -> tuple[list[SensorState], set[str]]:
+    """And which are not installed. Of those, one that is off is only values that were kept."""
     supervisor = chat.parts.supervisor
     await supervisor.reconcile()
+    missing = {name for name, each in (await supervisor.survey()).items() if each.missing}
+    states = [s for s in supervisor.states() if s.state != "disabled" or s.name not in missing]
+    return states, missing
+
+
+async def _overview(chat: Chat) -> Post:
+    supervisor = chat.parts.supervisor
+    states, missing = await _listed(chat)
     lines: list[Text] = []
-    for each in supervisor.states():
-        detail = Text("setup.detail", detail=inline(each.detail, 300)) if each.detail else ""
+    for each in states:
+        why = Text("sensors.not_installed", name=each.name) if each.name in missing else ""
+        detail = Text("setup.detail", detail=why or inline(each.detail, 300)) if each.detail else ""
         lines.append(Text("setup.state", name=each.name, state=_STATES[each.state], detail=detail))
     if supervisor.problem:
         lines.append(Text("setup.fault", fault=supervisor.problem))
-    off = (each.name for each in supervisor.states() if each.state == "disabled")
+    off = (each.name for each in states if each.state == "disabled")
     buttons = (Button(Text("sensors.enable", name=name), f"/sensor enable {name}") for name in off)
     return Post(Text("sensors.list", lines=lines), tuple(buttons))
 
@@ -64,8 +74,7 @@ async def sensor(chat: Chat, words: str) -> Post | None:
         hint = suggestion(action, _ACTIONS)
         raise Problem(Text("sensors.unknown_action", usage=sensor.usage, hint=hint))
     if not name:
-        await supervisor.reconcile()
-        names = (each.name for each in supervisor.states())
+        names = (each.name for each in (await _listed(chat))[0])
         return Post(Text("sensors.which"), tuple(Button(n, f"/sensor {action} {n}") for n in names))
 
     try:

@@ -1,8 +1,10 @@
 """One step of a chat's job. Each ends in a transaction that also answers the chat."""
 
 import asyncio
+import contextlib
 import dataclasses
 import io
+import itertools
 import re
 import time
 import zipfile
@@ -12,7 +14,7 @@ from pathlib import Path
 from bot.market.catalogue import browse
 from bot.market.installer import Installer, Outcome, Staged
 from bot.market.jobs import Job
-from bot.market.kinds import NotFound, Unreachable
+from bot.market.kinds import Kind, NotFound, Unreachable, which_kind
 from bot.market.package import Download, Files
 from bot.market.records import Origin
 from bot.market.swap import unwritable
@@ -42,7 +44,9 @@ class Errand:
     async def run(self, words: str) -> None:
         """Raises `Problem`, and has then not answered."""
         job, installer = self._job, self._installer
-        if job.kind is None:
+        if job.kind is None and job.step == "fetch":
+            await self._by_name_alone(words)
+        elif job.kind is None:
             catalogue = await browse(installer, self._parts.settings.value, words)
             await self._commit(None, catalogue.post)
         elif job.step == "remove":
@@ -52,10 +56,26 @@ class Errand:
         else:
             staged = await self._staged(words)
             effect = await installer.effect_of(staged)
-            if effect == "replacement" or (staged.package.runs and effect != "none"):
-                await self._ask(staged, effect)
+            edited = await installer.overwritten_by(staged)
+            if edited or effect == "replacement" or (staged.package.runs and effect != "none"):
+                await self._ask(staged, effect, edited)
             else:
                 await self._install(staged)
+
+    async def _by_name_alone(self, name: str) -> None:
+        """The kind is asked for unless just one market has the name."""
+
+        async def is_offered(kind: Kind) -> bool:
+            with contextlib.suppress(Problem):
+                return bool(await self._installer.markets.offer(kind, name))
+            return False
+
+        kinds = list(itertools.compress(Kind, await asyncio.gather(*map(is_offered, Kind))))
+        if len(kinds) == 1:
+            self._job = dataclasses.replace(self._job, kind=kinds[0])
+            await self.run(name)
+        else:
+            await self._commit(None, which_kind(name, kinds or Kind))
 
     async def _staged(self, source: str) -> Staged:
         job = self._job
@@ -74,13 +94,15 @@ class Errand:
         await self._installer.install(staged, job.who, enable=job.enable, finish=self._finish)
 
     def _finish(self, change: Change, outcome: Outcome) -> None:
+        if outcome.record.kind is Kind.SKILL:  # The service tells of them as it takes the skill up.
+            outcome = dataclasses.replace(outcome, warnings=())
         self._answer(change, None, outcome.post, "end_turn")
 
     async def _commit(self, following: Job | None, post: Post) -> None:
         self._answer(change := Change(), following, post, "end_turn")
         await self._parts.db.commit(change)
 
-    async def _ask(self, staged: Staged, effect: str) -> None:
+    async def _ask(self, staged: Staged, effect: str, edited: list[str]) -> None:
         package, origin = staged.package, staged.origin
         seconds = self._parts.settings.value.limits.approval_seconds
         try:
@@ -96,15 +118,22 @@ class Errand:
             sha256=package.sha256,
             expires=time.time() + seconds,
         )
-        await self._commit(job, await asyncio.to_thread(self._question, job, staged, effect))
+        await self._commit(
+            job, await asyncio.to_thread(self._question, job, staged, effect, edited)
+        )
 
-    def _question(self, job: Job, staged: Staged, effect: str) -> Post:
+    def _question(self, job: Job, staged: Staged, effect: str, edited: list[str]) -> Post:
         package, limits = staged.package, self._parts.settings.value.limits
         key = "installs.ask_update" if effect == "update" else "installs.ask"
         lines: list[Text | str] = [
             Text(key, kind=package.kind.label, name=inline(package.name)),
-            Text("installs.origin", source=inline(job.source, 200), sha256=job.sha256[:16]),
+            Text("installs.origin", source=staged.origin.shown, sha256=job.sha256[:16]),
             *([Text("installs.replaces")] if effect == "replacement" else []),
+            *(
+                [Text("installs.overwrites", names=inline(", ".join(edited), 400))]
+                if edited
+                else []
+            ),
             *package.facts,
         ]
         runs = package.runs[: limits.file_bytes // 4].replace("\r\n", "\n")

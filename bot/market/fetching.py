@@ -16,6 +16,7 @@ from bot.market.archives import is_archive, unpack
 from bot.market.git import read_repository
 from bot.market.kinds import ARCHIVES, Kind, NotFound, Unreachable, key_of
 from bot.market.package import (
+    PASTED_FILE,
     Download,
     Gathering,
     inner_path,
@@ -48,7 +49,7 @@ class Fetcher:
         """Raises `Problem`."""
         match address:
             case Pasted(text) if kind in (Kind.MCP, Kind.GRAPH):
-                return Download({"graph.json": text.encode(errors="replace")}, "")
+                return Download({PASTED_FILE: text.encode(errors="replace")}, "")
             case Local(path):
                 return await self._local(path)
             case Web(url):

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from bot.gateway.manifests import ACTIVATION_FILE
 from bot.market import addresses
@@ -15,15 +16,16 @@ from bot.market.fetching import Fetcher
 from bot.market.kinds import Kind, NotFound, checked_name, key_of
 from bot.market.markets import Markets, Offer
 from bot.market.package import Download, Package
-from bot.market.records import Origin, Record, Records
+from bot.market.records import PASTED, Origin, Record, Records
 from bot.market.shelves.graphs import GraphShelf
 from bot.market.shelves.paradigms import ParadigmShelf
 from bot.market.shelves.sensors import SensorShelf
 from bot.market.shelves.servers import ServerShelf
 from bot.market.shelves.shelf import Advice, Placement
 from bot.market.shelves.skills import SkillShelf
-from bot.market.swap import Swaps, unwritable
+from bot.market.swap import PREVIOUS, Swaps, unwritable
 from bot.parts import Parts
+from core.agent.sessions import short_id
 from core.chat import Post, inline
 from core.config.settings import Settings
 from core.models.messages import Json
@@ -33,6 +35,7 @@ from core.texts import Problem, Text
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Action = Literal["installed", "updated", "unchanged", "uninstalled"]
 _HEADLINES = {
     "installed": "installs.installed",
@@ -61,8 +64,9 @@ class Outcome:
         record = self.record
         lines = [Text(_HEADLINES[self.action], kind=record.kind.label, name=inline(record.name))]
         if self.action != "uninstalled":
-            source = inline(record.origin.source, 200)
-            lines.append(Text("installs.origin", source=source, sha256=record.sha256[:16]))
+            lines.append(
+                Text("installs.origin", source=record.origin.shown, sha256=record.sha256[:16])
+            )
         lines += [*self.advice.lines, *self.warnings[:10], *self.remarks]
         return Post(Text("config.lines", lines=lines), self.advice.buttons)
 
@@ -94,7 +98,7 @@ class Installer:
             return await self.stage_offer(await self.markets.offer(kind, address.name))
         self._fetcher.hide(source := addresses.bare(source))
         shown = source if isinstance(address, Local) else addresses.shown(source)
-        shown = "pasted JSON" if isinstance(address, Pasted) else self._parts.secrets.mask(shown)
+        shown = PASTED if isinstance(address, Pasted) else self._parts.secrets.mask(shown)
         return await self._examined(kind, self._fetcher.fetch(kind, address), Origin(shown))
 
     async def stage_offer(self, offer: Offer) -> Staged:
@@ -121,6 +125,14 @@ class Installer:
                 return "none"
             return "update" if record.origin == staged.origin else "replacement"
         return "replacement" if await asyncio.to_thread(shelf.replaces, package) else "new"
+
+    async def overwritten_by(self, staged: Staged) -> list[str]:
+        """The files with changes of the user's that an update would undo."""
+        package, shelf = staged.package, self.shelves[staged.package.kind]
+        if not (record := await self.records.get(package.kind, package.name)):
+            return []
+        placement = await _blocking(shelf.placement, package, record.shipped)
+        return await _blocking(shelf.handiwork, placement, record.shipped)
 
     async def install(
         self, staged: Staged, who: str, *, enable: bool = False, finish: Finish | None = None
@@ -182,13 +194,14 @@ class Installer:
         record = Record(kind, name, staged.origin, package.sha256, placement.shipped)
         action: Action = "updated" if earlier and effect != "new" else "installed"
         action = "unchanged" if effect == "none" else action
+        keep_in, remark = _keeping(await _blocking(shelf.handiwork, placement, shipped))
 
         async def conclude(change: Change) -> Outcome:
             self.records.put(change, record)
-            kept = (Text("installs.kept"),) if effect in ("update", "replacement") else ()
+            kept = (remark,) if effect in ("update", "replacement") or keep_in != PREVIOUS else ()
             return Outcome(action, record, await shelf.advice(package), package.warnings, kept)
 
-        return await self._swap(record, placement, who, conclude, finish)
+        return await self._swap(record, placement, keep_in, who, conclude, finish)
 
     async def _uninstall(self, kind: Kind, name: str, who: str, finish: Finish | None) -> Outcome:
         shelf, every = self.shelves[kind], await self.records.every()
@@ -199,19 +212,21 @@ class Installer:
         if not await asyncio.to_thread(shelf.has, record.name, record.shipped):
             raise NotFound(Text("installs.not_installed", kind=kind.label, name=inline(name)))
         placement = await _blocking(shelf.removal, record.name, record.shipped)
+        keep_in, remark = _keeping(await _blocking(shelf.handiwork, placement, record.shipped))
 
         async def conclude(change: Change) -> Outcome:
             self.records.drop(change, kind, record.name)
-            lines = [Text("installs.kept")]
+            lines = [remark]
             lines += [Text("installs.state_stays")] if kind is Kind.SENSOR else []
             return Outcome("uninstalled", record, Advice(), remarks=tuple(lines))
 
-        return await self._swap(record, placement, who, conclude, finish)
+        return await self._swap(record, placement, keep_in, who, conclude, finish)
 
     async def _swap(
         self,
         record: Record,
         placement: Placement,
+        keep_in: str,
         who: str,
         conclude: Callable[[Change], Coroutine[None, None, Outcome]],
         finish: Finish | None,
@@ -224,7 +239,7 @@ class Installer:
             stack.push_async_callback(self.shelves[record.kind].refresh)
             if record.kind is Kind.SENSOR:
                 await stack.enter_async_context(parts.supervisor.paused(placement.sensors))
-            swapping = self._swaps.swapping(placement.contents, edited)
+            swapping = self._swaps.swapping(placement.contents, edited, keep_in)
             change = await stack.enter_async_context(swapping)
             for name, edit in placement.edits.items():
                 await parts.files[name].edit(edit)
@@ -242,7 +257,16 @@ class Installer:
         return outcome
 
 
-async def _blocking(work: Callable[..., Placement], *arguments: object) -> Placement:
+def _keeping(handiwork: list[str]) -> tuple[str, Text]:
+    """Where what is displaced goes. The user's own work gets a folder that nothing else uses."""
+    if not handiwork:
+        return PREVIOUS, Text("installs.kept")
+    folder = f"state/edited/{time.strftime('%Y%m%d-%H%M%S')}-{short_id(4)}"
+    names = inline(", ".join(handiwork), 400)
+    return folder, Text("installs.edits_kept", names=names, folder=folder)
+
+
+async def _blocking(work: Callable[..., T], *arguments: object) -> T:
     try:
         return await asyncio.to_thread(work, *arguments)
     except OSError as error:

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from enum import StrEnum
 
-from core.chat import inline
+from core.chat import Button, Post, inline
 from core.config.schema import suggestion
 from core.texts import Problem, Text
 
@@ -23,6 +24,7 @@ class Kind(StrEnum):
 
     @property
     def label(self) -> Text:
+        """For the middle of a sentence, where Chinese sets Latin letters off with a space."""
         return _LABELS[self]
 
     @property
@@ -96,3 +98,11 @@ def checked_kind(word: str) -> Kind:
     if kind := kind_named(word):
         return kind
     raise Problem(Text("installs.bad_kind", hint=suggestion(word, _WORDS)))
+
+
+def which_kind(source: str, kinds: Iterable[Kind] = Kind) -> Post:
+    buttons = (
+        Button("MCP" if kind is Kind.MCP else kind.label, f"/install {kind} {source}".strip())
+        for kind in kinds
+    )
+    return Post(Text("installs.which_kind"), tuple(buttons))

@@ -14,6 +14,7 @@ from core.texts import Problem, Text
 
 Files = dict[str, bytes]  # By relative path, with forward slashes.
 
+PASTED_FILE = "JSON"  # What errors call text that came in no file.
 MOST_ENTRIES = 10_000
 CLUTTER = frozenset({".git", ".venv", "node_modules", "__pycache__", "__MACOSX", ".DS_Store"})
 _DEEPEST = 32

@@ -5,16 +5,23 @@ import time
 from dataclasses import dataclass
 
 from bot.market.kinds import Kind, key_of
+from core.chat import inline
 from core.store.bodies import dump
 from core.store.database import Change, Database
+from core.texts import Text
 
 Shipped = dict[str, str]  # A hash of each file and default value, as it came.
+PASTED = "pasted JSON"
 
 
 @dataclass(frozen=True)
 class Origin:
     source: str  # Fit to be shown.
     entry: str = ""  # Its name in the market, if it came from there.
+
+    @property
+    def shown(self) -> Text | str:
+        return Text("installs.pasted") if self.source == PASTED else inline(self.source, 200)
 
 
 @dataclass(frozen=True)

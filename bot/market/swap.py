@@ -13,7 +13,7 @@ import os
 import shutil
 import uuid
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.chat import inline
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 Content = bytes | Mapping[str, bytes] | None  # A file, a whole folder, or nothing any more.
 
+PREVIOUS = "state/previous"
 _MARK = "swap "
 _PROGRAMS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
@@ -38,6 +39,7 @@ class _Plan:
     id: str
     places: list[tuple[str, bool]]  # And whether something was there.
     folders: list[str]  # Those that have to be made, outermost first.
+    keep_in: str = PREVIOUS  # Where what is replaced goes.
     done: bool = False
 
     def steps(self, home: Home) -> Iterator[tuple[Path, Path, Path, bool]]:
@@ -57,11 +59,11 @@ class Swaps:
 
     @contextlib.asynccontextmanager
     async def swapping(
-        self, contents: Mapping[Path, Content], edited: Sequence[Path]
+        self, contents: Mapping[Path, Content], edited: Sequence[Path], keep_in: str = PREVIOUS
     ) -> AsyncIterator[Change]:
         """The block runs with the contents in place. It may rewrite the `edited` files, and fills
-        the change. What was replaced goes to `state/previous`. Must not be cancelled."""
-        plan = await asyncio.to_thread(self._planned, list(contents), edited)
+        the change. What was replaced goes to `keep_in`. Must not be cancelled."""
+        plan = await asyncio.to_thread(self._planned, list(contents), edited, keep_in)
         await self._db.commit(self._noting(Change(), plan))
         try:
             try:
@@ -69,7 +71,7 @@ class Swaps:
             except OSError as error:
                 raise unwritable(error) from None
             yield (change := Change())
-            done = _Plan(plan.id, plan.places, plan.folders, done=True)
+            done = replace(plan, done=True)
             await self._db.commit(self._noting(change, done))
             plan = done
         finally:
@@ -87,7 +89,7 @@ class Swaps:
         except (OSError, Problem) as error:
             log.error("An install could not be cleared up; the next start tries again: %s", error)
 
-    def _planned(self, paths: list[Path], edited: Sequence[Path]) -> _Plan:
+    def _planned(self, paths: list[Path], edited: Sequence[Path], keep_in: str) -> _Plan:
         def relative(path: Path) -> str:
             return os.path.relpath(path, self._home.root)
 
@@ -95,7 +97,7 @@ class Swaps:
         paths = [*paths, *(path.resolve() if path.is_symlink() else path for path in edited)]
         folders = {each for path in paths for each in path.parents if not os.path.lexists(each)}
         places = [(relative(path), os.path.lexists(path)) for path in paths]
-        return _Plan(uuid.uuid4().hex, places, sorted(map(relative, folders)))
+        return _Plan(uuid.uuid4().hex, places, sorted(map(relative, folders)), keep_in)
 
     def _carry_out(self, plan: _Plan, contents: list[Content]) -> None:
         steps, skills = list(plan.steps(self._home)), self._home.root / "skills"
@@ -134,7 +136,7 @@ class Swaps:
                 (self._home.root / folder).rmdir()
 
     def _tidy(self, plan: _Plan) -> None:
-        root, keep_in = self._home.root, self._home.state / "previous"
+        root, keep_in = self._home.root, self._home.root / plan.keep_in
         for path, _, old, _ in plan.steps(self._home):
             if os.path.lexists(old):
                 inner = [step for step in path.relative_to(root).parts if step != ".."]

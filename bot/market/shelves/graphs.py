@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from bot import bundled
 from bot.market.kinds import Kind, checked_name
-from bot.market.package import Download, Package, text_of
+from bot.market.package import PASTED_FILE, Download, Package, text_of
 from bot.market.records import Shipped
 from bot.market.shelves.shelf import (
     Advice,
@@ -68,7 +68,7 @@ class GraphShelf(Shelf):
             raw = as_file(data | {"env": object_of(data.get("env")) | env})
         own = "-".join(str(data.get("name") or "").split())
         name = download.name
-        if not download.is_named and path.name != _FILE:
+        if not download.is_named and path.name not in (_FILE, PASTED_FILE):
             name = name if len(download.files) == 1 and "/" not in str(path) else path.stem
         elif not download.is_named:
             name = path.parent.name or (name if name not in ("", "graph") else own)

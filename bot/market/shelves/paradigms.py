@@ -50,7 +50,7 @@ class ParadigmShelf(Shelf):
     def placement(self, package: Package, shipped: Shipped) -> Placement:
         stem = "PARADIGM" if package.name == DEFAULT else package.name
         path = next(iter(self._files(package.name)), self.root / "paradigms" / f"{stem}.yaml")
-        return as_one_file(path, package.files[_FILE], {})
+        return as_one_file(path, package.files[_FILE], {"body": package.sha256})
 
     def removal(self, name: str, shipped: Shipped) -> Placement:
         return Placement(dict.fromkeys(self._files(name)))

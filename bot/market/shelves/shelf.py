@@ -1,14 +1,17 @@
 """What the five kinds have in common."""
 
 import contextlib
+import hashlib
+import itertools
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from bot.market.kinds import Kind
-from bot.market.package import Download, Files, Package, hash_of, text_of
+from bot.market.package import CLUTTER, Download, Files, Package, hash_of, text_of
 from bot.market.records import Shipped
 from bot.market.swap import Content
 from bot.parts import Parts
@@ -21,6 +24,7 @@ from core.store.bodies import well_formed
 from core.texts import Problem, Text
 
 FILE = "file "  # Begins the keys of `Shipped` that stand for files.
+_MOST_NAMED = 10
 
 
 @dataclass
@@ -75,6 +79,25 @@ class Shelf:
     def removal(self, name: str, shipped: Shipped) -> Placement:
         raise NotImplementedError
 
+    def handiwork(self, placement: Placement, shipped: Shipped) -> list[str]:
+        """The files that it displaces and that are not as they came, so exist nowhere else."""
+        known = set(shipped.values())
+
+        def is_as_it_came(path: Path) -> bool:
+            with path.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() in known:
+                    return True
+            return path.suffix == ".json" and _body_hash(self.object_in(path)) in known
+
+        files = (
+            file
+            for path in placement.contents
+            for file in (path, *(() if path.is_symlink() else path.rglob("*")))
+            if file.is_file() and not CLUTTER.intersection(file.relative_to(path).parts)
+        )
+        changed = (os.path.relpath(file, self.root) for file in files if not is_as_it_came(file))
+        return list(itertools.islice(changed, _MOST_NAMED))
+
     async def advice(self, package: Package) -> Advice:
         return Advice()
 
@@ -115,7 +138,12 @@ def with_own_env(raw: bytes, new: Json, old: Json, shipped: Shipped) -> tuple[by
     """A JSON file with the user's values of `env` carried over, and its defaults' hashes."""
     env, own = object_of(new.get("env")), own_values("env", object_of(old.get("env")), shipped)
     merged = raw if env | own == env else as_file(new | {"env": env | own})
-    return merged, fingerprints("env", env)
+    return merged, fingerprints("env", env) | {"body": _body_hash(new)}
+
+
+def _body_hash(data: Json) -> str:
+    """Of all but `env`, which is the user's to fill in."""
+    return hash_of(json.dumps(data | {"env": None}, sort_keys=True).encode())
 
 
 def shipped_files(folder: Path, shipped: Shipped) -> Iterable[Path]:

@@ -193,3 +193,48 @@ async def test_enabling_a_missing_sensor_asks_installs_and_enables_it(bot):
     assert "thermo" not in bot.read("activate_sensor.json")
     assert "It is enabled" in await bot.chat.ask(question.commands[0])
     assert bot.read("activate_sensor.json")["thermo"] == {"enabled": True}
+
+
+async def test_a_name_needs_its_kind_only_if_not_just_one_market_has_it(bot, market):
+    question = await bot.chat.answer("/install thermo")
+    assert "thermo is installed" in await bot.chat.ask(question.commands[0])
+    market.entries("graphs").append({"name": "terse"})
+    both = ["/install graph terse", "/install paradigm terse"]
+    assert (await bot.chat.answer("/install terse")).commands == both
+    assert len((await bot.chat.answer("/install nowhere")).commands) == 5
+
+
+async def test_a_sensor_that_is_not_installed_is_listed_only_while_it_is_enabled(bot):
+    bot.activate("gone", enabled=False, env={"KEY": "kept"})
+    bot.activate("absent", enabled=True)
+    listing = await bot.chat.answer("/sensors")
+    assert "gone" not in listing.text + str(listing.commands)
+    assert "Send `/install sensor absent`" in listing.text
+    assert "/sensor enable gone" not in (await bot.chat.answer("/sensor enable")).commands
+
+
+async def test_pasted_json_is_called_so_in_either_language(bot):
+    for kind in ("mcp", "graph"):
+        assert (await bot.chat.ask(f'/install {kind} {{"a": }}')).startswith("JSON, line 1")
+    pasted = json.dumps(GRAPH | {"name": "mine"})
+    assert "mine is installed" in await bot.chat.ask(f"/install graph {pasted}")
+    bot.configure(language="zh")
+    pasted = json.dumps({"mcpServers": {"m": SERVER | {"disabled": True}}})
+    answer = (await install(bot.chat, f"mcp {pasted}")).text
+    assert "已安装 MCP 服务器 m" in answer and "来源：粘贴的 JSON" in answer
+
+
+async def test_a_warning_about_what_is_installed_is_told_once(bot, market):
+    await bot.chat.ask("hello")
+    skill = "---\nname: Odd_Name\ndescription: Tidies.\n---\nTidy up.\n"
+    server = {"mcpServers": {"m": SERVER | {"disabled": True, "oddkey": 1}}}
+    for words, warning in {
+        f"skill {market.put('SKILL.md', skill)}": "SKILL.md, line 2",
+        f"paradigm {market.put('p.yaml', PARADIGM + 'strange: 1')}": '"strange"',
+        f"mcp {json.dumps(server)}": 'key "oddkey"',
+    }.items():
+        await install(bot.chat, words)
+        await bot.chat.gets(warning)
+        await bot.chat.ask("hello")
+        await bot.settled()
+        assert "".join(bot.chat.texts()).count(warning) == 1, words

@@ -3,6 +3,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from bot.market.kinds import Kind
 from bot.market.swap import Swaps
 from core.store.marks import Marks
@@ -89,7 +91,7 @@ async def test_an_update_keeps_a_sensors_values_and_state_and_drops_old_modules(
     bot.write("sensor/thermo.py", "pass")
     files = {"thermo.py": "A = 1", "cursor.json": "0", "config.json": json.dumps(MANIFEST)}
     await release(files | {"old.py": "pass"})
-    assert (bot.home.state / "previous/sensor/thermo.py").read_text() == "pass"
+    assert [path.read_text() for path in bot.home.state.glob("edited/*/sensor/*.py")] == ["pass"]
     bot.write("sensor/thermo/cursor.json", "41")
     bot.write(
         "sensor/thermo/config.json", MANIFEST | {"env": {"THERMO_TOKEN": "x", "INTERVAL": "60"}}
@@ -128,12 +130,38 @@ async def test_an_update_keeps_the_values_of_a_graph_and_of_a_server(bot, market
     bot.write("mcp_config.json", {"mcpServers": servers})
     offer("v2")
     for words in ("graph greet", "mcp modern"):
-        assert "is updated" in (await install(bot.chat, words)).text
+        answer = (await install(bot.chat, words)).text
+        assert "is updated" in answer and "state/edited" not in answer
         assert "up to date" in await bot.chat.ask(f"/install {words}")
     env["MODE"] = filled["args"][0] = "v2"
     assert bot.read("graphs/greet.json")["env"] == env
     assert (bot.home.root / "graphs/greet.json").stat().st_mode & 0o777 == 0o600
     assert bot.read("mcp_config.json") == {"mcpServers": servers}
+
+
+@pytest.mark.parametrize(
+    ("words", "file", "old", "new"),
+    [
+        ("paradigm terse", "paradigms/terse.yaml", "Be terse", "Be mine"),
+        ("graph greet", "graphs/greet.json", "Hello", "Be mine"),
+        ("skill expenses", "skills/expenses/SKILL.md", "description:", "description: Be mine"),
+        ("sensor thermo", "sensor/thermo/thermo.py", "first", "Be mine"),
+    ],
+)
+async def test_an_edit_is_asked_about_and_its_copy_outlasts_later_installs(
+    bot, words, file, old, new
+):
+    await install(bot.chat, words)
+    bot.write(file, (bot.home.root / file).read_text().replace(old, new))
+    question = await bot.chat.answer(f"/install {words}")
+    assert f"overwrites changes that were made here** to {file}" in question.text
+    assert new in (bot.home.root / file).read_text()
+    kind, name = words.split()
+    _, body = await bot.api("POST", Kind(kind).route, json={"source": name})
+    [copy] = bot.home.state.glob(f"edited/*/{file}")
+    assert str(copy.relative_to(bot.home.root)).removesuffix(f"/{file}") in body["message"]
+    assert "state/previous" in await bot.chat.ask(f"/uninstall {words}")
+    assert new in copy.read_text()
 
 
 async def test_a_sensor_is_installed_by_its_registry_entry(bot):
