@@ -13,6 +13,7 @@ from core.texts import Problem, Text
 
 _MOST_LINES, _MOST_BUTTONS, _MOST_WORDS = 60, 12, 5
 _LOOKING = ("get", "show", "list", "help", "?", "查看")  # Never a value: it would replace a key.
+_SURE = re.compile(r"(?i)(\s(?:remove|reset)) now$")
 _AT_THE_START = ("admin.host", "admin.port", "limits.line_bytes")
 _PARTS = {
     "settings": Text("upkeep.part_settings"),
@@ -35,10 +36,35 @@ async def config(chat: Chat, words: str) -> Post:
         return Post(Text("upkeep.which_part"), tuple(buttons))
     for name in FILES.values():
         await chat.parts.files[name].current()
+    words, is_sure = _SURE.subn(r"\1", words)
     found, typed = _meant(Keys(chat.parts.files), words)
-    if isinstance(found, Key):
-        return await _set(chat, found, typed) if typed else _key_card(found)
-    return await _remove_model(chat, found) if typed else _group_card(found)
+    if not typed:
+        return _key_card(found) if isinstance(found, Key) else _group_card(found)
+    if not is_sure and (question := _question(chat, found, typed)):
+        return question
+    return await (
+        _set(chat, found, typed) if isinstance(found, Key) else _remove_model(chat, found)
+    )
+
+
+def _question(chat: Chat, found: Key | Group, typed: str) -> Post | None:
+    """A model's keys are never shown, so whoever removes them by mistake cannot put them back."""
+    if isinstance(found, Group):
+        is_last = (
+            found.keys[0].path[0] == "main"
+            and len(chat.parts.files[FILES["model"]].value.main) == 1
+        )
+        key = "upkeep.ask_remove_last_model" if is_last else "upkeep.ask_remove_model"
+        text, verb = Text(key, name=found.name), "remove"
+    elif (
+        found.path[-1] == "api_keys"
+        and found.value
+        and (values.is_reset(typed) or not values.read(found, typed, found.value))
+    ):
+        text, verb = Text("upkeep.ask_remove_keys", name=found.name), "reset"
+    else:
+        return None
+    return Post(text, (Button(Text("upkeep.remove"), f"/config {found.name} {verb} now"),))
 
 
 def _meant(keys: Keys, words: str) -> tuple[Key | Group, str]:
@@ -75,6 +101,9 @@ async def _set(chat: Chat, key: Key, typed: str) -> Post:
     lines = [Text("upkeep.set", key=key.name, value=_value(now, now.value))]
     if key.value and key.value != now.value and not key.secret:
         lines.append(Text("upkeep.was", value=_value(key, key.value)))
+    if key.file == FILES["file"] and key.is_list:
+        loose = [rule for rule in now.value if rule not in key.value and not rule.startswith("/")]
+        lines += [Text("upkeep.relative_rule", rule=inline(rule)) for rule in loose[:_MOST_WORDS]]
     if key.name in _AT_THE_START or (key.name == "admin.token" and not now.value):
         lines.append(Text("upkeep.needs_restart"))
     if key.secret and not values.is_reset(typed) and "${" not in typed:

@@ -89,6 +89,8 @@ def _dashes(name: str) -> int:
 def _check(key: Key, value: Any, secrets: Secrets) -> None:
     if isinstance(value, int) and value < _FLOORS.get(key.name, value):
         raise Problem(Text("config.want_at_least", field=key.name, bound=_FLOORS[key.name]))
+    if key.path[0] == "markets" or key.name == "search.url":
+        _check_address(key, secrets.expand(str(value or ""), key.file))
     if not key.secret or value is None:
         return
     if key.name == "admin.token" and len(secrets.expand(value, key.file)) < _SHORTEST_TOKEN:
@@ -102,6 +104,11 @@ def _check(key: Key, value: Any, secrets: Secrets) -> None:
             raise Problem(Text("upkeep.odd_secret"))
         elif each not in (key.value if key.is_list else ()):
             secrets.resolve(each, key.file)
+
+
+def _check_address(key: Key, address: str) -> None:
+    if address and not re.fullmatch(r"(?i)https?://[^\s/?#]+\S*", address):
+        raise Problem(Text("upkeep.want_url", key=key.name))
 
 
 def _complete_model(key: Key, entry: dict[str, Any]) -> None:

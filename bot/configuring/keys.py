@@ -22,6 +22,25 @@ FILES = {
 }
 _SECRETS = ("token", "api_key", "api_keys")
 _OTHER_NAMES = {"api_keys": ("key", "keys", "api_key", "apikey"), "base_url": ("url",)}
+_CHINESE = {
+    "设置": "settings",
+    "语言": "language",
+    "时区": "timezone",
+    "沙箱": "sandbox",
+    "主人": "owners",
+    "成员": "members",
+    "群": "groups",
+    "群组": "groups",
+    "市场": "markets",
+    "搜索": "search",
+    "限制": "limits",
+    "模型": "model",
+    "密钥": "key",
+    "地址": "url",
+    "文件": "file",
+    "心跳": "heartbeat",
+    "间隔": "interval",
+}
 _ROLES = "|".join(ModelsConfig.model_fields)
 _MODEL_KEY = re.compile(rf"models?\.(?:({_ROLES})\.)?(?:(.+)\.)?([\w-]+)", re.IGNORECASE)
 _VARIABLE = re.compile(r"mcp\.(.+?)\.(env|headers)\.([A-Za-z_][\w-]*)", re.IGNORECASE | re.ASCII)
@@ -84,6 +103,7 @@ class Keys:
         """Raises `Problem`, which never repeats what was typed: that may be a secret."""
         typed = unicodedata.normalize("NFKC", typed[:300]).replace("。", ".").strip(".`\"'“”")
         typed = re.sub(r"(?i)^(settings(\.json)?\.|(?:core/)?(\w+)\.json\b)", r"\3", typed)
+        typed = ".".join(_CHINESE.get(step, step) for step in typed.split("."))
         wanted = {"models": "model", "files": "file"}.get(loose(typed), loose(typed))
         for key in self._keys:
             if wanted in map(loose, (key.name, *key.others)):

@@ -143,8 +143,35 @@ async def test_a_provider_names_its_model_and_keys_go_by_number(bot):
         "api_keys": ["sk-second-0123456789"],
         "base_url": "https://api.deepseek.com/v1",
     }
-    assert "Removed" in await bot.chat.ask("/config model.deepseek remove")
+    question = await bot.chat.answer("/config model.deepseek remove")
+    assert "Removed" in await bot.chat.ask(question.commands[0])
     assert list(bot.read("model.json")["main"]) == ["openai:stand-in"]
+
+
+async def test_a_model_or_its_last_key_is_not_removed_without_a_question(bot):
+    before = bot.read("model.json")
+    assert "only model" in await bot.chat.ask("/config model.stand-in remove")
+    for words in ("model.key none", "model.key remove 1", "reset model.key"):
+        question = await bot.chat.answer(f"/config {words}")
+        assert "no key" in question.text and bot.read("model.json") == before
+    await bot.chat.ask(question.commands[0])
+    assert "api_keys" not in bot.read("model.json")["main"]["openai:stand-in"]
+
+
+async def test_an_address_must_be_one_and_a_relative_rule_is_explained(bot):
+    before = bot.read("settings.json")
+    for words in ("markets.sensors htp://x", "markets.mcps https://", "search.url localhost:8080"):
+        assert "begins with https://" in await bot.chat.ask(f"/config {words}")
+    assert bot.read("settings.json") == before
+    assert "is now" in await bot.chat.ask("/config search.url http://localhost:8080")
+    assert "anywhere" in await bot.chat.ask("/config file.readonly add Documents")
+    assert "anywhere" not in await bot.chat.ask("/config file.readonly add ~/Documents")
+
+
+async def test_common_keys_have_chinese_names(bot):
+    for name, key in {"时区": "timezone", "语言": "language", "模型": "model.main"}.items():
+        assert f"`{key}" in await bot.chat.ask(f"/config {name}")
+    assert "`heartbeat.interval` is now: 7200" in await bot.chat.ask("/config 心跳 间隔 2小时")
 
 
 async def test_an_mcp_servers_variables_are_set_masked_and_removed(bot):
