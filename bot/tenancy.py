@@ -41,11 +41,16 @@ class Tenancy:
 
     def announce(self, url: str, token: str) -> None:
         """With a token of its own, a terminal gets in even while settings.json is broken."""
-        card = {"pid": os.getpid(), "url": url, "token": token}
+        variables = " ".join(name for name, value in os.environ.items() if value)
+        card = {"pid": os.getpid(), "url": url, "token": token, "variables": variables}
         write_atomically(self._card, json.dumps(card).encode())
 
     def token(self) -> str:
         return self._read_card().get("token", "")
+
+    def variables(self) -> set[str]:
+        """The names, never the values, in the environment of the service that is running."""
+        return set(self._read_card().get("variables", "").split()) if self.address() else set()
 
     def leave(self) -> None:
         self._card.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bot import bundled
-from bot.cli.doctor import service, storage, trials
+from bot.cli.doctor import files, service, storage, trials
 from bot.cli.doctor.patient import Level, Patient
 from bot.cli.setup.takeover import take_over
 from core.rights import OWNER_SPACE
@@ -17,7 +17,9 @@ from core.store.database import Database
 from core.texts import Problem
 from tests.fakes.bot import TOKEN, eventually
 from tests.fakes.docker_engine import DockerEngine
+from tests.fakes.feishu import Feishu
 from tests.fakes.messenger import PATIENCE
+from tests.fakes.telegram import Telegram
 
 MCP_SERVER = (Path(__file__).parents[1] / "fakes" / "mcp_modern.py").read_text()
 SKILL = "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.\n"
@@ -194,6 +196,55 @@ async def test_damage_inside_the_database_and_a_full_disk_are_faults(new_process
     full = shutil.disk_usage(path)._replace(free=2**20)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
     assert (await storage.disk(patient))[0].level is Level.FAULT
+
+
+async def test_a_dead_link_or_a_file_in_a_folders_place_is_a_fault(new_bot, tmp_path):
+    for name in ("agent_vm", "skills"):
+        shutil.rmtree(new_bot.home.root / name, ignore_errors=True)
+    (new_bot.home.root / "agent_vm").symlink_to(tmp_path / "unplugged")
+    new_bot.write("skills", "")
+    findings = await files.home_files(await patient_of(new_bot))
+    link, file = (str(text) for level, text in findings if level is Level.FAULT)
+    assert f"a link to {tmp_path}/unplugged" in link and "skills must be a folder" in file
+
+
+async def test_messengers_credentials_are_tried_while_the_service_is_stopped(new_bot, provider):
+    async def faults():
+        findings = await service.sensors(await patient_of(new_bot))
+        return [str(text).partition(":")[0] for level, text in findings if level is Level.FAULT]
+
+    async with Feishu() as feishu, Telegram() as telegram:
+        new_bot.activate("feishu", enabled=True, env=feishu.env)
+        new_bot.activate("telegram", enabled=True, env=telegram.env)
+        assert await faults() == []
+        new_bot.activate("feishu", env=feishu.env | {"FEISHU_APP_SECRET": "wrong"})
+        new_bot.activate("telegram", env=telegram.env | {"TELEGRAM_BOT_TOKEN": "1:wrong"})
+        matrix = {"MATRIX_HOMESERVER": provider.url, "MATRIX_TOKEN": "wrong"}
+        new_bot.activate("matrix", enabled=True, env=matrix)
+        assert await faults() == ["feishu", "matrix", "telegram"]
+
+
+async def test_a_variable_that_only_the_service_has_is_no_fault(new_bot, provider, monkeypatch):
+    async def findings():
+        patient = await patient_of(new_bot)
+        checks = files.home_files, trials.models, trials.mcp_servers, service.sensors
+        found = [patient.excused(each) for check in checks for each in await check(patient)]
+        return [(level, text.key) for level, text in found if level is not Level.OK]
+
+    monkeypatch.setenv("MYKEY", provider.key)
+    bot = await new_bot.start()
+    monkeypatch.delenv("MYKEY")
+    usual = await findings()
+    models = provider.model_json(api_keys=["${MYKEY}"])
+    bot.write("model.json", models | {"embedding": models["main"]})
+    bot.write("mcp_config.json", {"mcpServers": {"a": {"command": "a", "env": {"K": "${MYKEY}"}}}})
+    bot.configure(search={"api_key": "${MYKEY}"})
+    assert await findings() == [(Level.NOTE, "doctor.elsewhere")] * 4 + usual
+    assert provider.key not in (bot.home.state / "service.json").read_text()
+    bot.activate("chat", env={"K": "${MYKEY}"})
+    assert not (await patient_of(bot)).sensors["chat"].fault
+    await bot.stop()
+    assert [level for level, _ in await findings()].count(Level.FAULT) == 5
 
 
 async def test_a_home_that_is_not_there_is_a_fault_and_is_not_made(new_process):

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import itertools
 import json
 import re
@@ -9,6 +10,10 @@ import pytest
 
 from bot import bundled
 from bot.cli.setup import feishu as flow
+from bot.cli.setup.accounts import FEISHU
+from bot.cli.setup.calls import unused_proxy
+from bot.cli.setup.hookup import Hookup
+from bot.cli.setup.wizard import Wizard
 from core.texts import Problem
 from tests.fakes.bot import PURRCAT, eventually
 from tests.fakes.feishu_accounts import ScannableFeishu
@@ -132,6 +137,45 @@ def test_the_domain_names_the_accounts_server(domain, accounts):
     assert flow.server_of(domain, "accounts") == accounts
 
 
+@pytest.mark.parametrize("lines", [24, 36])
+async def test_the_last_screenful_has_the_code_or_what_to_do_and_the_build_is_under_way(
+    new_bot, feishu, monkeypatch, capsys, lines
+):
+    async def build(*arguments, **options):
+        building.set()
+
+    building = asyncio.Event()
+    monkeypatch.setattr("bot.gateway.launch.interpreter", build)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(Wizard, "waiting", lambda self, text: contextlib.nullcontext())
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("LINES", str(lines))
+    hookup = Hookup(await Wizard.open(new_bot.home), FEISHU, {"FEISHU_DOMAIN": feishu.url})
+    feishu.accounts.troubles = ["expired_token"]
+    with pytest.raises(Problem, match="expired"):
+        async with hookup.building():
+            await hookup.scan()
+    out = capsys.readouterr().out.splitlines()
+    code = [number for number, line in enumerate(out) if {"█", "▀"} & set(line)]
+    assert building.is_set() and len(code) == 34 and "Scan the code below" in out[0]
+    below = " ".join(out[code[-1] + 1 :])
+    assert ("needs 36 lines" in below and feishu.url in below) if lines == 24 else not below
+
+
+@pytest.mark.parametrize(
+    ("proxies", "named"),
+    [
+        ({"ALL_PROXY": "socks5://proxy"}, "ALL_PROXY"),
+        ({"ALL_PROXY": "socks5://proxy", "HTTPS_PROXY": "http://proxy"}, None),
+        ({}, None),
+    ],
+)
+def test_a_socks_proxy_that_the_checks_pass_by_is_named(monkeypatch, proxies, named):
+    monkeypatch.setattr("os.environ", proxies)
+    remark = unused_proxy()
+    assert (remark and remark.values["name"]) == named
+
+
 async def test_with_no_terminal_a_scan_connects_the_running_service(bot, feishu, provider):
     await bot.start()
     setup = await asyncio.create_subprocess_exec(
@@ -145,6 +189,7 @@ async def test_with_no_terminal_a_scan_connects_the_running_service(bot, feishu,
     out = (await setup.communicate())[0].decode()
     assert setup.returncode == 0 and "takes up the changes" in out and "/pair" not in out
     assert bot.read("settings.json")["owners"] == ["chat:owner", "feishu:ou_owner"]
+    assert "my owner. Write to me here" in feishu.sent[0].text
     await feishu.connected()
     await feishu.say("hello")
     await feishu.until(lambda: any("echo:" in each.text for each in feishu.sent))

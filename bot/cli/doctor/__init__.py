@@ -54,7 +54,7 @@ class _Report:
 
     def add(self, check: str, findings: list[Finding]) -> None:
         language = self._patient.settings.language
-        for level, text in findings:
+        for level, text in map(self._patient.excused, findings):
             words = self._patient.secrets.mask(text.render(language)).strip()
             self._rows.append({"check": check, "status": level.value, "message": words})
             if not self._as_json:

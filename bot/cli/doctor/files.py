@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from bot import bundled
 from bot.cli.doctor.patient import Finding, Level, Patient
@@ -15,10 +16,11 @@ from core.texts import Problem, Text
 from core.tools.skills import Skills
 
 _MOST_NAMED = 20
+_FOLDERS = ("state", "core", "agent_vm", "workspaces", "paradigms", "graphs", "sensor", "skills")
 
 
 async def home_files(patient: Patient) -> list[Finding]:
-    valid, findings = [], []
+    valid, findings = [], await asyncio.to_thread(_blocked_folders, patient.home.root)
     for file in patient.files:
         remarks = patient.remarks[file.name]
         if file.problem:
@@ -34,6 +36,20 @@ async def home_files(patient: Patient) -> list[Finding]:
         except Problem as problem:
             findings.append(Finding(Level.FAULT, problem.text))
     return _summed_up(valid, findings)
+
+
+def _blocked_folders(root: Path) -> list[Finding]:
+    """The service makes a folder that is missing, but not where something else has its name."""
+    return [
+        Finding(
+            Level.FAULT,
+            Text("doctor.dead_link", path=path, target=path.readlink())
+            if path.is_symlink()
+            else Text("doctor.not_a_folder", path=path),
+        )
+        for path in (root / name for name in _FOLDERS)
+        if os.path.lexists(path) and not os.path.isdir(path)  # noqa: PTH112 (it never raises)
+    ]
 
 
 def _skips_alarms(patient: Patient) -> bool:

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Awaitable, Callable
 from enum import Enum
 from typing import Any, NamedTuple
 
 from bot.gateway.manifests import ACTIVATION_FILE, Activation, Sensor, find_sensors
+from bot.tenancy import Tenancy
 from core.alarms.file import CronFile
 from core.alarms.heartbeat import Pulse
 from core.config.document import Bounds
@@ -40,6 +42,7 @@ class Patient:
         self.home, self.secrets = home, Secrets()
         self.remarks: dict[str, list[Text]] = {}  # What the loader said, by file.
         self.sensors: dict[str, Sensor] = {}
+        self.elsewhere: set[str] = set()  # Variables that the service has, and the doctor has not.
         self.settings_file = JsonFile(home, "settings.json", Settings, self._hear("settings.json"))
         self.models = self._json("model.json", ModelsConfig)
         self.servers = self._json("mcp_config.json", McpConfig)
@@ -66,10 +69,14 @@ class Patient:
         for file in self.files:
             await file.current()
         settings = self.settings
-        self.sensors = await asyncio.to_thread(
-            find_sensors,
-            *(self.home, self.activation.value, self.secrets, self.bounds(), settings.language),
-        )
+        self.elsewhere = {n for n in Tenancy(self.home).variables() if not os.environ.get(n)}
+        # Such a variable stands for itself, so that the sensor which needs it is not broken.
+        environ = {**os.environ, **{name: f"${{{name}}}" for name in self.elsewhere}}
+        for secrets in (self.secrets, Secrets(environ)):
+            self.sensors = await asyncio.to_thread(
+                find_sensors,
+                *(self.home, self.activation.value, secrets, self.bounds(), settings.language),
+            )
         roster = Roster(self.models, self.secrets)
         await roster.refresh()
         await roster.close()
@@ -79,6 +86,12 @@ class Patient:
         for secret in (settings.admin.token, settings.search.api_key):
             with contextlib.suppress(Problem):
                 self.secrets.resolve(secret, self.settings_file.name)
+
+    def excused(self, finding: Finding) -> Finding:
+        """It is no fault that the doctor lacks a variable which the service has."""
+        if (name := _unset_in(finding.text)) in self.elsewhere:
+            return Finding(Level.NOTE, Text("doctor.elsewhere", name=name))
+        return finding
 
     def _json(self, name: str, model: type[M]) -> JsonFile[M]:
         return JsonFile(self.home, name, model, self._hear(name), self.bounds)
@@ -92,3 +105,10 @@ Check = Callable[[Patient], Awaitable[list[Finding]]]
 
 def unchecked(file: EditedFile[Any]) -> list[Finding]:
     return [Finding(Level.WARNING, Text("doctor.unchecked", file=file.name))]
+
+
+def _unset_in(text: Text) -> str:
+    if text.key == "config.unset_variable":
+        return str(text.values["name"])
+    inner = (_unset_in(each) for each in text.values.values() if isinstance(each, Text))
+    return next(filter(None, inner), "")

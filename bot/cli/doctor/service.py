@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import aiohttp
 
 from bot.cli.doctor.patient import Finding, Level, Patient, unchecked
-from bot.cli.setup.accounts import MESSENGERS
+from bot.cli.setup.accounts import MESSENGERS, Messenger
+from bot.cli.setup.calls import Unreachable, unused_proxy
 from bot.cli.setup.machine import local_time
 from bot.gateway.manifests import Sensor
 from bot.tenancy import Tenancy
@@ -69,9 +70,8 @@ async def sensors(patient: Patient) -> list[Finding]:
     if patient.activation.problem:
         return findings + unchecked(patient.activation)
     enabled = [each for each in patient.sensors.values() if each.enabled]
-    findings += [
-        _at_rest(each) for each in enabled if live.get(each.name, {}).get("state") not in _STATES
-    ]
+    resting = (each for each in enabled if live.get(each.name, {}).get("state") not in _STATES)
+    findings += await asyncio.gather(*(_at_rest(patient, each) for each in resting))
     return findings + list(_doubts(patient, enabled))
 
 
@@ -106,16 +106,36 @@ def _live(sensor: Json) -> Finding:
     return Finding(level, Text(key, name=sensor["name"], state=state, detail=sensor["detail"]))
 
 
-def _at_rest(sensor: Sensor) -> Finding:
+async def _at_rest(patient: Patient, sensor: Sensor) -> Finding:
     name = sensor.name
     if sensor.fault:
         return Finding(Level.FAULT, Text("sensors.cannot_start", name=name, cause=sensor.fault))
     if not sensor.is_bundled:  # A manifest does not say which of its variables are optional.
         if blank := ", ".join(key for key, value in sensor.env.items() if not value):
             return Finding(Level.WARNING, Text("doctor.sensor_blank", name=name, keys=blank))
-    elif name in MESSENGERS and (lacking := ", ".join(MESSENGERS[name].lacks(sensor.env))):
-        return Finding(Level.FAULT, Text("doctor.sensor_lacks", name=name, keys=lacking))
+    elif name in MESSENGERS:
+        return await _try_account(patient, MESSENGERS[name], sensor)
     return Finding(Level.OK, Text("doctor.sensor_ready", name=name))
+
+
+async def _try_account(patient: Patient, messenger: Messenger, sensor: Sensor) -> Finding:
+    name = sensor.name
+    env = {each.name: sensor.env.get(each.name, "") for each in messenger.variables}
+    if lacking := ", ".join(messenger.lacks(env)):
+        return Finding(Level.FAULT, Text("doctor.sensor_lacks", name=name, keys=lacking))
+    for variable in patient.elsewhere:
+        if any(f"${{{variable}}}" in value for value in env.values()):
+            return Finding(Level.NOTE, Text("doctor.elsewhere", name=variable))
+    for each in messenger.variables:
+        if each.secret:
+            patient.secrets.add(env[each.name])
+    try:
+        bot = await messenger.check(env)
+    except Problem as problem:
+        if isinstance(problem, Unreachable) and (remark := unused_proxy()):
+            return Finding(Level.WARNING, Text("config.lines", lines=[problem.text, remark]))
+        return Finding(Level.FAULT, Text("doctor.account_failed", name=name, cause=problem.text))
+    return Finding(Level.OK, Text("wizard.accepted", name=messenger.label, bot=bot[:100]))
 
 
 def _doubts(patient: Patient, enabled: list[Sensor]) -> Iterator[Finding]:

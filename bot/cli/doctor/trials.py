@@ -8,6 +8,7 @@ from bot.cli.doctor.patient import Finding, Level, Patient, unchecked
 from bot.cli.setup.machine import try_sandbox
 from core.models.config import Entry, from_environment
 from core.models.model import ModelError
+from core.models.presets import PRESETS
 from core.models.roster import Roster
 from core.texts import Text
 from core.tools.mcp.server import Server, Surroundings
@@ -36,12 +37,20 @@ async def models(patient: Patient) -> list[Finding]:
     finally:
         await roster.close()
     if not main:
-        findings.insert(0, Finding(Level.FAULT, Text("doctor.no_model")))
+        findings.insert(0, _no_model(patient))
     return findings + [
         Finding(Level.NOTE, Text("doctor.model_untried", name=name, role=role))
         for role, entries in (("image", config.image), ("transcription", config.transcription))
         for name in entries
     ]
+
+
+def _no_model(patient: Patient) -> Finding:
+    keys = [preset.key_variable for preset in PRESETS if preset.key_variable]
+    for name in (*keys, *(key.replace("API_KEY", "BASE_URL") for key in keys)):
+        if name in patient.elsewhere:
+            return Finding(Level.NOTE, Text("doctor.elsewhere", name=name))
+    return Finding(Level.FAULT, Text("doctor.no_model"))
 
 
 async def _try_model(roster: Roster, name: str, entry: Entry) -> Finding:

@@ -6,6 +6,7 @@ import os
 
 from bot.cli import chat, setup_flags
 from bot.cli.pair import ensure_home
+from bot.cli.setup.calls import unused_proxy
 from bot.cli.setup.machine import ask_place, ask_sandbox
 from bot.cli.setup.messenger import ask_messenger, offer_pairing
 from bot.cli.setup.model import review_model
@@ -26,6 +27,8 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     ensure_home(home)
     for line in take_over(home):
         say(home, line)
+    if not arguments.no_check and (remark := unused_proxy()):
+        say(home, remark)
     try:
         if asks:
             return chat.run(home, arguments) if asyncio.run(_ask(home)) else 0

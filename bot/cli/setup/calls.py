@@ -30,6 +30,14 @@ def address(value: str, variable: str) -> str:
     raise Problem(Text("wizard.bad_address", variable=variable))
 
 
+def unused_proxy() -> Text | None:
+    """A word about a SOCKS proxy, if that is the one which the environment gives for HTTPS."""
+    names = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
+    name = next((name for name in names if os.environ.get(name, "").strip()), "")
+    is_socks = os.environ.get(name, "").strip().lower().startswith("socks")
+    return Text("wizard.socks", name=name) if is_socks else None
+
+
 async def call(method: str, url: str, token: str = "", **body: Any) -> Json:
     """The JSON object that it answers, whatever the status. No error quotes the URL, which may
     hold a token, and no redirect is followed, which would pass the credentials on."""

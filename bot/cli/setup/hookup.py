@@ -16,10 +16,12 @@ from bot.cli.setup.accounts import FEISHU, Messenger
 from bot.cli.setup.wizard import Wizard
 from bot.gateway import launch
 from bot.gateway.access import Access
+from bot.tenancy import Tenancy
 from core.config.schema import fold_keys
 from core.texts import Problem, Text
 
-_QUIET_ZONE = 2
+_QUIET_ZONE = 1
+_LINES_BELOW = 2  # That set-up is waiting, and its spinner.
 
 
 class Hookup:
@@ -101,7 +103,9 @@ class Hookup:
     async def greet(self) -> None:
         """Only Feishu lets a bot write first. Raises `Problem`."""
         if self._owner and self.messenger is FEISHU:
-            words = Text("wizard.greeting").render(self._wizard.questions.language)
+            is_running = Tenancy(self._wizard.home).address()
+            greeting = Text("wizard.greeting_running" if is_running else "wizard.greeting")
+            words = greeting.render(self._wizard.questions.language)
             await feishu.greet(self._resolved(), self._owner, words)
             self._wizard.tell(Text("wizard.greeted"))
 
@@ -111,15 +115,20 @@ class Hookup:
         return self._wizard.secrets.resolve_all(self.env, self._wizard.activation.name)
 
     def _show(self, link: str) -> None:
+        """What is printed last stays in sight: the code if it fits, else what to do about it."""
         code, drawn = segno.make_qr(link, error="l"), io.StringIO()
         code.terminal(drawn, compact=True, border=_QUIET_ZONE)
         rows, on_screen = drawn.getvalue().splitlines(), sys.stdout.isatty()
-        fits = not on_screen or len(rows[0]) <= shutil.get_terminal_size().columns
-        if fits and sys.stdout.encoding.lower() in ("utf-8", "gbk", "gb18030"):
-            # Its blocks are the light modules, whatever the terminal's own colours are.
-            paint = "\x1b[97;40m{}\x1b[0m" if on_screen else "{}"
-            print("", *map(paint.format, rows), sep="\n")
-            self._wizard.tell(Text("wizard.scan_this"))
-        else:
-            self._wizard.tell(Text("wizard.open_this", columns=len(rows[0])))
-        print(link, flush=True)
+        columns, lines, screen = len(rows[0]), len(rows) + _LINES_BELOW, shutil.get_terminal_size()
+        is_narrow = on_screen and columns > screen.columns
+        if is_narrow or sys.stdout.encoding.lower() not in ("utf-8", "gbk", "gb18030"):
+            self._wizard.tell(Text("wizard.open_this", columns=columns))
+            print(link, flush=True)
+            return
+        self._wizard.tell(Text("wizard.scan_this"))
+        # Its blocks are the light modules, whatever the terminal's own colours are.
+        paint = "\x1b[97;40m{}\x1b[0m" if on_screen else "{}"
+        print(link, *map(paint.format, rows), sep="\n", flush=True)
+        if on_screen and lines > screen.lines:
+            self._wizard.tell(Text("wizard.too_tall", lines=lines, has=screen.lines))
+            print(link, flush=True)
