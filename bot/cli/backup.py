@@ -3,13 +3,15 @@
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from bot.backups.manifest import Progress
-from bot.backups.packing import pack
+from bot.backups.packing import Packed, pack
 from bot.cli.words import say, settings_or_defaults
 from core.config.home import Home
 from core.texts import Problem, Text
@@ -37,6 +39,8 @@ def progress_bar(home: Home, label: Text) -> Iterator[Progress]:
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
+    if arguments.file == "-":
+        return _report(home, _to_standard_output(home))
     target = Path(os.path.realpath(Path(arguments.file).expanduser()))
     if os.path.exists(target) and not os.path.isfile(target):  # noqa: PTH110, PTH113 (never raise)
         raise Problem(Text("backup.not_a_file", file=target))
@@ -46,6 +50,28 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
         packed = pack(home, target, progress)
     size = f"{target.stat().st_size / 2**20:.1f}"
     say(home, Text("backup.written", file=target, files=packed.files, size=size))
+    return _report(home, packed)
+
+
+def _to_standard_output(home: Home) -> Packed:
+    """Through a file, so that a backup which fails writes nothing."""
+    if sys.stdout.isatty():
+        raise Problem(Text("backup.to_a_terminal"))
+    with tempfile.TemporaryDirectory() as folder:
+        with progress_bar(home, Text("backup.packing")) as progress:
+            packed = pack(home, draft := Path(folder, "backup.tar.gz"), progress)
+        try:
+            with draft.open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            raise Problem(Text("backup.unwritable", file="stdout", cause=error.strerror)) from None
+        size = f"{draft.stat().st_size / 2**20:.1f}"
+    say(home, Text("backup.written", file="stdout", files=packed.files, size=size), sys.stderr)
+    return packed
+
+
+def _report(home: Home, packed: Packed) -> int:
     if links := packed.links_out:
         lines = [f"  {name!r}" for name in links[:_MOST_NAMED]]
         say(home, Text("backup.links_out", count=len(links), lines=lines), sys.stderr)

@@ -1,11 +1,15 @@
 """`purrcat restore`."""
 
 import argparse
+import contextlib
 import dataclasses
 import shutil
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from bot.backups.restoring import kept_still, occupants, restore
 from bot.backups.unpacking import Backup
@@ -16,22 +20,23 @@ from core.texts import Problem, Text
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
-    path = Path(arguments.file).expanduser()
+    path = None if arguments.file == "-" else Path(arguments.file).expanduser()
+    name = str(path or "stdin")
     try:
-        if not path.is_file():
+        if path and not path.is_file():
             raise Problem(Text("backup.no_file", file=path))
         if Path.home().is_relative_to(home.root):
             raise Problem(Text("backup.not_a_home", home=home.root))
         nearest = next(each for each in (home.root, *home.root.parents) if each.exists())
-        with path.open("rb") as file, kept_still(home):
-            backup = Backup(file, str(path), shutil.disk_usage(nearest).free)
+        with kept_still(home), path.open("rb") if path else _piped(nearest) as file:
+            backup = Backup(file, name, shutil.disk_usage(nearest).free)
             with progress_bar(home, Text("backup.checking")) as progress:
                 manifest = backup.check(progress)
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(manifest.created))
             if occupants(home) and not arguments.force:
                 _confirm(home, when)
             with progress_bar(home, Text("backup.unpacking")) as progress:
-                done = restore(home, backup, manifest, str(path), progress)
+                done = restore(home, backup, manifest, name, progress)
     except OSError as error:
         cause = f"{error.strerror}: {error.filename!r}" if error.filename else error.strerror
         raise Problem(Text("backup.not_restored", cause=cause)) from None
@@ -42,6 +47,21 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
         turns, runs, deliveries = counts
         say(home, Text("backup.unfinished", turns=turns, runs=runs, deliveries=deliveries))
     return 0
+
+
+@contextlib.contextmanager
+def _piped(folder: Path) -> Iterator[IO[bytes]]:
+    """A backup is read twice, so it waits in a nameless file, on the disk that the home is on."""
+    if sys.stdin.isatty():
+        raise Problem(Text("backup.from_a_terminal"))
+    room = shutil.disk_usage(folder).free
+    with tempfile.TemporaryFile(dir=folder) as file:
+        while chunk := sys.stdin.buffer.read(2**20):
+            file.write(chunk)
+            if file.tell() > room // 2:  # It would leave no room for what it holds.
+                raise Problem(Text("backup.no_room", file="stdin", free=room // 2**20))
+        file.flush()
+        yield file
 
 
 def _confirm(home: Home, when: str) -> None:

@@ -2,6 +2,7 @@ import argparse
 import asyncio
 import contextlib
 import gzip
+import io
 import json
 import os
 import random
@@ -14,6 +15,7 @@ from bot.backups.manifest import MANIFEST
 from bot.backups.packing import pack
 from bot.backups.restoring import restore
 from bot.backups.unpacking import Backup
+from bot.cli import backup as backup_command
 from bot.cli.restore import run
 from core.config.home import Home
 from core.store.database import Change
@@ -176,3 +178,22 @@ async def test_the_copy_is_of_one_moment_while_commits_go_on(home, db, tmp_path)
     with contextlib.closing(sqlite3.connect(new.database)) as copy:
         (a, b) = copy.execute("SELECT count(*) FROM marks GROUP BY substr(key, 1, 1)").fetchall()
     assert a == b
+
+
+def test_a_backup_goes_out_on_stdout_and_comes_in_on_stdin(
+    home, tmp_path, capsysbinary, monkeypatch
+):
+    def restore_from(raw):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(raw)))
+        return run(other, piped)
+
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
+    piped, other = argparse.Namespace(file="-", force=False), Home(tmp_path / "other")
+    (home.root / "settings.json").write_text('{"language": "en"}')
+    assert backup_command.run(home, piped) == 0
+    out, errors = capsysbinary.readouterr()
+    assert b"Wrote stdout" in errors
+    with pytest.raises(Problem, match="stdin is cut short"):
+        restore_from(out[:-20])
+    assert restore_from(out) == 0
+    assert (other.root / "settings.json").read_text() == '{"language": "en"}'
