@@ -7,6 +7,9 @@ import queue
 import sys
 from collections.abc import Iterator
 
+from aiohttp.http import HttpProcessingError
+from aiohttp.web import RequestPayloadError
+
 from core.config.home import Home
 from core.config.secrets import Secrets
 
@@ -46,6 +49,13 @@ def _from_sensor(record: logging.LogRecord) -> bool:
     return record.name.startswith("sensor.")
 
 
+def _is_ours(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request, which it has refused, as an error of the server's."""
+    error = record.exc_info[1] if record.exc_info else None
+    is_malformed = isinstance(error, RequestPayloadError | HttpProcessingError)
+    return not (record.name == "aiohttp.server" and is_malformed)
+
+
 @contextlib.contextmanager
 def logging_to(home: Home, secrets: Secrets, *, console: bool) -> Iterator[None]:
     """Sensors have a file of their own, so that a flood cannot rotate the service's away."""
@@ -65,6 +75,7 @@ def logging_to(home: Home, secrets: Secrets, *, console: bool) -> Iterator[None]
 
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     entrance = logging.handlers.QueueHandler(records)
+    entrance.addFilter(_is_ours)
     entrance.setFormatter(_Masking(secrets))
     listener = logging.handlers.QueueListener(records, *handlers, respect_handler_level=True)
     for name in ("bot", "core", "sensor"):

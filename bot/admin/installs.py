@@ -85,7 +85,7 @@ def routes(parts: Parts) -> list[web.RouteDef]:
         return {"skills": list(await parts.skills.current()), "errors": errors}
 
     async def refresh_servers(request: web.Request) -> Json:
-        await parts.mcp.refresh()
+        await parts.mcp.relist()
         if problem := parts.files["mcp_config.json"].problem:
             raise Problem(problem)
         return {"servers": [server.name for server in parts.mcp.states()]}

@@ -81,6 +81,12 @@ class Server:
         if time.monotonic() >= self._retry_at:
             self.start()
 
+    async def relist(self) -> None:
+        """A server that is busy with a call is asked when it is next used."""
+        if connection := self._live:
+            connection.is_doubtful = True
+            await connection.check()
+
     async def settled(self) -> None:
         await self._settled.wait()
 

@@ -41,6 +41,11 @@ class McpServers:
         for server in self._servers.values():
             server.retry_if_due()
 
+    async def relist(self) -> None:
+        """Asks the connected servers for their tools again, since not all tell of a change."""
+        await self.refresh()
+        await asyncio.gather(*(server.relist() for server in self._servers.values()))
+
     def states(self) -> list[ServerState]:
         return [
             self._servers[name].state if name in self._servers else ServerState(name, "disabled")

@@ -1,6 +1,9 @@
+import asyncio
 import re
 
+from core.rights import OWNER_SPACE, Role
 from tests.fakes.bot import TOKEN
+from tests.fakes.mcp_unruly import entry
 
 
 async def test_every_route_but_the_open_ones_needs_the_token(bot):
@@ -43,3 +46,22 @@ async def test_status_and_sessions_show_what_has_happened(bot, provider):
         ("Trip", "default", True),
         ("plums", "default", False),
     ]
+
+
+async def test_a_body_that_does_not_unzip_is_refused_and_is_no_error_of_the_service(bot):
+    reader, writer = await asyncio.open_connection(*bot.url.removeprefix("http://").split(":"))
+    head = f"POST /api/tools/uninstall HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\n"
+    writer.write(f"{head}Content-Encoding: gzip\r\nContent-Length: 7\r\n\r\nnot zip".encode())
+    assert b" 400 " in await reader.read()
+    writer.close()
+    await bot.stop()
+    assert not any("aiohttp" in log.read_text() for log in bot.home.state.glob("*.log"))
+
+
+async def test_a_refresh_finds_the_tools_that_a_server_added_in_silence(bot):
+    bot.write("mcp_config.json", {"mcpServers": {"a": entry()}})
+    server = await bot.parts.mcp.find("a", Role.OWNER)
+    await server.call("grow", {"tell": False}, OWNER_SPACE, explain=True)
+    assert "grown" not in server.known_tools
+    assert await bot.api("POST", "/api/tools/mcp/refresh") == (200, {"servers": ["a"]})
+    assert "grown" in server.known_tools
