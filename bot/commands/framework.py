@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from bot.gateway.access import Principal
 from bot.gateway.attachments import path_of
 from bot.gateway.params import Block
+from bot.gateway.voice_notes import HeldFiles
 from bot.parts import Parts
 from core.agent.sessions import Session
 from core.chat import Post
@@ -71,17 +72,19 @@ class Chat:
     change: Change
     blocks: Sequence[Block]
     pressed: bool  # A button sent it.
+    held: HeldFiles
 
     @property
     def settings(self) -> Settings:
         return self.parts.settings.value
 
-    async def files(self) -> list[str]:
-        """The paths of the files that came with the command."""
+    async def files(self, earlier: int = 1) -> list[str]:
+        """The paths of the files that came with the command. If none did, it takes up to `earlier`
+        of those that were sent just before it and still wait for their words."""
         workspace = Workspace(self.parts.home, self.who.space, lambda: self.settings)
         sensor, limit = self.who.target.sensor, self.settings.limits.file_bytes
         paths = (path_of(workspace, sensor, block, limit) for block in self.blocks)
-        return await asyncio.to_thread(lambda: list(filter(None, paths)))
+        return await asyncio.to_thread(lambda: list(filter(None, paths))) or self.held.take(earlier)
 
     async def session(self) -> Session:
         return await self.parts.sessions.enter(self.who.space, self.who.conversation)

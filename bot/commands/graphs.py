@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from bot.commands.framework import Chat, Picker, command
-from bot.commands.run_inputs import typed_inputs
+from bot.commands.run_inputs import room_for_files, typed_inputs
 from bot.commands.run_words import (
     MOST_LISTED,
     actor_of,
@@ -69,7 +69,9 @@ async def run(chat: Chat, words: str) -> Post:
     parts, who = chat.parts, chat.who
     wanted, warnings, words = await _meant_graph(chat, "run", words)
     bounds = chat.settings.limits.bounds
-    inputs = typed_inputs(wanted, parts.secrets.mask(words), await chat.files(), bounds)
+    words = parts.secrets.mask(words)
+    files = await chat.files(room_for_files(wanted, words, bounds))
+    inputs = typed_inputs(wanted, words, files, bounds)
     try:
         started = await parts.runs.start(
             chat.change, actor_of(chat), wanted.name, inputs, as_text=True

@@ -1,9 +1,9 @@
 """`/market`, `/install` and `/uninstall`. What takes time is a job, which answers later."""
 
-import re
 import time
 
 from bot.commands.framework import Chat, Picker, command, first_word, folded
+from bot.gateway.voice_notes import ATTACHED
 from bot.market.kinds import ARCHIVES, Kind, checked_kind, is_name, kind_named, which_kind
 from bot.market.records import Records
 from core.chat import Button, Post, inline
@@ -13,7 +13,6 @@ from core.texts import Problem, Text
 _JUST_NOW_SECONDS = 600
 _LONGEST_QUERY = 200
 _MOST_OFFERED = 20
-_ATTACHED = re.compile(r"^\[Attached: (/agent_vm/.+)\]$", re.MULTILINE)
 # A message is in one of three places on its way to the model. One query sees it in exactly one.
 _SAID = """
 SELECT said FROM (
@@ -108,7 +107,7 @@ async def _file_just_sent(chat: Chat, kind: Kind) -> str:
     """For messengers that cannot send a file with text."""
     session, since = await chat.session(), time.time() - _JUST_NOW_SECONDS
     rows = await chat.parts.db.rows(_SAID, session.id, since)
-    paths = (path for (said,) in rows for path in _ATTACHED.findall(said or ""))
+    paths = (path for (said,) in rows for path in ATTACHED.findall(said or ""))
     return next((path for path in paths if path.lower().endswith((*kind.suffixes, *ARCHIVES))), "")
 
 

@@ -20,16 +20,32 @@ _FOR_A_FILE = re.compile(r"file|path|source|image|picture|document|文件|图片
 def typed_inputs(graph: Graph, words: str, files: Sequence[str], bounds: Bounds) -> Json:
     """`key=value ...` or a JSON object. A file, and then words with no key, each fill an input
     that is still missing."""
-    is_json = words.startswith("{")
-    given, bare = _object_and_rest(words, bounds) if is_json else _pairs(words, graph.inputs)
-    inputs = fold_keys(given, graph.inputs)
+    inputs, bare = _given(graph, words, bounds)
     for path in files:
         unset = _unset(graph, inputs)
-        fitting = [n for n in unset if _FOR_A_FILE.search(f"{n} {graph.inputs[n].type}")] or unset
+        fitting = [n for n in unset if _is_for_a_file(graph, n)] or unset
         inputs[_first(graph, fitting)] = path
     if bare:
         inputs[_first(graph, _unset(graph, inputs))] = bare
     return inputs
+
+
+def room_for_files(graph: Graph, words: str, bounds: Bounds) -> int:
+    """How many inputs the words leave open that are needed, or are meant for a file."""
+    inputs, bare = _given(graph, words, bounds)
+    unset = _unset(graph, inputs)
+    wanting = [n for n in unset if graph.inputs[n].is_needed or _is_for_a_file(graph, n)]
+    return max(0, min(len(wanting), len(unset) - bool(bare)))
+
+
+def _given(graph: Graph, words: str, bounds: Bounds) -> tuple[Json, str]:
+    is_json = words.startswith("{")
+    given, bare = _object_and_rest(words, bounds) if is_json else _pairs(words, graph.inputs)
+    return fold_keys(given, graph.inputs), bare
+
+
+def _is_for_a_file(graph: Graph, name: str) -> bool:
+    return bool(_FOR_A_FILE.search(f"{name} {graph.inputs[name].type}"))
 
 
 def _object_and_rest(words: str, bounds: Bounds) -> tuple[Json, str]:

@@ -13,7 +13,7 @@ from bot.gateway.door import Door, Refusal
 from bot.gateway.manifests import Sensor
 from bot.gateway.older import unlabelled
 from bot.gateway.params import Origin, Prompt, Upload
-from bot.gateway.voice_notes import MOST_WAITING, Note, VoiceNotes
+from bot.gateway.voice_notes import MOST_WAITING, HeldFiles, Note, VoiceNotes
 from bot.parts import Parts
 from core.chat import Post, StopReason, Target
 from core.locks import Locks
@@ -83,15 +83,24 @@ class Intake:
     async def _obey(
         self, who: Principal, key: str, typed: Typed, prompt: Prompt, *, last: bool = True
     ) -> Outcome:
+        async with self.voice_notes.lent(who) as held:
+            return await self._carry_out(who, key, typed, prompt, held, last=last)
+
+    async def _carry_out(
+        self, who: Principal, key: str, typed: Typed, prompt: Prompt, held: HeldFiles, *, last: bool
+    ) -> Outcome:
         """A command's text is never stored, so neither is a secret in it."""
         parts, change = self._parts, self._greeted(who, rebind=False)
-        chat = Chat(parts, self.commands, who, key, change, prompt.prompt, prompt.meta.pressed)
+        chat = Chat(
+            parts, self.commands, who, key, change, prompt.prompt, prompt.meta.pressed, held
+        )
         stop: StopReason = "end_turn"
         try:
             if typed.name == "pair" and prompt.meta.origin.anonymous:
                 raise Problem(Text("gateway.anonymous"))
             post = await self.commands.run(chat, typed)
             change = chat.change
+            self.voice_notes.consume(change, held)
         except Problem as problem:
             post, stop, change = Post(problem.text), "refusal", self._greeted(who, rebind=False)
         parts.inbox.add_handled(change, key)

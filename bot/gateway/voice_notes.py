@@ -4,18 +4,22 @@ it is transcribed, and a picture with the words that follow it."""
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import itertools
 import json
 import logging
+import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
 
+from bot.gateway.access import Principal
 from bot.gateway.courier import Lane
 from bot.gateway.speech import NoSpeech, Speech
 from bot.parts import Parts
 from core.agent.sessions import Session
 from core.chat import Inline, Post, StopReason, inline
+from core.locks import Locks
 from core.rights import Role
 from core.store.bodies import dump
 from core.store.database import Change, StoreError
@@ -30,6 +34,7 @@ MOST_WAITING = 50  # Voice notes of one chat.
 _OVERTAKE_SECONDS = 30  # So long may one transcription hold up the text behind it.
 _QUIET_SECONDS, _PROGRESS_SECONDS = 5, 120
 _LONGEST_SHOWN = 3000
+ATTACHED = re.compile(r"^\[Attached: (/agent_vm/.+)\]$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,27 @@ class Note:
     early: bool = False  # It has no words of its own, and they may be on their way.
 
 
+@dataclass
+class HeldFiles:
+    """Files that wait for their words, and may get a command for them."""
+
+    notes: list[tuple[str, Note]]  # With each file's path.
+    taken: list[Note] = field(default_factory=list)
+
+    def take(self, most: int) -> list[str]:
+        """The latest, in the order that they came."""
+        latest = self.notes[max(0, len(self.notes) - most) :]
+        self.taken = list({note.item.key: note for _, note in latest}.values())
+        return [path for path, _ in latest]
+
+
 class VoiceNotes:
     def __init__(self, parts: Parts) -> None:
         self._parts, self.speech = parts, Speech(parts)
         self._queues: dict[Lane, list[Note]] = {}
         self._workers: dict[Lane, asyncio.Task[None]] = {}
         self._arrivals: dict[Lane, asyncio.Event] = {}
+        self._lending = Locks()
         self._closed = False
 
     async def start(self) -> None:
@@ -84,6 +104,21 @@ class VoiceNotes:
         change.sql("INSERT INTO voice_notes (key, body) VALUES (?, ?)", note.item.key, dump(note))
         change.then(held)
 
+    @contextlib.asynccontextmanager
+    async def lent(self, who: Principal) -> AsyncIterator[HeldFiles]:
+        """This person's files. None of them starts its turn meanwhile."""
+        async with self._lending.hold(lane := (who.target.sensor, who.target.chat_id)):
+            notes = self.waiting(lane) if lane in self._arrivals else []
+            own = (n for n in notes if n.early and n.item.asker and n.item.name == who.speaker)
+            yield HeldFiles([(path, n) for n in own for path in ATTACHED.findall(n.item.text)])
+
+    def consume(self, change: Change, held: HeldFiles) -> None:
+        """While they are lent. What a command has taken starts no turn."""
+        for note in held.taken:
+            change.sql("DELETE FROM voice_notes WHERE key = ?", note.item.key)
+            self._tell(change, note.item, Post(""), "end_turn")
+            change.then(functools.partial(self._queues[note.lane].remove, note))
+
     def _wake(self, lane: Lane) -> None:
         if lane not in self._workers and not self._closed:
             self._workers[lane] = asyncio.create_task(self._work(lane))
@@ -92,6 +127,8 @@ class VoiceNotes:
         queue = self._queues[lane]
         while queue:
             await self._await_words(lane)
+            if not queue:
+                break
             # Those that are released in one transaction make one turn.
             count = sum(1 for _ in itertools.takewhile(lambda note: note.early, queue))
             together = queue[: count + 1]
@@ -112,7 +149,8 @@ class VoiceNotes:
                 self._arrivals[lane] = arrival = asyncio.Event()
                 async with asyncio.timeout(self._parts.settings.value.limits.caption_seconds):
                     await arrival.wait()
-        self._arrivals.pop(lane, None)
+        async with self._lending.hold(lane):
+            self._arrivals.pop(lane, None)
 
     async def _release(self, notes: Sequence[Note], change: Change) -> None:
         """One transaction ends the notes and begins their turn, so a kill cannot make two."""

@@ -8,6 +8,7 @@ from bot.gateway.pairing import issue_code
 from core.rights import Role
 from core.store.database import Change
 from tests.fakes.bot import CAPABLE, eventually
+from tests.fakes.market import GRAPH, PARADIGM
 from tests.fakes.provider import Say, Stall
 from tests.fakes.workflows import asking, start
 
@@ -165,3 +166,36 @@ async def test_an_anonymous_sender_cannot_pair_and_spends_no_code(bot):
     await bot.parts.db.commit(change)
     assert "cannot pair you" in await bot.chat.ask(f"/pair {code}", "team", "team", anonymous=True)
     assert "my owner" in await bot.chat.ask(f"/pair {code}", "olga")
+
+
+async def test_a_command_takes_the_file_that_waits_for_its_words(new_bot, provider):
+    def file(name, text):
+        blob = base64.b64encode(text.encode()).decode()
+        return {"type": "resource", "resource": {"uri": name, "blob": blob}}
+
+    new_bot.configure(limits={"caption_seconds": 300})
+    new_bot.write("graphs/read.json", GRAPH | {"global_schema": {"file": {"type": "string"}}})
+    bot = await new_bot.start()
+    feeds = '<opml><body><outline text="Plums" xmlUrl="http://127.0.0.1:9/a.xml"/></body></opml>'
+    for sent, command, words in [
+        (file("terse.yaml", PARADIGM), "/install paradigm", "terse is installed"),
+        (file("mine.opml", feeds), "/feeds add", "Plums"),
+        (FILE, "/run read", "read"),
+    ]:
+        receipt = await send(bot.chat, "", blocks=[sent], more=True)
+        assert words in await bot.chat.ask(command)
+        await bot.chat.answers_to(receipt)
+        assert bot.rows("SELECT * FROM voice_notes") == []
+    await bot.chat.ask("hello")
+    [request] = provider.requests
+    assert "[Attached" not in "".join(request.new_texts)
+
+
+async def test_a_file_stays_for_its_words_unless_its_senders_command_uses_it(new_bot, provider):
+    new_bot.configure(limits={"caption_seconds": 300})
+    new_bot.write("graphs/plain.json", GRAPH)
+    bot = await new_bot.start()
+    await send(bot.chat, "", blocks=[FILE], more=True)
+    for command in ("/status", "/run plain", "/install paradigm /agent_vm/none", "/feeds add"):
+        await bot.chat.ask(command)
+    assert "a.txt" in await bot.chat.ask("What is this?")
