@@ -22,7 +22,7 @@ async def test_a_direct_message_in_parts_becomes_one_prompt(feishu, peer):
     assert await feishu.say("你好 @_user_1", message_id="om_1", parts=3) == 200
     origin = {"message_id": "om_1", "chat_id": "oc_dm", "chat_type": "direct"}
     origin |= {"sender_id": "ou_owner", "sender_name": "", "thread_id": None, "mentioned": False}
-    assert peer.heard == [("你好 @_user_1", origin)]
+    assert peer.heard == [("你好 @_user_1", origin | {"chat_name": "", "anonymous": False})]
 
 
 async def test_feishu_is_acknowledged_after_the_commit_and_no_chat_waits_on_another(feishu, peer):
@@ -184,7 +184,11 @@ async def test_what_only_the_owner_can_mend_is_explained_and_replies_are_kept(fe
     unpublished, scope, quota = peer.notices
     assert "not published" in unpublished and f"{page}/version" in unpublished
     assert "cannot write" in scope and f"{page}/auth?q=im:message:send_as_bot" in scope
-    assert "this month's API calls" in quota and page in quota and "FEISHU_STREAM off" in quota
+    assert (
+        "ran out of its monthly API calls" in quota
+        and page in quota
+        and "FEISHU_STREAM off" in quota
+    )
     assert peer.states[-1] == "connected"
 
 

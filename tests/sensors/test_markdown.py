@@ -35,7 +35,7 @@ def test_every_piece_fits_and_no_word_is_lost_or_repeated(text):
 @given(documents)
 def test_a_card_is_never_bigger_than_was_reckoned_and_never_mentions(text):
     def size(markdown):
-        content = json.dumps(feishu_cards.card(markdown), ensure_ascii=False)
+        content = json.dumps(feishu_cards.card(markdown)["body"], ensure_ascii=False)
         return len(json.dumps(content, ensure_ascii=False).encode())
 
     assert size(text) - size("") <= feishu_cards._bytes_in_request(text)
