@@ -208,7 +208,7 @@ async def test_an_oversized_file_is_refused_and_its_text_still_answered(bot):
     bot.configure(limits={"file_bytes": 10})
     block = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(png()).decode()}
     told, answer = await bot.chat.answers_to(await bot.chat.say("see this", blocks=[block]))
-    assert "larger than 10 bytes" in told.text and "see this" in answer.text
+    assert "larger than 10 B" in told.text and "see this" in answer.text
 
 
 async def test_workspace_files_that_a_reply_links_to_are_sent_and_no_others(bot, provider):
