@@ -176,7 +176,7 @@ async def test_a_command_takes_the_file_that_waits_for_its_words(new_bot, provid
     new_bot.configure(limits={"caption_seconds": 300})
     new_bot.write("graphs/read.json", GRAPH | {"global_schema": {"file": {"type": "string"}}})
     bot = await new_bot.start()
-    feeds = '<opml><body><outline text="Plums" xmlUrl="http://127.0.0.1:9/a.xml"/></body></opml>'
+    feeds = f'<opml><body><outline text="Plums" xmlUrl="{bot.url}/a.xml"/></body></opml>'
     for sent, command, words in [
         (file("terse.yaml", PARADIGM), "/install paradigm", "terse is installed"),
         (file("mine.opml", feeds), "/feeds add", "Plums"),
