@@ -5,8 +5,6 @@ and the state that accounts for it. `save` may therefore be called at any moment
 """
 
 import asyncio
-import itertools
-import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -16,19 +14,16 @@ from core.agent.engine import Engine
 from core.agent.hooks import Fired, Heard, Hooks, Stage, Verdict
 from core.agent.sessions import Session
 from core.agent.state import TurnState
-from core.backoff import Backoff
 from core.chat import Post
 from core.models.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from core.models.model import Reply
 from core.rights import Role
 from core.store.bodies import dump
-from core.store.database import Change, StoreError
+from core.store.database import Change
 from core.store.inbox import Input
 from core.store.journal import Entry, Journal, Kind
 from core.texts import Text
 from core.tools.tool import Action, Caller, Output, ToolError
-
-log = logging.getLogger(__name__)
 
 INTERRUPTED = (
     "This was interrupted, and its outcome is unknown: it may or may not have taken effect."
@@ -105,16 +100,9 @@ class Turn:
         return asyncio.shield(self._saving)
 
     async def _store(self, change: Change, earlier: Awaitable[None] | None) -> None:
-        """A full disk holds the turn up, and loses nothing of it."""
         if earlier:
             await earlier
-        for failures in itertools.count(1):
-            try:
-                await self.engine.db.commit(change)
-                return
-            except StoreError as error:
-                log.error("%s", error)
-                await asyncio.sleep(Backoff(0.5, 30).pause(failures))
+        await self.engine.db.commit_patiently(change)
 
     def abandon(self) -> None:
         if self._saving:

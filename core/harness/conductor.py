@@ -7,28 +7,24 @@ touch the outside world first waits for that loop.
 
 import asyncio
 import dataclasses
-import itertools
-import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Iterable
 from typing import Any
 
-from core.backoff import Backoff
 from core.chat import inline
 from core.harness.admission import is_approved
 from core.harness.agents import conversation_of
+from core.harness.announcing import announce, tell
 from core.harness.archive import Archive
 from core.harness.attempt import Attempt, asking_as
-from core.harness.board import Board, News, output_nodes, outputs_of
+from core.harness.board import Board, News, output_nodes
 from core.harness.nodes.agent_loop.node import AGENT
-from core.harness.records import Order, Question, Run
+from core.harness.records import Order, Question
 from core.harness.scheduler import UNFINISHED, State, state_at_rest
 from core.harness.slots import Slots
 from core.harness.workshop import Workshop
-from core.store.database import Change, StoreError
+from core.store.database import Change
 from core.texts import Text
-
-log = logging.getLogger(__name__)
 
 
 class Conductor:
@@ -210,7 +206,7 @@ class Conductor:
     async def _drop(self, number: int, order: Order, why: Text | None) -> None:
         self._archive.remove_order(self._change, number)
         if why:
-            await self._tell(self._change, self._shop.watcher.refused, order.actor, why)
+            await tell(self._shop.watcher.refused, self._change, self._board.run, order.actor, why)
         await self._save(drop_values=order.kind in ("rollback", "inject"))
 
     async def _obey(self, number: int, order: Order) -> None:
@@ -315,8 +311,8 @@ class Conductor:
         if drop_values:
             archive.drop_unused_values(change, run)
         if change.steps:
-            await self._announce(change, run, news, ended=ended)
-            await self._commit(change)
+            await announce(self._shop.watcher, change, board, run, news, ended=ended)
+            await self._shop.db.commit_patiently(change)
         self._stored = run
         for conversation in dismissed:
             await self._shop.agents.stop(conversation)
@@ -328,48 +324,3 @@ class Conductor:
         if board.run.state is State.COMPLETED and states == {State.SKIPPED}:
             return self._shop.words(Text("harness.output_skipped", id=board.run.id))
         return board.run.error
-
-    async def _announce(self, change: Change, run: Run, news: News, *, ended: bool) -> None:
-        board, watcher = self._board, self._shop.watcher
-        for text in news.remarks:
-            await self._tell(change, watcher.remarked, text, run=run)
-        if news.errors and run.state in UNFINISHED:
-            await self._tell(change, watcher.failed, news.errors, run=run)
-        for node, files in news.files.items():
-            await self._tell(change, watcher.made, node, files, run=run)
-        for node, question in news.questions.items():
-            await self._tell(change, watcher.asked, node, question, run=run)
-        if ended:
-            outputs = await asyncio.to_thread(
-                board.mask.values, outputs_of(board.plan, board.nodes)
-            )
-            errors = {n: each.error for n, each in board.nodes.items() if each.state is State.ERROR}
-            await self._tell(change, watcher.ended, outputs, errors, run=run)
-        await self._tell(change, watcher.changed, run=run)
-
-    async def _tell(
-        self,
-        change: Change,
-        tell: Callable[..., Awaitable[None]],
-        *what: object,
-        run: Run | None = None,
-    ) -> None:
-        """A watcher that fails loses its own part of the commit, and not the run's."""
-        own = Change()
-        try:
-            await tell(own, run or self._board.run, *what)
-        except Exception:
-            log.exception("Could not report on run %s", self._run_id)
-        else:
-            change.steps += own.steps
-            change.followers += own.followers
-
-    async def _commit(self, change: Change) -> None:
-        """A full disk holds the run up, and loses nothing of it."""
-        for failures in itertools.count(1):
-            try:
-                await self._shop.db.commit(change)
-                return
-            except StoreError as error:
-                log.error("%s", error)
-                await asyncio.sleep(Backoff(0.5, 30).pause(failures))

@@ -6,21 +6,19 @@ An operation checks what it can and raises `Problem`, or else stages its effect 
 
 import asyncio
 import dataclasses
-import logging
 import time
 import uuid
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from core.agent.sessions import short_id
-from core.backoff import Backoff
 from core.chat import Target, inline
 from core.config.schema import suggestion
 from core.harness.admission import approval_to_run
 from core.harness.agents import conversation_of
 from core.harness.archive import Archive
 from core.harness.board import inputs_of, output_nodes, outputs_of
-from core.harness.conductor import Conductor
+from core.harness.conductors import Conductors
 from core.harness.graph import Graph
 from core.harness.inputs import checked_inputs
 from core.harness.job import Job
@@ -30,7 +28,6 @@ from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.nodes.human_intervention.node import HUMAN, answered_by, why_not_theirs
 from core.harness.records import Actor, LogLine, NodeRecord, Order, Push, Run
 from core.harness.scheduler import UNFINISHED, State
-from core.harness.slots import Slots
 from core.harness.values import as_json
 from core.harness.waiting import Asking
 from core.harness.workshop import Workshop
@@ -40,13 +37,9 @@ from core.store.database import Change
 from core.texts import Problem, Text
 from core.tools.tool import Action, Approval
 
-log = logging.getLogger(__name__)
-
-_MOST_FAILURES = 3
 _MOST_PUSHES = 100
 _DEEPEST = 5
 _LONGEST_TITLE = 100
-_CLOSING_SECONDS = 5
 
 
 class UnknownRun(Problem):
@@ -60,33 +53,22 @@ class UnknownNode(Problem):
 class Runs:
     def __init__(self, shop: Workshop) -> None:
         self._shop, self._archive = shop, Archive(shop.db, shop.types)
-        self._slots = Slots(lambda: shop.settings().limits.node_concurrency)
-        self._conductors: dict[str, Conductor] = {}  # A run that waits has none.
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._conductors = Conductors(shop, self._archive)
         self._staged: set[str] = set()  # Ids that are taken, though not yet in the database.
-        self._closed = False
 
     async def resume(self) -> None:
         """Go on with whatever the last service left."""
         await self._archive.waiting()
         for run_id in await self._archive.with_work():
-            self._wake(run_id)
+            self._conductors.wake(run_id)
 
     async def close(self) -> None:
         """Before the agent's."""
-        self._closed, tasks = True, set(self._tasks)
-        for conductor in self._conductors.values():
-            conductor.close()
-            tasks |= conductor.tasks
-        if tasks:
-            for task in (await asyncio.wait(tasks, timeout=_CLOSING_SECONDS))[1]:
-                task.cancel()
+        await self._conductors.close()
 
     async def authorise(self, job: Job, shown: str, action: Action) -> None:
         """The local runner's `Authorise`."""
-        conductor = self._conductors.get(job.run_id)
-        attempt = conductor.attempts.get(job.node_id) if conductor else None
-        if not attempt or attempt.job is not job or not attempt.task:
+        if not (attempt := self._conductors.attempt_at(job)):
             raise Problem(Text("harness.cancelled"))
         await attempt.authorise(shown, action)
 
@@ -137,7 +119,9 @@ class Runs:
         )
         self._archive.keep(change, plan)
         self._archive.add(change, run, given)
-        change.then(lambda: self._staged.discard(run_id)).then(lambda: self._wake(run_id))
+        change.then(lambda: self._staged.discard(run_id)).then(
+            lambda: self._conductors.wake(run_id)
+        )
         return run
 
     async def reply(
@@ -212,8 +196,7 @@ class Runs:
 
     async def find(self, run_id: str, space: Space | None) -> Run:
         """Once the operations committed so far have taken effect. With no `space`, any chat's."""
-        if conductor := self._conductors.get(run_id):
-            await conductor.caught_up.wait()
+        await self._conductors.catch_up([run_id])
         run = await self._archive.run(run_id)
         if run is None or space not in (None, run.space):
             raise UnknownRun(Text("harness.unknown_run", id=inline(run_id)))
@@ -224,9 +207,8 @@ class Runs:
     ) -> list[Run]:
         """Newest first. For ERROR, a run that goes on in spite of a failed node counts too."""
         found = await self._archive.runs(space, states, most)
-        busy = [self._conductors[run.id] for run in found if run.id in self._conductors]
-        for conductor in busy:  # So that a run that has just been cancelled is listed so.
-            await conductor.caught_up.wait()
+        # So that a run that has just been cancelled is listed so.
+        busy = await self._conductors.catch_up(run.id for run in found)
         return await self._archive.runs(space, states, most) if busy else found
 
     async def asked_of(self, chat: Target | None) -> Collection[Asking]:
@@ -346,31 +328,4 @@ class Runs:
     def _order(self, change: Change, run: Run, order: Order) -> None:
         closed = self.approval_for(run.graph, order.actor) is not None
         self._archive.add_order(change, run, dataclasses.replace(order, needs_approval=closed))
-        change.then(lambda: self._wake(run.id))
-
-    def _wake(self, run_id: str) -> None:
-        if conductor := self._conductors.get(run_id):
-            conductor.wake()
-        elif not self._closed:
-            self._conduct(run_id, 0)
-
-    def _conduct(self, run_id: str, failures: int) -> None:
-        conductor = Conductor(self._shop, self._archive, self._slots, run_id)
-
-        async def conduct() -> None:
-            try:
-                await asyncio.sleep(Backoff(0.2, 5).pause(failures) if failures else 0)
-                await conductor.conduct()
-            except Exception:
-                log.exception("Run %s could not be read or written", run_id)
-                conductor.close()
-                if failures < _MOST_FAILURES and not self._closed:
-                    self._conduct(run_id, failures + 1)
-            finally:
-                conductor.caught_up.set()
-                if self._conductors.get(run_id) is conductor:
-                    del self._conductors[run_id]
-
-        self._conductors[run_id] = conductor
-        self._tasks.add(task := asyncio.create_task(conduct()))
-        task.add_done_callback(self._tasks.discard)
+        change.then(lambda: self._conductors.wake(run.id))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import queue
 import sqlite3
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from core.backoff import Backoff
 from core.store.schema import connect, migrate
 from core.texts import Problem, Text
 
@@ -76,6 +78,16 @@ class Database:
 
     async def commit(self, change: Change) -> None:
         await self.submit(change)
+
+    async def commit_patiently(self, change: Change) -> None:
+        """Tries until it is stored: a full disk holds the caller up, and loses nothing."""
+        for failures in itertools.count(1):
+            try:
+                await self.commit(change)
+                return
+            except StoreError as error:
+                log.error("%s", error)
+                await asyncio.sleep(Backoff(0.5, 30).pause(failures))
 
     async def rows(self, query: str, *values: object) -> list[Any]:
         return await self.read(lambda connection: connection.execute(query, values).fetchall())
