@@ -21,6 +21,7 @@ from core.config.document import Bounds, Document, fault, parse_json
 from core.config.files import read_text
 from core.config.home import Home, write_atomically
 from core.config.schema import validate
+from core.config.secrets import SECRET_WORDS
 from core.config.settings import Settings
 from core.harness.catalogue import NodeTypes, own_type
 from core.harness.graph import Graph
@@ -44,7 +45,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "heartbeat": Pulse,
 }
 _NOTES = ("soul.md", "solo.md", "goal.md", "memory.md")
-_SECRET = r"[\w-]*(?:secret|token|key|passw|auth|cookie|credential)[\w-]*"
+_SECRET = rf"[\w-]*(?:{SECRET_WORDS})[\w-]*"
 _IN_TEXT = re.compile(rf"(?<![\w-])({_SECRET}[=:] ?)[^&]+|(://)[^/@\s]+(?=@)", re.IGNORECASE)
 
 

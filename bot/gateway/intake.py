@@ -1,7 +1,6 @@
 """Takes a prompt in: one transaction stores a message for its turn, or carries a command out."""
 
 import asyncio
-import json
 import uuid
 from typing import Literal
 
@@ -19,7 +18,7 @@ from core.chat import Post, StopReason, Target
 from core.locks import Locks
 from core.rights import Role
 from core.store.database import Change
-from core.store.inbox import Input
+from core.store.inbox import Input, message_key
 from core.texts import Problem, Text
 from core.tools.files.workspace import Workspace
 
@@ -37,7 +36,7 @@ class Intake:
         """The prompt's id and fate, once it is committed. A chat's are taken strictly in order."""
         parts, origin = self._parts, prompt.meta.origin
         prompt_id = origin.message_id or uuid.uuid4().hex
-        key = json.dumps([sensor.name, origin.chat_id, prompt_id])
+        key = message_key(sensor.name, origin.chat_id, prompt_id)
         async with self._chat_locks.hold((sensor.name, origin.chat_id)):
             await parts.settings.current()
             if origin.message_id and await parts.inbox.has(key):

@@ -1,6 +1,5 @@
 """Starting a run from outside a chat's commands: for a sensor, the admin API or an alarm."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from core.harness.records import Actor, Run
 from core.models.messages import Json
 from core.rights import OWNER_SPACE, Role
 from core.store.database import Change
+from core.store.inbox import message_key
 from core.texts import Problem, Text
 
 THE_OWNER = Actor(Role.OWNER, OWNER_SPACE, OWNER_SPACE.key)
@@ -44,7 +44,7 @@ async def launch_task(parts: Parts, link: Link, params: object) -> Json:
     actor = Actor(who.role, who.space, who.conversation, who.identity, who.target)
     if who.role is Role.EVENT:
         actor = THE_OWNER if sensor.trusted else Actor(Role.MEMBER, who.space, who.conversation)
-    key = json.dumps([sensor.name, origin.chat_id, origin.message_id, "launch"])
+    key = message_key(sensor.name, origin.chat_id, origin.message_id, "launch")
     async with link.launching:
         if origin.message_id and await parts.inbox.has(key):
             return {"launched": True}

@@ -5,7 +5,6 @@ The fetch is made here because only the service knows whose address it is, and h
 
 import asyncio
 import contextlib
-import json
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +29,7 @@ from core.config.settings import Settings
 from core.models.messages import Json
 from core.rights import Space
 from core.store.database import Change, Database
-from core.store.inbox import Inbox
+from core.store.inbox import Inbox, message_key
 from core.store.marks import Marks
 from core.texts import Problem, Text
 from core.tools.web.client import WebError
@@ -161,7 +160,7 @@ class Subscriptions:
         self._readers.require(link)
         prompt, change = Prompt.model_validate(params), Change()
         prompt_id = prompt.meta.origin.message_id or uuid.uuid4().hex
-        key, text = json.dumps([link.sensor.name, "", prompt_id]), self._secrets.mask(prompt.text)
+        key, text = message_key(link.sensor.name, "", prompt_id), self._secrets.mask(prompt.text)
         await self.refresh()
         async with self._lock:
             if await self._inbox.has(key):

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from core.texts import Problem, Text
 
+SECRET_WORDS = "secret|token|key|passw|auth|cookie|credential"  # Any of these, in a name.
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
-_SECRET_NAME = re.compile(r"secret|token|key|passw|auth|cookie|credential", re.IGNORECASE)
+_SECRET_NAME = re.compile(SECRET_WORDS, re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@")
 # Local servers take placeholders such as "ollama"; masking those would maul ordinary text.
 _SHORTEST = 8

@@ -28,6 +28,11 @@ class Input:
     at: float = field(default_factory=time.time)
 
 
+def message_key(sensor: str, chat_id: str, message_id: str | None, *purpose: str) -> str:
+    """What a repeat of a sensor's message is known by. Stored, so its form cannot change."""
+    return json.dumps([sensor, chat_id, message_id, *purpose])
+
+
 class Inbox:
     def __init__(self, db: Database) -> None:
         self._db = db

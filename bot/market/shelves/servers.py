@@ -23,6 +23,7 @@ from bot.market.shelves.shelf import (
 from core.chat import inline
 from core.config.document import Document, fault
 from core.config.schema import fold_keys, validate
+from core.config.secrets import SECRET_WORDS
 from core.models.messages import Json
 from core.texts import Problem, Text
 from core.tools.mcp.config import McpConfig, McpEntry
@@ -31,7 +32,7 @@ _CONFIG, _FILE, _KEY = "mcp_config.json", "mcp.json", "mcpServers"
 _SERVER = "server "
 _TABLES = ("env", "headers")
 _BLANK = re.compile(r"<[A-Za-z][\w -]{0,60}>|\b(?i:your)[_-][\w-]+")
-_SECRET_NAME = r"(?i:secret|token|key|passw|auth|cookie|credential)"
+_SECRET_NAME = f"(?i:{SECRET_WORDS})"
 # A value is hidden only if it is one plain word, so that no command can hide as a secret.
 _SECRET = re.compile(
     rf"""("[\w-]*{_SECRET_NAME}[\w-]*": "(?:Bearer )?|"--[\w-]*{_SECRET_NAME}[\w-]*(?:=|",\s+")"""
