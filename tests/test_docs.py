@@ -221,12 +221,13 @@ def test_every_slash_command_in_running_text_exists():
 
 @each("conversation")
 async def test_a_conversation_goes_as_shown(example, new_bot):
-    """Its replies are shortened, so their words must come in that order."""
+    """Its replies are shortened, so their words must come in that order. A run's id varies."""
     new_bot.configure(language="zh" if "zh" in example.page else "en")
     chat = (await new_bot.start()).chat
     for line in example.lines:
         if line.startswith("> "):
             await chat.ask(line[2:])
         else:
-            words = re.compile(".*".join(map(re.escape, re.findall(r"\w+", line))), re.S)
+            shown = re.findall(r"\w+", line.replace("9ea5", ""))
+            words = re.compile(".*".join(map(re.escape, shown)), re.S)
             await chat.until(lambda words=words: any(map(words.search, chat.texts())))
