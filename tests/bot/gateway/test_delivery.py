@@ -75,7 +75,7 @@ async def test_nothing_is_accepted_while_the_disk_is_full_and_nothing_is_lost(bo
     params = {"prompt": [{"type": "text", "text": "x" * 100_000}], "_meta": bot.chat.origin()}
     assert "has room" in (await bot.chat.call("session/prompt", params))["error"]["message"]
     await eventually(lambda: provider.active == 0)
-    assert bot.chat.received == []
+    assert [await bot.chat.gets("has room")] == bot.chat.received
 
     await limit(1_000_000)
     [answer] = await bot.chat.answers_to(receipt)
