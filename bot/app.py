@@ -1,17 +1,16 @@
 """Builds and wires the service. Nothing else does."""
 
-import asyncio
 import contextlib
 import functools
-import logging
 import os
 import secrets as randomness
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
 from bot import bundled
 from bot.admin.server import AdminServer
+from bot.chores import Chore, repeating
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
 from bot.gateway.access import Access
@@ -96,10 +95,6 @@ from core.tools.web.client import WebClient
 from core.tools.web.reader import Reader
 from core.tools.web.searcher import Searcher
 
-log = logging.getLogger(__name__)
-
-Chore = Callable[[], Awaitable[object]]
-
 
 @dataclass(frozen=True)
 class Service:
@@ -163,7 +158,7 @@ async def running(
         upkeep: list[Chore] = [parts.memory.catch_up, functools.partial(tidy, parts)]
         chores.append(parts.installs.chore)
         for seconds, each in ((1, chores), (1, parts.senses.chores), (60, upkeep)):
-            stack.push_async_callback(_cancel, asyncio.create_task(_repeat(seconds, each)))
+            await stack.enter_async_context(repeating(seconds, each))
         parts.notices.starting, admin.ready = False, True
         yield Service(parts, commands, protocol, admin, url)
 
@@ -394,18 +389,3 @@ async def _read_settings(file: JsonFile[Settings]) -> None:
     if not settings.admin.token:
         await file.edit(add_token)
     file.essential = True
-
-
-async def _repeat(seconds: float, chores: Sequence[Chore]) -> None:
-    while True:
-        await asyncio.sleep(seconds)
-        for chore in chores:
-            try:
-                await chore()
-            except Exception:
-                log.exception("A background chore failed")
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)
