@@ -48,6 +48,10 @@ class Tenancy:
     def token(self) -> str:
         return self._read_card().get("token", "")
 
+    def headers(self) -> dict[str, str]:
+        """What lets a request into the admin API at `address`."""
+        return {"Authorization": f"Bearer {self.token()}"}
+
     def variables(self) -> set[str]:
         """The names, never the values, in the environment of the service that is running."""
         return set(self._read_card().get("variables", "").split()) if self.address() else set()

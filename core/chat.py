@@ -8,6 +8,9 @@ from core.texts import Language, Text
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
 
+# Control codes, which a terminal obeys; marks that reorder text; halves of characters.
+_MISLEADING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -50,6 +53,11 @@ class Inline(Text):
 
     def render(self, language: Language) -> str:
         return inline(super().render(language), self._longest)
+
+
+def legible(text: str) -> str:
+    """With a replacement character for whatever could make it read otherwise than it is."""
+    return _MISLEADING.sub("\ufffd", text)
 
 
 def fenced(text: str, language: str = "") -> str:

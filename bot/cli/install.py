@@ -36,10 +36,7 @@ def call(home: Home, method: str, route: str, body: Json | None = None, **query:
                             f"{url}{route}",
                             json=body,
                             params=query,
-                            headers={
-                                "Authorization": f"Bearer {tenancy.token()}",
-                                DOOR_HEADER: "1",
-                            },
+                            headers=tenancy.headers() | {DOOR_HEADER: "1"},
                             timeout=aiohttp.ClientTimeout(),
                         ) as response:
                             if response.status != 503:

@@ -1,7 +1,6 @@
 """Deliveries as text on standard output and standard error."""
 
 import asyncio
-import re
 import shutil
 import sys
 import textwrap
@@ -9,15 +8,13 @@ from typing import TextIO
 
 from bot.cli.connection import Delivery
 from bot.cli.files import save
+from core.chat import legible
 from core.config.home import Home
 from core.texts import Language, Text, render
 
-# Control codes, which a terminal obeys; marks that reorder text; halves of characters.
-_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
 
 def harmless(text: str) -> str:
-    return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
+    return legible(text.replace("\r\n", "\n"))
 
 
 def wrapped(text: str) -> str:

@@ -59,5 +59,5 @@ class Reach:
         return self.hosted.url
 
     async def _open(self, url: str) -> Socket:
-        headers = {"Authorization": f"Bearer {Tenancy(self._home).token()}"}
+        headers = Tenancy(self._home).headers()
         return await self._http.ws_connect(f"{url}/api/chat", headers=headers, max_msg_size=0)

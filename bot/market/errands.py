@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import io
 import itertools
-import re
 import time
 import zipfile
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from bot.market.package import Download, Files
 from bot.market.records import Origin
 from bot.market.swap import unwritable
 from bot.parts import Parts
-from core.chat import Button, Post, StopReason, fenced, inline
+from core.chat import Button, Post, StopReason, fenced, inline, legible
 from core.config.home import write_atomically
 from core.config.schema import suggestion
 from core.store.database import Change
@@ -30,8 +29,6 @@ Answer = Callable[[Change, Job | None, Post, StopReason], None]
 
 _STAGED = "staged.zip"
 _LONGEST_SHOWN = 3000
-# What could make code read otherwise than it runs.
-_MISLEADING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Errand:
@@ -137,7 +134,7 @@ class Errand:
             *package.facts,
         ]
         runs = package.runs[: limits.file_bytes // 4].replace("\r\n", "\n")
-        runs = self._parts.secrets.mask(_MISLEADING.sub("\ufffd", runs))
+        runs = self._parts.secrets.mask(legible(runs))
         files = []
         if runs:
             lines.append(fenced(runs[:_LONGEST_SHOWN]))

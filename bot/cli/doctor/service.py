@@ -87,7 +87,9 @@ async def owner(patient: Patient) -> list[Finding]:
 
 
 async def _status(patient: Patient, url: str) -> Json:
-    headers = {"Authorization": f"Bearer {patient.secrets.add(Tenancy(patient.home).token())}"}
+    tenancy = Tenancy(patient.home)
+    patient.secrets.add(tenancy.token())
+    headers = tenancy.headers()
     try:
         async with aiohttp.request(
             "GET", f"{url}/api/status", headers=headers, timeout=aiohttp.ClientTimeout(_SECONDS)
