@@ -67,14 +67,14 @@ async def measure(editor: Editor) -> None:
     await editor.open("large")
     await asyncio.sleep(2)  # The first drawing and the first check are no frame's.
     await pan_and_drag("all in view")
-    await editor.panel.get_by_label("template", exact=True).focus()
+    await editor.panel.get_by_label("Template", exact=True).focus()
     await report("Type a letter", lambda _: page.keyboard.press("x"))
     await editor.press("Escape")
     await report("Zoom", lambda i: page.keyboard.press("+-"[i % 2]))
     await editor.press("Control+a")
     await report("Move every node", lambda _: page.keyboard.press("Shift+ArrowDown"), 5)
     await report("Lay out", lambda _: page.keyboard.press("l"), 1)
-    await editor.press(*"+++++++")
+    await editor.press("Escape", *"+++++++")  # Else the drag would move every node.
     await asyncio.sleep(2)
     await pan_and_drag("close up")
 

@@ -39,10 +39,10 @@ def routes(parts: Parts) -> list[web.RouteDef]:
         try:
             plan = await parts.graphs.check(name, source)
         except InvalidGraph as invalid:
-            faults = faults_of(invalid, language, parts.secrets)
+            faults = faults_of(invalid.faults, language, parts.secrets)
             return web.json_response({"faults": faults, "warnings": []})
-        slips = await asyncio.to_thread(lambda: plan.warnings)
-        warnings = [parts.secrets.mask(each.render(language)) for each in slips]
+        slips = await asyncio.to_thread(lambda: plan.slips)
+        warnings = faults_of(slips, language, parts.secrets)
         return web.json_response({"faults": [], "warnings": warnings})
 
     async def ports(request: web.Request) -> web.Response:

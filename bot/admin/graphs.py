@@ -1,6 +1,7 @@
 """The routes of graphs and their runs. Whoever calls them is the owner."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from aiohttp import web
@@ -13,9 +14,9 @@ from core.config.schema import Section
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.catalogue import NodeType
+from core.harness.graph import Fault
 from core.harness.library import Entry
 from core.harness.nodes.agent_loop.node import AGENT
-from core.harness.plan import InvalidGraph
 from core.harness.records import NodeRecord, Run
 from core.harness.scheduler import State
 from core.models.messages import Json
@@ -43,10 +44,10 @@ def language_of(request: web.Request, settings: Settings) -> Language:
     return _LANGUAGES.get(request.headers.get("PurrCat-Language", ""), settings.language)
 
 
-def faults_of(invalid: InvalidGraph, language: Language, secrets: Secrets) -> list[Json]:
+def faults_of(faults: Sequence[Fault], language: Language, secrets: Secrets) -> list[Json]:
     return [
         {"node": each.node, "message": secrets.mask(each.what.render(language))}
-        for each in invalid.faults[:_MOST_FAULTS]
+        for each in faults[:_MOST_FAULTS]
     ]
 
 
@@ -73,7 +74,10 @@ def graph_routes(parts: Parts) -> list[web.RouteDef]:
         entry = await parts.graphs.find(request.match_info["name"])
         if entry.data is None and entry.problem:
             raise entry.problem.with_traceback(None)
-        return web.json_response(entry.data, headers={"ETag": f'"{entry.stamp}"'})
+        headers = {"ETag": f'"{entry.stamp}"'}
+        if request.headers.get("If-None-Match") == headers["ETag"]:
+            return web.Response(status=304, headers=headers)
+        return web.json_response(entry.data, headers=headers)
 
     async def save(request: web.Request) -> web.Response:
         is_new = request.headers.get("If-None-Match") == "*"

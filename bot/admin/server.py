@@ -87,7 +87,7 @@ class AdminServer:
         except Problem as problem:
             answer = *status_of(problem), problem.text
             if isinstance(problem, InvalidGraph):
-                faults = graphs.faults_of(problem, language, self._parts.secrets)
+                faults = graphs.faults_of(problem.faults, language, self._parts.secrets)
         except Exception:
             log.exception("%s %s failed", request.method, request.path)
             answer = 500, "internal", Text("service.internal")

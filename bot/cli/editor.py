@@ -15,7 +15,10 @@ from bot.cli.reach import Reach
 from bot.cli.signals import on_termination
 from bot.cli.words import say
 from bot.tenancy import Tenancy
+from core.chat import inline
 from core.config.home import Home
+from core.config.schema import suggestion
+from core.harness.library import key_of
 from core.texts import Problem, Text
 
 _BROWSER_SECONDS = 3
@@ -35,26 +38,34 @@ def _open_browser(link: str) -> bool:
     return opening.is_alive() or any(opened)
 
 
-async def _new_code(home: Home) -> tuple[str, str, int]:
+async def _new_code(home: Home, graph: str | None) -> tuple[str, str, int]:
     """The service's address, a code, and the seconds for which it is good."""
     tenancy, timeout = Tenancy(home), aiohttp.ClientTimeout(_PATIENCE_SECONDS)
     url, headers = tenancy.address() or "", {"Authorization": f"Bearer {tenancy.token()}"}
     try:
-        async with aiohttp.request(
-            "POST", f"{url}/api/editor/code", headers=headers, timeout=timeout
-        ) as response:
-            response.raise_for_status()
-            answer = await response.json()
+        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
+            if graph:
+                await _require(session, url, graph)
+            async with session.post(f"{url}/api/editor/code", raise_for_status=True) as response:
+                answer = await response.json()
     except (aiohttp.ClientError, TimeoutError):
         raise Problem(Text("editor.no_code")) from None
     return url, answer["code"], answer["seconds"]
+
+
+async def _require(session: aiohttp.ClientSession, url: str, graph: str) -> None:
+    async with session.get(f"{url}/api/graphs", raise_for_status=True) as response:
+        names = [each["name"] for each in await response.json()]
+    if key_of(graph) not in map(key_of, names):
+        hint = suggestion(graph, names)
+        raise Problem(Text("editor.unknown_graph", name=inline(graph), hint=hint))
 
 
 async def _open(home: Home, graph: str | None, *, only_print: bool) -> None:
     reach = Reach(home, sensors=True)
     try:
         await (await reach.socket()).close()
-        url, code, seconds = await _new_code(home)
+        url, code, seconds = await _new_code(home, graph)
         link = f"{url}/editor#{urlencode({'code': code} | ({'graph': graph} if graph else {}))}"
         stopping = asyncio.Event()
         on_termination(stopping.set)

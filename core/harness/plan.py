@@ -84,9 +84,13 @@ class Plan:
         return self
 
     @functools.cached_property
-    def warnings(self) -> list[Text]:
+    def slips(self) -> list[Fault]:
         """Of a plan that has been checked. The first use blocks."""
         return slips_in(self.graph, self.types)
+
+    @property
+    def warnings(self) -> list[Text]:
+        return [each.text for each in self.slips]
 
     def _node_faults(self, why_not: Callable[[str], Text]) -> Iterator[Fault]:
         graph = self.graph

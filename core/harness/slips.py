@@ -17,9 +17,9 @@ _MOST_TOLD = 10
 _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
 
 
-def slips_in(graph: Graph, types: Mapping[str, NodeType]) -> list[Text]:
+def slips_in(graph: Graph, types: Mapping[str, NodeType]) -> list[Fault]:
     """Of a graph that has no faults. Blocks."""
-    return [each.text for each in itertools.islice(_slips(graph, types), _MOST_TOLD)]
+    return list(itertools.islice(_slips(graph, types), _MOST_TOLD))
 
 
 def _slips(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:

@@ -1,5 +1,6 @@
 """The editor's page in real Chromium, against the service."""
 
+import asyncio
 import json
 import re
 import shutil
@@ -26,6 +27,23 @@ OFFLINE = [
 # Chromium itself notes each request that is refused or lost.
 REFUSED = re.compile(r"Failed to load resource: .*(status of (400|401|409)|DISCONNECTED)")
 MARKUP = "<img src=x onerror=alert(1)>"
+# The wires that pass behind a card, and those from different outputs that run along each other.
+TANGLES = """() => {
+    const cards = [...document.querySelectorAll(".card")].map((card) => card.style);
+    const lines = [...document.querySelectorAll(".wire .line")].map((line) => {
+        const length = Math.floor(line.getTotalLength() / 8) - 6;
+        return Array.from({ length }, (_, i) => line.getPointAtLength(24 + 8 * i))
+            .map(({ x, y }) => ({ x, y, from: line.getAttribute("d").split(/[LC]/)[0] }));
+    });
+    const hidden = ({ x, y }) => cards.some(({ left, top, height }) => {
+        const [across, down] = [x - parseFloat(left), y - parseFloat(top)];
+        return across > 0 && across < 208 && down > 0 && down < parseFloat(height);
+    });
+    const shared = (a, b) => a.filter((p) => b.some((q) =>
+        p.from !== q.from && p.x === q.x && Math.abs(p.y - q.y) < 8)).length > 3;
+    const tangled = lines.filter((a) => a.some(hidden) || lines.some((b) => shared(a, b)));
+    return tangled.map(([first]) => first.from);
+}"""
 
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
@@ -66,6 +84,9 @@ class Editor:
 
     async def wire(self, source, output, target, port):
         await self.dot(source, "outputs", output).drag_to(self.dot(target, "inputs", port))
+
+    async def drop(self, source, output, target):
+        await self.dot(source, "outputs", output).drag_to(self.card(target).locator(".names"))
 
     async def press(self, *keys):
         for key in keys:
@@ -124,23 +145,30 @@ async def test_a_graph_drawn_with_the_mouse_is_run_from_the_chat_and_answered_on
     await editor.open()
     assert page.url == f"{editor.bot.url}/editor"
     await editor.place("task_input", 140, 120)
-    await editor.click("Add")
-    await editor.fill("global_vars 1 name", "who")
     await editor.place("template_renderer", 440, 120)
-    await editor.fill("template", "{{ 'Tea, ' ~ who }}?")
+    await editor.fill("Template", "{{ 'Tea, ' ~ who }}?")
     await editor.place("human_intervention", 440, 380)
     await editor.place("task_output", 740, 380)
-    await editor.click("Add")
-    await editor.fill("target_vars 1 name", "said")
-    await editor.wire("input", "who", "template", "who")
-    await editor.wire("template", "rendered_text", "human", "prompt_message")
-    await editor.wire("human", "human_reply", "output", "said")
+    await expect(editor.card("template").locator(".mild")).to_contain_text('feeds "who"')
+    await editor.drop("input", "", "template")
+    await editor.wire("template", "rendered_text", "human", "context_data")
+    held, meant = (editor.dot("human", "inputs", to) for to in ("context_data", "prompt_message"))
+    await held.drag_to(meant)
+    await editor.drop("human", "human_reply", "output")
+    await editor.select("human")
+    await expect(editor.panel.locator(".overridden")).to_contain_text("template › rendered_text")
+    await expect(editor.dot("human", "inputs", "prompt")).to_have_count(0)
     await editor.wire("human", "human_reply", "template", "trigger")
     await editor.told("would make a cycle")
     await expect(editor.wires).to_have_count(3)
     await editor.click("Deploy")
     await editor.enter("tea")
     await editor.told("/run tea")
+    assert [list(edge.values()) for edge in (await editor.deployed("tea"))["edges"]] == [
+        ["input", "who", "template", "who"],
+        ["template", "rendered_text", "human", "prompt_message"],
+        ["human", "human_reply", "output", "human_reply"],
+    ]
 
     await editor.bot.chat.say("/run tea who=Ann")
     await page.get_by_role("tab", name="Runs").click()
@@ -148,6 +176,8 @@ async def test_a_graph_drawn_with_the_mouse_is_run_from_the_chat_and_answered_on
     await editor.state("human", "WAITING")
     await expect(page.locator(".question")).to_contain_text("Tea, Ann?")
     await page.get_by_label("Your answer").fill(MARKUP)
+    await page.reload()
+    await expect(page.get_by_label("Your answer")).to_have_value(MARKUP)
     await editor.click("Answer")
     await editor.state("output", "COMPLETED")
     await editor.select("human")
@@ -161,6 +191,9 @@ async def test_a_graph_is_built_with_the_keyboard_alone(editor):
     for kind in ("value", "person", "python"):
         await editor.press("a")
         await editor.enter(kind)
+    code = editor.panel.get_by_label("Code", exact=True)
+    await expect(code).to_have_css("font-family", re.compile("monospace"))
+    assert (await code.bounding_box())["width"] > 500
     await editor.press("Delete", "n", "Enter")
     await editor.page.keyboard.type(MARKUP)
     await editor.press("Escape", "w")
@@ -178,6 +211,29 @@ async def test_a_graph_is_built_with_the_keyboard_alone(editor):
     first, second = saved["nodes"]
     assert second["position"][1] - first["position"][1] == 32
     assert list(saved["edges"][0].values()) == ["string", "text", "human", "prompt_message"]
+
+    typed = asyncio.Event()
+
+    async def late(route):
+        await typed.wait()
+        await route.continue_()
+
+    await editor.page.route("**/api/graphs", late)
+    await editor.press("Shift+ArrowDown", "r")
+    await expect(editor.dialog).to_contain_text("deployed first")
+    await editor.press("Escape", "Control+o")
+    await editor.enter("research")
+    typed.set()
+    await expect(editor.cards).to_have_count(12)
+    assert editor.bot.read("graphs/keys.json") == saved
+    assert await editor.page.evaluate(TANGLES) == []
+    await editor.press("Control+o")
+    await editor.enter("draft-review")
+    await expect(editor.card("critique")).to_be_visible()
+    assert await editor.page.evaluate(TANGLES) == []
+    await editor.press("l")
+    assert await editor.page.evaluate(TANGLES) == []
+    assert int((await editor.page.locator(".zoom").inner_text()).rstrip("%")) >= 60
 
 
 async def test_nodes_are_selected_moved_laid_out_and_deleted_and_it_can_all_be_undone(editor):
@@ -197,12 +253,14 @@ async def test_nodes_are_selected_moved_laid_out_and_deleted_and_it_can_all_be_u
     await mouse.move(1100, before["y"] + 10)
     await mouse.up()
     await page.keyboard.up("Shift")
+    await editor.click("Zoom in")
     await editor.press("Delete")
     await expect(editor.cards).to_have_count(5)
     await editor.press("Control+z", "Control+y", "Control+z", "l")
     await expect(editor.wires).to_have_count(12)
-    boxes = [await editor.card(node).bounding_box() for node in ("in", "ask", "tea", "out")]
+    boxes = [await editor.card(node).bounding_box() for node in ("in", "greet", "ask")]
     assert [box["x"] for box in boxes] == sorted({box["x"] for box in boxes})
+    await mouse.move(700, 100)
     await mouse.wheel(0, 100)
     await page.keyboard.down("Control")
     await mouse.wheel(0, -100)
@@ -223,8 +281,12 @@ async def test_a_fault_is_shown_on_its_node_and_nothing_is_saved(editor):
     await editor.told("Not deployed")
     await expect(editor.page.locator("[data-faulty]")).to_contain_text(['required input "a_b"'])
     assert editor.bot.read("graphs/hello.json") == {}
+    remark = editor.card("mine").locator(".remark")
+    assert await remark.evaluate("(it) => it.scrollHeight <= it.clientHeight")
     await editor.click("中文")
     await expect(editor.card("mine")).to_contain_text(re.compile("[一-鿿].*a_b"))
+    await editor.select("greet")
+    await expect(editor.panel.get_by_label("模板", exact=True)).to_be_visible()
 
 
 async def test_unknown_keys_and_large_numbers_survive_an_edit_and_an_export(editor):
@@ -239,7 +301,7 @@ async def test_unknown_keys_and_large_numbers_survive_an_edit_and_an_export(edit
     await editor.select("in")
     await editor.press("Shift+ArrowDown")
     await editor.click("Add")
-    await editor.fill("global_vars 2 name", "b")
+    await editor.fill("Inputs 2 Name", "b")
     await editor.page.reload()
     await editor.told("changes are back")
     await editor.click("Deploy")
@@ -259,6 +321,7 @@ async def test_an_import_says_why_it_is_invalid_and_replaces_no_graph_unasked(ed
         await editor.told(why)
     await editor.upload(json.dumps(saying("你好"), ensure_ascii=False).encode("utf-16"))
     await expect(editor.card("say")).to_contain_text("你好")
+    assert not await editor.page.locator(".toast").count()
     await editor.click("Deploy")
     await expect(editor.dialog).to_contain_text("already is a graph")
     assert editor.bot.read("graphs/mine.json") == saying("old")
@@ -272,12 +335,14 @@ async def test_work_outlives_a_lost_connection_and_a_file_that_changed_asks_firs
     await editor.open("mine")
     await page.context.set_offline(True)
     await editor.select("say")
-    await editor.fill("template", "{{ late }}")
+    await editor.fill("Template", "{{ late }}")
     await editor.click("Deploy")
     await editor.told("cannot be reached")
     await page.context.set_offline(False)
     await expect(editor.dot("say", "inputs", "late")).to_be_visible()
+    await expect(page.get_by_text("cannot be reached")).to_have_count(0)
     editor.bot.write("graphs/mine.json", saying("theirs"))
+    await editor.told("was changed elsewhere")
     await page.reload()
     await expect(editor.card("say")).to_contain_text("{{ late }}")
     await editor.click("Deploy")
@@ -285,25 +350,40 @@ async def test_work_outlives_a_lost_connection_and_a_file_that_changed_asks_firs
     await editor.click("Drop mine and load it")
     await expect(editor.card("say")).to_contain_text("theirs")
     assert await editor.deployed("mine") == saying("theirs")
+    editor.bot.write("graphs/mine.json", saying("newer") | {"global_schema": {"city": {}}})
+    await editor.click("Run")
+    await expect(editor.dialog.get_by_label("city")).to_be_focused()
+    await expect(editor.card("say")).to_contain_text("newer")
 
 
 async def test_a_run_is_retried_rolled_back_instructed_and_cancelled_on_the_page(editor):
     page = editor.page
     await editor.open("hello")
+    default, kind = (editor.panel.get_by_label(each, exact=True) for each in ("Default", "Type"))
+    await kind.select_option("number")
+    await default.press_sequentially("2026-12-25")
+    await editor.click("Deploy")
+    await editor.told("“2026-12-25” was not taken")
+    await editor.select("in")
+    await editor.fill("Inputs 1 Name", "")
+    await page.keyboard.type("guest")
+    await editor.press("Escape", "Escape")
+    await expect(default).to_have_value("")
+    await kind.select_option("string")
+    await default.press_sequentially("2026-12-25")
     await editor.select("greet")
-    await editor.fill("template", "{{ who }} {{ 1 / 0 }}")
+    await editor.fill("Template", "{{ who }} {{ 1 / 0 }}")
     await editor.click("Deploy and run")
-    await editor.dialog.get_by_label("who").fill("Ann")
-    await editor.click("Start")
+    await editor.enter("Ann")
     await editor.state("greet", "ERROR")
+    declared = (await editor.deployed("hello"))["global_schema"]
+    assert {name: each["default"] for name, each in declared.items()} == {"guest": "2026-12-25"}
     await expect(page.locator(".failure")).to_contain_text("zero")
     await page.get_by_role("tab", name="Edit").click()
     await editor.select("greet")
-    await editor.fill("template", "Mended, {{ who }}")
-    await editor.click("Deploy")
-    await editor.deployed("hello")
+    await editor.fill("Template", "Mended, {{ who }}")
     await page.get_by_role("tab", name="Runs").click()
-    await editor.click("Retry")
+    await editor.click("Deploy and retry")
     await expect(page.locator(".question")).to_contain_text("Mended, Ann")
     await editor.click("Tea 茶")
     await editor.state("other", "SKIPPED")
@@ -312,8 +392,12 @@ async def test_a_run_is_retried_rolled_back_instructed_and_cancelled_on_the_page
     await editor.click("Inject")
     await editor.state("tea", "SKIPPED")
     await editor.click("Roll back")
+    await expect(editor.dialog).to_contain_text("later edits do not count")
     await editor.click("Roll back", editor.dialog)
     await editor.state("ask", "WAITING")
+    await page.set_viewport_size({"width": 1024, "height": 600})
+    await editor.click("Show everything")
+    assert (await editor.card("ask").locator(".chip").bounding_box())["height"] >= 12
     await editor.click("Cancel the run")
     await expect(editor.panel.get_by_role("status")).to_contain_text("Cancelled")
 

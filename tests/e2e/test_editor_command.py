@@ -18,6 +18,8 @@ async def test_the_browser_is_given_a_link_that_works_once(process, tmp_path):
     assert [(await process.api("POST", "/editor/pass", code))[0] for _ in range(2)] == [200, 401]
     seen = out + errors + process.output + process.everything_stored().decode(errors="replace")
     assert TOKEN not in seen + link and code not in seen
+    status, _, errors = await process.command("editor", "helo")
+    assert status != 0 and 'Did you mean "hello"' in errors
 
 
 async def test_with_no_service_it_starts_one_and_says_how_to_tunnel(new_process):

@@ -87,8 +87,9 @@ export class Api extends EventTarget {
       sessionStorage.removeItem(PASS);
       this.dispatchEvent(new Event("signedout"));
     }
-    const data = answerIn(text, response.status);
-    if (!response.ok) throw new Refusal(data.error.message, response.status, data.error.faults);
+    const data = response.status === 304 ? null : answerIn(text, response.status);
+    if (response.status >= 400)
+      throw new Refusal(data.error.message, response.status, data.error.faults);
     return { data, stamp: response.headers.get("ETag") ?? "" };
   }
 }

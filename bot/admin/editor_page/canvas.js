@@ -10,10 +10,11 @@ import { t } from "./words.js";
 
 /** @import { Catalogue } from "./catalogue.js" */
 /** @import { Edge } from "./graph.js" */
+/** @import { Route } from "./routes.js" */
 /** @import { Shape } from "./shapes.js" */
 /** @import { Store } from "./store.js" */
 /** @import { Watch } from "./watch.js" */
-/** @typedef {{element: SVGGElement, source?: Shape, target?: Shape}} Wire */
+/** @typedef {{element: SVGGElement, route: Route}} Wire */
 
 export class Canvas {
   /** @type {Map<string, Shape>} */
@@ -75,22 +76,33 @@ export class Canvas {
     return [...this.#wires].find(([, wire]) => wire.element === element)?.[0];
   }
 
+  /** Hides the wire whose end is being moved. @param {Edge} [held] */
+  lift(held) {
+    for (const [edge, { element }] of this.#wires)
+      mark(element, "visibility", edge === held ? "hidden" : undefined);
+  }
+
   #draw() {
     const { graph } = this.#store;
     const focused = this.element.contains(document.activeElement);
-    this.shapes = shapesOf(graph, this.#catalogue, this.shapes);
+    const before = this.shapes;
+    this.shapes = shapesOf(graph, this.#catalogue, before);
     sweep(this.cards, this.shapes);
     for (const [id, shape] of this.shapes) {
+      if (before.get(id) === shape) continue;
       const card = this.cards.get(id) ?? new Card(id);
       card.draw(shape);
       if (!this.cards.has(id)) this.#world.append(card.element);
       this.cards.set(id, card);
     }
     const edges = graph.edges.filter((e) => this.shapes.has(e.source) && this.shapes.has(e.target));
+    const drawn = new Set(this.#wires.keys());
     sweep(this.#wires, new Set(edges));
-    for (const edge of edges) this.#drawWire(edge);
+    this.#drawWires(edges, before);
     this.#cull();
-    this.#flag();
+    // Typing and moving change no flags, but for a title.
+    if (this.#store.cause === null || edges.some((edge) => !drawn.has(edge))) this.#flag();
+    else for (const id of this.#store.selected) this.#flagCard(id);
     if (focused && !this.element.contains(document.activeElement)) this.focus();
   }
 
@@ -102,15 +114,35 @@ export class Canvas {
     }
   }
 
-  /** @param {Edge} edge */
-  #drawWire(edge) {
-    const [source, target] = [this.shapes.get(edge.source), this.shapes.get(edge.target)];
-    const wire = this.#wires.get(edge);
-    if (!source || !target || (wire?.source === source && wire.target === target)) return;
-    const element = wire?.element ?? this.#newWire(edge);
-    const line = route(edge, source, target);
-    for (const each of element.children) mark(each, "d", line);
-    this.#wires.set(edge, { element, source, target });
+  /** A wire keeps its way unless a card has come, gone or changed there.
+   * @param {Edge[]} edges @param {Map<string, Shape>} before */
+  #drawWires(edges, before) {
+    const { shapes } = this;
+    const all = [...shapes.values()];
+    const changed = [
+      ...all.filter((shape) => before.get(shape.node.id) !== shape),
+      ...[...before.values()].filter((shape) => shapes.get(shape.node.id) !== shape),
+    ];
+    const ids = new Set(changed.map((shape) => shape.node.id));
+    const stale = new Set(
+      edges.filter((edge) => {
+        const box = this.#wires.get(edge)?.route.box;
+        if (!box || ids.has(edge.source) || ids.has(edge.target)) return true;
+        return changed.some((shape) => touches(shape, box));
+      }),
+    );
+    const taken = edges.flatMap((edge) =>
+      stale.has(edge) ? [] : (this.#wires.get(edge)?.route.lanes ?? []),
+    );
+    for (const edge of stale) {
+      const [source, target] = [shapes.get(edge.source), shapes.get(edge.target)];
+      if (!source || !target) continue;
+      const way = route(edge, source, target, all, taken);
+      const element = this.#wires.get(edge)?.element ?? this.#newWire(edge);
+      for (const each of element.children) mark(each, "d", way.line);
+      taken.push(...way.lanes);
+      this.#wires.set(edge, { element, route: way });
+    }
   }
 
   /** @param {Edge} edge */
@@ -121,18 +153,26 @@ export class Canvas {
     return element;
   }
 
+  /** @param {string} id @returns {string | undefined} */
+  #stateOf(id) {
+    return own(this.#watch.run?.nodes, id)?.state;
+  }
+
+  /** @param {string} id */
+  #flagCard(id) {
+    const { selected, faults, warnings } = this.#store;
+    const [grave, mild] = [faults, warnings].map((all) =>
+      all.filter((each) => each.node === id).map((each) => each.message),
+    );
+    this.cards.get(id)?.flag(selected.has(id), grave, mild, this.#stateOf(id));
+  }
+
   #flag() {
-    const { selected, wire, faults } = this.#store;
-    const faultsOf = Map.groupBy(faults, (fault) => fault.node);
-    /** @param {string} id @returns {string | undefined} */
-    const stateOf = (id) => own(this.#watch.run?.nodes, id)?.state;
-    for (const [id, card] of this.cards) {
-      const messages = faultsOf.get(id)?.map((fault) => fault.message) ?? [];
-      card.flag(selected.has(id), messages, stateOf(id));
-    }
+    const { selected, wire } = this.#store;
+    for (const id of this.cards.keys()) this.#flagCard(id);
     for (const [edge, { element }] of this.#wires) {
       const near = selected.has(edge.source) || selected.has(edge.target) ? "near" : undefined;
-      const [from, to] = [stateOf(edge.source), stateOf(edge.target)];
+      const [from, to] = [this.#stateOf(edge.source), this.#stateOf(edge.target)];
       const passed = from === "COMPLETED" ? "passed" : undefined;
       mark(element, "data-chosen", edge === wire ? "itself" : near);
       mark(element, "data-flow", from === "SKIPPED" || to === "SKIPPED" ? "skipped" : passed);

@@ -1,8 +1,8 @@
 /** One node on the canvas. */
 
 import { fill, h, mark } from "./dom.js";
-import { emblem, STATES, stateChip } from "./looks.js";
-import { TRIGGER } from "./shapes.js";
+import { emblem, lookOf, STATES, stateChip } from "./looks.js";
+import { NEW_PORT, TRIGGER } from "./shapes.js";
 import { t, unescaped } from "./words.js";
 
 /** @import { Shape, Socket } from "./shapes.js" */
@@ -27,6 +27,7 @@ export class Card {
     if (old?.face === face) return;
     const about = t("editor.trigger_about");
     const trigger = { name: TRIGGER, about, wired: face.trigger, required: false, stray: false };
+    mark(this.element, "data-group", lookOf(face.type).group);
     this.element.style.height = `${face.height}px`;
     fill(
       this.element,
@@ -48,20 +49,23 @@ export class Card {
     );
   }
 
-  /** @param {boolean} selected @param {string[]} faults @param {string | undefined} state */
-  flag(selected, faults, state) {
+  /** @param {boolean} selected @param {string[]} faults @param {string[]} warnings
+   * @param {string | undefined} state */
+  flag(selected, faults, warnings, state) {
     mark(this.element, "aria-selected", String(selected));
     const { title, kind } = this.#shape?.face ?? {};
-    const label = [title, kind, state && STATES[state], ...faults].filter(Boolean).join(", ");
+    const remarks = [...faults, ...warnings];
+    const label = [title, kind, state && STATES[state], ...remarks].filter(Boolean).join(", ");
     if (label === this.#flagged) return;
     this.#flagged = label;
     mark(this.element, "aria-label", label);
     mark(this.element, "data-state", state);
     mark(this.element, "data-faulty", faults.length ? "" : undefined);
-    const all = faults.map(unescaped).join("\n");
+    mark(this.element, "data-doubtful", warnings.length ? "" : undefined);
+    const all = remarks.map(unescaped).join("\n");
     fill(
       this.#flags,
-      !!all && h("span", { class: "chip", "data-state": "ERROR", title: all }, all),
+      !!all && h("span", { class: `chip remark ${faults.length ? "" : "mild"}`, title: all }, all),
       state && state !== "READY" && stateChip(state),
     );
   }
@@ -69,16 +73,20 @@ export class Card {
 
 /** @param {Socket} socket @param {"inputs" | "outputs"} side */
 function port({ name, about, required, wired, stray }, side) {
-  const looks = Object.entries({ port: true, required, wired, stray }).filter(([, on]) => on);
+  const unmade = name === NEW_PORT;
+  const label = unmade ? `+ ${t("editor.new_port")}` : name;
+  const looks = Object.entries({ port: true, required, wired, stray, unmade }).filter(
+    ([, on]) => on,
+  );
   return h(
     "div",
     {
       class: looks.map(([look]) => look).join(" "),
-      title: `${name}\n${stray ? t("editor.stray_port") : about}`,
+      title: `${label}\n${stray ? t("editor.stray_port") : about}`,
       "data-side": side,
       "data-port": name,
     },
     h("i", { class: "dot" }),
-    h("span", {}, name),
+    h("span", {}, label),
   );
 }

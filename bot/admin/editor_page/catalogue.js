@@ -7,7 +7,7 @@ import { own } from "./json.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { Graph, GraphNode, Json } from "./graph.js" */
-/** @typedef {{name: string, required?: boolean, dynamic_rules?: {watch_config: string}} & Json} Port */
+/** @typedef {{name: string, required?: boolean, dynamic_rules?: {watch_config: string, method: string}} & Json} Port */
 /** @typedef {{name: string, type: string, options?: any[], item_schema?: Field[]} & Json} Field */
 /** @typedef {{inputs: Port[], outputs: Port[]}} Ports */
 /** @typedef {Ports & {type: string, config: Field[], takes_instructions: boolean} & Json} Schema */

@@ -1,13 +1,14 @@
 /** Questions, lists to choose from, and passing notes. */
 
 import { Refusal } from "./api.js";
-import { button, fill, h } from "./dom.js";
+import { button, fill, h, sendOnEnter } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { t } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
 /** If `act` is refused, the dialog says why and stays open.
  * @typedef {{label: string, look?: string, act?: () => unknown}} Answer */
+/** @template T @typedef {{label: string, note: string, tag?: string, value: T}} Choice */
 
 const NOTE_MS = 5000;
 const MOST_CHOICES = 100;
@@ -38,6 +39,7 @@ export function ask(title, content, answers, dismiss = t("editor.cancel")) {
   const { promise, resolve } = Promise.withResolvers();
   const dialog = modal(title, [form], () => resolve(-1));
   if (dismiss === null) dialog.setAttribute("closedby", "none");
+  sendOnEnter(form, buttons[0]);
   let busy = false;
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
@@ -86,19 +88,20 @@ export function steer(search, list) {
   list.addEventListener("keydown", press);
 }
 
-/** @template T
- * @param {string} title @param {{label: string, note: string, tag?: string, value: T}[]} choices
+/** It opens at once, so that what is typed while the choices are on their way goes to its search.
+ * @template T @param {string} title @param {Choice<T>[] | Promise<Choice<T>[]>} coming
  * @returns {Promise<T | undefined>} */
-export function pick(title, choices) {
+export async function pick(title, coming) {
+  /** @type {Choice<T>[]} */
+  let choices = [];
   const { promise, resolve } = Promise.withResolvers();
   const label = t("editor.search");
   const search = h("input", {
     type: "text",
     placeholder: label,
     "aria-label": label,
-    oninput: show,
   });
-  const list = h("div", { class: "choices" });
+  const list = h("div", { class: "choices" }, h("p", { class: "hint" }, t("editor.loading")));
   function show() {
     const found = choices.filter((each) => matches(`${each.label} ${each.note}`, search.value));
     // What is called so comes before what only mentions it.
@@ -113,22 +116,40 @@ export function pick(title, choices) {
     });
     fill(list, ...rows, !rows.length && h("p", { class: "hint" }, t("editor.no_match")));
   }
-  show();
-  steer(search, list);
+  /** @type {string | undefined} */
+  let entered;
+  search.onkeydown = ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing) entered = search.value;
+  };
   const footer = h(
     "footer",
     {},
     button(t("editor.cancel"), () => dialog.close()),
   );
   const dialog = modal(title, [search, list, footer], () => resolve(undefined));
+  try {
+    choices = Array.isArray(coming) ? coming : await coming;
+  } catch (error) {
+    dialog.close();
+    throw error;
+  }
+  show();
+  steer(search, list);
+  search.oninput = show;
+  if (dialog.open && entered === search.value) list.querySelector("button")?.click();
   return promise;
 }
 
-/** A new note replaces the last. A bad one stays until then, or until it is closed.
- * @param {string} message @param {"good" | "bad" | ""} [mood] */
+/** A new note replaces the last. A bad one stays until then, or until it is closed; a refusal also
+ * goes when it is retracted. @param {string} message @param {"good" | "bad" | "refused" | ""} [mood] */
 export function toast(message, mood = "") {
   const close = iconButton("close", t("editor.close"), () => note.remove());
   const note = h("div", { class: `toast ${mood}` }, h("span", {}, message), close);
   document.querySelector(".toasts")?.replaceChildren(note);
-  if (mood !== "bad") setTimeout(() => note.remove(), NOTE_MS);
+  if (mood === "good" || !mood) setTimeout(() => note.remove(), NOTE_MS);
+}
+
+/** Takes back a refusal, when what it spoke of has changed. */
+export function retract() {
+  document.querySelector(".toast.refused")?.remove();
 }

@@ -58,6 +58,17 @@ export class Slot {
   }
 }
 
+/** Enter sends, as in a chat, and Shift with it adds a line.
+ * @param {HTMLFormElement} form @param {HTMLButtonElement | undefined} submit */
+export function sendOnEnter(form, submit) {
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (!within(event, "textarea")) return;
+    event.preventDefault();
+    submit?.click();
+  });
+}
+
 /** @param {Event} event @param {string} selector @returns {HTMLElement | null} */
 export function within(event, selector) {
   return event.target instanceof Element ? event.target.closest(selector) : null;

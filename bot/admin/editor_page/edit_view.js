@@ -1,13 +1,16 @@
 /** The side panel's first tab: the selection's faults, its form and its wires. */
 
+import { toast } from "./dialogs.js";
 import { button, h, Slot } from "./dom.js";
-import { idsOf, keyOf, titleOf } from "./graph.js";
+import { untaken } from "./fields.js";
+import { idsOf, keyOf } from "./graph.js";
 import { graphForm } from "./graph_form.js";
 import { iconButton } from "./icons.js";
 import { emblem } from "./looks.js";
 import { nodeForm, wireRows } from "./node_form.js";
 import { local, t, unescaped } from "./words.js";
 
+/** @import { Fault } from "./api.js" */
 /** @import { Canvas } from "./canvas.js" */
 /** @import { Catalogue } from "./catalogue.js" */
 /** @import { Editing } from "./editing.js" */
@@ -41,40 +44,41 @@ export function editView(store, catalogue, canvas, editing) {
     ];
   }
 
-  function allFaults() {
+  /** @param {Fault} fault @param {string} look */
+  function remark({ node, message }, look) {
+    const shape = !store.node && canvas.shapes.get(node ?? "");
+    if (!shape) return h("p", { class: look }, unescaped(message));
+    const go = { class: look, onclick: () => canvas.goTo(shape.node.id) };
+    return h("button", go, h("b", {}, shape.face.title), unescaped(message));
+  }
+
+  function sweeper() {
     const { graph } = store;
     const ids = idsOf(graph);
-    const rows = store.faults.slice(0, MOST_FAULTS).map(({ node, message }) => {
-      const shape = canvas.shapes.get(node ?? "");
-      if (!shape) return h("p", { class: "fault" }, unescaped(message));
-      const go = { class: "fault", onclick: () => canvas.goTo(shape.node.id) };
-      return h("button", go, h("b", {}, titleOf(shape.node)), unescaped(message));
-    });
     /** @param {import("./graph.js").Edge} edge */
     const held = (edge) => ids.has(edge.source) && ids.has(edge.target);
     const sweep = () => store.commit({ ...store.graph, edges: store.graph.edges.filter(held) });
-    return [
-      ...rows,
-      !graph.edges.every(held) && button(t("editor.remove_loose"), sweep),
-      ...store.warnings.map((each) => h("p", { class: "fault mild" }, unescaped(each))),
-    ];
+    return !graph.edges.every(held) && button(t("editor.remove_loose"), sweep);
   }
 
   function show() {
     const { node, selected, wire, graph } = store;
     const whole = !selected.size && !wire;
     const subject = [node?.id, selected.size, wire && keyOf(wire), version];
-    const own = store.faults.filter((fault) => fault.node === node?.id);
+    const [grave, mild] = [store.faults, store.warnings].map((all) =>
+      all.filter((each) => whole || each.node === node?.id).slice(0, MOST_FAULTS),
+    );
     const joined = graph.edges.filter(
       (edge) => edge.source === node?.id || edge.target === node?.id,
     );
     head.show(subject, heading);
-    faults.show([subject, whole ? [store.faults, store.warnings] : own], () =>
-      whole
-        ? allFaults()
-        : own.map(({ message }) => h("p", { class: "fault" }, unescaped(message))),
-    );
+    faults.show([subject, grave, mild], () => [
+      ...grave.map((each) => remark(each, "fault")),
+      whole && sweeper(),
+      ...mild.map((each) => remark(each, "fault mild")),
+    ]);
     form.show(subject, () => {
+      if (untaken()) toast(untaken(), "bad");
       if (node) return nodeForm(store, node, catalogue.types.get(node.type));
       return whole ? graphForm(store) : [];
     });
@@ -94,5 +98,6 @@ export function editView(store, catalogue, canvas, editing) {
   store.on(["graph"], () => (store.cause === null ? refresh() : show()));
   store.on(["selection", "faults"], show);
   catalogue.addEventListener("types", refresh);
+  addEventListener("beforeunload", (event) => untaken() && event.preventDefault());
   return h("div", { class: "slot" }, head.element, faults.element, form.element, wires.element);
 }

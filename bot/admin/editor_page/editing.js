@@ -3,22 +3,29 @@
 import { pick, toast } from "./dialogs.js";
 import { freeId, idsOf, keyOf, moved, reach, rejoined, without } from "./graph.js";
 import { layOut } from "./layout.js";
-import { boxAround, GRID, snapped, TRIGGER, touches, WIDTH } from "./shapes.js";
+import { ENDS, withPort } from "./ports.js";
+import { boxAround, GRID, NEW_PORT, snapped, TRIGGER, touches, WIDTH } from "./shapes.js";
 import { t } from "./words.js";
 
 /** @import { Canvas } from "./canvas.js" */
-/** @import { Edge, Point } from "./graph.js" */
+/** @import { Catalogue } from "./catalogue.js" */
+/** @import { Edge, Graph, Point } from "./graph.js" */
 /** @import { Shape } from "./shapes.js" */
 /** @import { Store } from "./store.js" */
 
 const ROOM = { x: WIDTH + 64, y: 160 };
 
+/** @param {string} port */
+const labelOf = (port) => (port === NEW_PORT ? `+ ${t("editor.new_port")}` : port);
+
 export class Editing {
   #store;
   #canvas;
+  #catalogue;
 
-  /** @param {Store} store @param {Canvas} canvas */
-  constructor(store, canvas) {
+  /** @param {Store} store @param {Canvas} canvas @param {Catalogue} catalogue */
+  constructor(store, canvas, catalogue) {
+    this.#catalogue = catalogue;
     this.#store = store;
     this.#canvas = canvas;
   }
@@ -33,37 +40,52 @@ export class Editing {
     this.#canvas.goTo(id);
   }
 
-  /** @param {Edge} edge */
-  connect(edge) {
-    const { graph } = this.#store;
-    if (reach(graph, edge.target, "down").has(edge.source)) toast(t("editor.cycle"), "bad");
-    else if (graph.edges.map(keyOf).includes(keyOf(edge))) toast(t("editor.wired_already"));
-    else this.#store.commit({ ...graph, edges: [...graph.edges, edge] });
+  /** @param {Edge} edge @param {Edge} [old] The wire that it replaces. */
+  connect(edge, old) {
+    if (old && keyOf(old) === keyOf(edge)) return;
+    const rest = without(this.#store.graph, new Set(), old);
+    if (reach(rest, edge.target, "down").has(edge.source))
+      return toast(t("editor.cycle"), "refused");
+    if (rest.edges.map(keyOf).includes(keyOf(edge))) return toast(t("editor.wired_already"));
+    const sockets = this.#canvas.shapes.get(edge.target)?.face.inputs;
+    const port = sockets?.find((each) => each.name === edge.targetHandle);
+    const [graph, made] = this.#withPorts(rest, { ...old, ...edge });
+    this.#store.commit({ ...graph, edges: [...graph.edges, made] });
+    if (port?.set && !port.wired) toast(t("editor.overrides", { port: port.name }));
+  }
+
+  /** Asks which input a wire is meant for.
+   * @param {string} source @param {string} sourceHandle @param {string[]} targets @param {Edge} [old] */
+  async offer(source, sourceHandle, targets, old) {
+    const upstream = reach(this.#store.graph, source, "up");
+    const open = targets.filter((id) => !upstream.has(id));
+    if (targets.length && !open.length) return toast(t("editor.cycle"), "refused");
+    const inputs = open.flatMap((target) => {
+      const { face } = /** @type {Shape} */ (this.#canvas.shapes.get(target));
+      const names = face.inputs.filter((each) => !each.stray).map((each) => each.name);
+      return [...new Set([...names, ...(face.grows.inputs ? [NEW_PORT] : []), TRIGGER])].map(
+        (targetHandle) => ({
+          label: `${face.title} › ${labelOf(targetHandle)}`,
+          note: `${face.kind} · ${target}`,
+          value: { target, targetHandle },
+        }),
+      );
+    });
+    const end = await pick(t("editor.wire_to", { port: labelOf(sourceHandle) }), inputs);
+    if (end) this.connect({ source, sourceHandle, ...end }, old);
   }
 
   /** Wires the selected node by choosing from lists. */
   async wire() {
-    const { node, graph } = this.#store;
+    const { node } = this.#store;
     const { shapes } = this.#canvas;
     const outputs = shapes.get(node?.id ?? "")?.face.outputs.filter((each) => !each.stray) ?? [];
     if (!node || !outputs.length) return toast(t("editor.nothing_to_wire"));
     const ports = outputs.map(({ name, about }) => ({ label: name, note: about, value: name }));
     const output = ports.length > 1 ? await pick(t("editor.wire_from"), ports) : ports[0].value;
     if (output === undefined) return;
-    const upstream = reach(graph, node.id, "up");
-    const inputs = [...shapes]
-      .filter(([id]) => !upstream.has(id))
-      .flatMap(([target, { face }]) =>
-        [...face.inputs.filter((each) => !each.stray).map((each) => each.name), TRIGGER].map(
-          (targetHandle) => ({
-            label: `${face.title} › ${targetHandle}`,
-            note: `${face.kind} · ${target}`,
-            value: { target, targetHandle },
-          }),
-        ),
-      );
-    const end = await pick(t("editor.wire_to", { port: output }), inputs);
-    if (end) this.connect({ source: node.id, sourceHandle: output, ...end });
+    const others = [...shapes.keys()].filter((id) => id !== node.id);
+    await this.offer(node.id, output, others);
   }
 
   /** @param {Shape[]} shapes As they were when the move began.
@@ -108,6 +130,22 @@ export class Editing {
     const { graph } = this.#store;
     this.#store.commit(moved(graph, layOut(graph, this.#canvas.shapes)));
     this.#canvas.fit();
+  }
+
+  /** Makes the ports that a wire lacks, and names them after its other end.
+   * @param {Graph} graph @param {Edge} edge @returns {[Graph, Edge]} */
+  #withPorts(graph, edge) {
+    const wish = edge.sourceHandle || edge.targetHandle || "value";
+    let [grown, made] = [graph, edge];
+    for (const side of /** @type {const} */ (["inputs", "outputs"])) {
+      const [end, port] = ENDS[side];
+      const node = graph.nodes.find((each) => each.id === edge[end]);
+      const schema = this.#catalogue.types.get(node?.type ?? "");
+      if (edge[port] !== NEW_PORT || !node || !schema) continue;
+      const [next, name] = withPort(grown, node, schema, side, wish);
+      [grown, made] = [next, { ...made, [port]: name }];
+    }
+    return [grown, made];
   }
 
   /** To the right of the selection, else in the middle of the view; lower if that is taken. */

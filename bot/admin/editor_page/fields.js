@@ -1,14 +1,36 @@
 /** A control for each type of field. It reports a value only when a person changes it, and a
  * value that its type cannot show is edited as JSON, so nothing is bent to fit. */
 
+import { Refusal } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { entriesIn } from "./graph.js";
 import { iconButton } from "./icons.js";
 import { asNumber, asText, isObject, own, parse, pretty, withKey } from "./json.js";
-import { t } from "./words.js";
+import { local, t } from "./words.js";
 
 /** @import { Field } from "./catalogue.js" */
-/** Undefined takes the value away. @typedef {(value: any) => void} Change */
+/** Undefined takes the value away. A list says which `part` of it was edited.
+ * @typedef {(value: any, part?: string) => void} Change */
+/** @typedef {HTMLInputElement | HTMLTextAreaElement} TextBox */
+
+/** @type {Record<string, string>} */
+const COLUMNS = { name: t("editor.name"), value: t("editor.value") };
+/** @type {[RegExp, string][]} */
+const CONTROLS = [
+  [/^(number|float|int(eger)?)$/i, "number"],
+  [/^bool(ean)?$/i, "boolean"],
+  [/^(array|list|object|dict)$/i, "json"],
+];
+
+/** The type of field for a graph's input of this type. @param {string} [type] */
+export function fieldType(type = "") {
+  return CONTROLS.find(([kind]) => kind.test(type))?.[1] ?? "textarea";
+}
+
+/** @param {Field} field */
+export function labelOf(field) {
+  return local(field, "label") || field.name;
+}
 
 /** @param {string} label @param {HTMLElement} control @param {string} [about] */
 export function labelled(label, control, about = "") {
@@ -41,13 +63,18 @@ function text(field, value, change) {
   const placeholder = asText(field.default ?? "");
   const long = field.type === "textarea" || shown.includes("\n");
   const box = h(long ? "textarea" : "input", { value: shown, placeholder, spellcheck: false });
-  box.addEventListener("input", () => {
-    const typed = field.type === "number" ? box.value.normalize("NFKC").trim() : box.value;
-    if (field.type !== "number" || !typed) return accept(box, change, typed || undefined);
-    if (/^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/.test(typed)) accept(box, change, parse(typed));
-    else objectTo(box, t("editor.want_number"));
-  });
-  return box;
+  if (field.code) box.className = "code";
+  return reading(box, value, change, (typed) =>
+    field.type === "number" ? numberIn(typed) : typed || undefined,
+  );
+}
+
+/** @param {string} typed */
+function numberIn(typed) {
+  const digits = typed.normalize("NFKC").trim();
+  if (!digits) return undefined;
+  if (/^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/.test(digits)) return parse(digits);
+  throw new Refusal(t("editor.want_number"));
 }
 
 /** @param {Field} field @param {any} value @param {Change} change */
@@ -59,26 +86,62 @@ function json(field, value, change) {
     placeholder,
     spellcheck: false,
   });
-  box.addEventListener("input", () => {
-    let meant;
+  return reading(box, value, change, (typed) => {
     try {
-      meant = box.value.trim() ? parse(box.value) : undefined;
+      return typed.trim() ? parse(typed) : undefined;
     } catch (error) {
-      return objectTo(box, t("editor.want_json", { cause: /** @type {Error} */ (error).message }));
+      throw new Refusal(t("editor.want_json", { cause: /** @type {Error} */ (error).message }));
     }
-    accept(box, change, meant);
+  });
+}
+
+/** While a box's text is refused, the value is what it was before the typing began, and never the
+ * part of the text that happened to be valid.
+ * @param {TextBox} box @param {unknown} value @param {Change} change @param {(typed: string) => unknown} read */
+function reading(box, value, change, read) {
+  let [settled, now] = [value, value];
+  box.addEventListener("input", () => {
+    const last = now;
+    try {
+      now = read(box.value);
+      objectTo(box, "");
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      now = settled;
+      objectTo(box, error.message);
+    }
+    if (now !== last) change(now);
+  });
+  box.addEventListener("change", () => {
+    settled = now;
   });
   return box;
 }
 
-/** @param {HTMLInputElement | HTMLTextAreaElement} box @param {Change} change @param {unknown} value */
-function accept(box, change, value) {
-  objectTo(box, "");
-  change(value);
+/** What there is to say of a text in the side panel that was not taken; blank if there is none. */
+export function untaken() {
+  /** @type {TextBox | null} */
+  const box = document.querySelector(".panel [aria-invalid=true]");
+  if (!box) return "";
+  return t("editor.not_taken", {
+    field: box.ariaLabel ?? "",
+    text: box.value,
+    why: box.validationMessage,
+  });
+}
+
+/** Lets a box that is read only when it is left have its say. Refuses if a text is not taken. */
+export async function finishTyping() {
+  const box = document.activeElement;
+  if (box?.matches(".panel input:not([type])")) {
+    box.dispatchEvent(new Event("change"));
+    await new Promise((resolve) => setTimeout(resolve));
+  }
+  if (untaken()) throw new Refusal(untaken());
 }
 
 /** Says under a box why its text is not taken.
- * @param {HTMLInputElement | HTMLTextAreaElement} box @param {string} why */
+ * @param {TextBox} box @param {string} why */
 export function objectTo(box, why) {
   box.setCustomValidity(why);
   box.ariaInvalid = String(!!why);
@@ -111,27 +174,32 @@ function list(field, value, change) {
   const single = typeof value === "string" && !columns.length;
   let entries = single ? [value] : entriesIn(value ?? field.default);
   const rows = h("div", { class: "rows" });
-  /** @param {any[]} edited */
-  const set = (edited) => {
+  /** @param {any[]} edited @param {string} [part] */
+  const set = (edited, part = "rows") => {
     entries = edited;
-    change(edited.filter((entry) => entry !== "" && pretty(entry) !== "{}"));
+    change(
+      edited.filter((entry) => entry !== "" && pretty(entry) !== "{}"),
+      part,
+    );
   };
   /** @param {number} index */
   const cells = (index) => {
     if (!columns.length) {
       const cell = control({ name: field.name, type: "string" }, entries[index], (typed) =>
-        set(entries.with(index, typed ?? "")),
+        set(entries.with(index, typed ?? ""), `${index}`),
       );
-      cell.ariaLabel = `${field.name} ${index + 1}`;
+      cell.ariaLabel = `${labelOf(field)} ${index + 1}`;
       return [cell];
     }
     const entry = () => (isObject(entries[index]) ? entries[index] : { name: entries[index] });
     return columns.map((column) => {
       /** @type {Change} */
-      const edit = (typed) => set(entries.with(index, withKey(entry(), column.name, typed)));
+      const edit = (typed) =>
+        set(entries.with(index, withKey(entry(), column.name, typed)), `${index} ${column.name}`);
       const cell = control(column, own(entry(), column.name), edit);
-      cell.ariaLabel = `${field.name} ${index + 1} ${column.name}`;
-      if (!cell.getAttribute("placeholder")) cell.setAttribute("placeholder", column.name);
+      const label = local(column, "label") || (own(COLUMNS, column.name) ?? column.name);
+      cell.ariaLabel = `${labelOf(field)} ${index + 1} ${label}`;
+      if (!cell.getAttribute("placeholder")) cell.setAttribute("placeholder", label);
       return cell;
     });
   };

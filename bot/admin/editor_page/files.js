@@ -1,9 +1,9 @@
 /** Opening, deploying, importing and exporting. */
 
-import { path, Refusal } from "./api.js";
+import { overlook, path, Refusal } from "./api.js";
 import { ask, pick, toast } from "./dialogs.js";
 import { h } from "./dom.js";
-import { labelled } from "./fields.js";
+import { finishTyping, labelled, untaken } from "./fields.js";
 import { emptyGraph, freeId, idsOf, moved, positionOf } from "./graph.js";
 import { pretty } from "./json.js";
 import { layOut } from "./layout.js";
@@ -17,6 +17,7 @@ import { t } from "./words.js";
 /** @import { Store } from "./store.js" */
 
 const LARGEST_IMPORT = 32 * 2 ** 20;
+const LOOK_MS = 3000;
 
 /** Dispatches `faults` when a deployment is refused for them. */
 export class Files extends EventTarget {
@@ -25,6 +26,8 @@ export class Files extends EventTarget {
   #catalogue;
   #drafts;
   #deploying = false;
+  /** The stamp of the newer version that the person has been told of. */
+  #told = "";
 
   /** @param {Api} api @param {Store} store @param {Catalogue} catalogue @param {Drafts} drafts */
   constructor(api, store, catalogue, drafts) {
@@ -36,6 +39,39 @@ export class Files extends EventTarget {
   }
 
   async choose() {
+    const name = await pick(t("editor.open"), this.#choices());
+    if (name !== undefined) await this.open(name);
+  }
+
+  /** Notices from now on when the open graph's file changes. */
+  async keepUp() {
+    for (;;) {
+      await new Promise((resolve) => setTimeout(resolve, LOOK_MS));
+      if (!document.hidden) await this.catchUp();
+    }
+  }
+
+  /** Loads a newer version of the file, or tells of it if there are edits to lose. */
+  async catchUp() {
+    const store = this.#store;
+    const { base } = store;
+    if (!base.name) return;
+    const { name } = base;
+    const headers = { "If-None-Match": base.stamp };
+    const found = await this.#api
+      .send("GET", path`/api/graphs/${name}`, { headers })
+      .catch(overlook);
+    if (!found?.data || (store.dirty && found.stamp === this.#told)) return;
+    const graph = await this.#read(`${name}.json`, JSON.stringify(found.data)).catch(overlook);
+    if (!graph || store.base !== base || this.#deploying) return;
+    this.#told = found.stamp;
+    if (store.dirty || untaken()) return toast(t("editor.fell_behind", { name }), "refused");
+    store.commit(graph);
+    store.file(name, { name, stamp: found.stamp, graph });
+    toast(t("editor.caught_up", { name }));
+  }
+
+  async #choices() {
     this.#drafts.flush();
     /** @type {{name: string, description: string, bundled: boolean, error: string | null}[]} */
     const listed = await this.#api.get("/api/graphs");
@@ -55,8 +91,7 @@ export class Files extends EventTarget {
         tag: t("editor.unsaved"),
         value: "",
       });
-    const name = await pick(t("editor.open"), choices);
-    if (name !== undefined) await this.open(name);
+    return choices;
   }
 
   /** With its draft, if it has one. @param {string} name Blank for the new graph. */
@@ -94,7 +129,8 @@ export class Files extends EventTarget {
     this.#store.open({ name: "", stamp: "", graph: emptyGraph() }, graph, name);
   }
 
-  export() {
+  async export() {
+    await finishTyping();
     const { graph, name } = this.#store;
     const href = URL.createObjectURL(
       new Blob([`${pretty(graph)}\n`], { type: "application/json" }),
@@ -106,18 +142,15 @@ export class Files extends EventTarget {
   /** Whether the graph was saved. */
   async deploy() {
     if (this.#deploying) return false;
-    // A field whose text was not taken would be lost without a word.
-    /** @type {HTMLInputElement | null} */
-    const unfinished = document.querySelector(".panel [aria-invalid=true]");
-    if (unfinished) throw new Refusal(unfinished.validationMessage);
     this.#deploying = true;
     try {
+      await finishTyping();
       return (await this.#named()) && (await this.#saveOrAsk());
     } catch (error) {
       if (!(error instanceof Refusal && error.faults.length)) throw error;
       this.#store.report(error.faults, []);
       this.dispatchEvent(new Event("faults"));
-      toast(t("editor.not_deployed", { count: error.faults.length }), "bad");
+      toast(t("editor.not_deployed", { count: error.faults.length }), "refused");
       return false;
     } finally {
       this.#deploying = false;

@@ -1,10 +1,10 @@
 /** The form for the graph as a whole. */
 
 import { h } from "./dom.js";
-import { control, labelled } from "./fields.js";
+import { control, fieldType, labelled } from "./fields.js";
 import { inputsOf } from "./graph.js";
 import { iconButton } from "./icons.js";
-import { withKey } from "./json.js";
+import { asText, parse, withKey } from "./json.js";
 import { t } from "./words.js";
 
 /** @import { Json } from "./graph.js" */
@@ -35,6 +35,17 @@ export function graphForm(store) {
   ];
 }
 
+/** A default in its input's new type. One that does not fit stays as it is, for all to see.
+ * @param {unknown} value @param {string} type */
+function converted(value, type) {
+  if (value === undefined || value === null || type === "any") return value;
+  try {
+    return type === "string" ? asText(value) : parse(asText(value));
+  } catch {
+    return value;
+  }
+}
+
 /** @param {Store} store @param {string} name @param {Json} entry */
 function inputForm(store, name, entry) {
   /** @param {Json | undefined} declared @param {string} [cause] */
@@ -42,24 +53,51 @@ function inputForm(store, name, entry) {
     const global_schema = withKey(store.graph.global_schema ?? {}, name, declared);
     store.commit({ ...store.graph, global_schema }, cause);
   };
+  const now = () => inputsOf(store.graph).get(name) ?? {};
   /** @param {import("./catalogue.js").Field} field @param {string} label */
   const part = (field, label) => {
     /** @param {unknown} value */
-    const change = (value) => {
-      const now = inputsOf(store.graph).get(name) ?? {};
-      declare(withKey(now, field.name, value), `form input ${name} ${field.name}`);
-    };
-    return labelled(label, control(field, entry[field.name], change));
+    const change = (value) =>
+      declare(withKey(now(), field.name, value), `form input ${name} ${field.name}`);
+    return labelled(label, control(field, now()[field.name], change));
   };
+  const defaultField = () => {
+    const { type, default: value = "" } = now();
+    const kind = fieldType(type);
+    const field = { name: "default", type: kind === "textarea" ? "string" : kind };
+    if (kind === "boolean")
+      Object.assign(field, {
+        type: "select",
+        options: ["", true, false].map((each) => ({
+          label: each,
+          value: each === "" ? undefined : each,
+        })),
+      });
+    else if (kind === "textarea" && value !== null && typeof value !== "string")
+      field.type = "json";
+    return part(field, t("editor.default"));
+  };
+  let preset = defaultField();
+  /** @param {string} type */
+  const retype = (type) => {
+    declare(
+      withKey({ ...now(), type }, "default", converted(now().default, type)),
+      `form input ${name} type`,
+    );
+    const stale = preset;
+    preset = defaultField();
+    stale.replaceWith(preset);
+  };
+  const types = { name: "type", type: "select", options: TYPES, default: "any" };
   const unused = !inputsOf({ ...store.graph, global_schema: {} }).has(name);
   const remove = unused && iconButton("close", t("editor.remove"), () => declare(undefined));
   return h(
     "div",
     { class: "box", role: "group", "aria-label": name },
     h("div", { class: "row" }, h("b", {}, name), remove),
-    part({ name: "type", type: "select", options: TYPES, default: "any" }, t("editor.type")),
+    labelled(t("editor.type"), control(types, entry.type, retype)),
     part({ name: "description", type: "string" }, t("editor.description")),
-    part({ name: "default", type: "json" }, t("editor.default")),
+    preset,
     part({ name: "required", type: "boolean", default: true }, t("editor.required")),
   );
 }

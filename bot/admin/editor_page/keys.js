@@ -9,7 +9,7 @@ import { t } from "./words.js";
 /** @import { Point } from "./graph.js" */
 /** @import { Parts } from "./main.js" */
 /** @import { Shape } from "./shapes.js" */
-/** `anywhere` keys work in a text field too, and `canvas` keys only while it has the focus.
+/** `anywhere` keys work in a text field too, and `canvas` keys not in the list or the side panel.
  * @typedef {{keys: string[], about: string, act?: (way: Point) => unknown,
  *   where?: "anywhere" | "canvas"}} Binding */
 
@@ -112,7 +112,8 @@ export function followKeys({ store, canvas, editing, files, palette, panel, laun
     if (event.isComposing || event.defaultPrevented || document.querySelector("dialog[open]"))
       return;
     const binding = bindings.find(({ keys }) => keys.includes(chordOf(event)));
-    const onCanvas = within(event, ".canvas") || event.target === document.body;
+    const pressing = event.key === "Enter" && within(event, "button");
+    const onCanvas = !within(event, ".panel, .palette") && !pressing;
     const typing = within(event, "input, textarea, select");
     if (!binding?.act || (binding.where === "canvas" && !onCanvas)) return;
     if (typing && binding.where !== "anywhere") return;

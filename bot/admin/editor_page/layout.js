@@ -1,16 +1,19 @@
-/** Laying a graph out in columns, so that wires run to the right and seldom cross. */
+/** Laying a graph out in columns, so that wires run to the right and seldom cross. A long graph is
+ * folded into rows, as text is. */
 
 import { snapped, WIDTH } from "./shapes.js";
 
 /** @import { Graph, Point } from "./graph.js" */
 /** @import { Shape } from "./shapes.js" */
-/** One with no id keeps room for a wire that passes through its column.
- * @typedef {{id?: string, column: number, y: number, height: number, before: Cell[], after: Cell[]}} Cell */
+/** @typedef {{id: string, column: number, y: number, height: number, before: Cell[], after: Cell[]}} Cell */
 
-const PITCH = WIDTH + 72;
-const GAP = 32;
+const PITCH = WIDTH + 88;
+const GAP = 48;
+const ROW_GAP = 104;
 const SWEEPS = 5;
-const LONGEST_LANE = 12;
+const SCREEN = { width: 810, height: 730 };
+const LEGIBLE = 0.6;
+const WORTH_FOLDING = 1.25;
 
 /** @param {Graph} graph @param {Map<string, Shape>} shapes @returns {Map<string, Point>} */
 export function layOut(graph, shapes) {
@@ -25,13 +28,35 @@ export function layOut(graph, shapes) {
   }
   const nodes = [...cells.values()];
   rank(nodes);
-  const grouped = Map.groupBy([...nodes, ...lanes(nodes)], (cell) => cell.column);
+  const grouped = Map.groupBy(nodes, (cell) => cell.column);
   const columns = [...grouped].sort(([a], [b]) => a - b).map(([, column]) => column);
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
     const side = sweep % 2 ? "after" : "before";
     for (const column of sweep % 2 ? columns.toReversed() : columns) settle(column, side);
   }
-  return new Map([...cells].map(([id, { column, y }]) => [id, snapped({ x: column * PITCH, y })]));
+  const strip = folded(columns, columns.length);
+  if (strip.zoom >= LEGIBLE) return strip.places;
+  const folds = columns.slice(2).map((_, index) => folded(columns, index + 2));
+  const [best] = folds.sort((a, b) => b.zoom - a.zoom);
+  return (best?.zoom > strip.zoom * WORTH_FOLDING ? best : strip).places;
+}
+
+/** The places with `count` columns in a row, and the zoom at which they would fit a screen.
+ * @param {Cell[][]} columns @param {number} count */
+function folded(columns, count) {
+  /** @type {Map<string, Point>} */
+  const places = new Map();
+  let top = 0;
+  for (let first = 0; first < columns.length; first += count) {
+    const row = columns.slice(first, first + count);
+    const cells = row.flat();
+    const shift = top - Math.min(...cells.map((cell) => cell.y));
+    for (const [index, column] of row.entries()) {
+      for (const { id, y } of column) places.set(id, snapped({ x: index * PITCH, y: y + shift }));
+    }
+    top = Math.max(...cells.map((cell) => cell.y + cell.height)) + shift + ROW_GAP;
+  }
+  return { places, zoom: Math.min(SCREEN.width / (count * PITCH), SCREEN.height / top) };
 }
 
 /** @param {Cell} from @param {Cell} to */
@@ -60,29 +85,6 @@ function rank(cells) {
   for (const cell of sources.filter((each) => each.after.length)) {
     cell.column = Math.min(...cell.after.map((next) => next.column)) - 1;
   }
-}
-
-/** @param {Cell[]} cells */
-function lanes(cells) {
-  /** @type {Cell[]} */
-  const made = [];
-  for (const from of cells) {
-    for (const to of [...from.after]) {
-      const span = to.column - from.column;
-      if (span < 2 || span > LONGEST_LANE) continue;
-      from.after = from.after.filter((each) => each !== to);
-      to.before = to.before.filter((each) => each !== from);
-      let last = from;
-      for (let column = from.column + 1; column < to.column; column++) {
-        const lane = { column, y: 0, height: 0, before: [], after: [] };
-        link(last, lane);
-        made.push(lane);
-        last = lane;
-      }
-      link(last, to);
-    }
-  }
-  return made;
 }
 
 /** Puts each cell as near to the middle of its neighbours as the others leave room for.

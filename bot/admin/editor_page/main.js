@@ -4,7 +4,7 @@ import { Api, overlook, Refusal } from "./api.js";
 import { Canvas } from "./canvas.js";
 import { Catalogue } from "./catalogue.js";
 import { keepChecking } from "./checker.js";
-import { toast } from "./dialogs.js";
+import { retract, toast } from "./dialogs.js";
 import { h } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { editView } from "./edit_view.js";
@@ -30,12 +30,12 @@ function assemble() {
   const catalogue = new Catalogue(api);
   const watch = new Watch(api, store);
   const canvas = new Canvas(store, catalogue, watch);
-  const editing = new Editing(store, canvas);
+  const editing = new Editing(store, canvas, catalogue);
   const files = new Files(api, store, catalogue, new Drafts(store));
   const palette = new Palette(catalogue, canvas, editing);
   const views = [
     editView(store, catalogue, canvas, editing),
-    runView(store, catalogue, canvas, watch),
+    runView(store, catalogue, canvas, watch, files),
   ];
   const panel = new Panel(views[0], views[1], watch);
   const launch = launcher(api, store, files, watch, panel);
@@ -59,6 +59,9 @@ async function start(link) {
   store.open(store.base, store.graph, "");
   store.on(["opened", "file"], () => showInAddress(store.base.name));
 
+  store.on(["graph"], retract);
+  api.addEventListener("connection", () => api.online && retract());
+
   await signIn(api, link.get("code"));
   api.addEventListener("signedout", () => signIn(api).then(recheck));
   api.addEventListener("connection", () => api.online && catalogue.load().catch(overlook));
@@ -68,6 +71,7 @@ async function start(link) {
     await new Promise((resolve) => api.addEventListener("signedin", resolve));
     await catalogue.load();
   });
+  files.keepUp();
   await files.open(link.get("graph") ?? "").catch(async (error) => {
     await files.open("");
     throw error;
@@ -84,7 +88,7 @@ addEventListener("hashchange", () => location.reload());
 addEventListener("unhandledrejection", (event) => {
   if (!(event.reason instanceof Refusal)) return;
   event.preventDefault();
-  toast(event.reason.message, "bad");
+  toast(event.reason.message, "refused");
 });
 if (keepsNumbers) start(link);
 else document.body.append(h("p", { class: "fault" }, t("editor.old_browser")));

@@ -1,10 +1,11 @@
 /** The form for one node, made from its schema. */
 
 import { h } from "./dom.js";
-import { control, labelled, objectTo } from "./fields.js";
-import { configOf, configured, idsOf, renamed, titleOf, withNode } from "./graph.js";
+import { control, labelled, labelOf, objectTo } from "./fields.js";
+import { configOf, idsOf, renamed, titleOf, withNode } from "./graph.js";
 import { iconButton } from "./icons.js";
 import { own, withKey } from "./json.js";
+import { listOf, namesIn, reconfigured } from "./ports.js";
 import { local, t } from "./words.js";
 
 /** @import { Field, Schema } from "./catalogue.js" */
@@ -21,25 +22,43 @@ export function nodeForm(store, node, schema) {
     store.commit(withNode(store.graph, id, edit), `form ${id} ${what}`);
   /** @param {Field} field */
   const setting = (field) => {
-    const made = control(field, own(configOf(node), field.name), (value) =>
-      change(`config ${field.name}`, (now) => configured(now, field.name, value)),
-    );
-    const port = schema?.inputs.find((each) => each.name === field.name);
-    return labelled(
-      field.name,
-      made,
-      local(field, "description") || local(port ?? {}, "description"),
-    );
+    const key = field.name;
+    const made = control(field, own(configOf(node), key), (value, part) => {
+      // From where the typing began, so that a name's wires follow it through every letter.
+      const cause = `form ${id} config ${key} ${part}`;
+      store.commit(reconfigured(store.before(cause), id, schema, key, value), cause);
+    });
+    const port = schema?.inputs.find((each) => each.name === key);
+    const about = local(field, "description") || local(port ?? {}, "description");
+    const whole = labelled(labelOf(field), made, about);
+    // The card and the wires call it by its port's name.
+    if (port) whole.firstElementChild?.append(h("code", {}, key));
+    const valued =
+      listOf(schema, "inputs") === key && field.item_schema?.some((each) => each.name === "value");
+    const notes = [...(valued ? namesIn(own(configOf(node), key)) : [key])].flatMap(sources);
+    whole.classList.toggle("overridden", !valued && notes.length > 0);
+    made.before(...notes);
+    return whole;
   };
+  /** @param {string} port */
+  const sources = (port) =>
+    store.graph.edges
+      .filter((edge) => edge.target === id && edge.targetHandle === port)
+      .map(({ source, sourceHandle }) => {
+        const from = store.graph.nodes.find((each) => each.id === source);
+        const where = `${from ? titleOf(from) : source} › ${sourceHandle}`;
+        return h("p", { class: "source" }, t("editor.comes_from", { port, source: where }));
+      });
   const fields = schema?.config ?? [];
   // An input with no wire takes the configuration's value of its name, listed or not.
   const presets = (schema?.inputs ?? [])
     .filter(
       ({ name, dynamic_rules }) => !dynamic_rules && !fields.some((each) => each.name === name),
     )
-    .map(({ name, type }) => ({
-      name,
-      type: ["array", "object"].includes(type) ? "json" : "string",
+    .filter(({ name, alias }) => !alias || own(configOf(node), name) !== undefined)
+    .map((port) => ({
+      ...port,
+      type: ["array", "object"].includes(port.type) ? "json" : "string",
     }));
   const naming = { name: "name", type: "string", default: titleOf({ ...node, name: "" }) };
   const name = control(naming, node.name, (value) =>
@@ -65,6 +84,7 @@ function idBox(store, id) {
     if (!to || idsOf(store.graph).has(to)) return objectTo(box, t("editor.id_taken"));
     // Later, since this rebuilds the form while the box is losing the focus.
     setTimeout(() => {
+      if (!idsOf(store.graph).has(id)) return;
       const stayed = store.selected.has(id);
       store.commit(renamed(store.graph, id, to));
       if (stayed) store.select([to]);

@@ -5,6 +5,8 @@ import { t } from "./words.js";
 
 /** @import { Watch } from "./watch.js" */
 
+const TAB = "purrcat.tab";
+
 export class Panel {
   #views;
   #tabs;
@@ -22,7 +24,7 @@ export class Panel {
     const tabs = h("div", { class: "tabs", role: "tablist" }, ...Object.values(this.#tabs));
     const named = { class: "panel", "aria-label": t("editor.panel") };
     this.element = h("aside", named, tabs, ...Object.values(this.#views));
-    this.show("edit");
+    this.show(sessionStorage.getItem(TAB) === "run" ? "run" : "edit");
     watch.addEventListener("run", () => {
       this.#tabs.run.classList.toggle(
         "calling",
@@ -33,6 +35,7 @@ export class Panel {
 
   /** @param {"edit" | "run"} tab */
   show(tab) {
+    sessionStorage.setItem(TAB, tab);
     for (const each of /** @type {const} */ (["edit", "run"])) {
       this.#views[each].hidden = each !== tab;
       this.#tabs[each].ariaSelected = String(each === tab);

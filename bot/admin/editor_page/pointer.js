@@ -3,11 +3,14 @@
 import { within } from "./dom.js";
 import { drag } from "./drag.js";
 import { reach } from "./graph.js";
+import { ENDS } from "./ports.js";
 import { curve } from "./routes.js";
-import { anchor, touches } from "./shapes.js";
+import { anchor, landing, touches } from "./shapes.js";
 
 /** @import { Canvas } from "./canvas.js" */
 /** @import { Editing } from "./editing.js" */
+/** @import { Edge } from "./graph.js" */
+/** @import { Side } from "./ports.js" */
 /** @import { Store } from "./store.js" */
 
 /** @param {Store} store @param {Canvas} canvas @param {Editing} editing */
@@ -56,19 +59,48 @@ export function followPointer(store, canvas, editing) {
       (_, by) => editing.move(chosen, { x: by.x / view.zoom, y: by.y / view.zoom }, press),
       (release, moved) => {
         if (!release && store.cause === press) store.undo();
-        if (release && !moved) store.select([id]);
+        // The side panel may have widened over it.
+        if (release && !moved) canvas.goTo(id);
       },
     );
   }
 
-  /** A wire is pulled from either end. @param {PointerEvent} press @param {string} id
-   * @param {DOMStringMap} from */
-  function pull(press, id, { port = "", side }) {
+  /** A wired input's dot holds the end of its wire, and so does either dot of the selected wire.
+   * From any other, a new wire is pulled.
+   * @param {PointerEvent} press @param {string} id @param {Side} side @param {string} port */
+  function grab(press, id, side, port) {
+    const [end, handle] = ENDS[side];
+    const here = store.graph.edges.filter((edge) => edge[end] === id && edge[handle] === port);
+    const held =
+      here.find((edge) => edge === store.wire) ?? (side === "inputs" ? here.at(-1) : undefined);
+    if (!held) return pull(press, id, side, port);
+    const far = side === "inputs" ? "outputs" : "inputs";
+    pull(press, held[ENDS[far][0]], far, held[ENDS[far][1]], held);
+  }
+
+  /** The node under the pointer, and its port there or else the one that suits.
+   * @param {PointerEvent} event @param {Side} side @param {string} id @param {string} port */
+  function aimAt({ x, y }, side, id, port) {
+    const under = document.elementFromPoint(x, y);
+    const card = under?.closest(".card");
+    const shape = canvas.shapes.get(card?.getAttribute("data-id") ?? "");
+    if (!under || !card || !shape) return null;
+    const ports = [...card.querySelectorAll(`.port[data-side=${side}]:not(.stray)`)];
+    const exact = ports.find((each) => each.contains(under))?.getAttribute("data-port");
+    if (exact === undefined && shape.node.id === id) return null;
+    const name = exact ?? landing(shape.face, side, port);
+    const lit = ports.find((each) => each.getAttribute("data-port") === name) ?? card;
+    return { id: shape.node.id, name, lit };
+  }
+
+  /** @param {PointerEvent} press @param {string} id @param {Side} side @param {string} port
+   * The end that stays put. @param {Edge} [held] The wire that is being moved. */
+  function pull(press, id, side, port, held) {
     const [shape, forward] = [canvas.shapes.get(id), side === "outputs"];
     if (!shape) return;
-    const fixed = anchor(shape, forward ? "outputs" : "inputs", port);
+    const fixed = anchor(shape, side, port);
     const barred = reach(store.graph, id, forward ? "up" : "down");
-    /** @type {HTMLElement | null} */
+    /** @type {ReturnType<typeof aimAt>} */
     let aimed = null;
     /** @param {boolean} on */
     const dim = (on) => {
@@ -79,24 +111,26 @@ export function followPointer(store, canvas, editing) {
     const follow = (event) => {
       const loose = view.placeAt(event);
       dim(true);
+      canvas.lift(held);
       thread.setAttribute("d", forward ? curve(fixed, loose) : curve(loose, fixed));
-      aimed?.classList.remove("aimed");
-      aimed = portUnder(event, forward ? "inputs" : "outputs", id);
-      aimed?.classList.add("aimed");
+      aimed?.lit.classList.remove("aimed");
+      aimed = aimAt(event, forward ? "inputs" : "outputs", id, port);
+      aimed?.lit.classList.add("aimed");
     };
     drag(press, follow, (release, moved) => {
       dim(false);
+      canvas.lift();
       thread.removeAttribute("d");
-      aimed?.classList.remove("aimed");
-      if (release && !moved) store.select([id]);
-      const other = aimed?.closest(".card")?.getAttribute("data-id");
-      if (!release || !other) return;
+      aimed?.lit.classList.remove("aimed");
+      if (release && !moved) store.select(held ? [] : [id], held);
+      if (!release || !aimed) return;
+      if (aimed.name === undefined) return forward && editing.offer(id, port, [aimed.id], held);
       const ends = [
         [id, port],
-        [other, aimed?.dataset.port ?? ""],
+        [aimed.id, aimed.name],
       ];
       const [[source, sourceHandle], [target, targetHandle]] = forward ? ends : ends.reverse();
-      editing.connect({ source, sourceHandle, target, targetHandle });
+      editing.connect({ source, sourceHandle, target, targetHandle }, held);
     });
   }
 
@@ -104,7 +138,8 @@ export function followPointer(store, canvas, editing) {
     if (press.button > 1 || !press.isPrimary) return;
     const [id, port] = [within(press, ".card")?.dataset.id, within(press, ".port")];
     if (press.button === 1) pan(press);
-    else if (id && port && within(press, ".dot")) pull(press, id, port.dataset);
+    else if (id && port && within(press, ".dot"))
+      grab(press, id, /** @type {Side} */ (port.dataset.side), port.dataset.port ?? "");
     else if (id) carry(press, id);
     else if (press.shiftKey) encircle(press);
     else pan(press);
@@ -120,18 +155,4 @@ export function followPointer(store, canvas, editing) {
     else view.panBy(-x, -y);
   };
   element.addEventListener("wheel", roll, { passive: false });
-}
-
-/** The port under the pointer; over the rest of another node, its first free one.
- * @param {PointerEvent} event @param {string} side @param {string} from
- * @returns {HTMLElement | null} */
-function portUnder({ x, y }, side, from) {
-  const [under, wanted] = [document.elementFromPoint(x, y), `.port[data-side=${side}]:not(.stray)`];
-  const card = under?.closest(".card");
-  if (!under || !card) return null;
-  if (under.closest(wanted) || card.getAttribute("data-id") === from) return under.closest(wanted);
-  const free = `.sides ${wanted}:not(.wired)`;
-  return (
-    card.querySelector(free) ?? card.querySelector(`.sides ${wanted}`) ?? card.querySelector(wanted)
-  );
 }

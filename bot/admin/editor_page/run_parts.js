@@ -1,6 +1,6 @@
 /** Pieces of the Run tab: values, a log, and a box to answer in. */
 
-import { button, h } from "./dom.js";
+import { button, h, sendOnEnter } from "./dom.js";
 import { asNumber, asText } from "./json.js";
 import { language, t } from "./words.js";
 
@@ -45,28 +45,29 @@ export function logList(lines) {
   return rows.length ? [h("h3", {}, t("editor.log")), h("div", { class: "log" }, ...rows)] : [];
 }
 
-/** Enter sends, as in a chat. The text stays if sending fails.
+/** The text stays if sending fails, and through a reload. @param {unknown[]} about What it is for.
  * @param {string} label @param {string} verb @param {(text: string) => Promise<unknown>} send */
-export function composer(label, verb, send) {
-  const box = h("textarea", { placeholder: label, "aria-label": label, required: true });
+export function composer(about, label, verb, send) {
+  const key = `purrcat.typed.${JSON.stringify(about)}`;
+  const value = sessionStorage.getItem(key) ?? "";
+  const box = h("textarea", { value, placeholder: label, "aria-label": label, required: true });
+  box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
   const submit = h("button", { class: "button primary" }, verb);
   const form = h("form", { class: "composer" }, box, submit);
-  box.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    submit.click();
-  });
+  sendOnEnter(form, submit);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     submit.disabled = true;
     await send(box.value).finally(() => submit.removeAttribute("disabled"));
     box.value = "";
+    sessionStorage.removeItem(key);
   });
   return form;
 }
 
-/** @param {string} title @param {Question} question @param {(text: string) => Promise<unknown>} answer */
-export function questionBox(title, { text, context, options }, answer) {
+/** @param {unknown[]} about @param {string} title
+ * @param {Question} question @param {(text: string) => Promise<unknown>} answer */
+export function questionBox(about, title, { text, context, options }, answer) {
   const choices = options.map((option) => button(option, () => answer(option)));
   return h(
     "div",
@@ -75,6 +76,6 @@ export function questionBox(title, { text, context, options }, answer) {
     h("p", {}, text),
     context && excerpt(context),
     choices.length > 0 && h("div", { class: "row wrap" }, ...choices),
-    composer(t("editor.your_answer"), t("editor.answer"), answer),
+    composer(about, t("editor.your_answer"), t("editor.answer"), answer),
   );
 }

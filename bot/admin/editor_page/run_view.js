@@ -10,11 +10,13 @@ import { language, t, unescaped } from "./words.js";
 
 /** @import { Canvas } from "./canvas.js" */
 /** @import { Catalogue } from "./catalogue.js" */
+/** @import { Files } from "./files.js" */
 /** @import { Store } from "./store.js" */
 /** @import { Listed, Run, Standing, Watch } from "./watch.js" */
 
-/** @param {Store} store @param {Catalogue} catalogue @param {Canvas} canvas @param {Watch} watch */
-export function runView(store, catalogue, canvas, watch) {
+/** @param {Store} store @param {Catalogue} catalogue @param {Canvas} canvas @param {Watch} watch
+ * @param {Files} files */
+export function runView(store, catalogue, canvas, watch, files) {
   const [head, failures, about, repairs, values, log] = Array.from({ length: 6 }, () => new Slot());
   const questions = h("div", { class: "slot" });
   /** Kept while they are open, with what has been typed. @type {Map<string, HTMLElement>} */
@@ -59,7 +61,9 @@ export function runView(store, catalogue, canvas, watch) {
     const retry = h(
       "div",
       { class: "row" },
-      button(t("editor.retry"), () => watch.reset(id)),
+      button(store.dirty ? t("editor.deploy_and_retry") : t("editor.retry"), async () => {
+        if (!store.dirty || (await files.deploy())) await watch.reset(id);
+      }),
     );
     return h(
       "div",
@@ -76,7 +80,7 @@ export function runView(store, catalogue, canvas, watch) {
     for (const [id, { question }] of nodes) {
       const key = JSON.stringify([run, id, question?.number]);
       if (!question || stale.delete(key)) continue;
-      const box = questionBox(titleOf(id), question, (text) =>
+      const box = questionBox([key], titleOf(id), question, (text) =>
         watch.submit(id, text, question.number),
       );
       asked.set(key, box);
@@ -92,7 +96,13 @@ export function runView(store, catalogue, canvas, watch) {
   async function rollBack(id) {
     const answer = { label: t("editor.roll_back"), act: () => watch.reset(id) };
     const warning = h("p", {}, t("editor.roll_back_about", { node: titleOf(id) }));
-    await ask(t("editor.roll_back"), [warning], [answer]);
+    const edited = store.dirty || watch.run?.outdated;
+    const version = h(
+      "p",
+      { class: edited ? "fault mild" : "hint" },
+      t("editor.roll_back_version"),
+    );
+    await ask(t("editor.roll_back"), [warning, version], [answer]);
   }
 
   /** @param {string} id @param {Standing} standing */
@@ -132,14 +142,16 @@ export function runView(store, catalogue, canvas, watch) {
       ];
     });
     showQuestions(run?.id ?? "", nodes);
-    failures.show([run?.id, failed], () => failed.map(failure));
+    failures.show([run?.id, failed, store.dirty], () => failed.map(failure));
     about.show([run?.id, id, standing], () => {
       if (standing) return nodeHeading(id, standing);
       return [run && h("p", { class: "hint" }, t("editor.pick_node"))];
     });
     repairs.show([run?.id, id, heeds], () => [
       heeds &&
-        composer(t("editor.instruction"), t("editor.inject"), (text) => watch.submit(id, text)),
+        composer([run?.id, id], t("editor.instruction"), t("editor.inject"), (text) =>
+          watch.submit(id, text),
+        ),
     ]);
     const [inputs, outputs] = standing ? [detail?.inputs, detail?.outputs] : [{}, run?.outputs];
     values.show([inputs, outputs], () => [
@@ -150,7 +162,7 @@ export function runView(store, catalogue, canvas, watch) {
   }
 
   watch.addEventListener("run", show);
-  store.on(["selection"], show);
+  store.on(["selection", "graph", "file"], show);
   const below = [failures, about, repairs, values, log].map((slot) => slot.element);
   return h("div", { class: "slot" }, head.element, questions, ...below);
 }

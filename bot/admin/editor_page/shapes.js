@@ -2,14 +2,17 @@
 
 import { configOf, positionOf, titleOf } from "./graph.js";
 import { own } from "./json.js";
-import { local } from "./words.js";
+import { listOf } from "./ports.js";
+import { local, t } from "./words.js";
 
 /** @import { Catalogue, Port, Ports, Schema } from "./catalogue.js" */
 /** @import { Graph, GraphNode, Point } from "./graph.js" */
-/** A stray port is one that a wire uses and the node does not have.
- * @typedef {{name: string, about: string, required: boolean, wired: boolean, stray: boolean}} Socket */
+/** A stray port is one that a wire uses and the node does not have. One that is `set` has a
+ * value in the configuration.
+ * @typedef {{name: string, about: string, required: boolean, wired: boolean, stray: boolean,
+ *   set?: boolean}} Socket */
 /** @typedef {{title: string, kind: string, type: string, summary: string, height: number,
- *   trigger: boolean, inputs: Socket[], outputs: Socket[]}} Face */
+ *   trigger: boolean, inputs: Socket[], outputs: Socket[], grows: {inputs: boolean, outputs: boolean}}} Face */
 /** @typedef {Point & {node: GraphNode, face: Face, ports?: Ports, wiring: string, key: string}} Shape */
 /** @typedef {{left: number, top: number, right: number, bottom: number}} Box */
 
@@ -21,6 +24,8 @@ const ROW = 22;
 const SUMMARY = 26;
 const FOOT = 8;
 export const TRIGGER = "trigger";
+/** Stands for a port that is made when a wire reaches it. */
+export const NEW_PORT = "";
 
 /** A node that has not changed keeps its shape, and one that has only moved keeps its face.
  * @param {Graph} graph @param {Catalogue} catalogue @param {Map<string, Shape>} [before] */
@@ -59,9 +64,22 @@ export function shapesOf(graph, catalogue, before) {
 /** @param {GraphNode} node @param {Schema | undefined} schema @param {Ports | undefined} ports
  * @param {string[]} fed @param {string[]} feeding @returns {Face} */
 function faceOf(node, schema, ports, fed, feeding) {
-  const inputs = sockets(ports?.inputs, fed).filter((each) => each.name !== TRIGGER);
+  const config = configOf(node);
+  /** @param {string} name */
+  const isSet = (name) => (own(config, name) ?? "") !== "";
+  // A port's second name is shown only where it is in use.
+  const offered = ports?.inputs.filter(
+    ({ name, alias }) => !alias || fed.includes(name) || isSet(name),
+  );
+  const inputs = sockets(offered, fed).filter((each) => each.name !== TRIGGER);
+  for (const socket of inputs) socket.set = isSet(socket.name);
   const outputs = sockets(ports?.outputs, feeding);
-  const summary = summaryOf(node, schema);
+  const grows = { inputs: !!listOf(schema, "inputs"), outputs: !!listOf(schema, "outputs") };
+  const about = t("editor.new_port_about");
+  const unmade = { name: NEW_PORT, about, required: false, wired: false, stray: false };
+  if (grows.inputs && !inputs.length) inputs.push(unmade);
+  if (grows.outputs && !outputs.length) outputs.push(unmade);
+  const summary = summaryOf(node, schema, fed);
   const rows = Math.max(inputs.length, outputs.length);
   return {
     title: titleOf(node),
@@ -72,6 +90,7 @@ function faceOf(node, schema, ports, fed, feeding) {
     trigger: fed.includes(TRIGGER),
     inputs,
     outputs,
+    grows,
   };
 }
 
@@ -89,11 +108,27 @@ function sockets(ports, wired) {
   }));
 }
 
-/** The first text of its configuration. @param {GraphNode} node @param {Schema} [schema] */
-function summaryOf(node, schema) {
+/** Where a wire that is dropped on a node's body goes: never over a value or another wire. With
+ * no such place, nowhere. @param {Face} face @param {"inputs" | "outputs"} side
+ * @param {string} other The port at the wire's other end. */
+export function landing(face, side, other) {
+  const real = face[side].filter((each) => !each.stray);
+  const free = real.filter((each) => !each.set && !each.wired);
+  const namesake = (side === "inputs" ? free : real).find((each) => each.name === other);
+  const best = namesake ?? free[0];
+  if (best) return best.name;
+  if (face.grows[side]) return NEW_PORT;
+  if (side === "outputs") return real[0]?.name;
+  return real.length ? undefined : TRIGGER;
+}
+
+/** The first text of its configuration that no wire overrides.
+ * @param {GraphNode} node @param {Schema | undefined} schema @param {string[]} fed */
+function summaryOf(node, schema, fed) {
   const config = configOf(node);
   const text = schema?.config
     .filter((field) => field.type !== "select" && !/key|token|secret|password/i.test(field.name))
+    .filter((field) => !fed.includes(field.name))
     .map((field) => own(config, field.name))
     .find((value) => typeof value === "string" && value.trim());
   return String(text ?? "")

@@ -21,7 +21,7 @@ export class Store extends EventTarget {
   wire = null;
   /** @type {Fault[]} */
   faults = [];
-  /** @type {string[]} */
+  /** @type {Fault[]} */
   warnings = [];
   /** What made the last edit. Edits with the same cause are undone together. @type {unknown} */
   cause = null;
@@ -75,6 +75,11 @@ export class Store extends EventTarget {
     this.#show(graph, cause);
   }
 
+  /** The graph as it was before the edits with this cause began. @param {unknown} cause */
+  before(cause) {
+    return (cause === this.cause && this.past.at(-1)) || this.graph;
+  }
+
   undo() {
     this.#step(this.past, this.future);
   }
@@ -90,7 +95,7 @@ export class Store extends EventTarget {
     this.#tell("selection");
   }
 
-  /** @param {Fault[]} faults @param {string[]} warnings */
+  /** @param {Fault[]} faults @param {Fault[]} warnings */
   report(faults, warnings) {
     this.faults = faults;
     this.warnings = warnings;

@@ -5,7 +5,8 @@
 
 const LEAST = 0.05;
 const MOST = 2;
-const FAR = 0.4; // Below this, ports cannot be read, and are not drawn.
+/** The zooms below which canvas.css enlarges what must be read, and leaves out what cannot be. */
+const DISTANCES = { back: 0.75, far: 0.4, remote: 0.2 };
 const MARGIN = 48;
 const TOOLS = 24; // More room below, where the tools float.
 
@@ -89,7 +90,8 @@ export class Viewport extends EventTarget {
     this.#world.style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${zoom})`;
     this.dispatchEvent(new Event("move"));
     if (!zoomed) return;
-    this.#world.classList.toggle("far", zoom < FAR);
+    for (const [name, below] of Object.entries(DISTANCES))
+      this.#world.classList.toggle(name, zoom < below);
     this.dispatchEvent(new Event("zoom"));
   }
 }

@@ -34,14 +34,20 @@ export class Watch extends EventTarget {
     super();
     this.#api = api;
     this.#store = store;
-    store.on(["opened"], () => this.follow(""));
+    store.on(["opened"], () => this.follow(sessionStorage.getItem(this.#key) ?? ""));
     store.on(["selection"], () => this.run && store.node && this.refresh());
     document.addEventListener("visibilitychange", () => this.refresh());
+  }
+
+  /** Where this tab remembers the run that it watches of the open graph. */
+  get #key() {
+    return `purrcat.run.${this.#store.base.name.toLowerCase()}`;
   }
 
   /** @param {string} id Blank to watch none. */
   follow(id) {
     this.#id = id;
+    sessionStorage.setItem(this.#key, id);
     this.run = this.detail = null;
     this.dispatchEvent(new Event("run"));
     return this.refresh();
@@ -65,7 +71,11 @@ export class Watch extends EventTarget {
     const round = ++this.#round;
     clearTimeout(this.#timer);
     if (document.hidden) return;
-    const found = await this.#look().catch(overlook);
+    const found = await this.#look().catch((error) => {
+      // A remembered run may have been cleared away since.
+      if (error.status === 404 && round === this.#round && !this.run) this.#id = "";
+      overlook(error);
+    });
     if (round !== this.#round) return;
     if (found) {
       ({ runs: this.runs, run: this.run, detail: this.detail, key: this.#detailed } = found);

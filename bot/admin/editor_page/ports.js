@@ -1,0 +1,70 @@
+/** Ports that a list in the configuration names: making one, and following its name. */
+
+import { configOf, configured, entriesIn, freeId, inputsOf, withNode } from "./graph.js";
+import { asText, isObject, own, withKey } from "./json.js";
+
+/** @import { Schema } from "./catalogue.js" */
+/** @import { Edge, Graph, GraphNode } from "./graph.js" */
+/** @typedef {"inputs" | "outputs"} Side */
+
+/** @type {Record<Side, ["target", "targetHandle"] | ["source", "sourceHandle"]>} */
+export const ENDS = { inputs: ["target", "targetHandle"], outputs: ["source", "sourceHandle"] };
+
+/** The key of the list that names this side's ports, if there is one.
+ * @param {Schema | undefined} schema @param {Side} side */
+export function listOf(schema, side) {
+  const rules = schema?.[side].map((port) => port.dynamic_rules);
+  return rules?.find((rule) => rule?.method === "array_map")?.watch_config;
+}
+
+/** @param {unknown} list */
+export function namesIn(list) {
+  const names = entriesIn(list).map((entry) => (isObject(entry) ? entry.name : entry));
+  return new Set(names.map((name) => asText(name ?? "").trim()).filter(Boolean));
+}
+
+/** Gives the graph with one more port, and what that is called.
+ * @param {Graph} graph @param {GraphNode} node @param {Schema} schema @param {Side} side
+ * @param {string} wish @returns {[Graph, string]} */
+export function withPort(graph, node, schema, side, wish) {
+  const key = listOf(schema, side) ?? "";
+  const preset = schema.config.find((field) => field.name === key)?.default;
+  const entries = entriesIn(own(configOf(node), key) ?? preset);
+  const taken = new Set([...namesIn(entries), ...schema[side].map((port) => port.name), "trigger"]);
+  const name = freeId(wish, taken);
+  return [withNode(graph, node.id, (now) => configured(now, key, [...entries, { name }])), name];
+}
+
+/** Sets one key of a node's configuration. If that renames a port, its wires follow, and so does
+ * what the graph declares of an input.
+ * @param {Graph} graph @param {string} id @param {Schema | undefined} schema
+ * @param {string} key @param {unknown} value @returns {Graph} */
+export function reconfigured(graph, id, schema, key, value) {
+  const edited = withNode(graph, id, (node) => configured(node, key, value));
+  const sides = /** @type {Side[]} */ (["inputs", "outputs"]).filter(
+    (side) => listOf(schema, side) === key,
+  );
+  const node = graph.nodes.find((each) => each.id === id);
+  if (!node || !sides.length) return edited;
+  const [before, after] = [namesIn(own(configOf(node), key)), namesIn(value)];
+  const [[from, ...others], [to]] = [before.difference(after), after.difference(before)];
+  if (from === undefined || others.length) return edited;
+  /** @param {Edge} edge @param {Side} side @returns {Edge} */
+  const follow = (edge, side) => {
+    const [end, port] = ENDS[side];
+    return to && edge[end] === id && edge[port] === from ? { ...edge, [port]: to } : edge;
+  };
+  const rewired = { ...edited, edges: edited.edges.map((edge) => sides.reduce(follow, edge)) };
+  return node.type === "task_input" ? redeclared(rewired, from, to) : rewired;
+}
+
+/** @param {Graph} graph @param {string} from @param {string} [to] @returns {Graph} */
+function redeclared(graph, from, to) {
+  const entry = own(graph.global_schema, from);
+  if (!entry) return graph;
+  let declared = graph.global_schema;
+  if (to && !own(declared, to)) declared = withKey(declared, to, entry);
+  if (!inputsOf({ ...graph, global_schema: {} }).has(from))
+    declared = withKey(declared, from, undefined);
+  return { ...graph, global_schema: declared };
+}
