@@ -32,7 +32,7 @@ async def live_a_little(bot, provider):
     provider.script(Say(calls=[("Task", {"action": "add", "graph_name": "ship"})]))
     await chat.say("Ship it, please.", "member")
     await chat.gets("Approval")
-    await chat.gets("I have asked")
+    await chat.gets("sent them a request")
     while bot.parts.courier.waiting():
         await asyncio.sleep(0.05)
     chat.acks = False
