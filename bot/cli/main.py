@@ -56,10 +56,10 @@ def parser() -> argparse.ArgumentParser:
     uninstall.add_argument("kind", metavar="KIND")
     uninstall.add_argument("name", metavar="NAME")
     backup = add("backup", "write a consistent copy of the home, running or not")
-    backup.add_argument("file", metavar="FILE")
+    backup.add_argument("file", metavar="FILE", help="- writes to standard output")
     backup.add_argument("--force", action="store_true", help="replace FILE if it exists")
     restore = add("restore", "make a home from a backup")
-    restore.add_argument("file", metavar="FILE")
+    restore.add_argument("file", metavar="FILE", help="- reads standard input")
     restore.add_argument("--force", action="store_true", help="set an existing home aside")
     actions = add("sensor", "write a new sensor, or check one").add_subparsers(
         dest="action", metavar="ACTION", required=True

@@ -1,15 +1,28 @@
 """`/heartbeat`."""
 
 from bot.commands.alarms import if_no_clock
-from bot.commands.framework import Chat, command, folded
-from core.chat import Button, Post
+from bot.commands.framework import Chat, command, first_word, folded
+from core.chat import Button, Post, fenced
+from core.config.files import TextFile
 from core.rights import Role
 from core.texts import Problem, Text
 
+_ORDERS = dict.fromkeys(("goals", "goal", "目标"), "core/GOAL.md")
+_ORDERS |= dict.fromkeys(("rules", "规则"), "core/SOLO.md")
 
-@command("heartbeat", Text("heartbeat.about"), args="on|off|now", role=Role.OWNER, private=True)
+
+@command(
+    "heartbeat",
+    Text("heartbeat.about"),
+    args="on|off|now, or goals|rules [TEXT]",
+    role=Role.OWNER,
+    private=True,
+)
 async def heartbeat(chat: Chat, words: str) -> Post:
     heart, wish = chat.parts.senses.heartbeat, folded(words)
+    first, rest = first_word(words)
+    if name := _ORDERS.get(folded(first)):
+        return await _orders(chat, name, folded(first), rest)
     if wish == "now":
         await heart.beat(chat.change, chat.who.target)
         return Post(Text("heartbeat.begun"))
@@ -35,6 +48,16 @@ async def heartbeat(chat: Chat, words: str) -> Post:
     off = Button(Text("heartbeat.button_off"), "/heartbeat off")
     lines = [each for each in (state, await heart.hindrance(), *if_no_clock(chat)) if each]
     return Post(Text("config.lines", lines=lines), (off, now))
+
+
+async def _orders(chat: Chat, name: str, word: str, text: str) -> Post:
+    parts = chat.parts
+    file = TextFile(parts.home, name, parts.notices.report, lambda: chat.settings.limits.bounds)
+    earlier = fenced(await file.current())
+    if not text:
+        return Post(Text("heartbeat.orders", name=name, text=earlier, word=word))
+    await file.rewrite(lambda _: f"{parts.secrets.mask(text)}\n")
+    return Post(Text("heartbeat.orders_replaced", name=name, earlier=earlier))
 
 
 COMMANDS = (heartbeat,)

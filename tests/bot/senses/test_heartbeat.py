@@ -37,6 +37,14 @@ async def test_it_is_off_at_first_and_only_for_the_owner(bot):
     assert bot.read("core/heartbeat.json")["active"] is True
 
 
+async def test_goals_and_rules_are_set_from_the_chat(bot, provider):
+    assert "Watch the releases" in await bot.chat.ask("/heartbeat goals Water\nthe Fern")
+    await bot.chat.ask("/heartbeat rules Spend nothing.")
+    assert "Water\nthe Fern" in await bot.chat.ask("/heartbeat Goals")
+    await beat(bot)
+    assert b"the Fern" in provider.requests[0].raw and b"Spend nothing." in provider.requests[0].raw
+
+
 async def test_idle_beats_have_a_small_context_keep_to_the_budget_and_stay_silent(
     bot, provider, sensor
 ):
