@@ -70,6 +70,7 @@ async def measure(editor: Editor) -> None:
     await editor.panel.get_by_label("Template", exact=True).focus()
     await report("Type a letter", lambda _: page.keyboard.press("x"))
     await editor.press("Escape")
+    await asyncio.sleep(2)  # Nor is the check of what was typed.
     await report("Zoom", lambda i: page.keyboard.press("+-"[i % 2]))
     await editor.press("Control+a")
     await report("Move every node", lambda _: page.keyboard.press("Shift+ArrowDown"), 5)

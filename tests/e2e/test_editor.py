@@ -151,6 +151,9 @@ async def test_a_graph_drawn_with_the_mouse_is_run_from_the_chat_and_answered_on
     await editor.place("task_output", 740, 380)
     await expect(editor.card("template").locator(".mild")).to_contain_text('feeds "who"')
     await editor.drop("input", "", "template")
+    await editor.drop("input", "who", "template")
+    await expect(editor.dialog).to_contain_text("Wire who to which input?")
+    await editor.press("Escape")
     await editor.wire("template", "rendered_text", "human", "context_data")
     held, meant = (editor.dot("human", "inputs", to) for to in ("context_data", "prompt_message"))
     await held.drag_to(meant)
@@ -205,12 +208,15 @@ async def test_a_graph_is_built_with_the_keyboard_alone(editor):
     await editor.press("Escape")
     await expect(editor.card("human")).to_be_focused()
     await expect(editor.card("string")).to_contain_text(MARKUP)
+    await editor.panel.get_by_text("More").press("Enter")
+    await editor.fill("Id", "asker")
     await editor.press("Control+s")
+    await expect(editor.dialog).to_be_visible()
     await editor.enter("keys")
     saved = await editor.deployed("keys")
     first, second = saved["nodes"]
     assert second["position"][1] - first["position"][1] == 32
-    assert list(saved["edges"][0].values()) == ["string", "text", "human", "prompt_message"]
+    assert list(saved["edges"][0].values()) == ["string", "text", "asker", "prompt_message"]
 
     typed = asyncio.Event()
 

@@ -3,7 +3,7 @@
 import { Card } from "./card.js";
 import { h, mark, svg } from "./dom.js";
 import { own } from "./json.js";
-import { route } from "./routes.js";
+import { overlap, route } from "./routes.js";
 import { boxAround, shapesOf, touches } from "./shapes.js";
 import { Viewport } from "./viewport.js";
 import { t } from "./words.js";
@@ -28,6 +28,8 @@ export class Canvas {
   #wires = new Map();
   #sheet = svg("svg", { class: "wires", "aria-hidden": "true" }, this.thread);
   #world = h("div", { class: "world" }, this.#sheet, this.lasso);
+  /** Those that were drawn last. @type {Edge[]} */
+  #edges = [];
   #store;
   #catalogue;
   #watch;
@@ -48,8 +50,8 @@ export class Canvas {
     store.on(["graph"], () => this.#draw());
     store.on(["selection", "faults"], () => this.#flag());
     store.on(["opened"], () => this.fit());
-    catalogue.addEventListener("ports", () => this.#draw());
-    catalogue.addEventListener("types", () => this.#draw());
+    catalogue.addEventListener("ports", () => this.#draw(true));
+    catalogue.addEventListener("types", () => this.#draw(true));
     watch.addEventListener("run", () => this.#flag());
   }
 
@@ -82,27 +84,35 @@ export class Canvas {
       mark(element, "visibility", edge === held ? "hidden" : undefined);
   }
 
-  #draw() {
+  /** @param {boolean} [learnt] Whether the catalogue has changed. */
+  #draw(learnt = false) {
     const { graph } = this.#store;
     const focused = this.element.contains(document.activeElement);
     const before = this.shapes;
-    this.shapes = shapesOf(graph, this.#catalogue, before);
+    // While a node is moved or typed in, only that node needs looking at.
+    const steady = !learnt && this.#store.cause !== null && graph.edges === this.#edges;
+    this.#edges = graph.edges;
+    this.shapes = shapesOf(graph, this.#catalogue, before, steady);
     sweep(this.cards, this.shapes);
     for (const [id, shape] of this.shapes) {
       if (before.get(id) === shape) continue;
       const card = this.cards.get(id) ?? new Card(id);
       card.draw(shape);
+      card.element.classList.toggle("away", !touches(shape, this.view.box));
       if (!this.cards.has(id)) this.#world.append(card.element);
       this.cards.set(id, card);
     }
-    const edges = graph.edges.filter((e) => this.shapes.has(e.source) && this.shapes.has(e.target));
-    const drawn = new Set(this.#wires.keys());
-    sweep(this.#wires, new Set(edges));
-    this.#drawWires(edges, before);
-    this.#cull();
-    // Typing and moving change no flags, but for a title.
-    if (this.#store.cause === null || edges.some((edge) => !drawn.has(edge))) this.#flag();
-    else for (const id of this.#store.selected) this.#flagCard(id);
+    if (steady) {
+      this.#drawWires([...this.#wires.keys()], before);
+      for (const id of this.#store.selected) this.#flagCard(id);
+    } else {
+      const edges = graph.edges.filter(
+        (e) => this.shapes.has(e.source) && this.shapes.has(e.target),
+      );
+      sweep(this.#wires, new Set(edges));
+      this.#drawWires(edges, before);
+      this.#flag();
+    }
     if (focused && !this.element.contains(document.activeElement)) this.focus();
   }
 
@@ -111,6 +121,9 @@ export class Canvas {
     const { box } = this.view;
     for (const [id, shape] of this.shapes) {
       this.cards.get(id)?.element.classList.toggle("away", !touches(shape, box));
+    }
+    for (const { element, route } of this.#wires.values()) {
+      element.classList.toggle("away", !overlap(route.box, box));
     }
   }
 
@@ -124,22 +137,23 @@ export class Canvas {
       ...[...before.values()].filter((shape) => shapes.get(shape.node.id) !== shape),
     ];
     const ids = new Set(changed.map((shape) => shape.node.id));
-    const stale = new Set(
-      edges.filter((edge) => {
-        const box = this.#wires.get(edge)?.route.box;
-        if (!box || ids.has(edge.source) || ids.has(edge.target)) return true;
-        return changed.some((shape) => touches(shape, box));
-      }),
-    );
-    const taken = edges.flatMap((edge) =>
-      stale.has(edge) ? [] : (this.#wires.get(edge)?.route.lanes ?? []),
-    );
+    /** @type {Edge[]} */
+    const stale = [];
+    /** @type {Route["lanes"]} */
+    const taken = [];
+    for (const edge of edges) {
+      const way = this.#wires.get(edge)?.route;
+      const moved = !way || ids.has(edge.source) || ids.has(edge.target);
+      if (moved || changed.some((shape) => touches(shape, way.box))) stale.push(edge);
+      else taken.push(...way.lanes);
+    }
     for (const edge of stale) {
       const [source, target] = [shapes.get(edge.source), shapes.get(edge.target)];
       if (!source || !target) continue;
       const way = route(edge, source, target, all, taken);
       const element = this.#wires.get(edge)?.element ?? this.#newWire(edge);
       for (const each of element.children) mark(each, "d", way.line);
+      element.classList.toggle("away", !overlap(way.box, this.view.box));
       taken.push(...way.lanes);
       this.#wires.set(edge, { element, route: way });
     }

@@ -28,14 +28,22 @@ export const TRIGGER = "trigger";
 export const NEW_PORT = "";
 
 /** A node that has not changed keeps its shape, and one that has only moved keeps its face.
- * @param {Graph} graph @param {Catalogue} catalogue @param {Map<string, Shape>} [before] */
-export function shapesOf(graph, catalogue, before) {
-  const into = Map.groupBy(graph.edges, (edge) => edge.target);
-  const outOf = Map.groupBy(graph.edges, (edge) => edge.source);
+ * @param {Graph} graph @param {Catalogue} catalogue @param {Map<string, Shape>} [before]
+ * @param {boolean} [steady] Whether the wires and the catalogue are as they were `before`. */
+export function shapesOf(graph, catalogue, before, steady = false) {
+  const open = graph.nodes.filter((node) => !steady || before?.get(node.id)?.node !== node);
+  const ids = new Set(open.map((node) => node.id));
+  const edges = graph.edges.filter((edge) => ids.has(edge.source) || ids.has(edge.target));
+  const into = Map.groupBy(edges, (edge) => edge.target);
+  const outOf = Map.groupBy(edges, (edge) => edge.source);
   /** @type {Map<string, Shape>} */
   const shapes = new Map();
   for (const node of graph.nodes) {
     const old = before?.get(node.id);
+    if (old && !ids.has(node.id)) {
+      shapes.set(node.id, old);
+      continue;
+    }
     const fed = into.get(node.id)?.map((edge) => edge.targetHandle) ?? [];
     const feeding = outOf.get(node.id)?.map((edge) => edge.sourceHandle) ?? [];
     const schema = catalogue.types.get(node.type);
