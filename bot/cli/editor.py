@@ -41,7 +41,7 @@ def _open_browser(link: str) -> bool:
 async def _new_code(home: Home, graph: str | None) -> tuple[str, str, int]:
     """The service's address, a code, and the seconds for which it is good."""
     tenancy, timeout = Tenancy(home), aiohttp.ClientTimeout(_PATIENCE_SECONDS)
-    url, headers = tenancy.address() or "", {"Authorization": f"Bearer {tenancy.token()}"}
+    url, headers = tenancy.address() or "", tenancy.headers()
     try:
         async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
             if graph:
