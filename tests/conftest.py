@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from core.config.home import Home
+from core.store.bodies import well_formed
 from core.store.database import Database
 from tests.fakes.bot import MODEL_VARIABLES, LocalBot, ProcessBot
 from tests.fakes.provider import Provider
@@ -16,6 +17,8 @@ settings.load_profile("seeded")
 def pytest_runtest_makereport(item):
     """In CI a missing program is a failure. Only a Docker engine may be absent."""
     report = yield
+    # A log may hold half an emoji, which a worker of pytest-xdist cannot send.
+    report.sections = [(name, well_formed(text)) for name, text in report.sections]
     if report.skipped and os.environ.get("CI") and "Docker engine" not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"Skipped in CI: {report.longrepr}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import functools
 import json
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ class Arguments(BaseModel):
         return {free.pop(argument_key(key), key): value for key, value in given.items()}
 
     @classmethod
+    @functools.cache
     def spec(cls, name: str, description: str) -> ToolSpec:
         schema = cls.model_json_schema()
         parameters = _portable(schema, schema.get("$defs", {}))

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -31,7 +32,7 @@ async def test_with_no_model_the_message_says_how_to_add_one(bench):
         await bench.roster.window()
     for language in ("en", "zh"):
         assert str(bench.file.path) in caught.value.text.render(language)
-    bench.use(str(caught.value).split("`")[5])  # Its example works.
+    bench.use(re.search(r"`(\{.*\})`", str(caught.value))[1])  # Its example works.
     assert await bench.roster.names() == ["openai:deepseek-chat"]
 
 
