@@ -25,6 +25,11 @@ def pytest_runtest_makereport(item):
     return report
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("e2e", "sensors", "promises"))
+
+
 @pytest.fixture
 def home(tmp_path):
     home = Home(tmp_path / "home")

@@ -97,14 +97,27 @@ async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> 
     digest, python = await asyncio.to_thread(recall)
     if python is None:
         script = await asyncio.to_thread(_readable_by_uv, script, record.with_suffix(".py"))
-        sync = ("sync", "--script", str(script), "--compile-bytecode")
-        try:
-            await _uv(home, name, *sync, "--offline")
-        except Problem:
-            await _uv(home, name, *sync)
+        await _sync(home, name, script)
         python = await _uv(home, name, "python", "find", "--script", str(script))
+        if halves := await asyncio.to_thread(_half_installed, python):
+            await _sync(home, name, script, *(f"--reinstall-package={each}" for each in halves))
         await asyncio.to_thread(write_atomically, record, f"{digest} {python}".encode())
     return python
+
+
+async def _sync(home: Home, name: str, script: Path, *options: str) -> None:
+    sync = ("sync", "--script", str(script), "--compile-bytecode", *options)
+    try:
+        await _uv(home, name, *sync, "--offline")
+    except Problem:
+        await _uv(home, name, *sync)
+
+
+def _half_installed(python: str) -> list[str]:
+    """Blocks. A package that uv was killed over can pass for installed, with most of its files
+    missing. It lacks INSTALLER, which is written after them."""
+    records = Path(python).parent.parent.glob("lib/*/site-packages/*.dist-info")
+    return [each.name.partition("-")[0] for each in records if not (each / "INSTALLER").exists()]
 
 
 def _readable_by_uv(script: Path, copy: Path) -> Path:

@@ -77,9 +77,13 @@ class Agent:
         for session in await engine.sessions.busy():
             desk = self._desk(session)
             desk.unfinished, desk.crashed = True, after_crash
+        stored: dict[str, dict[str, Input]] = {}
         for session_id, item in await engine.inbox.waiting():
+            stored.setdefault(session_id, {})[item.key] = item
+        for session_id, items in stored.items():
             if found := await engine.sessions.get(session_id):
-                self._desk(found).waiting[item.key] = item
+                desk = self._desk(found)
+                desk.waiting = items | desk.waiting  # Before what a quick sensor has just brought.
         self._running = True
         for desk in self._desks.values():
             self._wake(desk)

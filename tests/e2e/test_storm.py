@@ -17,7 +17,10 @@ KILLS, SEED = int(os.environ.get("STORM_KILLS", 10)), int(os.environ.get("STORM_
 
 
 @pytest.mark.timeout(300 + KILLS * 20)
-async def test_nothing_is_lost_or_done_twice_whenever_anything_is_killed(new_process, provider):
+async def test_nothing_is_lost_or_done_twice_whenever_anything_is_killed(
+    new_process, provider, caplog
+):
+    caplog.set_level("ERROR", "asyncio")  # It warns of each write to a sensor that was killed.
     storm, bot, ever = Storm(new_process, SEED), new_process, set()
     await bot.start()
     async with storm.traffic():
