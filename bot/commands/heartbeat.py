@@ -51,8 +51,8 @@ async def heartbeat(chat: Chat, words: str) -> Post:
 
 
 async def _orders(chat: Chat, name: str, word: str, text: str) -> Post:
-    parts = chat.parts
-    file = TextFile(parts.home, name, parts.notices.report, lambda: chat.settings.limits.bounds)
+    parts, bounds = chat.parts, chat.settings.limits.bounds
+    file = TextFile(parts.home, name, "", parts.notices.report, lambda: bounds)
     earlier = fenced(await file.current())
     if not text:
         return Post(Text("heartbeat.orders", name=name, text=earlier, word=word))
