@@ -23,6 +23,7 @@ TINY = Sizes(
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.thorough
 async def test_a_tiny_run_fills_every_row_and_judges_those_that_the_peer_has():
     report = await budgets.measure([*budgets.ROWS, "many-sessions"], TINY)
 

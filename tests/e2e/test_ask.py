@@ -152,6 +152,7 @@ async def test_an_approval_is_shown_with_the_command_that_answers_it(
     await eventually(target.exists)
 
 
+@pytest.mark.thorough
 async def test_a_host_finishes_another_asks_turn_before_it_leaves(new_process, provider, asking):
     may_end = asyncio.Event()
 
@@ -176,6 +177,7 @@ async def test_a_host_finishes_another_asks_turn_before_it_leaves(new_process, p
     assert len(provider.requests) == 2
 
 
+@pytest.mark.thorough
 async def test_a_host_leaves_an_open_chat_to_take_over(new_process, provider, asking):
     provider.script(Stall())
     host = await asking("think for ever")

@@ -82,6 +82,7 @@ async def test_a_message_that_kills_the_service_thrice_is_set_aside_alone(proces
     assert "fine" in await process.chat.ask("fine", "member")
 
 
+@pytest.mark.thorough
 async def test_clean_stops_count_against_no_message(process, provider):
     provider.gate.clear()
     receipt = await process.chat.say("patient")
@@ -95,6 +96,7 @@ async def test_clean_stops_count_against_no_message(process, provider):
 
 
 @pytest.mark.parametrize("wire", ["openai", "anthropic"])
+@pytest.mark.thorough
 async def test_thirty_turns_with_restarts_and_a_new_soul_only_extend(new_process, provider, wire):
     new_process.write("model.json", provider.model_json(wire))
     bot = await new_process.start()

@@ -254,6 +254,7 @@ async def test_a_home_that_is_not_there_is_a_fault_and_is_not_made(new_process):
     assert not new_process.home.root.exists()
 
 
+@pytest.mark.thorough
 async def test_purrcats_home_is_taken_over_with_nothing_lost(new_process, provider, tmp_path):
     bot, root, stamp = new_process, new_process.home.root, {"_version": 1}
     (workspace := tmp_path / "big-disk" / "agent_vm").mkdir(parents=True)

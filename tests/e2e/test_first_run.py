@@ -78,6 +78,7 @@ async def test_the_model_may_be_skipped_and_a_known_time_zone_is_not_asked_again
     assert "Time zone" not in screen.output and "/pair" not in screen.output
 
 
+@pytest.mark.thorough
 async def test_a_new_home_goes_from_one_scan_to_an_answer_in_feishu(fresh, provider):
     async with ScannableFeishu() as feishu:
         fresh.environment |= {"DEEPSEEK_API_KEY": provider.key, "DEEPSEEK_BASE_URL": provider.url}

@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
@@ -28,6 +29,7 @@ async def test_hello_waits_through_a_kill_and_reply_finishes_it(new_process):
     assert sum(" asks:" in text for text in bot.chat.texts()) == 1
 
 
+@pytest.mark.thorough
 async def test_hello_runs_from_the_command_line_with_no_service(new_process):
     run = run_id((await new_process.command("ask", "/run hello who=Ann"))[1])
 

@@ -56,7 +56,7 @@ def test_the_wheel_has_every_file_of_the_bot_and_no_other(wheel):
     }
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 async def test_an_install_works_from_an_empty_folder(
     source, request, environment, new_process, tmp_path, monkeypatch
 ):

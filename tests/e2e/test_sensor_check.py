@@ -3,6 +3,8 @@ import json
 import socket
 from pathlib import Path
 
+import pytest
+
 from bot import bundled
 from tests.fakes.bot import eventually
 
@@ -71,6 +73,7 @@ async def check(bot, path):
     return {p["point"]: p["details"] for p in report["points"] if p["passed"] is False}
 
 
+@pytest.mark.thorough
 async def test_for_each_point_a_faulty_sensor_fails_that_point_alone(new_process, provider):
     new_process.environment |= {"OPENAI_API_KEY": provider.key, "OPENAI_BASE_URL": provider.url}
     for name, (_, old, new) in FAULTS.items():
@@ -101,6 +104,7 @@ async def test_for_each_point_a_faulty_sensor_fails_that_point_alone(new_process
     assert not provider.requests and not new_process.home.database.exists()
 
 
+@pytest.mark.thorough
 async def test_every_bundled_sensor_passes(new_process):
     folders = [path.parent for path in bundled.SENSORS.glob("*/config.json")]
     found = await asyncio.gather(*(check(new_process, folder) for folder in folders))

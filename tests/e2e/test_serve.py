@@ -8,6 +8,7 @@ import socket
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.fakes.bot import eventually, is_alive
 
@@ -40,6 +41,7 @@ async def test_a_new_home_is_filled_in_and_its_first_code_makes_an_owner(new_pro
     assert status == 0 and "/pair" not in bot.output
 
 
+@pytest.mark.thorough
 async def test_what_stops_a_start_is_one_plain_message(process, provider):
     async def refusal():
         status, out, errors = await process.command("serve")

@@ -70,6 +70,7 @@ def polls(feishu):
     return only.polls
 
 
+@pytest.mark.thorough
 async def test_the_real_sdk_registers_a_lark_app_at_the_stand_in(feishu):
     servers = f"{feishu.url}/feishu", f"{feishu.url}/lark"
     sdk = await asyncio.create_subprocess_exec(

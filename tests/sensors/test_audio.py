@@ -77,6 +77,7 @@ async def test_the_room_is_heard_and_answered_but_not_silence_noise_or_the_bots_
 
 
 @needs_whisper
+@pytest.mark.thorough
 async def test_with_a_wake_word_only_what_follows_it_is_passed_on(tmp_path):
     async with audio(tmp_path, LANGUAGE="en", WAKE_WORD="小猫， Computer") as peer:
         said = ("I am going to the market.", f"Computer, {ENGLISH}", "Computer.", "Thank you.")
@@ -87,6 +88,7 @@ async def test_with_a_wake_word_only_what_follows_it_is_passed_on(tmp_path):
 
 
 @needs_whisper
+@pytest.mark.thorough
 async def test_a_model_is_downloaded_once_with_progress_and_released_when_idle(tmp_path):
     async with Hub() as hub:
         env = {"WHISPER_MODEL": "", "WHISPER_IDLE_SECONDS": "0.1", "HF_ENDPOINT": hub.url}

@@ -59,6 +59,7 @@ def test_tests_find_the_code(tmp_path, files):
         "class TestIt:\n def test_it(self): pass",
     ],
 )
+@pytest.mark.thorough
 def test_tests_that_need_pytest_say_so_and_pass_once_it_is_there(tmp_path, test):
     without = check(tmp_path, {"tests/test_a.py": test})
     said = "tests/test_a.py needs pytest, which is not installed in the sandbox.\n"
