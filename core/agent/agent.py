@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 _MOST_CRASHES = 3
 _OUTAGE = Backoff(15, 600)
 _QUIET_SECONDS = 600  # Between two words to the owner about the model failing in other chats.
-_IDLE_JOURNALS = 100  # Kept in memory; any other is read again when its chat next speaks.
+_IDLE_JOURNALS = 1000  # Kept in memory; any other is read again when its chat next speaks.
 
 
 @dataclass
