@@ -134,6 +134,11 @@ class Replies:
         """Whether a stopped turn says so to this asker by itself, in the place of its draft."""
         return bool(asker.reply_to) and self.can_edit(asker) and self.is_bound(asker)
 
+    def editable_chats(self, target: Target | None) -> list[Target]:
+        """Of that chat, or else the owner's, those that listen and can replace a message."""
+        chats = [target] if target else self.owner_chats()
+        return [each for each in chats if self.can_edit(each) and self.is_bound(each)]
+
     def close_card(self, change: Change, target: Target, post: Post) -> Post:
         """The card may be far up the chat, so whoever typed is answered with its first line."""
         if not self.can_edit(target):

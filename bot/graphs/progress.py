@@ -3,13 +3,12 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 from bot.gateway.courier import Courier
 from bot.gateway.replies import Replies
 from bot.graphs import cards
 from bot.graphs.question_cards import QuestionCards
-from core.chat import Target
 from core.harness.records import Run
 from core.harness.runs import Runs
 from core.harness.scheduler import State
@@ -48,13 +47,9 @@ class Cards:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def outdate(self, change: Change, run: Run) -> None:
-        if self._chats(run):
+        if self._replies.editable_chats(run.target):
             self._marks.set(change, _MARK + run.id)
             change.then(lambda: self._wake(run.id))
-
-    def _chats(self, run: Run) -> Sequence[Target]:
-        targets = [run.target] if run.target else self._replies.owner_chats()
-        return list(filter(self._replies.is_bound, filter(self._replies.can_edit, targets)))
 
     def _wake(self, run_id: str) -> None:
         self._stale.add(run_id)
@@ -77,7 +72,7 @@ class Cards:
         runs = self._runs()
         self._stale.discard(run_id)
         run = await runs.find(run_id, None)
-        chats = self._chats(run)
+        chats = self._replies.editable_chats(run.target)
         if any(self._courier.holds(chat, cards.key_of(run)) for chat in chats):
             self._stale.add(run_id)
             return

@@ -18,8 +18,7 @@ class QuestionCards:
 
     def open(self, change: Change, run: Run, node: str, asked: Question, post: Post) -> Post:
         """The post to send, with a key if a chat that hears it can replace it."""
-        hearers = [run.target] if run.target else self._replies.owner_chats()
-        chats = list(filter(self._replies.is_bound, filter(self._replies.can_edit, hearers)))
+        chats = self._replies.editable_chats(run.target)
         if not chats:
             return post
         card = {"text": self._replies.rendered(post.text), "chats": chats}
