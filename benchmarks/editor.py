@@ -13,7 +13,7 @@ from playwright.async_api import async_playwright
 from core.config.home import Home
 from tests.e2e.test_editor import CHROMIUM, OFFLINE, Editor
 from tests.fakes.bot import LocalBot
-from tests.fakes.provider import Provider
+from tests.fakes.models.provider import Provider
 
 NODES, ROWS, STEPS = 300, 15, 20
 NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from benchmarks.ours import Ours
 from benchmarks.rig import OWNER, BenchmarkError
-from tests.fakes import mcp_shop
+from tests.fakes.mcp_servers import shop
 
 STARTS = 5
-SERVERS = {"shop": {"command": sys.executable, "args": [mcp_shop.__file__]}}
+SERVERS = {"shop": {"command": sys.executable, "args": [shop.__file__]}}
 
 
 async def measure(home: Path, caches: Path, servers: object) -> float:
@@ -23,7 +23,7 @@ async def measure(home: Path, caches: Path, servers: object) -> float:
         await rig.start()
         await rig.talk([OWNER], 1)
         await rig.rest()
-        if servers and Path(mcp_shop.__file__).stem not in rig.sensors():
+        if servers and Path(shop.__file__).stem not in rig.sensors():
             raise BenchmarkError("The MCP server is not running.")
         return rig.service.memory_info().rss / 2**20
     finally:

@@ -21,7 +21,7 @@ from benchmarks.table import grid
 from core.config.home import Home
 from tests.fakes.bot import ProcessBot
 from tests.fakes.messenger import Messenger
-from tests.fakes.provider import Provider
+from tests.fakes.models.provider import Provider
 from tests.fakes.storm import Storm
 
 _SAMPLES = 400

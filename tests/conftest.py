@@ -7,7 +7,7 @@ from core.base.serialization import well_formed
 from core.config.home import Home
 from core.store.database import Database
 from tests.fakes.bot import MODEL_VARIABLES, LocalBot, ProcessBot
-from tests.fakes.provider import Provider
+from tests.fakes.models.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -38,7 +38,7 @@ def pytest_runtest_setup(item):
 
 def pytest_collection_modifyitems(items):
     """The slow files first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in ("e2e", "sensors", "promises"))
+    items.sort(key=lambda item: {"e2e", "sensors", "promises"}.isdisjoint(item.path.parts))
 
 
 @pytest.fixture

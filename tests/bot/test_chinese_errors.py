@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.fakes.web import Site
+from tests.fakes.web.sites import Site
 from tests.fakes.workflows import graph, run_id
 
 

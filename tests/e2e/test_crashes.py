@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 from tests.fakes.bot import eventually, is_alive
-from tests.fakes.prefixes import breaks
-from tests.fakes.provider import Say, Stall, echo
+from tests.fakes.models.prefixes import breaks
+from tests.fakes.models.provider import Say, Stall, echo
 
 
 @pytest.mark.parametrize("chats", [20, 1])

@@ -12,7 +12,7 @@ from playwright.async_api import async_playwright, expect
 from core.config.home import Home
 from tests.fakes.bot import TOKEN, LocalBot, eventually
 from tests.fakes.messenger import PATIENCE
-from tests.fakes.provider import Provider
+from tests.fakes.models.provider import Provider
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 OFFLINE = [

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 from tests.fakes.workflows import graph, milestone, run_id, start
 
 

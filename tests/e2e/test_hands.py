@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.core.sandbox.rig import share_packages
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 
 CHART = """python - <<'EOF'
 import pandas as pd

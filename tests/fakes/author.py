@@ -6,8 +6,8 @@ import shutil
 import pytest
 import yaml
 
-from tests.fakes.provider import Say
-from tests.fakes.provider_rules import text_of
+from tests.fakes.models.provider import Say
+from tests.fakes.models.rules import text_of
 
 needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 

@@ -52,7 +52,7 @@ GRAPH = {
 }
 PARADIGM = "name: terse\nhooks:\n  on_loop_start:\n    - injection: {content: Be terse.}\n"
 SKILL = "---\nname: expenses\ndescription: Fills in expense claims.\n---\nRun add.py.\n"
-SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_modern.py"))]}
+SERVER = {"command": sys.executable, "args": [str(Path(__file__).parent / "mcp_servers/modern.py")]}
 
 
 def git(folder, *arguments):

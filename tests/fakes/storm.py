@@ -15,9 +15,9 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from tests.fakes.bot import eventually
-from tests.fakes.prefixes import extends
-from tests.fakes.provider import Cut, Fail, Say, Stall
-from tests.fakes.provider_rules import text_of
+from tests.fakes.models.prefixes import extends
+from tests.fakes.models.provider import Cut, Fail, Say, Stall
+from tests.fakes.models.rules import text_of
 from tests.fakes.workflows import graph, names
 
 TAG = re.compile(r"<\w+-\d+-\w+>")

@@ -1,6 +1,6 @@
 """A turn in which the stand-in model calls one tool."""
 
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 
 
 async def use(bot, tool, sender="owner", /, **arguments):

@@ -11,7 +11,7 @@ from pathlib import Path
 from bot import bundled
 from core.config.home import Home
 from tests.fakes.bot import PURRCAT, LocalBot
-from tests.fakes.provider import Provider, Say
+from tests.fakes.models.provider import Provider, Say
 from tests.fakes.workflows import asking, start
 
 A_CENTURY = 100 * 365 * 86400

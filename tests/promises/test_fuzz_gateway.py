@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from bot.commands.families import FAMILIES
 from bot.sensor_protocol.connection import Link
 from tests.fakes import workflows
-from tests.fakes.provider_rules import not_json
+from tests.fakes.models.rules import not_json
 
 # The service draws random numbers of its own while Hypothesis, in its thread, draws an example.
 pytestmark = pytest.mark.filterwarnings("ignore:Do not use the `random` module")

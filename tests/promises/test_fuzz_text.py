@@ -24,8 +24,8 @@ from core.paradigm import references
 from sensorkit.markdown import Room, split
 from tests.fakes import telegram_rules
 from tests.fakes.feishu_cards import face_of
-from tests.fakes.provider import Say
-from tests.fakes.provider_streams import anthropic_events, openai_events
+from tests.fakes.models.provider import Say
+from tests.fakes.models.streams import anthropic_events, openai_events
 
 NOT_REFERENCES = [
     "me@SOUL.org",

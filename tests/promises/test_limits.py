@@ -13,8 +13,8 @@ from aiohttp import web
 
 from core.config.settings import MB, Limits
 from tests.fakes.market import install
-from tests.fakes.provider import Say
-from tests.fakes.web import Site
+from tests.fakes.models.provider import Say
+from tests.fakes.web.sites import Site
 
 TESTS = Path(__file__).parents[1]
 PEAK_BYTES = 300 * MB

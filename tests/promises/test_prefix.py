@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from tests.fakes.market import ONE_OF_EACH, Market, install
-from tests.fakes.prefixes import extends
-from tests.fakes.provider import Cut, Fail, Say
+from tests.fakes.models.prefixes import extends
+from tests.fakes.models.provider import Cut, Fail, Say
 from tests.fakes.workflows import asking
 
 SEEDS = range(int(os.environ.get("PREFIX_SEEDS", 2)))

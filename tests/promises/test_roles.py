@@ -7,11 +7,12 @@ import shutil
 import aiohttp
 import pytest
 
-from tests.fakes import mcp_unruly, workflows
+from tests.fakes import workflows
 from tests.fakes.bot import TOKEN, eventually
-from tests.fakes.provider import Say
-from tests.fakes.provider_rules import text_of
-from tests.fakes.web import Site
+from tests.fakes.mcp_servers import unruly
+from tests.fakes.models.provider import Say
+from tests.fakes.models.rules import text_of
+from tests.fakes.web.sites import Site
 
 # The columns of the first two tables, each with its sender and group.
 ROLES = {
@@ -264,7 +265,7 @@ async def test_each_roles_turn_does_asks_or_is_refused(bot, provider, site, tmp_
     bot.write("model.json", provider.model_json("anthropic"))  # This wire marks a failed call.
     host = tmp_path / "host"
     (host / "dot.png").write_bytes(base64.b64decode(PICTURE))
-    servers = {name: mcp_unruly.entry() for name in ("open", "closed")}
+    servers = {name: unruly.entry() for name in ("open", "closed")}
     bot.write("mcp_config.json", {"mcpServers": servers})
     place = ROLES["owner" if role in ("stranger", "event") else role]
     names = {"HOST": host, "HOME": bot.home.root, "SITE": site.url, "ADMIN": bot.url, "MEMO": "1"}

@@ -7,11 +7,12 @@ import pytest
 from aiohttp import web
 
 from bot.commands.families import FAMILIES
-from tests.fakes import mcp_unruly, workflows
+from tests.fakes import workflows
 from tests.fakes.bot import TOKEN, eventually
 from tests.fakes.market import install
-from tests.fakes.provider import Fail, Say
-from tests.fakes.web import Site
+from tests.fakes.mcp_servers import unruly
+from tests.fakes.models.provider import Fail, Say
+from tests.fakes.web.sites import Site
 
 # Plain words, so that nothing is hidden merely because it looks like a key.
 PLANTED = {
@@ -71,9 +72,9 @@ async def bot(new_process, provider, site):
     bot.activate("telegram", enabled=False, env={"TELEGRAM_BOT_TOKEN": planted["idle"]})
     env = {"API_TOKEN": planted["mcp"], "DATABASE_URL": f"postgres://me:{planted['dsn']}@db/a"}
     servers = {
-        "local": mcp_unruly.entry(env=env),
-        "crashing": mcp_unruly.entry("crash", env=env),
-        "off": mcp_unruly.entry(env={"API_TOKEN": planted["disabled"]}, disabled=True),
+        "local": unruly.entry(env=env),
+        "crashing": unruly.entry("crash", env=env),
+        "off": unruly.entry(env={"API_TOKEN": planted["disabled"]}, disabled=True),
         "remote": {
             "url": f"{site.url}/mcp?key={planted['address']}",
             "headers": {"Authorization": f"Bearer {planted['header']}"},

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 from tests.fakes.telegram import ANN, BOT, GROUP, Telegram, person
 from tests.fakes.telegram_rules import bad
 from tests.fakes.workflows import asking

@@ -3,7 +3,7 @@ import re
 
 from core.base.rights import OWNER_SPACE, Role
 from tests.fakes.bot import TOKEN
-from tests.fakes.mcp_unruly import entry
+from tests.fakes.mcp_servers.unruly import entry
 
 
 async def test_every_route_but_the_open_ones_needs_the_token(bot):

@@ -10,7 +10,7 @@ import pytest
 from bot.sensor_host import environment
 from bot.sensor_protocol.connection import Link
 from tests.fakes.bot import eventually
-from tests.fakes.web import Site
+from tests.fakes.web.sites import Site
 
 
 class Running:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Fail, Say
+from tests.fakes.models.provider import Fail, Say
 from tests.fakes.workflows import working
 
 MEMBER = {"role": "member", "space": "chat:member:direct", "conversation": "chat:member:direct"}

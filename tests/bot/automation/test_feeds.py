@@ -12,8 +12,8 @@ from aiohttp import web
 
 from rss_items import NotAFeed, items_of
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Say
-from tests.fakes.web import Site
+from tests.fakes.models.provider import Say
+from tests.fakes.web.sites import Site
 
 
 def rss(*titles, name="Blog", dates=(), words=""):

@@ -6,7 +6,7 @@ from bot.automation.heartbeat.silence import says_nothing
 from core.alarms.heartbeat import Pulse
 from core.store.database import Change
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Fail, Say, Stall
+from tests.fakes.models.provider import Fail, Say, Stall
 
 
 @pytest.fixture

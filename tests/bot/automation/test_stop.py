@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Stall
+from tests.fakes.models.provider import Stall
 
 
 async def test_stop_does_not_swallow_an_alarm_that_fell_due_in_the_turn(bot, provider, sensor):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
 from core.base.rights import Role
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 from tests.fakes.workflows import start
 
 COMMANDS = Commands(FAMILIES)

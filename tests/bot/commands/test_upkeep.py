@@ -5,7 +5,7 @@ import re
 
 from core.store.database import Change
 from tests.fakes.bot import eventually
-from tests.fakes.prefixes import breaks
+from tests.fakes.models.prefixes import breaks
 from tests.fakes.workflows import asking, milestone, start, working
 
 

@@ -5,7 +5,7 @@ import pytest
 from core.agent import agent
 from core.base.backoff import Backoff
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 
 
 @pytest.fixture

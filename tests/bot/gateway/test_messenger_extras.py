@@ -9,7 +9,7 @@ from core.base.rights import Role
 from core.store.database import Change
 from tests.fakes.bot import CAPABLE, eventually
 from tests.fakes.market import GRAPH, PARADIGM
-from tests.fakes.provider import Say, Stall
+from tests.fakes.models.provider import Say, Stall
 from tests.fakes.workflows import asking, start
 
 FILE = {"type": "resource", "resource": {"uri": "a.txt", "blob": base64.b64encode(b"x").decode()}}

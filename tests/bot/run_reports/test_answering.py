@@ -5,7 +5,7 @@ from bot.commands.runs.words import as_reply
 from core.base.chat import Target
 from core.base.rights import OWNER_SPACE, Role
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 from tests.fakes.workflows import asking, graph, milestone, start, working
 
 

@@ -3,7 +3,7 @@ import json
 
 from PIL import Image
 
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 from tests.fakes.workflows import asking, graph, milestone, run_id, start, working
 
 

@@ -10,7 +10,7 @@ from bot.run_reports import progress
 from core.config.document import Bounds, Document
 from core.harness.definition.graph import Graph
 from tests.fakes.bot import CAPABLE
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 from tests.fakes.workflows import (
     asking,
     graph,

@@ -9,7 +9,7 @@ import pytest
 from bot.cli.commands import check
 from core.base.texts import Text
 from core.sandbox.sandboxes import Sandboxes
-from tests.fakes.provider import Fail, Say
+from tests.fakes.models.provider import Fail, Say
 from tests.fakes.workflows import asking, graph, milestone, names, parsing, start, working
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from core.agent.compaction import divide
 from core.base.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from core.store.journal import Entry
-from tests.fakes.prefixes import breaks, extends
-from tests.fakes.provider import Fail, Say
+from tests.fakes.models.prefixes import breaks, extends
+from tests.fakes.models.provider import Fail, Say
 
 WINDOW = 12_000
 

@@ -7,7 +7,7 @@ from core.store.database import Change
 from core.store.journal import Journal
 from core.store.sessions import Sessions
 from tests.fakes.author import inject, use
-from tests.fakes.prefixes import breaks
+from tests.fakes.models.prefixes import breaks
 
 
 async def test_any_number_of_entries_in_one_change_are_stored_in_order(db):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 
 NOTE = ("Memo", {"action": "add", "memo_data": {"cognition": "a fact"}})
 LOOK = ("FileSystem", {"action": "list"})

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from tests.fakes.bot import eventually
-from tests.fakes.prefixes import breaks
-from tests.fakes.provider import Cut, Fail, Raw, Say, Stall, echo
+from tests.fakes.models.prefixes import breaks
+from tests.fakes.models.provider import Cut, Fail, Raw, Say, Stall, echo
 
 WRITE = ("FileSystem", {"action": "write", "path": "a.txt", "content": "x"})
 LIST = ("FileSystem", {"action": "list", "path": "."})

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.fakes.bot import eventually
-from tests.fakes.provider import Fail, Say
+from tests.fakes.models.provider import Fail, Say
 from tests.fakes.runs import Rig, graph, node
 
 

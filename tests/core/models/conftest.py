@@ -10,7 +10,7 @@ from core.models.config import ModelsConfig
 from core.models.model import Request
 from core.models.registry import ModelRegistry
 from core.models.retries import Patience
-from tests.fakes.provider import Provider
+from tests.fakes.models.provider import Provider
 
 
 class Bench:

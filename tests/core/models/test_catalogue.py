@@ -16,7 +16,7 @@ from core.models.config import endpoint
 from core.models.listing import as_listed
 from core.models.model import NoModel
 from core.models.presets import AZURE, OLLAMA, PRESETS, QWEN, facts_at, preset_serving
-from tests.fakes.vendors import Ollama
+from tests.fakes.models.vendors import Ollama
 
 ROOT = Path(__file__).parents[3]
 DAY = date(2026, 12, 31)

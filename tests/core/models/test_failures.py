@@ -10,7 +10,7 @@ from core.models.error_answers import failure_of, window_in
 from core.models.failures import Cause
 from core.models.limits import Limiter
 from core.models.model import ModelError, Overflow, Refused
-from tests.fakes.provider import Cut, Fail, Raw, Stall
+from tests.fakes.models.provider import Cut, Fail, Raw, Stall
 
 SECOND_KEY = "sk-second-0123456789"
 

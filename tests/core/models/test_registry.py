@@ -9,7 +9,7 @@ from core.models.config import Entry, endpoint, from_environment
 from core.models.model import ModelError, NoModel
 from core.models.transport import proxy_for
 from core.models.trial import Trial
-from tests.fakes.provider import Fail, embed
+from tests.fakes.models.provider import Fail, embed
 
 
 @pytest.mark.parametrize(

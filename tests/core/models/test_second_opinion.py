@@ -23,8 +23,8 @@ from pydantic_ai.providers import infer_provider_class
 
 from bot.service.tool_specs import SPECS
 from core.base.messages import Picture, ToolResult, Transcript, UserMessage
-from tests.fakes import vendors
-from tests.fakes.provider import Say
+from tests.fakes.models import vendors
+from tests.fakes.models.provider import Say
 
 PICTURE = b"\x89PNG not really"
 SCRIPT = (

@@ -6,7 +6,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.fakes.provider import Provider, Say, embed
+from tests.fakes.models.provider import Provider, Say, embed
 
 HELLO = {"role": "user", "content": "hello"}
 ANSWER = Say("Looking.", calls=[("Search", {"q": "猫"})], reasoning="Hmm.")

@@ -11,9 +11,9 @@ from core.models.quirks import Dialect
 from core.models.transport import Events
 from core.models.wires import CODECS
 from core.models.wires.chat import ChatDraft
-from tests.fakes import provider_rules as rules
-from tests.fakes.prefixes import extends
-from tests.fakes.provider import Fail, Raw, Say
+from tests.fakes.models import rules
+from tests.fakes.models.prefixes import extends
+from tests.fakes.models.provider import Fail, Raw, Say
 
 LOOK = ToolSpec("Look", "Looks.", {"type": "object", "properties": {}, "required": []})
 PICTURE = Picture("image/png", "UElDVFVSRQ==")

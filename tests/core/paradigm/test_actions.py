@@ -7,8 +7,8 @@ from core.base.rights import OWNER_SPACE
 from core.memory.memory import Note
 from tests.core.sandbox.rig import share_packages
 from tests.fakes.author import LIST, check, finish, hints, inject, needs_sandbox, sent, use
-from tests.fakes.provider import Say
-from tests.fakes.web import Site
+from tests.fakes.models.provider import Say
+from tests.fakes.web.sites import Site
 
 ROOT = Path(__file__).parents[3]
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.fakes.author import LIST, check, finish, hints, inject, notes, sent, system, use, write
-from tests.fakes.prefixes import breaks
-from tests.fakes.provider import Say
+from tests.fakes.models.prefixes import breaks
+from tests.fakes.models.provider import Say
 
 SKILL = "---\nname: expenses\ndescription: Files a claim.\n---\nSteps."
 WRITE = Say(calls=[("FileSystem", {"action": "write", "path": "a.txt", "content": "x"})])

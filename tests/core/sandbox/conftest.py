@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.core.sandbox.rig import Rig
-from tests.fakes.docker_engine import DockerEngine
+from tests.fakes.docker.engine import DockerEngine
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from core.base.errors import ToolError
 from core.tools.arguments import Arguments
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 
 
 class Query(Arguments):

@@ -11,7 +11,7 @@ from core.base.rights import Role, Space
 from core.config.settings import Settings
 from core.tools.cron import CronTool
 from core.tools.tool import Caller
-from tests.fakes.provider import Say
+from tests.fakes.models.provider import Say
 from tests.fakes.tool_use import use
 
 

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from core.base.errors import ToolError
-from tests.fakes.web import Site
-from tests.fakes.web_hands import MEMBER, OWNER, Hands, event, until
+from tests.fakes.web.sites import Site
+from tests.fakes.web.tools import MEMBER, OWNER, Hands, event, until
 
 PDF = b"""%PDF-1.4
 1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj

@@ -1,8 +1,8 @@
 import pytest
 
 from core.base.errors import ToolError
-from tests.fakes.mcp_unruly import entry
-from tests.fakes.web_hands import MEMBER, OWNER, Hands, event
+from tests.fakes.mcp_servers.unruly import entry
+from tests.fakes.web.tools import MEMBER, OWNER, Hands, event
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from core.base.errors import ToolError
-from tests.fakes.provider import Say
-from tests.fakes.web_hands import MEMBER, Hands
+from tests.fakes.models.provider import Say
+from tests.fakes.web.tools import MEMBER, Hands
 
 CLEAN = "---\nname: weekly\ndescription: 整理本周工作\n---\n# 步骤\nRun it.\n---\nThe end.\n"
 

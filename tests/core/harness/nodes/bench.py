@@ -18,7 +18,7 @@ from core.sandbox.sandboxes import Sandboxes
 from core.tools.bash import Bash
 from core.tools.files.tool import FileSystem
 from core.workspace.rules import FileRules
-from tests.fakes.web_hands import Hands
+from tests.fakes.web.tools import Hands
 
 MEMBER = {"role": Role.MEMBER, "space": "feishu:oc_1"}
 

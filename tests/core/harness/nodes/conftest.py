@@ -1,7 +1,7 @@
 import pytest
 
 from tests.core.harness.nodes.bench import Bench
-from tests.fakes.web import Site
+from tests.fakes.web.sites import Site
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from PIL import Image
 from core.base.rights import Role, Space
 from tests.core.harness.nodes.bench import MEMBER, named
 from tests.core.tools.test_fetch import PDF
-from tests.fakes.mcp_unruly import entry
+from tests.fakes.mcp_servers.unruly import entry
 
 
 @pytest.mark.parametrize(("content", "text"), [("猫\n", "猫\n"), ("", ""), ([1], "[1]")])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.fakes.images import ImageService, picture
+from tests.fakes.models.images import ImageService, picture
 
 
 @pytest.fixture

@@ -64,13 +64,6 @@ def event(home):
 
 
 @pytest.fixture
-def host(tmp_path):
-    folder = tmp_path.resolve() / "host"
-    folder.mkdir()
-    return folder
-
-
-@pytest.fixture
 def snapshot():
     def describe(path):
         if path.is_symlink():

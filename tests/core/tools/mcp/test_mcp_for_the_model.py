@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from tests.fakes import mcp_shop
-from tests.fakes.mcp_shop import INSTRUCTIONS
-from tests.fakes.mcp_unruly import entry
-from tests.fakes.prefixes import breaks
-from tests.fakes.provider import Say
+from tests.fakes.mcp_servers import shop
+from tests.fakes.mcp_servers.shop import INSTRUCTIONS
+from tests.fakes.mcp_servers.unruly import entry
+from tests.fakes.models.prefixes import breaks
+from tests.fakes.models.provider import Say
 from tests.fakes.tool_use import call_mcp, use
 
-SHOP = {"command": sys.executable, "args": [mcp_shop.__file__]}
+SHOP = {"command": sys.executable, "args": [shop.__file__]}
 
 
 def serve(bot, **servers):

@@ -12,11 +12,11 @@ from yarl import URL
 from bot.cli.client.slash import may_hold_a_secret
 from core.config.secrets import Secrets
 from tests.fakes.market import install
-from tests.fakes.mcp_oauth import ProtectedServer
-from tests.fakes.mcp_remote import ForgetfulServer
-from tests.fakes.mcp_unruly import entry
+from tests.fakes.mcp_servers.oauth import ProtectedServer
+from tests.fakes.mcp_servers.remote import ForgetfulServer
+from tests.fakes.mcp_servers.unruly import entry
 from tests.fakes.tool_use import call_mcp
-from tests.fakes.web import Site
+from tests.fakes.web.sites import Site
 
 MINE = "You hold [secret]"
 NEEDS_LOGIN = "it needs a login. The owner can send `/mcp login notes`."

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from core.base.errors import ToolError
-from tests.fakes.web_hands import OWNER, Hands
+from tests.fakes.web.tools import OWNER, Hands
 
 CACHE = Path(__file__).parents[4] / ".cache"
 TIME = CACHE / "mcp-time/bin/mcp-server-time"

@@ -11,16 +11,16 @@ from PIL import Image
 
 from core.base.errors import ToolError
 from core.base.rights import Role
-from tests.fakes import mcp_unruly
 from tests.fakes.market import install
-from tests.fakes.mcp_remote import ForgetfulServer
-from tests.fakes.mcp_unruly import TOOLS, entry
+from tests.fakes.mcp_servers import unruly
+from tests.fakes.mcp_servers.remote import ForgetfulServer
+from tests.fakes.mcp_servers.unruly import TOOLS, entry
 from tests.fakes.tool_use import call_mcp
-from tests.fakes.web import Site, never
-from tests.fakes.web_hands import MEMBER, OWNER, Hands, event, until
+from tests.fakes.web.sites import Site, never
+from tests.fakes.web.tools import MEMBER, OWNER, Hands, event, until
 
 TOKEN = "token-0123456789"
-ROOT = Path(mcp_unruly.__file__).parents[2]
+ROOT = Path(unruly.__file__).parents[3]
 
 
 @pytest.fixture
@@ -237,7 +237,7 @@ async def test_list_of_tools_follows_the_server(hands):
 
 
 async def test_list_of_tools_follows_a_server_of_the_newer_protocol(hands):
-    script = str(ROOT / "tests/fakes/mcp_modern.py")
+    script = str(ROOT / "tests/fakes/mcp_servers/modern.py")
     await hands.configure(a={"command": sys.executable, "args": [script]})
     assert (await hands.call("a", "grow")).text >= "2026"
     await until(lambda: hands.state("a").tools == 2)
@@ -353,8 +353,8 @@ async def test_close_ends_a_stubborn_server_and_its_children(hands, home):
 SERVICE = """
 import asyncio, pathlib, sys
 from core.config.home import Home
-from tests.fakes.mcp_unruly import entry
-from tests.fakes.web_hands import Hands
+from tests.fakes.mcp_servers.unruly import entry
+from tests.fakes.web.tools import Hands
 
 async def main():
     hands = Hands(Home(pathlib.Path(sys.argv[1])))

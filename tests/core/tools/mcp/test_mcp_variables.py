@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.fakes.mcp_remote import ForgetfulServer
-from tests.fakes.mcp_unruly import entry
+from tests.fakes.mcp_servers.remote import ForgetfulServer
+from tests.fakes.mcp_servers.unruly import entry
 from tests.fakes.tool_use import call_mcp
-from tests.fakes.web import Site
+from tests.fakes.web.sites import Site
 
 TOKEN = "token-0123456789"
 FILLED = {

@@ -4,9 +4,9 @@ import pytest
 
 from core.base.backoff import Backoff
 from core.tools.web.hits import Hit, related
-from tests.fakes.search_engines import Engines
 from tests.fakes.tool_use import use
-from tests.fakes.web import Proxy, Site
+from tests.fakes.web.search_engines import Engines
+from tests.fakes.web.sites import Proxy, Site
 
 HITS = [
     ("杭州天气 & 预报", "https://weather.example/a%20b?city=a%26b&d=1", "Rain <5 mm>"),
