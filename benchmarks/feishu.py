@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.ours import Ours
 from benchmarks.rig import QUESTION
-from tests.fakes.feishu import Feishu
+from tests.fakes.feishu.server import Feishu
 
 STARTS, TURNS = 5, 20
 PERSON = "ou_owner"

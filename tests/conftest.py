@@ -1,13 +1,18 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
 
+from bot import bundled
 from core.base.serialization import well_formed
 from core.config.home import Home
 from core.store.database import Database
 from tests.fakes.bot import MODEL_VARIABLES, LocalBot, ProcessBot
 from tests.fakes.models.provider import Provider
+
+# A running sensor imports from its own folder, so its tests do too.
+sys.path += [str(manifest.parent) for manifest in bundled.SENSORS.glob("*/config.json")]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -16,10 +16,10 @@ import base64
 import os
 from pathlib import Path
 
-from audio_room import Room
-from audio_settings import read_settings
-from audio_speaker import Speaker
-from audio_transcriber import Transcriber
+from audio_sensor.room import Room
+from audio_sensor.settings import read_settings
+from audio_sensor.speaker import Speaker
+from audio_sensor.transcriber import Transcriber
 from sensorkit import Gateway, Json, run
 from sensorkit.catalogue import Catalogue
 

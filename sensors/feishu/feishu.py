@@ -1,7 +1,7 @@
 # /// script
 # requires-python = ">=3.11"
 # dependencies = [
-#     "lark-oapi==1.7.5",  # Exact, because feishu_sdk.py and feishu_link.py build on its insides.
+#     "lark-oapi==1.7.5",  # Exact, because sdk.py and link.py build on its insides.
 #     "markdown-it-py>=4,<5",
 #     "python-socks[asyncio]>=2.4",
 #     "requests[socks]>=2.32",
@@ -15,9 +15,9 @@ import asyncio
 import os
 from pathlib import Path
 
-import feishu_sdk
-from feishu_app import App, clean, draft_seconds, host_of
-from feishu_health import Health
+from feishu_sensor import sdk as feishu_sdk
+from feishu_sensor.app import App, clean, draft_seconds, host_of
+from feishu_sensor.health import Health
 from sensorkit import Gateway, run
 from sensorkit.catalogue import Catalogue
 
@@ -40,7 +40,7 @@ async def main(gateway: Gateway) -> None:
 
     health.link("connecting", words("loading"))
     await asyncio.to_thread(feishu_sdk.load)
-    from feishu_wiring import serve
+    from feishu_sensor.wiring import serve
 
     if (seconds := draft_seconds(clean(os.environ.get("FEISHU_STREAM")))) is None:
         await gateway.notice(words("bad_stream"))

@@ -5,7 +5,7 @@
 #     "aiohttp-socks>=0.10",
 #     "base58>=2.1",
 #     "markdown-it-py>=4,<5",
-#     "matrix-nio[e2e]>=0.26,<0.27",  # Narrow, because matrix_keys.py drives its Olm machine.
+#     "matrix-nio[e2e]>=0.26,<0.27",  # Narrow, because keys.py drives its Olm machine.
 #     "pycryptodome>=3.18",
 #     "unpaddedbase64>=2.1",
 # ]
@@ -17,8 +17,8 @@ import importlib
 import os
 from pathlib import Path
 
-from matrix_account import Account, address_of
-from matrix_health import Health
+from matrix_sensor.account import Account, address_of
+from matrix_sensor.health import Health
 from sensorkit import Gateway, run
 from sensorkit.catalogue import Catalogue
 
@@ -44,8 +44,8 @@ async def main(gateway: Gateway) -> None:
 
     gateway.status("connecting", words("loading"))
     os.umask(0o077)  # The state folder holds an access token and the encryption keys.
-    await asyncio.to_thread(importlib.import_module, "matrix_link")
-    from matrix_link import Link
+    await asyncio.to_thread(importlib.import_module, "matrix_sensor.link")
+    from matrix_sensor.link import Link
 
     folder = Path(os.environ["PURRCAT_STATE_DIR"])
     await Link(gateway, words, health, account, address, folder).hold()

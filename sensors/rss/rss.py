@@ -9,8 +9,8 @@ import math
 import os
 from pathlib import Path
 
-from rss_record import Feed, Record
-from rss_watcher import Watcher
+from rss_sensor.record import Feed, Record
+from rss_sensor.watcher import Watcher
 from sensorkit import Gateway, run
 from sensorkit.catalogue import Catalogue
 

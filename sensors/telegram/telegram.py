@@ -14,18 +14,18 @@ from pathlib import Path
 
 from sensorkit import Gateway, TurnEnd, run
 from sensorkit.catalogue import Catalogue
-from telegram_api import Api
-from telegram_backlog import Backlog
-from telegram_buttons import Buttons
-from telegram_chats import Chats
-from telegram_downloads import Downloads
-from telegram_drafts import Drafts
-from telegram_link import Link
-from telegram_listener import Listener
-from telegram_post import Pace, Post
-from telegram_presses import Presses
-from telegram_sender import Sender
-from telegram_signs import Signs
+from telegram_sensor.api import Api
+from telegram_sensor.backlog import Backlog
+from telegram_sensor.buttons import Buttons
+from telegram_sensor.chats import Chats
+from telegram_sensor.downloads import Downloads
+from telegram_sensor.drafts import Drafts
+from telegram_sensor.link import Link
+from telegram_sensor.listener import Listener
+from telegram_sensor.post import Pace, Post
+from telegram_sensor.presses import Presses
+from telegram_sensor.sender import Sender
+from telegram_sensor.signs import Signs
 
 # Searched for, as a pasted value often brings quotes, "bot" or the rest of a message along.
 TOKEN = re.compile(r"[0-9]+:[A-Za-z0-9_-]+")

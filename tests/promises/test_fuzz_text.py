@@ -12,20 +12,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-import feishu_cards
-import matrix_writing
-import telegram_markdown
 from core.models.failures import Failure
 from core.models.quirks import Dialect
 from core.models.transport import Events
 from core.models.wires.anthropic import AnthropicDraft
 from core.models.wires.chat import ChatDraft
 from core.paradigm import references
+from feishu_sensor import cards as feishu_cards
+from matrix_sensor import writing as matrix_writing
 from sensorkit.markdown import Room, split
-from tests.fakes import telegram_rules
-from tests.fakes.feishu_cards import face_of
+from telegram_sensor import markdown as telegram_markdown
+from tests.fakes.feishu.cards import face_of
 from tests.fakes.models.provider import Say
 from tests.fakes.models.streams import anthropic_events, openai_events
+from tests.fakes.telegram import rules as telegram_rules
 
 NOT_REFERENCES = [
     "me@SOUL.org",

@@ -19,7 +19,7 @@ _HARMLESS = {"loads", "strip", "decode", "close", "sleep"}
 
 @dataclass
 class Source:
-    """The entry script, and the modules beside it that it imports."""
+    """The entry script, and the modules and packages beside it that it imports."""
 
     has_metadata: bool
     faults: list[Text] = field(default_factory=list)  # Syntax errors.
@@ -42,9 +42,9 @@ class Source:
                 continue
             source._note(path.name, tree)
             for module in _imports(tree):
-                if (beside := path.with_name(f"{module}.py")).is_file():
-                    paths += [] if beside in paths else [beside]
-                elif module not in _PROVIDED and not path.with_name(module).is_dir():
+                if beside := _files_of(module, paths[0].parent):
+                    paths += [each for each in beside if each not in paths]
+                elif module not in _PROVIDED and not _files_of(module, path.parent):
                     source.packages.add(module)
         return source
 
@@ -67,6 +67,11 @@ class Source:
                     for name, value in zip(node.keys, node.values, strict=True)
                 )
             self.swallowed += [f"{file}:{line}" for line in _swallowing(node)]
+
+
+def _files_of(module: str, folder: Path) -> list[Path]:
+    """Find the source of a module or package in the folder."""
+    return [*folder.glob(f"{module}.py"), *sorted(folder.glob(f"{module}/**/*.py"))]
 
 
 def _name(node: ast.AST | None) -> str:

@@ -10,7 +10,7 @@ from html import escape
 import pytest
 from aiohttp import web
 
-from rss_items import NotAFeed, items_of
+from rss_sensor.items import NotAFeed, items_of
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say
 from tests.fakes.web.sites import Site

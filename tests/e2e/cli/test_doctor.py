@@ -17,9 +17,9 @@ from core.base.texts import Problem
 from core.store.database import Database
 from tests.fakes.bot import TOKEN, eventually
 from tests.fakes.docker.engine import DockerEngine
-from tests.fakes.feishu import Feishu
+from tests.fakes.feishu.server import Feishu
 from tests.fakes.messenger import PATIENCE
-from tests.fakes.telegram import Telegram
+from tests.fakes.telegram.server import Telegram
 
 MCP_SERVER = (Path(__file__).parents[2] / "fakes/mcp_servers/modern.py").read_text()
 SKILL = "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.\n"

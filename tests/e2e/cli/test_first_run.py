@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.fakes.feishu_accounts import ScannableFeishu
+from tests.fakes.feishu.accounts import ScannableFeishu
 from tests.fakes.terminal import CTRL_C, CTRL_D, terminal
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from bot import bundled
+from bot.cli.sensor_check.source import Source
 from tests.fakes.bot import eventually
 
 SOUND = """\
@@ -160,3 +161,11 @@ async def test_bad_names_paths_and_files_are_explained_and_nothing_is_overwritte
     assert missing[0] == 1 and "no readable sensor script at nowhere.py" in missing[2]
     assert "config.json, line 2" in failed[3][0] and "not valid Python" in failed[4][0]
     assert (bot.home.root / "sensor/mine/mine.py").read_text().startswith("import requests")
+
+
+def test_the_source_includes_a_package_beside_the_script(tmp_path):
+    (tmp_path / "mine_sensor").mkdir()
+    (tmp_path / "mine.py").write_text("from mine_sensor.api import TOKEN")
+    (tmp_path / "mine_sensor/api.py").write_text("import os, yaml\nTOKEN = os.environ['MY_TOKEN']")
+    source = Source.read(tmp_path / "mine.py")
+    assert (source.variables, source.packages) == ({"MY_TOKEN": "api.py:2"}, {"yaml"})

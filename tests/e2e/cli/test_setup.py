@@ -16,10 +16,10 @@ from bot.cli.setup.connect_messenger import MessengerSetup
 from bot.cli.setup.wizard import Wizard
 from core.base.texts import Problem
 from tests.fakes.bot import PURRCAT, eventually
-from tests.fakes.feishu_accounts import ScannableFeishu
-from tests.fakes.feishu_rest import APP_ID, APP_SECRET, SCOPES
-from tests.fakes.synapse import synapse  # noqa: F401
-from tests.fakes.telegram import TOKEN, Telegram
+from tests.fakes.feishu.accounts import ScannableFeishu
+from tests.fakes.feishu.rest import APP_ID, APP_SECRET, SCOPES
+from tests.fakes.matrix.synapse import synapse  # noqa: F401
+from tests.fakes.telegram.server import TOKEN, Telegram
 from tests.fakes.terminal import CTRL_C, terminal
 
 FILES = ("settings.json", "model.json", "activate_sensor.json")

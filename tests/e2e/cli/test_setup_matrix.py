@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from tests.fakes.synapse import synapse  # noqa: F401
+from tests.fakes.matrix.synapse import synapse  # noqa: F401
 
 
 @contextlib.asynccontextmanager

@@ -4,8 +4,8 @@ import copy
 import re
 
 from tests.fakes.bot import eventually
-from tests.fakes.feishu import Feishu
-from tests.fakes.feishu_cards import Refusal
+from tests.fakes.feishu.cards import Refusal
+from tests.fakes.feishu.server import Feishu
 from tests.fakes.models.provider import Say, Stall
 from tests.fakes.speech import Transcriptions, silence
 from tests.fakes.terminal import terminal

@@ -6,8 +6,8 @@ import re
 import psutil
 
 from tests.fakes.bot import eventually
-from tests.fakes.matrix_platform import platform
-from tests.fakes.matrix_relay import Relay
+from tests.fakes.matrix.platform import platform
+from tests.fakes.matrix.relay import Relay
 
 NUMBER = re.compile(r"note-(\d+)")
 

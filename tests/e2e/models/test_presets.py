@@ -15,7 +15,7 @@ from bot import bundled
 from bot.sensor_host.environment import interpreter
 from core.config.home import Home
 from core.models.presets import PRESETS
-from tests.fakes.feishu import Feishu
+from tests.fakes.feishu.server import Feishu
 from tests.fakes.models import prefixes
 from tests.fakes.models.provider import Say
 from tests.fakes.models.vendors import AZURE_HOST, Internet

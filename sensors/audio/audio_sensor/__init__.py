@@ -1,0 +1,1 @@
+"""The audio sensor's code, which `audio.py` starts."""

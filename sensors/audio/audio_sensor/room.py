@@ -1,0 +1,134 @@
+"""The conversation with whoever is in the room."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from audio_sensor.child import SpeechError
+from audio_sensor.devices import Devices, NoDevice, NoPortAudio
+from audio_sensor.settings import Settings
+from audio_sensor.speaker import Speaker
+from audio_sensor.text import after_wake_word
+from audio_sensor.transcriber import Transcriber
+from sensorkit import Delivery, Gateway, GatewayError, Undeliverable
+from sensorkit.catalogue import Catalogue
+
+_MOST_WAITING = 10  # Utterances; a television can talk faster than Whisper listens.
+_AWAKE_SECONDS = 10  # After the wake word alone.
+_RETRY_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Room:
+    def __init__(
+        self,
+        gateway: Gateway,
+        settings: Settings,
+        words: Catalogue,
+        transcriber: Transcriber,
+        speaker: Speaker,
+    ) -> None:
+        self._gateway, self._settings, self._words = gateway, settings, words
+        self._transcriber, self._speaker = transcriber, speaker
+        self._devices = Devices(settings.microphone or "")
+        self._utterances: asyncio.Queue[tuple[bytes, float, float]] = asyncio.Queue(_MOST_WAITING)
+        self._awake_until = 0.0
+        self._last_told = Path(os.environ["PURRCAT_STATE_DIR"], "microphone-fault")
+
+    async def listen(self, listening: Callable[[bool], None]) -> None:
+        """Returns if there is no microphone to listen to."""
+        if self._settings.microphone is None:
+            return
+        ended: asyncio.Future[str] = asyncio.Future()
+        # Not the loop's own pool, whose threads would keep a failed sensor from ending.
+        arguments = asyncio.get_running_loop(), listening, ended
+        threading.Thread(target=self._record, args=arguments, daemon=True).start()
+        async with asyncio.TaskGroup() as tasks:
+            understanding = tasks.create_task(self._understand())
+            await self._tell_once(await ended)
+            understanding.cancel()
+
+    async def say(self, delivery: Delivery) -> None:
+        if not delivery.text or self._settings.microphone is None:
+            return
+        try:
+            rate = await asyncio.to_thread(self._devices.output_rate)
+            if samples := await self._speaker.samples(delivery.text, rate):
+                await asyncio.to_thread(self._devices.play, samples, rate)
+        except NoDevice as error:
+            raise Undeliverable(self._words("no_loudspeaker", cause=error)) from None
+        except SpeechError as error:
+            raise Undeliverable(str(error)) from None
+
+    async def _tell_once(self, why: str) -> None:
+        """The gateway would repeat it after a change to any variable, not only to MICROPHONE."""
+        fault = f"{self._settings.microphone}\n{why}".encode(errors="replace")
+        with contextlib.suppress(OSError):
+            if await asyncio.to_thread(self._last_told.read_bytes) == fault:
+                log.warning("%s", why)
+                return
+        await self._gateway.notice(why)
+        with contextlib.suppress(OSError):  # At worst it is told again.
+            await asyncio.to_thread(self._last_told.write_bytes, fault)
+
+    def _record(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        listening: Callable[[bool], None],
+        ended: asyncio.Future[str],
+    ) -> None:
+        """A microphone that has worked once is waited for when it is unplugged."""
+        worked, soon = threading.Event(), loop.call_soon_threadsafe
+
+        def opened() -> None:
+            worked.set()
+            soon(listening, True)
+
+        while True:
+            try:
+                self._devices.record(opened, lambda sound, began: soon(self._queue, sound, began))
+            except NoPortAudio:
+                why = self._words("no_portaudio")
+            except NoDevice as error:
+                log.warning("The microphone cannot be read: %s", error)
+                why = self._words("no_microphone")
+            except Exception as error:
+                log.exception("Listening failed")
+                why = self._words("failed", cause=repr(error))
+            if not worked.is_set():
+                soon(ended.set_result, why)
+                return
+            soon(listening, False)
+            time.sleep(_RETRY_SECONDS)
+
+    def _queue(self, utterance: bytes, began: float) -> None:
+        if self._utterances.full():
+            log.warning("Speech comes faster than it is transcribed; the oldest is dropped")
+            self._utterances.get_nowait()
+        self._utterances.put_nowait((utterance, began, time.monotonic()))
+
+    async def _understand(self) -> None:
+        while True:
+            utterance, began, ended = await self._utterances.get()
+            try:
+                heard = await self._transcriber.transcribe(utterance)
+                if text := self._meant_for_us(heard, began, ended):
+                    await self._gateway.prompt(text, meta={"purrcat.spoken": True})
+            except (SpeechError, GatewayError) as error:
+                await self._gateway.notice(str(error))
+
+    def _meant_for_us(self, heard: str, began: float, ended: float) -> str:
+        if not any(map(str.isalnum, heard)):
+            return ""
+        if not self._settings.wake_words:
+            return heard
+        request = after_wake_word(heard, self._settings.wake_words)
+        was_awake = began < self._awake_until
+        self._awake_until = ended + _AWAKE_SECONDS if request == "" else 0
+        return (heard if was_awake else "") if request is None else request

@@ -1,0 +1,1 @@
+"""The Feishu sensor's code, which `feishu.py` starts."""

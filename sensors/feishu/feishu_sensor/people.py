@@ -1,0 +1,61 @@
+"""Who is who: the bot's own id, and people's names. Each look-up is metered, so each is kept."""
+
+import asyncio
+import json
+import logging
+import time
+
+from feishu_sensor.api import Api
+from feishu_sensor.client import Refused, briefly
+from sensorkit.courier import TryLater
+from sensorkit.recent import Recent
+
+# Seconds until a name, or the lack of one, is asked about again.
+NAME_LASTS, NAMELESS_LASTS = 7 * 86400, 3600
+LOOK_UP_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+class People:
+    def __init__(self, api: Api, app_id: str) -> None:
+        self._api = api
+        self._app_id = app_id
+        self._own = Recent("own")
+        self._asking_own_id = asyncio.Lock()
+        self._names = Recent("names")
+
+    async def own_id(self) -> str:
+        """Asked for on first need, so that a bot at rest makes no metered call."""
+        async with self._asking_own_id:
+            if not (own_id := self._own.get(self._app_id)):
+                self._own.put(self._app_id, own_id := await briefly(self._api.own_id))
+            return own_id
+
+    def remembered(self, person: str) -> str:
+        return self._entry(person)[0]
+
+    def learn(self, person: str, name: str) -> None:
+        """A mention carries a name, with or without the scope for names."""
+        if name and name != self.remembered(person):
+            self._names.put(person, json.dumps([name, time.time() + NAME_LASTS]))
+
+    async def name_of(self, person: str) -> str:
+        """Empty if Feishu will not say."""
+        name, until = self._entry(person)
+        if time.time() < until:
+            return name
+        try:
+            async with asyncio.timeout(LOOK_UP_SECONDS):
+                name = await self._api.name_of(person) or name
+        except Refused as refusal:
+            log.info("Feishu does not name %s: %s", person, refusal)
+        except (TryLater, TimeoutError):
+            return name
+        until = time.time() + (NAME_LASTS if name else NAMELESS_LASTS)
+        self._names.put(person, json.dumps([name, until]))
+        return name
+
+    def _entry(self, person: str) -> tuple[str, float]:
+        name, until = json.loads(self._names.get(person) or '["", 0]')
+        return name, until

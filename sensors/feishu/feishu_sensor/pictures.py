@@ -1,0 +1,64 @@
+"""Puts the pictures that follow a reply in their places in its cards."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from feishu_sensor import cards as feishu_cards
+from feishu_sensor.client import Refused, briefly
+from sensorkit import Json
+from sensorkit.courier import TryLater
+from sensorkit.markdown import file_links
+
+Edit = Callable[[Json], Awaitable[None]]
+
+MOST_CHATS = 100
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Reply:
+    awaited: dict[str, str] = field(default_factory=dict)  # path -> name, in the files' order
+    cards: dict[str, tuple[str, Edit]] = field(default_factory=dict)  # By a picture's path.
+    keys: dict[str, str] = field(default_factory=dict)
+
+
+class Pictures:
+    """Knows each chat's latest reply. After a restart, its pictures come as messages."""
+
+    def __init__(self) -> None:
+        self._replies: OrderedDict[str, _Reply] = OrderedDict()
+
+    def forget(self, chat: str) -> None:
+        self._replies.pop(chat, None)
+
+    async def expect(self, chat: str, markdown: str, edit: Edit) -> None:
+        """A card with this text has been sent, and `edit` replaces it."""
+        for link in await asyncio.to_thread(file_links, markdown):
+            reply = self._replies.setdefault(chat, _Reply())
+            reply.awaited[link.path] = link.name
+            if link.is_picture:
+                reply.cards.setdefault(link.path, (markdown, edit))
+        if len(self._replies) > MOST_CHATS:
+            self._replies.popitem(last=False)
+
+    async def place(self, chat: str, name: str, key: str | None) -> bool:
+        """Whether the file, which is a picture if it has a `key`, now shows in its card."""
+        reply = self._replies.get(chat) or _Reply()
+        path = next((path for path, its in reply.awaited.items() if its == name), "")
+        reply.awaited.pop(path, None)
+        if not key or path not in reply.cards:
+            return False
+        (markdown, edit), keys = reply.cards[path], reply.keys | {path: key}
+        card = await asyncio.to_thread(feishu_cards.card, markdown, (), keys)
+        try:
+            await briefly(partial(edit, card))
+        except (Refused, TryLater) as error:
+            log.warning("Sending a picture by itself, as its card cannot be edited: %s", error)
+            return False
+        reply.keys = keys
+        return True

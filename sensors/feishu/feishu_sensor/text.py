@@ -1,0 +1,174 @@
+"""What a Feishu message says and carries, whether it comes as an event or is read back."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from feishu_sensor.times import format_time
+from sensorkit import Json
+from sensorkit.catalogue import Catalogue
+
+MENTION = re.compile(r"(@_user_\d+|@_all\b)( ?)")
+DOWNLOADABLE = {"image", "file", "audio", "media"}
+CALENDAR_EVENTS = {"share_calendar_event", "calendar", "general_calendar"}
+# Whoever passes one of these on need not have written it.
+PASSED_ON = {"merge_forward", "interactive", "todo", "vote", "video_chat", *CALENDAR_EVENTS}
+CARD_TEXTS = {"markdown", "lark_md", "plain_text", "text", "a", "md"}
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """Without a `key` it is of a kind that cannot be had."""
+
+    kind: str
+    name: str
+    key: str = ""
+    message_id: str = ""  # The message that it is downloaded from.
+
+
+@dataclass
+class Content:
+    text: str = ""
+    attachments: list[Attachment] = field(default_factory=list)
+
+    @property
+    def outline(self) -> str:
+        """The text, or else the names of what stands in its place."""
+        return self.text or " ".join(f"[{each.name}]" for each in self.attachments)
+
+    @property
+    def files(self) -> list[Attachment]:
+        """List what another message may bring along. A recording would pass for its words."""
+        return [each for each in self.attachments if each.key and each.kind != "audio"]
+
+
+def mentioned(mentions: Sequence[Json] | None) -> Iterator[tuple[str, str, str]]:
+    """The placeholder, id and name of each. An event gives several ids; reading back gives one."""
+    for mention in mentions or ():
+        ids = mention["id"]
+        yield mention["key"], ids if isinstance(ids, str) else ids["open_id"], mention["name"]
+
+
+class Reading:
+    """Of one message. The mention of `own_id` is left out, so that `@bot /new` is a command."""
+
+    def __init__(
+        self,
+        message_id: str,
+        mentions: Sequence[Json] | None,
+        own_id: str,
+        words: Catalogue,
+        timezone: str,
+    ) -> None:
+        self._message_id = message_id
+        self._words = words
+        self._timezone = timezone
+        self._attachments: list[Attachment] = []
+        self._names: dict[str, str | None] = {"@_all": "all"}
+        for key, open_id, name in mentioned(mentions):
+            self._names[key] = self._names[open_id] = None if open_id == own_id else name
+
+    def content(self, kind: str, body: str) -> Content:
+        try:
+            text = self._text(kind, json.loads(body))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            text = ""
+            self._attachments.append(Attachment(kind, self._words("of_kind", kind=kind)))
+        words = text
+        for each in self._attachments:
+            words = words.replace(f"[{each.name}]", "")
+        # Pictures with no words between them wait for their text like a picture alone.
+        return Content(text.strip() if words.strip() else "", self._attachments)
+
+    def _text(self, kind: str, content: Json) -> str:
+        match kind:
+            case "text":
+                return MENTION.sub(self._by_name, content["text"])
+            case "post":
+                return self._post(content)
+            case "interactive":
+                return "\n".join(filter(None, [content.get("title"), *_card_texts(content)]))
+            case "location":
+                return self._words("location", **content)
+            case "todo":
+                task = content["summary"]
+                title = task if isinstance(task, str) else self._post(task).strip()
+                return self._shared("task", title, due=content.get("due_time"))
+            case "vote":
+                options = (f"- {option}" for option in content.get("options") or ())
+                return "\n".join([self._shared("poll", content["topic"]), *options])
+            case "video_chat":
+                return self._shared("meeting", content["topic"], start=content.get("start_time"))
+            case _ if kind in CALENDAR_EVENTS:
+                start, end = content.get("start_time"), content.get("end_time")
+                return self._shared("event", content.get("summary") or "", start=start, end=end)
+        return self._attach(kind, content)
+
+    def _post(self, content: Json) -> str:
+        # Some clients wrap a post in the name of its language. Its files stand beside that.
+        wrapped = (each for each in content.values() if isinstance(each, dict))
+        post = content if "content" in content else next(wrapped, content)
+        for file in content.get("files") or ():
+            self._attach("folder" if file.get("is_folder") is True else "file", file)
+        rows = post.get("content") or post.get("content_v2") or ()
+        lines = ("".join(map(self._element, row)) for row in rows)
+        return "\n".join([post.get("title") or "", *lines])
+
+    def _shared(self, what: str, title: str, **stamps: object) -> str:
+        times = {name: format_time(stamp, self._timezone) for name, stamp in stamps.items()}
+        lines = (self._words(f"shared_{name}", time=time) for name, time in times.items() if time)
+        return "\n".join([self._words(f"shared_{what}", title=title), *lines])
+
+    def _by_name(self, found: re.Match[str]) -> str:
+        name = self._names.get(found[1], found[1].removeprefix("@"))
+        return "" if name is None else f"@{name}{found[2]}"
+
+    def _element(self, part: Json) -> str:
+        text: str = part.get("text") or ""
+        if "lineThrough" in (part.get("style") or ()) and (struck := text.strip()):
+            text = text.replace(struck, f"~~{struck}~~")
+        match tag := part.get("tag", ""):
+            case "a":
+                href = part.get("href", "")
+                return f"[{text}]({href})" if text and text != href else str(href)
+            case "at":
+                name = self._names.get(part.get("user_id", ""), part.get("user_name", ""))
+                return "" if name is None else f"@{name}"
+            case "code_block":
+                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+                language = (part.get("language") or "").lower()
+                return f"\n{fence}{language}\n{text.rstrip()}\n{fence}\n"
+            case "emotion":
+                return f"[{part.get('emoji_type', '')}]"
+            case "hr":
+                return "\n---\n"
+            case "text" | "md":
+                return text
+        return text or self._attach("image" if tag == "img" else tag, part)
+
+    def _attach(self, kind: str, part: Json) -> str:
+        """Returns the mark of its place in the text, which bears the name that its file gets."""
+        key = part.get("image_key" if kind == "image" else "file_key")
+        if kind in DOWNLOADABLE and key and isinstance(key, str):
+            stem = {"image": "picture", "audio": "voice", "media": "video"}.get(kind, kind)
+            unnamed = f"{stem}-{hashlib.sha256(key.encode()).hexdigest()[:6]}"
+            attachment = Attachment(kind, part.get("file_name") or unnamed, key, self._message_id)
+        else:
+            attachment = Attachment(
+                kind, part.get("file_name") or self._words("of_kind", kind=kind)
+            )
+        self._attachments.append(attachment)
+        return f"[{attachment.name}]"
+
+
+def _card_texts(node: object) -> Iterator[str]:
+    if isinstance(node, dict):
+        text = node.get("content") or node.get("text")
+        if node.get("tag") in CARD_TEXTS and isinstance(text, str):
+            yield text
+        node = list(node.values())
+    if isinstance(node, list):
+        for inner in node:
+            yield from _card_texts(inner)

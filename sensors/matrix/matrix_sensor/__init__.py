@@ -1,0 +1,1 @@
+"""The Matrix sensor's code, which `matrix.py` starts."""

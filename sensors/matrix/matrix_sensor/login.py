@@ -1,0 +1,108 @@
+"""Finds the homeserver and logs in, as the same device for as long as the server keeps it."""
+
+import contextlib
+import secrets
+
+from matrix_sensor.account import Account, address_of
+from matrix_sensor.client import Client, LoggedOut, Refused, endpoint
+from matrix_sensor.reading import part
+from matrix_sensor.saved import Saved
+from sensorkit import Json
+from sensorkit.courier import TryLater
+
+DEVICE_NAME = "PurrCat Bot"
+
+
+class Unusable(Exception):
+    """Only the owner can mend this. `problem` names the text that tells them how."""
+
+    def __init__(self, problem: str, reason: object = "") -> None:
+        super().__init__(reason)
+        self.problem = problem
+
+
+async def log_in(client: Client, account: Account, address: str, saved: Saved) -> None:
+    await _find(client, address)
+    me = await _by_token(client, account) or await _by_password(client, account, address, saved)
+    if not me.get("device_id"):
+        raise Unusable("used_token")
+    if (me["user_id"], me["device_id"]) != (client.user_id, client.device_id):
+        client.store = None
+        client.restore_login(me["user_id"], me["device_id"], client.access_token)
+    if await _has_other_keys(client):
+        if client.access_token == account.token:
+            raise Unusable("used_token")
+        saved.device_id = saved.token = ""
+        raise TryLater("the device's keys are lost, so a new one is made")
+    saved.belong_to(client.user_id)
+
+
+async def _find(client: Client, address: str) -> None:
+    """A server's name, such as example.org, may only point to where its API is."""
+    client.homeserver, client.access_token = address, ""
+    try:
+        if "versions" not in part(await client.call("GET", "/_matrix/client/versions")):
+            raise Refused(200, "the answer lists no versions")
+    except (Refused, TryLater) as error:
+        with contextlib.suppress(Refused, TryLater, LookupError, TypeError):
+            pointer = await client.call("GET", "/.well-known/matrix/client")
+            if found := address_of(pointer["m.homeserver"]["base_url"]):
+                client.homeserver = found
+                return
+        if isinstance(error, Refused) or str(error) == "HTTP 404":
+            raise Unusable("not_matrix", error) from None
+        raise
+
+
+async def _by_token(client: Client, account: Account) -> Json | None:
+    if not account.token:
+        return None
+    if account.token.isascii() and account.token.isprintable():
+        with contextlib.suppress(LoggedOut):
+            return await _who_has(client, account.token)
+    if account.user and account.password:
+        return None
+    raise Unusable("wrong_token")
+
+
+async def _by_password(client: Client, account: Account, address: str, saved: Saved) -> Json:
+    if saved.login_as != (login_as := f"{address} {account.login_name}"):
+        saved.login_as, saved.device_id, saved.token = login_as, "", ""
+    if saved.token:
+        try:
+            return await _who_has(client, saved.token)
+        except LoggedOut as logout:
+            saved.device_id, saved.token = saved.device_id if logout.soft else "", ""
+    # Chosen here and stored first, so that a crash during the login leaves no stray device.
+    saved.device_id = saved.device_id or secrets.token_hex(5).upper()
+    await saved.save()
+    client.access_token = ""
+    login = {
+        "type": "m.login.password",
+        "identifier": {"type": "m.id.user", "user": account.login_name},
+        "password": account.password,
+        "device_id": saved.device_id,
+        "initial_device_display_name": DEVICE_NAME,
+    }
+    try:
+        me: Json = await client.call("POST", endpoint("login"), json=login)
+    except Refused as refusal:
+        raise Unusable("wrong_password", refusal) from None
+    client.access_token = saved.token = me["access_token"]
+    await saved.save()
+    return me
+
+
+async def _who_has(client: Client, token: str) -> Json:
+    client.access_token = token
+    me: Json = await client.call("GET", endpoint("account", "whoami"))
+    return me
+
+
+async def _has_other_keys(client: Client) -> bool:
+    """A device has one set of keys. Ours would break the app that the token was copied from."""
+    user, device = client.user_id, client.device_id
+    query = {"device_keys": {user: [device]}}
+    known = await client.call("POST", endpoint("keys", "query"), json=query)
+    keys = known.get("device_keys", {}).get(user, {}).get(device, {}).get("keys", {})
+    return keys.get(f"ed25519:{device}") not in (None, client.olm.account.identity_keys["ed25519"])

@@ -1,0 +1,1 @@
+"""The feed sensor's code, which `rss.py` starts."""

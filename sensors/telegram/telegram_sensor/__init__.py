@@ -1,0 +1,1 @@
+"""The Telegram sensor's code, which `telegram.py` starts."""

@@ -1,0 +1,125 @@
+"""What a Telegram message says, who said it, and to whom."""
+
+import re
+
+from sensorkit import Json
+from sensorkit.catalogue import Catalogue
+from telegram_sensor.rich import Markdown, nodes
+
+COMMAND = re.compile(r"(/\w+)@(\w+)")
+# Telegram sends this when a chat is opened, with the code of a t.me/BOT?start=CODE link.
+START = re.compile(r"/start(?: +(\S+))?", re.IGNORECASE)
+
+
+def name_of(who: Json) -> str:
+    """Of a user or a chat."""
+    return who.get("title") or f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()
+
+
+def speaker(message: Json) -> tuple[int, str]:
+    """An anonymous admin speaks as the group, and `from` is then a placeholder shared by all."""
+    who = message.get("sender_chat") or message["from"]
+    return who["id"], message.get("author_signature") or name_of(who)
+
+
+def author(message: Json) -> str:
+    """Who wrote it, also if someone else forwarded it."""
+    if origin := message.get("forward_origin") or message.get("origin"):
+        who = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
+        return origin.get("sender_user_name") or name_of(who)
+    return speaker(message)[1] if message.keys() & {"from", "sender_chat"} else ""
+
+
+def replied_to(message: Json) -> Json:
+    """Empty if none. Every message in a topic claims to reply to the topic's opening."""
+    parent: Json = message.get("reply_to_message") or {}
+    return {} if "forum_topic_created" in parent else parent
+
+
+def addressed(message: Json, me: Json) -> tuple[str, bool] | None:
+    """The text without the bot's name, and whether that was in it. None if for another bot."""
+    pieces = nodes(message["rich_message"]) if "rich_message" in message else _entities(message)
+    own = [piece for piece in pieces if _names(message, piece, me)]
+    bare = _written(message, own, marked=False)
+    if not bare.startswith("/"):
+        return _written(message, own, marked=True), bool(own)
+    # A command stays free of Markdown: it is often pasted with the formatting of its source.
+    if suffixed := COMMAND.match(bare):
+        if suffixed[2].lower() != me["username"].lower():
+            return None
+        bare = suffixed[1] + bare[suffixed.end() :]
+    if start := START.fullmatch(bare):
+        bare = f"/pair {start[1]}" if start[1] else "/help"
+    return bare, bool(own or suffixed)
+
+
+def text_of(message: Json) -> str:
+    return _written(message, [], marked=True)
+
+
+def described(message: Json, words: Catalogue) -> str:
+    """A message of a kind that has no text, in words. Empty for any other."""
+    if sticker := message.get("sticker"):
+        return words("sticker", emoji=sticker.get("emoji", ""))
+    if place := message.get("location"):
+        venue = message.get("venue") or {}
+        where = f"{place['latitude']}, {place['longitude']}"
+        parts = (venue.get("title"), venue.get("address"), where)
+        return words("location", place="; ".join(filter(None, parts)))
+    if contact := message.get("contact"):
+        return words("contact", name=name_of(contact), phone=contact["phone_number"])
+    if poll := message.get("poll"):
+        options = " / ".join(option["text"] for option in poll["options"])
+        return words("poll", question=poll["question"], options=options)
+    return ""
+
+
+def _entities(message: Json) -> list[Json]:
+    return message.get("entities") or message.get("caption_entities") or []
+
+
+def _encoded(message: Json) -> bytes:
+    text: str = message.get("text") or message.get("caption") or ""
+    return text.encode("utf-16-le", "surrogatepass")
+
+
+def _bounds(entity: Json) -> tuple[int, int]:
+    return 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
+
+
+def _names(message: Json, piece: Json, me: Json) -> bool:
+    """Return whether an entity, or an object of a rich message, mentions the bot."""
+    if piece.get("type") == "text_mention":
+        return bool(piece["user"]["id"] == me["id"])
+    if piece.get("type") != "mention":
+        return False
+    if not (name := piece.get("username")):
+        name = _encoded(message)[slice(*_bounds(piece))].decode("utf-16-le", "replace")
+    return bool(name.lower().removeprefix("@") == me["username"].lower())
+
+
+def _written(message: Json, dropped: list[Json], *, marked: bool) -> str:
+    """Return the text without the `dropped` pieces, and if `marked`, as Markdown."""
+    if rich := message.get("rich_message"):
+        return Markdown(dropped.__contains__, marked=marked).blocks(rich["blocks"]).strip()
+    return _rewritten(message, dropped, _entities(message) if marked else []).strip()
+
+
+def _rewritten(message: Json, dropped: list[Json], marked: list[Json]) -> str:
+    """Links, code and struck-out text become Markdown. Other formatting means too little."""
+    encoded, parts, done = _encoded(message), [], 0
+    forms = [(entity, "") for entity in dropped] + [(entity, _form(entity)) for entity in marked]
+    for entity, form in sorted(forms, key=lambda pair: pair[0]["offset"]):
+        start, end = _bounds(entity)
+        if start >= done and (form or entity in dropped):
+            before, inner = encoded[done:start], encoded[start:end]
+            parts.append(before.decode("utf-16-le", "replace"))
+            values = {"url": entity.get("url"), "language": entity.get("language", "")}
+            parts.append(form.format(inner.decode("utf-16-le", "replace"), **values))
+            done = end
+    return "".join(parts) + encoded[done:].decode("utf-16-le", "replace")
+
+
+def _form(entity: Json) -> str:
+    forms = {"text_link": "[{}]({url})", "code": "`{}`", "pre": "\n```{language}\n{}\n```\n"}
+    return (forms | {"strikethrough": "~~{}~~"}).get(entity["type"], "")

@@ -1,0 +1,67 @@
+"""People and chats on the Telegram stand-in, for the scenario suite."""
+
+import contextlib
+import itertools
+import mimetypes
+
+from tests.fakes.scenario import Seen
+from tests.fakes.telegram.server import BOT, GROUP, Telegram, person
+
+
+class Chat:
+    def __init__(self, platform, number):
+        self._telegram, self._user, self._number = platform.telegram, platform.user, number
+
+    async def say(self, person, text, *, mention=False):
+        name = f"@{BOT['username']}"
+        if mention and text.startswith("/"):
+            command, space, rest = text.partition(" ")
+            text = f"{command}{name}{space}{rest}"
+        elif mention:
+            text = f"{name} {text}"
+        self._telegram.say(text, self._user(person), self._number)
+
+    async def send_file(self, person, name, content):
+        if name.endswith(".png"):
+            attached = {"photo": [self._telegram.file(content, width=64, height=64)]}
+        else:
+            mime = mimetypes.guess_type(name)[0]
+            attached = {"document": self._telegram.file(content, file_name=name, mime_type=mime)}
+        self._telegram.say("", self._user(person), self._number, **attached)
+
+    async def press(self, person, label):
+        offering = [sent for sent in self._telegram.shown(self._number) if label in sent.buttons]
+        self._telegram.press(offering[-1], label, self._user(person))
+
+    async def seen(self):
+        return [
+            Seen(sent.text, list(sent.buttons), sent.name, sent.content or None)
+            for sent in self._telegram.shown(self._number)
+        ]
+
+
+class Platform:
+    name = "telegram"
+    has_buttons = True
+
+    def __init__(self, telegram):
+        self.telegram, self.env = telegram, telegram.env
+        self._people = {}
+        self._groups = itertools.count(GROUP, -1)
+
+    def user(self, name):
+        return self._people.setdefault(name, person(1001 + len(self._people), name.title()))
+
+    async def direct(self, person):
+        return Chat(self, self.user(person)["id"])
+
+    async def group(self, *people):
+        number, maker = next(self._groups), self.user(people[0])
+        self.telegram.say("", maker, number, new_chat_members=[BOT])
+        return Chat(self, number)
+
+
+@contextlib.asynccontextmanager
+async def platform():
+    async with Telegram() as telegram:
+        yield Platform(telegram)
