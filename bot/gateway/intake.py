@@ -16,7 +16,6 @@ from bot.gateway.screening import Refusal, Screening
 from bot.media.held_messages import MOST_WAITING, HeldFiles, HeldMessages, Note
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Meta, Origin, Prompt, Upload
-from bot.sensor_protocol.older_styles import unlabelled
 from core.base.chat import Post, StopReason, Target
 from core.base.locks import Locks
 from core.base.rights import Role
@@ -47,7 +46,6 @@ class Intake:
                 return prompt_id, "ignored"
             who, text = parts.access.identify(sensor, origin), prompt.text
             was_typed = who.role is not Role.EVENT and not prompt.meta.spoken
-            text = text if origin.sender_id else unlabelled(text)
             typed = self.commands.read(text) if was_typed else None
             if _is_overheard(who, origin, typed):
                 return prompt_id, "ignored"

@@ -16,7 +16,6 @@ from bot.commands.parts import Parts
 from bot.delivery.offers import OwnWords
 from bot.gateway.intake import Intake
 from bot.gateway.screening import Refusal
-from bot.sensor_protocol import older_styles
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.lines import TooLong
 from bot.sensor_protocol.manifest import TERMINAL
@@ -65,9 +64,6 @@ class Protocol:
             "_purrcat/standing": self._standing,
             "_purrcat/ack": self._ack,
             "_purrcat/status": self._status,
-            "observe": self._observe,
-            "launch_task": lambda link, params: self.methods["_purrcat/launch_task"](link, params),
-            "log": self._log,
         }
 
     async def receive(
@@ -131,10 +127,6 @@ class Protocol:
             if "id" in message:
                 await respond({"id": _as_id(message["id"]), **answer})
             if name == "session/new" and "result" in answer:
-                link.plain = False
-                await self.connect(link)
-            elif name in older_styles.METHODS and link.state == "starting":
-                link.plain = True
                 await self.connect(link)
 
     async def _refuse_long(self, link: Link, line: TooLong, respond: Respond) -> None:
@@ -236,14 +228,6 @@ class Protocol:
         await parts.settings.current()
         who = parts.access.identify(link.sensor, WithMeta.model_validate(params).meta.origin)
         return {"known": who.role is not Role.STRANGER, "pairing": await parts.pairing.is_open()}
-
-    async def _observe(self, link: Link, params: object) -> Json:
-        prompt = older_styles.as_prompt(params if isinstance(params, dict) else {"content": params})
-        return await self.methods["session/prompt"](link, prompt) if prompt else {}
-
-    async def _log(self, link: Link, params: object) -> Json:
-        link.note(str(params.get("msg", params) if isinstance(params, dict) else params))
-        return {}
 
     async def _cancel(self, link: Link, params: object) -> Json:
         meta = WithMeta.model_validate(params).meta

@@ -4,7 +4,6 @@ import asyncio
 import codecs
 import contextlib
 import hashlib
-import json
 import os
 import re
 import signal
@@ -40,12 +39,6 @@ def _inherited(home: Home, name: str) -> dict[str, str]:
     return passed | {_TREE: str(folder_of(home, name))}
 
 
-def arguments(sensor: Sensor) -> list[str]:
-    if sensor.config_key:
-        return ["-m", "sensorkit.classic", str(sensor.script), sensor.config_key]
-    return [str(sensor.script)]
-
-
 def is_given(variable: str) -> bool:
     """Whether a sensor has it, if it is set, without declaring it."""
     return variable == "PURRCAT_STATE_DIR" or bool(_INHERITED.fullmatch(variable))
@@ -57,9 +50,8 @@ def has_metadata(script: Path) -> bool:
 
 
 def variables(home: Home, sensor: Sensor) -> dict[str, str]:
-    entry = {**sensor.options, "enabled": True, "env": sensor.env}
     return {
-        **({"PURRCAT_SENSOR_ENTRY": json.dumps(entry)} if sensor.config_key else {}),
+        **sensor.start_env,
         **_inherited(home, sensor.name),
         **sensor.env,
         _TREE: str(folder_of(home, sensor.name)),

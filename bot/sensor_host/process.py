@@ -15,6 +15,7 @@ from bot.sensor_host import environment
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.lines import Brake, TooLong, lines
 from bot.sensor_protocol.manifest import Sensor
+from bot.sensor_protocol.older_styles.adapter import Adapter
 from core.base.backoff import Backoff
 from core.base.chat import fenced
 from core.base.texts import Text
@@ -35,8 +36,6 @@ class Peer(Protocol):
     async def receive(self, link: Link, line: bytes | TooLong) -> bool:
         """False if the line was not protocol."""
         ...
-
-    async def connect(self, link: Link) -> None: ...
 
     def disconnect(self, link: Link) -> None: ...
 
@@ -96,7 +95,7 @@ class Watchdog:
             home, sensor.name, sensor.script, recheck=self.deaths == 2
         )
         process = await asyncio.create_subprocess_exec(
-            *(python, *environment.arguments(sensor)),
+            *(python, *sensor.arguments),
             env=environment.variables(home, sensor),
             cwd=environment.folder_of(home, sensor.name),
             stdin=subprocess.PIPE,
@@ -114,13 +113,13 @@ class Watchdog:
             stdin.write(line)
             await stdin.drain()
 
-        self.link, self.pid = Link(sensor, write, self._note_call), process.pid
-        reading = asyncio.create_task(self._read_protocol(self.link, stdout))
+        adapter = Adapter(sensor, write, self._peer.receive, self._note_call)
+        self.link, self.pid = adapter.link, process.pid
+        reading = asyncio.create_task(self._read_protocol(adapter, stdout))
         logging_ = asyncio.create_task(self._read_log(stderr))
         deaf = asyncio.create_task(self.link.deaf.wait())
         try:
-            if sensor.plain:
-                await self._peer.connect(self.link)
+            await adapter.open()
             # Its descendants may hold the pipes open, and until they close `wait` does not return.
             while process.returncode is None and not reading.done() and not deaf.done():
                 await asyncio.wait([reading, deaf], timeout=1, return_when=asyncio.FIRST_COMPLETED)
@@ -156,10 +155,10 @@ class Watchdog:
             rest = asyncio.gather(process.stdout.read(), process.stderr.read(), process.wait())
             await asyncio.wait_for(rest, _GRACE_SECONDS)
 
-    async def _read_protocol(self, link: Link, stream: asyncio.StreamReader) -> None:
-        name = self.sensor.name
+    async def _read_protocol(self, adapter: Adapter, stream: asyncio.StreamReader) -> None:
+        name, link = self.sensor.name, adapter.link
         async for line in lines(stream, self._settings().limits.line_bytes):
-            if link is self.link and await self._peer.receive(link, line):
+            if link is self.link and await adapter.receive(line):
                 if self._calls_noted:  # They fill the log as junk does, and are slowed alike.
                     self._calls_noted -= 1
                     await self._brake.count()

@@ -173,8 +173,8 @@ class Supervisor:
             # For one that is missing the market is asked first, and its answer is the news.
             if sensor.enabled and sensor.fault and not sensor.missing:
                 self._notices.report(Text("sensors.cannot_start", name=name, cause=sensor.fault))
-            if sensor.options and not sensor.config_key:
-                keys = inline(", ".join(sensor.options), 200)
+            if sensor.unused_keys:
+                keys = inline(", ".join(sensor.unused_keys), 200)
                 self._notices.report(Text("checkup.unused_keys", name=name, keys=keys))
         self._sensors.clear()
         self._sensors.update(found)

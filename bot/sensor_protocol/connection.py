@@ -6,7 +6,6 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from bot.sensor_protocol.manifest import Sensor
-from bot.sensor_protocol.older_styles import as_express
 from core.base.messages import Json
 from core.base.serialization import dump
 
@@ -29,7 +28,6 @@ class Link:
     ) -> None:
         """`note` adds a line to the sensor's log."""
         self.sensor, self.note = sensor, note
-        self.plain = sensor.plain  # It speaks the older dialect that has no handshake.
         self.session_id = f"purrcat-{sensor.name}"  # A handle: it follows the active session.
         self.default_chat = ""
         self.state, self.detail = "starting", ""
@@ -51,10 +49,7 @@ class Link:
             raise ConnectionError from None
 
     async def notify(self, method: str, params: Json) -> None:
-        if not self.plain:
-            await self.send({"method": method, "params": {"sessionId": self.session_id, **params}})
-        elif express := as_express(method, params):
-            await self.send(express)
+        await self.send({"method": method, "params": {"sessionId": self.session_id, **params}})
 
     async def request(self, method: str, params: Json) -> Json:
         """The sensor's result. Raises `Declined` or `ConnectionError`."""

@@ -4,14 +4,14 @@ import difflib
 import importlib.util
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, RootModel
 
 from bot import bundled
-from bot.sensor_protocol import older_styles
+from bot.sensor_protocol.older_styles.source import classes_in, source_of
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, fault, parse_json
 from core.config.files import read_text
@@ -119,9 +119,9 @@ class Sensor:
     env: dict[str, str] = field(default_factory=dict, repr=False)
     fault: str = ""  # Why it cannot be started.
     missing: bool = False  # The fault is that it is not installed.
-    plain: bool = False  # Of the older style that has no handshake.
-    config_key: str = ""  # Of its `BaseSensor` subclass, if it is one.
-    options: dict[str, Any] = field(default_factory=dict, repr=False)
+    arguments: tuple[str, ...] = ()  # With which Python runs it.
+    start_env: dict[str, str] = field(default_factory=dict, repr=False)  # Not the owner's to set.
+    unused_keys: tuple[str, ...] = ()  # Of the owner's entry.
 
     @property
     def is_bundled(self) -> bool:
@@ -182,12 +182,8 @@ def scripts_in(home: Home) -> dict[str, Path]:
             if path.parent != root and path.parent.name.startswith("."):  # An install, half done.
                 continue
             name = sensor_name(path.stem)
-            classes = (
-                []
-                if root == bundled.SENSORS
-                else older_styles.classes_in(older_styles.source_of(path))
-            )
-            found |= {sensor_name(each.config_key): path for each in classes}
+            classes = {} if root == bundled.SENSORS else classes_in(source_of(path))
+            found |= dict.fromkeys(classes, path)
             if not classes and (path.parent == root or name == sensor_name(path.parent.name)):
                 found[name] = path
     return found
@@ -219,22 +215,17 @@ def _combined(
         manifest = validate(parse_json(label, source, bounds), Manifest)[0]
 
     code = "" if script.is_relative_to(bundled.SENSORS) else script_text(script, script.name)
-    kind = next(
-        (c for c in older_styles.classes_in(code) if sensor_name(c.config_key) == name), None
-    )
-    words = {key: value for key, value in entry.options.items() if isinstance(value, str)}
-    options = entry.options | (secrets.resolve_all(words, ACTIVATION_FILE) if kind else {})
+    kind, script_path = classes_in(code).get(name), script.resolve()
 
     given = manifest.model_dump(exclude_unset=True) | entry.model_dump(exclude_unset=True)
     declared = manifest.capabilities.model_dump(exclude_unset=True)
     declared |= entry.capabilities.model_dump(exclude_unset=True)
-    if kind:
-        declared = {"observe": True, "express": kind.type == "message", "ack": True} | declared
+    declared = (kind.capabilities if kind else {}) | declared
     can = frozenset(key for key, on in (declared or {"express": True}).items() if on)
     spelling = {key.upper(): key for key in manifest.env}
-    return Sensor(
+    sensor = Sensor(
         name=name,
-        script=script.resolve(),
+        script=script_path,
         # A file that is dropped into the home does not start by its own say-so.
         enabled=given.get("enabled", False)
         if script.is_relative_to(bundled.SENSORS)
@@ -244,7 +235,11 @@ def _combined(
         can=can,
         tool_detail=given.get("tool_detail", False),
         env=manifest.env | {spelling.get(key.upper(), key): value for key, value in chosen.items()},
-        plain=older_styles.has_no_handshake(code),
-        config_key=kind.config_key if kind else "",
-        options=options,
+    )
+    if not kind:
+        return replace(sensor, arguments=(str(script_path),), unused_keys=tuple(entry.options))
+    words = {key: value for key, value in entry.options.items() if isinstance(value, str)}
+    options = entry.options | secrets.resolve_all(words, ACTIVATION_FILE)
+    return replace(
+        sensor, arguments=kind.arguments(script_path), start_env=kind.variables(options, sensor.env)
     )

@@ -146,7 +146,7 @@ async def test_every_request_gets_one_answer_and_never_an_internal_error(bot):
         heard.append(json.loads(line, parse_constant=not_json))
 
     link = Link(await bot.parts.supervisor.find("chat"), hear)
-    methods = sorted(set(protocol.methods) - {"session/new", "log", "observe", "launch_task"})
+    methods = sorted(set(protocol.methods) - {"session/new"})
 
     async def check(example):
         number, given = example

@@ -145,8 +145,8 @@ def _doubts(snapshot: Snapshot, enabled: list[Sensor]) -> Iterator[Finding]:
     apps: dict[str, list[str]] = {}
     for sensor in enabled:
         apps.setdefault(sensor.env.get("FEISHU_APP_ID", ""), []).append(sensor.name)
-        if sensor.options and not sensor.config_key:
-            keys = ", ".join(sensor.options)[:200]
+        if sensor.unused_keys:
+            keys = ", ".join(sensor.unused_keys)[:200]
             yield Finding(Level.WARNING, Text("checkup.unused_keys", name=sensor.name, keys=keys))
         is_known = sensor.is_bundled or sensor.trusted or sensor.name in owned
         if sensor.type == "message" and not is_known:

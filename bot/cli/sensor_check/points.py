@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.cli.sensor_check.source import Source
 from bot.cli.sensor_check.trial import ANSWER_SECONDS, ASKING_SECONDS, HANDSHAKE_SECONDS, Trial
 from bot.sensor_host.environment import is_given
-from bot.sensor_protocol import older_styles
+from bot.sensor_protocol.older_styles.adapter import HANDSHAKE
 from core.base.texts import Text
 from core.config.settings import sensor_name
 
@@ -37,7 +37,7 @@ def judge(source: Source, trial: Trial) -> list[Point]:
         found = list(faults)
         return Point(title, False if found else was_tried or None, found)
 
-    ran, spoke = not trial.build_fault, bool(trial.calls) or trial.sensor.plain
+    ran, spoke = not trial.build_fault, bool(trial.calls)
     return [
         point(Text("checkup.point_stdout"), _stdout(trial), was_tried=ran),
         point(Text("checkup.point_stays"), _stays(trial), was_tried=ran),
@@ -78,7 +78,7 @@ def _manifest(source: Source, trial: Trial) -> Iterator[Text]:
     for name, place in source.variables.items():
         if name not in sensor.env and not is_given(name):
             yield Text("checkup.undeclared_variable", name=name, place=place)
-    if not manifest or sensor.config_key or source.faults:
+    if not manifest or trial.is_class or source.faults:
         return
     if sensor_name(manifest.name) != sensor.name:
         yield Text("checkup.other_name", name=sensor.name)
@@ -109,7 +109,7 @@ def _handshake(trial: Trial) -> Iterator[Text]:
     methods = [call["method"][:40] for call in first]
     if trial.build_fault:
         return
-    if trial.sensor.plain or older_styles.METHODS.intersection(methods):
+    if HANDSHAKE in first:
         yield Text("checkup.older_style")
     elif not first:
         yield Text("checkup.no_handshake", seconds=HANDSHAKE_SECONDS)
@@ -141,6 +141,6 @@ def _session(source: Source, trial: Trial) -> Iterator[Text]:
 def _failures(source: Source, trial: Trial) -> Iterator[Text]:
     yield from (Text("checkup.swallowed", place=place) for place in source.swallowed)
     # The last line of the log is the watchdog's own.
-    is_mute = len(trial.log) <= trial.exited and not trial.made("session/prompt", "observe")
+    is_mute = len(trial.log) <= trial.exited and not trial.made("session/prompt")
     if is_mute and (trial.exited or trial.credentials) and not trial.build_fault:
         yield Text("checkup.mute")

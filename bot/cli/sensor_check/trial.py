@@ -15,10 +15,10 @@ from bot.app import Service, running
 from bot.gateway.rpc import Protocol
 from bot.sensor_host import environment
 from bot.sensor_host.process import Watchdog
-from bot.sensor_protocol import older_styles
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.lines import TooLong
 from bot.sensor_protocol.manifest import Manifest, Sensor
+from bot.sensor_protocol.older_styles.source import classes_in, source_of
 from core.base.chat import Post, Target
 from core.base.messages import Json
 from core.base.texts import Problem, Text
@@ -41,6 +41,7 @@ _CREDENTIAL = re.compile(
 @dataclass
 class Trial:
     sensor: Sensor
+    is_class: bool  # A `BaseSensor` subclass, whose source shows nothing of the protocol.
     manifest: Manifest | None = None
     manifest_faults: list[Text] = field(default_factory=list)
     build_fault: Text | None = None
@@ -72,7 +73,7 @@ class _Recorder:
 
     def __init__(self, protocol: Protocol, trial: Trial) -> None:
         self._protocol, self._trial = protocol, trial
-        self.connect, self.disconnect = protocol.connect, protocol.disconnect
+        self.disconnect = protocol.disconnect
         self._take_prompt = protocol.methods["session/prompt"]
         protocol.methods["session/prompt"] = self._prompt
 
@@ -116,9 +117,9 @@ async def try_out(script: Path, wanted: str, language: str) -> Trial:
 
 
 def _install(home: Home, script: Path, wanted: str, language: str) -> Trial:
-    classes = older_styles.classes_in(older_styles.source_of(script))
-    names = [sensor_name(each.config_key) for each in classes] or [sensor_name(script.stem)]
-    trial = Trial(Sensor(wanted if wanted in names else names[0]))
+    classes = classes_in(source_of(script))
+    names = list(classes) or [sensor_name(script.stem)]
+    trial = Trial(Sensor(wanted if wanted in names else names[0]), is_class=bool(classes))
     if not re.fullmatch(r"\w[\w.-]*", name := trial.sensor.name):
         raise Problem(Text("sensors.bad_name", name=name))
     folder, manifest = environment.folder_of(home, name), script.with_name("config.json")
@@ -156,7 +157,7 @@ async def _watch(service: Service, trial: Trial) -> None:
             await asyncio.sleep(0.05)
 
     try:
-        await until(lambda: trial.calls or sensor.plain, HANDSHAKE_SECONDS)
+        await until(lambda: trial.calls, HANDSHAKE_SECONDS)
         await until(lambda: sensor.name in parts.courier.links, ASKING_SECONDS)
         if link := parts.courier.links.get(sensor.name):
             link.offer(_UNKNOWN, {})

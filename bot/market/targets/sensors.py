@@ -22,7 +22,6 @@ from bot.market.targets.target import (
     with_own_env,
 )
 from bot.sensor_host.environment import folder_of
-from bot.sensor_protocol import older_styles
 from bot.sensor_protocol.manifest import (
     ACTIVATION_FILE,
     Manifest,
@@ -31,6 +30,7 @@ from bot.sensor_protocol.manifest import (
     proper_name,
     scripts_in,
 )
+from bot.sensor_protocol.older_styles.source import classes_in
 from core.base.chat import Button, inline
 from core.base.json_fields import object_in
 from core.base.texts import Problem, Text
@@ -141,7 +141,7 @@ class SensorTarget(InstallTarget):
         elif not download.is_named:
             name = manifest.name or script.parent.name or name
         source = raw.decode(errors="replace")
-        keys = [sensor_name(each.config_key) for each in older_styles.classes_in(source)]
+        keys = list(classes_in(source))
         name = sensor_name(name) if not keys or sensor_name(name) in keys else keys[0]
         check_name(checked_name(name))
         if f"{name}.py" in files:
@@ -209,10 +209,7 @@ def _packages(file: str, raw: bytes) -> list[str]:
 
 def _class_keys(files: Files) -> frozenset[str]:
     sources = (raw for name, raw in files.items() if name.endswith(".py") and "/" not in name)
-    classes = (
-        each for raw in sources for each in older_styles.classes_in(raw.decode(errors="replace"))
-    )
-    return frozenset(sensor_name(each.config_key) for each in classes)
+    return frozenset(name for raw in sources for name in classes_in(raw.decode(errors="replace")))
 
 
 def _is_program(path: Path) -> bool:
