@@ -1,9 +1,13 @@
-"""How values are written into the `body` columns."""
+"""Writes values as JSON for the database, and reads them back as the types they were."""
 
 import dataclasses
 import functools
 import json
-from typing import Any
+from typing import Any, TypeVar, overload
+
+from pydantic import TypeAdapter
+
+T = TypeVar("T")
 
 
 @functools.cache
@@ -20,8 +24,31 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=f
 
 
 def dump(value: object) -> str:
-    """JSON, with dataclasses as objects."""
+    """Write JSON, with dataclasses as objects."""
     return well_formed(_ENCODER.encode(value))
+
+
+@overload
+def load(kind: type[T], text: str) -> T: ...
+@overload
+def load(kind: object, text: str) -> Any: ...
+def load(kind: Any, text: str) -> Any:
+    """Read what `dump` wrote as `kind`: a dataclass, or any annotation such as `Target | None`."""
+    return convert(kind, json.loads(text))  # Pydantic's own parser refuses deep nesting.
+
+
+@overload
+def convert(kind: type[T], value: object) -> T: ...
+@overload
+def convert(kind: object, value: object) -> Any: ...
+def convert(kind: Any, value: object) -> Any:
+    """Turn parsed JSON into `kind`. Missing fields get their defaults; unknown ones are dropped."""
+    return _adapter(kind).validate_python(value)
+
+
+@functools.cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def well_formed(text: str) -> str:
