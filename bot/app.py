@@ -80,7 +80,9 @@ from core.models.images import Images
 from core.models.registry import ModelRegistry
 from core.net.client import WebClient
 from core.paradigm.library import Paradigms
-from core.requests.approvals import Approvals
+from core.requests.approvals import APPROVAL, Approvals
+from core.requests.request import RequestKind
+from core.requests.requests import Requests
 from core.sandbox.sandboxes import Sandboxes
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input
@@ -104,6 +106,8 @@ from core.tools.vision import Vision
 from core.tools.web.reader import Reader
 from core.tools.web.searcher import Searcher
 from core.workspace.rules import FileRules
+
+_REQUEST_KINDS: list[RequestKind[Any]] = [APPROVAL]
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,7 @@ async def running(
         retired: list[PeriodicJob] = [RetirementNotices(parts.models, parts.notices).check]
         for seconds, each in ((1, jobs), (1, parts.automation.jobs), (1, retired), (60, upkeep)):
             await stack.enter_async_context(repeating(seconds, each))
+        await stack.enter_async_context(repeating(1, [parts.requests.expire_due]))
         parts.notices.starting, admin.ready = False, True
         yield Service(parts, speech, retention, commands, protocol, admin, url)
 
@@ -225,7 +230,7 @@ async def _assemble(
     parts = wiring.parts(wiring.automation())
     for part in (parts.notices, parts.models, parts.mcp, parts.sandboxes, wiring.runner):
         stack.push_async_callback(part.close)
-    for stored in (parts.chats, parts.courier, parts.questions, parts.approvals):
+    for stored in (parts.chats, parts.courier, parts.questions, parts.requests):
         await stored.start()
     jobs: list[PeriodicJob] = [wiring.follow_settings, parts.models.refresh, wiring.rules.current]
     return parts, [*jobs, parts.skills.refresh, parts.mcp.refresh, parts.supervisor.refresh]
@@ -244,6 +249,7 @@ class _Wiring:
             Ledger(db, self.settings),
             AtomicUpdates(home, db, self.key_values),
         )
+        self.requests = Requests(db, _REQUEST_KINDS)
         self.json_files: dict[str, JsonFile[Any]] = {}
         self.settings_file = self.file("settings.json", Settings)
         self._early: list[Text] | None = []  # Reports made before the owner's chats are known.
@@ -335,7 +341,7 @@ class _Wiring:
         ]
         sources, hands = (self.memory, self.skills, self.mcp), (self.bash, self.files, self.search)
         self.paradigms = Paradigms(home, settings, self.report, *sources, *hands)
-        self.approvals = Approvals(db, settings, self.alarm_audience)
+        self.approvals = Approvals(db, self.requests, settings, self.alarm_audience)
         self.engine = Engine(
             settings=settings,
             db=db,
@@ -434,6 +440,7 @@ class _Wiring:
             sessions=self.sessions,
             engine=self.engine,
             agent=self.agent,
+            requests=self.requests,
             approvals=self.approvals,
             models=self.models,
             paradigms=self.paradigms,

@@ -7,6 +7,7 @@ from bot.delivery.routing import Replies
 from core.agent.audience import Audience, Progress
 from core.agent.outcome import Outcome
 from core.base.chat import Post, Target, inline
+from core.base.rights import Space
 from core.base.texts import Text
 from core.store.database import Change
 from core.store.sessions import Session
@@ -20,7 +21,7 @@ class Unwatched:
     def __init__(self, chats: Audience) -> None:
         self._chats = chats
 
-    def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
+    def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
         pass
 
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
@@ -29,8 +30,8 @@ class Unwatched:
     def tell_owner(self, change: Change, post: Post) -> None:
         self._chats.tell_owner(change, post)
 
-    def name_of(self, session: Session) -> str:
-        return self._chats.name_of(session)
+    def name_of(self, space: Space, conversation: str) -> str:
+        return self._chats.name_of(space, conversation)
 
 
 class AlarmAudience:
@@ -43,8 +44,10 @@ class AlarmAudience:
         self.tell, self.show = replies.tell, replies.show
         self.tell_owner = replies.tell_owner
 
-    def name_of(self, session: Session) -> str:
-        return "/heartbeat" if session.conversation == HEARTBEAT else self._replies.name_of(session)
+    def name_of(self, space: Space, conversation: str) -> str:
+        if conversation == HEARTBEAT:
+            return "/heartbeat"
+        return self._replies.name_of(space, conversation)
 
     def expect(self, conversation: str, words: str) -> None:
         self._rung.setdefault(conversation, {})[words] = None

@@ -5,7 +5,7 @@ from bot.commands.people import signature
 from core.base.chat import Button, Post, inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
-from core.requests.approvals import Request
+from core.requests.approvals import ApprovalRequest, card
 
 _MOST_LISTED = 10
 _LONGEST_REASON = 1000
@@ -21,11 +21,11 @@ async def approve(chat: Chat, words: str) -> Post:
         raise Problem(Text("approvals.unknown", id=inline(rest, 20)))
     if request is None:
         return _picker(chat, "approve", " always" if always else "")
-    if always and not request.offer:
+    if always and not request.body.offer:
         raise Problem(Text("approvals.each_time", id=request.id))
     if always:
         chat.parts.approvals.grant(chat.change, request, signature(chat.who))
-    chat.parts.approvals.decide(chat.change, request, "approved", who=signature(chat.who))
+    chat.parts.approvals.decide(chat.change, request, "approved", signature(chat.who))
     return _decided(chat, request, "approvals.approved_always" if always else "approvals.approved")
 
 
@@ -35,7 +35,7 @@ async def deny(chat: Chat, words: str) -> Post:
     if request is None:
         return _picker(chat, "deny", "")
     reason = chat.parts.secrets.mask(reason)[:_LONGEST_REASON]
-    chat.parts.approvals.decide(chat.change, request, "denied", reason, signature(chat.who))
+    chat.parts.approvals.decide(chat.change, request, "denied", signature(chat.who), reason)
     return _decided(chat, request, "approvals.denied")
 
 
@@ -64,12 +64,12 @@ async def grants(chat: Chat, words: str) -> Post:
     return Post(Text("approvals.grants", lines=lines), tuple(buttons))
 
 
-async def _meant(chat: Chat, words: str) -> tuple[Request | None, str]:
-    """The request that the first word names, or the only open one; and the other words."""
+async def _meant(chat: Chat, words: str) -> tuple[ApprovalRequest | None, str]:
+    """Find the request that the first word names, or the only open one, and the other words."""
     approvals, (word, rest) = chat.parts.approvals, first_word(words)
     waiting = approvals.open_requests()
     if named := await approvals.find(folded(word)):
-        if named not in waiting:
+        if not named.is_open:
             raise Problem(Text("approvals.not_open", id=named.id))
         return named, rest
     if not waiting:
@@ -79,15 +79,18 @@ async def _meant(chat: Chat, words: str) -> tuple[Request | None, str]:
 
 def _picker(chat: Chat, verb: str, suffix: str) -> Post:
     waiting = chat.parts.approvals.open_requests()[:_MOST_LISTED]
-    lines = [Text("approvals.item", id=r.id, chat=inline(r.chat), what=r.what) for r in waiting]
+    lines = [
+        Text("approvals.item", id=each.id, chat=inline(each.body.chat_name), what=each.body.what)
+        for each in waiting
+    ]
     buttons = tuple(Button(each.id, f"/{verb} {each.id}{suffix}") for each in waiting)
     return Post(Text("approvals.which", lines=lines), buttons)
 
 
-def _decided(chat: Chat, request: Request, key: str) -> Post:
-    """The question is replaced by who decided it, in every chat that was asked."""
+def _decided(chat: Chat, request: ApprovalRequest, key: str) -> Post:
+    """Replace the question by who decided it, in every chat that was asked."""
     who = inline(chat.who.name) or Text("approvals.the_owner")
-    post = request.post(Text(key, id=request.id, who=who, what=request.what))
+    post = card(request, key, who=who)
     chat.parts.replies.tell_owner(chat.change, post, but=chat.who.target)
     return post
 

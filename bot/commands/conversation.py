@@ -47,7 +47,7 @@ async def status(chat: Chat, words: str) -> Post:
     except ModelError:
         model = Text("conversation.no_model")
     doing = Text("conversation.idle")
-    if any(each.session_id == session.id for each in parts.approvals.open_requests()):
+    if any(each.waiter.id == session.id for each in parts.approvals.open_requests()):
         doing = Text("conversation.awaiting_approval")
     elif session.id in parts.agent.running():
         doing = Text("conversation.working", waiting=parts.agent.waiting(session))

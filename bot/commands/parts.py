@@ -33,6 +33,7 @@ from core.memory.memory import Memory
 from core.models.registry import ModelRegistry
 from core.paradigm.library import Paradigms
 from core.requests.approvals import Approvals
+from core.requests.requests import Requests
 from core.sandbox.sandboxes import Sandboxes
 from core.store.database import Database
 from core.store.inbox import Inbox
@@ -56,6 +57,7 @@ class Parts:
     sessions: Sessions
     engine: Engine
     agent: Agent
+    requests: Requests
     approvals: Approvals
     models: ModelRegistry
     paradigms: Paradigms

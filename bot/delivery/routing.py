@@ -74,7 +74,8 @@ class Replies:
                 change, session, Input(uuid.uuid4().hex, "report", Role.EVENT, unsent, "delivery")
             )
         # Why a turn failed or stopped is the business of those who asked.
-        for target, answers in self._targets(session, askers, everyone=stop == "end_turn"):
+        everyone = stop == "end_turn" and session.space.is_owner
+        for target, answers in self._targets(askers, everyone=everyone):
             closes = stop == "cancelled" and not text and self.hears_of_stop(target)
             self.send(change, target, _stopped(drafted, key) if closes else post, stop, answers)
             for follow in self.on_answer if text and stop == "end_turn" else ():
@@ -92,8 +93,8 @@ class Replies:
         text = "\n\n".join([text, *map(self.rendered, faults)])
         return dataclasses.replace(post, text=text, files=(*post.files, *files))
 
-    def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
-        for target, answers in self._targets(session, askers, everyone=False):
+    def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
+        for target, answers in self._targets(askers, everyone=False):
             self.send(change, target, post, None, answers)
 
     def tell_owner(self, change: Change, post: Post, *, but: Target | None = None) -> None:
@@ -154,7 +155,7 @@ class Replies:
 
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
         draft = isinstance(progress, Draft)
-        for target, answers in self._targets(session, askers, everyone=False):
+        for target, answers in self._targets(askers, everyone=False):
             link = self._courier.links.get(target.sensor)
             if link and ("stream" in link.sensor.can if draft else link.sensor.tool_detail):
                 meta = {"purrcat.target": addressed(target), "purrcat.answers": answers}
@@ -170,8 +171,8 @@ class Replies:
         words = {"key": draft.key, "text": self.rendered(draft.text), "tool": tool}
         return words | {"_meta": meta | {"purrcat.buttons": [stop]}}
 
-    def name_of(self, session: Session) -> str:
-        identity = session.space.key.removesuffix(":direct")
+    def name_of(self, space: Space, conversation: str) -> str:
+        identity = space.key.removesuffix(":direct")
         sensor, _, chat_id = identity.partition(":")
         group = self._chats.get(sensor, chat_id) if chat_id else None
         chats = self._chats.with_peer(identity) or filter(None, [group])
@@ -194,13 +195,13 @@ class Replies:
             )
 
     def _targets(
-        self, session: Session, askers: Sequence[Target], *, everyone: bool
+        self, askers: Sequence[Target], *, everyone: bool
     ) -> list[tuple[Target, tuple[str, ...]]]:
         """Each chat once, replying to its latest message, with the ids of all that it sent."""
         chats: dict[tuple[str, str], list[Target]] = {}
         for asker in filter(self.is_bound, askers):
             chats.setdefault((asker.sensor, asker.chat_id), []).append(asker)
-        if everyone and session.space.is_owner and self._settings().reply_to == "all":
+        if everyone and self._settings().reply_to == "all":
             for target in self.owner_chats():
                 chats.setdefault((target.sensor, target.chat_id), [target])
         return [

@@ -20,6 +20,7 @@ from core.base.chat import Post, StopReason, Target
 from core.base.locks import Locks
 from core.base.rights import Role
 from core.base.texts import Problem, Text
+from core.requests.requests import AlreadySettled
 from core.store.database import Change
 from core.store.inbox import Input, message_key
 from core.workspace.workspace import Workspace
@@ -145,7 +146,13 @@ class Intake:
             post = parts.replies.close_card(change, who.target, post)
         if post:
             parts.replies.respond(change, who.target, post, stop if last else None)
-        await parts.db.commit(change)
+        try:
+            await parts.db.commit(change)
+        except AlreadySettled as second:
+            post, stop, change = Post(second.text), "refusal", self._greeted(who, rebind=False)
+            parts.inbox.add_handled(change, key)
+            parts.replies.respond(change, who.target, post, stop if last else None)
+            await parts.db.commit(change)
         return "declined" if held_back or stop == "refusal" else "obeyed"
 
     async def _store(self, who: Principal, key: str, sensor: Sensor, prompt: Prompt) -> Outcome:

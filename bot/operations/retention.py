@@ -145,7 +145,7 @@ class _Sweep:
         await self._delete("inbox", "id", keys, min(cutoff, now - _LEAST_KEY_DAYS * _DAY))
         day = datetime.fromtimestamp(cutoff, self._retention.settings.value.zone).date().isoformat()
         await self._delete("usage", "space, day, session_id", f"day < ? AND {_NO_SESSION}", day)
-        await self._delete("approvals", "id", "state != 'open' AND expires < ?", cutoff)
+        await self._delete("requests", "kind, id", "settled < ?", cutoff)
         await self._delete("undelivered", "id", "at < ?", cutoff)
         await self._delete("pairing_codes", "digest", "expires < ?", now)
         unconfirmed = f"key GLOB '{LATE_COMMAND}*' AND json_extract(value, '$.asked_at') < ?"

@@ -18,7 +18,6 @@ from core.base.rights import OWNER_SPACE, Role
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.settings import Settings
-from core.harness.execution.attempt import asking_as
 from core.harness.execution.scheduler import State
 from core.harness.runs.records import Actor, Question, Run
 from core.store.database import Change
@@ -57,7 +56,7 @@ class Reports:
             return
         full = await self._replies.with_linked_files(run.space, post)
         if elsewhere and run.target:
-            chat = inline(self._replies.name_of(asking_as(run)))
+            chat = inline(self._replies.name_of(run.space, run.conversation))
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
             post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
             self._tell_once(change, run, post)

@@ -206,7 +206,7 @@ class Agent:
         outcome = await self._outcome(desk, turn)
 
         close_calls(turn)
-        engine.approvals.withdraw(turn.change, session)
+        engine.approvals.withdraw(turn.change, session.id)
         if outcome.stop == "cancelled":
             turn.take_new_input()
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
@@ -289,7 +289,9 @@ class Agent:
             return cause
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
-            chat = inline(self._engine.audience.name_of(turn.session))
+            chat = inline(
+                self._engine.audience.name_of(turn.session.space, turn.session.conversation)
+            )
             post = Post(Text("agent.model_failed_in", chat=chat, cause=cause))
             self._engine.audience.tell_owner(turn.change, post)
         return Text("agent.model_failed") if turn.state.role is not Role.EVENT else None

@@ -21,6 +21,7 @@ from core.base.rights import Role
 from core.base.serialization import dump
 from core.base.texts import Text
 from core.models.model import ChatRole, ModelError, Reply
+from core.requests.request import Waiter
 from core.store.database import Change
 from core.store.inbox import LATE_SECONDS, Input
 from core.store.journal import Entry, Journal, Kind
@@ -209,8 +210,9 @@ class Turn:
             await self.save()
             unique = f"{self.key} {self.state.epoch} {len(self.entries)} {key}"
             names = [str(entry.details.get("name") or "") for entry in self._inputs()]
+            waiter = Waiter(self.session.id, self.session.space, self.session.conversation)
             await self.engine.approvals.obtain(
-                unique, action.approval, shown, self.session, self.state.askers, names
+                unique, action.approval, shown, waiter, self.state.askers, names
             )
         if not action.read_only:
             self.state.begun[key] = None
@@ -239,7 +241,7 @@ class Turn:
         self.engine.audience.show(self.session, self.state.askers, progress)
 
     def tell(self, text: Text) -> None:
-        self.engine.audience.tell(self.change, self.session, self.state.askers, Post(text))
+        self.engine.audience.tell(self.change, self.state.askers, Post(text))
 
     def cause_of(self, error: ModelError) -> Text:
         """Say why the model failed. Its own words may name the owner's hosts and account."""

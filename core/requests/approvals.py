@@ -1,18 +1,16 @@
-"""Asking an owner before an action that is beyond a turn's rights.
+"""Asks an owner before an action that is beyond a turn's rights, and keeps what is always allowed.
 
-A request is a row, found again by the action's key, so a turn that is resumed after a restart
-goes back to waiting for the same request. Only `/approve` and `/deny` reach `decide`.
+A request is found again by the action's key, so a turn that is resumed after a restart goes back
+to waiting for the same one. Only `/approve` and `/deny` reach `decide`.
 """
 
-import asyncio
-import contextlib
 import dataclasses
 import hashlib
 import math
-import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from core.base.chat import Button, Post, Target, fenced, inline
 from core.base.errors import ToolError
@@ -21,9 +19,10 @@ from core.base.texts import Text
 from core.config.settings import Settings
 from core.requests.approval import Approval
 from core.requests.audience import RequestAudience
+from core.requests.request import OWNERS, Answer, Request, RequestKind, Waiter
+from core.requests.requests import Requests
 from core.store.audit import record
 from core.store.database import Change, Database
-from core.store.sessions import Session
 
 _LONGEST_ACTION = 6000  # An owner cannot be asked to approve more than they would read.
 _REFUSALS = {
@@ -34,24 +33,22 @@ _REFUSALS = {
 
 
 @dataclass(frozen=True)
-class Request:
-    id: str
-    action_key: str
-    session_id: str
-    space: str
-    chat: str
-    what: str
-    offer: str
-    expires: float
-    state: str = "open"
-    reason: str = ""
+class ShownAction:
+    """An action as the owner was shown it."""
 
-    def post(self, text: Text, buttons: Sequence[Button] = ()) -> Post:
-        return Post(text, tuple(buttons), key=f"approval-{self.id}")
+    chat_name: str
+    what: str
+    offer: str  # What "always" grants; "" if that is not offered.
+
+
+APPROVAL = RequestKind("approval", ShownAction, keep_settled=True)
+ApprovalRequest = Request[ShownAction]
 
 
 @dataclass(frozen=True)
 class Grant:
+    """An action that a chat may take without asking."""
+
     id: str
     space: str
     chat: str
@@ -59,82 +56,88 @@ class Grant:
 
 
 class Approvals:
+    """The requests that ask an owner to allow an action, and the grants that spare the asking."""
+
     def __init__(
-        self, db: Database, settings: Callable[[], Settings], audience: RequestAudience
+        self,
+        db: Database,
+        requests: Requests,
+        settings: Callable[[], Settings],
+        audience: RequestAudience,
     ) -> None:
-        self._db, self._settings, self._audience = db, settings, audience
-        self._open: dict[str, Request] = {}
-        self._decided: dict[str, asyncio.Event] = {}
+        self._db, self._requests, self._settings, self._audience = db, requests, settings, audience
+        requests.on_expiry(APPROVAL, self._report_expiry)
 
-    async def start(self) -> None:
-        self._open = {each.id: each for each in await self._select("state = 'open'")}
+    def open_requests(self) -> list[ApprovalRequest]:
+        """List the approvals that wait for an owner, oldest first."""
+        return self._requests.all_open(APPROVAL)
 
-    def open_requests(self) -> list[Request]:
-        return [each for each in self._open.values() if each.expires > time.time()]
-
-    async def find(self, request_id: str) -> Request | None:
-        return next(iter(await self._select("id = ?", request_id)), None)
+    async def find(self, request_id: str) -> ApprovalRequest | None:
+        """Read an approval, whether it is open or not."""
+        return await self._requests.find(APPROVAL, request_id)
 
     async def obtain(
         self,
         key: str,
         approval: Approval,
         shown: str,
-        session: Session,
+        waiter: Waiter,
         askers: Sequence[Target],
         names: Sequence[str] = (),
     ) -> None:
-        """Returns once the action is approved. Raises `ToolError` if it is not. `names` are those
-        of the people whose messages led to it."""
+        """Return once the action is approved, and raise `ToolError` if it is not.
+
+        `names` are those of the people whose messages led to it.
+        """
         shown = approval.shown or shown
         # After a restart the same call may mean something else, say through a link that has moved.
         key = f"{key} {hashlib.sha256(f'{approval.what}{shown}'.encode()).hexdigest()[:16]}"
-        request = next(iter(await self._select("action_key = ?", key)), None)
+        request = await self._requests.find_by_key(APPROVAL, key)
         if request is None:
             query = "SELECT 1 FROM grants WHERE space = ? AND offer = ?"
-            if approval.grant and await self._db.rows(query, session.space.key, approval.grant):
+            if approval.grant and await self._db.rows(query, waiter.space.key, approval.grant):
                 return
-            request = await self._ask(key, approval, shown, session, askers, names)
-        if request.id in self._open:
-            await self._wait(request)
-        (request,) = await self._select("id = ?", request.id)
-        if request.state != "approved":
-            reason = f" Their reason: {request.reason}" if request.reason else ""
-            raise ToolError(f"{_REFUSALS[request.state]}{reason} Do not try it another way.")
+            request = await self._ask(key, approval, shown, waiter, askers, names)
+        request = await self._requests.wait(request)
+        answer = request.answer or Answer(request.state, by="")
+        if answer.value != "approved":
+            reason = f" Their reason: {answer.comment}" if answer.comment else ""
+            raise ToolError(f"{_REFUSALS[answer.value]}{reason} Do not try it another way.")
 
     def decide(
-        self, change: Change, request: Request, state: str, reason: str = "", who: str = "service"
+        self,
+        change: Change,
+        request: ApprovalRequest,
+        verdict: Literal["approved", "denied"],
+        who: str,
+        reason: str = "",
     ) -> None:
-        """The first decision to be committed stands, and only that one is recorded."""
-        detail = "\n".join(filter(None, [request.what, reason]))
-        record(noting := Change(), who, state, f"{request.id} in {request.chat}", detail)
+        """Answer a request. If another decision came first, committing raises `AlreadySettled`."""
+        too_late = Text("approvals.not_open", id=request.id)
+        self._requests.answer(change, request, Answer(verdict, who, reason), too_late)
+        detail = "\n".join(filter(None, [request.body.what, reason]))
+        record(change, who, verdict, _subject(request), detail)
 
-        def store(db: sqlite3.Connection) -> None:
-            update = "UPDATE approvals SET state = ?, reason = ? WHERE id = ? AND state = 'open'"
-            if db.execute(update, (state, reason, request.id)).rowcount:
-                for step in noting.steps:
-                    step(db)
+    def withdraw(self, change: Change, waiter_id: str) -> None:
+        """Withdraw what a turn, a run or a node has asked, and tell the owner."""
+        for request in self._requests.open_for(APPROVAL, waiter_id):
+            consequences = self._requests.withdraw(change, request)
+            self._report(consequences, request, "withdrawn", "approvals.withdrawn")
 
-        change.call(store).then(lambda: self._close(request))
-
-    def withdraw(self, change: Change, session: Session) -> None:
-        for request in self._open.values():
-            if request.session_id == session.id:
-                self.decide(change, request, "withdrawn")
-                text = Text("approvals.withdrawn", id=request.id, what=request.what)
-                self._audience.tell_owner(change, request.post(text))
-
-    def grant(self, change: Change, request: Request, who: str) -> None:
-        record(change, who, "granted", f"{request.id} in {request.chat}", request.offer)
+    def grant(self, change: Change, request: ApprovalRequest, who: str) -> None:
+        """Allow what the request offers from now on, in the chat that asked."""
+        record(change, who, "granted", _subject(request), request.body.offer)
         change.sql(
             "INSERT OR IGNORE INTO grants VALUES (?, ?, ?, ?)",
-            *(request.id, request.space, request.chat, request.offer),
+            *(request.id, request.waiter.space.key, request.body.chat_name, request.body.offer),
         )
 
     async def grants(self) -> list[Grant]:
+        """List the grants, oldest first."""
         return [Grant(**row) for row in await self._db.rows("SELECT * FROM grants ORDER BY rowid")]
 
     def revoke(self, change: Change, grant: Grant, who: str) -> None:
+        """Delete a grant."""
         record(change, who, "grant withdrawn", f"{grant.id} in {grant.chat}", grant.offer)
         change.sql("DELETE FROM grants WHERE id = ?", grant.id)
 
@@ -143,73 +146,67 @@ class Approvals:
         key: str,
         approval: Approval,
         shown: str,
-        session: Session,
+        waiter: Waiter,
         askers: Sequence[Target],
         names: Sequence[str],
-    ) -> Request:
+    ) -> ApprovalRequest:
         if len(shown) > _LONGEST_ACTION:
             raise ToolError(
                 f"This needs the owner's approval, and is too long to show them ({len(shown)}"
                 f" characters; the limit is {_LONGEST_ACTION}). Do it in smaller steps."
             )
-        settings = self._settings()
+        settings, space = self._settings(), waiter.space
         while await self.find(request_id := short_id(4)):
             pass
-        request = Request(
-            id=request_id,
-            action_key=key,
-            session_id=session.id,
-            space=session.space.key,
-            chat=self._audience.name_of(session),
+        action = ShownAction(
+            chat_name=self._audience.name_of(space, waiter.conversation),
             what=f"{approval.what.render(settings.language)}\n{fenced(_visible(shown))}",
             offer=approval.grant,
-            expires=time.time() + settings.limits.approval_seconds,
         )
-        change = Change().then(lambda: self._open.update({request.id: request}))
-        values = dataclasses.astuple(request)
-        change.sql(f"INSERT INTO approvals VALUES ({', '.join('?' * len(values))})", *values)
-        in_group = not (session.space.is_owner or session.space.key.endswith(":direct"))
-        question = _question(request, approval, names if in_group and askers else ())
-        self._audience.tell_owner(change, question)
-        if not session.space.is_owner:
-            self._audience.tell(change, session, askers, Post(Text("approvals.waiting")))
+        seconds = settings.limits.approval_seconds
+        request = Request(
+            APPROVAL, request_id, action, waiter, None, OWNERS, time.time() + seconds, key
+        )
+        self._requests.open(change := Change(), request)
+        in_group = not (space.is_owner or space.key.endswith(":direct"))
+        question = _question(request, seconds, names if in_group and askers else ())
+        self._audience.tell_owner(change, dataclasses.replace(question, files=approval.files))
+        if not space.is_owner:
+            self._audience.tell(change, askers, Post(Text("approvals.waiting")))
         await self._db.commit(change)
         return request
 
-    async def _wait(self, request: Request) -> None:
-        decided = self._decided.setdefault(request.id, asyncio.Event())
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(decided.wait(), request.expires - time.time())
-        if request.id in self._open:
-            change = Change()
-            self.decide(change, request, "expired")
-            text = Text("approvals.expired", id=request.id, what=request.what)
-            self._audience.tell_owner(change, request.post(text))
-            await self._db.commit(change)
+    def _report_expiry(self, change: Change, request: ApprovalRequest) -> None:
+        self._report(change, request, "expired", "approvals.expired")
 
-    def _close(self, request: Request) -> None:
-        self._open.pop(request.id, None)
-        if decided := self._decided.pop(request.id, None):
-            decided.set()
-
-    async def _select(self, where: str, *values: object) -> list[Request]:
-        rows = await self._db.rows(f"SELECT * FROM approvals WHERE {where}", *values)
-        return [Request(**row) for row in rows]
+    def _report(self, change: Change, request: ApprovalRequest, action: str, text: str) -> None:
+        """Record an ending that no person chose, and show it in the question's place."""
+        record(change, "service", action, _subject(request), request.body.what)
+        self._audience.tell_owner(change, card(request, text))
 
 
-def _question(request: Request, approval: Approval, names: Sequence[str]) -> Post:
+def card(request: ApprovalRequest, text: str, **values: object) -> Post:
+    """Make a post that takes the place of the request's earlier ones."""
+    words = Text(text, id=request.id, what=request.body.what, **values)
+    return Post(words, key=f"approval-{request.id}")
+
+
+def _subject(request: ApprovalRequest) -> str:
+    return f"{request.id} in {request.body.chat_name}"
+
+
+def _question(request: ApprovalRequest, seconds: float, names: Sequence[str]) -> Post:
     buttons = [Button(Text("approvals.once"), f"/approve {request.id}")]
-    if request.offer:
+    if request.body.offer:
         buttons.append(Button(Text("approvals.always"), f"/approve {request.id} always"))
     buttons.append(Button(Text("approvals.deny"), f"/deny {request.id}"))
-    minutes = math.ceil((request.expires - time.time()) / 60)
-    chat: Text | str = inline(request.chat)
+    chat: Text | str = inline(request.body.chat_name)
     if who := ", ".join(dict.fromkeys(filter(None, names))):
         chat = Text("approvals.chat_and_asker", chat=chat, who=inline(who))
-    text = Text("approvals.asked", id=request.id, chat=chat, what=request.what, minutes=minutes)
-    return dataclasses.replace(request.post(text, buttons), files=approval.files)
+    post = card(request, "approvals.asked", chat=chat, minutes=math.ceil(seconds / 60))
+    return dataclasses.replace(post, buttons=tuple(buttons))
 
 
 def _visible(text: str) -> str:
-    """Characters that could hide or reorder text are spelled out for whoever approves it."""
+    """Spell out the characters that could hide or reorder text for whoever approves it."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -147,7 +147,7 @@ class Heartbeat(Unwatched):
         elif outcome.notice and outcome.stop != "end_turn" and outcome.notice.key != "agent.empty":
             if askers:
                 failure = Post(Text("heartbeat.failed", cause=outcome.notice))
-                self._chats.tell(change, session, askers, failure)
+                self._chats.tell(change, askers, failure)
             elif outcome.notice.key != "heartbeat.budget_spent":
                 self._complain(outcome.notice)
 

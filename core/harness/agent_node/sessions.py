@@ -17,7 +17,7 @@ from core.agent.outcome import Outcome
 from core.base.chat import Post, Target, inline
 from core.base.errors import ToolError
 from core.base.messages import Json
-from core.base.rights import Role
+from core.base.rights import Role, Space
 from core.base.serialization import dump
 from core.base.texts import Problem, Text, render
 from core.config.home import Home
@@ -201,7 +201,7 @@ class _Audience:
         )
         change.then(self._wake)
 
-    def tell(self, change: Change, session: Session, askers: Sequence[Target], post: Post) -> None:
+    def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
         self._log(post.text)
 
     def tell_owner(self, change: Change, post: Post) -> None:
@@ -213,8 +213,8 @@ class _Audience:
         elif isinstance(progress, ToolEnded) and progress.failed:
             self._log(Text("harness.tool_failed", tool=inline(progress.call.name)))
 
-    def name_of(self, session: Session) -> str:
-        return self._engine.audience.name_of(session)
+    def name_of(self, space: Space, conversation: str) -> str:
+        return self._engine.audience.name_of(space, conversation)
 
     def count(self, tokens: int) -> None:
         if listener := self._listeners.get(self._conversation):

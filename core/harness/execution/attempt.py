@@ -14,23 +14,23 @@ from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.nodes.human_intervention.node import HUMAN, question_of
 from core.harness.runs.records import Question, Run
 from core.requests.approval import Approval
-from core.store.sessions import Session
+from core.requests.request import Waiter
 from core.tools.tool import Action
 
 log = logging.getLogger(__name__)
 
 
-def asking_as(run: Run, node: str = "") -> Session:
-    """Approvals are asked for by sessions. This stands for a node, or for the run itself."""
-    return Session(f"run/{run.id}/{node}", run.space, run.conversation)
+def waiter_of(run: Run, node: str = "") -> Waiter:
+    """Describe a node, or the run itself, as what waits for a request."""
+    return Waiter(f"run/{run.id}/{node}", run.space, run.conversation)
 
 
 async def obtain(
     needs: Dependencies, run: Run, node: str, key: str, approval: Approval, shown: str
 ) -> None:
     """The same `key` finds the same request after a restart. Raises `ToolError` if it is denied."""
-    asker, chats = asking_as(run, node), [run.target] if run.target else []
-    await needs.approvals.obtain(f"{asker.id} {key}", approval, shown, asker, chats)
+    waiter, chats = waiter_of(run, node), [run.target] if run.target else []
+    await needs.approvals.obtain(f"{waiter.id} {key}", approval, shown, waiter, chats)
 
 
 class Attempt:

@@ -16,7 +16,7 @@ from core.base.texts import Text
 from core.harness.agent_node.sessions import conversation_of
 from core.harness.execution.admission import is_approved
 from core.harness.execution.announcing import announce, tell
-from core.harness.execution.attempt import Attempt, asking_as
+from core.harness.execution.attempt import Attempt, waiter_of
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.scheduler import UNFINISHED, State, state_at_rest
 from core.harness.execution.slots import Slots
@@ -149,7 +149,7 @@ class Executor:
     def _stop_asking(self) -> None:
         if self._admission:
             self._admission.cancel()
-        self._needs.approvals.withdraw(self._change, asking_as(self._run_state.run))
+        self._needs.approvals.withdraw(self._change, waiter_of(self._run_state.run).id)
         self._admission = None
 
     def _halt(self, nodes: Iterable[str]) -> None:
@@ -162,7 +162,7 @@ class Executor:
                 attempt.task = None
                 attempt.release()
             if node in run_state.news.nodes or attempt:
-                self._needs.approvals.withdraw(self._change, asking_as(run_state.run, node))
+                self._needs.approvals.withdraw(self._change, waiter_of(run_state.run, node).id)
             if run_state.plan.graph.nodes[node].type == AGENT:
                 self._dismissed.append(
                     conversation_of(run_state.run, node, run_state.nodes[node].life)

@@ -3,6 +3,9 @@ import contextlib
 import json
 import re
 
+import pytest
+
+from core.requests.requests import AlreadySettled
 from core.store.database import Change
 from tests.fakes.bot import eventually
 from tests.fakes.models.prefixes import breaks
@@ -94,8 +97,9 @@ async def test_every_decision_is_recorded_with_who_made_it(new_bot):
     await chat.ask("/revoke ann")
     denied = await requested()
     await chat.ask("/deny not today")
-    bot.parts.approvals.decide(late := Change(), denied, "expired")
-    await bot.parts.db.commit(late)
+    bot.parts.approvals.decide(late := Change(), denied, "approved", "chat:ann")
+    with pytest.raises(AlreadySettled):
+        await bot.parts.db.commit(late)
     granted = await requested()
     await chat.ask("/approve always")
     await chat.ask(f"/grants withdraw {granted.id}")

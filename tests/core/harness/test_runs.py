@@ -29,7 +29,7 @@ async def rig(new_bot):
 
 async def decide(rig, state):
     (request,) = await eventually(rig.parts.approvals.open_requests)
-    rig.parts.approvals.decide(change := Change(), request, state)
+    rig.parts.approvals.decide(change := Change(), request, state, "owner")
     await rig.db.commit(change)
 
 
