@@ -25,11 +25,11 @@ from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
 from bot.commands.parts import Parts
 from bot.commands.questions import Questions
-from bot.delivery.distress import Distress
+from bot.delivery.directory import Directory
 from bot.delivery.notices import Notices
 from bot.delivery.refusals import Refusals
 from bot.delivery.routing import Replies
-from bot.delivery.sender import Courier
+from bot.delivery.sender import Sender
 from bot.gateway.intake import Intake
 from bot.gateway.launching import launch_task
 from bot.gateway.rpc import Protocol
@@ -49,6 +49,7 @@ from bot.operations.switching import ParadigmSwitcher
 from bot.run_reports.progress import Cards
 from bot.run_reports.reports import Reports
 from bot.sensor_host.supervisor import Supervisor
+from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Sensor
 from bot.service.home_lock import HomeLock
 from bot.service.logs import logging_to
@@ -145,11 +146,11 @@ async def running(
         parts, jobs = await _assemble(stack, home, secrets, db)
 
         commands = Commands(FAMILIES)
-        speech = Speech(parts.settings, parts.models, parts.supervisor, parts.courier)
+        speech = Speech(parts.settings, parts.models, parts.supervisor, parts.sender)
         intake = Intake(parts, commands, _held_messages(parts, speech))
         await intake.held_messages.start()
         await intake.late.withdraw_forgotten()
-        voice_answers = VoiceAnswers(speech, db, parts.key_values, parts.courier, parts.notices)
+        voice_answers = VoiceAnswers(speech, db, parts.key_values, parts.sender, parts.notices)
         retention = Retention(
             home,
             parts.settings,
@@ -157,7 +158,7 @@ async def running(
             parts.key_values,
             parts.sessions,
             parts.supervisor,
-            parts.courier,
+            parts.sender,
         )
         parts.replies.on_answer.append(voice_answers.offer)
         protocol = _protocol(parts, intake)
@@ -188,7 +189,8 @@ async def running(
         for seconds, each in ((1, jobs), (1, parts.automation.jobs), (1, retired), (60, upkeep)):
             await stack.enter_async_context(repeating(seconds, each))
         await stack.enter_async_context(repeating(1, [parts.requests.expire_due]))
-        parts.notices.starting, admin.ready = False, True
+        parts.notices.mark_started()
+        admin.ready = True
         yield Service(parts, speech, retention, commands, protocol, admin, url)
 
 
@@ -228,9 +230,16 @@ async def _assemble(
     wiring.the_agent()
     wiring.harness()
     parts = wiring.parts(wiring.automation())
-    for part in (parts.notices, parts.models, parts.mcp, parts.sandboxes, wiring.runner):
+    for part in (
+        parts.sender,
+        parts.notices,
+        parts.models,
+        parts.mcp,
+        parts.sandboxes,
+        wiring.runner,
+    ):
         stack.push_async_callback(part.close)
-    for stored in (parts.chats, parts.courier, parts.questions, parts.requests):
+    for stored in (parts.chats, parts.sender, parts.questions, parts.requests):
         await stored.start()
     jobs: list[PeriodicJob] = [wiring.follow_settings, parts.models.refresh, wiring.rules.current]
     return parts, [*jobs, parts.skills.refresh, parts.mcp.refresh, parts.supervisor.refresh]
@@ -281,7 +290,9 @@ class _Wiring:
         home, settings, secrets, db = self.home, self.settings, self.secrets, self.db
         self.sensors: dict[str, Sensor] = {}
         self.access = Access(self.settings_file)
-        self.chats, self.courier = Chats(db), Courier(db, Outbox(db))
+        self.chats, links = Chats(db), dict[str, Link]()
+        directory = Directory(settings, self.sensors, links, self.chats)
+        self.sender = Sender(db, Outbox(db), links, Refusals(settings, secrets, directory))
         self.replies = Replies(
             home,
             settings,
@@ -289,13 +300,14 @@ class _Wiring:
             self.sensors,
             self.chats,
             self.sessions,
-            self.courier,
+            directory,
+            self.sender,
             self.submit,
         )
-        self.notices: Notices = Notices(db, self.key_values, self.replies, self.ledger.today)
-        db.on_failure.append(Distress(self.courier, self.replies).signal)
-        refusals = Refusals(self.courier, self.replies)
-        self.courier.on_refusal, self.courier.on_arrival = refusals.handle, refusals.note_arrival
+        self.notices: Notices = Notices(
+            db, self.key_values, self.replies, self.sender, self.ledger.today
+        )
+        db.on_failure.append(self.notices.tell_store_failure)
         self.alarm_audience = AlarmAudience(self.replies)
         activation = self.file(ACTIVATION_FILE, Activation)
         self.supervisor = Supervisor(
@@ -307,7 +319,7 @@ class _Wiring:
             self.sensors,
             Records(db).written_variables,
         )
-        self.cards = Cards(db, self.key_values, self.courier, self.replies, lambda: self.runs)
+        self.cards = Cards(db, self.key_values, self.sender, self.replies, lambda: self.runs)
         self.reports = Reports(home, settings, self.sessions, self.replies, self.cards, self.submit)
 
     def abilities(self) -> None:
@@ -377,7 +389,7 @@ class _Wiring:
 
     def automation(self) -> Automation:
         settings, engine, agent, alarms = self.settings, self.engine, self.agent, self.alarms
-        sensors, links = self.sensors, self.courier.links
+        sensors, links = self.sensors, self.sender.links
         destinations = Destinations(
             settings, sensors, self.chats, self.sessions, self.replies, agent
         )
@@ -451,7 +463,7 @@ class _Wiring:
             access=self.access,
             pairing=Pairing(self.db),
             chats=self.chats,
-            courier=self.courier,
+            sender=self.sender,
             replies=self.replies,
             notices=self.notices,
             supervisor=self.supervisor,

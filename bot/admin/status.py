@@ -22,7 +22,7 @@ def routes(parts: Parts) -> list[web.RouteDef]:
                 "version": bundled.VERSION,
                 "uptime_seconds": round(time.time() - parts.started),
                 "sensors": [dataclasses.asdict(each) for each in parts.supervisor.states()],
-                "queues": {"inbox": parts.agent.waiting(), "outbox": parts.courier.waiting()},
+                "queues": {"inbox": parts.agent.waiting(), "outbox": parts.sender.waiting()},
                 "turns": {"running": len(parts.agent.running()), "ended": parts.agent.turns_ended},
                 "tokens": dataclasses.asdict(used) | {"cached_share": round(used.cached_share, 4)},
             }

@@ -65,7 +65,11 @@ class AlarmAudience:
             lines = [Text("alarms.bare", words=inline(words, 500)) for words in rung]
             lines += filter(None, [outcome.notice])
             outcome = replace(outcome, notice=Text("config.lines", lines=lines))
-        if session.space.is_owner and not askers and not (askers := self._replies.owner_chats()):
+        if (
+            session.space.is_owner
+            and not askers
+            and not (askers := self._replies.directory.owner_chats())
+        ):
             post = await self._replies.with_linked_files(session.space, Post(outcome.text))
             self._replies.tell_owner(change, post)
         else:

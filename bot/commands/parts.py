@@ -12,7 +12,7 @@ from bot.automation.automation import Automation
 from bot.commands.questions import Questions
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
-from bot.delivery.sender import Courier
+from bot.delivery.sender import Sender
 from bot.market.installs import Installs
 from bot.operations.configuring.editing import ConfigEditor
 from bot.operations.reloading import Reloader
@@ -68,7 +68,7 @@ class Parts:
     access: Access
     pairing: Pairing
     chats: Chats
-    courier: Courier
+    sender: Sender
     replies: Replies
     notices: Notices
     supervisor: Supervisor

@@ -59,7 +59,7 @@ async def pair(chat: Chat, words: str) -> Post:
     if not who.group:
         parts.chats.note(chat.change, dataclasses.replace(who, role=role), bound=True)
         if role is Role.OWNER:
-            parts.courier.release(chat.change, Target(who.target.sensor, who.target.chat_id))
+            parts.sender.release(chat.change, Target(who.target.sensor, who.target.chat_id))
     return Post(answer)
 
 

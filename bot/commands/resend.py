@@ -24,7 +24,7 @@ async def resend(chat: Chat, words: str) -> Post | None:
     refused = await undelivered.find(chat.parts.db, wanted)
     if not (refused and _may_read(chat, refused)):
         raise Problem(Text("gateway.not_kept", id=inline(wanted, 20)))
-    if chat.parts.courier.is_resending(refused.id):
+    if chat.parts.sender.is_resending(refused.id):
         raise Problem(Text("gateway.being_resent", id=refused.id))
     kept, here = refused.delivery, chat.who.target
     content = await undelivered.file(chat.parts.db, refused.id)
@@ -42,7 +42,7 @@ async def resend(chat: Chat, words: str) -> Post | None:
         kept_id=refused.id if _is_theirs(chat, refused) else "",  # Else it stays kept for them.
         arrived=kept.arrived if goes_on else 0,
     )
-    chat.parts.courier.post(chat.change, again, content)
+    chat.parts.sender.post(chat.change, again, content)
     return None
 
 
@@ -58,7 +58,8 @@ async def _listing(chat: Chat) -> Post:
     for each in found:
         line = Text("gateway.kept", id=each.id, when=chat.short_time(each.at))
         if is_owner:
-            name, cause = inline(chat.parts.replies.chat_name(each.chat)), inline(each.cause, 200)
+            name = inline(chat.parts.replies.directory.chat_name(each.chat))
+            cause = inline(each.cause, 200)
             line = Text("gateway.kept_with_cause", line=line, chat=name, cause=cause)
         lines.append(line)
     buttons = (Button(each.id, f"/resend {each.id}") for each in found if _may_read(chat, each))

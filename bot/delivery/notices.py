@@ -1,65 +1,77 @@
-"""The service's own words to its owner. Each also goes to the log, in case no chat can take it."""
+"""Sends the service's own notices to its owner, and logs each in case no chat can take it."""
 
-import asyncio
 import hashlib
 import logging
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import Callable
 
-from core.agent.audience import Audience
+from bot.delivery.routing import Replies
+from bot.delivery.sender import Sender
 from core.base.chat import Button, Post
 from core.base.locks import Locks
+from core.base.tasks import Tasks
 from core.base.texts import Text
 from core.store.database import Change, Database, StoreError
 from core.store.key_values import KeyValues
 
 log = logging.getLogger(__name__)
 
+_STORE_QUIET_SECONDS = 3600
+
 
 class Notices:
     def __init__(
-        self, db: Database, key_values: KeyValues, audience: Audience, today: Callable[[], str]
+        self,
+        db: Database,
+        key_values: KeyValues,
+        replies: Replies,
+        sender: Sender,
+        today: Callable[[], str],
     ) -> None:
-        self.starting = True
-        self._db, self._key_values, self._audience = db, key_values, audience
-        self._today, self._locks = today, Locks()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._db, self._key_values, self._replies, self._sender = db, key_values, replies, sender
+        self._today, self._locks, self._tasks = today, Locks(), Tasks()
+        self._has_started = False
+        self._store_quiet_until = 0.0
+
+    def mark_started(self) -> None:
+        """Note that the service is up: a fault that is reported from now on is a new edit's."""
+        self._has_started = True
 
     def report(self, text: Text) -> None:
-        """A fault in a file. One that the owner knows of is not told again at each start."""
-        self._spawn(self.store(str(text), text, again=not self.starting))
+        """Tell of a fault in a file. One that the owner knows of is not repeated at each start."""
+        self._tasks.start(self.store(str(text), text, again=self._has_started))
 
     def tell(self, text: Text) -> None:
-        self._spawn(self.store("", text, again=True))
+        self._tasks.start(self.store("", text, again=True))
 
     def tell_once(self, topic: str, text: Text) -> None:
-        self._spawn(self.store(topic, text))
+        self._tasks.start(self.store(topic, text))
 
     def tell_daily(self, topic: str, text: Text) -> None:
         """Tell of a topic at most once a day."""
         self.tell_once(f"{self._today()} {topic}", text)
 
+    def tell_store_failure(self, error: StoreError) -> None:
+        """Tell that the database fails, without using it. Once a chat has heard, rest an hour."""
+        if time.monotonic() >= self._store_quiet_until:
+            text = self._replies.rendered(Text("store.distress", cause=error.text))
+            for target in self._replies.directory.owner_chats():
+                if self._sender.send_unstored(target, text):
+                    self._store_quiet_until = time.monotonic() + _STORE_QUIET_SECONDS
+
     async def store(
         self, topic: str, text: Text | str, *, again: bool = False, buttons: tuple[Button, ...] = ()
     ) -> None:
+        """Put a notice in the outbox, unless its topic has been told and `again` is false."""
         log.warning("%s", text)
         key = f"notice {hashlib.sha256(topic.encode()).hexdigest()[:32]}"
         async with self._locks.hold(key):
             if again or await self._key_values.get(key) is None:
                 change = Change()
                 self._key_values.set(change, key)
-                self._audience.tell_owner(change, Post(text, buttons))
+                self._replies.tell_owner(change, Post(text, buttons))
                 await self._db.commit(change)
 
     async def close(self) -> None:
-        await asyncio.gather(*self._tasks)
-
-    def _spawn(self, storing: Coroutine[None, None, None]) -> None:
-        async def attempt() -> None:
-            try:
-                await storing
-            except StoreError as error:
-                log.error("%s", error)
-
-        task = asyncio.create_task(attempt())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        """Wait until the notices that are under way have been stored."""
+        await self._tasks.wait()

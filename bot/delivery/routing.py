@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from bot.access.chats import Chats
 from bot.access.people import EVENTS
 from bot.delivery.attachments import linked_files
+from bot.delivery.directory import Directory, named
 from bot.delivery.offers import OwnWords, offered_in
-from bot.delivery.sender import Courier, addressed
-from bot.sensor_protocol.manifest import TERMINAL, Sensor
+from bot.delivery.sender import Sender, addressed
+from bot.sensor_protocol.manifest import Sensor
 from core.agent.audience import Draft, Progress, Thought, ToolEnded, ToolStarted, WindowUsed
 from core.agent.outcome import Outcome
 from core.base.chat import Post, StopReason, Target
@@ -32,7 +33,6 @@ Submit = Callable[[Change, Session, Input], None]
 
 _TELLING = ("action", "command", "path", "query", "url", "name", "graph_name", "tool_name")
 _LONGEST_DOING = 100
-_LONGEST_NAME = 30
 
 
 class Replies:
@@ -46,12 +46,13 @@ class Replies:
         sensors: Mapping[str, Sensor],
         chats: Chats,
         sessions: Sessions,
-        courier: Courier,
+        directory: Directory,
+        sender: Sender,
         submit: Submit,
     ) -> None:
         self._home, self._settings, self._secrets = home, settings, secrets
         self._sensors, self._chats, self._sessions = sensors, chats, sessions
-        self._courier, self._submit = courier, submit
+        self.directory, self._sender, self._submit = directory, sender, submit
         self._drafted: dict[str | None, str] = {}  # The latest words of each running turn.
         self.on_answer: list[Callable[[Target, str], None]] = []  # Called once it is committed.
 
@@ -99,7 +100,7 @@ class Replies:
 
     def tell_owner(self, change: Change, post: Post, *, but: Target | None = None) -> None:
         """Waits for an owner's chat if there is none, unless `but` is one that has been told."""
-        targets = self.notice_chats()
+        targets = self.directory.notice_chats()
         if not targets and not but:
             self.send(change, None, post)
         for target in targets:
@@ -123,10 +124,10 @@ class Replies:
             field = (self.rendered(post.field.label), post.field.command) if post.field else None
             first = Delivery(target, text, buttons, post.key, None, ends[0], answers, 0, field)
             offers = self.offers([post.text, OwnWords(text if is_own else "")])
-            self._courier.post(change, dataclasses.replace(first, offers=offers))
+            self._sender.post(change, dataclasses.replace(first, offers=offers))
         for (name, content), end in zip(post.files, ends[1:], strict=True):
             delivery = Delivery(target, file_name=name, stop=end, answers=answers)
-            self._courier.post(change, delivery, content)
+            self._sender.post(change, delivery, content)
 
     def respond(self, change: Change, target: Target, post: Post, stop: StopReason | None) -> None:
         """Send it as the answer to the message that `target` replies to."""
@@ -143,7 +144,7 @@ class Replies:
 
     def editable_chats(self, target: Target | None) -> list[Target]:
         """Of that chat, or else the owner's, those that listen and can replace a message."""
-        chats = [target] if target else self.owner_chats()
+        chats = [target] if target else self.directory.owner_chats()
         return [each for each in chats if self.can_edit(each) and self.is_bound(each)]
 
     def close_card(self, change: Change, target: Target, post: Post) -> Post:
@@ -156,7 +157,7 @@ class Replies:
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
         draft = isinstance(progress, Draft)
         for target, answers in self._targets(askers, everyone=False):
-            link = self._courier.links.get(target.sensor)
+            link = self._sender.links.get(target.sensor)
             if link and ("stream" in link.sensor.can if draft else link.sensor.tool_detail):
                 meta = {"purrcat.target": addressed(target), "purrcat.answers": answers}
                 if isinstance(progress, Draft):
@@ -176,13 +177,7 @@ class Replies:
         sensor, _, chat_id = identity.partition(":")
         group = self._chats.get(sensor, chat_id) if chat_id else None
         chats = self._chats.with_peer(identity) or filter(None, [group])
-        return _named(next((chat.name for chat in chats if chat.name), ""), identity)
-
-    def chat_name(self, chat: Target) -> str:
-        """Name a chat for the owner, by its person or group and their identity."""
-        known = self._chats.get(chat.sensor, chat.chat_id)
-        identity = (known and known.peer) or f"{chat.sensor}:{chat.chat_id}"
-        return _named(known.name if known else "", identity)
+        return named(next((chat.name for chat in chats if chat.name), ""), identity)
 
     async def _report(self, change: Change, session: Session, text: str) -> None:
         """An event's outcome goes to the owner, whose session learns of it as outside text."""
@@ -202,7 +197,7 @@ class Replies:
         for asker in filter(self.is_bound, askers):
             chats.setdefault((asker.sensor, asker.chat_id), []).append(asker)
         if everyone and self._settings().reply_to == "all":
-            for target in self.owner_chats():
+            for target in self.directory.owner_chats():
                 chats.setdefault((target.sensor, target.chat_id), [target])
         return [
             (asked[-1], tuple(each.reply_to for each in asked if each.reply_to))
@@ -213,35 +208,11 @@ class Replies:
         chat = self._chats.get(target.sensor, target.chat_id)
         return chat is None or chat.bound
 
-    def owner_chats(self) -> list[Target]:
-        """Those of sensors that are switched off, and a terminal that is closed, are left out."""
-        chats = [chat for owner in self._settings().owners for chat in self._chats.with_peer(owner)]
-        live = {name: each for name, each in self._sensors.items() if each.enabled}
-        targets = [Target(chat.sensor, chat.chat_id) for chat in chats if chat.sensor in live]
-        targets += [
-            Target(name, "")
-            for name, sensor in live.items()
-            if sensor.trusted and "express" in sensor.can and self._chats.get(name, "")
-        ]
-        if TERMINAL in self._courier.links:
-            targets.append(Target(TERMINAL, ""))
-        return list(filter(self.is_bound, dict.fromkeys(targets)))
-
-    def notice_chats(self) -> list[Target]:
-        """List the owner's chats, or while there are none the sensors' default ones."""
-        links = (link for link in self._courier.links.values() if link.default_chat)
-        return self.owner_chats() or [Target(link.sensor.name, link.default_chat) for link in links]
-
     def offers(self, text: object) -> tuple[str, ...]:
         return tuple(sorted(offered_in(text, self._settings().language)))
 
     def rendered(self, text: Text | str) -> str:
         return self._secrets.mask(render(text, self._settings().language))
-
-
-def _named(name: str, identity: str) -> str:
-    identity = identity.rstrip(":")
-    return f"{name[:_LONGEST_NAME]} ({identity})" if name else identity
 
 
 def _stopped(words: str, key: str | None) -> Post:

@@ -8,14 +8,16 @@ import itertools
 import logging
 import mimetypes
 from collections import deque
-from collections.abc import Callable
 
+from bot.delivery.refusals import Refusals
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Ack
 from core.base.backoff import Backoff
 from core.base.chat import Target
 from core.base.messages import Json
-from core.store.database import Change, Database, StoreError
+from core.base.tasks import Workers
+from core.store import undelivered
+from core.store.database import Change, Database
 from core.store.outbox import Delivery, Outbox
 
 log = logging.getLogger(__name__)
@@ -24,29 +26,41 @@ _REPEATS = Backoff(40, 600)
 Lane = tuple[str, str]  # sensor, chat
 
 
-class Courier:
-    # Given a delivery and its sensor's refusal, returns the one that takes its place.
-    on_refusal: Callable[[Change, Delivery, Ack], Delivery]
-    on_arrival: Callable[[Change, Delivery, Ack], None]
-
-    def __init__(self, db: Database, outbox: Outbox) -> None:
-        self.links: dict[str, Link] = {}
-        self._db, self._outbox = db, outbox
+class Sender:
+    def __init__(
+        self, db: Database, outbox: Outbox, links: dict[str, Link], refusals: Refusals
+    ) -> None:
+        """`links` is kept up to date here: the connected sensors, by name."""
+        self.links = links
+        self._db, self._outbox, self._refusals = db, outbox, refusals
         self._queues: dict[Lane, deque[Delivery]] = {}
-        self._senders: dict[Lane, asyncio.Task[None]] = {}
+        self._workers = Workers(self._send_next)
         self._acks: dict[tuple[str, str], asyncio.Future[Ack]] = {}
         self._unaddressed: dict[str, Delivery] = {}
 
     async def start(self) -> None:
+        """Queue what the last run left unsent."""
         for delivery in await self._outbox.waiting():
             self._enqueue(delivery)
 
+    async def close(self) -> None:
+        """Stop sending. What has not been acknowledged stays in the outbox."""
+        await self._workers.close()
+
     def post(self, change: Change, delivery: Delivery, file: bytes | None = None) -> None:
+        """Add a delivery to the outbox, to be sent once `change` is committed."""
         self._outbox.add(change, delivery, file)
         change.then(lambda: self._enqueue(delivery))
 
+    def send_unstored(self, target: Target, text: str) -> bool:
+        """Send a text once, without the outbox. Return whether its sensor is connected."""
+        if link := self.links.get(target.sensor):
+            meta = _meta(Delivery(target, text))
+            link.offer("session/update", {"update": _text_update(text), "_meta": meta})
+        return link is not None
+
     def release(self, change: Change, target: Target) -> None:
-        """An owner's chat has turned up: it gets what was waiting for one."""
+        """Address to this chat of an owner whatever was waiting for one."""
 
         def move(delivery: Delivery) -> None:
             if self._unaddressed.pop(delivery.id, None):
@@ -58,7 +72,7 @@ class Courier:
             change.then(functools.partial(move, delivery))
 
     def abandon(self, change: Change, delivery_ids: set[str]) -> None:
-        """Give these up, unless their sensor is connected."""
+        """Give up these deliveries, unless their sensor is connected."""
         given_up = [each for each in delivery_ids if self._unaddressed.pop(each, None)]
         for lane in [lane for lane in self._queues if lane[0] not in self.links]:
             queue = self._queues.pop(lane)
@@ -69,20 +83,22 @@ class Courier:
             self._outbox.remove(change, delivery_id)
 
     def attach(self, link: Link) -> None:
-        """Whatever the sensor has not acknowledged is sent at once."""
+        """Begin to send through a link, starting with whatever is not yet acknowledged."""
         name = link.sensor.name
         if name in self.links:
             self.detach(self.links[name])
         self.links[name] = link
         for lane in self._queues:
-            self._wake(lane)
+            if lane[0] == name:
+                self._workers.wake(lane)
 
     def detach(self, link: Link) -> None:
         name = link.sensor.name
         if self.links.get(name) is link:
             del self.links[name]
-            for lane in [lane for lane in self._senders if lane[0] == name]:
-                self._senders.pop(lane).cancel()
+            for lane in self._workers:
+                if lane[0] == name:
+                    self._workers.cancel(lane)
 
     def acknowledge(self, link: Link, ack: Ack) -> None:
         awaited = self._acks.get((link.sensor.name, ack.delivery_id))
@@ -90,7 +106,7 @@ class Courier:
             awaited.set_result(ack)
 
     def holds(self, target: Target, key: str) -> bool:
-        """Whether a message with this key has yet to reach the chat."""
+        """Say whether a message with this key has yet to reach the chat."""
         queue = self._queues.get((target.sensor, target.chat_id), ())
         return any(delivery.key == key for delivery in queue)
 
@@ -106,35 +122,38 @@ class Courier:
             return
         lane = delivery.target.sensor, delivery.target.chat_id
         self._queues.setdefault(lane, deque()).append(delivery)
-        self._wake(lane)
+        self._workers.wake(lane)
 
-    def _wake(self, lane: Lane) -> None:
-        if lane not in self._senders and (link := self.links.get(lane[0])):
-            self._senders[lane] = asyncio.create_task(self._drain(lane, link))
-
-    async def _drain(self, lane: Lane, link: Link) -> None:
-        queue = self._queues[lane]
-        while queue:
-            delivery = queue[0]
-            try:
-                change = Change()
-                if (ack := await self._deliver(link, delivery)).error:
-                    queue[0] = self.on_refusal(change, delivery, ack)
-                    self._outbox.replace(change, delivery.id, queue[0])
-                else:
-                    self.on_arrival(change, queue.popleft(), ack)
-                    self._outbox.remove(change, delivery.id)
-                self._acks.pop((lane[0], delivery.id), None)
-                await self._db.commit(change)
-            except ConnectionError:
-                return  # The lane stays taken until this link is detached.
-            except StoreError as error:
-                log.error("%s", error)
-                await asyncio.sleep(1)
-        del self._queues[lane], self._senders[lane]
+    async def _send_next(self, lane: Lane) -> None:
+        """Send a chat's oldest delivery, and store what became of it."""
+        link, queue = self.links.get(lane[0]), self._queues.get(lane)
+        if not (link and queue):
+            return
+        change, delivery = Change(), queue[0]
+        try:
+            ack = await self._deliver(link, delivery)
+        except ConnectionError:
+            return  # The sensor's next link wakes this lane.
+        if ack.error:
+            queue[0], notices = self._refusals.handle(change, delivery, ack)
+            self._outbox.replace(change, delivery.id, queue[0])
+            for notice in notices:
+                self.post(change, notice)
+        else:
+            if ack.withheld and not delivery.about_refusal:
+                self._refusals.keep_original(change, delivery, ack)
+            elif delivery.kept_id:
+                undelivered.remove(change, delivery.kept_id)
+            self._outbox.remove(change, queue.popleft().id)
+        self._acks.pop((lane[0], delivery.id), None)
+        if queue:
+            self._workers.wake(lane)
+        else:
+            del self._queues[lane]
+        await self._db.commit(change)
 
     async def _deliver(self, link: Link, delivery: Delivery) -> Ack:
-        """Send it until it is acknowledged, and return the acknowledgement."""
+        """Send a delivery until it is acknowledged, and return the acknowledgement."""
         meta, answer = _meta(delivery), Ack(deliveryId=delivery.id)
         if delivery.text or delivery.file_name:
             ack = self._acks.setdefault((link.sensor.name, delivery.id), asyncio.Future())
@@ -170,13 +189,15 @@ class Courier:
         if "buttons" not in link.sensor.can:
             spelled = [f"- {label}: `{command}`" for label, command in delivery.buttons]
             text = "\n".join([text, "", *spelled]) if spelled else text
-        content_block = {"type": "text", "text": text}
-        update = {"sessionUpdate": "agent_message_chunk", "content": content_block}
-        return "session/update", {"update": update}
+        return "session/update", {"update": _text_update(text)}
 
 
 def addressed(target: Target) -> Json:
     return {"chat_id": target.chat_id, "thread_id": target.thread_id, "reply_to": target.reply_to}
+
+
+def _text_update(text: str) -> Json:
+    return {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}
 
 
 def _meta(delivery: Delivery) -> Json:

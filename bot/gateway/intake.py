@@ -223,7 +223,7 @@ class Intake:
         if who.role >= Role.MEMBER:
             self._parts.chats.note(change, who, bound=True if rebind else None)
         if who.space.is_owner:
-            self._parts.courier.release(change, Target(who.target.sensor, who.target.chat_id))
+            self._parts.sender.release(change, Target(who.target.sensor, who.target.chat_id))
         return change
 
     def _workspace(self, who: Principal) -> Workspace:

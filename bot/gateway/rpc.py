@@ -97,7 +97,7 @@ class Protocol:
 
     def disconnect(self, link: Link) -> None:
         link.close()
-        self._parts.courier.detach(link)
+        self._parts.sender.detach(link)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -192,12 +192,12 @@ class Protocol:
             return
         if link.state == "starting":
             link.state = "running"
-        parts.courier.attach(link)
+        parts.sender.attach(link)
         self._intake.held_messages.resume(name)
         for greet in self.on_connect:
             await greet(link)
-        if name == TERMINAL or (link.default_chat and not parts.replies.owner_chats()):
-            parts.courier.release(change := Change(), Target(name, link.default_chat))
+        if name == TERMINAL or (link.default_chat and not parts.replies.directory.owner_chats()):
+            parts.sender.release(change := Change(), Target(name, link.default_chat))
             with contextlib.suppress(StoreError):  # They wait on, for the owner's next message.
                 await parts.db.commit(change)
 
@@ -242,7 +242,7 @@ class Protocol:
         return {"path": await self._intake.upload(link.sensor, Upload.model_validate(params))}
 
     async def _ack(self, link: Link, params: object) -> Json:
-        self._parts.courier.acknowledge(link, Ack.model_validate(params))
+        self._parts.sender.acknowledge(link, Ack.model_validate(params))
         return {}
 
     async def _status(self, link: Link, params: object) -> Json:

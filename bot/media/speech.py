@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pydantic import Field, ValidationError
 
-from bot.delivery.sender import Courier
+from bot.delivery.sender import Sender
 from bot.sensor_host.supervisor import Supervisor
 from bot.sensor_protocol.connection import Declined, Link
 from bot.sensor_protocol.messages import Params, Words
@@ -46,10 +46,10 @@ class Speech:
         settings: JsonFile[Settings],
         models: ModelRegistry,
         supervisor: Supervisor,
-        courier: Courier,
+        sender: Sender,
     ) -> None:
         self._settings, self._models, self._supervisor = settings, models, supervisor
-        self._courier = courier
+        self._sender = sender
         self.room = asyncio.Semaphore(_AT_ONCE)  # Whoever holds a clip in memory takes a place.
 
     def has_sensor(self) -> bool:
@@ -121,7 +121,7 @@ class Speech:
         return link
 
     def _link(self) -> Link | None:
-        links = self._courier.links.values()
+        links = self._sender.links.values()
         return next((link for link in links if "speech" in link.sensor.can), None)
 
     def _coming(self) -> tuple[str, str] | None:

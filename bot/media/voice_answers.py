@@ -5,7 +5,7 @@ import json
 import logging
 
 from bot.delivery.notices import Notices
-from bot.delivery.sender import Courier
+from bot.delivery.sender import Sender
 from bot.media.speech import Speech
 from core.base.chat import Target
 from core.base.locks import Locks
@@ -35,11 +35,11 @@ class VoiceAnswers:
         speech: Speech,
         db: Database,
         key_values: KeyValues,
-        courier: Courier,
+        sender: Sender,
         notices: Notices,
     ) -> None:
         self._speech, self._db, self._key_values = speech, db, key_values
-        self._courier, self._notices = courier, notices
+        self._sender, self._notices = sender, notices
         self._in_order = Locks()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -61,7 +61,7 @@ class VoiceAnswers:
                 wanted = await wants_voice(self._key_values, target)
                 if wanted and (spoken := await self._speech.speak(text)):
                     delivery = Delivery(target, file_name="answer.ogg", voice_ms=spoken[1])
-                    self._courier.post(change := Change(), delivery, spoken[0])
+                    self._sender.post(change := Change(), delivery, spoken[0])
                     await self._db.commit(change)
         except StoreError as error:
             log.error("%s", error)

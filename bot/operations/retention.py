@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from bot.delivery.sender import Courier
+from bot.delivery.sender import Sender
 from bot.sensor_host.supervisor import Supervisor
 from core.base.rights import OWNER_SPACE, Space
 from core.config.files import JsonFile
@@ -65,7 +65,7 @@ class Retention:
     key_values: KeyValues
     sessions: Sessions
     supervisor: Supervisor
-    courier: Courier
+    sender: Sender
 
     async def tidy(self) -> None:
         """Sweep, if a day has passed. What one sweep leaves undone, the next finishes."""
@@ -168,7 +168,7 @@ class _Sweep:
         )
         for start in range(0, len(rows), _BATCH_ROWS):
             batch = {delivery_id for (delivery_id,) in rows[start : start + _BATCH_ROWS]}
-            self._retention.courier.abandon(change := Change(), batch)
+            self._retention.sender.abandon(change := Change(), batch)
             await self._commit(change)
 
     def _files(self) -> None:

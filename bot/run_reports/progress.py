@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from bot.delivery.routing import Replies
-from bot.delivery.sender import Courier
+from bot.delivery.sender import Sender
 from bot.run_reports import cards
 from bot.run_reports.question_cards import QuestionCards
 from core.harness.execution.scheduler import State
@@ -29,11 +29,11 @@ class Cards:
         self,
         db: Database,
         key_values: KeyValues,
-        courier: Courier,
+        sender: Sender,
         replies: Replies,
         runs: Callable[[], Runs],
     ) -> None:
-        self._db, self._key_values, self._courier, self._replies = db, key_values, courier, replies
+        self._db, self._key_values, self._sender, self._replies = db, key_values, sender, replies
         self._runs, self.questions = runs, QuestionCards(key_values, replies)
         self._stale: set[str] = set()
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -73,7 +73,7 @@ class Cards:
         self._stale.discard(run_id)
         run = await runs.find(run_id, None)
         chats = self._replies.editable_chats(run.target)
-        if any(self._courier.holds(chat, cards.key_of(run)) for chat in chats):
+        if any(self._sender.holds(chat, cards.key_of(run)) for chat in chats):
             self._stale.add(run_id)
             return
         open_cards = await self.questions.of(run)  # First, so that none is newer than the nodes.

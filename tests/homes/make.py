@@ -33,7 +33,7 @@ async def live_a_little(bot, provider):
     await chat.say("Ship it, please.", "member")
     await chat.gets("Approval")
     await chat.gets("sent them a request")
-    while bot.parts.courier.waiting():
+    while bot.parts.sender.waiting():
         await asyncio.sleep(0.05)
     chat.acks = False
     await chat.say("/soul You keep a lighthouse.", message_id="unacknowledged")

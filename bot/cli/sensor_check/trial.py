@@ -149,7 +149,7 @@ async def _watch(service: Service, trial: Trial) -> None:
     chat = Target(sensor.name, "")
 
     def is_waiting() -> bool:
-        return parts.courier.holds(chat, _TEST_KEY)
+        return parts.sender.holds(chat, _TEST_KEY)
 
     async def until(condition: Callable[[], object], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -158,8 +158,8 @@ async def _watch(service: Service, trial: Trial) -> None:
 
     try:
         await until(lambda: trial.calls, HANDSHAKE_SECONDS)
-        await until(lambda: sensor.name in parts.courier.links, ASKING_SECONDS)
-        if link := parts.courier.links.get(sensor.name):
+        await until(lambda: sensor.name in parts.sender.links, ASKING_SECONDS)
+        if link := parts.sender.links.get(sensor.name):
             link.offer(_UNKNOWN, {})
         if "express" in sensor.can:
             post = Post(Text("checkup.test_message"), key=_TEST_KEY)

@@ -42,7 +42,7 @@ class Running:
 
         self._protocol, self._link = bot.service.protocol, Link(sensor, write)
         self._reading = asyncio.create_task(read())
-        await eventually(lambda: bot.parts.courier.links.get(self._name) is self._link)
+        await eventually(lambda: bot.parts.sender.links.get(self._name) is self._link)
         return self
 
     async def kill(self):

@@ -122,7 +122,7 @@ async def test_replies_are_given_up_only_for_a_sensor_that_is_gone(bot, sweep):
         await bot.parts.db.commit(change)
     await sweep(181)
     assert bot.rows("SELECT json_extract(body, '$.text') FROM outbox") == [("chat",)]
-    assert bot.parts.courier.waiting() == 1
+    assert bot.parts.sender.waiting() == 1
 
 
 async def test_records_keep_their_least_ages_and_the_file_shrinks(bot, sweep):

@@ -1,0 +1,56 @@
+"""Finds the chats in which the owner can be reached, and names a chat for them."""
+
+from collections.abc import Callable, Mapping
+
+from bot.access.chats import Chats
+from bot.sensor_protocol.connection import Link
+from bot.sensor_protocol.manifest import TERMINAL, Sensor
+from core.base.chat import Target
+from core.config.settings import Settings
+
+_LONGEST_NAME = 30
+
+
+class Directory:
+    def __init__(
+        self,
+        settings: Callable[[], Settings],
+        sensors: Mapping[str, Sensor],
+        links: Mapping[str, Link],
+        chats: Chats,
+    ) -> None:
+        self._settings, self._sensors, self._links, self._chats = settings, sensors, links, chats
+
+    def owner_chats(self) -> list[Target]:
+        """List the owner's bound chats, but none of a disabled sensor or a closed terminal."""
+        live = {name: each for name, each in self._sensors.items() if each.enabled}
+        direct = (
+            chat for owner in self._settings().owners for chat in self._chats.with_peer(owner)
+        )
+        targets = [Target(chat.sensor, chat.chat_id) for chat in direct if chat.sensor in live]
+        targets += [
+            Target(name, "")
+            for name, sensor in live.items()
+            if sensor.trusted and "express" in sensor.can and self._chats.get(name, "")
+        ]
+        if TERMINAL in self._links:
+            targets.append(Target(TERMINAL, ""))
+        known = {target: self._chats.get(target.sensor, target.chat_id) for target in targets}
+        return [target for target, chat in known.items() if chat is None or chat.bound]
+
+    def notice_chats(self) -> list[Target]:
+        """List the owner's chats, or while there are none the sensors' default ones."""
+        links = (link for link in self._links.values() if link.default_chat)
+        return self.owner_chats() or [Target(link.sensor.name, link.default_chat) for link in links]
+
+    def chat_name(self, chat: Target) -> str:
+        """Name a chat for the owner, by its person or group and their identity."""
+        known = self._chats.get(chat.sensor, chat.chat_id)
+        identity = (known and known.peer) or f"{chat.sensor}:{chat.chat_id}"
+        return named(known.name if known else "", identity)
+
+
+def named(name: str, identity: str) -> str:
+    """Put a name, if there is one, before the identity that makes it certain."""
+    identity = identity.rstrip(":")
+    return f"{name[:_LONGEST_NAME]} ({identity})" if name else identity
