@@ -23,8 +23,9 @@ from bot.automation.feeds.subscriptions import Subscriptions
 from bot.automation.heartbeat.heartbeat import Heartbeat
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
+from bot.commands.late import LATE_COMMAND
 from bot.commands.parts import Parts
-from bot.commands.questions import Questions
+from bot.commands.questions import COMMAND_QUESTION, CommandQuestions
 from bot.delivery.directory import Directory
 from bot.delivery.notices import Notices
 from bot.delivery.refusals import Refusals
@@ -35,6 +36,7 @@ from bot.gateway.launching import launch_task
 from bot.gateway.rpc import Protocol
 from bot.market.atomic_update import AtomicUpdates
 from bot.market.installs import Installs
+from bot.market.jobs import INSTALL_QUESTION
 from bot.market.records import Records
 from bot.market.requirements import Requirements
 from bot.market.services import InstallServices
@@ -108,7 +110,12 @@ from core.tools.web.reader import Reader
 from core.tools.web.searcher import Searcher
 from core.workspace.rules import FileRules
 
-_REQUEST_KINDS: list[RequestKind[Any]] = [APPROVAL]
+_REQUEST_KINDS: list[RequestKind[Any]] = [
+    APPROVAL,
+    COMMAND_QUESTION,
+    LATE_COMMAND,
+    INSTALL_QUESTION,
+]
 
 
 @dataclass(frozen=True)
@@ -239,7 +246,7 @@ async def _assemble(
         wiring.runner,
     ):
         stack.push_async_callback(part.close)
-    for stored in (parts.chats, parts.sender, parts.questions, parts.requests):
+    for stored in (parts.chats, parts.sender, parts.requests):
         await stored.start()
     jobs: list[PeriodicJob] = [wiring.follow_settings, parts.models.refresh, wiring.rules.current]
     return parts, [*jobs, parts.skills.refresh, parts.mcp.refresh, parts.supervisor.refresh]
@@ -467,14 +474,16 @@ class _Wiring:
             replies=self.replies,
             notices=self.notices,
             supervisor=self.supervisor,
-            questions=Questions(self.key_values),
+            questions=CommandQuestions(self.requests),
             node_types=self.node_types,
             graphs=self.graphs,
             runs=self.runs,
             reports=self.reports,
             cards=self.cards,
             automation=automation,
-            installs=Installs(for_installs, self.updates, self.replies, self.notices),
+            installs=Installs(
+                for_installs, self.updates, self.requests, self.replies, self.notices
+            ),
             config=ConfigEditor(home, settings, files, self.secrets, self.models),
             reloader=reloader,
             switcher=ParadigmSwitcher(paradigms, self.sessions, requirements),

@@ -10,11 +10,11 @@ _LONGEST_LINE = 1000  # Its own question has shown it whole.
 
 @command("confirm", Text("gateway.about_confirm"), args="ID [no]")
 async def confirm(chat: Chat, words: str) -> Post:
-    choices = await waiting(chat.parts, chat.who)
+    choices = waiting(chat.parts.requests, chat.who)
     wanted, stands = read_answer(words)
     if wanted or not choices:
         raise Problem(Text("gateway.nothing_to_confirm"))
-    lines = [f"- `{each.id}` {each.shown[:_LONGEST_LINE]}" for each in choices]
+    lines = [f"- `{each.id}` {each.body.shown[:_LONGEST_LINE]}" for each in choices]
     ending, question = ("", "gateway.which_stands") if stands else (" no", "gateway.which_to_drop")
     buttons = tuple(Button(each.id, f"/confirm {each.id}{ending}") for each in choices)
     return Post(Text(question, lines=lines), buttons)

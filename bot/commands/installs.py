@@ -78,15 +78,15 @@ async def uninstall(chat: Chat, words: str) -> Post | None:
 
 def _decide(chat: Chat, job_id: str, *, agreed: bool) -> Post | None:
     installs = chat.parts.installs
-    jobs = [job for job in installs.questions() if job_id in ("", job.id)]
-    if not jobs:
+    questions = [each for each in installs.questions() if job_id in ("", each.id)]
+    if not questions:
         raise Problem(Text("installs.no_question"))
-    if len(jobs) > 1:
-        word = "yes" if agreed else "no"
+    if len(questions) > 1:
+        word, jobs = "yes" if agreed else "no", (each.body for each in questions)
         buttons = (Button(f"{j.kind} {j.name[:24]}", f"/install {word} {j.id}") for j in jobs)
         return Post(Text("installs.which"), tuple(buttons))
-    installs.decide(chat.change, chat.who, chat.key, jobs[0], agreed=agreed)
-    return None if agreed else Post(Text("installs.declined", name=inline(jobs[0].name)))
+    installs.decide(chat.change, chat.who, questions[0], agreed=agreed)
+    return None if agreed else Post(Text("installs.declined", name=inline(questions[0].body.name)))
 
 
 async def _installed(chat: Chat, word: str) -> Post:

@@ -9,7 +9,7 @@ from bot.access.chats import Chats
 from bot.access.pairing import Pairing
 from bot.access.people import Access
 from bot.automation.automation import Automation
-from bot.commands.questions import Questions
+from bot.commands.questions import CommandQuestions
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.delivery.sender import Sender
@@ -72,7 +72,7 @@ class Parts:
     replies: Replies
     notices: Notices
     supervisor: Supervisor
-    questions: Questions
+    questions: CommandQuestions
     node_types: NodeTypes
     graphs: Graphs
     runs: Runs

@@ -1,43 +1,61 @@
-"""Commands that have asked a person for something, and take their next message as the answer."""
+"""Lets a command ask a person for something, and take their next message as the answer."""
 
-import json
 import time
+import uuid
+from dataclasses import dataclass
 
 from bot.access.people import Principal
+from core.requests.request import Answerers, Request, RequestKind, Waiter
+from core.requests.requests import Requests
 from core.store.database import Change
-from core.store.key_values import KeyValues
 
-_MARK = "question "
 OPEN_MINUTES = 10
 
 
-class Questions:
-    def __init__(self, key_values: KeyValues) -> None:
-        self._key_values = key_values
-        self._open: dict[str, tuple[str, float]] = {}
+@dataclass(frozen=True)
+class UnfinishedCommand:
+    """A command that lacks its last words."""
 
-    async def start(self) -> None:
-        stored = await self._key_values.under(_MARK)
-        self._open = {key: tuple(json.loads(value)) for key, value in stored.items()}
+    text: str
+
+
+COMMAND_QUESTION = RequestKind("command question", UnfinishedCommand)
+
+
+class CommandQuestions:
+    """Keeps at most one open question for each person in each chat or thread."""
+
+    def __init__(self, requests: Requests) -> None:
+        self._requests = requests
 
     def begun_by(self, who: Principal) -> str | None:
-        """The command so far, to which the person's message is to be added."""
-        begun, expires = self._open.get(_key(who), (None, 0)) if self._open else (None, 0)
-        return begun if expires > time.time() else None
+        """Return the command so far, to which the person's message is to be added."""
+        request = self._asked_of(who)
+        return request.body.text if request else None
 
     def ask(self, change: Change, who: Principal, begun: str) -> None:
-        key, question = _key(who), (begun, time.time() + OPEN_MINUTES * 60)
-        self._key_values.set(change, _MARK + key, json.dumps(question))
-        change.then(lambda: self._open.update({key: question}))
+        """Wait for the rest of a command, in place of any earlier one."""
+        self.drop(change, who)
+        request = Request(
+            COMMAND_QUESTION,
+            uuid.uuid4().hex,
+            UnfinishedCommand(begun),
+            Waiter("command", who.space, who.conversation),
+            who.target,
+            Answerers(people=(who.identity,)),
+            expires=time.time() + OPEN_MINUTES * 60,
+        )
+        self._requests.open(change, request)
 
     def drop(self, change: Change, who: Principal) -> bool:
-        """Whether one was open."""
-        if (key := _key(who)) in self._open:
-            self._key_values.clear(change, _MARK + key)
-            change.then(lambda: self._open.pop(key, None))
-        return self.begun_by(who) is not None
+        """Withdraw the person's question, and tell whether one was open."""
+        if request := self._asked_of(who):
+            self._requests.withdraw(change, request)
+        return request is not None
 
-
-def _key(who: Principal) -> str:
-    target = who.target
-    return json.dumps([target.sensor, target.chat_id, target.thread_id, who.identity])
+    def _asked_of(self, who: Principal) -> Request[UnfinishedCommand] | None:
+        for request in self._requests.open_in(COMMAND_QUESTION, who.target):
+            in_thread = request.chat and request.chat.thread_id == who.target.thread_id
+            if in_thread and request.answerers.include(who.identity, who.role):
+                return request
+        return None

@@ -34,7 +34,7 @@ class Intake:
         self.held_messages = held_messages
         self._chat_locks = Locks()
         self._screening = Screening(parts)
-        self.late = LateCommands(parts)
+        self.late = LateCommands(parts.db, parts.requests, parts.replies, parts.secrets)
 
     async def accept(self, sensor: Sensor, prompt: Prompt) -> tuple[str, Outcome]:
         """The prompt's id and fate, once it is committed. A chat's are taken strictly in order."""
@@ -86,8 +86,8 @@ class Intake:
 
     async def _screen(self, who: Principal, key: str, text: str, typed: Typed | None) -> None:
         """Screen a `/confirm` as the command that it confirms, so that a stranger can pair."""
-        if typed and (late := await self.late.meant_by(who, typed)):
-            typed = replace(typed, name=late.name)
+        if typed and (late := self.late.meant_by(who, typed)):
+            typed = replace(typed, name=late.body.name)
         await self._screening.screen(who, key, text, typed)
 
     async def _continued(self, who: Principal, text: str) -> Typed | None:
@@ -119,13 +119,12 @@ class Intake:
         chat = Chat(
             parts, self.commands, who, key, change, prompt.prompt, prompt.meta.pressed, held
         )
-        stop: StopReason = "end_turn"
-        origin, asked_at, held_back = prompt.meta.origin, 0.0, False
+        origin, asked_at = prompt.meta.origin, 0.0
         try:
-            late, (_, stands) = await self.late.meant_by(who, typed), read_answer(typed.words)
+            late, (_, stands) = self.late.meant_by(who, typed), read_answer(typed.words)
             if late and stands:
                 # It cannot be older than the question, so no wrong clock locks anyone out.
-                (chat, typed), asked_at = self.late.take(chat, late), late.asked_at
+                (chat, typed), asked_at = self.late.take(chat, late), late.asked
                 check_clock(parts, who, origin, asked_at)
             if typed.name == "pair" and origin.anonymous:
                 raise Problem(Text("gateway.anonymous"))
@@ -140,20 +139,28 @@ class Intake:
             change = chat.change
             self.held_messages.consume(change, held)
         except Problem as problem:
-            post, stop, change = Post(problem.text), "refusal", self._greeted(who, rebind=False)
-        parts.inbox.add_handled(change, key)
+            return await self._refuse(who, key, problem, last=last)
         if post and post.key and not post.buttons and not chat.pressed:
             post = parts.replies.close_card(change, who.target, post)
-        if post:
-            parts.replies.respond(change, who.target, post, stop if last else None)
         try:
-            await parts.db.commit(change)
-        except AlreadySettled as second:
-            post, stop, change = Post(second.text), "refusal", self._greeted(who, rebind=False)
-            parts.inbox.add_handled(change, key)
-            parts.replies.respond(change, who.target, post, stop if last else None)
-            await parts.db.commit(change)
-        return "declined" if held_back or stop == "refusal" else "obeyed"
+            await self._commit_answer(change, who, key, post, "end_turn" if last else None)
+        except AlreadySettled as problem:
+            return await self._refuse(who, key, problem, last=last)
+        return "declined" if held_back else "obeyed"
+
+    async def _refuse(self, who: Principal, key: str, problem: Problem, *, last: bool) -> Outcome:
+        """Tell why a command was not carried out, and store nothing else of it."""
+        change = self._greeted(who, rebind=False)
+        await self._commit_answer(change, who, key, Post(problem.text), "refusal" if last else None)
+        return "declined"
+
+    async def _commit_answer(
+        self, change: Change, who: Principal, key: str, post: Post | None, stop: StopReason | None
+    ) -> None:
+        self._parts.inbox.add_handled(change, key)
+        if post:
+            self._parts.replies.respond(change, who.target, post, stop)
+        await self._parts.db.commit(change)
 
     async def _store(self, who: Principal, key: str, sensor: Sensor, prompt: Prompt) -> Outcome:
         parts, limits = self._parts, self._parts.settings.value.limits

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import io
 import itertools
-import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +23,7 @@ from core.config.home import write_atomically
 from core.config.schema import suggestion
 from core.store.database import Change
 
-# Stores what follows the job, which is nothing or a question, and answers its chat.
+# Ends the job and answers its chat. A `Job` given here follows it if the owner agrees.
 Answer = Callable[[Change, Job | None, Post, StopReason], None]
 
 _STAGED = "staged.zip"
@@ -108,19 +107,17 @@ class InstallStep:
 
     async def _ask(self, staged: Staged, effect: str, edited: list[str]) -> None:
         package, origin = staged.package, staged.origin
-        seconds = self._services.settings.value.limits.approval_seconds
         try:
             await asyncio.to_thread(_keep, self._folder / _STAGED, package.files)
         except OSError as error:
             raise unwritable(error) from None
         job = dataclasses.replace(
             self._job,
-            step="ask",
+            step="apply",
             name=package.name,
             source=origin.source,
             entry=origin.entry,
             sha256=package.sha256,
-            expires=time.time() + seconds,
         )
         await self._commit(
             job, await asyncio.to_thread(self._question, job, staged, effect, edited)

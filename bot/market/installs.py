@@ -16,14 +16,17 @@ from bot.access.people import Principal
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.market.atomic_update import AtomicUpdates, unwritable
-from bot.market.jobs import Job, Step, stored_jobs
+from bot.market.jobs import INSTALL_QUESTION, Job, Step, stored_jobs
 from bot.market.kinds import Kind, NotFound
 from bot.market.services import InstallServices
 from core.base.backoff import Backoff
 from core.base.chat import Post, StopReason, inline
 from core.base.ids import short_id
+from core.base.rights import OWNER_SPACE
 from core.base.texts import Problem, Text
 from core.config.home import write_atomically
+from core.requests.request import OWNERS, Answer, Request, Waiter
+from core.requests.requests import Requests
 from core.store import audit
 from core.store.database import Change, StoreError
 
@@ -41,13 +44,19 @@ _PAUSES = Backoff(30, 3600)
 
 class Installs:
     def __init__(
-        self, services: InstallServices, updates: AtomicUpdates, replies: Replies, notices: Notices
+        self,
+        services: InstallServices,
+        updates: AtomicUpdates,
+        requests: Requests,
+        replies: Replies,
+        notices: Notices,
     ) -> None:
         self._services, self._folder = services, services.home.state / "installs"
         self._updates, self._replies, self._notices = updates, replies, notices
+        self._requests = requests
+        requests.on_expiry(INSTALL_QUESTION, self._discard_staged)
         self._installer: Installer | None = None
         self._jobs: dict[str, Job] = {}
-        self._answered: dict[str, str] = {}  # By job: the message that answered its question.
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._failures: dict[
             str, tuple[int, float]
@@ -65,10 +74,9 @@ class Installs:
     async def resume(self, *, after_crash: bool) -> None:
         services, change = self._services, Change()
         jobs = await stored_jobs(services.db)
-        await asyncio.to_thread(self._clear_all_but, {job.id for job in jobs})
+        await asyncio.to_thread(self._clear_all_but, {job.id for job in jobs} | self._ids())
         for job in jobs:
-            crashes = job.crashes + (after_crash and job.step != "ask")
-            self._store(change, dataclasses.replace(job, crashes=crashes))
+            self._store(change, dataclasses.replace(job, crashes=job.crashes + after_crash))
         if jobs:
             await services.db.commit(change)
 
@@ -91,9 +99,9 @@ class Installs:
         enable: bool = False,
     ) -> None:
         """The job starts once `change` is committed, and answers the chat itself."""
-        if len(self._jobs) >= MOST_JOBS:
+        if len(self._ids()) >= MOST_JOBS:
             raise Problem(Text("installs.too_many_jobs", limit=MOST_JOBS))
-        while (job_id := short_id(4)) in self._jobs:
+        while (job_id := short_id(4)) in self._ids():
             pass
         try:
             path = self._folder / job_id / _WORDS
@@ -102,43 +110,56 @@ class Installs:
             raise unwritable(error) from None
         self._store(change, Job(job_id, step, who.target, _named(who), kind, enable))
 
-    def questions(self) -> list[Job]:
-        return [
-            job for job in self._jobs.values() if job.step == "ask" and job.expires > time.time()
-        ]
+    def questions(self) -> list[Request[Job]]:
+        """List the installs that wait for the owner's yes or no."""
+        return self._requests.all_open(INSTALL_QUESTION)
 
-    def decide(self, change: Change, who: Principal, key: str, job: Job, *, agreed: bool) -> None:
-        """`key` is the message's. Of two that answer one question, the second raises `Problem`."""
-        if self._answered.setdefault(job.id, key) != key:
-            raise Problem(Text("installs.no_question"))
+    def decide(
+        self, change: Change, who: Principal, question: Request[Job], *, agreed: bool
+    ) -> None:
+        """Answer a question. If another answer came first, committing raises `AlreadySettled`."""
+        job, answer = question.body, Answer("yes" if agreed else "no", _named(who))
+        self._requests.answer(change, question, answer, Text("installs.no_question"))
         if agreed:
-            going = dataclasses.replace(job, step="apply", target=who.target, who=_named(who))
-            self._store(change, going)
+            self._store(change, dataclasses.replace(job, target=who.target, who=answer.by))
         else:
             subject, detail = f"{job.kind} {job.name}", f"{job.source} sha256:{job.sha256}"
-            audit.record(change, _named(who), "declined", subject, detail)
-            self._drop(change, job)
+            audit.record(change, answer.by, "declined", subject, detail)
+            self._discard_staged(change, question)
 
     async def run_due(self) -> None:
-        """Called every second, and cheap while there is nothing to do."""
+        """Install the sensors that are enabled but missing. It is called every second."""
         services = self._services
-        for job in list(self._jobs.values()):
-            if job.step == "ask" and job.expires <= time.time() and job.id not in self._answered:
-                self._drop(change := Change(), job)
-                await services.db.commit(change)
         missing = services.supervisor.missing()
         self._failures = {name: self._failures[name] for name in missing if name in self._failures}
         for name in missing:
             if self._failures.get(name, (0, 0))[1] <= time.monotonic():
                 self._spawn(name, functools.partial(self._supply, name))
 
+    def _ids(self) -> set[str]:
+        """Collect the ids of the jobs that are under way or wait for an answer."""
+        return {*self._jobs, *(each.id for each in self.questions())}
+
+    def _ask(self, change: Change, job: Job) -> None:
+        """Put a question in the job's place. Its staged files stay, and its words go."""
+
+        def asked() -> None:
+            del self._jobs[job.id]
+            self._clear_soon(job.id, _WORDS)
+
+        expires = time.time() + self._services.settings.value.limits.approval_seconds
+        waiter = Waiter(job.id, OWNER_SPACE, OWNER_SPACE.key)
+        question = Request(INSTALL_QUESTION, job.id, job, waiter, job.target, OWNERS, expires)
+        job.drop(change)
+        self._requests.open(change.then(asked), question)
+
+    def _discard_staged(self, change: Change, question: Request[Job]) -> None:
+        change.then(lambda: self._clear_soon(question.id))
+
     def _store(self, change: Change, job: Job) -> None:
         def stored() -> None:
             self._jobs[job.id] = job
-            if job.step == "ask":
-                self._clear_soon(job.id, _WORDS)
-            else:
-                self._spawn((job.id, job.step), functools.partial(self._work, job))
+            self._spawn((job.id, job.step), functools.partial(self._work, job))
 
         job.store(change)
         change.then(stored)
@@ -146,7 +167,6 @@ class Installs:
     def _drop(self, change: Change, job: Job) -> None:
         def dropped() -> None:
             self._jobs.pop(job.id, None)
-            self._answered.pop(job.id, None)
             self._clear_soon(job.id)
 
         job.drop(change)
@@ -161,7 +181,7 @@ class Installs:
         services, folder = self._services, self._folder / job.id
 
         def answer(change: Change, following: Job | None, post: Post, stop: StopReason) -> None:
-            self._store(change, following) if following else self._drop(change, job)
+            self._ask(change, following) if following else self._drop(change, job)
             self._replies.respond(change, job.target, post, stop)
 
         def reassure() -> None:

@@ -1,20 +1,20 @@
 """What a chat has asked for, stored so that it goes on after a kill."""
 
-import json
 from dataclasses import dataclass
 from typing import Literal
 
 from bot.market.kinds import Kind
 from core.base.chat import Target
-from core.base.serialization import dump
+from core.base.serialization import dump, load
+from core.requests.request import RequestKind
 from core.store.database import Change, Database
 
-Step = Literal["browse", "fetch", "ask", "apply", "remove"]
+Step = Literal["browse", "fetch", "apply", "remove"]
 
 
 @dataclass(frozen=True)
 class Job:
-    """The words that came with it may hold a token, so they are in its folder and not here."""
+    """One step of a chat's install. Its words may hold a token, so they are in its folder."""
 
     id: str
     step: Step
@@ -28,7 +28,6 @@ class Job:
     source: str = ""
     entry: str = ""
     sha256: str = ""
-    expires: float = 0
 
     def store(self, change: Change) -> None:
         change.sql("INSERT OR REPLACE INTO install_jobs VALUES (?, ?)", self.id, dump(self))
@@ -37,12 +36,10 @@ class Job:
         change.sql("DELETE FROM install_jobs WHERE id = ?", self.id)
 
 
+# Its body is the job that goes on if the owner agrees, and its id is that job's.
+INSTALL_QUESTION = RequestKind("install question", Job)
+
+
 async def stored_jobs(db: Database) -> list[Job]:
-    bodies = (json.loads(body) for (body,) in await db.rows("SELECT body FROM install_jobs"))
-    return [
-        Job(
-            **each
-            | {"target": Target(**each["target"]), "kind": each["kind"] and Kind(each["kind"])}
-        )
-        for each in bodies
-    ]
+    """Read the jobs that have not ended."""
+    return [load(Job, body) for (body,) in await db.rows("SELECT body FROM install_jobs")]

@@ -22,7 +22,6 @@ from core.config.home import Home
 from core.config.settings import Settings
 from core.harness.agent_node.sessions import PREFIX as NODES
 from core.store.database import Change, Database
-from core.store.inbox import LATE_COMMAND, LATE_COMMAND_KEPT
 from core.store.key_values import KeyValues
 from core.store.sessions import Sessions
 from core.workspace import disk
@@ -148,8 +147,6 @@ class _Sweep:
         await self._delete("requests", "kind, id", "settled < ?", cutoff)
         await self._delete("undelivered", "id", "at < ?", cutoff)
         await self._delete("pairing_codes", "digest", "expires < ?", now)
-        unconfirmed = f"key GLOB '{LATE_COMMAND}*' AND json_extract(value, '$.asked_at') < ?"
-        await self._delete("marks", "key", unconfirmed, now - LATE_COMMAND_KEPT)
         await self._delete("audit", "id", "at < ?", min(cutoff, now - _LEAST_AUDIT_DAYS * _DAY))
         # These marks have no time of their own, so they get that of the first sweep to see them.
         dating = f"UPDATE marks SET value = '{int(now)}'"

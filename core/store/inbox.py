@@ -12,8 +12,6 @@ from core.base.serialization import dump
 from core.store.database import Change, Database
 
 LATE_SECONDS = 1800  # What was sent longer ago may no longer be wanted.
-LATE_COMMAND = "late command "  # Begins the key of one that waits for its sender's word.
-LATE_COMMAND_KEPT = 86_400  # seconds
 
 
 @dataclass(frozen=True)

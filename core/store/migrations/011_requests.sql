@@ -37,3 +37,64 @@ SELECT
     iif(state = 'open', NULL, min(expires, strftime('%s') + 0))
 FROM approvals;
 DROP TABLE approvals;
+
+-- Commands' questions, from 'question [sensor, chat, thread, person]' = [command, expiry].
+-- Their conversation was not stored, and is not read.
+INSERT INTO requests (kind, id, body, waiter, chat, answerers, asked, expires)
+SELECT
+    'command question', lower(hex(randomblob(16))),
+    json_object('text', json_extract(value, '$[0]')),
+    json_object(
+        'id', 'command',
+        'space', json_object('key', sensor || ':' || chat_id),
+        'conversation', sensor || ':' || chat_id
+    ),
+    json_object('sensor', sensor, 'chat_id', chat_id, 'thread_id', thread_id),
+    json_object('people', json_array(person)),
+    json_extract(value, '$[1]') - 600, json_extract(value, '$[1]')
+FROM (
+    SELECT
+        value,
+        json_extract(substr(key, 10), '$[0]') AS sensor,
+        json_extract(substr(key, 10), '$[1]') AS chat_id,
+        json_extract(substr(key, 10), '$[2]') AS thread_id,
+        json_extract(substr(key, 10), '$[3]') AS person
+    FROM marks WHERE key GLOB 'question *'
+);
+
+-- Late commands, from 'late command [sensor, conversation]ID', with an id of six characters.
+-- Their space was not stored, and is not read.
+INSERT OR IGNORE INTO requests (kind, id, body, waiter, chat, answerers, asked, expires)
+SELECT
+    'late command', json_extract(value, '$.id'),
+    json_remove(value, '$.id', '$.sender', '$.asked_at', '$.chat'),
+    json_object(
+        'id', json_extract(value, '$.chat[0]'),
+        'space', json_object('key', conversation),
+        'conversation', conversation
+    ),
+    json_object(
+        'sensor', json_extract(value, '$.chat[0]'),
+        'chat_id', json_extract(value, '$.chat[1]'),
+        'thread_id', nullif(json_extract(value, '$.chat[2]'), '')
+    ),
+    iif(sender = '', '{"role":0}', json_object('people', json_array(sender))),
+    json_extract(value, '$.asked_at'), json_extract(value, '$.asked_at') + 86400
+FROM (
+    SELECT
+        value,
+        json_extract(value, '$.sender') AS sender,
+        json_extract(substr(key, 14, length(key) - 19), '$[1]') AS conversation
+    FROM marks WHERE key GLOB 'late command *'
+);
+DELETE FROM marks WHERE key GLOB 'question *' OR key GLOB 'late command *';
+
+-- Installs' questions. The body is the job that goes on if the owner agrees.
+INSERT INTO requests (kind, id, body, waiter, chat, answerers, asked, expires)
+SELECT
+    'install question', id,
+    json_set(json_remove(body, '$.expires'), '$.step', 'apply'),
+    json_object('id', id, 'space', json_object('key', 'owner'), 'conversation', 'owner'),
+    json_extract(body, '$.target'), '{"role":3}', 0, json_extract(body, '$.expires')
+FROM install_jobs WHERE json_extract(body, '$.step') = 'ask';
+DELETE FROM install_jobs WHERE json_extract(body, '$.step') = 'ask';

@@ -31,11 +31,11 @@ async def question(bot, text, *who, **more):
     return button
 
 
-def age_questions(bot, seconds):
-    bot.rows(
-        "UPDATE marks SET value = json_set(value, '$.asked_at', ?) WHERE key GLOB 'late *'",
-        ago(seconds),
-    )
+async def age_questions(bot, seconds):
+    await bot.settled()
+    await bot.stop()
+    bot.rows("UPDATE requests SET asked = ?1, expires = expires - asked + ?1", ago(seconds))
+    await bot.start()
 
 
 async def test_a_late_command_waits_through_a_kill_and_is_obeyed_once(process):
@@ -208,10 +208,10 @@ async def test_a_message_from_the_future_shows_a_clock_that_is_behind(bot):
 
 async def test_a_late_confirmation_is_asked_about_again_and_a_question_lasts_a_day(bot):
     button = await question(bot, "/new Plums")
-    age_questions(bot, 3 * HOUR)
+    await age_questions(bot, 3 * HOUR)
     again = await question(bot, button)
     assert "No such command" in await bot.chat.ask(button)
-    age_questions(bot, 25 * HOUR)
+    await age_questions(bot, 25 * HOUR)
     assert "No such command" in await bot.chat.ask(again)
     assert titles(bot) == []
 

@@ -83,7 +83,7 @@ async def test_a_question_can_be_declined_and_expires(bot, snapshot):
     assert bot.rows("SELECT action FROM audit") == [("declined",)] and snapshot() == before
     bot.configure(limits={"approval_seconds": 0.01})
     question = await bot.chat.answer("/install mcp modern")
-    await eventually(lambda: not bot.rows("SELECT * FROM install_jobs") and not staged(bot))
+    await eventually(lambda: not bot.rows("SELECT * FROM requests") and not staged(bot))
     assert "expired" in await bot.chat.ask(question.commands[0])
 
 
