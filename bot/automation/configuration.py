@@ -1,11 +1,11 @@
 """Keeps the sensors that have one capability told of what they are to watch."""
 
-import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
 
 from bot.sensor_protocol.connection import Link
 from core.base.messages import Json
+from core.base.tasks import Workers
 from core.base.texts import Problem, Text
 
 
@@ -14,8 +14,7 @@ class Configuration:
         self, capability: str, links: Mapping[str, Link], current: Callable[[], Json]
     ) -> None:
         self._capability, self._links, self._current = capability, links, current
-        self._behind: set[Link] = set()
-        self._sending: dict[Link, asyncio.Task[None]] = {}
+        self._workers = Workers(self._send_latest)
 
     def is_for(self, link: Link) -> bool:
         return self._capability in link.sensor.can
@@ -25,15 +24,10 @@ class Configuration:
             raise Problem(Text("alarms.no_capability", capability=self._capability))
 
     def send(self) -> None:
-        """Nobody waits for it, and a sensor that reads slowly gets only the latest version."""
+        """Send the configuration in the background. A slow sensor gets only its latest version."""
         for link in filter(self.is_for, self._links.values()):
-            self._behind.add(link)
-            if link not in self._sending:
-                self._sending[link] = asyncio.create_task(self._catch_up(link))
+            self._workers.wake(link)
 
-    async def _catch_up(self, link: Link) -> None:
-        while link in self._behind:
-            self._behind.remove(link)
-            with contextlib.suppress(ConnectionError):
-                await link.notify("_purrcat/configure", self._current())
-        del self._sending[link]
+    async def _send_latest(self, link: Link) -> None:
+        with contextlib.suppress(ConnectionError):
+            await link.notify("_purrcat/configure", self._current())

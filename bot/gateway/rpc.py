@@ -23,6 +23,7 @@ from bot.sensor_protocol.messages import Ack, Prompt, Status, Upload, WithMeta
 from core.base.chat import Post, Target
 from core.base.messages import Json
 from core.base.rights import Role
+from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
 from core.paradigm.library import DEFAULT
 from core.store.database import Change, StoreError
@@ -51,7 +52,7 @@ class _SetMode(WithMeta):
 class Protocol:
     def __init__(self, parts: Parts, intake: Intake) -> None:
         self._parts, self._intake = parts, intake
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._room: WeakKeyDictionary[Link, asyncio.Semaphore] = WeakKeyDictionary()
         self.on_connect: list[Callable[[Link], Awaitable[None]]] = []
         self.methods: dict[str, Callable[[Link, object], Awaitable[Json]]] = {
@@ -87,9 +88,7 @@ class Protocol:
             return is_response
         room = self._room.get(link) or self._room.setdefault(link, asyncio.Semaphore(_MOST_AT_ONCE))
         await room.acquire()
-        task = asyncio.create_task(self._call(link, message, respond))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task = self._tasks.start(self._call(link, message, respond))
         task.add_done_callback(lambda _: room.release())
         if len(line) > _LARGE_LINE:
             await asyncio.wait([task])
@@ -100,9 +99,7 @@ class Protocol:
         self._parts.sender.detach(link)
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.close()
 
     async def _call(self, link: Link, message: Json, respond: Respond) -> None:
         name, answer = message["method"], {}

@@ -28,6 +28,7 @@ from bot.sensor_protocol.manifest import ACTIVATION_FILE
 from core.base.chat import Post, inline
 from core.base.ids import short_id
 from core.base.messages import Json
+from core.base.tasks import uninterrupted
 from core.base.texts import Problem, Text
 from core.config.settings import Settings
 from core.store import audit
@@ -88,7 +89,6 @@ class Installer:
         kinds = SensorTarget, GraphTarget, ParadigmTarget, SkillTarget, ServerTarget
         self.targets = {install_target.kind: install_target(services) for install_target in kinds}
         self._lock = asyncio.Lock()
-        self._swapping: set[asyncio.Task[Outcome]] = set()
         self._closed = False
 
     async def stage(self, kind: Kind, source: str) -> Staged:
@@ -146,8 +146,10 @@ class Installer:
         return await self._whole(self._uninstall(kind, name, who, finish))
 
     async def close(self) -> None:
+        """Refuse further changes, and wait for the one that is under way."""
         self._closed = True
-        await asyncio.gather(*self._swapping, return_exceptions=True)
+        async with self._lock:
+            pass
 
     async def _examined(
         self, kind: Kind, fetching: Coroutine[None, None, Download], origin: Origin
@@ -161,25 +163,12 @@ class Installer:
             fetching.close()
 
     async def _whole(self, work: Coroutine[None, None, Outcome]) -> Outcome:
-        """One at a time, and to its end even if whoever asked has gone."""
-        try:
-            await self._lock.acquire()
-        except asyncio.CancelledError:
-            work.close()
-            raise
-        if self._closed:
-            work.close()
-            self._lock.release()
-            raise Problem(Text("service.not_ready"))
-
-        def ended(task: asyncio.Task[Outcome]) -> None:
-            self._swapping.discard(task)
-            self._lock.release()
-            task.exception()
-
-        self._swapping.add(task := asyncio.create_task(work))
-        task.add_done_callback(ended)
-        return await asyncio.shield(task)
+        """Make one change at a time, and finish it even if whoever asked has gone."""
+        with contextlib.closing(work):
+            async with self._lock:
+                if self._closed:
+                    raise Problem(Text("service.not_ready"))
+                return await uninterrupted(work)
 
     async def _install(
         self, staged: Staged, who: str, enable: bool, finish: Finish | None

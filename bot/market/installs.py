@@ -4,12 +4,10 @@ What does the work is imported when the first of them needs it."""
 import asyncio
 import contextlib
 import dataclasses
-import functools
 import importlib
 import logging
 import shutil
 import time
-from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING
 
 from bot.access.people import Principal
@@ -23,12 +21,13 @@ from core.base.backoff import Backoff
 from core.base.chat import Post, StopReason, inline
 from core.base.ids import short_id
 from core.base.rights import OWNER_SPACE
+from core.base.tasks import Workers
 from core.base.texts import Problem, Text
 from core.config.home import write_atomically
 from core.requests.request import OWNERS, Answer, Request, Waiter
 from core.requests.requests import Requests
 from core.store import audit
-from core.store.database import Change, StoreError
+from core.store.database import Change
 
 if TYPE_CHECKING:
     from bot.market.installer import Installer
@@ -57,11 +56,8 @@ class Installs:
         requests.on_expiry(INSTALL_QUESTION, self._discard_staged)
         self._installer: Installer | None = None
         self._jobs: dict[str, Job] = {}
-        self._tasks: dict[object, asyncio.Task[None]] = {}
-        self._failures: dict[
-            str, tuple[int, float]
-        ] = {}  # By sensor, with its next attempt's time.
-        self._closed = False
+        self._job_workers, self._suppliers = Workers(self._work), Workers(self._supply)
+        self._failures: dict[str, tuple[int, float]] = {}  # By sensor: count, next attempt.
 
     async def installer(self) -> "Installer":
         if not self._installer:
@@ -81,10 +77,7 @@ class Installs:
             await services.db.commit(change)
 
     async def close(self) -> None:
-        self._closed = True
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await asyncio.gather(self._job_workers.close(), self._suppliers.close())
         if self._installer:
             await self._installer.close()
 
@@ -133,8 +126,9 @@ class Installs:
         missing = services.supervisor.missing()
         self._failures = {name: self._failures[name] for name in missing if name in self._failures}
         for name in missing:
-            if self._failures.get(name, (0, 0))[1] <= time.monotonic():
-                self._spawn(name, functools.partial(self._supply, name))
+            is_due = self._failures.get(name, (0, 0))[1] <= time.monotonic()
+            if is_due and name not in self._suppliers:
+                self._suppliers.wake(name)
 
     def _ids(self) -> set[str]:
         """Collect the ids of the jobs that are under way or wait for an answer."""
@@ -159,7 +153,7 @@ class Installs:
     def _store(self, change: Change, job: Job) -> None:
         def stored() -> None:
             self._jobs[job.id] = job
-            self._spawn((job.id, job.step), functools.partial(self._work, job))
+            self._job_workers.wake(job.id)
 
         job.store(change)
         change.then(stored)
@@ -172,12 +166,9 @@ class Installs:
         job.drop(change)
         change.then(dropped)
 
-    def _spawn(self, key: object, work: Callable[[], Coroutine[None, None, None]]) -> None:
-        if key not in self._tasks and not self._closed:
-            self._tasks[key] = asyncio.create_task(work())
-            self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
-
-    async def _work(self, job: Job) -> None:
+    async def _work(self, job_id: str) -> None:
+        if not (job := self._jobs.get(job_id)):
+            return
         services, folder = self._services, self._folder / job.id
 
         def answer(change: Change, following: Job | None, post: Post, stop: StopReason) -> None:
@@ -207,13 +198,9 @@ class Installs:
             fault = Text("commands.failed", name="install")
         finally:
             timer.cancel()
-        while self._jobs.get(job.id) is job:
+        if self._jobs.get(job.id) is job:
             answer(change := Change(), None, Post(fault), "refusal")
-            try:
-                await services.db.commit(change)
-            except StoreError as error:
-                log.error("%s", error)
-                await asyncio.sleep(1)
+            await services.db.commit_patiently(change)
 
     async def _supply(self, name: str) -> None:
         """The owner hears of the first failure only."""

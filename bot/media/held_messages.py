@@ -24,12 +24,13 @@ from core.base.errors import ToolError
 from core.base.locks import Locks
 from core.base.rights import Role
 from core.base.serialization import dump
+from core.base.tasks import Workers, background
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.store.database import Change, Database, StoreError
+from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input, read_input
 from core.store.sessions import Session, Sessions
 from core.workspace.workspace import Workspace
@@ -88,10 +89,9 @@ class HeldMessages:
         self._agent, self._speech, self._replies = agent, speech, replies
         self._notices = notices
         self._queues: dict[Lane, list[Note]] = {}
-        self._workers: dict[Lane, asyncio.Task[None]] = {}
+        self._workers = Workers(self._release_next)
         self._arrivals: dict[Lane, asyncio.Event] = {}
         self._lending = Locks()
-        self._closed = False
 
     async def start(self) -> None:
         for (body,) in await self._db.rows("SELECT body FROM voice_notes ORDER BY id"):
@@ -102,14 +102,11 @@ class HeldMessages:
         """Notes from before a restart wait for their sensor, so `purrcat ask` leaves them be."""
         for lane in self._queues:
             if lane[0] == sensor:
-                self._wake(lane)
+                self._workers.wake(lane)
 
     async def close(self) -> None:
-        """Before the sensors stop, or their going would count as a failure to transcribe."""
-        self._closed = True
-        for worker in self._workers.values():
-            worker.cancel()
-        await asyncio.gather(*self._workers.values(), return_exceptions=True)
+        """Stop releasing. Call this before the sensors stop, or transcriptions would fail."""
+        await self._workers.close()
 
     def waiting(self, lane: Lane) -> list[Note]:
         return self._queues.get(lane, [])
@@ -117,7 +114,7 @@ class HeldMessages:
     def hold(self, change: Change, note: Note) -> None:
         def held() -> None:
             self._queues.setdefault(note.lane, []).append(note)
-            self._wake(note.lane)
+            self._workers.wake(note.lane)
             if arrival := self._arrivals.get(note.lane):
                 arrival.set()
 
@@ -140,28 +137,23 @@ class HeldMessages:
             self._tell(change, note.item, Post(""), "end_turn")
             change.then(functools.partial(self._queues[note.lane].remove, note))
 
-    def _wake(self, lane: Lane) -> None:
-        if lane not in self._workers and not self._closed:
-            self._workers[lane] = asyncio.create_task(self._work(lane))
-
-    async def _work(self, lane: Lane) -> None:
-        queue = self._queues[lane]
-        while queue:
-            await self._await_words(lane)
-            if not queue:
-                break
-            # Those that are released in one transaction make one turn.
-            count = sum(1 for _ in itertools.takewhile(lambda note: note.early, queue))
-            together = queue[: count + 1]
-            hearing = asyncio.create_task(self._hear(together))
-            try:
-                while not (await asyncio.wait([hearing], timeout=_OVERTAKE_SECONDS))[0]:
+    async def _release_next(self, lane: Lane) -> None:
+        """Hand a chat's oldest message to the agent, with the files that waited for it."""
+        if not (queue := self._queues.get(lane)):
+            return
+        await self._await_words(lane)
+        # Those that are released in one transaction make one turn.
+        count = sum(1 for _ in itertools.takewhile(lambda note: note.early, queue))
+        if together := queue[: count + 1]:
+            async with background(self._hear(together)) as preparing:
+                while not (await asyncio.wait([preparing], timeout=_OVERTAKE_SECONDS))[0]:
                     for note in [each for each in queue[len(together) :] if not each.clips]:
                         await self._release([note], await self._hear([note]))
-                await self._release(together, hearing.result())
-            finally:
-                hearing.cancel()
-        del self._queues[lane], self._workers[lane]
+                await self._release(together, preparing.result())
+        if queue:
+            self._workers.wake(lane)
+        else:
+            del self._queues[lane]
 
     async def _await_words(self, lane: Lane) -> None:
         queue = self._queues[lane]
@@ -177,14 +169,7 @@ class HeldMessages:
         """One transaction ends the notes and begins their turn, so a kill cannot make two."""
         for note in notes:
             change.sql("DELETE FROM voice_notes WHERE key = ?", note.item.key)
-        while True:
-            try:
-                await self._db.commit(change)
-            except StoreError as error:
-                log.error("%s", error)
-                await asyncio.sleep(1)
-            else:
-                break
+        await self._db.commit_patiently(change)
         for note in notes:
             self._queues[note.lane].remove(note)
 
@@ -238,7 +223,7 @@ class HeldMessages:
 
         workspace = Workspace(self._home, session.space, lambda: settings)
         try:
-            async with self._speech.room:
+            async with self._speech.slots:
                 audio = await asyncio.to_thread(workspace.read, clip)
                 words = await self._speech.transcribe(audio, progress)
         except ToolError as error:

@@ -1,4 +1,4 @@
-"""Speech to text and back, through the `transcription` role or a sensor that has `speech`."""
+"""Turns speech into text and back, through the `transcription` role or a `speech` sensor."""
 
 import asyncio
 import base64
@@ -13,6 +13,7 @@ from bot.sensor_protocol.connection import Declined, Link
 from bot.sensor_protocol.messages import Params, Words
 from core.base.chat import inline
 from core.base.messages import Json
+from core.base.tasks import background
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.settings import Settings
@@ -50,13 +51,13 @@ class Speech:
     ) -> None:
         self._settings, self._models, self._supervisor = settings, models, supervisor
         self._sender = sender
-        self.room = asyncio.Semaphore(_AT_ONCE)  # Whoever holds a clip in memory takes a place.
+        self.slots = asyncio.Semaphore(_AT_ONCE)  # Whoever holds a clip in memory takes one.
 
     def has_sensor(self) -> bool:
         return bool(self._supervisor.enabled_with("speech"))
 
     async def transcribe(self, audio: bytes, progress: Progress) -> str:
-        """Raises `Problem`. `progress` hears what a slow sensor is doing, once a second."""
+        """Return a recording's words, or raise `Problem`. `progress` hears of a slow sensor."""
         if await self._models.names("transcription"):
             try:
                 text = await self._models.transcribe(audio)
@@ -71,7 +72,7 @@ class Speech:
             raise Problem(Text("voice.garbled")) from None
 
     async def speak(self, markdown: str) -> tuple[bytes, int] | None:
-        """Ogg/Opus and its milliseconds; None if there is nothing to say. Raises `Problem`."""
+        """Return Ogg/Opus and its milliseconds, or None for nothing to say. Raises `Problem`."""
         try:
             result = await self._ask("speak", {"text": markdown}, lambda detail: None)
         except NoSpeech:
@@ -87,28 +88,26 @@ class Speech:
     async def _ask(self, method: str, params: Json, progress: Progress) -> Json:
         for _ in range(_TRIES):
             link = await self._await_link(progress)
-            call = asyncio.create_task(link.request(f"_purrcat/{method}", params))
             try:
-                return await _follow(call, link, progress)
+                async with background(link.request(f"_purrcat/{method}", params)) as call:
+                    return await _await_result(call, link, progress)
             except ConnectionError:
-                await asyncio.sleep(0.5)  # Its watchdog starts it again.
+                await asyncio.sleep(0.5)  # The sensor is restarted.
             except Declined as error:
                 cause = inline(error, 600)
                 raise Problem(Text("sensors.says", name=link.sensor.name, text=cause)) from None
-            finally:
-                call.cancel()
         raise Problem(Text("voice.sensor_down", name=link.sensor.name))
 
     async def _await_link(self, progress: Progress) -> Link:
         deadline = time.monotonic() + _STARTING_SECONDS
         await self._supervisor.refresh()  # It may just have been enabled, or changed.
         while not (link := self._link()):
-            if (coming := self._coming()) and coming[1] == "idle":
+            if (enabled := self._enabled_sensor()) and enabled[1] == "idle":
                 await self._supervisor.reconcile()  # It looks so in mid-restart, too.
-                coming = self._coming()
-            if not coming:
+                enabled = self._enabled_sensor()
+            if not enabled:
                 raise NoSpeech(Text("voice.how_to_enable"))
-            name, state = coming
+            name, state = enabled
             if state == "installing":  # That has a time limit of its own.
                 deadline = time.monotonic() + _STARTING_SECONDS
                 language = self._settings.value.language
@@ -124,15 +123,15 @@ class Speech:
         links = self._sender.links.values()
         return next((link for link in links if "speech" in link.sensor.can), None)
 
-    def _coming(self) -> tuple[str, str] | None:
-        """The name and state of an enabled speech sensor."""
+    def _enabled_sensor(self) -> tuple[str, str] | None:
+        """Return the name and state of an enabled speech sensor."""
         supervisor = self._supervisor
         able = supervisor.enabled_with("speech")
         return next(((s.name, s.state) for s in supervisor.states() if s.name in able), None)
 
 
-async def _follow(call: asyncio.Task[Json], link: Link, progress: Progress) -> Json:
-    """A download may take any time, as long as the sensor's status keeps changing."""
+async def _await_result(call: asyncio.Task[Json], link: Link, progress: Progress) -> Json:
+    """Wait for a sensor's answer while its status keeps changing, as it does in a download."""
     detail, changed = link.detail, time.monotonic()
     while not (await asyncio.wait([call], timeout=1))[0]:
         if link.detail != detail:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from bot.sensor_protocol.manifest import Sensor
 from core.base.messages import Json
 from core.base.serialization import dump
+from core.base.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Link:
         self.launching = asyncio.Lock()
         self.deaf = asyncio.Event()  # Set when the sensor has stopped reading.
         self._write = write
-        self._progress: set[asyncio.Task[None]] = set()
+        self._progress = Tasks()
         self._ids = itertools.count(1)
         self._requests: dict[str, asyncio.Future[Json]] = {}
 
@@ -87,6 +88,4 @@ class Link:
                 log.debug("%s missed some progress", self.sensor.name)
 
         if len(self._progress) < _MOST_PROGRESS:
-            task = asyncio.create_task(attempt())
-            self._progress.add(task)
-            task.add_done_callback(self._progress.discard)
+            self._progress.start(attempt())

@@ -1,24 +1,20 @@
 """Work that the service repeats in the background."""
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+
+from core.base.tasks import background
 
 log = logging.getLogger(__name__)
 
 PeriodicJob = Callable[[], Awaitable[object]]
 
 
-@contextlib.asynccontextmanager
-async def repeating(seconds: float, jobs: Sequence[PeriodicJob]) -> AsyncIterator[None]:
-    """One after the other, with `seconds` before each round. One that fails stops no other."""
-    task = asyncio.create_task(_repeat(seconds, jobs))
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+def repeating(seconds: float, jobs: Sequence[PeriodicJob]) -> AbstractAsyncContextManager[object]:
+    """Run the jobs in turn, with `seconds` before each round. One that fails stops no other."""
+    return background(_repeat(seconds, jobs))
 
 
 async def _repeat(seconds: float, jobs: Sequence[PeriodicJob]) -> None:

@@ -10,6 +10,7 @@ from core.agent.substance import latest_words
 from core.agent.turn import INTERRUPTED, Turn
 from core.base.errors import ToolError
 from core.base.messages import ToolCall, ToolResult
+from core.base.tasks import cancel_and_wait
 from core.base.texts import Problem
 from core.tools.tool import Action, Output
 
@@ -64,9 +65,7 @@ async def _run_pending(turn: Turn) -> None:
                 await collect()
         await collect()
     finally:
-        for _, task in started:
-            task.cancel()
-        await asyncio.gather(*(task for _, task in started), return_exceptions=True)
+        await cancel_and_wait(*(task for _, task in started))
 
 
 async def _prepare(turn: Turn, call: ToolCall) -> Action:

@@ -34,6 +34,19 @@ async def background(work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task
         await cancel_and_wait(task)
 
 
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Await `work` to its end. A cancellation meanwhile is raised only after that."""
+    task, cancellation = asyncio.create_task(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation from None if task.cancelled() else task.exception()
+    return task.result()
+
+
 class Tasks:
     """Holds tasks whose results nobody reads, and logs those that fail."""
 

@@ -14,6 +14,7 @@ from aiohttp import WSMsgType
 
 from bot.cli.client.reach import Reach, Socket
 from core.base.messages import Json
+from core.base.tasks import background
 from core.base.texts import Text
 
 _MOST_ATTEMPTS = 5
@@ -88,12 +89,11 @@ class Connection:
             if self.opened.is_set() and self._reach.hosted and not was_hosting:
                 await self._view.note(Text("terminal.took_over"))
             self.opened.set()
-            speaking = asyncio.create_task(self._speak(socket))
             try:
-                await self._listen(socket)
+                async with background(self._speak(socket)):
+                    await self._listen(socket)
             finally:
-                speaking.cancel()
-                await asyncio.gather(speaking, socket.close(), return_exceptions=True)
+                await socket.close()
             self._queue_again()
             self._view.draft("")
             await asyncio.sleep(_RESTART_SECONDS)

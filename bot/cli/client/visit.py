@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from bot.cli.client.connection import Connection, View
 from bot.cli.client.reach import Reach
 from bot.cli.signals import on_termination
+from core.base.tasks import cancel_and_wait
 from core.config.home import Home
 
 Talk = Callable[[Connection, Reach], Coroutine[None, None, int]]
@@ -34,7 +35,5 @@ async def visit(home: Home, view: View, talk: Talk, *, sensors: bool) -> int | N
         await asyncio.wait([talking])
         return None if talking.cancelled() else talking.result()
     finally:
-        keeping.cancel()
-        talking.cancel()
-        await asyncio.gather(keeping, talking, return_exceptions=True)
+        await cancel_and_wait(keeping, talking)
         await reach.close()

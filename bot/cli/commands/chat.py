@@ -19,6 +19,7 @@ from bot.cli.client.visit import visit
 from bot.cli.commands.ask import exchange, print_through
 from bot.cli.words import settings_or_defaults
 from core.base.messages import Json
+from core.base.tasks import Tasks, background
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.settings import Limits
@@ -64,15 +65,13 @@ def _path(words: str) -> str:
 
 async def _on_screen(screen: Screen, limits: Limits, connection: Connection, reach: Reach) -> int:
     await screen.note(Text("terminal.hosting" if reach.hosted else "terminal.joined"))
-    composer, prompt = _Composer(screen, limits), asyncio.create_task(screen.run(connection))
-    notes: set[asyncio.Task[None]] = set()
+    composer, notes = _Composer(screen, limits), Tasks()
 
     def ended(stop: asyncio.Future[str]) -> None:
         if stop.result() == "cancelled" and not notes and not connection.busy:
-            notes.add(task := asyncio.create_task(screen.note(Text("terminal.stopped"))))
-            task.add_done_callback(notes.discard)
+            notes.start(screen.note(Text("terminal.stopped")))
 
-    try:
+    async with background(screen.run(connection)):
         while (typed := await screen.read()) and slash.own_command(typed)[0] != "exit":
             try:
                 for text in slash.messages_in(typed):
@@ -81,9 +80,6 @@ async def _on_screen(screen: Screen, limits: Limits, connection: Connection, rea
             except Problem as problem:
                 await screen.note(problem.text)
             screen.redraw()
-    finally:
-        prompt.cancel()
-        await asyncio.gather(prompt, return_exceptions=True)
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(connection.handed_over(), _PARTING_SECONDS)
     if connection.busy:

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import shutil
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 from core.base.errors import ToolError
 from core.base.rights import Role
+from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile, Report
 from core.config.home import Home
@@ -32,7 +34,8 @@ class McpServers:
         self._around = Surroundings(home, settings, secrets, report)
         self._config = McpConfig()
         self._servers: dict[str, Server] = {}
-        self._closing: dict[str, asyncio.Task[None]] = {}
+        self._tasks = Tasks()
+        self._closing = WeakValueDictionary[str, asyncio.Task[None]]()  # By the server's name.
         self._closed = False
 
     async def refresh(self) -> None:
@@ -115,8 +118,7 @@ class McpServers:
     async def close(self) -> None:
         self._closed = True
         self._adopt(McpConfig())
-        if self._closing:
-            await asyncio.wait(self._closing.values())
+        await self._tasks.wait()
 
     def _open_to(self, role: Role) -> list[str]:
         return [name for name in sorted(self._servers) if self.is_open(name, role)]
@@ -124,10 +126,9 @@ class McpServers:
     def _adopt(self, config: McpConfig) -> None:
         self._config = config
         wanted = {name: entry for name, entry in config.servers.items() if not entry.disabled}
-        self._closing = {name: task for name, task in self._closing.items() if not task.done()}
         for name, server in list(self._servers.items()):
             if wanted.get(name) != server.entry:
-                self._closing[name] = asyncio.create_task(self._servers.pop(name).close())
+                self._closing[name] = self._tasks.start(self._servers.pop(name).close())
         for name in wanted.keys() - self._servers.keys():
             self._servers[name] = Server(name, wanted[name], self._around)
             self._servers[name].start(after=self._closing.get(name))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from core.base.backoff import Backoff
 from core.base.errors import ToolError
+from core.base.tasks import cancel_and_wait
 from core.base.texts import Problem
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -77,9 +78,7 @@ class Searcher:
                         return hits
                     has_answer = True
         finally:
-            for task in asked.values():
-                task.cancel()
-            await asyncio.gather(*asked.values(), return_exceptions=True)
+            await cancel_and_wait(*asked.values())
         if len(causes) < len(names):
             return []  # The others found nothing.
         advice = 'The owner chooses the engine under "search" in settings.json.'

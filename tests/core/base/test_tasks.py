@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from core.base.backoff import Backoff
-from core.base.tasks import Tasks, Workers, background
+from core.base.tasks import Tasks, Workers, background, uninterrupted
 from core.base.texts import Problem, Text
 
 AT_ONCE = Backoff(0, 0)
@@ -65,6 +65,19 @@ async def test_background_work_ends_with_its_block():
             await settle()
             raise KeyError
     assert events == ["began", "cleaned up"]
+
+
+async def test_uninterrupted_work_outlasts_any_number_of_cancellations():
+    gate = asyncio.Event()
+    caller = asyncio.create_task(uninterrupted(gate.wait()))
+    for _ in range(3):
+        await settle()
+        caller.cancel()
+    await settle()
+    assert not caller.done()
+    gate.set()
+    await settle()
+    assert caller.cancelled()
 
 
 async def test_wakes_during_a_call_make_one_more_call_and_hold_up_no_other_key():
