@@ -3,12 +3,13 @@
 import time
 
 from bot.commands.framework import Chat, Picker, command, first_word, folded
-from bot.market.kinds import ARCHIVES, Kind, checked_kind, is_name, kind_named, which_kind
+from bot.market.kinds import ARCHIVES, Kind, checked_kind, kind_named, which_kind
 from bot.market.records import Records
 from bot.media.held_messages import ATTACHED
 from core.base.chat import Button, Post, inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
+from core.config.named_files import is_name
 
 _JUST_NOW_SECONDS = 600
 _LONGEST_QUERY = 200

@@ -3,13 +3,14 @@
 import re
 
 from bot.commands.framework import Chat, command, first_word, folded
-from bot.market.kinds import Kind, is_name
+from bot.market.kinds import Kind
 from bot.operations.configuring.masking import HIDDEN, hidden
 from bot.sensor_host.supervisor import SensorState, UnknownSensor
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Sensor
 from core.base.chat import Button, Post, fenced, inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
+from core.config.named_files import is_name
 from core.config.schema import suggestion
 from core.config.secrets import SECRET_WORDS
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from bot.market.kinds import ARCHIVES, Kind, is_name
+from bot.market.kinds import ARCHIVES, Kind
 from core.base.texts import Problem, Text
+from core.config.named_files import is_name
 
 LONGEST = 2**16
 _LONGEST_ADDRESS = 4000

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.market.installer import Installer
-from bot.market.kinds import Kind, key_of, kind_named
+from bot.market.kinds import Kind, kind_named
 from bot.market.markets import Offer
 from bot.market.records import Record
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
+from core.config.named_files import loose_key
 from core.config.settings import Settings
 
 State = Literal["available", "installed", "update"]
@@ -76,7 +77,7 @@ class Catalogue:
 
 async def browse(installer: Installer, settings: Settings, query: str) -> Catalogue:
     """Every word must be in the name or the description. One that names a kind chooses that."""
-    words = [key_of(word) for word in query.split()[:20]]
+    words = [loose_key(word) for word in query.split()[:20]]
     kinds = [kind for kind in Kind if kind in map(kind_named, words)] or list(Kind)
     words = [word for word in words if not kind_named(word)]
     records, faults = await installer.records.every(), dict[Kind, Text]()

@@ -14,7 +14,7 @@ from bot.market import addresses
 from bot.market.addresses import Local, Pasted, Repository, Web
 from bot.market.archives import is_archive, unpack
 from bot.market.git import read_repository
-from bot.market.kinds import ARCHIVES, Kind, NotFound, Unreachable, key_of
+from bot.market.kinds import ARCHIVES, Kind, NotFound, Unreachable
 from bot.market.package import (
     PASTED_FILE,
     Download,
@@ -29,6 +29,7 @@ from core.base.errors import ToolError
 from core.base.rights import OWNER_SPACE
 from core.base.texts import Problem, Text
 from core.config.home import Home
+from core.config.named_files import loose_key
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.net.client import Request, WebClient, WebError
@@ -98,7 +99,7 @@ class Fetcher:
         if (
             kind is Kind.SENSOR
             and file in download.files
-            and key_of(folder.name) == key_of(download.name)
+            and loose_key(folder.name) == loose_key(download.name)
         ):
             manifest = split._replace(path=str(folder / "config.json")).geturl()
             with contextlib.suppress(NotFound):
@@ -155,7 +156,7 @@ class Fetcher:
             if path.name.lower() == "skill.md" and len(download.files) == 1 and not name:
                 return Download(download.files, path.parent.name)
             manifest = path.with_name("config.json")
-            if path.suffix == ".py" and key_of(path.stem) == key_of(path.parent.name):
+            if path.suffix == ".py" and loose_key(path.stem) == loose_key(path.parent.name):
                 download.files.update({manifest.name: read(manifest)} if manifest.exists() else {})
             return download
         gathering, ahead = Gathering(self._settings().limits.install_bytes), [path]

@@ -13,7 +13,7 @@ from bot.market import addresses
 from bot.market.addresses import Listed, Local, Pasted
 from bot.market.atomic_update import PREVIOUS, AtomicUpdates, unwritable
 from bot.market.fetching import Fetcher
-from bot.market.kinds import Kind, NotFound, checked_name, key_of
+from bot.market.kinds import Kind, NotFound, checked_name
 from bot.market.markets import Markets, Offer
 from bot.market.package import Download, Package
 from bot.market.records import PASTED, Origin, Record, Records
@@ -30,6 +30,7 @@ from core.base.ids import short_id
 from core.base.messages import Json
 from core.base.tasks import uninterrupted
 from core.base.texts import Problem, Text
+from core.config.named_files import loose_key
 from core.config.settings import Settings
 from core.store import audit
 from core.store.database import Change
@@ -199,7 +200,9 @@ class Installer:
     async def _uninstall(self, kind: Kind, name: str, who: str, finish: Finish | None) -> Outcome:
         install_target, every = self.targets[kind], await self.records.every()
         await install_target.refresh()
-        listed = (r for r in every if r.kind is kind and key_of(r.origin.entry) == key_of(name))
+        listed = (
+            r for r in every if r.kind is kind and loose_key(r.origin.entry) == loose_key(name)
+        )
         known = await self.records.get(kind, name) or (next(listed, None) if name else None)
         record = known or Record(kind, name, Origin(""), "", {})
         if not await asyncio.to_thread(install_target.has, record.name, record.shipped):

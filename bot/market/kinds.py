@@ -1,12 +1,11 @@
 """The five kinds of thing that can be installed, and their names."""
 
-import re
-import unicodedata
 from collections.abc import Iterable
 from enum import StrEnum
 
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
+from core.config.named_files import is_name, loose_key
 from core.config.schema import suggestion
 
 
@@ -74,16 +73,6 @@ class Unreachable(Problem):
     """The other side failed."""
 
 
-def key_of(name: str) -> str:
-    """Equal for all the ways in which a person may type one name."""
-    return unicodedata.normalize("NFKC", name[:300]).strip().casefold().replace("_", "-")
-
-
-def is_name(word: str) -> bool:
-    """Such a name is one step of a path, and one word of a command."""
-    return re.fullmatch(r"\w[\w.-]{0,63}", word) is not None
-
-
 def checked_name(word: str) -> str:
     if not is_name(word):
         raise Problem(Text("installs.bad_name", name=inline(word)))
@@ -91,7 +80,7 @@ def checked_name(word: str) -> str:
 
 
 def kind_named(word: str) -> Kind | None:
-    return _WORDS.get(key_of(word).removesuffix("s"))
+    return _WORDS.get(loose_key(word).removesuffix("s"))
 
 
 def checked_kind(word: str) -> Kind:

@@ -10,13 +10,14 @@ from urllib.parse import urljoin, urlsplit
 from bot.market import addresses
 from bot.market.addresses import Listed, Local, Pasted, Repository, Web
 from bot.market.fetching import Fetcher
-from bot.market.kinds import Kind, NotFound, Unreachable, checked_name, is_name, key_of
+from bot.market.kinds import Kind, NotFound, Unreachable, checked_name
 from bot.market.package import Download, text_of
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.serialization import well_formed
 from core.base.texts import Language, Problem, Text
 from core.config.document import parse_json
+from core.config.named_files import is_name, loose_key
 from core.config.schema import suggestion
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -80,7 +81,7 @@ class Markets:
     async def offer(self, kind: Kind, name: str) -> Offer:
         offers = await self.offers(kind)
         for offer in sorted(offers, key=lambda each: each.name != name):
-            if key_of(offer.name) == key_of(name):
+            if loose_key(offer.name) == loose_key(name):
                 return offer
         hint = await asyncio.to_thread(suggestion, name, [offer.name for offer in offers])
         raise NotFound(Text("installs.not_offered", kind=kind.label, name=inline(name), hint=hint))

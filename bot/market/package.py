@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from bot.market.kinds import ARCHIVES, Kind, key_of
+from bot.market.kinds import ARCHIVES, Kind
 from core.base.chat import inline
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, fault
 from core.config.encoding import plain_text
+from core.config.named_files import loose_key
 
 Files = dict[str, bytes]  # By relative path, with forward slashes.
 
@@ -38,7 +39,11 @@ class Download:
             raise Problem(Text("installs.holds_none", kind=kind.label, wanted=wanted))
         depth = min(len(path.parts) for path in found)
         found = [path for path in found if len(path.parts) == depth]
-        named = [p for p in found if key_of(self.name) in (key_of(p.stem), key_of(p.parent.name))]
+        named = [
+            p
+            for p in found
+            if loose_key(self.name) in (loose_key(p.stem), loose_key(p.parent.name))
+        ]
         if len(found) > 1 and len(named) != 1:
             names = inline(", ".join(sorted(map(str, found))), 400)
             raise Problem(Text("installs.holds_several", kind=kind.label, names=names))

@@ -4,10 +4,11 @@ import json
 import time
 from dataclasses import dataclass
 
-from bot.market.kinds import Kind, key_of
+from bot.market.kinds import Kind
 from core.base.chat import inline
 from core.base.serialization import dump
 from core.base.texts import Text
+from core.config.named_files import loose_key
 from core.store.database import Change, Database
 
 Shipped = dict[str, str]  # A hash of each file and default value, as it came.
@@ -48,7 +49,7 @@ class Records:
 
     async def get(self, kind: Kind, name: str) -> Record | None:
         clause = "WHERE kind = ? AND key = ?"
-        return next(iter(await self._select(clause, kind.value, key_of(name))), None)
+        return next(iter(await self._select(clause, kind.value, loose_key(name))), None)
 
     async def written_variables(self) -> dict[str, dict[str, str]]:
         """Return `written_in` for each installed sensor."""
@@ -58,12 +59,12 @@ class Records:
     def put(self, change: Change, record: Record) -> None:
         change.sql(
             "INSERT OR REPLACE INTO installed VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(record.kind.value, key_of(record.name), record.name, record.origin.source),
+            *(record.kind.value, loose_key(record.name), record.name, record.origin.source),
             *(record.origin.entry, record.sha256, dump(record.shipped), time.time()),
         )
 
     def drop(self, change: Change, kind: Kind, name: str) -> None:
-        change.sql("DELETE FROM installed WHERE kind = ? AND key = ?", kind.value, key_of(name))
+        change.sql("DELETE FROM installed WHERE kind = ? AND key = ?", kind.value, loose_key(name))
 
     async def _select(self, clause: str, *values: object) -> list[Record]:
         query = f"SELECT kind, name, source, entry, sha256, shipped FROM installed {clause}"

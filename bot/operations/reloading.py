@@ -13,7 +13,7 @@ from core.alarms.alarms import Alarms
 from core.base.errors import ToolError
 from core.base.rights import Role
 from core.base.texts import Text
-from core.config.files import JsonFile
+from core.config.files import JsonFile, not_in_use
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.models.registry import ModelRegistry
@@ -90,4 +90,4 @@ class Reloader:
 def _broken(name: str, problem: Text, *, kept: bool | None = None) -> Text:
     if kept is None:  # The file may never have been valid, and then its defaults are in use.
         return Text("upkeep.runs_as_before", fault=problem)
-    return Text("config.previous_kept" if kept else "config.not_in_use", fault=problem, file=name)
+    return not_in_use(name, problem, kept=kept)

@@ -25,8 +25,7 @@ def read_text(path: Path, name: str, bounds: Bounds) -> str:
             raise Problem(fault(name, None, Text("config.not_a_file")))
         with path.open("rb") as file:
             raw = file.read(bounds.size + 1)
-        if len(raw) > bounds.size:
-            raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
+        check_size(name, raw, bounds)
         return plain_text(raw)
     except FileNotFoundError:
         return ""
@@ -34,6 +33,25 @@ def read_text(path: Path, name: str, bounds: Bounds) -> str:
         raise Problem(fault(name, None, Text("config.unreadable", cause=error.strerror))) from None
     except UnicodeError:
         raise Problem(fault(name, None, Text("config.encoding"))) from None
+
+
+def write_text(path: Path, name: str, source: str) -> None:
+    """Replace a file whole, as UTF-8. Blocks, and raises a `Problem` that calls it `name`."""
+    try:
+        write_atomically(path, source.encode())
+    except OSError as error:
+        raise Problem(fault(name, None, Text("config.unwritable", cause=error.strerror))) from None
+
+
+def check_size(name: str, raw: bytes, bounds: Bounds) -> None:
+    """Raise `Problem` for content that is larger than a file of the home may be."""
+    if len(raw) > bounds.size:
+        raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
+
+
+def not_in_use(name: str, why: Text, *, kept: bool) -> Text:
+    """Say that a file is broken, and whether an earlier version of it is still in use."""
+    return Text("config.previous_kept" if kept else "config.not_in_use", fault=why, file=name)
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -82,11 +100,7 @@ class EditedFile(Generic[T]):
         def write() -> None:
             source = change(self._read())
             self.parse(source)
-            try:
-                write_atomically(self.path, source.encode())
-            except OSError as error:
-                what = Text("config.unwritable", cause=error.strerror)
-                raise Problem(fault(self.name, None, what)) from None
+            write_text(self.path, self.name, source)
 
         async with self._lock:
             await asyncio.to_thread(write)
@@ -105,8 +119,7 @@ class EditedFile(Generic[T]):
             self.value, warnings = await asyncio.to_thread(lambda: self.parse(self._read()))
         except Problem as problem:
             self.problem = problem.text
-            key = "config.previous_kept" if self._loaded else "config.not_in_use"
-            self._report(Text(key, fault=problem.text, file=self.name))
+            self._report(not_in_use(self.name, problem.text, kept=self._loaded))
         else:
             self.problem, self._loaded = None, True
             if warnings and warn:

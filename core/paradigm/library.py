@@ -1,23 +1,24 @@
 """The paradigms that there are: the home's, and the bundled ones that those do not replace."""
 
 import asyncio
-import os
+import contextlib
+import logging
 import re
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from core.base.chat import inline
+from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, fault
-from core.config.files import Report
+from core.config.document import Bounds
+from core.config.files import Report, check_size, not_in_use, read_text, write_text
 from core.config.home import Home, write_atomically
+from core.config.named_files import NamedFile, NamedFiles, Reading, is_name, name_key, paths_in
 from core.config.schema import suggestion
 from core.config.settings import Settings
 from core.memory.memory import Memory
 from core.paradigm.actions import Actions
-from core.paradigm.file import ParadigmFile
 from core.paradigm.reading import Version, read_paradigm
 from core.paradigm.runner import Runner
 from core.paradigm.sources import Sources
@@ -31,7 +32,8 @@ DEFAULT = "default"
 _DEFAULT_FILE = "PARADIGM"
 _BUNDLED = Path(__file__).with_name("bundled")
 _SUFFIX = re.compile(r"\.ya?ml$", re.IGNORECASE)
-_NEW_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+log = logging.getLogger(__name__)
 
 
 class UnknownParadigm(Problem):
@@ -46,7 +48,9 @@ class Entry:
     problem: Text | None = None  # Why the home's file is not that version.
 
 
-class Paradigms:
+class Paradigms(NamedFiles[Version]):
+    """Keeps a copy of each last valid version, so that it outlasts a restart."""
+
     def __init__(
         self,
         home: Home,
@@ -59,52 +63,54 @@ class Paradigms:
         files: FileSystem,
         search: Search,
     ) -> None:
+        super().__init__(home.root / "paradigms", settings, report, _BUNDLED)
         sources = Sources(home, settings, report, memory, skills, servers)
         self.soul = sources.soul
         self._actions = Actions(settings, sources, memory, skills, bash, files, search)
-        self._home, self._settings, self._report = home, settings, report
-        self._folder = home.root / "paradigms"
-        self._listed: list[str] = []
-        self._files: dict[str, ParadigmFile] = {}
-        self._bundled = {_key(path.name): path for path in sorted(_BUNDLED.glob("*.yaml"))}
-        self._bundled_read: dict[str, asyncio.Future[Version]] = {}
+        self._copies = home.state / "paradigms"
         self._runners: dict[str, tuple[Version, Version, Runner]] = {}
 
     def names(self) -> list[str]:
-        """The default comes first."""
-        self._scan()
-        others = (self._bundled.keys() | self._files.keys()) - {DEFAULT}
-        return [DEFAULT, *map(self._spelled, sorted(others))]
+        """List the names, with the default first."""
+        files = self._scan()
+        return [DEFAULT, *(files[key].name for key in sorted(files.keys() - {DEFAULT}))]
 
     async def entries(self) -> list[Entry]:
-        return [entry for name in self.names() if (entry := await self._entry(_key(name)))]
+        files = self._scan()
+        keys = sorted(files, key=lambda key: (key != DEFAULT, key))
+        return [await self._entry(files[key]) for key in keys]
 
     async def find(self, name: str) -> Entry:
-        """Raises `UnknownParadigm`."""
-        names = self.names()
-        if entry := await self._entry(_key(name)):
-            return entry
-        hint = suggestion(name, names)
+        """Look a paradigm up by its name. Raises `UnknownParadigm`."""
+        if file := self._scan().get(paradigm_key(name)):
+            return await self._entry(file)
+        hint = suggestion(name, self.names())
         raise UnknownParadigm(Text("paradigms.unknown", name=inline(name), hint=hint))
 
     async def save(self, name: str, source: str) -> Entry:
-        """Raises `Problem`, and then nothing has changed."""
-        if not _NEW_NAME.fullmatch(name):
+        """Check a paradigm and write it. Raises `Problem`, and then nothing has changed."""
+        if not is_name(name):
             raise Problem(Text("paradigms.bad_name"))
-        self._scan()
-        key = _key(name)
-        stem = _DEFAULT_FILE if key == DEFAULT else _SUFFIX.sub("", name)
-        path = self._files[key].path if key in self._files else self._folder / f"{stem}.yaml"
-        await asyncio.to_thread(_store, path, source, self._settings().limits.bounds)
+        known = self._scan().get(paradigm_key(name))
+        path = known.path if known and not known.bundled else self._folder / new_file_name(name)
+        shown, source, bounds = f"paradigms/{path.name}", well_formed(source), self._bounds
+
+        def write() -> None:
+            check_size(shown, source.encode(), bounds)
+            read_paradigm(shown, source, bounds)
+            write_text(path, shown, source)
+
+        await asyncio.to_thread(write)
         return await self.find(name)
 
     async def hooks_for(self, name: str | None) -> Runner | None:
-        self._scan()
-        key = _key(name) if name else DEFAULT
-        entry = await self._entry(key)
+        """Give the hooks of a named paradigm, or of the default. None if it cannot be used."""
+        key = paradigm_key(name or DEFAULT)
+        file = self._scan().get(key)
+        entry = await self._entry(file) if file else None
         if not entry or not (version := entry.version):
             return None
-        usual = await self._prompt_giver(version)
+        usual = await self._prompt_source(version)
         known = self._runners.get(key)
         if not known or known[:2] != (version, usual):
             runner = Runner(entry.name, version, usual, self._actions)
@@ -112,71 +118,79 @@ class Paradigms:
         return known[2]
 
     async def hooks_of(self, name: str, source: str) -> Runner:
-        """For a paradigm that is given as text. Raises `Problem`."""
-        self._scan()
-        bounds = self._settings().limits.bounds
-        version = await asyncio.to_thread(read_paradigm, name, source, bounds)
-        return Runner(name, version, await self._prompt_giver(version), self._actions)
+        """Give the hooks of a paradigm that is given as text. Raises `Problem`."""
+        version = await asyncio.to_thread(read_paradigm, name, source, self._bounds)
+        return Runner(name, version, await self._prompt_source(version), self._actions)
 
-    async def _prompt_giver(self, version: Version) -> Version:
-        """The first that has a system prompt: itself, the home's default, the built-in one."""
+    async def _prompt_source(self, version: Version) -> Version:
+        """Pick the first with a system prompt: itself, the home's default, the bundled one."""
         if version.paradigm.hooks.on_build_system_prompt is not None:
             return version
-        own = await self._files[DEFAULT].current() if DEFAULT in self._files else None
+        own = (await self._load(self._scan()[DEFAULT])).value
         if own and own.paradigm.hooks.on_build_system_prompt is not None:
             return own
-        return await self._read_bundled(DEFAULT)
+        bundled = (await self._load(self._bundled[DEFAULT])).value
+        assert bundled
+        return bundled
 
-    async def _entry(self, key: str) -> Entry | None:
-        name, file = self._spelled(key), self._files.get(key)
-        version = await file.current() if file else None
-        problem = file.problem if file else None
-        if not version and key in self._bundled:
-            return Entry(name, await self._read_bundled(key), True, problem)
-        return Entry(name, version, False, problem) if version or problem else None
+    async def _entry(self, file: NamedFile) -> Entry:
+        """Describe a file. If it has never been valid, a bundled one of its name stands in."""
+        reading = await self._load(file)
+        problem = reading.problem.text if reading.problem else None
+        if not reading.value and (bundled := self._bundled.get(paradigm_key(file.name))):
+            reading = await self._load(bundled)
+        return Entry(file.name, reading.value, reading.file.bundled, problem)
 
-    async def _read_bundled(self, key: str) -> Version:
-        if key not in self._bundled_read:
-            path = self._bundled[key]
-            self._bundled_read[key] = asyncio.get_running_loop().run_in_executor(
-                None, lambda: read_paradigm(path.name, path.read_text("utf-8"), Bounds())
-            )
-        return await asyncio.shield(self._bundled_read[key])
+    def _find_in(self, folder: Path) -> list[tuple[str, Path]]:
+        return paradigm_files(folder)
 
-    def _spelled(self, key: str) -> str:
-        return self._files[key].path.stem if key in self._files and key != DEFAULT else key
+    def _key(self, name: str) -> str:
+        return paradigm_key(name)
 
-    def _scan(self) -> None:
+    def _read(self, file: NamedFile) -> Version:
+        bounds = Bounds() if file.bundled else self._bounds
+        version = read_paradigm(file.shown, read_text(file.path, file.shown, bounds), bounds)
+        if not file.bundled:
+            self._keep_copy(file, version.source)
+        return version
+
+    def _remarks(self, reading: Reading[Version]) -> Sequence[Text]:
+        if reading.problem:
+            return [not_in_use(reading.file.shown, reading.problem.text, kept=bool(reading.value))]
+        return reading.value.warnings if reading.value and not reading.file.bundled else ()
+
+    def _keep_copy(self, file: NamedFile, source: str) -> None:
+        copy = self._copies / file.path.name
         try:
-            listed = os.listdir(self._folder)  # noqa: PTH208 (several times quicker)
-        except OSError:
-            listed = []
-        if listed == self._listed:
-            return
-        known = {file.path.name: file for file in self._files.values()}
-        self._listed, self._files = listed, {}
-        for name in sorted(listed):  # Of two files with one name, `.yaml` comes before `.yml`.
-            if _SUFFIX.search(name) and name[0] not in ".~#" and name.isprintable():
-                file = known.pop(name) if name in known else self._open(name)
-                self._files.setdefault(_key(name), file)
-        for file in known.values():
-            file.forget()
+            if not copy.is_file() or copy.read_bytes() != source.encode():
+                write_atomically(copy, source.encode())
+        except OSError as error:
+            log.warning("Could not keep a copy of %s: %s", file.shown, error)
 
-    def _open(self, name: str) -> ParadigmFile:
-        return ParadigmFile(self._home, name, self._report, lambda: self._settings().limits.bounds)
+    def _recall(self, file: NamedFile) -> Version | None:
+        with contextlib.suppress(Problem):
+            if source := read_text(self._copies / file.path.name, file.shown, self._bounds):
+                return read_paradigm(file.shown, source, self._bounds)
+        return None
+
+    def _forget(self, file: NamedFile) -> None:
+        super()._forget(file)
+        with contextlib.suppress(OSError):
+            (self._copies / file.path.name).unlink()
 
 
-def _key(name: str) -> str:
-    key = _SUFFIX.sub("", unicodedata.normalize("NFKC", name).strip()).casefold()
+def paradigm_files(folder: Path) -> list[tuple[str, Path]]:
+    """List a folder's paradigms by name. Of two with one name, `.yaml` comes before `.yml`."""
+    paths = [path for path in paths_in(folder) if _SUFFIX.search(path.name)]
+    return [(DEFAULT if paradigm_key(path.name) == DEFAULT else path.stem, path) for path in paths]
+
+
+def paradigm_key(name: str) -> str:
+    """Give what is equal for all the ways in which a person may type one paradigm's name."""
+    key = _SUFFIX.sub("", name_key(name))
     return DEFAULT if key == _DEFAULT_FILE.casefold() else key
 
 
-def _store(path: Path, source: str, bounds: Bounds) -> None:
-    shown, raw = f"paradigms/{path.name}", source.encode(errors="replace")
-    if len(raw) > bounds.size:
-        raise Problem(fault(shown, None, Text("config.too_large", limit=bounds.size)))
-    read_paradigm(shown, source, bounds)
-    try:
-        write_atomically(path, raw)
-    except OSError as error:
-        raise Problem(fault(shown, None, Text("config.unwritable", cause=error.strerror))) from None
+def new_file_name(name: str) -> str:
+    """Give the name of the file for a paradigm that has none yet."""
+    return f"{_DEFAULT_FILE if paradigm_key(name) == DEFAULT else _SUFFIX.sub('', name)}.yaml"

@@ -6,7 +6,6 @@ import asyncio
 import json
 import re
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from core.alarms.heartbeat import Pulse
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, Document, fault, parse_json
 from core.config.files import read_text
-from core.config.home import Home, write_atomically
+from core.config.home import Home
 from core.config.schema import validate
 from core.config.secrets import SECRET_WORDS
 from core.config.settings import Settings
@@ -31,7 +30,7 @@ from core.harness.node_types.registry import NodeTypes, own_type
 from core.models.config import ModelsConfig
 from core.paradigm.reading import read_paradigm
 from core.tools.mcp.config import McpConfig
-from core.tools.skills import Skills
+from core.tools.skills import parse_skill
 from core.workspace.rules import FileRules
 
 Reading = tuple[str, Any, list[Text]]  # The kind, what was read, and the warnings.
@@ -159,15 +158,8 @@ def _graph(path: Path, source: str, home: Home, settings: Settings) -> Reading:
 
 
 def _skill(path: Path, source: str, settings: Settings) -> Reading:
-    """Skills are read from a home, so this one gets a home to itself."""
-    remarks: list[Text] = []
-    with tempfile.TemporaryDirectory() as root:
-        folder = path.resolve().parent.name.lstrip("._") or "skill"
-        write_atomically(Path(root, "skills", folder, "SKILL.md"), source.encode())
-        skills = Skills(Home(Path(root)), remarks.append, lambda: settings)
-        for skill in asyncio.run(skills.current()).values():
-            return "skill", {"name": skill.name, "description": skill.description}, remarks
-    raise Problem(Text("config.lines", lines=list(skills.faults.values())))
+    skill = parse_skill(str(path), source, path.resolve().parent, settings.limits.bounds)
+    return "skill", {"name": skill.name, "description": skill.description}, list(skill.warnings)
 
 
 def _script(path: Path, name: str) -> Reading:

@@ -11,11 +11,12 @@ import aiohttp
 from bot.cli.client.printer import harmless
 from bot.cli.client.reach import Reach
 from bot.cli.words import say
-from bot.market.kinds import DOOR_HEADER, checked_kind, is_name
+from bot.market.kinds import DOOR_HEADER, checked_kind
 from bot.service.home_lock import HomeLock
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.home import Home
+from core.config.named_files import is_name
 
 _ATTEMPTS = 3
 

@@ -12,6 +12,7 @@ from core.config.document import fault, parse_json
 from core.config.files import read_text
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
+from core.paradigm.library import paradigm_files
 from core.paradigm.reading import read_paradigm
 from core.tools.skills import Skills
 
@@ -61,16 +62,15 @@ def _skips_alarms(snapshot: Snapshot) -> bool:
 async def paradigms(snapshot: Snapshot) -> list[Finding]:
     def read_all() -> list[Finding]:
         valid, findings, bounds = [], [], snapshot.bounds()
-        for path in sorted(snapshot.home.root.glob("paradigms/[!.~#]*")):
-            if path.suffix.lower() in (".yaml", ".yml"):
-                name = f"paradigms/{path.name}"
-                try:
-                    version = read_paradigm(name, read_text(path, name, bounds), bounds)
-                except Problem as problem:
-                    findings.append(Finding(Level.FAULT, problem.text))
-                else:
-                    valid.append(path.stem)
-                    findings += [Finding(Level.WARNING, each) for each in version.warnings]
+        for _, path in paradigm_files(snapshot.home.root / "paradigms"):
+            name = f"paradigms/{path.name}"
+            try:
+                version = read_paradigm(name, read_text(path, name, bounds), bounds)
+            except Problem as problem:
+                findings.append(Finding(Level.FAULT, problem.text))
+            else:
+                valid.append(path.stem)
+                findings += [Finding(Level.WARNING, each) for each in version.warnings]
         return _summed_up(valid, findings)
 
     return await asyncio.to_thread(read_all)

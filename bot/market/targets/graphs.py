@@ -15,13 +15,12 @@ from bot.market.targets.target import (
     Placement,
     as_file,
     as_one_file,
-    names_in,
     with_own_env,
 )
 from core.base.chat import Button
 from core.base.json_fields import object_in
 from core.base.texts import Text
-from core.harness.definition.library import key_of
+from core.harness.definition.library import graph_files, key_of
 from core.harness.definition.plan import Plan
 
 _FILE = "graph.json"
@@ -76,10 +75,8 @@ class GraphTarget(InstallTarget):
 
 
 def _files(folder: Path, name: str) -> list[Path]:
-    """Those that go by this name, the one in use first."""
-    found = [path for path in names_in(folder) if key_of(path.name) == key_of(name) != "env"]
-    files = [*(path / _FILE for path in found), *found, *(p / f"{p.name}.json" for p in found)]
-    return [path for path in dict.fromkeys(files) if path.is_file()]
+    """List the files of the graph with this name, the one in use first."""
+    return [path for each, path in graph_files(folder) if key_of(each) == key_of(name)]
 
 
 def _code_in(plan: Plan) -> str:

@@ -7,11 +7,11 @@ from bot.market.kinds import Kind, checked_name
 from bot.market.package import Download, Package, stem_of, text_of
 from bot.market.records import Shipped
 from bot.market.requirements import install_command, needs
-from bot.market.targets.target import Advice, InstallTarget, Placement, as_one_file, names_in
+from bot.market.targets.target import Advice, InstallTarget, Placement, as_one_file
 from core.base.chat import Button
 from core.base.texts import Text
 from core.paradigm.format import CommandRun, FileOperation
-from core.paradigm.library import DEFAULT
+from core.paradigm.library import DEFAULT, new_file_name, paradigm_files, paradigm_key
 from core.paradigm.reading import Version, read_paradigm
 
 _FILE = "paradigm.yaml"
@@ -39,7 +39,8 @@ class ParadigmTarget(InstallTarget):
         )
         facts = (Text("installs.paradigm_runs"),) if runs else ()
         warnings = tuple(version.warnings)
-        return Package(self.kind, _plain(name), {_FILE: raw}, "\n".join(runs), facts, warnings)
+        name = DEFAULT if paradigm_key(name) == DEFAULT else name
+        return Package(self.kind, name, {_FILE: raw}, "\n".join(runs), facts, warnings)
 
     async def refresh(self) -> None:
         self._names = tuple(self.services.paradigms.names())
@@ -48,8 +49,8 @@ class ParadigmTarget(InstallTarget):
         return package.name.casefold() in map(str.casefold, self._names)
 
     def placement(self, package: Package, shipped: Shipped) -> Placement:
-        stem = "PARADIGM" if package.name == DEFAULT else package.name
-        path = next(iter(self._files(package.name)), self.root / "paradigms" / f"{stem}.yaml")
+        new = self.root / "paradigms" / new_file_name(package.name)
+        path = next(iter(self._files(package.name)), new)
         return as_one_file(path, package.files[_FILE], {"body": package.sha256})
 
     def removal(self, name: str, shipped: Shipped) -> Placement:
@@ -72,13 +73,5 @@ class ParadigmTarget(InstallTarget):
         return read_paradigm(file, text_of(file, raw, self.bounds), self.bounds)
 
     def _files(self, name: str) -> list[Path]:
-        return [
-            path
-            for path in names_in(self.root / "paradigms")
-            if path.suffix.lower() in self.kind.suffixes
-            and _plain(path.stem).casefold() == _plain(name).casefold()
-        ]
-
-
-def _plain(name: str) -> str:
-    return DEFAULT if name.casefold() in (DEFAULT, "paradigm") else name
+        files = paradigm_files(self.root / "paradigms")
+        return [path for each, path in files if paradigm_key(each) == paradigm_key(name)]

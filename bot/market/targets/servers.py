@@ -10,7 +10,7 @@ from typing import Any
 
 from bot.market import addresses
 from bot.market.atomic_update import Content
-from bot.market.kinds import Kind, checked_name, key_of
+from bot.market.kinds import Kind, checked_name
 from bot.market.package import Download, Package
 from bot.market.records import Shipped
 from bot.market.targets.target import (
@@ -26,6 +26,7 @@ from core.base.json_fields import object_in
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.document import Document, fault
+from core.config.named_files import loose_key
 from core.config.schema import fold_keys, validate
 from core.config.secrets import SECRET_WORDS
 from core.tools.mcp.config import McpConfig, McpEntry, own_folder
@@ -141,7 +142,7 @@ class ServerTarget(InstallTarget):
         return [
             each
             for each in self._configured()
-            if _SERVER + each in shipped or key_of(each) == key_of(name)
+            if _SERVER + each in shipped or loose_key(each) == loose_key(name)
         ]
 
 

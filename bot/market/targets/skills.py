@@ -2,23 +2,15 @@
 
 import asyncio
 import re
-import tempfile
 from pathlib import Path
 
-from bot.market.kinds import Kind, checked_name, is_name, key_of
-from bot.market.package import Download, Package
+from bot.market.kinds import Kind, checked_name
+from bot.market.package import Download, Package, text_of
 from bot.market.records import Shipped
-from bot.market.targets.target import (
-    Advice,
-    InstallTarget,
-    Placement,
-    into_folder,
-    listing,
-    names_in,
-)
-from core.base.texts import Problem, Text
-from core.config.home import Home
-from core.tools.skills import Skill, Skills
+from bot.market.targets.target import Advice, InstallTarget, Placement, into_folder, listing
+from core.base.texts import Text
+from core.config.named_files import is_name, loose_key, paths_in
+from core.tools.skills import Skill, parse_skill
 
 _FILE = "SKILL.md"
 _DATA = re.compile(
@@ -37,12 +29,14 @@ class SkillTarget(InstallTarget):
         files = download.around(path)
         files = {_FILE: files.pop(path.name)} | files
         usual = download.name if download.is_named else path.parent.name or download.name
-        skill, remarks = await self._read(usual if is_name(usual) else "skill", files[_FILE])
+        skill = await asyncio.to_thread(
+            self._read, usual if is_name(usual) else "skill", files[_FILE]
+        )
         name = checked_name(skill.name if is_name(skill.name) else usual)
         programs = [file for file, raw in files.items() if _is_program(file, raw)]
         facts = (Text("installs.skill_runs"),) if programs else ()
         runs = await asyncio.to_thread(listing, files, programs)
-        return Package(self.kind, name, files, runs, facts, remarks)
+        return Package(self.kind, name, files, runs, facts, skill.warnings)
 
     async def refresh(self) -> None:
         await self.services.skills.refresh()
@@ -63,26 +57,13 @@ class SkillTarget(InstallTarget):
     async def advice(self, package: Package) -> Advice:
         return Advice((Text("installs.skill_ready"),))
 
-    async def _read(self, folder: str, raw: bytes) -> tuple[Skill, tuple[Text, ...]]:
-        """Skills are read from a home, so this one gets a home to itself."""
-
-        def lay_out() -> tempfile.TemporaryDirectory[str]:
-            root = tempfile.TemporaryDirectory()
-            Path(root.name, "skills", visible).mkdir(parents=True)
-            Path(root.name, "skills", visible, _FILE).write_bytes(raw)
-            return root
-
-        remarks: list[Text] = []
-        visible = folder.lstrip("_") or "skill"
-        with await asyncio.to_thread(lay_out) as root:
-            skills = Skills(Home(Path(root)), remarks.append, lambda: self.services.settings.value)
-            for skill in (await skills.current()).values():
-                return skill, tuple(remarks)
-        raise Problem(Text("config.lines", lines=list(skills.faults.values())))
+    def _read(self, folder: str, raw: bytes) -> Skill:
+        shown = f"skills/{folder}/{_FILE}"
+        return parse_skill(shown, text_of(shown, raw, self.bounds), Path(folder), self.bounds)
 
     def _folder(self, name: str) -> Path | None:
-        folders = [*self._folders, *((path.name, path) for path in names_in(self.root / "skills"))]
-        return next((path for each, path in folders if key_of(each) == key_of(name)), None)
+        folders = [*self._folders, *((path.name, path) for path in paths_in(self.root / "skills"))]
+        return next((path for each, path in folders if loose_key(each) == loose_key(name)), None)
 
 
 def _is_program(file: str, raw: bytes) -> bool:

@@ -178,7 +178,3 @@ def listing(files: Files, names: Iterable[str]) -> str:
         return f"({len(raw):,} bytes)" if b"\0" in raw[:1000] else raw.decode(errors="replace")
 
     return "\n\n".join(f"==> {name} <==\n{shown(files[name]).rstrip()}" for name in names)
-
-
-def names_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if not path.name.startswith("."))

@@ -1,30 +1,30 @@
 """The graphs that there are: the home's, and the bundled ones that those do not replace."""
 
 import asyncio
+import contextlib
 import hashlib
 import json
+import os
 import re
-import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.document import Document, fault, parse_json
-from core.config.files import Report, read_text, stamp_of
-from core.config.home import Home, write_atomically
+from core.config.files import Report, check_size, not_in_use, read_text, stamp_of, write_text
+from core.config.home import Home
+from core.config.named_files import NamedFile, NamedFiles, Reading, is_name, name_key, paths_in
 from core.config.schema import suggestion
 from core.config.settings import Settings
 from core.harness.definition.graph import Fault, Graph
 from core.harness.definition.plan import InvalidGraph, Plan
-from core.harness.node_types.registry import NodeType, NodeTypes
+from core.harness.node_types.registry import NodeTypes
 
-_NEW_NAME = re.compile(r"\w[\w.-]{0,63}")
-_SUFFIX = re.compile(r"\.json$", re.IGNORECASE)
+_ENV_FILE = "env.json"
 _RESERVED = ("env", "nodes")  # The file of values, and the admin API's list of node types.
 
 
@@ -46,16 +46,7 @@ class Entry:
     stamp: str  # Of its text, for `save`.
 
 
-class _Place(NamedTuple):
-    name: str
-    path: Path
-    bundled: bool
-    shown: str
-
-
-class Graphs:
-    """Nothing is read before the first question, and a file again only once it has changed."""
-
+class Graphs(NamedFiles[Entry]):
     def __init__(
         self,
         home: Home,
@@ -64,25 +55,25 @@ class Graphs:
         settings: Callable[[], Settings],
         report: Report,
     ) -> None:
-        self._folder, self._bundled = home.root / "graphs", bundled
-        self._types, self._settings, self._report = types, settings, report
-        self._known: dict[Path, tuple[object, Entry]] = {}
-        self._lock = asyncio.Lock()
+        super().__init__(home.root / "graphs", settings, report, bundled)
+        self._types = types
 
     async def entries(self) -> list[Entry]:
-        places = await asyncio.to_thread(self._places)
-        return [await self._entry(places[key]) for key in sorted(places)]
+        await self._types.current()
+        readings = sorted(await self._load_all(), key=lambda each: key_of(each.file.name))
+        return [await self._entry(each) for each in readings]
 
     async def find(self, name: str) -> Entry:
-        """Raises `UnknownGraph`. A name is looked up in a listing, and never made into a path."""
-        places = await asyncio.to_thread(self._places)
-        if place := places.get(key_of(name)):
-            return await self._entry(place)
-        hint = suggestion(name, [place.name for place in places.values()])
+        """Look a name up in the listing; it is never made into a path. Raises `UnknownGraph`."""
+        files = await asyncio.to_thread(self._scan)
+        if file := files.get(key_of(name)):
+            await self._types.current()
+            return await self._entry(await self._load(file))
+        hint = suggestion(name, [file.name for file in files.values()])
         raise UnknownGraph(Text("harness.unknown_graph", name=inline(name), hint=hint))
 
     async def plan(self, name: str) -> Plan:
-        """The version that a new run would use. Raises `UnknownGraph` or `InvalidGraph`."""
+        """Give the version that a new run would use. Raises `UnknownGraph` or `InvalidGraph`."""
         entry = await self.find(name)
         if entry.plan:
             return entry.plan
@@ -90,121 +81,131 @@ class Graphs:
         raise entry.problem.with_traceback(None)
 
     async def name_in(self, words: str) -> tuple[str, str] | None:
-        """The longest name with spaces in it that the words begin with, and the other words."""
-        places = await asyncio.to_thread(self._places)
-        for count in sorted({len(key.split()) for key in places} - {1}, reverse=True):
+        """Split off the longest name with spaces in it that the words begin with."""
+        files = await asyncio.to_thread(self._scan)
+        for count in sorted({len(key.split()) for key in files} - {1}, reverse=True):
             parts = words.split(maxsplit=count)
-            if key_of(name := " ".join(parts[:count])) in places:
+            if key_of(name := " ".join(parts[:count])) in files:
                 return name, "".join(parts[count:])
         return None
 
     async def check(self, name: str, graph: str | Json) -> Plan:
-        """Raises what `save` would, but for `Conflict`, and writes nothing."""
-        types = await self._types.current()
-        return await asyncio.to_thread(lambda: self._draft(name, graph, types)[2])
+        """Raise what `save` would, but for `Conflict`, and write nothing."""
+        await self._types.current()
+        return await asyncio.to_thread(lambda: self._draft(name, graph)[2])
 
     async def save(self, name: str, graph: str | Json, stamp: str | None = None) -> Entry:
-        """With a `stamp` ("" for a new graph) it replaces only that version. Raises `Problem`,
-        such as `InvalidGraph` or `Conflict`, and then nothing has changed."""
-        types = await self._types.current()
+        """Check a graph and write it. With a `stamp` ("" if it is new), replace only that version.
+
+        Raises `Problem`, such as `InvalidGraph` or `Conflict`, and then nothing has changed.
+        """
+        await self._types.current()
 
         def write() -> None:
-            place, source, _ = self._draft(name, graph, types)
-            old = self._places().get(key_of(name))
-            if stamp is not None and stamp != (_stamp(self._text(old)) if old else ""):
+            file, source, _ = self._draft(name, graph)
+            old = self._scan().get(key_of(name))
+            if stamp is not None and stamp != (_digest(self._source(old)) if old else ""):
                 raise Conflict(Text("harness.conflict", name=inline(name)))
-            try:
-                write_atomically(place.path, source.encode())
-            except OSError as error:
-                what = Text("config.unwritable", cause=error.strerror)
-                raise Problem(fault(place.shown, None, what)) from None
+            write_text(file.path, file.shown, source)
 
         async with self._lock:
             await asyncio.to_thread(write)
         return await self.find(name)
 
-    def _draft(
-        self, name: str, graph: str | Json, types: Mapping[str, NodeType]
-    ) -> tuple[_Place, str, Plan]:
-        place = self._places().get(key_of(name))
-        if not place or place.bundled:
-            if not _NEW_NAME.fullmatch(name) or key_of(name) in _RESERVED:
+    def _draft(self, name: str, graph: str | Json) -> tuple[NamedFile, str, Plan]:
+        """Give the file that a graph would be saved as, its text, and its checked plan."""
+        file = self._scan().get(key_of(name))
+        if not file or file.bundled:
+            if not is_name(name) or key_of(name) in _RESERVED:
                 raise Problem(Text("harness.bad_name"))
-            name = _SUFFIX.sub("", name)
-            place = _Place(name, self._folder / f"{name}.json", False, f"graphs/{name}.json")
+            name = _without_suffix(name)
+            file = NamedFile(name, self._folder / f"{name}.json", f"graphs/{name}.json")
         text = graph if isinstance(graph, str) else json.dumps(graph, ensure_ascii=False, indent=2)
-        source, bounds = f"{well_formed(text).rstrip()}\n", self._settings().limits.bounds
+        source = f"{well_formed(text).rstrip()}\n".removeprefix("\ufeff")
         try:
-            if len(source.encode()) > bounds.size:
-                raise Problem(fault(place.shown, None, Text("config.too_large", limit=bounds.size)))
-            document = parse_json(place.shown, source.removeprefix("\ufeff"), bounds)
-            return place, source, self._checked(place, document, types)
+            check_size(file.shown, source.encode(), self._bounds)
+            return file, source, self._checked(file, parse_json(file.shown, source, self._bounds))
         except Problem as problem:
-            raise _invalid(place, problem) from None
+            raise _invalid(file, problem) from None
 
-    async def _entry(self, place: _Place) -> Entry:
-        types, limits = await self._types.current(), self._settings().limits
-        async with self._lock:
-            seen = stamp_of(place.path), stamp_of(place.path.with_name("env.json")), types, limits
-            before, entry = self._known.get(place.path, (None, None))
-            if entry is None or before != seen:
-                old, entry = entry, await asyncio.to_thread(self._load, place, types, entry)
-                self._known[place.path] = seen, entry
-                # Whoever asks for a graph with no good version hears why; this would go unseen.
-                if entry.plan and entry.problem and old and str(old.problem) != str(entry.problem):
-                    why = entry.problem.text
-                    self._report(Text("config.previous_kept", fault=why, file=place.shown))
-        return entry
+    async def _entry(self, reading: Reading[Entry]) -> Entry:
+        if not reading.problem:
+            assert reading.value
+            return reading.value
+        file, plan = reading.file, reading.value.plan if reading.value else None
+        data, stamp = await asyncio.to_thread(self._as_written, file)
+        return Entry(file.name, file.bundled, plan, _invalid(file, reading.problem), data, stamp)
 
-    def _load(self, place: _Place, types: Mapping[str, NodeType], old: Entry | None) -> Entry:
-        source, data, plan, invalid = "", None, old.plan if old else None, None
-        try:
-            source = self._text(place)
-            document = parse_json(place.shown, source, self._settings().limits.bounds)
-            data = document.data if isinstance(document.data, dict) else None
-            plan = self._checked(place, document, types)
-        except Problem as problem:
-            invalid = _invalid(place, problem)
-        return Entry(place.name, place.bundled, plan, invalid, data, _stamp(source))
+    def _as_written(self, file: NamedFile) -> tuple[Json | None, str]:
+        """Give as much as can be had of a broken file, for the editor: its data and its stamp."""
+        source, data = "", None
+        with contextlib.suppress(Problem):
+            source = self._source(file)
+            data = parse_json(file.shown, source, self._bounds).data
+        return data if isinstance(data, dict) else None, _digest(source)
 
-    def _checked(self, place: _Place, document: Document, types: Mapping[str, NodeType]) -> Plan:
-        limits, shown = self._settings().limits, str(Path(place.shown).with_name("env.json"))
-        source = read_text(place.path.with_name("env.json"), shown, limits.bounds)
-        env = parse_json(shown, source, limits.bounds).data or {}
+    def _checked(self, file: NamedFile, document: Document) -> Plan:
+        shown = str(Path(file.shown).with_name(_ENV_FILE))
+        source = read_text(file.path.with_name(_ENV_FILE), shown, self._bounds)
+        env = parse_json(shown, source, self._bounds).data or {}
         if not isinstance(env, dict):
             what = Text("config.want_object", field=Text("config.the_file"))
             raise Problem(fault(shown, None, what))
-        graph = Graph(place.name, document, limits.graph_nodes, env)
-        return Plan(graph, types).check(self._types.why_not)
+        graph = Graph(file.name, document, self._settings().limits.graph_nodes, env)
+        return Plan(graph, self._types.in_use).check(self._types.why_not)
 
-    def _text(self, place: _Place) -> str:
-        return read_text(place.path, place.shown, self._settings().limits.bounds)
+    def _source(self, file: NamedFile) -> str:
+        return read_text(file.path, file.shown, self._bounds)
 
-    def _places(self) -> dict[str, _Place]:
-        places = {}
-        for folder in (self._bundled, self._folder):
-            files = [
-                (f.stem, f) for f in sorted(folder.glob("*/*.json")) if f.stem == f.parent.name
-            ]
-            files += [(file.stem, file) for file in sorted(folder.glob("*.[jJ][sS][oO][nN]"))]
-            files += [(file.parent.name, file) for file in sorted(folder.glob("*/graph.json"))]
-            for name, file in files:
-                if name[0] not in ".~#" and name.isprintable() and file.name.lower() != "env.json":
-                    shown = f"graphs/{file.relative_to(folder).as_posix()}"
-                    places[key_of(name)] = _Place(name, file, folder is self._bundled, shown)
-        return places
+    def _find_in(self, folder: Path) -> list[tuple[str, Path]]:
+        return graph_files(folder)
+
+    def _key(self, name: str) -> str:
+        return key_of(name)
+
+    def _stamp(self, file: NamedFile) -> object:
+        return stamp_of(file.path), stamp_of(file.path.with_name(_ENV_FILE))
+
+    def _conditions(self) -> object:
+        return self._types.in_use, self._settings().limits
+
+    def _read(self, file: NamedFile) -> Entry:
+        source = self._source(file)
+        document = parse_json(file.shown, source, self._bounds)
+        plan = self._checked(file, document)
+        return Entry(file.name, file.bundled, plan, None, document.data, _digest(source))
+
+    def _remarks(self, reading: Reading[Entry]) -> Sequence[Text]:
+        """Report only a fault that would go unseen: with no valid version, each use raises it."""
+        if not (reading.problem and reading.value):
+            return ()
+        why = _invalid(reading.file, reading.problem).text
+        return [not_in_use(reading.file.shown, why, kept=True)]
+
+
+def graph_files(folder: Path) -> list[tuple[str, Path]]:
+    """List a folder's graphs by name: `NAME/graph.json`, then `NAME.json`, `NAME/NAME.json`."""
+    paths = paths_in(folder)
+    files = [(path.name, path / "graph.json") for path in paths]
+    files += [(path.stem, path) for path in paths if path.suffix.lower() == ".json"]
+    files += [(path.name, path / f"{path.name}.json") for path in paths]
+    return [(name, f) for name, f in files if f.name.lower() != _ENV_FILE and os.path.lexists(f)]
 
 
 def key_of(name: str) -> str:
-    """Equal for all the ways in which a person may type one graph's name."""
-    return _SUFFIX.sub("", unicodedata.normalize("NFKC", name[:300]).strip()).casefold()
+    """Give what is equal for all the ways in which a person may type one graph's name."""
+    return _without_suffix(name_key(name))
 
 
-def _stamp(source: str) -> str:
-    return hashlib.sha256(source.encode(errors="replace")).hexdigest()[:16]
+def _without_suffix(name: str) -> str:
+    return re.sub(r"\.json$", "", name, flags=re.IGNORECASE)
 
 
-def _invalid(place: _Place, problem: Problem) -> InvalidGraph:
+def _digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def _invalid(file: NamedFile, problem: Problem) -> InvalidGraph:
     if isinstance(problem, InvalidGraph):
         return problem
-    return InvalidGraph(place.name, [Fault(None, problem.text)])
+    return InvalidGraph(file.name, [Fault(None, problem.text)])

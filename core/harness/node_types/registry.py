@@ -4,14 +4,15 @@ import asyncio
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, parse_json
-from core.config.files import Report, Stamp, read_text, stamp_of
+from core.config.files import Report, not_in_use, read_text, stamp_of
 from core.config.home import Home
+from core.config.named_files import NamedFile, NamedFiles, Reading, folders_in, paths_in
 from core.config.schema import suggestion, validate
 from core.config.settings import Settings
 from core.harness.base import BaseNode
@@ -52,91 +53,79 @@ class NodeType:
             return [*faults, described(error)]
 
 
-class NodeTypes:
-    """Nothing is read before the first question. A fault is reported once for each version."""
+class NodeTypes(NamedFiles[NodeType]):
+    """`in_use` and `faults` are as the last call of `current` found them."""
 
     def __init__(self, home: Home, report: Report, settings: Callable[[], Settings]) -> None:
-        self._folder, self._report, self._settings = home.root / "nodes", report, settings
-        self._built_in: dict[str, NodeType] = {}
-        self._own: dict[str, tuple[list[Stamp], NodeType | Text]] = {}
-        self.faults: dict[str, Text] = {}  # By folder: why its files are not what is in use.
-        self._lock = asyncio.Lock()
+        super().__init__(home.root / "nodes", settings, report)
+        self.in_use: Mapping[str, NodeType] = {}
+        self.faults: Mapping[str, Text] = {}  # By folder: why its files are not what is in use.
 
-    async def current(self) -> dict[str, NodeType]:
-        """Every type that can be used now, by name."""
-        async with self._lock:
-            for fault in await asyncio.to_thread(self._scan):
-                self._report(fault)
-        own = {name: kind for name, (_, kind) in self._own.items() if isinstance(kind, NodeType)}
-        return self._built_in | own
+    async def current(self) -> Mapping[str, NodeType]:
+        """Give every type that can be used now, by name."""
+        built_in = _built_in() if self.in_use else await asyncio.to_thread(_built_in)
+        own = {each.file.name: each for each in await self._load_all()}
+        self.in_use = built_in | {name: each.value for name, each in own.items() if each.value}
+        self.faults = {name: why for name, each in own.items() for why in self._remarks(each)}
+        return self.in_use
 
     async def find(self, name: str) -> NodeType:
-        """Raises `Problem`."""
-        if found := self._built_in.get(name) or (await self.current()).get(name):
+        """Look a type up by its name. Raises `Problem`."""
+        known = self.in_use.get(name)
+        if found := known if known and known.built_in else (await self.current()).get(name):
             return found
         raise Problem(self.why_not(name))
 
     def why_not(self, name: str) -> Text:
-        """Why the last `current` had no such type: it is unknown, or it did not load."""
-        if name in self._own and isinstance(fault := self._own[name][1], Text):
-            return fault
-        hint = suggestion(name, [*self._built_in, *self._own])
+        """Say why a type is not in use: it is unknown, or it did not load."""
+        if name in self.faults:
+            return self.faults[name]
+        hint = suggestion(name, [*self.in_use, *self.faults])
         return Text("nodes.unknown_type", type=name[:80], hint=hint)
 
-    def _scan(self) -> list[Text]:
-        self._built_in = self._built_in or dict(_built_in())
-        own, faults, earlier = {}, {}, {}
-        for folder in _folders(self._folder):
-            files = sorted(file for kind in ("*.py", "*.json") for file in folder.glob(kind))
-            stamps = [stamp_of(file) for file in files]
-            if (known := self._own.get(folder.name)) is None or known[0] != stamps:
-                loaded = self._load(folder)
-                if isinstance(loaded, Text) and known and isinstance(known[1], NodeType):
-                    fault = Text("config.previous_kept", fault=loaded, file=folder.name)
-                    faults[folder.name], loaded = fault, known[1]
-                elif isinstance(loaded, Text):
-                    faults[folder.name] = loaded
-                known = stamps, loaded
-            elif folder.name in self.faults:
-                earlier[folder.name] = self.faults[folder.name]
-            own[folder.name] = known
-        self._own, self.faults = own, earlier | faults
-        return list(faults.values())
+    def _find_in(self, folder: Path) -> list[tuple[str, Path]]:
+        return [(each.name, each) for each in _type_folders(folder)]
 
-    def _load(self, folder: Path) -> NodeType | Text:
-        try:
-            if folder.name in self._built_in:
-                raise Problem(Text("nodes.name_taken"))
-            return own_type(folder, self._settings().limits.bounds)
-        except Problem as problem:
-            fault = problem.text
-        except OSError as error:
-            fault = Text("config.unreadable", cause=error.strerror)
-        return Text("nodes.not_loaded", type=folder.name, fault=fault)
+    def _stamp(self, file: NamedFile) -> object:
+        return [stamp_of(each) for each in _sources(file.path)]
+
+    def _read(self, file: NamedFile) -> NodeType:
+        if file.name in _built_in():
+            raise Problem(Text("nodes.name_taken"))
+        return own_type(file.path, self._bounds)
+
+    def _remarks(self, reading: Reading[NodeType]) -> Sequence[Text]:
+        if not reading.problem:
+            return ()
+        why = Text("nodes.not_loaded", type=reading.file.name, fault=reading.problem.text)
+        return [not_in_use(reading.file.name, why, kept=True) if reading.value else why]
 
 
 def own_type(folder: Path, bounds: Bounds) -> NodeType:
-    """Blocks, and runs the folder's `node.py`. Raises `Problem`."""
+    """Load a node type from its folder, which runs its `node.py`. Blocks, and raises `Problem`."""
     return NodeType(_schema(folder, bounds), load_node(folder, bounds), built_in=False)
 
 
 @functools.cache
-def _built_in() -> tuple[tuple[str, NodeType], ...]:
+def _built_in() -> dict[str, NodeType]:
     def load(folder: Path) -> NodeType:
         code = importlib.import_module(f"core.harness.nodes.{folder.name}.node").Node
         return NodeType(_schema(folder, Bounds()), code, built_in=True)
 
-    return tuple((folder.name, load(folder)) for folder in _folders(_BUILT_IN))
+    return {folder.name: load(folder) for folder in _type_folders(_BUILT_IN)}
 
 
-def _folders(parent: Path) -> list[Path]:
-    found = {file.parent for kind in ("*/*.py", "*/*.json") for file in parent.glob(kind)}
-    return sorted(folder for folder in found if not folder.name.startswith((".", "_")))
+def _type_folders(parent: Path) -> list[Path]:
+    return [each for each in folders_in(parent) if not each.name.startswith("_") and _sources(each)]
+
+
+def _sources(folder: Path) -> list[Path]:
+    return [path for path in paths_in(folder) if path.suffix.lower() in (".py", ".json")]
 
 
 def _schema(folder: Path, bounds: Bounds) -> NodeSchema:
     wanted = f"{folder.name}.json"
-    files = {file.name.lower(): file for file in folder.iterdir()}
+    files = {file.name.lower(): file for file in _sources(folder)}
     if (file := files.get(wanted.lower()) or files.get("meta.json")) is None:
         raise Problem(Text("nodes.no_file", file=f"nodes/{folder.name}/{wanted}"))
     name = f"nodes/{folder.name}/{file.name}"

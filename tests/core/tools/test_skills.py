@@ -45,7 +45,7 @@ async def test_unchanged_skills_cost_no_visit_to_their_folders(hands, monkeypatc
     monkeypatch.setattr("core.tools.skills._CHECK_SECONDS", 3600)
     hands.add_skill("charts", "Draw a chart")
     first = await hands.skills.current()
-    monkeypatch.setattr("core.tools.skills._scan", None)
+    monkeypatch.setattr("core.tools.skills.Skills._scan", None)
     assert await hands.skills.current() is first
 
 
