@@ -1,10 +1,9 @@
 """The chats that have spoken, and whether each wants replies."""
 
-import json
 from dataclasses import dataclass
 
 from bot.access.people import Principal
-from core.base.serialization import dump
+from core.base.serialization import dump, load
 from core.store.database import Change, Database
 
 
@@ -25,7 +24,7 @@ class Chats:
 
     async def start(self) -> None:
         for (body,) in await self._db.rows("SELECT body FROM chats"):
-            self._remember(KnownChat(**json.loads(body)))
+            self._remember(load(KnownChat, body))
 
     def get(self, sensor: str, chat_id: str) -> KnownChat | None:
         return self._known.get((sensor, chat_id))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from bot.backups.manifest import Manifest
 from core.agent.state import TurnState
 from core.base.rights import Role
-from core.base.serialization import dump
+from core.base.serialization import dump, load
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.harness.agent_node.sessions import PREFIX as NODES
@@ -64,7 +64,7 @@ async def catch_up(home: Home, manifest: Manifest, source: str) -> Unfinished:
 def _doubt_pending_calls(db: sqlite3.Connection) -> None:
     """The service that ran on may have made them, so they count as interrupted."""
     for session_id, body in db.execute("SELECT id, turn FROM sessions WHERE busy").fetchall():
-        state = TurnState.read(body)
+        state = load(TurnState, body)
         for call in Journal.load(db, session_id).unanswered():
             state.begun.setdefault(f"call {call.id}", None)
         db.execute("UPDATE sessions SET turn = ? WHERE id = ?", (dump(state), session_id))

@@ -7,7 +7,6 @@ plan as done. So after a crash an unmarked plan is undone, and a marked one is t
 
 import asyncio
 import contextlib
-import json
 import logging
 import os
 import shutil
@@ -17,7 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.base.chat import inline
-from core.base.serialization import dump
+from core.base.serialization import dump, load
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.store.database import Change, Database
@@ -55,7 +54,7 @@ class AtomicUpdates:
     async def recover(self) -> None:
         """Before anything reads the home."""
         for body in (await self._key_values.under(_MARK)).values():
-            await self._end(_Plan(**json.loads(body)))
+            await self._end(load(_Plan, body))
 
     @contextlib.asynccontextmanager
     async def swapping(

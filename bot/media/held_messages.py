@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import json
 import logging
 import re
 import time
@@ -23,7 +22,7 @@ from core.base.chat import Inline, Post, StopReason, inline
 from core.base.errors import ToolError
 from core.base.locks import Locks
 from core.base.rights import Role
-from core.base.serialization import dump
+from core.base.serialization import dump, load
 from core.base.tasks import Workers, background
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
@@ -31,7 +30,7 @@ from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.store.database import Change, Database
-from core.store.inbox import Inbox, Input, read_input
+from core.store.inbox import Inbox, Input
 from core.store.sessions import Session, Sessions
 from core.workspace.workspace import Workspace
 
@@ -95,7 +94,7 @@ class HeldMessages:
 
     async def start(self) -> None:
         for (body,) in await self._db.rows("SELECT body FROM voice_notes ORDER BY id"):
-            note = _read(body)
+            note = load(Note, body)
             self._queues.setdefault(note.lane, []).append(note)
 
     def resume(self, sensor: str) -> None:
@@ -248,8 +247,3 @@ class HeldMessages:
     def _tell(self, change: Change, item: Input, post: Post, stop: StopReason | None) -> None:
         if item.asker:
             self._replies.respond(change, item.asker, post, stop)
-
-
-def _read(body: str) -> Note:
-    lane, session_id, item, clips, *flags = json.loads(body).values()
-    return Note((lane[0], lane[1]), session_id, read_input(json.dumps(item)), tuple(clips), *flags)

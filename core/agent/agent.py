@@ -25,6 +25,7 @@ from core.base.backoff import Backoff
 from core.base.chat import Post, inline
 from core.base.messages import UserMessage
 from core.base.rights import Role
+from core.base.serialization import load
 from core.base.texts import Problem, Text
 from core.models.model import ModelError, Overflow
 from core.store.database import Change
@@ -339,4 +340,4 @@ class Agent:
 
 def _stored_state(db: sqlite3.Connection, session_id: str, also: str = "") -> TurnState | None:
     row = db.execute(f"SELECT turn FROM sessions WHERE id = ? {also}", (session_id,)).fetchone()
-    return TurnState.read(row["turn"]) if row and row["turn"] else None
+    return load(TurnState, row["turn"]) if row and row["turn"] else None

@@ -1,6 +1,5 @@
 """Where a turn stands. It is stored with every commit of the turn, so a restart goes on from it."""
 
-import json
 import uuid
 from dataclasses import dataclass, field
 
@@ -32,11 +31,3 @@ class TurnState:
     unsent: str = ""  # An answer that the model has given and the person has not had.
     unsent_seq: int = 0  # The reply that last added to it.
     trace: list[Fired] = field(default_factory=list)
-
-    @classmethod
-    def read(cls, body: str) -> "TurnState":
-        state = cls(**json.loads(body))
-        state.role = Role(state.role)
-        state.askers = [Target(**each) for each in state.askers]  # type: ignore[arg-type]
-        state.trace = [Fired(*each) for each in state.trace]
-        return state

@@ -8,7 +8,7 @@ from typing import Literal
 from core.base.chat import Target
 from core.base.messages import Picture
 from core.base.rights import Role
-from core.base.serialization import dump
+from core.base.serialization import dump, load
 from core.store.database import Change, Database
 
 LATE_SECONDS = 1800  # What was sent longer ago may no longer be wanted.
@@ -61,12 +61,4 @@ class Inbox:
         rows = await self._db.rows(
             "SELECT session_id, body FROM inbox WHERE body IS NOT NULL ORDER BY session_id, id"
         )
-        return [(row["session_id"], read_input(row["body"])) for row in rows]
-
-
-def read_input(body: str) -> Input:
-    fields = json.loads(body)
-    fields["role"] = Role(fields["role"])
-    fields["asker"] = fields["asker"] and Target(**fields["asker"])
-    fields["pictures"] = tuple(Picture(**each) for each in fields["pictures"])
-    return Input(**fields)
+        return [(session_id, load(Input, body)) for session_id, body in rows]

@@ -17,7 +17,6 @@ from core.base.messages import (
     AssistantMessage,
     Json,
     Message,
-    Picture,
     ToolCall,
     ToolResult,
     ToolSpec,
@@ -25,7 +24,7 @@ from core.base.messages import (
     UserMessage,
     estimate_tokens,
 )
-from core.base.serialization import dump, fields_of
+from core.base.serialization import convert, dump, fields_of, load
 from core.store.database import Change
 
 Kind = Literal["input", "note", "hint", "reply", "result"]
@@ -81,7 +80,7 @@ class Journal:
             " WHERE session_id = ? AND kind = 'prefix' ORDER BY seq DESC LIMIT 1",
             (session_id,),
         ).fetchone()
-        start, prefix = (latest["seq"], _read_prefix(latest["body"])) if latest else (0, Prefix())
+        start, prefix = (latest["seq"], load(Prefix, latest["body"])) if latest else (0, Prefix())
         kept = set(prefix.kept)
         journal.sections = prefix.sections
         journal._begin(prefix, [])
@@ -197,17 +196,8 @@ def _rows(connection: sqlite3.Connection, session_id: str, seq: int) -> sqlite3.
     )
 
 
-def _read_prefix(body: str) -> Prefix:
-    fields = json.loads(body)
-    tools = tuple(ToolSpec(**tool) for tool in fields["tools"])
-    return Prefix(**fields | {"tools": tools, "kept": tuple(fields["kept"])})
-
-
 def _read_entry(seq: int, kind: Kind, body: str) -> Entry:
-    details, message_type = json.loads(body), _TYPES.get(kind, UserMessage)
-    names = (field.name for field in dataclasses.fields(message_type))
-    fields = {name: details.pop(name) for name in names if name in details}
-    for name, part in (("pictures", Picture), ("tool_calls", ToolCall)):
-        if name in fields:
-            fields[name] = tuple(part(**each) for each in fields[name])
-    return Entry(seq, kind, message_type(**fields), details)
+    stored = json.loads(body)
+    message = convert(_TYPES.get(kind, UserMessage), stored)
+    details = {name: stored[name] for name in stored if name not in message.__dataclass_fields__}
+    return Entry(seq, kind, message, details)

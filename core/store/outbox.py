@@ -1,12 +1,11 @@
 """What has been said but not yet acknowledged by a sensor."""
 
-import json
 import time
 import uuid
 from dataclasses import dataclass, field
 
 from core.base.chat import StopReason, Target
-from core.base.serialization import dump
+from core.base.serialization import dump, load
 from core.store.database import Change, Database
 
 
@@ -59,17 +58,5 @@ class Outbox:
         return bytes(rows[0]["file"])
 
     async def waiting(self) -> list[Delivery]:
-        return [
-            read_delivery(body)
-            for (body,) in await self._db.rows("SELECT body FROM outbox ORDER BY id")
-        ]
-
-
-def read_delivery(body: str) -> Delivery:
-    fields = json.loads(body)
-    fields["target"] = fields["target"] and Target(**fields["target"])
-    fields["offers"] = tuple(fields.get("offers", ()))
-    fields["buttons"] = tuple(map(tuple, fields["buttons"]))
-    fields["answers"] = tuple(fields["answers"])
-    fields["text_field"] = tuple(fields.get("text_field") or ()) or None
-    return Delivery(**fields)
+        rows = await self._db.rows("SELECT body FROM outbox ORDER BY id")
+        return [load(Delivery, body) for (body,) in rows]

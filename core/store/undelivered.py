@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass
 
 from core.base.chat import Target
-from core.base.serialization import dump
+from core.base.serialization import dump, load
 from core.store.database import Change, Database
-from core.store.outbox import Delivery, read_delivery
+from core.store.outbox import Delivery
 
 _MOST_OF_A_CHAT = 100
 
@@ -69,6 +69,6 @@ def remove(change: Change, kept_id: str) -> None:
 async def _select(db: Database, clause: str, *values: object) -> list[Refused]:
     query = f"SELECT id, sensor, chat_id, body, cause, at FROM undelivered WHERE {clause}"
     return [
-        Refused(kept_id, Target(sensor, chat_id), read_delivery(body), cause, at)
+        Refused(kept_id, Target(sensor, chat_id), load(Delivery, body), cause, at)
         for kept_id, sensor, chat_id, body, cause, at in await db.rows(query, *values)
     ]
