@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from core.base.conversation import main_conversation
 from core.base.rights import OWNER_SPACE, Role, Space
 from core.config.home import Home
 from core.config.secrets import Secrets
@@ -50,8 +51,11 @@ async def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         home = Home(Path(folder))
         sandboxes = Sandboxes(home, lambda: settings, Secrets())
-        for role, space in ((Role.OWNER, OWNER_SPACE), (Role.MEMBER, Space("group"))):
-            await measure(Bash(sandboxes, home), Caller(role, space, "chat", "session"))
+        for role, space in ((Role.OWNER, OWNER_SPACE), (Role.MEMBER, Space("chat:group"))):
+            await measure(
+                Bash(sandboxes, home),
+                Caller(role, main_conversation(space), "session"),
+            )
         await sandboxes.close()
 
 

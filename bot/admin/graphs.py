@@ -171,7 +171,7 @@ def _described(run: Run) -> Json:
         "title": run.title,
         "graph_name": run.graph,
         "state": run.state,
-        "conversation": run.conversation,
+        "conversation": run.conversation.key,
         "created": run.created,
         "ended": run.ended,
     }

@@ -6,12 +6,8 @@ import time
 from aiohttp import web
 
 from bot import bundled
-from bot.access.people import EVENTS
-from bot.automation.audiences import HEARTBEAT
 from bot.commands.parts import Parts
-from core.harness.agent_node.sessions import PREFIX as NODES
-
-_UNATTENDED = (NODES, HEARTBEAT, EVENTS, "feeds/")  # How such conversations' keys begin.
+from core.base.conversation import PEOPLES_CHATS
 
 
 def routes(parts: Parts) -> list[web.RouteDef]:
@@ -36,10 +32,10 @@ def routes(parts: Parts) -> list[web.RouteDef]:
                     "title": session.title,
                     "paradigm": session.paradigm or "default",
                     "active": active,
-                    "conversation": session.conversation,
+                    "conversation": session.conversation.key,
                 }
                 for session, active in await parts.sessions.every()
-                if not session.conversation.startswith(_UNATTENDED)
+                if isinstance(session.conversation, PEOPLES_CHATS)
             ]
         )
 

@@ -7,12 +7,10 @@ from bot.delivery.routing import Replies
 from core.agent.audience import Audience, Progress
 from core.agent.outcome import Outcome
 from core.base.chat import Post, Target, inline
-from core.base.rights import Space
+from core.base.conversation import Conversation
 from core.base.texts import Text
 from core.store.database import Change
 from core.store.sessions import Session
-
-HEARTBEAT = "heartbeat/"  # The conversation of its rounds.
 
 
 class Unwatched:
@@ -30,8 +28,8 @@ class Unwatched:
     def tell_owner(self, change: Change, post: Post) -> None:
         self._chats.tell_owner(change, post)
 
-    def name_of(self, space: Space, conversation: str) -> str:
-        return self._chats.name_of(space, conversation)
+    def name_of(self, conversation: Conversation) -> str:
+        return self._chats.name_of(conversation)
 
 
 class AlarmAudience:
@@ -40,16 +38,14 @@ class AlarmAudience:
 
     def __init__(self, replies: Replies) -> None:
         self._replies = replies
-        self._rung: dict[str, dict[str, None]] = {}
+        self._rung: dict[Conversation, dict[str, None]] = {}
         self.tell, self.show = replies.tell, replies.show
         self.tell_owner = replies.tell_owner
 
-    def name_of(self, space: Space, conversation: str) -> str:
-        if conversation == HEARTBEAT:
-            return "/heartbeat"
-        return self._replies.name_of(space, conversation)
+    def name_of(self, conversation: Conversation) -> str:
+        return self._replies.name_of(conversation)
 
-    def expect(self, conversation: str, words: str) -> None:
+    def expect(self, conversation: Conversation, words: str) -> None:
         self._rung.setdefault(conversation, {})[words] = None
 
     async def answer(
@@ -66,7 +62,7 @@ class AlarmAudience:
             lines += filter(None, [outcome.notice])
             outcome = replace(outcome, notice=Text("config.lines", lines=lines))
         if (
-            session.space.is_owner
+            session.conversation.reaches_only_the_owner
             and not askers
             and not (askers := self._replies.directory.owner_chats())
         ):

@@ -14,6 +14,7 @@ from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Prompt
 from core.alarms.alarms import Alarms
 from core.alarms.finder import Finder
+from core.base.conversation import OWNER_CHAT
 from core.base.messages import Json
 
 Method = Callable[[Link, object], Awaitable[Json]]
@@ -71,4 +72,4 @@ class Automation:
         said = Prompt.model_validate(params)
         if said.meta.notice or said.text.lstrip().startswith(("/", "／")):
             return False
-        return self.access.identify(link.sensor, said.meta.origin).space.is_owner
+        return self.access.identify(link.sensor, said.meta.origin).conversation == OWNER_CHAT

@@ -8,9 +8,16 @@ from bot.access.chats import Chats
 from bot.delivery.routing import Replies
 from bot.sensor_protocol.manifest import Sensor
 from core.agent.agent import Agent
-from core.alarms.entry import Alarm
 from core.base.chat import Post, Target
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.conversation import (
+    OWNER_CHAT,
+    Conversation,
+    DirectChat,
+    GroupChat,
+    HeartbeatRounds,
+    OwnerChat,
+)
+from core.base.rights import Role, Space
 from core.config.settings import Settings
 from core.store.database import Change
 from core.store.inbox import Input
@@ -19,17 +26,15 @@ from core.store.sessions import Sessions
 
 @dataclass(frozen=True)
 class Destination:
-    space: Space
-    conversation: str
+    conversation: Conversation
     target: Target | None  # None: all the owner's chats.
 
     @property
-    def role(self) -> Role:
-        """The most that anything may do here."""
-        return Role.OWNER if self.space.is_owner else Role.MEMBER
+    def space(self) -> Space:
+        return self.conversation.space
 
 
-OWNERS_PLACE = Destination(OWNER_SPACE, OWNER_SPACE.key, None)
+OWNERS_PLACE = Destination(OWNER_CHAT, None)
 
 
 class Destinations:
@@ -45,26 +50,19 @@ class Destinations:
         self._settings, self._sensors, self._chats = settings, sensors, chats
         self._sessions, self._replies, self._agent = sessions, replies, agent
 
-    def of(self, alarm: Alarm) -> Destination | None:
-        return self.find(alarm.space, alarm.maker.conversation if alarm.maker else "")
-
-    def find(self, space: Space, conversation: str) -> Destination | None:
-        if space.is_owner:
-            return OWNERS_PLACE
-        settings, (sensor, _, chat_id) = self._settings(), space.key.partition(":")
-        if space.key in settings.groups:
-            thread = conversation.removeprefix(f"{space.key}#")
-            if thread != conversation:
-                return Destination(space, conversation, Target(sensor, chat_id, thread))
-            return Destination(space, space.key, Target(sensor, chat_id))
-        if not chat_id and sensor in self._sensors and self._sensors[sensor].enabled:
-            return Destination(
-                space, space.key, Target(sensor, "")
-            )  # It cannot say who is speaking.
-        person = space.key.removesuffix(":direct")
-        if person in settings.members or person in settings.owners:
-            for chat in reversed(self._chats.with_peer(person)):
-                return Destination(space, space.key, Target(chat.sensor, chat.chat_id))
+    def find(self, conversation: Conversation) -> Destination | None:
+        """Find where a conversation is heard now. None if it has lost its access."""
+        settings = self._settings()
+        match conversation:
+            case OwnerChat() | HeartbeatRounds():
+                return OWNERS_PLACE
+            case GroupChat(sensor, chat_id, thread) if conversation.identity in settings.groups:
+                return Destination(conversation, Target(sensor, chat_id, thread))
+            case GroupChat(sensor, "") if sensor in self._sensors and self._sensors[sensor].enabled:
+                return Destination(conversation, Target(sensor, ""))
+            case DirectChat(person) if person in settings.members or person in settings.owners:
+                for chat in reversed(self._chats.with_peer(person)):
+                    return Destination(conversation, Target(chat.sensor, chat.chat_id))
         return None
 
     def tell(self, change: Change, place: Destination, post: Post) -> None:
@@ -74,7 +72,7 @@ class Destinations:
             self._replies.send(change, place.target, post)
 
     async def submit(self, change: Change, place: Destination, item: Input) -> None:
-        session = await self._sessions.enter(place.space, place.conversation)
+        session = await self._sessions.enter(place.conversation)
         self._agent.submit(change, session, item)
 
     async def quote(self, change: Change, place: Destination, source: str, report: str) -> None:

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 from bot.backups.manifest import Manifest
 from core.agent.state import TurnState
+from core.base.conversation import NodeWork, read_conversation
 from core.base.rights import Role
 from core.base.serialization import dump, load
 from core.base.texts import Problem, Text
 from core.config.home import Home
-from core.harness.agent_node.sessions import PREFIX as NODES
 from core.store.audit import record
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input
@@ -38,13 +38,14 @@ async def catch_up(home: Home, manifest: Manifest, source: str) -> Unfinished:
         if (verdict := (await db.rows("PRAGMA quick_check(1)"))[0][0]) != "ok":
             raise Problem(Text("store.damaged", path=home.database, cause=verdict))
         turns = await db.rows(
-            "SELECT id, conversation FROM sessions WHERE busy OR id IN (SELECT session_id"
+            "SELECT id, space, conversation FROM sessions WHERE busy OR id IN (SELECT session_id"
             " FROM inbox WHERE body IS NOT NULL AND json_extract(body, '$.kind') != 'report')"
         )
         if manifest.running:
             change.call(_doubt_pending_calls)
-            for session_id, conversation in turns:
-                if not conversation.startswith(NODES):  # Input that is not taken holds a node up.
+            for session_id, *conversation in turns:
+                # Input that is not taken would hold a node up.
+                if not isinstance(read_conversation(*conversation), NodeWork):
                     key, text = f"restored {session_id} {when}", _WARNING.format(when=when)
                     change.sql("DELETE FROM inbox WHERE key = ?", key)
                     Inbox(db).add(

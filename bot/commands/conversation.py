@@ -4,6 +4,7 @@ from bot.commands.framework import Chat, command, folded
 from bot.commands.model import answering
 from bot.sensor_protocol.manifest import TERMINAL
 from core.base.chat import Button, Post, Target, inline
+from core.base.conversation import OWNER_CHAT
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import State
 from core.models.model import ModelError
@@ -72,7 +73,7 @@ async def stop(chat: Chat, words: str) -> Post:
     stopped = await agent.stop(chat.who.conversation)
     turn = await agent.latest_turn(session) if was_running else None
     told = _tell_askers(chat, turn.askers if turn else [])
-    if chat.who.space.is_owner:
+    if chat.who.conversation == OWNER_CHAT:
         stopped |= await chat.parts.automation.heartbeat.stop()
     text = Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop")
     runs = await chat.parts.runs.listing(chat.who.space, (State.RUNNING,), _MOST_LISTED)
@@ -97,7 +98,7 @@ def _tell_askers(chat: Chat, askers: list[Target]) -> bool:
 async def new(chat: Chat, words: str) -> Post:
     title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
     title = chat.parts.secrets.mask(title)
-    session = await chat.parts.sessions.begin(chat.change, who.space, who.conversation, title)
+    session = await chat.parts.sessions.begin(chat.change, who.conversation, title)
     earlier = await chat.parts.sessions.active(who.conversation)
     if not (earlier and earlier.paradigm):
         return Post(Text("conversation.begun", session=_named(session)))
@@ -145,10 +146,10 @@ async def usage(chat: Chat, words: str) -> Post:
         _used(Text("conversation.today"), await ledger.totals(space, day=today)),
         _used(Text("conversation.all_time"), await ledger.totals(space)),
     ]
-    if space.is_owner:
+    if (budget := chat.settings.allowance(space).tokens_per_day) is None:
         lines.append(_used(Text("conversation.all_chats_today"), await ledger.totals(day=today)))
     else:
-        spent, budget = await ledger.spent_today(space), chat.settings.limits.chat_tokens_per_day
+        spent = await ledger.spent_today(space)
         lines.append(Text("conversation.budget", spent=spent, budget=budget))
     return Post(Text("conversation.usage", lines=lines))
 

@@ -94,7 +94,7 @@ class Chat:
         return await asyncio.to_thread(lambda: list(filter(None, paths))) or self.held.take(earlier)
 
     async def session(self) -> Session:
-        return await self.parts.sessions.enter(self.who.space, self.who.conversation)
+        return await self.parts.sessions.enter(self.who.conversation)
 
 
 class Picker(Exception):

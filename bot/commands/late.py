@@ -85,7 +85,7 @@ class LateCommands:
             LATE_COMMAND,
             short_id(6),
             LateCommand(typed.name, words, words != typed.words, tuple(files)),
-            Waiter(who.target.sensor, who.space, who.conversation),  # `waiting` looks for this.
+            Waiter(who.target.sensor, who.conversation),  # `waiting` looks for this.
             replace(who.target, reply_to=None),
             # Where the messenger does not say who sent it, anyone there may confirm it.
             Answerers(Role.STRANGER)

@@ -4,11 +4,12 @@ import dataclasses
 import math
 
 from bot.access.pairing import issue_code
-from bot.access.people import LISTINGS, Principal, direct_conversation
+from bot.access.people import LISTINGS, Principal
 from bot.commands.framework import Chat, command, folded
 from bot.commands.runs.words import actor_of
 from bot.operations.configuring.masking import HIDDEN
 from core.base.chat import Button, Post, Target, inline
+from core.base.conversation import DirectChat
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import UNFINISHED
@@ -121,10 +122,10 @@ async def revoke(chat: Chat, words: str) -> Post:
         raise Problem(Text("people.not_yourself"))
     await chat.parts.access.revoke(identity)
     record(chat.change, signature(chat.who), "revoked", identity)
-    for space in (identity, direct_conversation(identity)):
-        for run in await chat.parts.runs.listing(Space(space), UNFINISHED, _MOST_RUNS):
+    for space in (Space(identity), DirectChat(identity).space):
+        for run in await chat.parts.runs.listing(space, UNFINISHED, _MOST_RUNS):
             await chat.parts.runs.cancel(chat.change, actor_of(chat), run)
-        await chat.parts.agent.stop(space, threads=True)
+        await chat.parts.agent.stop(space)
     return Post(Text("people.revoked", identity=identity))
 
 

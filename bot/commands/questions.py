@@ -40,7 +40,7 @@ class CommandQuestions:
             COMMAND_QUESTION,
             uuid.uuid4().hex,
             UnfinishedCommand(begun),
-            Waiter("command", who.space, who.conversation),
+            Waiter("command", who.conversation),
             who.target,
             Answerers(people=(who.identity,)),
             expires=time.time() + OPEN_MINUTES * 60,

@@ -6,6 +6,7 @@ import uuid
 from bot.commands.framework import Chat, command, first_word, folded
 from bot.sensor_protocol.manifest import TERMINAL
 from core.base.chat import Button, Post, Target, inline
+from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.store import undelivered
 from core.store.outbox import Delivery
@@ -48,16 +49,16 @@ async def resend(chat: Chat, words: str) -> Post | None:
 
 async def _listing(chat: Chat) -> Post:
     """List what is kept, with the causes for an owner. Its words would get the list refused."""
-    is_owner = chat.who.space.is_owner
+    sees_all = chat.who.turn_role is Role.OWNER
     found = await undelivered.latest(
-        chat.parts.db, None if is_owner else chat.who.target, _MOST_LISTED
+        chat.parts.db, None if sees_all else chat.who.target, _MOST_LISTED
     )
     if not found:
         return Post(Text("gateway.none_kept"))
     lines = []
     for each in found:
         line = Text("gateway.kept", id=each.id, when=chat.short_time(each.at))
-        if is_owner:
+        if sees_all:
             name = inline(chat.parts.replies.directory.chat_name(each.chat))
             cause = inline(each.cause, 200)
             line = Text("gateway.kept_with_cause", line=line, chat=name, cause=cause)
@@ -80,7 +81,7 @@ def _is_theirs(chat: Chat, refused: Refused) -> bool:
     if _is_meant_for_here(chat, refused):
         return True
     known = chat.parts.chats.get(refused.chat.sensor, refused.chat.chat_id)
-    return bool(chat.who.space.is_owner and known and known.peer in chat.settings.owners)
+    return bool(chat.who.turn_role is Role.OWNER and known and known.peer in chat.settings.owners)
 
 
 COMMANDS = (resend,)

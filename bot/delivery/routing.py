@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 
 from bot.access.chats import Chats
-from bot.access.people import EVENTS
 from bot.delivery.attachments import linked_files
 from bot.delivery.directory import Directory, named
 from bot.delivery.offers import OwnWords, offered_in
@@ -17,8 +16,18 @@ from bot.sensor_protocol.manifest import Sensor
 from core.agent.audience import Draft, Progress, Thought, ToolEnded, ToolStarted, WindowUsed
 from core.agent.outcome import Outcome
 from core.base.chat import Post, StopReason, Target
+from core.base.conversation import (
+    OWNER_CHAT,
+    Conversation,
+    DirectChat,
+    GroupChat,
+    HeartbeatRounds,
+    NodeWork,
+    SensorEvents,
+    main_conversation,
+)
 from core.base.messages import Json, ToolCall
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.rights import Role, Space
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
@@ -66,8 +75,8 @@ class Replies:
     ) -> None:
         text, stop = self.rendered(outcome.text), outcome.stop
         drafted = self._drafted.pop(key, "")
-        if session.conversation.startswith(EVENTS):
-            await self._report(change, session, text)
+        if isinstance(session.conversation, SensorEvents):
+            await self._report(change, session.conversation.sensor, text)
             return
         post = await self.with_linked_files(session.space, Post(outcome.text, key=key))
         if unsent := self.rendered(post.text).removeprefix(text).strip():  # The model must know.
@@ -75,7 +84,7 @@ class Replies:
                 change, session, Input(uuid.uuid4().hex, "report", Role.EVENT, unsent, "delivery")
             )
         # Why a turn failed or stopped is the business of those who asked.
-        everyone = stop == "end_turn" and session.space.is_owner
+        everyone = stop == "end_turn" and session.conversation.reaches_only_the_owner
         for target, answers in self._targets(askers, everyone=everyone):
             closes = stop == "cancelled" and not text and self.hears_of_stop(target)
             self.send(change, target, _stopped(drafted, key) if closes else post, stop, answers)
@@ -172,18 +181,25 @@ class Replies:
         words = {"key": draft.key, "text": self.rendered(draft.text), "tool": tool}
         return words | {"_meta": meta | {"purrcat.buttons": [stop]}}
 
-    def name_of(self, space: Space, conversation: str) -> str:
-        identity = space.key.removesuffix(":direct")
-        sensor, _, chat_id = identity.partition(":")
-        group = self._chats.get(sensor, chat_id) if chat_id else None
-        chats = self._chats.with_peer(identity) or filter(None, [group])
-        return named(next((chat.name for chat in chats if chat.name), ""), identity)
+    def name_of(self, conversation: Conversation) -> str:
+        """Name a conversation's chat as an owner would."""
+        match conversation:
+            case HeartbeatRounds():
+                return "/heartbeat"
+            case NodeWork(run_space=space):
+                return self.name_of(main_conversation(space))
+            case DirectChat(person):
+                names = (chat.name for chat in self._chats.with_peer(person) if chat.name)
+                return named(next(names, ""), person)
+            case GroupChat(sensor, chat_id):
+                group = self._chats.get(sensor, chat_id)
+                return named(group.name if group else "", conversation.identity)
+        return named("", conversation.space.key)
 
-    async def _report(self, change: Change, session: Session, text: str) -> None:
+    async def _report(self, change: Change, source: str, text: str) -> None:
         """An event's outcome goes to the owner, whose session learns of it as outside text."""
         if text:
-            source = session.conversation.removeprefix(EVENTS)
-            owners = await self._sessions.enter(OWNER_SPACE, OWNER_SPACE.key)
+            owners = await self._sessions.enter(OWNER_CHAT)
             self.tell_owner(change, Post(Text("gateway.report", source=source, text=text)))
             self._submit(
                 change, owners, Input(uuid.uuid4().hex, "report", Role.EVENT, text, source)

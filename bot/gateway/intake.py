@@ -17,6 +17,7 @@ from bot.media.held_messages import MOST_WAITING, HeldFiles, HeldMessages, Note
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Meta, Origin, Prompt, Upload
 from core.base.chat import Post, StopReason, Target
+from core.base.conversation import OWNER_CHAT
 from core.base.locks import Locks
 from core.base.rights import Role
 from core.base.texts import Problem, Text
@@ -186,7 +187,7 @@ class Intake:
             await self._submit(change, who, item, tuple(came.clips), alone=alone, early=early)
         elif lost and who.role is not Role.EVENT:  # It starts no turn, but the next may mean it.
             note = parts.secrets.mask("\n".join(lost))
-            session = await parts.sessions.enter(who.space, who.conversation)
+            session = await parts.sessions.enter(who.conversation)
             parts.agent.submit(
                 change, session, Input(key, "report", Role.EVENT, note, "attachment")
             )
@@ -210,7 +211,7 @@ class Intake:
         """A recording waits for its transcript and a picture for its words, and what their chat
         sends meanwhile waits behind them."""
         parts, lane = self._parts, (who.target.sensor, who.target.chat_id)
-        session = await parts.sessions.enter(who.space, who.conversation)
+        session = await parts.sessions.enter(who.conversation)
         ahead = self.held_messages.waiting(lane)
         if clips and sum(bool(note.clips) for note in ahead) >= MOST_WAITING:
             reason = Text("voice.too_many", limit=MOST_WAITING)
@@ -229,7 +230,7 @@ class Intake:
         change = Change()
         if who.role >= Role.MEMBER:
             self._parts.chats.note(change, who, bound=True if rebind else None)
-        if who.space.is_owner:
+        if who.conversation == OWNER_CHAT:
             self._parts.sender.release(change, Target(who.target.sensor, who.target.chat_id))
         return change
 

@@ -10,8 +10,9 @@ from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Meta, Name, WithMeta
 from core.base.chat import inline
+from core.base.conversation import OWNER_CHAT
 from core.base.messages import Json
-from core.base.rights import OWNER_SPACE, Role
+from core.base.rights import Role
 from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.harness.runs.records import Actor, Run
@@ -20,7 +21,7 @@ from core.store.inbox import message_key
 
 AskIfLate = Callable[[Sensor, Meta, str], Awaitable[bool]]
 
-THE_OWNER = Actor(Role.OWNER, OWNER_SPACE, OWNER_SPACE.key)
+THE_OWNER = Actor(Role.OWNER, OWNER_CHAT)
 
 
 class _Launch(WithMeta):
@@ -45,9 +46,9 @@ async def launch_task(parts: Parts, ask_if_late: AskIfLate, link: Link, params: 
     who = parts.access.identify(sensor, origin)
     if who.role is Role.STRANGER:
         raise Problem(Text("gateway.stranger"))
-    actor = Actor(who.role, who.space, who.conversation, who.identity, who.target)
+    actor = Actor(who.role, who.conversation, who.identity, who.target)
     if who.role is Role.EVENT:
-        actor = THE_OWNER if sensor.trusted else Actor(Role.MEMBER, who.space, who.conversation)
+        actor = THE_OWNER if sensor.trusted else Actor(Role.MEMBER, who.conversation)
     key = message_key(sensor.name, origin.chat_id, origin.message_id, "launch")
     async with link.launching:
         if origin.message_id and await parts.inbox.has(key):

@@ -176,7 +176,7 @@ class Protocol:
             raise Problem(Text("gateway.stranger"))
         if await self._intake.ask_if_late(link.sensor, wanted.meta, f"/paradigm {wanted.mode_id}"):
             raise Problem(Text("gateway.late_call"))
-        session = await parts.sessions.enter(who.space, who.conversation)
+        session = await parts.sessions.enter(who.conversation)
         if notes := (await parts.switcher.switch(change, session, wanted.mode_id)).notes:
             parts.replies.send(change, who.target, Post(Text("config.lines", lines=notes)))
         await parts.db.commit(change)

@@ -19,8 +19,8 @@ from bot.market.kinds import Kind, NotFound
 from bot.market.services import InstallServices
 from core.base.backoff import Backoff
 from core.base.chat import Post, StopReason, inline
+from core.base.conversation import OWNER_CHAT
 from core.base.ids import short_id
-from core.base.rights import OWNER_SPACE
 from core.base.tasks import Workers
 from core.base.texts import Problem, Text
 from core.config.home import write_atomically
@@ -142,7 +142,7 @@ class Installs:
             self._clear_soon(job.id, _WORDS)
 
         expires = time.time() + self._services.settings.value.limits.approval_seconds
-        waiter = Waiter(job.id, OWNER_SPACE, OWNER_SPACE.key)
+        waiter = Waiter(job.id, OWNER_CHAT)
         question = Request(INSTALL_QUESTION, job.id, job, waiter, job.target, OWNERS, expires)
         job.drop(change)
         self._requests.open(change.then(asked), question)

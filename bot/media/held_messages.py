@@ -237,8 +237,12 @@ class HeldMessages:
     def _explain(self, problem: Problem, session: Session) -> Text:
         """The cause may name the owner's paths and account, so only the owner hears it."""
         if isinstance(problem, NoSpeech):
-            return problem.text if session.space.is_owner else Text("voice.not_enabled")
-        if session.space.is_owner:
+            return (
+                problem.text
+                if session.conversation.reaches_only_the_owner
+                else Text("voice.not_enabled")
+            )
+        if session.conversation.reaches_only_the_owner:
             return Text("voice.failed", cause=problem.text)
         text = Text("voice.failed_elsewhere", cause=problem.text)
         self._notices.tell_daily(str(text), text)

@@ -16,11 +16,11 @@ from pathlib import Path
 
 from bot.delivery.sender import Sender
 from bot.sensor_host.supervisor import Supervisor
+from core.base.conversation import NODE_KEYS
 from core.base.rights import OWNER_SPACE, Space
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.settings import Settings
-from core.harness.agent_node.sessions import PREFIX as NODES
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
 from core.store.sessions import Sessions
@@ -105,7 +105,7 @@ class _Sweep:
         await self._delete("run_orders", "id", _NO_RUN)
         gone = "json_extract(brief, '$.run_id') NOT IN (SELECT id FROM runs)"
         await self._delete("run_agents", "conversation", gone)
-        ended = f"key GLOB '{NODES}*' AND key NOT IN (SELECT conversation FROM run_agents)"
+        ended = f"key GLOB '{NODE_KEYS}' AND key NOT IN (SELECT conversation FROM run_agents)"
         await self._delete("conversations", "key", ended)
         unused = "version NOT IN (SELECT json_extract(body, '$.version') FROM runs)"
         await self._delete("run_graphs", "version", unused)

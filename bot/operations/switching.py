@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from bot.access.people import EVENTS
 from bot.market.requirements import Requirements, needs
 from core.base.chat import inline
+from core.base.conversation import SensorEvents
 from core.base.texts import Problem, Text
 from core.paradigm.format import Dependency
 from core.paradigm.library import DEFAULT, Paradigms
@@ -27,7 +27,7 @@ class ParadigmSwitcher:
 
     async def switch(self, change: Change, session: Session, name: str) -> Switched:
         """Switch from the first turn after `change` is committed. Raises `Problem`."""
-        if session.space.key.startswith(EVENTS):
+        if isinstance(session.conversation, SensorEvents):
             raise Problem(Text("paradigms.not_for_events"))
         entry = await self.paradigms.find(name)
         if entry.version is None:

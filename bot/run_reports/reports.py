@@ -5,16 +5,16 @@ import dataclasses
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 
-from bot.access.people import EVENTS
 from bot.delivery.attachments import read_files
 from bot.delivery.routing import Replies, Submit
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.agent.markup import clipped
 from core.base.chat import Button, Post, inline
+from core.base.conversation import OWNER_CHAT, SensorEvents
 from core.base.messages import Json
 from core.base.rates import Rate
-from core.base.rights import OWNER_SPACE, Role
+from core.base.rights import Role
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.settings import Settings
@@ -56,7 +56,7 @@ class Reports:
             return
         full = await self._replies.with_linked_files(run.space, post)
         if elsewhere and run.target:
-            chat = inline(self._replies.name_of(run.space, run.conversation))
+            chat = inline(self._replies.name_of(run.conversation))
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
             post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
             self._tell_once(change, run, post)
@@ -115,9 +115,7 @@ class Reports:
 
     async def _note(self, change: Change, run: Run, post: Post) -> None:
         """The chat's agent hears what the chat heard, as outside text, at its next turn."""
-        place = run.space, run.conversation
-        if run.conversation.startswith(EVENTS):
-            place = OWNER_SPACE, OWNER_SPACE.key
+        chat = OWNER_CHAT if isinstance(run.conversation, SensorEvents) else run.conversation
         text = clipped(render(post.text, self._settings().language), _LONGEST_NOTE)
         item = Input(uuid.uuid4().hex, "report", Role.EVENT, text, f"run {run.id}")
-        self._submit(change, await self._sessions.enter(*place), item)
+        self._submit(change, await self._sessions.enter(chat), item)

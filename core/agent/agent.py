@@ -23,8 +23,9 @@ from core.agent.turn import Turn
 from core.agent.versions import Versions
 from core.base.backoff import Backoff
 from core.base.chat import Post, inline
+from core.base.conversation import Conversation
 from core.base.messages import UserMessage
-from core.base.rights import Role
+from core.base.rights import Role, Space
 from core.base.serialization import load
 from core.base.texts import Problem, Text
 from core.models.model import ModelError, Overflow
@@ -63,9 +64,9 @@ class _Desk:
 class Agent:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._versions = engine, Versions(engine.db)
-        self._delegates: dict[str, Callable[[Session], Awaitable[Engine]]] = {}
+        self._delegates: dict[type[Conversation], Callable[[Session], Awaitable[Engine]]] = {}
         self._desks: dict[str, _Desk] = {}
-        self._idle: OrderedDict[str, _Desk] = OrderedDict()  # By conversation.
+        self._idle: OrderedDict[Conversation, _Desk] = OrderedDict()
         self._last_chance = asyncio.Lock()
         self._running = False
         self._quiet_until = 0.0
@@ -89,7 +90,9 @@ class Agent:
         for desk in self._desks.values():
             self._wake(desk)
 
-    def delegate(self, prefix: str, engine_of: Callable[[Session], Awaitable[Engine]]) -> None:
+    def delegate(
+        self, prefix: type[Conversation], engine_of: Callable[[Session], Awaitable[Engine]]
+    ) -> None:
         """Before `start`. Turns of conversations whose keys begin so get their parts from
         `engine_of`: another audience, say, or another model."""
         self._delegates[prefix] = engine_of
@@ -107,12 +110,11 @@ class Agent:
         self._engine.inbox.add(change, session.id, item)
         change.then(arrived)
 
-    async def stop(self, conversation: str, *, threads: bool = False) -> bool:
-        """End the conversation's running turns, and wait until that is stored."""
+    async def stop(self, within: Conversation | Space) -> bool:
+        """End the running turns of a conversation or a space, and wait until that is stored."""
         ends = []
         for desk in self._desks.values():
-            within = desk.session.space.key if threads else desk.session.conversation
-            if desk.task and within == conversation:
+            if desk.task and within in (desk.session.conversation, desk.session.space):
                 desk.stopped = desk.stopped or asyncio.Event()
                 ends.append(desk.stopped.wait())
                 if desk.work:
@@ -146,7 +148,7 @@ class Agent:
 
     async def _engine_of(self, session: Session) -> Engine:
         for prefix, engine_of in self._delegates.items():
-            if session.conversation.startswith(prefix):
+            if isinstance(session.conversation, prefix):
                 return await engine_of(session)
         return self._engine
 
@@ -286,13 +288,11 @@ class Agent:
     def _model_failed(self, turn: Turn, cause: Text) -> Text | None:
         """The cause may name the owner's paths, hosts and account, so only they hear it."""
         log.warning("%s", cause)
-        if turn.session.space.is_owner:
+        if turn.session.conversation.reaches_only_the_owner:
             return cause
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
-            chat = inline(
-                self._engine.audience.name_of(turn.session.space, turn.session.conversation)
-            )
+            chat = inline(self._engine.audience.name_of(turn.session.conversation))
             post = Post(Text("agent.model_failed_in", chat=chat, cause=cause))
             self._engine.audience.tell_owner(turn.change, post)
         return Text("agent.model_failed") if turn.state.role is not Role.EVENT else None

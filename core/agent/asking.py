@@ -80,6 +80,7 @@ async def _complete(turn: Turn, errors_are_refusals: bool) -> Reply:
 
 
 async def _check_budget(turn: Turn) -> None:
-    space, budget = turn.session.space, turn.engine.settings().limits.chat_tokens_per_day
-    if not space.is_owner and await turn.engine.ledger.spent_today(space) >= budget:
+    space = turn.session.space
+    budget = turn.engine.settings().allowance(space).tokens_per_day
+    if budget is not None and await turn.engine.ledger.spent_today(space) >= budget:
         raise Problem(Text("agent.budget_spent", budget=budget))

@@ -210,7 +210,7 @@ class Turn:
             await self.save()
             unique = f"{self.key} {self.state.epoch} {len(self.entries)} {key}"
             names = [str(entry.details.get("name") or "") for entry in self._inputs()]
-            waiter = Waiter(self.session.id, self.session.space, self.session.conversation)
+            waiter = Waiter(self.session.id, self.session.conversation)
             await self.engine.approvals.obtain(
                 unique, action.approval, shown, waiter, self.state.askers, names
             )
@@ -245,7 +245,11 @@ class Turn:
 
     def cause_of(self, error: ModelError) -> Text:
         """Say why the model failed. Its own words may name the owner's hosts and account."""
-        return error.text if self.session.space.is_owner else Text("agent.provider_objects")
+        return (
+            error.text
+            if self.session.conversation.reaches_only_the_owner
+            else Text("agent.provider_objects")
+        )
 
     def _tell_now(self, text: Text) -> None:
         self.tell(text)
@@ -266,7 +270,7 @@ class Turn:
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
         links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
         asker = self.state.askers[-1] if self.state.askers else None
-        place = session.space, session.conversation, session.id
+        place = session.conversation, session.id
         by_alarm = {"alarm" in entry.details for entry in self._inputs()} == {True}
         return Caller(role, *place, links, self._tell_now, self.engine.taskspace, asker, by_alarm)
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from core.alarms.entry import Alarm, Maker
 from core.alarms.file import CronFile, derived_id, usable
-from core.base.rights import Role, Space
+from core.base.conversation import Conversation
+from core.base.rights import OWNER_SPACE, Role, Space, highest_role
 from core.base.texts import Problem, Text
 from core.config.document import Document
 from core.config.files import Report
@@ -19,7 +20,7 @@ Fields = Mapping[str, Any]
 Subscribed = tuple[list[Alarm], list[tuple[Fields, Text]]]
 T = TypeVar("T")
 
-_OWNERS_ENTRIES, _OTHERS_ENTRIES = 1000, 50
+_MOST_ENTRIES = {Role.OWNER: 1000, Role.MEMBER: 50}
 _SHORTEST_GAP = 60  # Seconds. Only an entry that is written by hand may ring more often.
 SCHEDULE = ("trigger_time", "repeat_rule", "at", "cron", "every")
 
@@ -38,7 +39,7 @@ class Alarms:
     async def list(self, space: Space) -> Sequence[Alarm]:
         """Raises `Problem` while no version of the file could be read."""
         if (alarms := await self.every()) is None:
-            details = self._file.problem if space.is_owner else ""
+            details = self._file.problem if space == OWNER_SPACE else ""
             raise Problem(Text("alarms.unreadable", details=details))
         return [alarm for alarm in alarms if alarm.space == space]
 
@@ -62,16 +63,18 @@ class Alarms:
     def next_time(self, alarm: Alarm) -> datetime | None:
         return alarm.next_time(self._now(), self._settings().zone) if alarm.active else None
 
-    async def add(self, space: Space, role: Role, conversation: str, fields: Fields) -> Alarm:
+    async def add(self, role: Role, conversation: Conversation, fields: Fields) -> Alarm:
         """`fields` are named as in the file."""
-        maker = _maker(space, role, conversation)
-        return await self._edit(space, lambda data, ours: self._append(data, ours, maker, fields))
+        maker = _maker(role, conversation)
+        return await self._edit(
+            conversation.space, lambda data, ours: self._append(data, ours, maker, fields)
+        )
 
     async def subscribe(
-        self, space: Space, role: Role, conversation: str, feeds: Sequence[Fields]
+        self, role: Role, conversation: Conversation, feeds: Sequence[Fields]
     ) -> Subscribed:
         """Those that were added, and the others with the reason. A title is made unique."""
-        maker = _maker(space, role, conversation)
+        maker = _maker(role, conversation)
 
         def append(data: Any, ours: dict[int, Alarm]) -> Subscribed:
             added, refused = [], []
@@ -87,7 +90,7 @@ class Alarms:
                     refused.append((feed, problem.text))
             return added, refused
 
-        return await self._edit(space, append)
+        return await self._edit(conversation.space, append)
 
     async def retire(self, rung: Collection[Alarm]) -> None:
         """One-offs that have rung: ours are deleted, and those written by hand are paused.
@@ -110,7 +113,7 @@ class Alarms:
         await self._file.edit(apply)
 
     async def update(
-        self, space: Space, role: Role, conversation: str, name: str, fields: Fields
+        self, role: Role, conversation: Conversation, name: str, fields: Fields
     ) -> Alarm:
         """`name` is an id or a title. A new kind of schedule replaces the old one."""
 
@@ -120,11 +123,11 @@ class Alarms:
             entry = data[place] = fold_keys(data[place], Alarm.known_keys())
             entry["id"] = old.id
             if role < old.role:
-                rings_in = old.maker.conversation if old.maker else conversation
-                entry["maker"] = (entry.get("maker") or {}) | _maker(space, role, rings_in)
+                rings_in = old.conversation if old.maker else conversation
+                entry["maker"] = (entry.get("maker") or {}) | _maker(role, rings_in)
             return self._set(entry, fields, list(alarms.values()), old)
 
-        return await self._edit(space, alter)
+        return await self._edit(conversation.space, alter)
 
     async def changes(self, space: Space, name: str, fields: Fields) -> set[str]:
         """Name those of `fields` that differ from what the alarm has now."""
@@ -142,7 +145,7 @@ class Alarms:
         return await self._edit(space, remove)
 
     def _append(self, data: Any, ours: dict[int, Alarm], maker: Fields, fields: Fields) -> Alarm:
-        most = _OWNERS_ENTRIES if Space(maker["space"]).is_owner else _OTHERS_ENTRIES
+        most = _MOST_ENTRIES[highest_role(Space(maker["space"]))]
         if len(ours) >= most:
             raise Problem(Text("alarms.too_many", limit=most))
         # PurrCat expects its own fields in every entry.
@@ -162,7 +165,7 @@ class Alarms:
             changed.append(change(data, {at: a for at, a in alarms.items() if a.space == space}))
 
         await self._file.current()  # Reports what is wrong with a version not seen yet.
-        if self._file.problem and not space.is_owner:
+        if self._file.problem and space != OWNER_SPACE:
             raise Problem(Text("alarms.file_broken"))
         await self._file.edit(apply)
         return changed[0]
@@ -233,7 +236,7 @@ class Alarms:
 
     def _check(self, alarm: Alarm, others: Sequence[Alarm], given: Fields) -> None:
         gap = max(self._settings().limits.alarm_gap_seconds, _SHORTEST_GAP)
-        if not alarm.is_owners and alarm.active and alarm.repeats_within(gap, self._now()):
+        if alarm.rights < Role.OWNER and alarm.active and alarm.repeats_within(gap, self._now()):
             raise Problem(Text("alarms.too_often", seconds=gap))
         sets_going = "every" in given or given.get("active")
         if sets_going and alarm.every and alarm.every < _SHORTEST_GAP:
@@ -245,11 +248,13 @@ class Alarms:
                 raise Problem(Text("alarms.subscribed", name=other.title, id=other.id))
 
 
-def _maker(space: Space, role: Role, conversation: str) -> dict[str, Any]:
+def _maker(role: Role, conversation: Conversation) -> dict[str, Any]:
     if role < Role.MEMBER:
         raise Problem(Text("alarms.not_allowed"))
     return Maker(
-        role="owner" if role is Role.OWNER else "member", space=space.key, conversation=conversation
+        role="owner" if role is Role.OWNER else "member",
+        space=conversation.space.key,
+        conversation=conversation.key,
     ).model_dump()
 
 

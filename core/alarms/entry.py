@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.conversation import OWNER_CHAT, Conversation, read_conversation
+from core.base.rights import Role, Space, highest_role
 from core.base.texts import Text
 from core.config.schema import Invalid, Section
 from core.config.settings import Zone
@@ -132,16 +133,22 @@ class Alarm(Section):
         return self
 
     @property
+    def conversation(self) -> Conversation:
+        maker = self.maker
+        return read_conversation(maker.space, maker.conversation) if maker else OWNER_CHAT
+
+    @property
     def space(self) -> Space:
-        return Space(self.maker.space) if self.maker else OWNER_SPACE
+        return self.conversation.space
 
     @property
     def role(self) -> Role:
         return Role[self.maker.role.upper()] if self.maker else Role.OWNER
 
     @property
-    def is_owners(self) -> bool:
-        return self.role is Role.OWNER and self.space.is_owner
+    def rights(self) -> Role:
+        """Its maker's role, as far as its space allows."""
+        return min(self.role, highest_role(self.space))
 
     @property
     def graph(self) -> str | None:

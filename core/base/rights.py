@@ -1,4 +1,7 @@
-"""Who is asking, and whose files and memory they are among."""
+"""Privilege (a `Role`) and whose data it is (a `Space`).
+
+Where an answer goes is a third matter: see `conversation.py`, and `Target` in `chat.py`.
+"""
 
 import hashlib
 import re
@@ -22,10 +25,6 @@ class Space:
     key: str
 
     @property
-    def is_owner(self) -> bool:
-        return self.key == "owner"
-
-    @property
     def slug(self) -> str:
         """A name for folders and containers. Chat ids can hold any character, hence the hash."""
         readable = re.sub(r"[^a-z0-9]+", "-", self.key.lower())[:32].strip("-")
@@ -33,3 +32,9 @@ class Space:
 
 
 OWNER_SPACE = Space("owner")
+
+
+def highest_role(space: Space) -> Role:
+    """Give the most that anything may do in a space. Others write the history of any but the
+    owner's, so there even an owner has a member's rights."""
+    return Role.OWNER if space == OWNER_SPACE else Role.MEMBER

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, overload
 
 from pydantic import TypeAdapter
 
+from core.base.conversation import Conversation
+
 T = TypeVar("T")
 
 
@@ -20,7 +22,11 @@ def fields_of(value: Any) -> dict[str, Any]:
     return {name: getattr(value, name) for name in _names(kind)}
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=fields_of)
+def _plain(value: Any) -> dict[str, Any]:
+    return value.stored() if isinstance(value, Conversation) else fields_of(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain)
 
 
 def dump(value: object) -> str:

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.base.rights import Space
+from core.base.rights import OWNER_SPACE, Space
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Home:
         return self.state / "mcp-logins" / digest[:32]
 
     def workspace(self, space: Space) -> Path:
-        return self.root / "agent_vm" if space.is_owner else self.root / "workspaces" / space.slug
+        return self.root / ("agent_vm" if space == OWNER_SPACE else f"workspaces/{space.slug}")
 
     def fill_from(self, template: Path) -> None:
         """Create whatever the template has and the home lacks; change nothing that is there."""

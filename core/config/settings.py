@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import zoneinfo
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +15,7 @@ from pydantic import (
     field_validator,
 )
 
+from core.base.rights import Role, Space, highest_role
 from core.base.texts import Language, Text
 from core.config.document import Bounds
 from core.config.schema import Invalid, Section, suggestion
@@ -138,6 +139,14 @@ class Markets(Section):
     mcps: str = _MARKET.format("mcps")
 
 
+class Allowance(NamedTuple):
+    """What one space may use. None is no limit."""
+
+    tokens_per_day: int | None
+    workspace_bytes: int | None
+    sandbox_network: bool
+
+
 class Settings(Section):
     language: Language = Field(default_factory=machine_language)
     timezone: Zone = Field(default_factory=machine_timezone)
@@ -167,3 +176,11 @@ class Settings(Section):
     @property
     def zone(self) -> zoneinfo.ZoneInfo:
         return zoneinfo.ZoneInfo(self.timezone)
+
+    def allowance(self, space: Space) -> Allowance:
+        """Say what a space may use."""
+        if highest_role(space) is Role.OWNER:
+            return Allowance(None, None, self.sandbox_network != "none")
+        limits = self.limits
+        network = self.sandbox_network == "all"
+        return Allowance(limits.chat_tokens_per_day, limits.workspace_bytes, network)

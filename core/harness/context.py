@@ -4,8 +4,9 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from core.base.conversation import read_conversation
 from core.base.errors import ToolError
-from core.base.rights import Role, Space
+from core.base.rights import Role
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
@@ -59,7 +60,10 @@ class Context:
         self.job, self.services, self.worker, self._authorise = job, services, worker, authorise
         self.task_id, self.env = job.run_id, dict(job.env)
         self.caller = Caller(
-            Role(job.role), Space(job.space), job.conversation, job.run_id, progress=progress
+            Role(job.role),
+            read_conversation(job.space, job.conversation),
+            job.run_id,
+            progress=progress,
         )
         self.lines: list[str] = []
         self.files: list[str] = []

@@ -10,7 +10,7 @@ from datetime import datetime
 from sqlite3 import Connection
 from typing import get_args
 
-from core.base.rights import Space
+from core.base.rights import Role, Space, highest_role
 from core.base.texts import Problem, Text
 from core.config.files import Report
 from core.config.home import Home
@@ -240,7 +240,7 @@ def _save(
         entry = known["id"]
         if kind != "user_profile" and known["kind"] != "short_term":
             kind = known["kind"]
-    elif shelf.entries >= _MOST_MEMOS and not space.is_owner:
+    elif shelf.entries >= _MOST_MEMOS and highest_role(space) < Role.OWNER:
         raise Problem(Text("memory.full", limit=_MOST_MEMOS))
     else:
         entry = shelf.put(connection, kind, text, at, gist=key)

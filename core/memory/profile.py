@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection
 from sqlite3 import Connection
 
-from core.base.rights import Space
+from core.base.rights import OWNER_SPACE, Space
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, fault
 from core.config.files import Report, TextFile, read_text
@@ -31,7 +31,7 @@ def _statement(line: str) -> str:
 
 class Profile(TextFile):
     def __init__(self, home: Home, space: Space, report: Report, bounds: Callable[[], Bounds]):
-        name = "core/MEMORY.md" if space.is_owner else f"memory/{space.slug}/MEMORY.md"
+        name = "core/MEMORY.md" if space == OWNER_SPACE else f"memory/{space.slug}/MEMORY.md"
         super().__init__(home, name, "", report, bounds)
         self.space = space
         self.mirrored: str | None = (

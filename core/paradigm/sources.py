@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from core.agent.hooks import Stage, TurnView
-from core.base.rights import Role
+from core.base.rights import OWNER_SPACE, Role, highest_role
 from core.base.texts import Text
 from core.config.document import parse_json
 from core.config.files import Report, TextFile
@@ -72,8 +72,8 @@ class Sources:
             case "MEMORY":
                 return await self._memory.profile(caller.space)
             case "INFO":
-                return await self._info.current() if caller.space.is_owner else ""
+                return await self._info.current() if caller.space == OWNER_SPACE else ""
             case "SKILLS":
                 return await self._skills.listing()
         await self._servers.refresh()
-        return self._servers.listing(Role.OWNER if caller.space.is_owner else Role.MEMBER)
+        return self._servers.listing(highest_role(caller.space))

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from core.base.chat import Button, Post, Target, fenced, inline
+from core.base.conversation import GroupChat
 from core.base.errors import ToolError
 from core.base.ids import short_id
 from core.base.texts import Text
@@ -95,7 +96,9 @@ class Approvals:
         request = await self._requests.find_by_key(APPROVAL, key)
         if request is None:
             query = "SELECT 1 FROM grants WHERE space = ? AND offer = ?"
-            if approval.grant and await self._db.rows(query, waiter.space.key, approval.grant):
+            if approval.grant and await self._db.rows(
+                query, waiter.conversation.space.key, approval.grant
+            ):
                 return
             request = await self._ask(key, approval, shown, waiter, askers, names)
         request = await self._requests.wait(request)
@@ -129,7 +132,12 @@ class Approvals:
         record(change, who, "granted", _subject(request), request.body.offer)
         change.sql(
             "INSERT OR IGNORE INTO grants VALUES (?, ?, ?, ?)",
-            *(request.id, request.waiter.space.key, request.body.chat_name, request.body.offer),
+            *(
+                request.id,
+                request.waiter.conversation.space.key,
+                request.body.chat_name,
+                request.body.offer,
+            ),
         )
 
     async def grants(self) -> list[Grant]:
@@ -155,11 +163,11 @@ class Approvals:
                 f"This needs the owner's approval, and is too long to show them ({len(shown)}"
                 f" characters; the limit is {_LONGEST_ACTION}). Do it in smaller steps."
             )
-        settings, space = self._settings(), waiter.space
+        settings, conversation = self._settings(), waiter.conversation
         while await self.find(request_id := short_id(4)):
             pass
         action = ShownAction(
-            chat_name=self._audience.name_of(space, waiter.conversation),
+            chat_name=self._audience.name_of(conversation),
             what=f"{approval.what.render(settings.language)}\n{fenced(_visible(shown))}",
             offer=approval.grant,
         )
@@ -168,10 +176,10 @@ class Approvals:
             APPROVAL, request_id, action, waiter, None, OWNERS, time.time() + seconds, key
         )
         self._requests.open(change := Change(), request)
-        in_group = not (space.is_owner or space.key.endswith(":direct"))
+        in_group = isinstance(conversation, GroupChat)
         question = _question(request, seconds, names if in_group and askers else ())
         self._audience.tell_owner(change, dataclasses.replace(question, files=approval.files))
-        if not space.is_owner:
+        if not conversation.reaches_only_the_owner:
             self._audience.tell(change, askers, Post(Text("approvals.waiting")))
         await self._db.commit(change)
         return request

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from core.base.chat import Post, Target
-from core.base.rights import Space
+from core.base.conversation import Conversation
 from core.store.database import Change
 
 
@@ -17,6 +17,6 @@ class RequestAudience(Protocol):
 
     def tell_owner(self, change: Change, post: Post) -> None: ...
 
-    def name_of(self, space: Space, conversation: str) -> str:
+    def name_of(self, conversation: Conversation) -> str:
         """Name a conversation's chat as an owner would."""
         ...

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from core.base.chat import Target
-from core.base.rights import Role, Space
+from core.base.conversation import Conversation
+from core.base.rights import Role
 
 Body = TypeVar("Body")
 State = Literal["open", "answered", "expired", "withdrawn"]
@@ -25,8 +26,7 @@ class Waiter:
     """What waits for the answer: a session's turn, a run or its node, a command, an install."""
 
     id: str
-    space: Space
-    conversation: str
+    conversation: Conversation
 
 
 @dataclass(frozen=True)

@@ -130,8 +130,9 @@ class Sandboxes:
         missing = await packages.prepare(progress) if _MAY_USE_PYTHON.search(script) else None
         had_packages = packages.ready
         cell, used = await asyncio.to_thread(self._cell, space, settings)
-        full = used >= limits.workspace_bytes
-        largest_file = None if space.is_owner else 0 if full else limits.workspace_bytes
+        quota = settings.allowance(space).workspace_bytes
+        full = quota is not None and used >= quota
+        largest_file = 0 if full else quota
         source = _prelude(sandbox, cell, packages, settings.timezone, largest_file) + script
         stdout, stderr = Capture(limits.command_output_bytes), Capture(limits.command_output_bytes)
 
@@ -139,7 +140,7 @@ class Sandboxes:
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         # A full workspace can still be tidied: the command is stopped only if it grows.
-        room = used + MB if full else limits.workspace_bytes
+        room = used + MB if full else quota
         try:
             ending = await self._supervise(task, timeout, (stdout, stderr), space, room)
         finally:
@@ -150,9 +151,9 @@ class Sandboxes:
         notes = [_explain(ending, timeout, settings)] if isinstance(ending, Cap) else []
         if ending == 128 + signal.SIGKILL:  # A machine can have less memory than the cap allows.
             notes.append(Text("sandbox.killed"))
-        if ending not in (0, Cap.DISK) and not space.is_owner:
+        if ending not in (0, Cap.DISK) and quota is not None:
             used = await asyncio.to_thread(self._usage, space)
-            if used >= limits.workspace_bytes:
+            if used >= quota:
                 notes.append(_explain(Cap.DISK, timeout, settings))
             elif full:
                 notes.append(Text("sandbox.was_full"))
@@ -168,7 +169,7 @@ class Sandboxes:
         timeout: float,
         streams: tuple[Capture, ...],
         space: Space,
-        room: int,
+        room: int | None,
     ) -> int | Cap:
         deadline, weigh_at = time.monotonic() + timeout, time.monotonic() + _DISK_SECONDS
         while True:
@@ -181,22 +182,22 @@ class Sandboxes:
                 return Cap.TIME
             if sum(stream.dropped for stream in streams) > _FLOOD_BYTES:
                 return Cap.OUTPUT
-            if not space.is_owner and time.monotonic() >= weigh_at:
+            if room is not None and time.monotonic() >= weigh_at:
                 if await asyncio.to_thread(self._usage, space) > room:
                     return Cap.DISK
                 weigh_at = time.monotonic() + _DISK_SECONDS
 
     def _cell(self, space: Space, settings: Settings) -> tuple[Cell, int]:
         """Also gives how much of its quota the space has used."""
-        network = {"all": True, "owner": space.is_owner, "none": False}[settings.sandbox_network]
+        allowance = settings.allowance(space)
         cell = Cell(
             workspace_folder(self._home, space),
             read_only_folders(self._home),
-            network,
+            allowance.sandbox_network,
             settings.limits.sandbox_memory_bytes,
             settings.limits.sandbox_processes,
         )
-        return cell, 0 if space.is_owner else self._usage(space)
+        return cell, 0 if allowance.workspace_bytes is None else self._usage(space)
 
     def _usage(self, space: Space) -> int:
         return Workspace(self._home, space, self._settings).usage()

@@ -1,14 +1,11 @@
-"""Sessions, and which one each conversation is in.
-
-A conversation is a place where people talk: the owners' direct chats together, a member's direct
-chat, a group, a thread, or an event source. It has many sessions, one of them active.
-"""
+"""Sessions. A conversation has many, and one of them is active."""
 
 import sqlite3
 import time
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from core.base.conversation import Conversation, read_conversation
 from core.base.ids import short_id
 from core.base.locks import Locks
 from core.base.rights import Space
@@ -18,11 +15,14 @@ from core.store.database import Change, Database
 @dataclass
 class Session:
     id: str
-    space: Space
-    conversation: str
+    conversation: Conversation
     title: str = ""
     paradigm: str | None = None
     created: float = field(default_factory=time.time)
+
+    @property
+    def space(self) -> Space:
+        return self.conversation.space
 
 
 class Sessions:
@@ -31,7 +31,7 @@ class Sessions:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._known: WeakValueDictionary[str, Session] = WeakValueDictionary()
-        self._active: dict[str, Session] = {}
+        self._active: dict[Conversation, Session] = {}
         self._entering = Locks()
 
     async def get(self, session_id: str) -> Session | None:
@@ -39,47 +39,44 @@ class Sessions:
             return known
         return next(iter(await self._select("WHERE id = ?", session_id)), None)
 
-    async def active(self, conversation: str) -> Session | None:
+    async def active(self, conversation: Conversation) -> Session | None:
         if conversation not in self._active:
             where = "WHERE id = (SELECT session_id FROM conversations WHERE key = ?)"
-            for session in await self._select(where, conversation):
+            for session in await self._select(where, conversation.key):
                 self._active.setdefault(conversation, session)
         return self._active.get(conversation)
 
-    async def enter(self, space: Space, conversation: str) -> Session:
-        """The conversation's active session, which is begun if there is none."""
+    async def enter(self, conversation: Conversation) -> Session:
+        """Give the conversation's active session, and begin one if there is none."""
         if conversation not in self._active:
             async with self._entering.hold(conversation):
                 if not await self.active(conversation):
-                    await self.begin(change := Change(), space, conversation)
+                    await self.begin(change := Change(), conversation)
                     await self._db.commit(change)
         return self._active[conversation]
 
     async def begin(
         self,
         change: Change,
-        space: Space,
-        conversation: str,
+        conversation: Conversation,
         title: str = "",
         paradigm: str | None = None,
     ) -> Session:
         while await self.get(session_id := short_id(5)):
             pass
-        session = self._known[session_id] = Session(
-            session_id, space, conversation, title, paradigm
-        )
+        session = self._known[session_id] = Session(session_id, conversation, title, paradigm)
         change.sql(
             "INSERT INTO sessions (id, space, conversation, title, paradigm, created)"
             " VALUES (?, ?, ?, ?, ?, ?)",
-            *(session_id, space.key, conversation, title, paradigm, session.created),
+            *(session_id, session.space.key, conversation.key, title, paradigm, session.created),
         )
         self.activate(change, session)
         return session
 
     def activate(self, change: Change, session: Session) -> None:
-        key = session.conversation
+        key = session.conversation.key
         change.sql("INSERT OR REPLACE INTO conversations VALUES (?, ?)", key, session.id)
-        change.then(lambda: self._active.update({key: session}))
+        change.then(lambda: self._active.update({session.conversation: session}))
 
     def rename(self, change: Change, session: Session, title: str) -> None:
         change.sql("UPDATE sessions SET title = ? WHERE id = ?", title, session.id)
@@ -90,27 +87,31 @@ class Sessions:
         change.then(lambda: setattr(session, "paradigm", name))
 
     def forget(self, session_id: str) -> None:
-        """For one that has been deleted from the database."""
+        """Drop from memory one that has been deleted from the database."""
         session = self._known.pop(session_id, None)
         if session and self._active.get(session.conversation) is session:
             del self._active[session.conversation]
 
-    async def of(self, conversation: str, most: int = -1) -> list[Session]:
-        """Newest first."""
+    async def of(self, conversation: Conversation, most: int = -1) -> list[Session]:
+        """List a conversation's sessions, newest first."""
         clause = "WHERE conversation = ? ORDER BY created DESC LIMIT ?"
-        return await self._select(clause, conversation, most)
+        return await self._select(clause, conversation.key, most)
 
-    async def count(self, conversation: str) -> int:
+    async def count(self, conversation: Conversation) -> int:
         query = "SELECT count(*) FROM sessions WHERE conversation = ?"
-        return int((await self._db.rows(query, conversation))[0][0])
+        return int((await self._db.rows(query, conversation.key))[0][0])
 
     async def every(self) -> list[tuple[Session, bool]]:
-        """Newest first, each with whether it is the active one of its conversation."""
+        """List all, newest first, each with whether it is its conversation's active one."""
         active = {key for (key,) in await self._db.rows("SELECT session_id FROM conversations")}
         return [(each, each.id in active) for each in await self._select("ORDER BY created DESC")]
 
+    async def all_active(self) -> list[Session]:
+        """List the active session of every conversation."""
+        return await self._select("WHERE id IN (SELECT session_id FROM conversations)")
+
     async def busy(self) -> list[Session]:
-        """Those whose latest turn has not ended."""
+        """List those whose latest turn has not ended."""
         return await self._select("WHERE busy")
 
     async def _select(self, clause: str, *values: object) -> list[Session]:
@@ -120,5 +121,5 @@ class Sessions:
 
 
 def _read(row: sqlite3.Row) -> Session:
-    session_id, space, *rest = row
-    return Session(session_id, Space(space), *rest)
+    session_id, space, key, *rest = row
+    return Session(session_id, read_conversation(space, key), *rest)

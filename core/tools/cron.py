@@ -78,7 +78,7 @@ class CronTool:
     async def _perform(
         self, given: CronArguments, fields: Json, caller: Caller, is_filled: bool
     ) -> str:
-        who = caller.space, caller.role, caller.conversation
+        who = caller.role, caller.conversation
         name = given.id or given.name or ""
         if given.action == "list":
             alarms = await self._alarms.list(caller.space)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from core.base.chat import Target
+from core.base.conversation import Conversation
 from core.base.messages import Json, Picture, ToolSpec
 from core.base.rights import Role, Space
 from core.base.texts import Text
@@ -21,8 +22,7 @@ class Caller:
     """The turn on whose behalf a tool is called."""
 
     role: Role
-    space: Space
-    conversation: str
+    conversation: Conversation  # Where what it sets up, such as an alarm or a run, belongs.
     session_id: str
     links: frozenset[str] = frozenset()  # The addresses in an event, which alone it may fetch.
     progress: Callable[[Text], None] = lambda text: None  # Tells the person about a long wait.
@@ -30,6 +30,10 @@ class Caller:
     asker: Target | None = None  # The chat that spoke last in the turn.
     by_alarm: bool = False  # An alarm started the turn, and no person has spoken in it.
     run_id: str = ""  # Of the run whose agent this is.
+
+    @property
+    def space(self) -> Space:
+        return self.conversation.space
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Vision:
                     Request(Transcript("", messages=[asked]), role="vision")
                 )
             except ModelError as error:
-                cause = f" {error}" if caller.space.is_owner else ""
+                cause = f" {error}" if caller.conversation.reaches_only_the_owner else ""
                 raise ToolError(f"The vision model did not answer.{cause}") from None
             self._ledger.record(change := Change(), caller.space, caller.session_id, reply.usage)
             await self._db.commit(change)

@@ -79,8 +79,8 @@ class Workspace:
         return total
 
     def require_room(self, growth: int) -> None:
-        quota = self._settings().limits.workspace_bytes
-        if growth > 0 and not self._space.is_owner and self.usage() + growth > quota:
+        quota = self._settings().allowance(self._space).workspace_bytes
+        if growth > 0 and quota is not None and self.usage() + growth > quota:
             raise ToolError(Text("files.no_room", growth=growth, quota=quota))
 
     def _store(self, place: Place, data: bytes) -> bool:

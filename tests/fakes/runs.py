@@ -12,7 +12,8 @@ from collections import Counter, defaultdict
 
 from bot.app import _assemble, prepare_home
 from core.base.chat import Target
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.conversation import OWNER_CHAT, GroupChat
+from core.base.rights import Role, Space
 from core.config.secrets import Secrets
 from core.harness.agent_node.sessions import Agents
 from core.harness.context import Services
@@ -27,9 +28,9 @@ from core.store.database import Change, Database
 from tests.fakes.messenger import PATIENCE
 
 TEAM = Space("chat:team")
-OWNER = Actor(Role.OWNER, OWNER_SPACE, "owner", "chat:owner", Target("chat", "owner"))
-ANN = Actor(Role.MEMBER, TEAM, TEAM.key, "chat:ann", Target("chat", "team"))
-BOB = Actor(Role.MEMBER, TEAM, TEAM.key, "chat:bob", Target("chat", "team"))
+OWNER = Actor(Role.OWNER, OWNER_CHAT, "chat:owner", Target("chat", "owner"))
+ANN = Actor(Role.MEMBER, GroupChat("chat", "team"), "chat:ann", Target("chat", "team"))
+BOB = Actor(Role.MEMBER, GroupChat("chat", "team"), "chat:bob", Target("chat", "team"))
 
 _CODE = """from src.harness.node.base import BaseNode
 class Node(BaseNode):

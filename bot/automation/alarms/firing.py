@@ -16,7 +16,8 @@ from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
 from core.alarms.file import derived_id
 from core.base.chat import Post, inline
-from core.base.rights import Role, Space
+from core.base.conversation import PEOPLES_CHATS
+from core.base.rights import Role, highest_role
 from core.base.texts import Problem, Text
 from core.config.files import Report
 from core.config.settings import Settings
@@ -83,8 +84,8 @@ class AlarmFiring:
         if due.late:
             text += f" It is late: it was due at {self._shown(due)}. Say so."
         text = f"{text}\n\n{title}\n{task}".strip()
-        key = f"{due.key} {place.conversation}"
-        item = Input(key, "alarm", min(role, place.role), text, title, place.target)
+        key = f"{due.key} {place.conversation.key}"
+        item = Input(key, "alarm", min(role, highest_role(place.space)), text, title, place.target)
         change.then(lambda: self._alarm_audience.expect(place.conversation, f"{title} {task}"))
         await self._destinations.submit(change, place, item)
 
@@ -107,7 +108,7 @@ class AlarmFiring:
         return Slot(f"alarm:{alarm.id}", schedule, next_after, ring, since, alarm.is_one_off)
 
     async def _ring(self, alarm: Alarm, change: Change, due: Due) -> float | None:
-        if (place := self._destinations.of(alarm)) is None:
+        if (place := self._destinations.find(alarm.conversation)) is None:
             log.info("Alarm %s did not ring: its chat has no access", alarm.id)
         elif alarm.feed_url:
             self._news.release(change, subscription_id(alarm))
@@ -115,15 +116,13 @@ class AlarmFiring:
             await self._run(change, place, alarm, due)
         else:
             await self.wake(change, place, alarm.role, alarm.title, alarm.description, due)
-        if alarm.is_owners:
+        if alarm.rights is Role.OWNER:
             return None
         # The tool refuses a shorter gap, but the limit may have been raised since.
         return max(time.time(), due.at + self._settings().limits.alarm_gap_seconds - 1)
 
     async def _run(self, change: Change, place: Destination, alarm: Alarm, due: Due) -> None:
-        actor = Actor(
-            alarm.role, place.space, place.conversation, target=place.target, by_alarm=True
-        )
+        actor = Actor(alarm.role, place.conversation, target=place.target, by_alarm=True)
         name, graph = inline(alarm.title or alarm.id), alarm.graph or ""
         if not alarm.is_one_off and await self._is_still_going(place, alarm):
             log.info("Alarm %s started no run: its last one has not ended", alarm.id)
@@ -188,14 +187,16 @@ class Triggers:
 
     async def _using(self, paradigm: str) -> list[Destination]:
         """One conversation for each chat: a group's own before any of its threads."""
-        rows = await self._engine.db.rows(
-            "SELECT space, key, paradigm FROM conversations JOIN sessions ON id = session_id"
-            " WHERE key = space OR instr(key, space || '#') = 1 ORDER BY key = space, created"
-        )
+        active = [
+            each
+            for each in await self._engine.sessions.all_active()
+            if isinstance(each.conversation, PEOPLES_CHATS)
+        ]
         uses: dict[str | None, bool] = {}
-        for name in {row["paradigm"] for row in rows}:
+        for name in {session.paradigm for session in active}:
             hooks = await self._paradigms.hooks_for(name)
             uses[name] = hooks is not None and hooks.name == paradigm
-        chats = {space: key for space, key, name in rows if uses[name]}
-        destinations = (self._destinations.find(Space(space), key) for space, key in chats.items())
+        active.sort(key=lambda each: (each.conversation.key == each.space.key, each.created))
+        chats = {each.space: each.conversation for each in active if uses[each.paradigm]}
+        destinations = map(self._destinations.find, chats.values())
         return [place for place in destinations if place]

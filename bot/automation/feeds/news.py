@@ -18,7 +18,8 @@ from core.agent.markup import clipped
 from core.agent.outcome import Outcome
 from core.alarms.alarms import Alarms
 from core.base.chat import Post, Target, inline
-from core.base.rights import Role, Space
+from core.base.conversation import Conversation, FeedReading, read_conversation
+from core.base.rights import Role
 from core.base.texts import Text, render
 from core.models.model import ModelError
 from core.store.database import Change
@@ -27,7 +28,6 @@ from core.store.sessions import Session
 
 log = logging.getLogger(__name__)
 
-_PREFIX = "feeds/"  # Before the key of the chat's own space or conversation.
 _SOURCE = "feeds"
 _PORTION_BYTES = 24_000  # A third of an event's window, so that nothing is cut to fit.
 _LONGEST_ITEM = 4000  # Characters. A longer one goes in pieces.
@@ -53,11 +53,17 @@ class News(Unwatched):
         )
         self._waiting = True  # There may be a portion to hand out.
         self._lock = asyncio.Lock()
-        agent.delegate(_PREFIX, self._engine_of)
+        agent.delegate(FeedReading, self._engine_of)
 
     def add(self, change: Change, place: Destination, batch: str, text: str, *, held: bool) -> None:
         """`text` has a blank line between items."""
-        where = place.space.key, place.conversation, batch, "held" if held else "ready", time.time()
+        where = (
+            place.space.key,
+            place.conversation.key,
+            batch,
+            "held" if held else "ready",
+            time.time(),
+        )
         rows = [
             (*where, item[start : start + _LONGEST_ITEM])
             for item in text.split("\n\n")
@@ -91,11 +97,11 @@ class News(Unwatched):
                 return
             self._waiting = False
             try:
-                for space, conversation in await self._engine.db.rows(
+                for space, key in await self._engine.db.rows(
                     "SELECT space, conversation FROM news GROUP BY conversation"
                     " HAVING max(state = 'ready') AND NOT max(state = 'taken')"
                 ):
-                    await self._hand_to(Space(space), conversation)
+                    await self._hand_to(read_conversation(space, key))
             except BaseException:
                 self._waiting = True
                 raise
@@ -108,15 +114,15 @@ class News(Unwatched):
         outcome: Outcome,
         key: str | None,
     ) -> None:
-        space, conversation = _chat_of(session)
+        chat = _chat_of(session)
         taken = "FROM news WHERE conversation = ? AND state = 'taken'"
-        rows = await self._engine.db.rows(f"SELECT text {taken} ORDER BY id", conversation)
-        change.sql(f"DELETE {taken}", conversation).then(self._notice)
-        if (place := self._destinations.find(space, conversation)) is None:
+        rows = await self._engine.db.rows(f"SELECT text {taken} ORDER BY id", chat.key)
+        change.sql(f"DELETE {taken}", chat.key).then(self._notice)
+        if (place := self._destinations.find(chat)) is None:
             return
         report: Text | str = outcome.answer
         if not report or outcome.stop != "end_turn":
-            log.warning("No report on the feeds of %s: %s", conversation, outcome.notice)
+            log.warning("No report on the feeds of %s: %s", chat.key, outcome.notice)
             report = Text("feeds.bare", lines=[_listed(text) for (text,) in rows])
         self._destinations.tell(change, place, Post(Text("feeds.report", text=report)))
         quoted = render(report, self._engine.settings().language)
@@ -125,7 +131,7 @@ class News(Unwatched):
     def _notice(self) -> None:
         self._waiting = True
 
-    async def _hand_to(self, space: Space, conversation: str) -> None:
+    async def _hand_to(self, chat: Conversation) -> None:
         engine, change, size = self._engine, Change(), _PORTION_BYTES
         ready = "conversation = ? AND state = 'ready'"
 
@@ -133,25 +139,24 @@ class News(Unwatched):
             items: dict[int, str] = {}
             room = size
             query = f"SELECT id, text FROM news WHERE {ready} ORDER BY id LIMIT 1000"
-            for number, text in db.execute(query, (conversation,)).fetchall():
+            for number, text in db.execute(query, (chat.key,)).fetchall():
                 if (room := room - len(text.encode()) - 2) < 0 and items:
                     break
                 items[number] = text
             return items
 
-        if self._destinations.find(space, conversation) is None:
-            change.sql(f"DELETE FROM news WHERE {ready}", conversation)
+        if self._destinations.find(chat) is None:
+            change.sql(f"DELETE FROM news WHERE {ready}", chat.key)
         else:
             with contextlib.suppress(ModelError):
                 size = min(size, await engine.model.window() // 2)
             items = await engine.db.read(portion)
             for number in items:
                 change.sql("UPDATE news SET state = 'taken' WHERE id = ?", number)
-            own = Space(_PREFIX + space.key), _PREFIX + conversation
             item = Input(
                 uuid.uuid4().hex, "event", Role.EVENT, "\n\n".join(items.values()), _SOURCE
             )
-            self._agent.submit(change, await engine.sessions.enter(*own), item)
+            self._agent.submit(change, await engine.sessions.enter(FeedReading(chat)), item)
         await engine.db.commit(change)
 
     async def _engine_of(self, session: Session) -> Engine:
@@ -159,16 +164,16 @@ class News(Unwatched):
         wishes = [
             f"The subscriber's wish for {alarm.title}: {alarm.description}"
             for alarm in await self._alarms.every() or ()
-            if alarm.space == _chat_of(session)[0] and alarm.feed_url and alarm.description
+            if alarm.space == _chat_of(session).space and alarm.feed_url and alarm.description
         ]
         hint = _HINT.format(language=_LANGUAGES[engine.settings().language])
         hooks = Briefing(_SOURCE, engine.paradigms, clipped("\n".join([hint, *wishes]), 4000))
         return dataclasses.replace(engine, paradigms=hooks, audience=self)
 
 
-def _chat_of(session: Session) -> tuple[Space, str]:
-    space, conversation = session.space.key, session.conversation
-    return Space(space.removeprefix(_PREFIX)), conversation.removeprefix(_PREFIX)
+def _chat_of(session: Session) -> Conversation:
+    assert isinstance(session.conversation, FeedReading)
+    return session.conversation.chat
 
 
 def _listed(item: str) -> str:

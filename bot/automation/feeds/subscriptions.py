@@ -25,7 +25,7 @@ from core.alarms.file import derived_id
 from core.alarms.finder import Finder
 from core.base.chat import Post, inline
 from core.base.messages import Json
-from core.base.rights import Space
+from core.base.rights import Role, Space, highest_role
 from core.base.texts import Problem, Text
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -55,7 +55,7 @@ class _Subscription:
         """News of one batch arrives together: a digest's, or all of a chat's other feeds'."""
         if self.alarm.schedule:
             return subscription_id(self.alarm)
-        return "" if self.place == OWNERS_PLACE else f"chat-{self.place.conversation}"
+        return "" if self.place == OWNERS_PLACE else f"chat-{self.place.conversation.key}"
 
 
 class _Poll(Params):
@@ -106,7 +106,8 @@ class Subscriptions:
             entries, settings = await self._alarms.every(), self._settings()
             same = entries is self._entries and settings is self._seen
             # A chat whose first message subscribes is known only once that is committed.
-            if entries is None or (same and not any(map(self._destinations.of, self._homeless))):
+            found = (self._destinations.find(each.conversation) for each in self._homeless)
+            if entries is None or (same and not any(found)):
                 return
             feeds = {subscription_id(alarm): alarm for alarm in entries if alarm.feed_url}
             await self._news.tidy(feeds, {key for key, alarm in feeds.items() if alarm.schedule})
@@ -114,7 +115,7 @@ class Subscriptions:
             self._active = {
                 key: _Subscription(alarm, place)
                 for key, alarm in feeds.items()
-                if alarm.active and (place := self._destinations.of(alarm))
+                if alarm.active and (place := self._destinations.find(alarm.conversation))
             }
             self._homeless = [a for key, a in feeds.items() if a.active and key not in self._active]
             self._failing &= self._active.keys()
@@ -139,8 +140,8 @@ class Subscriptions:
             if poll.id not in self._active:
                 raise Problem(Text("feeds.no_subscription"))
             alarm = self._active[poll.id].alarm
-            url, guarded = alarm.feed_url or "", alarm.guarded or not alarm.is_owners
-            if not alarm.space.is_owner:
+            url, guarded = alarm.feed_url or "", alarm.guarded or alarm.rights < Role.OWNER
+            if highest_role(alarm.space) < Role.OWNER:
                 room = self._rooms.setdefault(alarm.space, asyncio.Semaphore(_A_CHATS_FETCHES))
         given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
         conditions = {name: value for name, value in given.items() if value}

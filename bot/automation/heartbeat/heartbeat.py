@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from bot.automation.alarms.timetable import Due, Slot
-from bot.automation.audiences import HEARTBEAT, Unwatched
+from bot.automation.audiences import Unwatched
 from bot.automation.briefing import Briefing
 from bot.automation.destinations import OWNERS_PLACE, Destinations
 from bot.automation.heartbeat.limits import BudgetedModel, BudgetSpent, RestrictedTools
@@ -23,6 +23,7 @@ from core.agent.markup import clipped
 from core.agent.outcome import Outcome
 from core.alarms.heartbeat import Pulse
 from core.base.chat import Post, Target
+from core.base.conversation import HEARTBEAT, OWNER_CHAT, Conversation, HeartbeatRounds
 from core.base.rights import OWNER_SPACE, Role
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile, read_text
@@ -68,7 +69,7 @@ class Heartbeat(Unwatched):
         self._beating = False
         self._seen: Pulse | None = None
         self._slots: list[Slot] = []
-        agent.delegate(HEARTBEAT, self._engine_of)
+        agent.delegate(HeartbeatRounds, self._engine_of)
 
     @property
     def is_listening(self) -> bool:
@@ -114,7 +115,7 @@ class Heartbeat(Unwatched):
             " WHERE usage.space = ? AND day = ? AND conversation = ?"
         )
         day = self._engine.ledger.today()
-        return int((await self._engine.db.rows(query, OWNER_SPACE.key, day, HEARTBEAT))[0][0])
+        return int((await self._engine.db.rows(query, OWNER_SPACE.key, day, HEARTBEAT.key))[0][0])
 
     async def beat(self, change: Change, asker: Target | None = None) -> None:
         """Each beat has a session of its own, so that its context never grows."""
@@ -125,7 +126,7 @@ class Heartbeat(Unwatched):
         text = await asyncio.to_thread(self._orders)
         if reports := await self._reports():
             text += "\n\n# Your latest reports, not to be repeated\n" + "\n---\n".join(reports)
-        session = await self._engine.sessions.begin(change, OWNER_SPACE, HEARTBEAT, "Heartbeat")
+        session = await self._engine.sessions.begin(change, HEARTBEAT, "Heartbeat")
         item = Input(uuid.uuid4().hex, "alarm", Role.OWNER, text, "heartbeat", asker)
         self._agent.submit(change, session, item)
 
@@ -156,7 +157,7 @@ class Heartbeat(Unwatched):
         if time.time() < self._owner_spoke + pulse.interval:
             return self._owner_spoke
         quiet = pulse.is_quiet(datetime.now(self._engine.settings().zone))
-        if quiet or await self._is_busy(OWNER_SPACE.key) or await self._is_busy(HEARTBEAT):
+        if quiet or await self._is_busy(OWNER_CHAT) or await self._is_busy(HEARTBEAT):
             return None
         try:
             await self.beat(change)
@@ -171,7 +172,7 @@ class Heartbeat(Unwatched):
         topic = f"heartbeat {self._engine.ledger.today()} {cause.key}"
         self._notices.tell_once(topic, Text("heartbeat.failed", cause=cause))
 
-    async def _is_busy(self, conversation: str) -> bool:
+    async def _is_busy(self, conversation: Conversation) -> bool:
         session = await self._engine.sessions.active(conversation)
         return session is not None and session.id in self._agent.running()
 

@@ -5,8 +5,9 @@ import json
 from collections.abc import Awaitable, Callable
 
 from core.agent.toolbox import Toolbox
+from core.base.conversation import OWNER_CHAT
 from core.base.messages import ToolCall, estimate_tokens
-from core.base.rights import OWNER_SPACE, Role
+from core.base.rights import Role
 from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.models.model import ChatRole, Model, Reply, Request
@@ -47,7 +48,7 @@ class RestrictedTools(Toolbox):
         self.specs, self._inner = tools.specs, tools
 
     async def prepare(self, call: ToolCall, caller: Caller) -> Action:
-        caller = dataclasses.replace(caller, conversation=OWNER_SPACE.key)
+        caller = dataclasses.replace(caller, conversation=OWNER_CHAT)
         action = await self._inner.prepare(call, caller)
         if action.read_only:
             return action

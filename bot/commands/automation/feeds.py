@@ -9,6 +9,7 @@ from core.alarms.entry import Alarm, time_of_day
 from core.alarms.finder import Feed
 from core.base.chat import Post, inline
 from core.base.errors import ToolError
+from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.workspace.workspace import Workspace
 
@@ -51,9 +52,7 @@ async def _add(chat: Chat, ours: list[Alarm], words: str) -> Post:
     if old and (old.trigger_time != clock if clock else old.schedule):
         return await _reschedule(chat, old, clock)
     wanted = [{"title": f.title, "feed_url": f.url, "trigger_time": clock} for f in found]
-    added, refused = await automation.alarms.subscribe(
-        who.space, who.turn_role, who.conversation, wanted
-    )
+    added, refused = await automation.alarms.subscribe(who.turn_role, who.conversation, wanted)
     if len(found) == 1 and refused:
         raise Problem(Text("feeds.not_added", cause=_reason(chat, refused[0][1])))
     await automation.subscriptions.refresh()
@@ -70,7 +69,7 @@ async def _add(chat: Chat, ours: list[Alarm], words: str) -> Post:
 async def _reschedule(chat: Chat, old: Alarm, clock: str | None) -> Post:
     automation, who = chat.parts.automation, chat.who
     fields = {"trigger_time": clock, "repeat_rule": "everyday" if clock else "none"}
-    new = await automation.alarms.update(who.space, who.turn_role, who.conversation, old.id, fields)
+    new = await automation.alarms.update(who.turn_role, who.conversation, old.id, fields)
     await automation.subscriptions.refresh()
     lines = [Text("feeds.changed", line=_line(chat, new)), *_warnings(chat, [new])]
     return Post(Text("config.lines", lines=lines))
@@ -87,7 +86,7 @@ async def _find(chat: Chat, address: str) -> list[Feed]:
                 raise Problem(Text("feeds.no_file", name=inline(address, 200))) from None
     if len(address.split()) != 1:
         raise Problem(Text("commands.usage", usage=feeds.usage))
-    return await finder.at(address, guarded=not who.space.is_owner)
+    return await finder.at(address, guarded=who.turn_role < Role.OWNER)
 
 
 async def _remove(chat: Chat, ours: list[Alarm], name: str) -> Post:

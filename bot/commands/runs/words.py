@@ -11,6 +11,7 @@ from bot.commands.framework import Chat, Picker, first_word, folded
 from bot.commands.parts import Parts
 from bot.run_reports import cards
 from core.base.chat import Button, Post
+from core.base.conversation import OWNER_CHAT
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import State
@@ -29,7 +30,7 @@ async def as_reply(parts: Parts, who: Principal, text: str) -> str | None:
     """The command that a plain message stands for, if it picks an option of the only question that
     this chat was asked and this person may answer."""
     here = await parts.runs.asked_of(who.target)
-    owners = await parts.runs.asked_of(None) if who.space.is_owner else ()
+    owners = await parts.runs.asked_of(None) if who.conversation == OWNER_CHAT else ()
     if not (here or owners) or who.role < Role.MEMBER:
         return None
     theirs = (
@@ -55,7 +56,7 @@ def _option_meant(options: Sequence[str], text: str) -> str | None:
 
 def scope_of(chat: Chat) -> Space | None:
     """In a direct chat an owner sees every chat's runs."""
-    return None if chat.who.space.is_owner else chat.who.space
+    return None if chat.who.turn_role is Role.OWNER else chat.who.space
 
 
 async def meant_run(
@@ -104,7 +105,7 @@ def whole_word(words: str) -> str:
 
 
 def _actor(who: Principal) -> Actor:
-    return Actor(who.role, who.space, who.conversation, who.identity, who.target)
+    return Actor(who.role, who.conversation, who.identity, who.target)
 
 
 def _plain(text: str) -> str:

@@ -15,10 +15,11 @@ from core.agent.engine import Engine
 from core.agent.hooks import Hooks
 from core.agent.outcome import Outcome
 from core.base.chat import Post, Target, inline
+from core.base.conversation import Conversation, NodeWork
 from core.base.errors import ToolError
 from core.base.messages import Json
-from core.base.rights import Role, Space
-from core.base.serialization import dump
+from core.base.rights import Role
+from core.base.serialization import dump, load
 from core.base.texts import Problem, Text, render
 from core.config.home import Home
 from core.harness.agent_node.profile import ChatTools, EndChecks, TaskModel
@@ -35,11 +36,9 @@ from core.store.sessions import Session
 from core.workspace.paths import View
 from core.workspace.workspace import Workspace
 
-PREFIX = "run/"  # Of these sessions' conversations. A chat's begins with a sensor's name and ":".
 
-
-def conversation_of(run: Run, node: str, life: int) -> str:
-    return f"{PREFIX}{run.id}/{life}/{node}"
+def conversation_of(run: Run, node: str, life: int) -> NodeWork:
+    return NodeWork(run.space, run.id, life, node)
 
 
 @dataclasses.dataclass
@@ -56,8 +55,8 @@ class Agents:
         """Before the agent starts."""
         self._home, self._engine, self._agent = home, engine, agent
         self._models, self._paradigms = models, paradigms
-        self._listeners: dict[str, _Listener] = {}
-        agent.delegate(PREFIX, self._engine_of)
+        self._listeners: dict[Conversation, _Listener] = {}
+        agent.delegate(NodeWork, self._engine_of)
 
     async def converse(self, run_state: RunState, job: Job) -> Question | Result | Json:
         """Until the agent asks, fails, or gives its `answer` and `summary`."""
@@ -72,7 +71,7 @@ class Agents:
                     self._submit(change, session, _input(session, run, push, run.role))
             await db.commit(change)
             query = "SELECT ending FROM run_agents WHERE conversation = ?"
-            while not (stored := (await db.rows(query, conversation))[0][0]):
+            while not (stored := (await db.rows(query, conversation.key))[0][0]):
                 await listener.ended.wait()
                 listener.ended.clear()
         finally:
@@ -86,18 +85,18 @@ class Agents:
         return Result(error=ending["error"]) if "error" in ending else ending
 
     async def tell(
-        self, change: Change, conversation: str, run: Run, push: Push, rights: Role
+        self, change: Change, conversation: Conversation, run: Run, push: Push, rights: Role
     ) -> None:
         """If there is such a session yet. Otherwise `converse` will pass it on."""
         if session := await self._session(conversation):
             self._submit(change, session, _input(session, run, push, min(run.role, rights)))
 
-    async def stop(self, conversation: str) -> None:
+    async def stop(self, conversation: Conversation) -> None:
         await self._agent.stop(conversation)
 
-    async def _session(self, conversation: str) -> Session | None:
+    async def _session(self, conversation: Conversation) -> Session | None:
         query = "SELECT session_id FROM run_agents WHERE conversation = ?"
-        rows = await self._engine.db.rows(query, conversation)
+        rows = await self._engine.db.rows(query, conversation.key)
         return await self._engine.sessions.get(rows[0][0]) if rows else None
 
     async def _begin(self, change: Change, run_state: RunState, job: Job) -> Session:
@@ -105,8 +104,7 @@ class Agents:
         model = await self._models.find(core) if core else ""
         if model is None:  # A graph from a market names its author's model.
             run_state.log(job.node_id, Text("harness.no_core", name=core).render(job.language))
-        node_task = NodeTask.of(job, run_state.nodes[job.node_id].life, model or "")
-        node_task = dataclasses.replace(node_task, by_alarm=run.by_alarm)
+        node_task = NodeTask.of(run, job, run_state.nodes[job.node_id].life, model or "")
         await self._hooks(node_task)
         workspace = Workspace(self._home, run.space, engine.settings)
         try:
@@ -115,8 +113,8 @@ class Agents:
             raise Problem(Text("harness.no_taskspace", cause=error.text)) from None
         conversation = conversation_of(run, node_task.node, node_task.life)
         title = f"{run.title}: {node_task.node}"
-        session = await engine.sessions.begin(change, run.space, conversation, title)
-        row = conversation, session.id, dump(node_task)
+        session = await engine.sessions.begin(change, conversation, title)
+        row = conversation.key, session.id, dump(node_task)
         change.sql("INSERT INTO run_agents VALUES (?, ?, ?, NULL)", *row)
         text, pictures = node_task.task(job.inputs.get("messages"))
         task = _input(session, run, Push("task", run_state.without_keys(text)), run.role)
@@ -125,7 +123,7 @@ class Agents:
 
     def _submit(self, change: Change, session: Session, item: Input) -> None:
         change.sql(
-            "UPDATE run_agents SET ending = NULL WHERE conversation = ?", session.conversation
+            "UPDATE run_agents SET ending = NULL WHERE conversation = ?", session.conversation.key
         )
         self._agent.submit(change, session, item)
 
@@ -141,9 +139,9 @@ class Agents:
     async def _engine_of(self, session: Session) -> Engine:
         engine, key = self._engine, session.conversation
         ((body,),) = await engine.db.rows(
-            "SELECT brief FROM run_agents WHERE conversation = ?", key
+            "SELECT brief FROM run_agents WHERE conversation = ?", key.key
         )
-        node_task = NodeTask(**json.loads(body))
+        node_task = load(NodeTask, body)
         audience = _Audience(engine, self._listeners, key)
         try:
             if not await self._is_wanted(node_task):
@@ -180,7 +178,9 @@ class Agents:
 class _Audience:
     """What a chat would be told goes into the node's log."""
 
-    def __init__(self, engine: Engine, listeners: dict[str, _Listener], conversation: str) -> None:
+    def __init__(
+        self, engine: Engine, listeners: dict[Conversation, _Listener], conversation: Conversation
+    ) -> None:
         self.checks: EndChecks | None = None
         self.failure: Text | None = None
         self._engine, self._listeners, self._conversation = engine, listeners, conversation
@@ -197,7 +197,7 @@ class _Audience:
         change.sql(
             "UPDATE run_agents SET ending = ? WHERE conversation = ? AND NOT EXISTS"
             " (SELECT 1 FROM inbox WHERE session_id = ? AND body IS NOT NULL)",
-            *(dump(await self._ending(outcome)), session.conversation, session.id),
+            *(dump(await self._ending(outcome)), session.conversation.key, session.id),
         )
         change.then(self._wake)
 
@@ -213,8 +213,8 @@ class _Audience:
         elif isinstance(progress, ToolEnded) and progress.failed:
             self._log(Text("harness.tool_failed", tool=inline(progress.call.name)))
 
-    def name_of(self, space: Space, conversation: str) -> str:
-        return self._engine.audience.name_of(space, conversation)
+    def name_of(self, conversation: Conversation) -> str:
+        return self._engine.audience.name_of(conversation)
 
     def count(self, tokens: int) -> None:
         if listener := self._listeners.get(self._conversation):
@@ -251,7 +251,7 @@ def _closing(engine: Engine) -> Engine:
 
 
 def _key(session: Session, key: str) -> str:
-    return f"{PREFIX}{session.id}/{key}"
+    return f"run/{session.id}/{key}"
 
 
 def _input(session: Session, run: Run, push: Push, role: Role) -> Input:

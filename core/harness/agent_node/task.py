@@ -6,12 +6,16 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from core.base.conversation import (
+    Conversation,
+)
 from core.base.errors import ToolError
 from core.base.messages import Picture
 from core.config.encoding import plain_text
 from core.harness.execution.job import Job
 from core.harness.node_types.schema import names_in
 from core.harness.nodes.agent_loop.node import fields_of, messages_of, paradigm_of
+from core.harness.runs.records import Run
 from core.harness.values import as_text, parse
 from core.workspace import disk
 from core.workspace.paths import MOUNT, View, Zone
@@ -25,7 +29,7 @@ class NodeTask:
     run_id: str
     node: str
     life: int
-    chat: str  # The run's conversation.
+    chat: Conversation  # The run's.
     model: str
     paradigm: str
     fields: dict[str, str]
@@ -33,11 +37,12 @@ class NodeTask:
     by_alarm: bool = False
 
     @classmethod
-    def of(cls, job: Job, life: int, model: str) -> "NodeTask":
+    def of(cls, run: Run, job: Job, life: int, model: str) -> "NodeTask":
         given = job.inputs
         paradigm, fields = paradigm_of(given.get("agentloop")), given.get("task_done_info")
-        place = job.run_id, job.node_id, life, job.conversation
-        return cls(*place, model, paradigm, fields_of(fields), names_in(given.get("target_files")))
+        place = run.id, job.node_id, life, run.conversation
+        files = names_in(given.get("target_files"))
+        return cls(*place, model, paradigm, fields_of(fields), files, run.by_alarm)
 
     @property
     def taskspace(self) -> str:

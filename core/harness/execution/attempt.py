@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def waiter_of(run: Run, node: str = "") -> Waiter:
     """Describe a node, or the run itself, as what waits for a request."""
-    return Waiter(f"run/{run.id}/{node}", run.space, run.conversation)
+    return Waiter(f"run/{run.id}/{node}", run.conversation)
 
 
 async def obtain(
@@ -104,7 +104,7 @@ class Attempt:
             node_id=node.id,
             role=run.role,
             space=run.space.key,
-            conversation=run.conversation,
+            conversation=run.conversation.key,
             language=needs.settings().language,
             force_push_msgs=[push.text for push in record.pushed],
             env=graph.env,

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Any
 
 from core.base.chat import inline
+from core.base.conversation import Conversation
 from core.base.texts import Text
 from core.harness.agent_node.sessions import conversation_of
 from core.harness.execution.admission import is_approved
@@ -39,7 +40,7 @@ class Executor:
         self._admission: asyncio.Task[Any] | None = None
         self._wanted, self._next_commit = asyncio.Event(), asyncio.Event()
         self._change = Change()
-        self._dismissed: list[str] = []  # Agents to stop once the next commit is through.
+        self._dismissed: list[Conversation] = []  # Agents to stop once the next commit is through.
         self._has_orders = True
         self._closing = False
 

@@ -14,7 +14,7 @@ from typing import Any
 from core.base.chat import Target, inline
 from core.base.ids import short_id
 from core.base.messages import Json
-from core.base.rights import Role, Space
+from core.base.rights import Role, Space, highest_role
 from core.base.texts import Problem, Text
 from core.config.schema import suggestion
 from core.harness.agent_node.sessions import conversation_of
@@ -107,7 +107,6 @@ class Runs:
             graph=plan.graph.name,
             version=plan.version,
             title=" ".join(title[:1000].split())[:_LONGEST_TITLE] or plan.graph.name,
-            space=actor.space,
             conversation=actor.conversation,
             starter=actor.identity,
             target=actor.target,
@@ -275,7 +274,7 @@ class Runs:
             raise UnknownRun(Text("harness.unknown_run", id=run.id))
         if actor.depth > _DEEPEST and (not run or revives):
             raise Problem(Text("harness.long_chain", limit=_DEEPEST))
-        owners = actor.space.is_owner
+        owners = highest_role(actor.space) is Role.OWNER
         adds = not run or (revives and run.state not in UNFINISHED)
         if adds and (actor.is_model or not owners):
             limit = self._needs.settings().limits.chat_runs

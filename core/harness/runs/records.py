@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from core.base.chat import Target
+from core.base.conversation import Conversation
 from core.base.messages import Json
-from core.base.rights import Role, Space
+from core.base.rights import Role, Space, highest_role
 from core.harness.execution.scheduler import State
 
 
@@ -14,8 +15,7 @@ class Actor:
     """Whoever starts or steers a run. One in the owner's space may steer any chat's."""
 
     role: Role
-    space: Space
-    conversation: str
+    conversation: Conversation
     identity: str = ""
     target: Target | None = None
     is_model: bool = False
@@ -23,9 +23,13 @@ class Actor:
     depth: int = 0  # For a run's agent, one more than that run's.
 
     @property
+    def space(self) -> Space:
+        return self.conversation.space
+
+    @property
     def rights(self) -> Role:
-        """Outside the owner's space even an owner lends only a member's."""
-        return self.role if self.space.is_owner else min(self.role, Role.MEMBER)
+        """The actor's role, as far as their space allows."""
+        return min(self.role, highest_role(self.space))
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,7 @@ class Run:
     graph: str
     version: str
     title: str
-    space: Space
-    conversation: str
+    conversation: Conversation
     starter: str  # An identity; "" if no one person is known to have started it.
     target: Target | None
     role: Role
@@ -52,6 +55,10 @@ class Run:
     held: int = 0  # The number of the order that waits for an owner's approval to revive it.
     was: State | None = None  # Its state before that order.
 
+    @property
+    def space(self) -> Space:
+        return self.conversation.space
+
 
 @dataclass(frozen=True)
 class Question:
@@ -63,7 +70,7 @@ class Question:
 
     def goes_to_owner(self, run: Run) -> bool:
         """Rather than to the chat that started the run."""
-        return self.answered_by == "owner" and not run.space.is_owner
+        return self.answered_by == "owner" and not run.conversation.reaches_only_the_owner
 
 
 @dataclass(frozen=True)

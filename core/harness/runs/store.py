@@ -10,6 +10,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from core.base.chat import Target
+from core.base.conversation import read_conversation
 from core.base.messages import Json
 from core.base.rights import Role, Space
 from core.base.serialization import dump, well_formed
@@ -213,7 +214,7 @@ def _placed(fields: Json) -> Json:
     target = fields["target"] and Target(**fields["target"])
     return fields | {
         "role": Role(fields["role"]),
-        "space": Space(**fields["space"]),
+        "conversation": read_conversation(**fields["conversation"]),
         "target": target,
     }
 

@@ -66,7 +66,7 @@ class TaskTool:
         if caller.role < Role.MEMBER:
             raise ToolError("Task cannot be used while handling an event.")
         given = _Arguments.parse(arguments)
-        place = caller.role, caller.space, caller.conversation
+        place = caller.role, caller.conversation
         depth = (await self._runs().find(caller.run_id, None)).depth + 1 if caller.run_id else 0
         actor = Actor(
             *place, target=caller.asker, is_model=True, by_alarm=caller.by_alarm, depth=depth

@@ -24,8 +24,10 @@ SELECT
     json_object('chat_name', chat, 'what', what, 'offer', offer),
     json_object(
         'id', session_id,
-        'space', json_object('key', space),
-        'conversation', coalesce((SELECT conversation FROM sessions WHERE id = session_id), space)
+        'conversation', json_object(
+            'space', space,
+            'key', coalesce((SELECT conversation FROM sessions WHERE id = session_id), space)
+        )
     ),
     'null', '{"role":3}', rowid, expires,
     iif(state IN ('approved', 'denied'), 'answered', state),
@@ -46,8 +48,8 @@ SELECT
     json_object('text', json_extract(value, '$[0]')),
     json_object(
         'id', 'command',
-        'space', json_object('key', sensor || ':' || chat_id),
-        'conversation', sensor || ':' || chat_id
+        'conversation',
+        json_object('space', sensor || ':' || chat_id, 'key', sensor || ':' || chat_id)
     ),
     json_object('sensor', sensor, 'chat_id', chat_id, 'thread_id', thread_id),
     json_object('people', json_array(person)),
@@ -70,8 +72,7 @@ SELECT
     json_remove(value, '$.id', '$.sender', '$.asked_at', '$.chat'),
     json_object(
         'id', json_extract(value, '$.chat[0]'),
-        'space', json_object('key', conversation),
-        'conversation', conversation
+        'conversation', json_object('space', conversation, 'key', conversation)
     ),
     json_object(
         'sensor', json_extract(value, '$.chat[0]'),
@@ -94,7 +95,7 @@ INSERT INTO requests (kind, id, body, waiter, chat, answerers, asked, expires)
 SELECT
     'install question', id,
     json_set(json_remove(body, '$.expires'), '$.step', 'apply'),
-    json_object('id', id, 'space', json_object('key', 'owner'), 'conversation', 'owner'),
+    json_object('id', id, 'conversation', json_object('space', 'owner', 'key', 'owner')),
     json_extract(body, '$.target'), '{"role":3}', 0, json_extract(body, '$.expires')
 FROM install_jobs WHERE json_extract(body, '$.step') = 'ask';
 DELETE FROM install_jobs WHERE json_extract(body, '$.step') = 'ask';

@@ -32,7 +32,7 @@ class Access:
     ) -> None:
         self.view = View(home, caller.space)
         self._home, self._rules, self._stopped = home, rules, stopped
-        self._is_owner = caller.role is Role.OWNER
+        self._may_use_host = caller.role is Role.OWNER
 
     @functools.cached_property
     def _judge(self) -> Judge:
@@ -49,15 +49,15 @@ class Access:
     def locate(self, path: str, need: Permission, *, follow: bool = True) -> Place:
         """Where `path` leads. For a member, whether this raises depends on nothing that is on
         the host, so a host place is judged only by its name here, and by `require` later."""
-        if self._is_owner and path.partition("/")[0] == "~":  # As in file.json.
+        if self._may_use_host and path.partition("/")[0] == "~":  # As in file.json.
             try:
                 return self.locate(f"{Path.home()}{path[1:]}", need, follow=follow)
             except ToolError as error:
                 inside = f"{MOUNT}{path[1:]}"
                 text = Text("files.other_tilde", refusal=error.text, path=path, inside=inside)
                 raise ToolError(text) from None
-        place = self.view.resolve(path, follow=follow, host_links=self._is_owner)
-        if self._is_owner or place.zone is not Zone.HOST:
+        place = self.view.resolve(path, follow=follow, host_links=self._may_use_host)
+        if self._may_use_host or place.zone is not Zone.HOST:
             self.require(place, need)
             return place
         if refusal := self._refusal(place, need, private=self._private.names(place.real)):
@@ -67,7 +67,7 @@ class Access:
         return place
 
     def needs_approval(self, place: Place) -> bool:
-        return place.zone is Zone.HOST and not self._is_owner
+        return place.zone is Zone.HOST and not self._may_use_host
 
     def allows(self, place: Place, need: Permission) -> bool:
         return not self._refusal(place, need, private=self._is_private(place))

@@ -3,7 +3,8 @@
 from bot.access.people import Principal
 from bot.commands.runs.words import as_reply
 from core.base.chat import Target
-from core.base.rights import OWNER_SPACE, Role
+from core.base.conversation import OWNER_CHAT
+from core.base.rights import Role
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say
 from tests.fakes.workflows import asking, graph, milestone, start, working
@@ -115,9 +116,7 @@ async def test_a_failure_is_told_while_another_branch_waits(bot):
 
 
 async def test_plain_messages_read_no_database_for_questions(bot, monkeypatch):
-    who = Principal(
-        Role.OWNER, "chat:owner", "", OWNER_SPACE, "owner", "", Target("chat", "dm-owner")
-    )
+    who = Principal(Role.OWNER, "chat:owner", "", OWNER_CHAT, "", Target("chat", "dm-owner"))
     run = await start(bot, "hello Ann")
     await milestone(bot.chat, run, " asks")
     await bot.restart()

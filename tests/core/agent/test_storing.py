@@ -1,8 +1,8 @@
 import gc
 import weakref
 
+from core.base.conversation import OWNER_CHAT
 from core.base.messages import UserMessage
-from core.base.rights import OWNER_SPACE
 from core.store.database import Change
 from core.store.journal import Journal
 from core.store.sessions import Sessions
@@ -24,8 +24,8 @@ async def test_any_number_of_entries_in_one_change_are_stored_in_order(db):
 
 async def test_a_session_is_one_object_while_held_and_leaves_memory_afterwards(db):
     sessions = Sessions(db)
-    old = await sessions.enter(OWNER_SPACE, "chat")
-    await sessions.begin(change := Change(), OWNER_SPACE, "chat")
+    old = await sessions.enter(OWNER_CHAT)
+    await sessions.begin(change := Change(), OWNER_CHAT)
     sessions.rename(change, old, "plums")
     await db.commit(change)
     assert await sessions.get(old.id) is old
@@ -40,7 +40,7 @@ async def test_a_session_is_one_object_while_held_and_leaves_memory_afterwards(d
 
 async def test_a_session_that_was_left_is_not_kept_in_memory_and_goes_on_where_it_was(bot):
     await bot.chat.ask("plums")
-    left = weakref.ref(await bot.parts.sessions.active(OWNER_SPACE.key))
+    left = weakref.ref(await bot.parts.sessions.active(OWNER_CHAT))
     await bot.chat.ask("/new")
     await bot.chat.ask("pears")
     await bot.settled()

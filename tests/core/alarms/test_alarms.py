@@ -7,13 +7,14 @@ import pytest
 
 from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
+from core.base.conversation import HEARTBEAT, OWNER_CHAT, GroupChat
 from core.base.rights import OWNER_SPACE, Role, Space
 from core.base.texts import Problem
 from core.config.settings import Settings
 
 NOW = datetime(2026, 3, 2, 4, tzinfo=UTC)  # Monday noon in Shanghai.
 GROUP = Space("feishu:oc_1")
-OWNER, MEMBER = (OWNER_SPACE, Role.OWNER, "owner"), (GROUP, Role.MEMBER, "feishu:oc_1")
+OWNER, MEMBER = (Role.OWNER, OWNER_CHAT), (Role.MEMBER, GroupChat("feishu", "oc_1"))
 FEED = "https://example.com/feed.xml"
 
 
@@ -153,7 +154,7 @@ async def test_a_chat_sees_and_touches_only_its_own(alarms):
 
 async def test_editing_lowers_an_entrys_role_and_never_raises_it(alarms):
     await alarms.add(*OWNER, {"title": "Tea", "every": 600})
-    await alarms.update(OWNER_SPACE, Role.MEMBER, "elsewhere", "Tea", {"description": "Do it"})
+    await alarms.update(Role.MEMBER, HEARTBEAT, "Tea", {"description": "Do it"})
     alarm = await alarms.update(*OWNER, "Tea", {"description": "Do it now"})
     assert (alarm.role, alarm.maker.conversation) == (Role.MEMBER, "owner")
 

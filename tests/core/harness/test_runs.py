@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.conversation import OWNER_CHAT, SensorEvents
+from core.base.rights import Role
 from core.base.texts import Problem
 from core.harness.runs.operations import UnknownRun
 from core.store.database import Change
@@ -173,13 +174,15 @@ async def test_a_chat_sees_and_steers_only_its_own_runs(rig):
     with pytest.raises(UnknownRun):
         await rig.do("cancel", run, actor=ANN)
     with pytest.raises(Problem, match="Only an owner or a member"):
-        await rig.start(CHAIN, actor=dataclasses.replace(ANN, role=Role.EVENT, space=Space("e")))
+        await rig.start(
+            CHAIN, actor=dataclasses.replace(ANN, role=Role.EVENT, conversation=SensorEvents("e"))
+        )
 
 
 async def test_a_run_takes_the_lower_rights_of_whoever_injects(rig):
     run = await rig.start(CHAIN)
     await rig.until(run, "COMPLETED")
-    lowered = dataclasses.replace(ANN, space=OWNER_SPACE)
+    lowered = dataclasses.replace(ANN, conversation=OWNER_CHAT)
     assert (await rig.do("inject", run, "b", "this way", actor=lowered)).role is Role.MEMBER
     await rig.until(run, "COMPLETED")
     assert rig.player.jobs["c"].role == Role.MEMBER

@@ -5,7 +5,8 @@ import time
 import pytest
 
 from core.base.chat import Target
-from core.base.rights import OWNER_SPACE, Role
+from core.base.conversation import OWNER_CHAT
+from core.base.rights import Role
 from core.base.texts import Text
 from core.requests.request import OWNERS, Answer, Answerers, Request, RequestKind, Waiter
 from core.requests.requests import AlreadySettled, Requests
@@ -37,7 +38,7 @@ def requests(db):
 @pytest.fixture
 def ask(db, requests):
     async def ask(kind=KEPT, request_id="a1", chat=TEAM, waiter="node", **fields):
-        waiter = Waiter(waiter, OWNER_SPACE, "owner")
+        waiter = Waiter(waiter, OWNER_CHAT)
         request = Request(kind, request_id, Menu(("tea", "茶")), waiter, chat, OWNERS, **fields)
         requests.open(change := Change(), request)
         await db.commit(change)

@@ -10,7 +10,8 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.conversation import main_conversation
+from core.base.rights import OWNER_SPACE, Space, highest_role
 from core.config.secrets import Secrets
 from core.config.settings import Limits, Settings
 from core.sandbox.folders import packages_folder
@@ -51,8 +52,8 @@ class Rig:
         self.set(limits=Limits(**limits))
 
     def caller(self, space=OWNER_SPACE, session="one", role=None):
-        role = role or (Role.OWNER if space.is_owner else Role.MEMBER)
-        return Caller(role, space, "chat", session, progress=self.told.append)
+        role = role or highest_role(space)
+        return Caller(role, main_conversation(space), session, progress=self.told.append)
 
     async def run(self, command, timeout=None, **caller):
         arguments = {"command": command, "timeout": timeout}

@@ -6,8 +6,9 @@ import pytest
 
 from core.alarms.alarms import Alarms
 from core.alarms.finder import Finder
+from core.base.conversation import GroupChat
 from core.base.errors import ToolError
-from core.base.rights import Role, Space
+from core.base.rights import Role
 from core.config.settings import Settings
 from core.tools.cron import CronTool
 from core.tools.tool import Caller
@@ -24,7 +25,9 @@ def tool(home):
 @pytest.fixture
 def cron(tool):
     async def cron(role=Role.MEMBER, **arguments):
-        action = await tool.prepare(arguments, Caller(role, Space("group"), "group/thread", "s1"))
+        action = await tool.prepare(
+            arguments, Caller(role, GroupChat("chat", "group", "thread"), "s1")
+        )
         assert action.read_only == (arguments["action"] == "list")
         return (await action.run()).text
 
@@ -44,7 +47,11 @@ async def test_an_alarm_is_added_renamed_paused_and_deleted(cron, home):
     added = await cron(action="add", name="Tea", trigger_time="8:05", cron="", every="", at=None)
     assert "once; next due Tue 2026-03-03 08:05 Asia/Shanghai" in added
     (entry,) = json.loads((home.root / "core/cron.json").read_text())
-    assert entry["maker"] == {"role": "member", "space": "group", "conversation": "group/thread"}
+    assert entry["maker"] == {
+        "role": "member",
+        "space": "chat:group",
+        "conversation": "chat:group#thread",
+    }
     await cron(action="update", id=re.search(r"\[(\w+)\]", added)[1], name="Coffee", active=False)
     assert "Coffee: once; paused" in await cron(action="list")
     await cron(action="delete", name="coffee")
@@ -127,7 +134,7 @@ async def test_fillers_do_not_end_a_digest(cron, home, fillers):
     digest = {"trigger_time": "08:00", "repeat_rule": "everyday"}
     (home.root / "core").mkdir(exist_ok=True)
     entry = {"title": "News", "feed_url": "https://news.example/feed", **digest}
-    entry["maker"] = {"role": "member", "space": "group", "conversation": "group"}
+    entry["maker"] = {"role": "member", "space": "chat:group", "conversation": "chat:group"}
     (home.root / "core/cron.json").write_text(json.dumps([entry]))
     for meant in ({"description": "Briefly"}, {"active": False}, {"active": True}):
         assert "everyday at" in await cron(**fillers | meant, action="update", name="News")
@@ -136,6 +143,6 @@ async def test_fillers_do_not_end_a_digest(cron, home, fillers):
 
 async def test_a_turn_of_an_alarm_may_pause_it_among_fillers(tool, cron):
     await cron(action="add", name="Tea", every=600)
-    caller = Caller(Role.MEMBER, Space("group"), "group/thread", "s1", by_alarm=True)
+    caller = Caller(Role.MEMBER, GroupChat("chat", "group", "thread"), "s1", by_alarm=True)
     action = await tool.prepare(FILLERS[1] | {"action": "update", "name": "Tea"}, caller)
     assert "every 600 s; paused" in (await action.run()).text

@@ -3,8 +3,9 @@ import re
 
 import pytest
 
+from core.base.conversation import OWNER_CHAT
 from core.base.errors import ToolError
-from core.base.rights import OWNER_SPACE, Role
+from core.base.rights import Role
 from core.config.settings import Settings
 from core.memory.memory import Memory
 from core.tools.memo import MemoTool
@@ -24,7 +25,7 @@ def tool(db, home):
 @pytest.fixture
 def memo(tool):
     async def memo(role=Role.OWNER, **arguments):
-        action = await tool.prepare(arguments, Caller(role, OWNER_SPACE, "owner", "s1"))
+        action = await tool.prepare(arguments, Caller(role, OWNER_CHAT, "s1"))
         assert action.read_only == (arguments["action"] == "search")
         return (await action.run()).text
 

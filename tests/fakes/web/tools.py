@@ -3,7 +3,8 @@
 import asyncio
 import json
 
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.conversation import OWNER_CHAT, GroupChat, SensorEvents
+from core.base.rights import Role
 from core.config.files import JsonFile
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -18,12 +19,12 @@ from core.tools.tool import Caller
 from core.tools.web.reader import Reader
 from core.tools.web.searcher import Searcher
 
-OWNER = Caller(Role.OWNER, OWNER_SPACE, "owner", "s1")
-MEMBER = Caller(Role.MEMBER, Space("feishu:oc_1"), "feishu:oc_1", "s2")
+OWNER = Caller(Role.OWNER, OWNER_CHAT, "s1")
+MEMBER = Caller(Role.MEMBER, GroupChat("feishu", "oc_1"), "s2")
 
 
 def event(*links):
-    return Caller(Role.EVENT, Space("feed"), "feed", "s3", links=frozenset(links))
+    return Caller(Role.EVENT, SensorEvents("feed"), "s3", links=frozenset(links))
 
 
 async def until(condition):

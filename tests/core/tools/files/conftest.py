@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from core.base.conversation import main_conversation
 from core.base.rights import OWNER_SPACE, Role, Space
 from core.config.files import JsonFile
 from core.config.settings import Settings
@@ -14,7 +15,10 @@ class Chat:
     """Calls the tool as the engine does, and agrees to whatever it asks."""
 
     def __init__(self, home, role, space):
-        self.home, self.caller = home, Caller(role, space, "chat", "session")
+        self.home, self.caller = (
+            home,
+            Caller(role, main_conversation(space), "session"),
+        )
         self.root, self.settings, self.reports = home.workspace(space), Settings(), []
         self.root.mkdir(parents=True, exist_ok=True)
         self.restart()
@@ -60,7 +64,7 @@ def member(home):
 
 @pytest.fixture
 def event(home):
-    return Chat(home, Role.EVENT, Space("feed"))
+    return Chat(home, Role.EVENT, Space("event:feed"))
 
 
 @pytest.fixture
