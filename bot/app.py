@@ -75,6 +75,7 @@ from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.runner import LocalRunner
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.operations import Runs
+from core.harness.runs.questions import RUN_QUESTION
 from core.harness.tool.authoring import Authoring
 from core.harness.tool.task import TaskTool
 from core.memory.memory import Memory
@@ -115,6 +116,7 @@ _REQUEST_KINDS: list[RequestKind[Any]] = [
     COMMAND_QUESTION,
     LATE_COMMAND,
     INSTALL_QUESTION,
+    RUN_QUESTION,
 ]
 
 
@@ -389,6 +391,7 @@ class _Wiring:
                 graphs=self.graphs,
                 runner=self.runner,
                 agents=Agents(home, self.engine, self.agent, self.models, self.paradigms),
+                requests=self.requests,
                 approvals=self.approvals,
                 watcher=self.reports,
             )

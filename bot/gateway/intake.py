@@ -94,7 +94,7 @@ class Intake:
     async def _continued(self, who: Principal, text: str) -> Typed | None:
         """A message that answers a command's question is the rest of that command."""
         begun = self._parts.questions.begun_by(who)
-        command = f"{begun} {text}" if begun else await as_reply(self._parts, who, text)
+        command = f"{begun} {text}" if begun else as_reply(self._parts.requests, who, text)
         return self.commands.read(command) if command else None
 
     async def _obey_first(

@@ -1,5 +1,6 @@
 """What a chat is shown of graphs and runs."""
 
+import dataclasses
 import json
 import re
 import time
@@ -70,13 +71,27 @@ def progress(run: Run, graph: Graph, nodes: Mapping[str, NodeRecord]) -> Post:
 
 
 def question(run: Run, node: str, asked: Question) -> Post:
+    """Show a question, and how to answer it."""
+    return answerable(bare_question(run, node, asked), run, node, asked)
+
+
+def bare_question(run: Run, node: str, asked: Question) -> Post:
+    """Show a question as its card keeps it once it is over."""
     body, files = _within_limit("\n\n".join(filter(None, (asked.context, asked.text))), node)
     if files:  # The question comes last, and must not be what is cut.
         body = f"{body}\n\n{asked.text[-1000:]}"
+    return Post(Text("graphs.question", title=inline(run.title), id=run.id, body=body), files=files)
+
+
+def answerable(post: Post, run: Run, node: str, asked: Question) -> Post:
+    """Add the command, the buttons and the field that answer a question."""
     command = f"/reply {run.id} {word_for(node)}"
-    text = Text("graphs.question", title=inline(run.title), id=run.id, body=body, command=command)
-    field = Button(Text("graphs.your_answer"), reply_command(run, node, asked, ""))
-    return Post(text, _options(run, node, asked), files=files, field=field)
+    return dataclasses.replace(
+        post,
+        text=Text("graphs.how_to_answer", question=post.text, command=command),
+        buttons=_options(run, node, asked),
+        field=Button(Text("graphs.your_answer"), reply_command(run.id, node, asked.number, "")),
+    )
 
 
 def failure(run: Run, errors: Mapping[str, str]) -> Post:
@@ -102,9 +117,9 @@ def word_for(node: str) -> str:
     return node if re.fullmatch(r"[\w.#-]+", node) else json.dumps(node, ensure_ascii=False)
 
 
-def reply_command(run: Run, node: str, asked: Question, text: str) -> str:
-    """It answers this asking only, so an old button cannot pass what has changed since."""
-    return f"/reply {run.id} {word_for(f'{node}#{asked.number}')} {text}".rstrip()
+def reply_command(run_id: str, node: str, number: int, text: str) -> str:
+    """Write a reply to one asking only, so an old button cannot pass what has changed since."""
+    return f"/reply {run_id} {word_for(f'{node}#{number}')} {text}".rstrip()
 
 
 def buttons(run: Run, *, failing: bool = False) -> tuple[Button, ...]:
@@ -134,7 +149,9 @@ def _node_line(node: Node, record: NodeRecord) -> Text | str:
 
 
 def _options(run: Run, node: str, asked: Question) -> tuple[Button, ...]:
-    return tuple(Button(each[:40], reply_command(run, node, asked, each)) for each in asked.options)
+    return tuple(
+        Button(each[:40], reply_command(run.id, node, asked.number, each)) for each in asked.options
+    )
 
 
 def _shown(value: object) -> str:

@@ -54,14 +54,15 @@ class Reports:
         hearers = dataclasses.replace(run, target=None) if elsewhere else run
         if not self._has_room(change, hearers, "graphs.more_questions"):
             return
-        full = await self._replies.with_linked_files(run.space, post)
+        bare = cards.bare_question(run, node, question)
+        full = await self._replies.with_linked_files(run.space, bare)
         if elsewhere and run.target:
             chat = inline(self._replies.name_of(run.conversation))
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
             post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
             self._tell_once(change, run, post)
         card = self._cards.questions.open(change, hearers, node, question, full)
-        self._tell(change, hearers, card)
+        self._tell(change, hearers, cards.answerable(card, run, node, question))
         await self._note(change, run, post)
 
     async def remarked(self, change: Change, run: Run, text: str) -> None:

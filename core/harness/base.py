@@ -33,6 +33,14 @@ class BaseNode:
         """What is wrong with a configuration, found before anything runs."""
         return ()
 
+    @classmethod
+    def answered_by(cls, config: Json) -> str | None:
+        """Say which people alone may give the node a reply or an instruction, at any time.
+
+        It is "starter", "owner" or "anyone". With None, whoever may steer the run may, a model too.
+        """
+        return None
+
     def log(self, context: "Context", level: object, text: object, *_: object) -> None:
         context.log(text, str(getattr(level, "name", level)))
 

@@ -137,8 +137,8 @@ class Rig:
         runner = LocalRunner(types, services, lambda *asked: self.runs.authorise(*asked))
         self.player.real = runner
         agents = Agents(home, parts.engine, parts.agent, parts.models, parts.paradigms)
-        shop = settings, secrets, db, types, self.graphs, self.player, agents, parts.approvals
-        self.runs = Runs(Dependencies(*shop, self.watcher))
+        shop = settings, secrets, db, types, self.graphs, self.player, agents, parts.requests
+        self.runs = Runs(Dependencies(*shop, parts.approvals, self.watcher))
         for part in (runner, parts.agent, self.runs):
             stack.push_async_callback(part.close)
         await parts.agent.start(after_crash=False)

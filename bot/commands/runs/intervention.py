@@ -27,7 +27,7 @@ async def reply(chat: Chat, words: str) -> Post:
     if not text and (shown := node or next(iter(waiting), None)) in waiting:
         return cards.question(run, shown, waiting[shown])
     if node is None and len(waiting) > 1:
-        commands = {n: cards.reply_command(run, n, asked, text) for n, asked in waiting.items()}
+        commands = {n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()}
         raise _node_picker(run, commands)
     node = await runs.reply(chat.change, actor_of(chat), run, node, text, number)
     if node in waiting:

@@ -8,40 +8,42 @@ from collections.abc import Collection, Sequence
 
 from bot.access.people import Principal
 from bot.commands.framework import Chat, Picker, first_word, folded
-from bot.commands.parts import Parts
 from bot.run_reports import cards
 from core.base.chat import Button, Post
 from core.base.conversation import OWNER_CHAT
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import State
-from core.harness.nodes.human_intervention.node import why_not_theirs
 from core.harness.runs.operations import UnknownRun
+from core.harness.runs.questions import RUN_QUESTION
 from core.harness.runs.records import Actor, Run
+from core.requests.requests import Requests
 
 MOST_LISTED = 10
 
 
 def actor_of(chat: Chat) -> Actor:
-    return _actor(chat.who)
+    who = chat.who
+    return Actor(who.role, who.conversation, who.identity, who.target)
 
 
-async def as_reply(parts: Parts, who: Principal, text: str) -> str | None:
-    """The command that a plain message stands for, if it picks an option of the only question that
-    this chat was asked and this person may answer."""
-    here = await parts.runs.asked_of(who.target)
-    owners = await parts.runs.asked_of(None) if who.conversation == OWNER_CHAT else ()
-    if not (here or owners) or who.role < Role.MEMBER:
+def as_reply(requests: Requests, who: Principal, text: str) -> str | None:
+    """Give the command that a plain message stands for, if any.
+
+    It must pick an option of the only question that this chat was asked and this person may answer.
+    """
+    if who.role < Role.MEMBER:
         return None
+    owners = requests.open_in(RUN_QUESTION, None) if who.conversation == OWNER_CHAT else ()
     theirs = (
-        (run, node, asked)
-        for run, node, asked in itertools.chain(here, owners)
-        if (not who.group or run.conversation == who.conversation)
-        and not why_not_theirs(asked.answered_by, _actor(who), run)
+        each.body
+        for each in itertools.chain(requests.open_in(RUN_QUESTION, who.target), owners)
+        if (not who.group or each.waiter.conversation == who.conversation)
+        and each.answerers.include(who.identity, who.role)
     )
     match list(itertools.islice(theirs, 2)):
-        case [(run, node, asked)] if option := _option_meant(asked.options, text):
-            return cards.reply_command(run, node, asked, option)
+        case [asked] if option := _option_meant(asked.options, text):
+            return cards.reply_command(asked.run_id, asked.node, asked.number, option)
     return None
 
 
@@ -102,10 +104,6 @@ def whole_word(words: str) -> str:
     """For a last argument, which needs no quotes."""
     word, rest = node_word(words)
     return words if rest else word
-
-
-def _actor(who: Principal) -> Actor:
-    return Actor(who.role, who.conversation, who.identity, who.target)
 
 
 def _plain(text: str) -> str:

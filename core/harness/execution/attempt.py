@@ -12,17 +12,12 @@ from core.harness.execution.slots import Slots
 from core.harness.execution.state import RunState, inputs_of
 from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.nodes.human_intervention.node import HUMAN, question_of
+from core.harness.runs.questions import waiter_of
 from core.harness.runs.records import Question, Run
 from core.requests.approval import Approval
-from core.requests.request import Waiter
 from core.tools.tool import Action
 
 log = logging.getLogger(__name__)
-
-
-def waiter_of(run: Run, node: str = "") -> Waiter:
-    """Describe a node, or the run itself, as what waits for a request."""
-    return Waiter(f"run/{run.id}/{node}", run.conversation)
 
 
 async def obtain(

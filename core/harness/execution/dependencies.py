@@ -12,6 +12,7 @@ from core.harness.execution.runner import NodeRunner
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.watcher import Watcher
 from core.requests.approvals import Approvals
+from core.requests.requests import Requests
 from core.store.database import Database
 
 
@@ -24,6 +25,7 @@ class Dependencies:
     graphs: Graphs
     runner: NodeRunner
     agents: Agents
+    requests: Requests
     approvals: Approvals
     watcher: Watcher
 

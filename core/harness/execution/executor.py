@@ -17,12 +17,13 @@ from core.base.texts import Text
 from core.harness.agent_node.sessions import conversation_of
 from core.harness.execution.admission import is_approved
 from core.harness.execution.announcing import announce, tell
-from core.harness.execution.attempt import Attempt, waiter_of
+from core.harness.execution.attempt import Attempt
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.scheduler import UNFINISHED, State, state_at_rest
 from core.harness.execution.slots import Slots
 from core.harness.execution.state import News, RunState, output_nodes
 from core.harness.nodes.agent_loop.node import AGENT
+from core.harness.runs.questions import RUN_QUESTION, request_for, waiter_of
 from core.harness.runs.records import Order, Question
 from core.harness.runs.store import RunStore
 from core.store.database import Change
@@ -329,6 +330,11 @@ class Executor:
             run_store.put(change, run, news.nodes)
         for node, lines in news.lines.items():
             run_store.add_lines(change, run, lines, node, run_state.nodes[node].logged)
+        for node in news.no_longer_asking:
+            for request in self._needs.requests.open_for(RUN_QUESTION, waiter_of(run, node).id):
+                self._needs.requests.withdraw(change, request)
+        for node, question in news.questions.items():
+            self._needs.requests.open(change, request_for(run, node, question))
         if drop_values:
             run_store.drop_unused_values(change, run)
         if change.steps:

@@ -25,6 +25,7 @@ class News:
     lines: dict[str, deque[LogLine]] = field(default_factory=dict)
     files: dict[str, list[str]] = field(default_factory=dict)
     questions: dict[str, Question] = field(default_factory=dict)
+    no_longer_asking: set[str] = field(default_factory=set)
     errors: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
 
@@ -123,6 +124,8 @@ class RunState:
         record = self.edit(node)
         if record.started:
             record.seconds += max(0, time.time() - record.started)
+        if record.question:
+            self.news.no_longer_asking.add(node)
         self.news.questions.pop(node, None)
         self.news.errors.pop(node, None)
         record.state, record.started, record.begun = state, None, False

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from core.base.chat import Target, inline
+from core.base.chat import inline
 from core.base.ids import short_id
 from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
@@ -28,13 +28,13 @@ from core.harness.execution.job import Job
 from core.harness.execution.scheduler import UNFINISHED, State
 from core.harness.execution.state import inputs_of, output_nodes, outputs_of
 from core.harness.nodes.agent_loop.node import AGENT
-from core.harness.nodes.human_intervention.node import HUMAN, answered_by, why_not_theirs
 from core.harness.runs.masking import Mask
+from core.harness.runs.questions import answerers_of, request_for, require_answerer
 from core.harness.runs.records import Actor, LogLine, NodeRecord, Order, Push, Run
 from core.harness.runs.store import RunStore
-from core.harness.runs.waiting import Asking
 from core.harness.values import as_json
 from core.requests.approval import Approval
+from core.requests.request import Answer
 from core.store.database import Change
 from core.tools.tool import Action
 
@@ -59,7 +59,6 @@ class Runs:
 
     async def resume(self) -> None:
         """Go on with whatever the last service left."""
-        await self._run_store.waiting()
         for run_id in await self._run_store.with_work():
             self._executors.wake(run_id)
 
@@ -209,10 +208,6 @@ class Runs:
         busy = await self._executors.catch_up(run.id for run in found)
         return await self._run_store.runs(space, states, most) if busy else found
 
-    async def asked_of(self, chat: Target | None) -> Collection[Asking]:
-        """The questions that wait for a chat, or for the owner. It reads no database."""
-        return (await self._run_store.waiting()).of(chat)
-
     async def is_outdated(self, run: Run) -> bool:
         """Whether a new run of its graph would do something else."""
         try:
@@ -286,17 +281,23 @@ class Runs:
         self, change: Change, actor: Actor, run: Run, node: str, record: NodeRecord, text: str
     ) -> None:
         written, limit = (await self.graph(run)).nodes[node], self._needs.settings().limits
-        if written.type == HUMAN and (
-            why := why_not_theirs(answered_by(written.config), actor, run)
-        ):
-            raise Problem(why)
+        if who := (await self._needs.types.find(written.type)).code.answered_by(written.config):
+            if actor.is_model:
+                raise Problem(Text("harness.person_answers"))
+            require_answerer(answerers_of(who, run), actor)
         if not text.strip() or len(text.encode(errors="replace")) > limit.message_bytes:
             raise Problem(Text("harness.bad_text", limit=limit.message_bytes))
         if len(record.pushed) >= _MOST_PUSHES:
             raise Problem(Text("harness.too_many_pushes", limit=_MOST_PUSHES))
         push = Push(uuid.uuid4().hex, self._needs.secrets.mask(text.strip()))
         seen = {node: record.attempt}
-        if record.state is State.WAITING:
+        if record.question:
+            request = request_for(run, node, record.question)
+            require_answerer(request.answerers, actor)
+            too_late = Text("harness.not_waiting", node=inline(node), id=run.id)
+            self._needs.requests.answer(
+                change, request, Answer(push.text, actor.identity), too_late
+            )
             self._order(change, run, Order("reply", actor, seen, push))
             return
         if record.state is State.RUNNING:  # An agent at work hears it with this very commit.

@@ -18,7 +18,6 @@ from core.harness.definition.plan import Plan
 from core.harness.execution.scheduler import State
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.records import Actor, LogLine, NodeRecord, Order, Push, Question, Run
-from core.harness.runs.waiting import Waiting
 from core.store.database import Change, Database
 
 MOST_LOG_LINES = 250  # Kept for each node, and given for a whole run.
@@ -32,7 +31,6 @@ class RunStore:
     def __init__(self, db: Database, types: NodeTypes) -> None:
         self._db, self._types = db, types
         self._plans: OrderedDict[str, Plan] = OrderedDict()
-        self._waiting, self._knows_waiting = Waiting(), False
 
     # Graphs
 
@@ -111,23 +109,7 @@ class RunStore:
             packed = [(run.id, n, dump(body), _packed(db, run.id, out)) for n, body, out in rows]
             db.executemany("REPLACE INTO run_nodes VALUES (?, ?, ?, ?)", packed)
 
-        def written() -> None:
-            for node, body, _ in rows:
-                self._waiting.note(run, node, body["question"])
-
         change.call(write)
-        change.then(written)
-
-    async def waiting(self) -> Waiting:
-        """Only the first call reads the database."""
-        if not self._knows_waiting:
-            for run, node, body in await self._db.rows(
-                "SELECT runs.body, node_id, run_nodes.body FROM runs JOIN run_nodes ON run_id = id"
-                f" WHERE {_UNFINISHED} AND json_extract(run_nodes.body, '$.state') = 'WAITING'"
-            ):
-                self._waiting.note(_run(run), node, _node(body).question)
-            self._knows_waiting = True
-        return self._waiting
 
     def drop_unused_values(self, change: Change, run: Run) -> None:
         change.sql(

@@ -99,3 +99,50 @@ SELECT
     json_extract(body, '$.target'), '{"role":3}', 0, json_extract(body, '$.expires')
 FROM install_jobs WHERE json_extract(body, '$.step') = 'ask';
 DELETE FROM install_jobs WHERE json_extract(body, '$.step') = 'ask';
+
+-- The questions for which nodes wait. Their texts stay in `run_nodes`.
+INSERT INTO requests (kind, id, body, waiter, chat, answerers, asked)
+SELECT
+    'run question', id || '/' || node_id || '#' || json_extract(question, '$.number'),
+    json_set(
+        json_remove(question, '$.text', '$.context', '$.answered_by'),
+        '$.run_id', id, '$.node', node_id
+    ),
+    json_object(
+        'id', 'run/' || id || '/' || node_id,
+        'conversation', json_object('space', space, 'key', json_extract(run, '$.conversation'))
+    ),
+    iif(answered_by = 'owner' AND space != 'owner', 'null', coalesce(target, 'null')),
+    CASE
+        WHEN answered_by = 'owner' THEN '{"role":3}'
+        WHEN answered_by = 'starter' AND starter != ''
+            THEN json_object('role', 3, 'people', json_array(starter))
+        ELSE '{"role":2}'
+    END,
+    json_extract(run, '$.created')
+FROM (
+    SELECT
+        id, space, node_id, runs.body AS run,
+        json_extract(runs.body, '$.target') AS target,
+        json_extract(runs.body, '$.starter') AS starter,
+        json_extract(run_nodes.body, '$.question') AS question,
+        json_extract(run_nodes.body, '$.question.answered_by') AS answered_by
+    FROM runs JOIN run_nodes ON run_id = id
+    WHERE json_extract(run_nodes.body, '$.state') = 'WAITING'
+);
+
+-- Their cards: each chat becomes an object, and the text loses its last line, on how to answer.
+UPDATE marks SET value = json_object(
+    'text', rtrim(
+        rtrim(json_extract(value, '$.text'), replace(json_extract(value, '$.text'), char(10), '')),
+        char(10)
+    ),
+    'chats', json((
+        SELECT json_group_array(json_object(
+            'sensor', json_extract(chat.value, '$[0]'),
+            'chat_id', json_extract(chat.value, '$[1]'),
+            'thread_id', json_extract(chat.value, '$[2]'),
+            'reply_to', json_extract(chat.value, '$[3]')
+        )) FROM json_each(marks.value, '$.chats') AS chat
+    ))
+) WHERE key GLOB 'question-*';

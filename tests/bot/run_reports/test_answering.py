@@ -123,8 +123,8 @@ async def test_plain_messages_read_no_database_for_questions(bot, monkeypatch):
     with monkeypatch.context() as patch:
         for name in ("rows", "read"):
             patch.setattr(bot.parts.db, name, None)
-        assert await as_reply(bot.parts, who, "hello") is None
-        assert await as_reply(bot.parts, who, "茶。") == f"/reply {run} ask#1 Tea 茶"
+        assert as_reply(bot.parts.requests, who, "hello") is None
+        assert as_reply(bot.parts.requests, who, "茶。") == f"/reply {run} ask#1 Tea 茶"
 
 
 async def test_an_approval_for_once_does_not_cover_reviving_the_run_and_a_denial_loses_nothing(

@@ -8,6 +8,7 @@ from core.base.conversation import OWNER_CHAT, SensorEvents
 from core.base.rights import Role
 from core.base.texts import Problem
 from core.harness.runs.operations import UnknownRun
+from core.harness.runs.questions import RUN_QUESTION
 from core.store.database import Change
 from tests.fakes.bot import eventually
 from tests.fakes.runs import ANN, BOB, OWNER, TEAM, Rig, graph, node
@@ -140,12 +141,36 @@ async def test_of_two_replies_at_once_the_second_is_told_that_it_came_late(rig):
     changes = Change(), Change()
     for change, text in zip(changes, ("first", "second"), strict=True):
         await rig.runs.reply(change, OWNER, run, None, text)
-    await asyncio.gather(*map(rig.db.submit, changes))
+    first, second = await asyncio.gather(*map(rig.db.submit, changes), return_exceptions=True)
     await rig.until(run, "COMPLETED")
     assert await rig.runs.outputs(run) == {"said": "first"}
-    assert "not waiting any more" in str(rig.told["refused"][0][2])
+    assert first is None and "not waiting any more" in str(second)
     with pytest.raises(Problem, match="not waiting any more"):
         await rig.do("reply", run, "ask", "third")
+
+
+async def test_a_question_is_one_open_request_for_as_long_as_its_node_waits(rig):
+    def numbers():
+        return [each.body.number for each in rig.parts.requests.all_open(RUN_QUESTION)]
+
+    run = await rig.start(question())
+    await rig.until(run, "WAITING")
+    await rig.crash()
+    assert numbers() == [1]
+    await rig.do("rollback", run, "ask")
+    await eventually(lambda: numbers() == [2])
+    await rig.do("cancel", run)
+    assert numbers() == [] and not await rig.db.rows("SELECT 1 FROM requests")
+
+
+async def test_a_reply_that_a_cancel_overtakes_is_told_that_it_came_late(rig):
+    run = await rig.start(question())
+    await rig.until(run, "WAITING")
+    await rig.runs.cancel(change := Change(), OWNER, run)
+    await rig.runs.reply(change, OWNER, run, None, "Yes")
+    await rig.db.commit(change)
+    await rig.until(run, "CANCELLED")
+    assert "not waiting any more" in str(rig.told["refused"][0][2])
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from core.base.messages import Json
-from core.base.rights import Role
 from core.base.texts import Language, Problem, Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.node_types.schema import names_in
-from core.harness.runs.records import Actor, Question, Run
+from core.harness.runs.records import Question
 from core.harness.values import as_list, as_text, chosen
 
 HUMAN = "human_intervention"
@@ -23,24 +22,7 @@ def question_of(config: Json, inputs: Json, language: Language) -> Question:
         raise Problem(Text("harness.many_options", limit=_MOST_OPTIONS))
     text = text or Text("harness.your_reply").render(language)
     context = as_text(inputs.get("context_data"))
-    return Question(text, context, tuple(dict.fromkeys(options)), answered_by(config))
-
-
-def why_not_theirs(who: str, actor: Actor, run: Run) -> Text | None:
-    """Where no one person started the run, the starter is anyone in its chat."""
-    if actor.is_model:
-        return Text("harness.person_answers")
-    if actor.role is not Role.OWNER:
-        if who == "owner":
-            return Text("harness.owner_answers")
-        if who == "starter" and run.starter not in ("", actor.identity):
-            return Text("harness.starter_answers")
-    return None
-
-
-def answered_by(config: Json) -> str:
-    given = config.get("answered_by") or "starter"
-    return chosen("answered_by", given, ("starter", "owner", "anyone"))
+    return Question(text, context, tuple(dict.fromkeys(options)), Node.answered_by(config))
 
 
 class Node(BaseNode):
@@ -50,6 +32,11 @@ class Node(BaseNode):
             question_of(config, config, "en")
         except Problem as problem:
             yield problem.text
+
+    @classmethod
+    def answered_by(cls, config: Json) -> str:
+        given = config.get("answered_by") or "starter"
+        return chosen("answered_by", given, ("starter", "owner", "anyone"))
 
     async def execute(self, inputs: Json, force_push_msgs: list[str], context: Context) -> Json:
         return {"human_reply": force_push_msgs[-1], "context_data": inputs.get("context_data")}

@@ -1,0 +1,54 @@
+"""A node's question as a request: where it is asked, and who may answer it."""
+
+from dataclasses import dataclass
+
+from core.base.rights import Role
+from core.base.texts import Problem, Text
+from core.harness.runs.records import Actor, Question, Run
+from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
+
+
+@dataclass(frozen=True)
+class OpenQuestion:
+    """What a plain message is compared with. The text, which can be long, stays with the node."""
+
+    run_id: str
+    node: str
+    number: int
+    options: tuple[str, ...]
+
+
+RUN_QUESTION = RequestKind("run question", OpenQuestion)
+
+
+def waiter_of(run: Run, node: str = "") -> Waiter:
+    """Describe a node, or the run itself, as what waits for a request."""
+    return Waiter(f"run/{run.id}/{node}", run.conversation)
+
+
+def request_for(run: Run, node: str, question: Question) -> Request[OpenQuestion]:
+    """Make the request that is open for as long as the node waits for an answer."""
+    return Request(
+        RUN_QUESTION,
+        f"{run.id}/{node}#{question.number}",
+        OpenQuestion(run.id, node, question.number, question.options),
+        waiter_of(run, node),
+        None if question.goes_to_owner(run) else run.target,
+        answerers_of(question.answered_by, run),
+    )
+
+
+def answerers_of(answered_by: str, run: Run) -> Answerers:
+    """Say whom `answered_by` means. If no one person started the run, its whole chat did."""
+    if answered_by == "owner":
+        return OWNERS
+    if answered_by == "starter" and run.starter:
+        return Answerers(Role.OWNER, (run.starter,))
+    return Answerers(Role.MEMBER)
+
+
+def require_answerer(answerers: Answerers, actor: Actor) -> None:
+    """Raise `Problem` unless the actor is one of them."""
+    if not answerers.include(actor.identity, actor.role):
+        key = "harness.starter_answers" if answerers.people else "harness.owner_answers"
+        raise Problem(Text(key))
