@@ -17,6 +17,7 @@ from bot.market.package import Files, inner_path, too_large
 from bot.sensor_host.environment import is_given, signal_group
 from core.base.chat import inline
 from core.base.texts import Problem, Text
+from core.net.proxies import with_proxies
 
 _ALSO_INHERITED = re.compile(r"SSH_AUTH_SOCK|GIT_(SSH\w*|SSL\w+|CONFIG_\w+|EXEC_PATH)")
 _WANTS_LOGIN = re.compile(
@@ -87,7 +88,7 @@ async def _git(work: Path, limit: int, *arguments: str) -> None:
         process = await asyncio.create_subprocess_exec(
             *("git", "--git-dir=.", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments),
             cwd=work,
-            env=env,
+            env=with_proxies(env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=errors,

@@ -15,6 +15,7 @@ from bot import bundled
 from bot.sensor_protocol.manifest import Sensor
 from core.base.texts import Problem, Text
 from core.config.home import Home, write_atomically
+from core.net.proxies import with_proxies
 
 # Every descendant inherits this variable, also one that leaves the process group, so a tree can be
 # found again after the service was killed, and no reused process id can be taken for it.
@@ -51,9 +52,7 @@ def has_metadata(script: Path) -> bool:
 
 def variables(home: Home, sensor: Sensor) -> dict[str, str]:
     return {
-        **sensor.start_env,
-        **_inherited(home, sensor.name),
-        **sensor.env,
+        **with_proxies({**sensor.start_env, **_inherited(home, sensor.name), **sensor.env}),
         _TREE: str(folder_of(home, sensor.name)),
         "PURRCAT_STATE_DIR": str(folder_of(home, sensor.name)),
         "PYTHONPATH": str(bundled.SENSORS),
@@ -123,7 +122,7 @@ def _readable_by_uv(script: Path, copy: Path) -> Path:
 async def _uv(home: Home, name: str, *arguments: str) -> str:
     from uv import find_uv_bin
 
-    env = _inherited(home, name)
+    env = with_proxies(_inherited(home, name))
     # The service's own Python serves, so that uv has no other to find or download.
     env["PATH"] = os.pathsep.join([str(Path(sys.base_prefix, "bin")), env.get("PATH", os.defpath)])
     process = await asyncio.create_subprocess_exec(

@@ -2,11 +2,9 @@
 
 import asyncio
 import io
-import ipaddress
 import json
 import os
 from collections.abc import Callable, Mapping
-from urllib.parse import urlsplit
 
 import aiohttp
 from pydantic_core import from_json
@@ -15,6 +13,7 @@ from core.base.json_fields import object_in
 from core.base.messages import Json
 from core.models.error_answers import error_in, failure_in, failure_of
 from core.models.failures import Cause, Failure
+from core.net.proxies import proxy_for, session_through
 
 _CONNECT_SECONDS = 15
 _KEEP_ALIVE_TIMEOUTS = 4  # How many time-outs long a server may send nothing but keep-alives.
@@ -22,27 +21,6 @@ _CLOSING_SECONDS = 1
 _LARGEST_ANSWER = 64 * 2**20
 _LARGEST_ERROR = 64 * 2**10
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
-
-
-def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
-    def setting(name: str) -> str:
-        return (environ.get(name) or environ.get(name.upper(), "")).strip()
-
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    try:
-        local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        local = f".{host}".endswith(".localhost")
-    exempt = [each.strip().lstrip("*.") or each for each in setting("no_proxy").lower().split(",")]
-    if local or any(
-        each in ("*", parts.netloc) or f".{host}".endswith(f".{each}") for each in exempt
-    ):
-        return None
-    proxy = setting(f"{parts.scheme}_proxy") or setting("all_proxy")
-    if not proxy or proxy.startswith("socks"):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 class Events:
@@ -115,8 +93,8 @@ def _parse(data: bytes) -> Json | None:
 class Transport:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self._proxies: dict[str, str | None] = {}
-        self._session: aiohttp.ClientSession | None = None
+        self._proxies: dict[str, str | None] = {}  # By URL.
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}  # By proxy.
 
     async def fetch(
         self, url: str, headers: dict[str, str], body: Json | bytes | None, timeout: float
@@ -131,17 +109,14 @@ class Transport:
         self, url: str, headers: dict[str, str], body: bytes | None, events: Events, timeout: float
     ) -> None:
         """POST the body, or GET if there is none, and feed `events`. Raises `Failure`."""
-        if url not in self._proxies:
-            self._proxies[url] = proxy_for(url, self._environ)
         try:
             async with (
                 asyncio.timeout(timeout) as deadline,
-                self._open().request(
+                self._session_for(url).request(
                     "GET" if body is None else "POST",
                     url,
                     data=io.BytesIO(body) if body and len(body) >= 2**20 else body,
                     headers=headers,
-                    proxy=self._proxies[url],
                     allow_redirects=False,  # A redirect would take the key elsewhere.
                 ) as response,
             ):
@@ -160,20 +135,22 @@ class Transport:
                 stalled = isinstance(error, TimeoutError)
                 raise Failure(Cause.STALLED if stalled else Cause.BROKEN) from None
 
-    def _open(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=50),
+    def _session_for(self, url: str) -> aiohttp.ClientSession:
+        if url not in self._proxies:
+            self._proxies[url] = proxy_for(url, self._environ)
+        if (proxy := self._proxies[url]) not in self._sessions:
+            self._sessions[proxy] = session_through(
+                proxy,
+                {"limit": 0, "keepalive_timeout": 50},
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"Content-Type": "application/json", "User-Agent": "purrcat-bot"},
             )
-        return self._session
+        return self._sessions[proxy]
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
-            self._session = None
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
 
 
 def _reason(error: aiohttp.ClientConnectorError) -> str:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import urllib.request
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
@@ -16,6 +15,7 @@ from core.base.errors import ToolError
 from core.base.texts import Text
 from core.config.settings import Settings
 from core.net.guard import Address, allows_address, allows_host, is_public, written_address
+from core.net.proxies import BadProxy, proxy_for, session_through
 
 MOST_REDIRECTS = 10
 _LONGEST_URL = 8192
@@ -109,8 +109,9 @@ class WebClient:
             headers["Host"] = url.host_port_subcomponent or ""
         resolver = _Checked(checked) if checked and not proxy else None
         async with (
-            aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(resolver=resolver),
+            session_through(
+                proxy,
+                {"resolver": resolver},
                 cookie_jar=cookies if target is url else aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
                 max_field_size=2**16,  # Content-Security-Policy outgrows the default on real sites.
@@ -120,7 +121,6 @@ class WebClient:
                 target,
                 data=request.body,
                 headers=headers,
-                proxy=proxy,
                 server_hostname=url.raw_host if url.scheme == "https" else None,
                 allow_redirects=False,
             ) as reply,
@@ -153,22 +153,8 @@ class WebClient:
         return bytes(body)
 
     def proxy_for(self, url: URL) -> str | None:
-        """Choose the proxy that the environment names for an address. Raises `WebError`."""
-
-        def variable(name: str) -> str:
-            return self._environ.get(name) or self._environ.get(name.upper(), "")
-
-        host = url.raw_host or ""
-        written = written_address(host)
-        proxy = variable(f"{url.scheme}_proxy") or variable("all_proxy")
-        exempt = urllib.request.proxy_bypass_environment(  # type: ignore[attr-defined]
-            f"{host}:{url.port}", {"no": variable("no_proxy")}
-        )
-        if not proxy or exempt or host == "localhost" or (written and not is_public(written)):
-            return None
-        if proxy.lower().startswith("socks"):
-            raise WebError(Text("web.socks", scheme=url.scheme))
-        return proxy if "://" in proxy else f"http://{proxy}"
+        """Choose the proxy that this client would use for an address."""
+        return proxy_for(str(url), self._environ)
 
 
 class _Checked(AbstractResolver):
@@ -207,7 +193,7 @@ def _cause(error: Exception) -> Text:
             return Text("web.no_name")
         case aiohttp.ClientHttpProxyError():
             return Text("web.proxy_status", status=error.status)
-        case aiohttp.ClientProxyConnectionError():
+        case aiohttp.ClientProxyConnectionError() | BadProxy():
             return Text("web.proxy_away")
         case aiohttp.ClientSSLError():
             return Text("web.insecure")

@@ -8,7 +8,6 @@ import aiohttp
 
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
 from bot.cli.setup.accounts import MESSENGERS, Messenger
-from bot.cli.setup.calls import Unreachable, unused_proxy
 from bot.cli.setup.machine import local_time
 from bot.sensor_protocol.manifest import Sensor
 from bot.service.home_lock import HomeLock
@@ -134,8 +133,6 @@ async def _try_account(snapshot: Snapshot, messenger: Messenger, sensor: Sensor)
     try:
         bot = await messenger.check(env)
     except Problem as problem:
-        if isinstance(problem, Unreachable) and (remark := unused_proxy()):
-            return Finding(Level.WARNING, Text("config.lines", lines=[problem.text, remark]))
         return Finding(Level.FAULT, Text("doctor.account_failed", name=name, cause=problem.text))
     return Finding(Level.OK, Text("wizard.accepted", name=messenger.label, bot=bot[:100]))
 

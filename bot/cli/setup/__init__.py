@@ -8,7 +8,6 @@ from bot.cli import setup_flags
 from bot.cli.commands import chat
 from bot.cli.commands.pair import ensure_home
 from bot.cli.setup.accounts import FEISHU
-from bot.cli.setup.calls import unused_proxy
 from bot.cli.setup.import_purrcat import take_over
 from bot.cli.setup.machine import ask_place, ask_sandbox
 from bot.cli.setup.messenger import ask_messenger, messenger_setup_of, offer_pairing
@@ -29,8 +28,6 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     ensure_home(home)
     for line in take_over(home):
         say(home, line)
-    if not arguments.no_check and (remark := unused_proxy()):
-        say(home, remark)
     try:
         if asks:
             return chat.run(home, arguments) if asyncio.run(_ask(home)) else 0

@@ -9,7 +9,7 @@ from yarl import URL
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
-from core.models.transport import proxy_for
+from core.net.proxies import proxy_for, session_through
 
 _SECONDS = 15
 _LARGEST_ANSWER = 2**20
@@ -30,14 +30,6 @@ def address(value: str, variable: str) -> str:
     raise Problem(Text("wizard.bad_address", variable=variable))
 
 
-def unused_proxy() -> Text | None:
-    """A word about a SOCKS proxy, if that is the one which the environment gives for HTTPS."""
-    names = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
-    name = next((name for name in names if os.environ.get(name, "").strip()), "")
-    is_socks = os.environ.get(name, "").strip().lower().startswith("socks")
-    return Text("wizard.socks", name=name) if is_socks else None
-
-
 async def call(
     method: str, url: str, token: str = "", *, is_public: bool = False, **body: Any
 ) -> Json:
@@ -46,15 +38,17 @@ async def call(
     `is_public` follows one."""
     host, raw = URL(url).host, b""
     try:
-        async with aiohttp.request(
-            method,
-            url,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            proxy=proxy_for(url, os.environ),
-            timeout=aiohttp.ClientTimeout(_SECONDS),
-            allow_redirects=is_public,
-            **body,
-        ) as response:
+        async with (
+            session_through(proxy_for(url, os.environ), {}) as session,
+            session.request(
+                method,
+                url,
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=aiohttp.ClientTimeout(_SECONDS),
+                allow_redirects=is_public,
+                **body,
+            ) as response,
+        ):
             while len(raw) <= _LARGEST_ANSWER and (chunk := await response.content.readany()):
                 raw += chunk
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -184,7 +184,7 @@ class Connection:
                 return error.text
             case SessionNotFoundError():
                 return Text("mcp.expired")
-            case httpx2.ConnectError() | httpx2.ConnectTimeout():
+            case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
                 return Text("mcp.unreachable")
             case httpx2.SSEError():
                 return Text("mcp.failed", cause=str(error))

@@ -26,6 +26,7 @@ from core.base.chat import command_word
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.secrets import LOGIN_PATH, Secrets
+from core.net.httpx_transport import ProxyTransport
 from core.tools.mcp.config import OAuthEntry
 
 # Nothing listens there. The browser shows an error, and the owner copies its address.
@@ -49,7 +50,9 @@ class Login:
                 store=_MaskingStore(home.mcp_login(name), secrets),
                 redirect_uri=_REDIRECT,
                 server_settings={url: settings},
-                http_client_factory=lambda: httpx2.AsyncClient(verify=certificates),
+                http_client_factory=lambda: httpx2.AsyncClient(
+                    transport=ProxyTransport(certificates)
+                ),
             ).auth(url, user_id="owner", account=name)
         except OAuthError:
             raise Problem(Text("mcp.bad_url")) from None

@@ -12,6 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from core.base.texts import Problem, Text
+from core.net.httpx_transport import ProxyTransport
 from core.tools.mcp.config import Remote
 from core.tools.mcp.login import Login
 
@@ -41,8 +42,8 @@ class RemoteTransport:
                 self._lose(refusal(response.status_code, in_session=True))
 
         self.status = 0
-        http = await asyncio.to_thread(  # It loads the certificates.
-            httpx2.AsyncClient,
+        http = httpx2.AsyncClient(
+            transport=ProxyTransport(await asyncio.to_thread(httpx2.create_ssl_context)),
             headers={"Accept-Encoding": "identity", **self._remote.headers},
             auth=self._login.auth if self._login else None,
             timeout=httpx2.Timeout(30, read=None),

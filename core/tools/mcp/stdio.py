@@ -19,6 +19,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from core.base.texts import Problem, Text
+from core.net.proxies import with_proxies
 from core.tools.mcp.config import Program
 from core.tools.mcp.log import ServerLog
 
@@ -93,7 +94,7 @@ async def stdio_transport(
 
 @contextlib.asynccontextmanager
 async def _running(program: Program) -> AsyncIterator[Process]:
-    env = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
+    env = with_proxies({k: v for k, v in os.environ.items() if k.upper() in _INHERITED})
     # The service's own environment has uvx, which many servers are started with.
     env["PATH"] = f"{env.get('PATH', os.defpath)}{os.pathsep}{Path(sys.executable).parent}"
     with anyio.CancelScope(shield=True):

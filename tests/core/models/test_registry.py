@@ -7,7 +7,6 @@ from bot.service.tool_specs import SPECS
 from core.base.texts import Problem
 from core.models.config import Entry, endpoint, from_environment
 from core.models.model import ModelError, NoModel
-from core.models.transport import proxy_for
 from core.models.trial import Trial
 from tests.fakes.models.provider import Fail, embed
 
@@ -123,13 +122,6 @@ async def test_texts_are_embedded_in_order_with_retries(bench, p):
     p.script(Fail(500), Fail(200, {"data": []}))
     texts = [f"text {number}" for number in range(25)]
     assert await bench.registry.embed(texts) == ("openai:stand-in", [embed(each) for each in texts])
-
-
-def test_a_proxy_is_used_except_for_loopback_and_exempt_hosts():
-    environ = {"HTTPS_PROXY": "proxy.test:8080", "no_proxy": "other.test, .inner.test"}
-    assert proxy_for("https://a.test/v1", environ) == "http://proxy.test:8080"
-    for host in ("localhost:1", "127.0.0.2", "[::1]", "a.inner.test", "other.test"):
-        assert proxy_for(f"https://{host}/v1", environ) is None
 
 
 async def test_requests_go_through_the_proxy(bench, p):

@@ -10,7 +10,7 @@ from aiohttp import web
 from core.config.settings import Settings
 from core.net.client import Request, WebClient, WebError
 from tests.fakes.web.certificates import certificate
-from tests.fakes.web.sites import Proxy, Site, never
+from tests.fakes.web.sites import Proxy, Site, SocksProxy, never
 
 
 @pytest.fixture
@@ -131,8 +131,8 @@ async def test_proxy_is_given_the_checked_address_and_nothing_that_was_refused(s
     assert f"Host: site.invalid:{site.port}" in proxy.heads[0]
 
 
-@pytest.mark.parametrize("proxied", [False, True])
-async def test_certificate_is_checked_against_the_name(tmp_path, monkeypatch, proxied):
+@pytest.mark.parametrize(("kind", "proxied"), [(Proxy, False), (Proxy, True), (SocksProxy, True)])
+async def test_certificate_is_checked_against_the_name(tmp_path, monkeypatch, kind, proxied):
     pem = certificate(tmp_path / "site.pem", "site.invalid")
     serving, trusting = (
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
@@ -141,7 +141,7 @@ async def test_certificate_is_checked_against_the_name(tmp_path, monkeypatch, pr
     serving.load_cert_chain(pem)
     trusting.load_verify_locations(pem)
     monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
-    async with Site(serving) as site, Proxy(site) as proxy:
+    async with Site(serving) as site, kind(site) as proxy:
         site.serve("/", "hello")
         secure = client("127.0.0.1", environ={"https_proxy": proxy.url} if proxied else {})
         assert (await secure.send(Request(f"https://site.invalid:{site.port}/"))).body == b"hello"

@@ -11,7 +11,6 @@ import pytest
 from bot import bundled
 from bot.cli.setup import feishu as flow
 from bot.cli.setup.accounts import FEISHU
-from bot.cli.setup.calls import unused_proxy
 from bot.cli.setup.connect_messenger import MessengerSetup
 from bot.cli.setup.wizard import Wizard
 from core.base.texts import Problem
@@ -165,20 +164,6 @@ async def test_the_last_screenful_has_the_code_or_what_to_do_and_the_build_is_un
     assert building.is_set() and len(code) == 36 and "Scan the code below" in out[0]
     below = " ".join(out[code[-1] + 1 :])
     assert ("needs 38 lines" in below and feishu.url in below) if lines == 24 else not below
-
-
-@pytest.mark.parametrize(
-    ("proxies", "named"),
-    [
-        ({"ALL_PROXY": "socks5://proxy"}, "ALL_PROXY"),
-        ({"ALL_PROXY": "socks5://proxy", "HTTPS_PROXY": "http://proxy"}, None),
-        ({}, None),
-    ],
-)
-def test_a_socks_proxy_that_the_checks_pass_by_is_named(monkeypatch, proxies, named):
-    monkeypatch.setattr("os.environ", proxies)
-    remark = unused_proxy()
-    assert (remark and remark.values["name"]) == named
 
 
 async def scan_in_set_up(bot, feishu, *flags):

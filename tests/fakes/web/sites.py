@@ -1,7 +1,8 @@
-"""Sites and a proxy, both on loopback."""
+"""Sites and proxies, all on loopback."""
 
 import asyncio
 import contextlib
+from ipaddress import ip_address
 
 from aiohttp import web
 
@@ -50,12 +51,14 @@ async def never(request):
 class Proxy:
     """Records each request's head, and relays it to one site whatever it asks for."""
 
+    scheme = "http"
+
     def __init__(self, site):
         self.heads, self._site = [], site
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self.url = f"{self.scheme}://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         return self
 
     async def __aexit__(self, *_):
@@ -67,11 +70,33 @@ class Proxy:
                 while chunk := await source.read(2**16):
                     sink.write(chunk)
 
+        first = await self._greet(reader, writer)
+        answers, upstream = await asyncio.open_connection("127.0.0.1", self._site.port)
+        upstream.write(first)
+        await asyncio.gather(copy(reader, upstream), copy(answers, writer))
+
+    async def _greet(self, reader, writer):
+        """Read what is meant for the proxy, and return what of it goes on to the site."""
         head = await reader.readuntil(b"\r\n\r\n")
         self.heads.append(head.decode())
-        answers, upstream = await asyncio.open_connection("127.0.0.1", self._site.port)
-        if head.startswith(b"CONNECT"):
-            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        if not head.startswith(b"CONNECT"):
+            return head
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        return b""
+
+
+class SocksProxy(Proxy):
+    """The same in SOCKS5 (RFC 1928). A head is `CONNECT host:port`."""
+
+    scheme = "socks5"
+
+    async def _greet(self, reader, writer):
+        await reader.readexactly((await reader.readexactly(2))[1])
+        writer.write(b"\x05\x00")
+        if (kind := (await reader.readexactly(4))[3]) == 3:
+            host = (await reader.readexactly((await reader.readexactly(1))[0])).decode()
         else:
-            upstream.write(head)
-        await asyncio.gather(copy(reader, upstream), copy(answers, writer))
+            host = ip_address(await reader.readexactly(4 if kind == 1 else 16))
+        self.heads.append(f"CONNECT {host}:{int.from_bytes(await reader.readexactly(2))}")
+        writer.write(b"\x05\x00\x00\x01" + bytes(6))
+        return b""

@@ -1,11 +1,10 @@
-"""sensorkit's part in streaming, buttons and proxies."""
+"""sensorkit's part in streaming and buttons."""
 
 import json
 
 import pytest
 
 from sensorkit.drafts import pause
-from sensorkit.proxies import proxy_for
 from tests.sensors.peer import Peer
 
 SCRIPT = """
@@ -109,22 +108,3 @@ async def test_a_press_is_addressed_to_the_bot_and_its_answer_replies_to_nothing
 def test_ten_minutes_of_streaming_take_under_eighty_updates():
     pauses = [pause(1, shown) for shown in range(80)]
     assert pauses[0] == 1 and pauses == sorted(pauses) and sum(pauses) > 600
-
-
-@pytest.mark.parametrize(
-    ("variables", "url", "proxy"),
-    [
-        ({"HTTPS_PROXY": "http://p:1"}, "wss://a.example/x", "http://p:1"),
-        ({"https_proxy": "p:1"}, "https://a.example", "http://p:1"),
-        ({"ALL_PROXY": "socks5://p:1"}, "http://a.example", "socks5://p:1"),
-        ({"HTTPS_PROXY": "http://p:1"}, "http://a.example", None),
-        ({"ALL_PROXY": "p:1", "NO_PROXY": "b.example, .a.example"}, "https://x.a.example:8", None),
-    ],
-)
-def test_proxy_settings(monkeypatch, variables, url, proxy):
-    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
-        monkeypatch.delenv(name.upper(), raising=False)
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    assert proxy_for(url) == proxy
