@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -8,8 +9,11 @@ from bot import bundled
 from core.base.serialization import well_formed
 from core.config.home import Home
 from core.store.database import Database
+from tests import lanes
 from tests.fakes.bot import MODEL_VARIABLES, LocalBot, ProcessBot
 from tests.fakes.models.provider import Provider
+
+TESTS = Path(__file__).parent
 
 # A running sensor imports from its own folder, so its tests do too.
 sys.path += [str(manifest.parent) for manifest in bundled.SENSORS.glob("*/config.json")]
@@ -24,10 +28,24 @@ def pytest_runtest_makereport(item):
     report = yield
     # A log may hold half an emoji, which a worker of pytest-xdist cannot send.
     report.sections = [(name, well_formed(text)) for name, text in report.sections]
-    if report.skipped and os.environ.get("CI") and "Docker engine" not in str(report.longrepr):
+    return report if item.get_closest_marker("real_docker") else fail_a_skip_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    """A file that skips itself as it is imported fails in CI too."""
+    return fail_a_skip_in_ci((yield))
+
+
+def fail_a_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"Skipped in CI: {report.longrepr}"
     return report
+
+
+def pytest_addoption(parser):
+    parser.addoption("--lane", choices=lanes.LANES, help="run one lane of tests/lanes.py")
 
 
 def pytest_configure():
@@ -41,8 +59,22 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a Docker engine: run scripts/test-docker")
 
 
-def pytest_collection_modifyitems(items):
-    """The slow files first, so that no worker is left alone with one at the end."""
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("lane") == lanes.QUICK and collection_path.match("test_*.py"):
+        return not lanes.has_quick_tests(str(collection_path.relative_to(TESTS))) or None
+    return None
+
+
+def lane_of(item):
+    marks = [mark.name for mark in item.iter_markers()]
+    return lanes.lane_of(item.nodeid.removeprefix("tests/"), marks, item.fixturenames)
+
+
+def pytest_collection_modifyitems(items, config):
+    """Keep the chosen lane. Its slow files go first, so that no worker ends alone with one."""
+    if lane := config.getoption("lane"):
+        config.hook.pytest_deselected(items=[item for item in items if lane_of(item) != lane])
+        items[:] = [item for item in items if lane_of(item) == lane]
     items.sort(key=lambda item: {"e2e", "sensors", "promises"}.isdisjoint(item.path.parts))
 
 

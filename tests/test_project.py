@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+from tests import lanes
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -31,3 +33,26 @@ def test_sensors_import_neither_the_service_nor_the_engine():
     imports = re.compile(r"^\s*(?:from|import) (?:bot|core)\b", re.MULTILINE)
     assert scripts
     assert [script.name for script in scripts if imports.search(script.read_text())] == []
+
+
+def test_every_place_that_is_given_a_lane_exists():
+    """After a rename, a slow test would fall into the quick lane unseen."""
+
+    def exists(place):
+        path, _, test = place.partition("::")
+        files = ROOT.glob(f"tests/{path}*")
+        return any(not test or f"def {test}" in file.read_text() for file in files)
+
+    assert [place for place in lanes.PLACES if not exists(place)] == []
+
+
+def test_a_mark_goes_before_a_place_and_a_place_before_a_fixture():
+    quick = "e2e/test_crashes.py::test_twenty_accepted_messages_are_answered"
+    assert lanes.lane_of(quick, fixtures=["new_process"]) == "quick"
+    assert lanes.lane_of(quick, marks=["thorough"]) == "thorough"
+    assert lanes.lane_of(quick, marks=["thorough", "real_docker"]) == "docker"
+    assert lanes.lane_of("e2e/test_crashes.py::test_another") == "thorough"
+    assert lanes.lane_of("core/test_new.py::test_it") == "quick"
+    assert lanes.lane_of("core/test_new.py::test_it", fixtures=["new_process"]) == "thorough"
+    assert lanes.has_quick_tests("e2e/test_crashes.py")
+    assert not lanes.has_quick_tests("e2e/test_editor.py")

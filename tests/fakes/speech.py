@@ -18,10 +18,11 @@ ENGLISH = "What is the weather like tomorrow morning?"
 # Whisper writes this in traditional characters: 我們明天見.
 CHINESE = "wo3 men5 ming2 tian1 jian4"
 
-needs_whisper = pytest.mark.skipif(
-    not (shutil.which("espeak-ng") and (MODEL / "model.bin").exists()),
-    reason="needs espeak-ng, and the model from scripts/test-speech",
-)
+
+def needs_whisper(test):
+    is_missing = not (shutil.which("espeak-ng") and (MODEL / "model.bin").exists())
+    reason = "needs espeak-ng, and the model from scripts/test-speech"
+    return pytest.mark.thorough(pytest.mark.skipif(is_missing, reason=reason)(test))
 
 
 def converted(sound, kind="ogg", codec="libopus", rate=48_000, **reading):
