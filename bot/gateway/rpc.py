@@ -17,10 +17,10 @@ from bot.delivery.offers import OwnWords
 from bot.gateway.intake import Intake
 from bot.gateway.screening import Refusal
 from bot.sensor_protocol.connection import Link
-from bot.sensor_protocol.lines import TooLong
 from bot.sensor_protocol.manifest import TERMINAL
 from bot.sensor_protocol.messages import Ack, Prompt, Status, Upload, WithMeta
 from core.base.chat import Post, Target
+from core.base.lines import TooLong
 from core.base.messages import Json
 from core.base.rights import Role
 from core.base.tasks import Tasks

@@ -5,8 +5,6 @@ import contextlib
 import os
 import re
 import shutil
-import signal
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -14,9 +12,10 @@ from bot.market.addresses import Repository, shown
 from bot.market.archives import unpack
 from bot.market.kinds import NotFound, Unreachable
 from bot.market.package import Files, inner_path, too_large
-from bot.sensor_host.environment import is_given, signal_group
+from bot.sensor_host.environment import is_given
 from core.base.chat import inline
-from core.base.texts import Problem, Text
+from core.base.processes import Capture, start
+from core.base.texts import Text
 from core.net.proxies import with_proxies
 
 _ALSO_INHERITED = re.compile(r"SSH_AUTH_SOCK|GIT_(SSH\w*|SSL\w+|CONFIG_\w+|EXEC_PATH)")
@@ -84,32 +83,17 @@ async def _git(work: Path, limit: int, *arguments: str) -> None:
         env.setdefault("GIT_SSH_COMMAND", "ssh -o BatchMode=yes")
     env |= {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "LC_ALL": "C", "LANGUAGE": "C"}
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
-    with tempfile.TemporaryFile(dir=work) as errors:
-        process = await asyncio.create_subprocess_exec(
-            *("git", "--git-dir=.", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments),
-            cwd=work,
-            env=with_proxies(env),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-            start_new_session=True,  # With no terminal, nothing can ask for a password on one.
-        )
-        try:
-            while process.returncode is None:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), 0.25)
-                if (
-                    await asyncio.to_thread(_size, work) > 2 * limit + 2**20
-                ):  # The pack and the tar.
-                    raise too_large(limit)
-        except (Problem, asyncio.CancelledError):
-            if process.returncode is None:
-                signal_group(process.pid, signal.SIGKILL)
-                await process.wait()
-            raise
-        if process.returncode:
-            errors.seek(0)
-            raise _Failed(errors.read(4000).decode(errors="replace"))
+    env = with_proxies(env)
+    argv = ["git", "--git-dir=.", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments]
+    errors, code = Capture(4000), None
+    async with await start(argv, env=env, cwd=work, stdout=Capture(0), stderr=errors) as git:
+        git.stdin.close()
+        while code is None:
+            code = await git.wait(0.25)
+            if await asyncio.to_thread(_size, work) > 2 * limit + 2**20:  # The pack and the tar.
+                raise too_large(limit)
+    if code:
+        raise _Failed(errors.text())
 
 
 def _keep_as_committed(work: Path) -> None:

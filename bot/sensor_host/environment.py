@@ -6,13 +6,12 @@ import contextlib
 import hashlib
 import os
 import re
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
 from bot import bundled
 from bot.sensor_protocol.manifest import Sensor
+from core.base import processes
 from core.base.texts import Problem, Text
 from core.config.home import Home, write_atomically
 from core.net.proxies import with_proxies
@@ -125,31 +124,14 @@ async def _uv(home: Home, name: str, *arguments: str) -> str:
     env = with_proxies(_inherited(home, name))
     # The service's own Python serves, so that uv has no other to find or download.
     env["PATH"] = os.pathsep.join([str(Path(sys.base_prefix, "bin")), env.get("PATH", os.defpath)])
-    process = await asyncio.create_subprocess_exec(
-        *(find_uv_bin(), "--color=never", *arguments),
-        env=env,
-        cwd=folder_of(home, name),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
+    argv, folder = [find_uv_bin(), "--color=never", *arguments], folder_of(home, name)
     try:
-        out, errors = await asyncio.wait_for(process.communicate(), _BUILD_SECONDS)
+        done = await processes.run(argv, env=env, cwd=folder, seconds=_BUILD_SECONDS)
     except TimeoutError:
         raise Problem(Text("sensors.build_slow", minutes=_BUILD_SECONDS // 60)) from None
-    finally:
-        if process.returncode is None:
-            signal_group(process.pid, signal.SIGKILL)
-            await process.wait()
-    if process.returncode:
-        raise Problem(Text("sensors.build_failed", cause=errors.decode(errors="replace")[-1000:]))
-    return out.decode().strip()
-
-
-def signal_group(leader: int, number: signal.Signals) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, number)
+    if done.code:
+        raise Problem(Text("sensors.build_failed", cause=done.stderr.text()[-1000:]))
+    return done.stdout.text().strip()
 
 
 def end_trees(home: Home, name: str | None = None) -> None:

@@ -1,23 +1,22 @@
 """One enabled sensor: its process, its log, and its restarts."""
 
 import asyncio
-import contextlib
 import logging
-import signal
-import subprocess
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from bot.delivery.notices import Notices
 from bot.sensor_host import environment
 from bot.sensor_protocol.connection import Link
-from bot.sensor_protocol.lines import Brake, TooLong, lines
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.older_styles.adapter import Adapter
 from core.base.backoff import Backoff
 from core.base.chat import fenced
+from core.base.lines import Brake, TooLong, lines
+from core.base.processes import Child, Grace, start
+from core.base.tasks import Tasks, background, cancel_and_wait, uninterrupted
 from core.base.texts import Text
 from core.config.home import Home
 from core.config.secrets import Secrets
@@ -26,7 +25,8 @@ from core.config.settings import Settings
 _PAUSES = Backoff(0.5, 120)
 _HEALTHY_SECONDS = 60
 _DEATHS_TO_TELL = 3
-_GRACE_SECONDS = 2
+# One that closed its output is usually on its way out, and its own status says the most.
+_GRACE = Grace(after_input=0.1, after_term=2)
 _LOG_LINES, _LOG_WIDTH, _LINES_TOLD = 200, 1000, 15
 
 
@@ -70,8 +70,7 @@ class Watchdog:
         return ("restarting", self.log[-1]) if self.deaths else ("installing", "")
 
     async def stop(self) -> None:
-        self._task.cancel()
-        await asyncio.gather(self._task, return_exceptions=True)
+        await cancel_and_wait(self._task)
 
     async def _watch(self) -> None:
         name = self.sensor.name
@@ -94,66 +93,39 @@ class Watchdog:
         python = await environment.interpreter(
             home, sensor.name, sensor.script, recheck=self.deaths == 2
         )
-        process = await asyncio.create_subprocess_exec(
-            *(python, *sensor.arguments),
-            env=environment.variables(home, sensor),
-            cwd=environment.folder_of(home, sensor.name),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-        stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
-        assert stdin and stdout and stderr
-        stdin.transport.set_write_buffer_limits(0)  # So that "drained" means "in the pipe".
+        env, folder = environment.variables(home, sensor), environment.folder_of(home, sensor.name)
+        child = await start([python, *sensor.arguments], env=env, cwd=folder, grace=_GRACE)
+        readers = Tasks()
+        try:
+            await self._serve(child, readers)
+        finally:
+            await uninterrupted(self._end(child, readers))
+        return await child.wait(0) or 0
 
-        async def write(line: bytes) -> None:
-            if stdin.is_closing():
-                raise ConnectionError
-            stdin.write(line)
-            await stdin.drain()
-
-        adapter = Adapter(sensor, write, self._peer.receive, self._note_call)
-        self.link, self.pid = adapter.link, process.pid
-        reading = asyncio.create_task(self._read_protocol(adapter, stdout))
-        logging_ = asyncio.create_task(self._read_log(stderr))
-        deaf = asyncio.create_task(self.link.deaf.wait())
+    async def _serve(self, child: Child, readers: Tasks) -> None:
+        """Connect the process to the gateway, until it exits, closes its output or goes deaf."""
+        child.stdin.transport.set_write_buffer_limits(0)  # So that "drained" means "in the pipe".
+        adapter = Adapter(self.sensor, child.write, self._peer.receive, self._note_call)
+        self.link, self.pid = adapter.link, child.pid
+        reading = readers.start(self._read_protocol(adapter, child.stdout))
+        readers.start(self._read_log(child.stderr))
         try:
             await adapter.open()
-            # Its descendants may hold the pipes open, and until they close `wait` does not return.
-            while process.returncode is None and not reading.done() and not deaf.done():
-                await asyncio.wait([reading, deaf], timeout=1, return_when=asyncio.FIRST_COMPLETED)
-            if deaf.done():
+            async with background(adapter.link.deaf.wait()) as deaf:
+                endings: list[asyncio.Future[Any]] = [child.exited, reading, deaf]
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            if adapter.link.deaf.is_set():
                 self._note("stopped reading its input")
+            else:
+                await asyncio.wait([reading], timeout=1)  # Its last lines still count.
         finally:
-            self._peer.disconnect(self.link)
+            self._peer.disconnect(adapter.link)
             self.link = self.pid = None
-            deaf.cancel()
-            ending = asyncio.create_task(self._end(process, [reading, logging_]))
-            try:
-                await asyncio.shield(ending)
-            finally:
-                await ending
-        return process.returncode or 0
 
-    async def _end(
-        self, process: asyncio.subprocess.Process, readers: list[asyncio.Task[None]]
-    ) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        if not process.stdin.is_closing():
-            process.stdin.transport.abort()
-        # One that closed its output is usually on its way out, and its own status says the most.
-        await asyncio.wait(readers, timeout=0.1)
-        environment.signal_group(process.pid, signal.SIGTERM)
-        await asyncio.wait(readers, timeout=_GRACE_SECONDS)
-        environment.signal_group(process.pid, signal.SIGKILL)
+    async def _end(self, child: Child, readers: Tasks) -> None:
+        await child.stop()
         await asyncio.to_thread(environment.end_trees, self._home, self.sensor.name)
-        for reader in readers:
-            reader.cancel()
-        await asyncio.wait(readers)
-        with contextlib.suppress(TimeoutError):  # The pipes close only when they have been read.
-            rest = asyncio.gather(process.stdout.read(), process.stderr.read(), process.wait())
-            await asyncio.wait_for(rest, _GRACE_SECONDS)
+        await readers.close(grace=1)
 
     async def _read_protocol(self, adapter: Adapter, stream: asyncio.StreamReader) -> None:
         name, link = self.sensor.name, adapter.link

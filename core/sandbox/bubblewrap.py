@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
+from core.base import processes
+from core.base.processes import Capture
 from core.base.texts import Problem, Text
 from core.config.home import Home
-from core.sandbox.capture import Capture
 from core.sandbox.packages import service_python
 from core.sandbox.process import run_tree
 from core.sandbox.sandbox import WORKSPACE, Cap, Cell, Python
@@ -27,6 +27,7 @@ _FOR_NETWORK = (
     "nsswitch.conf resolv.conf ssl/cert.pem ssl/certs"
     " ca-certificates/extracted pki/ca-trust pki/tls/cert.pem pki/tls/certs"
 )
+_TRIAL_SECONDS = 60
 _VARIABLES = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": WORKSPACE, "LANG": "C.UTF-8"}
 _ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
@@ -75,27 +76,19 @@ class Bubblewrap:
         with _copies() as (options, files):
             argv += [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
             argv += ["bash", "-c", _READ.format(len(script))]
-            return await run_tree(
-                argv, _VARIABLES, script, cell, stdout, stderr, stop=signal.SIGKILL, files=files
-            )
+            return await run_tree(argv, _VARIABLES, script, cell, stdout, stderr, files=files)
 
     async def close(self) -> None:
         """Nothing lasts between commands."""
 
     async def _fault(self, *options: str) -> str:
+        """Try an empty command with these options, and return why it failed, or ""."""
+        argv = [*self._base, *options, *self._system, "bash", "-c", ":"]
         try:
-            process = await asyncio.create_subprocess_exec(
-                *(*self._base, *options, *self._system, "bash", "-c", ":"),
-                env=_VARIABLES,
-                stdin=asyncio.subprocess.DEVNULL,
-                stderr=asyncio.subprocess.PIPE,
-            )
+            done = await processes.run(argv, env=_VARIABLES, seconds=_TRIAL_SECONDS)
         except OSError as error:
-            return str(error)
-        _, said = await process.communicate()
-        if process.returncode == 0:
-            return ""
-        return said.decode(errors="replace").strip()[:300] or f"exit code {process.returncode}"
+            return str(error) or repr(error)
+        return (done.stderr.text().strip()[:300] or f"exit code {done.code}") if done.code else ""
 
 
 def _system(home: Home, interpreter: Path) -> list[str]:

@@ -22,9 +22,9 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils.socket import STDERR, frames_iter
 
+from core.base.processes import Capture
 from core.base.texts import Problem, Text
 from core.config.home import Home
-from core.sandbox.capture import Capture
 from core.sandbox.docker_mounts import Mounts
 from core.sandbox.docker_scripts import CAPS_BY_EXIT_CODE, DESCRIBE_PYTHON, INIT, LAUNCH, NAME_CAP
 from core.sandbox.host_paths import HostPaths

@@ -3,11 +3,10 @@
 import os
 import re
 import shlex
-import signal
 import sys
 from pathlib import Path
 
-from core.sandbox.capture import Capture
+from core.base.processes import Capture, inherited
 from core.sandbox.packages import service_python
 from core.sandbox.process import run_tree
 from core.sandbox.sandbox import BASH, PACKAGES, WORKSPACE, Cap, Cell
@@ -26,9 +25,8 @@ class Host:
 
     async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
         argv = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), *BASH]
-        variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        script = _with_real_paths(script, cell)
-        return await run_tree(argv, variables, script, cell, stdout, stderr, stop=signal.SIGTERM)
+        variables, script = inherited(_INHERITED), _with_real_paths(script, cell)
+        return await run_tree(argv, variables, script, cell, stdout, stderr, term_seconds=10)
 
     async def close(self) -> None:
         """Nothing lasts between commands."""

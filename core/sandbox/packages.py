@@ -1,7 +1,6 @@
 """The Python packages that every sandbox shares, read-only, and each workspace's own on top."""
 
 import asyncio
-import contextlib
 import hashlib
 import os
 import platform
@@ -14,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from core.base import processes
 from core.base.texts import Problem, Text
 from core.sandbox.sandbox import Python
 
@@ -79,8 +79,7 @@ export PATH="$VIRTUAL_ENV/bin":{shlex.quote(shared + "/bin")}:"$PATH"
 
     async def _attempt(self) -> Text | None:
         try:
-            async with asyncio.timeout(_INSTALL_SECONDS):
-                await self._install()
+            await self._install()
         except Problem as problem:
             fault = problem.text
         except OSError as error:
@@ -115,23 +114,15 @@ export PATH="$VIRTUAL_ENV/bin":{shlex.quote(shared + "/bin")}:"$PATH"
         if self._python.platform:
             target = ["--python-version", self._python.version]
             target += ["--python-platform", self._python.platform]
-        process = await asyncio.create_subprocess_exec(
+        argv = [
             *(uv.find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, *target),
             # Wheels only, so that no package's code runs outside the sandbox.
             *("--only-binary", ":all:", "--link-mode", "copy", "--target", "lib"),
             *(*_REQUIREMENTS, _FONT),
-            cwd=staging,
-            stdin=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.PIPE,
-        )
-        try:
-            _, said = await process.communicate()
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
-        if process.returncode:
-            cause = " ".join(said.decode(errors="replace").split())
+        ]
+        done = await processes.run(argv, env=os.environ, cwd=staging, seconds=_INSTALL_SECONDS)
+        if done.code:
+            cause = " ".join(done.stderr.text().split())
             cause = re.sub(r"://[^/ ]*@", "://", cause)[-300:]  # A mirror's password.
             raise Problem(Text("sandbox.no_packages", cause=cause))
 

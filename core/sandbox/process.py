@@ -6,32 +6,14 @@ root, and those on memory count each process alone and break programs that only 
 
 import asyncio
 import contextlib
-import os
-import signal
 from collections.abc import Mapping, Sequence
-from typing import cast
+from pathlib import Path
 
-from core.sandbox.capture import Capture
+from core.base.processes import Capture, Grace, start
 from core.sandbox.sandbox import Cap, Cell
 
 _MEASURE_SECONDS = 0.1
 _ENDING_SECONDS = 10
-
-
-class _Watch(asyncio.SubprocessProtocol):
-    def __init__(self, stdout: Capture, stderr: Capture) -> None:
-        self._streams = {1: stdout, 2: stderr}
-        self.exited = asyncio.get_running_loop().create_future()
-        self.drained = asyncio.get_running_loop().create_future()
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._streams[fd].write(data)
-
-    def process_exited(self) -> None:
-        self.exited.set_result(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set_result(None)
 
 
 async def run_tree(
@@ -42,42 +24,27 @@ async def run_tree(
     stdout: Capture,
     stderr: Capture,
     *,
-    stop: signal.Signals,
+    term_seconds: float = 0,
     files: Sequence[int] = (),
 ) -> int | Cap:
-    """`argv` reads the script, and ends all its descendants when it exits or gets `stop`."""
-    transport, watch = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Watch(stdout, stderr),
-        *argv,
-        env=variables,
-        cwd="/",
-        start_new_session=True,
-        pass_fds=files,
-    )
-    pid = transport.get_pid()
-    stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-    try:
-        stdin.write(script + b"\0")
-        while True:
-            await asyncio.wait([watch.exited], timeout=_MEASURE_SECONDS)
-            if (code := transport.get_returncode()) is not None:
-                return code if code >= 0 else 128 - code
-            if cap := await asyncio.to_thread(exceeded, pid, cell.memory_bytes, cell.processes):
+    """Feed the script to `argv`, whose descendants must all end with it.
+
+    One that has to kill them itself gets SIGTERM first, and `term_seconds` to do so.
+    """
+    grace = Grace(after_term=term_seconds, after_kill=_ENDING_SECONDS)
+    async with await start(
+        argv, env=variables, cwd=Path("/"), stdout=stdout, stderr=stderr, files=files, grace=grace
+    ) as child:
+        child.stdin.write(script + b"\0")
+        while (code := await child.wait(_MEASURE_SECONDS)) is None:
+            cap = await asyncio.to_thread(exceeded, child.pid, cell.memory_bytes, cell.processes)
+            if cap:
                 return cap
-    finally:
-        if transport.get_returncode() is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(pid, stop)
-        if not stdin.is_closing():
-            stdin.abort()
-        try:
-            await asyncio.wait([watch.drained], timeout=_ENDING_SECONDS)
-        finally:
-            transport.close()
+    return code if code >= 0 else 128 - code
 
 
 def exceeded(pid: int, memory_bytes: int, processes: int) -> Cap | None:
-    """The cap that the descendants of `pid` are past. Threads count as processes, as in Docker."""
+    """Find a cap that the descendants of `pid` are past. Threads count too, as in Docker."""
     import psutil
 
     try:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
-from core.sandbox.capture import Capture
+from core.base.processes import Capture
 
 WORKSPACE = "/agent_vm"
 SKILLS = "/agent_vm/skills"

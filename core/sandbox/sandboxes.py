@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from core.base.processes import Capture
 from core.base.rights import Space
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import MB, Settings
 from core.sandbox.bubblewrap import Bubblewrap
-from core.sandbox.capture import Capture
 from core.sandbox.folders import packages_folder, read_only_folders, workspace_folder
 from core.sandbox.host import Host
 from core.sandbox.packages import Packages
@@ -203,7 +203,7 @@ class Sandboxes:
         return Workspace(self._home, space, self._settings).usage()
 
     def _text(self, stream: Capture) -> str:
-        return self._secrets.mask(stream.content().decode(errors="replace"))
+        return self._secrets.mask(stream.text())
 
 
 def _encoded(script: str) -> bytes:

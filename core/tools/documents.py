@@ -7,16 +7,18 @@ import io
 import json
 import re
 import zlib
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from core.base.errors import ToolError
 from core.base.messages import Picture
+from core.base.processes import run_script
 from core.base.texts import Text
-from core.tools.files.child import run_script
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_CONVERTER = Path(__file__).parent / "files" / "convert.py"
 _SECONDS = 60
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # Also the wrapping of a new file that has a password.
 _PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0|II\*\0|MM\0\*", re.S)
@@ -39,10 +41,7 @@ async def to_markdown(raw: bytes, name: str) -> str:
         raise ToolError(Text("files.old_office", path=name))
     if not raw.startswith(b"PK") and b"%PDF-" not in raw[:1024]:
         raise ToolError(Text("files.no_document", path=name))
-    try:
-        output = await run_script("files/convert.py", given=raw, seconds=_SECONDS)
-    except TimeoutError:
-        output = None
+    output = await run_script(_CONVERTER, given=raw, seconds=_SECONDS)
     if output is None:
         raise ToolError(Text("files.heavy", path=name))
     answer: dict[str, str] = await asyncio.to_thread(json.loads, output)

@@ -16,10 +16,10 @@ from bot.gateway.rpc import Protocol
 from bot.sensor_host import environment
 from bot.sensor_host.process import Watchdog
 from bot.sensor_protocol.connection import Link
-from bot.sensor_protocol.lines import TooLong
 from bot.sensor_protocol.manifest import Manifest, Sensor
 from bot.sensor_protocol.older_styles.source import classes_in, source_of
 from core.base.chat import Post, Target
+from core.base.lines import TooLong
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, parse_json

@@ -7,10 +7,10 @@ import re
 from collections.abc import Awaitable, Callable
 
 from bot.sensor_protocol.connection import Link
-from bot.sensor_protocol.lines import TooLong
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.older_styles.source import has_no_handshake, source_of
 from core.base.json_fields import object_in
+from core.base.lines import TooLong
 from core.base.messages import Json
 
 # What the adapter says for a script that does not shake hands.

@@ -6,11 +6,12 @@ import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from core.base.processes import run_script
 from core.base.texts import Language, Problem, Text
 from core.harness.diagram import geometry
 from core.harness.diagram.geometry import Link
-from core.harness.worker import end, start
 
 MOST_NODES = 40
 MOST_LINKS = 120
@@ -47,15 +48,8 @@ async def draw(
 ) -> bytes:
     """A PNG. Raises `Problem`."""
     scene = await asyncio.to_thread(lambda: _scene(_Excerpt(nodes, edges), title, language))
-    process = await start("diagram/paint.py")
-    try:
-        async with asyncio.timeout(_SECONDS):
-            picture, _ = await process.communicate(scene)
-    except TimeoutError:
-        picture = b""
-    finally:
-        failed = await end(process)
-    if failed or not picture:
+    picture = await run_script(Path(__file__).with_name("paint.py"), given=scene, seconds=_SECONDS)
+    if not picture:
         raise Problem(Text("nodes.no_drawing"))
     return picture
 

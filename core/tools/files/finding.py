@@ -7,10 +7,11 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 
 from core.base.errors import ToolError
+from core.base.processes import run_script
 from core.tools.files.access import Access, Entry, Walk, existing
-from core.tools.files.child import run_script
 from core.tools.files.pages import Page
 from core.tools.files.text import TextContent
 from core.workspace import disk
@@ -19,6 +20,7 @@ from core.workspace.paths import Place
 _MOST_HITS = 1000
 _MOST_ALTERNATIVES = 32
 _BATCH_CHARACTERS = 2_000_000
+_MATCHER = Path(__file__).with_name("match.py")
 _MATCH_SECONDS = 10
 
 
@@ -100,10 +102,7 @@ class Search:
     async def _match(self, texts: dict[str, str]) -> None:
         job = {"pattern": self._pattern, "texts": texts, "most": _MOST_HITS - len(self._hits)}
         given = await asyncio.to_thread(lambda: json.dumps(job).encode())
-        try:
-            output = await run_script("files/match.py", given=given, seconds=_MATCH_SECONDS)
-        except TimeoutError:
-            output = None
+        output = await run_script(_MATCHER, given=given, seconds=_MATCH_SECONDS)
         if output is None:
             raise ToolError("The pattern takes too long. Simplify it: avoid repeats like (a+)+.")
         answer = json.loads(output)

@@ -1,4 +1,4 @@
-"""A server as a child process.
+"""Talks to a server that runs as a child process.
 
 The SDK has such a transport, but it sets no limit on a line, cannot mask what the server prints,
 and leaves a server that ignores the end of its input running when the service is killed.
@@ -7,9 +7,7 @@ and leaves a server that ignores the end of its input running when the service i
 import asyncio
 import contextlib
 import os
-import signal
 import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
@@ -18,6 +16,8 @@ from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
+from core.base.lines import TooLong, lines
+from core.base.processes import Child, Grace, start
 from core.base.texts import Problem, Text
 from core.net.proxies import with_proxies
 from core.tools.mcp.config import Program
@@ -26,107 +26,96 @@ from core.tools.mcp.log import ServerLog
 Streams = tuple[ObjectReceiveStream[SessionMessage | Exception], ObjectSendStream[SessionMessage]]
 
 _GRACE_SECONDS = 1.0
+_GRACE = Grace(after_input=_GRACE_SECONDS, after_term=_GRACE_SECONDS)  # As the protocol asks.
 _INHERITED = {
     *("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"),
     *("NPM_CONFIG_REGISTRY", "UV_DEFAULT_INDEX"),  # Mirrors, from which npx and uvx fetch a server.
 }
-# Leads the server's process group, and ends it when the service's end of the pipe closes.
-_WATCHDOG = "trap '' TERM HUP INT; read -r _; kill -TERM 0; sleep 1; kill -KILL 0"
+# Ends the server's process group when its own input closes, as it does if the service is killed.
+_WATCHDOG = "read -r group || exit; read -r _; kill -TERM -$group; sleep 1; kill -KILL -$group"
 
 
 @contextlib.asynccontextmanager
 async def stdio_transport(
     program: Program, log: ServerLog, line_bytes: int, lose: Callable[[Text], None]
 ) -> AsyncIterator[Streams]:
-    """Calls `lose` with the cause when the process can no longer be talked to."""
+    """Run the server for a block. `lose` gets the cause when it can no longer be talked to."""
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](0)
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage](0)
+    stderr_ended = anyio.Event()
 
-    async def read(process: Process) -> None:
-        assert process.stdout
-        try:
-            while line := await _next_line(process.stdout, line_bytes):
-                try:
-                    message = jsonrpc_message_adapter.validate_json(line, by_name=False)
-                except ValueError:
-                    await log.add(line)  # Many servers print a banner or their log here.
-                else:
-                    with contextlib.suppress(anyio.BrokenResourceError):
-                        await to_client.send(SessionMessage(message))
-        except ValueError:
-            lose(Text("mcp.long_message", limit=line_bytes))
-        else:
-            await _ended(process, _GRACE_SECONDS)
-            await conclude(process)
+    async def read(server: Child) -> None:
+        async for line in lines(server.stdout, line_bytes):
+            if isinstance(line, TooLong):
+                lose(Text("mcp.long_message", limit=line_bytes))
+                return
+            try:
+                message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+            except ValueError:
+                await log.add(line + b"\n")  # Many servers print a banner or their log here.
+            else:
+                with contextlib.suppress(anyio.BrokenResourceError):
+                    await to_client.send(SessionMessage(message))
+        await report_end(server, _GRACE_SECONDS)
 
-    async def write(process: Process) -> None:
-        assert process.stdin
+    async def write(server: Child) -> None:
         async for sent in from_client:
             line = sent.message.model_dump_json(by_alias=True, exclude_unset=True)
             with contextlib.suppress(OSError):  # The reader reports its end.
-                process.stdin.write(f"{line}\n".encode())
-                await process.stdin.drain()
+                await server.write(f"{line}\n".encode())
 
-    async def outlive(process: Process) -> None:
-        """A child of the server may hold the pipes open after it."""
-        while not await _ended(process, 0):  # noqa: ASYNC110 (see _ended)
-            await asyncio.sleep(_GRACE_SECONDS)
-        await conclude(process)
+    async def read_stderr(server: Child) -> None:
+        await _keep_in_log(server.stderr, log)
+        stderr_ended.set()
 
-    async def conclude(process: Process) -> None:
+    async def watch_exit(server: Child) -> None:
+        """Notice an exit even if something that left the server's group holds the pipes open."""
+        await server.wait()
+        await asyncio.sleep(_GRACE_SECONDS)
+        await report_end(server, 0)
+
+    async def report_end(server: Child, seconds: float) -> None:
+        code = await server.wait(seconds)
         await asyncio.sleep(0.05)  # Lets a last answer through.
-        await asyncio.wait([complaints], timeout=_GRACE_SECONDS)
-        code = process.returncode
+        with anyio.move_on_after(_GRACE_SECONDS):
+            await stderr_ended.wait()
         lose(Text("mcp.closed") if code is None else Text("mcp.exited", code=code))
 
     with to_client, incoming, outgoing, from_client:
-        async with _running(program) as process, anyio.create_task_group() as tasks:
-            complaints = asyncio.create_task(_keep_stderr(process, log))
-            for job in (read, write, outlive):
-                tasks.start_soon(job, process)
+        async with _running(program) as server, anyio.create_task_group() as tasks:
+            for job in (read, write, read_stderr, watch_exit):
+                tasks.start_soon(job, server)
             try:
                 yield incoming, outgoing
             finally:
                 tasks.cancel_scope.cancel()
-                complaints.cancel()
 
 
 @contextlib.asynccontextmanager
-async def _running(program: Program) -> AsyncIterator[Process]:
+async def _running(program: Program) -> AsyncIterator[Child]:
     env = with_proxies({k: v for k, v in os.environ.items() if k.upper() in _INHERITED})
     # The service's own environment has uvx, which many servers are started with.
     env["PATH"] = f"{env.get('PATH', os.defpath)}{os.pathsep}{Path(sys.executable).parent}"
-    with anyio.CancelScope(shield=True):
-        watchdog = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _WATCHDOG), stdin=PIPE, stderr=DEVNULL, env=env, process_group=0
-        )
-    process = None
+    children = contextlib.AsyncExitStack()
     try:
-        with anyio.CancelScope(shield=True):
-            process = await _start(program, env | program.env, watchdog.pid)
-        assert process
-        yield process
+        watchdog = await start(["/bin/sh", "-c", _WATCHDOG], env=env)
+        await children.enter_async_context(watchdog)
+        server = await children.enter_async_context(await _start(program, env | program.env))
+        watchdog.stdin.write(b"%d\n" % server.pid)
+        yield server
     finally:
-        with anyio.CancelScope(shield=True):
-            await _stop(process, watchdog)
+        with anyio.CancelScope(shield=True):  # Or anyio would cancel each wait again at once.
+            await children.aclose()
 
 
-async def _start(program: Program, env: dict[str, str], group: int) -> Process:
+async def _start(program: Program, env: dict[str, str]) -> Child:
     try:
         if program.owns_folder:
             await asyncio.to_thread(program.folder.mkdir, parents=True, exist_ok=True)
         if not await asyncio.to_thread(program.folder.is_dir):
             raise Problem(Text("mcp.no_folder", folder=program.folder))
-        return await asyncio.create_subprocess_exec(
-            *program.command,
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            env=env,
-            cwd=program.folder,
-            process_group=group,
-        )
+        return await start(program.command, env=env, cwd=program.folder, grace=_GRACE)
     except FileNotFoundError:
         raise Problem(Text("mcp.no_program", command=program.command[0])) from None
     except (OSError, ValueError) as error:
@@ -134,58 +123,11 @@ async def _start(program: Program, env: dict[str, str], group: int) -> Process:
         raise Problem(Text("mcp.cannot_start", command=program.command[0], cause=cause)) from None
 
 
-async def _stop(process: Process | None, watchdog: Process) -> None:
-    """As the protocol asks: the end of its input, then SIGTERM, then SIGKILL."""
-
-    def signal_all(number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(watchdog.pid, number)
-
-    try:
-        if process and process.stdin:
-            process.stdin.close()
-            await _ended(process, _GRACE_SECONDS)
-            signal_all(signal.SIGTERM)
-            await _ended(process, _GRACE_SECONDS)
-    finally:
-        signal_all(signal.SIGKILL)
-    await watchdog.communicate(b"")
-    if process:
-        with contextlib.suppress(ProcessLookupError):
-            if process.returncode is None:
-                process.kill()  # It may have left the group.
-        await _ended(process, _GRACE_SECONDS)
-        process._transport.close()  # type: ignore[attr-defined]  # Nothing public closes the pipes.
-
-
-async def _ended(process: Process, seconds: float) -> bool:
-    """`Process.wait` would also wait for everything that shares the process's pipes."""
-    deadline = anyio.current_time() + seconds
-    while process.returncode is None and anyio.current_time() < deadline:  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
-    return process.returncode is not None
-
-
-async def _next_line(stream: asyncio.StreamReader, most: int) -> bytes:
-    """Raises ValueError past `most`. As the stream's own limit, twice that would be read ahead."""
-    line = bytearray()
-    while not line.endswith(b"\n") and not stream.at_eof():
-        try:
-            line += await stream.readuntil(b"\n")
-        except asyncio.LimitOverrunError as overrun:
-            line += await stream.read(overrun.consumed)
-        except asyncio.IncompleteReadError as end:
-            line += end.partial
-        if len(line) > most:
-            raise ValueError("line too long")
-    return bytes(line)
-
-
-async def _keep_stderr(process: Process, log: ServerLog) -> None:
-    assert process.stderr
+async def _keep_in_log(stream: asyncio.StreamReader, log: ServerLog) -> None:
+    """Add a stream to the log, as many whole lines at a time as have come."""
     rest = b""
-    while chunk := await process.stderr.read(2**16):
-        lines, newline, rest = (rest + chunk).rpartition(b"\n")
+    while chunk := await stream.read(2**16):
+        whole, newline, rest = (rest + chunk).rpartition(b"\n")
         rest = rest[: 2**16]
-        await log.add(lines + newline)
+        await log.add(whole + newline)
     await log.add(rest)

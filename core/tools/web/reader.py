@@ -5,15 +5,16 @@ import contextlib
 import http.client
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from yarl import URL
 
 from core.base.errors import ToolError
+from core.base.processes import run_script
 from core.config.settings import Settings
 from core.net.charset import to_text
 from core.net.client import Request, Response, WebClient
 from core.tools.documents import is_document, to_markdown, to_picture
-from core.tools.files.child import run_script
 from core.tools.tool import Output
 
 _AT_ONCE = 4
@@ -70,8 +71,8 @@ class Reader:
     async def _convert(self, html: str, url: str) -> str:
         seconds = self._settings().limits.fetch_seconds
         given = f"{url}\n{html}".encode(errors="replace")
-        with contextlib.suppress(TimeoutError):
-            markdown = await run_script("web/page.py", str(seconds), given=given, seconds=seconds)
-            if markdown is not None:
-                return markdown.decode(errors="ignore")
+        script = Path(__file__).with_name("page.py")
+        markdown = await run_script(script, str(seconds), given=given, seconds=seconds)
+        if markdown is not None:
+            return markdown.decode(errors="ignore")
         raise ToolError(f"{url} takes too much time or memory to read. Try another source.")

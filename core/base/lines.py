@@ -1,4 +1,4 @@
-"""A stream cut into lines, with a limit on their length and on how fast junk may come."""
+"""Cuts a stream into lines, with a limit on their length and on how fast junk may come."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ class TooLong:
 
 
 async def lines(stream: asyncio.StreamReader, limit: int) -> AsyncIterator[bytes | TooLong]:
-    """Of a line past the limit only the head is kept, however long it goes on."""
+    """Yield each line without its end. Of one past the limit, only the head is kept."""
     pending, skipping = bytearray(), False
     while chunk := await stream.read(_CHUNK):
         pieces = chunk.split(b"\n")

@@ -3,7 +3,7 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.sensor_protocol.lines import TooLong, lines
+from core.base.lines import TooLong, lines
 
 
 class Chunks:
