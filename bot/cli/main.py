@@ -7,19 +7,28 @@ import importlib
 import sys
 from collections.abc import Sequence
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from bot import bundled
 from bot.cli import setup_flags
 
+if TYPE_CHECKING:
+    from bot.cli.setup.messengers import Messenger
 
-def parser() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(add_help=False)
+
+def _home_option() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(prog="purrcat", add_help=False)
     shared.add_argument(
         "--home",
         metavar="DIR",
         default=argparse.SUPPRESS,
         help="the bot's folder (default: $PURRCAT_HOME, else ~/.purrcat)",
     )
+    return shared
+
+
+def parser(messengers: Sequence["Messenger"] = ()) -> argparse.ArgumentParser:
+    shared = _home_option()
     top = argparse.ArgumentParser(
         prog="purrcat",
         parents=[shared],
@@ -40,7 +49,9 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("files", nargs="+", metavar="FILE")
     check.add_argument("--json", action="store_true", help="print what was read, secrets masked")
     add("pair", "print a pairing code for a new owner")
-    setup_flags.add_to(add("setup", "set up the model, time zone, sandbox and a messenger"))
+    setup_flags.add_to(
+        add("setup", "set up the model, time zone, sandbox and a messenger"), messengers
+    )
     doctor = add("doctor", "check everything, and say how to mend each fault")
     doctor.add_argument("--json", action="store_true", help="print the findings as JSON")
     editor = add("editor", "open the graph editor, signed in")
@@ -72,6 +83,17 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Parse the arguments. Set-up has flags from the manifests, which only it pays for reading."""
+    known, rest = _home_option().parse_known_args(argv)
+    if rest[:1] != ["setup"]:
+        return parser().parse_args(argv)
+    from bot.cli.setup.messengers import find_messengers
+    from core.config.home import Home
+
+    return parser(find_messengers(Home.locate(getattr(known, "home", None)))).parse_args(argv)
+
+
 def _load(command: str) -> ModuleType:
     """What imports make lives as long as the process, so the collector need never walk it."""
     folder = "" if command in ("setup", "doctor") else "commands."
@@ -85,7 +107,7 @@ def _load(command: str) -> ModuleType:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """A subcommand is the function `run(home, arguments) -> int` of the module of its name."""
-    arguments = parser().parse_args(argv)
+    arguments = _parse(argv)
 
     from bot.cli.words import say
     from core.base.texts import Problem, Text

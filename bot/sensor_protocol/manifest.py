@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, RootMod
 
 from bot import bundled
 from bot.sensor_protocol.older_styles.source import classes_in, source_of
+from bot.sensor_protocol.setup_form import SetupForm
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, fault, parse_json
 from core.config.files import read_text
@@ -67,7 +68,7 @@ class Capabilities(Section):
     speech: bool = False
 
 
-class Manifest(Section):
+class _Overridable(Section):
     name: str = ""
     description: str = ""
     description_zh: str = Field("", alias="description-zh")
@@ -79,8 +80,14 @@ class Manifest(Section):
     capabilities: Capabilities = Field(default_factory=Capabilities)
 
 
-class Entry(Manifest):
-    """What is given here overrides the manifest. Only the owner can say `trusted`."""
+class Manifest(_Overridable):
+    """A sensor's `config.json`."""
+
+    setup: SetupForm | None = None
+
+
+class Entry(_Overridable):
+    """The owner's entry for a sensor, which overrides its manifest. Only it can say `trusted`."""
 
     trusted: bool = False
 
@@ -122,6 +129,7 @@ class Sensor:
     arguments: tuple[str, ...] = ()  # With which Python runs it.
     start_env: dict[str, str] = field(default_factory=dict, repr=False)  # Not the owner's to set.
     unused_keys: tuple[str, ...] = ()  # Of the owner's entry.
+    setup: SetupForm | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_bundled(self) -> bool:
@@ -235,7 +243,10 @@ def _combined(
         can=can,
         tool_detail=given.get("tool_detail", False),
         env=manifest.env | {spelling.get(key.upper(), key): value for key, value in chosen.items()},
+        setup=manifest.setup,
     )
+    for secret in manifest.setup.secrets_in(sensor.env) if manifest.setup else ():
+        secrets.add(secret)
     if not kind:
         return replace(sensor, arguments=(str(script_path),), unused_keys=tuple(entry.options))
     words = {key: value for key, value in entry.options.items() if isinstance(value, str)}

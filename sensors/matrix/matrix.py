@@ -26,14 +26,7 @@ from sensorkit.catalogue import Catalogue
 async def main(gateway: Gateway) -> None:
     words = Catalogue(Path(__file__).with_name("texts"), gateway.language)
     health = Health(gateway, words)
-    account = Account(
-        homeserver=os.environ.get("MATRIX_HOMESERVER", "").strip(),
-        user=os.environ.get("MATRIX_USER", "").strip(),
-        password=os.environ.get("MATRIX_PASSWORD", "").strip("\r\n"),
-        token=os.environ.get("MATRIX_TOKEN", "").strip(),
-        recovery_key=os.environ.get("MATRIX_RECOVERY_KEY", "").strip(),
-        reset_identity=os.environ.get("MATRIX_RESET_IDENTITY", "").strip().lower(),
-    )
+    account = Account.from_environment()
     if account.missing:
         await health.ask_for(account.missing)
         return

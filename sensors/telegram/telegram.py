@@ -9,12 +9,11 @@
 """Telegram, by long polling."""
 
 import os
-import re
 from pathlib import Path
 
 from sensorkit import Gateway, TurnEnd, run
 from sensorkit.catalogue import Catalogue
-from telegram_sensor.api import Api
+from telegram_sensor.api import Api, configured_base, configured_token
 from telegram_sensor.backlog import Backlog
 from telegram_sensor.buttons import Buttons
 from telegram_sensor.chats import Chats
@@ -27,24 +26,18 @@ from telegram_sensor.presses import Presses
 from telegram_sensor.sender import Sender
 from telegram_sensor.signs import Signs
 
-# Searched for, as a pasted value often brings quotes, "bot" or the rest of a message along.
-TOKEN = re.compile(r"[0-9]+:[A-Za-z0-9_-]+")
-BASE = re.compile(r"(https?://[^/\s]+\S*?)(/bot)?/*", re.IGNORECASE)
-
 
 async def main(gateway: Gateway) -> None:
     words = Catalogue(Path(__file__).with_name("texts"), gateway.language)
     pasted = os.environ.get("TELEGRAM_BOT_TOKEN", "").strip()
-    token = max(TOKEN.findall(pasted), key=len, default="")
-    address = os.environ.get("TELEGRAM_API_BASE", "").strip().strip("\"'")
-    base = BASE.fullmatch(address or "https://api.telegram.org")
+    base, token = configured_base(), configured_token()
     if not (token and base):
         problem = "bad_base" if token else "wrong" if pasted else "missing"
         gateway.status("failed" if pasted else "waiting", words(f"{problem}_status"))
         await gateway.notice(words(problem))
         return
     try:
-        api = Api(base[1], token)
+        api = Api(base, token)
     except ValueError:
         gateway.status("failed", words("bad_proxy_status"))
         await gateway.notice(words("bad_proxy"))

@@ -28,7 +28,8 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
     needs_model = lacks_model and (lacks_place or not from_environment(os.environ))
     lines = [Text("terminal.connect")]
     if chat.on_a_terminal() and (is_new or needs_model):
-        from bot.cli.setup import machine, messenger, model
+        from bot.cli.setup import machine, model
+        from bot.cli.setup.ask_messenger import ask_messenger
         from bot.cli.setup.wizard import Wizard
 
         wizard = await Wizard.open(home)
@@ -37,10 +38,10 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
             await machine.ask_place(wizard)
         if lacks_model:
             await model.ask_model(wizard)
-        if not (settings.value.owners or await messenger.enabled(wizard)):
-            await messenger.ask_messenger(wizard)
+        if not (settings.value.owners or await wizard.enabled_messengers()):
+            await ask_messenger(wizard)
         wizard.tell("")
-        if await messenger.enabled(wizard):
+        if await wizard.enabled_messengers():
             lines = []
     if not (await settings.current()).owners:
         for text in (*lines, await store_owner_code(home)):

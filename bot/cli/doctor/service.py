@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import aiohttp
 
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
-from bot.cli.setup.accounts import MESSENGERS, Messenger
 from bot.cli.setup.machine import local_time
+from bot.cli.setup.messengers import Messenger, messengers_among
+from bot.cli.setup.sensor_steps import build, run_step
 from bot.sensor_protocol.manifest import Sensor
 from bot.service.home_lock import HomeLock
 from core.base.json_fields import objects_in
@@ -16,6 +17,7 @@ from core.base.messages import Json
 from core.base.texts import Problem, Text
 
 _SECONDS = 10
+_BUILD_SECONDS = 40
 _STATES = {
     "running": (Level.OK, Text("sensors.state_running")),
     "connected": (Level.OK, Text("sensors.state_connected")),
@@ -111,46 +113,60 @@ async def _at_rest(snapshot: Snapshot, sensor: Sensor) -> Finding:
     name = sensor.name
     if sensor.fault:
         return Finding(Level.FAULT, Text("sensors.cannot_start", name=name, cause=sensor.fault))
-    if not sensor.is_bundled:  # A manifest does not say which of its variables are optional.
-        if blank := ", ".join(key for key, value in sensor.env.items() if not value):
-            return Finding(Level.WARNING, Text("doctor.sensor_blank", name=name, keys=blank))
-    elif name in MESSENGERS:
-        return await _try_account(snapshot, MESSENGERS[name], sensor)
+    if sensor.setup:
+        return await _check_messenger(snapshot, Messenger(name, sensor, sensor.setup))
+    # With no `setup`, a manifest does not say which of its variables are optional.
+    blank = ", ".join(key for key, value in sensor.env.items() if not value)
+    if blank and not sensor.is_bundled:
+        return Finding(Level.WARNING, Text("doctor.sensor_blank", name=name, keys=blank))
     return Finding(Level.OK, Text("doctor.sensor_ready", name=name))
 
 
-async def _try_account(snapshot: Snapshot, messenger: Messenger, sensor: Sensor) -> Finding:
-    name = sensor.name
-    env = {each.name: sensor.env.get(each.name, "") for each in messenger.variables}
-    if lacking := ", ".join(messenger.lacks(env)):
+async def _check_messenger(snapshot: Snapshot, messenger: Messenger) -> Finding:
+    name, sensor, form = messenger
+    if lacking := ", ".join(form.missing_from(sensor.env)):
         return Finding(Level.FAULT, Text("doctor.sensor_lacks", name=name, keys=lacking))
     for variable in snapshot.elsewhere:
-        if any(f"${{{variable}}}" in value for value in env.values()):
+        if any(f"${{{variable}}}" in sensor.env.get(field, "") for field in form.fields):
             return Finding(Level.NOTE, Text("doctor.elsewhere", name=variable))
-    for each in messenger.variables:
-        if each.secret:
-            snapshot.secrets.add(env[each.name])
+    if "check" not in form.steps:
+        return Finding(Level.OK, Text("doctor.sensor_ready", name=name))
+    for secret in form.secrets_in(sensor.env):
+        snapshot.secrets.add(secret)
     try:
-        bot = await messenger.check(env)
+        python = await asyncio.wait_for(build(snapshot.home, messenger), _BUILD_SECONDS)
+        language = snapshot.settings.language
+        bot = await run_step(messenger, "check", str, python=python, values={}, language=language)
+    except TimeoutError:
+        return Finding(Level.WARNING, Text("doctor.not_built", name=name, seconds=_BUILD_SECONDS))
     except Problem as problem:
         return Finding(Level.FAULT, Text("doctor.account_failed", name=name, cause=problem.text))
     return Finding(Level.OK, Text("wizard.accepted", name=messenger.label, bot=bot[:100]))
 
 
+def _shared_accounts(snapshot: Snapshot, enabled: list[Sensor]) -> Iterator[Finding]:
+    """Find the sensors that have the same value for a field that a manifest calls exclusive."""
+    messengers = messengers_among(snapshot.sensors.values())
+    fields = (field for each in messengers for field in each.form.fields.items())
+    exclusive = {name: field.exclusive.text for name, field in fields if field.exclusive}
+    for variable, what in exclusive.items():
+        users: dict[str, list[str]] = {}
+        for sensor in enabled:
+            users.setdefault(sensor.env.get(variable, ""), []).append(sensor.name)
+        for names in (names for value, names in users.items() if value and len(names) > 1):
+            yield Finding(Level.FAULT, Text("doctor.same_app", names=", ".join(names), what=what))
+
+
 def _doubts(snapshot: Snapshot, enabled: list[Sensor]) -> Iterator[Finding]:
     owned = {each.partition(":")[0] for each in snapshot.settings.owners}
-    apps: dict[str, list[str]] = {}
     for sensor in enabled:
-        apps.setdefault(sensor.env.get("FEISHU_APP_ID", ""), []).append(sensor.name)
         if sensor.unused_keys:
             keys = ", ".join(sensor.unused_keys)[:200]
             yield Finding(Level.WARNING, Text("checkup.unused_keys", name=sensor.name, keys=keys))
         is_known = sensor.is_bundled or sensor.trusted or sensor.name in owned
         if sensor.type == "message" and not is_known:
             yield Finding(Level.NOTE, Text("doctor.sensor_untrusted", name=sensor.name))
-    for app, names in apps.items():
-        if app and len(names) > 1:
-            yield Finding(Level.FAULT, Text("doctor.same_app", names=", ".join(names)))
+    yield from _shared_accounts(snapshot, enabled)
     if not any(each.type == "message" and not each.fault for each in enabled):
         yield Finding(Level.WARNING, Text("doctor.no_messenger"))
     is_due = snapshot.pulse.value.active or any(each.active for each in snapshot.alarms.value.root)

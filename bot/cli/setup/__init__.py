@@ -2,15 +2,13 @@
 
 import argparse
 import asyncio
-import os
 
 from bot.cli import setup_flags
 from bot.cli.commands import chat
 from bot.cli.commands.pair import ensure_home
-from bot.cli.setup.accounts import FEISHU
+from bot.cli.setup.ask_messenger import ask_messenger, offer_pairing
 from bot.cli.setup.import_purrcat import take_over
 from bot.cli.setup.machine import ask_place, ask_sandbox
-from bot.cli.setup.messenger import ask_messenger, messenger_setup_of, offer_pairing
 from bot.cli.setup.model import review_model
 from bot.cli.setup.unattended import Unattended
 from bot.cli.setup.wizard import Wizard
@@ -21,18 +19,15 @@ from core.config.home import Home
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
-    names = [variable for _, variable, _ in setup_flags.VALUES]
-    flags = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     switched = any(getattr(arguments, name) for name in setup_flags.SWITCHES)
-    asks = chat.on_a_terminal() and not flags and not switched
+    asks = chat.on_a_terminal() and not setup_flags.values_in(arguments) and not switched
     ensure_home(home)
     for line in take_over(home):
         say(home, line)
     try:
         if asks:
-            return chat.run(home, arguments) if asyncio.run(_ask(home)) else 0
-        given = {name: os.environ.get(name, "") for name in names} | flags
-        if not asyncio.run(_obey(home, given, arguments)):
+            return chat.run(home, arguments) if asyncio.run(_run_wizard(home)) else 0
+        if not asyncio.run(_run_unattended(home, arguments)):
             return 1
     except (EOFError, KeyboardInterrupt):
         say(home, Text("terminal.interrupted"))
@@ -44,8 +39,8 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     return 0
 
 
-async def _ask(home: Home) -> bool:
-    """Whether to start now."""
+async def _run_wizard(home: Home) -> bool:
+    """Ask every question, and return whether to start now."""
     wizard = await Wizard.open(home)
     wizard.tell(Text("terminal.welcome", home=home.root))
     for step in (ask_place, review_model, ask_sandbox, ask_messenger, offer_pairing):
@@ -60,12 +55,13 @@ async def _ask(home: Home) -> bool:
     return False
 
 
-async def _obey(home: Home, given: dict[str, str], arguments: argparse.Namespace) -> bool:
+async def _run_unattended(home: Home, arguments: argparse.Namespace) -> bool:
     wizard = await Wizard.open(home)
+    unattended = Unattended(wizard, arguments)
     if arguments.add_scopes:
-        await (await messenger_setup_of(wizard, FEISHU)).add_scopes()
+        await unattended.add_scopes()
         return True
-    if not await Unattended(wizard, given, arguments.scan, not arguments.no_check).run():
+    if not await unattended.run():
         return False
     if HomeLock(home).address():
         wizard.tell(Text("wizard.done_running"))

@@ -1,4 +1,4 @@
-"""Connecting one messenger: its values, their check, its owner, and its sensor's environment."""
+"""Connecting one messenger: its values, their check, its owner, and its sensor's packages."""
 
 import asyncio
 import contextlib
@@ -7,148 +7,168 @@ import math
 import shutil
 import sys
 from collections.abc import AsyncIterator, Mapping
+from types import NoneType
+from typing import Self, TypeVar
 
 import segno
 
-from bot import bundled
 from bot.access.people import Access
-from bot.cli.setup import feishu
-from bot.cli.setup.accounts import FEISHU, Messenger
+from bot.cli.setup.messengers import Messenger
+from bot.cli.setup.sensor_steps import Grant, Link, build, run_step
 from bot.cli.setup.wizard import Wizard
-from bot.sensor_host import environment
+from bot.sensor_protocol.setup_form import Step
 from bot.service.home_lock import HomeLock
+from core.base.tasks import background
 from core.base.texts import Problem, Text
 from core.config.schema import fold_keys
 
+T = TypeVar("T")
+
 _QUIET_ZONE = 1
 _LINES_BELOW = 2  # That set-up is waiting, and its spinner.
+_UNANNOUNCED_SECONDS = 1  # Finding the packages installed takes less.
 
 
 class MessengerSetup:
     def __init__(self, wizard: Wizard, messenger: Messenger, saved: Mapping[str, str]) -> None:
-        self.messenger, self._wizard = messenger, wizard
-        names = [each.name for each in messenger.variables]
-        saved = fold_keys(dict(saved), names)
-        self.env = {name: saved.get(name, "") for name in names}  # As the file would have them.
-        self._saved, self._owner = False, ""
+        self.messenger, self._form, self._wizard = messenger, messenger.form, wizard
+        saved = fold_keys(dict(saved), self._form.fields)
+        # As the file would have them, with their `${NAME}` references.
+        self.values = {name: saved.get(name, "") for name in self._form.fields}
+        self._build: asyncio.Task[str] | None = None
+        self._saved, self._new_owner = False, ""
 
-    def offer(self, given: Mapping[str, str]) -> None:
+    @classmethod
+    async def open(cls, wizard: Wizard, messenger: Messenger) -> Self:
+        return cls(wizard, messenger, (await wizard.entry_of(messenger.name)).env)
+
+    def update(self, given: Mapping[str, str]) -> None:
         """Lay new values over those there are. One way to log in replaces the other."""
-        new = {name: given[name] for name in self.env if given.get(name)}
-        secret = [v.name for v in self.messenger.variables if v.secret and not v.optional]
-        if new.keys() & secret:
-            self.env |= dict.fromkeys(secret, "")
-        self.env |= new
+        new = {name: given[name] for name in self.values if given.get(name)}
+        secrets = [name for name in self._form.credentials if self._form.fields[name].secret]
+        if new.keys() & secrets:
+            self.values |= dict.fromkeys(secrets, "")
+        self.values |= new
 
     @contextlib.asynccontextmanager
     async def building(self) -> AsyncIterator[None]:
-        """The sensor's packages are installed while the person scans or types."""
-        wizard, name = self._wizard, self.messenger.name
-        script = (bundled.SENSORS / name / f"{name}.py").resolve()
-        build = asyncio.create_task(
-            environment.interpreter(wizard.home, name, script, recheck=False)
-        )
-        try:
+        """Install the sensor's packages while the person scans or types."""
+        async with background(build(self._wizard.home, self.messenger)) as self._build:
             yield
             if self._saved:
-                with wizard.waiting(Text("wizard.building", name=self.messenger.label)):
-                    await build
-                wizard.tell(Text("wizard.built"))
-        finally:
-            build.cancel()
-            await asyncio.gather(build, return_exceptions=True)
+                await self._python()
 
     async def check(self) -> None:
-        """Raises `Problem`."""
-        wizard, label = self._wizard, self.messenger.label
-        with wizard.waiting(Text("wizard.asking", name=label)):
-            bot = await self.messenger.check(self._resolved())
-        wizard.tell(Text("wizard.accepted", name=label, bot=bot[:100]))
+        """Have the sensor try the values. Raises `Problem`."""
+        wizard, label, values = self._wizard, self.messenger.label, self._resolved()
+        if "check" in self._form.steps:
+            python = await self._python()
+            with wizard.waiting(Text("wizard.asking", name=label)):
+                bot = await self._run("check", str, python, values)
+            wizard.tell(Text("wizard.accepted", name=label, bot=bot[:100]))
 
     async def save(self) -> None:
         wizard = self._wizard
-        await wizard.enable(self.messenger.name, self.env)
+        await wizard.enable(self.messenger.name, self.values)
         self._saved = True
         wizard.tell(Text("wizard.enabled", name=self.messenger.label, path=wizard.activation.path))
 
-    async def scan(self) -> None:
-        """Make a Feishu app and save it at once, since its secret is given only once."""
-        app = await self._register()
-        self.env |= {"FEISHU_APP_ID": app.app_id, "FEISHU_APP_SECRET": app.secret}
-        self.env["FEISHU_CHAT_ID"] = app.open_id  # So notices arrive before they have written.
-        if feishu.brand_of(self._domain()):
-            self.env["FEISHU_DOMAIN"] = "lark" if app.is_lark else "feishu"
+    async def register(self) -> None:
+        """Make a bot by a scan, and save it at once, since its secret is given only once."""
+        optional = {k: v for k, v in self.values.items() if k not in self._form.credentials}
+        grant = await self._scan("register", self._resolve(optional))
         await self.save()
-        if app.open_id:
-            await self.crown(app.open_id)
+        if grant.owner:
+            await self.add_owner(f"{self.messenger.name}:{grant.owner}")
 
     async def add_scopes(self) -> None:
-        """Give the Feishu app what the sensor needs, by a scan. It makes nobody an owner."""
-        env = self._resolved()
-        app = await self._register(env["FEISHU_APP_ID"])
-        if app.app_id != env["FEISHU_APP_ID"]:
-            raise Problem(Text("wizard.scopes_other_app", app=env["FEISHU_APP_ID"]))
-        if app.secret != env["FEISHU_APP_SECRET"]:
-            self.env["FEISHU_APP_SECRET"] = app.secret
+        """Give the bot the permissions that the sensor needs, by a scan. Nobody becomes owner."""
+        if (await self._scan("add_scopes", self._resolved())).env:
             await self.save()
         self._wizard.tell(Text("wizard.scopes_added"))
 
-    async def crown(self, person: str) -> None:
-        identity = f"{self.messenger.name}:{person}"
+    async def add_owner(self, identity: str) -> None:
         if identity not in (await self._wizard.settings.current()).owners:
             await Access(self._wizard.settings).admit("owners", identity)
-            self._owner = person
+            self._new_owner = identity.partition(":")[2]
         self._wizard.tell(Text("wizard.owner", identity=identity))
 
     async def greet(self) -> None:
-        """Only Feishu lets a bot write first. Raises `Problem`."""
-        if self._owner and self.messenger is FEISHU:
+        """Write to the new owner, where a bot may write first. Raises `Problem`."""
+        if self._new_owner and "greet" in self._form.steps:
             is_running = HomeLock(self._wizard.home).address()
             greeting = Text("wizard.greeting_running" if is_running else "wizard.greeting")
             words = greeting.render(self._wizard.questions.language)
-            await feishu.greet(self._resolved(), self._owner, words)
-            self._wizard.tell(Text("wizard.greeted"))
+            python = await self._python()
+            await self._run("greet", NoneType, python, self._resolved(), self._new_owner, words)
+            self._wizard.tell(Text("wizard.greeted", name=self.messenger.label))
 
-    async def _register(self, app_id: str = "") -> feishu.Registered:
-        domain = self._domain()
-        # Both brands begin at Feishu's server, which sends a Lark tenant on.
-        servers = ("feishu", "lark") if feishu.brand_of(domain) else (domain, domain)
-        first, lark = (feishu.server_of(each, "accounts") for each in servers)
-        effect = Text("wizard.scan_adds" if app_id else "wizard.scan_makes")
+    async def _python(self) -> str:
+        """Wait for the sensor's packages, and say so if that takes a while."""
+        task = self._build or asyncio.create_task(build(self._wizard.home, self.messenger))
+        self._build = None  # After a failure, the next attempt starts anew.
+        if not (await asyncio.wait([task], timeout=_UNANNOUNCED_SECONDS))[0]:
+            with self._wizard.waiting(Text("wizard.building", name=self.messenger.label)):
+                await task
+            self._wizard.tell(Text("wizard.built"))
+        return task.result()
+
+    async def _run(
+        self, step: Step, returns: type[T], python: str, values: dict[str, str], *arguments: str
+    ) -> T:
         with contextlib.ExitStack() as stack:
 
-            def show(link: str, seconds: int) -> None:
-                self._show(link, effect)
-                text = Text("wizard.scan_waiting", minutes=math.ceil(seconds / 60))
+            def show(link: Link) -> None:
+                effect = Text("wizard.scan_makes" if step == "register" else "wizard.scan_adds")
+                self._show_code(link.link, effect)
+                text = Text("wizard.scan_waiting", minutes=math.ceil(link.seconds / 60))
                 stack.enter_context(self._wizard.waiting(text))
 
-            app = await feishu.register(first, lark, show, app_id)
-        self._wizard.secrets.add(app.secret)
-        return app
+            return await run_step(
+                *(self.messenger, step, returns),
+                python=python,
+                values=values,
+                language=self._wizard.questions.language,
+                arguments=arguments,
+                show=show,
+            )
 
-    def _domain(self) -> str:
-        return self._wizard.secrets.expand(self.env["FEISHU_DOMAIN"], "FEISHU_DOMAIN")
+    async def _scan(self, step: Step, values: dict[str, str]) -> Grant:
+        """Run a step that shows a code. It has our Python, so that it waits for no packages."""
+        grant = await self._run(step, Grant, sys.executable, values)
+        self._mask(grant.env)
+        self.values |= grant.env
+        return grant
 
     def _resolved(self) -> dict[str, str]:
-        if missing := self.messenger.lacks(self.env):
+        if missing := self._form.missing_from(self.values):
             raise Problem(Text("wizard.lacks", name=self.messenger.label, keys=", ".join(missing)))
-        return self._wizard.secrets.resolve_all(self.env, self._wizard.activation.name)
+        return self._resolve(self.values)
 
-    def _show(self, link: str, effect: Text) -> None:
-        """What is printed last stays in sight: the code if it fits, else what to do about it."""
+    def _resolve(self, values: dict[str, str]) -> dict[str, str]:
+        self._mask(values := self._wizard.secrets.resolve_all(values, self._wizard.activation.name))
+        return values
+
+    def _mask(self, values: dict[str, str]) -> None:
+        for secret in self._form.secrets_in(values):
+            self._wizard.secrets.add(secret)
+
+    def _show_code(self, link: str, effect: Text) -> None:
+        """Print a link's QR code. What stays in sight is the code if it fits, else what to do."""
         code, drawn = segno.make_qr(link, error="l"), io.StringIO()
         code.terminal(drawn, compact=True, border=_QUIET_ZONE)
         rows, on_screen = drawn.getvalue().splitlines(), sys.stdout.isatty()
         columns, lines, screen = len(rows[0]), len(rows) + _LINES_BELOW, shutil.get_terminal_size()
-        is_narrow = on_screen and columns > screen.columns
+        is_narrow, tell = on_screen and columns > screen.columns, self._wizard.tell
         if is_narrow or sys.stdout.encoding.lower() not in ("utf-8", "gbk", "gb18030"):
-            self._wizard.tell(Text("wizard.open_this", columns=columns, effect=effect))
+            tell(Text("wizard.open_this", columns=columns, effect=effect))
             print(link, flush=True)
             return
-        self._wizard.tell(Text("wizard.scan_this", effect=effect))
+        name = self.messenger.title
+        tell(Text("wizard.scan_this", name=name, effect=effect))
         # Its blocks are the light modules, whatever the terminal's own colours are.
         paint = "\x1b[97;40m{}\x1b[0m" if on_screen else "{}"
         print(link, *map(paint.format, rows), sep="\n", flush=True)
         if on_screen and lines > screen.lines:
-            self._wizard.tell(Text("wizard.too_tall", lines=lines, has=screen.lines, effect=effect))
+            tell(Text("wizard.too_tall", lines=lines, has=screen.lines, name=name, effect=effect))
             print(link, flush=True)

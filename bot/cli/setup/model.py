@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.cli.questions import Questions
-from bot.cli.setup.wizard import Wizard, bare, needed
+from bot.cli.setup.wizard import Wizard, required, unquoted
 from bot.service.tool_specs import SPECS
 from core.base.texts import Text
 from core.models import catalogue
@@ -167,13 +167,15 @@ async def _ask_details(wizard: Wizard, choice: Choice) -> None:
         questions.tell(Text("terminal.azure", url=preset.key_page))
     if choice.key_page:
         questions.tell(Text("terminal.key_page", url=choice.key_page))
-        choice.key = await questions.ask(Text("terminal.key"), choice.key, needed, secret=True)
+        choice.key = await questions.ask(Text("terminal.key"), choice.key, required, secret=True)
     else:
         choice.base_url = await questions.ask(Text("terminal.address"), choice.base_url, _address)
-        choice.key = await questions.ask(Text("terminal.key_if_any"), choice.key, bare, secret=True)
+        choice.key = await questions.ask(
+            Text("terminal.key_if_any"), choice.key, unquoted, secret=True
+        )
     if preset and choice.model == preset.model:
         choice.model = await served_default(wizard, preset, choice.fields)
-    choice.model = await questions.ask(Text("terminal.model"), choice.model, needed)
+    choice.model = await questions.ask(Text("terminal.model"), choice.model, required)
 
 
 async def _works(wizard: Wizard, name: str, entry: Entry) -> bool:

@@ -1,45 +1,62 @@
 """Set-up from flags and environment variables. It never asks."""
 
+import argparse
+import os
 import re
 import sys
 from collections.abc import Awaitable, Collection
 from typing import Any
 
 from bot.cli import setup_flags
-from bot.cli.setup.accounts import FEISHU, MESSENGERS, Messenger
+from bot.cli.setup.ask_messenger import offer_pairing
+from bot.cli.setup.connect_messenger import MessengerSetup
 from bot.cli.setup.given_model import given_model
 from bot.cli.setup.machine import SANDBOXES, check_sandbox, local_time
-from bot.cli.setup.messenger import messenger_setup_of, offer_pairing
+from bot.cli.setup.messengers import Messenger, identity_of
 from bot.cli.setup.model import check_model, save_model, served_default, successor_name
-from bot.cli.setup.wizard import Wizard, bare
+from bot.cli.setup.wizard import Wizard, unquoted
+from bot.sensor_protocol.setup_form import Step
 from core.base.texts import Problem, Text
 from core.config.schema import Invalid, suggestion
 from core.config.settings import zone_name
 from core.models.config import Entry, endpoint, paired_address
 from core.models.presets import PRESETS
 
-_FLAGS = {variable: flag for flag, variable, _ in setup_flags.VALUES}
-
 
 class Unattended:
-    def __init__(self, wizard: Wizard, given: dict[str, str], scan: bool, checks: bool) -> None:
-        """`given` is by the name of the variable. Raises `Problem` for a value of the wrong form,
-        before anything is written."""
-        self._wizard, self._given, self._scan, self._checks = wizard, given, scan, checks
-        for name, value in given.items():
+    def __init__(self, wizard: Wizard, arguments: argparse.Namespace) -> None:
+        """Read the values. Raises `Problem` for one of the wrong form; nothing is written yet."""
+        self._wizard, self._arguments, self._checks = wizard, arguments, not arguments.no_check
+        self._fields = {k: v for each in wizard.messengers for k, v in each.form.fields.items()}
+        self._flags = setup_flags.values_in(arguments)
+        self._given: dict[str, str] = {}  # By the name of the variable.
+        for name in (*setup_flags.VALUES, *self._fields):
             try:
-                given[name] = self._tidy(name, value)
+                self._given[name] = self._tidy(name, self._flags.get(name, os.getenv(name, "")))
             except Invalid as invalid:
-                where = f"{_FLAGS[name]} ({name})"
+                where = f"{setup_flags.flag_of(name)} ({name})"
                 raise Problem(Text("config.in_file", file=where, what=invalid.text)) from None
 
     async def run(self) -> bool:
-        """A step that fails saves nothing and stops no other. True if none did."""
+        """Run every step, and return whether all worked. One that fails saves nothing."""
+        scanned = self._offering("register", "--scan") if self._arguments.scan else None
         await self._place()
         outcomes = [await self._attempt(self._model()), await self._attempt(self._sandbox())]
-        outcomes += [await self._attempt(self._messenger(each)) for each in MESSENGERS.values()]
+        for each in self._wizard.messengers:
+            outcomes.append(await self._attempt(self._messenger(each, scans=each is scanned)))
         await offer_pairing(self._wizard)
         return all(outcomes)
+
+    async def add_scopes(self) -> None:
+        messenger = self._offering("add_scopes", "--add-scopes")
+        await (await MessengerSetup.open(self._wizard, messenger)).add_scopes()
+
+    def _offering(self, step: Step, flag: str) -> Messenger:
+        """Find a messenger that has the step: the chosen one if it does, else the first."""
+        able = [each for each in self._wizard.messengers if step in each.form.steps]
+        if not able:
+            raise Problem(Text("wizard.no_such_step", flag=flag))
+        return next((m for m in able if m.name == self._given["PURRCAT_MESSENGER"]), able[0])
 
     async def _attempt(self, step: Awaitable[None]) -> bool:
         try:
@@ -49,11 +66,11 @@ class Unattended:
             return False
         return True
 
-    @staticmethod
-    def _tidy(name: str, value: str) -> str:
-        if not bare(value):
+    def _tidy(self, name: str, value: str) -> str:
+        if not unquoted(value):
             return ""
-        value = value if name == "MATRIX_PASSWORD" else bare(value)
+        is_verbatim = name in self._fields and self._fields[name].verbatim
+        value, messengers = value if is_verbatim else unquoted(value), self._wizard.messengers
         match name:
             case "PURRCAT_LANGUAGE":
                 return _one_of(re.split("[-_]", value)[0], ("en", "zh"))
@@ -66,11 +83,9 @@ class Unattended:
             case "PURRCAT_SANDBOX":
                 return _one_of(value, SANDBOXES)
             case "PURRCAT_MESSENGER":
-                return _one_of(value, [*MESSENGERS, "none"])
+                return _one_of(value, [*(each.name for each in messengers), "none"])
             case "PURRCAT_OWNER":
-                value = re.sub(rf"(?i)^({'|'.join(MESSENGERS)}):", "", value)
-                if not any(each.knows(value) for each in MESSENGERS.values()):
-                    raise Invalid(Text("wizard.bad_owner"))
+                return identity_of(value, messengers, self._given["PURRCAT_MESSENGER"])
         return value
 
     async def _place(self) -> None:
@@ -127,35 +142,41 @@ class Unattended:
         if wanted:
             await wizard.set(sandbox=wanted)
 
-    async def _messenger(self, messenger: Messenger) -> None:
-        given, chosen = self._given, self._given["PURRCAT_MESSENGER"]
-        messenger_setup, scans = (
-            await messenger_setup_of(self._wizard, messenger),
-            self._scan and messenger is FEISHU,
-        )
-        has_values = any(given[name] for names in messenger.enough for name in names)
-        owner = given["PURRCAT_OWNER"] if messenger.knows(given["PURRCAT_OWNER"]) else ""
-        enabled = (await self._wizard.entry_of(messenger.name)).enabled
-        changes = has_values or (enabled and any(given[name] for name in messenger_setup.env))
-        if not (scans or chosen == messenger.name or (changes and not chosen)):
-            if self._checks and enabled:
-                await messenger_setup.check()
+    async def _messenger(self, messenger: Messenger, *, scans: bool) -> None:
+        setup, form = await MessengerSetup.open(self._wizard, messenger), messenger.form
+        is_enabled = (await self._wizard.entry_of(messenger.name)).enabled
+        identity = self._given["PURRCAT_OWNER"]
+        owner = identity if identity.startswith(f"{messenger.name}:") else ""
+        if not (scans or self._is_wanted(messenger, is_enabled)):
+            if self._checks and is_enabled:
+                await setup.check()
             if owner:
-                await messenger_setup.crown(owner)
+                await setup.add_owner(owner)
             return
-        messenger_setup.offer(given)
-        async with messenger_setup.building():
-            is_blank = not has_values and messenger.lacks(messenger_setup.env)
-            if scans or (messenger is FEISHU and chosen and is_blank):
-                await messenger_setup.scan()
+        setup.update(self._given)
+        is_blank = not any(self._given[name] for name in form.credentials)
+        is_lacking = bool(form.missing_from(setup.values))
+        is_named = self._given["PURRCAT_MESSENGER"] == messenger.name
+        async with setup.building():
+            if scans or (is_named and is_blank and is_lacking and "register" in form.steps):
+                await setup.register()
             else:
-                if self._checks or messenger.lacks(messenger_setup.env):
-                    await messenger_setup.check()
-                await messenger_setup.save()
+                if self._checks or is_lacking:
+                    await setup.check()
+                await setup.save()
             if owner:
-                await messenger_setup.crown(owner)
+                await setup.add_owner(owner)
         if self._checks:
-            await messenger_setup.greet()
+            await setup.greet()
+
+    def _is_wanted(self, messenger: Messenger, is_enabled: bool) -> bool:
+        """Tell whether the messenger is named, or else is given values."""
+        if chosen := self._given["PURRCAT_MESSENGER"]:
+            return chosen == messenger.name
+        # An installed manifest must not get the environment's secrets just by naming them.
+        given = self._given if messenger.sensor.is_bundled else self._flags
+        names = messenger.form.fields if is_enabled else messenger.form.credentials
+        return any(given.get(name) for name in names)
 
 
 def _one_of(value: str, choices: Collection[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
 from bot.cli.questions import Questions
+from bot.cli.setup.messengers import Messenger, find_messengers
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Entry, proper_name
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
@@ -22,8 +23,8 @@ _LONGEST_ANSWER = 8192
 
 
 class Wizard:
-    def __init__(self, home: Home) -> None:
-        self.home, self.secrets = home, Secrets()
+    def __init__(self, home: Home, messengers: list[Messenger]) -> None:
+        self.home, self.messengers, self.secrets = home, messengers, Secrets()
         # Warnings about these files are for the service and the doctor to give.
         self.settings = JsonFile(home, "settings.json", Settings, lambda text: None)
         self.models = JsonFile(home, "model.json", ModelsConfig, lambda text: None)
@@ -33,8 +34,8 @@ class Wizard:
 
     @classmethod
     async def open(cls, home: Home) -> Self:
-        """Raises `Problem` before any answer is taken that a broken file could not hold."""
-        wizard = cls(home)
+        """Read the home's files. Raises `Problem` for a broken one, which could hold no answer."""
+        wizard = cls(home, await asyncio.to_thread(find_messengers, home))
         for file in (wizard.settings, wizard.models, wizard.activation):
             await file.current()
             if file.problem:
@@ -57,10 +58,13 @@ class Wizard:
         self.questions.language = self.settings.value.language
 
     async def entry_of(self, sensor: str) -> Entry:
-        """As it is written, with its `${NAME}` references."""
+        """Give a sensor's entry as it is written, with its `${NAME}` references."""
         entries = (await self.activation.current()).root
         names = await asyncio.to_thread(self._spellings, sensor, list(entries))
         return max((entries[name] for name in names), key=lambda e: e.enabled, default=Entry())
+
+    async def enabled_messengers(self) -> list[Messenger]:
+        return [each for each in self.messengers if (await self.entry_of(each.name)).enabled]
 
     async def enable(self, sensor: str, env: dict[str, str]) -> None:
         def change(data: dict[str, Any]) -> None:
@@ -76,15 +80,15 @@ class Wizard:
         return [name for name in names if proper_name(name, self.home) == sensor]
 
 
-def bare(answer: str) -> str:
-    """Without the spaces and quotes that come along with a pasted value. Raises `Invalid`."""
+def unquoted(answer: str) -> str:
+    """Strip the spaces and quotes that come along with a pasted value. Raises `Invalid`."""
     answer = answer.strip().strip("\"'“” \ufeff\u200b")
     if len(answer) > _LONGEST_ANSWER or not answer.isprintable():
         raise Invalid(Text("wizard.one_line", limit=_LONGEST_ANSWER))
     return answer
 
 
-def needed(answer: str) -> str:
-    if not bare(answer):
+def required(answer: str) -> str:
+    if not unquoted(answer):
         raise Invalid(Text("terminal.needed"))
-    return bare(answer)
+    return unquoted(answer)

@@ -94,9 +94,7 @@ class Client:
         self._app = app
         self._health = health
         self._tokens = TokenManager.cache = Tokens()
-        self._config = config = Config()
-        config.app_id, config.app_secret = app.id, app.secret
-        config.domain, config.timeout = app.host, DEADLINE
+        self._config = _config(app)
         # The SDK's async calls block while they fetch a token, so its plain ones run on threads:
         # on these, so that stalled sends cannot keep the link from reconnecting.
         self._threads = ThreadPoolExecutor(16, "api")
@@ -104,7 +102,7 @@ class Client:
 
     async def call(self, method: str, path: str, body: Any = None, *, scope: str) -> Json:
         seconds = UPLOAD_SECONDS if isinstance(body, MultipartEncoder) else 3 * DEADLINE
-        exchange = partial(self._exchange, _request(method, path, body))
+        exchange = partial(_exchange, self._config, _request(method, path, body))
         raw = await self._run(exchange, seconds, self._threads)
         answer = _answer(raw.content)
         if answer.get("code") != 0:
@@ -122,11 +120,6 @@ class Client:
         if content is None:
             raise Refused(TOO_LARGE, f"larger than {most} bytes")
         return content, _header(raw, "content-type").partition(";")[0]
-
-    def _exchange(self, request: Any) -> Any:
-        option = RequestOption()
-        verify(self._config, request, option)  # Puts the token in `option`.
-        return Transport.execute(self._config, request, option)
 
     def _fetch(self, path: str, most: int) -> tuple[Any, bytes | None]:
         """Not the SDK's request, which reads all of 100 MB and parses a JSON file as an answer."""
@@ -201,6 +194,24 @@ class Client:
     def _until_mended(self, trouble: str) -> TryLater:
         self._health.sending(trouble)
         return TryLater(trouble, backoff=UNTIL_MENDED)
+
+
+def call_once(app: App, method: str, path: str, body: Json | None) -> Json:
+    """Make one call for set-up, and return Feishu's answer whatever its code. Blocks."""
+    return _answer(_exchange(_config(app), _request(method, path, body)).content)
+
+
+def _config(app: App) -> Any:
+    config = Config()
+    config.app_id, config.app_secret = app.id, app.secret
+    config.domain, config.timeout = app.host, DEADLINE
+    return config
+
+
+def _exchange(config: Any, request: Any) -> Any:
+    option = RequestOption()
+    verify(config, request, option)  # Puts the token in `option`.
+    return Transport.execute(config, request, option)
 
 
 def _request(method: str, path: str, body: Any) -> Any:

@@ -1,7 +1,11 @@
 """The account that the owner has given the bot."""
 
+import os
 import re
 from dataclasses import dataclass, field
+from typing import Self
+
+from sensorkit import Json
 
 ADDRESS = re.compile(
     r"(?P<scheme>https?://)?(?P<host>([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?)(?P<path>(/[\w.~-]+)*)/*",
@@ -18,6 +22,17 @@ class Account:
     recovery_key: str = field(default="", repr=False)
     reset_identity: str = ""  # The cross-signing identity that the bot may replace.
 
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(
+            homeserver=os.environ.get("MATRIX_HOMESERVER", "").strip(),
+            user=os.environ.get("MATRIX_USER", "").strip(),
+            password=os.environ.get("MATRIX_PASSWORD", "").strip("\r\n"),
+            token=os.environ.get("MATRIX_TOKEN", "").strip(),
+            recovery_key=os.environ.get("MATRIX_RECOVERY_KEY", "").strip(),
+            reset_identity=os.environ.get("MATRIX_RESET_IDENTITY", "").strip().lower(),
+        )
+
     @property
     def missing(self) -> list[str]:
         needed = {"MATRIX_HOMESERVER": self.homeserver}
@@ -30,6 +45,11 @@ class Account:
         """Servers take `bot` and `@bot:example.org`; people also write what lies between."""
         name = self.user.removeprefix("@")
         return f"@{name}" if ":" in name else name
+
+    @property
+    def password_login(self) -> Json:
+        who = {"type": "m.id.user", "user": self.login_name}
+        return {"type": "m.login.password", "identifier": who, "password": self.password}
 
 
 def address_of(homeserver: str) -> str | None:

@@ -22,7 +22,7 @@ class Unusable(Exception):
 
 
 async def log_in(client: Client, account: Account, address: str, saved: Saved) -> None:
-    await _find(client, address)
+    await find_homeserver(client, address)
     me = await _by_token(client, account) or await _by_password(client, account, address, saved)
     if not me.get("device_id"):
         raise Unusable("used_token")
@@ -37,7 +37,7 @@ async def log_in(client: Client, account: Account, address: str, saved: Saved) -
     saved.belong_to(client.user_id)
 
 
-async def _find(client: Client, address: str) -> None:
+async def find_homeserver(client: Client, address: str) -> None:
     """A server's name, such as example.org, may only point to where its API is."""
     client.homeserver, client.access_token = address, ""
     try:
@@ -77,10 +77,7 @@ async def _by_password(client: Client, account: Account, address: str, saved: Sa
     saved.device_id = saved.device_id or secrets.token_hex(5).upper()
     await saved.save()
     client.access_token = ""
-    login = {
-        "type": "m.login.password",
-        "identifier": {"type": "m.id.user", "user": account.login_name},
-        "password": account.password,
+    login = account.password_login | {
         "device_id": saved.device_id,
         "initial_device_display_name": DEVICE_NAME,
     }

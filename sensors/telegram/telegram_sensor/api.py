@@ -1,6 +1,7 @@
 """The Bot API: a deadline on every call, and errors sorted by what can be done about them."""
 
 import json
+import os
 import re
 from typing import Any
 
@@ -55,6 +56,19 @@ class Refused(Undeliverable):
 
 class WrongToken(TryLater):
     """Replies are kept, for when the owner has mended it."""
+
+
+def configured_token() -> str:
+    """Find the token in its variable, which may hold quotes, "bot" or a whole pasted message."""
+    pasted = os.environ.get("TELEGRAM_BOT_TOKEN", "")
+    return max(re.findall(r"[0-9]+:[A-Za-z0-9_-]+", pasted), key=len, default="")
+
+
+def configured_base() -> str:
+    """Give the Bot API server's address, or "" if its variable holds no URL."""
+    given = os.environ.get("TELEGRAM_API_BASE", "").strip().strip("\"'")
+    url = re.fullmatch(r"(?i)(https?://[^/\s]+\S*?)(/bot)?/*", given or "https://api.telegram.org")
+    return url[1] if url else ""
 
 
 class Api:

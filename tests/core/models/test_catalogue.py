@@ -62,7 +62,7 @@ def test_every_candidate_is_in_the_catalogue_and_the_default_sees(preset):
 
 
 def test_set_up_s_help_names_every_preset():
-    [about] = (about for flag, _, about in setup_flags.VALUES if flag == "--provider")
+    about = setup_flags.VALUES["PURRCAT_PROVIDER"]
     assert {each.id for each in PRESETS} <= set(about.replace(",", " ").replace(";", " ").split())
 
 

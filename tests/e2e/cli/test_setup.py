@@ -5,15 +5,18 @@ import json
 import re
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from bot import bundled
-from bot.cli.setup import feishu as flow
-from bot.cli.setup.accounts import FEISHU
 from bot.cli.setup.connect_messenger import MessengerSetup
 from bot.cli.setup.wizard import Wizard
 from core.base.texts import Problem
+from feishu_sensor import setup as flow
+from feishu_sensor.app import host_of
+from sensorkit.catalogue import Catalogue
+from sensorkit.setup import SetupError
 from tests.fakes.bot import PURRCAT, eventually
 from tests.fakes.feishu.accounts import ScannableFeishu
 from tests.fakes.feishu.rest import APP_ID, APP_SECRET, SCOPES
@@ -34,9 +37,10 @@ needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubb
 
 
 @pytest.fixture
-async def feishu():
+async def feishu(monkeypatch):
     async with ScannableFeishu() as feishu:
         feishu.url = feishu.env["FEISHU_DOMAIN"]
+        monkeypatch.setattr(flow, "ACCOUNTS", {b: f"{feishu.url}/{b}" for b in flow.ACCOUNTS})
         yield feishu
 
 
@@ -56,8 +60,12 @@ def contents(bot):
 async def scanned(feishu, **answer):
     """The outcome of the flow, at a server for each brand. Without `answer`, nobody scans."""
     links = asyncio.Queue()
-    servers = f"{feishu.url}/feishu", f"{feishu.url}/lark"
-    task = asyncio.create_task(flow.register(*servers, lambda link, _: links.put_nowait(link)))
+    words = Catalogue(bundled.SENSORS / "feishu/texts", "en")
+    task = asyncio.create_task(
+        flow.register(
+            SimpleNamespace(words=words, show_link=lambda link, _: links.put_nowait(link))
+        )
+    )
     link = await links.get()
     if answer:
         await feishu.accounts.scan(link, **answer)
@@ -89,7 +97,8 @@ async def test_the_real_sdk_registers_a_lark_app_at_the_stand_in(feishu):
 
 async def test_a_lark_tenant_is_followed_to_its_server_and_asked_for_all_permissions(feishu):
     app = await scanned(feishu, brand="lark")
-    assert app == flow.Registered(APP_ID, APP_SECRET, "ou_owner", is_lark=True)
+    env = {"FEISHU_APP_ID": APP_ID, "FEISHU_APP_SECRET": APP_SECRET, "FEISHU_CHAT_ID": "ou_owner"}
+    assert app == {"env": env | {"FEISHU_DOMAIN": "lark"}, "owner": "ou_owner"}
     assert polls(feishu)[-1][1] == "lark"
     needs = json.loads((bundled.SENSORS / "feishu/permissions.json").read_text())
     assert feishu.scopes == SCOPES and not feishu.accounts.offered_other_apps
@@ -102,9 +111,9 @@ async def test_a_lark_tenant_is_followed_to_its_server_and_asked_for_all_permiss
 
 
 async def test_polling_outlasts_a_bad_gateway_and_slows_down_when_told(feishu, monkeypatch):
-    monkeypatch.setattr(flow, "_SLOW_DOWN_SECONDS", 0.5)
+    monkeypatch.setattr(flow, "SLOW_DOWN_SECONDS", 0.5)
     feishu.accounts.troubles = [502, "slow_down"]
-    assert not (await scanned(feishu, agree=True)).is_lark
+    assert (await scanned(feishu, agree=True))["env"]["FEISHU_DOMAIN"] == "feishu"
     first, second = (b - a for (a, _), (b, _) in itertools.pairwise(polls(feishu)))
     assert first >= 1 and second >= 1.5
 
@@ -121,7 +130,7 @@ async def test_polling_outlasts_a_bad_gateway_and_slows_down_when_told(feishu, m
 async def test_a_scan_that_fails_says_why(feishu, troubles, answer, words):
     feishu.accounts.troubles = list(troubles)
     feishu.accounts.expires_in = 1 if len(troubles) > 1 else 600
-    with pytest.raises(Problem, match=re.escape(words)):
+    with pytest.raises(SetupError, match=re.escape(words)):
         await scanned(feishu, **answer)
 
 
@@ -136,7 +145,8 @@ async def test_a_scan_that_fails_says_why(feishu, troubles, answer, words):
     ],
 )
 def test_the_domain_names_the_accounts_server(domain, accounts):
-    assert flow.server_of(domain, "accounts") == accounts
+    brand = "lark" if "lark" in domain.lower() else "feishu"
+    assert flow.accounts_servers(host_of(domain))[brand] == accounts
 
 
 @pytest.mark.parametrize("lines", [24, 38])
@@ -152,13 +162,12 @@ async def test_the_last_screenful_has_the_code_or_what_to_do_and_the_build_is_un
     monkeypatch.setattr(Wizard, "waiting", lambda self, text: contextlib.nullcontext())
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("LINES", str(lines))
-    messenger_setup = MessengerSetup(
-        await Wizard.open(new_bot.home), FEISHU, {"FEISHU_DOMAIN": feishu.url}
-    )
+    wizard = await Wizard.open(new_bot.home)
+    messenger_setup = MessengerSetup(wizard, wizard.messengers[0], {"FEISHU_DOMAIN": feishu.url})
     feishu.accounts.troubles = ["expired_token"]
     with pytest.raises(Problem, match="expired"):
         async with messenger_setup.building():
-            await messenger_setup.scan()
+            await messenger_setup.register()
     out = capsys.readouterr().out.splitlines()
     code = [number for number, line in enumerate(out) if {"█", "▀"} & set(line)]
     assert building.is_set() and len(code) == 36 and "Scan the code below" in out[0]
