@@ -1,6 +1,7 @@
 """Builds and wires the service. Nothing else does."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import secrets as randomness
@@ -13,20 +14,22 @@ from bot.access.chats import Chats
 from bot.access.pairing import Pairing
 from bot.access.people import Access
 from bot.admin.server import AdminServer
-from bot.automation.alarms.firing import AlarmFiring, Triggers
+from bot.automation.alarms.firing import AlarmFiring
 from bot.automation.alarms.timetable import Source, Timetable
-from bot.automation.audiences import AlarmAudience
+from bot.automation.alarms.triggers import Triggers
 from bot.automation.automation import Automation
 from bot.automation.destinations import Destinations
 from bot.automation.feeds.news import News
 from bot.automation.feeds.subscriptions import Subscriptions
 from bot.automation.heartbeat.heartbeat import Heartbeat
+from bot.automation.heartbeat.rounds import Rounds
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
 from bot.commands.late import LATE_COMMAND
 from bot.commands.parts import Parts
 from bot.commands.questions import COMMAND_QUESTION, CommandQuestions
 from bot.delivery.directory import Directory
+from bot.delivery.event_reports import EventReports
 from bot.delivery.notices import Notices
 from bot.delivery.refusals import Refusals
 from bot.delivery.routing import Replies
@@ -58,16 +61,25 @@ from bot.service.logs import logging_to
 from bot.service.periodic import PeriodicJob, repeating
 from core.agent.agent import Agent
 from core.agent.engine import Engine
+from core.agent.profile import Profile, always
 from core.agent.toolbox import Toolbox
 from core.alarms.alarms import Alarms
 from core.alarms.finder import Finder
 from core.alarms.heartbeat import Pulse
+from core.base.conversation import (
+    PEOPLES_CHATS,
+    FeedReading,
+    HeartbeatRounds,
+    NodeWork,
+    SensorEvents,
+)
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.schema import M, fold_keys
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.harness.agent_node.profile import NodeProfiles
 from core.harness.agent_node.sessions import Agents
 from core.harness.context import Services
 from core.harness.definition.library import Graphs
@@ -88,11 +100,11 @@ from core.requests.approvals import APPROVAL, Approvals
 from core.requests.request import RequestKind
 from core.requests.requests import Requests
 from core.sandbox.sandboxes import Sandboxes
-from core.store.database import Change, Database
-from core.store.inbox import Inbox, Input
+from core.store.database import Database
+from core.store.inbox import Inbox
 from core.store.key_values import KeyValues
 from core.store.outbox import Outbox
-from core.store.sessions import Session, Sessions
+from core.store.sessions import Sessions
 from core.store.usage import Ledger
 from core.tools.bash import Bash
 from core.tools.call_mcp import CallMcp
@@ -210,7 +222,6 @@ def _held_messages(parts: Parts, speech: Speech) -> HeldMessages:
         parts.settings,
         parts.secrets,
         *store,
-        parts.agent,
         speech,
         parts.replies,
         parts.notices,
@@ -283,9 +294,6 @@ class _Wiring:
     def report(self, text: Text) -> None:
         (self.notices.report if self._early is None else self._early.append)(text)
 
-    def submit(self, change: Change, session: Session, item: Input) -> None:
-        self.agent.submit(change, session, item)
-
     async def follow_settings(self) -> None:
         current = await self.settings_file.current()
         for secret in (current.admin.token, current.search.api_key):
@@ -308,16 +316,14 @@ class _Wiring:
             secrets,
             self.sensors,
             self.chats,
-            self.sessions,
             directory,
             self.sender,
-            self.submit,
+            self.inbox,
         )
         self.notices: Notices = Notices(
             db, self.key_values, self.replies, self.sender, self.ledger.today
         )
         db.on_failure.append(self.notices.tell_store_failure)
-        self.alarm_audience = AlarmAudience(self.replies)
         activation = self.file(ACTIVATION_FILE, Activation)
         self.supervisor = Supervisor(
             home,
@@ -329,7 +335,7 @@ class _Wiring:
             Records(db).written_variables,
         )
         self.cards = Cards(db, self.key_values, self.sender, self.replies, lambda: self.runs)
-        self.reports = Reports(home, settings, self.sessions, self.replies, self.cards, self.submit)
+        self.reports = Reports(home, settings, self.sessions, self.replies, self.cards, self.inbox)
 
     def abilities(self) -> None:
         home, settings, secrets, report = self.home, self.settings, self.secrets, self.report
@@ -362,20 +368,38 @@ class _Wiring:
         ]
         sources, hands = (self.memory, self.skills, self.mcp), (self.bash, self.files, self.search)
         self.paradigms = Paradigms(home, settings, self.report, *sources, *hands)
-        self.approvals = Approvals(db, self.requests, settings, self.alarm_audience)
-        self.engine = Engine(
-            settings=settings,
-            db=db,
-            inbox=self.inbox,
-            sessions=self.sessions,
-            ledger=self.ledger,
-            model=self.models,
-            paradigms=self.paradigms,
-            toolbox=Toolbox(tools, home, settings, self.secrets),
-            approvals=self.approvals,
-            audience=self.alarm_audience,
+        self.approvals = Approvals(db, self.requests, settings, self.replies)
+        engine = self.engine = Engine(
+            settings, db, self.inbox, self.sessions, self.ledger, self.approvals, self.replies
         )
-        self.agent = Agent(self.engine)
+        chat = self.chat = Profile(
+            self.models, self.paradigms, Toolbox(tools, home, settings, self.secrets), self.replies
+        )
+        events = dataclasses.replace(
+            chat,
+            audience=EventReports(self.replies, self.inbox, self.sessions),
+            largest_window=24_000,
+            outlasts_outage=True,
+        )
+        self.destinations = Destinations(
+            settings, self.sensors, self.chats, self.sessions, self.replies, self.inbox
+        )
+        self.news = News(engine, events, self.alarms, self.destinations)
+        self.pulse = self.file("core/heartbeat.json", Pulse)
+        self.rounds = Rounds(
+            self.pulse, engine, chat, self.key_values, self.notices, self.destinations
+        )
+        self.nodes = NodeProfiles(home, engine, chat, self.models, self.paradigms)
+        self.agent = Agent(
+            engine,
+            {
+                **dict.fromkeys(PEOPLES_CHATS, always(chat)),
+                SensorEvents: always(events),
+                FeedReading: self.news.profile,
+                HeartbeatRounds: always(self.rounds.profile),
+                NodeWork: self.nodes.profile,
+            },
+        )
 
     def harness(self) -> None:
         home, settings, secrets = self.home, self.settings, self.secrets
@@ -390,7 +414,7 @@ class _Wiring:
                 types=self.node_types,
                 graphs=self.graphs,
                 runner=self.runner,
-                agents=Agents(home, self.engine, self.agent, self.models, self.paradigms),
+                agents=Agents(home, self.engine, self.agent, self.models, self.nodes),
                 requests=self.requests,
                 approvals=self.approvals,
                 watcher=self.reports,
@@ -400,27 +424,19 @@ class _Wiring:
     def automation(self) -> Automation:
         settings, engine, agent, alarms = self.settings, self.engine, self.agent, self.alarms
         sensors, links = self.sensors, self.sender.links
-        destinations = Destinations(
-            settings, sensors, self.chats, self.sessions, self.replies, agent
-        )
-        news = News(engine, agent, alarms, destinations)
-        firing = AlarmFiring(
-            settings, self.report, alarms, destinations, self.alarm_audience, news, self.runs
-        )
-        pulse = self.file("core/heartbeat.json", Pulse)
-        heartbeat = Heartbeat(
-            self.home, pulse, engine, agent, self.key_values, self.notices, destinations
-        )
+        destinations, news = self.destinations, self.news
+        firing = AlarmFiring(settings, self.report, alarms, destinations, news, self.runs)
+        heartbeat = Heartbeat(self.home, self.pulse, engine, agent, self.rounds)
         sources: dict[str, Source] = {"alarm": firing.slots, "heartbeat": heartbeat.slots}
-        sources["trigger"] = Triggers(engine, self.paradigms, destinations, firing).slots
+        sources["trigger"] = Triggers(
+            settings, self.sessions, self.paradigms, destinations, firing
+        ).slots
         timetable = Timetable(self.db, self.inbox, links, sources)
         store, gateway = (self.db, self.inbox, self.key_values), (self.supervisor, sensors, links)
         feeds = Subscriptions(
             settings, self.secrets, store, gateway, alarms, self.finder, destinations, news
         )
-        return Automation(
-            self.access, sensors, alarms, self.finder, timetable, firing, heartbeat, feeds, news
-        )
+        return Automation(sensors, alarms, self.finder, timetable, firing, heartbeat, feeds, news)
 
     def parts(self, automation: Automation) -> Parts:
         home, settings, files = self.home, self.settings_file, self.json_files
@@ -461,6 +477,8 @@ class _Wiring:
             ledger=self.ledger,
             sessions=self.sessions,
             engine=self.engine,
+            toolbox=self.chat.toolbox,
+            nodes=self.nodes,
             agent=self.agent,
             requests=self.requests,
             approvals=self.approvals,

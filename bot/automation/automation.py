@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
-from bot.access.people import Access
 from bot.automation.alarms.firing import AlarmFiring
 from bot.automation.alarms.timetable import Timetable
 from bot.automation.feeds.news import News
@@ -11,10 +10,8 @@ from bot.automation.feeds.subscriptions import SUBSCRIPTION, Subscriptions
 from bot.automation.heartbeat.heartbeat import Heartbeat
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import Sensor
-from bot.sensor_protocol.messages import Prompt
 from core.alarms.alarms import Alarms
 from core.alarms.finder import Finder
-from core.base.conversation import OWNER_CHAT
 from core.base.messages import Json
 
 Method = Callable[[Link, object], Awaitable[Json]]
@@ -22,7 +19,6 @@ Method = Callable[[Link, object], Awaitable[Json]]
 
 @dataclass(frozen=True)
 class Automation:
-    access: Access
     sensors: Mapping[str, Sensor]
     alarms: Alarms
     finder: Finder
@@ -56,20 +52,10 @@ class Automation:
             meta = params.get("_meta") if isinstance(params, dict) else None
             if isinstance(meta, dict) and SUBSCRIPTION in meta:
                 return await self.subscriptions.take(link, params, meta[SUBSCRIPTION])
-            receipt = await usual(link, params)
-            if self.heartbeat.is_listening and self._is_owner_talking(link, params):
-                await self.heartbeat.give_way()
-            return receipt
+            return await usual(link, params)
 
         return {
             "session/prompt": prompt,
             "_purrcat/due": self.timetable.due,
             "_purrcat/fetch_feed": self.subscriptions.fetch,
         }
-
-    def _is_owner_talking(self, link: Link, params: object) -> bool:
-        """A command does not count: it may be the approval that the heartbeat waits for."""
-        said = Prompt.model_validate(params)
-        if said.meta.notice or said.text.lstrip().startswith(("/", "／")):
-            return False
-        return self.access.identify(link.sensor, said.meta.origin).conversation == OWNER_CHAT

@@ -1,13 +1,11 @@
-"""The chat that an alarm or a feed belongs to, if it still has access."""
+"""Finds the chat that an alarm or a feed belongs to, if it still has access."""
 
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from bot.access.chats import Chats
 from bot.delivery.routing import Replies
 from bot.sensor_protocol.manifest import Sensor
-from core.agent.agent import Agent
 from core.base.chat import Post, Target
 from core.base.conversation import (
     OWNER_CHAT,
@@ -17,10 +15,10 @@ from core.base.conversation import (
     HeartbeatRounds,
     OwnerChat,
 )
-from core.base.rights import Role, Space
+from core.base.rights import Space
 from core.config.settings import Settings
 from core.store.database import Change
-from core.store.inbox import Input
+from core.store.inbox import Inbox, Input
 from core.store.sessions import Sessions
 
 
@@ -45,10 +43,10 @@ class Destinations:
         chats: Chats,
         sessions: Sessions,
         replies: Replies,
-        agent: Agent,
+        inbox: Inbox,
     ) -> None:
         self._settings, self._sensors, self._chats = settings, sensors, chats
-        self._sessions, self._replies, self._agent = sessions, replies, agent
+        self._sessions, self._replies, self._inbox = sessions, replies, inbox
 
     def find(self, conversation: Conversation) -> Destination | None:
         """Find where a conversation is heard now. None if it has lost its access."""
@@ -73,9 +71,8 @@ class Destinations:
 
     async def submit(self, change: Change, place: Destination, item: Input) -> None:
         session = await self._sessions.enter(place.conversation)
-        self._agent.submit(change, session, item)
+        self._inbox.submit(change, session, item)
 
     async def quote(self, change: Change, place: Destination, source: str, report: str) -> None:
         """Note a report in the chat's session, as outside text, so that one can ask about it."""
-        item = Input(uuid.uuid4().hex, "report", Role.EVENT, report, source)
-        await self.submit(change, place, item)
+        await self.submit(change, place, Input.report(source, report))

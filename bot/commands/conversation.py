@@ -131,7 +131,7 @@ async def switch(chat: Chat, words: str) -> Post:
 async def compact(chat: Chat, words: str) -> Post | None:
     session, who = await chat.session(), chat.who
     item = Input(chat.key, "compact", who.turn_role, asker=who.target)
-    chat.parts.agent.submit(chat.change, session, item)
+    chat.parts.inbox.submit(chat.change, session, item)
     if session.id in chat.parts.agent.running():
         chat.parts.replies.send(chat.change, who.target, Post(Text("conversation.compact_later")))
     return None

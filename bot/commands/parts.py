@@ -22,10 +22,12 @@ from bot.run_reports.reports import Reports
 from bot.sensor_host.supervisor import Supervisor
 from core.agent.agent import Agent
 from core.agent.engine import Engine
+from core.agent.toolbox import Toolbox
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.harness.agent_node.profile import NodeProfiles
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.operations import Runs
@@ -56,6 +58,8 @@ class Parts:
     ledger: Ledger
     sessions: Sessions
     engine: Engine
+    toolbox: Toolbox
+    nodes: NodeProfiles
     agent: Agent
     requests: Requests
     approvals: Approvals

@@ -1,10 +1,9 @@
-"""Which chats hear what a turn, a command or the service has to say."""
+"""Decides which chats hear what a turn, a command or the service has to say."""
 
 import asyncio
 import dataclasses
 import functools
 import json
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 
 from bot.access.chats import Chats
@@ -17,35 +16,31 @@ from core.agent.audience import Draft, Progress, Thought, ToolEnded, ToolStarted
 from core.agent.outcome import Outcome
 from core.base.chat import Post, StopReason, Target
 from core.base.conversation import (
-    OWNER_CHAT,
     Conversation,
     DirectChat,
     GroupChat,
     HeartbeatRounds,
     NodeWork,
-    SensorEvents,
     main_conversation,
 )
 from core.base.messages import Json, ToolCall
-from core.base.rights import Role, Space
+from core.base.rights import Space
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.store.database import Change
-from core.store.inbox import Input
+from core.store.inbox import Inbox, Input
 from core.store.outbox import Delivery
-from core.store.sessions import Session, Sessions
+from core.store.sessions import Session
 from core.workspace.workspace import Workspace
-
-Submit = Callable[[Change, Session, Input], None]
 
 _TELLING = ("action", "command", "path", "query", "url", "name", "graph_name", "tool_name")
 _LONGEST_DOING = 100
 
 
 class Replies:
-    """The agent's `Audience`."""
+    """Turns answers and posts into deliveries. It is the `Audience` of a chat's turns."""
 
     def __init__(
         self,
@@ -54,14 +49,13 @@ class Replies:
         secrets: Secrets,
         sensors: Mapping[str, Sensor],
         chats: Chats,
-        sessions: Sessions,
         directory: Directory,
         sender: Sender,
-        submit: Submit,
+        inbox: Inbox,
     ) -> None:
         self._home, self._settings, self._secrets = home, settings, secrets
-        self._sensors, self._chats, self._sessions = sensors, chats, sessions
-        self.directory, self._sender, self._submit = directory, sender, submit
+        self._sensors, self._chats = sensors, chats
+        self.directory, self._sender, self._inbox = directory, sender, inbox
         self._drafted: dict[str | None, str] = {}  # The latest words of each running turn.
         self.on_answer: list[Callable[[Target, str], None]] = []  # Called once it is committed.
 
@@ -73,18 +67,16 @@ class Replies:
         outcome: Outcome,
         key: str | None,
     ) -> None:
+        """Deliver the end of a turn. What no chat asked for, such as an alarm's, is the owner's."""
         text, stop = self.rendered(outcome.text), outcome.stop
-        drafted = self._drafted.pop(key, "")
-        if isinstance(session.conversation, SensorEvents):
-            await self._report(change, session.conversation.sensor, text)
-            return
+        drafted, private = self._drafted.pop(key, ""), session.conversation.reaches_only_the_owner
         post = await self.with_linked_files(session.space, Post(outcome.text, key=key))
         if unsent := self.rendered(post.text).removeprefix(text).strip():  # The model must know.
-            self._submit(
-                change, session, Input(uuid.uuid4().hex, "report", Role.EVENT, unsent, "delivery")
-            )
-        # Why a turn failed or stopped is the business of those who asked.
-        everyone = stop == "end_turn" and session.conversation.reaches_only_the_owner
+            self._inbox.submit(change, session, Input.report("delivery", unsent))
+        if private and not askers and not (askers := self.directory.owner_chats()):
+            self.tell_owner(change, post)
+            return
+        everyone = stop == "end_turn" and private  # Why a turn failed is only its askers' business.
         for target, answers in self._targets(askers, everyone=everyone):
             closes = stop == "cancelled" and not text and self.hears_of_stop(target)
             self.send(change, target, _stopped(drafted, key) if closes else post, stop, answers)
@@ -108,7 +100,7 @@ class Replies:
             self.send(change, target, post, None, answers)
 
     def tell_owner(self, change: Change, post: Post, *, but: Target | None = None) -> None:
-        """Waits for an owner's chat if there is none, unless `but` is one that has been told."""
+        """Send to the owner's chats, other than `but`. With none, it waits for their first."""
         targets = self.directory.notice_chats()
         if not targets and not but:
             self.send(change, None, post)
@@ -139,7 +131,7 @@ class Replies:
             self._sender.post(change, delivery, content)
 
     def respond(self, change: Change, target: Target, post: Post, stop: StopReason | None) -> None:
-        """Send it as the answer to the message that `target` replies to."""
+        """Send a post as the answer to the message that `target` replies to."""
         answers = (target.reply_to,) if target.reply_to else ()
         self.send(change, target, post, stop, answers, is_own=True)
 
@@ -148,16 +140,16 @@ class Replies:
         return bool(sensor and sensor.enabled and "edit" in sensor.can)
 
     def hears_of_stop(self, asker: Target) -> bool:
-        """Whether a stopped turn says so to this asker by itself, in the place of its draft."""
+        """Tell whether a stopped turn says so to this asker by itself, in its draft's place."""
         return bool(asker.reply_to) and self.can_edit(asker) and self.is_bound(asker)
 
     def editable_chats(self, target: Target | None) -> list[Target]:
-        """Of that chat, or else the owner's, those that listen and can replace a message."""
+        """Pick, of that chat or else the owner's, those that listen and can replace a message."""
         chats = [target] if target else self.directory.owner_chats()
         return [each for each in chats if self.can_edit(each) and self.is_bound(each)]
 
     def close_card(self, change: Change, target: Target, post: Post) -> Post:
-        """The card may be far up the chat, so whoever typed is answered with its first line."""
+        """Replace a card, which may be far up the chat, and return its first line as an answer."""
         if not self.can_edit(target):
             return post
         self.send(change, target, post)
@@ -196,19 +188,10 @@ class Replies:
                 return named(group.name if group else "", conversation.identity)
         return named("", conversation.space.key)
 
-    async def _report(self, change: Change, source: str, text: str) -> None:
-        """An event's outcome goes to the owner, whose session learns of it as outside text."""
-        if text:
-            owners = await self._sessions.enter(OWNER_CHAT)
-            self.tell_owner(change, Post(Text("gateway.report", source=source, text=text)))
-            self._submit(
-                change, owners, Input(uuid.uuid4().hex, "report", Role.EVENT, text, source)
-            )
-
     def _targets(
         self, askers: Sequence[Target], *, everyone: bool
     ) -> list[tuple[Target, tuple[str, ...]]]:
-        """Each chat once, replying to its latest message, with the ids of all that it sent."""
+        """List each chat once, replying to its latest message, with the ids of all it sent."""
         chats: dict[tuple[str, str], list[Target]] = {}
         for asker in filter(self.is_bound, askers):
             chats.setdefault((asker.sensor, asker.chat_id), []).append(asker)
@@ -238,7 +221,7 @@ def _stopped(words: str, key: str | None) -> Post:
 
 
 def _doing(call: ToolCall) -> str:
-    """A call as one line: its tool, and those arguments that say what it is about."""
+    """Put a call as one line: its tool, and those arguments that say what it is about."""
     given = json.loads(call.arguments)
     words = (given[name] for name in _TELLING if isinstance(given.get(name), str))
     return " ".join(f"{call.name} {' '.join(words)}".split())

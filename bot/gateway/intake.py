@@ -188,7 +188,7 @@ class Intake:
         elif lost and who.role is not Role.EVENT:  # It starts no turn, but the next may mean it.
             note = parts.secrets.mask("\n".join(lost))
             session = await parts.sessions.enter(who.conversation)
-            parts.agent.submit(
+            parts.inbox.submit(
                 change, session, Input(key, "report", Role.EVENT, note, "attachment")
             )
         elif who.role is not Role.EVENT:
@@ -223,7 +223,7 @@ class Intake:
         if clips or ahead or early:
             self.held_messages.hold(change, Note(lane, session.id, item, clips, alone, early))
         else:
-            parts.agent.submit(change, session, item)
+            parts.inbox.submit(change, session, item)
 
     def _greeted(self, who: Principal, *, rebind: bool) -> Change:
         """A change that begins by noting the chat, and giving an owner what waited for them."""

@@ -17,7 +17,6 @@ from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.delivery.sender import Lane
 from bot.media.speech import NoSpeech, Speech
-from core.agent.agent import Agent
 from core.base.chat import Inline, Post, StopReason, inline
 from core.base.errors import ToolError
 from core.base.locks import Locks
@@ -78,14 +77,13 @@ class HeldMessages:
         db: Database,
         inbox: Inbox,
         sessions: Sessions,
-        agent: Agent,
         speech: Speech,
         replies: Replies,
         notices: Notices,
     ) -> None:
         self._home, self._settings, self._secrets = home, settings, secrets
         self._db, self._inbox, self._sessions = db, inbox, sessions
-        self._agent, self._speech, self._replies = agent, speech, replies
+        self._speech, self._replies = speech, replies
         self._notices = notices
         self._queues: dict[Lane, list[Note]] = {}
         self._workers = Workers(self._release_next)
@@ -206,7 +204,7 @@ class HeldMessages:
         if stop is None or item.role is Role.EVENT:
             text = "\n".join([item.text, *lines])
             heard = dataclasses.replace(item, key=f"{item.key} heard", text=text)
-            self._agent.submit(change, session, heard)
+            self._inbox.submit(change, session, heard)
 
     async def _transcribe(self, note: Note, session: Session, clip: str) -> str:
         next_word = time.monotonic() + _QUIET_SECONDS

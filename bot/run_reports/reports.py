@@ -2,11 +2,10 @@
 
 import asyncio
 import dataclasses
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 
 from bot.delivery.attachments import read_files
-from bot.delivery.routing import Replies, Submit
+from bot.delivery.routing import Replies
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.agent.markup import clipped
@@ -14,14 +13,13 @@ from core.base.chat import Button, Post, inline
 from core.base.conversation import OWNER_CHAT, SensorEvents
 from core.base.messages import Json
 from core.base.rates import Rate
-from core.base.rights import Role
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.settings import Settings
 from core.harness.execution.scheduler import State
 from core.harness.runs.records import Actor, Question, Run
 from core.store.database import Change
-from core.store.inbox import Input
+from core.store.inbox import Inbox, Input
 from core.store.sessions import Sessions
 from core.workspace.workspace import Workspace
 
@@ -40,10 +38,10 @@ class Reports:
         sessions: Sessions,
         replies: Replies,
         cards: Cards,
-        submit: Submit,
+        inbox: Inbox,
     ) -> None:
         self._home, self._settings, self._sessions = home, settings, sessions
-        self._replies, self._cards, self._submit = replies, cards, submit
+        self._replies, self._cards, self._inbox = replies, cards, inbox
         self._burst = Rate(_BURST_SECONDS)
 
     def started(self, change: Change, run: Run) -> None:
@@ -118,5 +116,5 @@ class Reports:
         """The chat's agent hears what the chat heard, as outside text, at its next turn."""
         chat = OWNER_CHAT if isinstance(run.conversation, SensorEvents) else run.conversation
         text = clipped(render(post.text, self._settings().language), _LONGEST_NOTE)
-        item = Input(uuid.uuid4().hex, "report", Role.EVENT, text, f"run {run.id}")
-        self._submit(change, await self._sessions.enter(chat), item)
+        item = Input.report(f"run {run.id}", text)
+        self._inbox.submit(change, await self._sessions.enter(chat), item)

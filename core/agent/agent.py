@@ -7,26 +7,30 @@ import logging
 import sqlite3
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from core.agent import markup
 from core.agent.calls import close_calls
 from core.agent.compaction import compact_on_request
+from core.agent.ending import with_reminders
 from core.agent.engine import Engine
 from core.agent.hooks import Versioned
 from core.agent.loop import run_turn
 from core.agent.outcome import Outcome
+from core.agent.profile import ProfileSource
 from core.agent.recovery import withdraw_unanswered
 from core.agent.state import TurnState
 from core.agent.turn import Turn
 from core.agent.versions import Versions
+from core.agent.words import said
 from core.base.backoff import Backoff
 from core.base.chat import Post, inline
 from core.base.conversation import Conversation
 from core.base.messages import UserMessage
 from core.base.rights import Role, Space
 from core.base.serialization import load
+from core.base.tasks import Workers
 from core.base.texts import Problem, Text
 from core.models.model import ModelError, Overflow
 from core.store.database import Change
@@ -51,7 +55,6 @@ class _Desk:
     journal: Journal | None = None
     unfinished: bool = False  # The database holds an open turn.
     crashed: bool = False  # ...which a crash of the service cut short.
-    task: asyncio.Task[None] | None = None
     work: asyncio.Task[Outcome] | None = None
     turn: Turn | None = None
     stopped: asyncio.Event | None = None  # There while a stop is wanted; set once it is stored.
@@ -60,17 +63,26 @@ class _Desk:
     def due(self) -> list[Input]:
         return [item for item in self.waiting.values() if item.kind != "report"]
 
+    @property
+    def has_work(self) -> bool:
+        return self.unfinished or bool(self.due)
+
 
 class Agent:
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._versions = engine, Versions(engine.db)
-        self._delegates: dict[type[Conversation], Callable[[Session], Awaitable[Engine]]] = {}
-        self._desks: dict[str, _Desk] = {}
+    """Works through the inbox. `profiles` says how, for each kind of conversation."""
+
+    def __init__(
+        self, engine: Engine, profiles: Mapping[type[Conversation], ProfileSource]
+    ) -> None:
+        self._engine, self._profiles, self._versions = engine, profiles, Versions(engine.db)
+        self._desks: dict[str, _Desk] = {}  # By session id, as are the workers.
+        self._workers = Workers(self._serve)
         self._idle: OrderedDict[Conversation, _Desk] = OrderedDict()
         self._last_chance = asyncio.Lock()
         self._running = False
         self._quiet_until = 0.0
         self.turns_ended = 0
+        engine.inbox.on_arrival.append(self._receive)
 
     async def start(self, *, after_crash: bool) -> None:
         """Go on with whatever the last run left."""
@@ -90,40 +102,26 @@ class Agent:
         for desk in self._desks.values():
             self._wake(desk)
 
-    def delegate(
-        self, prefix: type[Conversation], engine_of: Callable[[Session], Awaitable[Engine]]
-    ) -> None:
-        """Before `start`. Turns of conversations whose keys begin so get their parts from
-        `engine_of`: another audience, say, or another model."""
-        self._delegates[prefix] = engine_of
-
-    def submit(self, change: Change, session: Session, item: Input) -> None:
-        """Once `change` is committed the input joins the running turn, or starts one."""
-
-        def arrived() -> None:
-            desk = self._desk(session)
-            desk.waiting[item.key] = item
-            self._wake(desk)
-            if not (desk.task or desk.unfinished or desk.due):  # A report starts no turn.
-                self._rest(desk)
-
-        self._engine.inbox.add(change, session.id, item)
-        change.then(arrived)
-
     async def stop(self, within: Conversation | Space) -> bool:
         """End the running turns of a conversation or a space, and wait until that is stored."""
-        ends = []
-        for desk in self._desks.values():
-            if desk.task and within in (desk.session.conversation, desk.session.space):
-                desk.stopped = desk.stopped or asyncio.Event()
-                ends.append(desk.stopped.wait())
-                if desk.work:
-                    desk.work.cancel()
-        await asyncio.gather(*ends)
+        ends = self.interrupt(within)
+        await asyncio.gather(*(end.wait() for end in ends))
         return bool(ends)
 
+    def interrupt(self, within: Conversation | Space) -> list[asyncio.Event]:
+        """Begin to end those turns. Each event is set once its turn's end is stored."""
+        ends = []
+        for desk in map(self._desks.__getitem__, self._workers):
+            if within in (desk.session.conversation, desk.session.space):
+                desk.stopped = desk.stopped or asyncio.Event()
+                ends.append(desk.stopped)
+                if desk.work:
+                    desk.work.cancel()
+        return ends
+
     def running(self) -> set[str]:
-        return {session_id for session_id, desk in self._desks.items() if desk.task}
+        """Give the ids of the sessions that are at work."""
+        return set(self._workers)
 
     def waiting(self, session: Session | None = None) -> int:
         desks = [self._desks.get(session.id)] if session else self._desks.values()
@@ -139,18 +137,16 @@ class Agent:
         return (await self._engine.db.read(lambda db: Journal.load(db, session.id))).tokens
 
     async def close(self) -> None:
-        """Turns stay open in the database, for the next start to finish."""
+        """Stop working. Turns stay open in the database, for the next start to finish."""
         self._running = False
-        tasks = [desk.task for desk in self._desks.values() if desk.task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._workers.close()
 
-    async def _engine_of(self, session: Session) -> Engine:
-        for prefix, engine_of in self._delegates.items():
-            if isinstance(session.conversation, prefix):
-                return await engine_of(session)
-        return self._engine
+    def _receive(self, session: Session, item: Input) -> None:
+        desk = self._desk(session)
+        desk.waiting[item.key] = item
+        self._wake(desk)
+        if not (desk.has_work or session.id in self._workers):  # A report starts no turn.
+            self._rest(desk)
 
     def _desk(self, session: Session) -> _Desk:
         if session.id not in self._desks:
@@ -161,43 +157,42 @@ class Agent:
         return desk
 
     def _rest(self, desk: _Desk) -> None:
-        """Of a conversation's sessions, only the one that worked last stays in memory."""
+        """Mark a desk as idle. Of a conversation's, only the one that worked last is kept."""
         leaving = self._idle.pop(desk.session.conversation, None)
         self._idle[desk.session.conversation] = desk
         if len(self._idle) > _IDLE_JOURNALS:
             leaving = self._idle.popitem(last=False)[1]
-        if leaving:
+        if leaving and leaving is not desk:
             leaving.journal = None
             if not leaving.waiting:
                 del self._desks[leaving.session.id]
 
     def _wake(self, desk: _Desk) -> None:
-        if self._running and not desk.task and (desk.unfinished or desk.due):
-            desk.task = asyncio.create_task(self._serve(desk))
+        if self._running and desk.has_work:
+            self._workers.wake(desk.session.id)
 
-    async def _serve(self, desk: _Desk) -> None:
-        failures = 0
-        while desk.unfinished or desk.due:
-            try:
-                if failures < _MOST_CRASHES:
-                    await self._one_turn(desk)
-                else:
-                    await self._give_up(desk)
-                failures = 0
-            except Exception:
-                log.exception("Session %s could not be read or written", desk.session.id)
-                failures += 1
-                desk.journal, desk.unfinished = None, True
-                await asyncio.sleep(Backoff(0.2, 30).pause(failures))
-            finally:
-                if desk.turn:
-                    desk.turn.abandon()
-                desk.turn = None
-            if desk.stopped:
+    async def _serve(self, session_id: str) -> None:
+        """Run a session's next turn. If this raises, it is called again after a pause."""
+        desk = self._desks[session_id]
+        try:
+            if self._workers.failures(session_id) >= _MOST_CRASHES:
+                await self._give_up(desk)
+            elif desk.has_work:
+                await self._one_turn(desk)
+        except Exception:
+            desk.journal, desk.unfinished = None, True
+            raise
+        finally:
+            if desk.turn:
+                desk.turn.abandon()
+            desk.turn = None
+            if desk.stopped and self._running:
                 desk.stopped.set()
                 desk.stopped = None
-        desk.task = None
-        self._rest(desk)
+        if desk.has_work:
+            self._wake(desk)
+        else:
+            self._rest(desk)
 
     async def _one_turn(self, desk: _Desk) -> None:
         engine, session = self._engine, desk.session
@@ -215,15 +210,14 @@ class Agent:
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
         elif not turn.entries and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.
-        await turn.engine.audience.answer(
-            turn.change, session, turn.state.askers, outcome, turn.key
-        )
+        outcome, askers = with_reminders(outcome, turn.state.reminders), turn.state.askers
+        await turn.profile.audience.answer(turn.change, session, askers, outcome, turn.key)
         await turn.save(ended=True)
         self.turns_ended += 1
 
     async def _open(self, desk: _Desk, journal: Journal) -> Turn | None:
-        """The turn that was left unfinished, or else a new one."""
-        engine, session = await self._engine_of(desk.session), desk.session
+        """Open the turn that was left unfinished, or else a new one."""
+        engine, session = self._engine, desk.session
         stored = None
         if desk.unfinished:
             stored = await engine.db.read(lambda db: _stored_state(db, session.id, "AND busy"))
@@ -231,12 +225,13 @@ class Agent:
             desk.unfinished = False
             return None
         state = stored or TurnState(journal.next_seq, Role.OWNER, session.paradigm)
-        named = await engine.paradigms.hooks_for(state.paradigm)
-        hooks = named or await engine.paradigms.hooks_for(None)
+        profile = await self._profiles[type(session.conversation)](session)
+        named = await profile.paradigms.hooks_for(state.paradigm)
+        hooks = named or await profile.paradigms.hooks_for(None)
         assert hooks
         if isinstance(hooks, Versioned) and state.version:
             named = hooks = await self._versions.recall(state.version, hooks)
-        turn = Turn(engine, session, journal, desk.waiting, state, hooks)
+        turn = Turn(engine, profile, session, journal, desk.waiting, state, hooks)
         if isinstance(hooks, Versioned) and not state.version:
             state.version = self._versions.keep(turn.change, hooks)
         if stored:
@@ -270,9 +265,9 @@ class Agent:
                 if not self._running or not desk.stopped:
                     raise
             except ModelError as error:
-                return Outcome(state.unsent, self._model_failed(turn, error.text), "refusal")
+                return Outcome(said(turn), self._model_failed(turn, error.text), "refusal")
             except Problem as problem:
-                return Outcome(state.unsent, problem.text, "refusal")
+                return Outcome.failed(problem, said(turn))
             except Exception:
                 log.exception("A turn of session %s crashed", turn.session.id)
                 state.crashes += 1
@@ -283,33 +278,36 @@ class Agent:
         if not turn.entries and not state.compacting:
             turn.take_new_input()
         withdraw_unanswered(turn)
-        return Outcome(state.unsent, Text("agent.set_aside"), "refusal")
+        return Outcome(said(turn), Text("agent.set_aside"), "refusal")
 
     def _model_failed(self, turn: Turn, cause: Text) -> Text | None:
-        """The cause may name the owner's paths, hosts and account, so only they hear it."""
+        """Say that the model failed. Only the owner hears why: it may name their account."""
         log.warning("%s", cause)
         if turn.session.conversation.reaches_only_the_owner:
             return cause
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
-            chat = inline(self._engine.audience.name_of(turn.session.conversation))
+            chat = inline(self._engine.chats.name_of(turn.session.conversation))
             post = Post(Text("agent.model_failed_in", chat=chat, cause=cause))
-            self._engine.audience.tell_owner(turn.change, post)
-        return Text("agent.model_failed") if turn.state.role is not Role.EVENT else None
+            self._engine.chats.tell_owner(turn.change, post)
+        return None if turn.profile.outlasts_outage else Text("agent.model_failed")
 
     async def _work(self, turn: Turn) -> Outcome:
-        """A turn on its last chance runs alone among such, and only then is the strike stored.
-        So a message that kills the service does not take the other chats' messages with it."""
+        """Run a turn to its outcome.
+
+        One on its last chance runs alone among such, and only then is the strike stored. So a
+        message that kills the service does not take the other chats' messages with it.
+        """
         last = turn.state.crashes == _MOST_CRASHES - 1
         async with self._last_chance if last else contextlib.nullcontext():
             if turn.state.crashes:
                 await turn.save()
-            if turn.state.role is Role.EVENT:
+            if turn.profile.outlasts_outage:
                 return await self._outlast_the_model(turn)
             return await (compact_on_request if turn.state.compacting else run_turn)(turn)
 
     async def _outlast_the_model(self, turn: Turn) -> Outcome:
-        """Nobody is there to send an event again, so its turn waits for the model to come back."""
+        """Run a turn again and again, until the model is back."""
         failures = 0
         while True:
             try:
@@ -324,14 +322,16 @@ class Agent:
             await asyncio.sleep(_OUTAGE.pause(failures))
 
     async def _give_up(self, desk: _Desk) -> None:
-        """The session itself is unreadable, so there is no journal to put its input in."""
-        engine, change, items = await self._engine_of(desk.session), Change(), desk.due
+        """Refuse the input of a session that cannot be read: there is no journal to put it in."""
+        engine, change, items = self._engine, Change(), desk.due
+        profile = await self._profiles[type(desk.session.conversation)](desk.session)
         for item in items:
             engine.inbox.consume(change, item.key)
         change.sql("UPDATE sessions SET busy = 0 WHERE id = ?", desk.session.id)
         askers = [item.asker for item in items if item.asker]
         outcome = Outcome(notice=Text("agent.session_broken"), stop="refusal")
-        await engine.audience.answer(change, desk.session, askers, outcome, None)
+        outcome = with_reminders(outcome, [item.reminder for item in items if item.reminder])
+        await profile.audience.answer(change, desk.session, askers, outcome, None)
         await engine.db.commit(change)
         desk.unfinished = False
         for item in items:

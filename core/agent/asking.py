@@ -1,12 +1,12 @@
-"""One model call of a turn: its budget, its room in the window, and its draft."""
+"""Makes one model call of a turn: checks its budget, makes room, and shows its draft."""
 
 import asyncio
 
 from core.agent.audience import Draft, Thought, WindowUsed
 from core.agent.compaction import make_room, window_of
 from core.agent.recovery import Recovery
-from core.agent.substance import latest_words
 from core.agent.turn import Turn
+from core.agent.words import joined, latest_progress, said
 from core.base.messages import AssistantMessage
 from core.base.texts import Problem, Text
 from core.models.model import Delta, ModelError, Reply, Request
@@ -36,7 +36,8 @@ class _Drafter:
 
     def _show(self) -> None:
         self._timer = None
-        self._turn.show(Draft(self._turn.key, "".join(self._pieces) or latest_words(self._turn)))
+        turn, writing = self._turn, "".join(self._pieces)
+        turn.show(Draft(turn.key, joined(said(turn), writing or latest_progress(turn))))
 
 
 async def ask_model(turn: Turn) -> AssistantMessage:
@@ -74,7 +75,7 @@ async def _complete(turn: Turn, errors_are_refusals: bool) -> Reply:
         journal.transcript, (), role, key_id, drafter.hear, errors_are_refusals=errors_are_refusals
     )
     try:
-        return await turn.engine.model.complete(request)
+        return await turn.profile.model.complete(request)
     finally:
         drafter.stop()
 

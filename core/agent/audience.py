@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from core.agent.outcome import Outcome
-from core.base.chat import Target
+from core.base.chat import Post, Target
 from core.base.messages import ToolCall
-from core.requests.audience import RequestAudience
 from core.store.database import Change
 from core.store.sessions import Session
 
@@ -44,7 +43,9 @@ class WindowUsed:
 Progress = Draft | Thought | ToolStarted | ToolEnded | WindowUsed
 
 
-class Audience(RequestAudience, Protocol):
+class Audience(Protocol):
+    """Hears a turn. One that inherits from this and defines only `answer` hears only the end."""
+
     async def answer(
         self,
         change: Change,
@@ -53,9 +54,13 @@ class Audience(RequestAudience, Protocol):
         outcome: Outcome,
         key: str | None,
     ) -> None:
-        """The end of a turn, whose drafts had this key. The text may be empty."""
+        """Take the end of a turn, whose drafts had this key. The text may be empty."""
         ...
 
+    def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
+        """Take a notice in the middle of a turn."""
+        return
+
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
-        """Not stored, and shown only where a sensor has asked for it."""
-        ...
+        """Take progress, which is not stored."""
+        return

@@ -1,4 +1,4 @@
-"""Running the tool calls of one reply. Every call gets exactly one result, in order."""
+"""Runs the tool calls of one reply. Every call gets exactly one result, in order."""
 
 import asyncio
 import json
@@ -6,8 +6,8 @@ import logging
 
 from core.agent.audience import Draft, ToolEnded, ToolStarted
 from core.agent.hooks import Stage
-from core.agent.substance import latest_words
 from core.agent.turn import INTERRUPTED, Turn
+from core.agent.words import joined, latest_progress, said
 from core.base.errors import ToolError
 from core.base.messages import ToolCall, ToolResult
 from core.base.tasks import cancel_and_wait
@@ -33,14 +33,14 @@ async def run_calls(turn: Turn) -> None:
 
 
 def close_calls(turn: Turn) -> None:
-    """For a turn that ends early: a history with an unanswered call is valid for no provider."""
+    """Give every open call a result: no provider takes a history with an unanswered one."""
     for call in turn.calls_pending():
         text = INTERRUPTED if _key(call) in turn.state.begun else "Not run: the turn ended first."
         turn.append("result", ToolResult(call.id, text, failed=True))
 
 
 async def _run_pending(turn: Turn) -> None:
-    """Read-only calls that stand together run at once; any other runs alone."""
+    """Run the open calls: read-only ones that stand together at once, any other alone."""
     started: list[tuple[ToolCall, asyncio.Task[Output]]] = []
 
     async def collect() -> None:
@@ -69,11 +69,11 @@ async def _run_pending(turn: Turn) -> None:
 
 
 async def _prepare(turn: Turn, call: ToolCall) -> Action:
-    """A call that cannot be made becomes an action that only says why."""
+    """Prepare a call. One that cannot be made becomes an action that only says why."""
     try:
         if _key(call) in turn.state.begun:
             raise ToolError(INTERRUPTED)
-        return await turn.engine.toolbox.prepare(call, turn.caller)
+        return await turn.profile.toolbox.prepare(call, turn.caller)
     except Exception as error:
         return Action.giving(_failure(call, error))
 
@@ -82,11 +82,11 @@ async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
     try:
         await turn.authorise(_key(call), _spelled(call) if action.approval else "", action)
         turn.show(ToolStarted(call))
-        turn.show(Draft(turn.key, latest_words(turn), call))
+        turn.show(Draft(turn.key, joined(said(turn), latest_progress(turn)), call))
         output = await action.run()
     except Exception as error:
         output = _failure(call, error)
-    return await turn.engine.toolbox.fit(output, turn.caller)
+    return await turn.profile.toolbox.fit(output, turn.caller)
 
 
 def _failure(call: ToolCall, error: Exception) -> Output:

@@ -1,4 +1,4 @@
-"""Keeping a session inside the model's window. The journal loses nothing by it."""
+"""Keeps a session inside the model's window. The journal loses nothing by it."""
 
 import itertools
 import logging
@@ -9,7 +9,6 @@ from core.agent.outcome import Outcome
 from core.agent.summaries import digest, summarise
 from core.agent.turn import Turn
 from core.base.messages import estimate_tokens
-from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.models.model import ModelError
 from core.store.journal import Entry
@@ -19,13 +18,12 @@ log = logging.getLogger(__name__)
 # Shares of the room that the system prompt and the tools leave in the window.
 _FULL = 0.8
 _KEPT = 0.25
-_EVENT_WINDOW = 24_000
 _SHORTEST_CLIP = 200  # tokens
 
 
 async def window_of(turn: Turn) -> int:
-    window = await turn.engine.model.window()
-    return min(window, _EVENT_WINDOW) if turn.state.role is Role.EVENT else window
+    window = await turn.profile.model.window()
+    return min(window, turn.profile.largest_window or window)
 
 
 async def make_room(turn: Turn, window: int) -> None:
@@ -42,8 +40,11 @@ async def make_room(turn: Turn, window: int) -> None:
 
 
 async def compact(turn: Turn, window: int, budget: int, *, urgent: bool = True) -> bool:
-    """Replace all but about `budget` tokens with a summary. If the model gives none, an `urgent`
-    compaction goes on without, and any other changes nothing and returns False."""
+    """Replace all but about `budget` tokens with a summary.
+
+    If the model gives none, an `urgent` compaction goes on without, and any other changes nothing
+    and returns False.
+    """
     journal = turn.journal
     kept, dropped = divide(journal.entries, turn.state.first_seq, budget)
     if not dropped:
@@ -80,8 +81,11 @@ async def compact_on_request(turn: Turn) -> Outcome:
 
 
 def divide(entries: Sequence[Entry], turn: int, budget: int) -> tuple[list[Entry], list[Entry]]:
-    """What to keep and what to summarise. Recent turns are kept whole. If the running one is too
-    large by itself, its request is kept, with its latest rounds of calls and their results."""
+    """Divide entries into those to keep and those to summarise.
+
+    Recent turns are kept whole. If the running one is too large by itself, its request is kept,
+    with its latest rounds of calls and their results.
+    """
     current = [entry for entry in entries if entry.details["turn"] == turn]
     if size_of(current) <= budget:
         kept, older = current, entries[: len(entries) - len(current)]
@@ -107,7 +111,7 @@ def divide(entries: Sequence[Entry], turn: int, budget: int) -> tuple[list[Entry
 
 
 def _clip_longest(turn: Turn, full: int) -> None:
-    """When what must be kept is still too much, its longest messages lose their middles."""
+    """Cut the middles out of the longest messages, if what must be kept is still too much."""
     journal = turn.journal
     others = [entry for entry in journal.entries if entry.kind != "reply"]
     for entry in sorted(others, key=lambda entry: -estimate_tokens(entry.message)):

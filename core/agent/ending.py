@@ -1,64 +1,67 @@
-"""Whether a reply ends its turn, and what the person is then told."""
+"""Decides whether a reply ends its turn, and what the person is then told."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from core.agent.hooks import Stage
-from core.agent.outcome import Outcome
-from core.agent.substance import hold, is_for_the_person, latest_words, said_so_far
+from core.agent.outcome import EmptyAnswer, Outcome
 from core.agent.turn import Turn
+from core.agent.words import ending_calls, latest_progress, said, words_of
 from core.base.chat import inline
 from core.base.messages import AssistantMessage
 from core.base.texts import Text
 from core.tools.control import (
     FINISH_TASK,
     YIELD_TO_HUMAN,
-    as_markdown,
-    question_of,
     summary_of,
-    tool_key,
 )
 
 _SAME_FAILURES = 4
 _REPLAY = (
-    "The turn cannot end yet, and the person has not seen your answer. Do what is asked above,"
-    " then give your whole answer."
+    "The turn cannot end yet. Do what is asked above, then end it. What you have written will"
+    " reach the person, so add only what is new or corrects it."
 )
 
 
 async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
-    """None if the loop goes on."""
-    state = turn.state
-    latest = turn.results[-len(reply.tool_calls) :] if reply.tool_calls else []
-    done = {tool_key(call.name): call for call, result, _ in latest if not result.failed}
-    if YIELD_TO_HUMAN in done:
-        question = question_of(done[YIELD_TO_HUMAN])
-        return Outcome(said_so_far(turn, reply.text, question), pending="yielded")
-    if reply.tool_calls and FINISH_TASK not in done:
-        if reply.text.strip() and is_for_the_person(reply):
-            hold(turn, said_so_far(turn, reply.text))
+    """End the turn with this reply, or return None if the loop goes on."""
+    ending = ending_calls(turn, reply)
+    if YIELD_TO_HUMAN in ending:
+        return Outcome(said(turn), pending="yielded", last_words=words_of(turn, reply))
+    if reply.tool_calls and FINISH_TASK not in ending:
         return _going_in_circles(turn)
 
     verdict = await turn.check(Stage.LOOP_END)
-    summary = summary_of(done[FINISH_TASK]) if reply.tool_calls else None
-    answer = said_so_far(turn, reply.text, as_markdown(summary or ""))
-    answer = answer or latest_words(turn)
+    summary = summary_of(ending[FINISH_TASK]) if reply.tool_calls else None
+    answer = said(turn) or latest_progress(turn)
     if not verdict.unmet:
         turn.hint(verdict.hints)
-        return replace(_answered(turn, answer, finished=summary is not None), summary=summary)
-    if state.replays >= turn.hooks.max_replays:
+        outcome = _answered(turn, answer, finished=summary is not None)
+    elif turn.state.replays >= turn.hooks.max_replays:
         checks = [f"- {inline(check, 300)}" for check in verdict.unmet]
         notice = Text("agent.released", paradigm=turn.hooks.name, checks=checks)
-        return Outcome(answer, notice, pending="released", summary=summary)
-    turn.hint([*verdict.hints, _REPLAY])
-    hold(turn, answer)
-    state.replays += 1
-    return None
+        outcome = Outcome(answer, notice, pending="released")
+    else:
+        turn.hint([*verdict.hints, _REPLAY])
+        turn.state.replays += 1
+        return None
+    return replace(outcome, summary=summary, last_words=words_of(turn, reply))
 
 
 def out_of_steps(turn: Turn) -> Outcome:
-    notice = Text("agent.out_of_steps", limit=turn.engine.settings().limits.model_calls)
-    return Outcome(turn.state.unsent, notice, "max_turn_requests")
+    """End a turn that has used all its model calls."""
+    notice = Text("agent.out_of_steps", limit=turn.most_model_calls)
+    return Outcome(said(turn), notice, "max_turn_requests")
+
+
+def with_reminders(outcome: Outcome, reminders: Sequence[str]) -> Outcome:
+    """Say the alarms' own words, if the model failed or was stopped before it could."""
+    if not reminders or (outcome.answer and outcome.stop == "end_turn"):
+        return outcome
+    lines = [Text("alarms.bare", words=inline(words, 500)) for words in reminders]
+    lines += filter(None, [outcome.notice])
+    return replace(outcome, notice=Text("config.lines", lines=lines))
 
 
 def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:
@@ -73,11 +76,11 @@ def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:
         return Outcome(answer)
     if finished:
         return Outcome(notice=Text("agent.done"))
-    return Outcome(notice=Text("agent.empty"), stop="refusal")
+    return Outcome.failed(EmptyAnswer(Text("agent.empty")))
 
 
 def _going_in_circles(turn: Turn) -> Outcome | None:
-    """The same call has failed in several rounds, and nothing has worked in between."""
+    """End the turn if one call has failed in several rounds, with no success in between."""
     rounds: Counter[tuple[str, str]] = Counter()
     counted = set()
     replies = [entry.seq for entry in turn.entries if entry.kind == "reply"]
@@ -91,5 +94,5 @@ def _going_in_circles(turn: Turn) -> Outcome | None:
         if rounds[same] == _SAME_FAILURES:
             cause = inline(result.text, 300)
             notice = Text("agent.circling", tool=inline(call.name), times=rounds[same], cause=cause)
-            return Outcome(turn.state.unsent, notice, "max_turn_requests")
+            return Outcome(said(turn), notice, "max_turn_requests")
     return None

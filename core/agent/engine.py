@@ -1,14 +1,11 @@
-"""The parts that every turn works with."""
+"""What every turn works with, whatever its `Profile`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from core.agent.audience import Audience
-from core.agent.hooks import HookSource
-from core.agent.toolbox import Toolbox
 from core.config.settings import Settings
-from core.models.model import Model
 from core.requests.approvals import Approvals
+from core.requests.audience import RequestAudience
 from core.store.database import Database
 from core.store.inbox import Inbox
 from core.store.sessions import Sessions
@@ -22,9 +19,5 @@ class Engine:
     inbox: Inbox
     sessions: Sessions
     ledger: Ledger
-    model: Model
-    paradigms: HookSource
-    toolbox: Toolbox
     approvals: Approvals
-    audience: Audience
-    taskspace: str = "/agent_vm"
+    chats: RequestAudience  # For what the owner must hear of any turn.

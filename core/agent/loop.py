@@ -9,7 +9,7 @@ from core.agent.turn import Turn
 
 async def run_turn(turn: Turn) -> Outcome:
     await turn.brief()
-    while turn.epoch <= turn.engine.settings().limits.model_calls:
+    while turn.epoch <= turn.most_model_calls:
         reply = turn.reply
         if reply is None:
             turn.take_new_input()

@@ -1,4 +1,4 @@
-"""How everything that is not the model's own is put to it. The operating rules explain the tags."""
+"""Words inputs, notes and hints for the model. The operating rules explain the tags."""
 
 import re
 from collections.abc import Mapping
@@ -73,7 +73,7 @@ def summary(text: str) -> str:
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    """What the model must be told so that the old system prompt reads as the new one."""
+    """Word what the model must be told so that the old system prompt reads as the new one."""
     parts = [
         f"This no longer applies ({title}):\n{clipped(text, 600)}"
         for title, text in old.items()
@@ -87,7 +87,7 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> str:
 
 
 def clipped(text: str, size: int, remark: str = "") -> str:
-    """The head and the tail of a text, in about `size` bytes."""
+    """Keep the head and the tail of a text, in about `size` bytes."""
     raw = text.encode()
     if len(raw) <= size:
         return text

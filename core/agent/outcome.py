@@ -5,17 +5,36 @@ from typing import Literal
 
 from core.base.chat import StopReason
 from core.base.messages import Json
-from core.base.texts import Text
+from core.base.texts import Problem, Text
+
+
+class EmptyAnswer(Problem):
+    """The model ended the turn without a word."""
+
+
+class InputRefused(Problem):
+    """The provider refuses what the turn was given."""
+
+    def __init__(self, cause: Text) -> None:
+        super().__init__(Text("agent.refused", cause=cause))
+        self.cause = cause
 
 
 @dataclass(frozen=True)
 class Outcome:
-    answer: str = ""  # The model's words.
+    answer: str = ""  # All that the model said.
     notice: Text | None = None  # Ours, after them.
     stop: StopReason = "end_turn"
     # `yielded`: the answer is a question. `released`: the end checks used up their replays.
     pending: Literal["yielded", "released"] | None = None
     summary: str | Json | None = None  # As given to `finish_task`.
+    last_words: str = ""  # The part of `answer` with which the model ended the turn.
+    problem: Problem | None = None  # What ended it, if one did.
+
+    @classmethod
+    def failed(cls, problem: Problem, answer: str = "") -> "Outcome":
+        """Describe a turn that a problem ended."""
+        return cls(answer, problem.text, "refusal", problem=problem)
 
     @property
     def text(self) -> Text | str:

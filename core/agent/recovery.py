@@ -1,4 +1,4 @@
-"""What a turn does when its model call fails: find the cause by asking, and take it away."""
+"""Recovers from a failed model call: finds the cause by asking, and takes it away."""
 
 import dataclasses
 import itertools
@@ -7,9 +7,10 @@ from typing import Literal
 
 from core.agent import markup
 from core.agent.compaction import compact, make_room, size_of, window_of
+from core.agent.outcome import InputRefused
 from core.agent.turn import Turn
 from core.base.messages import AssistantMessage, Message, Transcript, UserMessage
-from core.base.texts import Problem, Text
+from core.base.texts import Text
 from core.models.model import ModelError, NoModel, Overflow, Refused, Request
 from core.store.journal import Entry
 
@@ -22,7 +23,7 @@ _PROBE_BYTES = 600  # Of each message, in a request that tests whether size is t
 
 
 class Recovery:
-    """Providers word their refusals in every way, so the cause is found with small requests.
+    """Finds the cause of a refusal with small requests, since providers word it in every way.
 
     If a bare greeting fails too, the set-up or the account is to blame. If the history fails
     without this turn's messages, it is cut. If each passes without the other, or the messages pass
@@ -53,7 +54,7 @@ class Recovery:
             self.errors_are_refusals = True
 
     async def _shrink(self, overflow: Overflow) -> None:
-        """The provider knows better than our count, even if it did not say by how much."""
+        """Make room in a smaller window: the provider knows better than our count."""
         turn = self._turn
         self.window = min(await window_of(turn), overflow.window, turn.journal.tokens * 4 // 5)
         self._overflows += 1
@@ -77,7 +78,7 @@ class Recovery:
             await make_room(turn, self.window)
             return
         withdraw_unanswered(turn)
-        raise Problem(Text("agent.refused", cause=cause))
+        raise InputRefused(cause)
 
     async def _find_blame(self) -> Literal["history", "size", "content"]:
         if not self.errors_are_refusals and (error := await self._probe([_GREETING])):
@@ -96,9 +97,11 @@ class Recovery:
         return "content"
 
     async def _cut_history(self, cause: Text) -> bool:
-        """Take out as little as may do: what an earlier turn left unanswered, a turn that is
-        refused by itself, the older messages, all of them, and at last their summary. False if
-        nothing is left to take."""
+        """Take out as little of the history as may do. Returns False if nothing is left to take.
+
+        In order: what an earlier turn left unanswered, a turn that is refused by itself, the
+        older messages, all of them, and at last their summary.
+        """
         turn, journal = self._turn, self._turn.journal
         current, stranded = self._current(), self._stranded()
         alone = [UserMessage(e.message.text, getattr(e.message, "pictures", ())) for e in stranded]
@@ -161,7 +164,7 @@ class Recovery:
             errors_are_refusals=self.errors_are_refusals,
         )
         try:
-            turn.count(await turn.engine.model.complete(request))
+            turn.count(await turn.profile.model.complete(request))
         except ModelError as error:
             return error
         return None

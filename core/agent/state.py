@@ -28,6 +28,5 @@ class TurnState:
     begun: dict[str, tuple[str, bool] | None] = field(default_factory=dict)
     later_hints: list[str] = field(default_factory=list)  # They follow the tool results.
     replays: int = 0
-    unsent: str = ""  # An answer that the model has given and the person has not had.
-    unsent_seq: int = 0  # The reply that last added to it.
+    reminders: list[str] = field(default_factory=list)  # Of the alarms that it has taken.
     trace: list[Fired] = field(default_factory=list)

@@ -54,7 +54,7 @@ def digest(earlier: str, dropped: Sequence[Entry], tokens: int) -> str:
 
 
 async def _ask(turn: Turn, request: Request, size: int) -> str:
-    reply = await turn.engine.model.complete(request)
+    reply = await turn.profile.model.complete(request)
     turn.count(reply)
     if reply.finish != "complete" or reply.message.tool_calls or not reply.message.text.strip():
         raise _NoSummary(Text("agent.no_summary"))

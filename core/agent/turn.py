@@ -13,6 +13,7 @@ from core.agent import markup
 from core.agent.audience import Progress
 from core.agent.engine import Engine
 from core.agent.hooks import Fired, Heard, Hooks, Stage, Verdict
+from core.agent.profile import Profile
 from core.agent.state import TurnState
 from core.base.chat import Post
 from core.base.errors import ToolError
@@ -41,13 +42,15 @@ class Turn:
     def __init__(
         self,
         engine: Engine,
+        profile: Profile,
         session: Session,
         journal: Journal,
         waiting: dict[str, Input],
         state: TurnState,
         hooks: Hooks,
     ) -> None:
-        self.engine, self.session, self.journal = engine, session, journal
+        self.engine, self.profile = engine, profile
+        self.session, self.journal = session, journal
         self.state, self.hooks = state, hooks
         self.entries: list[Entry] = []  # This turn's own, compacted or not.
         self.results: list[tuple[ToolCall, ToolResult, Entry]] = []
@@ -64,6 +67,11 @@ class Turn:
     def key(self) -> str:
         return f"turn-{self.state.id}"
 
+    @property
+    def most_model_calls(self) -> int:
+        usual, own = self.engine.settings().limits.model_calls, self.profile.most_model_calls
+        return usual if own is None else min(usual, own)
+
     # Storing
 
     def append(self, kind: Kind, message: Message, **details: object) -> Entry:
@@ -74,7 +82,7 @@ class Turn:
         return entry
 
     def remember(self, entry: Entry) -> None:
-        """Also for the entries that a resumed turn had made before."""
+        """Count an entry as this turn's: a new one, or one from before a restart."""
         self.entries.append(entry)
         message = entry.message
         if entry.kind == "input":
@@ -122,6 +130,8 @@ class Turn:
             self.state.role = min(self.state.role, item.role)
         if item.asker and item.asker not in self.state.askers:
             self.state.askers.append(item.asker)
+        if item.reminder and item.reminder not in self.state.reminders:
+            self.state.reminders.append(item.reminder)
 
     def take(self, item: Input) -> None:
         self.join(item)
@@ -153,7 +163,7 @@ class Turn:
 
     async def brief(self) -> None:
         """Give a new session its prefix, and tell an older one what has changed since."""
-        journal, tools = self.journal, self.engine.toolbox.specs
+        journal, tools = self.journal, self.profile.toolbox.specs
         if self.state.briefed:
             return
         if journal.prefix.tools != tools:
@@ -171,7 +181,7 @@ class Turn:
     async def begin_prefix(self, summary: str, kept: Sequence[Entry]) -> None:
         sections = await self.hooks.sections(self, None)
         self._forget_hook_actions()
-        self.journal.restart(self.change, sections, self.engine.toolbox.specs, summary, kept)
+        self.journal.restart(self.change, sections, self.profile.toolbox.specs, summary, kept)
 
     # Hooks
 
@@ -185,7 +195,7 @@ class Turn:
         return verdict
 
     async def gather_hints(self) -> None:
-        """`on_input_received` comes last, because the other stages' hints are input to it."""
+        """Run the stages before a model call. The others' hints are input to the last one."""
         if self.state.epoch == 1:
             self.hint((await self.check(Stage.LOOP_START)).hints)
         self.hint((await self.check(Stage.LOOP_EPOCH)).hints)
@@ -229,7 +239,7 @@ class Turn:
             output = await asyncio.wait_for(action.run(), seconds)
         except TimeoutError:
             raise ToolError(f"The hook was stopped after {seconds:g} seconds.") from None
-        output = await self.engine.toolbox.fit(output, self.caller)
+        output = await self.profile.toolbox.fit(output, self.caller)
         if not action.read_only:
             self.state.begun[key] = (output.text, output.failed)
             await self.save()
@@ -238,10 +248,10 @@ class Turn:
     # The people who wait
 
     def show(self, progress: Progress) -> None:
-        self.engine.audience.show(self.session, self.state.askers, progress)
+        self.profile.audience.show(self.session, self.state.askers, progress)
 
     def tell(self, text: Text) -> None:
-        self.engine.audience.tell(self.change, self.state.askers, Post(text))
+        self.profile.audience.tell(self.change, self.state.askers, Post(text))
 
     def cause_of(self, error: ModelError) -> Text:
         """Say why the model failed. Its own words may name the owner's hosts and account."""
@@ -259,20 +269,28 @@ class Turn:
 
     @property
     def caller(self) -> Caller:
-        """Kept until more input joins, since every reference of every hook asks for it."""
+        """The turn as tools see it. It is cached, since every reference of every hook asks."""
         if self._caller is None:
             self._caller = self._new_caller()
         return self._caller
 
     def _new_caller(self) -> Caller:
-        session, role = self.session, self.state.role
+        session, profile, role = self.session, self.profile, self.state.role
         events = self._inputs() if role is Role.EVENT else []
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
         links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
-        asker = self.state.askers[-1] if self.state.askers else None
-        place = session.conversation, session.id
         by_alarm = {"alarm" in entry.details for entry in self._inputs()} == {True}
-        return Caller(role, *place, links, self._tell_now, self.engine.taskspace, asker, by_alarm)
+        return Caller(
+            role,
+            profile.acts_for or session.conversation,
+            session.id,
+            links=links,
+            progress=self._tell_now,
+            taskspace=profile.taskspace,
+            asker=self.state.askers[-1] if self.state.askers else None,
+            by_alarm=by_alarm if profile.by_alarm is None else profile.by_alarm,
+            run_id=profile.run_id,
+        )
 
     @property
     def epoch(self) -> int:
@@ -296,7 +314,7 @@ class Turn:
         return str(inputs[-1].details["said"]) if inputs else ""
 
     def batch(self) -> list[Heard]:
-        """Kept while it stays the same, since every keyword check asks for it."""
+        """List what the model has not seen yet. It is cached, since every keyword check asks."""
         since, person = self.state.heard_seq, self.state.role is not Role.EVENT
         if self._heard[0] != (extent := (since, len(self.entries))):
             unseen = (each for each in self.entries if each.seq >= since)

@@ -1,4 +1,4 @@
-"""The paradigms that open turns began under. Each is stored once, not with every step of a turn."""
+"""Stores the paradigms that open turns began under: each once, not with every step."""
 
 import contextlib
 
@@ -13,7 +13,7 @@ class Versions:
         self._stored: set[str] = set()
 
     async def drop_unused(self) -> None:
-        """Before any turn runs."""
+        """Delete those that no open turn needs. Call this before any turn runs."""
         statement = (
             "DELETE FROM paradigm_versions WHERE NOT EXISTS (SELECT 1 FROM sessions"
             " WHERE busy AND instr(turn, digest))"
@@ -22,7 +22,7 @@ class Versions:
             await self._db.commit(Change().sql(statement))
 
     def keep(self, change: Change, hooks: Versioned) -> str:
-        """The digest, by which `recall` finds it once `change` is committed."""
+        """Store a version, and return the digest by which `recall` finds it."""
         if (digest := hooks.digest) not in self._stored:
             body = well_formed(hooks.version)
             change.sql("INSERT OR IGNORE INTO paradigm_versions VALUES (?, ?)", digest, body)

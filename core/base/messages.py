@@ -44,6 +44,7 @@ class AssistantMessage:
     reasoning: str = ""
     model: str = ""  # The entry of model.json that wrote it.
     extra: Json = field(default_factory=dict)  # What that provider wants back with the message.
+    is_commentary: bool = False  # The provider says that `text` is progress, and not an answer.
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,9 @@
-"""What has been accepted: kept until a turn takes it, and remembered so that a repeat is known."""
+"""Keeps what has been accepted until a turn takes it, and its key so that a repeat is known."""
 
 import json
 import time
+import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,15 +12,19 @@ from core.base.messages import Picture
 from core.base.rights import Role
 from core.base.serialization import dump, load
 from core.store.database import Change, Database
+from core.store.sessions import Session
 
 LATE_SECONDS = 1800  # What was sent longer ago may no longer be wanted.
 
 
 @dataclass(frozen=True)
 class Input:
-    """A `message` is a person's, an `event` a sensor's, and an `alarm` is what a person asked for
+    """Something for a turn to take.
+
+    A `message` is a person's, an `event` a sensor's, and an `alarm` is what a person asked for
     earlier. A `report` is outside text for the next turn to see, and starts none. `compact` asks
-    for a compaction."""
+    for a compaction.
+    """
 
     key: str
     kind: Literal["message", "event", "alarm", "report", "compact"]
@@ -29,6 +35,12 @@ class Input:
     pictures: tuple[Picture, ...] = ()
     at: float = field(default_factory=time.time)
     sent_at: float | None = None  # By the messenger's clock, if it says.
+    reminder: str = ""  # What an alarm says by itself, should the model give no answer.
+
+    @classmethod
+    def report(cls, source: str, text: str) -> "Input":
+        """Make outside text for the next turn to see."""
+        return cls(uuid.uuid4().hex, "report", Role.EVENT, text, source)
 
 
 def message_key(sensor: str, chat_id: str, message_id: str | None, *purpose: str) -> str:
@@ -39,11 +51,23 @@ def message_key(sensor: str, chat_id: str, message_id: str | None, *purpose: str
 class Inbox:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.on_arrival: list[Callable[[Session, Input], None]] = []  # Called once it is committed.
 
     async def has(self, key: str) -> bool:
         return bool(await self._db.rows("SELECT 1 FROM inbox WHERE key = ?", key))
 
+    def submit(self, change: Change, session: Session, item: Input) -> None:
+        """Store an input. Once `change` is committed it joins the running turn, or starts one."""
+
+        def arrived() -> None:
+            for listener in self.on_arrival:
+                listener(session, item)
+
+        self.add(change, session.id, item)
+        change.then(arrived)
+
     def add(self, change: Change, session_id: str, item: Input) -> None:
+        """Store an input and wake nobody, as when the service is not running."""
         change.sql(
             "INSERT INTO inbox (key, session_id, body, at) VALUES (?, ?, ?, ?)",
             *(item.key, session_id, dump(item), item.at),

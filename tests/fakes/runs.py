@@ -131,12 +131,12 @@ class Rig:
         settings, secrets = parts.engine.settings, parts.secrets
         types = NodeTypes(home, self.reports.append, settings)
         self.graphs = Graphs(home, self.bundled, types, settings, self.reports.append)
-        tools = parts.engine.toolbox._tools
+        tools = parts.toolbox._tools
         files, fetch, bash = tools["filesystem"], tools["fetch"], tools["bash"]
         services = Services(home, settings, secrets, files, fetch, bash, parts.sandboxes, None)
         runner = LocalRunner(types, services, lambda *asked: self.runs.authorise(*asked))
         self.player.real = runner
-        agents = Agents(home, parts.engine, parts.agent, parts.models, parts.paradigms)
+        agents = Agents(home, parts.engine, parts.agent, parts.models, parts.nodes)
         shop = settings, secrets, db, types, self.graphs, self.player, agents, parts.requests
         self.runs = Runs(Dependencies(*shop, parts.approvals, self.watcher))
         for part in (runner, parts.agent, self.runs):

@@ -1,4 +1,4 @@
-"""What the entries of `cron.json` and the paradigms' triggers do when they are due."""
+"""Carries out the entries of `cron.json` when they are due."""
 
 import functools
 import logging
@@ -7,16 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 
 from bot.automation.alarms.timetable import Due, Slot
-from bot.automation.audiences import AlarmAudience
 from bot.automation.destinations import Destination, Destinations
 from bot.automation.feeds.news import News
 from bot.automation.feeds.subscriptions import subscription_id
-from core.agent.engine import Engine
 from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
-from core.alarms.file import derived_id
 from core.base.chat import Post, inline
-from core.base.conversation import PEOPLES_CHATS
 from core.base.rights import Role, highest_role
 from core.base.texts import Problem, Text
 from core.config.files import Report
@@ -25,7 +21,6 @@ from core.harness.definition.library import key_of
 from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor
-from core.paradigm.library import Paradigms
 from core.store.database import Change, StoreError
 from core.store.inbox import Input
 
@@ -41,17 +36,11 @@ class AlarmFiring:
         report: Report,
         alarms: Alarms,
         destinations: Destinations,
-        alarm_audience: AlarmAudience,
         news: News,
         runs: Runs,
     ) -> None:
         self._settings, self._report, self._alarms = settings, report, alarms
-        self._destinations, self._alarm_audience, self._news, self._runs = (
-            destinations,
-            alarm_audience,
-            news,
-            runs,
-        )
+        self._destinations, self._news, self._runs = destinations, news, runs
         self._entries: Sequence[Alarm] | None = None
         self._zone = ""
         self._slots: list[Slot] = []
@@ -84,9 +73,8 @@ class AlarmFiring:
         if due.late:
             text += f" It is late: it was due at {self._shown(due)}. Say so."
         text = f"{text}\n\n{title}\n{task}".strip()
-        key = f"{due.key} {place.conversation.key}"
-        item = Input(key, "alarm", min(role, highest_role(place.space)), text, title, place.target)
-        change.then(lambda: self._alarm_audience.expect(place.conversation, f"{title} {task}"))
+        key, role = f"{due.key} {place.conversation.key}", min(role, highest_role(place.space))
+        item = Input(key, "alarm", role, text, title, place.target, reminder=f"{title} {task}")
         await self._destinations.submit(change, place, item)
 
     def _slot(self, alarm: Alarm, written: float) -> Slot:
@@ -149,54 +137,3 @@ class AlarmFiring:
 
     def _shown(self, due: Due) -> str:
         return f"{datetime.fromtimestamp(due.at, self._settings().zone):%Y-%m-%d %H:%M}"
-
-
-class Triggers:
-    def __init__(
-        self, engine: Engine, paradigms: Paradigms, destinations: Destinations, firing: AlarmFiring
-    ) -> None:
-        self._engine, self._paradigms = engine, paradigms
-        self._destinations, self._firing = destinations, firing
-        self._seen: object = None
-        self._slots: list[Slot] = []
-
-    async def slots(self) -> Sequence[Slot]:
-        triggers = [
-            (entry.name, trigger.cron.time, trigger.cron.injection)
-            for entry in await self._paradigms.entries()
-            for trigger in (entry.version.paradigm.trigger if entry.version else ())
-        ]
-        if (seen := (triggers, self._engine.settings().timezone)) != self._seen:
-            self._seen, self._slots = seen, [self._slot(*each) for each in triggers]
-        return self._slots
-
-    def _slot(self, paradigm: str, clock: str, injection: str) -> Slot:
-        daily = Alarm(trigger_time=clock, repeat_rule="everyday")
-        zone = self._engine.settings().zone
-
-        def next_after(since: float) -> float | None:
-            due = daily.next_time(datetime.fromtimestamp(since, UTC), zone)
-            return due.timestamp() if due else None
-
-        async def ring(change: Change, due: Due) -> None:
-            for place in await self._using(paradigm):
-                await self._firing.wake(change, place, Role.OWNER, paradigm, injection, due)
-
-        key = f"trigger:{derived_id([paradigm, clock])}{derived_id(injection)}"
-        return Slot(key, f"{clock} {zone.key}", next_after, ring, time.time())
-
-    async def _using(self, paradigm: str) -> list[Destination]:
-        """One conversation for each chat: a group's own before any of its threads."""
-        active = [
-            each
-            for each in await self._engine.sessions.all_active()
-            if isinstance(each.conversation, PEOPLES_CHATS)
-        ]
-        uses: dict[str | None, bool] = {}
-        for name in {session.paradigm for session in active}:
-            hooks = await self._paradigms.hooks_for(name)
-            uses[name] = hooks is not None and hooks.name == paradigm
-        active.sort(key=lambda each: (each.conversation.key == each.space.key, each.created))
-        chats = {each.space: each.conversation for each in active if uses[each.paradigm]}
-        destinations = map(self._destinations.find, chats.values())
-        return [place for place in destinations if place]

@@ -1,4 +1,4 @@
-"""Items of feeds on their way to a chat: stored, then given to the model a portion at a time."""
+"""Stores the new items of feeds, and gives them to the model a portion at a time."""
 
 import asyncio
 import contextlib
@@ -9,13 +9,13 @@ import time
 import uuid
 from collections.abc import Collection, Sequence
 
-from bot.automation.audiences import Unwatched
 from bot.automation.briefing import Briefing
 from bot.automation.destinations import Destination, Destinations
-from core.agent.agent import Agent
+from core.agent.audience import Audience
 from core.agent.engine import Engine
 from core.agent.markup import clipped
 from core.agent.outcome import Outcome
+from core.agent.profile import Profile
 from core.alarms.alarms import Alarms
 from core.base.chat import Post, Target, inline
 from core.base.conversation import Conversation, FeedReading, read_conversation
@@ -39,24 +39,20 @@ _HINT = (
 )
 
 
-class News(Unwatched):
+class News(Audience):
+    """Queues the items, shapes the turns that read them, and sends the reports."""
+
     def __init__(
-        self, engine: Engine, agent: Agent, alarms: Alarms, destinations: Destinations
+        self, engine: Engine, events: Profile, alarms: Alarms, destinations: Destinations
     ) -> None:
-        """Before the agent starts."""
-        super().__init__(engine.audience)
-        self._engine, self._agent, self._alarms, self._destinations = (
-            engine,
-            agent,
-            alarms,
-            destinations,
-        )
+        """`events` is the profile of a sensor's events, which a feed's items are much like."""
+        self._engine, self._events = engine, events
+        self._alarms, self._destinations = alarms, destinations
         self._waiting = True  # There may be a portion to hand out.
         self._lock = asyncio.Lock()
-        agent.delegate(FeedReading, self._engine_of)
 
     def add(self, change: Change, place: Destination, batch: str, text: str, *, held: bool) -> None:
-        """`text` has a blank line between items."""
+        """Store items, which have a blank line between them. `held` ones wait for a digest."""
         where = (
             place.space.key,
             place.conversation.key,
@@ -70,15 +66,17 @@ class News(Unwatched):
             for start in range(0, len(item), _LONGEST_ITEM)
         ]
         statement = "INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-        change.call(lambda db: db.executemany(statement, rows)).then(self._notice)
+        change.call(lambda db: db.executemany(statement, rows)).then(self._mark_waiting)
 
     def release(self, change: Change, batch: str) -> None:
         change.sql("UPDATE news SET state = 'ready' WHERE batch = ? AND state = 'held'", batch)
-        change.then(self._notice)
+        change.then(self._mark_waiting)
 
     async def tidy(self, known: Collection[str], digests: Collection[str]) -> None:
-        """What was held for a feed that is no longer a digest goes out now. If the feed is gone it
-        is kept for a while, since an entry may be missing through a slip in the file."""
+        """Release what was held for a feed that is no longer a digest.
+
+        If the feed is gone it is kept for a while: an entry may be missing by a slip in the file.
+        """
         change, db = Change(), self._engine.db
         for (batch,) in await db.rows("SELECT DISTINCT batch FROM news WHERE state = 'held'"):
             if batch not in known:
@@ -90,8 +88,7 @@ class News(Unwatched):
             await db.commit(change)
 
     async def hand_out(self) -> None:
-        """A chat gets its next portion only when the last is reported: portions that joined one
-        turn would not fit its window."""
+        """Give each chat its next portion, once the last is reported: two would not fit a turn."""
         async with self._lock:
             if not self._waiting:
                 return
@@ -117,7 +114,7 @@ class News(Unwatched):
         chat = _chat_of(session)
         taken = "FROM news WHERE conversation = ? AND state = 'taken'"
         rows = await self._engine.db.rows(f"SELECT text {taken} ORDER BY id", chat.key)
-        change.sql(f"DELETE {taken}", chat.key).then(self._notice)
+        change.sql(f"DELETE {taken}", chat.key).then(self._mark_waiting)
         if (place := self._destinations.find(chat)) is None:
             return
         report: Text | str = outcome.answer
@@ -128,7 +125,7 @@ class News(Unwatched):
         quoted = render(report, self._engine.settings().language)
         await self._destinations.quote(change, place, _SOURCE, quoted)
 
-    def _notice(self) -> None:
+    def _mark_waiting(self) -> None:
         self._waiting = True
 
     async def _hand_to(self, chat: Conversation) -> None:
@@ -149,26 +146,26 @@ class News(Unwatched):
             change.sql(f"DELETE FROM news WHERE {ready}", chat.key)
         else:
             with contextlib.suppress(ModelError):
-                size = min(size, await engine.model.window() // 2)
+                size = min(size, await self._events.model.window() // 2)
             items = await engine.db.read(portion)
             for number in items:
                 change.sql("UPDATE news SET state = 'taken' WHERE id = ?", number)
             item = Input(
                 uuid.uuid4().hex, "event", Role.EVENT, "\n\n".join(items.values()), _SOURCE
             )
-            self._agent.submit(change, await engine.sessions.enter(FeedReading(chat)), item)
+            engine.inbox.submit(change, await engine.sessions.enter(FeedReading(chat)), item)
         await engine.db.commit(change)
 
-    async def _engine_of(self, session: Session) -> Engine:
-        engine = self._engine
+    async def profile(self, session: Session) -> Profile:
+        """Shape a turn that reads a chat's feeds."""
         wishes = [
             f"The subscriber's wish for {alarm.title}: {alarm.description}"
             for alarm in await self._alarms.every() or ()
             if alarm.space == _chat_of(session).space and alarm.feed_url and alarm.description
         ]
-        hint = _HINT.format(language=_LANGUAGES[engine.settings().language])
-        hooks = Briefing(_SOURCE, engine.paradigms, clipped("\n".join([hint, *wishes]), 4000))
-        return dataclasses.replace(engine, paradigms=hooks, audience=self)
+        hint = _HINT.format(language=_LANGUAGES[self._engine.settings().language])
+        hooks = Briefing(_SOURCE, self._events.paradigms, clipped("\n".join([hint, *wishes]), 4000))
+        return dataclasses.replace(self._events, paradigms=hooks, audience=self)
 
 
 def _chat_of(session: Session) -> Conversation:
@@ -177,7 +174,7 @@ def _chat_of(session: Session) -> Conversation:
 
 
 def _listed(item: str) -> str:
-    """An item's heading, and its link if it has one."""
+    """Put an item as a line: its heading, and its link if it has one."""
     heading, link = [*item.split("\n"), ""][:2]
     usable = link.startswith(("http://", "https://")) and not set(link) & set("<> ")
     return f"- {inline(heading, 400)} <{link}>" if usable else f"- {inline(heading, 400)}"

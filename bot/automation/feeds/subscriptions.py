@@ -157,11 +157,11 @@ class Subscriptions:
         else:
             self._failing.add(poll.id)
         kept = {"etag": "ETag", "modified": "Last-Modified"}
-        key_values = {key: response.headers.get(header, "") for key, header in kept.items()}
-        key_values = {
-            key: mark for key, mark in key_values.items() if mark.isascii() and len(mark) <= 1000
+        validators = {key: response.headers.get(header, "") for key, header in kept.items()}
+        validators = {
+            key: mark for key, mark in validators.items() if mark.isascii() and len(mark) <= 1000
         }
-        return {"status": response.status, "url": response.url, "text": text, **key_values}
+        return {"status": response.status, "url": response.url, "text": text, **validators}
 
     async def take(self, link: Link, params: object, batch: object) -> Json:
         """A prompt with `purrcat.subscription`: news, or as a notice, word of a failure."""

@@ -5,7 +5,6 @@ import json
 from collections.abc import Awaitable, Callable
 
 from core.agent.toolbox import Toolbox
-from core.base.conversation import OWNER_CHAT
 from core.base.messages import ToolCall, estimate_tokens
 from core.base.rights import Role
 from core.base.serialization import dump
@@ -16,15 +15,13 @@ from core.tools.control import tool_key
 from core.tools.memo import MemoArguments
 from core.tools.tool import Action, Caller, Output
 
-_WINDOW = 40_000
-
 
 class BudgetSpent(Problem):
     pass
 
 
 class BudgetedModel:
-    """A small window, and no request that the day's budget has no room for."""
+    """Refuses a request that the day's budget has no room for."""
 
     def __init__(self, model: Model, tokens_left: Callable[[], Awaitable[int]]) -> None:
         self._model, self._tokens_left = model, tokens_left
@@ -37,18 +34,19 @@ class BudgetedModel:
         return await self._model.complete(request)
 
     async def window(self, role: ChatRole = "main") -> int:
-        return min(await self._model.window(role), _WINDOW)
+        return await self._model.window(role)
 
 
 class RestrictedTools(Toolbox):
-    """It reads as the owner and acts as a member, so a change outside the workspace asks first.
-    So does a change to the alarms or a loss of memory, which here are the owner's."""
+    """Reads as the owner and acts as a member, so a change outside the workspace asks first.
+
+    So does a change to the alarms or a loss of memory, which here are the owner's.
+    """
 
     def __init__(self, tools: Toolbox) -> None:
         self.specs, self._inner = tools.specs, tools
 
     async def prepare(self, call: ToolCall, caller: Caller) -> Action:
-        caller = dataclasses.replace(caller, conversation=OWNER_CHAT)
         action = await self._inner.prepare(call, caller)
         if action.read_only:
             return action

@@ -42,7 +42,7 @@ async def heartbeat(chat: Chat, words: str) -> Post:
         "heartbeat.on",
         minutes=round(pulse.interval / 60, 2),
         quiet="–".join(pulse.quiet_hours) if pulse.quiet_hours else Text("heartbeat.never_quiet"),
-        spent=await heart.spent_today(),
+        spent=await heart.rounds.spent_today(),
         budget=pulse.daily_token_budget,
     )
     off = Button(Text("heartbeat.button_off"), "/heartbeat off")

@@ -1,105 +1,155 @@
-"""The parts that one turn of a node's agent works with in place of a chat's."""
+"""Shapes the turns of a node's agent, and passes what they do on to the node."""
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Sequence
 
-from core.agent.hooks import Hooks, Stage, TurnView, Verdict, Versioned
-from core.agent.toolbox import Toolbox
-from core.base.messages import ToolCall
+from core.agent.audience import Audience, Progress, ToolEnded, ToolStarted
+from core.agent.engine import Engine
+from core.agent.hooks import Hooks
+from core.agent.outcome import InputRefused, Outcome
+from core.agent.profile import Profile
+from core.base.chat import Post, Target, inline
+from core.base.conversation import Conversation
+from core.base.messages import Json
+from core.base.serialization import dump, load
+from core.base.texts import Problem, Text, render
+from core.config.home import Home
+from core.harness.agent_node.checks import EndChecks, TaskModel
 from core.harness.agent_node.task import NodeTask
-from core.models.model import ChatRole, Reply, Request
+from core.harness.execution.state import RunState
+from core.harness.nodes.agent_loop.node import is_yaml
 from core.models.registry import ModelRegistry
-from core.tools.control import FINISH_TASK, summary_of, tool_key
-from core.tools.tool import Action, Caller, Output
+from core.paradigm.library import Paradigms
+from core.store.database import Change
+from core.store.sessions import Session
 from core.workspace.paths import View
 from core.workspace.workspace import Workspace
 
 
-class TaskModel:
-    """The `task` role, with the graph's `core` asked first."""
+@dataclasses.dataclass
+class Listener:
+    """A node that waits for its agent."""
 
-    def __init__(self, registry: ModelRegistry, core: str, spent: Callable[[int], None]) -> None:
-        self.last_words = ""
-        self._registry, self._core, self._spent = registry, core, spent
-
-    async def complete(self, request: Request) -> Reply:
-        if (
-            request.role != "vision"
-            or await self._registry.names("vision") == await self._registry.names()
-        ):
-            request = dataclasses.replace(request, role="task", first=self._core)
-        reply = await self._registry.complete(request)
-        self.last_words = reply.message.text
-        self._spent(reply.usage.prompt + reply.usage.output)
-        return reply
-
-    async def window(self, role: ChatRole = "main") -> int:
-        return await self._registry.window("task", self._core)
+    run_state: RunState
+    node: str
+    ended: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
 
 
-class EndChecks(Versioned):
-    """A paradigm's hooks, and after them the node's own checks. It is its own `HookSource`."""
+class NodeProfiles:
+    def __init__(
+        self, home: Home, engine: Engine, chat: Profile, models: ModelRegistry, paradigms: Paradigms
+    ) -> None:
+        """`chat` is the profile of a chat's turns, whose tools a node's agent has too."""
+        self.listeners: dict[Conversation, Listener] = {}
+        self._home, self._engine, self._chat = home, engine, chat
+        self._models, self._paradigms = models, paradigms
+
+    async def profile(self, session: Session) -> Profile:
+        """Shape a turn. If its node is no longer wanted, it only closes its open calls and ends."""
+        engine, query = self._engine, "SELECT brief FROM run_agents WHERE conversation = ?"
+        ((body,),) = await engine.db.rows(query, session.conversation.key)
+        task = load(NodeTask, body)
+        audience = _NodeAudience(engine, self.listeners, session.conversation)
+        try:
+            if not await self._is_wanted(task):
+                raise Problem(Text("harness.cancelled"))
+            hooks = await self.hooks(task)
+        except Problem as problem:
+            audience.failure = problem.text
+            return dataclasses.replace(self._chat, audience=audience, most_model_calls=0)
+        model = TaskModel(self._models, task.model, audience.count)
+        workspace = Workspace(self._home, session.space, engine.settings)
+        audience.checks = EndChecks(hooks, task, model, workspace, View(self._home, session.space))
+        return Profile(
+            model,
+            audience.checks,
+            self._chat.toolbox,
+            audience,
+            acts_for=task.chat,
+            taskspace=task.taskspace,
+            by_alarm=task.by_alarm,
+            run_id=task.run_id,
+        )
+
+    async def hooks(self, node_task: NodeTask) -> Hooks:
+        """Find a node's paradigm. Raises `Problem`."""
+        if is_yaml(node_task.paradigm):
+            return await self._paradigms.hooks_of("agentloop", node_task.paradigm)
+        if hooks := await self._paradigms.hooks_for(node_task.paradigm or None):
+            return hooks
+        entry = await self._paradigms.find(node_task.paradigm)
+        assert entry.problem
+        raise Problem(entry.problem)
+
+    async def _is_wanted(self, node_task: NodeTask) -> bool:
+        """Tell whether the node still waits: a crash may come before its agent is stopped."""
+        query = (
+            "SELECT 1 FROM runs JOIN run_nodes ON run_id = id WHERE id = ? AND node_id = ?"
+            " AND state != 'CANCELLED' AND json_extract(run_nodes.body, '$.life') = ?"
+        )
+        return bool(
+            await self._engine.db.rows(query, node_task.run_id, node_task.node, node_task.life)
+        )
+
+
+class _NodeAudience(Audience):
+    """Stores a turn's end for its node, and logs what a chat would be told."""
 
     def __init__(
-        self, hooks: Hooks, node_task: NodeTask, model: TaskModel, workspace: Workspace, view: View
+        self, engine: Engine, listeners: dict[Conversation, Listener], conversation: Conversation
     ) -> None:
-        self._follow(hooks)
-        self.declared: Any = None  # The latest summary, which may be from before a replay.
-        self._node_task, self._model = node_task, model
-        self._workspace, self._view = workspace, view
+        self.checks: EndChecks | None = None
+        self.failure: Text | None = None
+        self._engine, self._listeners, self._conversation = engine, listeners, conversation
 
-    async def hooks_for(self, name: str | None) -> Hooks:
-        return self
-
-    async def as_of(self, version: str) -> Hooks:
-        if isinstance(self._hooks, Versioned):
-            self._follow(await self._hooks.as_of(version))
-        return self
-
-    def _follow(self, hooks: Hooks) -> None:
-        self._hooks, self.name, self.max_replays = hooks, hooks.name, hooks.max_replays
-        self.version = hooks.version if isinstance(hooks, Versioned) else ""
-
-    async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
-        return await self._hooks.sections(turn, told)
-
-    async def fire(self, stage: Stage, turn: TurnView) -> Verdict:
-        verdict = await self._hooks.fire(stage, turn)
-        if stage is Stage.LOOP_START:
-            verdict.hints.append(self._node_task.rules())
-        elif stage is Stage.LOOP_END:
-            for call, succeeded in turn.calls_made():
-                if succeeded and tool_key(call.name) == FINISH_TASK:
-                    self.declared = summary_of(call)
-            summary = await self.summary(self._model.last_words)
-            unmet = await asyncio.to_thread(self._node_task.unmet, summary, self._view)
-            verdict.unmet += unmet
-            verdict.hints += (f"This check is unmet: {each}" for each in unmet)
-        return verdict
-
-    async def summary(self, answer: str) -> Any:
-        return await asyncio.to_thread(
-            self._node_task.summary, self.declared, answer, self._workspace
+    async def answer(
+        self,
+        change: Change,
+        session: Session,
+        askers: Sequence[Target],
+        outcome: Outcome,
+        key: str | None,
+    ) -> None:
+        # With more input waiting another turn follows, and only its end is the node's.
+        change.sql(
+            "UPDATE run_agents SET ending = ? WHERE conversation = ? AND NOT EXISTS"
+            " (SELECT 1 FROM inbox WHERE session_id = ? AND body IS NOT NULL)",
+            *(dump(await self._ending(outcome)), session.conversation.key, session.id),
         )
+        change.then(self._wake)
 
+    def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
+        self._log(post.text)
 
-class ChatTools(Toolbox):
-    """An alarm that the agent sets, or a run that it starts, belongs to its run's chat."""
+    def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
+        if isinstance(progress, ToolStarted):
+            self._log(f"{progress.call.name} {progress.call.arguments}")
+        elif isinstance(progress, ToolEnded) and progress.failed:
+            self._log(Text("harness.tool_failed", tool=inline(progress.call.name)))
 
-    def __init__(self, tools: Toolbox, node_task: NodeTask) -> None:
-        self.specs, self._inner, self._node_task = tools.specs, tools, node_task
+    def count(self, tokens: int) -> None:
+        if listener := self._listeners.get(self._conversation):
+            listener.run_state.edit(listener.node).tokens += tokens
 
-    async def prepare(self, call: ToolCall, caller: Caller) -> Action:
-        node_task = self._node_task
-        caller = dataclasses.replace(
-            caller,
-            conversation=node_task.chat,
-            by_alarm=node_task.by_alarm,
-            run_id=node_task.run_id,
-        )
-        return await self._inner.prepare(call, caller)
+    async def _ending(self, outcome: Outcome) -> Json:
+        language = self._engine.settings().language
+        if outcome.pending:
+            return {"question": render(outcome.text, language)}
+        if not self.checks or outcome.stop not in ("end_turn", "max_tokens"):
+            why = self.failure or outcome.notice or Text("harness.cancelled")
+            if isinstance(outcome.problem, InputRefused):
+                why = outcome.problem.cause  # The rest of it is for someone who can rephrase.
+            return {"error": why.render(language)}
+        self._log(outcome.text)
+        self.checks.declared = outcome.summary or self.checks.declared
+        summary = await self.checks.summary(outcome.answer, outcome.last_words)
+        return {"answer": outcome.answer, "summary": summary}
 
-    async def fit(self, output: Output, caller: Caller) -> Output:
-        return await self._inner.fit(output, caller)
+    def _log(self, text: Text | str) -> None:
+        if listener := self._listeners.get(self._conversation):
+            listener.run_state.log(listener.node, render(text, self._engine.settings().language))
+
+    def _wake(self) -> None:
+        if listener := self._listeners.get(self._conversation):
+            listener.ended.set()

@@ -46,7 +46,7 @@ class NodeTask:
 
     @property
     def taskspace(self) -> str:
-        """A new one for each life, so that no file of an earlier one passes a check."""
+        """The node's folder: a new one for each life, so that no earlier file passes a check."""
         name = re.sub(r"[^a-z0-9_]", "_", self.node.lower())[:40]
         if name != self.node:
             name += f"-{hashlib.sha256(self.node.encode(errors='replace')).hexdigest()[:8]}"
@@ -56,7 +56,7 @@ class NodeTask:
         return text.replace("@TASKSPACE", self.taskspace)
 
     def task(self, messages: Any) -> tuple[str, tuple[Picture, ...]]:
-        """The messages as one, since a session's own system prompt is its paradigm's."""
+        """Join the messages into one, since a session's own system prompt is its paradigm's."""
         texts, pictures = [], []
         for message in messages_of(messages):
             content, role, words = message["content"], message.get("role") or "user", []
@@ -83,20 +83,20 @@ class NodeTask:
             lines += (f"- {self._paths(file)[0]}" for file in self.files)
         return "\n".join(lines)
 
-    def summary(self, declared: Any, answer: str, workspace: Workspace) -> Any:
-        """Blocks. Where fields are wanted, JSON text counts as the object that it spells."""
+    def summary(self, declared: Any, answer: str, last_words: str, workspace: Workspace) -> Any:
+        """Pick the summary. Where fields are wanted, JSON text counts as an object. It blocks."""
         summary = declared
         if not summary:
             with contextlib.suppress(ToolError, UnicodeError):
                 summary = plain_text(workspace.read(f"{self.taskspace}/summary.txt")).strip()
-        summary = summary or answer
+        summary = summary or (self.fields and last_words) or answer
         if self.fields and isinstance(summary, str):
             with contextlib.suppress(ValueError):
                 return parse(summary[summary.index("{") : summary.rindex("}") + 1])
         return summary
 
     def unmet(self, summary: Any, view: View) -> list[str]:
-        """Blocks."""
+        """List the checks that fail. This blocks."""
         given = summary if isinstance(summary, dict) else {}
         lacking = [name for name in self.fields if given.get(name) is None]
         paths = map(self._paths, self.files)
@@ -107,7 +107,7 @@ class NodeTask:
         ]
 
     def _paths(self, file: str) -> list[str]:
-        """A relative one may be in the taskspace or in the workspace."""
+        """List where a file may be: a relative one in the taskspace or in the workspace."""
         path = self.placed(file)
         return [path] if path.startswith("/") else [f"{self.taskspace}/{path}", path]
 

@@ -72,6 +72,7 @@ class Draft(ABC):
         self.calls: list[CallDraft] = []
         self.parts: list[Part] = []
         self.extra: Json = {}
+        self.is_commentary = False
         self.usage = Usage()
         self.finish: Finish | Failure | None = None
         self.unopened_thought = False  # The reply began with reasoning and no opening tag.
@@ -132,7 +133,9 @@ class Draft(ABC):
         taken: set[str] = set()
         calls = tuple(call.finish(taken, cut_off) for call in self.calls[:MOST_CALLS])
         text = text if text.strip() else ""
-        message = AssistantMessage(text, calls, reasoning, dialect.name, _kept(self.extra))
+        message = AssistantMessage(
+            text, calls, reasoning, dialect.name, _kept(self.extra), self.is_commentary
+        )
         prompt = self.usage.prompt or prompt_estimate
         output = self.usage.output or estimate_tokens(message)
         return Reply(message, Usage(prompt, min(self.usage.cached, prompt), output), finish, key_id)

@@ -124,6 +124,8 @@ class ResponsesDraft(Draft):
         if not self.has("text"):
             texts = ("".join(part.text) for part in self.parts)
             self.write("text", "\n\n".join(filter(None, texts)))
+        phases = {part.fields.get("phase") for part in self.parts if part.kind == "text"}
+        self.is_commentary = phases == {"commentary"}
         # Nothing is stored, so the ids that tie an item to its reasoning mean nothing without it.
         if not any(part.fields for part in self.parts if part.kind == "reasoning"):
             for part in self.parts:

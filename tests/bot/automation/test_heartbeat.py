@@ -64,12 +64,12 @@ async def test_idle_beats_have_a_small_context_keep_to_the_budget_and_stay_silen
     assert b"long history" not in first.raw and b"not this" not in first.raw
 
     heart, calls = bot.parts.automation.heartbeat, len(provider.requests)
-    budget = await heart.spent_today() + first.prompt_tokens * 3 // 2
+    budget = await heart.rounds.spent_today() + first.prompt_tokens * 3 // 2
     bot.write("core/heartbeat.json", {"active": True, "daily_token_budget": budget})
     for _ in range(3):
         await fall_due(bot)
     assert len(provider.requests) == calls + 1
-    assert await heart.spent_today() <= budget
+    assert await heart.rounds.spent_today() <= budget
     assert len(bot.chat.texts()) == 1
 
 

@@ -81,7 +81,7 @@ def test_a_check_that_no_call_can_match_gets_a_warning(pattern, words):
 
 
 async def test_the_warnings_know_the_tools_as_they_are(bot):
-    tools = {spec.name: spec.parameters["properties"] for spec in bot.parts.engine.toolbox.specs}
+    tools = {spec.name: spec.parameters["properties"] for spec in bot.parts.toolbox.specs}
     assert {name: set(each.split()) for name, each in ARGUMENTS.items()} == {
         name: set(arguments) for name, arguments in tools.items()
     }

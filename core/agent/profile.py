@@ -1,0 +1,43 @@
+"""What differs between the kinds of turn: chat, event, feed, heartbeat and node."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from core.agent.audience import Audience
+from core.agent.hooks import HookSource
+from core.agent.toolbox import Toolbox
+from core.base.conversation import Conversation
+from core.models.model import Model
+from core.store.sessions import Session
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The model, hooks, tools, audience and limits of one turn."""
+
+    model: Model
+    paradigms: HookSource
+    toolbox: Toolbox
+    audience: Audience
+
+    most_model_calls: int | None = None  # Where that is below `limits.model_calls`.
+    largest_window: int | None = None  # Tokens, where that is below the model's own window.
+    outlasts_outage: bool = False  # Nobody would send its input again, so it waits for the model.
+
+    # What its tools are told; see `Caller`.
+    acts_for: Conversation | None = None  # If not its own conversation.
+    taskspace: str = "/agent_vm"
+    by_alarm: bool | None = None  # If not as its inputs show.
+    run_id: str = ""
+
+
+ProfileSource = Callable[[Session], Awaitable[Profile]]  # Asked as each turn opens.
+
+
+def always(profile: Profile) -> ProfileSource:
+    """Give every session the same profile."""
+
+    async def source(session: Session) -> Profile:
+        return profile
+
+    return source
