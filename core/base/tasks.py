@@ -34,23 +34,28 @@ async def background(work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task
         await cancel_and_wait(task)
 
 
-async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
-    """Await `work` to its end. A cancellation meanwhile is raised only after that."""
-    task, cancellation = asyncio.create_task(work), None
+async def uninterrupted(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """Await `work` to its end. A cancellation meanwhile is raised only after that.
+
+    `on_cancel` can ask the work to end sooner, as a thread needs, which cannot be cancelled.
+    """
+    task, cancellation = asyncio.ensure_future(work), None
     while not task.done():
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
             cancellation = error
+            on_cancel()
     if cancellation:
-        raise cancellation from None if task.cancelled() else task.exception()
+        raise cancellation from (None if task.cancelled() else task.exception())
     return task.result()
 
 
 class Tasks:
-    """Holds tasks whose results nobody reads, and logs those that fail."""
+    """Holds tasks until they end, and logs those that fail unless their results are read."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, results_are_read: bool = False) -> None:
+        self._logs_failures = not results_are_read
         self._tasks: set[asyncio.Task[Any]] = set()
         self.closed = False
 
@@ -80,7 +85,7 @@ class Tasks:
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        if not task.cancelled() and (error := task.exception()) and self._logs_failures:
             _log_failure(getattr(task.get_coro(), "__qualname__", "A task"), error)
 
 

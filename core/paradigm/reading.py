@@ -20,8 +20,8 @@ from core.paradigm.format import (
     hint_or_choices,
 )
 from core.paradigm.references import NAMES, mistyped, names_in
-from core.paradigm.tools import ARGUMENTS, CHOICES
 from core.tools.control import tool_key
+from core.tools.specs import SPECS
 
 INVERTING = (Stage.LOOP_END, Stage.TOOL_CALLING)
 _MOST_WARNINGS = 10
@@ -58,21 +58,21 @@ def _expanded(hook: Hook) -> Iterator[tuple[str, str]]:
 
 
 def _never_matches(pattern: CallPattern) -> Iterator[tuple[str, Text]]:
-    tool = next((name for name in ARGUMENTS if tool_key(name) == tool_key(pattern.name)), None)
+    tool = next((spec for spec in SPECS if tool_key(spec.name) == tool_key(pattern.name)), None)
     if tool is None:
-        hint = suggestion(pattern.name, ARGUMENTS)
+        hint = suggestion(pattern.name, [spec.name for spec in SPECS])
         yield "name", Text("paradigms.unknown_tool", name=pattern.name[:80], hint=hint)
         return
-    wanted, arguments = pattern.parameter_check, ARGUMENTS[tool].split()
+    wanted, arguments = pattern.parameter_check, tool.parameters["properties"]
     if not wanted:
         return
     pairs: list[dict[str, object]] = [{wanted: []}] if isinstance(wanted, str) else wanted
     for key, value in (pair for each in pairs for pair in each.items()):
         if key not in arguments:
             hint = hint_or_choices(key, arguments)
-            what = Text("paradigms.unknown_argument", tool=tool, key=key[:80], hint=hint)
+            what = Text("paradigms.unknown_argument", tool=tool.name, key=key[:80], hint=hint)
             yield "parameter_check", what
-        elif choices := CHOICES.get((tool, key), "").split():
+        elif choices := arguments[key].get("enum"):
             for word in map(str, value if isinstance(value, list) else [value]):
                 if word not in choices:
                     hint = hint_or_choices(word, choices)

@@ -23,6 +23,7 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.utils.socket import STDERR, frames_iter
 
 from core.base.processes import Capture
+from core.base.tasks import uninterrupted
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.sandbox.docker_mounts import Mounts
@@ -110,7 +111,7 @@ class Docker:
             self._attend(self._new_exec(name), call)
             executable, version, machine, libc, release = json.loads(call.stdout.content())
         except (*_FAILURES, ValueError) as error:
-            cause = call.stderr.content().decode(errors="replace").strip() or _cause(error)
+            cause = call.stderr.text().strip() or _cause(error)
             raise Problem(Text("sandbox.bad_image", image=self._image, cause=cause)) from error
         finally:
             self._remove(name)
@@ -130,14 +131,9 @@ class Docker:
         work = asyncio.get_running_loop().run_in_executor(thread, self._run, call, cell)
         thread.shutdown(wait=False)
         try:
-            return await asyncio.shield(work)
+            return await uninterrupted(work, on_cancel=call.hang_up)
         except _FAILURES as error:
             raise Problem(Text("sandbox.docker_failed", cause=_cause(error))) from error
-        except asyncio.CancelledError:
-            call.hang_up()
-            with contextlib.suppress(*_FAILURES):
-                await asyncio.shield(work)
-            raise
 
     async def close(self) -> None:
         idle, self._idle = self._idle, []

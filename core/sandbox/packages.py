@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from core.base import processes
+from core.base.tasks import cancel_and_wait
 from core.base.texts import Problem, Text
 from core.sandbox.sandbox import Python
 
@@ -74,8 +75,7 @@ export PATH="$VIRTUAL_ENV/bin":{shlex.quote(shared + "/bin")}:"$PATH"
 
     async def close(self) -> None:
         if self._installing:
-            self._installing.cancel()
-            await asyncio.wait([self._installing])
+            await cancel_and_wait(self._installing)
 
     async def _attempt(self) -> Text | None:
         try:

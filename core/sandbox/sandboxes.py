@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 from core.base.processes import Capture
 from core.base.rights import Space
+from core.base.serialization import well_formed
+from core.base.tasks import Tasks, cancel_and_wait
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.secrets import Secrets
@@ -43,7 +45,7 @@ class Sandboxes:
         self._home, self._settings, self._secrets = home, settings, secrets
         self._opened: dict[tuple[str, str], Sandbox] = {}
         self._packages: dict[object, Packages] = {}
-        self._running: set[asyncio.Task[int | Cap]] = set()
+        self._commands = Tasks(results_are_read=True)
         self._opening = asyncio.Lock()
 
     @property
@@ -81,9 +83,7 @@ class Sandboxes:
             raise Problem(Text("sandbox.cannot_start", cause=error)) from error
 
     async def close(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await self._commands.close()
         for packages in self._packages.values():
             await packages.close()
         for sandbox in self._opened.values():
@@ -136,16 +136,13 @@ class Sandboxes:
         source = _prelude(sandbox, cell, packages, settings.timezone, largest_file) + script
         stdout, stderr = Capture(limits.command_output_bytes), Capture(limits.command_output_bytes)
 
-        task = asyncio.create_task(sandbox.run(_encoded(source), cell, stdout, stderr))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        task = self._commands.start(sandbox.run(well_formed(source).encode(), cell, stdout, stderr))
         # A full workspace can still be tidied: the command is stopped only if it grows.
         room = used + MB if full else quota
         try:
             ending = await self._supervise(task, timeout, (stdout, stderr), space, room)
         finally:
-            if task.cancel():
-                await asyncio.wait([task])
+            await cancel_and_wait(task)
 
         out, err = (self._text(stream) for stream in (stdout, stderr))
         notes = [_explain(ending, timeout, settings)] if isinstance(ending, Cap) else []
@@ -204,11 +201,6 @@ class Sandboxes:
 
     def _text(self, stream: Capture) -> str:
         return self._secrets.mask(stream.text())
-
-
-def _encoded(script: str) -> bytes:
-    """JSON can carry half a surrogate pair, which UTF-8 cannot."""
-    return script.encode(errors="replace")
 
 
 def _prelude(

@@ -6,7 +6,6 @@ import os
 
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
 from bot.cli.setup.machine import try_sandbox
-from bot.service.tool_specs import SPECS
 from core.base.texts import Text
 from core.config.secrets import Secrets
 from core.models.config import Entry, from_environment
@@ -15,6 +14,7 @@ from core.models.presets import PRESETS
 from core.models.registry import ModelRegistry
 from core.models.trial import Trial
 from core.tools.mcp.server import Server, Surroundings
+from core.tools.specs import SPECS
 
 _SECONDS = 45
 

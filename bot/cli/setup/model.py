@@ -6,13 +6,13 @@ from typing import Any
 
 from bot.cli.questions import Questions
 from bot.cli.setup.wizard import Wizard, required, unquoted
-from bot.service.tool_specs import SPECS
 from core.base.texts import Text
 from core.models import catalogue
 from core.models.config import Entry, endpoint, entry_name, preset_for, split_wire
 from core.models.model import ModelError
 from core.models.presets import AZURE, PRESETS, Preset, preset_at
 from core.models.trial import Trial
+from core.tools.specs import SPECS
 
 _WIRES = {"openai": Text("terminal.any_openai"), "anthropic": Text("terminal.any_anthropic")}
 

@@ -3,9 +3,6 @@
 import functools
 import json
 from collections.abc import Callable
-from typing import Any, Literal
-
-from pydantic import Field
 
 from core.agent.markup import clipped
 from core.base.errors import ToolError
@@ -18,7 +15,7 @@ from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor, Run
 from core.harness.tool.authoring import Authoring
 from core.store.database import Change, Database
-from core.tools.arguments import Arguments
+from core.tools.task import TASK_SPEC, TaskArguments
 from core.tools.tool import Action, Caller, Output
 from core.tools.vision import Vision
 
@@ -27,27 +24,8 @@ _MOST_NODES = 100
 _LOG_LINES = 20
 
 
-class _Arguments(Arguments):
-    action: Literal[
-        "list_graphs", "list_tasks", "add", "kill", "submit_request", "get_details", "vision",
-        "save_graph",
-    ]  # fmt: skip
-    name: str | None = Field(None, description="add: a title. vision: the picture's path")
-    graph_name: str | None = None
-    inputs: dict[str, Any] = Field(default_factory=dict)
-    task_id: str | None = None
-    node_id: str | None = None
-    content: str | dict[str, Any] | None = None
-
-
 class TaskTool:
-    spec = _Arguments.spec(
-        "Task",
-        "Workflows (graphs) that run in the background and report to the chat. add starts one."
-        " submit_request gives a node an instruction (content). get_details takes a task_id or"
-        " a graph_name. save_graph makes a workflow: call it with no content to learn the"
-        " format. vision asks (content) about a picture.",
-    )
+    spec = TASK_SPEC
 
     def __init__(
         self,
@@ -65,7 +43,7 @@ class TaskTool:
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
             raise ToolError("Task cannot be used while handling an event.")
-        given = _Arguments.parse(arguments)
+        given = TaskArguments.parse(arguments)
         place = caller.role, caller.conversation
         depth = (await self._runs().find(caller.run_id, None)).depth + 1 if caller.run_id else 0
         actor = Actor(
@@ -106,7 +84,7 @@ class TaskTool:
 
         return Action(steer)
 
-    async def _start(self, given: _Arguments, actor: Actor) -> Action:
+    async def _start(self, given: TaskArguments, actor: Actor) -> Action:
         given.require("graph_name")
         graph = (await self._graphs.plan(given.graph_name or "")).graph
         checked_inputs(graph, given.inputs, as_text=True)  # Before an owner is troubled.

@@ -2,7 +2,6 @@
 
 import asyncio
 import collections
-import contextlib
 import hashlib
 import threading
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
+from core.base.tasks import uninterrupted
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.settings import Settings
@@ -96,7 +96,9 @@ class FileSystem:
                         return await call.look(limits, self._convert)
                     workspace = Workspace(self._home, caller.space, self._settings)
                     changes = Changes(call.access, workspace, history, limits, keep=undoable)
-                    return Output(await _to_its_end(lambda: call.change(changes), stopped))
+                    # Once `stopped` is set, the thread takes its change back.
+                    changing = asyncio.to_thread(call.change, changes)
+                    return Output(await uninterrupted(changing, on_cancel=stopped.set))
                 except ToolError as error:  # It may name a file whose name is not UTF-8.
                     if (said := str(error).encode(errors="replace").decode()) == str(error):
                         raise
@@ -112,15 +114,3 @@ class FileSystem:
         if digest != self._converted[0]:
             self._converted = digest, await documents.to_markdown(raw, name)
         return self._converted[1]
-
-
-async def _to_its_end(change: Callable[[], str], stopped: threading.Event) -> str:
-    """A thread cannot be cancelled. It is asked to take its change back, and waited for."""
-    work = asyncio.ensure_future(asyncio.to_thread(change))
-    try:
-        return await asyncio.shield(work)
-    except asyncio.CancelledError:
-        stopped.set()
-        with contextlib.suppress(ToolError):
-            await work
-        raise

@@ -80,6 +80,20 @@ async def test_uninterrupted_work_outlasts_any_number_of_cancellations():
     assert caller.cancelled()
 
 
+async def test_uninterrupted_work_can_be_asked_to_end_and_its_error_hides_no_cancellation():
+    asked = asyncio.Event()
+
+    async def work():
+        await asked.wait()
+        raise OSError
+
+    caller = asyncio.create_task(uninterrupted(work(), on_cancel=asked.set))
+    await settle()
+    caller.cancel()
+    await asyncio.wait([caller])
+    assert caller.cancelled()
+
+
 async def test_wakes_during_a_call_make_one_more_call_and_hold_up_no_other_key():
     calls, gate = [], asyncio.Event()
 

@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from bot.service.tool_specs import SPECS
 from core.base.texts import Problem
 from core.models.config import Entry, endpoint, from_environment
 from core.models.model import ModelError, NoModel
 from core.models.trial import Trial
+from core.tools.specs import SPECS
 from tests.fakes.models.provider import Fail, embed
 
 

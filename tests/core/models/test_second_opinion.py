@@ -21,8 +21,8 @@ from pydantic_ai import Agent, BinaryContent, Tool
 from pydantic_ai.models import infer_model
 from pydantic_ai.providers import infer_provider_class
 
-from bot.service.tool_specs import SPECS
 from core.base.messages import Picture, ToolResult, Transcript, UserMessage
+from core.tools.specs import SPECS
 from tests.fakes.models import vendors
 from tests.fakes.models.provider import Say
 

@@ -3,7 +3,7 @@ import pytest
 from core.base.texts import Problem
 from core.config.document import Bounds
 from core.paradigm.reading import read_paradigm
-from core.paradigm.tools import ARGUMENTS, CHOICES
+from core.tools.specs import SPECS
 
 
 def read(hook, stage="on_loop_start"):
@@ -81,16 +81,7 @@ def test_a_check_that_no_call_can_match_gets_a_warning(pattern, words):
 
 
 async def test_the_warnings_know_the_tools_as_they_are(bot):
-    tools = {spec.name: spec.parameters["properties"] for spec in bot.parts.toolbox.specs}
-    assert {name: set(each.split()) for name, each in ARGUMENTS.items()} == {
-        name: set(arguments) for name, arguments in tools.items()
-    }
-    assert {key: set(each.split()) for key, each in CHOICES.items()} == {
-        (name, key): set(each["enum"])
-        for name, arguments in tools.items()
-        for key, each in arguments.items()
-        if "enum" in each
-    }
+    assert bot.parts.toolbox.specs == SPECS
     assert not any(entry.version.warnings for entry in await bot.parts.paradigms.entries())
 
 

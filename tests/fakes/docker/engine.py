@@ -78,15 +78,17 @@ class Container:
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 sizes[process] = process.memory_full_info().pss
+        end = psutil.Process.kill
         victims = sorted(sizes, key=lambda process: process.pid)[limits["PidsLimit"] :]
         if victims:
             self.count("pids.events", "max 1")
+            end = psutil.Process.suspend  # The kernel refuses a fork, and Bash waits to try again.
         elif sum(sizes.values()) > limits["Memory"]:
             self.count("memory.events", "low 0\nhigh 0\nmax 9\noom 1\noom_kill 1\noom_group_kill 0")
             victims = [max(sizes, key=sizes.get)]
         for process in victims:
             with contextlib.suppress(psutil.Error):
-                process.kill()
+                end(process)
 
     def argv(self):
         host, prefix = self.config["HostConfig"], os.path.realpath(sys.base_prefix)

@@ -1,6 +1,5 @@
-"""The tools as every request lists them, for trying a model without building the service."""
+"""Lists the tools as every request does, for whoever has no running service to ask."""
 
-from core.harness.tool.task import TaskTool
 from core.tools.bash import Bash
 from core.tools.call_mcp import CallMcp
 from core.tools.control import FinishTask, YieldToHuman
@@ -9,8 +8,9 @@ from core.tools.fetch import Fetch
 from core.tools.files.tool import FileSystem
 from core.tools.memo import MemoTool
 from core.tools.search import Search
+from core.tools.task import TASK_SPEC
 
 SPECS = (
     *(Bash.spec, FileSystem.spec, Fetch.spec, Search.spec, CronTool.spec, MemoTool.spec),
-    *(CallMcp.spec, TaskTool.spec, YieldToHuman.spec, FinishTask.spec),
+    *(CallMcp.spec, TASK_SPEC, YieldToHuman.spec, FinishTask.spec),
 )
