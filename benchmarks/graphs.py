@@ -68,7 +68,7 @@ async def measure_waiting(rig: Rig) -> None:
     start = time.process_time()
     await asyncio.sleep(2)
     idle, start = time.process_time() - start, time.perf_counter()
-    await rig.runs.resume()
+    await rig.executors.resume()
     print(
         f"{WAITING} waiting runs: {idle * 1000:.1f} ms of CPU in 2 s;"
         f" they add {(time.perf_counter() - start) * 1000:.1f} ms to a start"

@@ -84,10 +84,13 @@ from core.harness.agent_node.sessions import Agents
 from core.harness.context import Services
 from core.harness.definition.library import Graphs
 from core.harness.execution.dependencies import Dependencies
+from core.harness.execution.executors import Executors
 from core.harness.execution.runner import LocalRunner
 from core.harness.node_types.registry import NodeTypes
+from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.runs.operations import Runs
 from core.harness.runs.questions import RUN_QUESTION
+from core.harness.runs.store import RunStore
 from core.harness.tool.authoring import Authoring
 from core.harness.tool.task import TaskTool
 from core.memory.memory import Memory
@@ -194,7 +197,7 @@ async def running(
         # They close in reverse: what makes work before what does it, and the sensors last.
         for part in (
             *(protocol, parts.supervisor, voice_answers, parts.agent),
-            *(intake.held_messages, parts.cards, parts.runs, parts.installs),
+            *(intake.held_messages, parts.cards, parts.executors, parts.installs),
         ):
             stack.push_async_callback(part.close)
         await parts.installs.resume(after_crash=after_crash)  # Before any command can come.
@@ -203,7 +206,7 @@ async def running(
             await job()
         await parts.agent.start(after_crash=after_crash)
         await parts.cards.resume()
-        await parts.runs.resume()
+        await parts.executors.resume()
         upkeep: list[PeriodicJob] = [parts.memory.catch_up, retention.tidy]
         jobs.append(parts.installs.run_due)
         retired: list[PeriodicJob] = [RetirementNotices(parts.models, parts.notices).check]
@@ -269,7 +272,6 @@ class _Wiring:
     """Each step builds on those before it, and reaches a later part only through a function."""
 
     agent: Agent
-    runs: Runs
 
     def __init__(self, home: Home, secrets: Secrets, db: Database) -> None:
         self.home, self.secrets, self.db = home, secrets, db
@@ -334,8 +336,6 @@ class _Wiring:
             self.sensors,
             Records(db).written_variables,
         )
-        self.cards = Cards(db, self.key_values, self.sender, self.replies, lambda: self.runs)
-        self.reports = Reports(home, settings, self.sessions, self.replies, self.cards, self.inbox)
 
     def abilities(self) -> None:
         home, settings, secrets, report = self.home, self.settings, self.secrets, self.report
@@ -358,12 +358,18 @@ class _Wiring:
 
     def the_agent(self) -> None:
         home, settings, db = self.home, self.settings, self.db
+        self.run_store = RunStore(db, self.node_types)
+        self.runs = Runs(
+            settings, self.secrets, self.run_store, self.node_types, self.graphs, self.requests
+        )
+        self.cards = Cards(db, self.key_values, self.sender, self.replies, self.runs)
+        self.reports = Reports(home, settings, self.sessions, self.replies, self.cards, self.inbox)
         authoring = Authoring(self.graphs, self.node_types, settings)
         vision = Vision(self.files, self.models, db, self.ledger)
         tools: list[Tool] = [
             *(self.bash, self.files, self.fetch, self.search),
             *(CronTool(self.alarms, self.finder), MemoTool(self.memory, db), CallMcp(self.mcp)),
-            TaskTool(db, self.graphs, lambda: self.runs, self.reports.started, authoring, vision),
+            TaskTool(db, self.graphs, self.runs, self.reports.started, authoring, vision),
             *(YieldToHuman(), FinishTask()),
         ]
         sources, hands = (self.memory, self.skills, self.mcp), (self.bash, self.files, self.search)
@@ -405,16 +411,16 @@ class _Wiring:
         home, settings, secrets = self.home, self.settings, self.secrets
         hands = self.files, self.fetch, self.bash, self.sandboxes, self.images
         services = Services(home, settings, secrets, *hands)
-        self.runner = LocalRunner(self.node_types, services, lambda *a: self.runs.authorise(*a))
-        self.runs = Runs(
+        self.runner = LocalRunner(self.node_types, services)
+        self.executors = Executors(
             Dependencies(
                 settings=settings,
                 secrets=secrets,
                 db=self.db,
                 types=self.node_types,
-                graphs=self.graphs,
+                store=self.run_store,
                 runner=self.runner,
-                agents=Agents(home, self.engine, self.agent, self.models, self.nodes),
+                waits={AGENT: Agents(home, self.engine, self.agent, self.models, self.nodes)},
                 requests=self.requests,
                 approvals=self.approvals,
                 watcher=self.reports,
@@ -499,6 +505,7 @@ class _Wiring:
             node_types=self.node_types,
             graphs=self.graphs,
             runs=self.runs,
+            executors=self.executors,
             reports=self.reports,
             cards=self.cards,
             automation=automation,

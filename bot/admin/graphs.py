@@ -19,7 +19,6 @@ from core.harness.definition.graph import Fault
 from core.harness.definition.library import Entry
 from core.harness.execution.scheduler import State
 from core.harness.node_types.registry import NodeType
-from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.runs.records import NodeRecord, Run
 from core.store.database import Change
 
@@ -161,8 +160,7 @@ def task_routes(parts: Parts) -> list[web.RouteDef]:
 
 
 def _node_type(kind: NodeType) -> Json:
-    heeds = kind.schema.type == AGENT or kind.takes_messages
-    return kind.schema.model_dump(by_alias=True) | {"takes_instructions": heeds}
+    return kind.schema.model_dump(by_alias=True) | {"takes_instructions": kind.takes_messages}
 
 
 def _described(run: Run) -> Json:

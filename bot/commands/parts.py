@@ -29,6 +29,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.agent_node.profile import NodeProfiles
 from core.harness.definition.library import Graphs
+from core.harness.execution.executors import Executors
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.operations import Runs
 from core.memory.memory import Memory
@@ -80,6 +81,7 @@ class Parts:
     node_types: NodeTypes
     graphs: Graphs
     runs: Runs
+    executors: Executors
     reports: Reports
     cards: Cards
     automation: Automation

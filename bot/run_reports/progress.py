@@ -1,84 +1,73 @@
 """Keeps each run's one progress message up to date, where a messenger can replace a message."""
 
 import asyncio
-import itertools
-import logging
-from collections.abc import Awaitable, Callable
 
 from bot.delivery.routing import Replies
 from bot.delivery.sender import Sender
 from bot.run_reports import cards
 from bot.run_reports.question_cards import QuestionCards
+from core.base.tasks import Workers
 from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import Run
-from core.store.database import Change, Database, StoreError
+from core.store.database import Change, Database
 from core.store.key_values import KeyValues
-
-log = logging.getLogger(__name__)
 
 _MARK = "stale card "
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
 
 
 class Cards:
-    """However fast a run changes, its card is sent at most once a second, less often as the run
-    goes on, and never while the last one is still on its way."""
+    """Sends a run's card again when the run has changed.
+
+    That is at most once a second, less often as the run goes on, and never while the last one is
+    still on its way.
+    """
 
     def __init__(
-        self,
-        db: Database,
-        key_values: KeyValues,
-        sender: Sender,
-        replies: Replies,
-        runs: Callable[[], Runs],
+        self, db: Database, key_values: KeyValues, sender: Sender, replies: Replies, runs: Runs
     ) -> None:
         self._db, self._key_values, self._sender, self._replies = db, key_values, sender, replies
         self._runs, self.questions = runs, QuestionCards(key_values, replies)
         self._stale: set[str] = set()
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._workers = Workers(self._keep_up)
 
     async def resume(self) -> None:
+        """Update the cards that the last service left out of date."""
         for run_id in await self._key_values.under(_MARK):
             self._wake(run_id)
 
     async def close(self) -> None:
-        tasks: list[Awaitable[None]] = [task for task in self._tasks.values() if task.cancel()]
-        await asyncio.gather(*tasks, return_exceptions=True)
+        """Stop updating. What is out of date stays marked so."""
+        await self._workers.close()
 
     def outdate(self, change: Change, run: Run) -> None:
+        """Mark a run's card as out of date, in the change that makes it so."""
         if self._replies.editable_chats(run.target):
             self._key_values.set(change, _MARK + run.id)
             change.then(lambda: self._wake(run.id))
 
     def _wake(self, run_id: str) -> None:
         self._stale.add(run_id)
-        if run_id not in self._tasks:
-            self._tasks[run_id] = asyncio.create_task(self._keep_up(run_id))
+        self._workers.wake(run_id)
 
     async def _keep_up(self, run_id: str) -> None:
-        try:
-            for updates in itertools.count():
-                if run_id not in self._stale:
-                    break
-                await asyncio.sleep(min(_FIRST_PAUSE * 1.2 ** min(updates, 20), _LONGEST_PAUSE))
-                await self._update(run_id)
-        except StoreError as error:
-            log.error("%s", error)
-        finally:
-            del self._tasks[run_id]
+        pause = _FIRST_PAUSE
+        while run_id in self._stale:
+            await asyncio.sleep(pause)
+            await self._update(run_id)
+            pause = min(pause * 1.2, _LONGEST_PAUSE)
 
     async def _update(self, run_id: str) -> None:
-        runs = self._runs()
         self._stale.discard(run_id)
-        run = await runs.find(run_id, None)
+        run = await self._runs.find(run_id, None)
         chats = self._replies.editable_chats(run.target)
         if any(self._sender.holds(chat, cards.key_of(run)) for chat in chats):
             self._stale.add(run_id)
             return
         open_cards = await self.questions.of(run)  # First, so that none is newer than the nodes.
-        nodes, change = await runs.nodes(run), Change()
-        card = cards.progress(run, await runs.graph(run), nodes)
+        nodes, change = await self._runs.nodes(run), Change()
+        card = cards.progress(run, await self._runs.graph(run), nodes)
         await self.questions.close_past(change, run, open_cards, nodes)
         for chat in chats:
             self._replies.send(change, chat, card)

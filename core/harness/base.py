@@ -8,6 +8,7 @@ from core.base.texts import Problem, Text
 
 if TYPE_CHECKING:
     from core.harness.context import Context
+    from core.harness.execution.job import NeedsAnswer, Suspended
 
 
 def refusals(*checks: Callable[[], object]) -> Iterator[Text]:
@@ -23,7 +24,8 @@ class BaseNode:
     """`execute(inputs, force_push_msgs, context)` or `execute(inputs, context)` gives the
     outputs by port. It raises `Problem`, or anything else, to fail."""
 
-    execute: Callable[..., Awaitable[Json]]
+    # A node that must wait gives `NeedsAnswer` or `Suspended` instead, and is executed again later.
+    execute: Callable[..., Awaitable["Json | NeedsAnswer | Suspended"]]
 
     def __init__(self, node_id: str, config: Json) -> None:
         self.node_id, self.config = node_id, config

@@ -19,11 +19,13 @@ from core.harness.agent_node.sessions import Agents
 from core.harness.context import Services
 from core.harness.definition.library import Graphs
 from core.harness.execution.dependencies import Dependencies
-from core.harness.execution.job import Result
+from core.harness.execution.executors import Executors
+from core.harness.execution.job import Done, Failed
 from core.harness.execution.runner import LocalRunner
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor
+from core.harness.runs.store import RunStore
 from core.store.database import Change, Database
 from tests.fakes.messenger import PATIENCE
 
@@ -70,7 +72,7 @@ class Player:
             self.gates.pop(each).set()
 
     async def run(self, job, progress):
-        if job.type not in ("step", "act"):
+        if job.type not in ("step", "act") or job.in_doubt:
             return await self.real.run(job, progress)
         name = job.node_id
         self.calls[name] += 1
@@ -81,12 +83,12 @@ class Player:
             except asyncio.CancelledError:
                 if name not in self.stubborn:
                     raise
-                return Result(outputs={"x": "late"})
+                return Done({"x": "late"})
         if name in self.failing or job.config.get("broken"):
-            return Result(error="It broke.")
+            return Failed("It broke.")
         value = value_of(name, job.inputs, job.force_push_msgs)
         outputs = dict.fromkeys(job.config.get("fills", "x"), value)
-        return Result(outputs=outputs, log=job.config.get("log", []))
+        return Done(outputs, log=job.config.get("log", []))
 
 
 class Notes:
@@ -103,7 +105,8 @@ class Notes:
 
 
 class Rig:
-    def __init__(self, home):
+    def __init__(self, home, runner=None):
+        self.runner, self.waits = runner, {}
         self.home, self.bundled = home, home.root.parent / "bundled"
         self.player, self.watcher, self.reports = Player(), Notes(), []
         self.told = self.watcher.told
@@ -134,15 +137,27 @@ class Rig:
         tools = parts.toolbox._tools
         files, fetch, bash = tools["filesystem"], tools["fetch"], tools["bash"]
         services = Services(home, settings, secrets, files, fetch, bash, parts.sandboxes, None)
-        runner = LocalRunner(types, services, lambda *asked: self.runs.authorise(*asked))
-        self.player.real = runner
+        self.player.real = runner = self.runner or LocalRunner(types, services)
+        store, requests = RunStore(db, types), parts.requests
+        self.runs = Runs(settings, secrets, store, types, self.graphs, requests)
         agents = Agents(home, parts.engine, parts.agent, parts.models, parts.nodes)
-        shop = settings, secrets, db, types, self.graphs, self.player, agents, parts.requests
-        self.runs = Runs(Dependencies(*shop, parts.approvals, self.watcher))
-        for part in (runner, parts.agent, self.runs):
+        needs = Dependencies(
+            settings=settings,
+            secrets=secrets,
+            db=db,
+            store=store,
+            types=types,
+            runner=self.player,
+            waits={"agent_loop": agents} | self.waits,
+            requests=requests,
+            approvals=parts.approvals,
+            watcher=self.watcher,
+        )
+        self.executors = Executors(needs)
+        for part in (runner, parts.agent, self.executors):
             stack.push_async_callback(part.close)
         await parts.agent.start(after_crash=False)
-        await self.runs.resume()
+        await self.executors.resume()
         return self
 
     async def close(self):

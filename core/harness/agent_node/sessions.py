@@ -13,13 +13,13 @@ from core.agent.engine import Engine
 from core.base.conversation import Conversation, NodeWork
 from core.base.errors import ToolError
 from core.base.messages import Json
-from core.base.rights import Role
 from core.base.serialization import dump
+from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.harness.agent_node.profile import Listener, NodeProfiles
 from core.harness.agent_node.task import NodeTask
-from core.harness.execution.job import Job, Result
+from core.harness.execution.job import Failed, Job, NeedsAnswer
 from core.harness.execution.state import RunState
 from core.harness.runs.records import Push, Question, Run
 from core.models.registry import ModelRegistry
@@ -34,6 +34,10 @@ def conversation_of(run: Run, node: str, life: int) -> NodeWork:
 
 
 class Agents:
+    """The `Wait` of `agent_loop` nodes."""
+
+    is_work = True
+
     def __init__(
         self,
         home: Home,
@@ -44,8 +48,11 @@ class Agents:
     ) -> None:
         self._home, self._engine, self._agent = home, engine, agent
         self._models, self._profiles, self._listeners = models, profiles, profiles.listeners
+        self._stopping = Tasks()
 
-    async def converse(self, run_state: RunState, job: Job) -> Question | Result | Json:
+    async def wait(
+        self, run_state: RunState, job: Job, details: Json
+    ) -> Json | NeedsAnswer | Failed:
         """Wait until the agent asks, fails, or gives its `answer` and `summary`."""
         db, record = self._engine.db, run_state.nodes[job.node_id]
         conversation = conversation_of(run_state.run, job.node_id, record.life)
@@ -55,7 +62,7 @@ class Agents:
             session = await self._session(conversation) or await self._begin(change, run_state, job)
             for push in record.pushed:
                 if not await self._engine.inbox.has(_key(session, push.key)):
-                    self._submit(change, session, _input(session, run, push, run.role))
+                    self._submit(change, session, _input(session, run, push))
             await db.commit(change)
             query = "SELECT ending FROM run_agents WHERE conversation = ?"
             while not (stored := (await db.rows(query, conversation.key))[0][0]):
@@ -68,18 +75,13 @@ class Agents:
         record.tokens = used.prompt + used.output
         ending: Json = json.loads(stored)
         if "question" in ending:
-            return Question(ending["question"])
-        return Result(error=ending["error"]) if "error" in ending else ending
+            return NeedsAnswer(Question(ending["question"]))
+        return Failed(ending["error"]) if "error" in ending else ending
 
-    async def tell(
-        self, change: Change, conversation: Conversation, run: Run, push: Push, rights: Role
-    ) -> None:
-        """Give the agent an instruction. If it has no session yet, `converse` will pass it on."""
-        if session := await self._session(conversation):
-            self._submit(change, session, _input(session, run, push, min(run.role, rights)))
-
-    async def stop(self, conversation: Conversation) -> None:
-        await self._agent.stop(conversation)
+    async def abandon(self, change: Change, run: Run, node: str, life: int) -> None:
+        """Stop the node's agent, once its profile would refuse it another turn."""
+        conversation = conversation_of(run, node, life)
+        change.then(lambda: self._stopping.start(self._agent.stop(conversation)))
 
     async def _session(self, conversation: Conversation) -> Session | None:
         query = "SELECT session_id FROM run_agents WHERE conversation = ?"
@@ -104,7 +106,7 @@ class Agents:
         row = conversation.key, session.id, dump(node_task)
         change.sql("INSERT INTO run_agents VALUES (?, ?, ?, NULL)", *row)
         text, pictures = node_task.task(job.inputs.get("messages"))
-        task = _input(session, run, Push("task", run_state.without_keys(text)), run.role)
+        task = _input(session, run, Push("task", run_state.without_keys(text)))
         self._submit(change, session, dataclasses.replace(task, pictures=pictures))
         return session
 
@@ -119,5 +121,5 @@ def _key(session: Session, key: str) -> str:
     return f"run/{session.id}/{key}"
 
 
-def _input(session: Session, run: Run, push: Push, role: Role) -> Input:
-    return Input(_key(session, push.key), "message", role, push.text, asker=run.target)
+def _input(session: Session, run: Run, push: Push) -> Input:
+    return Input(_key(session, push.key), "message", run.role, push.text, asker=run.target)

@@ -1,33 +1,93 @@
-"""One node's work and what came of it. Both are JSON and nothing else, so they can travel."""
+"""One attempt at a node, and what came of it. Both are data, and can travel (see `wire.py`).
+
+An attempt has one job and one result. A node that needs something ends its attempt by saying so;
+once it has that, it runs again from the top, in the next attempt.
+"""
 
 from dataclasses import dataclass, field
 
+from core.base.conversation import Conversation
 from core.base.messages import Json
+from core.base.rights import Role
 from core.base.texts import Language
+from core.harness.runs.records import Question
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """Everything that a runner is told."""
+
+    run_id: str
+    node_id: str
+    attempt: int
     type: str
     config: Json
     # By port: what the edges brought, and `NodeSchema.presets` for the ports without one.
     # A `task_input` gets the run's inputs here.
     inputs: Json
-    run_id: str
-    node_id: str
-    role: int  # A `Role`.
-    space: str  # The key of a `Space`.
-    conversation: str
-    language: Language  # Of the result's log and error.
-    force_push_msgs: list[str] = field(default_factory=list)
-    env: Json = field(default_factory=dict)
+    role: Role
+    conversation: Conversation
+    language: Language  # Of the result's words.
+    env: Json = field(default_factory=dict)  # The graph's secrets.
+    force_push_msgs: list[str] = field(default_factory=list)  # Replies and instructions so far.
+    approved: tuple[str, ...] = ()  # The `digest` of each `NeedsApproval` that was granted.
+    resumed: Json | None = None  # After `Suspended`: its details, and what the wait gave.
+    # It has side effects, and was handed over before the service stopped. The runner gives the
+    # result if it has one, or else fails it. It must not run it again.
+    in_doubt: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        """Identify the attempt. A restart of the service does not change this."""
+        return self.run_id, self.node_id, self.attempt
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
-    # A port that is left out is empty; null is a value. A `task_output` gives the run's outputs.
-    outputs: Json = field(default_factory=dict)
+class _Report:
     log: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)  # For the chat: workspace paths, /agent_vm/...
     tokens: int = 0
-    error: str | None = None  # In words for a person.
+
+
+@dataclass(frozen=True)
+class Done(_Report):
+    """The node has completed."""
+
+    # A port that is left out is empty; null is a value. A `task_output` gives the run's outputs.
+    outputs: Json
+    files: list[str] = field(default_factory=list)  # For the chat: workspace paths, /agent_vm/...
+
+
+@dataclass(frozen=True)
+class Failed(_Report):
+    """The node has failed."""
+
+    error: str  # In words for a person.
+    retryable: bool = False  # The same job may succeed later, and this one had no side effect.
+
+
+@dataclass(frozen=True)
+class NeedsApproval(_Report):
+    """The node stopped before an action that an owner must allow, and had no side effect."""
+
+    what: str
+    shown: str  # The action's exact arguments.
+    grant: str  # As in `Approval`.
+    digest: str  # Of this very action, so that the approval covers no other.
+
+
+@dataclass(frozen=True)
+class NeedsAnswer(_Report):
+    """The node asks people. Their reply will be the last of `force_push_msgs`."""
+
+    question: Question
+
+
+@dataclass(frozen=True)
+class Suspended(_Report):
+    """The node waits for something else, such as an agent."""
+
+    on: str  # The name of a `Wait`.
+    details: Json = field(default_factory=dict)  # For that wait. They are stored.
+
+
+Result = Done | Failed | NeedsApproval | NeedsAnswer | Suspended

@@ -1,19 +1,20 @@
-"""The seam between a run and the place where a node does its work."""
+"""The seam between a run and the place where a node does its work, and the runner of this place."""
 
 import asyncio
 import copy
+import dataclasses
 import inspect
-import re
 import sys
 from typing import Any, Protocol
 
 from core.base.errors import ToolError
 from core.base.messages import Json
+from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.document import fault
 from core.config.schema import suggestion
-from core.harness.context import Authorise, Context, Progress, Services
-from core.harness.execution.job import Job, Result
+from core.harness.context import ApprovalNeeded, Context, Progress, Services
+from core.harness.execution.job import Done, Failed, Job, NeedsAnswer, Result, Suspended
 from core.harness.node_types.loader import described, line_of
 from core.harness.node_types.registry import NodeType, NodeTypes
 from core.harness.values import as_json
@@ -21,65 +22,78 @@ from core.harness.worker import Worker
 
 _LONGEST_ERROR = 4000
 _MOST_UNDECLARED = 10
-# A tool's error may end with advice that only a model can take.
-_FOR_A_MODEL = re.compile(
-    r"(?<=\.) [\w ;]*(?:with list|list shows|another way|Call again)[\w ]*\.$"
-)
 
 
 class NodeRunner(Protocol):
+    """Data in, data out: a runner never calls back for a decision."""
+
     async def run(self, job: Job, progress: Progress) -> Result:
-        """A failure is a result too. Cancelling the call ends whatever it started."""
+        """Make one attempt. A failure is a result too. Cancelling ends whatever it started."""
         ...
 
 
 class LocalRunner:
     """Runs nodes in this process."""
 
-    def __init__(self, types: NodeTypes, services: Services, authorise: Authorise) -> None:
-        self._types, self._services, self._authorise = types, services, authorise
-        self._worker = Worker()
+    def __init__(self, types: NodeTypes, services: Services) -> None:
+        self._types, self._services, self._worker = types, services, Worker()
 
     async def run(self, job: Job, progress: Progress) -> Result:
-        context = Context(job, self._services, self._worker, self._authorise, progress)
+        """Make one attempt. No result outlives this process, so a job that is in doubt fails."""
+        context = Context(job, self._services, self._worker, progress)
         try:
-            outputs = await self._execute(job, context)
-        except (Problem, ToolError) as error:
-            words = context.words(error.text)
-            words = words[:_LONGEST_ERROR].encode(errors="replace").decode()
-            words = _FOR_A_MODEL.sub("", words) if isinstance(error, ToolError) else words
-            return Result(log=context.lines, tokens=context.tokens, error=words)
-        return Result(
-            outputs=outputs, log=context.lines, files=context.files, tokens=context.tokens
-        )
+            if job.in_doubt:
+                raise Problem(Text("harness.interrupted"))
+            result = await self._execute(job, context)
+        except ApprovalNeeded as needed:  # The next attempt will log the same lines again.
+            return dataclasses.replace(needed.result, tokens=context.tokens)
+        except (Problem, ToolError) as error:  # A `Problem` is a node's verdict on its inputs.
+            result = _failure(context, error.text, may_pass=isinstance(error, ToolError))
+        return dataclasses.replace(result, log=context.lines, tokens=context.tokens)
 
     async def close(self) -> None:
+        """End the processes that fill in templates."""
         await self._worker.close()
 
-    async def _execute(self, job: Job, context: Context) -> Json:
+    async def _execute(self, job: Job, context: Context) -> Result:
         kind = await self._types.find(job.type)
         config, inputs = kind.schema.completed(job.config), job.inputs
-        if not kind.built_in:  # It may change what it is given, which other nodes hold too.
+        if not kind.built_in:  # It may change what other nodes hold too, and act without `perform`.
             config, inputs = copy.deepcopy((config, inputs))
+            context.has_acted = kind.schema.side_effects
         try:
             pushed = [list(job.force_push_msgs)] if kind.takes_messages else []
-            outputs: Any = kind.code(job.node_id, config).execute(inputs, *pushed, context)
-            if inspect.isawaitable(outputs):
-                outputs = await outputs
-            if not isinstance(outputs, dict | None):
-                raise Problem(Text("nodes.not_a_dict", kind=type(outputs).__name__))
-            given: Json = as_json(outputs or {}, self._services.settings().limits)
-            if not kind.built_in:
-                await asyncio.to_thread(_log_undeclared, kind, given, context)
-            return given
+            given: Any = kind.code(job.node_id, config).execute(inputs, *pushed, context)
+            if inspect.isawaitable(given):
+                given = await given
+            return await self._result(given, kind, context)
         except (Problem, ToolError):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             file = getattr(sys.modules.get(kind.code.__module__), "__file__", "")
-            where = f"nodes/{job.type}/node.py"
-            raise Problem(fault(where, line_of(error, file), described(error))) from None
+            why = fault(f"nodes/{job.type}/node.py", line_of(error, file), described(error))
+            return _failure(context, why, may_pass=True)
+
+    async def _result(self, given: Any, kind: NodeType, context: Context) -> Result:
+        """Make a result of what a node has returned."""
+        limits = self._services.settings().limits
+        if isinstance(given, NeedsAnswer):
+            return given
+        if isinstance(given, Suspended):
+            return Suspended(given.on, as_json(given.details, limits))
+        if not isinstance(given, dict | None):
+            raise Problem(Text("nodes.not_a_dict", kind=type(given).__name__))
+        outputs = as_json(given or {}, limits)
+        if not kind.built_in:
+            await asyncio.to_thread(_log_undeclared, kind, outputs, context)
+        return Done(outputs, context.files)
+
+
+def _failure(context: Context, why: Text, *, may_pass: bool) -> Failed:
+    words = well_formed(context.words(why)[:_LONGEST_ERROR])
+    return Failed(words, retryable=may_pass and not context.has_acted)
 
 
 def _log_undeclared(kind: NodeType, outputs: Json, context: Context) -> None:

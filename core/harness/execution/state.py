@@ -3,13 +3,13 @@
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
 from core.base.messages import Json
 from core.config.secrets import Secrets
 from core.harness.definition.plan import Plan
-from core.harness.execution.job import Result
+from core.harness.execution.job import Done, Failed, NeedsAnswer, Result, Suspended
 from core.harness.execution.scheduler import Schedule, State, Steps, wired_inputs
 from core.harness.runs.masking import Mask
 from core.harness.runs.records import LogLine, NodeRecord, Push, Question, Run
@@ -21,6 +21,8 @@ _LONGEST_QUESTION = 50_000
 
 @dataclass
 class News:
+    """What has changed since the last commit."""
+
     nodes: dict[str, NodeRecord] = field(default_factory=dict)
     lines: dict[str, deque[LogLine]] = field(default_factory=dict)
     files: dict[str, list[str]] = field(default_factory=dict)
@@ -31,7 +33,7 @@ class News:
 
 
 class RunState:
-    """No method waits, so a snapshot taken between any two of them is consistent."""
+    """A run and its nodes. No method waits, so between any two calls it is consistent."""
 
     def __init__(
         self,
@@ -49,55 +51,79 @@ class RunState:
 
     @property
     def mask(self) -> Mask:
+        """Give what hides this run's secrets."""
         return Mask(self.plan.graph, self._secrets)
 
     def without_keys(self, text: str) -> str:
-        """For a model: the service's secrets are masked, but not what the graph chose to send."""
+        """Mask the service's secrets for a model, but not what the graph chose to send."""
         return self._secrets.mask(text)
 
     def edit(self, node: str) -> NodeRecord:
+        """Give a node's record, which the next commit will store."""
         record = self.news.nodes[node] = self.nodes[node]
         self._touched()
         return record
 
-    def reschedule(self) -> None:
-        """Before anything runs, and after any node has become READY again."""
+    def reschedule(self, active: Container[str]) -> None:
+        """Work out which nodes are due, but for the `active`. Call it when one becomes READY."""
         self._schedule = Schedule(self.plan.graph, self.plan.required, self.nodes)
+        start, skip = self._schedule.steps
+        suspended = [
+            node
+            for node, record in self.nodes.items()
+            if record.state is State.WAITING and record.suspension is not None
+        ]
         self.due.clear()
-        self._take(self._schedule.steps)
+        self._take(Steps([node for node in suspended + start if node not in active], skip))
 
     def begin(self, node: str) -> None:
+        """Make a node RUNNING, and start its clock."""
         record = self.edit(node)
         record.state, record.started = State.RUNNING, record.started or time.time()
 
-    def finish(self, node: str, result: Result) -> None:
+    def account(self, node: str, result: Result) -> None:
+        """Add an attempt's log and tokens to the node's."""
         for line in result.log:
             self.log(node, line)
-        self.nodes[node].tokens += result.tokens
-        if result.error is not None:
+        self.edit(node).tokens += result.tokens
+
+    def conclude(self, node: str, result: Done | Failed | NeedsAnswer) -> None:
+        """Complete a node, fail it, or have it wait for an answer."""
+        if isinstance(result, Failed):
             self.fail(node, result.error)
-            return
-        self._leave(node, State.COMPLETED).outputs = result.outputs
-        if result.files:
-            self.news.files[node] = result.files
-            self.log(node, "\n".join(result.files))
-        self._take(self._schedule.after(node, result.outputs))
+        elif isinstance(result, NeedsAnswer):
+            self._ask(node, result.question)
+        else:
+            self._leave(node, State.COMPLETED).outputs = result.outputs
+            if result.files:
+                self.news.files[node] = result.files
+                self.log(node, "\n".join(result.files))
+            self._take(self._schedule.after(node, result.outputs))
+
+    def approve(self, node: str, digest: str) -> None:
+        """Let the node's next attempt take the action that an owner has approved."""
+        record = self.edit(node)
+        record.approved += (digest,)
+        record.attempt += 1
+
+    def suspend(self, node: str, result: Suspended) -> None:
+        """Have a node wait for something other than an answer."""
+        record = self._leave(node, State.WAITING)
+        record.waits_for, record.suspension = result.on, result.details
+
+    def resume(self, node: str, outcome: Json) -> None:
+        """Make a suspended node READY for the attempt that takes what it has waited for."""
+        details = self.nodes[node].suspension or {}
+        self.reopen(node).resumed = details | outcome
 
     def fail(self, node: str, error: str) -> None:
+        """Make a node ERROR."""
         record = self._leave(node, State.ERROR)
         record.error = self.news.errors[node] = self.mask.text(error)[:_LONGEST_LINE]
         self.log(node, f"ERROR: {error}")
 
-    def ask(self, node: str, question: Question) -> None:
-        words = question.text, question.context, *question.options
-        text, context, *options = (self.mask.text(each)[:_LONGEST_QUESTION] for each in words)
-        record = self._leave(node, State.WAITING)
-        record.question = self.news.questions[node] = dataclasses.replace(
-            question, text=text, context=context, options=tuple(options), number=record.attempt + 1
-        )
-
     def remark(self, node: str, text: str) -> None:
-        """For the chat as well as the log."""
+        """Log a line, and tell it to the chat too."""
         self.log(node, text)
         self.news.remarks.append(self.mask.text(text))
 
@@ -110,15 +136,25 @@ class RunState:
         return record
 
     def clear(self, nodes: Iterable[str]) -> None:
+        """Make nodes READY, as if they had never run."""
         for node in nodes:
             record = self.reopen(node)
             record.life += 1
-            record.pushed, record.seconds, record.tokens = (), 0, 0
+            record.pushed, record.seconds, record.tokens, record.waits_for = (), 0, 0, ""
 
     def log(self, node: str, text: str) -> None:
+        """Add a line to a node's log."""
         self.edit(node).logged += 1
         line = LogLine(node, time.time(), self.mask.text(text)[:_LONGEST_LINE])
         self.news.lines.setdefault(node, deque(maxlen=MOST_LOG_LINES)).append(line)
+
+    def _ask(self, node: str, question: Question) -> None:
+        words = question.text, question.context, *question.options
+        text, context, *options = (self.mask.text(each)[:_LONGEST_QUESTION] for each in words)
+        record = self._leave(node, State.WAITING)
+        record.question = self.news.questions[node] = dataclasses.replace(
+            question, text=text, context=context, options=tuple(options), number=record.attempt + 1
+        )
 
     def _leave(self, node: str, state: State) -> NodeRecord:
         record = self.edit(node)
@@ -130,6 +166,7 @@ class RunState:
         self.news.errors.pop(node, None)
         record.state, record.started, record.begun = state, None, False
         record.outputs, record.error, record.question = {}, "", None
+        record.approved, record.suspension, record.resumed = (), None, None
         return record
 
     def _take(self, steps: Steps) -> None:
@@ -139,16 +176,17 @@ class RunState:
 
 
 def inputs_of(plan: Plan, node: str, nodes: dict[str, NodeRecord], given: Json) -> Json:
-    """`given` are the run's own."""
+    """Give a node's inputs by port. `given` are the run's own."""
     if plan.graph.nodes[node].type == "task_input":
         return given
     return plan.presets[node] | wired_inputs(plan.graph, node, nodes)
 
 
 def output_nodes(plan: Plan) -> list[str]:
+    """List the nodes whose outputs are the run's."""
     return [node.id for node in plan.graph.nodes.values() if node.type == "task_output"]
 
 
 def outputs_of(plan: Plan, nodes: dict[str, NodeRecord]) -> Json:
-    """The run's."""
+    """Give the run's outputs."""
     return {name: v for node in output_nodes(plan) for name, v in nodes[node].outputs.items()}

@@ -8,7 +8,7 @@ import asyncio
 import dataclasses
 import time
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from core.base.chat import inline
@@ -17,17 +17,15 @@ from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
 from core.base.texts import Problem, Text
 from core.config.schema import suggestion
-from core.harness.agent_node.sessions import conversation_of
+from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.harness.definition.graph import Graph
 from core.harness.definition.inputs import checked_inputs
-from core.harness.definition.library import UnknownGraph, key_of
+from core.harness.definition.library import Graphs, UnknownGraph, key_of
 from core.harness.execution.admission import approval_to_run
-from core.harness.execution.dependencies import Dependencies
-from core.harness.execution.executors import Executors
-from core.harness.execution.job import Job
 from core.harness.execution.scheduler import UNFINISHED, State
 from core.harness.execution.state import inputs_of, output_nodes, outputs_of
-from core.harness.nodes.agent_loop.node import AGENT
+from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.masking import Mask
 from core.harness.runs.questions import answerers_of, request_for, require_answerer
 from core.harness.runs.records import Actor, LogLine, NodeRecord, Order, Push, Run
@@ -35,8 +33,8 @@ from core.harness.runs.store import RunStore
 from core.harness.values import as_json
 from core.requests.approval import Approval
 from core.requests.request import Answer
+from core.requests.requests import Requests
 from core.store.database import Change
-from core.tools.tool import Action
 
 _MOST_PUSHES = 100
 _DEEPEST = 5
@@ -52,31 +50,26 @@ class UnknownNode(Problem):
 
 
 class Runs:
-    def __init__(self, needs: Dependencies) -> None:
-        self._needs, self._run_store = needs, RunStore(needs.db, needs.types)
-        self._executors = Executors(needs, self._run_store)
+    """Stores starts and orders for `Executors` to carry out, and reads what came of them."""
+
+    def __init__(
+        self,
+        settings: Callable[[], Settings],
+        secrets: Secrets,
+        store: RunStore,
+        types: NodeTypes,
+        graphs: Graphs,
+        requests: Requests,
+    ) -> None:
+        self._settings, self._secrets, self._store = settings, secrets, store
+        self._types, self._graphs, self._requests = types, graphs, requests
         self._staged: set[str] = set()  # Ids that are taken, though not yet in the database.
-
-    async def resume(self) -> None:
-        """Go on with whatever the last service left."""
-        for run_id in await self._run_store.with_work():
-            self._executors.wake(run_id)
-
-    async def close(self) -> None:
-        """Stop all runs. Call this before closing the agent, which their nodes use."""
-        await self._executors.close()
-
-    async def authorise(self, job: Job, shown: str, action: Action) -> None:
-        """The local runner's `Authorise`."""
-        if not (attempt := self._executors.attempt_at(job)):
-            raise Problem(Text("harness.cancelled"))
-        await attempt.authorise(shown, action)
 
     # Operations
 
     def approval_for(self, graph: str, actor: Actor) -> Approval | None:
         """What an owner must agree to before `actor` may run the graph."""
-        opened = map(key_of, self._needs.settings().open_to_members.graphs)
+        opened = map(key_of, self._settings().open_to_members.graphs)
         return (
             None if actor.role is Role.OWNER or key_of(graph) in opened else approval_to_run(graph)
         )
@@ -94,11 +87,11 @@ class Runs:
     ) -> Run:
         """Unless the caller has had it `approved`, a run that needs approval asks for it first."""
         await self._require(actor, None)
-        plan = await self._needs.graphs.plan(graph)
-        given = as_json(dict(inputs), self._needs.settings().limits)
+        plan = await self._graphs.plan(graph)
+        given = as_json(dict(inputs), self._settings().limits)
         given = checked_inputs(plan.graph, given, as_text=as_text)
         length = 4
-        while await self._run_store.run(run_id := short_id(length)) or run_id in self._staged:
+        while await self._store.run(run_id := short_id(length)) or run_id in self._staged:
             length += 1
         self._staged.add(run_id)
         run = Run(
@@ -116,9 +109,9 @@ class Runs:
             by_model=actor.is_model,
             depth=actor.depth,
         )
-        self._run_store.keep(change, plan)
-        self._run_store.add(change, run, given)
-        change.then(lambda: self._staged.discard(run_id)).then(lambda: self._executors.wake(run_id))
+        self._store.keep(change, plan)
+        self._store.add(change, run, given)
+        change.then(lambda: self._staged.discard(run_id))
         return run
 
     async def reply(
@@ -134,7 +127,7 @@ class Runs:
         that asking and no later one."""
         await self._require(actor, run)
         nodes = await self.nodes(run)
-        waiting = [each for each, record in nodes.items() if record.state is State.WAITING]
+        waiting = [each for each, record in nodes.items() if record.question]
         if node is None and len(waiting) != 1:
             key = "harness.which_node" if waiting else "harness.none_waiting"
             raise Problem(Text(key, id=run.id, nodes=inline(", ".join(waiting), 300)))
@@ -151,7 +144,7 @@ class Runs:
         await self._require(actor, run, revives=True)
         node = await self.node_named(run, node)
         kind = (await self.graph(run)).nodes[node].type
-        if kind != AGENT and not (await self._needs.types.find(kind)).takes_messages:
+        if not (await self._types.find(kind)).takes_messages:
             raise Problem(Text("harness.no_instructions", node=inline(node), type=inline(kind)))
         await self._push(change, actor, run, node, (await self.nodes(run))[node], text)
         return node
@@ -193,8 +186,9 @@ class Runs:
 
     async def find(self, run_id: str, space: Space | None) -> Run:
         """Once the operations committed so far have taken effect. With no `space`, any chat's."""
-        await self._executors.catch_up([run_id])
-        run = await self._run_store.run(run_id)
+        if caught_up := self._store.backlog.runs.get(run_id):
+            await caught_up.wait()
+        run = await self._store.run(run_id)
         if run is None or space not in (None, run.space):
             raise UnknownRun(Text("harness.unknown_run", id=inline(run_id)))
         return run
@@ -203,26 +197,28 @@ class Runs:
         self, space: Space | None, states: Collection[State] = (), most: int = 50
     ) -> list[Run]:
         """Newest first. For ERROR, a run that goes on in spite of a failed node counts too."""
-        found = await self._run_store.runs(space, states, most)
-        # So that a run that has just been cancelled is listed so.
-        busy = await self._executors.catch_up(run.id for run in found)
-        return await self._run_store.runs(space, states, most) if busy else found
+        behind = dict(self._store.backlog.runs)
+        found = await self._store.runs(space, states, most)
+        pending = [behind[run.id] for run in found if run.id in behind]
+        for caught_up in pending:  # So that a run that has just been cancelled is listed so.
+            await caught_up.wait()
+        return await self._store.runs(space, states, most) if pending else found
 
     async def is_outdated(self, run: Run) -> bool:
         """Whether a new run of its graph would do something else."""
         try:
-            fresh = (await self._needs.graphs.plan(run.graph)).graph
+            fresh = (await self._graphs.plan(run.graph)).graph
         except Problem:
             return False
         return not await asyncio.to_thread(fresh.works_like, await self.graph(run))
 
     async def graph(self, run: Run) -> Graph:
         """The run's own version. Its `env` and `data` are not masked."""
-        return (await self._run_store.plan(run)).graph
+        return (await self._store.plan(run)).graph
 
     async def nodes(self, run: Run) -> dict[str, NodeRecord]:
         """In the graph's order, without their outputs."""
-        return await self._run_store.nodes(run, await self._run_store.plan(run))
+        return await self._store.nodes(run, await self._store.plan(run))
 
     async def node_named(self, run: Run, word: str) -> str:
         """By its id, or in any letter case by its id or name. Raises `UnknownNode`."""
@@ -237,19 +233,19 @@ class Runs:
         raise UnknownNode(Text("harness.unknown_node", node=inline(word), id=run.id, hint=hint))
 
     async def outputs(self, run: Run) -> Json:
-        plan = await self._run_store.plan(run)
-        outputs = outputs_of(plan, await self._run_store.nodes(run, plan, set(output_nodes(plan))))
-        return await asyncio.to_thread(Mask(plan.graph, self._needs.secrets).values, outputs)
+        plan = await self._store.plan(run)
+        outputs = outputs_of(plan, await self._store.nodes(run, plan, set(output_nodes(plan))))
+        return await asyncio.to_thread(Mask(plan.graph, self._secrets).values, outputs)
 
     async def values(self, run: Run, node: str) -> tuple[Json, Json]:
         """A node's inputs, as far as they have come, and its outputs."""
-        node, plan = await self.node_named(run, node), await self._run_store.plan(run)
+        node, plan = await self.node_named(run, node), await self._store.plan(run)
         near = {node, *(edge.source for edge in plan.graph.into[node])}
         nodes, given = (
-            await self._run_store.nodes(run, plan, near),
-            await self._run_store.inputs(run),
+            await self._store.nodes(run, plan, near),
+            await self._store.inputs(run),
         )
-        mask = Mask(plan.graph, self._needs.secrets)
+        mask = Mask(plan.graph, self._secrets)
 
         def shown() -> tuple[Json, Json]:
             for each in near:
@@ -260,7 +256,7 @@ class Runs:
 
     async def log(self, run: Run, node: str | None = None) -> list[LogLine]:
         """The latest lines, oldest first."""
-        return await self._run_store.lines(run, await self.node_named(run, node) if node else None)
+        return await self._store.lines(run, await self.node_named(run, node) if node else None)
 
     async def _require(self, actor: Actor, run: Run | None, *, revives: bool = False) -> None:
         if actor.role < Role.MEMBER:
@@ -272,16 +268,16 @@ class Runs:
         owners = highest_role(actor.space) is Role.OWNER
         adds = not run or (revives and run.state not in UNFINISHED)
         if adds and (actor.is_model or not owners):
-            limit = self._needs.settings().limits.chat_runs
-            if await self._run_store.unfinished(actor.space, by_model=owners) >= limit:
+            limit = self._settings().limits.chat_runs
+            if await self._store.unfinished(actor.space, by_model=owners) >= limit:
                 key = "harness.too_many_by_models" if owners else "harness.too_many_runs"
                 raise Problem(Text(key, limit=limit))
 
     async def _push(
         self, change: Change, actor: Actor, run: Run, node: str, record: NodeRecord, text: str
     ) -> None:
-        written, limit = (await self.graph(run)).nodes[node], self._needs.settings().limits
-        if who := (await self._needs.types.find(written.type)).code.answered_by(written.config):
+        written, limit = (await self.graph(run)).nodes[node], self._settings().limits
+        if who := (await self._types.find(written.type)).code.answered_by(written.config):
             if actor.is_model:
                 raise Problem(Text("harness.person_answers"))
             require_answerer(answerers_of(who, run), actor)
@@ -289,39 +285,34 @@ class Runs:
             raise Problem(Text("harness.bad_text", limit=limit.message_bytes))
         if len(record.pushed) >= _MOST_PUSHES:
             raise Problem(Text("harness.too_many_pushes", limit=_MOST_PUSHES))
-        push = Push(uuid.uuid4().hex, self._needs.secrets.mask(text.strip()))
+        push = Push(uuid.uuid4().hex, self._secrets.mask(text.strip()))
         seen = {node: record.attempt}
         if record.question:
             request = request_for(run, node, record.question)
             require_answerer(request.answerers, actor)
             too_late = Text("harness.not_waiting", node=inline(node), id=run.id)
-            self._needs.requests.answer(
-                change, request, Answer(push.text, actor.identity), too_late
-            )
+            self._requests.answer(change, request, Answer(push.text, actor.identity), too_late)
             self._order(change, run, Order("reply", actor, seen, push))
             return
-        if record.state is State.RUNNING:  # An agent at work hears it with this very commit.
-            conversation = conversation_of(run, node, record.life)
-            await self._needs.agents.tell(change, conversation, run, push, actor.rights)
         self._order(change, run, Order("inject", actor, seen, push))
 
     async def _mends(self, run: Run, failed: Collection[str]) -> tuple[dict[str, Json], Json]:
         """These nodes' configurations, and the `env`, as the graph's file has them now."""
         try:
-            entry = await self._needs.graphs.find(run.graph)
+            entry = await self._graphs.find(run.graph)
         except UnknownGraph:
             return {}, {}
         if entry.problem:  # Running the old one again would look as if the mending had not helped.
             raise entry.problem.with_traceback(None)
         assert entry.plan
-        plan, fresh = await self._run_store.plan(run), entry.plan.graph
+        plan, fresh = await self._store.plan(run), entry.plan.graph
         configs = {
             node: fresh.nodes[node].config
             for node in failed
             if node in fresh.nodes and fresh.nodes[node].type == plan.graph.nodes[node].type
         }
         try:
-            why_not = self._needs.types.why_not
+            why_not = self._types.why_not
             await asyncio.to_thread(lambda: plan.mended(configs, fresh.env).check(why_not))
         except Problem as problem:
             raise Problem(Text("harness.mend_misfits", faults=problem.text)) from None
@@ -329,5 +320,4 @@ class Runs:
 
     def _order(self, change: Change, run: Run, order: Order) -> None:
         closed = self.approval_for(run.graph, order.actor) is not None
-        self._run_store.add_order(change, run, dataclasses.replace(order, needs_approval=closed))
-        change.then(lambda: self._executors.wake(run.id))
+        self._store.add_order(change, run, dataclasses.replace(order, needs_approval=closed))

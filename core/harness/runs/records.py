@@ -34,6 +34,8 @@ class Actor:
 
 @dataclass(frozen=True)
 class Run:
+    """One run of one version of a graph."""
+
     id: str
     graph: str
     version: str
@@ -62,6 +64,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Question:
+    """What a node asks people."""
+
     text: str
     context: str = ""  # What the person is asked about.
     options: tuple[str, ...] = ()
@@ -69,7 +73,7 @@ class Question:
     number: int = 1  # Tells this asking from the node's others.
 
     def goes_to_owner(self, run: Run) -> bool:
-        """Rather than to the chat that started the run."""
+        """Tell whether the owner is asked, and not the chat that started the run."""
         return self.answered_by == "owner" and not run.conversation.reaches_only_the_owner
 
 
@@ -83,6 +87,8 @@ class Push:
 
 @dataclass(slots=True)
 class NodeRecord:
+    """Where one node of a run stands."""
+
     state: State = State.READY
     error: str = ""
     question: Question | None = None
@@ -90,20 +96,25 @@ class NodeRecord:
     seconds: float = 0
     tokens: int = 0
     pushed: tuple[Push, ...] = ()
-    attempt: int = 0  # Tells one start of the node from the next. A restart is the same one.
-    life: int = 0  # Goes up when an agent's history is left behind.
-    begun: bool = False  # It may have had side effects.
+    attempt: int = 0  # Goes up with each new job. After a restart the same job has the same one.
+    life: int = 0  # Goes up when it starts afresh, and leaves behind what it has waited for.
+    begun: bool = False  # This attempt may have had side effects.
+    approved: tuple[str, ...] = ()  # As in `Job`.
+    waits_for: str = ""  # The `Wait` on which it was last suspended, even if that is over.
+    suspension: Json | None = None  # The details for that wait, until it is over.
+    resumed: Json | None = None  # As in `Job`.
     logged: int = 0
     outputs: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Order:
+    """An operation that is stored until the run's executor carries it out."""
+
     kind: Literal["reply", "inject", "retry", "rollback", "cancel"]
     actor: Actor
-    attempts: dict[str, int] = field(
-        default_factory=dict
-    )  # The nodes meant, as the actor saw them.
+    # The nodes meant, each with its attempt as the actor saw it.
+    attempts: dict[str, int] = field(default_factory=dict)
     push: Push | None = None
     configs: dict[str, Json] = field(default_factory=dict)  # Mended ones, and the mended `env`.
     env: Json = field(default_factory=dict)
@@ -112,6 +123,8 @@ class Order:
 
 @dataclass(frozen=True)
 class LogLine:
+    """One line of a node's log."""
+
     node: str
     at: float
     text: str

@@ -9,15 +9,14 @@ from collections.abc import Collection, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
-from core.base.chat import Target
-from core.base.conversation import read_conversation
 from core.base.messages import Json
-from core.base.rights import Role, Space
-from core.base.serialization import dump, well_formed
+from core.base.rights import Space
+from core.base.serialization import dump, load, well_formed
 from core.harness.definition.plan import Plan
 from core.harness.execution.scheduler import State
 from core.harness.node_types.registry import NodeTypes
-from core.harness.runs.records import Actor, LogLine, NodeRecord, Order, Push, Question, Run
+from core.harness.runs.backlog import Backlog
+from core.harness.runs.records import LogLine, NodeRecord, Order, Run
 from core.store.database import Change, Database
 
 MOST_LOG_LINES = 250  # Kept for each node, and given for a whole run.
@@ -28,8 +27,10 @@ _NODE_FIELDS = [each.name for each in dataclasses.fields(NodeRecord) if each.nam
 
 
 class RunStore:
+    """Reads and writes runs. A new run or order wakes the run's worker through `backlog`."""
+
     def __init__(self, db: Database, types: NodeTypes) -> None:
-        self._db, self._types = db, types
+        self._db, self._types, self.backlog = db, types, Backlog()
         self._plans: OrderedDict[str, Plan] = OrderedDict()
 
     # Graphs
@@ -57,13 +58,14 @@ class RunStore:
         row = run.id, run.space.key, run.state, dump(run)
         query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?)"
         change.call(lambda db: db.execute(query, (*row, _packed(db, run.id, inputs))))
+        change.then(lambda: self.backlog.add(run.id))
 
     def update(self, change: Change, run: Run) -> None:
         change.sql("UPDATE runs SET state = ?, body = ? WHERE id = ?", run.state, dump(run), run.id)
 
     async def run(self, run_id: str) -> Run | None:
         rows = await self._db.rows("SELECT body FROM runs WHERE id = ?", well_formed(run_id))
-        return _run(rows[0][0]) if rows else None
+        return load(Run, rows[0][0]) if rows else None
 
     async def runs(self, space: Space | None, states: Collection[State], most: int) -> list[Run]:
         """For ERROR, a run that goes on in spite of a failed node counts too."""
@@ -78,7 +80,7 @@ class RunStore:
             *([space.key] if space else []),
             *(*states, most),
         )
-        return [_run(body) for (body,) in rows]
+        return [load(Run, body) for (body,) in rows]
 
     async def unfinished(self, space: Space, *, by_model: bool) -> int:
         query = f"SELECT count(*) FROM runs WHERE {_UNFINISHED} AND space = ?"
@@ -129,7 +131,7 @@ class RunStore:
             values: dict[str, Any] = {}
             query = "SELECT node_id, body, outputs FROM run_nodes WHERE run_id = ?"
             for node, body, outputs in db.execute(query, (run.id,)):
-                found[node] = _node(body)
+                found[node] = load(NodeRecord, body)
                 if node in outputs_of:
                     found[node].outputs = _unpacked(db, run.id, outputs, values)
             return {node: found.get(node) or NodeRecord() for node in plan.graph.nodes}
@@ -161,13 +163,14 @@ class RunStore:
 
     def add_order(self, change: Change, run: Run, order: Order) -> None:
         change.sql("INSERT INTO run_orders (run_id, body) VALUES (?, ?)", run.id, dump(order))
+        change.then(lambda: self.backlog.add(run.id))
 
     def remove_order(self, change: Change, number: int) -> None:
         change.sql("DELETE FROM run_orders WHERE id = ?", number)
 
     async def orders(self, run: Run) -> list[tuple[int, Order]]:
         query = "SELECT id, body FROM run_orders WHERE run_id = ? ORDER BY id"
-        return [(number, _order(body)) for number, body in await self._db.rows(query, run.id)]
+        return [(number, load(Order, body)) for number, body in await self._db.rows(query, run.id)]
 
 
 def _packed(db: Connection, run_id: str, values: Json) -> str:
@@ -189,36 +192,3 @@ def _unpacked(db: Connection, run_id: str, packed: str, known: dict[str, Any]) -
             known[kept] = json.loads(db.execute(query, (run_id, kept)).fetchone()[0])
         values[name] = known[kept] if isinstance(kept, str) else kept[0]
     return values
-
-
-def _placed(fields: Json) -> Json:
-    """With the three fields that a run and an actor share made objects again."""
-    target = fields["target"] and Target(**fields["target"])
-    return fields | {
-        "role": Role(fields["role"]),
-        "conversation": read_conversation(**fields["conversation"]),
-        "target": target,
-    }
-
-
-def _run(body: str) -> Run:
-    fields = _placed(json.loads(body))
-    fields["state"] = State(fields["state"])
-    fields["was"] = fields.get("was") and State(fields["was"])
-    return Run(**fields)
-
-
-def _node(body: str) -> NodeRecord:
-    fields = json.loads(body)
-    fields["state"] = State(fields["state"])
-    fields["pushed"] = tuple(Push(**each) for each in fields["pushed"])
-    if asked := fields["question"]:
-        fields["question"] = Question(**asked | {"options": tuple(asked["options"])})
-    return NodeRecord(**fields)
-
-
-def _order(body: str) -> Order:
-    fields = json.loads(body)
-    fields["actor"] = Actor(**_placed(fields["actor"]))
-    fields["push"] = fields["push"] and Push(**fields["push"])
-    return Order(**fields)

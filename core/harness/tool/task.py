@@ -31,12 +31,11 @@ class TaskTool:
         self,
         db: Database,
         graphs: Graphs,
-        runs: Callable[[], Runs],
+        runs: Runs,
         announce: Callable[[Change, Run], None],
         authoring: Authoring,
         vision: Vision,
     ) -> None:
-        """`runs` is asked for late, since the runs' own agents have this tool too."""
         self._db, self._graphs, self._runs, self._announce = db, graphs, runs, announce
         self._authoring, self._vision = authoring, vision
 
@@ -45,7 +44,7 @@ class TaskTool:
             raise ToolError("Task cannot be used while handling an event.")
         given = TaskArguments.parse(arguments)
         place = caller.role, caller.conversation
-        depth = (await self._runs().find(caller.run_id, None)).depth + 1 if caller.run_id else 0
+        depth = (await self._runs.find(caller.run_id, None)).depth + 1 if caller.run_id else 0
         actor = Actor(
             *place, target=caller.asker, is_model=True, by_alarm=caller.by_alarm, depth=depth
         )
@@ -69,18 +68,18 @@ class TaskTool:
             case "get_details" if given.graph_name and not given.task_id:
                 return await self._source(given.graph_name, actor)
         given.require("task_id", *(("node_id", "content") * (given.action == "submit_request")))
-        run = await self._runs().find((given.task_id or "").strip().lower(), caller.space)
+        run = await self._runs.find((given.task_id or "").strip().lower(), caller.space)
         if given.action == "get_details":
             return Action(functools.partial(self._details, run, given.node_id), read_only=True)
 
         async def steer() -> Output:
             change = Change()
             if given.action == "kill":
-                await self._runs().cancel(change, actor, run)
+                await self._runs.cancel(change, actor, run)
             else:
-                await self._runs().inject(change, actor, run, given.node_id or "", text or "")
+                await self._runs.inject(change, actor, run, given.node_id or "", text or "")
             await self._db.commit(change)
-            return Output(_line(await self._runs().find(run.id, None)))
+            return Output(_line(await self._runs.find(run.id, None)))
 
         return Action(steer)
 
@@ -91,7 +90,7 @@ class TaskTool:
 
         async def start() -> Output:
             change, title = Change(), given.name or ""
-            run = await self._runs().start(
+            run = await self._runs.start(
                 change, actor, graph.name, given.inputs, title=title, as_text=True, approved=True
             )
             self._announce(change, run)
@@ -101,7 +100,7 @@ class TaskTool:
                 " themselves, and you will be shown them, so do not wait or poll."
             )
 
-        return Action(start, approval=self._runs().approval_for(graph.name, actor))
+        return Action(start, approval=self._runs.approval_for(graph.name, actor))
 
     async def _list_graphs(self, actor: Actor) -> Output:
         lines = []
@@ -118,17 +117,17 @@ class TaskTool:
         return Output("\n".join(lines) or "There are no graphs.")
 
     async def _list_runs(self, actor: Actor) -> Output:
-        runs = await self._runs().listing(actor.space, most=_MOST_RUNS)
+        runs = await self._runs.listing(actor.space, most=_MOST_RUNS)
         return Output("\n".join(map(_line, runs)) or "This chat has no tasks.")
 
     async def _source(self, name: str, actor: Actor) -> Action:
         entry = await self._graphs.find(name)
-        if not entry.bundled and self._runs().approval_for(entry.name, actor):
+        if not entry.bundled and self._runs.approval_for(entry.name, actor):
             raise ToolError("Only the owner's chat may read this graph. list_graphs describes it.")
         return Action.giving(Output(self._authoring.source_of(entry)))
 
     async def _details(self, run: Run, node: str | None) -> Output:
-        runs = self._runs()
+        runs = self._runs
         lines = [_line(run)]
         nodes = sorted((await runs.nodes(run)).items(), key=lambda n: n[1].state is State.COMPLETED)
         for name, record in nodes[:_MOST_NODES]:

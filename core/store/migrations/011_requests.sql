@@ -146,3 +146,9 @@ UPDATE marks SET value = json_object(
         )) FROM json_each(marks.value, '$.chats') AS chat
     ))
 ) WHERE key GLOB 'question-*';
+
+-- A node that has an agent says so itself, so that cancelling it stops the agent.
+UPDATE run_nodes SET body = json_set(body, '$.waits_for', 'agent_loop')
+WHERE (run_id, node_id) IN (
+    SELECT json_extract(brief, '$.run_id'), json_extract(brief, '$.node') FROM run_agents
+);

@@ -266,6 +266,19 @@ async def test_concurrency_is_capped_for_each_run_and_overall(rig):
     await rig.until(second, "COMPLETED")
 
 
+async def test_a_node_that_queues_for_a_slot_while_an_order_comes_runs_once(rig):
+    await rig.limit(run_concurrency=1, node_concurrency=1)
+    rig.player.hold("hog")
+    await rig.start(graph(["hog"]))
+    await eventually(lambda: rig.player.calls["hog"])
+    run = await rig.start(graph([node("a", "act"), "b"], "a.x b.a"))
+    await rig.runs.find(run.id, None)
+    await rig.do("inject", run, "b", "shorter")
+    rig.player.release("hog")
+    await rig.until(run, "COMPLETED")
+    assert rig.player.calls == {"hog": 1, "a": 1, "b": 1}
+
+
 async def test_a_chat_that_is_not_the_owners_has_only_so_many_unfinished_runs(rig):
     await rig.limit(chat_runs=1)
     run = await rig.start(question(), actor=ANN)

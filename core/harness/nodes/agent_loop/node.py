@@ -1,5 +1,4 @@
-"""An agent. The run holds the conversation, which outlasts a restart, and executes this node with
-how it ended: the agent's `answer` and `summary`."""
+"""Waits for an agent, which works in the service, and gives its `answer` and `summary`."""
 
 import json
 import re
@@ -11,6 +10,7 @@ from core.base.texts import Problem, Text
 from core.config.document import Bounds
 from core.harness.base import BaseNode
 from core.harness.context import Context
+from core.harness.execution.job import Suspended
 from core.harness.node_types.schema import listed
 from core.harness.values import as_list, as_text
 from core.paradigm.reading import read_paradigm
@@ -65,7 +65,11 @@ class Node(BaseNode):
         except Problem as problem:
             yield problem.text
 
-    async def execute(self, inputs: Json, force_push_msgs: list[str], context: Context) -> Json:
+    async def execute(
+        self, inputs: Json, force_push_msgs: list[str], context: Context
+    ) -> Json | Suspended:
+        if (ending := context.job.resumed) is None:
+            return Suspended(AGENT)
         later = [_said("user", text) for text in force_push_msgs]
-        messages = [*messages_of(inputs["messages"]), *later, _said("assistant", inputs["answer"])]
-        return {"messages": messages, "summary": inputs["summary"]}
+        messages = [*messages_of(inputs["messages"]), *later, _said("assistant", ending["answer"])]
+        return {"messages": messages, "summary": ending["summary"]}

@@ -1,11 +1,12 @@
-"""Asks a person. The run does the waiting, and executes this node once there is a reply."""
+"""Asks a person, and gives their reply."""
 
 from collections.abc import Iterator
 
 from core.base.messages import Json
 from core.base.texts import Language, Problem, Text
-from core.harness.base import BaseNode
+from core.harness.base import BaseNode, refusals
 from core.harness.context import Context
+from core.harness.execution.job import NeedsAnswer
 from core.harness.node_types.schema import names_in
 from core.harness.runs.records import Question
 from core.harness.values import as_list, as_text, chosen
@@ -14,7 +15,7 @@ HUMAN = "human_intervention"
 _MOST_OPTIONS = 20
 
 
-def question_of(config: Json, inputs: Json, language: Language) -> Question:
+def _question(config: Json, inputs: Json, language: Language) -> Question:
     text = as_text(inputs.get("prompt_message")) or as_text(inputs.get("prompt"))
     given = inputs.get("options")
     options = names_in(given if as_list(given) == [given] else as_list(given))
@@ -28,15 +29,16 @@ def question_of(config: Json, inputs: Json, language: Language) -> Question:
 class Node(BaseNode):
     @classmethod
     def faults(cls, config: Json) -> Iterator[Text]:
-        try:
-            question_of(config, config, "en")
-        except Problem as problem:
-            yield problem.text
+        return refusals(lambda: _question(config, config, "en"))
 
     @classmethod
     def answered_by(cls, config: Json) -> str:
         given = config.get("answered_by") or "starter"
         return chosen("answered_by", given, ("starter", "owner", "anyone"))
 
-    async def execute(self, inputs: Json, force_push_msgs: list[str], context: Context) -> Json:
+    async def execute(
+        self, inputs: Json, force_push_msgs: list[str], context: Context
+    ) -> Json | NeedsAnswer:
+        if not force_push_msgs:
+            return NeedsAnswer(_question(self.config, inputs, context.job.language))
         return {"human_reply": force_push_msgs[-1], "context_data": inputs.get("context_data")}

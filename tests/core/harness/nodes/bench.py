@@ -4,11 +4,11 @@ import dataclasses
 import json
 import textwrap
 
+from core.base.conversation import OWNER_CHAT, GroupChat
 from core.base.rights import OWNER_SPACE, Role
-from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.harness.context import Services
-from core.harness.execution.job import Job, Result
+from core.harness.execution.job import Done, Failed, Job, NeedsApproval
 from core.harness.execution.runner import LocalRunner
 from core.harness.node_types.registry import NodeTypes
 from core.models.config import ModelsConfig
@@ -20,15 +20,17 @@ from core.tools.files.tool import FileSystem
 from core.workspace.rules import FileRules
 from tests.fakes.web.tools import Hands
 
-MEMBER = {"role": Role.MEMBER, "space": "feishu:oc_1"}
+MEMBER = {"role": Role.MEMBER, "conversation": GroupChat("feishu", "oc_1")}
 
 
 def named(*names):
     return [{"name": name} for name in names]
 
 
-def as_sent(value):
-    return json.loads(json.dumps(dataclasses.asdict(value), allow_nan=False))
+def job_of(kind, config=None, inputs=None, **options):
+    usual = {"run_id": "r1", "node_id": "n1", "attempt": 0, "language": "en"}
+    usual |= {"role": Role.OWNER, "conversation": OWNER_CHAT}
+    return Job(type=kind, config=config or {}, inputs=inputs or {}, **usual | options)
 
 
 class Bench(Hands):
@@ -44,34 +46,33 @@ class Bench(Hands):
         images = Images(models, self.secrets, WebClient(settings, environ={}), environ={})
         tools = files, self.tools["Fetch"], Bash(self.sandboxes, home), self.sandboxes, images
         services = Services(home, settings, self.secrets, *tools)
-        self.runner = LocalRunner(self.types, services, self._authorise)
+        self.runner = LocalRunner(self.types, services)
 
     async def __aexit__(self, *_):
         for part in (self.runner, self.sandboxes, self.servers):
             await part.close()
 
-    async def _authorise(self, job, shown, action):
-        self.asked.append((shown, action))
-        if self.refuses:
-            raise Problem(Text("config.lines", lines="Refused."))
-
     async def run(self, kind, config=None, inputs=None, **options):
-        """Both the job and its result make the journey as JSON."""
-        known, config = (await self.types.current()).get(kind), config or {}
-        inputs = (known.presets(config) if known else {}) | (inputs or {})
-        usual = {"run_id": "r1", "node_id": "n1", "role": Role.OWNER, "space": "owner"}
-        usual |= {"conversation": "chat", "language": "en"}
-        job = Job(type=kind, config=config, inputs=inputs, **usual | options)
-        return Result(**as_sent(await self.runner.run(Job(**as_sent(job)), self.reports.append)))
+        """Approves whatever the node needs, unless it `refuses`, and notes that in `asked`."""
+        known = (await self.types.current()).get(kind)
+        inputs = (known.presets(config or {}) if known else {}) | (inputs or {})
+        job = job_of(kind, config, inputs, **options)
+        while isinstance(result := await self.runner.run(job, self.reports.append), NeedsApproval):
+            self.asked.append(result)
+            if self.refuses:
+                return Failed("Refused.")
+            approved = *job.approved, result.digest
+            job = dataclasses.replace(job, attempt=job.attempt + 1, approved=approved)
+        return result
 
     async def gives(self, *arguments, **options):
         result = await self.run(*arguments, **options)
-        assert result.error is None, result
+        assert isinstance(result, Done), result
         return result.outputs
 
     async def fails(self, *arguments, **options):
         result = await self.run(*arguments, **options)
-        assert result.error and not result.outputs, result
+        assert isinstance(result, Failed) and result.error, result
         return result.error
 
     async def faults(self, kind, **config):

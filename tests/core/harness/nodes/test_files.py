@@ -6,7 +6,8 @@ import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from core.base.rights import Role, Space
+from core.base.conversation import SensorEvents
+from core.base.rights import Role
 from tests.core.harness.nodes.bench import MEMBER, named
 from tests.core.tools.test_fetch import PDF
 from tests.fakes.mcp_servers.unruly import entry
@@ -19,13 +20,13 @@ async def test_written_file_can_be_read_by_the_path_given(bench, content, text):
     assert (bench.workspace / "a/b.txt").read_text("utf-8") == text
     outputs = await bench.gives("text_file_reader", {"file_path": "/agent_vm/a/b.txt"})
     assert outputs == {"file_content": text}
-    assert [action.read_only for _, action in bench.asked] == [False, True]
+    assert not bench.asked
 
 
 async def test_members_file_is_in_their_own_workspace_and_can_be_sent(bench, home):
     config = {"file_path": "a.txt", "content": "x", "send_to_chat": True}
     assert (await bench.run("file_writer", config, **MEMBER)).files == ["/agent_vm/a.txt"]
-    assert (home.workspace(Space(MEMBER["space"])) / "a.txt").exists()
+    assert (home.workspace(MEMBER["conversation"].space) / "a.txt").exists()
     assert not (bench.workspace / "a.txt").exists()
 
 
@@ -35,7 +36,7 @@ async def test_host_file_needs_an_owners_approval_for_a_member(bench, home, tmp_
     (home.root / "file.json").write_text(json.dumps(rules))
     bench.refuses, config = True, {"file_path": f"{shared}/a", "content": "x"}
     assert await bench.fails("file_writer", config, **MEMBER) == "Refused."
-    assert bench.asked[0][1].approval and not list(shared.iterdir())
+    assert f"{shared}/a" in bench.asked[0].shown and not list(shared.iterdir())
 
 
 async def test_homes_configuration_is_out_of_reach(bench, home):
@@ -47,8 +48,8 @@ async def test_homes_configuration_is_out_of_reach(bench, home):
 @pytest.mark.parametrize("kind", ["file_writer", "html_viewer", "command", "python_runner"])
 async def test_run_of_an_event_has_no_files_or_sandbox(bench, kind):
     config = {"file_path": "a", "content": "x", "command": "true"}
-    await bench.fails(kind, config, role=Role.EVENT, space="feed")
-    assert not bench.asked
+    await bench.fails(kind, config, role=Role.EVENT, conversation=SensorEvents("feed"))
+    assert not list(bench.home.root.glob("workspaces/*/**/*.*"))
 
 
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "gbk"])
@@ -114,4 +115,4 @@ async def test_skills_and_servers_are_described_or_missed_by_name(bench):
     assert "absent" in await bench.fails("skill_info", {"skills_list": ["absent"]})
     await bench.configure(box=entry())
     outputs = await bench.gives("mcp_info", {"mcp_servers": named("box")}, **MEMBER)
-    assert "environment" in outputs["mcp_kit_string"] and bench.asked[-1][1].approval
+    assert "environment" in outputs["mcp_kit_string"] and bench.asked[-1].grant == "mcp-schemas box"

@@ -62,9 +62,8 @@ async def test_each_failure_names_its_cause(bench, service, site):
     assert "without a picture" in await bench.fails("image_generator", {"prompt": "a"})
 
 
-async def test_nothing_is_drawn_before_it_is_authorised(bench, service, site):
-    bench.refuses = True
-    assert await bench.fails("image_generator", {"prompt": "a"}) == "Refused."
+async def test_nothing_is_drawn_again_after_a_crash(bench, service, site):
+    assert "may or may not" in await bench.fails("image_generator", {"prompt": "a"}, in_doubt=True)
     assert not site.requests
 
 

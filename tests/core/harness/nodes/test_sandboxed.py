@@ -23,7 +23,7 @@ async def test_python_gets_its_inputs_as_data(bench):
     given, env = {"a": AWKWARD, "b": "hunter22"}, {"KEY": "hunter22"}
     result = await bench.run("python_runner", python(code, "a", "n", "nan", "no"), given, env=env)
     assert result.outputs == {"a": AWKWARD, "n": 3, "nan": None}
-    assert result.log == ["key [secret]"] and "hunter22" not in bench.asked[0][0]
+    assert result.log == ["key [secret]"]
     assert not (bench.workspace / "made").exists()
 
 
@@ -56,8 +56,8 @@ async def test_command_keeps_its_streams_apart_and_its_inputs_as_data(bench):
 
 
 async def test_command_for_another_system_is_skipped(bench):
-    assert (await bench.gives("command", {"command": "dir", "os": "Windows"}))["skipped"]
-    assert not bench.asked
+    assert (await bench.gives("command", {"command": "touch made", "os": "Windows"}))["skipped"]
+    assert not (bench.workspace / "made").exists()
     assert '"linux"' in await bench.faults("command", os="linx")
     assert '"a b"' in await bench.faults("command", input_vars=["a b"])
     assert "timeout" in await bench.faults("command", timeout="soon")
@@ -69,10 +69,11 @@ async def test_command_past_its_time_is_an_error(bench):
 
 async def test_command_on_the_host_runs_only_once_approved(bench):
     bench.set(sandbox="host")
-    bench.refuses, config = True, {"command": "touch made"}
-    assert await bench.fails("command", config) == "Refused."
-    shown, action = bench.asked[0]
-    assert "touch made" in shown and action.approval and not (bench.workspace / "made").exists()
+    bench.refuses, config = True, {"command": "touch made # hunter22"}
+    assert await bench.fails("command", config, env={"KEY": "hunter22"}) == "Refused."
+    assert (
+        "touch made # [secret]" in bench.asked[0].shown and not (bench.workspace / "made").exists()
+    )
     bench.refuses = False
     await bench.gives("command", config)
     assert (bench.workspace / "made").exists()

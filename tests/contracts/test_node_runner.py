@@ -2,8 +2,7 @@ import asyncio
 
 import pytest
 
-from core.harness.execution.job import Job
-from tests.core.harness.nodes.bench import Bench
+from tests.core.harness.nodes.bench import Bench, job_of
 
 
 @pytest.fixture
@@ -67,8 +66,7 @@ async def test_log_is_bounded_and_in_the_runs_language(bench):
 
 async def test_node_cannot_change_what_it_was_given(bench):
     bench.add_node("rude", "inputs['a'].clear(); self.config['b'].clear(); return {'done': 1}")
-    who = {"run_id": "r", "node_id": "n", "role": 3, "space": "owner", "conversation": "c"}
-    job = Job(type="rude", config={"b": [1]}, inputs={"a": [1]}, language="en", **who)
+    job = job_of("rude", {"b": [1]}, {"a": [1]})
     assert (await bench.runner.run(job, bench.reports.append)).outputs == {"done": 1}
     assert (job.config, job.inputs) == ({"b": [1]}, {"a": [1]})
 
