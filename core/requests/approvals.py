@@ -105,7 +105,7 @@ class Approvals:
         answer = request.answer or Answer(request.state, by="")
         if answer.value != "approved":
             reason = f" Their reason: {answer.comment}" if answer.comment else ""
-            raise ToolError(f"{_REFUSALS[answer.value]}{reason} Do not try it another way.")
+            raise ToolError(f"{_REFUSALS[answer.value]}{reason}", "Do not try it another way.")
 
     def decide(
         self,

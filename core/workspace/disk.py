@@ -17,13 +17,18 @@ LONGEST_PATH = 4096
 DEEPEST = 128
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
 _PASSING = _FOLDER | getattr(os, "O_PATH", os.O_RDONLY)  # Needs no right to list the folder.
-_ADVICE = {
+_TEXTS = {
     errno.ENOENT: "files.absent",
     errno.ENOTDIR: "files.not_a_folder",
     errno.EISDIR: "files.is_a_folder",
     errno.ELOOP: "files.changed",
     errno.ENXIO: "files.special",
     errno.ENAMETOOLONG: "files.long_name",
+}
+_ADVICE = {
+    errno.ENOENT: "Find the right path with list or glob.",
+    errno.ENOTDIR: "Check the path with list.",
+    errno.EISDIR: "list shows them.",
 }
 
 
@@ -33,8 +38,9 @@ def explained(shown: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        key = _ADVICE.get(error.errno or 0, "files.unusable")
-        raise ToolError(Text(key, path=shown, cause=error.strerror)) from None
+        code = error.errno or 0
+        text = Text(_TEXTS.get(code, "files.unusable"), path=shown, cause=error.strerror)
+        raise ToolError(text, _ADVICE.get(code, "")) from None
 
 
 @contextlib.contextmanager

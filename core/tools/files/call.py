@@ -144,5 +144,5 @@ def _presence(place: Place) -> Output:
     try:
         existing(place)
     except ToolError as error:
-        return Output(str(error), failed=True)
+        return Output(str(error.text), failed=True)
     return Output(f"{place.shown} exists.")

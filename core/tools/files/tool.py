@@ -79,7 +79,7 @@ class FileSystem:
             """The rules and the links may have changed while an owner made up their mind."""
             call = locate(rules, stopped)
             if call.to_approve and call.to_approve != asked.to_approve:
-                raise ToolError("This now concerns other files than before. Call again.")
+                raise ToolError("This now concerns other files than before.", "Call again.")
             for place, need in call.places:
                 call.access.require(place, need)
             with disk.explained(MOUNT):

@@ -200,8 +200,9 @@ class Server:
             return connection
         cause: Text | str = (explain and self._error) or "the owner can see why with /mcp."
         if self._closed:
-            cause = "its configuration has just changed. Call again."
-        raise ToolError(str(Text("mcp.unavailable", server=self.name, cause=cause)))
+            cause = "its configuration has just changed."
+        text = Text("mcp.unavailable", server=self.name, cause=cause)
+        raise ToolError(str(text), "Call again." * self._closed)
 
     async def _attempt(self, after: "asyncio.Task[None] | None") -> None:
         try:
