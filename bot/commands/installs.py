@@ -5,7 +5,6 @@ import time
 from bot.commands.framework import Chat, Picker, command, first_word, folded
 from bot.market.kinds import ARCHIVES, Kind, checked_kind, kind_named, which_kind
 from bot.market.records import Records
-from bot.media.held_messages import ATTACHED
 from core.base.chat import Button, Post, inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
@@ -15,16 +14,16 @@ _JUST_NOW_SECONDS = 600
 _LONGEST_QUERY = 200
 _MOST_OFFERED = 20
 # A message is in one of three places on its way to the model. One query sees it in exactly one.
-_SAID = """
-SELECT said FROM (
-    SELECT json_extract(body, '$.item.text') AS said, json_extract(body, '$.item.at') AS at
+_FILES_SENT = """
+SELECT path.value FROM (
+    SELECT json_extract(body, '$.item.files') AS files, json_extract(body, '$.item.at') AS at
     FROM voice_notes WHERE json_extract(body, '$.session_id') = ?1
-    UNION ALL SELECT json_extract(body, '$.text'), at FROM inbox
+    UNION ALL SELECT json_extract(body, '$.files'), at FROM inbox
     WHERE session_id = ?1 AND body IS NOT NULL AND json_extract(body, '$.kind') = 'message'
     UNION ALL SELECT * FROM (
-        SELECT json_extract(body, '$.said'), at FROM journal
+        SELECT json_extract(body, '$.files'), at FROM journal
         WHERE session_id = ?1 AND kind = 'input' ORDER BY seq DESC LIMIT 10)
-) WHERE at > ?2 ORDER BY at DESC
+), json_each(files) AS path WHERE at > ?2 ORDER BY at DESC, path.key
 """
 
 
@@ -105,10 +104,10 @@ async def _installed(chat: Chat, word: str) -> Post:
 
 
 async def _file_just_sent(chat: Chat, kind: Kind) -> str:
-    """For messengers that cannot send a file with text."""
+    """Find a file that came just before, for messengers that cannot send one with text."""
     session, since = await chat.session(), time.time() - _JUST_NOW_SECONDS
-    rows = await chat.parts.db.rows(_SAID, session.id, since)
-    paths = (path for (said,) in rows for path in ATTACHED.findall(said or ""))
+    rows = await chat.parts.db.rows(_FILES_SENT, session.id, since)
+    paths = (path for (path,) in rows)
     return next((path for path in paths if path.lower().endswith((*kind.suffixes, *ARCHIVES))), "")
 
 

@@ -1,4 +1,4 @@
-"""Files both ways: what a prompt brings, and what a reply links to."""
+"""Stores the files that a prompt brings, and reads those that a reply links to."""
 
 import base64
 import mimetypes
@@ -31,17 +31,18 @@ _WITH_SPACES = re.compile(r"""\]\(((?:sandbox:)?/agent_vm/[^\n<>"\]]{1,300}?\.\w
 
 
 @dataclass(frozen=True)
-class Brought:
+class Attachments:
     """What a prompt's files come to."""
 
     lines: Sequence[str] = ()  # For the model.
     pictures: Sequence[Picture] = ()
     clips: Sequence[str] = ()  # The paths of recordings.
     faults: Sequence[Text] = ()  # For the person.
+    files: Sequence[str] = ()  # The paths of all that are in the workspace.
 
 
 def store_upload(workspace: Workspace, sensor: str, name: str, content: str, limit: int) -> str:
-    """Blocks. Returns the file's path as the agent sees it."""
+    """Store a file that came as base64, and return its path as the agent sees it. Blocks."""
     shown = inline(name)
     if len(content) * 3 // 4 - 2 > limit:
         raise Problem(Text("gateway.file_too_large", name=shown, limit=_size(limit)))
@@ -59,7 +60,7 @@ def store_upload(workspace: Workspace, sensor: str, name: str, content: str, lim
 
 
 def path_of(workspace: Workspace, sensor: str, block: Block, limit: int) -> str:
-    """Blocks. Where the block's file is, having stored one that it carries; "" if it has none."""
+    """Return the path of a block's file, or "", and store one that it carries. Blocks."""
     resource = block.resource
     data = block.data or (resource.blob if resource else "")
     if data or (resource and "blob" in resource.model_fields_set):
@@ -69,9 +70,12 @@ def path_of(workspace: Workspace, sensor: str, block: Block, limit: int) -> str:
     return (_workspace_path(block.uri) or block.uri) if block.type == "resource_link" else ""
 
 
-def read_blocks(workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int) -> Brought:
-    """Blocks."""
+def read_blocks(
+    workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int
+) -> Attachments:
+    """Store a prompt's files, and pick out its pictures and recordings. Blocks."""
     lines: list[str] = []
+    files: list[str] = []
     clips: list[str] = []
     pictures: list[Picture] = []
     faults: list[Text] = []
@@ -85,7 +89,10 @@ def read_blocks(workspace: Workspace, sensor: str, blocks: Sequence[Block], limi
         if not path:
             continue
         lines.append(f"[Attached: {path[:2000]}]")
-        if not path.startswith("/agent_vm/") or len(pictures) + len(clips) >= _MOST_FILES:
+        if not path.startswith("/agent_vm/"):
+            continue
+        files.append(path[:2000])
+        if len(pictures) + len(clips) >= _MOST_FILES:
             continue
         try:
             content = workspace.read(path)
@@ -95,11 +102,11 @@ def read_blocks(workspace: Workspace, sensor: str, blocks: Sequence[Block], limi
                 pictures.append(seen)
         except ToolError as error:
             lines.append(f"[It cannot be opened: {error}]")
-    return Brought(lines, pictures, clips, faults)
+    return Attachments(lines, pictures, clips, faults, files)
 
 
 def quoted(quotes: Sequence[Quote], limit: int) -> str:
-    """Other people's words, set apart from the speaker's own."""
+    """Set other people's words apart from the speaker's own."""
     parts = []
     for quote in quotes:
         parts.append(f"[Quoted from {' '.join(quote.sender.split()) or 'another message'}:]")
@@ -108,7 +115,7 @@ def quoted(quotes: Sequence[Quote], limit: int) -> str:
 
 
 def unread(attachments: Sequence[Unread], limit: int) -> tuple[list[str], list[Text]]:
-    """For attachments that stayed behind: lines for the model, and faults for the person."""
+    """Tell of attachments that stayed behind, in lines for the model and faults for the person."""
     size = _size(limit)
     faults = [
         Text(_UNREAD[each.why], name=inline(each.name) or Text("gateway.attachment"), limit=size)
@@ -118,7 +125,7 @@ def unread(attachments: Sequence[Unread], limit: int) -> tuple[list[str], list[T
 
 
 def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes]], list[Text]]:
-    """Blocks. The workspace files that a reply links to, and why any of them cannot be sent."""
+    """Read the workspace files that a reply links to, and say why any cannot be sent. Blocks."""
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt()
@@ -133,7 +140,7 @@ def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes
 def read_files(
     workspace: Workspace, paths: Sequence[str]
 ) -> tuple[list[tuple[str, bytes]], list[Text]]:
-    """Blocks. Each file's name and content, and why any of them cannot be sent."""
+    """Return each file's name and content, and why any of them cannot be sent. Blocks."""
     files, faults = [], []
     for path in paths[:_MOST_FILES]:
         try:

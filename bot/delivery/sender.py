@@ -23,17 +23,16 @@ from core.store.outbox import Delivery, Outbox
 log = logging.getLogger(__name__)
 
 _REPEATS = Backoff(40, 600)
-Lane = tuple[str, str]  # sensor, chat
+ChatKey = tuple[str, str]  # sensor, chat id
 
 
 class Sender:
     def __init__(
         self, db: Database, outbox: Outbox, links: dict[str, Link], refusals: Refusals
     ) -> None:
-        """`links` is kept up to date here: the connected sensors, by name."""
-        self.links = links
+        self.links = links  # The connected sensors, by name. Kept up to date here.
         self._db, self._outbox, self._refusals = db, outbox, refusals
-        self._queues: dict[Lane, deque[Delivery]] = {}
+        self._queues: dict[ChatKey, deque[Delivery]] = {}
         self._workers = Workers(self._send_next)
         self._acks: dict[tuple[str, str], asyncio.Future[Ack]] = {}
         self._unaddressed: dict[str, Delivery] = {}
@@ -74,11 +73,11 @@ class Sender:
     def abandon(self, change: Change, delivery_ids: set[str]) -> None:
         """Give up these deliveries, unless their sensor is connected."""
         given_up = [each for each in delivery_ids if self._unaddressed.pop(each, None)]
-        for lane in [lane for lane in self._queues if lane[0] not in self.links]:
-            queue = self._queues.pop(lane)
+        for chat in [chat for chat in self._queues if chat[0] not in self.links]:
+            queue = self._queues.pop(chat)
             given_up += (each.id for each in queue if each.id in delivery_ids)
             if rest := deque(each for each in queue if each.id not in delivery_ids):
-                self._queues[lane] = rest
+                self._queues[chat] = rest
         for delivery_id in given_up:
             self._outbox.remove(change, delivery_id)
 
@@ -88,17 +87,17 @@ class Sender:
         if name in self.links:
             self.detach(self.links[name])
         self.links[name] = link
-        for lane in self._queues:
-            if lane[0] == name:
-                self._workers.wake(lane)
+        for chat in self._queues:
+            if chat[0] == name:
+                self._workers.wake(chat)
 
     def detach(self, link: Link) -> None:
         name = link.sensor.name
         if self.links.get(name) is link:
             del self.links[name]
-            for lane in self._workers:
-                if lane[0] == name:
-                    self._workers.cancel(lane)
+            for chat in self._workers:
+                if chat[0] == name:
+                    self._workers.cancel(chat)
 
     def acknowledge(self, link: Link, ack: Ack) -> None:
         awaited = self._acks.get((link.sensor.name, ack.delivery_id))
@@ -120,20 +119,20 @@ class Sender:
         if delivery.target is None:
             self._unaddressed[delivery.id] = delivery
             return
-        lane = delivery.target.sensor, delivery.target.chat_id
-        self._queues.setdefault(lane, deque()).append(delivery)
-        self._workers.wake(lane)
+        chat = delivery.target.sensor, delivery.target.chat_id
+        self._queues.setdefault(chat, deque()).append(delivery)
+        self._workers.wake(chat)
 
-    async def _send_next(self, lane: Lane) -> None:
+    async def _send_next(self, chat: ChatKey) -> None:
         """Send a chat's oldest delivery, and store what became of it."""
-        link, queue = self.links.get(lane[0]), self._queues.get(lane)
+        link, queue = self.links.get(chat[0]), self._queues.get(chat)
         if not (link and queue):
             return
         change, delivery = Change(), queue[0]
         try:
             ack = await self._deliver(link, delivery)
         except ConnectionError:
-            return  # The sensor's next link wakes this lane.
+            return  # The sensor's next link wakes this chat's worker.
         if ack.error:
             queue[0], notices = self._refusals.handle(change, delivery, ack)
             self._outbox.replace(change, delivery.id, queue[0])
@@ -145,11 +144,11 @@ class Sender:
             elif delivery.kept_id:
                 undelivered.remove(change, delivery.kept_id)
             self._outbox.remove(change, queue.popleft().id)
-        self._acks.pop((lane[0], delivery.id), None)
+        self._acks.pop((chat[0], delivery.id), None)
         if queue:
-            self._workers.wake(lane)
+            self._workers.wake(chat)
         else:
-            del self._queues[lane]
+            del self._queues[chat]
         await self._db.commit(change)
 
     async def _deliver(self, link: Link, delivery: Delivery) -> Ack:

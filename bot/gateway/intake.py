@@ -10,10 +10,10 @@ from bot.commands.framework import Chat, Commands, Typed
 from bot.commands.late import LateCommands, is_late, read_answer
 from bot.commands.parts import Parts
 from bot.commands.runs.words import as_reply
-from bot.delivery.attachments import Brought, quoted, read_blocks, store_upload, unread
+from bot.delivery.attachments import Attachments, quoted, read_blocks, store_upload, unread
 from bot.gateway.clock_check import check_clock
 from bot.gateway.screening import Refusal, Screening
-from bot.media.held_messages import MOST_WAITING, HeldFiles, HeldMessages, Note
+from bot.media.held_messages import MOST_WAITING, HeldFiles, HeldMessage, HeldMessages
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Meta, Origin, Prompt, Upload
 from core.base.chat import Post, StopReason, Target
@@ -109,7 +109,7 @@ class Intake:
     async def _obey(
         self, who: Principal, key: str, typed: Typed, prompt: Prompt, *, last: bool = True
     ) -> Outcome:
-        async with self.held_messages.lent(who) as held:
+        async with self.held_messages.reserved(who) as held:
             return await self._carry_out(who, key, typed, prompt, held, last=last)
 
     async def _carry_out(
@@ -165,7 +165,7 @@ class Intake:
 
     async def _store(self, who: Principal, key: str, sensor: Sensor, prompt: Prompt) -> Outcome:
         parts, limits = self._parts, self._parts.settings.value.limits
-        change, came = self._greeted(who, rebind=True), Brought()
+        change, came = self._greeted(who, rebind=True), Attachments()
         if blocks := [block for block in prompt.prompt if block.type != "text"]:
             arguments = self._workspace(who), sensor.name, blocks, limits.file_bytes
             came = await asyncio.to_thread(read_blocks, *arguments)
@@ -181,7 +181,8 @@ class Intake:
                 item = Input(key, "event", who.role, text, sensor.name, None, pictures)
             else:
                 item = Input(key, "message", who.turn_role, text, who.speaker, who.target, pictures)
-            item = replace(item, sent_at=prompt.meta.origin.sent_at)
+            files = tuple(map(parts.secrets.mask, came.files))
+            item = replace(item, sent_at=prompt.meta.origin.sent_at, files=files)
             alone = not prompt.text.strip() and 0 < len(came.clips) == len(blocks)
             early = prompt.meta.more and not came.clips
             await self._submit(change, who, item, tuple(came.clips), alone=alone, early=early)
@@ -221,7 +222,8 @@ class Intake:
                 await parts.db.commit(change)
             raise Refusal(reason)
         if clips or ahead or early:
-            self.held_messages.hold(change, Note(lane, session.id, item, clips, alone, early))
+            held = HeldMessage(lane, session.id, item, clips, alone, early, who.identity)
+            self.held_messages.hold(change, held)
         else:
             parts.inbox.submit(change, session, item)
 

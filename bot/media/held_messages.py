@@ -1,5 +1,7 @@
-"""Messages that are stored at once and reach the agent later, in their order: a voice note once
-it is transcribed, and a picture with the words that follow it."""
+"""Holds messages that are stored at once and reach the agent later, in their order.
+
+A voice note waits for its transcript, and a file for the words that follow it.
+"""
 
 import asyncio
 import contextlib
@@ -7,7 +9,6 @@ import dataclasses
 import functools
 import itertools
 import logging
-import re
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
@@ -15,12 +16,11 @@ from dataclasses import dataclass, field
 from bot.access.people import Principal
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
-from bot.delivery.sender import Lane
+from bot.delivery.sender import ChatKey
 from bot.media.speech import NoSpeech, Speech
 from core.base.chat import Inline, Post, StopReason, inline
 from core.base.errors import ToolError
 from core.base.locks import Locks
-from core.base.rights import Role
 from core.base.serialization import dump, load
 from core.base.tasks import Workers, background
 from core.base.texts import Problem, Text
@@ -39,32 +39,32 @@ MOST_WAITING = 50  # Voice notes of one chat.
 _OVERTAKE_SECONDS = 30  # So long may one transcription hold up the text behind it.
 _QUIET_SECONDS, _PROGRESS_SECONDS = 5, 120
 _LONGEST_SHOWN = 3000
-ATTACHED = re.compile(r"^\[Attached: (/agent_vm/.+)\]$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Note:
-    """With no clips it is a message that waits for its place. `alone`: nothing else came."""
+class HeldMessage:
+    """A stored message. One with no clips and with words of its own only waits for its place."""
 
-    lane: Lane
+    lane: ChatKey  # Its chat. Stored messages have these names.
     session_id: str
     item: Input
-    clips: tuple[str, ...] = ()
-    alone: bool = False
+    clips: tuple[str, ...] = ()  # The paths of its recordings.
+    alone: bool = False  # Nothing came with the recordings.
     early: bool = False  # It has no words of its own, and they may be on their way.
+    sender: str | None = None  # An identity: two people may show the same name.
 
 
 @dataclass
 class HeldFiles:
     """Files that wait for their words, and may get a command for them."""
 
-    notes: list[tuple[str, Note]]  # With each file's path.
-    taken: list[Note] = field(default_factory=list)
+    files: list[tuple[str, HeldMessage]]  # Each path with its message.
+    taken: list[HeldMessage] = field(default_factory=list)
 
     def take(self, most: int) -> list[str]:
-        """The latest, in the order that they came."""
-        latest = self.notes[max(0, len(self.notes) - most) :]
-        self.taken = list({note.item.key: note for _, note in latest}.values())
+        """Take the latest files for a command, and return their paths in the order of arrival."""
+        latest = self.files[max(0, len(self.files) - most) :]
+        self.taken = list({held.item.key: held for _, held in latest}.values())
         return [path for path, _ in latest]
 
 
@@ -85,107 +85,112 @@ class HeldMessages:
         self._db, self._inbox, self._sessions = db, inbox, sessions
         self._speech, self._replies = speech, replies
         self._notices = notices
-        self._queues: dict[Lane, list[Note]] = {}
+        self._queues: dict[ChatKey, list[HeldMessage]] = {}
         self._workers = Workers(self._release_next)
-        self._arrivals: dict[Lane, asyncio.Event] = {}
-        self._lending = Locks()
+        self._arrivals: dict[ChatKey, asyncio.Event] = {}
+        self._reservations = Locks()
 
     async def start(self) -> None:
+        """Queue what the last run left held."""
         for (body,) in await self._db.rows("SELECT body FROM voice_notes ORDER BY id"):
-            note = load(Note, body)
-            self._queues.setdefault(note.lane, []).append(note)
+            held = load(HeldMessage, body)
+            self._queues.setdefault(held.lane, []).append(held)
 
     def resume(self, sensor: str) -> None:
-        """Notes from before a restart wait for their sensor, so `purrcat ask` leaves them be."""
-        for lane in self._queues:
-            if lane[0] == sensor:
-                self._workers.wake(lane)
+        """Go on with a connected sensor's messages. `purrcat ask` thus leaves the others be."""
+        for chat in self._queues:
+            if chat[0] == sensor:
+                self._workers.wake(chat)
 
     async def close(self) -> None:
         """Stop releasing. Call this before the sensors stop, or transcriptions would fail."""
         await self._workers.close()
 
-    def waiting(self, lane: Lane) -> list[Note]:
-        return self._queues.get(lane, [])
+    def waiting(self, chat: ChatKey) -> list[HeldMessage]:
+        return self._queues.get(chat, [])
 
-    def hold(self, change: Change, note: Note) -> None:
-        def held() -> None:
-            self._queues.setdefault(note.lane, []).append(note)
-            self._workers.wake(note.lane)
-            if arrival := self._arrivals.get(note.lane):
+    def hold(self, change: Change, held: HeldMessage) -> None:
+        """Store a message, to be released after those that its chat has waiting."""
+
+        def stored() -> None:
+            self._queues.setdefault(held.lane, []).append(held)
+            self._workers.wake(held.lane)
+            if arrival := self._arrivals.get(held.lane):
                 arrival.set()
 
-        self._inbox.add_handled(change, note.item.key)
-        change.sql("INSERT INTO voice_notes (key, body) VALUES (?, ?)", note.item.key, dump(note))
-        change.then(held)
+        self._inbox.add_handled(change, held.item.key)
+        change.sql("INSERT INTO voice_notes (key, body) VALUES (?, ?)", held.item.key, dump(held))
+        change.then(stored)
 
     @contextlib.asynccontextmanager
-    async def lent(self, who: Principal) -> AsyncIterator[HeldFiles]:
-        """This person's files. None of them starts its turn meanwhile."""
-        async with self._lending.hold(lane := (who.target.sensor, who.target.chat_id)):
-            notes = self.waiting(lane) if lane in self._arrivals else []
-            own = (n for n in notes if n.early and n.item.asker and n.item.name == who.speaker)
-            yield HeldFiles([(path, n) for n in own for path in ATTACHED.findall(n.item.text)])
+    async def reserved(self, who: Principal) -> AsyncIterator[HeldFiles]:
+        """Offer a person's waiting files to a command. None of them starts its turn meanwhile."""
+        async with self._reservations.hold(chat := (who.target.sensor, who.target.chat_id)):
+            waiting = self.waiting(chat) if chat in self._arrivals else []
+            own = (each for each in waiting if each.early and each.sender == who.identity)
+            yield HeldFiles([(path, each) for each in own for path in each.item.files])
 
-    def consume(self, change: Change, held: HeldFiles) -> None:
-        """While they are lent. What a command has taken starts no turn."""
-        for note in held.taken:
-            change.sql("DELETE FROM voice_notes WHERE key = ?", note.item.key)
-            self._tell(change, note.item, Post(""), "end_turn")
-            change.then(functools.partial(self._queues[note.lane].remove, note))
+    def consume(self, change: Change, files: HeldFiles) -> None:
+        """Drop the messages whose files a command has taken. Call this while they are reserved."""
+        for held in files.taken:
+            change.sql("DELETE FROM voice_notes WHERE key = ?", held.item.key)
+            self._tell(change, held.item, Post(""), "end_turn")
+            change.then(functools.partial(self._queues[held.lane].remove, held))
 
-    async def _release_next(self, lane: Lane) -> None:
+    async def _release_next(self, chat: ChatKey) -> None:
         """Hand a chat's oldest message to the agent, with the files that waited for it."""
-        if not (queue := self._queues.get(lane)):
+        if not (queue := self._queues.get(chat)):
             return
-        await self._await_words(lane)
+        await self._await_words(chat)
         # Those that are released in one transaction make one turn.
-        count = sum(1 for _ in itertools.takewhile(lambda note: note.early, queue))
+        count = sum(1 for _ in itertools.takewhile(lambda held: held.early, queue))
         if together := queue[: count + 1]:
-            async with background(self._hear(together)) as preparing:
+            async with background(self._prepare(together)) as preparing:
                 while not (await asyncio.wait([preparing], timeout=_OVERTAKE_SECONDS))[0]:
-                    for note in [each for each in queue[len(together) :] if not each.clips]:
-                        await self._release([note], await self._hear([note]))
+                    for held in [each for each in queue[len(together) :] if not each.clips]:
+                        await self._release([held], await self._prepare([held]))
                 await self._release(together, preparing.result())
         if queue:
-            self._workers.wake(lane)
+            self._workers.wake(chat)
         else:
-            del self._queues[lane]
+            del self._queues[chat]
 
-    async def _await_words(self, lane: Lane) -> None:
-        queue = self._queues[lane]
+    async def _await_words(self, chat: ChatKey) -> None:
+        """Wait for a while, if a chat has sent nothing but files so far."""
+        queue = self._queues[chat]
         with contextlib.suppress(TimeoutError):
-            while all(note.early for note in queue) and len(queue) < MOST_WAITING:
-                self._arrivals[lane] = arrival = asyncio.Event()
+            while all(held.early for held in queue) and len(queue) < MOST_WAITING:
+                self._arrivals[chat] = arrival = asyncio.Event()
                 async with asyncio.timeout(self._settings.value.limits.caption_seconds):
                     await arrival.wait()
-        async with self._lending.hold(lane):
-            self._arrivals.pop(lane, None)
+        async with self._reservations.hold(chat):
+            self._arrivals.pop(chat, None)
 
-    async def _release(self, notes: Sequence[Note], change: Change) -> None:
-        """One transaction ends the notes and begins their turn, so a kill cannot make two."""
-        for note in notes:
-            change.sql("DELETE FROM voice_notes WHERE key = ?", note.item.key)
+    async def _release(self, messages: Sequence[HeldMessage], change: Change) -> None:
+        """Delete held messages in the change that begins their turn, so a kill cannot make two."""
+        for held in messages:
+            change.sql("DELETE FROM voice_notes WHERE key = ?", held.item.key)
         await self._db.commit_patiently(change)
-        for note in notes:
-            self._queues[note.lane].remove(note)
+        for held in messages:
+            self._queues[held.lane].remove(held)
 
-    async def _hear(self, notes: Sequence[Note]) -> Change:
+    async def _prepare(self, messages: Sequence[HeldMessage]) -> Change:
+        """Make the change that shows the transcripts and puts the messages into the inbox."""
         change = Change()
-        for note in notes:
-            await self._hear_one(change, note)
+        for held in messages:
+            await self._prepare_one(change, held)
         return change
 
-    async def _hear_one(self, change: Change, note: Note) -> None:
-        item = note.item
-        session = await self._sessions.get(note.session_id)
+    async def _prepare_one(self, change: Change, held: HeldMessage) -> None:
+        item = held.item
+        session = await self._sessions.get(held.session_id)
         assert session
         lines: list[str] = []
         said: list[Text] = []
-        stop: StopReason | None = "end_turn" if note.alone else None
-        for clip in note.clips:
+        stop: StopReason | None = "end_turn" if held.alone else None
+        for clip in held.clips:
             try:
-                words = await self._transcribe(note, session, clip)
+                words = await self._transcribe(held, session, clip)
             except Problem as problem:
                 lines.append(f"[{clip} could not be transcribed.]")
                 said.append(self._explain(problem, session))
@@ -201,21 +206,21 @@ class HeldMessages:
         if said:
             once = list({str(each): each for each in said}.values())
             self._tell(change, item, Post(Text("config.lines", lines=once)), stop)
-        if stop is None or item.role is Role.EVENT:
+        if stop is None or item.kind == "event":
             text = "\n".join([item.text, *lines])
             heard = dataclasses.replace(item, key=f"{item.key} heard", text=text)
             self._inbox.submit(change, session, heard)
 
-    async def _transcribe(self, note: Note, session: Session, clip: str) -> str:
-        next_word = time.monotonic() + _QUIET_SECONDS
+    async def _transcribe(self, held: HeldMessage, session: Session, clip: str) -> str:
+        next_report = time.monotonic() + _QUIET_SECONDS
         settings = self._settings.value
 
         def progress(detail: str) -> None:
-            nonlocal next_word
-            if time.monotonic() > next_word:
-                next_word = time.monotonic() + _PROGRESS_SECONDS
+            nonlocal next_report
+            if time.monotonic() > next_report:
+                next_report = time.monotonic() + _PROGRESS_SECONDS
                 post = Post(Text("voice.progress", detail=inline(detail, 200)))
-                self._tell(change := Change(), note.item, post, None)
+                self._tell(change := Change(), held.item, post, None)
                 self._db.submit(change).add_done_callback(lambda stored: stored.exception())
 
         workspace = Workspace(self._home, session.space, lambda: settings)
@@ -233,14 +238,11 @@ class HeldMessages:
         return self._secrets.mask(words.strip()[: settings.limits.message_bytes])
 
     def _explain(self, problem: Problem, session: Session) -> Text:
-        """The cause may name the owner's paths and account, so only the owner hears it."""
+        """Word a failure for the chat. Its cause may name the owner's paths, so only they hear."""
+        is_private = session.conversation.reaches_only_the_owner
         if isinstance(problem, NoSpeech):
-            return (
-                problem.text
-                if session.conversation.reaches_only_the_owner
-                else Text("voice.not_enabled")
-            )
-        if session.conversation.reaches_only_the_owner:
+            return problem.text if is_private else Text("voice.not_enabled")
+        if is_private:
             return Text("voice.failed", cause=problem.text)
         text = Text("voice.failed_elsewhere", cause=problem.text)
         self._notices.tell_daily(str(text), text)

@@ -156,7 +156,7 @@ class Turn:
             if item.kind == "alarm":  # Its text is not talk, for the memory to keep each time.
                 self.append("input", message, said=item.name, name=item.name, alarm=True)
                 continue
-            self.append("input", message, said=item.text, name=item.name)
+            self.append("input", message, said=item.text, name=item.name, files=item.files)
             if not self.session.title and len(self._inputs()) == 1:
                 title = " ".join(item.text[:1000].split())[:_TITLE_LENGTH]
                 self.engine.sessions.rename(self.change, self.session, title)

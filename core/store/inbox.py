@@ -36,6 +36,7 @@ class Input:
     at: float = field(default_factory=time.time)
     sent_at: float | None = None  # By the messenger's clock, if it says.
     reminder: str = ""  # What an alarm says by itself, should the model give no answer.
+    files: tuple[str, ...] = ()  # The paths in the workspace of those that came with it.
 
     @classmethod
     def report(cls, source: str, text: str) -> "Input":

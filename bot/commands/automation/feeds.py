@@ -24,7 +24,7 @@ async def feeds(chat: Chat, words: str) -> Post:
     verb, rest = first_word(words)
     ours = [a for a in await chat.parts.automation.alarms.list(chat.who.space) if a.feed_url]
     match folded(verb):
-        case "add" if rest or chat.blocks or chat.held.notes:
+        case "add" if rest or chat.blocks or chat.held.files:
             return await _add(chat, ours, rest[:4000])
         case "remove" | "delete" if rest:
             return await _remove(chat, ours, rest)

@@ -191,6 +191,18 @@ async def test_a_command_takes_the_file_that_waits_for_its_words(new_bot, provid
     assert "[Attached" not in "".join(request.new_texts)
 
 
+async def test_a_command_takes_no_file_of_someone_who_shows_the_same_name(new_bot):
+    new_bot.configure(limits={"caption_seconds": 300})
+    bot = await new_bot.start()
+    feeds = f'<opml><body><outline text="Plums" xmlUrl="{bot.url}/a.xml"/></body></opml>'
+    blob = {"uri": "mine.opml", "blob": base64.b64encode(feeds.encode()).decode()}
+    meta = bot.chat.origin("member", "team", sender_name="Alex") | {"purrcat.more": True}
+    prompt = [{"type": "resource", "resource": blob}]
+    await bot.chat.request("session/prompt", {"prompt": prompt, "_meta": meta})
+    assert "Plums" not in await bot.chat.ask("/feeds add", "owner", "team", sender_name="Alex")
+    assert "mine.opml" in await bot.chat.ask("What is this?", "member", "team")
+
+
 async def test_a_file_stays_for_its_words_unless_its_senders_command_uses_it(new_bot, provider):
     new_bot.configure(limits={"caption_seconds": 300})
     new_bot.write("graphs/plain.json", GRAPH)
