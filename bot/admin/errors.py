@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, parse_json
-from core.config.encoding import plain_text
+from core.config.files import plain_text
 from core.config.schema import validate
 from core.harness.definition.library import Conflict, UnknownGraph
 from core.harness.runs.operations import UnknownNode, UnknownRun

@@ -9,10 +9,10 @@ from core.agent.state import TurnState
 from core.base.conversation import NodeWork, read_conversation
 from core.base.rights import Role
 from core.base.serialization import dump, load
-from core.base.texts import Problem, Text
+from core.base.texts import Text
 from core.config.home import Home
 from core.store.audit import record
-from core.store.database import Change, Database
+from core.store.database import Change, DamagedStore, Database
 from core.store.inbox import Inbox, Input
 from core.store.journal import Journal
 
@@ -31,12 +31,12 @@ class Unfinished:
 
 
 async def catch_up(home: Home, manifest: Manifest, source: str) -> Unfinished:
-    """Raises `Problem` if the database is damaged or of a later version."""
+    """Mark the work that the backup caught under way. Raises `DamagedStore` or `NewerStore`."""
     when = f"{datetime.fromtimestamp(manifest.created, UTC):%Y-%m-%d %H:%M} UTC"
     db, change = await Database.open(home.database), Change()
     try:
         if (verdict := (await db.rows("PRAGMA quick_check(1)"))[0][0]) != "ok":
-            raise Problem(Text("store.damaged", path=home.database, cause=verdict))
+            raise DamagedStore(Text("store.damaged", path=home.database, cause=verdict))
         turns = await db.rows(
             "SELECT id, space, conversation FROM sessions WHERE busy OR id IN (SELECT session_id"
             " FROM inbox WHERE body IS NOT NULL AND json_extract(body, '$.kind') != 'report')"

@@ -15,6 +15,8 @@ from bot.backups.unpacking import Backup
 from bot.service.home_lock import HomeInUse, HomeLock
 from core.base.texts import Problem, Text
 from core.config.home import Home
+from core.store.database import DamagedStore
+from core.store.schema import NewerStore
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,10 @@ def restore(
         if staged.database.exists():
             try:
                 unfinished = asyncio.run(catch_up(staged, manifest, source))
-            except Problem as problem:
-                raise Problem(_as_the_backups(problem.text, source)) from None
+            except NewerStore:  # The store's own words would name a draft that is about to go.
+                raise Problem(Text("backup.newer", file=source)) from None
+            except DamagedStore:
+                raise Problem(Text("backup.damaged", file=source)) from None
         os.sync()
         old, name = occupants(home), f"{ASIDE}{time.strftime('%Y%m%d-%H%M%S')}"
         aside = root / name if is_pinned else root.with_name(f"{root.name}.{name}")
@@ -73,13 +77,6 @@ def restore(
         is_used = root.exists() and any(root.iterdir())
         _move([*([(root, aside)] if is_used else []), (staged.root, root)])
         return Restored(unfinished, aside if is_used else None)
-
-
-def _as_the_backups(fault: Text, source: str) -> Text:
-    """The store's own words would name a draft that is about to go."""
-    if fault.key == "store.newer":
-        return Text("backup.newer", file=source)
-    return Text("backup.damaged", file=source) if fault.key == "store.damaged" else fault
 
 
 def _move(moves: list[tuple[Path, Path]]) -> None:

@@ -12,7 +12,7 @@ import zlib
 
 from bot.market.package import MOST_ENTRIES, Files, Gathering, not_a_file, too_large, too_many
 from core.base.texts import Problem, Text
-from core.config.encoding import decode
+from core.config.files import decode
 
 _ZIP = (b"PK\3\4", b"PK\5\6")
 _GZIP, _BZIP2, _XZ = b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0"

@@ -32,7 +32,7 @@ from core.config.home import Home
 from core.config.named_files import loose_key
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.net.client import Request, WebClient, WebError
+from core.net.client import Failed, Request, TooLarge, WebClient, WebError
 from core.workspace.paths import MOUNT
 from core.workspace.workspace import Workspace
 
@@ -62,18 +62,16 @@ class Fetcher:
     async def get(self, url: str, *, small: bool = False) -> bytes:
         """Raises `NotFound` for a 404, and `Unreachable` or `Problem` for any other failure."""
         self.hide(url)
-        settings, place = self._settings(), inline(addresses.shown(url), 200)
-        limits = settings.limits
+        limits, place = self._settings().limits, inline(addresses.shown(url), 200)
         limit = limits.config_bytes if small else limits.install_bytes
         seconds = limits.fetch_seconds * (1 if small else _PATIENCE)
-        limits = limits.model_copy(update={"file_bytes": limit, "fetch_seconds": seconds})
-        client = WebClient(lambda: settings.model_copy(update={"limits": limits}))
+        request = Request(url, {"Accept": "*/*"}, guarded=False, most_bytes=limit, seconds=seconds)
         try:
-            response = await client.send(Request(url, {"Accept": "*/*"}, guarded=False))
-        except WebError as error:
-            if "limits.file_bytes" in str(error):
-                raise too_large(limit) from None
-            cause = re.sub(r"^Could not fetch from \S+ |'[^']*'", "", str(error))
+            response = await WebClient(self._settings).send(request)
+        except TooLarge:
+            raise too_large(limit) from None
+        except WebError as error:  # One that is no failure quotes a bad address, with any secret.
+            cause = error.cause if isinstance(error, Failed) else Text("web.invalid")
             raise Unreachable(Text("installs.no_response", place=place, cause=cause)) from None
         if response.status != 200:
             failure = NotFound if response.status in (404, 410) else Unreachable

@@ -11,12 +11,13 @@ from bot.market import addresses
 from bot.market.addresses import Listed, Local, Pasted, Repository, Web
 from bot.market.fetching import Fetcher
 from bot.market.kinds import Kind, NotFound, Unreachable, checked_name
-from bot.market.package import Download, text_of
+from bot.market.package import Download
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.serialization import well_formed
 from core.base.texts import Language, Problem, Text
 from core.config.document import parse_json
+from core.config.files import text_of
 from core.config.named_files import is_name, loose_key
 from core.config.schema import suggestion
 from core.config.secrets import Secrets

@@ -9,8 +9,6 @@ from pathlib import PurePosixPath
 from bot.market.kinds import ARCHIVES, Kind
 from core.base.chat import inline
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, fault
-from core.config.encoding import plain_text
 from core.config.named_files import loose_key
 
 Files = dict[str, bytes]  # By relative path, with forward slashes.
@@ -119,15 +117,6 @@ def stem_of(file: str) -> str:
     suffix = next((each for each in (*ARCHIVES, ".git") if file.lower().endswith(each)), None)
     stem = file[: -len(suffix)] if suffix else PurePosixPath(file).stem
     return "-".join(re.sub(r" ?\(\d+\)$", "", stem).split())
-
-
-def text_of(name: str, raw: bytes, bounds: Bounds) -> str:
-    if len(raw) > bounds.size:
-        raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
-    try:
-        return plain_text(raw)
-    except UnicodeError:
-        raise Problem(fault(name, None, Text("config.encoding"))) from None
 
 
 def hash_of(content: bytes) -> str:

@@ -13,8 +13,8 @@ from urllib.parse import urljoin, urlsplit
 from core.base.chat import Inline
 from core.base.texts import Problem, Text
 from core.config.settings import MB, Settings
-from core.net.charset import to_text
-from core.net.client import Request, Response, WebClient, WebError
+from core.net.client import Request, Response, TooLarge, WebClient, WebError
+from core.net.decoding import page_text
 
 _LARGEST_FEED = 10 * MB
 _MOST_LISTED = 1000
@@ -32,28 +32,21 @@ class Feed:
 
 class Finder:
     def __init__(self, settings: Callable[[], Settings]) -> None:
-        def smaller() -> Settings:
-            now = settings()
-            size = {"file_bytes": min(now.limits.file_bytes, _LARGEST_FEED)}
-            return now.model_copy(update={"limits": now.limits.model_copy(update=size)})
-
-        self._web, self._settings = WebClient(smaller), settings
+        self._web, self._settings = WebClient(settings), settings
         self._sights: dict[str, tuple[float, bool, Response]] = {}
 
     async def fetch(
         self, url: str, conditions: Mapping[str, str], *, guarded: bool
     ) -> tuple[Response, str]:
         """The response and its text, which is empty if it is binary. Raises `WebError`."""
-        request = Request(url, {"Accept": _ACCEPT, **conditions}, guarded=guarded)
+        limit = min(self._settings().limits.file_bytes, _LARGEST_FEED)
+        request = Request(url, {"Accept": _ACCEPT, **conditions}, guarded=guarded, most_bytes=limit)
         try:
             response = await self._web.send(request)
-        except WebError as error:
-            if (
-                "limits.file_bytes" in str(error)
-                and self._settings().limits.file_bytes >= _LARGEST_FEED
-            ):
-                raise WebError(Text("web.large_feed")) from None
-            raise
+        except TooLarge:
+            if limit < _LARGEST_FEED:
+                raise
+            raise WebError(Text("web.large_feed")) from None
         return await _with_text(response)
 
     async def first_sight(self, url: str, *, guarded: bool) -> tuple[Response, str] | None:
@@ -81,7 +74,7 @@ class Finder:
 
     async def listed_in(self, content: bytes) -> list[Feed]:
         """The feeds of an OPML file. Raises `Problem`."""
-        kind, found = await asyncio.to_thread(lambda: _read(_text(content, None), ""))
+        kind, found = await asyncio.to_thread(_read, await page_text(content) or "", "")
         if kind != "list" or not found:
             raise Problem(Text("feeds.not_opml"))
         return found
@@ -109,21 +102,14 @@ class Finder:
 
 
 async def _with_text(response: Response) -> tuple[Response, str]:
-    return response, await asyncio.to_thread(_text, response.body, response.charset)
-
-
-def _text(content: bytes, charset: str | None) -> str:
-    try:
-        return to_text(content, charset)
-    except UnicodeError:
-        return ""
+    return response, await page_text(response.body, response.charset) or ""
 
 
 def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Feed]]:
     """Blocks. What the document is, and the feed that it is, lists, or may have."""
     from lxml import etree  # type: ignore[import-untyped]
 
-    raw = text.strip().encode(errors="replace") or b"<html/>"
+    raw = text.strip().encode() or b"<html/>"
     root = None
     with contextlib.suppress(etree.XMLSyntaxError):
         parser = etree.XMLParser(recover=True, resolve_entities=False, encoding="utf-8")

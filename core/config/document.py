@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from core.base.serialization import dump
 from core.base.texts import Problem, Text
 
 if TYPE_CHECKING:
@@ -81,51 +82,33 @@ def parse_json(name: str, source: str, bounds: Bounds) -> Document:
     try:
         data = json.loads(source, object_pairs_hook=unique) if source.strip() else None
     except json.JSONDecodeError as error:
-        raise Problem(fault(name, *_json_cause(error))) from None
+        found = f"「{source[error.pos]}」" if source[error.pos :] else Text("config.the_end")
+        what = Text("config.bad_json", found=found, column=error.colno, cause=error.msg)
+        raise Problem(fault(name, error.lineno, what)) from None
     except RecursionError:
         raise Problem(fault(name, None, Text("config.too_deep", limit=bounds.depth))) from None
     except ValueError:
         raise Problem(fault(name, None, Text("config.long_number"))) from None
     _check_bounds(name, data, bounds)
+    if re.search(r"\\u[dD][89a-fA-F]", source):  # An escape may spell half of a character.
+        data = json.loads(dump(data))
     return Document(name, source, data)
-
-
-def _json_cause(error: json.JSONDecodeError) -> tuple[int, Text]:
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if "trailing comma" in error.msg:
-        return error.lineno, Text("config.trailing_comma")
-    if before.endswith(",") and rest[:1] in ("}", "]"):
-        return before.count("\n") + 1, Text("config.trailing_comma")
-    if rest.startswith("```"):
-        return error.lineno, Text("config.code_fence")
-    if rest.startswith(("//", "/*", "#")):
-        return error.lineno, Text("config.comment")
-    if rest and rest[0] in "“”‘’，：｛｝【】'\u3000\u00a0":
-        return error.lineno, Text("config.punctuation", char=rest[0], column=error.colno)
-    if "escape" in error.msg:
-        return error.lineno, Text("config.backslash")
-    if not rest.strip():
-        return error.lineno, Text("config.cut_short")
-    if "','" in error.msg:
-        return before.count("\n") + 1, Text("config.missing_comma")
-    return error.lineno, Text("config.bad_json", cause=error.msg, column=error.colno)
 
 
 def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
     import yaml
 
-    from core.config.yaml_loader import Loader, OddSpace, RepeatedKey
+    from core.config.yaml_loader import Ambiguous, Loader
 
     _check_length(name, source, bounds)
     try:
         data = yaml.load(source, Loader)
-    except RepeatedKey as error:
-        what = Text("config.repeated_key", key=error.key)
-        raise Problem(fault(name, error.line, what)) from None
-    except OddSpace as error:
-        raise Problem(fault(name, error.line, Text("config.odd_space"))) from None
+    except Ambiguous as error:
+        raise Problem(fault(name, error.line, error.text)) from None
     except yaml.MarkedYAMLError as error:
-        raise Problem(fault(name, *_yaml_cause(error, source))) from None
+        mark = error.problem_mark or error.context_mark
+        what = Text("config.bad_yaml", cause=error.problem)
+        raise Problem(fault(name, mark.line + 1 if mark else None, what)) from None
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise Problem(fault(name, None, Text("config.bad_yaml", cause=cause))) from None
@@ -133,23 +116,6 @@ def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
         raise Problem(fault(name, None, Text("config.too_deep", limit=bounds.depth))) from None
     _check_bounds(name, data, bounds)
     return Document(name, source, data)
-
-
-def _yaml_cause(error: "yaml.MarkedYAMLError", source: str) -> tuple[int | None, Text]:
-    mark = error.problem_mark or error.context_mark
-    line = mark.line + 1 if mark else None
-    if "'\\t'" in str(error.problem):
-        return line, Text("config.tab")
-    # A line that is no key runs on into the next, and only there does the parser stumble.
-    lines = enumerate(source.split("\n")[: line or 0], 1)
-    for number, text in [each for each in lines if each[1].strip()][-2:]:
-        if text.startswith("```") or (number == line and text.lstrip().startswith("```")):
-            return number, Text("config.code_fence")
-        if re.match(r"[ -]*(?:\w[\w-]*:)?[\u00a0\u202f\u3000]", text):
-            return number, Text("config.odd_space")
-        if re.match(r"[ -]*\w[\w-]*：", text, re.ASCII):
-            return number, Text("config.wide_colon")
-    return line, Text("config.bad_yaml", cause=error.problem)
 
 
 def _check_length(name: str, source: str, bounds: Bounds) -> None:

@@ -1,6 +1,7 @@
 """Files that people edit while the bot runs: reread when they change, and never half-trusted."""
 
 import asyncio
+import contextlib
 import json
 import stat
 from collections.abc import Callable
@@ -9,7 +10,6 @@ from typing import Any, Generic, TypeVar
 
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, fault, parse_json
-from core.config.encoding import plain_text
 from core.config.home import Home, write_atomically
 from core.config.schema import M, Section, fold_keys, validate
 
@@ -18,21 +18,55 @@ Report = Callable[[Text], None]
 Stamp = tuple[int, int, int] | None
 
 
+def decode(raw: bytes) -> tuple[str, str]:
+    """Give a file's text, with any byte order mark, and the codec that makes it `raw` again.
+
+    Raises `UnicodeError` for anything but Unicode and Chinese Windows' GBK.
+    """
+    if b"\0" not in raw:
+        with contextlib.suppress(UnicodeError):  # The library costs 5 MB, which UTF-8 never needs.
+            return raw.decode(), "utf_8"
+    from charset_normalizer import from_bytes
+
+    codecs = ["utf_16", *(("utf_16_le", "utf_16_be", "utf_32") if b"\0" in raw else ("gb18030",))]
+    found = from_bytes(raw, cp_isolation=codecs, threshold=1, preemptive_behaviour=False).best()
+    if found is None:
+        raise UnicodeError
+    if (codec := found.encoding) in ("utf_16", "utf_32"):  # These would drop the mark.
+        codec += "_le" if raw[0] == 0xFF else "_be"
+    text = raw.decode(codec)
+    # Western accents and binary data often decode too, into characters that Chinese seldom has.
+    wide = "" if found.bom else "".join(char for char in text if not char.isascii())
+    if "\0" in text or len(wide.encode("gb2312", "ignore")) // 2 < len(wide) * 0.6:
+        raise UnicodeError
+    return text, codec
+
+
+def plain_text(raw: bytes) -> str:
+    """Decode a file, without its byte order mark and with every line ending as `\\n`."""
+    return decode(raw)[0].removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_of(name: str, raw: bytes, bounds: Bounds) -> str:
+    """Give the `plain_text` of a file that messages call `name`. Raises `Problem`."""
+    check_size(name, raw, bounds)
+    try:
+        return plain_text(raw)
+    except UnicodeError:
+        raise Problem(fault(name, None, Text("config.encoding"))) from None
+
+
 def read_text(path: Path, name: str, bounds: Bounds) -> str:
     """Blocks. A file that is not there reads as empty; `name` is what errors call it."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise Problem(fault(name, None, Text("config.not_a_file")))
         with path.open("rb") as file:
-            raw = file.read(bounds.size + 1)
-        check_size(name, raw, bounds)
-        return plain_text(raw)
+            return text_of(name, file.read(bounds.size + 1), bounds)
     except FileNotFoundError:
         return ""
     except OSError as error:
         raise Problem(fault(name, None, Text("config.unreadable", cause=error.strerror))) from None
-    except UnicodeError:
-        raise Problem(fault(name, None, Text("config.encoding"))) from None
 
 
 def write_text(path: Path, name: str, source: str) -> None:

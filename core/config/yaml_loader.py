@@ -6,19 +6,20 @@ from typing import Any
 
 import yaml
 
+from core.base.json_fields import join_surrogates
+from core.base.texts import Problem, Text
+
 _SPACE = r"[\u00a0\u202f\u3000]"
 _ODD_KEY = re.compile(rf"-?{_SPACE}|[\w-]+:{_SPACE}")
 _ODD_LINE = re.compile(rf"[ -]*\w[\w-]*:{_SPACE}", re.ASCII)
 
 
-class OddSpace(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
+class Ambiguous(Problem):
+    """The text is valid YAML, but cannot mean what the parser would make of it."""
 
-
-class RepeatedKey(Exception):
-    def __init__(self, key: str, line: int) -> None:
-        self.key, self.line = key, line
+    def __init__(self, text: Text, mark: Any) -> None:
+        super().__init__(text)
+        self.line = mark.line + 1
 
 
 class Loader(yaml.SafeLoader):
@@ -36,7 +37,7 @@ class Loader(yaml.SafeLoader):
             mark, is_key = node.start_mark, isinstance(parent, yaml.MappingNode) and index is None
             line = _ODD_LINE.match(mark.buffer or "", mark.pointer - mark.column)
             if line or (is_key and _ODD_KEY.match(node.value)):
-                raise OddSpace(mark.line + 1)
+                raise Ambiguous(Text("config.odd_space"), mark)
         return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -46,9 +47,13 @@ class Loader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key.value, Hashable):
                 if key.value in seen:
-                    raise RepeatedKey(str(key.value), key.start_mark.line + 1)
+                    raise Ambiguous(Text("config.repeated_key", key=key.value), key.start_mark)
                 seen.add(key.value)
         return node
+
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+        """Join an emoji that is written as JSON's two escapes, which PyYAML leaves in halves."""
+        return join_surrogates(str(super().construct_scalar(node)))
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         """Drop what a merge (`<<`) overrides, or merges of merges would grow exponentially."""

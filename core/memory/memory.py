@@ -19,9 +19,10 @@ from core.memory import conversation, dates, forgetting, ranking
 from core.memory.dates import Period
 from core.memory.facts import gist, keywords
 from core.memory.profile import PROMPT_CHARACTERS, Profile
-from core.memory.shelves import Hit, MemoKind, Shelf, storable
+from core.memory.shelves import STALE_MARK, Hit, MemoKind, Shelf, restem, storable
 from core.memory.vectors import Embed, VectorIndex
 from core.store.database import Change, Database
+from core.store.key_values import KeyValues
 
 KINDS: tuple[MemoKind, ...] = get_args(MemoKind)
 MOST_HITS = 30
@@ -218,6 +219,8 @@ class Memory:
 
     async def _index(self) -> None:
         async with self._indexing:
+            while await KeyValues(self._db).get(STALE_MARK):
+                await self._db.commit(Change().call(restem))
             # Up to the present end only: on a busy bot the journal never stops growing.
             ((end,),) = await self._db.rows("SELECT max(id) FROM journal")
             while await self._db.rows(conversation.BEHIND, end):

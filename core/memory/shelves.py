@@ -16,6 +16,8 @@ from core.memory.words import terms
 MemoKind = Literal["short_term", "work_exp", "user_profile", "cognition", "events"]
 Kind = MemoKind | Literal["input", "reply"]
 
+STALE_MARK = "memory.stale_after"  # The entries after this id have an earlier stemmer's terms.
+
 _COUNTER_BITS, _MINUTE_BITS = 16, 28
 _YEAR_1900 = -2_208_988_800
 _LEGIBLE = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -70,7 +72,7 @@ class Shelf:
         gist: str | None = None,
         speaker: str = "",
     ) -> int:
-        entry, words = self._free_id(connection, at), f" {' '.join(terms(text))} "
+        entry, words = self._free_id(connection, at), _stored_terms(text)
         connection.execute(
             "INSERT INTO memories (id, code, shelf, kind, at, saved, gist, speaker, text, terms)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -91,6 +93,29 @@ class Shelf:
         if last is None:
             return first
         return last + 1 if last + 1 < end else self._free_id(connection, at + 60)
+
+
+def restem(connection: Connection) -> None:
+    """Make the terms of a few older entries again, while the mark that a migration set is there."""
+    rows = connection.execute(
+        "SELECT id, shelf, text, terms FROM memories"
+        f" WHERE id > (SELECT value + 0 FROM marks WHERE key = '{STALE_MARK}') ORDER BY id LIMIT 50"
+    ).fetchall()
+    for entry, shelf, text, old in rows:
+        if (new := _stored_terms(text)) != old:
+            add = "INSERT INTO memory_index (memory_index, rowid, terms) VALUES (?, ?, ?)"
+            connection.executemany(add, [("delete", entry, old), (None, entry, new)])
+            connection.execute("UPDATE memories SET terms = ? WHERE id = ?", (new, entry))
+            resize = "UPDATE memory_shelves SET length = length + ? WHERE id = ?"
+            connection.execute(resize, (len(new) - len(old), shelf))
+    if rows:
+        connection.execute("REPLACE INTO marks VALUES (?, ?)", (STALE_MARK, rows[-1]["id"]))
+    else:
+        connection.execute("DELETE FROM marks WHERE key = ?", (STALE_MARK,))
+
+
+def _stored_terms(text: str) -> str:
+    return f" {' '.join(terms(text))} "
 
 
 def _free_code(connection: Connection) -> str:

@@ -1,7 +1,10 @@
 """Text to the terms that it is ranked by, in English and Chinese."""
 
+import functools
 import re
 import unicodedata
+
+import snowballstemmer
 
 # Scripts written without spaces between words: Han, kana, and Hangul, whose endings are joined on.
 DENSE = "\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
@@ -28,24 +31,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
+@functools.lru_cache(maxsize=2048)
 def _stem(word: str) -> str:
-    """Only plurals, `-ed` and `-ing`: stronger stemming joins words that merely look alike."""
+    """Give a word's English stem. A change here needs the stored terms made again: see `restem`."""
     word = word[:_LONGEST].casefold()
     if not word.isascii():
         word = _ACCENT.sub("", unicodedata.normalize("NFD", word))
-    if len(word) <= 3 or not word.isalpha() or word == "news":
-        return word
-    if word.endswith("xes"):
-        word = word[:-2]
-    elif word.endswith("s") and not word.endswith(("ss", "us", "is")):
-        word = word[:-1]
-    base = word.removesuffix("ing") if word.endswith("ing") else word.removesuffix("ed")
-    if base != word and not word.endswith("eed") and re.search("[aeiouy]", base):
-        doubled = len(base) > 3 and base[-1] == base[-2] and base[-1] not in "lsfz"
-        if re.fullmatch("[^aeiou]?[aeiou][^aeiouwxy]", base):
-            return base + "e"
-        word = base[:-1] if doubled else base
-    # Short words keep their `e`, or "note" would be "not" and "care" would be "car".
-    if len(word) > 4:
-        word = word.removesuffix("e")
-    return word[:-1] + "i" if len(word) > 3 and word.endswith("y") else word
+    # A stemmer keeps state, so threads cannot share one.
+    return str(snowballstemmer.stemmer("english").stemWord(word)) if word.isalpha() else word

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from core.base.serialization import convert
 
 NOTICE = timedelta(days=60)  # How long before its retirement a model is no longer a good choice.
 
@@ -47,7 +47,7 @@ def today() -> date:
 def look_up(provider: str, model: str) -> Facts | None:
     """Find a model under the catalogue's name for its provider."""
     row = _file()["models"].get(f"{provider}/{model.lower()}")
-    return None if row is None else _reader().validate_python(row)
+    return None if row is None else convert(Facts, row)
 
 
 def successor_of(provider: str, model: str, day: date) -> str:
@@ -63,8 +63,3 @@ def successor_of(provider: str, model: str, day: date) -> str:
 @functools.cache
 def _file() -> dict[str, Any]:
     return dict(json.loads(Path(__file__).with_name("catalogue.json").read_bytes()))
-
-
-@functools.cache
-def _reader() -> TypeAdapter[Facts]:
-    return TypeAdapter(Facts)

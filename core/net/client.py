@@ -30,12 +30,26 @@ class WebError(ToolError):
     """No response was had. The message says why."""
 
 
+class TooLarge(WebError):
+    """The response is larger than was allowed."""
+
+
+class Failed(WebError):
+    """The exchange with a host failed."""
+
+    def __init__(self, host: str | None, cause: Text) -> None:
+        super().__init__(Text("web.failed", host=host, cause=cause))
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Request:
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)  # Sent to the first origin alone.
     body: bytes | None = None  # Makes it a POST.
     guarded: bool = True  # False for an address that the owner configured.
+    most_bytes: int = 0  # In place of `limits.file_bytes`.
+    seconds: float = 0  # In place of `limits.fetch_seconds`.
 
 
 @dataclass(frozen=True)
@@ -78,7 +92,8 @@ class WebClient:
 
     async def send(self, request: Request) -> Response:
         """Any status but a redirect is a response. Raises `WebError`."""
-        url, seconds = web_address(request.url), self._settings().limits.fetch_seconds
+        url = web_address(request.url)
+        seconds = request.seconds or self._settings().limits.fetch_seconds
         cookies = aiohttp.CookieJar()  # Some sites set one and redirect to themselves.
         try:
             async with asyncio.timeout(seconds):
@@ -98,7 +113,7 @@ class WebClient:
             cause = _cause(error)
         else:
             cause = Text("web.redirects", limit=MOST_REDIRECTS)
-        raise WebError(Text("web.failed", host=url.host, cause=cause))
+        raise Failed(url.host, cause)
 
     async def _exchange(self, url: URL, request: Request, cookies: aiohttp.CookieJar) -> Response:
         checked = await self._check(url) if request.guarded else ()
@@ -125,7 +140,8 @@ class WebClient:
                 allow_redirects=False,
             ) as reply,
         ):
-            body = b"" if _redirect(reply.status, reply.headers) else await self._read(reply)
+            limit = request.most_bytes or self._settings().limits.file_bytes
+            body = b"" if _redirect(reply.status, reply.headers) else await _read(reply, limit)
             return Response(
                 str(url), reply.status, reply.headers, reply.content_type, reply.charset, body
             )
@@ -140,17 +156,6 @@ class WebClient:
         if addresses and all(is_public(a) or allows_address(allowed, a) for a in addresses):
             return addresses
         raise WebError(Text("web.not_public", host=url.host))
-
-    async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
-        limit, body = self._settings().limits.file_bytes, bytearray()
-        refusal = WebError(Text("web.too_large", limit=limit))
-        if reply.status != 304 and (reply.content_length or 0) > limit:
-            raise refusal
-        async for chunk in reply.content.iter_chunked(2**16):  # Already decompressed.
-            body += chunk
-            if len(body) > limit:
-                raise refusal
-        return bytes(body)
 
     def proxy_for(self, url: URL) -> str | None:
         """Choose the proxy that this client would use for an address."""
@@ -180,6 +185,17 @@ class _Checked(AbstractResolver):
 
     async def close(self) -> None:
         pass
+
+
+async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
+    body, refusal = bytearray(), TooLarge(Text("web.too_large", limit=limit))
+    if reply.status != 304 and (reply.content_length or 0) > limit:
+        raise refusal
+    async for chunk in reply.content.iter_chunked(2**16):  # Already decompressed.
+        body += chunk
+        if len(body) > limit:
+            raise refusal
+    return bytes(body)
 
 
 def _redirect(status: int, headers: Mapping[str, str]) -> str | None:

@@ -28,6 +28,10 @@ class StoreError(Problem):
     needs_care = False  # It will not pass by itself, and is not one statement's fault.
 
 
+class DamagedStore(StoreError):
+    """The file is not a whole database."""
+
+
 class Change:
     """Statements that are stored together or not at all, and what follows once they are."""
 
@@ -168,8 +172,7 @@ class Database:
 def _explained(path: Path, error: Exception) -> StoreError:
     code = getattr(error, "sqlite_errorname", "")
     damaged = code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-    failure = StoreError(
-        Text("store.damaged" if damaged else "store.failed", path=path, cause=error)
-    )
+    kind, key = (DamagedStore, "store.damaged") if damaged else (StoreError, "store.failed")
+    failure = kind(Text(key, path=path, cause=error))
     failure.needs_care = damaged or code.startswith(_OF_THE_DISK)
     return failure

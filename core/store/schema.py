@@ -9,6 +9,10 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 _LOG_BYTES = 16 * 2**20  # What the write-ahead log shrinks to after a large transaction.
 
 
+class NewerStore(Problem):
+    """A later version of the program has written the database."""
+
+
 def connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=10)
     connection.row_factory = sqlite3.Row
@@ -29,7 +33,7 @@ def migrate(path: Path, migrations: Path = MIGRATIONS) -> sqlite3.Connection:
         found = connection.execute("PRAGMA user_version").fetchone()[0]
         steps = {int(file.name.partition("_")[0]): file for file in migrations.glob("*.sql")}
         if found > max(steps):
-            raise Problem(Text("store.newer", path=path, found=found, known=max(steps)))
+            raise NewerStore(Text("store.newer", path=path, found=found, known=max(steps)))
         for version in sorted(version for version in steps if version > found):
             script = steps[version].read_text("utf-8")
             connection.executescript(

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from core.base.errors import ToolError
 from core.base.rights import Space
+from core.base.serialization import load
 from core.config.home import Home
 from core.workspace import disk
 from core.workspace.paths import View
-from core.workspace.steps import CHUNK, Item, Node, Step, content_of
+from core.workspace.steps import CHUNK, Node, Step, content_of
 
 MOST_STEPS = 50
 MOST_BYTES = 200 * 2**20
@@ -107,9 +108,4 @@ class History:
 
 def _step_in(file: Path) -> Step:
     with zipfile.ZipFile(file) as archive:
-        data = json.loads(archive.read("step.json"))
-    items = [
-        Item(item["path"], *(item[side] and Node(**item[side]) for side in ("before", "after")))
-        for item in data["items"]
-    ]
-    return Step(**data | {"items": items})
+        return load(Step, archive.read("step.json").decode())

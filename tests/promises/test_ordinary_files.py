@@ -107,11 +107,11 @@ WAYS = {
     "blank last lines": (lambda text: f"{text}\n\n".encode(), EVERY),
     "tabs": (
         edit(r"^ +", lambda match: "\t" * (len(match[0]) // 2)),
-        {".json": SAME, ".py": SAME, ".opml": SAME, ".yaml": "line 4: .*Replace the tab"},
+        {".json": SAME, ".py": SAME, ".opml": SAME, ".yaml": r"line 4: .*character '\\t'"},
     ),
     "full-width colon": (
         edit(r"(?<!https)(?<!\d): ?", "：", 1),
-        {".json": r"line \d: .*「：」", ".yaml": "line 1: .*full-width colon", SKILL: SAME}
+        {".json": r"line \d: .*「：」", ".yaml": "line 2: .*ASCII colon", SKILL: SAME}
         | {".py": r"line \d: .*'：'"},
     ),
     "full-width comma": (edit(",$", "，", 1), {".json": r"line \d+: .*「，」", INFO: SKIP}),
@@ -123,10 +123,10 @@ WAYS = {
         edit(r'"([^"\n]+)"(?=[:,]|/>)', r"“\1”", 1),
         {".json": r"line \d: .*「“」", ".py": r"line \d: .*'“'", ".opml": SAME},
     ),
-    "a // comment": (edit(r"\n", "\n  // 备注\n", 1), {".json": "line 2: JSON has no comments"}),
+    "a // comment": (edit(r"\n", "\n  // 备注\n", 1), {".json": "line 2: .*「/」"}),
     "a # comment": (
         edit(r"\n", "\n# 备注\n", 1),
-        {".json": "line 2: JSON has no comments", ".yaml": SAME, ".py": SAME, SKILL: SAME},
+        {".json": "line 2: .*「#」", ".yaml": SAME, ".py": SAME, SKILL: SAME},
     ),
     "trailing comma": (edit(r"\n(?=[\]}]\n\Z)", ",\n"), {".json": r"line \d+: .*no comma after"}),
     "keys in capitals": (

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
-from core.config.encoding import plain_text
+from core.config.files import plain_text
 from core.config.settings import Limits
 
 _MOST_FILES = 10

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from bot import bundled
 from bot.market.kinds import Kind, checked_name
-from bot.market.package import PASTED_FILE, Download, Package, text_of
+from bot.market.package import PASTED_FILE, Download, Package
 from bot.market.records import Shipped
 from bot.market.targets.target import (
     Advice,
@@ -20,6 +20,7 @@ from bot.market.targets.target import (
 from core.base.chat import Button
 from core.base.json_fields import object_in
 from core.base.texts import Text
+from core.config.files import text_of
 from core.harness.definition.library import graph_files, key_of
 from core.harness.definition.plan import Plan
 

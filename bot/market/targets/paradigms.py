@@ -4,12 +4,13 @@ import asyncio
 from pathlib import Path, PurePosixPath
 
 from bot.market.kinds import Kind, checked_name
-from bot.market.package import Download, Package, stem_of, text_of
+from bot.market.package import Download, Package, stem_of
 from bot.market.records import Shipped
 from bot.market.requirements import install_command, needs
 from bot.market.targets.target import Advice, InstallTarget, Placement, as_one_file
 from core.base.chat import Button
 from core.base.texts import Text
+from core.config.files import text_of
 from core.paradigm.format import CommandRun, FileOperation
 from core.paradigm.library import DEFAULT, new_file_name, paradigm_files, paradigm_key
 from core.paradigm.reading import Version, read_paradigm

@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 
 from bot.market.kinds import Kind, checked_name
-from bot.market.package import Download, Package, text_of
+from bot.market.package import Download, Package
 from bot.market.records import Shipped
 from bot.market.targets.target import Advice, InstallTarget, Placement, into_folder, listing
 from core.base.texts import Text
+from core.config.files import text_of
 from core.config.named_files import is_name, loose_key, paths_in
 from core.tools.skills import Skill, parse_skill
 

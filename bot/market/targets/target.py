@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from bot.market.atomic_update import Content
 from bot.market.kinds import Kind
-from bot.market.package import CLUTTER, Download, Files, Package, hash_of, text_of
+from bot.market.package import CLUTTER, Download, Files, Package, hash_of
 from bot.market.records import Shipped
 from bot.market.services import InstallServices
 from core.base.chat import Button
@@ -21,7 +21,7 @@ from core.base.messages import Json
 from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, Document, parse_json
-from core.config.files import read_text
+from core.config.files import read_text, text_of
 from core.paradigm.format import Dependency
 
 FILE = "file "  # Begins the keys of `Shipped` that stand for files.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.base.messages import Json
-from core.config.encoding import plain_text
+from core.config.files import plain_text
 from core.config.settings import sensor_name
 
 _LARGEST_SCRIPT = 2**20

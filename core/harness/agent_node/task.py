@@ -11,7 +11,7 @@ from core.base.conversation import (
 )
 from core.base.errors import ToolError
 from core.base.messages import Picture
-from core.config.encoding import plain_text
+from core.config.files import plain_text
 from core.harness.execution.job import Job
 from core.harness.node_types.schema import names_in
 from core.harness.nodes.agent_loop.node import fields_of, messages_of, paradigm_of

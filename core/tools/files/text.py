@@ -5,7 +5,7 @@ import re
 
 from core.base.errors import ToolError
 from core.base.texts import Text
-from core.config.encoding import decode
+from core.config.files import decode
 from core.tools.documents import is_document
 
 _MARK = "\ufeff"

@@ -10,7 +10,7 @@ from yarl import URL
 
 from core.base.texts import Text
 from core.config.settings import Limits
-from core.net.client import MOST_REDIRECTS, WebError
+from core.net.client import MOST_REDIRECTS, Failed, TooLarge
 
 
 async def browse(
@@ -34,7 +34,7 @@ async def browse(
             async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > limits.file_bytes:
-                    raise WebError(Text("web.too_large", limit=limits.file_bytes))
+                    raise TooLarge(Text("web.too_large", limit=limits.file_bytes))
         return response.status_code, bytes(body)
 
     try:
@@ -55,4 +55,4 @@ async def browse(
         cause = Text("web.refused")
     except primp.PrimpError:
         cause = Text("web.broke_off")
-    raise WebError(Text("web.failed", host=url.host, cause=cause))
+    raise Failed(url.host, cause)

@@ -12,8 +12,8 @@ from yarl import URL
 from core.base.errors import ToolError
 from core.base.processes import run_script
 from core.config.settings import Settings
-from core.net.charset import to_text
 from core.net.client import Request, Response, WebClient
+from core.net.decoding import page_text
 from core.tools.documents import is_document, to_markdown, to_picture
 from core.tools.tool import Output
 
@@ -53,13 +53,11 @@ class Reader:
         name = URL(response.url).name[-100:] or "The file"
         if is_document(response.body, name):
             return await to_markdown(response.body, name)
-        try:
-            text = await asyncio.to_thread(to_text, response.body, response.charset)
-        except UnicodeError:
+        if (text := await page_text(response.body, response.charset)) is None:
             raise ToolError(
                 f"{response.url} is binary ({response.mime}, {len(response.body)} bytes). Fetch "
                 "reads pages, text, PDF, Word, Excel and pictures; download other files with Bash."
-            ) from None
+            )
         unlabelled = response.mime == "application/octet-stream"
         if response.mime == "application/xhtml+xml" or (unlabelled and _HTML.match(text)):
             return await self._convert(text, response.url)

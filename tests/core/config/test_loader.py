@@ -1,4 +1,5 @@
 import json
+import sys
 from datetime import datetime, timedelta
 
 import pytest
@@ -7,8 +8,7 @@ from hypothesis import strategies as st
 
 from core.base.texts import Problem
 from core.config.document import Bounds, parse_json, parse_yaml
-from core.config.encoding import decode
-from core.config.files import JsonFile, TextFile
+from core.config.files import JsonFile, TextFile, decode
 from core.config.schema import validate
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -47,13 +47,13 @@ async def test_letter_case_and_spelling_habits_make_no_difference(file, reports)
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ('{\n "language": "en",\n}', "line 2: JSON allows no comma after the last item"),
-        ('{\n "language": "en"\n "sandbox": "auto"}', "line 2: a comma is missing"),
-        ('{\n // mine\n "language": "en"}', "line 2: JSON has no comments"),
-        ('{\n "language"： "en"}', "line 2: JSON does not know the character 「：」"),
-        ('{\n "fetch_allow": ["C:\\Users"]}', "line 2: a backslash in JSON must be doubled"),
-        ('{\n "language": "en"', "the file ends too early"),
-        ("```json\n{}\n```", "line 1: this is a Markdown code fence"),
+        ('{\n "language": "en",\n}', "no comma after the last item"),
+        ('{\n "language": "en"\n "sandbox": "auto"}', "column 2 (Expecting ',' delimiter)"),
+        ('{\n // mine\n "language": "en"}', "line 2: this is not valid JSON at 「/」, column 2"),
+        ('{\n "language"： "en"}', "line 2: this is not valid JSON at 「：」"),
+        ('{\n "fetch_allow": ["C:\\Users"]}', "column 21 (Invalid \\escape)"),
+        ('{\n "language": "en"', "line 2: this is not valid JSON at the end"),
+        ("```json\n{}\n```", "line 1: this is not valid JSON at 「`」"),
         ('{"owners": [],\n "owners": []}', 'line 2: "owners" is given twice'),
         ('{"admin": {\n\t"host": "x",\n\t"port": "http"}}', "line 3: admin.port must be a whole"),
         ('{\n "sandbox": "dokcer"}', 'bubblewrap, host. Did you mean "docker"?'),
@@ -107,6 +107,17 @@ async def test_a_western_code_page_is_refused_rather_than_misread(home, reports)
     soul.path.write_bytes("Tu es très élégant.".encode("cp1252"))
     assert await soul.current() == ""
     assert "Save it as UTF-8" in reports[0]
+
+
+@pytest.mark.parametrize("parse", [parse_json, parse_yaml])
+def test_escapes_give_only_text_that_utf_8_can_carry(parse):
+    [whole, half] = parse("f", r'["\ud83d\ude00", "a\ud83d"]', Bounds()).data
+    assert whole == "😀" and half.encode().decode()[0] == "a" and len(half) == 2
+
+
+def test_the_detector_is_not_loaded_for_utf_8(monkeypatch):
+    monkeypatch.setitem(sys.modules, "charset_normalizer", None)
+    assert decode("猫".encode("utf-8-sig")) == ("\ufeff猫", "utf_8")
 
 
 def test_yaml_aliases_count_as_expanded():

@@ -3,11 +3,13 @@ from datetime import UTC, datetime
 
 import pytest
 
+from core.base.rights import OWNER_SPACE, Space
 from core.base.rights import OWNER_SPACE as OWNER
-from core.base.rights import Space
 from core.base.texts import Problem, Text
 from core.memory.memory import Note
 from core.models.model import ModelError
+from core.store.database import Change
+from core.store.schema import MIGRATIONS
 
 
 async def save(memory, *texts, space=OWNER):
@@ -214,3 +216,24 @@ async def test_a_failing_model_is_reported_once_and_words_still_work(memory, emb
     await memory.catch_up()
     assert await found(memory, "dog") == ["Owns a dog"]
     assert [text.key for text in reports] == ["memory.no_vectors"]
+
+
+async def test_entries_with_an_earlier_stemmers_terms_are_found_and_forgotten(
+    db, memory, start, monkeypatch
+):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("core.memory.words._stem", str.casefold)
+        notes = [Note("cognition", f"Generously fed ponies {number}") for number in range(120)]
+        await memory.add(OWNER_SPACE, [*notes, Note("cognition", "Allergies to peanuts")])
+    assert await memory.search(OWNER_SPACE, "allergy") == []
+    await db.commit(Change().sql(next(MIGRATIONS.glob("*_snowball_stems.sql")).read_text()))
+    [hit] = await start().search(OWNER_SPACE, "allergy")
+    await memory.forget(OWNER_SPACE, hit.id, change := Change())
+    await db.commit(
+        change.sql("INSERT INTO memory_index (memory_index, rank) VALUES ('integrity-check', 1)")
+    )
+    assert await memory.search(OWNER_SPACE, "peanut") == []
+    [(counted, real)] = await db.rows(
+        "SELECT (SELECT sum(length) FROM memory_shelves), sum(length(terms)) FROM memories"
+    )
+    assert counted == real

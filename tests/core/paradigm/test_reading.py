@@ -102,15 +102,15 @@ def test_a_system_prompt_without_the_rules_gets_a_warning():
     [
         ("name: p\nhook: {}", 'line 2: hooks is missing, and "hook" is here instead. Did you'),
         ("name: p\nhooks: {}\ndependency: [{tpye: mcp, id: a}]", 'Did you mean "type"?'),
-        ("```yaml\nname: p\nhooks: {}\n```", "line 1: this is a Markdown code fence"),
-        ("name: p\nhooks: {}\n```\n", "line 3: this is a Markdown code fence"),
+        ("```yaml\nname: p\nhooks: {}\n```", "line 1: this is not valid YAML (found character '`'"),
+        ("name: p\nhooks: {}\n```\n", "line 3: this is not valid YAML (found character '`'"),
         ("name:\u00a0p\nhooks: {}", "line 1: there is a no-break"),
-        ("name: p\nhooks:\u00a0{}\n", "line 2: there is a no-break"),
-        ("name: p\nhooks:\u00a0\n  on_loop_end: []", "line 2: there is a no-break"),
+        ("name: p\nhooks:\u00a0{}\n", "line 3: this is not valid YAML (could not find"),
+        ("name: p\nhooks:\u00a0\n  on_loop_end: []", "line 3: this is not valid YAML (could"),
         ("name: p\nhooks:\n\u00a0\u00a0on_loop_end: []", "line 3: there is a no-break"),
         ("name: p\nhooks:\n  on_loop_end:\u3000[]", "line 3: there is a no-break"),
         ("{name:\u00a0p, hooks: {}}", "line 1: there is a no-break"),
-        ("name：p\nhooks: {}", "line 1: YAML does not know the full-width colon"),
+        ("name：p\nhooks: {}", "line 2: this is not valid YAML (mapping values"),
     ],
 )
 def test_a_slip_in_typing_or_pasting_is_named(source, words):

@@ -1,8 +1,5 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from core.net.charset import to_text
 from core.tools.web.page import to_markdown
 
 URL = "https://news.example/2026/story.html"
@@ -92,43 +89,3 @@ def test_a_meta_refresh_gives_its_address(content):
 def test_base_element_decides_links():
     page = '<base href="/docs/"><a href="a b.html">A</a>'
     assert to_markdown(page, URL) == "[A](https://news.example/docs/a%20b.html)"
-
-
-@pytest.mark.parametrize(
-    ("text", "codec", "declared"),
-    [
-        (CHINESE + "镕", "gbk", "GB2312"),
-        (CHINESE, "gbk", None),
-        (CHINESE, "gbk", "utf-8"),
-        (CHINESE, "gbk", "ISO-8859-1"),
-        (CHINESE, "utf-8", "gbk"),
-        (CHINESE, "utf-8-sig", None),
-        (CHINESE, "utf-16", None),
-        (CHINESE, "utf-8", "punycode"),
-        (CHINESE, "utf-8", "no-such-charset"),
-        ('<meta charset="big5">本週的週報已經發出', "big5", "iso-8859-1"),
-        ('<meta content="text/html; charset=Shift_JIS">こんにちは', "shift_jis", None),
-        ("こんにちは", "iso2022_jp", "iso-2022-jp"),
-        ("Привет, мир", "cp1251", "windows-1251"),
-        ("“Café” à côté", "cp1252", "iso-8859-1"),
-        ("Größe über", "cp1252", None),
-    ],
-)
-def test_charset_is_believed_or_sniffed(text, codec, declared):
-    assert to_text(text.encode(codec), declared) == text
-
-
-@pytest.mark.parametrize("codec", ["utf-8", "gbk"])
-def test_one_character_cut_short_does_not_spoil_the_rest(codec):
-    raw = CHINESE.encode(codec)[:-1] + b" " + CHINESE.encode(codec)
-    assert to_text(raw, codec).endswith(CHINESE)
-
-
-@given(st.binary(), st.sampled_from([None, "gbk", "utf-16", "hex", "utf-7", "\0"]))
-def test_any_bytes_are_clean_text_or_called_binary(raw, declared):
-    try:
-        text = to_text(raw, declared)
-    except UnicodeError:
-        assert b"\0" in raw or raw[:2] in (b"\xff\xfe", b"\xfe\xff")
-    else:
-        assert text.encode().decode() == text
