@@ -1,12 +1,12 @@
 """Decodes a page or a feed: by the charset that it declares, or else by a detector's answer."""
 
-from core.config.files import plain_text
 import asyncio
 import codecs
 import re
 from pathlib import Path
 
 from core.base.processes import run_script
+from core.config.files import plain_text
 
 _DETECTOR = Path(__file__).with_name("detector.py")
 _DETECTOR_SECONDS = 20
