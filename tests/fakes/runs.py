@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import json
 import sqlite3
+import textwrap
 from collections import Counter, defaultdict
 
 from bot.app import _assemble, prepare_home
@@ -27,6 +28,7 @@ from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor
 from core.harness.runs.store import RunStore
 from core.store.database import Change, Database
+from tests.fakes.bot import eventually
 from tests.fakes.messenger import PATIENCE
 
 TEAM = Space("chat:team")
@@ -36,7 +38,10 @@ BOB = Actor(Role.MEMBER, GroupChat("chat", "team"), "chat:bob", Target("chat", "
 
 _CODE = """from src.harness.node.base import BaseNode
 class Node(BaseNode):
-    async def execute(self, inputs, force_push_msgs, context): ...
+    async def execute(self, inputs, force_push_msgs, context):
+        def note(what):
+            with open(context.services.home.root / "effects", "a") as file:
+                print(what, file=file)
 """
 
 
@@ -60,7 +65,7 @@ def value_of(node_id, inputs, pushed):
 
 class Player:
     def __init__(self):
-        self.real = None
+        self.real, self.passed_on = None, []
         self.calls, self.jobs, self.failing = Counter(), {}, set()
         self.gates, self.stubborn, self.actions = {}, set(), {}
 
@@ -73,6 +78,7 @@ class Player:
 
     async def run(self, job, progress):
         if job.type not in ("step", "act") or job.in_doubt:
+            self.passed_on.append(job)
             return await self.real.run(job, progress)
         name = job.node_id
         self.calls[name] += 1
@@ -113,9 +119,17 @@ class Rig:
         self._stack = contextlib.AsyncExitStack()
         inputs = {"a": {}, "b": {}, "need": {"required": True}}
         for kind in ("step", "act"):
-            schema = {"side_effects": kind == "act", "inputs": inputs, "outputs": ["x", "y"]}
-            self.write(f"nodes/{kind}/{kind}.json", schema)
-            self.write(f"nodes/{kind}/node.py", _CODE)
+            self.add_type(kind, "", side_effects=kind == "act", inputs=inputs)
+
+    def add_type(self, kind, body, **schema):
+        """A node of one's own. Its `body` may call `note`, which adds to `effects`."""
+        usual = {"side_effects": False, "inputs": ["a"], "outputs": ["x", "y"]}
+        self.write(f"nodes/{kind}/{kind}.json", usual | schema)
+        self.write(f"nodes/{kind}/node.py", _CODE + textwrap.indent(body, " " * 8))
+
+    def effects(self):
+        path = self.home.root / "effects"
+        return path.read_text().split() if path.exists() else []
 
     def write(self, name, content):
         path = self.home.root / name
@@ -141,6 +155,7 @@ class Rig:
         store, requests = RunStore(db, types), parts.requests
         self.runs = Runs(settings, secrets, store, types, self.graphs, requests)
         agents = Agents(home, parts.engine, parts.agent, parts.models, parts.nodes)
+        self.waits["agent_loop"] = agents
         needs = Dependencies(
             settings=settings,
             secrets=secrets,
@@ -148,7 +163,7 @@ class Rig:
             store=store,
             types=types,
             runner=self.player,
-            waits={"agent_loop": agents} | self.waits,
+            waits=self.waits,
             requests=requests,
             approvals=parts.approvals,
             watcher=self.watcher,
@@ -184,6 +199,11 @@ class Rig:
         await getattr(self.runs, operation)(change := Change(), actor, run, *words)
         await self.db.commit(change)
         return await self.runs.find(run.id, None)
+
+    async def decide(self, verdict):
+        (request,) = await eventually(self.parts.approvals.open_requests)
+        self.parts.approvals.decide(change := Change(), request, verdict, "owner")
+        await self.db.commit(change)
 
     async def until(self, run, state=None, **nodes):
         """Wait for the run's state and these nodes'; gives every node's record."""

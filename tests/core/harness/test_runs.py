@@ -7,6 +7,7 @@ import pytest
 from core.base.conversation import OWNER_CHAT, SensorEvents
 from core.base.rights import Role
 from core.base.texts import Problem
+from core.harness.execution.job import Done
 from core.harness.runs.operations import UnknownRun
 from core.harness.runs.questions import RUN_QUESTION
 from core.store.database import Change
@@ -27,12 +28,6 @@ async def rig(new_bot):
     rig = await Rig(new_bot.home).open()
     yield rig
     await rig.close()
-
-
-async def decide(rig, state):
-    (request,) = await eventually(rig.parts.approvals.open_requests)
-    rig.parts.approvals.decide(change := Change(), request, state, "owner")
-    await rig.db.commit(change)
 
 
 async def test_a_node_starts_without_waiting_for_unrelated_ones(rig):
@@ -114,6 +109,19 @@ async def test_after_a_crash_only_an_interrupted_side_effect_is_an_error(rig):
     assert "may or may not have taken effect" in records["effect"].error
     assert rig.player.calls == {"done": 1, "pure": 2, "effect": 1}
     assert len(rig.told["asked"]) == 1
+
+
+async def test_a_runner_that_kept_an_interrupted_attempts_result_may_give_it(rig):
+    async def remembered(job, progress):
+        return Done({"x": [*job.key, job.in_doubt]})
+
+    rig.player.hold("effect")
+    run = await rig.start(graph([node("effect", "act")]))
+    await eventually(lambda: rig.player.calls["effect"])
+    rig.player.run = remembered
+    await rig.crash()
+    await rig.until(run, "COMPLETED")
+    assert await rig.output(run, "effect") == [*rig.player.jobs["effect"].key, True]
 
 
 async def test_nothing_happens_unless_the_callers_change_is_committed(rig):
@@ -217,11 +225,11 @@ async def test_a_members_run_of_a_closed_graph_waits_for_approval_across_a_crash
     run = await rig.start(CHAIN, actor=ANN, name="closed")
     await eventually(rig.parts.approvals.open_requests)
     await rig.crash()
-    await decide(rig, "denied")
+    await rig.decide("denied")
     await rig.until(run, "CANCELLED")
     assert not rig.player.calls
     await rig.do("retry", run, actor=ANN)
-    await decide(rig, "approved")
+    await rig.decide("approved")
     await rig.until(run, "COMPLETED")
 
 
@@ -235,7 +243,7 @@ async def test_a_node_that_awaits_approval_has_not_begun_and_holds_no_slot(rig, 
     await eventually(rig.parts.approvals.open_requests)
     await rig.crash()
     assert not path.exists()
-    await decide(rig, "approved")
+    await rig.decide("approved")
     await rig.until(run, "COMPLETED")
     assert path.read_text() == "hi"
 

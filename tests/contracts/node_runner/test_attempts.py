@@ -1,14 +1,26 @@
+"""One job and its result."""
+
 import asyncio
 
 import pytest
 
-from tests.core.harness.nodes.bench import Bench, job_of
+from core.harness.execution.job import Done, Failed, NeedsApproval
+from tests.contracts.node_runner.second_process import RUNNERS_KEY
+from tests.core.harness.nodes.bench import job_of
 
-
-@pytest.fixture
-async def bench(home):
-    async with Bench(home) as bench:
-        yield bench
+# Notes each of its `deeds` in the log, each as an action that needs an approval.
+ASKING = """from core.base.texts import Text
+from core.requests.approval import Approval
+from core.tools.tool import Action, Output
+for deed in inputs['deeds']:
+    async def run():
+        context.log(deed)
+        return Output('')
+    approval = Approval(Text('config.lines', lines='Do it?'), 'deeds')
+    try:
+        await context.perform(deed, Action(run, deed.startswith('read'), approval))
+    except Exception as error:
+        return {'caught': str(error)}"""
 
 
 async def test_older_signature_gets_the_injected_messages(bench):
@@ -27,10 +39,9 @@ async def test_newer_signature_can_log_and_use_envelopes(bench):
 
 
 async def test_secrets_are_masked_in_the_log_and_the_error(bench):
-    bench.secrets.add("sk-of-the-service")
     body = "self.log(context, 'INFO', context.env)\nraise ValueError(*inputs.values())"
     bench.add_node("leaky", body)
-    given, env = {"a": "pa\\ss'\"word", "b": "sk-of-the-service"}, {"KEY": "pa\\ss'\"word"}
+    given, env = {"a": "pa\\ss'\"word", "b": RUNNERS_KEY}, {"KEY": "pa\\ss'\"word"}
     result = await bench.run("leaky", {}, given, env=env)
     assert result.log == ["INFO: {'KEY': '[secret]'}"]
     assert result.error == "nodes/leaky/node.py, line 5: ValueError: ('[secret]', '[secret]')"
@@ -80,3 +91,43 @@ async def test_cancelling_is_not_taken_for_a_failure(bench):
     task.cancel()
     await asyncio.wait([task])
     assert task.cancelled()
+
+
+@pytest.mark.parametrize(
+    ("body", "side_effects", "retryable"),
+    [
+        ("raise ConnectionError", False, True),
+        ("await context.fetch(source='skill', name='absent')", False, True),
+        ("raise ConnectionError", True, False),
+        ("return 'words'", False, False),
+    ],
+)
+async def test_a_failure_says_whether_a_retry_may_help(bench, body, side_effects, retryable):
+    bench.add_node("odd", body, {"side_effects": side_effects})
+    assert (await bench.run("odd")).retryable == retryable
+
+
+async def test_a_job_that_is_in_doubt_is_not_run_again(bench):
+    bench.add_node("pay", "context.log('Paid.')")
+    result = await bench.run("pay", in_doubt=True)
+    assert isinstance(result, Failed) and not result.retryable and not result.log
+
+
+async def test_an_approval_covers_one_action_once(bench):
+    async def attempt(*deeds, approved=()):
+        job = job_of("asking", {}, {"deeds": list(deeds)}, approved=approved)
+        return await bench.runner.run(job, bench.reports.append)
+
+    bench.add_node("asking", ASKING, {"side_effects": False})
+    needed = await attempt("read a")
+    assert needed == NeedsApproval("Do it?", "read a", "deeds", needed.digest)
+    assert await attempt("read a", approved=(needed.digest,)) == Done({}, log=["read a"])
+    assert (await attempt("read b", approved=(needed.digest,))).shown == "read b"
+    assert await attempt("read a", "read a", approved=(needed.digest,)) == needed
+
+
+async def test_an_approval_is_never_got_at_the_price_of_repeating_a_side_effect(bench):
+    bench.add_node("asking", ASKING, {"side_effects": False, "outputs": ["caught"]})
+    assert (await bench.run("asking", {}, {"deeds": ["read a", "pay"]})).log == ["read a", "pay"]
+    late = await bench.run("asking", {}, {"deeds": ["pay", "read a"]})
+    assert late.log == ["pay"] and "only before it has had a side effect" in late.outputs["caught"]
