@@ -26,6 +26,7 @@ LOCAL = ("/run ", "/sensor set ", "/config ", "/paradigm ", "/soul", "/reload")
 # The first examples of these languages on a page, and the test that runs them.
 RUN_ELSEWHERE = {
     ("graphs.md", "json"): "e2e/test_graphs.py",
+    ("guide.md", "text"): "e2e/test_guide.py",  # And all the others of that language.
     ("nodes.md", "python"): "core/harness/nodes/test_reference.py",
     ("paradigms.md", "yaml"): "core/paradigm/test_actions.py",
     ("sensors.md", "python"): "e2e/test_serve.py",
@@ -61,6 +62,8 @@ def examples_in(page, source):
 def kind_of(example):
     language, text = example.language, example.text
     if example.is_first and (example.page, language) in RUN_ELSEWHERE:
+        return "elsewhere"
+    if (example.page, language) == ("guide.md", "text"):
         return "elsewhere"
     if example.page == "nodes.md" and example.path.startswith("nodes/"):
         return "elsewhere"
