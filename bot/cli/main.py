@@ -77,9 +77,9 @@ def parser(messengers: Sequence["Messenger"] = ()) -> argparse.ArgumentParser:
     )
     new = actions.add_parser("new", parents=[shared], help="write a working sensor into the home")
     new.add_argument("name", metavar="NAME")
-    trial = actions.add_parser("check", parents=[shared], help="run a sensor, and check it")
-    trial.add_argument("path", metavar="PATH", help="its script, its folder or its name")
-    trial.add_argument("--json", action="store_true", help="print the eight points as JSON")
+    check = actions.add_parser("check", parents=[shared], help="run a sensor, and check it")
+    check.add_argument("path", metavar="PATH", help="its script, its folder or its name")
+    check.add_argument("--json", action="store_true", help="print the eight points as JSON")
     return top
 
 
@@ -95,7 +95,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _load(command: str) -> ModuleType:
-    """What imports make lives as long as the process, so the collector need never walk it."""
+    """Import a subcommand, and exempt what that makes from garbage collection."""
     folder = "" if command in ("setup", "doctor") else "commands."
     gc.disable()
     try:
@@ -106,10 +106,10 @@ def _load(command: str) -> ModuleType:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """A subcommand is the function `run(home, arguments) -> int` of the module of its name."""
+    """Run a subcommand: the function `run(home, arguments) -> int` of the module of its name."""
     arguments = _parse(argv)
 
-    from bot.cli.words import say
+    from bot.cli.printing import say
     from core.base.texts import Problem, Text
     from core.config.home import Home
 

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from prompt_toolkit import PromptSession
 
-from bot.cli.client.printer import harmless, wrapped
+from bot.cli.client.printer import printable, wrapped, write_line
 from core.base.texts import Language, Text, render
 from core.config.schema import Invalid
 
@@ -17,10 +17,8 @@ class Questions:
         self.language, self._mask = language, mask
 
     def tell(self, text: Text | str, stream: TextIO | None = None) -> None:
-        stream, words = stream or sys.stdout, harmless(self._mask(render(text, self.language)))
-        words = wrapped(words) if stream.isatty() else words
-        encoding = stream.encoding or "utf-8"
-        print(words.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+        stream, words = stream or sys.stdout, printable(self._mask(render(text, self.language)))
+        write_line(stream, wrapped(words) if stream.isatty() else words)
 
     async def ask(
         self,
@@ -30,8 +28,9 @@ class Questions:
         *,
         secret: bool = False,
     ) -> str:
-        """Until `read` takes the answer without raising `Invalid`. Enter gives the default.
-        Ctrl-C and Ctrl-D raise `EOFError`."""
+        """Ask until `read` takes the answer without raising `Invalid`.
+
+        Enter gives the default. Ctrl-C and Ctrl-D raise `EOFError`."""
         shown = default if not secret or default.startswith("${") else "*" * min(len(default), 8)
         label = question.render(self.language) + (f" [{shown}]" if shown else "")
         while True:
@@ -44,7 +43,7 @@ class Questions:
                 self.tell(invalid.text)
 
     async def choose(self, question: Text, options: Sequence[Text | str], default: int = 0) -> int:
-        """By its number, or by the start of its name."""
+        """Have an option picked by its number or the start of its name, and return its index."""
         labels = [render(option, self.language) for option in options]
 
         def read(answer: str) -> str:

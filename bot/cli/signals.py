@@ -1,4 +1,4 @@
-"""Being told to end."""
+"""Handles the signals that tell the process to end."""
 
 import asyncio
 import signal

@@ -27,7 +27,7 @@ class Link:
         write: Callable[[bytes], Awaitable[None]],
         note: Callable[[str], None] = log.info,
     ) -> None:
-        """`note` adds a line to the sensor's log."""
+        """Send through `write`. `note` adds a line to the sensor's log."""
         self.sensor, self.note = sensor, note
         self.session_id = f"purrcat-{sensor.name}"  # A handle: it follows the active session.
         self.default_chat = ""
@@ -41,7 +41,7 @@ class Link:
         self._requests: dict[str, asyncio.Future[Json]] = {}
 
     async def send(self, message: Json) -> None:
-        """Returns once the line is written. Raises `ConnectionError`."""
+        """Write a message, and return once it is in the pipe. Raises `ConnectionError`."""
         try:
             async with asyncio.timeout(_DEAF_SECONDS):
                 await self._write(dump({"jsonrpc": "2.0", **message}).encode() + b"\n")
@@ -53,7 +53,7 @@ class Link:
         await self.send({"method": method, "params": {"sessionId": self.session_id, **params}})
 
     async def request(self, method: str, params: Json) -> Json:
-        """The sensor's result. Raises `Declined` or `ConnectionError`."""
+        """Call the sensor, and return its result. Raises `Declined` or `ConnectionError`."""
         number = f"gateway-{next(self._ids)}"  # Unlike any id of the sensor's own.
         answer = self._requests[number] = asyncio.get_running_loop().create_future()
         try:

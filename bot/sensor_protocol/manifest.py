@@ -24,7 +24,8 @@ from core.config.settings import sensor_name
 ACTIVATION_FILE = "activate_sensor.json"
 TERMINAL = "terminal"
 _RESERVED = (TERMINAL, "owner", "event")
-_OTHER_NAMES = {
+# PurrCat's names for what is bundled here.
+_PURRCAT_NAMES = {
     "feishu-bot": "feishu",
     "rss-watcher": "rss",
     "heartbeat": "clock",
@@ -93,13 +94,13 @@ class Entry(_Overridable):
 
     @property
     def options(self) -> dict[str, Any]:
-        """Further keys, which are a `BaseSensor`'s own settings."""
+        """Give the further keys, which are a `BaseSensor`'s own settings."""
         extra = self.__pydantic_extra__ or {}
         return {key: value for key, value in extra.items() if not self._is_misspelt(key)}
 
     @property
     def model_extra(self) -> dict[str, Any]:
-        """What the loader warns of. The supervisor warns of options that a sensor cannot use."""
+        """Give the misspelt keys, for the loader to warn of. The supervisor warns of the others."""
         extra = self.__pydantic_extra__ or {}
         return {key: value for key, value in extra.items() if self._is_misspelt(key)}
 
@@ -137,9 +138,9 @@ class Sensor:
 
 
 def proper_name(name: str, home: Home) -> str:
-    """A bundled sensor answers to its other names, unless one is installed under such a name."""
+    """Turn PurrCat's name for a bundled sensor into ours, unless one is installed under it."""
     name = sensor_name(name)
-    return name if name not in _OTHER_NAMES or name in scripts_in(home) else _OTHER_NAMES[name]
+    return name if name not in _PURRCAT_NAMES or name in scripts_in(home) else _PURRCAT_NAMES[name]
 
 
 def check_name(name: str) -> None:
@@ -148,8 +149,8 @@ def check_name(name: str) -> None:
 
 
 def is_taken(name: str, home: Home) -> bool:
-    """Blocks."""
-    return name in _RESERVED or name in _OTHER_NAMES or name in scripts_in(home)
+    """Tell whether a name is reserved or has a sensor. Blocks."""
+    return name in _RESERVED or name in _PURRCAT_NAMES or name in scripts_in(home)
 
 
 def find_sensors(
@@ -160,10 +161,10 @@ def find_sensors(
     language: Literal["en", "zh"],
     written: Mapping[str, Mapping[str, str]] | None = None,
 ) -> dict[str, Sensor]:
-    """Blocks. Every sensor that is bundled, installed or named in the activation file.
+    """Find every sensor that is bundled, installed or named in the activation file. Blocks.
 
-    `written` has the defaults that installs put into each entry. They are not the owner's word,
-    so they hide no value that the owner has put into the manifest."""
+    `written` has the defaults that installs put into each entry. They are not the owner's word, so
+    they hide no value that the owner has put into the manifest."""
     scripts = scripts_in(home)
     entries: dict[str, Entry] = {}
     for name, entry in sorted(activation.root.items(), key=lambda item: item[1].enabled):
@@ -173,9 +174,8 @@ def find_sensors(
         entry = entries.get(name) or Entry()
         defaults = (written or {}).get(name, {})
         own = {key: value for key, value in entry.env.items() if defaults.get(key) != value}
-        entry = entry.model_copy(update={"env": own})
         try:
-            sensors[name] = _combined(name, scripts.get(name), entry, secrets, bounds)
+            sensors[name] = _combined(name, scripts.get(name), entry, own, secrets, bounds)
         except Problem as problem:
             why, missing = problem.text.render(language), isinstance(problem, _NotInstalled)
             sensors[name] = Sensor(name, enabled=entry.enabled, fault=why, missing=missing)
@@ -183,7 +183,7 @@ def find_sensors(
 
 
 def scripts_in(home: Home) -> dict[str, Path]:
-    """Blocks."""
+    """Find the bundled and installed scripts, by their sensors' names. Blocks."""
     found: dict[str, Path] = {}
     for root in (bundled.SENSORS, home.root / "sensor"):
         for path in (*root.glob("*.py"), *root.glob("*/*.py")):
@@ -198,7 +198,7 @@ def scripts_in(home: Home) -> dict[str, Path]:
 
 
 def script_text(script: Path, name: str) -> str:
-    """Blocks. Python and uv read the script themselves, and say little of a wrong encoding."""
+    """Read a script as Python would, with a clear error for a wrong encoding. Blocks."""
     try:
         return importlib.util.decode_source(script.read_bytes())
     except OSError as error:
@@ -209,11 +209,17 @@ def script_text(script: Path, name: str) -> str:
 
 
 def _combined(
-    name: str, script: Path | None, entry: Entry, secrets: Secrets, bounds: Bounds
+    name: str,
+    script: Path | None,
+    entry: Entry,
+    env: dict[str, str],
+    secrets: Secrets,
+    bounds: Bounds,
 ) -> Sensor:
+    """Lay the owner's entry, and their own values in `env`, over the script's manifest."""
     check_name(name)
     # Only the owner's values may read the service's environment; a manifest's may not.
-    chosen = secrets.resolve_all(entry.env, ACTIVATION_FILE)
+    chosen = secrets.resolve_all(env, ACTIVATION_FILE)
     if script is None:
         raise _NotInstalled(Text("sensors.not_installed", name=name))
     manifest = Manifest()

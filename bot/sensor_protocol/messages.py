@@ -28,7 +28,7 @@ class Params(BaseModel):
 
 
 class Origin(Params):
-    """With no chat and no sender it only numbers a message, so that a repeat is known."""
+    """Where a message came from. With no chat and no sender, it only makes a repeat known."""
 
     message_id: Id = ""
     chat_id: Id = ""

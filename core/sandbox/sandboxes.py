@@ -41,8 +41,11 @@ class Result:
 
 
 class Sandboxes:
-    def __init__(self, home: Home, settings: Callable[[], Settings], secrets: Secrets) -> None:
-        self._home, self._settings, self._secrets = home, settings, secrets
+    def __init__(
+        self, home: Home, settings: Callable[[], Settings], secrets: Secrets, kind: str = ""
+    ) -> None:
+        """Follow the settings. Set-up gives `kind` to try a sandbox that they do not name yet."""
+        self._home, self._settings, self._secrets, self._kind = home, settings, secrets, kind
         self._opened: dict[tuple[str, str], Sandbox] = {}
         self._packages: dict[object, Packages] = {}
         self._commands = Tasks(results_are_read=True)
@@ -51,12 +54,12 @@ class Sandboxes:
     @property
     def asks(self) -> bool:
         """Whether an owner must agree to each command."""
-        return self._settings().sandbox == "host"
+        return (self._kind or self._settings().sandbox) == "host"
 
     async def choose(self, progress: Progress = lambda text: None) -> Sandbox:
         """The sandbox that the settings name. Raises a `Problem` that says how to get one."""
         settings = self._settings()
-        choice = (settings.sandbox, settings.sandbox_image)
+        choice = (self._kind or settings.sandbox, settings.sandbox_image)
         async with self._opening:
             if choice not in self._opened:
                 self._opened[choice] = await self._open(*choice, progress)

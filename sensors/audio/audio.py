@@ -16,7 +16,7 @@ import base64
 import os
 from pathlib import Path
 
-from audio_sensor.room import Room
+from audio_sensor.conversation import Conversation
 from audio_sensor.settings import read_settings
 from audio_sensor.speaker import Speaker
 from audio_sensor.transcriber import Transcriber
@@ -27,10 +27,10 @@ from sensorkit.catalogue import Catalogue
 async def main(gateway: Gateway) -> None:
     words = Catalogue(Path(__file__).with_name("texts"), gateway.language)
     settings, faults = read_settings(words)
-    resting = words("notes_only")
+    idle_status = words("notes_only")
 
     def report(progress: str) -> None:
-        gateway.status("connecting" if progress else "connected", progress or resting)
+        gateway.status("connecting" if progress else "connected", progress or idle_status)
 
     transcriber = Transcriber(settings, gateway.language, words, report)
     speaker = Speaker(settings, words)
@@ -44,8 +44,8 @@ async def main(gateway: Gateway) -> None:
         return {"content_b64": base64.b64encode(voice[0]).decode(), "duration_ms": voice[1]}
 
     def listening(on: bool) -> None:
-        nonlocal resting
-        resting = words("listening" if on else "notes_only")
+        nonlocal idle_status
+        idle_status = words("listening" if on else "notes_only")
         report("")
 
     gateway.on("_purrcat/transcribe", transcribe)
@@ -54,9 +54,9 @@ async def main(gateway: Gateway) -> None:
     for fault in faults:
         await gateway.notice(fault)
 
-    room = Room(gateway, settings, words, transcriber, speaker)
-    gateway.on_delivery(room.say)
-    await room.listen(listening)
+    conversation = Conversation(gateway, settings, words, transcriber, speaker)
+    gateway.on_delivery(conversation.say)
+    await conversation.listen(listening)
 
 
 if __name__ == "__main__":

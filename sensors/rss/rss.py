@@ -9,7 +9,7 @@ import math
 import os
 from pathlib import Path
 
-from rss_sensor.record import Feed, Record
+from rss_sensor.store import Feed, FeedStore
 from rss_sensor.watcher import Watcher
 from sensorkit import Gateway, run
 from sensorkit.catalogue import Catalogue
@@ -27,9 +27,10 @@ def interval_of(text: str) -> float | None:
 
 
 def feeds_of(text: str) -> tuple[list[Feed], bool]:
-    """The usable ones, and whether that is all of them."""
+    """Read the usable feeds of a JSON list, and tell whether that is all of them."""
     try:
         entries = json.loads(text.strip() or "[]")
+        json.dumps(entries, ensure_ascii=False).encode()  # The store cannot hold half an emoji.
     except (ValueError, RecursionError):
         return [], False
     if not isinstance(entries, list):
@@ -50,8 +51,8 @@ async def main(gateway: Gateway) -> None:
         await gateway.notice(words("bad_interval", seconds=USUAL_INTERVAL))
     if not whole:
         await gateway.notice(words("bad_list", limit=MOST_FEEDS))
-    record = Record(Path(os.environ.get("PURRCAT_STATE_DIR", "."), "seen.db"))
-    await Watcher(gateway, words, record, own).watch(interval or USUAL_INTERVAL)
+    store = FeedStore(Path(os.environ.get("PURRCAT_STATE_DIR", "."), "seen.db"))
+    await Watcher(gateway, words, store, own).watch(interval or USUAL_INTERVAL)
 
 
 if __name__ == "__main__":

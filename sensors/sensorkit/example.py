@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 async def deliver(delivery: Delivery) -> None:
-    """Returning acknowledges the delivery. After an exception it comes again."""
+    """Add a reply to the file. Returning acknowledges it; after an exception it comes again."""
     text = f"(file: {delivery.file.name})" if delivery.file else delivery.text
     with (FOLDER / "replies.md").open("a", encoding="utf-8") as replies:
         replies.write(f"{text}\n\n")

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    """Made by `run`. Use it on the event loop only."""
+    """The sensor's handle on the service, made by `run`. Use it on the event loop only."""
 
     def __init__(self, wire: Wire, deliveries: Deliveries, hello: Json, session: Json) -> None:
         meta = hello.get("_meta") or {}
@@ -96,12 +96,12 @@ class Gateway:
         return await self._prompt(text, known | (meta or {}), files)
 
     async def press(self, command: str, origin: Origin) -> Receipt:
-        """A button's command, from whoever pressed it. `message_id` must tell presses apart."""
+        """Pass on a button's command as its presser's. `message_id` must tell presses apart."""
         pressed = replace(origin, message_id=PRESS + origin.message_id, mentioned=True)
         return await self.prompt(command, pressed, meta={"purrcat.pressed": True})
 
     async def standing(self, origin: Origin) -> Standing:
-        """Ask before a download or a look-up, so that strangers cost nothing."""
+        """Ask whether the sender is known: before a download, so that strangers cost nothing."""
         meta = {"purrcat.origin": vars(origin)}
         result = await self._wire.request("_purrcat/standing", {"_meta": meta})
         return Standing(bool(result.get("known")), bool(result.get("pairing")))

@@ -134,5 +134,5 @@ class TurnEnd:
 
     @property
     def moved(self) -> bool:
-        """Only its draft ends: later messages have buried that, so the answer follows below."""
+        """Tell whether only a buried draft ends, and the answer follows below it."""
         return self.stop == MOVED

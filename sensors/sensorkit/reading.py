@@ -12,7 +12,7 @@ def delivery(params: Json, text: str = "", file: File | None = None) -> Delivery
     return Delivery(
         id=meta.get("purrcat.delivery_id") or "",
         target=_target(meta),
-        text=_whole(text),
+        text=text,
         file=file,
         key=meta.get("purrcat.key"),
         buttons=tuple(map(_button, meta.get("purrcat.buttons") or ())),
@@ -25,7 +25,7 @@ def delivery(params: Json, text: str = "", file: File | None = None) -> Delivery
 
 
 def draft(params: Json) -> Draft:
-    same, tool = delivery(params, params["text"]), _whole(params.get("tool") or "")
+    same, tool = delivery(params, params["text"]), params.get("tool") or ""
     return Draft(same.target, params["key"], same.text, tool, same.buttons, same.answers)
 
 
@@ -42,9 +42,4 @@ def _target(meta: Json) -> Target:
 
 
 def _button(given: Json) -> Button:
-    return Button(_whole(given["label"]), given["command"])
-
-
-def _whole(text: str) -> str:
-    """Half an emoji would fail every send."""
-    return text.encode(errors="replace").decode()
+    return Button(given["label"], given["command"])

@@ -71,7 +71,7 @@ class Wire:
             os._exit(0)
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Runs on a thread, so that a sensor whose loop is stuck still ends with its service."""
+        """Read stdin on a thread, so that even a sensor whose loop is stuck ends with its input."""
         try:
             for line in os.fdopen(os.dup(0), "rb"):
                 try:

@@ -1,5 +1,8 @@
-"""The terminal's end of the sensor protocol. It outlives a socket: whatever is unanswered goes
-out again under its id, and a delivery is acknowledged only once it has been shown."""
+"""The terminal's end of the sensor protocol.
+
+It outlives a socket: whatever is unanswered goes out again under its id, and a delivery is
+acknowledged only once it has been shown.
+"""
 
 import asyncio
 import contextlib
@@ -12,14 +15,14 @@ from typing import Protocol
 
 from aiohttp import WSMsgType
 
-from bot.cli.client.reach import Reach, Socket
+from bot.cli.client.connector import Connector, Socket
 from core.base.messages import Json
 from core.base.tasks import background
 from core.base.texts import Text
 
 _MOST_ATTEMPTS = 5
 _RESTART_SECONDS = 1  # A service that is being restarted gets the first chance at its home.
-_OTHERS_SECONDS = 10
+_UNCLAIMED_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ class _Prompt:
 
 
 class Connection:
-    def __init__(self, reach: Reach, view: View) -> None:
+    def __init__(self, connector: Connector, view: View) -> None:
         self.opened = asyncio.Event()
-        self._reach, self._view = reach, view
+        self._connector, self._view = connector, view
         self._unanswered: dict[str, _Prompt] = {}
         self._queue: asyncio.Queue[str | None] = asyncio.Queue()  # A message's id; None cancels.
         self._cancelling = False
@@ -66,7 +69,7 @@ class Connection:
         return bool(self._unanswered)
 
     def send(self, blocks: list[Json]) -> asyncio.Future[str]:
-        """The future gets the reason why the message's turn stopped."""
+        """Queue a message. The future gets the reason why its turn stopped."""
         message_id = f"{os.getpid()}-{uuid.uuid4().hex}"
         meta = {"purrcat.origin": {"message_id": message_id}}
         prompt = self._unanswered[message_id] = _Prompt({"prompt": blocks, "_meta": meta})
@@ -77,21 +80,21 @@ class Connection:
         self._cancelling = self.busy
         self._queue.put_nowait(None)
 
-    async def handed_over(self) -> None:
+    async def flush(self) -> None:
         """Wait until the service has stored everything that was sent."""
         await self._queue.join()
 
-    async def keep(self) -> None:
-        """Runs until it is cancelled. Raises `Problem` if no service can be had."""
+    async def stay_connected(self) -> None:
+        """Connect, and reconnect, until cancelled. Raises `Problem` if no service can be had."""
         while True:
-            was_hosting = self._reach.hosted
-            socket = await self._reach.socket()
-            if self.opened.is_set() and self._reach.hosted and not was_hosting:
+            was_hosting = self._connector.hosted
+            socket = await self._connector.socket()
+            if self.opened.is_set() and self._connector.hosted and not was_hosting:
                 await self._view.note(Text("terminal.took_over"))
             self.opened.set()
             try:
-                async with background(self._speak(socket)):
-                    await self._listen(socket)
+                async with background(self._send_queue(socket)):
+                    await self._read_frames(socket)
             finally:
                 await socket.close()
             self._queue_again()
@@ -106,7 +109,7 @@ class Connection:
             self._queue.get_nowait()
             self._queue.task_done()
 
-    async def _speak(self, socket: Socket) -> None:
+    async def _send_queue(self, socket: Socket) -> None:
         await self._call(socket, "initialize", {"protocolVersion": 1})
         await self._call(socket, "session/new", {})
         while True:
@@ -134,7 +137,7 @@ class Connection:
             self._end(message_id, "refusal")
 
     async def _call(self, socket: Socket, method: str, params: Json) -> Json:
-        """The result, or the error."""
+        """Call a method of the gateway, and return its result or its error."""
         number = next(self._numbers)
         self._calls[number] = asyncio.Future()
         try:
@@ -143,17 +146,19 @@ class Connection:
         finally:
             del self._calls[number]
 
-    async def _listen(self, socket: Socket) -> None:
-        """Every terminal gets every delivery. One that answers another terminal is left to that
-        one, which may be about to reconnect; if it stays unacknowledged it is shown here."""
-        left: Json | None = None
+    async def _read_frames(self, socket: Socket) -> None:
+        """Handle what the service sends, until the socket closes.
+
+        Every terminal gets every delivery. One that answers another terminal is left to that one,
+        which may be about to reconnect; if it stays unacknowledged it is shown here."""
+        unclaimed: Json | None = None
         while True:
             try:
-                frame = await socket.receive(_OTHERS_SECONDS if left else None)
+                frame = await socket.receive(_UNCLAIMED_SECONDS if unclaimed else None)
             except TimeoutError:
-                if left:
-                    await self._deliver(socket, left)
-                left = None
+                if unclaimed:
+                    await self._deliver(socket, unclaimed)
+                unclaimed = None
                 continue
             if frame.type is not WSMsgType.TEXT:
                 return
@@ -165,12 +170,12 @@ class Connection:
                 if (call := self._calls.get(message["id"])) and not call.done():
                     call.set_result(message.get("result") or message.get("error", {}))
             elif message["method"] == "_purrcat/turn_end":
-                left = None
+                unclaimed = None
                 for message_id in answers:
                     self._end(message_id, params["stopReason"])
             elif "purrcat.delivery_id" in meta:
                 theirs = not self._answers_us(answers) and any(map(_is_awaited, answers))
-                left = params if theirs else None
+                unclaimed = params if theirs else None
                 if not theirs:
                     await self._deliver(socket, params)
             elif self._answers_us(answers):
@@ -221,7 +226,7 @@ async def _write(socket: Socket, message: Json) -> None:
 
 
 def _is_awaited(message_id: str) -> bool:
-    """Another process sent the message, and is still there. An id begins with its sender's pid."""
+    """Tell whether another process sent the message and still runs. An id begins with a pid."""
     try:
         pid = int(message_id.partition("-")[0])
         os.kill(pid, 0)

@@ -19,7 +19,7 @@ _ENVELOPE_BYTES = 1024
 
 
 def typed_text(raw: bytes, limits: Limits) -> str:
-    """`raw` was read up to one byte past the limit."""
+    """Decode input that was read up to one byte past the limit. Raises `Problem`."""
     if len(raw) > limits.message_bytes:
         raise Problem(Text("terminal.too_long", limit=limits.message_bytes))
     try:
@@ -29,7 +29,7 @@ def typed_text(raw: bytes, limits: Limits) -> str:
 
 
 def attachment(name: str, limits: Limits) -> Json:
-    """Blocks. The service tells a picture by its content, so every file is a resource."""
+    """Read a file as a resource block; the service tells a picture by its content. Blocks."""
     try:
         path = Path(name).expanduser()
         if stat.S_ISDIR(path.stat().st_mode):
@@ -56,7 +56,7 @@ def message(text: str, files: Sequence[Json], limits: Limits) -> list[Json]:
 
 
 def save(folder: Path, name: str, content_b64: str) -> Path:
-    """Blocks. No file is replaced, and one that is there already is not saved twice."""
+    """Save a received file without replacing another, or saving it twice. Blocks."""
     content = base64.b64decode(content_b64)
     last = PurePosixPath(name.replace("\\", "/")).name
     plain = PurePosixPath("".join(filter(str.isprintable, last)).lstrip(".- ") or "file")

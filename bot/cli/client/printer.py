@@ -13,21 +13,18 @@ from core.base.texts import Language, Text, render
 from core.config.home import Home
 
 
-def harmless(text: str) -> str:
+def printable(text: str) -> str:
     return legible(text.replace("\r\n", "\n"))
 
 
-def is_command(line: str) -> bool:
-    """Say whether a line is to be pasted into a shell, so that a break would spoil it."""
-    return line.lstrip().startswith("sudo ")
+def wrapped(text: str, margin: int = 0) -> str:
+    """Break lines between words to fit the terminal, and never inside a path.
 
-
-def wrapped(text: str) -> str:
-    """Broken between words, and never inside a path. Chinese may break anywhere, so it is left."""
-    width = shutil.get_terminal_size().columns - 1
+    An indented line is for pasting into a shell, and Chinese may break anywhere: both are left."""
+    width = shutil.get_terminal_size().columns - margin - 1
     wrapper = textwrap.TextWrapper(max(width, 20), break_long_words=False, break_on_hyphens=False)
     return "\n".join(
-        wrapper.fill(line) if line.isascii() and not is_command(line) else line
+        wrapper.fill(line) if line.isascii() and not line.startswith("    ") else line
         for line in text.split("\n")
     )
 
@@ -47,10 +44,10 @@ class Printer:
         text = delivery.text
         if buttons := [f"- {label}: `{command}`" for label, command in delivery.buttons]:
             text = "\n".join([text, "", *buttons])
-        await self._post(harmless(text), delivery)
+        await self._post(printable(text), delivery)
 
     async def note(self, text: Text | str) -> None:
-        _write(sys.stderr, self._words(text))
+        write_line(sys.stderr, self._words(text))
 
     async def tool(self, name: str, arguments: object) -> None:
         pass
@@ -64,13 +61,13 @@ class Printer:
             from bot.cli.client.markdown import styled
 
             text = await asyncio.to_thread(styled, text)
-        _write(stream, text)
+        write_line(stream, text)
         if delivery.asks_approval:
             command = delivery.buttons[0][1]
             await self.note(Text("terminal.how_to_approve", command=command))
 
     def _words(self, text: Text | str) -> str:
-        return harmless(render(text, self._language))
+        return printable(render(text, self._language))
 
     async def _saved(self, name: str, content: str) -> Text:
         folder = self._home.root / "downloads"
@@ -80,6 +77,6 @@ class Printer:
             return Text("terminal.not_saved", name=name, folder=folder, cause=error.strerror)
 
 
-def _write(stream: TextIO, text: str) -> None:
-    encoding = stream.encoding
+def write_line(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)

@@ -18,7 +18,7 @@ from bot.cli.client import slash
 from bot.cli.client.connection import Connection, Delivery
 from bot.cli.client.history import TypedHistory
 from bot.cli.client.markdown import styled
-from bot.cli.client.printer import Printer, harmless, wrapped
+from bot.cli.client.printer import Printer, printable, wrapped
 from core.base.texts import Language, Text
 from core.config.home import Home
 
@@ -73,9 +73,9 @@ class Screen(Printer):
             self._lines.put_nowait(None)
 
     async def read(self) -> str | None:
-        """The next thing typed; None once the person has left."""
+        """Wait for the next thing typed, and echo it. Return None once the person has left."""
         if (text := await self._lines.get()) is not None:
-            await self._print([_PROMPT, ("bold", harmless(text).replace("\n", "\n  ") + "\n")])
+            await self._print([_PROMPT, ("bold", printable(text).replace("\n", "\n  ") + "\n")])
         return text
 
     async def note(self, text: Text | str) -> None:
@@ -83,11 +83,11 @@ class Screen(Printer):
 
     async def tool(self, name: str, arguments: object) -> None:
         values = arguments.values() if isinstance(arguments, dict) else ()
-        line = " ".join(harmless(" ".join(["·", name, *map(str, values)])[:1000]).split())
-        room = shutil.get_terminal_size().columns - 2
+        line = " ".join(printable(" ".join(["·", name, *map(str, values)])[:1000]).split())
+        width = shutil.get_terminal_size().columns - 2
         self.draft("")
         await self._print(
-            [(_QUIET, line if cell_len(line) <= room else f"{set_cell_size(line, room)}…")]
+            [(_QUIET, line if cell_len(line) <= width else f"{set_cell_size(line, width)}…")]
         )
 
     def draft(self, text: str) -> None:
@@ -109,8 +109,8 @@ class Screen(Printer):
 
     def _above_the_cursor(self, busy: bool) -> StyleAndTextTuples:
         if self._laid_out is None:
-            room = max(shutil.get_terminal_size().lines - 6, 1)
-            lines = styled(self._draft[-_DRAFT_CHARACTERS:]).splitlines()[-room:]
+            width = max(shutil.get_terminal_size().lines - 6, 1)
+            lines = styled(self._draft[-_DRAFT_CHARACTERS:]).splitlines()[-width:]
             self._laid_out = to_formatted_text(ANSI("".join(f"{line}\n" for line in lines)))
         working = f"{self._words(Text('terminal.working'))}\n" if busy else ""
         return [*self._laid_out, (_QUIET, working), _PROMPT]

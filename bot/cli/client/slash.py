@@ -1,5 +1,7 @@
-"""What the chat knows of slash commands. Their list comes with the whole service, so it is
-imported only once somebody types a slash."""
+"""What the chat knows of slash commands.
+
+Their list comes with the whole service, so it is imported only once somebody types a slash.
+"""
 
 import functools
 import re
@@ -38,13 +40,13 @@ def descriptions() -> dict[str, Text]:
 
 
 def own_command(text: str) -> tuple[str, str]:
-    """The name and the words of a command that the terminal carries out itself."""
+    """Split a command that the terminal carries out itself into its name and words."""
     found = _OWN_LINE.fullmatch(text)
     return (found[1].lower().replace("quit", "exit"), found[2] or "") if found else ("", "")
 
 
 def takes_files(text: str) -> bool:
-    """A message does, and so do the commands that can use one."""
+    """Tell whether a text is a message, or a command that can use a file."""
     return not is_command(text) or text.lstrip()[1:].lower().split()[0] in _WITH_FILES
 
 
@@ -53,7 +55,7 @@ def is_command(text: str) -> bool:
 
 
 def messages_in(text: str) -> list[str]:
-    """Several commands pasted at once are sent one by one."""
+    """Split a paste into its lines if each is a command; else it is one message."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     return lines if len(lines) < 2 or all(map(is_command, lines)) else [text.strip()]
 

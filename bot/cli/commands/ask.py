@@ -8,10 +8,10 @@ import sys
 
 from bot.cli.client import files, slash
 from bot.cli.client.connection import Connection
+from bot.cli.client.connector import Connector
 from bot.cli.client.printer import Printer
-from bot.cli.client.reach import Reach
-from bot.cli.client.visit import Talk, visit
-from bot.cli.words import settings_or_defaults
+from bot.cli.client.runner import Interaction, run_client
+from bot.cli.printing import settings_or_defaults
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.home import Home
@@ -22,7 +22,7 @@ _INTERRUPTED, _TERMINATED, _READER_GONE = (
 )
 
 
-async def exchange(connection: Connection, printer: Printer, blocks: list[Json]) -> int:
+async def send_and_wait(connection: Connection, printer: Printer, blocks: list[Json]) -> int:
     """Send a message and wait for its turn. Ctrl-C stops the turn; a second one stops waiting."""
     loop, ended = asyncio.get_running_loop(), connection.send(blocks)
     interrupted = False
@@ -44,9 +44,9 @@ async def exchange(connection: Connection, printer: Printer, blocks: list[Json])
     return _INTERRUPTED if interrupted else int(stop in ("refusal", "cancelled"))
 
 
-def print_through(home: Home, printer: Printer, talk: Talk, *, sensors: bool) -> int:
+def run_with_printer(home: Home, printer: Printer, interact: Interaction, *, sensors: bool) -> int:
     try:
-        status = asyncio.run(visit(home, printer, talk, sensors=sensors))
+        status = asyncio.run(run_client(home, printer, interact, sensors=sensors))
     except BrokenPipeError:
         # Or Python would complain as it ends, when it flushes the stream once more.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -73,7 +73,7 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     settings = settings_or_defaults(home)
     printer, blocks = Printer(home, settings.language), _message(arguments, settings.limits)
 
-    async def talk(connection: Connection, reach: Reach) -> int:
-        return await exchange(connection, printer, blocks)
+    async def interact(connection: Connection, connector: Connector) -> int:
+        return await send_and_wait(connection, printer, blocks)
 
-    return print_through(home, printer, talk, sensors=False)
+    return run_with_printer(home, printer, interact, sensors=False)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bot.backups.manifest import Progress
 from bot.backups.packing import Packed, pack
-from bot.cli.words import say, settings_or_defaults
+from bot.cli.printing import say, settings_or_defaults
 from core.base.texts import Problem, Text
 from core.config.home import Home
 
@@ -21,7 +21,7 @@ _MOST_NAMED = 10
 
 @contextlib.contextmanager
 def progress_bar(home: Home, label: Text) -> Iterator[Progress]:
-    """Shown only on a terminal. Meanwhile SIGTERM ends the work as Ctrl-C does: tidily."""
+    """Show a bar on a terminal, and let SIGTERM end the work as tidily as Ctrl-C does."""
     from rich import progress
     from rich.console import Console
 
@@ -54,7 +54,7 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
 
 
 def _to_standard_output(home: Home) -> Packed:
-    """Through a file, so that a backup which fails writes nothing."""
+    """Write a backup to standard output, through a file so that a failure writes nothing."""
     if sys.stdout.isatty():
         raise Problem(Text("backup.to_a_terminal"))
     with tempfile.TemporaryDirectory() as folder:

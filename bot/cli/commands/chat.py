@@ -12,19 +12,19 @@ import threading
 
 from bot.cli.client import files, slash
 from bot.cli.client.connection import Connection, View
+from bot.cli.client.connector import Connector
 from bot.cli.client.printer import Printer
-from bot.cli.client.reach import Reach
+from bot.cli.client.runner import run_client
 from bot.cli.client.screen import Screen
-from bot.cli.client.visit import visit
-from bot.cli.commands.ask import exchange, print_through
-from bot.cli.words import settings_or_defaults
+from bot.cli.commands.ask import run_with_printer, send_and_wait
+from bot.cli.printing import settings_or_defaults
 from core.base.messages import Json
 from core.base.tasks import Tasks, background
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.settings import Limits
 
-_PARTING_SECONDS = 10
+_FLUSH_SECONDS = 10
 
 
 class _Composer:
@@ -35,7 +35,7 @@ class _Composer:
         self._attached: list[Json] = []
 
     async def compose(self, text: str) -> list[Json] | None:
-        """None if there is nothing to send. Raises `Problem`."""
+        """Turn a text into a message, or None if there is nothing to send. Raises `Problem`."""
         name, words = slash.own_command(text)
         if name == "attach":
             await self._attach(words)
@@ -56,15 +56,17 @@ class _Composer:
 
 
 def _path(words: str) -> str:
-    """A file that is dropped on a terminal arrives quoted for a shell."""
+    """Unquote a path, as a file that is dropped on a terminal arrives quoted for a shell."""
     with contextlib.suppress(ValueError):
         if not os.path.lexists(words):
             return " ".join(shlex.split(words))
     return words
 
 
-async def _on_screen(screen: Screen, limits: Limits, connection: Connection, reach: Reach) -> int:
-    await screen.note(Text("terminal.hosting" if reach.hosted else "terminal.joined"))
+async def _on_screen(
+    screen: Screen, limits: Limits, connection: Connection, connector: Connector
+) -> int:
+    await screen.note(Text("terminal.hosting" if connector.hosted else "terminal.joined"))
     composer, notes = _Composer(screen, limits), Tasks()
 
     def ended(stop: asyncio.Future[str]) -> None:
@@ -81,14 +83,16 @@ async def _on_screen(screen: Screen, limits: Limits, connection: Connection, rea
                 await screen.note(problem.text)
             screen.redraw()
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(connection.handed_over(), _PARTING_SECONDS)
+        await asyncio.wait_for(connection.flush(), _FLUSH_SECONDS)
     if connection.busy:
         await screen.note(Text("terminal.left_early"))
     return 0
 
 
-async def _by_line(printer: Printer, limits: Limits, connection: Connection, reach: Reach) -> int:
-    """Each line waits for the answer to the one before, as a script would want."""
+async def _by_line(
+    printer: Printer, limits: Limits, connection: Connection, connector: Connector
+) -> int:
+    """Send each line of standard input, after the answer to the one before."""
     composer, status = _Composer(printer, limits), 0
     while raw := await _next_line(limits.message_bytes + 1):
         text = files.typed_text(raw, limits)
@@ -96,7 +100,7 @@ async def _by_line(printer: Printer, limits: Limits, connection: Connection, rea
             break
         try:
             if text and (blocks := await composer.compose(text)):
-                status = max(status, await exchange(connection, printer, blocks))
+                status = max(status, await send_and_wait(connection, printer, blocks))
         except Problem as problem:
             await printer.note(problem.text)
             status = 1
@@ -106,7 +110,7 @@ async def _by_line(printer: Printer, limits: Limits, connection: Connection, rea
 
 
 async def _next_line(limit: int) -> bytes:
-    """On a daemon thread and unbuffered, so that a silent input never holds up the exit."""
+    """Read a line, unbuffered and on a daemon thread, so that silence never delays the exit."""
     line: concurrent.futures.Future[bytes] = concurrent.futures.Future()
     line.set_running_or_notify_cancel()
 
@@ -130,7 +134,7 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     if not on_a_terminal():
         printer = Printer(home, settings.language)
         by_line = functools.partial(_by_line, printer, settings.limits)
-        return print_through(home, printer, by_line, sensors=True)
+        return run_with_printer(home, printer, by_line, sensors=True)
     screen = Screen(home, settings.language)
     on_screen = functools.partial(_on_screen, screen, settings.limits)
-    return asyncio.run(visit(home, screen, on_screen, sensors=True)) or 0
+    return asyncio.run(run_client(home, screen, on_screen, sensors=True)) or 0

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from bot.cli.words import settings_or_defaults
+from bot.cli.printing import settings_or_defaults
 from bot.sensor_protocol.manifest import Activation, Manifest, script_text
 from core.alarms.file import CronFile
 from core.alarms.finder import Finder
@@ -141,7 +141,7 @@ def _home_file(kind: str, document: Document, bounds: Bounds) -> Reading:
 
 
 def _graph(path: Path, source: str, home: Home, settings: Settings) -> Reading:
-    """Against the home's node types, its own included."""
+    """Check a graph against the bundled node types and the home's own."""
     remarks: list[Text] = []
     node_types = NodeTypes(home, remarks.append, lambda: settings)
     name = path.resolve().parent.name if path.stem == "graph" else path.stem
@@ -163,7 +163,7 @@ def _skill(path: Path, source: str, settings: Settings) -> Reading:
 
 
 def _script(path: Path, name: str) -> Reading:
-    """Only whether Python can read it. `purrcat sensor check` runs it."""
+    """Check only that Python can read a script. `purrcat sensor check` runs it."""
     source = script_text(path, name)
     try:
         return "script", ast.get_docstring(ast.parse(source, name)) or "", []

@@ -11,9 +11,9 @@ from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 
-from bot.cli.client.reach import Reach
+from bot.cli.client.connector import Connector
+from bot.cli.printing import say
 from bot.cli.signals import on_termination
-from bot.cli.words import say
 from bot.service.home_lock import HomeLock
 from core.base.chat import inline
 from core.base.texts import Problem, Text
@@ -22,11 +22,11 @@ from core.config.schema import suggestion
 from core.harness.definition.library import key_of
 
 _BROWSER_SECONDS = 3
-_PATIENCE_SECONDS = 30
+_REQUEST_SECONDS = 30
 
 
 def _open_browser(link: str) -> bool:
-    """Without a screen, Python would start a text browser, which cannot show the page."""
+    """Open a link, unless there is no screen: a text browser cannot show the page."""
     screens = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
     if sys.platform != "darwin" and not any(map(os.environ.get, screens)):
         return False
@@ -39,13 +39,13 @@ def _open_browser(link: str) -> bool:
 
 
 async def _new_code(home: Home, graph: str | None) -> tuple[str, str, int]:
-    """The service's address, a code, and the seconds for which it is good."""
-    home_lock, timeout = HomeLock(home), aiohttp.ClientTimeout(_PATIENCE_SECONDS)
+    """Ask for a sign-in code. Return the service's address, the code, and its seconds of life."""
+    home_lock, timeout = HomeLock(home), aiohttp.ClientTimeout(_REQUEST_SECONDS)
     url, headers = home_lock.address() or "", home_lock.headers()
     try:
         async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
             if graph:
-                await _require(session, url, graph)
+                await _require_graph(session, url, graph)
             async with session.post(f"{url}/api/editor/code", raise_for_status=True) as response:
                 answer = await response.json()
     except (aiohttp.ClientError, TimeoutError):
@@ -53,7 +53,7 @@ async def _new_code(home: Home, graph: str | None) -> tuple[str, str, int]:
     return url, answer["code"], answer["seconds"]
 
 
-async def _require(session: aiohttp.ClientSession, url: str, graph: str) -> None:
+async def _require_graph(session: aiohttp.ClientSession, url: str, graph: str) -> None:
     async with session.get(f"{url}/api/graphs", raise_for_status=True) as response:
         names = [each["name"] for each in await response.json()]
     if key_of(graph) not in map(key_of, names):
@@ -62,9 +62,9 @@ async def _require(session: aiohttp.ClientSession, url: str, graph: str) -> None
 
 
 async def _open(home: Home, graph: str | None, *, only_print: bool) -> None:
-    reach = Reach(home, sensors=True)
+    connector = Connector(home, sensors=True)
     try:
-        await (await reach.socket()).close()
+        await (await connector.socket()).close()
         url, code, seconds = await _new_code(home, graph)
         link = f"{url}/editor#{urlencode({'code': code} | ({'graph': graph} if graph else {}))}"
         stopping = asyncio.Event()
@@ -79,11 +79,11 @@ async def _open(home: Home, graph: str | None, *, only_print: bool) -> None:
             say(home, advice, file=sys.stderr)
         else:
             say(home, Text("editor.opened", url=f"{url}/editor"))
-        if reach.hosted:
+        if connector.hosted:
             say(home, Text("editor.hosting"), file=sys.stderr)
             await stopping.wait()
     finally:
-        await reach.close()
+        await connector.close()
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:

@@ -4,9 +4,10 @@ import argparse
 import json
 import sys
 
-from bot.cli.client.printer import harmless
-from bot.cli.commands.install import call, plain
-from bot.cli.words import say
+from bot.cli.client.admin_api import call_service, plain_words
+from bot.cli.client.printer import printable
+from bot.cli.printing import say
+from core.base.serialization import well_formed
 from core.base.texts import Text
 from core.config.home import Home
 
@@ -14,9 +15,9 @@ _LONGEST_ABOUT = 100
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
-    """It fails only if a market is down and the others have nothing to show."""
-    query = " ".join(arguments.query)[:200].encode(errors="replace").decode()
-    found = call(home, "GET", "/api/tools/market", query=query)
+    """List the entries. Fail only if a market is down and the others have nothing to show."""
+    query = well_formed(" ".join(arguments.query)[:200])
+    found = call_service(home, "GET", "/api/tools/market", query=query)
     entries, errors = found["entries"], found["errors"]
     if arguments.json:
         print(json.dumps(entries, ensure_ascii=False, indent=2))
@@ -26,7 +27,9 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
         width = max(len(each["name"]) for each in entries)
         for each in entries:
             about = " ".join(each["description"].split())[:_LONGEST_ABOUT]
-            print(harmless(f"{each['kind']:8}  {each['name']:{width}}  {each['state']:9}  {about}"))
+            print(
+                printable(f"{each['kind']:8}  {each['name']:{width}}  {each['state']:9}  {about}")
+            )
     for error in errors.values():
-        print(plain(error), file=sys.stderr)
+        print(plain_words(error), file=sys.stderr)
     return int(bool(errors) and not entries)

@@ -6,7 +6,7 @@ import math
 import os
 
 from bot.access.pairing import issue_code
-from bot.cli.words import say, settings_or_defaults
+from bot.cli.printing import say, settings_or_defaults
 from core.base.rights import Role
 from core.base.texts import Text
 from core.config.home import Home
@@ -31,7 +31,7 @@ async def store_owner_code(home: Home) -> Text:
 
 
 def ensure_home(home: Home) -> None:
-    """A home that has been used needs nothing, which spares importing the service."""
+    """Prepare a home that has never been used. Any other is spared importing the service."""
     if not os.path.lexists(home.database):
         from bot.app import prepare_home
 

@@ -14,7 +14,7 @@ from typing import IO
 from bot.backups.restoring import kept_still, occupants, restore
 from bot.backups.unpacking import Backup
 from bot.cli.commands.backup import progress_bar
-from bot.cli.words import say, settings_or_defaults
+from bot.cli.printing import say, settings_or_defaults
 from core.base.texts import Problem, Text
 from core.config.home import Home
 
@@ -51,15 +51,15 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def _piped(folder: Path) -> Iterator[IO[bytes]]:
-    """A backup is read twice, so it waits in a nameless file, on the disk that the home is on."""
+    """Copy standard input to a nameless file on the home's disk, since a backup is read twice."""
     if sys.stdin.isatty():
         raise Problem(Text("backup.from_a_terminal"))
-    room = shutil.disk_usage(folder).free
+    free = shutil.disk_usage(folder).free
     with tempfile.TemporaryFile(dir=folder) as file:
         while chunk := sys.stdin.buffer.read(2**20):
             file.write(chunk)
-            if file.tell() > room // 2:  # It would leave no room for what it holds.
-                raise Problem(Text("backup.no_room", file="stdin", free=room // 2**20))
+            if file.tell() > free // 2:  # It would leave no room for what it holds.
+                raise Problem(Text("backup.no_room", file="stdin", free=free // 2**20))
         file.flush()
         yield file
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot import bundled
 from bot.cli.commands.pair import ensure_home
-from bot.cli.words import say, settings_or_defaults
+from bot.cli.printing import say, settings_or_defaults
 from bot.sensor_protocol.manifest import Activation, find_sensors, is_taken
 from core.base.texts import Problem, Text
 from core.config.document import Bounds
@@ -19,7 +19,7 @@ from core.config.secrets import Secrets
 from core.config.settings import sensor_name
 
 _MODEL_VARIABLE = re.compile(r"\w+_API_KEY|\w+_BASE_URL|PURRCAT_MODEL")
-_VERDICTS = {
+_LABELS = {
     True: Text("checkup.passed"),
     False: Text("checkup.failed"),
     None: Text("checkup.not_run"),
@@ -62,7 +62,7 @@ def _new(home: Home, name: str) -> int:
 
 
 def _script(home: Home, given: str) -> Path:
-    """From a script, its folder or its config.json, or the name of an installed or bundled one."""
+    """Find a script from its path, its folder, its config.json or its sensor's name."""
     for root in (Path(), home.root / "sensor", bundled.SENSORS):
         path = Path(os.path.normpath((root / Path(given).expanduser()).absolute()))
         folder = path.parent if path.name == "config.json" else path
@@ -80,9 +80,9 @@ def _script(home: Home, given: str) -> Path:
 
 def _check(home: Home, given: str, *, as_json: bool) -> int:
     script = _script(home, given)
-    from bot.cli.sensor_check.points import judge
+    from bot.cli.sensor_check.recording import record_run
     from bot.cli.sensor_check.source import Source
-    from bot.cli.sensor_check.trial import try_out
+    from bot.cli.sensor_check.verdicts import judge
 
     # The throwaway service must find no model, or what the sensor says would start real turns.
     for variable in list(filter(_MODEL_VARIABLE.fullmatch, os.environ)):
@@ -90,8 +90,8 @@ def _check(home: Home, given: str, *, as_json: bool) -> int:
     language = settings_or_defaults(home).language
     say(home, Text("checkup.running", path=script), file=sys.stderr)
     source = Source.read(script)
-    trial = asyncio.run(try_out(script, sensor_name(given), language))
-    points = judge(source, trial)
+    recording = asyncio.run(record_run(script, sensor_name(given), language))
+    points = judge(source, recording)
     passed = all(point.passed for point in points)
     if as_json:
         listed = [
@@ -99,13 +99,18 @@ def _check(home: Home, given: str, *, as_json: bool) -> int:
             | {"details": [detail.render(language) for detail in point.details]}
             for number, point in enumerate(points, 1)
         ]
-        report = {"sensor": trial.sensor.name, "passed": passed, "points": listed, "log": trial.log}
+        report = {
+            "sensor": recording.sensor.name,
+            "passed": passed,
+            "points": listed,
+            "log": recording.log,
+        }
         print(json.dumps(report, indent=2))
         return int(not passed)
     for number, point in enumerate(points, 1):
-        print(f"{number}. {_VERDICTS[point.passed].render(language)}", point.title.render(language))
+        print(f"{number}. {_LABELS[point.passed].render(language)}", point.title.render(language))
         for detail in point.details:
             print("   " + detail.render(language).replace("\n", "\n   "))
     count = sum(bool(point.passed) for point in points)
-    say(home, Text("checkup.summary", name=trial.sensor.name, passed=count, of=len(points)))
+    say(home, Text("checkup.summary", name=recording.sensor.name, passed=count, of=len(points)))
     return int(not passed)

@@ -7,7 +7,7 @@ import os
 from bot.cli.client.printer import wrapped
 from bot.cli.commands import chat
 from bot.cli.commands.pair import ensure_home, store_owner_code
-from bot.cli.words import say
+from bot.cli.printing import say
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.home import Home
@@ -24,18 +24,18 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
     if settings.problem:
         raise Problem(settings.problem)
     lacks_model = not (models.value.main or models.problem)
-    lacks_place = "timezone" not in settings.value.model_fields_set
-    needs_model = lacks_model and (lacks_place or not from_environment(os.environ))
+    lacks_zone = "timezone" not in settings.value.model_fields_set
+    needs_model = lacks_model and (lacks_zone or not from_environment(os.environ))
     lines = [Text("terminal.connect")]
     if chat.on_a_terminal() and (is_new or needs_model):
-        from bot.cli.setup import machine, model
+        from bot.cli.setup import language_and_zone, model
         from bot.cli.setup.ask_messenger import ask_messenger
         from bot.cli.setup.wizard import Wizard
 
         wizard = await Wizard.open(home)
         wizard.tell(Text("terminal.welcome", home=home.root))
-        if lacks_place:
-            await machine.ask_place(wizard)
+        if lacks_zone:
+            await language_and_zone.ask_language_and_zone(wizard)
         if lacks_model:
             await model.ask_model(wizard)
         if not (settings.value.owners or await wizard.enabled_messengers()):
@@ -49,7 +49,7 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
 
 
 def _took_over(home: Home) -> bool:
-    """Only a home that this bot has never opened can need it, which spares the imports."""
+    """Take over a home of PurrCat's that this bot has never opened. Return whether it did."""
     if os.path.lexists(home.database):
         return False
     from bot.cli.setup.import_purrcat import take_over

@@ -4,14 +4,12 @@ import argparse
 import asyncio
 import json
 import os
-import shutil
 import sys
-import textwrap
 from collections import Counter
 
 from rich.cells import set_cell_size
 
-from bot.cli.client.printer import is_command
+from bot.cli.client.printer import wrapped
 from bot.cli.doctor import files, live_checks, service, storage
 from bot.cli.doctor.snapshot import Check, Finding, Level, Snapshot
 from bot.cli.questions import Questions
@@ -47,7 +45,7 @@ _LABELS = {
 
 
 class _Report:
-    """Lines appear as they are found; JSON comes at the end."""
+    """Prints findings as they come, or as JSON at the end."""
 
     def __init__(self, snapshot: Snapshot, as_json: bool) -> None:
         self._snapshot, self._as_json = snapshot, as_json
@@ -55,12 +53,12 @@ class _Report:
 
     def add(self, check: str, findings: list[Finding]) -> None:
         language = self._snapshot.settings.language
-        for level, text in map(self._snapshot.excused, findings):
+        for level, text in map(self._snapshot.downgrade_unset, findings):
             words = self._snapshot.secrets.mask(text.render(language)).strip()
             self._rows.append({"check": check, "status": level.value, "message": words})
             if not self._as_json:
                 head = f"{set_cell_size(_LABELS[level].render(language), 8)}{check:10}"
-                Questions(language).tell(head + _hanging(words))
+                Questions(language).tell(head + _indented(words))
 
     def end(self) -> int:
         counts = Counter(row["status"] for row in self._rows)
@@ -74,30 +72,24 @@ class _Report:
         return int(faults > 0)
 
 
-def _hanging(words: str) -> str:
-    """Under the first line's words. A path is never broken."""
-    lines = words.split("\n")
-    if sys.stdout.isatty():
-        width = max(30, shutil.get_terminal_size().columns - _MARGIN - 1)
-        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-        lines = [
-            part for line in lines for part in ([line] if is_command(line) else wrapper.wrap(line))
-        ]
-    return ("\n" + " " * _MARGIN).join(lines)
+def _indented(words: str) -> str:
+    """Align a message's further lines under its first."""
+    lines = wrapped(words, _MARGIN) if sys.stdout.isatty() else words
+    return lines.replace("\n", "\n" + " " * _MARGIN)
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
-    return asyncio.run(_examine(home, arguments.json))
+    return asyncio.run(_run_checks(home, arguments.json))
 
 
-async def _examine(home: Home, as_json: bool) -> int:
+async def _run_checks(home: Home, as_json: bool) -> int:
     snapshot = Snapshot(home)
     report = _Report(snapshot, as_json)
     if not os.path.isdir(home.root):  # noqa: ASYNC240, PTH112 (it never raises)
         report.add("files", [Finding(Level.FAULT, Text("doctor.no_home", home=home.root))])
         return report.end()
     deadline = asyncio.get_running_loop().time() + _SECONDS
-    stuck = await _run_all({"takeover": _open}, snapshot, report, deadline)
+    stuck = await _run_all({"takeover": _take_over_and_read}, snapshot, report, deadline)
     stuck = stuck or await _run_all(_CHECKS, snapshot, report, deadline)
     status = report.end()
     if stuck:
@@ -109,7 +101,7 @@ async def _examine(home: Home, as_json: bool) -> int:
 async def _run_all(
     checks: dict[str, Check], snapshot: Snapshot, report: _Report, deadline: float
 ) -> list[asyncio.Task[list[Finding]]]:
-    """Gives those that had not ended by the deadline, cancelled."""
+    """Run and report the checks. Cancel and return those that outlast the deadline."""
     tasks = {name: asyncio.create_task(_guarded(each, snapshot)) for name, each in checks.items()}
     late = Finding(Level.FAULT, Text("doctor.late", seconds=_SECONDS))
     for name, task in tasks.items():
@@ -118,7 +110,7 @@ async def _run_all(
     return [task for task in tasks.values() if task.cancel()]
 
 
-async def _open(snapshot: Snapshot) -> list[Finding]:
+async def _take_over_and_read(snapshot: Snapshot) -> list[Finding]:
     home = snapshot.home
     try:
         lines = await asyncio.to_thread(lambda: [*take_over(home), *ignored(home)])

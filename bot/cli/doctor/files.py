@@ -40,7 +40,7 @@ async def home_files(snapshot: Snapshot) -> list[Finding]:
 
 
 def _blocked_folders(root: Path) -> list[Finding]:
-    """The service makes a folder that is missing, but not where something else has its name."""
+    """Find the folders that the service cannot make, as something else has their name."""
     return [
         Finding(
             Level.FAULT,

@@ -5,7 +5,7 @@ import contextlib
 import os
 
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
-from bot.cli.setup.machine import try_sandbox
+from bot.cli.setup.sandbox import try_sandbox
 from core.base.texts import Text
 from core.config.secrets import Secrets
 from core.models.config import Entry, from_environment
@@ -56,7 +56,7 @@ async def models(snapshot: Snapshot) -> list[Finding]:
 
 def _no_model(snapshot: Snapshot) -> Finding:
     for name in (name for each in PRESETS for name in (each.key_variable, each.url_variable)):
-        if name in snapshot.elsewhere:
+        if name in snapshot.service_only:
             return Finding(Level.NOTE, Text("doctor.elsewhere", name=name))
     return Finding(Level.FAULT, Text("doctor.no_model"))
 
@@ -94,13 +94,12 @@ async def sandbox(snapshot: Snapshot) -> list[Finding]:
 
     if snapshot.settings_file.problem:
         return unchecked(snapshot.settings_file)
+    settings = snapshot.settings
     try:
-        return [
-            Finding(Level.OK, await try_sandbox(snapshot.home, snapshot.settings, refuse_download))
-        ]
+        verdict = await try_sandbox(snapshot.home, settings, settings.sandbox, refuse_download)
     except _ImageMissing:
-        image = snapshot.settings.sandbox_image
-        return [Finding(Level.WARNING, Text("doctor.no_image", image=image))]
+        return [Finding(Level.WARNING, Text("doctor.no_image", image=settings.sandbox_image))]
+    return [Finding(Level.OK, verdict)]
 
 
 async def mcp_servers(snapshot: Snapshot) -> list[Finding]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import aiohttp
 
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
-from bot.cli.setup.machine import local_time
+from bot.cli.setup.language_and_zone import local_time
 from bot.cli.setup.messengers import Messenger, messengers_among
 from bot.cli.setup.sensor_steps import build, run_step
 from bot.sensor_protocol.manifest import Sensor
@@ -67,13 +67,13 @@ async def sensors(snapshot: Snapshot) -> list[Finding]:
         except Problem:  # The check of the admin port tells of it.
             status = {}
         live = {each["name"]: each for each in objects_in(status.get("sensors"))}
-    findings = [_live(each) for each in live.values() if each["state"] in _STATES]
+    findings = [_state_finding(each) for each in live.values() if each["state"] in _STATES]
     if snapshot.activation.problem:
         return findings + unchecked(snapshot.activation)
     enabled = [each for each in snapshot.sensors.values() if each.enabled]
-    resting = (each for each in enabled if live.get(each.name, {}).get("state") not in _STATES)
-    findings += await asyncio.gather(*(_at_rest(snapshot, each) for each in resting))
-    return findings + list(_doubts(snapshot, enabled))
+    stopped = (each for each in enabled if live.get(each.name, {}).get("state") not in _STATES)
+    findings += await asyncio.gather(*(_check_stopped(snapshot, each) for each in stopped))
+    return findings + list(_setup_faults(snapshot, enabled))
 
 
 async def owner(snapshot: Snapshot) -> list[Finding]:
@@ -103,13 +103,13 @@ async def _status(snapshot: Snapshot, url: str) -> Json:
     raise Problem(Text("doctor.no_answer", url=url, cause=cause))
 
 
-def _live(sensor: Json) -> Finding:
+def _state_finding(sensor: Json) -> Finding:
     level, state = _STATES[sensor["state"]]
     key = "doctor.sensor_failing" if level is Level.FAULT else "doctor.sensor"
     return Finding(level, Text(key, name=sensor["name"], state=state, detail=sensor["detail"]))
 
 
-async def _at_rest(snapshot: Snapshot, sensor: Sensor) -> Finding:
+async def _check_stopped(snapshot: Snapshot, sensor: Sensor) -> Finding:
     name = sensor.name
     if sensor.fault:
         return Finding(Level.FAULT, Text("sensors.cannot_start", name=name, cause=sensor.fault))
@@ -126,7 +126,7 @@ async def _check_messenger(snapshot: Snapshot, messenger: Messenger) -> Finding:
     name, sensor, form = messenger
     if lacking := ", ".join(form.missing_from(sensor.env)):
         return Finding(Level.FAULT, Text("doctor.sensor_lacks", name=name, keys=lacking))
-    for variable in snapshot.elsewhere:
+    for variable in snapshot.service_only:
         if any(f"${{{variable}}}" in sensor.env.get(field, "") for field in form.fields):
             return Finding(Level.NOTE, Text("doctor.elsewhere", name=variable))
     if "check" not in form.steps:
@@ -157,7 +157,7 @@ def _shared_accounts(snapshot: Snapshot, enabled: list[Sensor]) -> Iterator[Find
             yield Finding(Level.FAULT, Text("doctor.same_app", names=", ".join(names), what=what))
 
 
-def _doubts(snapshot: Snapshot, enabled: list[Sensor]) -> Iterator[Finding]:
+def _setup_faults(snapshot: Snapshot, enabled: list[Sensor]) -> Iterator[Finding]:
     owned = {each.partition(":")[0] for each in snapshot.settings.owners}
     for sensor in enabled:
         if sensor.unused_keys:

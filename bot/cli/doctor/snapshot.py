@@ -42,19 +42,23 @@ class Snapshot:
         self.home, self.secrets = home, Secrets()
         self.remarks: dict[str, list[Text]] = {}  # What the loader said, by file.
         self.sensors: dict[str, Sensor] = {}
-        self.elsewhere: set[str] = set()  # Variables that the service has, and the doctor has not.
-        self.settings_file = JsonFile(home, "settings.json", Settings, self._hear("settings.json"))
+        self.service_only: set[str] = (
+            set()
+        )  # Variables that the service has, and the doctor has not.
+        self.settings_file = JsonFile(
+            home, "settings.json", Settings, self._reporter("settings.json")
+        )
         self.models = self._json("model.json", ModelsConfig)
         self.servers = self._json("mcp_config.json", McpConfig)
         self.activation = self._json(ACTIVATION_FILE, Activation)
         self.pulse = self._json("core/heartbeat.json", Pulse)
-        self.alarms = CronFile(home, self._hear("core/cron.json"), self.bounds)
+        self.alarms = CronFile(home, self._reporter("core/cron.json"), self.bounds)
         notes = (f"core/{name}.md" for name in ("SOUL", "SOLO", "MEMORY", "GOAL"))
         self.files: list[EditedFile[Any]] = [
             *(self.settings_file, self.models, self._json("file.json", FileRules), self.servers),
             *(self.activation, self.alarms, self.pulse),
-            InfoFile(home, "core/info.json", "", self._hear("core/info.json"), self.bounds),
-            *(TextFile(home, name, "", self._hear(name), self.bounds) for name in notes),
+            InfoFile(home, "core/info.json", "", self._reporter("core/info.json"), self.bounds),
+            *(TextFile(home, name, "", self._reporter(name), self.bounds) for name in notes),
         ]
 
     @property
@@ -65,13 +69,13 @@ class Snapshot:
         return self.settings.limits.bounds
 
     async def read(self) -> None:
-        """Every secret is known, and so masked, before anything is printed."""
+        """Read the home's files, and learn every secret so that it is masked in what is printed."""
         for file in self.files:
             await file.current()
         settings = self.settings
-        self.elsewhere = {n for n in HomeLock(self.home).variables() if not os.environ.get(n)}
+        self.service_only = {n for n in HomeLock(self.home).variables() if not os.environ.get(n)}
         # Such a variable stands for itself, so that the sensor which needs it is not broken.
-        environ = {**os.environ, **{name: f"${{{name}}}" for name in self.elsewhere}}
+        environ = {**os.environ, **{name: f"${{{name}}}" for name in self.service_only}}
         for secrets in (self.secrets, Secrets(environ)):
             self.sensors = await asyncio.to_thread(
                 find_sensors,
@@ -87,16 +91,16 @@ class Snapshot:
             with contextlib.suppress(Problem):
                 self.secrets.resolve(secret, self.settings_file.name)
 
-    def excused(self, finding: Finding) -> Finding:
-        """It is no fault that the doctor lacks a variable which the service has."""
-        if (name := _unset_in(finding.text)) in self.elsewhere:
+    def downgrade_unset(self, finding: Finding) -> Finding:
+        """Turn a fault into a note, if it is about a variable that only the service has."""
+        if (name := _unset_in(finding.text)) in self.service_only:
             return Finding(Level.NOTE, Text("doctor.elsewhere", name=name))
         return finding
 
     def _json(self, name: str, model: type[M]) -> JsonFile[M]:
-        return JsonFile(self.home, name, model, self._hear(name), self.bounds)
+        return JsonFile(self.home, name, model, self._reporter(name), self.bounds)
 
-    def _hear(self, name: str) -> Report:
+    def _reporter(self, name: str) -> Report:
         return self.remarks.setdefault(name, []).append
 
 

@@ -53,7 +53,7 @@ def _modes(home: Home) -> list[Finding]:
 
 
 def _integrity(path: Path) -> Finding:
-    """It neither makes the database nor migrates it."""
+    """Check the database and its version, without making or migrating it."""
     if not path.exists():
         return Finding(Level.OK, Text("doctor.no_database"))
     deadline = time.monotonic() + _SECONDS

@@ -1,1 +1,1 @@
-"""`purrcat sensor check`: judging a sensor from its source and from a trial run."""
+"""`purrcat sensor check`: judges a sensor from its source and from a recorded run."""

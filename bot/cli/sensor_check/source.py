@@ -106,7 +106,7 @@ def _variable_read(node: ast.AST) -> ast.expr | None:
 
 
 def _swallowing(node: ast.AST) -> Iterator[int]:
-    """The lines that catch every kind of error and leave no trace of it."""
+    """Find the lines that catch every kind of error and leave no trace of it."""
     if isinstance(node, ast.Try) and _calls(node.body) - _HARMLESS:
         for handler in node.handlers:
             kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]

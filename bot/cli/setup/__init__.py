@@ -6,13 +6,14 @@ import asyncio
 from bot.cli import setup_flags
 from bot.cli.commands import chat
 from bot.cli.commands.pair import ensure_home
+from bot.cli.printing import say
 from bot.cli.setup.ask_messenger import ask_messenger, offer_pairing
 from bot.cli.setup.import_purrcat import take_over
-from bot.cli.setup.machine import ask_place, ask_sandbox
+from bot.cli.setup.language_and_zone import ask_language_and_zone
 from bot.cli.setup.model import review_model
+from bot.cli.setup.sandbox import ask_sandbox
 from bot.cli.setup.unattended import Unattended
 from bot.cli.setup.wizard import Wizard
-from bot.cli.words import say
 from bot.service.home_lock import HomeLock
 from core.base.texts import Text
 from core.config.home import Home
@@ -43,7 +44,7 @@ async def _run_wizard(home: Home) -> bool:
     """Ask every question, and return whether to start now."""
     wizard = await Wizard.open(home)
     wizard.tell(Text("terminal.welcome", home=home.root))
-    for step in (ask_place, review_model, ask_sandbox, ask_messenger, offer_pairing):
+    for step in (ask_language_and_zone, review_model, ask_sandbox, ask_messenger, offer_pairing):
         await step(wizard)
     if HomeLock(home).address():
         wizard.tell(Text("wizard.done_running"))

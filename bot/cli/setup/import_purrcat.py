@@ -1,4 +1,4 @@
-"""Opening a home that PurrCat, the desktop app, has made. Nothing in it is lost. All blocks."""
+"""Takes over a home that PurrCat, the desktop app, has made, losing nothing. All of it blocks."""
 
 import contextlib
 import hashlib
@@ -45,7 +45,7 @@ _IGNORED = {
 
 
 def take_over(home: Home) -> list[Text]:
-    """What was changed; nothing for any other home, or a second time. Raises `Problem`."""
+    """Adapt a home of PurrCat's, and list the changes; none for any other. Raises `Problem`."""
     if not _is_purrcats(home):
         return []
     try:
@@ -61,7 +61,7 @@ def take_over(home: Home) -> list[Text]:
 
 
 def ignored(home: Home) -> list[Text]:
-    """What PurrCat keeps in the home and this bot does not read, and why."""
+    """List what PurrCat keeps in the home and this bot does not read, and why."""
     if not _is_purrcats(home):
         return []
     found = {
@@ -84,7 +84,7 @@ def _is_purrcats(home: Home) -> bool:
 
 
 def _read(home: Home, name: str) -> Json:
-    """One that is not JSON is left alone, for the checks to report."""
+    """Read a JSON file. One that is broken counts as empty, and is left for the checks."""
     with contextlib.suppress(Problem):
         source = read_text(home.root / name, name, Bounds())
         return object_in(parse_json(name, source, Bounds()).data)
@@ -131,7 +131,7 @@ def _mend_models(home: Home, data: Json) -> Iterator[Text]:
 
 
 def _is_unfilled(entry: Json) -> bool:
-    """A template's entry with no real key, which would keep its role from using the main model."""
+    """Tell whether an entry is a template's with no real key, which would hide the main model."""
     keys: Any = entry.get("api_keys")
     preset = preset_at(text_in(entry.get("base_url")))
     if not (preset and preset.key_variable and isinstance(keys, list)):
@@ -148,8 +148,9 @@ def _mend_servers(home: Home, data: Json) -> Iterator[Text]:
 
 
 def _mend_rules(home: Home, data: Json) -> Iterator[Text]:
-    """One unusable rule voids the file. Those that grant can go; one that forbids must be mended
-    by the owner, since dropping it would open what it closed."""
+    """Drop the unusable rules that grant access, since one such rule voids the file.
+
+    One that forbids must be mended by the owner: dropping it would open what it closed."""
     lists = object_in(data.get("permissions"))
     grants = ["writable"] if data.get("default_permission") == "writable" else _GRANTS
     for kind in grants:
@@ -188,7 +189,7 @@ def _copy_work(home: Home) -> Iterator[Text]:
 
 
 def _link_workspace(home: Home) -> Iterator[Text]:
-    """PurrCat may keep its workspace on another disk."""
+    """Link `agent_vm` to PurrCat's workspace, if that is somewhere else."""
     if not (root := text_in(_read(home, "settings.json").get("data_root")).strip()):
         return
     theirs, ours = Path(root, "agent_vm"), home.root / "agent_vm"

@@ -11,9 +11,10 @@ from bot.cli import setup_flags
 from bot.cli.setup.ask_messenger import offer_pairing
 from bot.cli.setup.connect_messenger import MessengerSetup
 from bot.cli.setup.given_model import given_model
-from bot.cli.setup.machine import SANDBOXES, check_sandbox, local_time
+from bot.cli.setup.language_and_zone import local_time
 from bot.cli.setup.messengers import Messenger, identity_of
 from bot.cli.setup.model import check_model, save_model, served_default, successor_name
+from bot.cli.setup.sandbox import SANDBOXES, check_sandbox
 from bot.cli.setup.wizard import Wizard, unquoted
 from bot.sensor_protocol.setup_form import Step
 from core.base.texts import Problem, Text
@@ -40,7 +41,7 @@ class Unattended:
     async def run(self) -> bool:
         """Run every step, and return whether all worked. One that fails saves nothing."""
         scanned = self._offering("register", "--scan") if self._arguments.scan else None
-        await self._place()
+        await self._language_and_zone()
         outcomes = [await self._attempt(self._model()), await self._attempt(self._sandbox())]
         for each in self._wizard.messengers:
             outcomes.append(await self._attempt(self._messenger(each, scans=each is scanned)))
@@ -88,7 +89,7 @@ class Unattended:
                 return identity_of(value, messengers, self._given["PURRCAT_MESSENGER"])
         return value
 
-    async def _place(self) -> None:
+    async def _language_and_zone(self) -> None:
         wizard, given = self._wizard, self._given
         for key in ("language", "timezone"):
             if value := given[f"PURRCAT_{key.upper()}"]:

@@ -28,7 +28,7 @@ class SensorClass:
 
     def arguments(self, script: Path) -> tuple[str, ...]:
         """Give the arguments with which Python runs it."""
-        return "-m", "sensorkit.classic", str(script), self.config_key
+        return "-m", "sensorkit.base_sensor", str(script), self.config_key
 
     def variables(self, options: Json, env: dict[str, str]) -> dict[str, str]:
         """Give the variable from which its `config_dict` is read."""

@@ -42,35 +42,30 @@ class Devices:
         """Give each utterance, and when it began, to `heard`, until this raises `NoDevice`."""
         with _portaudio() as portaudio:
             rate = int(portaudio.query_devices(self._microphone, "input")["default_samplerate"])
-            from audio_sensor.cutter import (  # 100 MB, so only if there is a device.
-                STEP_SECONDS,
-                Cutter,
-            )
+            # It takes 100 MB, so only if there is a device.
+            from audio_sensor.utterances import STEP_SECONDS, UtteranceSplitter
 
-            cutter, began = Cutter(rate), 0.0
+            splitter, began = UtteranceSplitter(rate), 0.0
             with portaudio.RawInputStream(
                 device=self._microphone, samplerate=rate, channels=1, dtype="int16"
             ) as stream:
                 opened()
                 while True:
-                    began = began if cutter.in_speech else time.monotonic()
+                    began = began if splitter.in_speech else time.monotonic()
                     # Counted from the oldest sample, however far behind the reading is.
                     recorded = time.monotonic() - stream.read_available / rate
                     step = bytes(stream.read(round(rate * STEP_SECONDS))[0])
-                    if (
-                        utterance := cutter.cut()
-                        if recorded < self._deaf_until
-                        else cutter.feed(step)
-                    ):
+                    is_echo = recorded < self._deaf_until
+                    if utterance := splitter.cut() if is_echo else splitter.feed(step):
                         heard(utterance, began)
-                    (self._nobody_speaks.clear if cutter.in_speech else self._nobody_speaks.set)()
+                    (self._nobody_speaks.clear if splitter.in_speech else self._nobody_speaks.set)()
 
     def output_rate(self) -> int:
         with _portaudio() as portaudio:
             return int(portaudio.query_devices(None, "output")["default_samplerate"])
 
     def play(self, samples: bytes, rate: int) -> None:
-        """Lets a person finish first. Meanwhile the microphone, which hears this, is ignored."""
+        """Play sound once nobody is speaking, and ignore the microphone while it hears that."""
         self._nobody_speaks.wait(_FINISHING_SECONDS)
         self._deaf_until = math.inf
         try:

@@ -1,4 +1,4 @@
-"""The child that turns a reply into sound, with the system's own voices."""
+"""The worker that turns a reply into sound, with the system's own voices."""
 
 import io
 import re
@@ -10,21 +10,21 @@ from typing import Any
 import av
 import pyttsx3
 
-from audio_sensor.child import Json, Tell, Trouble, serve
 from audio_sensor.text import speakable
+from audio_sensor.worker import JobFailed, Json, Send, serve
 
 # Of espeak's voices for these, the plain `cmn` reads tones out as numbers.
 _PREFERRED = {"zh": ("cmn-latn-pinyin", "zh-cn", "cmn"), "en": ("en-us",)}
 _FINISHING_SECONDS = 100
 
 
-def synthesise(job: Json, content: bytes, tell: Tell) -> tuple[Json, bytes]:
+def synthesise(job: Json, content: bytes, send: Send) -> tuple[Json, bytes]:
     if not (text := speakable(job["text"], job["rest"])):
         return {"ms": 0}, b""
     try:
         engine = pyttsx3.init()
     except (OSError, RuntimeError, ImportError) as error:
-        raise Trouble("no_voice", cause=str(error)[:200]) from None
+        raise JobFailed("no_voice", cause=str(error)[:200]) from None
     if voice := _voice(engine, _language(text, job["language"])):
         engine.setProperty("voice", voice)
     engine.setProperty("rate", int(job["rate"]))
@@ -36,11 +36,11 @@ def synthesise(job: Json, content: bytes, tell: Tell) -> tuple[Json, bytes]:
         engine.save_to_file(text, str(path))
         engine.runAndWait()
         finished.wait(_FINISHING_SECONDS)  # espeak is still at work when that returns.
-        return _encoded(path, job["format"], job["samples"])
+        return _encoded(path, job["format"], job["sample_rate"])
 
 
 def _language(text: str, chosen: str) -> str:
-    """The script of a reply says more than the setting does."""
+    """Pick the voice's language from the text's writing system, else from the setting."""
     if re.search("[\u3041-\u30fa]", text):
         return "ja"
     if len(re.findall("[\u4e00-\u9fff]", text)) * 4 > len(re.findall("[A-Za-z]", text)):
@@ -58,11 +58,11 @@ def _voice(engine: Any, language: str) -> str | None:
     return next((spoken[tag] for tag in wanted if tag in spoken), None)
 
 
-def _encoded(path: Path, kind: str, a_second: int) -> tuple[Json, bytes]:
+def _encoded(path: Path, kind: str, sample_rate: int) -> tuple[Json, bytes]:
     sound, seconds = io.BytesIO(), 0.0
     with av.open(str(path)) as source, av.open(sound, "w", format=kind) as target:
         codec = "libopus" if kind == "ogg" else "pcm_s16le"
-        stream: Any = target.add_stream(codec, rate=a_second, layout="mono", bit_rate=32_000)
+        stream: Any = target.add_stream(codec, rate=sample_rate, layout="mono", bit_rate=32_000)
         for frame in source.decode(audio=0):
             seconds += frame.samples / frame.sample_rate
             frame.pts = None

@@ -19,7 +19,7 @@ _PICTOGRAPH = re.compile(
 
 
 def speakable(markdown: str, rest: str) -> str:
-    """Without marks, code blocks, addresses or emoji. A long text is cut, and ends with `rest`."""
+    """Strip marks, code blocks, addresses and emoji. A long text is cut, and ends with `rest`."""
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     lines = []
     for block in parser.parse(markdown[:_LONGEST_READ]):
@@ -44,10 +44,12 @@ def _words(tokens: Sequence[Token]) -> Iterator[str]:
 
 
 def after_wake_word(text: str, wake_words: Sequence[str]) -> str | None:
-    """What follows a wake word near the start; None if there is none. Spaces, punctuation and a
-    letter or so are forgiven, since Whisper spells a name as it pleases."""
+    """Return what follows a wake word near the start, or None if there is none.
+
+    Spaces, punctuation and a letter or so are forgiven, since Whisper spells a name as it pleases.
+    """
     places = [place for place, letter in enumerate(text[:200]) if letter.isalnum()]
-    letters = [_bare(text[place]) for place in places]
+    letters = [_letters_of(text[place]) for place in places]
     # "cat" must not be found in "education".
     edges = [
         n
@@ -58,7 +60,12 @@ def after_wake_word(text: str, wake_words: Sequence[str]) -> str | None:
     ]
     likeness, end = max(
         (
-            (difflib.SequenceMatcher(None, _bare(word), "".join(letters[start:end])).ratio(), end)
+            (
+                difflib.SequenceMatcher(
+                    None, _letters_of(word), "".join(letters[start:end])
+                ).ratio(),
+                end,
+            )
             for word in wake_words
             for start in edges[:4]
             for end in edges
@@ -69,5 +76,5 @@ def after_wake_word(text: str, wake_words: Sequence[str]) -> str | None:
     return text[places[end - 1] + 1 :].lstrip(f" {_STOPS}、") if likeness >= _ALIKE else None
 
 
-def _bare(text: str) -> str:
+def _letters_of(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))

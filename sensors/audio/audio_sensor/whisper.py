@@ -1,4 +1,4 @@
-"""The child that holds the Whisper model."""
+"""The worker that holds the Whisper model."""
 
 import contextlib
 import io
@@ -14,7 +14,7 @@ from faster_whisper import WhisperModel, available_models, download_model
 from numpy.typing import NDArray
 from opencc import OpenCC
 
-from audio_sensor.child import Json, Tell, Trouble, serve
+from audio_sensor.worker import JobFailed, Json, Send, serve
 
 RATE = 16_000
 LONGEST_MINUTES = 30
@@ -24,7 +24,7 @@ _FORMATS = "ogg,wav,mp3,aac,mov,flac,amr,amrnb,amrwb,matroska,aiff,caf,asf"
 
 
 def decode(content: bytes) -> NDArray[np.float32]:
-    """A recording that is cut short gives what there is of it."""
+    """Decode a recording into samples. One that is cut short gives what there is of it."""
     resampler = av.AudioResampler("flt", "mono", RATE)
     pieces, length = [], 0
     with (
@@ -42,14 +42,14 @@ def decode(content: bytes) -> NDArray[np.float32]:
                 pieces.append(piece.to_ndarray()[0])
                 length += piece.samples
             if length > LONGEST_MINUTES * 60 * RATE:
-                raise Trouble("too_long", minutes=LONGEST_MINUTES)
+                raise JobFailed("too_long", minutes=LONGEST_MINUTES)
     if not pieces:
-        raise Trouble("not_audio")
+        raise JobFailed("not_audio")
     return np.concatenate(pieces, dtype=np.float32)
 
 
-def locate(model: str, tell: Tell) -> Path:
-    """The model's folder. One that has been downloaded needs no network again."""
+def locate(model: str, send: Send) -> Path:
+    """Find the model's folder, downloading it the first time."""
     folder = Path(model).expanduser()
     if (folder / "model.bin").is_file():
         return folder
@@ -57,15 +57,15 @@ def locate(model: str, tell: Tell) -> Path:
     if name not in available_models() and (
         folder.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)
     ):
-        raise Trouble("no_model", model=model, names=", ".join(available_models()))
+        raise JobFailed("no_model", model=model, names=", ".join(available_models()))
     cache = Path(os.environ["PURRCAT_STATE_DIR"], "models", name.replace("/", "--"))
     record = cache / "complete"
     if not (record.is_file() and (cache / record.read_text() / "model.bin").is_file()):
-        record.write_text(str(_download(name, cache, tell).relative_to(cache)))
+        record.write_text(str(_download(name, cache, send).relative_to(cache)))
     return cache / record.read_text()
 
 
-def _download(name: str, cache: Path, tell: Tell) -> Path:
+def _download(name: str, cache: Path, send: Send) -> Path:
     done = threading.Event()
 
     def watch() -> None:
@@ -74,7 +74,7 @@ def _download(name: str, cache: Path, tell: Tell) -> Path:
             with contextlib.suppress(FileNotFoundError):  # A finished file is renamed.
                 size = sum(path.lstat().st_size for path in cache.rglob("*")) // 10**6
                 if size != told:
-                    tell({"progress": "downloading", "model": name, "megabytes": (told := size)})
+                    send({"progress": "downloading", "model": name, "megabytes": (told := size)})
             if done.wait(1):
                 return
 
@@ -82,7 +82,7 @@ def _download(name: str, cache: Path, tell: Tell) -> Path:
     try:
         return Path(download_model(name, cache_dir=str(cache)))
     except Exception as error:  # The hub's client has a kind for every way to fail.
-        raise Trouble("no_download", model=name, cause=str(error)[:200]) from None
+        raise JobFailed("no_download", model=name, cause=str(error)[:200]) from None
     finally:
         done.set()
         watcher.join()
@@ -93,41 +93,33 @@ class Whisper:
         self._model: Any = None
         self._to_simplified = OpenCC("t2s")
 
-    def transcribe(self, job: Json, content: bytes, tell: Tell) -> tuple[Json, bytes]:
+    def transcribe(self, job: Json, content: bytes, send: Send) -> tuple[Json, bytes]:
         samples = decode(content)
         if self._model is None:
-            folder = locate(job["model"], tell)
-            tell(
-                {
-                    "progress": "loading",
-                    "model": folder.name if "/" in job["model"] else job["model"],
-                }
-            )
+            folder = locate(job["model"], send)
+            name = folder.name if "/" in job["model"] else job["model"]
+            send({"progress": "loading", "model": name})
             # Its threads wait for each other, so one on a busy core would slow them all.
             threads = max(1, min(8, (os.cpu_count() or 1) - 1))
             self._model = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=threads)
         known = self._model.supported_languages
         if job["language"] and job["language"] not in known:
-            raise Trouble("unknown_language", language=job["language"])
-        tell({"progress": "begun"})  # There is no percentage before the first 30 seconds are done.
+            raise JobFailed("unknown_language", language=job["language"])
+        send({"progress": "begun"})  # There is no percentage before the first 30 seconds are done.
         segments, info = self._begin(samples, job["language"] or None)
         if info.language_probability < _SURE and info.language != job["usual"]:
             segments, info = self._begin(samples, job["usual"])
         text = ""
         for segment in segments:
             text += segment.text
-            tell(
-                {
-                    "progress": "transcribing",
-                    "percent": min(99, int(segment.end / info.duration * 100)),
-                }
-            )
+            percent = min(99, int(segment.end / info.duration * 100))
+            send({"progress": "transcribing", "percent": percent})
         if info.language in ("zh", "yue"):
             text = self._to_simplified.convert(text)
         return {"text": text.strip()}, b""
 
     def _begin(self, samples: NDArray[np.float32], language: str | None) -> Any:
-        """Whisper makes words up for silence, so it is given only the stretches with a voice."""
+        """Start to transcribe the stretches with a voice; for silence Whisper makes words up."""
         return self._model.transcribe(
             samples,
             language=language,

@@ -1,4 +1,4 @@
-"""A feed's text to its items."""
+"""Parses a feed into items."""
 
 import calendar
 import contextlib
@@ -26,7 +26,7 @@ class Item:
     text: str  # Lines: the title, then any link and summary.
 
 
-class _Words(HTMLParser):
+class _TextOfHtml(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.pieces: list[str] = []
@@ -41,10 +41,10 @@ class _Words(HTMLParser):
 
 
 def items_of(text: str, url: str) -> list[Item]:
-    """Blocks. Raises `NotAFeed`."""
+    """Parse a feed's text. Blocks. Raises `NotAFeed`."""
     try:
         feed = feedparser.parse(
-            io.BytesIO(text.strip().encode(errors="replace")),  # A string might be read as a path.
+            io.BytesIO(text.strip().encode()),  # A string might be read as a path.
             response_headers={"content-type": "application/xml; charset=utf-8"},
             sanitize_html=False,
             resolve_relative_uris=False,
@@ -68,18 +68,17 @@ def _item(entry: Any, url: str, *, own_link: bool) -> Item:
         marks.append(f"{link} {title} {entry.get('published') or dict(entry).get('updated')}")
     elif link and own_link:  # So a corrected title is not a new item.
         marks.append(f"{link}\n{entry.get('published')}")
-    keys = (hashlib.sha256(mark.encode(errors="replace")).hexdigest()[:24] for mark in marks)
+    keys = (hashlib.sha256(mark.encode()).hexdigest()[:24] for mark in marks)
     with contextlib.suppress(ValueError):
         link = link and urljoin(url, link)
-    lines = "\n".join(filter(None, [title or summary[:80], link, summary]))
-    text = lines.encode(errors="replace").decode()
+    text = "\n".join(filter(None, [title or summary[:80], link, summary]))
     return Item(tuple(keys), calendar.timegm(stamp) if stamp else None, text)
 
 
 def _plain(entry: Any, field: str, longest: int) -> str:
     text = entry.get(field, "")[:20_000]
     if "html" in entry.get(f"{field}_detail", {}).get("type", "html"):
-        words = _Words()
+        words = _TextOfHtml()
         with contextlib.suppress(AssertionError):  # Raised for an unknown "<![" section.
             words.feed(text)
             words.close()

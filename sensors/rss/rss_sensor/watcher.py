@@ -6,12 +6,12 @@ import sqlite3
 from collections.abc import Sequence
 
 from rss_sensor.items import NotAFeed, items_of
-from rss_sensor.record import Feed, Record
+from rss_sensor.store import Feed, FeedStore
 from sensorkit import Gateway, GatewayError, Json
 from sensorkit.catalogue import Catalogue
 
 AT_ONCE = 200
-PATIENCE = 5  # Seconds without any feed answering, after which the rest are not waited for.
+QUIET_SECONDS = 5  # Seconds without any feed answering, after which the rest are not waited for.
 GONE = (404, 410)
 
 log = logging.getLogger(__name__)
@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 
 class Watcher:
     def __init__(
-        self, gateway: Gateway, words: Catalogue, record: Record, own: Sequence[Feed]
+        self, gateway: Gateway, words: Catalogue, store: FeedStore, own: Sequence[Feed]
     ) -> None:
-        self._gateway, self._words, self._record, self._own = gateway, words, record, own
+        self._gateway, self._words, self._store, self._own = gateway, words, store, own
         self._feeds = {feed.key: feed for feed in own}
         self._polling: set[str] = set()
         self._stragglers: set[asyncio.Task[None]] = set()
-        self._room = asyncio.Semaphore(AT_ONCE)
+        self._slots = asyncio.Semaphore(AT_ONCE)
         self._parsing, self._sending = asyncio.Lock(), asyncio.Lock()
 
     async def watch(self, interval: float) -> None:
@@ -35,7 +35,7 @@ class Watcher:
             await asyncio.sleep(interval)
 
     async def _configure(self, params: Json) -> None:
-        """A new feed is read at once, so that whatever it publishes from now on is news."""
+        """Take the subscriptions. Read a new one at once, so that its next item is news."""
         if "subscriptions" not in params:
             return
         known = self._feeds
@@ -44,7 +44,7 @@ class Watcher:
             for each in params["subscriptions"]
         ]
         self._feeds = {feed.key: feed for feed in (*self._own, *theirs)}
-        self._record.forget_all_but(list(self._feeds.values()))
+        self._store.forget_all_but(list(self._feeds.values()))
         await self._round([feed for feed in theirs if feed.key not in known])
 
     async def _round(self, feeds: Sequence[Feed]) -> None:
@@ -52,7 +52,7 @@ class Watcher:
         pending = {asyncio.create_task(self._poll(feed)) for feed in feeds}
         while pending:
             done, pending = await asyncio.wait(
-                pending, timeout=PATIENCE, return_when=asyncio.FIRST_COMPLETED
+                pending, timeout=QUIET_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
             for poll in done:
                 poll.result()
@@ -78,8 +78,8 @@ class Watcher:
             return
         self._polling.add(feed.key)
         try:
-            async with self._room:
-                asked = {"id": feed.id, "url": feed.url, **self._record.conditions(feed)}
+            async with self._slots:
+                asked = {"id": feed.id, "url": feed.url, **self._store.conditions(feed)}
                 await self._read(feed, await self._gateway.request("_purrcat/fetch_feed", asked))
         except (GatewayError, sqlite3.Error) as error:
             log.warning("%s was not polled: %s", feed.label, error)
@@ -89,23 +89,23 @@ class Watcher:
     async def _read(self, feed: Feed, response: Json) -> None:
         status, reason = response.get("status"), response.get("failure", "")
         if status == 304:
-            self._record.unchanged(feed)
+            self._store.unchanged(feed)
             return
         if status == 200:
             try:
                 async with self._parsing:  # More threads would be no quicker, only larger.
                     items = await asyncio.to_thread(items_of, response["text"], response["url"])
-                self._record.fetched(feed, items, response)
+                self._store.fetched(feed, items, response)
                 return
             except NotAFeed:
                 reason = self._words("not_a_feed")
         reason = reason or self._words("status", status=status)
         log.warning("%s: %s", feed.label, reason)
-        self._record.failed(feed, reason, lasting=status in GONE)
+        self._store.failed(feed, reason, lasting=status in GONE)
 
     async def _send(self) -> None:
         size = self._gateway.limits.message_bytes
-        for message in self._record.messages(size):
+        for message in self._store.messages(size):
             meta = {
                 "purrcat.subscription": message.batch,
                 "purrcat.notice": message.notice,
@@ -113,8 +113,8 @@ class Watcher:
             }
             receipt = await self._gateway.prompt(message.text, meta=meta)
             if not receipt.accepted and len(message.text.encode()) > size:
-                self._record.unpack(message)  # It was packed under a higher limit.
+                self._store.unpack(message)  # It was packed under a higher limit.
                 continue
             if not receipt.accepted:
                 log.warning("The gateway refused some news: %s", receipt.reason)
-            self._record.settled(message)
+            self._store.remove(message)

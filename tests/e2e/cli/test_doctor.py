@@ -228,7 +228,9 @@ async def test_a_variable_that_only_the_service_has_is_no_fault(new_bot, provide
     async def findings():
         snapshot = await snapshot_of(new_bot)
         checks = files.home_files, live_checks.models, live_checks.mcp_servers, service.sensors
-        found = [snapshot.excused(each) for check in checks for each in await check(snapshot)]
+        found = [
+            snapshot.downgrade_unset(each) for check in checks for each in await check(snapshot)
+        ]
         return [(level, text.key) for level, text in found if level is not Level.OK]
 
     monkeypatch.setenv("MYKEY", provider.key)

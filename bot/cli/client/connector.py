@@ -1,4 +1,4 @@
-"""Reaching the home's service: the one that runs, or else one started in this process."""
+"""Connects to the home's service: the one that runs, or else one started in this process."""
 
 import asyncio
 import contextlib
@@ -16,26 +16,26 @@ if TYPE_CHECKING:
 
 Socket = aiohttp.ClientWebSocketResponse
 
-_PATIENCE_SECONDS = 60
+_CONNECT_SECONDS = 60
 _IDLE_SECONDS = 1
 
 
-class Reach:
+class Connector:
     def __init__(self, home: Home, *, sensors: bool) -> None:
         self.hosted: Service | None = None
         self._home, self._sensors = home, sensors
         self._stack = contextlib.AsyncExitStack()
-        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE_SECONDS))
+        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_CONNECT_SECONDS))
 
     async def socket(self) -> Socket:
-        """Outwaits a service that is starting or stopping, and a rival for the home."""
-        home, deadline = self._home, time.monotonic() + _PATIENCE_SECONDS
+        """Open a chat socket, waiting while a service starts, stops or races for the home."""
+        home, deadline = self._home, time.monotonic() + _CONNECT_SECONDS
         while time.monotonic() < deadline:
             try:
                 return await self._open(HomeLock(home).address() or await self._host())
             except (HomeInUse, aiohttp.ClientError, TimeoutError):
                 await asyncio.sleep(0.1)
-        raise Problem(Text("terminal.no_answer", home=home.root, seconds=_PATIENCE_SECONDS))
+        raise Problem(Text("terminal.no_answer", home=home.root, seconds=_CONNECT_SECONDS))
 
     async def serve_others(self) -> None:
         """Keep a hosted service up while it works for other terminals. An idle one takes over."""

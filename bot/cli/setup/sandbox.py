@@ -1,16 +1,15 @@
-"""Language, time zone and sandbox."""
+"""Choosing the sandbox, and trying it."""
 
 import asyncio
 import tempfile
-from datetime import datetime
 from pathlib import Path
 
 from bot.cli.setup.wizard import Wizard
 from core.base.rights import OWNER_SPACE
-from core.base.texts import Language, Problem, Text
+from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.secrets import Secrets
-from core.config.settings import Settings, zone_name
+from core.config.settings import Settings
 from core.sandbox.sandboxes import Progress, Sandboxes
 
 SANDBOXES = {
@@ -19,26 +18,8 @@ SANDBOXES = {
     "bubblewrap": Text("wizard.sandbox_bubblewrap"),
     "host": Text("wizard.sandbox_host"),
 }
-_LANGUAGES: dict[Language, str] = {"en": "English", "zh": "中文"}
-_TRIAL = "echo $((6 * 7)) > trial && cat trial"
-_TRIAL_SECONDS = 30
-
-
-async def ask_place(wizard: Wizard) -> None:
-    questions, codes = wizard.questions, list(_LANGUAGES)
-    chosen = await questions.choose(
-        Text("terminal.language"), list(_LANGUAGES.values()), codes.index(questions.language)
-    )
-    await wizard.set(language=codes[chosen])
-    wizard.tell("")
-    zone = await questions.ask(Text("terminal.zone"), wizard.settings.value.timezone, zone_name)
-    await wizard.set(timezone=zone)
-    wizard.tell(local_time(wizard.settings.value))
-
-
-def local_time(settings: Settings) -> Text:
-    now = datetime.now(settings.zone)
-    return Text("wizard.local_time", zone=settings.timezone, time=f"{now:%Y-%m-%d %H:%M}")
+_COMMAND = "echo $((6 * 7)) > trial && cat trial"
+_SECONDS = 30
 
 
 async def ask_sandbox(wizard: Wizard) -> None:
@@ -58,20 +39,21 @@ async def ask_sandbox(wizard: Wizard) -> None:
 
 
 async def check_sandbox(wizard: Wizard, kind: str) -> None:
-    settings = wizard.settings.value.model_copy(update={"sandbox": kind})
     with wizard.waiting(Text("wizard.trying_sandbox")):
-        verdict = await try_sandbox(wizard.home, settings, wizard.tell)
+        verdict = await try_sandbox(wizard.home, wizard.settings.value, kind, wizard.tell)
     wizard.tell(verdict)
 
 
-async def try_sandbox(home: Home, settings: Settings, progress: Progress) -> Text:
-    """Raises `Problem`. It runs in a home of its own, because opening Docker removes the
-    containers of the home that it is opened for, which a running service may be using."""
+async def try_sandbox(home: Home, settings: Settings, kind: str, progress: Progress) -> Text:
+    """Run a command in a sandbox of this kind, and say where it ran. Raises `Problem`.
+
+    It gets a home of its own, because opening Docker removes the containers of the home that it is
+    opened for, which a running service may be using."""
     folder = tempfile.TemporaryDirectory(prefix=".trial-", dir=home.root)
-    sandboxes = Sandboxes(Home(Path(folder.name)), lambda: settings, Secrets())
+    sandboxes = Sandboxes(Home(Path(folder.name)), lambda: settings, Secrets(), kind)
     try:
         result = await sandboxes.run(
-            OWNER_SPACE, _TRIAL, _TRIAL_SECONDS, approved=True, progress=progress
+            OWNER_SPACE, _COMMAND, _SECONDS, approved=True, progress=progress
         )
         name = (await sandboxes.choose()).name
     finally:

@@ -15,9 +15,9 @@ _LEAST_FRAMES = 7  # A click or a cough is shorter.
 _VOICED = 0.5
 
 
-class Cutter:
-    def __init__(self, a_second: int) -> None:
-        self._a_second = a_second
+class UtteranceSplitter:
+    def __init__(self, sample_rate: int) -> None:
+        self._sample_rate = sample_rate
         self._detect = get_vad_model()
         self._context: deque[NDArray[np.float32]] = deque(maxlen=3)
         self._steps: list[bytes] = []
@@ -28,7 +28,7 @@ class Cutter:
         return self._voiced > 0
 
     def feed(self, step: bytes) -> bytes | None:
-        """Takes `STEP_SECONDS` of 16-bit samples. Gives a WAV file when an utterance has ended."""
+        """Take `STEP_SECONDS` of 16-bit samples. Return a WAV file when an utterance has ended."""
         samples = np.frombuffer(step, np.int16) / 32768
         places = np.linspace(0, len(samples), _FRAME * _FRAMES, endpoint=False)
         self._context.append(np.interp(places, np.arange(len(samples)), samples).astype(np.float32))
@@ -51,6 +51,6 @@ class Cutter:
         if voiced < _LEAST_FRAMES:
             return None
         with wave.open(file := io.BytesIO(), "wb") as recording:
-            recording.setparams((1, 2, self._a_second, 0, "NONE", ""))
+            recording.setparams((1, 2, self._sample_rate, 0, "NONE", ""))
             recording.writeframes(b"".join(steps))
         return file.getvalue()

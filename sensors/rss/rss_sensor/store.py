@@ -51,7 +51,7 @@ class Feed:
 
     @property
     def label(self) -> str:
-        return " ".join((self.name or self.url).split())[:100].encode(errors="replace").decode()
+        return " ".join((self.name or self.url).split())[:100]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Message:
     text: str
 
 
-class Record:
+class FeedStore:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path)
         self._db.executescript(SCHEMA)
@@ -77,7 +77,7 @@ class Record:
             self._set(feed, failures=0)
 
     def fetched(self, feed: Feed, items: Sequence[Item], marks: Mapping[str, str]) -> None:
-        """Queues what is new, oldest first. A first fetch has nothing new."""
+        """Queue what is new, oldest first. A first fetch has nothing new."""
         with self._db as db:
             horizon, _ = self._state(feed)
             for item in reversed(items):
@@ -100,7 +100,7 @@ class Record:
             )
 
     def failed(self, feed: Feed, reason: str, *, lasting: bool) -> None:
-        """Queues word of it once: at once if it never worked or will not mend by itself."""
+        """Count a failure, and queue one notice: at once if it never worked or is `lasting`."""
         with self._db:
             horizon, failures = self._state(feed)
             if failures < FAILURES_TO_TELL:
@@ -110,7 +110,7 @@ class Record:
             self._set(feed, failures=failures)
 
     def forget_all_but(self, feeds: Sequence[Feed]) -> None:
-        """Only after a month, since a feed may be missing through a slip in a file."""
+        """Forget the other feeds, after a month: one may be missing through a slip in a file."""
         with self._db as db:
             query = "SELECT key FROM feeds WHERE polled < ?"
             stale = set(db.execute(query, (time.time() - 30 * DAY,)))
@@ -119,16 +119,16 @@ class Record:
             db.executemany("DELETE FROM seen WHERE feed = ?", stale)
 
     def messages(self, size: int) -> list[Message]:
-        """All that is queued, each batch in as few messages of `size` bytes as can hold it."""
+        """Pack the queue, each batch into as few messages of `size` bytes as can hold it."""
         with self._db as db:
             filling: dict[tuple[str, int], tuple[str, int]] = {}
             query = "SELECT rowid, batch, notice, text FROM queue WHERE message IS NULL"
             for row, batch, notice, whole in db.execute(f"{query} ORDER BY rowid").fetchall():
                 text = whole.encode()[:size].decode(errors="ignore")
-                message, room = filling.get((batch, notice), ("", 0))
-                if len(text.encode()) > room:
-                    message, room = uuid.uuid4().hex, size
-                filling[batch, notice] = message, room - len(text.encode()) - 2
+                message, free = filling.get((batch, notice), ("", 0))
+                if len(text.encode()) > free:
+                    message, free = uuid.uuid4().hex, size
+                filling[batch, notice] = message, free - len(text.encode()) - 2
                 statement = "UPDATE queue SET message = ?, text = ? WHERE rowid = ?"
                 db.execute(statement, (message, text, row))
         texts: dict[tuple[str, str, bool], list[str]] = {}
@@ -137,7 +137,7 @@ class Record:
             texts.setdefault((message, batch, bool(notice)), []).append(text)
         return [Message(*head, "\n\n".join(items)) for head, items in texts.items()]
 
-    def settled(self, message: Message) -> None:
+    def remove(self, message: Message) -> None:
         with self._db as db:
             db.execute("DELETE FROM queue WHERE message = ?", (message.id,))
 
@@ -146,7 +146,7 @@ class Record:
             db.execute("UPDATE queue SET message = NULL WHERE message = ?", (message.id,))
 
     def _may_complain(self, feed: Feed) -> bool:
-        """A feed that comes and goes would otherwise be reported each time."""
+        """Allow one notice a week, so that a feed that comes and goes is not reported each time."""
         now = time.time()
         self._db.execute("DELETE FROM complaints WHERE at < ?", (now - BETWEEN_COMPLAINTS,))
         statement = "INSERT OR IGNORE INTO complaints VALUES (?, ?)"
@@ -169,8 +169,10 @@ class Record:
 
 
 def _horizon(first: Sequence[Item]) -> float:
-    """When a feed drops an item, an older one that was never seen may come into view. Two days
-    are allowed for new items whose dates lag, but nothing older than the whole first fetch."""
+    """Choose the date before which an item counts as old, from a feed's first fetch.
+
+    When a feed drops an item, an older one that was never seen may come into view. Two days are
+    allowed for new items whose dates lag, but nothing older than the whole first fetch."""
     now = time.time()
     dates = [item.date for item in first if item.date is not None and item.date <= now]
     return max(min(dates), min(max(dates), now - 2 * DAY)) if dates else 0

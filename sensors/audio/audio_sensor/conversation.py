@@ -1,4 +1,4 @@
-"""The conversation with whoever is in the room."""
+"""A spoken conversation, through this machine's microphone and loudspeaker."""
 
 import asyncio
 import contextlib
@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from audio_sensor.child import SpeechError
 from audio_sensor.devices import Devices, NoDevice, NoPortAudio
 from audio_sensor.settings import Settings
 from audio_sensor.speaker import Speaker
 from audio_sensor.text import after_wake_word
 from audio_sensor.transcriber import Transcriber
+from audio_sensor.worker import SpeechError
 from sensorkit import Delivery, Gateway, GatewayError, Undeliverable
 from sensorkit.catalogue import Catalogue
 
@@ -25,7 +25,7 @@ _RETRY_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-class Room:
+class Conversation:
     def __init__(
         self,
         gateway: Gateway,
@@ -42,7 +42,7 @@ class Room:
         self._last_told = Path(os.environ["PURRCAT_STATE_DIR"], "microphone-fault")
 
     async def listen(self, listening: Callable[[bool], None]) -> None:
-        """Returns if there is no microphone to listen to."""
+        """Pass on what is said. Return only if there is no microphone to listen to."""
         if self._settings.microphone is None:
             return
         ended: asyncio.Future[str] = asyncio.Future()
@@ -50,9 +50,9 @@ class Room:
         arguments = asyncio.get_running_loop(), listening, ended
         threading.Thread(target=self._record, args=arguments, daemon=True).start()
         async with asyncio.TaskGroup() as tasks:
-            understanding = tasks.create_task(self._understand())
+            passing_on = tasks.create_task(self._pass_on_speech())
             await self._tell_once(await ended)
-            understanding.cancel()
+            passing_on.cancel()
 
     async def say(self, delivery: Delivery) -> None:
         if not delivery.text or self._settings.microphone is None:
@@ -67,8 +67,8 @@ class Room:
             raise Undeliverable(str(error)) from None
 
     async def _tell_once(self, why: str) -> None:
-        """The gateway would repeat it after a change to any variable, not only to MICROPHONE."""
-        fault = f"{self._settings.microphone}\n{why}".encode(errors="replace")
+        """Tell the owner of a fault once; the gateway would repeat it when any variable changes."""
+        fault = f"{self._settings.microphone}\n{why}".encode()
         with contextlib.suppress(OSError):
             if await asyncio.to_thread(self._last_told.read_bytes) == fault:
                 log.warning("%s", why)
@@ -83,7 +83,7 @@ class Room:
         listening: Callable[[bool], None],
         ended: asyncio.Future[str],
     ) -> None:
-        """A microphone that has worked once is waited for when it is unplugged."""
+        """Record, on a thread. A microphone that has worked once is waited for when unplugged."""
         worked, soon = threading.Event(), loop.call_soon_threadsafe
 
         def opened() -> None:
@@ -113,17 +113,17 @@ class Room:
             self._utterances.get_nowait()
         self._utterances.put_nowait((utterance, began, time.monotonic()))
 
-    async def _understand(self) -> None:
+    async def _pass_on_speech(self) -> None:
         while True:
             utterance, began, ended = await self._utterances.get()
             try:
                 heard = await self._transcriber.transcribe(utterance)
-                if text := self._meant_for_us(heard, began, ended):
+                if text := self._addressed_text(heard, began, ended):
                     await self._gateway.prompt(text, meta={"purrcat.spoken": True})
             except (SpeechError, GatewayError) as error:
                 await self._gateway.notice(str(error))
 
-    def _meant_for_us(self, heard: str, began: float, ended: float) -> str:
+    def _addressed_text(self, heard: str, began: float, ended: float) -> str:
         if not any(map(str.isalnum, heard)):
             return ""
         if not self._settings.wake_words:

@@ -39,7 +39,7 @@ _CREDENTIAL = re.compile(
 
 
 @dataclass
-class Trial:
+class Recording:
     sensor: Sensor
     is_class: bool  # A `BaseSensor` subclass, whose source shows nothing of the protocol.
     manifest: Manifest | None = None
@@ -49,6 +49,7 @@ class Trial:
     session_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     calls: list[Json] = field(default_factory=list)
     accepted: list[object] = field(default_factory=list)  # The params of such prompts.
+    errors: dict[str, str] = field(default_factory=dict)  # The gateway's, by the call's id.
     junk: list[str] = field(default_factory=list)
     log: list[str] = field(default_factory=list)
     exited: bool = False
@@ -59,7 +60,7 @@ class Trial:
     def credentials(self) -> list[str]:
         return [name for name in self.sensor.env if _CREDENTIAL.search(name.upper())]
 
-    def made(self, *methods: str) -> list[Json]:
+    def calls_to(self, *methods: str) -> list[Json]:
         return [call for call in self.calls if call["method"] in methods]
 
     @property
@@ -69,58 +70,64 @@ class Trial:
 
 
 class _Recorder:
-    """Stands between the watchdog and the protocol."""
+    """Records the lines that pass between a sensor's process and the gateway."""
 
-    def __init__(self, protocol: Protocol, trial: Trial) -> None:
-        self._protocol, self._trial = protocol, trial
+    def __init__(self, protocol: Protocol, recording: Recording) -> None:
+        self._protocol, self._recording = protocol, recording
         self.disconnect = protocol.disconnect
         self._take_prompt = protocol.methods["session/prompt"]
         protocol.methods["session/prompt"] = self._prompt
 
     async def _prompt(self, link: Link, params: object) -> Json:
         result = await self._take_prompt(link, params)
-        if result.get("accepted") and len(self._trial.accepted) < _MOST_KEPT:
-            self._trial.accepted.append(params)
+        if result.get("accepted") and len(self._recording.accepted) < _MOST_KEPT:
+            self._recording.accepted.append(params)
         return result
 
     async def receive(self, link: Link, line: bytes | TooLong) -> bool:
-        trial = self._trial
-        link.session_id = trial.session_id
-        is_protocol = await self._protocol.receive(link, line)
-        if isinstance(line, bytes) and len(trial.calls) + len(trial.junk) < _MOST_KEPT:
+        recording = self._recording
+        link.session_id = recording.session_id
+
+        async def respond(answer: Json) -> None:
+            if "error" in answer and len(recording.errors) < _MOST_KEPT:
+                recording.errors[str(answer["id"])] = answer["error"]["message"]
+            await link.send(answer)
+
+        is_protocol = await self._protocol.receive(link, line, respond)
+        if isinstance(line, bytes) and len(recording.calls) + len(recording.junk) < _MOST_KEPT:
             if not is_protocol and line.strip():
-                trial.junk.append(line[:120].decode(errors="replace").strip())
+                recording.junk.append(line[:120].decode(errors="replace").strip())
             elif is_protocol and "method" in (message := json.loads(line)):
-                trial.calls.append(message)
+                recording.calls.append(message)
         return is_protocol
 
 
-async def try_out(script: Path, wanted: str, language: str) -> Trial:
-    """`wanted` chooses among the script's `BaseSensor` classes, if it names one."""
+async def record_run(script: Path, wanted: str, language: str) -> Recording:
+    """Install and run a script. `wanted` chooses among its `BaseSensor` classes, if any."""
     with tempfile.TemporaryDirectory(prefix="purrcat-check-") as folder:
         home = Home(await asyncio.to_thread(Path(folder).resolve))
-        trial = await asyncio.to_thread(_install, home, script, wanted, language)
+        recording = await asyncio.to_thread(_install, home, script, wanted, language)
         async with running(home, sensors=False) as service:
-            supervisor, name = service.parts.supervisor, trial.sensor.name
-            trial.sensor = await supervisor.find(name)
-            if not (real_script := trial.sensor.script):
-                raise Problem(Text("sensors.cannot_start", name=name, cause=trial.sensor.fault))
-            await supervisor.configure(name, env=dict.fromkeys(trial.credentials, ""))
-            trial.sensor = await supervisor.find(name)
+            supervisor, name = service.parts.supervisor, recording.sensor.name
+            recording.sensor = await supervisor.find(name)
+            if not (real_script := recording.sensor.script):
+                raise Problem(Text("sensors.cannot_start", name=name, cause=recording.sensor.fault))
+            await supervisor.configure(name, env=dict.fromkeys(recording.credentials, ""))
+            recording.sensor = await supervisor.find(name)
             try:
                 await environment.interpreter(home, name, real_script, recheck=True)
             except Problem as problem:
-                trial.build_fault = problem.text
+                recording.build_fault = problem.text
             else:
-                await _watch(service, trial)
-    return trial
+                await _watch(service, recording)
+    return recording
 
 
-def _install(home: Home, script: Path, wanted: str, language: str) -> Trial:
+def _install(home: Home, script: Path, wanted: str, language: str) -> Recording:
     classes = classes_in(source_of(script))
     names = list(classes) or [sensor_name(script.stem)]
-    trial = Trial(Sensor(wanted if wanted in names else names[0]), is_class=bool(classes))
-    if not re.fullmatch(r"\w[\w.-]*", name := trial.sensor.name):
+    recording = Recording(Sensor(wanted if wanted in names else names[0]), is_class=bool(classes))
+    if not re.fullmatch(r"\w[\w.-]*", name := recording.sensor.name):
         raise Problem(Text("sensors.bad_name", name=name))
     folder, manifest = environment.folder_of(home, name), script.with_name("config.json")
     folder.mkdir(parents=True)
@@ -130,18 +137,18 @@ def _install(home: Home, script: Path, wanted: str, language: str) -> Trial:
         try:
             source = read_text(manifest, manifest.name, Bounds())
             document = parse_json(manifest.name, source, Bounds())
-            trial.manifest, trial.manifest_faults = validate(document, Manifest)
+            recording.manifest, recording.manifest_faults = validate(document, Manifest)
             shutil.copy(manifest, folder)
         except Problem as problem:
-            trial.manifest_faults = [problem.text]
+            recording.manifest_faults = [problem.text]
     elif not classes:
-        trial.manifest_faults = [Text("checkup.no_manifest")]
-    return trial
+        recording.manifest_faults = [Text("checkup.no_manifest")]
+    return recording
 
 
-async def _watch(service: Service, trial: Trial) -> None:
-    parts, sensor = service.parts, trial.sensor
-    recorder = _Recorder(service.protocol, trial)
+async def _watch(service: Service, recording: Recording) -> None:
+    parts, sensor = service.parts, recording.sensor
+    recorder = _Recorder(service.protocol, recording)
     watchdog = Watchdog(
         sensor, parts.home, lambda: parts.settings.value, parts.secrets, parts.notices, recorder
     )
@@ -157,7 +164,7 @@ async def _watch(service: Service, trial: Trial) -> None:
             await asyncio.sleep(0.05)
 
     try:
-        await until(lambda: trial.calls, HANDSHAKE_SECONDS)
+        await until(lambda: recording.calls, HANDSHAKE_SECONDS)
         await until(lambda: sensor.name in parts.sender.links, ASKING_SECONDS)
         if link := parts.sender.links.get(sensor.name):
             link.offer(_UNKNOWN, {})
@@ -165,22 +172,24 @@ async def _watch(service: Service, trial: Trial) -> None:
             post = Post(Text("checkup.test_message"), key=_TEST_KEY)
             parts.replies.send(change := Change(), chat, post, "end_turn")
             await parts.db.commit(change)
-        await until(lambda: trial.asked_for_credentials or not trial.credentials, ASKING_SECONDS)
+        await until(
+            lambda: recording.asked_for_credentials or not recording.credentials, ASKING_SECONDS
+        )
         await until(lambda: False, _WATCHED_SECONDS)
         if link and not watchdog.deaths:
-            trial.is_deaf = await _is_deaf(link)
+            recording.is_deaf = await _is_deaf(link)
             # One that lacks a credential, or says that it waits, is right to keep the reply back.
-            is_ready = not (trial.is_deaf or trial.credentials or link.state == "waiting")
+            is_ready = not (recording.is_deaf or recording.credentials or link.state == "waiting")
             if is_ready and {"express", "ack"} <= sensor.can:
                 await until(lambda: not is_waiting(), ANSWER_SECONDS)
-                trial.owes_ack = is_waiting() and not watchdog.deaths
-        trial.exited, trial.log = watchdog.deaths > 0, list(watchdog.log)
+                recording.owes_ack = is_waiting() and not watchdog.deaths
+        recording.exited, recording.log = watchdog.deaths > 0, list(watchdog.log)
     finally:
         await watchdog.stop()
 
 
 async def _is_deaf(link: Link) -> bool:
-    """More is sent than a pipe holds, so that the writing ends only if the sensor reads."""
+    """Tell whether a sensor leaves its input unread, by sending more than a pipe holds."""
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
             for _ in range(16):

@@ -1,4 +1,4 @@
-"""Runs a `BaseSensor` subclass: `python -m sensorkit.classic SCRIPT CONFIG_KEY`."""
+"""Runs a `BaseSensor` subclass: `python -m sensorkit.base_sensor SCRIPT CONFIG_KEY`."""
 
 import asyncio
 import json
@@ -43,7 +43,7 @@ class BaseSensor:
         return False
 
 
-class ClassicGateway:
+class PushGateway:
     """What `get_gateway()` gives. Any thread may push."""
 
     def __init__(self, gateway: Gateway) -> None:
@@ -64,7 +64,7 @@ class ClassicGateway:
                 log.error("The gateway could not take a message: %s", error)
 
 
-def _offer_old_names(gateway: ClassicGateway) -> None:
+def _provide_purrcat_modules(gateway: PushGateway) -> None:
     for name in ("src", "src.sensor", "src.sensor.base", "src.sensor.gateway"):
         module = sys.modules[name] = ModuleType(name)
         vars(module).update(BaseSensor=BaseSensor, get_gateway=lambda: gateway, __path__=[])
@@ -87,7 +87,7 @@ def _load(script: Path, config_key: str) -> BaseSensor:
 
 
 def _observe(sensor: BaseSensor) -> None:
-    """It may loop for ever, or start threads and return."""
+    """Run the sensor's `_observe`, which may loop for ever, or start threads and return."""
     try:
         sensor.observe()
     except Exception:
@@ -96,7 +96,7 @@ def _observe(sensor: BaseSensor) -> None:
 
 
 async def main(gateway: Gateway) -> None:
-    _offer_old_names(ClassicGateway(gateway))
+    _provide_purrcat_modules(PushGateway(gateway))
     sensor = await asyncio.to_thread(_load, Path(sys.argv[1]), sys.argv[2])
 
     async def deliver(delivery: Delivery) -> None:
