@@ -67,6 +67,8 @@ def kind_of(example):
         return "elsewhere"
     if example.page == "nodes.md" and example.path.startswith("nodes/"):
         return "elsewhere"
+    if example.page == "sensors.md" and example.path.startswith("sensor/"):
+        return "elsewhere"  # In e2e/cli/test_setup_new_messenger.py.
     if language in ("", "text") and text.startswith("> /run "):
         return "conversation"
     if language in ("", "text"):

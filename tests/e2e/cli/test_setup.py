@@ -18,11 +18,13 @@ from feishu_sensor.app import host_of
 from sensorkit.catalogue import Catalogue
 from sensorkit.setup import SetupError
 from tests.fakes.bot import PURRCAT, eventually
+from tests.fakes.feishu.accounts import PATH as ACCOUNTS_PATH
 from tests.fakes.feishu.accounts import ScannableFeishu
 from tests.fakes.feishu.rest import APP_ID, APP_SECRET, SCOPES
 from tests.fakes.matrix.synapse import synapse  # noqa: F401
 from tests.fakes.telegram.server import TOKEN, Telegram
 from tests.fakes.terminal import CTRL_C, terminal
+from tests.fakes.web.sites import Proxy, Site, SocksProxy
 
 FILES = ("settings.json", "model.json", "activate_sensor.json")
 SDK = """
@@ -173,6 +175,17 @@ async def test_the_last_screenful_has_the_code_or_what_to_do_and_the_build_is_un
     assert building.is_set() and len(code) == 36 and "Scan the code below" in out[0]
     below = " ".join(out[code[-1] + 1 :])
     assert ("needs 38 lines" in below and feishu.url in below) if lines == 24 else not below
+
+
+@pytest.mark.parametrize("kind", [Proxy, SocksProxy])
+async def test_the_scan_goes_through_the_proxy(monkeypatch, kind):
+    async with Site() as site, kind(site) as proxy:
+        site.serve(ACCOUNTS_PATH, '{"error": "closed"}')
+        monkeypatch.setattr(flow, "proxy_for", lambda url: proxy.url)
+        setup = SimpleNamespace(words=Catalogue(bundled.SENSORS / "feishu/texts", "en"))
+        with pytest.raises(SetupError, match="closed"):
+            await flow.scan(setup, {"feishu": "http://site.invalid:81"}, {})
+    assert "site.invalid:81" in proxy.heads[0]
 
 
 async def scan_in_set_up(bot, feishu, *flags):

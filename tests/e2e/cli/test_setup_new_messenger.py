@@ -98,6 +98,16 @@ async def test_it_has_flags_but_cannot_take_a_secret_from_the_environment_unaske
     assert bot.read("activate_sensor.json")["pigeon"]["env"] == {"PIGEON_RING": RING}
 
 
+async def test_the_messenger_in_the_docs_is_set_up(bot):
+    page = (Path(__file__).parents[3] / "docs/sensors.md").read_text()
+    for name, text in re.findall(r"(?s)`(sensor/pigeon/\S+)`:\n\n```\w+\n(.*?)```", page):
+        bot.write(name, text)
+    status, _, errors = await bot.command("setup", "--pigeon-token", "caw-1")
+    assert status == 1 and "begins with coo-" in errors
+    status, out, _ = await bot.command("setup", "--pigeon-token", "coo-1")
+    assert status == 0 and "Pigeon knows the bot as Speckles" in out and "/pair" in out
+
+
 def test_an_id_that_two_messengers_could_have_makes_nobody_an_owner(bot):
     messengers = find_messengers(bot.home)
     with pytest.raises(Invalid, match="telegram:7, pigeon:7"):
