@@ -48,7 +48,7 @@ async def measure(home: Home) -> dict[str, list[float]]:
 
         async def call(method: str, **params: object) -> None:
             line = json.dumps({"id": 1, "method": method, "params": params})
-            await service.protocol.receive(link, line.encode())
+            await service.interface.protocol.receive(link, line.encode())
 
         async def say(text: str) -> float:
             start = time.process_time()
@@ -57,13 +57,13 @@ async def measure(home: Home) -> dict[str, list[float]]:
 
         await call("session/new")
         for name, hooks in PARADIGMS.items():
-            await service.parts.paradigms.save(name, json.dumps({"name": name, "hooks": hooks}))
+            await service.abilities.paradigms.save(name, json.dumps({"name": name, "hooks": hooks}))
         for _ in range(ROUNDS):
             for name in PARADIGMS:
                 await say("/new")
                 await say(f"/paradigm {name}")
                 times[name] += [await say(f"Hello #{turn:012x}") for turn in range(TURNS)]
-        service.protocol.disconnect(link)
+        service.interface.protocol.disconnect(link)
     return times
 
 

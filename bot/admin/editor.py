@@ -8,8 +8,9 @@ from aiohttp import web
 
 from bot.admin.editor_passes import CODE_SECONDS, Passes, bearer_of
 from bot.admin.errors import ApiError
-from bot.commands.parts import Parts
 from core.base.texts import Language, Text, catalogue
+from core.config.files import JsonFile
+from core.config.settings import Settings
 
 _PAGE = Path(__file__).with_name("editor_page")
 _KINDS = {
@@ -31,8 +32,8 @@ _HEADERS = {
 }
 
 
-def page_routes(parts: Parts, passes: Passes) -> list[web.RouteDef]:
-    """These need no token."""
+def page_routes(settings: JsonFile[Settings], passes: Passes) -> list[web.RouteDef]:
+    """Make the routes that need no token."""
 
     async def file(request: web.Request) -> web.Response:
         found = await asyncio.to_thread(_read, request.match_info.get("file") or "index.html")
@@ -42,7 +43,7 @@ def page_routes(parts: Parts, passes: Passes) -> list[web.RouteDef]:
 
     async def words(request: web.Request) -> web.Response:
         catalogues = {language: catalogue(language, "editor") for language in get_args(Language)}
-        body = {"language": parts.settings.value.language, **catalogues}
+        body = {"language": settings.value.language, **catalogues}
         return web.json_response(body, headers=_HEADERS)
 
     async def sign_in(request: web.Request) -> web.Response:
@@ -66,7 +67,7 @@ def code_routes(passes: Passes) -> list[web.RouteDef]:
 
 
 def _read(name: str) -> tuple[bytes, str] | None:
-    """A name is looked up in a listing, and never made into a path."""
+    """Read one of the page's files. Its name is looked up, and never made into a path."""
     for path in _PAGE.iterdir():
         if path.name == name and path.suffix in _KINDS:
             return path.read_bytes(), _KINDS[path.suffix]

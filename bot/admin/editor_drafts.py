@@ -8,13 +8,16 @@ from pydantic import Field
 
 from bot.admin.errors import body_of, text_of
 from bot.admin.graphs import faults_of, language_of
-from bot.commands.parts import Parts
 from core.base.messages import Json
 from core.config.document import parse_json
+from core.config.files import JsonFile
 from core.config.schema import Section, fold_keys
-from core.config.settings import Limits
+from core.config.secrets import Secrets
+from core.config.settings import Limits, Settings
 from core.harness.definition.graph import Edge, Graph, Node, TaskInput
+from core.harness.definition.library import Graphs
 from core.harness.definition.plan import InvalidGraph
+from core.harness.node_types.registry import NodeTypes
 from core.harness.node_types.schema import Port
 
 
@@ -27,27 +30,29 @@ class _Nodes(Section):
     nodes: list[_Configured]
 
 
-def routes(parts: Parts) -> list[web.RouteDef]:
+def routes(
+    settings: JsonFile[Settings], secrets: Secrets, graphs: Graphs, node_types: NodeTypes
+) -> list[web.RouteDef]:
     async def read(request: web.Request) -> web.Response:
         name, source = request.query.get("file", "request")[:200], await text_of(request)
-        limits = parts.settings.value.limits
+        limits = settings.value.limits
         return web.json_response(await asyncio.to_thread(_respelled, name, source, limits))
 
     async def check(request: web.Request) -> web.Response:
-        language = language_of(request, parts.settings.value)
+        language = language_of(request, settings.value)
         name, source = request.query.get("name") or "draft", await text_of(request)
         try:
-            plan = await parts.graphs.check(name, source)
+            plan = await graphs.check(name, source)
         except InvalidGraph as invalid:
-            faults = faults_of(invalid.faults, language, parts.secrets)
+            faults = faults_of(invalid.faults, language, secrets)
             return web.json_response({"faults": faults, "warnings": []})
         lints = await asyncio.to_thread(lambda: plan.lints)
-        warnings = faults_of(lints, language, parts.secrets)
+        warnings = faults_of(lints, language, secrets)
         return web.json_response({"faults": [], "warnings": warnings})
 
     async def ports(request: web.Request) -> web.Response:
-        body = await body_of(request, _Nodes, parts.settings.value.limits.bounds)
-        types = await parts.node_types.current()
+        body = await body_of(request, _Nodes, settings.value.limits.bounds)
+        types = await node_types.current()
 
         def of(node: _Configured) -> Json | None:
             if node.type not in types:
@@ -69,7 +74,7 @@ def _listed(ports: Mapping[str, Port]) -> list[Json]:
 
 
 def _respelled(name: str, source: str, limits: Limits) -> Json:
-    """The known keys and the ids as the service reads them, and everything else as it was."""
+    """Spell the known keys and the ids as the service reads them, and leave all else."""
     graph = Graph(name, parse_json(name, source, limits.bounds), limits.graph_nodes, {})
     data, node_keys, edge_keys = dict(graph.data), Node.known_keys(), Edge.known_keys()
     data["nodes"] = [

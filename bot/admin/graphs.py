@@ -8,19 +8,20 @@ from aiohttp import web
 from pydantic import Field
 
 from bot.admin.errors import body_of, text_of
-from bot.commands.parts import Parts
-from bot.gateway.launching import THE_OWNER, launch
+from bot.operations.launching import THE_OWNER, Launcher
 from core.base.messages import Json
 from core.base.texts import Language
+from core.config.files import JsonFile
 from core.config.schema import Section
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.definition.graph import Fault
-from core.harness.definition.library import Entry
+from core.harness.definition.library import Entry, Graphs
 from core.harness.execution.scheduler import State
-from core.harness.node_types.registry import NodeType
+from core.harness.node_types.registry import NodeType, NodeTypes
+from core.harness.runs.operations import Runs
 from core.harness.runs.records import NodeRecord, Run
-from core.store.database import Change
+from core.store.database import Change, Database
 
 _MOST_RUNS = 200
 _MOST_FAULTS = 1000
@@ -50,9 +51,11 @@ def faults_of(faults: Sequence[Fault], language: Language, secrets: Secrets) -> 
     ]
 
 
-def graph_routes(parts: Parts) -> list[web.RouteDef]:
+def graph_routes(
+    settings: JsonFile[Settings], graphs: Graphs, node_types: NodeTypes
+) -> list[web.RouteDef]:
     def described(request: web.Request, entry: Entry) -> Json:
-        language = language_of(request, parts.settings.value)
+        language = language_of(request, settings.value)
         graph = entry.plan and entry.plan.graph
         return {
             "name": entry.name,
@@ -62,15 +65,15 @@ def graph_routes(parts: Parts) -> list[web.RouteDef]:
         }
 
     async def every(request: web.Request) -> web.Response:
-        entries = await parts.graphs.entries()
+        entries = await graphs.entries()
         return web.json_response([described(request, entry) for entry in entries])
 
-    async def node_types(request: web.Request) -> web.Response:
-        types = await parts.node_types.current()
+    async def list_types(request: web.Request) -> web.Response:
+        types = await node_types.current()
         return web.json_response(list(map(_node_type, types.values())))
 
     async def read(request: web.Request) -> web.Response:
-        entry = await parts.graphs.find(request.match_info["name"])
+        entry = await graphs.find(request.match_info["name"])
         if entry.data is None and entry.problem:
             raise entry.problem.with_traceback(None)
         headers = {"ETag": f'"{entry.stamp}"'}
@@ -82,31 +85,32 @@ def graph_routes(parts: Parts) -> list[web.RouteDef]:
         is_new = request.headers.get("If-None-Match") == "*"
         seen = "" if is_new else request.headers.get("If-Match")
         name, source = request.match_info["name"], await text_of(request)
-        entry = await parts.graphs.save(name, source, seen and seen.strip('"'))
+        entry = await graphs.save(name, source, seen and seen.strip('"'))
         return web.json_response(described(request, entry), headers={"ETag": f'"{entry.stamp}"'})
 
     return [
         web.get("/api/graphs", every),
-        web.get("/api/graphs/nodes", node_types),
+        web.get("/api/graphs/nodes", list_types),
         web.get("/api/graphs/{name}", read),
         web.post("/api/graphs/{name}", save),
     ]
 
 
-def task_routes(parts: Parts) -> list[web.RouteDef]:
-    runs = parts.runs
+def task_routes(
+    settings: JsonFile[Settings], db: Database, runs: Runs, launcher: Launcher
+) -> list[web.RouteDef]:
 
     async def named(request: web.Request) -> Run:
         return await runs.find(request.match_info["id"], None)
 
     async def carried_out(change: Change, run: Run) -> web.Response:
-        await parts.db.commit(change)
+        await db.commit(change)
         return web.json_response(_described(await runs.find(run.id, None)))
 
     async def start(request: web.Request) -> web.Response:
-        body, change = await body_of(request, _Start, parts.settings.value.limits.bounds), Change()
-        run = await launch(parts, change, THE_OWNER, body.graph_name, body.inputs, body.task_name)
-        await parts.db.commit(change)
+        body, change = await body_of(request, _Start, settings.value.limits.bounds), Change()
+        run = await launcher.start(change, THE_OWNER, body.graph_name, body.inputs, body.task_name)
+        await db.commit(change)
         return web.json_response({"task_id": run.id})
 
     async def every(request: web.Request) -> web.Response:
@@ -128,7 +132,7 @@ def task_routes(parts: Parts) -> list[web.RouteDef]:
 
     async def submit(request: web.Request) -> web.Response:
         run, change = await named(request), Change()
-        body = await body_of(request, _Submission, parts.settings.value.limits.bounds)
+        body = await body_of(request, _Submission, settings.value.limits.bounds)
         if body.question is None:
             await runs.inject(change, THE_OWNER, run, body.node_id, body.content)
         else:

@@ -8,12 +8,18 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.admin.errors import ApiError, body_of
-from bot.commands.parts import Parts
+from bot.delivery.routing import Replies
+from bot.market.installs import Installs
 from bot.market.kinds import DOOR_HEADER, Kind, NotFound, Unreachable, checked_kind
 from bot.market.requirements import install_command
 from core.base.messages import Json
 from core.base.texts import Problem, Text
+from core.config.files import JsonFile
 from core.config.schema import Section
+from core.config.settings import Settings
+from core.tools.mcp.config import McpConfig
+from core.tools.mcp.servers import McpServers
+from core.tools.skills import Skills
 
 if TYPE_CHECKING:
     from bot.market.installer import Outcome
@@ -29,9 +35,16 @@ class _Uninstall(Section):
     name: str
 
 
-def routes(parts: Parts) -> list[web.RouteDef]:
+def routes(
+    settings: JsonFile[Settings],
+    replies: Replies,
+    installs: Installs,
+    skills: Skills,
+    mcp: McpServers,
+    mcp_file: JsonFile[McpConfig],
+) -> list[web.RouteDef]:
     def said(text: Text | str) -> str:
-        return parts.replies.rendered(text)
+        return replies.rendered(text)
 
     def described(outcome: "Outcome") -> Json:
         record = outcome.record
@@ -50,30 +63,28 @@ def routes(parts: Parts) -> list[web.RouteDef]:
         }
 
     async def install(kind: Kind, request: web.Request) -> Json:
-        body = await body_of(request, _Install, parts.settings.value.limits.bounds)
+        body = await body_of(request, _Install, settings.value.limits.bounds)
         entry = body.sensor if kind is Kind.SENSOR and not body.source else None
         if not (entry or body.source):
             raise Problem(Text("installs.no_source"))
-        installer = await parts.installs.installer()
+        installer = await installs.installer()
         staged = await (
             installer.stage_entry(entry) if entry else installer.stage(kind, body.source)
         )
         enable = bool(entry and entry.get("enabled") is True)
-        return described(await installer.install(staged, _screening(request), enable=enable))
+        return described(await installer.install(staged, _caller(request), enable=enable))
 
     async def uninstall(request: web.Request) -> Json:
-        body = await body_of(request, _Uninstall, parts.settings.value.limits.bounds)
-        installer = await parts.installs.installer()
+        body = await body_of(request, _Uninstall, settings.value.limits.bounds)
+        installer = await installs.installer()
         name = body.name.encode(errors="replace").decode()
-        return described(
-            await installer.uninstall(checked_kind(body.kind), name, _screening(request))
-        )
+        return described(await installer.uninstall(checked_kind(body.kind), name, _caller(request)))
 
     async def market(request: web.Request) -> Json:
-        installer, query = await parts.installs.installer(), request.query.get("query", "")
+        installer, query = await installs.installer(), request.query.get("query", "")
         from bot.market.catalogue import browse
 
-        found = await browse(installer, parts.settings.value, query)
+        found = await browse(installer, settings.value, query)
         entries = [
             {"kind": item.kind, "name": item.name, "description": item.description}
             | {"state": item.state, "sha256": item.record and item.record.sha256}
@@ -82,15 +93,15 @@ def routes(parts: Parts) -> list[web.RouteDef]:
         return {"entries": entries, "errors": {k: said(why) for k, why in found.faults.items()}}
 
     async def refresh_skills(request: web.Request) -> Json:
-        await parts.skills.refresh()
-        errors = {folder: said(fault) for folder, fault in parts.skills.faults.items()}
-        return {"skills": list(await parts.skills.current()), "errors": errors}
+        await skills.refresh()
+        errors = {folder: said(fault) for folder, fault in skills.faults.items()}
+        return {"skills": list(await skills.current()), "errors": errors}
 
     async def refresh_servers(request: web.Request) -> Json:
-        await parts.mcp.relist()
-        if problem := parts.files["mcp_config.json"].problem:
+        await mcp.relist()
+        if problem := mcp_file.problem:
             raise Problem(problem)
-        return {"servers": [server.name for server in parts.mcp.states()]}
+        return {"servers": [server.name for server in mcp.states()]}
 
     return [
         *(web.post(kind.route, _as_json(functools.partial(install, kind))) for kind in Kind),
@@ -101,7 +112,7 @@ def routes(parts: Parts) -> list[web.RouteDef]:
     ]
 
 
-def _screening(request: web.Request) -> str:
+def _caller(request: web.Request) -> str:
     return "command line" if DOOR_HEADER in request.headers else "admin API"
 
 

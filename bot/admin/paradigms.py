@@ -6,14 +6,17 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.admin.errors import ApiError, body_of
-from bot.commands.parts import Parts
 from bot.market.requirements import install_command
+from bot.operations.switching import ParadigmSwitcher
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.texts import Text
+from core.config.files import JsonFile
 from core.config.schema import Section
-from core.paradigm.library import Entry
-from core.store.database import Change
+from core.config.settings import Settings
+from core.paradigm.library import Entry, Paradigms
+from core.store.database import Change, Database
+from core.store.sessions import Sessions
 
 
 class _Content(Section):
@@ -24,9 +27,15 @@ class _Choice(Section):
     paradigm: str
 
 
-def routes(parts: Parts) -> list[web.RouteDef]:
+def routes(
+    settings: JsonFile[Settings],
+    db: Database,
+    sessions: Sessions,
+    paradigms: Paradigms,
+    switcher: ParadigmSwitcher,
+) -> list[web.RouteDef]:
     def described(entry: Entry) -> Json:
-        language, version = parts.settings.value.language, entry.version
+        language, version = settings.value.language, entry.version
         return {
             "name": entry.name,
             "description": version.paradigm.described(language) if version else "",
@@ -36,23 +45,23 @@ def routes(parts: Parts) -> list[web.RouteDef]:
         }
 
     async def every(request: web.Request) -> list[Json]:
-        return [described(entry) for entry in await parts.paradigms.entries()]
+        return [described(entry) for entry in await paradigms.entries()]
 
     async def read(request: web.Request) -> Json:
-        entry = await parts.paradigms.find(request.match_info["name"])
+        entry = await paradigms.find(request.match_info["name"])
         return described(entry) | {"content": entry.version.source if entry.version else ""}
 
     async def save(request: web.Request) -> Json:
-        body = await body_of(request, _Content, parts.settings.value.limits.bounds)
-        return described(await parts.paradigms.save(request.match_info["name"], body.content))
+        body = await body_of(request, _Content, settings.value.limits.bounds)
+        return described(await paradigms.save(request.match_info["name"], body.content))
 
     async def switch(request: web.Request) -> Json:
         wanted = request.match_info["session_id"]
-        if not (session := await parts.sessions.get(wanted)):
+        if not (session := await sessions.get(wanted)):
             raise ApiError(404, "not_found", Text("paradigms.no_session", id=inline(wanted)))
-        body = await body_of(request, _Choice, parts.settings.value.limits.bounds)
-        done = await parts.switcher.switch(change := Change(), session, body.paradigm)
-        await parts.db.commit(change)
+        body = await body_of(request, _Choice, settings.value.limits.bounds)
+        done = await switcher.switch(change := Change(), session, body.paradigm)
+        await db.commit(change)
         missing = [
             {"type": each.type, "id": each.id, "command": install_command(each)}
             for each in done.missing

@@ -1,56 +1,54 @@
-"""The HTTP server: its token, its errors and its list of routes."""
+"""The HTTP server: checks the token, and words the errors."""
 
 import errno
 import hmac
 import logging
-import secrets
+from collections.abc import Sequence
+from secrets import token_urlsafe
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bot.admin import editor, editor_drafts, graphs, installs, paradigms, status, upkeep
+from bot.admin import editor, graphs
 from bot.admin.editor_passes import Passes, bearer_of
 from bot.admin.errors import ApiError, error_response, status_of
 from bot.admin.terminal import Terminals
-from bot.commands.parts import Parts
 from bot.gateway.rpc import Protocol
 from core.base.texts import Problem, Text
+from core.config.files import JsonFile
+from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.harness.definition.plan import InvalidGraph
 
 log = logging.getLogger(__name__)
 
 
 class AdminServer:
-    def __init__(self, parts: Parts, protocol: Protocol) -> None:
-        limits = parts.settings.value.limits
+    def __init__(
+        self,
+        settings: JsonFile[Settings],
+        secrets: Secrets,
+        protocol: Protocol,
+        for_editor: Sequence[web.RouteDef],
+        for_owner: Sequence[web.RouteDef],
+    ) -> None:
+        """The token opens every route. The editor's pass opens only those `for_editor`."""
+        line_bytes = settings.value.limits.line_bytes
         self.ready = False
-        self.terminals = Terminals(protocol, limits.line_bytes)
-        self.terminal_token = parts.secrets.add(secrets.token_urlsafe(24))
-        self._parts = parts
-        self.app = web.Application(middlewares=[self._guard], client_max_size=limits.line_bytes)
+        self.terminals = Terminals(protocol, line_bytes)
+        self.terminal_token = secrets.add(token_urlsafe(24))
+        self._settings, self._secrets = settings, secrets
+        self.app = web.Application(middlewares=[self._guard], client_max_size=line_bytes)
         self._passes = Passes(lambda: self._admin_token() or self.terminal_token)
-        for_anyone = [web.get("/healthz", self._health), *editor.page_routes(parts, self._passes)]
-        for_page = [
-            *graphs.graph_routes(parts),
-            *editor_drafts.routes(parts),
-            *graphs.task_routes(parts),
-        ]
-        self._open = {route.handler for route in self.app.add_routes(for_anyone)}
-        self._open_to_page = {route.handler for route in self.app.add_routes(for_page)}
-        self.app.add_routes(
-            [
-                web.get("/api/chat", self.terminals.handle),
-                *status.routes(parts),
-                *paradigms.routes(parts),
-                *installs.routes(parts),
-                *upkeep.routes(parts),
-                *editor.code_routes(self._passes),
-            ]
-        )
+        public = [web.get("/healthz", self._health), *editor.page_routes(settings, self._passes)]
+        self._open = {route.handler for route in self.app.add_routes(public)}
+        self._open_to_page = {route.handler for route in self.app.add_routes(for_editor)}
+        chat = web.get("/api/chat", self.terminals.handle)
+        self.app.add_routes([chat, *for_owner, *editor.code_routes(self._passes)])
         self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)
 
     async def listen(self, host: str, port: int) -> str:
-        """The address at which this machine reaches it."""
+        """Start serving, and return the address at which this machine reaches it."""
         await self._runner.setup()
         try:
             await web.TCPSite(self._runner, host, port).start()
@@ -74,7 +72,7 @@ class AdminServer:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        language = graphs.language_of(request, await self._parts.settings.current())
+        language = graphs.language_of(request, await self._settings.current())
         faults = None
         try:
             self._authenticate(request)
@@ -87,11 +85,11 @@ class AdminServer:
         except Problem as problem:
             answer = *status_of(problem), problem.text
             if isinstance(problem, InvalidGraph):
-                faults = graphs.faults_of(problem.faults, language, self._parts.secrets)
+                faults = graphs.faults_of(problem.faults, language, self._secrets)
         except Exception:
             log.exception("%s %s failed", request.method, request.path)
             answer = 500, "internal", Text("service.internal")
-        message = self._parts.secrets.mask(answer[2].render(language))
+        message = self._secrets.mask(answer[2].render(language))
         if faults:
             body = {"error": {"code": answer[1], "message": message, "faults": faults}}
             return web.json_response(body, status=answer[0])
@@ -110,5 +108,4 @@ class AdminServer:
             raise ApiError(403, "forbidden", Text("editor.out_of_reach"))
 
     def _admin_token(self) -> str:
-        settings = self._parts.settings
-        return self._parts.secrets.resolve(settings.value.admin.token, settings.name)
+        return self._secrets.resolve(self._settings.value.admin.token, self._settings.name)

@@ -6,10 +6,14 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
-from bot.commands.parts import Parts
+from bot.operations.reloading import Reloader
 from core.config.document import Document
+from core.config.files import JsonFile
 from core.config.schema import Section, validate
+from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.store.audit import decisions
+from core.store.database import Database
 
 
 class _Page(Section):
@@ -18,17 +22,19 @@ class _Page(Section):
     q: Annotated[str, Field(max_length=200)] = ""
 
 
-def routes(parts: Parts) -> list[web.RouteDef]:
+def routes(
+    settings: JsonFile[Settings], secrets: Secrets, db: Database, reloader: Reloader
+) -> list[web.RouteDef]:
     async def reload(request: web.Request) -> web.Response:
-        done, language = await parts.reloader.reload(), parts.settings.value.language
-        faults = [parts.secrets.mask(each.render(language)) for each in done.faults]
+        done, language = await reloader.reload(), settings.value.language
+        faults = [secrets.mask(each.render(language)) for each in done.faults]
         return web.json_response({"files": done.files, "counts": done.counts, "faults": faults})
 
     async def audit(request: web.Request) -> web.Response:
         page = validate(Document("query", "", dict(request.query)), _Page)[0]
-        found = await decisions(parts.db, page.limit, page.q, page.before)
+        found = await decisions(db, page.limit, page.q, page.before)
         return web.json_response(
-            [dataclasses.asdict(e) | {"detail": parts.secrets.mask(e.detail)} for e in found]
+            [dataclasses.asdict(e) | {"detail": secrets.mask(e.detail)} for e in found]
         )
 
     return [web.post("/api/config/reload", reload), web.get("/api/audit", audit)]

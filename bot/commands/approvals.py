@@ -1,98 +1,112 @@
-"""The Approvals family. Requests are shown only in an owner's direct chat, and answered there."""
+"""Commands that answer approvals and manage grants, in an owner's direct chat only."""
+
+from dataclasses import dataclass
 
 from bot.commands.framework import Chat, command, first_word, folded
 from bot.commands.people import signature
+from bot.delivery.routing import Replies
 from core.base.chat import Button, Post, inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
-from core.requests.approvals import ApprovalRequest, card
+from core.requests.approvals import ApprovalRequest, Approvals, card
 
 _MOST_LISTED = 10
 _LONGEST_REASON = 1000
 
 
-@command(
-    "approve", Text("approvals.about_approve"), args="ID [always]", role=Role.OWNER, private=True
-)
-async def approve(chat: Chat, words: str) -> Post:
-    request, rest = await _meant(chat, words)
-    always = folded(rest) == "always"
-    if rest and not always:  # Perhaps a mistyped id: it must not approve another request.
-        raise Problem(Text("approvals.unknown", id=inline(rest, 20)))
-    if request is None:
-        return _picker(chat, "approve", " always" if always else "")
-    if always and not request.body.offer:
-        raise Problem(Text("approvals.each_time", id=request.id))
-    if always:
-        chat.parts.approvals.grant(chat.change, request, signature(chat.who))
-    chat.parts.approvals.decide(chat.change, request, "approved", signature(chat.who))
-    return _decided(chat, request, "approvals.approved_always" if always else "approvals.approved")
+@dataclass(frozen=True)
+class ApprovalCommands:
+    approvals: Approvals
+    replies: Replies
 
+    @command(
+        "approve",
+        Text("approvals.about_approve"),
+        args="ID [always]",
+        role=Role.OWNER,
+        private=True,
+    )
+    async def approve(self, chat: Chat, words: str) -> Post:
+        request, rest = await self._meant(words)
+        always = folded(rest) == "always"
+        if rest and not always:  # Perhaps a mistyped id: it must not approve another request.
+            raise Problem(Text("approvals.unknown", id=inline(rest, 20)))
+        if request is None:
+            return self._picker("approve", " always" if always else "")
+        if always and not request.body.offer:
+            raise Problem(Text("approvals.each_time", id=request.id))
+        if always:
+            self.approvals.grant(chat.change, request, signature(chat.who))
+        self.approvals.decide(chat.change, request, "approved", signature(chat.who))
+        return self._decided(
+            chat, request, "approvals.approved_always" if always else "approvals.approved"
+        )
 
-@command("deny", Text("approvals.about_deny"), args="ID [reason]", role=Role.OWNER, private=True)
-async def deny(chat: Chat, words: str) -> Post:
-    request, reason = await _meant(chat, words)
-    if request is None:
-        return _picker(chat, "deny", "")
-    reason = chat.parts.secrets.mask(reason)[:_LONGEST_REASON]
-    chat.parts.approvals.decide(chat.change, request, "denied", signature(chat.who), reason)
-    return _decided(chat, request, "approvals.denied")
+    @command(
+        "deny", Text("approvals.about_deny"), args="ID [reason]", role=Role.OWNER, private=True
+    )
+    async def deny(self, chat: Chat, words: str) -> Post:
+        request, reason = await self._meant(words)
+        if request is None:
+            return self._picker("deny", "")
+        reason = chat.secrets.mask(reason)[:_LONGEST_REASON]
+        self.approvals.decide(chat.change, request, "denied", signature(chat.who), reason)
+        return self._decided(chat, request, "approvals.denied")
 
+    @command(
+        "grants",
+        Text("approvals.about_grants"),
+        args="[withdraw ID]",
+        role=Role.OWNER,
+        private=True,
+    )
+    async def grants(self, chat: Chat, words: str) -> Post:
+        every = await self.approvals.grants()
+        if wanted := folded(words).removeprefix("withdraw").strip():
+            grant = next((each for each in every if each.id == wanted), None)
+            if grant is None:
+                raise Problem(Text("approvals.unknown_grant", id=inline(wanted, 20)))
+            self.approvals.revoke(chat.change, grant, signature(chat.who))
+            offer, where = inline(grant.offer), inline(grant.chat)
+            return Post(Text("approvals.grant_withdrawn", offer=offer, chat=where))
+        if not every:
+            return Post(Text("approvals.no_grants"))
+        lines = [
+            Text("approvals.grant", id=each.id, offer=inline(each.offer), chat=inline(each.chat))
+            for each in every
+        ]
+        buttons = [
+            Button(Text("approvals.withdraw", id=each.id), f"/grants withdraw {each.id}")
+            for each in every[-_MOST_LISTED:]
+        ]
+        return Post(Text("approvals.grants", lines=lines), tuple(buttons))
 
-@command(
-    "grants", Text("approvals.about_grants"), args="[withdraw ID]", role=Role.OWNER, private=True
-)
-async def grants(chat: Chat, words: str) -> Post:
-    every = await chat.parts.approvals.grants()
-    if wanted := folded(words).removeprefix("withdraw").strip():
-        grant = next((each for each in every if each.id == wanted), None)
-        if grant is None:
-            raise Problem(Text("approvals.unknown_grant", id=inline(wanted, 20)))
-        chat.parts.approvals.revoke(chat.change, grant, signature(chat.who))
-        offer, where = inline(grant.offer), inline(grant.chat)
-        return Post(Text("approvals.grant_withdrawn", offer=offer, chat=where))
-    if not every:
-        return Post(Text("approvals.no_grants"))
-    lines = [
-        Text("approvals.grant", id=each.id, offer=inline(each.offer), chat=inline(each.chat))
-        for each in every
-    ]
-    buttons = [
-        Button(Text("approvals.withdraw", id=each.id), f"/grants withdraw {each.id}")
-        for each in every[-_MOST_LISTED:]
-    ]
-    return Post(Text("approvals.grants", lines=lines), tuple(buttons))
+    async def _meant(self, words: str) -> tuple[ApprovalRequest | None, str]:
+        """Find the request that the first word names, or the only open one, and the other words."""
+        approvals, (word, rest) = self.approvals, first_word(words)
+        waiting = approvals.open_requests()
+        if named := await approvals.find(folded(word)):
+            if not named.is_open:
+                raise Problem(Text("approvals.not_open", id=named.id))
+            return named, rest
+        if not waiting:
+            raise Problem(Text("approvals.none_open"))
+        return (waiting[0] if len(waiting) == 1 else None), words
 
+    def _picker(self, verb: str, suffix: str) -> Post:
+        waiting = self.approvals.open_requests()[:_MOST_LISTED]
+        lines = [
+            Text(
+                "approvals.item", id=each.id, chat=inline(each.body.chat_name), what=each.body.what
+            )
+            for each in waiting
+        ]
+        buttons = tuple(Button(each.id, f"/{verb} {each.id}{suffix}") for each in waiting)
+        return Post(Text("approvals.which", lines=lines), buttons)
 
-async def _meant(chat: Chat, words: str) -> tuple[ApprovalRequest | None, str]:
-    """Find the request that the first word names, or the only open one, and the other words."""
-    approvals, (word, rest) = chat.parts.approvals, first_word(words)
-    waiting = approvals.open_requests()
-    if named := await approvals.find(folded(word)):
-        if not named.is_open:
-            raise Problem(Text("approvals.not_open", id=named.id))
-        return named, rest
-    if not waiting:
-        raise Problem(Text("approvals.none_open"))
-    return (waiting[0] if len(waiting) == 1 else None), words
-
-
-def _picker(chat: Chat, verb: str, suffix: str) -> Post:
-    waiting = chat.parts.approvals.open_requests()[:_MOST_LISTED]
-    lines = [
-        Text("approvals.item", id=each.id, chat=inline(each.body.chat_name), what=each.body.what)
-        for each in waiting
-    ]
-    buttons = tuple(Button(each.id, f"/{verb} {each.id}{suffix}") for each in waiting)
-    return Post(Text("approvals.which", lines=lines), buttons)
-
-
-def _decided(chat: Chat, request: ApprovalRequest, key: str) -> Post:
-    """Replace the question by who decided it, in every chat that was asked."""
-    who = inline(chat.who.name) or Text("approvals.the_owner")
-    post = card(request, key, who=who)
-    chat.parts.replies.tell_owner(chat.change, post, but=chat.who.target)
-    return post
-
-
-COMMANDS = (approve, deny, grants)
+    def _decided(self, chat: Chat, request: ApprovalRequest, key: str) -> Post:
+        """Replace the question by who decided it, in every chat that was asked."""
+        who = inline(chat.who.name) or Text("approvals.the_owner")
+        post = card(request, key, who=who)
+        self.replies.tell_owner(chat.change, post, but=chat.who.target)
+        return post

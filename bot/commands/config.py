@@ -1,15 +1,21 @@
 """`/config`. No answer repeats what was typed before it is known not to be a secret."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from bot.commands.framework import Chat, command, first_word, folded
 from bot.commands.people import signature
 from bot.operations.configuring import values
+from bot.operations.configuring.editing import ConfigEditor
 from bot.operations.configuring.keys import FILES, Group, Key, Keys
 from bot.operations.configuring.masking import HIDDEN, hidden
 from core.base.chat import Button, Post, inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
+from core.config.files import JsonFile
+from core.models.registry import ModelRegistry
 from core.store.audit import record
 
 _MOST_LINES, _MOST_BUTTONS, _MOST_WORDS = 60, 12, 5
@@ -25,22 +31,103 @@ _PARTS = {
 }
 
 
-def _redact(chat: Chat, words: str) -> str:
-    """Hide a secret key's value, and all the words if they name no key."""
-    if not (rest := _without_verb(words)):
-        return words
-    try:
-        found, typed = _meant(Keys(chat.parts.files), _SURE.sub(r"\1", rest))
-    except Problem:
-        return HIDDEN
-    if not isinstance(found, Key) or values.is_reset(typed):
-        return hidden(words)
-    if typed and values.shown(found, typed) != typed:
-        verb, items = first_word(typed)
-        if found.is_list and folded(verb) in ("add", "remove"):
-            return f"{hidden(found.name)} {verb} {values.shown(found, items)}"
-        return f"{hidden(found.name)} {values.shown(found, typed)}"
-    return words if found.name in values.IDENTITIES else hidden(words)
+@dataclass(frozen=True)
+class ConfigCommand:
+    files: Mapping[str, JsonFile[Any]]
+    config: ConfigEditor
+    models: ModelRegistry
+
+    def _redact(self, words: str) -> str:
+        """Hide a secret key's value, and all the words if they name no key."""
+        if not (rest := _without_verb(words)):
+            return words
+        try:
+            found, typed = _meant(Keys(self.files), _SURE.sub(r"\1", rest))
+        except Problem:
+            return HIDDEN
+        if not isinstance(found, Key) or values.is_reset(typed):
+            return hidden(words)
+        if typed and values.shown(found, typed) != typed:
+            verb, items = first_word(typed)
+            if found.is_list and folded(verb) in ("add", "remove"):
+                return f"{hidden(found.name)} {verb} {values.shown(found, items)}"
+            return f"{hidden(found.name)} {values.shown(found, typed)}"
+        return words if found.name in values.IDENTITIES else hidden(words)
+
+    @command(
+        "config",
+        Text("upkeep.about_config"),
+        args="[KEY [VALUE]]",
+        role=Role.OWNER,
+        private=True,
+        redact=_redact,
+    )
+    async def configure(self, chat: Chat, words: str) -> Post:
+        if not (words := _without_verb(words)):
+            buttons = (Button(label, f"/config {part}") for part, label in _PARTS.items())
+            return Post(Text("upkeep.which_part"), tuple(buttons))
+        for name in FILES.values():
+            await self.files[name].current()
+        words, is_sure = _SURE.subn(r"\1", words)
+        found, typed = _meant(Keys(self.files), words)
+        if not typed:
+            return _key_card(found) if isinstance(found, Key) else _group_card(found)
+        if not is_sure and (question := self._question(found, typed)):
+            return question
+        return await (
+            self._set(chat, found, typed)
+            if isinstance(found, Key)
+            else self._remove_model(chat, found)
+        )
+
+    def _question(self, found: Key | Group, typed: str) -> Post | None:
+        """Ask before a model's keys go: they are never shown, so nobody could put them back."""
+        if isinstance(found, Group):
+            is_last = (
+                found.keys[0].path[0] == "main" and len(self.files[FILES["model"]].value.main) == 1
+            )
+            key = "upkeep.ask_remove_last_model" if is_last else "upkeep.ask_remove_model"
+            text, verb = Text(key, name=found.name), "remove"
+        elif (
+            found.path[-1] == "api_keys"
+            and found.value
+            and (values.is_reset(typed) or not values.read(found, typed, found.value))
+        ):
+            text, verb = Text("upkeep.ask_remove_keys", name=found.name), "reset"
+        else:
+            return None
+        return Post(text, (Button(Text("upkeep.remove"), f"/config {found.name} {verb} now"),))
+
+    async def _set(self, chat: Chat, key: Key, typed: str) -> Post:
+        await self.config.change(key, typed, chat.who.identity)
+        now = Keys(self.files).find(key.name)
+        assert isinstance(now, Key)
+        change = f"{values.shown(key, key.value) or '-'} → {values.shown(now, now.value) or '-'}"
+        record(chat.change, signature(chat.who), "configured", key.name, chat.secrets.mask(change))
+        lines = [Text("upkeep.set", key=key.name, value=_value(now, now.value))]
+        if key.value and key.value != now.value and not key.secret:
+            lines.append(Text("upkeep.was", value=_value(key, key.value)))
+        if key.file == FILES["file"] and key.is_list:
+            loose = [
+                rule for rule in now.value if rule not in key.value and not rule.startswith("/")
+            ]
+            lines += [
+                Text("upkeep.relative_rule", rule=inline(rule)) for rule in loose[:_MOST_WORDS]
+            ]
+        if key.name in _AT_THE_START or (key.name == "admin.token" and not now.value):
+            lines.append(Text("upkeep.needs_restart"))
+        if key.secret and not values.is_reset(typed) and "${" not in typed:
+            lines.append(Text("upkeep.delete_message"))
+        buttons = []
+        if key.is_new and key.path[0] == "main" and key.path[1] in (await self.models.names())[1:]:
+            lines.append(Text("upkeep.added_as_fallback"))
+            buttons.append(Button(Text("upkeep.make_default"), f"/model {key.path[1]}"))
+        return Post(Text("config.lines", lines=lines), tuple(buttons))
+
+    async def _remove_model(self, chat: Chat, group: Group) -> Post:
+        await self.config.remove_model(*group.keys[0].path[:2])
+        record(chat.change, signature(chat.who), "configured", group.name, "removed")
+        return Post(Text("upkeep.model_removed", name=group.name))
 
 
 def _without_verb(words: str) -> str:
@@ -50,53 +137,8 @@ def _without_verb(words: str) -> str:
     return f"{rest} reset" if values.is_reset(verb) and rest else words
 
 
-@command(
-    "config",
-    Text("upkeep.about_config"),
-    args="[KEY [VALUE]]",
-    role=Role.OWNER,
-    private=True,
-    redact=_redact,
-)
-async def config(chat: Chat, words: str) -> Post:
-    if not (words := _without_verb(words)):
-        buttons = (Button(label, f"/config {part}") for part, label in _PARTS.items())
-        return Post(Text("upkeep.which_part"), tuple(buttons))
-    for name in FILES.values():
-        await chat.parts.files[name].current()
-    words, is_sure = _SURE.subn(r"\1", words)
-    found, typed = _meant(Keys(chat.parts.files), words)
-    if not typed:
-        return _key_card(found) if isinstance(found, Key) else _group_card(found)
-    if not is_sure and (question := _question(chat, found, typed)):
-        return question
-    return await (
-        _set(chat, found, typed) if isinstance(found, Key) else _remove_model(chat, found)
-    )
-
-
-def _question(chat: Chat, found: Key | Group, typed: str) -> Post | None:
-    """A model's keys are never shown, so whoever removes them by mistake cannot put them back."""
-    if isinstance(found, Group):
-        is_last = (
-            found.keys[0].path[0] == "main"
-            and len(chat.parts.files[FILES["model"]].value.main) == 1
-        )
-        key = "upkeep.ask_remove_last_model" if is_last else "upkeep.ask_remove_model"
-        text, verb = Text(key, name=found.name), "remove"
-    elif (
-        found.path[-1] == "api_keys"
-        and found.value
-        and (values.is_reset(typed) or not values.read(found, typed, found.value))
-    ):
-        text, verb = Text("upkeep.ask_remove_keys", name=found.name), "reset"
-    else:
-        return None
-    return Post(text, (Button(Text("upkeep.remove"), f"/config {found.name} {verb} now"),))
-
-
 def _meant(keys: Keys, words: str) -> tuple[Key | Group, str]:
-    """The key, whose parts may have been typed as words of their own, and the value."""
+    """Find the key, whose parts may have been typed as words of their own, and the value."""
     name, typed = _split(words)
     found = keys.find(name)
     for _ in range(_MOST_WORDS):
@@ -112,45 +154,10 @@ def _meant(keys: Keys, words: str) -> tuple[Key | Group, str]:
 
 
 def _split(words: str) -> tuple[str, str]:
-    """A colon ends the key only before a space, or if it is a full-width one after no wire."""
+    """Split off the key. A colon ends it before a space, or if full-width and after no wire."""
     between = r"(?i)\s{0,9}[=＝]\s*|[:：]?\s+|(?<!openai)(?<!anthropic)：|[:：]$"
     name, typed = [*re.split(between, words, maxsplit=1), ""][:2]
     return name, "" if folded(typed) in _LOOKING else typed
-
-
-async def _set(chat: Chat, key: Key, typed: str) -> Post:
-    await chat.parts.config.change(key, typed, chat.who.identity)
-    now = Keys(chat.parts.files).find(key.name)
-    assert isinstance(now, Key)
-    change = f"{values.shown(key, key.value) or '-'} → {values.shown(now, now.value) or '-'}"
-    record(
-        chat.change, signature(chat.who), "configured", key.name, chat.parts.secrets.mask(change)
-    )
-    lines = [Text("upkeep.set", key=key.name, value=_value(now, now.value))]
-    if key.value and key.value != now.value and not key.secret:
-        lines.append(Text("upkeep.was", value=_value(key, key.value)))
-    if key.file == FILES["file"] and key.is_list:
-        loose = [rule for rule in now.value if rule not in key.value and not rule.startswith("/")]
-        lines += [Text("upkeep.relative_rule", rule=inline(rule)) for rule in loose[:_MOST_WORDS]]
-    if key.name in _AT_THE_START or (key.name == "admin.token" and not now.value):
-        lines.append(Text("upkeep.needs_restart"))
-    if key.secret and not values.is_reset(typed) and "${" not in typed:
-        lines.append(Text("upkeep.delete_message"))
-    buttons = []
-    if (
-        key.is_new
-        and key.path[0] == "main"
-        and key.path[1] in (await chat.parts.models.names())[1:]
-    ):
-        lines.append(Text("upkeep.added_as_fallback"))
-        buttons.append(Button(Text("upkeep.make_default"), f"/model {key.path[1]}"))
-    return Post(Text("config.lines", lines=lines), tuple(buttons))
-
-
-async def _remove_model(chat: Chat, group: Group) -> Post:
-    await chat.parts.config.remove_model(*group.keys[0].path[:2])
-    record(chat.change, signature(chat.who), "configured", group.name, "removed")
-    return Post(Text("upkeep.model_removed", name=group.name))
 
 
 def _key_card(key: Key) -> Post:
@@ -166,7 +173,7 @@ def _key_card(key: Key) -> Post:
 
 
 def _group_card(group: Group) -> Post:
-    """Of the settings and the models, what lies deeper is behind buttons."""
+    """List a group's keys. Of the settings and the models, what lies deeper is behind buttons."""
     parents = [key.name.rpartition(".")[0] for key in group.keys]
     is_outline = group.name == "settings" or (
         group.name.startswith("model") and not group.is_a_model

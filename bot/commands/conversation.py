@@ -1,179 +1,185 @@
-"""The Conversation family. Each command sees only the sessions of the chat that gives it."""
+"""Commands about turns, sessions and replies. Each sees only the chat that gives it."""
 
+from dataclasses import dataclass
+
+from bot.access.chats import Chats
 from bot.commands.framework import Chat, command, folded
 from bot.commands.model import answering
-from bot.sensor_protocol.manifest import TERMINAL
+from bot.delivery.routing import Replies
+from core.agent.agent import Agent
 from core.base.chat import Button, Post, Target, inline
-from core.base.conversation import OWNER_CHAT
+from core.base.conversation import (
+    HEARTBEAT,
+    OWNER_CHAT,
+)
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import State
+from core.harness.runs.operations import Runs
 from core.models.model import ModelError
-from core.store.inbox import Input
-from core.store.sessions import Session
-from core.store.usage import Totals
+from core.models.registry import ModelRegistry
+from core.requests.approvals import Approvals
+from core.store.inbox import Inbox, Input
+from core.store.sessions import Session, Sessions
+from core.store.usage import Ledger, Totals
 
 _MOST_LISTED = 10
 _LONGEST_TITLE = 80
 
 
-@command("help", Text("conversation.about_help"), args="[command]")
-async def help_(chat: Chat, words: str) -> Post:
-    if name := folded(words).lstrip("/"):
-        found = chat.commands.by_name.get(name) or chat.commands.nearest(name)
-        if found is None:
-            raise Problem(Text("commands.unknown", name=inline(name, 32)))
-        return Post(Text("conversation.help_one", usage=found.usage, about=found.about))
-    families = []
-    for family in chat.commands.families:
-        lines = [
-            Text("conversation.help_line", usage=each.usage, about=each.about)
-            for each in family.commands
-            if each.is_open_to(chat.who)
-        ]
-        if lines:
-            families.append(Text("conversation.help_family", title=family.title, lines=lines))
-    if chat.who.target.sensor == TERMINAL:
-        families.append(Text("conversation.help_terminal"))
-    return Post(Text("conversation.help", families=families))
+@dataclass(frozen=True)
+class TurnCommands:
+    agent: Agent
+    models: ModelRegistry
+    approvals: Approvals
+    chats: Chats
+    runs: Runs
+    replies: Replies
 
-
-@command("status", Text("conversation.about_status"))
-async def status(chat: Chat, words: str) -> Post:
-    parts, session = chat.parts, await chat.session()
-    model: Text | str
-    try:
-        tokens, window = await parts.agent.context_tokens(session), await parts.models.window()
-        name = await answering(parts.models)
-        model = Text("conversation.model_in_use", name=name, tokens=tokens, window=window)
-    except ModelError:
-        model = Text("conversation.no_model")
-    doing = Text("conversation.idle")
-    if any(each.waiter.id == session.id for each in parts.approvals.open_requests()):
-        doing = Text("conversation.awaiting_approval")
-    elif session.id in parts.agent.running():
-        doing = Text("conversation.working", waiting=parts.agent.waiting(session))
-    known = parts.chats.get(chat.who.target.sensor, chat.who.target.chat_id)
-    replies = Text("conversation.off") if known and not known.bound else Text("conversation.on")
-    return Post(
-        Text(
-            "conversation.status",
-            session=_named(session),
-            doing=doing,
-            model=model,
-            paradigm=inline(session.paradigm or "default"),
-            replies=replies,
+    @command("status", Text("conversation.about_status"))
+    async def status(self, chat: Chat, words: str) -> Post:
+        session = await chat.session()
+        model: Text | str
+        try:
+            tokens, window = await self.agent.context_tokens(session), await self.models.window()
+            name = await answering(self.models)
+            model = Text("conversation.model_in_use", name=name, tokens=tokens, window=window)
+        except ModelError:
+            model = Text("conversation.no_model")
+        doing = Text("conversation.idle")
+        if any(each.waiter.id == session.id for each in self.approvals.open_requests()):
+            doing = Text("conversation.awaiting_approval")
+        elif session.id in self.agent.running():
+            doing = Text("conversation.working", waiting=self.agent.waiting(session))
+        known = self.chats.get(chat.who.target.sensor, chat.who.target.chat_id)
+        replies = Text("conversation.off") if known and not known.bound else Text("conversation.on")
+        return Post(
+            Text(
+                "conversation.status",
+                session=_named(session),
+                doing=doing,
+                model=model,
+                paradigm=inline(session.paradigm or "default"),
+                replies=replies,
+            )
         )
-    )
+
+    @command("stop", Text("conversation.about_stop"))
+    async def stop(self, chat: Chat, words: str) -> Post:
+        agent, session = self.agent, await chat.session()
+        was_running = session.id in agent.running()
+        stopped = await agent.stop(chat.who.conversation)
+        turn = await agent.latest_turn(session) if was_running else None
+        told = self._tell_askers(chat, turn.askers if turn else [])
+        if chat.who.conversation == OWNER_CHAT:
+            stopped |= await agent.stop(HEARTBEAT)
+        text = Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop")
+        runs = await self.runs.listing(chat.who.space, (State.RUNNING,), _MOST_LISTED)
+        if not runs:
+            return Post("" if told else text)
+        buttons = tuple(Button(run.title[:24], f"/cancel {run.id}") for run in runs)
+        return Post(Text("conversation.runs_go_on", stopped=text if stopped else ""), buttons)
+
+    def _tell_askers(self, chat: Chat, askers: list[Target]) -> bool:
+        """Tell the other chats that waited of the stop. Returns whether this one has heard."""
+        replies, here = self.replies, chat.who.target
+        chats = {(each.sensor, each.chat_id): each for each in askers if replies.is_bound(each)}
+        own = chats.pop((here.sensor, here.chat_id), None)
+        for other in chats.values():
+            if other.reply_to and not replies.hears_of_stop(other):
+                replies.send(chat.change, other, Post(Text("conversation.stopped")))
+        return bool(own and replies.hears_of_stop(own))
 
 
-@command("stop", Text("conversation.about_stop"))
-async def stop(chat: Chat, words: str) -> Post:
-    agent, session = chat.parts.agent, await chat.session()
-    was_running = session.id in agent.running()
-    stopped = await agent.stop(chat.who.conversation)
-    turn = await agent.latest_turn(session) if was_running else None
-    told = _tell_askers(chat, turn.askers if turn else [])
-    if chat.who.conversation == OWNER_CHAT:
-        stopped |= await chat.parts.automation.heartbeat.stop()
-    text = Text("conversation.stopped") if stopped else Text("conversation.nothing_to_stop")
-    runs = await chat.parts.runs.listing(chat.who.space, (State.RUNNING,), _MOST_LISTED)
-    if not runs:
-        return Post("" if told else text)
-    buttons = tuple(Button(run.title[:24], f"/cancel {run.id}") for run in runs)
-    return Post(Text("conversation.runs_go_on", stopped=text if stopped else ""), buttons)
+@dataclass(frozen=True)
+class SessionCommands:
+    sessions: Sessions
+    inbox: Inbox
+    agent: Agent
+    replies: Replies
+    ledger: Ledger
+
+    @command("new", Text("conversation.about_new"), args="[title]")
+    async def new(self, chat: Chat, words: str) -> Post:
+        title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
+        title = chat.secrets.mask(title)
+        session = await self.sessions.begin(chat.change, who.conversation, title)
+        earlier = await self.sessions.active(who.conversation)
+        if not (earlier and earlier.paradigm):
+            return Post(Text("conversation.begun", session=_named(session)))
+        again = Button(earlier.paradigm, f"/paradigm {earlier.paradigm}")
+        return Post(Text("conversation.begun_on_default", session=_named(session)), (again,))
+
+    @command("sessions", Text("conversation.about_sessions"))
+    async def list_sessions(self, chat: Chat, words: str) -> Post:
+        return await self._newest(chat)
+
+    @command("switch", Text("conversation.about_switch"), args="ID")
+    async def switch(self, chat: Chat, words: str) -> Post:
+        active, wanted = await chat.session(), folded(words)
+        if not wanted:
+            return await self._newest(chat)
+        every = await self.sessions.of(chat.who.conversation)
+        fitting = [each for each in every if each.id == wanted]
+        fitting = fitting or [each for each in every if wanted in folded(each.title)]
+        if not fitting:
+            raise Problem(Text("conversation.no_such_session", name=inline(words, 40)))
+        if len(fitting) > 1:
+            return _picker(chat, fitting, active, len(fitting))
+        self.sessions.activate(chat.change, fitting[0])
+        return Post(Text("conversation.switched", session=_named(fitting[0])))
+
+    @command("compact", Text("conversation.about_compact"))
+    async def compact(self, chat: Chat, words: str) -> Post | None:
+        session, who = await chat.session(), chat.who
+        item = Input(chat.key, "compact", who.turn_role, asker=who.target)
+        self.inbox.submit(chat.change, session, item)
+        if session.id in self.agent.running():
+            self.replies.send(chat.change, who.target, Post(Text("conversation.compact_later")))
+        return None
+
+    @command("usage", Text("conversation.about_usage"))
+    async def usage(self, chat: Chat, words: str) -> Post:
+        ledger, space = self.ledger, chat.who.space
+        session_id, today = (await chat.session()).id, ledger.today()
+        lines = [
+            _used(
+                Text("conversation.this_session"), await ledger.totals(space, session_id=session_id)
+            ),
+            _used(Text("conversation.today"), await ledger.totals(space, day=today)),
+            _used(Text("conversation.all_time"), await ledger.totals(space)),
+        ]
+        if (budget := chat.settings.allowance(space).tokens_per_day) is None:
+            lines.append(
+                _used(Text("conversation.all_chats_today"), await ledger.totals(day=today))
+            )
+        else:
+            spent = await ledger.spent_today(space)
+            lines.append(Text("conversation.budget", spent=spent, budget=budget))
+        return Post(Text("conversation.usage", lines=lines))
+
+    async def _newest(self, chat: Chat) -> Post:
+        active, conversation = await chat.session(), chat.who.conversation
+        newest = await self.sessions.of(conversation, _MOST_LISTED)
+        return _picker(chat, newest, active, await self.sessions.count(conversation))
 
 
-def _tell_askers(chat: Chat, askers: list[Target]) -> bool:
-    """Every chat that waited hears of the stop once. Returns whether this one has already."""
-    replies, here = chat.parts.replies, chat.who.target
-    chats = {(each.sensor, each.chat_id): each for each in askers if replies.is_bound(each)}
-    own = chats.pop((here.sensor, here.chat_id), None)
-    for other in chats.values():
-        if other.reply_to and not replies.hears_of_stop(other):
-            replies.send(chat.change, other, Post(Text("conversation.stopped")))
-    return bool(own and replies.hears_of_stop(own))
+@dataclass(frozen=True)
+class BindCommands:
+    chats: Chats
 
+    @command("bind", Text("conversation.about_bind"))
+    async def bind(self, chat: Chat, words: str) -> Post:
+        self.chats.note(chat.change, chat.who, bound=True)
+        return Post(Text("conversation.bound"))
 
-@command("new", Text("conversation.about_new"), args="[title]")
-async def new(chat: Chat, words: str) -> Post:
-    title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
-    title = chat.parts.secrets.mask(title)
-    session = await chat.parts.sessions.begin(chat.change, who.conversation, title)
-    earlier = await chat.parts.sessions.active(who.conversation)
-    if not (earlier and earlier.paradigm):
-        return Post(Text("conversation.begun", session=_named(session)))
-    again = Button(earlier.paradigm, f"/paradigm {earlier.paradigm}")
-    return Post(Text("conversation.begun_on_default", session=_named(session)), (again,))
-
-
-@command("sessions", Text("conversation.about_sessions"))
-async def sessions(chat: Chat, words: str) -> Post:
-    return await _newest(chat)
-
-
-@command("switch", Text("conversation.about_switch"), args="ID")
-async def switch(chat: Chat, words: str) -> Post:
-    active, wanted = await chat.session(), folded(words)
-    if not wanted:
-        return await _newest(chat)
-    every = await chat.parts.sessions.of(chat.who.conversation)
-    fitting = [each for each in every if each.id == wanted]
-    fitting = fitting or [each for each in every if wanted in folded(each.title)]
-    if not fitting:
-        raise Problem(Text("conversation.no_such_session", name=inline(words, 40)))
-    if len(fitting) > 1:
-        return _picker(chat, fitting, active, len(fitting))
-    chat.parts.sessions.activate(chat.change, fitting[0])
-    return Post(Text("conversation.switched", session=_named(fitting[0])))
-
-
-@command("compact", Text("conversation.about_compact"))
-async def compact(chat: Chat, words: str) -> Post | None:
-    session, who = await chat.session(), chat.who
-    item = Input(chat.key, "compact", who.turn_role, asker=who.target)
-    chat.parts.inbox.submit(chat.change, session, item)
-    if session.id in chat.parts.agent.running():
-        chat.parts.replies.send(chat.change, who.target, Post(Text("conversation.compact_later")))
-    return None
-
-
-@command("usage", Text("conversation.about_usage"))
-async def usage(chat: Chat, words: str) -> Post:
-    ledger, space = chat.parts.ledger, chat.who.space
-    session_id, today = (await chat.session()).id, ledger.today()
-    lines = [
-        _used(Text("conversation.this_session"), await ledger.totals(space, session_id=session_id)),
-        _used(Text("conversation.today"), await ledger.totals(space, day=today)),
-        _used(Text("conversation.all_time"), await ledger.totals(space)),
-    ]
-    if (budget := chat.settings.allowance(space).tokens_per_day) is None:
-        lines.append(_used(Text("conversation.all_chats_today"), await ledger.totals(day=today)))
-    else:
-        spent = await ledger.spent_today(space)
-        lines.append(Text("conversation.budget", spent=spent, budget=budget))
-    return Post(Text("conversation.usage", lines=lines))
-
-
-@command("bind", Text("conversation.about_bind"))
-async def bind(chat: Chat, words: str) -> Post:
-    chat.parts.chats.note(chat.change, chat.who, bound=True)
-    return Post(Text("conversation.bound"))
-
-
-@command("unbind", Text("conversation.about_unbind"))
-async def unbind(chat: Chat, words: str) -> Post:
-    chat.parts.chats.note(chat.change, chat.who, bound=False)
-    return Post(Text("conversation.unbound"))
+    @command("unbind", Text("conversation.about_unbind"))
+    async def unbind(self, chat: Chat, words: str) -> Post:
+        self.chats.note(chat.change, chat.who, bound=False)
+        return Post(Text("conversation.unbound"))
 
 
 def _named(session: Session) -> str:
     return f"`{session.id}` {inline(session.title)}".rstrip()
-
-
-async def _newest(chat: Chat) -> Post:
-    active, conversation = await chat.session(), chat.who.conversation
-    newest = await chat.parts.sessions.of(conversation, _MOST_LISTED)
-    return _picker(chat, newest, active, await chat.parts.sessions.count(conversation))
 
 
 def _picker(chat: Chat, choices: list[Session], active: Session, total: int) -> Post:
@@ -192,6 +198,3 @@ def _picker(chat: Chat, choices: list[Session], active: Session, total: int) -> 
 def _used(label: Text, totals: Totals) -> Text:
     share = totals.cached_share
     return Text("conversation.used", label=label, share=share, **vars(totals))
-
-
-COMMANDS = (help_, status, stop, new, sessions, switch, compact, usage, bind, unbind)

@@ -1,38 +1,49 @@
 """Every command, in the order that `/help` shows."""
 
-from bot.commands import (
-    approvals,
-    confirm,
-    conversation,
-    installs,
-    memory,
-    paradigms,
-    people,
-    resend,
-    sensors,
-    setup,
-    upkeep,
-    voice,
-)
-from bot.commands.automation import alarms, feeds, heartbeat
+from bot.commands.approvals import ApprovalCommands
+from bot.commands.automation.alarms import CronCommand
+from bot.commands.automation.feeds import FeedsCommand
+from bot.commands.automation.heartbeat import HeartbeatCommand
+from bot.commands.config import ConfigCommand
+from bot.commands.confirm import ConfirmCommand
+from bot.commands.conversation import BindCommands, SessionCommands, TurnCommands
 from bot.commands.framework import Family
-from bot.commands.runs import graphs, intervention
+from bot.commands.help import HelpCommand
+from bot.commands.installs import InstallCommands
+from bot.commands.mcp import McpCommand
+from bot.commands.memory import MemoryCommands
+from bot.commands.model import ModelCommand
+from bot.commands.paradigms import ParadigmCommands
+from bot.commands.people import PairCommand, PeopleCommands
+from bot.commands.resend import ResendCommand
+from bot.commands.runs.graphs import GraphCommands
+from bot.commands.runs.intervention import InterventionCommands
+from bot.commands.sensors import SensorCommands
+from bot.commands.setup import SetupCommands
+from bot.commands.upkeep import UpkeepCommands
+from bot.commands.voice import VoiceCommand
 from core.base.texts import Text
 
 FAMILIES = (
     Family(
         Text("commands.family_conversation"),
-        (*conversation.COMMANDS, *voice.COMMANDS, *confirm.COMMANDS, *resend.COMMANDS),
+        (
+            *(HelpCommand, TurnCommands, SessionCommands, BindCommands),
+            *(VoiceCommand, ConfirmCommand, ResendCommand),
+        ),
     ),
-    Family(Text("paradigms.family"), paradigms.COMMANDS),
-    Family(Text("graphs.family_title"), graphs.COMMANDS),
-    Family(Text("graphs.family_intervention"), intervention.COMMANDS),
-    Family(Text("commands.family_memory"), memory.COMMANDS),
-    Family(Text("alarms.family"), (*alarms.COMMANDS, *feeds.COMMANDS, *heartbeat.COMMANDS)),
-    Family(Text("commands.family_approvals"), approvals.COMMANDS),
-    Family(Text("commands.family_people"), people.COMMANDS),
+    Family(Text("paradigms.family"), (ParadigmCommands,)),
+    Family(Text("graphs.family_title"), (GraphCommands,)),
+    Family(Text("graphs.family_intervention"), (InterventionCommands,)),
+    Family(Text("commands.family_memory"), (MemoryCommands,)),
+    Family(Text("alarms.family"), (CronCommand, FeedsCommand, HeartbeatCommand)),
+    Family(Text("commands.family_approvals"), (ApprovalCommands,)),
+    Family(Text("commands.family_people"), (PairCommand, PeopleCommands)),
     Family(
         Text("commands.family_setup"),
-        (*setup.COMMANDS, *sensors.COMMANDS, *installs.COMMANDS, *upkeep.COMMANDS),
+        (
+            *(ModelCommand, SetupCommands, McpCommand, SensorCommands),
+            *(InstallCommands, ConfigCommand, UpkeepCommands),
+        ),
     ),
 )

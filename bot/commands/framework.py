@@ -1,4 +1,8 @@
-"""Slash commands: each declares itself once, and help, suggestions and the docs' table follow."""
+"""Declares, reads and runs slash commands.
+
+A command is a method of a small class that holds the services it uses. It declares itself once,
+and help, suggestions and the docs' table follow.
+"""
 
 import asyncio
 import difflib
@@ -8,9 +12,9 @@ import unicodedata
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from bot.access.people import Principal
-from bot.commands.parts import Parts
 from bot.delivery.attachments import path_of
 from bot.media.held_messages import HeldFiles
 from bot.operations.configuring.masking import hidden
@@ -18,10 +22,10 @@ from bot.sensor_protocol.messages import Block
 from core.base.chat import Post
 from core.base.rights import Role
 from core.base.texts import Problem, Text
-from core.config.secrets import LOGIN_ADDRESS
+from core.config.secrets import LOGIN_ADDRESS, Secrets
 from core.config.settings import Settings
 from core.store.database import Change
-from core.store.sessions import Session
+from core.store.sessions import Session, Sessions
 from core.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -37,64 +41,49 @@ _GARBLED_CONFIG = re.compile(
 )
 # "/tmp is full" is a message. Any other unknown word is not passed to the model, since it may be
 # a mistyped command with a secret after it.
-_FOLDERS = frozenset(
-    [
-        "agent_vm",
-        "bin",
-        "boot",
-        "data",
-        "dev",
-        "etc",
-        "home",
-        "lib",
-        "mnt",
-        "opt",
-        "proc",
-        "root",
-        "srv",
-        "sys",
-        "tmp",
-        "users",
-        "usr",
-        "var",
-    ]
-)
+_FOLDERS = {
+    *("agent_vm", "bin", "boot", "data", "dev", "etc", "home", "lib", "mnt", "opt", "proc"),
+    *("root", "srv", "sys", "tmp", "users", "usr", "var"),
+}
 
 _MOST_PASTED, _LONGEST_PASTE = 10, 10_000
 
 
 @dataclass
 class Chat:
-    """One command being carried out. What it puts into `change` is committed with its answer and
-    the record of its message; if it raises `Problem`, none of it is."""
+    """One command being carried out.
 
-    parts: Parts
-    commands: "Commands"
+    What it puts into `change` is committed with its answer and the record of its message. If it
+    raises `Problem`, none of that is.
+    """
+
     who: Principal
     key: str  # The message's, in the inbox.
     change: Change
     blocks: Sequence[Block]
     pressed: bool  # A button sent it.
     held: HeldFiles
-
-    @property
-    def settings(self) -> Settings:
-        return self.parts.settings.value
+    workspace: Workspace
+    settings: Settings  # As they were when it came.
+    secrets: Secrets
+    sessions: Sessions
+    commands: "Commands"
 
     def short_time(self, at: float) -> str:
         """Write a Unix time without its year, in the bot's zone."""
         return datetime.fromtimestamp(at, self.settings.zone).strftime("%m-%d %H:%M")
 
     async def files(self, earlier: int = 1) -> list[str]:
-        """The paths of the files that came with the command. If none did, it takes up to `earlier`
-        of those that were sent just before it and still wait for their words."""
-        workspace = Workspace(self.parts.home, self.who.space, lambda: self.settings)
+        """Give the paths of the files that came with the command.
+
+        If none did, take up to `earlier` of those sent just before it that still wait for words.
+        """
         sensor, limit = self.who.target.sensor, self.settings.limits.file_bytes
-        paths = (path_of(workspace, sensor, block, limit) for block in self.blocks)
+        paths = (path_of(self.workspace, sensor, block, limit) for block in self.blocks)
         return await asyncio.to_thread(lambda: list(filter(None, paths))) or self.held.take(earlier)
 
     async def session(self) -> Session:
-        return await self.parts.sessions.enter(self.who.conversation)
+        return await self.sessions.enter(self.who.conversation)
 
 
 class Picker(Exception):
@@ -104,8 +93,12 @@ class Picker(Exception):
         self.post = post
 
 
-Handler = Callable[[Chat, str], Awaitable[Post | None]]
-Redact = Callable[[Chat, str], str]
+class WrongWords(Exception):
+    """The words fit none of the command's forms, so its usage is the answer."""
+
+
+Handler = Callable[[Any, Chat, str], Awaitable[Post | None]]  # Unbound methods, both.
+Redact = Callable[[Any, str], str]
 
 
 @dataclass(frozen=True)
@@ -122,24 +115,26 @@ class Command:
     def usage(self) -> str:
         return f"/{self.name} {self.args}".rstrip()
 
-    def without_secrets(self, chat: Chat, words: str) -> str:
-        """Return the words as they may be shown and stored: unchanged, if they hold no secret."""
-        if self.redact:
-            return self.redact(chat, words)
-        return hidden(words) if self.private else words
-
     def is_open_to(self, who: Principal) -> bool:
         return who.role >= self.role and not (self.private and who.group)
 
 
 @dataclass(frozen=True)
 class Family:
+    """One heading of `/help`, and the classes whose commands stand under it."""
+
     title: Text
-    commands: Sequence[Command]
+    groups: Sequence[type]
+
+    @property
+    def commands(self) -> list[Command]:
+        return [each for group in self.groups for each in _declared_in(group)]
 
 
 @dataclass(frozen=True)
 class Typed:
+    """A command as someone typed it."""
+
     name: str
     words: str
     likely: Command | None  # The command of that name, or else the nearest.
@@ -155,8 +150,12 @@ def command(
     private: bool = False,
     redact: Redact | None = None,
 ) -> Callable[[Handler], Command]:
-    """The handler gets the words after the name. It returns None if the answer comes later."""
+    """Declare a command. It gets the words after its name, and returns None to answer later."""
     return lambda handler: Command(name, args, about, role, private, handler, redact)
+
+
+def _declared_in(group: type) -> list[Command]:
+    return [each for each in vars(group).values() if isinstance(each, Command)]
 
 
 def first_word(words: str) -> tuple[str, str]:
@@ -165,17 +164,19 @@ def first_word(words: str) -> tuple[str, str]:
 
 
 def folded(word: str) -> str:
-    """An id or a keyword, as a phone's or a Chinese keyboard may have typed it."""
+    """Normalise an id or a keyword, as a phone's or a Chinese keyboard may have typed it."""
     return unicodedata.normalize("NFKC", word[:200]).strip().strip("`#").lower()
 
 
 class Commands:
-    def __init__(self, families: Sequence[Family]) -> None:
+    def __init__(self, families: Sequence[Family], groups: Sequence[object] = ()) -> None:
+        """Without `groups`, an instance of each of the families' classes, it can only read."""
         self.families = families
+        self._groups = {each.name: group for group in groups for each in _declared_in(type(group))}
         self.by_name = {each.name: each for family in families for each in family.commands}
 
     def read(self, text: str) -> Typed | None:
-        """None if the text is a message."""
+        """Read a command, or return None if the text is a message."""
         match = _COMMAND.match(text := _GARBLED_CONFIG.sub("/config ", text))
         name, words = (folded(match[2]), text[match.end() :].strip()) if match else ("", "")
         if not match or not name.isascii() or (name in _FOLDERS and words):
@@ -184,7 +185,7 @@ class Commands:
         return Typed(name, words, self.by_name.get(name) or self.nearest(name), bool(match[1]))
 
     def read_each_line(self, text: str) -> list[Typed]:
-        """Empty unless the text is several commands, one on each line."""
+        """Read several commands, one on each line. Any other text gives none."""
         lines = list(filter(str.strip, text[:_LONGEST_PASTE].splitlines()))
         if len(text) > _LONGEST_PASTE or not 1 < len(lines) <= _MOST_PASTED:
             return []
@@ -210,12 +211,21 @@ class Commands:
             raise Problem(Text("commands.not_in_groups", name=found.name))
         return found
 
+    def without_secrets(self, found: Command, words: str) -> str:
+        """Return the words as they may be shown and stored: unchanged, if they hold no secret."""
+        if found.redact:
+            return found.redact(self._groups[found.name], words)
+        return hidden(words) if found.private else words
+
     async def run(self, chat: Chat, typed: Typed) -> Post | None:
+        """Carry a command out. Raises `Problem` with whatever the person should hear instead."""
         found = self.permitted(chat.who, typed)
         try:
-            return await found.handler(chat, typed.words)
+            return await found.handler(self._groups[found.name], chat, typed.words)
         except Picker as picker:
             return picker.post
+        except WrongWords:
+            raise Problem(Text("commands.usage", usage=found.usage)) from None
         except Problem:
             raise
         except Exception:

@@ -11,7 +11,6 @@ from core.base.chat import Button, Post, inline
 from core.base.ids import short_id
 from core.base.rights import Role
 from core.base.texts import Text
-from core.config.secrets import Secrets
 from core.requests.request import Answer, Answerers, Request, RequestKind, Waiter
 from core.requests.requests import Requests
 from core.store.database import Change, Database
@@ -66,10 +65,8 @@ def waiting(requests: Requests, who: Principal) -> list[LateRequest]:
 class LateCommands:
     """Asks about late commands, and keeps their secrets off the disk meanwhile."""
 
-    def __init__(
-        self, db: Database, requests: Requests, replies: Replies, secrets: Secrets
-    ) -> None:
-        self._db, self._requests, self._replies, self._secrets = db, requests, replies, secrets
+    def __init__(self, db: Database, requests: Requests, replies: Replies) -> None:
+        self._db, self._requests, self._replies = db, requests, replies
         self._secret_words: dict[str, str] = {}  # By request id.
         requests.on_expiry(LATE_COMMAND, self._forget_secret)
 
@@ -77,7 +74,7 @@ class LateCommands:
         """Keep the command, and return the question whether it still stands."""
         who, change = chat.who, chat.change
         assert typed.likely and origin.sent_at
-        words = self._secrets.mask(typed.likely.without_secrets(chat, typed.words))
+        words = chat.secrets.mask(chat.commands.without_secrets(typed.likely, typed.words))
         files = [] if typed.name == "pair" else await chat.files(earlier=0)
         for oldest in waiting(self._requests, who)[: 1 - _MOST_OF_A_PERSON]:
             self._forget_secret(self._requests.withdraw(change, oldest), oldest)

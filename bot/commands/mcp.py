@@ -1,6 +1,7 @@
 """/mcp: the servers' states, and logging in to those that use OAuth."""
 
 import re
+from dataclasses import dataclass
 
 from bot.commands.framework import Chat, command, first_word, folded
 from bot.commands.people import signature
@@ -8,9 +9,11 @@ from bot.operations.configuring.masking import HIDDEN
 from core.base.chat import Button, Post, command_word, fenced, inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
+from core.config.home import Home
 from core.config.secrets import LOGIN_ADDRESS
 from core.store.audit import record
 from core.tools.mcp.server import Server, ServerState
+from core.tools.mcp.servers import McpServers
 
 _MOST_BUTTONS = 10
 _LOGIN, _LOGOUT = ("login", "signin", "auth", "登录"), ("logout", "signout", "退出", "登出")
@@ -23,46 +26,79 @@ _STATES = {
 }
 
 
-def _redact(chat: Chat, words: str) -> str:
-    """Hide all but an action and a server's name: the rest may be a login's code."""
-    known = (*_LOGIN, *_LOGOUT, *(folded(command_word(s.name)) for s in chat.parts.mcp.states()))
-    return re.sub(r"\S+", lambda word: word[0] if folded(word[0]) in known else HIDDEN, words)
+@dataclass(frozen=True)
+class McpCommand:
+    mcp: McpServers
+    home: Home
 
+    def _redact(self, words: str) -> str:
+        """Hide all but an action and a server's name: the rest may be a login's code."""
+        known = (*_LOGIN, *_LOGOUT, *(folded(command_word(s.name)) for s in self.mcp.states()))
+        return re.sub(r"\S+", lambda word: word[0] if folded(word[0]) in known else HIDDEN, words)
 
-@command(
-    "mcp",
-    Text("setup.about_mcp"),
-    args="[login|logout NAME]",
-    role=Role.OWNER,
-    private=True,
-    redact=_redact,
-)
-async def mcp(chat: Chat, words: str) -> Post:
-    """List the servers, or log in or out. No answer repeats the words, which may hold a code."""
-    await chat.parts.mcp.refresh()
-    action, name = first_word(words)
-    if addresses := LOGIN_ADDRESS.findall(words):
-        # In a Markdown link the last is whole. The address itself tells which server it is for.
-        return await _finish(chat, addresses[-1].replace("&amp;", "&"))
-    if folded(action) in _LOGIN:
-        return await _start(_named(chat, name, "login"))
-    if folded(action) in _LOGOUT:
-        server = _named(chat, name, "logout")
-        outcome = await server.log_out()
-        record(chat.change, signature(chat.who), "logged out", f"mcp {server.name}")
-        return Post(outcome)
-    return _listing(chat)
+    @command(
+        "mcp",
+        Text("setup.about_mcp"),
+        args="[login|logout NAME]",
+        role=Role.OWNER,
+        private=True,
+        redact=_redact,
+    )
+    async def servers(self, chat: Chat, words: str) -> Post:
+        """List the servers, or log in or out. No answer repeats the words: they may hold a code."""
+        await self.mcp.refresh()
+        action, name = first_word(words)
+        if addresses := LOGIN_ADDRESS.findall(words):
+            # In a Markdown link the last is whole. The address itself tells which server it is for.
+            return await self._finish(chat, addresses[-1].replace("&amp;", "&"))
+        if folded(action) in _LOGIN:
+            return await _start(self._named(name, "login"))
+        if folded(action) in _LOGOUT:
+            server = self._named(name, "logout")
+            outcome = await server.log_out()
+            record(chat.change, signature(chat.who), "logged out", f"mcp {server.name}")
+            return Post(outcome)
+        return self._listing()
 
+    def _listing(
+        self,
+    ) -> Post:
+        if not (states := self.mcp.states()):
+            return Post(Text("setup.no_mcp", path=self.home.root / "mcp_config.json"))
+        buttons = [
+            Button(Text("mcp.log_in", server=each.name), f"/mcp login {command_word(each.name)}")
+            for each in states
+            if each.state == "login"
+        ]
+        return Post(
+            Text("setup.mcp", lines=list(map(_line, states))), tuple(buttons[:_MOST_BUTTONS])
+        )
 
-def _listing(chat: Chat) -> Post:
-    if not (states := chat.parts.mcp.states()):
-        return Post(Text("setup.no_mcp", path=chat.parts.home.root / "mcp_config.json"))
-    buttons = [
-        Button(Text("mcp.log_in", server=each.name), f"/mcp login {command_word(each.name)}")
-        for each in states
-        if each.state == "login"
-    ]
-    return Post(Text("setup.mcp", lines=list(map(_line, states))), tuple(buttons[:_MOST_BUTTONS]))
+    def _named(self, words: str, action: str) -> Server:
+        """Find the server that the words name. With none, the only one that has an address."""
+        servers = self.mcp.remote()
+        if not servers:
+            raise Problem(Text("mcp.none_remote"))
+        names = [command_word(server.name) for server in servers]
+        exact = [server for server in servers if server.name == words]
+        typed = folded(command_word(words.strip("`\"'“”")))
+        alike = [
+            server for server, name in zip(servers, names, strict=True) if folded(name) == typed
+        ]
+        if found := exact or alike or (servers if len(servers) == 1 and not words else None):
+            return found[0]
+        if action == "login" and (
+            "://" in words or folded(first_word(words)[0]) in map(folded, names)
+        ):
+            raise Problem(Text("mcp.not_the_address"))
+        raise Problem(Text("mcp.which_server", action=action, names=inline(", ".join(names), 1000)))
+
+    async def _finish(self, chat: Chat, address: str) -> Post:
+        server = await self.mcp.finish_login(address)
+        if server.state.state == "login":
+            raise Problem(Text("mcp.login_not_taken", state=_line(server.state)))
+        record(chat.change, signature(chat.who), "logged in", f"mcp {server.name}")
+        return Post(Text("mcp.logged_in", state=_line(server.state)))
 
 
 def _line(server: ServerState) -> Text:
@@ -76,31 +112,7 @@ def _line(server: ServerState) -> Text:
     return Text("setup.state", name=inline(server.name), state=_STATES[server.state], detail=detail)
 
 
-def _named(chat: Chat, words: str, action: str) -> Server:
-    """Find the server that the words name. With none, it is the only one that has an address."""
-    servers = chat.parts.mcp.remote()
-    if not servers:
-        raise Problem(Text("mcp.none_remote"))
-    names = [command_word(server.name) for server in servers]
-    exact = [server for server in servers if server.name == words]
-    typed = folded(command_word(words.strip("`\"'“”")))
-    alike = [server for server, name in zip(servers, names, strict=True) if folded(name) == typed]
-    if found := exact or alike or (servers if len(servers) == 1 and not words else None):
-        return found[0]
-    if action == "login" and ("://" in words or folded(first_word(words)[0]) in map(folded, names)):
-        raise Problem(Text("mcp.not_the_address"))
-    raise Problem(Text("mcp.which_server", action=action, names=inline(", ".join(names), 1000)))
-
-
 async def _start(server: Server) -> Post:
     link, word = await (await server.login()).start(), command_word(server.name)
     name = inline(server.name)
     return Post(Text("mcp.login_link", name=name, server=word, link=link, copy=fenced(link)))
-
-
-async def _finish(chat: Chat, address: str) -> Post:
-    server = await chat.parts.mcp.finish_login(address)
-    if server.state.state == "login":
-        raise Problem(Text("mcp.login_not_taken", state=_line(server.state)))
-    record(chat.change, signature(chat.who), "logged in", f"mcp {server.name}")
-    return Post(Text("mcp.logged_in", state=_line(server.state)))

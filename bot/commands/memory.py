@@ -1,35 +1,42 @@
 """`/memory` and `/forget`, each within the memory of the chat that gives it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 from bot.commands.framework import Chat, command
 from core.base.chat import Button, Post, fenced, inline
 from core.base.texts import Text
+from core.memory.memory import Memory
 from core.memory.shelves import Hit
 
 
-@command("memory", Text("recall.about_memory"), args="[query]")
-async def memory(chat: Chat, words: str) -> Post:
-    store, space = chat.parts.memory, chat.who.space
-    if words:
-        hits = await store.search(space, words)
-        return Post(Text("recall.found", lines=_lines(chat, hits)) if hits else Text("recall.none"))
-    profile, hits = await store.profile(space), await store.latest(space)
-    parts = [Text("recall.profile", text=fenced(profile))] if profile else []
-    parts += [Text("recall.latest", lines=_lines(chat, hits))] if hits else []
-    return Post(Text("config.lines", lines=parts) if parts else Text("recall.empty"))
+@dataclass(frozen=True)
+class MemoryCommands:
+    memory: Memory
 
+    @command("memory", Text("recall.about_memory"), args="[query]")
+    async def recall(self, chat: Chat, words: str) -> Post:
+        store, space = self.memory, chat.who.space
+        if words:
+            hits = await store.search(space, words)
+            return Post(
+                Text("recall.found", lines=_lines(chat, hits)) if hits else Text("recall.none")
+            )
+        profile, hits = await store.profile(space), await store.latest(space)
+        lines = [Text("recall.profile", text=fenced(profile))] if profile else []
+        lines += [Text("recall.latest", lines=_lines(chat, hits))] if hits else []
+        return Post(Text("config.lines", lines=lines) if lines else Text("recall.empty"))
 
-@command("forget", Text("recall.about_forget"), args="ID")
-async def forget(chat: Chat, words: str) -> Post:
-    store, space = chat.parts.memory, chat.who.space
-    if words:
-        hit = await store.forget(space, words, chat.change)
-        return Post(Text("recall.forgotten", text=inline(hit.text, 200)))
-    hits = await store.latest(space)
-    buttons = tuple(Button(hit.text[:24], f"/forget {hit.id}") for hit in hits)
-    return Post(Text("recall.which") if hits else Text("recall.empty"), buttons)
+    @command("forget", Text("recall.about_forget"), args="ID")
+    async def forget(self, chat: Chat, words: str) -> Post:
+        store, space = self.memory, chat.who.space
+        if words:
+            hit = await store.forget(space, words, chat.change)
+            return Post(Text("recall.forgotten", text=inline(hit.text, 200)))
+        hits = await store.latest(space)
+        buttons = tuple(Button(hit.text[:24], f"/forget {hit.id}") for hit in hits)
+        return Post(Text("recall.which") if hits else Text("recall.empty"), buttons)
 
 
 def _lines(chat: Chat, hits: Sequence[Hit]) -> list[str]:
@@ -38,6 +45,3 @@ def _lines(chat: Chat, hits: Sequence[Hit]) -> list[str]:
         f"- `{hit.id}` {datetime.fromtimestamp(hit.at, zone):%Y-%m-%d} {inline(hit.text, 200)}"
         for hit in hits
     ]
-
-
-COMMANDS = (memory, forget)

@@ -1,18 +1,27 @@
-"""Pairing, and the People family."""
+"""Commands that let people and groups in, list them, and shut them out."""
 
 import dataclasses
 import math
+from dataclasses import dataclass
 
-from bot.access.pairing import issue_code
-from bot.access.people import LISTINGS, Principal
-from bot.commands.framework import Chat, command, folded
+from bot.access.chats import Chats
+from bot.access.pairing import Pairing, issue_code
+from bot.access.people import LISTINGS, Access, Principal
+from bot.commands.framework import Chat, WrongWords, command, folded
 from bot.commands.runs.words import actor_of
+from bot.delivery.notices import Notices
+from bot.delivery.routing import Replies
 from bot.operations.configuring.masking import HIDDEN
-from core.base.chat import Button, Post, Target, inline
-from core.base.conversation import DirectChat
+from core.agent.agent import Agent
+from core.base.chat import Button, Post, inline
+from core.base.conversation import (
+    OWNER_CHAT,
+    DirectChat,
+)
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import UNFINISHED
+from core.harness.runs.operations import Runs
 from core.store.audit import record
 
 _MOST_BUTTONS = 20
@@ -24,122 +33,133 @@ _TITLES = {
 }
 
 
-@command(
-    "pair",
-    Text("people.about_pair"),
-    args="CODE",
-    role=Role.STRANGER,
-    redact=lambda _, code: code and HIDDEN,
-)
-async def pair(chat: Chat, words: str) -> Post:
-    parts, who = chat.parts, chat.who
-    if who.role is Role.OWNER:
-        return Post(Text("people.already_owner"))
-    if not who.identity:
-        raise Problem(Text("people.nobody_to_pair", sensor=who.target.sensor))
-    if not words:
-        raise Problem(Text("people.code_missing"))
-    role = await parts.pairing.redeem(chat.change, words, who.identity)
-    if role is None:
-        raise Problem(Text("people.bad_code"))
-    # A crash after this leaves the code unspent and the message unacknowledged: it comes again.
-    try:
-        await parts.access.admit("owners" if role is Role.OWNER else "members", who.identity)
-    except Problem as problem:
-        parts.notices.tell(problem.text)
-        raise Problem(Text("people.cannot_pair")) from None
-    record(chat.change, who.identity, "paired", role.name.lower(), who.name[:200])
-    person = f"{inline(who.name)} `{inline(who.identity, 200)}`".lstrip()
-    if role is Role.OWNER:
-        news, answer = Text("people.new_owner", who=person), Text("people.paired_owner")
-    else:
-        news, answer = Text("people.new_member", who=person), Text("people.paired_member")
-    parts.replies.tell_owner(
-        chat.change, Post(news), but=who.target if role is Role.OWNER else None
+@dataclass(frozen=True)
+class PairCommand:
+    pairing: Pairing
+    access: Access
+    notices: Notices
+    replies: Replies
+
+    @command(
+        "pair",
+        Text("people.about_pair"),
+        args="CODE",
+        role=Role.STRANGER,
+        redact=lambda _, code: code and HIDDEN,
     )
-    if not who.group:
-        parts.chats.note(chat.change, dataclasses.replace(who, role=role), bound=True)
+    async def pair(self, chat: Chat, words: str) -> Post:
+        who = chat.who
+        if who.role is Role.OWNER:
+            return Post(Text("people.already_owner"))
+        if not who.identity:
+            raise Problem(Text("people.nobody_to_pair", sensor=who.target.sensor))
+        if not words:
+            raise Problem(Text("people.code_missing"))
+        role = await self.pairing.redeem(chat.change, words, who.identity)
+        if role is None:
+            raise Problem(Text("people.bad_code"))
+        # A crash after this leaves the code unspent and the message unacknowledged: it comes again.
+        try:
+            await self.access.admit("owners" if role is Role.OWNER else "members", who.identity)
+        except Problem as problem:
+            self.notices.tell(problem.text)
+            raise Problem(Text("people.cannot_pair")) from None
+        record(chat.change, who.identity, "paired", role.name.lower(), who.name[:200])
+        person = f"{inline(who.name)} `{inline(who.identity, 200)}`".lstrip()
         if role is Role.OWNER:
-            parts.sender.release(chat.change, Target(who.target.sensor, who.target.chat_id))
-    return Post(answer)
+            news, answer = Text("people.new_owner", who=person), Text("people.paired_owner")
+        else:
+            news, answer = Text("people.new_member", who=person), Text("people.paired_member")
+        self.replies.tell_owner(
+            chat.change, Post(news), but=who.target if role is Role.OWNER else None
+        )
+        if not who.group:
+            conversation = OWNER_CHAT if role is Role.OWNER else who.conversation
+            paired = dataclasses.replace(who, role=role, conversation=conversation)
+            self.replies.note_speaker(chat.change, paired, bound=True)
+        return Post(answer)
 
 
-@command("invite", Text("people.about_invite"), args="[owner]", role=Role.OWNER, private=True)
-async def invite(chat: Chat, words: str) -> Post:
-    if folded(words) not in ("", "member", "owner"):
-        raise Problem(Text("commands.usage", usage=invite.usage))
-    seconds = chat.settings.limits.pairing_code_seconds
-    role = Role.OWNER if folded(words) == "owner" else Role.MEMBER
-    record(chat.change, signature(chat.who), "invited", role.name.lower())
-    values = {"code": issue_code(chat.change, role, seconds), "minutes": math.ceil(seconds / 60)}
-    if role is Role.OWNER:
-        return Post(Text("people.owner_invited", **values))
-    return Post(Text("people.member_invited", **values))
+@dataclass(frozen=True)
+class PeopleCommands:
+    access: Access
+    runs: Runs
+    agent: Agent
+    chats: Chats
 
+    @command("invite", Text("people.about_invite"), args="[owner]", role=Role.OWNER, private=True)
+    async def invite(self, chat: Chat, words: str) -> Post:
+        if folded(words) not in ("", "member", "owner"):
+            raise WrongWords
+        seconds = chat.settings.limits.pairing_code_seconds
+        role = Role.OWNER if folded(words) == "owner" else Role.MEMBER
+        record(chat.change, signature(chat.who), "invited", role.name.lower())
+        values = {
+            "code": issue_code(chat.change, role, seconds),
+            "minutes": math.ceil(seconds / 60),
+        }
+        if role is Role.OWNER:
+            return Post(Text("people.owner_invited", **values))
+        return Post(Text("people.member_invited", **values))
 
-@command("allow", Text("people.about_allow"), role=Role.OWNER)
-async def allow(chat: Chat, words: str) -> Post:
-    if not chat.who.group:
-        raise Problem(Text("people.allow_in_group"))
-    await chat.parts.access.admit("groups", chat.who.group)
-    record(chat.change, signature(chat.who), "allowed", chat.who.group)
-    return Post(Text("people.allowed"))
+    @command("allow", Text("people.about_allow"), role=Role.OWNER)
+    async def allow(self, chat: Chat, words: str) -> Post:
+        if not chat.who.group:
+            raise Problem(Text("people.allow_in_group"))
+        await self.access.admit("groups", chat.who.group)
+        record(chat.change, signature(chat.who), "allowed", chat.who.group)
+        return Post(Text("people.allowed"))
 
+    @command("users", Text("people.about_users"), role=Role.OWNER, private=True)
+    async def users(self, chat: Chat, words: str) -> Post:
+        lists = []
+        for listing in LISTINGS:
+            lines = [
+                f"- `{identity}` {inline(self._name_of(identity))}".rstrip()
+                for identity in getattr(chat.settings, listing)
+            ]
+            shown = lines or Text("people.nobody")
+            lists.append(Text("people.listing", title=_TITLES[listing], lines=shown))
+        return Post(Text("config.lines", lines=lists))
 
-@command("users", Text("people.about_users"), role=Role.OWNER, private=True)
-async def users(chat: Chat, words: str) -> Post:
-    lists = []
-    for listing in LISTINGS:
-        lines = [
-            f"- `{identity}` {inline(_name_of(chat, identity))}".rstrip()
-            for identity in getattr(chat.settings, listing)
-        ]
-        shown = lines or Text("people.nobody")
-        lists.append(Text("people.listing", title=_TITLES[listing], lines=shown))
-    return Post(Text("config.lines", lines=lists))
+    @command("revoke", Text("people.about_revoke"), args="ID", role=Role.OWNER)
+    async def revoke(self, chat: Chat, words: str) -> Post:
+        who, settings, wanted = chat.who, chat.settings, folded(words)
+        everyone = [*settings.members, *settings.groups, *settings.owners]
+        if who.group:  # The lists are not for a group's eyes, so there it can only mean the group.
+            if wanted not in ("", folded(who.group)):
+                raise Problem(Text("people.revoke_in_group"))
+            fitting = [each for each in settings.groups if each == who.group]
+        else:
+            fitting = [each for each in everyone if each == words] or [
+                each for each in everyone if not wanted or wanted in self._spellings(each)
+            ]
+        if not fitting:
+            raise Problem(Text("people.not_listed"))
+        if len(fitting) > 1 or not (wanted or who.group):
+            choices = [each for each in fitting if each != who.identity][:_MOST_BUTTONS]
+            buttons = [Button(self._name_of(each) or each, f"/revoke {each}") for each in choices]
+            return Post(
+                Text("people.whom") if buttons else Text("people.nobody_else"), tuple(buttons)
+            )
+        identity = fitting[0]
+        if identity == who.identity:
+            raise Problem(Text("people.not_yourself"))
+        await self.access.revoke(identity)
+        record(chat.change, signature(chat.who), "revoked", identity)
+        for space in (Space(identity), DirectChat(identity).space):
+            for run in await self.runs.listing(space, UNFINISHED, _MOST_RUNS):
+                await self.runs.cancel(chat.change, actor_of(chat), run)
+            await self.agent.stop(space)
+        return Post(Text("people.revoked", identity=identity))
 
+    def _name_of(self, identity: str) -> str:
+        return next((each.name for each in self.chats.with_peer(identity) if each.name), "")
 
-@command("revoke", Text("people.about_revoke"), args="ID", role=Role.OWNER)
-async def revoke(chat: Chat, words: str) -> Post:
-    who, settings, wanted = chat.who, chat.settings, folded(words)
-    everyone = [*settings.members, *settings.groups, *settings.owners]
-    if who.group:  # The lists are not for a group's eyes, so there it can only mean the group.
-        if wanted not in ("", folded(who.group)):
-            raise Problem(Text("people.revoke_in_group"))
-        fitting = [each for each in settings.groups if each == who.group]
-    else:
-        fitting = [each for each in everyone if each == words] or [
-            each for each in everyone if not wanted or wanted in _spellings(chat, each)
-        ]
-    if not fitting:
-        raise Problem(Text("people.not_listed"))
-    if len(fitting) > 1 or not (wanted or who.group):
-        choices = [each for each in fitting if each != who.identity][:_MOST_BUTTONS]
-        buttons = [Button(_name_of(chat, each) or each, f"/revoke {each}") for each in choices]
-        return Post(Text("people.whom") if buttons else Text("people.nobody_else"), tuple(buttons))
-    identity = fitting[0]
-    if identity == who.identity:
-        raise Problem(Text("people.not_yourself"))
-    await chat.parts.access.revoke(identity)
-    record(chat.change, signature(chat.who), "revoked", identity)
-    for space in (Space(identity), DirectChat(identity).space):
-        for run in await chat.parts.runs.listing(space, UNFINISHED, _MOST_RUNS):
-            await chat.parts.runs.cancel(chat.change, actor_of(chat), run)
-        await chat.parts.agent.stop(space)
-    return Post(Text("people.revoked", identity=identity))
+    def _spellings(self, identity: str) -> set[str]:
+        return set(map(folded, (identity, identity.partition(":")[2], self._name_of(identity))))
 
 
 def signature(who: Principal) -> str:
-    """For the audit record. The terminal, or a trusted sensor, names no person."""
+    """Name someone for the audit record: by their sensor, if that names no person."""
     return who.identity or who.target.sensor
-
-
-def _name_of(chat: Chat, identity: str) -> str:
-    return next((each.name for each in chat.parts.chats.with_peer(identity) if each.name), "")
-
-
-def _spellings(chat: Chat, identity: str) -> set[str]:
-    return set(map(folded, (identity, identity.partition(":")[2], _name_of(chat, identity))))
-
-
-COMMANDS = (pair, invite, allow, users, revoke)

@@ -1,11 +1,13 @@
 """`/sensors` and `/sensor`."""
 
 import re
+from dataclasses import dataclass
 
 from bot.commands.framework import Chat, command, first_word, folded
+from bot.market.installs import Installs
 from bot.market.kinds import Kind
 from bot.operations.configuring.masking import HIDDEN, hidden
-from bot.sensor_host.supervisor import SensorState, UnknownSensor
+from bot.sensor_host.supervisor import SensorState, Supervisor, UnknownSensor
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Sensor
 from core.base.chat import Button, Post, fenced, inline
 from core.base.rights import Role
@@ -31,142 +33,158 @@ _STATES = {
 }
 
 
-@command("sensors", Text("sensors.about_sensors"), role=Role.OWNER, private=True)
-async def sensors(chat: Chat, words: str) -> Post | None:
-    return await (sensor.handler(chat, words) if words else _overview(chat))
+@dataclass(frozen=True)
+class SensorCommands:
+    supervisor: Supervisor
+    installs: Installs
 
+    def _redact(self, words: str) -> str:
+        """Hide a secret variable's value, and whatever follows words that name no variable."""
+        action, name, key, value = [*re.split(r"\s*=\s*|\s+", words, maxsplit=3), "", "", ""][:4]
+        if folded(action) in _ACTIONS and folded(key) in ("", "now") and not value:
+            return hidden(words)
+        if (variables := self.supervisor.variables_of(folded(name))) is None:
+            return HIDDEN
+        is_secret = re.search(f"{SECRET_WORDS}|pass|pwd|webhook", key, re.IGNORECASE)
+        if folded(key) not in map(str.lower, variables):
+            return f"{hidden(action)} {name} {HIDDEN}"
+        return f"{hidden(action)} {name} {key} {HIDDEN}" if is_secret else hidden(words)
 
-async def _listed(chat: Chat) -> tuple[list[SensorState], set[str]]:
-    """And which are not installed. Of those, one that is off is only values that were kept."""
-    supervisor = chat.parts.supervisor
-    await supervisor.reconcile()
-    missing = {name for name, each in (await supervisor.survey()).items() if each.missing}
-    states = [s for s in supervisor.states() if s.state != "disabled" or s.name not in missing]
-    return states, missing
+    @command("sensors", Text("sensors.about_sensors"), role=Role.OWNER, private=True)
+    async def sensors(self, chat: Chat, words: str) -> Post | None:
+        return await self._act(chat, words)
 
-
-async def _overview(chat: Chat) -> Post:
-    supervisor = chat.parts.supervisor
-    states, missing = await _listed(chat)
-    lines: list[Text] = []
-    for each in states:
-        why = Text("sensors.not_installed", name=each.name) if each.name in missing else ""
-        detail = Text("setup.detail", detail=why or inline(each.detail, 300)) if each.detail else ""
-        lines.append(Text("setup.state", name=each.name, state=_STATES[each.state], detail=detail))
-    if supervisor.problem:
-        lines.append(Text("setup.fault", fault=supervisor.problem))
-    off = (each.name for each in states if each.state == "disabled")
-    buttons = (Button(Text("sensors.enable", name=name), f"/sensor enable {name}") for name in off)
-    return Post(Text("sensors.list", lines=lines), tuple(buttons))
-
-
-def _redact(chat: Chat, words: str) -> str:
-    """Hide a secret variable's value, and whatever follows words that name no variable."""
-    action, name, key, value = [*re.split(r"\s*=\s*|\s+", words, maxsplit=3), "", "", ""][:4]
-    if folded(action) in _ACTIONS and folded(key) in ("", "now") and not value:
-        return hidden(words)
-    if (variables := chat.parts.supervisor.variables_of(folded(name))) is None:
-        return HIDDEN
-    is_secret = re.search(f"{SECRET_WORDS}|pass|pwd|webhook", key, re.IGNORECASE)
-    if folded(key) not in map(str.lower, variables):
-        return f"{hidden(action)} {name} {HIDDEN}"
-    return f"{hidden(action)} {name} {key} {HIDDEN}" if is_secret else hidden(words)
-
-
-@command(
-    "sensor",
-    Text("sensors.about_sensor"),
-    args="enable|disable|restart|log|trust|untrust NAME, or set NAME KEY VALUE",
-    role=Role.OWNER,
-    private=True,
-    redact=_redact,
-)
-async def sensor(chat: Chat, words: str) -> Post | None:
-    supervisor = chat.parts.supervisor
-    action, words = first_word(words)
-    name, words = first_word(words)
-    if not (action := folded(action)):
-        return await _overview(chat)
-    if action not in _ACTIONS:
-        hint = suggestion(action, _ACTIONS)
-        raise Problem(Text("sensors.unknown_action", usage=sensor.usage, hint=hint))
-    if not name:
-        names = (each.name for each in (await _listed(chat))[0])
-        return Post(Text("sensors.which"), tuple(Button(n, f"/sensor {action} {n}") for n in names))
-
-    try:
-        chosen = await supervisor.find(folded(name))
-    except UnknownSensor:
-        if action != "enable" or not is_name(folded(name)):
-            raise
-        chosen = Sensor(folded(name), missing=True)
-    name = chosen.name
-    match action:
-        case "set":
-            return await _set(chat, chosen, words)
-        case "enable":
-            return await _enable(chat, chosen)
-        case "log":
-            lines = supervisor.log_of(name)[-_LOG_LINES:]
-            return Post(fenced("\n".join(lines)) if lines else Text("sensors.no_log", name=name))
-        case "trust" | "untrust":
-            await supervisor.configure(name, trusted=action == "trust")
-            done = "sensors.trusted" if action == "trust" else "sensors.untrusted"
-            return Post(Text(done, name=name))
-        case "disable":
-            return await _disable(chat, chosen, words)
-    if not chosen.enabled:
-        raise Problem(Text("sensors.not_enabled", name=name))
-    chat.change.then(lambda: supervisor.restart_soon(name))
-    return Post(Text("sensors.restarting", name=name))
-
-
-async def _enable(chat: Chat, chosen: Sensor) -> Post | None:
-    name = chosen.name
-    if chosen.missing:
-        installs = chat.parts.installs
-        await installs.begin(chat.change, chat.who, "fetch", Kind.SENSOR, name, enable=True)
-        return None
-    if chosen.fault:
-        raise Problem(Text("sensors.cannot_start", name=name, cause=chosen.fault))
-    await chat.parts.supervisor.configure(name, enabled=True)
-    names_senders = chosen.is_bundled and "speech" not in chosen.can  # A microphone cannot.
-    if names_senders or chosen.trusted or chosen.type != "message":
-        return Post(Text("sensors.enabled", name=name))
-    buttons = (
-        Button(Text("sensors.only_me"), f"/sensor trust {name}"),
-        Button(Text("sensors.others_too"), f"/sensor untrust {name}"),
+    @command(
+        "sensor",
+        Text("sensors.about_sensor"),
+        args="enable|disable|restart|log|trust|untrust NAME, or set NAME KEY VALUE",
+        role=Role.OWNER,
+        private=True,
+        redact=_redact,
     )
-    return Post(Text("sensors.enabled_whose", name=name), buttons)
+    async def sensor(self, chat: Chat, words: str) -> Post | None:
+        return await self._act(chat, words)
 
+    async def _listed(
+        self,
+    ) -> tuple[list[SensorState], set[str]]:
+        """List the sensors and those not installed. One that is both off and absent is left out."""
+        supervisor = self.supervisor
+        await supervisor.reconcile()
+        missing = {name for name, each in (await supervisor.survey()).items() if each.missing}
+        states = [s for s in supervisor.states() if s.state != "disabled" or s.name not in missing]
+        return states, missing
 
-async def _disable(chat: Chat, chosen: Sensor, words: str) -> Post:
-    name = chosen.name
-    if name == chat.who.target.sensor and folded(words) != "now":
-        button = Button(Text("sensors.disable_anyway"), f"/sensor disable {name} now")
-        return Post(Text("sensors.own_branch", name=name), (button,))
-    await chat.parts.supervisor.configure(name, enabled=False)
-    return Post(Text("sensors.disabled", name=name))
+    async def _overview(
+        self,
+    ) -> Post:
+        supervisor = self.supervisor
+        states, missing = await self._listed()
+        lines: list[Text] = []
+        for each in states:
+            why = Text("sensors.not_installed", name=each.name) if each.name in missing else ""
+            detail = (
+                Text("setup.detail", detail=why or inline(each.detail, 300)) if each.detail else ""
+            )
+            lines.append(
+                Text("setup.state", name=each.name, state=_STATES[each.state], detail=detail)
+            )
+        if supervisor.problem:
+            lines.append(Text("setup.fault", fault=supervisor.problem))
+        off = (each.name for each in states if each.state == "disabled")
+        buttons = (
+            Button(Text("sensors.enable", name=name), f"/sensor enable {name}") for name in off
+        )
+        return Post(Text("sensors.list", lines=lines), tuple(buttons))
 
+    async def _act(self, chat: Chat, words: str) -> Post | None:
+        supervisor = self.supervisor
+        action, words = first_word(words)
+        name, words = first_word(words)
+        if not (action := folded(action)):
+            return await self._overview()
+        if action not in _ACTIONS:
+            hint = suggestion(action, _ACTIONS)
+            raise Problem(
+                Text(
+                    "sensors.unknown_action", usage=chat.commands.by_name["sensor"].usage, hint=hint
+                )
+            )
+        if not name:
+            names = (each.name for each in (await self._listed())[0])
+            return Post(
+                Text("sensors.which"), tuple(Button(n, f"/sensor {action} {n}") for n in names)
+            )
 
-async def _set(chat: Chat, chosen: Sensor, words: str) -> Post:
-    """Nothing that was typed is repeated in the answer, in case the words came in another order."""
-    key, value = [*re.split(r"\s*=\s*|\s+", words, maxsplit=1), ""][:2]
-    declared = {name.lower(): name for name in chosen.env}
-    if folded(key) not in declared or not value:
-        keys = ", ".join(f"`{name}`" for name in chosen.env) or Text("sensors.no_variables")
-        raise Problem(Text("sensors.how_to_set", name=chosen.name, keys=keys))
-    if len(value) > _LONGEST_VALUE or not value.isprintable():
-        raise Problem(Text("sensors.bad_value", limit=_LONGEST_VALUE))
-    if len(value) > 1 and value[0] + value[-1] in ('""', "''", "“”", "``"):
-        value = value[1:-1]
-    key = declared[folded(key)]
-    chat.parts.secrets.resolve_all({key: value}, ACTIVATION_FILE)
-    await chat.parts.supervisor.configure(chosen.name, env={key: value})
-    if chosen.enabled:
-        return Post(Text("sensors.set_restarts", name=chosen.name, key=key))
-    button = Button(Text("sensors.enable", name=chosen.name), f"/sensor enable {chosen.name}")
-    return Post(Text("sensors.set", name=chosen.name, key=key), (button,))
+        try:
+            chosen = await supervisor.find(folded(name))
+        except UnknownSensor:
+            if action != "enable" or not is_name(folded(name)):
+                raise
+            chosen = Sensor(folded(name), missing=True)
+        name = chosen.name
+        match action:
+            case "set":
+                return await self._set(chat, chosen, words)
+            case "enable":
+                return await self._enable(chat, chosen)
+            case "log":
+                lines = supervisor.log_of(name)[-_LOG_LINES:]
+                return Post(
+                    fenced("\n".join(lines)) if lines else Text("sensors.no_log", name=name)
+                )
+            case "trust" | "untrust":
+                await supervisor.configure(name, trusted=action == "trust")
+                done = "sensors.trusted" if action == "trust" else "sensors.untrusted"
+                return Post(Text(done, name=name))
+            case "disable":
+                return await self._disable(chat, chosen, words)
+        if not chosen.enabled:
+            raise Problem(Text("sensors.not_enabled", name=name))
+        chat.change.then(lambda: supervisor.restart_soon(name))
+        return Post(Text("sensors.restarting", name=name))
 
+    async def _enable(self, chat: Chat, chosen: Sensor) -> Post | None:
+        name = chosen.name
+        if chosen.missing:
+            installs = self.installs
+            await installs.begin(chat.change, chat.who, "fetch", Kind.SENSOR, name, enable=True)
+            return None
+        if chosen.fault:
+            raise Problem(Text("sensors.cannot_start", name=name, cause=chosen.fault))
+        await self.supervisor.configure(name, enabled=True)
+        names_senders = chosen.is_bundled and "speech" not in chosen.can  # A microphone cannot.
+        if names_senders or chosen.trusted or chosen.type != "message":
+            return Post(Text("sensors.enabled", name=name))
+        buttons = (
+            Button(Text("sensors.only_me"), f"/sensor trust {name}"),
+            Button(Text("sensors.others_too"), f"/sensor untrust {name}"),
+        )
+        return Post(Text("sensors.enabled_whose", name=name), buttons)
 
-COMMANDS = (sensors, sensor)
+    async def _disable(self, chat: Chat, chosen: Sensor, words: str) -> Post:
+        name = chosen.name
+        if name == chat.who.target.sensor and folded(words) != "now":
+            button = Button(Text("sensors.disable_anyway"), f"/sensor disable {name} now")
+            return Post(Text("sensors.own_branch", name=name), (button,))
+        await self.supervisor.configure(name, enabled=False)
+        return Post(Text("sensors.disabled", name=name))
+
+    async def _set(self, chat: Chat, chosen: Sensor, words: str) -> Post:
+        """Set a variable. The answer repeats no word, in case they came in another order."""
+        key, value = [*re.split(r"\s*=\s*|\s+", words, maxsplit=1), ""][:2]
+        declared = {name.lower(): name for name in chosen.env}
+        if folded(key) not in declared or not value:
+            keys = ", ".join(f"`{name}`" for name in chosen.env) or Text("sensors.no_variables")
+            raise Problem(Text("sensors.how_to_set", name=chosen.name, keys=keys))
+        if len(value) > _LONGEST_VALUE or not value.isprintable():
+            raise Problem(Text("sensors.bad_value", limit=_LONGEST_VALUE))
+        if len(value) > 1 and value[0] + value[-1] in ('""', "''", "“”", "``"):
+            value = value[1:-1]
+        key = declared[folded(key)]
+        chat.secrets.resolve_all({key: value}, ACTIVATION_FILE)
+        await self.supervisor.configure(chosen.name, env={key: value})
+        if chosen.enabled:
+            return Post(Text("sensors.set_restarts", name=chosen.name, key=key))
+        button = Button(Text("sensors.enable", name=chosen.name), f"/sensor enable {chosen.name}")
+        return Post(Text("sensors.set", name=chosen.name, key=key), (button,))

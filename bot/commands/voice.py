@@ -1,33 +1,41 @@
-"""`/voice`."""
+"""`/voice`: turns spoken answers on or off in a chat."""
+
+from dataclasses import dataclass
 
 from bot.commands.framework import Chat, command, folded
 from bot.media.voice_answers import choose_voice, wants_voice
+from bot.sensor_host.supervisor import Supervisor
 from core.base.chat import Button, Post
 from core.base.rights import Role
 from core.base.texts import Problem, Text
+from core.store.key_values import KeyValues
 
 
-@command("voice", Text("voice.about"), args="[on|off]")
-async def voice(chat: Chat, words: str) -> Post:
-    parts, target, word = chat.parts, chat.who.target, folded(words)
-    if word not in ("", "on", "off"):
-        raise Problem(Text("voice.usage"))
-    is_on = word == "on" or (not word and await wants_voice(parts.key_values, target))
-    turn_off = Button(Text("voice.turn_off"), "/voice off")
-    await parts.supervisor.refresh()
-    if word != "off" and not parts.supervisor.enabled_with("speech"):
-        if chat.who.role is not Role.OWNER:
-            advice = Text("voice.needs_owner")
-        else:
-            advice = Text("voice.nothing_speaks" if is_on and not word else "voice.needs_sensor")
+@dataclass(frozen=True)
+class VoiceCommand:
+    key_values: KeyValues
+    supervisor: Supervisor
+
+    @command("voice", Text("voice.about"), args="[on|off]")
+    async def voice(self, chat: Chat, words: str) -> Post:
+        target, word = chat.who.target, folded(words)
+        if word not in ("", "on", "off"):
+            raise Problem(Text("voice.usage"))
+        is_on = word == "on" or (not word and await wants_voice(self.key_values, target))
+        turn_off = Button(Text("voice.turn_off"), "/voice off")
+        await self.supervisor.refresh()
+        if word != "off" and not self.supervisor.enabled_with("speech"):
+            if chat.who.role is not Role.OWNER:
+                advice = Text("voice.needs_owner")
+            else:
+                advice = Text(
+                    "voice.nothing_speaks" if is_on and not word else "voice.needs_sensor"
+                )
+            if word:
+                raise Problem(advice)
+            return Post(advice, (turn_off,) if is_on else ())
         if word:
-            raise Problem(advice)
-        return Post(advice, (turn_off,) if is_on else ())
-    if word:
-        choose_voice(parts.key_values, chat.change, target, on=word == "on")
-    if is_on:
-        return Post(Text("voice.is_on"), (turn_off,))
-    return Post(Text("voice.is_off"), (Button(Text("voice.turn_on"), "/voice on"),))
-
-
-COMMANDS = (voice,)
+            choose_voice(self.key_values, chat.change, target, on=word == "on")
+        if is_on:
+            return Post(Text("voice.is_on"), (turn_off,))
+        return Post(Text("voice.is_off"), (Button(Text("voice.turn_on"), "/voice on"),))

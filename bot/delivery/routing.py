@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 
 from bot.access.chats import Chats
+from bot.access.people import Principal
 from bot.delivery.attachments import linked_files
 from bot.delivery.directory import Directory, named
 from bot.delivery.offers import OwnWords, offered_in
@@ -16,6 +17,7 @@ from core.agent.audience import Draft, Progress, Thought, ToolEnded, ToolStarted
 from core.agent.outcome import Outcome
 from core.base.chat import Post, StopReason, Target
 from core.base.conversation import (
+    OWNER_CHAT,
     Conversation,
     DirectChat,
     GroupChat,
@@ -24,7 +26,7 @@ from core.base.conversation import (
     main_conversation,
 )
 from core.base.messages import Json, ToolCall
-from core.base.rights import Space
+from core.base.rights import Role, Space
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
@@ -134,6 +136,13 @@ class Replies:
         """Send a post as the answer to the message that `target` replies to."""
         answers = (target.reply_to,) if target.reply_to else ()
         self.send(change, target, post, stop, answers, is_own=True)
+
+    def note_speaker(self, change: Change, who: Principal, *, bound: bool | None = None) -> None:
+        """Record the chat that someone spoke in, and give an owner what waited for them."""
+        if who.role >= Role.MEMBER:
+            self._chats.note(change, who, bound=bound)
+        if who.conversation == OWNER_CHAT:
+            self._sender.release(change, Target(who.target.sensor, who.target.chat_id))
 
     def can_edit(self, target: Target) -> bool:
         sensor = self._sensors.get(target.sensor)

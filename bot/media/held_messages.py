@@ -18,6 +18,7 @@ from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.delivery.sender import ChatKey
 from bot.media.speech import NoSpeech, Speech
+from bot.sensor_protocol.connection import Link
 from core.base.chat import Inline, Post, StopReason, inline
 from core.base.errors import ToolError
 from core.base.locks import Locks
@@ -96,10 +97,10 @@ class HeldMessages:
             held = load(HeldMessage, body)
             self._queues.setdefault(held.lane, []).append(held)
 
-    def resume(self, sensor: str) -> None:
+    async def resume(self, link: Link) -> None:
         """Go on with a connected sensor's messages. `purrcat ask` thus leaves the others be."""
         for chat in self._queues:
-            if chat[0] == sensor:
+            if chat[0] == link.sensor.name:
                 self._workers.wake(chat)
 
     async def close(self) -> None:

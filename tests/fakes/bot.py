@@ -16,6 +16,7 @@ import sqlite3
 import sys
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
 import psutil
@@ -147,11 +148,13 @@ class LocalBot(Bot):
     async def start(self):
         self._stack = contextlib.AsyncExitStack()
         self.service = await self._stack.enter_async_context(running(self.home, sensors=False))
-        self.parts, self.url = self.service.parts, self.service.url
+        self.parts, self.url = parts_of(self.service), self.service.url
         for name, messenger in self.messengers.items():
             link = Link(await self.parts.supervisor.find(name), messenger.hear)
-            self._stack.callback(self.service.protocol.disconnect, link)
-            await messenger.connect(lambda line, to=link: self.service.protocol.receive(to, line))
+            self._stack.callback(self.service.interface.protocol.disconnect, link)
+            await messenger.connect(
+                lambda line, to=link: self.service.interface.protocol.receive(to, line)
+            )
         return self
 
     async def stop(self):
@@ -253,3 +256,9 @@ class ProcessBot(Bot):
         )
         env = self.read("activate_sensor.json")[name].get("env", {})
         self.activate(name, env=env | {"RELAY_PORT": str(server.sockets[0].getsockname()[1])})
+
+
+def parts_of(service):
+    """Every layer's parts by name, for tests that look inside."""
+    layers = (layer for layer in vars(service).values() if not isinstance(layer, str))
+    return SimpleNamespace(**{k: v for layer in layers for k, v in vars(layer).items()})

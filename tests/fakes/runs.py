@@ -10,8 +10,13 @@ import json
 import sqlite3
 import textwrap
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
-from bot.app import _assemble, prepare_home
+from bot.app import prepare_home
+from bot.app.abilities import Abilities
+from bot.app.messaging import Messaging
+from bot.app.storage import Storage
+from bot.app.work import Work
 from core.base.chat import Target
 from core.base.conversation import OWNER_CHAT, GroupChat
 from core.base.rights import Role, Space
@@ -28,7 +33,7 @@ from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor
 from core.harness.runs.store import RunStore
 from core.store.database import Change, Database
-from tests.fakes.bot import eventually
+from tests.fakes.bot import eventually, parts_of
 from tests.fakes.messenger import PATIENCE
 
 TEAM = Space("chat:team")
@@ -144,12 +149,20 @@ class Rig:
         prepare_home(home)
         db = self.db = await Database.open(home.database)
         stack.push_async_callback(db.close)
-        parts = self.parts = (await _assemble(stack, home, Secrets(), db))[0]
+        storage = Storage(home, Secrets(), db)
+        await storage.open()
+        messaging, abilities = Messaging(storage), Abilities(storage)
+        layers = SimpleNamespace(storage=storage, messaging=messaging, abilities=abilities)
+        layers.work = Work(storage, messaging, abilities)
+        parts = self.parts = parts_of(layers)
+        for part in (parts.sender, parts.notices, parts.models, parts.mcp, parts.sandboxes):
+            stack.push_async_callback(part.close)
+        await parts.chats.start()
+        await parts.sender.start()
         settings, secrets = parts.engine.settings, parts.secrets
         types = NodeTypes(home, self.reports.append, settings)
         self.graphs = Graphs(home, self.bundled, types, settings, self.reports.append)
-        tools = parts.toolbox._tools
-        files, fetch, bash = tools["filesystem"], tools["fetch"], tools["bash"]
+        files, fetch, bash = parts.file_system, parts.fetch, parts.bash
         services = Services(home, settings, secrets, files, fetch, bash, parts.sandboxes, None)
         self.player.real = runner = self.runner or LocalRunner(types, services)
         store, requests = RunStore(db, types), parts.requests

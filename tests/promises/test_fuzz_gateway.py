@@ -140,7 +140,7 @@ params = some(
 
 
 async def test_every_request_gets_one_answer_and_never_an_internal_error(bot):
-    protocol, heard = bot.service.protocol, []
+    protocol, heard = bot.service.interface.protocol, []
 
     async def hear(line):
         heard.append(json.loads(line, parse_constant=not_json))
@@ -167,7 +167,7 @@ async def test_every_request_gets_one_answer_and_never_an_internal_error(bot):
 
 
 async def test_a_damaged_line_is_answered_or_passed_over_and_makes_nobody_an_owner(bot):
-    protocol, before = bot.service.protocol, bot.read("settings.json")
+    protocol, before = bot.service.interface.protocol, bot.read("settings.json")
 
     async def hear(line):
         assert line.endswith(b"\n") and json.loads(line, parse_constant=not_json)

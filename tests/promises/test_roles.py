@@ -117,7 +117,7 @@ async def verdict_on_command(bot, role, text):
 
 @pytest.mark.parametrize("role", ROLES)
 async def test_each_role_gets_its_commands_and_no_others(bot, provider, role):
-    assert {text.split()[0] for text in COMMANDS} == bot.service.commands.by_name.keys()
+    assert {text.split()[0] for text in COMMANDS} == bot.service.interface.commands.by_name.keys()
     expected, found = column(COMMANDS, role), {}
     settings = bot.read("settings.json")
     for text, verdict in expected.items():
@@ -351,7 +351,7 @@ ROUTES = {
 
 
 async def test_each_route_admits_only_its_tokens(bot):
-    routes = bot.service.admin.app.router.routes()
+    routes = bot.service.interface.admin.app.router.routes()
     assert {f"{r.method} {r.resource.canonical}" for r in routes if r.method != "HEAD"} == set(
         ROUTES
     )

@@ -1,4 +1,4 @@
-"""When everything is next due. The clock only says that a time has come; it is checked here."""
+"""Keeps when everything is next due. The clock only says that a time has come."""
 
 import asyncio
 import contextlib
@@ -63,12 +63,12 @@ class Timetable:
         self._lock, self._ringing = asyncio.Lock(), Locks()
 
     def rung(self) -> set[str]:
-        """Empty while others are ringing, which would have to wait for their file's rewriting."""
+        """List the one-offs that have rung; none while others ring, which would have to wait."""
         slots = () if self._announced else self._slots
         return {key for key in slots if self._times[key][1] == _RUNG}
 
     async def refresh(self, only: str | None = None) -> None:
-        """Called every second, and cheap while nothing has changed."""
+        """Follow the sources. It is called every second, and cheap while nothing has changed."""
         async with self._lock:
             if not self._looked:
                 rows = await self._db.rows("SELECT id, schedule, due FROM timetable")

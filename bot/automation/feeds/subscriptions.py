@@ -9,6 +9,7 @@ import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import Field
 
@@ -17,7 +18,6 @@ from bot.automation.destinations import OWNERS_PLACE, Destination, Destinations
 from bot.automation.feeds.news import News
 from bot.sensor_host.supervisor import Supervisor
 from bot.sensor_protocol.connection import Link
-from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Id, Params, Prompt
 from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
@@ -41,7 +41,7 @@ _ENABLED = "feed sensor enabled"
 
 
 def subscription_id(alarm: Alarm) -> str:
-    """The id of an entry that was written by hand changes with every edit; this must not."""
+    """Give an id that outlasts edits, which that of an entry written by hand does not."""
     return alarm.id if alarm.maker else f"url-{derived_id(alarm.feed_url)}"
 
 
@@ -71,22 +71,20 @@ class Subscriptions:
         self,
         settings: Callable[[], Settings],
         secrets: Secrets,
-        store: tuple[Database, Inbox, KeyValues],
-        gateway: tuple[Supervisor, Mapping[str, Sensor], Mapping[str, Link]],
+        db: Database,
+        inbox: Inbox,
+        key_values: KeyValues,
+        supervisor: Supervisor,
+        links: Mapping[str, Link],
         alarms: Alarms,
         finder: Finder,
         destinations: Destinations,
         news: News,
     ) -> None:
         self._settings, self._secrets = settings, secrets
-        self._db, self._inbox, self._key_values = store
-        self._supervisor, self._sensors, links = gateway
-        self._alarms, self._finder, self._destinations, self._news = (
-            alarms,
-            finder,
-            destinations,
-            news,
-        )
+        self._db, self._inbox, self._key_values = db, inbox, key_values
+        self._supervisor, self._alarms, self._finder = supervisor, alarms, finder
+        self._destinations, self._news = destinations, news
         self._readers = Configuration("feeds", links, self._listing)
         self._entries: Sequence[Alarm] | None = None
         self._seen: Settings | None = None
@@ -97,11 +95,11 @@ class Subscriptions:
         self._lock = asyncio.Lock()
 
     def is_failing(self, alarm: Alarm) -> bool:
-        """Whether its latest poll gave no feed."""
+        """Tell whether its latest poll gave no feed."""
         return subscription_id(alarm) in self._failing
 
     async def refresh(self) -> None:
-        """Called every second, and cheap while nothing has changed."""
+        """Follow `cron.json`. It is called every second, and cheap while nothing has changed."""
         async with self._lock:
             entries, settings = await self._alarms.every(), self._settings()
             same = entries is self._entries and settings is self._seen
@@ -130,7 +128,7 @@ class Subscriptions:
             self._readers.send()
 
     async def fetch(self, link: Link, params: object) -> Json:
-        """`_purrcat/fetch_feed`."""
+        """`_purrcat/fetch_feed`: fetch a feed under its subscriber's rights."""
         self._readers.require(link)
         poll = _Poll.model_validate(params)
         url, guarded = poll.url, False
@@ -163,10 +161,11 @@ class Subscriptions:
         }
         return {"status": response.status, "url": response.url, "text": text, **validators}
 
-    async def take(self, link: Link, params: object, batch: object) -> Json:
-        """A prompt with `purrcat.subscription`: news, or as a notice, word of a failure."""
+    async def take(self, link: Link, params: Any) -> Json:
+        """Take a prompt with `purrcat.subscription`: news, or as a notice, word of a failure."""
         self._readers.require(link)
         prompt, change = Prompt.model_validate(params), Change()
+        batch = params["_meta"][SUBSCRIPTION]
         prompt_id = prompt.meta.origin.message_id or uuid.uuid4().hex
         key, text = message_key(link.sensor.name, "", prompt_id), self._secrets.mask(prompt.text)
         await self.refresh()
@@ -197,9 +196,9 @@ class Subscriptions:
         return {"accepted": False, "reason": reason.render(self._settings().language)}
 
     async def _enable_sensor(self) -> None:
-        """Once. If the owner switches it off afterwards, it stays off."""
+        """Enable the feed sensor, once: if the owner switches it off afterwards, it stays off."""
         if await self._key_values.get(_ENABLED) is None:
-            if not any(each.enabled and "feeds" in each.can for each in self._sensors.values()):
+            if not self._supervisor.enabled_with("feeds"):
                 await self._supervisor.configure("rss", enabled=True)
                 await self._supervisor.refresh()
             self._key_values.set(change := Change(), _ENABLED)

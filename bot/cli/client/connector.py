@@ -40,11 +40,13 @@ class Connector:
     async def serve_others(self) -> None:
         """Keep a hosted service up while it works for other terminals. An idle one takes over."""
         while service := self.hosted:
-            ended = service.parts.agent.turns_ended
+            ended = service.work.agent.turns_ended
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(service.admin.terminals.all_gone.wait(), _IDLE_SECONDS)
+                await asyncio.wait_for(
+                    service.interface.admin.terminals.all_gone.wait(), _IDLE_SECONDS
+                )
                 return
-            if not service.parts.agent.running() and ended == service.parts.agent.turns_ended:
+            if not service.work.agent.running() and ended == service.work.agent.turns_ended:
                 return
 
     async def close(self) -> None:

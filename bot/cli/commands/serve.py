@@ -16,8 +16,8 @@ async def _serve(home: Home) -> None:
     on_termination(stopping.set)
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, stopping.set)
     async with running(home, console=True) as service:
-        settings = service.parts.settings.value
-        lines = [] if settings.owners else [await new_owner_code(service.parts.db, settings)]
+        settings = service.storage.settings.value
+        lines = [] if settings.owners else [await new_owner_code(service.storage.db, settings)]
         lines.append(Text("service.serving", home=home.root, url=service.url))
         print(*(line.render(settings.language) for line in lines), sep="\n", flush=True)
         await stopping.wait()

@@ -108,7 +108,7 @@ async def record_run(script: Path, wanted: str, language: str) -> Recording:
         home = Home(await asyncio.to_thread(Path(folder).resolve))
         recording = await asyncio.to_thread(_install, home, script, wanted, language)
         async with running(home, sensors=False) as service:
-            supervisor, name = service.parts.supervisor, recording.sensor.name
+            supervisor, name = service.messaging.supervisor, recording.sensor.name
             recording.sensor = await supervisor.find(name)
             if not (real_script := recording.sensor.script):
                 raise Problem(Text("sensors.cannot_start", name=name, cause=recording.sensor.fault))
@@ -147,16 +147,21 @@ def _install(home: Home, script: Path, wanted: str, language: str) -> Recording:
 
 
 async def _watch(service: Service, recording: Recording) -> None:
-    parts, sensor = service.parts, recording.sensor
-    recorder = _Recorder(service.protocol, recording)
+    messaging, sensor = service.messaging, recording.sensor
+    recorder = _Recorder(service.interface.protocol, recording)
     watchdog = Watchdog(
-        sensor, parts.home, lambda: parts.settings.value, parts.secrets, parts.notices, recorder
+        sensor,
+        service.storage.home,
+        lambda: service.storage.settings.value,
+        service.storage.secrets,
+        messaging.notices,
+        recorder,
     )
 
     chat = Target(sensor.name, "")
 
     def is_waiting() -> bool:
-        return parts.sender.holds(chat, _TEST_KEY)
+        return messaging.sender.holds(chat, _TEST_KEY)
 
     async def until(condition: Callable[[], object], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -165,13 +170,13 @@ async def _watch(service: Service, recording: Recording) -> None:
 
     try:
         await until(lambda: recording.calls, HANDSHAKE_SECONDS)
-        await until(lambda: sensor.name in parts.sender.links, ASKING_SECONDS)
-        if link := parts.sender.links.get(sensor.name):
+        await until(lambda: sensor.name in messaging.sender.links, ASKING_SECONDS)
+        if link := messaging.sender.links.get(sensor.name):
             link.offer(_UNKNOWN, {})
         if "express" in sensor.can:
             post = Post(Text("checkup.test_message"), key=_TEST_KEY)
-            parts.replies.send(change := Change(), chat, post, "end_turn")
-            await parts.db.commit(change)
+            messaging.replies.send(change := Change(), chat, post, "end_turn")
+            await service.storage.db.commit(change)
         await until(
             lambda: recording.asked_for_credentials or not recording.credentials, ASKING_SECONDS
         )

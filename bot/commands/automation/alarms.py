@@ -1,34 +1,42 @@
-"""`/cron`, within the chat that gives it."""
+"""`/cron`: lists and deletes alarms, within the chat that gives it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from bot.commands.framework import Chat, command, first_word, folded
+from bot.commands.framework import Chat, WrongWords, command, first_word, folded
+from bot.sensor_host.supervisor import Supervisor
+from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
 from core.base.chat import Button, Post, inline
-from core.base.texts import Problem, Text
+from core.base.texts import Text
 
 MOST_BUTTONS = 20
 
 
-@command("cron", Text("alarms.about"), args="[delete ID]")
-async def cron(chat: Chat, words: str) -> Post:
-    alarms, (verb, name) = chat.parts.automation.alarms, first_word(words)
-    if verb and folded(verb) not in ("delete", "remove", "list"):
-        raise Problem(Text("commands.usage", usage=cron.usage))
-    if name and folded(verb) != "list":
-        gone = await alarms.delete(chat.who.space, name.strip("`"))
-        return Post(Text("alarms.deleted", name=inline(gone.title or gone.id)))
-    entries = [alarm for alarm in await alarms.list(chat.who.space) if alarm.schedule]
-    if not entries:
-        return Post(Text("alarms.none"))
-    times = {alarm.id: alarms.next_time(alarm) for alarm in entries}
-    entries.sort(key=lambda a: due.timestamp() if (due := times[a.id]) else float("inf"))
-    lines = [_line(chat, alarm) for alarm in entries]
-    buttons = () if folded(verb) in ("", "list") else picker(entries, "/cron delete")
-    return Post(Text("config.lines", lines=[*lines, *if_no_clock(chat)]), buttons)
+@dataclass(frozen=True)
+class CronCommand:
+    alarms: Alarms
+    supervisor: Supervisor
+
+    @command("cron", Text("alarms.about"), args="[delete ID]")
+    async def cron(self, chat: Chat, words: str) -> Post:
+        alarms, (verb, name) = self.alarms, first_word(words)
+        if verb and folded(verb) not in ("delete", "remove", "list"):
+            raise WrongWords
+        if name and folded(verb) != "list":
+            gone = await alarms.delete(chat.who.space, name.strip("`"))
+            return Post(Text("alarms.deleted", name=inline(gone.title or gone.id)))
+        entries = [alarm for alarm in await alarms.list(chat.who.space) if alarm.schedule]
+        if not entries:
+            return Post(Text("alarms.none"))
+        times = {alarm.id: alarms.next_time(alarm) for alarm in entries}
+        entries.sort(key=lambda a: due.timestamp() if (due := times[a.id]) else float("inf"))
+        lines = [_line(alarms, alarm) for alarm in entries]
+        buttons = () if folded(verb) in ("", "list") else picker(entries, "/cron delete")
+        return Post(Text("config.lines", lines=[*lines, *if_no_clock(self.supervisor)]), buttons)
 
 
-def _line(chat: Chat, alarm: Alarm) -> Text:
+def _line(alarms: Alarms, alarm: Alarm) -> Text:
     rule: Text | str = ""
     if alarm.cron:
         rule = Text("alarms.by_cron", cron=alarm.cron)
@@ -37,14 +45,14 @@ def _line(chat: Chat, alarm: Alarm) -> Text:
     elif alarm.repeat_rule != "none":
         rule = Text("alarms.daily" if alarm.repeat_rule == "everyday" else "alarms.weekly")
     graph = Text("alarms.runs_graph", graph=inline(alarm.graph)) if alarm.graph else ""
-    name, time = inline(alarm.title), when(chat, alarm)
+    name, time = inline(alarm.title), when(alarms, alarm)
     return Text("alarms.line", id=alarm.id, name=name, when=time, rule=rule, graph=graph)
 
 
-def when(chat: Chat, alarm: Alarm) -> Text:
+def when(alarms: Alarms, alarm: Alarm) -> Text:
     if not alarm.active:
         return Text("alarms.rung" if alarm.rung else "alarms.paused")
-    if (due := chat.parts.automation.alarms.next_time(alarm)) is None:
+    if (due := alarms.next_time(alarm)) is None:
         return Text("alarms.passed")
     time = f"{due:%Y-%m-%d %H:%M} {due.tzinfo}"
     return Text("alarms.once" if alarm.is_one_off else "alarms.next", time=time)
@@ -54,8 +62,6 @@ def picker(entries: Sequence[Alarm], words: str) -> tuple[Button, ...]:
     return tuple(Button(a.title[:24] or a.id, f"{words} {a.id}") for a in entries[:MOST_BUTTONS])
 
 
-def if_no_clock(chat: Chat) -> list[Text]:
-    return [] if chat.parts.automation.is_on("schedule") else [Text("alarms.clock_off")]
-
-
-COMMANDS = (cron,)
+def if_no_clock(supervisor: Supervisor) -> list[Text]:
+    """Warn that nothing will ring, if no clock is enabled."""
+    return [] if supervisor.enabled_with("schedule") else [Text("alarms.clock_off")]

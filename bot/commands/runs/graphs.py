@@ -1,13 +1,14 @@
-"""The Graphs family."""
+"""Commands that show graphs, start runs, and show or cancel them."""
 
 import asyncio
 import dataclasses
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
 
 from bot.commands.framework import Chat, Picker, command
-from bot.commands.questions import OPEN_MINUTES
+from bot.commands.questions import OPEN_MINUTES, CommandQuestions
 from bot.commands.runs.inputs import room_for_files, typed_inputs
 from bot.commands.runs.words import (
     MOST_LISTED,
@@ -18,15 +19,18 @@ from bot.commands.runs.words import (
     scope_of,
     whole_word,
 )
+from bot.delivery.routing import Replies
 from bot.run_reports import cards
 from core.agent.markup import clipped
 from core.base.chat import Button, Post, fenced, inline
 from core.base.texts import Problem, Text
 from core.harness.definition.graph import Graph
 from core.harness.definition.inputs import BadInputs
+from core.harness.definition.library import Graphs
 from core.harness.diagram.picture import draw, outline
 from core.harness.diagram.render import shapes
 from core.harness.execution.scheduler import UNFINISHED, State
+from core.harness.runs.operations import Runs
 from core.harness.runs.records import NodeRecord
 
 _MOST_GRAPHS = 50
@@ -34,160 +38,172 @@ _LOG_LINES = 40
 _LONGEST_PART = 3000
 
 
-@command("graphs", Text("graphs.about_graphs"))
-async def graphs(chat: Chat, words: str) -> Post:
-    return await _graph_picker(chat, "graph")
+@dataclass(frozen=True)
+class GraphCommands:
+    runs: Runs
+    questions: CommandQuestions
+    replies: Replies
+    graphs: Graphs
 
+    @command("graphs", Text("graphs.about_graphs"))
+    async def list_graphs(self, chat: Chat, words: str) -> Post:
+        return await self._graph_picker(chat, "graph")
 
-@command("graph", Text("graphs.about_graph"), args="NAME")
-async def graph(chat: Chat, words: str) -> Post:
-    shown, warnings, _ = await _meant_graph(chat, "graph", words)
-    language = chat.settings.language
-    inputs = [
-        Text(
-            "graphs.input" if wanted.is_needed else "graphs.optional_input",
-            name=inline(name),
-            type=inline(wanted.type),
-            about=inline(wanted.description, 200),
+    @command("graph", Text("graphs.about_graph"), args="NAME")
+    async def graph(self, chat: Chat, words: str) -> Post:
+        shown, warnings, _ = await self._meant_graph(chat, "graph", words)
+        language = chat.settings.language
+        inputs = [
+            Text(
+                "graphs.input" if wanted.is_needed else "graphs.optional_input",
+                name=inline(name),
+                type=inline(wanted.type),
+                about=inline(wanted.description, 200),
+            )
+            for name, wanted in shown.inputs.items()
+        ]
+        parts = [
+            outline(*shapes(shown), shown.name, language),
+            inline(shown.description(language), 500),
+            Text("graphs.inputs", lines=inputs).render(language) if inputs else "",
+            cards.warnings(warnings).render(language) if warnings else "",
+        ]
+        start = Button(Text("graphs.run"), f"/run {cards.word_for(shown.name)}")
+        return await _pictured(
+            chat, Post("\n\n".join(filter(None, parts)), (start,)), shown, shown.name
         )
-        for name, wanted in shown.inputs.items()
-    ]
-    parts = [
-        outline(*shapes(shown), shown.name, language),
-        inline(shown.description(language), 500),
-        Text("graphs.inputs", lines=inputs).render(language) if inputs else "",
-        cards.warnings(warnings).render(language) if warnings else "",
-    ]
-    start = Button(Text("graphs.run"), f"/run {cards.word_for(shown.name)}")
-    return await _pictured(
-        chat, Post("\n\n".join(filter(None, parts)), (start,)), shown, shown.name
-    )
 
+    @command("run", Text("graphs.about_run"), args="NAME [key=value ...]")
+    async def run(self, chat: Chat, words: str) -> Post:
+        who = chat.who
+        wanted, warnings, words = await self._meant_graph(chat, "run", words)
+        bounds = chat.settings.limits.bounds
+        words = chat.secrets.mask(words)
+        files = await chat.files(room_for_files(wanted, words, bounds))
+        inputs = typed_inputs(wanted, words, files, bounds)
+        try:
+            started = await self.runs.start(
+                chat.change, actor_of(chat), wanted.name, inputs, as_text=True
+            )
+        except BadInputs as bad:
+            if bad.faults:
+                raise
+            begun = f"/run {cards.word_for(wanted.name)} {json.dumps(inputs)}"
+            self.questions.ask(chat.change, who, begun)
+            name = bad.missing[0]
+            asked = Text(
+                "graphs.ask_input_in_group" if who.group else "graphs.ask_input",
+                graph=inline(wanted.name),
+                name=inline(name),
+                about=inline(wanted.inputs[name].description, 300),
+                minutes=OPEN_MINUTES,
+            )
+            return Post(asked, (Button(Text("graphs.cancel"), "/cancel"),))
+        self.questions.drop(chat.change, who)
+        if warnings:  # In a message of their own, since the card is soon replaced.
+            self.replies.respond(chat.change, who.target, Post(cards.warnings(warnings)), None)
+        return cards.started(started)
 
-@command("run", Text("graphs.about_run"), args="NAME [key=value ...]")
-async def run(chat: Chat, words: str) -> Post:
-    parts, who = chat.parts, chat.who
-    wanted, warnings, words = await _meant_graph(chat, "run", words)
-    bounds = chat.settings.limits.bounds
-    words = parts.secrets.mask(words)
-    files = await chat.files(room_for_files(wanted, words, bounds))
-    inputs = typed_inputs(wanted, words, files, bounds)
-    try:
-        started = await parts.runs.start(
-            chat.change, actor_of(chat), wanted.name, inputs, as_text=True
+    @command("tasks", Text("graphs.about_tasks"))
+    async def tasks(self, chat: Chat, words: str) -> Post:
+        """List runs, the unfinished first however old."""
+        runs, scope = self.runs, scope_of(chat)
+        found = [
+            *await runs.listing(scope, UNFINISHED, MOST_LISTED * 2),
+            *await runs.listing(scope),
+        ]
+        listed = list({each.id: each for each in found}.values())[: MOST_LISTED * 2]
+        return (
+            run_picker(listed, Text("graphs.runs"), "task")
+            if listed
+            else Post(Text("graphs.no_runs"))
         )
-    except BadInputs as bad:
-        if bad.faults:
-            raise
-        begun = f"/run {cards.word_for(wanted.name)} {json.dumps(inputs)}"
-        parts.questions.ask(chat.change, who, begun)
-        name = bad.missing[0]
-        asked = Text(
-            "graphs.ask_input_in_group" if who.group else "graphs.ask_input",
-            graph=inline(wanted.name),
-            name=inline(name),
-            about=inline(wanted.inputs[name].description, 300),
-            minutes=OPEN_MINUTES,
+
+    @command("task", Text("graphs.about_task"), args="ID")
+    async def task(self, chat: Chat, words: str) -> Post:
+        runs = self.runs
+        found, _ = await meant_run(self.runs, chat, "task", words)
+        its_graph, nodes = await runs.graph(found), await runs.nodes(found)
+        card = cards.progress(found, its_graph, nodes)
+        lines = [card.text]
+        for node, record in [(n, r) for n, r in nodes.items() if r.state is State.WAITING][:3]:
+            if record.question:
+                lines += ["", cards.question(found, node, record.question).text]
+        post = Post(Text("config.lines", lines=lines), card.buttons)
+        if found.state is State.COMPLETED:
+            result = cards.result(found, await runs.outputs(found), {}, headed=False)
+            post = Post(Text("config.lines", lines=[*lines, "", result.text]), files=result.files)
+        return await _pictured(chat, post, its_graph, f"{found.title} {found.id}", nodes)
+
+    @command("log", Text("graphs.about_log"), args="ID [NODE]")
+    async def log(self, chat: Chat, words: str) -> Post:
+        runs, zone = self.runs, chat.settings.zone
+        found, words = await meant_run(self.runs, chat, "log", words)
+        node = await runs.node_named(found, whole_word(words)) if words else None
+        lines = "\n".join(
+            f"{datetime.fromtimestamp(line.at, zone):%H:%M:%S} {line.node}: {line.text[:500]}"
+            for line in (await runs.log(found, node))[-_LOG_LINES:]
         )
-        return Post(asked, (Button(Text("graphs.cancel"), "/cancel"),))
-    parts.questions.drop(chat.change, who)
-    if warnings:  # In a message of their own, since the card is soon replaced.
-        parts.replies.respond(chat.change, who.target, Post(cards.warnings(warnings)), None)
-    return cards.started(started)
+        parts = [cards.headline(found), fenced(lines) if lines else Text("graphs.no_log")]
+        if node:
+            inputs, outputs = (
+                fenced(
+                    clipped(json.dumps(values, ensure_ascii=False, indent=2), _LONGEST_PART), "json"
+                )
+                for values in await runs.values(found, node)
+            )
+            parts.append(Text("graphs.values", inputs=inputs, outputs=outputs))
+        return Post(Text("config.lines", lines=parts))
 
+    @command("cancel", Text("graphs.about_cancel"), args="ID")
+    async def cancel(self, chat: Chat, words: str) -> Post:
+        if not words and self.questions.drop(chat.change, chat.who):
+            return Post(Text("graphs.not_started"))
+        found, rest = await meant_run(self.runs, chat, "cancel", words, UNFINISHED)
+        if rest:
+            raise Problem(Text("harness.unknown_run", id=inline(rest, 20)))
+        await self.runs.cancel(chat.change, actor_of(chat), found)
+        cancelled = dataclasses.replace(found, state=State.CANCELLED)
+        return Post(cards.headline(cancelled), cards.buttons(cancelled))
 
-@command("tasks", Text("graphs.about_tasks"))
-async def tasks(chat: Chat, words: str) -> Post:
-    """Unfinished runs come first, however old."""
-    runs, scope = chat.parts.runs, scope_of(chat)
-    found = [*await runs.listing(scope, UNFINISHED, MOST_LISTED * 2), *await runs.listing(scope)]
-    listed = list({each.id: each for each in found}.values())[: MOST_LISTED * 2]
-    return (
-        run_picker(listed, Text("graphs.runs"), "task") if listed else Post(Text("graphs.no_runs"))
-    )
+    async def _meant_graph(
+        self, chat: Chat, name: str, words: str
+    ) -> tuple[Graph, list[Text], str]:
+        """Find the graph that the words begin with; also its warnings, and the other words."""
+        word, rest = await self.graphs.name_in(words) or node_word(words)
+        if not word:
+            raise Picker(await self._graph_picker(chat, name))
+        plan = await self.graphs.plan(word)
+        return plan.graph, await asyncio.to_thread(lambda: plan.warnings), rest
 
-
-@command("task", Text("graphs.about_task"), args="ID")
-async def task(chat: Chat, words: str) -> Post:
-    runs = chat.parts.runs
-    found, _ = await meant_run(chat, "task", words)
-    its_graph, nodes = await runs.graph(found), await runs.nodes(found)
-    card = cards.progress(found, its_graph, nodes)
-    lines = [card.text]
-    for node, record in [(n, r) for n, r in nodes.items() if r.state is State.WAITING][:3]:
-        if record.question:
-            lines += ["", cards.question(found, node, record.question).text]
-    post = Post(Text("config.lines", lines=lines), card.buttons)
-    if found.state is State.COMPLETED:
-        result = cards.result(found, await runs.outputs(found), {}, headed=False)
-        post = Post(Text("config.lines", lines=[*lines, "", result.text]), files=result.files)
-    return await _pictured(chat, post, its_graph, f"{found.title} {found.id}", nodes)
-
-
-@command("log", Text("graphs.about_log"), args="ID [NODE]")
-async def log(chat: Chat, words: str) -> Post:
-    runs, zone = chat.parts.runs, chat.settings.zone
-    found, words = await meant_run(chat, "log", words)
-    node = await runs.node_named(found, whole_word(words)) if words else None
-    lines = "\n".join(
-        f"{datetime.fromtimestamp(line.at, zone):%H:%M:%S} {line.node}: {line.text[:500]}"
-        for line in (await runs.log(found, node))[-_LOG_LINES:]
-    )
-    parts = [cards.headline(found), fenced(lines) if lines else Text("graphs.no_log")]
-    if node:
-        inputs, outputs = (
-            fenced(clipped(json.dumps(values, ensure_ascii=False, indent=2), _LONGEST_PART), "json")
-            for values in await runs.values(found, node)
+    async def _graph_picker(self, chat: Chat, name: str) -> Post:
+        language = chat.settings.language
+        entries = await self.graphs.entries()
+        lines: list[Text] = []
+        for entry in entries[:_MOST_GRAPHS]:
+            about = entry.plan and inline(entry.plan.graph.description(language), 120)
+            marks = [Text("graphs.broken")] if entry.problem else []
+            marks += (
+                [Text("graphs.asks")] if self.runs.approval_for(entry.name, actor_of(chat)) else []
+            )
+            remarks = "".join(mark.render(language) for mark in marks)
+            lines.append(
+                Text("graphs.entry", name=inline(entry.name), about=about or "", remarks=remarks)
+            )
+        if len(entries) > _MOST_GRAPHS:
+            lines.append(Text("setup.more", count=len(entries) - _MOST_GRAPHS))
+        buttons = (
+            Button(e.name, f"/{name} {cards.word_for(e.name)}") for e in entries[:MOST_LISTED]
         )
-        parts.append(Text("graphs.values", inputs=inputs, outputs=outputs))
-    return Post(Text("config.lines", lines=parts))
-
-
-@command("cancel", Text("graphs.about_cancel"), args="ID")
-async def cancel(chat: Chat, words: str) -> Post:
-    if not words and chat.parts.questions.drop(chat.change, chat.who):
-        return Post(Text("graphs.not_started"))
-    found, rest = await meant_run(chat, "cancel", words, UNFINISHED)
-    if rest:
-        raise Problem(Text("harness.unknown_run", id=inline(rest, 20)))
-    await chat.parts.runs.cancel(chat.change, actor_of(chat), found)
-    cancelled = dataclasses.replace(found, state=State.CANCELLED)
-    return Post(cards.headline(cancelled), cards.buttons(cancelled))
-
-
-async def _meant_graph(chat: Chat, name: str, words: str) -> tuple[Graph, list[Text], str]:
-    """With its warnings, and the other words."""
-    word, rest = await chat.parts.graphs.name_in(words) or node_word(words)
-    if not word:
-        raise Picker(await _graph_picker(chat, name))
-    plan = await chat.parts.graphs.plan(word)
-    return plan.graph, await asyncio.to_thread(lambda: plan.warnings), rest
-
-
-async def _graph_picker(chat: Chat, name: str) -> Post:
-    parts, language = chat.parts, chat.settings.language
-    entries = await parts.graphs.entries()
-    lines: list[Text] = []
-    for entry in entries[:_MOST_GRAPHS]:
-        about = entry.plan and inline(entry.plan.graph.description(language), 120)
-        key_values = [Text("graphs.broken")] if entry.problem else []
-        key_values += (
-            [Text("graphs.asks")] if parts.runs.approval_for(entry.name, actor_of(chat)) else []
+        return Post(
+            Text("graphs.card", headline=Text("graphs.family"), lines=lines), tuple(buttons)
         )
-        remarks = "".join(mark.render(language) for mark in key_values)
-        lines.append(
-            Text("graphs.entry", name=inline(entry.name), about=about or "", remarks=remarks)
-        )
-    if len(entries) > _MOST_GRAPHS:
-        lines.append(Text("setup.more", count=len(entries) - _MOST_GRAPHS))
-    buttons = (Button(e.name, f"/{name} {cards.word_for(e.name)}") for e in entries[:MOST_LISTED])
-    return Post(Text("graphs.card", headline=Text("graphs.family"), lines=lines), tuple(buttons))
 
 
 async def _pictured(
     chat: Chat, post: Post, shown: Graph, title: str, nodes: Mapping[str, NodeRecord] | None = None
 ) -> Post:
-    """The text says it all too, for channels without pictures."""
+    """Add the graph's picture. The text says it all too, for channels without pictures."""
     try:
         picture = await draw(*shapes(shown, nodes), title, chat.settings.language)
     except Problem as problem:
@@ -195,6 +211,3 @@ async def _pictured(
             post, text=Text("config.lines", lines=[post.text, "", problem.text])
         )
     return dataclasses.replace(post, files=(*post.files, (f"{shown.name}.png", picture)))
-
-
-COMMANDS = (graphs, graph, run, tasks, task, log, cancel)

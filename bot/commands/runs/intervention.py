@@ -1,74 +1,95 @@
-"""The Intervention family: answering and repairing a run."""
+"""Commands that answer and repair a run."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from bot.commands.framework import Chat, Picker, command
 from bot.commands.runs.words import actor_of, meant_run, node_word, whole_word
 from bot.run_reports import cards
+from bot.run_reports.progress import Cards
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
 from core.harness.definition.graph import Graph
 from core.harness.execution.scheduler import State
 from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.nodes.human_intervention.node import HUMAN
+from core.harness.runs.operations import Runs
 from core.harness.runs.records import NodeRecord, Run
 
 _MOST_BUTTONS = 20
 
 
-@command("reply", Text("graphs.about_reply"), args="ID [NODE] TEXT")
-async def reply(chat: Chat, words: str) -> Post:
-    runs = chat.parts.runs
-    run, text = await meant_run(chat, "reply", words, (State.WAITING, State.RUNNING))
-    nodes = await runs.nodes(run)
-    waiting = {node: each.question for node, each in nodes.items() if each.question}
-    node, number, text = _addressed(await runs.graph(run), nodes, text)
-    if not text and (shown := node or next(iter(waiting), None)) in waiting:
-        return cards.question(run, shown, waiting[shown])
-    if node is None and len(waiting) > 1:
-        commands = {n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()}
-        raise _node_picker(run, commands)
-    node = await runs.reply(chat.change, actor_of(chat), run, node, text, number)
-    if node in waiting:
-        answer = node, waiting[node], chat.who.name, text
-        closed = await chat.parts.cards.questions.answered(chat.change, run, *answer)
-        here = chat.who.target.sensor, chat.who.target.chat_id
-        if chat.pressed and any((each.sensor, each.chat_id) == here for each in closed):
-            return Post("")  # The card now says who answered what.
-    return Post(Text("graphs.replied", node=inline(node), id=run.id))
+@dataclass(frozen=True)
+class InterventionCommands:
+    runs: Runs
+    live_cards: Cards
 
+    @command("reply", Text("graphs.about_reply"), args="ID [NODE] TEXT")
+    async def reply(self, chat: Chat, words: str) -> Post:
+        runs = self.runs
+        run, text = await meant_run(self.runs, chat, "reply", words, (State.WAITING, State.RUNNING))
+        nodes = await runs.nodes(run)
+        waiting = {node: each.question for node, each in nodes.items() if each.question}
+        node, number, text = _addressed(await runs.graph(run), nodes, text)
+        if not text and (shown := node or next(iter(waiting), None)) in waiting:
+            return cards.question(run, shown, waiting[shown])
+        if node is None and len(waiting) > 1:
+            commands = {
+                n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()
+            }
+            raise _node_picker(run, commands)
+        node = await runs.reply(chat.change, actor_of(chat), run, node, text, number)
+        if node in waiting:
+            answer = node, waiting[node], chat.who.name, text
+            closed = await self.live_cards.questions.answered(chat.change, run, *answer)
+            here = chat.who.target.sensor, chat.who.target.chat_id
+            if chat.pressed and any((each.sensor, each.chat_id) == here for each in closed):
+                return Post("")  # The card now says who answered what.
+        return Post(Text("graphs.replied", node=inline(node), id=run.id))
 
-@command("retry", Text("graphs.about_retry"), args="ID [NODE]")
-async def retry(chat: Chat, words: str) -> Post:
-    run, words = await meant_run(chat, "retry", words, (State.ERROR, State.CANCELLED))
-    node = whole_word(words) or None
-    again = await chat.parts.runs.retry(chat.change, actor_of(chat), run, node)
-    key = "graphs.retrying" if again else "graphs.taken_up"
-    return Post(Text(key, id=run.id, nodes=inline(", ".join(again), 300)))
+    @command("retry", Text("graphs.about_retry"), args="ID [NODE]")
+    async def retry(self, chat: Chat, words: str) -> Post:
+        run, words = await meant_run(
+            self.runs, chat, "retry", words, (State.ERROR, State.CANCELLED)
+        )
+        node = whole_word(words) or None
+        again = await self.runs.retry(chat.change, actor_of(chat), run, node)
+        key = "graphs.retrying" if again else "graphs.taken_up"
+        return Post(Text(key, id=run.id, nodes=inline(", ".join(again), 300)))
 
+    @command("inject", Text("graphs.about_inject"), args="ID NODE TEXT")
+    async def inject(self, chat: Chat, words: str) -> Post:
+        run, words = await meant_run(self.runs, chat, "inject", words)
+        node, text = node_word(words)
+        if not text:
+            nodes = inline(", ".join(await self.runs.nodes(run)), 500)
+            raise Problem(Text("graphs.how_to_inject", id=run.id, nodes=nodes))
+        node = await self.runs.inject(chat.change, actor_of(chat), run, node, text)
+        return await self._running_again(run, Text("graphs.injected", node=inline(node), id=run.id))
 
-@command("inject", Text("graphs.about_inject"), args="ID NODE TEXT")
-async def inject(chat: Chat, words: str) -> Post:
-    run, words = await meant_run(chat, "inject", words)
-    node, text = node_word(words)
-    if not text:
-        nodes = inline(", ".join(await chat.parts.runs.nodes(run)), 500)
-        raise Problem(Text("graphs.how_to_inject", id=run.id, nodes=nodes))
-    node = await chat.parts.runs.inject(chat.change, actor_of(chat), run, node, text)
-    return await _running_again(chat, run, Text("graphs.injected", node=inline(node), id=run.id))
+    @command("rollback", Text("graphs.about_rollback"), args="ID NODE")
+    async def rollback(self, chat: Chat, words: str) -> Post:
+        runs = self.runs
+        run, words = await meant_run(self.runs, chat, "rollback", words)
+        if not words:
+            begun = [
+                n for n, each in (await runs.nodes(run)).items() if each.state is not State.READY
+            ]
+            commands = {
+                n: f"/rollback {run.id} {cards.word_for(n)}" for n in begun[-_MOST_BUTTONS:]
+            }
+            raise _node_picker(run, commands)
+        node = await runs.rollback(chat.change, actor_of(chat), run, whole_word(words))
+        return await self._running_again(
+            run, Text("graphs.rolled_back", node=inline(node), id=run.id)
+        )
 
-
-@command("rollback", Text("graphs.about_rollback"), args="ID NODE")
-async def rollback(chat: Chat, words: str) -> Post:
-    runs = chat.parts.runs
-    run, words = await meant_run(chat, "rollback", words)
-    if not words:
-        begun = [n for n, each in (await runs.nodes(run)).items() if each.state is not State.READY]
-        commands = {n: f"/rollback {run.id} {cards.word_for(n)}" for n in begun[-_MOST_BUTTONS:]}
-        raise _node_picker(run, commands)
-    node = await runs.rollback(chat.change, actor_of(chat), run, whole_word(words))
-    return await _running_again(chat, run, Text("graphs.rolled_back", node=inline(node), id=run.id))
+    async def _running_again(self, run: Run, text: Text) -> Post:
+        if await self.runs.is_outdated(run):
+            note = Text("graphs.outdated", graph=cards.word_for(run.graph))
+            text = Text("config.lines", lines=[text, note])
+        return Post(text)
 
 
 def _addressed(
@@ -90,16 +111,6 @@ def _addressed(
     return None, None, words
 
 
-async def _running_again(chat: Chat, run: Run, text: Text) -> Post:
-    if await chat.parts.runs.is_outdated(run):
-        note = Text("graphs.outdated", graph=cards.word_for(run.graph))
-        text = Text("config.lines", lines=[text, note])
-    return Post(text)
-
-
 def _node_picker(run: Run, commands: Mapping[str, str]) -> Picker:
     buttons = [Button(node[:40], each) for node, each in commands.items()][:_MOST_BUTTONS]
     return Picker(Post(Text("graphs.which_node", id=run.id), tuple(buttons)))
-
-
-COMMANDS = (reply, retry, inject, rollback)

@@ -1,4 +1,4 @@
-"""Which run and which node a command's words mean."""
+"""Finds which run and which node a command's words mean."""
 
 import itertools
 import json
@@ -14,7 +14,7 @@ from core.base.conversation import OWNER_CHAT
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import State
-from core.harness.runs.operations import UnknownRun
+from core.harness.runs.operations import Runs, UnknownRun
 from core.harness.runs.questions import RUN_QUESTION
 from core.harness.runs.records import Actor, Run
 from core.requests.requests import Requests
@@ -48,7 +48,7 @@ def as_reply(requests: Requests, who: Principal, text: str) -> str | None:
 
 
 def _option_meant(options: Sequence[str], text: str) -> str | None:
-    """The one that the text is, or else the only one that it is a word of."""
+    """Pick the option that the text is, or else the only one that it is a word of."""
     if not (said := _plain(text[:1000])):
         return None
     meant = [each for each in options if _plain(each) == said]
@@ -57,16 +57,18 @@ def _option_meant(options: Sequence[str], text: str) -> str | None:
 
 
 def scope_of(chat: Chat) -> Space | None:
-    """In a direct chat an owner sees every chat's runs."""
+    """Give the space whose runs this person sees, or None for an owner in a direct chat."""
     return None if chat.who.turn_role is Role.OWNER else chat.who.space
 
 
 async def meant_run(
-    chat: Chat, command: str, words: str, states: Collection[State] = ()
+    runs: Runs, chat: Chat, command: str, words: str, states: Collection[State] = ()
 ) -> tuple[Run, str]:
-    """The run that the first word names, or else this chat's only one in `states`; and the other
-    words. Raises `Picker` if there are several."""
-    runs, (word, rest) = chat.parts.runs, first_word(words)
+    """Find the run that the first word names, or else this chat's only one in `states`.
+
+    Also returns the other words. Raises `Picker` if there are several.
+    """
+    word, rest = first_word(words)
     try:
         return await runs.find(folded(word), scope_of(chat)), rest
     except UnknownRun:
@@ -90,7 +92,7 @@ def run_picker(runs: list[Run], title: Text, command: str, words: str = "") -> P
 
 
 def node_word(words: str) -> tuple[str, str]:
-    """The first word, which is in quotes if it has spaces; and the other words."""
+    """Split off the first word, which is in quotes if it has spaces."""
     if words.startswith('"'):
         try:
             word, end = json.JSONDecoder().raw_decode(words)
@@ -101,7 +103,7 @@ def node_word(words: str) -> tuple[str, str]:
 
 
 def whole_word(words: str) -> str:
-    """For a last argument, which needs no quotes."""
+    """Read a last argument, which needs no quotes."""
     word, rest = node_word(words)
     return words if rest else word
 
@@ -111,5 +113,5 @@ def _plain(text: str) -> str:
 
 
 def _looks_like_an_id(word: str) -> bool:
-    """A mistyped id must not be taken for text, and so act on another run."""
+    """Tell a mistyped id from text, with which a command would act on another run."""
     return bool(re.fullmatch(r"[a-z\d]{3}\d", word)) and not word.isdigit()

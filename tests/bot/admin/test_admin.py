@@ -8,7 +8,9 @@ from tests.fakes.mcp_servers.unruly import entry
 
 async def test_every_route_but_the_open_ones_needs_the_token(bot):
     assert await bot.api("GET", "/healthz", token=None) == (200, {"ok": True})
-    routes = [route for route in bot.service.admin.app.router.routes() if route.method != "HEAD"]
+    routes = [
+        route for route in bot.service.interface.admin.app.router.routes() if route.method != "HEAD"
+    ]
     unguarded = ("/healthz", "/editor", "/editor/words.json", "/editor/{file}")
     guarded = [route for route in routes if route.resource.canonical not in unguarded]
     assert len(guarded) >= 4

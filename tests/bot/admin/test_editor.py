@@ -28,7 +28,7 @@ def test_a_code_works_once_and_codes_and_passes_end():
 async def test_the_pages_pass_reaches_only_graphs_and_runs_and_outlives_a_restart(bot):
     given = await signed_in(bot)
     await bot.restart()
-    for route in bot.service.admin.app.router.routes():
+    for route in bot.service.interface.admin.app.router.routes():
         path = re.sub(r"\{.*?\}", "x", route.resource.canonical)
         if route.method != "HEAD" and path.startswith("/api/"):
             status = (await bot.api(route.method, path, given))[0]

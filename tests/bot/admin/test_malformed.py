@@ -115,7 +115,9 @@ def requests_for(method, template, real, chance):
 
 async def test_no_malformed_request_gets_a_500(served):
     (bot, real), faults, sent = served, {}, 0
-    routes = [each for each in bot.service.admin.app.router.routes() if each.method != "HEAD"]
+    routes = [
+        each for each in bot.service.interface.admin.app.router.routes() if each.method != "HEAD"
+    ]
     for route in routes:
         method, template = route.method, route.resource.canonical
         for target, body, headers in requests_for(method, template, real, random.Random(template)):

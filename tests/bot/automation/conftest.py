@@ -40,7 +40,7 @@ class Running:
             async for line in process.stdout:
                 assert await self._protocol.receive(self._link, line), line
 
-        self._protocol, self._link = bot.service.protocol, Link(sensor, write)
+        self._protocol, self._link = bot.service.interface.protocol, Link(sensor, write)
         self._reading = asyncio.create_task(read())
         await eventually(lambda: bot.parts.sender.links.get(self._name) is self._link)
         return self

@@ -44,7 +44,7 @@ class HandClock:
         )
 
     async def times(self):
-        await self._bot.parts.automation.timetable.refresh()
+        await self._bot.parts.timetable.refresh()
         return dict(self._bot.rows("SELECT id, due FROM timetable"))
 
     async def strike(self):
@@ -295,7 +295,7 @@ async def test_rung_alarms_leave_the_file_only_once_the_others_have_rung(
     new_bot, hand, monkeypatch
 ):
     new_bot.write("core/cron.json", [alarm("first", 100), alarm("second", 200)])
-    automation = (await new_bot.start()).parts.automation
+    automation = (await new_bot.start()).parts
     reached, go_on, wake = asyncio.Event(), asyncio.Event(), automation.firing.wake
 
     async def slowly(change, place, role, title, *more):

@@ -121,8 +121,8 @@ async def test_a_digest_waits_for_its_time_and_goes_to_the_chat_that_subscribed(
     (entry,) = bot.read("core/cron.json")
     for version in (entry | {"trigger_time": "a slip"}, entry):
         bot.write("core/cron.json", [version])
-        await bot.parts.automation.subscriptions.refresh()
-    await bot.parts.automation.timetable.refresh()
+        await bot.parts.subscriptions.refresh()
+    await bot.parts.timetable.refresh()
     await bot.stop()
     bot.rows("UPDATE timetable SET due = ?", time.time())
     await bot.start()

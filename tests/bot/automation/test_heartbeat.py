@@ -22,7 +22,7 @@ async def beat(bot):
 
 async def fall_due(bot):
     """What the clock's word does, for an owner who has been silent long enough."""
-    heart = bot.parts.automation.heartbeat
+    heart = bot.parts.heartbeat
     (slot,) = await heart.slots()
     heart._owner_spoke = 0
     await slot.ring(change := Change(), None)
@@ -63,7 +63,7 @@ async def test_idle_beats_have_a_small_context_keep_to_the_budget_and_stay_silen
     assert text.index("Absolute rules") < text.index("Expected") < text.index("Watch the kettle")
     assert b"long history" not in first.raw and b"not this" not in first.raw
 
-    heart, calls = bot.parts.automation.heartbeat, len(provider.requests)
+    heart, calls = bot.parts.heartbeat, len(provider.requests)
     budget = await heart.rounds.spent_today() + first.prompt_tokens * 3 // 2
     bot.write("core/heartbeat.json", {"active": True, "daily_token_budget": budget})
     for _ in range(3):
@@ -102,7 +102,7 @@ async def test_it_keeps_quiet_hours_and_waits_for_an_owner_who_spoke_lately(bot,
     await fall_due(bot)
     await bot.chat.ask("hello")
     await bot.settled()
-    (slot,) = await bot.parts.automation.heartbeat.slots()
+    (slot,) = await bot.parts.heartbeat.slots()
     assert await slot.ring(change := Change(), None) and not change.steps
     assert len(provider.requests) == 2
 
@@ -203,4 +203,4 @@ async def test_it_can_be_switched_off_while_its_file_is_broken(bot):
     bot.write("core/heartbeat.json", '{"active": tru')
     await bot.chat.ask("/heartbeat off")
     await bot.chat.gets("has stopped")
-    assert await bot.parts.automation.heartbeat.slots() == []
+    assert await bot.parts.heartbeat.slots() == []

@@ -194,7 +194,7 @@ async def test_with_nothing_to_speak_the_advice_is_about_speaking(bot):
     answer = await bot.chat.answer("/voice")
     assert "no sensor that can speak" in answer.text and answer.commands == ["/voice off"]
     with pytest.raises(Problem, match="no sensor that can speak"):
-        await bot.service.speech.speak("hello")
+        await bot.service.interface.speech.speak("hello")
 
 
 async def test_enabling_the_microphone_asks_whose_it_is(bot):

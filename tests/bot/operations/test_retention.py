@@ -26,7 +26,7 @@ def sweep(bot, monkeypatch):
 
         monkeypatch.setattr(retention, "time", Clock)
         await bot.parts.memory.catch_up()
-        await bot.service.retention.tidy()
+        await bot.service.operations.retention.tidy()
 
     return after
 

@@ -226,4 +226,4 @@ def test_a_hostile_file_name_stays_a_name(tmp_path, name, saved):
 def test_the_terminal_commands_do_not_import_the_service():
     code = "import sys; from bot.cli.commands import ask, pair, start; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"bot.app", "bot.commands.parts", "core.agent.agent"} & set(loaded)
+    assert not {"bot.app", "bot.commands.framework", "core.agent.agent"} & set(loaded)

@@ -1,0 +1,52 @@
+"""Builds what turns and runs can use: models, memory, tools, paradigms and graphs."""
+
+from bot import bundled
+from bot.app.storage import Storage
+from core.alarms.alarms import Alarms
+from core.alarms.finder import Finder
+from core.harness.definition.library import Graphs
+from core.harness.node_types.registry import NodeTypes
+from core.memory.memory import Memory
+from core.models.config import ModelsConfig
+from core.models.images import Images
+from core.models.registry import ModelRegistry
+from core.net.client import WebClient
+from core.paradigm.library import Paradigms
+from core.sandbox.sandboxes import Sandboxes
+from core.tools.bash import Bash
+from core.tools.fetch import Fetch
+from core.tools.files.tool import FileSystem
+from core.tools.mcp.config import McpConfig
+from core.tools.mcp.servers import McpServers
+from core.tools.search import Search
+from core.tools.skills import Skills
+from core.tools.web.reader import Reader
+from core.tools.web.searcher import Searcher
+from core.workspace.rules import FileRules
+
+
+class Abilities:
+    def __init__(self, storage: Storage) -> None:
+        home, settings, secrets = storage.home, storage.current, storage.secrets
+        report, client = storage.faults.report, WebClient(settings)
+        model_file = storage.file("model.json", ModelsConfig)
+        self.models = ModelRegistry(model_file, secrets, report=report)
+        self.images = Images(model_file, secrets, client)
+        memory = self.memory = Memory(storage.db, home, settings, report, self.models.embed)
+        self.alarms, self.finder = Alarms(home, settings, report), Finder(settings)
+
+        skills = self.skills = Skills(home, report, settings)
+        self.mcp_file = storage.file("mcp_config.json", McpConfig)
+        mcp = self.mcp = McpServers(self.mcp_file, settings, secrets, report, home)
+        self.sandboxes = Sandboxes(home, settings, secrets)
+        self.bash = Bash(self.sandboxes, home)
+        self.file_rules = storage.file("file.json", FileRules)
+        self.file_system = FileSystem(home, settings, self.file_rules)
+        self.fetch = Fetch(Reader(client, settings), skills, mcp)
+        self.search = Search(Searcher(client, settings, secrets), skills, mcp, memory.recall)
+
+        self.paradigms = Paradigms(
+            home, settings, report, memory, skills, mcp, self.bash, self.file_system, self.search
+        )
+        self.node_types = NodeTypes(home, report, settings)
+        self.graphs = Graphs(home, bundled.GRAPHS, self.node_types, settings, report)

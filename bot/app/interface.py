@@ -1,0 +1,162 @@
+"""Builds the ways in: the commands, the gateway for sensors, and the admin API."""
+
+from bot.admin import editor_drafts, graphs, installs, paradigms, status, upkeep
+from bot.admin.server import AdminServer
+from bot.app.abilities import Abilities
+from bot.app.messaging import Messaging
+from bot.app.operations import Operations
+from bot.app.storage import Storage
+from bot.app.work import Work
+from bot.automation.feeds.subscriptions import SUBSCRIPTION
+from bot.commands.approvals import ApprovalCommands
+from bot.commands.automation.alarms import CronCommand
+from bot.commands.automation.feeds import FeedsCommand
+from bot.commands.automation.heartbeat import HeartbeatCommand
+from bot.commands.config import ConfigCommand
+from bot.commands.confirm import ConfirmCommand
+from bot.commands.conversation import BindCommands, SessionCommands, TurnCommands
+from bot.commands.families import FAMILIES
+from bot.commands.framework import Commands
+from bot.commands.help import HelpCommand
+from bot.commands.installs import InstallCommands
+from bot.commands.late import LateCommands
+from bot.commands.mcp import McpCommand
+from bot.commands.memory import MemoryCommands
+from bot.commands.model import ModelCommand
+from bot.commands.paradigms import ParadigmCommands
+from bot.commands.people import PairCommand, PeopleCommands
+from bot.commands.questions import CommandQuestions
+from bot.commands.resend import ResendCommand
+from bot.commands.runs.graphs import GraphCommands
+from bot.commands.runs.intervention import InterventionCommands
+from bot.commands.sensors import SensorCommands
+from bot.commands.setup import SetupCommands
+from bot.commands.upkeep import UpkeepCommands
+from bot.commands.voice import VoiceCommand
+from bot.gateway.command_intake import CommandIntake
+from bot.gateway.controls import Controls
+from bot.gateway.handshake import Handshake
+from bot.gateway.intake import Intake
+from bot.gateway.rpc import Method, Protocol, by_meta_key
+from bot.gateway.screening import Screening
+from bot.media.held_messages import HeldMessages
+from bot.media.speech import Speech
+from bot.media.voice_answers import VoiceAnswers
+
+
+class Interface:
+    def __init__(
+        self,
+        storage: Storage,
+        messaging: Messaging,
+        abilities: Abilities,
+        work: Work,
+        operations: Operations,
+    ) -> None:
+        home, settings, secrets, db = storage.home, storage.settings, storage.secrets, storage.db
+        inbox, sessions, key_values = storage.inbox, storage.sessions, storage.key_values
+        access, pairing = messaging.access, messaging.pairing
+        sender, replies, notices = messaging.sender, messaging.replies, messaging.notices
+        layers = storage, messaging, abilities, work, operations
+
+        self.speech = Speech(settings, abilities.models, messaging.supervisor, sender)
+        self.voice_answers = VoiceAnswers(self.speech, db, key_values, sender, notices)
+        replies.on_answer.append(self.voice_answers.offer)
+        common = home, settings, secrets, db, inbox, sessions
+        held = self.held_messages = HeldMessages(*common, self.speech, replies, notices)
+
+        self.commands = Commands(FAMILIES, _command_groups(*layers))
+        self.late = LateCommands(db, storage.requests, replies)
+        screening = Screening(settings, db, inbox, key_values, pairing, replies, notices)
+        command_intake = CommandIntake(
+            *common, storage.requests, replies, screening, held, self.late, self.commands
+        )
+        intake = Intake(*common, access, replies, notices, screening, held, command_intake)
+        handshake = Handshake(
+            settings, access, pairing, sessions, abilities.paradigms, self.commands
+        )
+        controls = Controls(
+            *(settings, db, inbox, sessions, access, replies, notices),
+            *(intake, work.agent, operations.switcher, operations.launcher),
+        )
+        methods: dict[str, Method] = {
+            "initialize": handshake.initialize,
+            "session/new": handshake.new_session,
+            "session/prompt": by_meta_key(SUBSCRIPTION, work.subscriptions.take, intake.prompt),
+            "session/cancel": controls.cancel,
+            "session/set_mode": controls.set_mode,
+            "_purrcat/upload_file": intake.upload,
+            "_purrcat/standing": handshake.standing,
+            "_purrcat/status": handshake.status,
+            "_purrcat/launch_task": controls.launch_task,
+            "_purrcat/due": work.timetable.due,
+            "_purrcat/fetch_feed": work.subscriptions.fetch,
+        }
+        on_connect = held.resume, work.timetable.greet, work.subscriptions.greet
+        self.protocol = Protocol(storage.current, db, replies, sender, notices, methods, on_connect)
+        self.admin = _admin_server(*layers, self.protocol)
+
+
+def _command_groups(
+    storage: Storage, messaging: Messaging, abilities: Abilities, work: Work, operations: Operations
+) -> list[object]:
+    home, db, agent, runs = storage.home, storage.db, work.agent, work.runs
+    chats, replies, supervisor = messaging.chats, messaging.replies, messaging.supervisor
+    models, alarms = abilities.models, abilities.alarms
+    return [
+        HelpCommand(),
+        TurnCommands(agent, models, work.approvals, chats, runs, replies),
+        SessionCommands(storage.sessions, storage.inbox, agent, replies, storage.ledger),
+        BindCommands(chats),
+        VoiceCommand(storage.key_values, supervisor),
+        ConfirmCommand(storage.requests),
+        ResendCommand(db, messaging.sender, replies, chats),
+        ParadigmCommands(abilities.paradigms, operations.switcher, agent),
+        GraphCommands(runs, CommandQuestions(storage.requests), replies, abilities.graphs),
+        InterventionCommands(runs, work.cards),
+        MemoryCommands(abilities.memory),
+        CronCommand(alarms, supervisor),
+        FeedsCommand(alarms, work.subscriptions, abilities.finder, supervisor),
+        HeartbeatCommand(work.heartbeat, supervisor, home, messaging.notices),
+        ApprovalCommands(work.approvals, replies),
+        PairCommand(messaging.pairing, messaging.access, messaging.notices, replies),
+        PeopleCommands(messaging.access, runs, agent, chats),
+        ModelCommand(models, operations.config),
+        SetupCommands(abilities.paradigms, abilities.skills, home),
+        McpCommand(abilities.mcp, home),
+        SensorCommands(supervisor, operations.installs),
+        InstallCommands(operations.installs, db),
+        ConfigCommand(storage.files, operations.config, models),
+        UpkeepCommands(operations.reloader, db, supervisor),
+    ]
+
+
+def _admin_server(
+    storage: Storage,
+    messaging: Messaging,
+    abilities: Abilities,
+    work: Work,
+    operations: Operations,
+    protocol: Protocol,
+) -> AdminServer:
+    settings, secrets, db, sessions = (
+        storage.settings,
+        storage.secrets,
+        storage.db,
+        storage.sessions,
+    )
+    for_editor = [
+        *graphs.graph_routes(settings, abilities.graphs, abilities.node_types),
+        *editor_drafts.routes(settings, secrets, abilities.graphs, abilities.node_types),
+        *graphs.task_routes(settings, db, work.runs, operations.launcher),
+    ]
+    tools = abilities.skills, abilities.mcp, abilities.mcp_file
+    for_owner = [
+        *status.routes(
+            storage.ledger, sessions, work.agent, messaging.sender, messaging.supervisor
+        ),
+        *paradigms.routes(settings, db, sessions, abilities.paradigms, operations.switcher),
+        *installs.routes(settings, messaging.replies, operations.installs, *tools),
+        *upkeep.routes(settings, secrets, db, operations.reloader),
+    ]
+    return AdminServer(settings, secrets, protocol, for_editor, for_owner)

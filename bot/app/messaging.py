@@ -1,0 +1,40 @@
+"""Builds what reaches people: who they are, the sensors, and the way out to them."""
+
+from bot.access.chats import Chats
+from bot.access.pairing import Pairing
+from bot.access.people import Access
+from bot.app.storage import Storage
+from bot.automation.destinations import Destinations
+from bot.delivery.directory import Directory
+from bot.delivery.notices import Notices
+from bot.delivery.refusals import Refusals
+from bot.delivery.routing import Replies
+from bot.delivery.sender import Sender
+from bot.market.records import Records
+from bot.sensor_host.supervisor import Supervisor
+from bot.sensor_protocol.connection import Link
+from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Sensor
+from core.store.outbox import Outbox
+
+
+class Messaging:
+    def __init__(self, storage: Storage) -> None:
+        home, settings, secrets, db = storage.home, storage.current, storage.secrets, storage.db
+        inbox, sessions = storage.inbox, storage.sessions
+        sensors: dict[str, Sensor] = {}  # The supervisor keeps it up to date.
+        links: dict[str, Link] = {}  # The sender does.
+        self.access, self.pairing, self.chats = Access(storage.settings), Pairing(db), Chats(db)
+
+        directory = Directory(settings, sensors, links, self.chats)
+        sender = self.sender = Sender(db, Outbox(db), links, Refusals(settings, secrets, directory))
+        replies = Replies(home, settings, secrets, sensors, self.chats, directory, sender, inbox)
+        notices = Notices(db, storage.key_values, replies, sender, storage.ledger.today)
+        db.on_failure.append(notices.tell_store_failure)
+        self.replies, self.notices = replies, notices
+        self.destinations = Destinations(settings, sensors, self.chats, sessions, replies, inbox)
+
+        activation, written = (
+            storage.file(ACTIVATION_FILE, Activation),
+            Records(db).written_variables,
+        )
+        self.supervisor = Supervisor(home, activation, settings, secrets, notices, sensors, written)

@@ -1,0 +1,54 @@
+"""Builds the operations that commands, sensors and the admin API have in common."""
+
+from bot.app.abilities import Abilities
+from bot.app.messaging import Messaging
+from bot.app.storage import Storage
+from bot.app.work import Work
+from bot.market.installs import Installs
+from bot.market.requirements import Requirements
+from bot.market.services import InstallServices
+from bot.operations.configuring.editing import ConfigEditor
+from bot.operations.launching import Launcher
+from bot.operations.reloading import Reloader
+from bot.operations.retention import Retention
+from bot.operations.retired_models import RetirementNotices
+from bot.operations.switching import ParadigmSwitcher
+
+
+class Operations:
+    def __init__(
+        self, storage: Storage, messaging: Messaging, abilities: Abilities, work: Work
+    ) -> None:
+        home, settings, files, db = storage.home, storage.settings, storage.files, storage.db
+        secrets, sessions, supervisor = storage.secrets, storage.sessions, messaging.supervisor
+        models, skills, mcp = abilities.models, abilities.skills, abilities.mcp
+        graphs, paradigms = abilities.graphs, abilities.paradigms
+
+        requirements = Requirements(skills, mcp, paradigms, graphs, supervisor)
+        targets = InstallServices(
+            home,
+            settings,
+            files,
+            secrets,
+            db,
+            supervisor,
+            mcp,
+            skills,
+            graphs,
+            paradigms,
+            requirements,
+        )
+        self.installs = Installs(
+            targets, storage.updates, storage.requests, messaging.replies, messaging.notices
+        )
+        self.config = ConfigEditor(home, settings, files, secrets, models)
+        self.reloader = Reloader(
+            *(files, models, paradigms, graphs, abilities.node_types),
+            *(skills, mcp, supervisor, abilities.alarms),
+        )
+        self.switcher = ParadigmSwitcher(paradigms, sessions, requirements)
+        self.launcher = Launcher(work.runs, work.reports)
+        self.retention = Retention(
+            home, settings, db, storage.key_values, sessions, supervisor, messaging.sender
+        )
+        self.retirements = RetirementNotices(models, messaging.notices)

@@ -1,0 +1,150 @@
+"""Builds what does the work: the agent and its profiles, the runs, and what starts them."""
+
+import dataclasses
+
+from bot.app.abilities import Abilities
+from bot.app.messaging import Messaging
+from bot.app.storage import Storage
+from bot.automation.alarms.firing import AlarmFiring
+from bot.automation.alarms.timetable import Source, Timetable
+from bot.automation.alarms.triggers import Triggers
+from bot.automation.feeds.news import News
+from bot.automation.feeds.subscriptions import Subscriptions
+from bot.automation.heartbeat.heartbeat import Heartbeat
+from bot.automation.heartbeat.rounds import Rounds
+from bot.delivery.event_reports import EventReports
+from bot.run_reports.progress import Cards
+from bot.run_reports.reports import Reports
+from core.agent.agent import Agent
+from core.agent.engine import Engine
+from core.agent.profile import Profile, always
+from core.agent.toolbox import Toolbox
+from core.alarms.heartbeat import Pulse
+from core.base.conversation import (
+    PEOPLES_CHATS,
+    FeedReading,
+    HeartbeatRounds,
+    NodeWork,
+    SensorEvents,
+)
+from core.harness.agent_node.profile import NodeProfiles
+from core.harness.agent_node.sessions import Agents
+from core.harness.context import Services
+from core.harness.execution.dependencies import Dependencies
+from core.harness.execution.executors import Executors
+from core.harness.execution.runner import LocalRunner
+from core.harness.nodes.agent_loop.node import AGENT
+from core.harness.runs.operations import Runs
+from core.harness.runs.store import RunStore
+from core.harness.tool.authoring import Authoring
+from core.harness.tool.task import TaskTool
+from core.requests.approvals import Approvals
+from core.tools.call_mcp import CallMcp
+from core.tools.control import FinishTask, YieldToHuman
+from core.tools.cron import CronTool
+from core.tools.memo import MemoTool
+from core.tools.tool import Tool
+from core.tools.vision import Vision
+
+_EVENT_WINDOW = 24_000  # tokens
+
+
+class Work:
+    def __init__(self, storage: Storage, messaging: Messaging, abilities: Abilities) -> None:
+        home, settings, secrets, db = storage.home, storage.current, storage.secrets, storage.db
+        inbox, sessions, key_values = storage.inbox, storage.sessions, storage.key_values
+        replies, destinations, links = (
+            messaging.replies,
+            messaging.destinations,
+            messaging.sender.links,
+        )
+        models, paradigms, alarms = abilities.models, abilities.paradigms, abilities.alarms
+        types, requests = abilities.node_types, storage.requests
+
+        # Runs as they are stored. Storing an order wakes the executors, which come further down.
+        store = RunStore(db, types)
+        runs = self.runs = Runs(settings, secrets, store, types, abilities.graphs, requests)
+        self.cards = Cards(db, key_values, messaging.sender, replies, runs)
+        self.reports = Reports(home, settings, sessions, replies, self.cards, inbox)
+
+        # The agent, with a profile for each kind of conversation.
+        self.approvals = Approvals(db, requests, settings, replies)
+        engine = Engine(settings, db, inbox, sessions, storage.ledger, self.approvals, replies)
+        self.engine, self.toolbox = engine, _toolbox(storage, abilities, runs, self.reports)
+        chat = Profile(models, paradigms, self.toolbox, audience=replies)
+        events = dataclasses.replace(
+            chat,
+            audience=EventReports(replies, inbox, sessions),
+            largest_window=_EVENT_WINDOW,
+            outlasts_outage=True,
+        )
+        self.news = News(engine, events, alarms, destinations)
+        pulse = storage.file("core/heartbeat.json", Pulse)
+        rounds = Rounds(pulse, engine, chat, key_values, messaging.notices, destinations)
+        self.nodes = NodeProfiles(home, engine, chat, models, paradigms)
+        self.agent = Agent(
+            engine,
+            {
+                **dict.fromkeys(PEOPLES_CHATS, always(chat)),
+                SensorEvents: always(events),
+                FeedReading: self.news.profile,
+                HeartbeatRounds: always(rounds.profile),
+                NodeWork: self.nodes.profile,
+            },
+        )
+
+        # What carries runs out.
+        tools = abilities.file_system, abilities.fetch, abilities.bash, abilities.sandboxes
+        self.runner = LocalRunner(
+            types, Services(home, settings, secrets, *tools, abilities.images)
+        )
+        self.executors = Executors(
+            Dependencies(
+                settings=settings,
+                secrets=secrets,
+                db=db,
+                types=types,
+                store=store,
+                runner=self.runner,
+                waits={AGENT: Agents(home, engine, self.agent, models, self.nodes)},
+                requests=requests,
+                approvals=self.approvals,
+                watcher=self.reports,
+            )
+        )
+
+        # What starts work when nobody asks.
+        report = storage.faults.report
+        self.firing = AlarmFiring(settings, report, alarms, destinations, self.news, runs)
+        self.heartbeat = Heartbeat(home, pulse, engine, self.agent, rounds)
+        triggers = Triggers(settings, sessions, paradigms, destinations, self.firing)
+        sources: dict[str, Source] = {
+            "alarm": self.firing.slots,
+            "heartbeat": self.heartbeat.slots,
+            "trigger": triggers.slots,
+        }
+        self.timetable = Timetable(db, inbox, links, sources)
+        self.subscriptions = Subscriptions(
+            *(settings, secrets, db, inbox, key_values, messaging.supervisor, links),
+            *(alarms, abilities.finder, destinations, self.news),
+        )
+
+
+def _toolbox(storage: Storage, abilities: Abilities, runs: Runs, reports: Reports) -> Toolbox:
+    """List the tools. Their order is part of every session's prefix."""
+    db, graphs = storage.db, abilities.graphs
+    authoring = Authoring(graphs, abilities.node_types, storage.current)
+    vision = Vision(abilities.file_system, abilities.models, db, storage.ledger)
+    tools: list[Tool] = [
+        abilities.bash,
+        abilities.file_system,
+        abilities.fetch,
+        abilities.search,
+        CronTool(abilities.alarms, abilities.finder),
+        MemoTool(abilities.memory, db),
+        CallMcp(abilities.mcp),
+        TaskTool(db, graphs, runs, reports.started, authoring, vision),
+        YieldToHuman(),
+        FinishTask(),
+    ]
+    return Toolbox(tools, storage.home, storage.current, storage.secrets)

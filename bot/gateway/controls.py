@@ -1,0 +1,109 @@
+"""The calls by which a sensor does what a command would: stop, switch, or start a run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from bot.access.people import Access
+from bot.delivery.notices import Notices
+from bot.delivery.routing import Replies
+from bot.gateway.intake import Intake
+from bot.operations.launching import THE_OWNER, Launcher
+from bot.operations.switching import ParadigmSwitcher
+from bot.sensor_protocol.connection import Link
+from bot.sensor_protocol.messages import Name, WithMeta
+from core.agent.agent import Agent
+from core.base.chat import Post, inline
+from core.base.messages import Json
+from core.base.rights import Role
+from core.base.serialization import dump
+from core.base.texts import Problem, Text
+from core.config.files import JsonFile
+from core.config.settings import Settings
+from core.harness.runs.records import Actor
+from core.store.database import Change, Database
+from core.store.inbox import Inbox, message_key
+from core.store.sessions import Sessions
+
+
+class _SetMode(WithMeta):
+    mode_id: str = Field(alias="modeId", max_length=300)
+
+
+class _Launch(WithMeta):
+    graph_name: Name
+    inputs: dict[str, Any] | None = Field(None)
+    title: Name = ""
+
+
+@dataclass(frozen=True)
+class Controls:
+    settings: JsonFile[Settings]
+    db: Database
+    inbox: Inbox
+    sessions: Sessions
+    access: Access
+    replies: Replies
+    notices: Notices
+    intake: Intake
+    agent: Agent
+    switcher: ParadigmSwitcher
+    launcher: Launcher
+
+    async def set_mode(self, link: Link, params: object) -> Json:
+        """`session/set_mode`: switch the paradigm."""
+        wanted, change = _SetMode.model_validate(params), Change()
+        who = self.access.identify(link.sensor, wanted.meta.origin)
+        if who.role is Role.STRANGER:
+            raise Problem(Text("gateway.stranger"))
+        await self.intake.require_timely(link.sensor, wanted.meta, f"/paradigm {wanted.mode_id}")
+        session = await self.sessions.enter(who.conversation)
+        if notes := (await self.switcher.switch(change, session, wanted.mode_id)).notes:
+            self.replies.send(change, who.target, Post(Text("config.lines", lines=notes)))
+        await self.db.commit(change)
+        return {}
+
+    async def cancel(self, link: Link, params: object) -> Json:
+        """`session/cancel`: stop the turn."""
+        meta = WithMeta.model_validate(params).meta
+        await self.intake.require_timely(link.sensor, meta, "/stop")
+        who = self.access.identify(link.sensor, meta.origin)
+        if who.role is not Role.STRANGER:
+            await self.agent.stop(who.conversation)
+        return {}
+
+    async def launch_task(self, link: Link, params: object) -> Json:
+        """`_purrcat/launch_task`: start a run. With a message id, a repeat starts nothing."""
+        given, sensor = _Launch.model_validate(params), link.sensor
+        origin, change = given.meta.origin, Change()
+        await self.settings.current()
+        who = self.access.identify(sensor, origin)
+        if who.role is Role.STRANGER:
+            raise Problem(Text("gateway.stranger"))
+        actor = Actor(who.role, who.conversation, who.identity, who.target)
+        if who.role is Role.EVENT:
+            actor = THE_OWNER if sensor.trusted else Actor(Role.MEMBER, who.conversation)
+        key = message_key(sensor.name, origin.chat_id, origin.message_id, "launch")
+        async with link.launching:
+            if origin.message_id and await self.inbox.has(key):
+                return {"launched": True}
+            command = f"/run {given.graph_name} {dump(given.inputs) if given.inputs else ''}"
+            await self.intake.require_timely(sensor, given.meta, command)
+            try:
+                if who.role is Role.EVENT and self.launcher.runs.approval_for(
+                    given.graph_name, actor
+                ):
+                    raise Problem(Text("graphs.not_open", graph=inline(given.graph_name)))
+                run = await self.launcher.start(
+                    change, actor, given.graph_name, given.inputs or {}, given.title
+                )
+            except Problem as problem:
+                if not who.identity:  # There is nobody else to hear of it.
+                    text = Text("graphs.launch_failed", sensor=sensor.name, cause=problem.text)
+                    self.notices.tell_daily(f"{text}", text)
+                raise
+            if origin.message_id:
+                self.inbox.add_handled(change, key)
+            await self.db.commit(change)
+        return {"launched": True, "task_id": run.id}
