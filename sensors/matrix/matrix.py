@@ -18,30 +18,28 @@ import os
 from pathlib import Path
 
 from matrix_sensor.account import Account, address_of
-from matrix_sensor.health import Health
 from sensorkit import Gateway, run
-from sensorkit.catalogue import Catalogue
+from sensorkit.messenger import Health, Problem, serve_platform
 
 
 async def main(gateway: Gateway) -> None:
-    words = Catalogue(Path(__file__).with_name("texts"), gateway.language)
-    health = Health(gateway, words)
+    health = Health(gateway, Path(__file__).parent)
     account = Account.from_environment()
     if account.missing:
         await health.ask_for(account.missing)
         return
     address = address_of(account.homeserver)
     if address is None:
-        await health.fail("bad_address")
+        await health.fail(Problem("bad_address"))
         return
 
-    gateway.status("connecting", words("loading"))
+    health.connection("connecting", health.words("loading"))
     os.umask(0o077)  # The state folder holds an access token and the encryption keys.
-    await asyncio.to_thread(importlib.import_module, "matrix_sensor.link")
-    from matrix_sensor.link import Link
+    await asyncio.to_thread(importlib.import_module, "matrix_sensor.platform")
+    from matrix_sensor.platform import matrix
 
     folder = Path(os.environ["PURRCAT_STATE_DIR"])
-    await Link(gateway, words, health, account, address, folder).hold()
+    await serve_platform(gateway, health, matrix(gateway, health, account, address, folder))
 
 
 if __name__ == "__main__":

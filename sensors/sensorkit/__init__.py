@@ -18,10 +18,8 @@ A whole sensor, which passes on the lines of any client of port 7000 and prints 
 
     run("lines", main)
 
-For messengers there are also `sensorkit.courier` (retries, piece by piece), `sensorkit.pacing`,
-`sensorkit.catalogue`, `sensorkit.recent`, `sensorkit.proxies`, `sensorkit.fields`,
-`sensorkit.overheard`, `sensorkit.stalls`, `sensorkit.fallbacks`, `sensorkit.durable` and
-`sensorkit.markdown` (which needs markdown-it-py).
+A messenger is built on `sensorkit.messenger`, and on `sensorkit.markdown`, which needs
+markdown-it-py.
 """
 
 from sensorkit.deliveries import Undeliverable, UnfitFile, Withheld

@@ -5,11 +5,17 @@ from pathlib import Path
 
 
 class Catalogue:
-    def __init__(self, folder: Path, language: str) -> None:
-        path = folder / f"{language}.toml"
-        if not path.is_file():
-            path = folder / "en.toml"
-        self._texts: dict[str, str] = tomllib.loads(path.read_text(encoding="utf-8"))
+    def __init__(self, folder: Path, language: str, defaults: Path | None = None) -> None:
+        """Read the texts in `folder`, and from `defaults` those that it lacks."""
+        self._texts: dict[str, str] = {}
+        for each in filter(None, (defaults, folder)):
+            path = each / f"{language}.toml"
+            if not path.is_file():
+                path = each / "en.toml"
+            self._texts |= tomllib.loads(path.read_text(encoding="utf-8"))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._texts
 
     def __call__(self, key: str, /, **values: object) -> str:
         return self._texts[key].format(**values)

@@ -1,53 +1,79 @@
-"""Sends a delivery piece by piece, at the platform's pace, for as long as that takes."""
+"""Retries: sends a delivery piece by piece, at the platform's pace, however long that takes."""
 
 import asyncio
 import itertools
 import logging
+import random
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from sensorkit.deliveries import Undeliverable
-from sensorkit.fallbacks import one_message
 from sensorkit.messages import Delivery
-from sensorkit.pacing import Backoff, Pacer
 
 T = TypeVar("T")
-
-BRIEFLY = Backoff(first=1, longest=60)
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Backoff:
+    first: float
+    longest: float
+
+    def pause(self, failures: int) -> float:
+        """Return the seconds to wait after so many failures in a row."""
+        return random.uniform(0.8, 1.0) * min(
+            self.longest, self.first * 2.0 ** min(failures - 1, 32)
+        )
+
+
+SOON = Backoff(first=0.5, longest=2)
+BRIEFLY = Backoff(first=1, longest=60)
+RARELY = Backoff(first=5, longest=300)
+
+
 class TryLater(Exception):
     """The same call may work later: `after` so many seconds, if the platform has said."""
+
+    tries = 3  # How often `with_retries` makes a call that fails in this way.
 
     def __init__(self, reason: str, after: float = 0, backoff: Backoff = BRIEFLY) -> None:
         super().__init__(reason)
         self.after = after
         self.backoff = backoff
 
+    def pause(self, failures: int) -> float:
+        """Return the seconds to wait after so many failures in a row, of which this is the last."""
+        return max(self.after, self.backoff.pause(failures))
 
-async def with_retries(attempt: Callable[[], Awaitable[T]], tries: int = 3) -> T:
-    """Repeat a call that raises `TryLater`, for what may be given up, such as a download."""
-    for failures in range(1, tries):
+
+async def with_retries(attempt: Callable[[], Awaitable[T]], patience: float = SOON.longest) -> T:
+    """Repeat a call that may be given up a few times, unless told to wait over `patience` s."""
+    failures = itertools.count(1)
+    while True:
         try:
             return await attempt()
         except TryLater as error:
-            await asyncio.sleep(max(error.after, BRIEFLY.pause(failures)))
-    return await attempt()
+            if (count := next(failures)) >= error.tries or error.after > patience:
+                raise
+            await asyncio.sleep(max(error.after, SOON.pause(count)))
+
+
+class Pace(Protocol):
+    async def wait(self, chat: str) -> None:
+        """Return once a call may be made for the chat."""
 
 
 class Courier:
-    def __init__(self, pacer: Pacer) -> None:
-        self._pacer = pacer
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
 
     async def deliver(
         self, delivery: Delivery, pieces: Iterable[T], send: Callable[[T, str], Awaitable[object]]
     ) -> None:
-        """Call `send(piece, key)` for each piece in order; a retry repeats no earlier piece,
-        and nor does a `/resend`.
+        """Call `send(piece, key)` for each piece that has not arrived yet, in order.
 
         The key is the same after a restart, for platforms that drop a repeat by its key.
         """
@@ -62,16 +88,11 @@ class Courier:
     async def persist(self, chat: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Make one call on a chat's behalf, again and again while it raises `TryLater`."""
         failures = itertools.count(1)
-        with self.one_message(chat):
-            while True:
-                await self._pacer.wait(chat)
-                try:
-                    return await attempt()
-                except TryLater as error:
-                    pause = max(error.after, error.backoff.pause(next(failures)))
-                    log.warning("Trying chat %s again in %.0f s: %s", chat, pause, error)
-                await asyncio.sleep(pause)
-
-    def one_message(self, chat: str) -> AbstractContextManager[None]:
-        """Keep the `fallbacks.form`s that are tried within to this chat's pace."""
-        return one_message(partial(self._pacer.wait, chat))
+        while True:
+            await self._pace.wait(chat)
+            try:
+                return await attempt()
+            except TryLater as error:
+                pause = error.pause(next(failures))
+                log.warning("Trying chat %s again in %.0f s: %s", chat, pause, error)
+            await asyncio.sleep(pause)

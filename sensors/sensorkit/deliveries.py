@@ -10,6 +10,7 @@ from dataclasses import replace
 from sensorkit import reading
 from sensorkit.drafts import Drafts
 from sensorkit.messages import MOVED, Delivery, File, TurnEnd
+from sensorkit.tasks import spawn
 from sensorkit.wire import Json, Wire
 
 Deliver = Callable[[Delivery], Awaitable[None]]
@@ -44,7 +45,6 @@ class Deliveries:
         self._deliver: Deliver | None = None
         self._ready = asyncio.Event()
         self._queues: dict[str, deque[Delivery | TurnEnd]] = {}
-        self._workers: dict[str, asyncio.Task[None]] = {}
         self._acks: OrderedDict[str, Json] = OrderedDict()
         wire.on("session/update", self._on_update)
         wire.on("_purrcat/file", self._on_file)
@@ -76,14 +76,14 @@ class Deliveries:
         chat = item.target.chat_id
         self.drafts.finish(chat, item.key)
         if chat not in self._queues:
-            self._workers[chat] = asyncio.create_task(self._work(chat))
+            spawn(self._work(chat))
         self._queues.setdefault(chat, deque()).append(item)
 
     async def _work(self, chat: str) -> None:
         await self._ready.wait()
         queue = self._queues[chat]
         while queue:
-            async with self.drafts.floor(chat):
+            async with self.drafts.sending(chat):
                 item = queue[0]
                 buried = self.drafts.release(item.target, item.key)
                 if isinstance(item, TurnEnd):
@@ -91,10 +91,10 @@ class Deliveries:
                 else:
                     await self._attempt(await self._moved(item) if buried else item)
             queue.popleft()
-        del self._queues[chat], self._workers[chat]
+        del self._queues[chat]
 
     async def _moved(self, delivery: Delivery) -> Delivery:
-        """An edit far up the chat notifies nobody, so the draft is closed and this comes anew."""
+        """Close its draft and give it a new key, as an edit far up the chat notifies nobody."""
         await self._close(TurnEnd(delivery.target, delivery.key, (), MOVED))
         return replace(delivery, key=f"{delivery.key} {MOVED}")
 

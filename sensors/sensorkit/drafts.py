@@ -5,10 +5,10 @@ import itertools
 import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from weakref import WeakValueDictionary
 
 from sensorkit import reading
 from sensorkit.messages import Draft, Target
+from sensorkit.tasks import Locks, spawn
 from sensorkit.wire import Json, Wire
 
 Show = Callable[[Draft], Awaitable[None]]
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def pause(every: float, shown: int) -> float:
-    """Seconds before the next draft. A turn that ends within the first pause shows none."""
+    """Return the seconds before the next draft. A turn that ends within the first shows none."""
     return every * min(SLOWING ** min(shown, 100), SLOWEST)
 
 
@@ -31,33 +31,29 @@ class Drafts:
         self._show: Show | None = None
         self._every = 1.0
         self._newest: dict[Stream, Draft] = {}
-        self._tasks: dict[Stream, asyncio.Task[None]] = {}
+        self._followed: set[Stream] = set()
         self._shown: OrderedDict[Stream, tuple[int, Draft] | None] = OrderedDict()  # None: over.
         self._lowest: dict[Stream, str | None] = {}  # The thread of each that nothing follows.
         self._buried: set[Stream] = set()
-        self._floors: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self.sending = Locks()  # A chat's is held by whatever is being sent to it.
         wire.on("_purrcat/draft", self._take)
 
     def start(self, show: Show, every: float) -> None:
         self._show, self._every = show, every
-
-    def floor(self, chat: str) -> asyncio.Lock:
-        """Held by whatever is being sent to the chat."""
-        return self._floors.setdefault(chat, asyncio.Lock())
 
     def finish(self, chat: str, key: str | None) -> None:
         if key and self._show:
             self._remember((chat, key), None)
 
     def bury(self, chat: str, thread: str | None) -> None:
-        """A new message stands below whatever drafts are shown there."""
+        """Note that a new message stands below whatever drafts are shown there."""
         for stream, its_thread in list(self._lowest.items()):
             if (stream[0], its_thread) == (chat, thread):
                 del self._lowest[stream]
                 self._buried.add(stream)
 
     def release(self, target: Target, key: str | None) -> bool:
-        """Its draft is about to be replaced or closed. Returns whether that was buried."""
+        """Forget a draft that is about to be replaced or closed, and say if it was buried."""
         stream = target.chat_id, key or ""
         buried = stream in self._buried
         self._buried.discard(stream)
@@ -69,8 +65,9 @@ class Drafts:
         stream = draft.target.chat_id, draft.key
         if self._show and self._is_open(stream):
             self._newest[stream] = draft
-            if stream not in self._tasks:
-                self._tasks[stream] = asyncio.create_task(self._follow(stream, self._show))
+            if stream not in self._followed:
+                self._followed.add(stream)
+                spawn(self._follow(stream, self._show))
 
     async def _follow(self, stream: Stream, show: Show) -> None:
         count, last = self._shown.get(stream) or (0, None)
@@ -79,7 +76,7 @@ class Drafts:
                 if stream not in self._newest:
                     break
                 await asyncio.sleep(pause(self._every, shown))
-                async with self.floor(stream[0]), asyncio.timeout(LONGEST_SHOW):
+                async with self.sending(stream[0]), asyncio.timeout(LONGEST_SHOW):
                     draft = self._newest.pop(stream)
                     if self._is_open(stream) and draft != last:
                         self._remember(stream, (shown + 1, last := draft))
@@ -91,7 +88,7 @@ class Drafts:
             self._remember(stream, None)
         finally:
             self._newest.pop(stream, None)
-            del self._tasks[stream]
+            self._followed.remove(stream)
 
     def _is_open(self, stream: Stream) -> bool:
         return self._shown.get(stream, ()) is not None

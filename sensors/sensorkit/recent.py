@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,14 @@ class Recent:
                 self._save(self._path, key, value)
             except OSError as error:
                 log.warning("Could not write %s: %s", self._path, error)
+
+    def migrate(self, into: "Recent", convert: Callable[[str, str], dict[str, str]]) -> None:
+        """Move each entry of an earlier version's format, which `convert` turns into today's."""
+        for key, value in list(self._entries.items()):
+            if value and (converted := convert(key, value)):
+                for entry in converted.items():
+                    into.put(*entry)
+                self.put(key, "")
 
     def _keep(self, key: str, value: str) -> None:
         self._entries.pop(key, None)

@@ -12,6 +12,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from sensorkit.tasks import spawn
+
 Json = dict[str, Any]
 
 Handler = Callable[[Json], Awaitable[Json | None] | Json | None]
@@ -39,7 +41,6 @@ class Wire:
         self._waiting: dict[int, asyncio.Future[Json]] = {}
         self._handlers: dict[str, Handler] = {}
         self._held: dict[str, deque[Json]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._read, args=(loop,), name="stdin", daemon=True).start()
 
@@ -93,9 +94,7 @@ class Wire:
         if method is None:
             self._settle(message)
         elif handler := self._handlers.get(method):
-            task = asyncio.create_task(self._handle(handler, message))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            spawn(self._handle(handler, message))
         elif str(method).startswith("_purrcat/"):
             self._held.setdefault(method, deque(maxlen=HELD)).append(message)
         elif "id" in message:

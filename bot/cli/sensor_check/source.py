@@ -25,7 +25,7 @@ class Source:
     faults: list[Text] = field(default_factory=list)  # Syntax errors.
     variables: dict[str, str] = field(default_factory=dict)  # With the place that reads each.
     packages: set[str] = field(default_factory=set)
-    words: set[str] = field(default_factory=set)  # String constants, and methods that it calls.
+    words: set[str] = field(default_factory=set)  # String constants, `called()` and `keyword=`.
     swallowed: list[str] = field(default_factory=list)  # Places where any error vanishes.
     invents_session: bool = False  # It has a `sessionId` written into it.
 
@@ -60,7 +60,7 @@ class Source:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 self.words.add(node.value)
             elif isinstance(node, ast.Call):
-                self.words.add(f"{_called(node)}()")
+                self.words |= {f"{_called(node)}()", *(f"{each.arg}=" for each in node.keywords)}
             elif isinstance(node, ast.Dict):
                 self.invents_session |= any(
                     getattr(name, "value", "") == "sessionId" and isinstance(value, ast.Constant)

@@ -19,12 +19,12 @@ from core.base.texts import Text
 from core.config.settings import sensor_name
 
 _LINES_SHOWN = 8
-_DELIVERS = {"agent_message_chunk", "express", "on_delivery()"}
+_DELIVERS = {"agent_message_chunk", "express", "on_delivery()", "serve_platform()"}
 # For each capability, what in a script shows that it has it.
 _SIGNS = {
     "express": _DELIVERS,
-    "ack": {"_purrcat/ack", "on_delivery()"},
-    "stream": {"_purrcat/draft", "on_draft()"},
+    "ack": {"_purrcat/ack", "on_delivery()", "serve_platform()"},
+    "stream": {"_purrcat/draft", "on_draft()", "draft_seconds="},
     "schedule": {"_purrcat/due"},
     "feeds": {"purrcat.subscription"},
     "speech": {"_purrcat/transcribe", "_purrcat/speak"},

@@ -1,4 +1,4 @@
-"""The calls of Feishu's that the sensor makes. Each may raise `TryLater` or `Refused`."""
+"""The calls of Feishu's that the sensor makes. The owner is told why one cannot be made."""
 
 import asyncio
 import json
@@ -8,18 +8,20 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from requests_toolbelt import MultipartEncoder  # type: ignore[import-untyped]
 
-from feishu_sensor import audit as feishu_audit
-from feishu_sensor.audit import Audit
-from feishu_sensor.client import SENDING, Client, Refused
-from sensorkit import File, Json
-from sensorkit.catalogue import Catalogue
-from sensorkit.fallbacks import form
+from feishu_sensor.audit import REFUSED, Audit, rewordings
+from feishu_sensor.client import NOT_ALLOWED, UNTIL_MENDED, Client, MissingScope, NoToken
+from feishu_sensor.health import AppHealth
+from sensorkit import File, Json, Origin, Target
+from sensorkit.messenger import Attachment, Pacer, Problem, Refused, TryLater
 
+T = TypeVar("T")
+
+SENDING = "im:message:send_as_bot"
 READING = "im:message:readonly"
 REACTING = "im:message.reactions:write_only"
 STREAMING = "cardkit:card:write"
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def encoded(content: Json) -> str:
-    """Feishu takes a message's content and a card as JSON within a JSON string."""
+    """Encode a message's content or a card, which Feishu takes as JSON within a JSON string."""
     return json.dumps(content, ensure_ascii=False)
 
 
@@ -43,13 +45,20 @@ class Message:
     audit: Audit | None = None
 
 
+class CannotSend(TryLater):
+    """The app lacks the scope for sending."""
+
+    tries = 1
+
+
 class Api:
-    def __init__(self, client: Client, words: Catalogue) -> None:
+    def __init__(self, client: Client, health: AppHealth, pacer: Pacer) -> None:
         self._client = client
-        self._words = words
+        self._health = health
+        self._pacer = pacer
 
     async def own_id(self) -> str:
-        answer = await self._client.call("GET", "bot/v3/info", scope=READING)
+        answer = await self._reported(self._client.call("GET", "bot/v3/info"), READING)
         return str(answer["bot"]["open_id"])
 
     async def scopes(self) -> set[str]:
@@ -63,7 +72,7 @@ class Api:
         return str(data.get("user", {}).get("name") or "")
 
     async def send(self, chat: str, message: Message) -> Json:
-        """The answer, here and to a reply, holds `message_id` and `chat_id`."""
+        """Send to a chat. The answer, here and to a reply, holds `message_id` and `chat_id`."""
         path = (
             f"im/v1/messages?receive_id_type={'open_id' if chat.startswith('ou_') else 'chat_id'}"
         )
@@ -78,32 +87,31 @@ class Api:
         await self._audited(path, card, lambda card, _: call({"content": encoded(card)}), audit)
 
     async def read(self, message_id: str) -> list[Json]:
-        """The message, and then all that it forwards. A card comes as it was sent."""
+        """List the message, and then all that it forwards. A card comes as it was sent."""
         query = "card_msg_content_type=user_card_content&with_sender_name=true"
         data = await self._data("GET", f"im/v1/messages/{message_id}?{query}")
         return list(data.get("items") or ())
 
     async def latest(self, chat: str, topic: str | None, most: int) -> list[Json]:
-        """The last messages of a chat or a topic, 50 at most, the newest first."""
+        """List the last messages of a chat or a topic, 50 at most, the newest first."""
         where = f"container_id_type={'thread' if topic else 'chat'}&container_id={topic or chat}"
         data = await self._data(
             "GET", f"im/v1/messages?{where}&sort_type=ByCreateTimeDesc&page_size={most}"
         )
         return list(data.get("items") or ())
 
-    async def download(self, message_id: str, key: str, kind: str, most: int) -> tuple[bytes, str]:
-        # Only pictures have a type of their own here.
-        resource = f"{quote(key, safe='')}?type={'image' if kind == 'image' else 'file'}"
-        path = f"im/v1/messages/{message_id}/resources/{resource}"
-        return await self._client.download(path, most, scope=READING)
+    async def download(self, file: Attachment, most: int) -> tuple[bytes, str]:
+        kind = "image" if file.kind == "image" else "file"  # Only pictures have a type here.
+        path = f"im/v1/messages/{file.message_id}/resources/{quote(file.key, safe='')}?type={kind}"
+        return await self._reported(self._client.download(path, most), READING)
 
-    async def react(self, message_id: str, emoji: str) -> str:
-        body = {"reaction_type": {"emoji_type": emoji}}
-        data = await self._data("POST", f"im/v1/messages/{message_id}/reactions", body, REACTING)
+    async def mark(self, origin: Origin) -> str:
+        path = f"im/v1/messages/{origin.message_id}/reactions"
+        data = await self._data("POST", path, {"reaction_type": {"emoji_type": "Typing"}}, REACTING)
         return str(data.get("reaction_id", ""))
 
-    async def unreact(self, message_id: str, reaction: str) -> None:
-        path = f"im/v1/messages/{message_id}/reactions/{quote(reaction, safe='')}"
+    async def unmark(self, target: Target, message_id: str, mark: str) -> None:
+        path = f"im/v1/messages/{message_id}/reactions/{quote(mark, safe='')}"
         await self._data("DELETE", path, scope=REACTING)
 
     async def create_card(self, card: Json) -> str:
@@ -133,22 +141,17 @@ class Api:
             audit,
         )
 
-    async def upload_image(self, file: File) -> Json:
-        return await self._upload("images", image_type="message", image=("image", file.content))
-
-    async def upload_file(self, file: File) -> Json:
-        return await self._upload(
-            "files", file_type="stream", file_name=file.name, file=("file", file.content)
-        )
-
-    async def upload_voice(self, file: File) -> Json:
-        return await self._upload(
-            "files",
-            file_type="opus",
-            file_name=f"{PurePosixPath(file.name).stem}.opus",
-            duration=str(file.voice_ms),
-            file=("file", file.content),
-        )
+    async def upload(self, kind: str, file: File) -> Json:
+        """Upload an "image", an "audio" or a "file", and return the content of its message."""
+        fields: Json = {"file_type": "stream", "file_name": file.name}
+        if kind == "audio":
+            name = f"{PurePosixPath(file.name).stem}.opus"
+            fields = {"file_type": "opus", "file_name": name, "duration": str(file.voice_ms)}
+        elif kind == "image":
+            fields = {"image_type": "message"}
+        part = "image" if kind == "image" else "file"
+        form = MultipartEncoder(fields | {part: (part, file.content)})
+        return await self._data("POST", f"im/v1/{part}s", form, "im:resource")
 
     async def _post(self, path: str, message: Message, **where: object) -> Json:
         async def post(content: Json, version: int) -> Json:
@@ -167,29 +170,55 @@ class Api:
     ) -> Json:
         """Call with `content` as version 0, then with each rewording while an audit refuses it."""
         audit, versions = audit or Audit(), count()
-        rewordings = feishu_audit.rewordings(content, audit, self._words)
+        others = rewordings(content, audit, self._health.words)
         hidden: list[str] = []
         while True:
-            version = next(versions)
-            try:
-                async with form(f"{path} {content}"):
+            version, name = next(versions), f"{path} {content}"
+            # Refused calls count towards the rate. So they are paced, and a retry repeats none.
+            if (refusal := audit.refusals.get(name)) is None:
+                if audit.refusals:
+                    await self._pacer.wait(audit.chat)
+                try:
                     answer = await call(content, version)
-            except Refused as refusal:
-                if refusal.code != feishu_audit.REFUSED:
-                    raise
-                if (reworded := await asyncio.to_thread(next, rewordings, None)) is None:
-                    raise
-                log.info("Rewording a message: %s", refusal)
-                content, hidden = reworded
-            else:
-                audit.hidden.update(hidden)
-                return answer
-
-    async def _upload(self, kind: str, **fields: object) -> Json:
-        return await self._data("POST", f"im/v1/{kind}", MultipartEncoder(fields), "im:resource")
+                except Refused as error:
+                    refusal = audit.refusals[name] = error
+                else:
+                    audit.hidden.update(hidden)
+                    return answer
+            if refusal.code != REFUSED:
+                raise refusal
+            if (reworded := await asyncio.to_thread(next, others, None)) is None:
+                raise refusal
+            log.info("Rewording a message: %s", refusal)
+            content, hidden = reworded
 
     async def _data(self, method: str, path: str, body: Any = None, scope: str = READING) -> Json:
-        return (await self._client.call(method, path, body, scope=scope)).get("data") or {}
+        return (await self._reported(self._client.call(method, path, body), scope)).get(
+            "data"
+        ) or {}
+
+    async def _reported(self, call: Awaitable[T], scope: str) -> T:
+        """Make a call that needs `scope`, and tell the owner of what only they can mend."""
+        try:
+            return await call
+        except Problem as problem:
+            await self._health.fail_sending(problem)
+            raise
+        except NoToken as error:
+            self._health.sending(str(error))
+            raise
+        except MissingScope as error:
+            named = scope if scope in error.named or not error.named else error.named[0]
+            trouble = await self._health.lacks([named])
+            if scope != SENDING:  # Text can still pass, and must not queue up behind this.
+                raise Refused(error.code, trouble) from None
+            self._health.sending(trouble)
+            raise CannotSend(trouble, backoff=UNTIL_MENDED) from None
+        except Refused as refusal:
+            if refusal.code not in NOT_ALLOWED:
+                raise
+            reason = self._health.explain(Problem("external", code=refusal.code))
+            raise Refused(refusal.code, reason) from None
 
 
 def _card_json(card: Json) -> Json:

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from feishu_sensor import cards as feishu_cards
+from feishu_sensor import cards
 from sensorkit import Delivery, Json
 from sensorkit.catalogue import Catalogue
+from sensorkit.messenger import Refused
 
 REFUSED = 230028
 SHOWN = ("content", "text", "label")  # The keys of what people read. A command is never changed.
@@ -55,13 +56,16 @@ class Audit:
     may_spell: bool = True
     may_hide: bool = True
     is_kept: bool = False  # The gateway keeps its original.
+    chat: str = ""  # At whose pace it is tried.
+    refusals: dict[str, Refused] = field(default_factory=dict)  # By call.
     hidden: set[str] = field(default_factory=set)  # The names of texts, one for each kind.
 
     @classmethod
     def of(cls, delivery: Delivery) -> "Audit":
         """Hide nothing that a person is asked to decide on, and show an approval's exact call."""
         is_approval = any(each.command.startswith("/approve ") for each in delivery.buttons)
-        return cls(not is_approval, not (delivery.buttons or delivery.field), is_kept=True)
+        may_hide = not (delivery.buttons or delivery.field)
+        return cls(not is_approval, may_hide, is_kept=True, chat=delivery.target.chat_id)
 
 
 def rewordings(content: Json, audit: Audit, words: Catalogue) -> Iterator[tuple[Json, list[str]]]:
@@ -84,7 +88,7 @@ def withheld(kinds: list[str], words: Catalogue) -> str:
 
 
 def may_refuse(content: Json) -> bool:
-    """Whether it shows contact or identity data."""
+    """Say whether it shows contact or identity data."""
     return any(
         _each_text(step, content) != content for step in (_spell_addresses, *HIDING.values())
     )
@@ -133,8 +137,8 @@ def _remarked(content: Json, remarks: list[str]) -> Json:
         )
     elements, config = content["body"]["elements"], content["config"]
     if "summary" in config:  # The old one may end within a number, which no step would then find.
-        config = config | {"summary": feishu_cards.summary(html.unescape(elements[0]["content"]))}
+        config = config | {"summary": cards.summary(html.unescape(elements[0]["content"]))}
     return content | {
         "config": config,
-        "body": {"elements": [*elements, feishu_cards.note(remark)]},
+        "body": {"elements": [*elements, cards.note(remark)]},
     }

@@ -4,13 +4,10 @@ import logging
 from typing import Literal
 
 from feishu_sensor.api import Api, Message
-from feishu_sensor.audit import Audit
-from feishu_sensor.client import Refused
 from sensorkit import Json, Origin, Target
+from sensorkit.messenger import Refused
 from sensorkit.recent import Recent
 
-# The bot is not in the group, or the person is outside the app's audience.
-UNREACHABLE = {230002, 230013}
 BAD_CONTENT = {230022, 230025, 230028, 230055, 230099}
 
 log = logging.getLogger(__name__)
@@ -21,7 +18,6 @@ class Chats:
         self._api = api
         self._types = Recent("chats", 20_000)
         self._topics = Recent("topics")
-        self._sent = Recent("sent")
 
     def note(self, origin: Origin) -> None:
         if self.type_of(origin.chat_id) != origin.chat_type:
@@ -33,18 +29,12 @@ class Chats:
         known = self._types.get(chat)
         return None if known is None else "direct" if known == "direct" else "group"
 
-    def is_own(self, message_id: str | None) -> bool:
-        return self._sent.get(message_id or "") is not None
-
-    async def send(
-        self, target: Target, kind: str, content: Json, uuid: str, audit: Audit | None = None
-    ) -> str:
-        """Returns the message's id."""
-        placed = await self._place(target, Message(kind, content, uuid, audit))
+    async def send(self, target: Target, message: Message) -> str:
+        """Send a message, and return its id."""
+        placed = await self._place(target, message)
         if target.chat_id.startswith("ou_") and placed.get("chat_id"):
             self._types.put(placed["chat_id"], "direct")
-        self._sent.put(message_id := str(placed.get("message_id", "")), target.chat_id)
-        return message_id
+        return str(placed.get("message_id", ""))
 
     async def _place(self, target: Target, message: Message) -> Json:
         topic = target.thread_id
@@ -55,7 +45,7 @@ class Chats:
             try:
                 return await self._api.reply(anchor, message, in_topic=bool(topic))
             except Refused as refusal:
-                if refusal.code in UNREACHABLE | BAD_CONTENT:
+                if refusal.final or refusal.code in BAD_CONTENT:
                     raise
                 log.warning("Cannot reply to %s, which may be recalled: %s", anchor, refusal)
         return await self._api.send(target.chat_id, message)

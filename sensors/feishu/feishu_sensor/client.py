@@ -1,11 +1,10 @@
 """Requests to Feishu through lark-oapi, off the event loop, with each failure sorted by kind."""
 
 import asyncio
-import itertools
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
@@ -19,15 +18,14 @@ from lark_oapi.core.token import TokenManager, verify
 from requests_toolbelt import MultipartEncoder  # type: ignore[import-untyped]
 
 from feishu_sensor.app import DEADLINE, App
-from feishu_sensor.health import Health
-from sensorkit import Json, Undeliverable
-from sensorkit.courier import TryLater
-from sensorkit.pacing import Backoff
-from sensorkit.stalls import Unexplained
+from sensorkit import Json
+from sensorkit.courier import Backoff
+from sensorkit.messenger import Problem, Refused, TryLater, Unexplained
 
 T = TypeVar("T")
 
-SENDING = "im:message:send_as_bot"
+# The bot is not in the group, or the person is outside the app's audience.
+UNREACHABLE = {230002, 230013}
 RATE_LIMITED = {11232, 11233, 11247, 230020, 99991400}
 BUSY = {230049, 200810}  # The message is still being sent; the card is being pressed.
 CARD_LOCKED = (230099, "card action is lock")  # A press too. Its codes are those of a faulty card.
@@ -38,39 +36,29 @@ NOT_ALLOWED = {230027, 234009}  # It names a missing scope, or else the chat is 
 IP_DENIED = 99991401
 TOO_LARGE = 234037
 IN_A_FORWARD = 234043  # A download from a message of a kind that does not allow it.
-STALLED = 0  # In place of a code, for a call that has failed again and again without one.
 # What stops every call until the owner mends it, by the name of its notice.
 PROBLEMS = {99991403: "quota", 230006: "unpublished", 11205: "unpublished", 99991662: "unpublished"}
 UNTIL_MENDED = Backoff(first=5, longest=900)
-SOON = Backoff(first=0.5, longest=2)
-TRIES, TRIES_WHILE_BUSY = 3, 7
 UPLOAD_SECONDS = 300
 DOWNLOAD_SECONDS = 120
 
 
-class Refused(Undeliverable):
-    """The same request would be refused again."""
+class MissingScope(Refused):
+    """The app lacks a permission: one of those `named`, if Feishu names any."""
 
-    def __init__(self, code: int, reason: str) -> None:
-        super().__init__(reason)
-        self.code = code
+    def __init__(self, code: int, reason: str, named: list[str]) -> None:
+        super().__init__(code, reason)
+        self.named = named
+
+
+class NoToken(TryLater):
+    """Feishu gives no token, for a cause that we do not know. So nothing is given up."""
 
 
 class Busy(Unexplained):
     """The message or card is in use, which passes within seconds."""
 
-
-async def briefly(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try a few times, for what is not worth holding a chat up for."""
-    tries = itertools.count(1)
-    while True:
-        try:
-            return await attempt()
-        except TryLater as error:
-            failures, most = next(tries), TRIES_WHILE_BUSY if isinstance(error, Busy) else TRIES
-            if failures >= most or error.backoff is UNTIL_MENDED or error.after > SOON.longest:
-                raise
-            await asyncio.sleep(max(error.after, SOON.pause(failures)))
+    tries = 7
 
 
 class Tokens:
@@ -88,41 +76,38 @@ class Tokens:
 
 
 class Client:
-    """Each call returns, or raises `TryLater` or `Refused`. `scope` is the permission it needs."""
+    """Each call returns, or raises `TryLater` or `Refused`."""
 
-    def __init__(self, app: App, health: Health) -> None:
+    def __init__(self, app: App) -> None:
         self._app = app
-        self._health = health
         self._tokens = TokenManager.cache = Tokens()
         self._config = _config(app)
         # The SDK's async calls block while they fetch a token, so its plain ones run on threads:
-        # on these, so that stalled sends cannot keep the link from reconnecting.
+        # on these, so that stalled sends cannot keep the socket from reconnecting.
         self._threads = ThreadPoolExecutor(16, "api")
         self._download_threads = ThreadPoolExecutor(16, "download")
 
-    async def call(self, method: str, path: str, body: Any = None, *, scope: str) -> Json:
+    async def call(self, method: str, path: str, body: Any = None) -> Json:
         seconds = UPLOAD_SECONDS if isinstance(body, MultipartEncoder) else 3 * DEADLINE
         exchange = partial(_exchange, self._config, _request(method, path, body))
         raw = await self._run(exchange, seconds, self._threads)
         answer = _answer(raw.content)
         if answer.get("code") != 0:
-            raise await self._failure(raw, answer, scope)
-        if scope == SENDING:
-            self._health.sending("")
+            raise self._failure(raw, answer)
         return answer
 
-    async def download(self, path: str, most: int, *, scope: str) -> tuple[bytes, str]:
-        """The content and its type. Past `most` bytes it is refused as `TOO_LARGE`."""
+    async def download(self, path: str, most: int) -> tuple[bytes, str]:
+        """Return the content and its type. Past `most` bytes it is refused as `TOO_LARGE`."""
         fetch = partial(self._fetch, path, most)
         raw, content = await self._run(fetch, DOWNLOAD_SECONDS, self._download_threads)
         if not _is_file(raw):
-            raise await self._failure(raw, _answer(content or b""), scope)
+            raise self._failure(raw, _answer(content or b""))
         if content is None:
             raise Refused(TOO_LARGE, f"larger than {most} bytes")
         return content, _header(raw, "content-type").partition(";")[0]
 
     def _fetch(self, path: str, most: int) -> tuple[Any, bytes | None]:
-        """Not the SDK's request, which reads all of 100 MB and parses a JSON file as an answer."""
+        """Download without the SDK, which reads all of 100 MB and parses a JSON file."""
         token = TokenManager.get_self_tenant_token(self._config)
         url, headers = f"{self._app.host}/open-apis/{path}", {"Authorization": f"Bearer {token}"}
         content, end = bytearray(), time.monotonic() + DOWNLOAD_SECONDS
@@ -143,40 +128,21 @@ class Client:
             async with asyncio.timeout(seconds):
                 return await asyncio.get_running_loop().run_in_executor(threads, work)
         except ObtainAccessTokenException as error:
-            raise await self._without_token(error.code, str(error.msg)) from None
+            if error.code in WRONG_CREDENTIALS:
+                raise Problem("wrong", error.code, UNTIL_MENDED) from None
+            reason = self._app.describe(f"{error.code} {error.msg}")
+            raise _problem(error.code, reason) or NoToken(reason) from None
         except Exception as error:  # Whatever the network, a proxy or a garbled answer raises.
             raise Unexplained(self._app.describe(error)) from None
 
-    async def _without_token(self, code: int, message: str) -> TryLater:
-        """Show why there is no token. No call can be made, so nothing is given up."""
-        if code in WRONG_CREDENTIALS:
-            return self._until_mended(await self._health.report("wrong"))
-        if trouble := await self._problem(code, message):
-            return self._until_mended(trouble)
-        self._health.sending(reason := self._app.describe(f"{code} {message}"))
-        return TryLater(reason)
-
-    async def _problem(self, code: int, message: str) -> str:
-        """Tell the owner if this stops every call, and return a few words for a status."""
-        if code == IP_DENIED:
-            address = re.search(r"\d+(?:\.\d+){3}", message)
-            return await self._health.report("ip_denied", address=address[0] if address else "?")
-        return await self._health.report(PROBLEMS[code]) if code in PROBLEMS else ""
-
-    async def _failure(self, raw: Any, answer: Json, scope: str) -> Exception:
+    def _failure(self, raw: Any, answer: Json) -> Exception:
         code, message = answer.get("code", 0), str(answer.get("msg", ""))
         reason = self._app.describe(f"{code} {message}" if code else f"HTTP {raw.status_code}")
         named = re.findall(r"\b(?:im|contact|cardkit):[\w:.]*\w", message)
-        if code in NOT_ALLOWED and not named:
-            return Refused(code, self._health.explain("external", code=code))
-        if code in NOT_ALLOWED or code == NO_SCOPE:
-            trouble = await self._health.lacks(
-                [scope] if scope in named or not named else named[:1]
-            )
-            # Without any other scope text can still pass, and must not queue up behind this.
-            return self._until_mended(trouble) if scope == SENDING else Refused(code, trouble)
-        if trouble := await self._problem(code, message):
-            return self._until_mended(trouble)
+        if code == NO_SCOPE or (code in NOT_ALLOWED and named):
+            return MissingScope(code, reason, named)
+        if problem := _problem(code, reason):
+            return problem
         if code in RATE_LIMITED or raw.status_code == 429:
             reset = _header(raw, "x-ogw-ratelimit-reset")
             return TryLater(reason, after=min(int(reset), 3600) if reset.isdecimal() else 0)
@@ -189,11 +155,15 @@ class Client:
             return Busy(reason)
         if not code or raw.status_code >= 500:
             return Unexplained(reason)
-        return Refused(code, reason)
+        return Refused(code, reason, final=code in UNREACHABLE)
 
-    def _until_mended(self, trouble: str) -> TryLater:
-        self._health.sending(trouble)
-        return TryLater(trouble, backoff=UNTIL_MENDED)
+
+def _problem(code: int, reason: str) -> Problem | None:
+    """Name the problem, if this code stops every call."""
+    if code == IP_DENIED:
+        address = re.search(r"\d+(?:\.\d+){3}", reason)
+        return Problem("ip_denied", reason, UNTIL_MENDED, address=address[0] if address else "?")
+    return Problem(PROBLEMS[code], reason, UNTIL_MENDED) if code in PROBLEMS else None
 
 
 def call_once(app: App, method: str, path: str, body: Json | None) -> Json:
@@ -229,7 +199,7 @@ def _request(method: str, path: str, body: Any) -> Any:
 
 
 def _is_file(raw: Any) -> bool:
-    """An error may come with HTTP 200, and a person's file may be JSON or text too."""
+    """Tell a file from an error, which may come with HTTP 200 too. Either may be JSON."""
     in_words = _header(raw, "content-type").startswith(("application/json", "text/html"))
     return raw.status_code == 200 and (not in_words or bool(_header(raw, "content-disposition")))
 
@@ -239,7 +209,7 @@ def _header(raw: Any, name: str) -> str:
 
 
 def _answer(content: bytes) -> Json:
-    """Empty if something other than Feishu has answered, such as a proxy's error page."""
+    """Parse an answer. It is empty if it is not Feishu's, such as a proxy's error page."""
     try:
         answer = json.loads(content)
     except ValueError:

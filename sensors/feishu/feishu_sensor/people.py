@@ -1,4 +1,4 @@
-"""Who is who: the bot's own id, and people's names. Each look-up is metered, so each is kept."""
+"""Looks up the bot's own id and people's names, and keeps them, as each call is metered."""
 
 import asyncio
 import json
@@ -6,8 +6,7 @@ import logging
 import time
 
 from feishu_sensor.api import Api
-from feishu_sensor.client import Refused, briefly
-from sensorkit.courier import TryLater
+from sensorkit.messenger import Refused, TryLater, with_retries
 from sensorkit.recent import Recent
 
 # Seconds until a name, or the lack of one, is asked about again.
@@ -25,23 +24,26 @@ class People:
         self._asking_own_id = asyncio.Lock()
         self._names = Recent("names")
 
-    async def own_id(self) -> str:
-        """Asked for on first need, so that a bot at rest makes no metered call."""
+    async def own_id(self, *, ask: bool = True) -> str:
+        """Return the bot's id, or nothing if it is unknown and need not be asked for.
+
+        So a bot at rest makes no metered call. Callers leave in the order in which they came.
+        """
         async with self._asking_own_id:
-            if not (own_id := self._own.get(self._app_id)):
-                self._own.put(self._app_id, own_id := await briefly(self._api.own_id))
-            return own_id
+            if ask and not self._own.get(self._app_id):
+                self._own.put(self._app_id, await with_retries(self._api.own_id))
+            return self._own.get(self._app_id) or ""
 
     def remembered(self, person: str) -> str:
         return self._entry(person)[0]
 
     def learn(self, person: str, name: str) -> None:
-        """A mention carries a name, with or without the scope for names."""
+        """Keep the name that a mention carries, with or without the scope for names."""
         if name and name != self.remembered(person):
             self._names.put(person, json.dumps([name, time.time() + NAME_LASTS]))
 
     async def name_of(self, person: str) -> str:
-        """Empty if Feishu will not say."""
+        """Look a name up. It is empty if Feishu will not say."""
         name, until = self._entry(person)
         if time.time() < until:
             return name

@@ -1,23 +1,19 @@
 """Puts the pictures that follow a reply in their places in its cards."""
 
 import asyncio
-import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from feishu_sensor import cards as feishu_cards
-from feishu_sensor.client import Refused, briefly
+from feishu_sensor import cards
 from sensorkit import Json
-from sensorkit.courier import TryLater
 from sensorkit.markdown import file_links
+from sensorkit.messenger import optional, with_retries
 
 Edit = Callable[[Json], Awaitable[None]]
 
 MOST_CHATS = 100
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -37,7 +33,7 @@ class Pictures:
         self._replies.pop(chat, None)
 
     async def expect(self, chat: str, markdown: str, edit: Edit) -> None:
-        """A card with this text has been sent, and `edit` replaces it."""
+        """Note that a card with this text has been sent, and that `edit` replaces it."""
         for link in await asyncio.to_thread(file_links, markdown):
             reply = self._replies.setdefault(chat, _Reply())
             reply.awaited[link.path] = link.name
@@ -47,18 +43,15 @@ class Pictures:
             self._replies.popitem(last=False)
 
     async def place(self, chat: str, name: str, key: str | None) -> bool:
-        """Whether the file, which is a picture if it has a `key`, now shows in its card."""
+        """Show the file in its card, if it has a picture's `key`. Return whether that worked."""
         reply = self._replies.get(chat) or _Reply()
         path = next((path for path, its in reply.awaited.items() if its == name), "")
         reply.awaited.pop(path, None)
         if not key or path not in reply.cards:
             return False
         (markdown, edit), keys = reply.cards[path], reply.keys | {path: key}
-        card = await asyncio.to_thread(feishu_cards.card, markdown, (), keys)
-        try:
-            await briefly(partial(edit, card))
-        except (Refused, TryLater) as error:
-            log.warning("Sending a picture by itself, as its card cannot be edited: %s", error)
-            return False
-        reply.keys = keys
-        return True
+        card = await asyncio.to_thread(cards.card, markdown, (), keys)
+        with optional("put a picture in its card, so it is sent by itself"):
+            await with_retries(partial(edit, card))
+            reply.keys = keys
+        return reply.keys is keys

@@ -191,7 +191,7 @@ def _app(setup: Setup) -> App:
 def _is_of_other_brand(app: App) -> bool:
     from lark_oapi.ws.client import Client, ClientException, ServerException
 
-    from feishu_sensor.link import PROBLEMS
+    from feishu_sensor.connection import PROBLEMS
 
     try:
         Client(app.id, app.secret, domain=app.host)._get_conn_url()

@@ -1,14 +1,16 @@
-"""What a Feishu message says and carries, whether it comes as an event or is read back."""
+"""Reads what a Feishu message says and carries, whether it is an event or is read back."""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
-from feishu_sensor.times import format_time
 from sensorkit import Json
 from sensorkit.catalogue import Catalogue
+from sensorkit.messenger import Attachment
 
 MENTION = re.compile(r"(@_user_\d+|@_all\b)( ?)")
 DOWNLOADABLE = {"image", "file", "audio", "media"}
@@ -16,16 +18,6 @@ CALENDAR_EVENTS = {"share_calendar_event", "calendar", "general_calendar"}
 # Whoever passes one of these on need not have written it.
 PASSED_ON = {"merge_forward", "interactive", "todo", "vote", "video_chat", *CALENDAR_EVENTS}
 CARD_TEXTS = {"markdown", "lark_md", "plain_text", "text", "a", "md"}
-
-
-@dataclass(frozen=True)
-class Attachment:
-    """Without a `key` it is of a kind that cannot be had."""
-
-    kind: str
-    name: str
-    key: str = ""
-    message_id: str = ""  # The message that it is downloaded from.
 
 
 @dataclass
@@ -44,15 +36,23 @@ class Content:
         return [each for each in self.attachments if each.key and each.kind != "audio"]
 
 
+def seconds_of(stamp: object) -> float | None:
+    """Convert a timestamp of milliseconds, or a press's of microseconds. None for no time."""
+    digits = str(stamp)
+    if not (digits.isdecimal() and len(digits) < 20 and (count := int(digits))):
+        return None
+    return count / (1e6 if count > 1e14 else 1e3)
+
+
 def mentioned(mentions: Sequence[Json] | None) -> Iterator[tuple[str, str, str]]:
-    """The placeholder, id and name of each. An event gives several ids; reading back gives one."""
+    """Yield the placeholder, id and name of each. An event gives several ids, a read only one."""
     for mention in mentions or ():
         ids = mention["id"]
         yield mention["key"], ids if isinstance(ids, str) else ids["open_id"], mention["name"]
 
 
 class Reading:
-    """Of one message. The mention of `own_id` is left out, so that `@bot /new` is a command."""
+    """Reads one message, without the mention of `own_id`. Its files belong to `message_id`."""
 
     def __init__(
         self,
@@ -117,8 +117,12 @@ class Reading:
         return "\n".join([post.get("title") or "", *lines])
 
     def _shared(self, what: str, title: str, **stamps: object) -> str:
-        times = {name: format_time(stamp, self._timezone) for name, stamp in stamps.items()}
-        lines = (self._words(f"shared_{name}", time=time) for name, time in times.items() if time)
+        times = {
+            name: datetime.fromtimestamp(at, ZoneInfo(self._timezone)).isoformat(" ", "minutes")
+            for name, stamp in stamps.items()
+            if (at := seconds_of(stamp))
+        }
+        lines = (self._words(f"shared_{name}", time=time) for name, time in times.items())
         return "\n".join([self._words(f"shared_{what}", title=title), *lines])
 
     def _by_name(self, found: re.Match[str]) -> str:
@@ -149,7 +153,7 @@ class Reading:
         return text or self._attach("image" if tag == "img" else tag, part)
 
     def _attach(self, kind: str, part: Json) -> str:
-        """Returns the mark of its place in the text, which bears the name that its file gets."""
+        """Add an attachment, and return the mark of its place, which bears its file's name."""
         key = part.get("image_key" if kind == "image" else "file_key")
         if kind in DOWNLOADABLE and key and isinstance(key, str):
             stem = {"image": "picture", "audio": "voice", "media": "video"}.get(kind, kind)

@@ -42,7 +42,7 @@ class Account:
 
     @property
     def login_name(self) -> str:
-        """Servers take `bot` and `@bot:example.org`; people also write what lies between."""
+        """Return `bot` or `@bot:example.org`, also for the mixtures that people write."""
         name = self.user.removeprefix("@")
         return f"@{name}" if ":" in name else name
 
@@ -53,6 +53,6 @@ class Account:
 
 
 def address_of(homeserver: str) -> str | None:
-    """A URL with no closing slash, from a URL or a server's name."""
+    """Make a URL with no closing slash, from a URL or a server's name."""
     match = ADDRESS.fullmatch(homeserver)
     return match and f"{match['scheme'] or 'https://'}{match['host']}".lower() + match["path"]

@@ -9,16 +9,14 @@ import aiohttp
 import nio  # type: ignore[import-untyped]
 from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 
-from sensorkit import Json, Undeliverable
-from sensorkit.courier import TryLater
-from sensorkit.pacing import Backoff
+from sensorkit import Json
+from sensorkit.messenger import STALLED, Problem, Refused, TryLater, Unexplained
 from sensorkit.proxies import proxy_for
-from sensorkit.stalls import Stalls, Unexplained
+from sensorkit.stalls import Stalls
 
 CLIENT = "/_matrix/client/v3"
 DEADLINE = 30.0
 NETWORK = (aiohttp.ClientError, OSError, ProxyError, ProxyConnectionError, ProxyTimeoutError)
-RARELY = Backoff(first=5, longest=300)
 # About the account, not about one room or message.
 BARRING = (
     "M_CONSENT_NOT_GIVEN",
@@ -26,14 +24,6 @@ BARRING = (
     "M_USER_LOCKED",
     "M_USER_SUSPENDED",
 )
-
-
-class Refused(Undeliverable):
-    """The homeserver will never accept this call."""
-
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 class AuthRequired(Refused):
@@ -52,11 +42,15 @@ class LoggedOut(TryLater):
         self.soft = soft
 
 
-class Barred(TryLater):
+class NotFound(Unexplained):
+    """Something other than a homeserver has answered with 404."""
+
+
+class Barred(Problem):
     """The account may not do this until someone mends it."""
 
     def __init__(self, code: str, reason: str) -> None:
-        super().__init__(reason, backoff=RARELY)
+        super().__init__("barred", reason)
         self.code = code
 
 
@@ -67,18 +61,18 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         # Below this level it logs each event, and the content of any that it cannot parse.
         logging.getLogger("nio").setLevel(logging.ERROR)
         self._sessions: dict[str | None, aiohttp.ClientSession] = {}
-        self.stalls = Stalls(lambda reason: Refused(0, reason))
+        self.stalls = Stalls(lambda reason: Refused(STALLED, reason))  # For all but deliveries.
 
     async def send(
         self, method: str, path: str, data: Any, headers: dict[str, str], *_: object
     ) -> aiohttp.ClientResponse:
-        """All of nio's own calls come through here. Left to itself it would retry for ever."""
+        """Make one of nio's own calls once. Left to itself it would retry for ever."""
         return await self._whole(method, path, DEADLINE, data=data, headers=headers)
 
     async def call(
         self, method: str, path: str, *, seconds: float | None = None, **request: Any
     ) -> Any:
-        """The answer as plain JSON, for where nio would drop a field or trip over one."""
+        """Return the answer as plain JSON, for where nio would drop a field or trip over one."""
         response = await self._whole(method, path, seconds or DEADLINE, **request)
         try:
             return await response.json(content_type=None)
@@ -86,7 +80,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
             raise Refused(response.status, "the answer is not JSON") from None
 
     async def fetch(self, path: str, limit: int, seconds: float) -> bytes | None:
-        """None if there are more than `limit` bytes."""
+        """Download something. None if there are more than `limit` bytes."""
         try:
             async with await self._open("GET", path, seconds) as response:
                 content = bytearray()
@@ -150,7 +144,7 @@ def expected(answer: object, name: str) -> str:
 
 
 def _unreachable(error: Exception) -> TryLater:
-    """Other errors' own words may quote a request, or a proxy's address with its password."""
+    """Name a failure, mostly without its words, which may quote a request or a password."""
     plain = isinstance(error, aiohttp.ClientConnectorError)
     return Unexplained(str(error) if plain else type(error).__name__)
 
@@ -173,5 +167,5 @@ async def _failure(response: aiohttp.ClientResponse) -> Exception:
         return LoggedOut(reason, bool(body.get("soft_logout")))
     # A refusal without a Matrix error code is a proxy's, and says nothing about the call.
     if status >= 500 or not (code or status == 413):
-        return Unexplained(reason)
+        return NotFound(reason) if status == 404 else Unexplained(reason)
     return Refused(status, reason)

@@ -12,13 +12,13 @@ import time
 from pathlib import Path
 
 from matrix_sensor.account import Account
-from matrix_sensor.client import RARELY, AuthRequired, Client, Refused, endpoint
-from matrix_sensor.health import Health
+from matrix_sensor.client import AuthRequired, Client, endpoint
 from matrix_sensor.reading import part, string
 from matrix_sensor.signing import SigningKey, open_secret
 from sensorkit import Json
-from sensorkit.courier import TryLater
+from sensorkit.courier import RARELY
 from sensorkit.durable import write_whole
+from sensorkit.messenger import Health, Problem, Refused, TryLater
 
 USAGES = ("master", "self_signing", "user_signing")
 STORED_KEY = "m.cross_signing.self_signing"
@@ -27,12 +27,8 @@ NO_IDENTITY = "none"
 log = logging.getLogger(__name__)
 
 
-class Unsigned(Exception):
-    """Only the owner can get the device signed. `problem` names the text that tells them how."""
-
-    def __init__(self, problem: str, **values: object) -> None:
-        super().__init__(problem)
-        self.problem, self.values = problem, values
+class Unsigned(Problem):
+    """Only the owner can get the device signed."""
 
 
 class Identity:
@@ -57,17 +53,23 @@ class Identity:
         try:
             await self._sign_device()
         except Unsigned as unsigned:
-            if unsigned.problem == "approve_identity":
+            if unsigned.name == "approve_identity":
                 self._try_again(0)
-            await self._health.unsigned(unsigned.problem, **unsigned.values)
+            await self._report(unsigned)
         except TryLater as error:
             log.warning("Could not cross-sign this device yet: %s", error)
             self._try_again(error.after)
         except (Refused, OSError, ValueError) as error:
-            await self._health.unsigned("signing_failed", reason=error)
+            await self._report(Unsigned("signing_failed", error))
         else:
             self._failures = 0
-            self._health.signed()
+            self._health.remark("")
+
+    async def _report(self, unsigned: Unsigned) -> None:
+        """Say why the device is not cross-signed. /sensors goes on showing that."""
+        health, words = self._health, self._health.words
+        health.remark(words("unsigned", why=words(f"{unsigned.name}_status", **unsigned.values)))
+        await health.notice(words("unsigned_notice", advice=health.explain(unsigned)))
 
     def _try_again(self, after: float) -> None:
         self._failures += 1

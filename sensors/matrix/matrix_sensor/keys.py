@@ -1,16 +1,14 @@
-"""End-to-end encryption. nio does the cryptography; this sees that no step of it is lost."""
+"""Encrypts and decrypts events. nio does the cryptography; this sees that no step is lost."""
 
-import asyncio
 import logging
 import uuid
-from collections import defaultdict
 
 import nio  # type: ignore[import-untyped]
 
-from matrix_sensor.client import Client, Refused, endpoint
+from matrix_sensor.client import Client, endpoint
 from sensorkit import Json
-from sensorkit.courier import TryLater
-from sensorkit.stalls import Unexplained
+from sensorkit.messenger import Refused, TryLater, Unexplained, optional
+from sensorkit.tasks import Locks
 
 ENCRYPTED = "m.room.encrypted"
 
@@ -23,7 +21,7 @@ class Keys:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._shared_with: dict[str, Devices] = {}
-        self._sharing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._sharing = Locks()
 
     async def take(self, sync: Json) -> None:
         """Store the room keys that a sync brought, and publish what others need to send more."""
@@ -39,15 +37,13 @@ class Keys:
         client.olm.uploaded_key_count = counts.get("signed_curve25519", 0)
         if client.should_upload_keys:
             await self._publish()
-        try:
+        with optional("renew a broken session with a device"):
             if client.should_claim_keys:
                 await client.keys_claim(client.get_users_for_key_claiming())
             await client.send_to_device_messages()
-        except (Refused, TryLater) as error:
-            log.warning("Could not renew a broken session with a device: %s", error)
 
     def decrypt(self, room_id: str, event: Json) -> Json | None:
-        """The event as it was written, or None while its key is missing."""
+        """Return the event as it was written, or None while its key is missing."""
         if event["type"] != ENCRYPTED:
             return event
         try:
@@ -70,7 +66,7 @@ class Keys:
 
     async def _encrypt(self, room_id: str, content: Json) -> Json:
         client = self._client
-        async with self._sharing[room_id]:
+        async with self._sharing(room_id):
             room = client.rooms[room_id]
             client.olm.update_tracked_users(room)
             if client.should_query_keys:
@@ -92,7 +88,7 @@ class Keys:
         olm.handle_response(nio.KeysUploadResponse(0, count))
 
     async def _share(self, room_id: str) -> None:
-        """nio's own way counts a key as shared even when sending it failed."""
+        """Share a new key. nio's own way counts one as shared even when sending it failed."""
         client, olm = self._client, self._client.olm
         devices, users = self._devices(room_id), list(client.rooms[room_id].users)
         if missing := olm.get_missing_sessions(users):

@@ -4,41 +4,33 @@ import contextlib
 import secrets
 
 from matrix_sensor.account import Account, address_of
-from matrix_sensor.client import Client, LoggedOut, Refused, endpoint
+from matrix_sensor.client import Client, LoggedOut, NotFound, endpoint
 from matrix_sensor.reading import part
-from matrix_sensor.saved import Saved
+from matrix_sensor.state import State
 from sensorkit import Json
-from sensorkit.courier import TryLater
+from sensorkit.messenger import Problem, Refused, TryLater
 
 DEVICE_NAME = "PurrCat Bot"
 
 
-class Unusable(Exception):
-    """Only the owner can mend this. `problem` names the text that tells them how."""
-
-    def __init__(self, problem: str, reason: object = "") -> None:
-        super().__init__(reason)
-        self.problem = problem
-
-
-async def log_in(client: Client, account: Account, address: str, saved: Saved) -> None:
+async def log_in(client: Client, account: Account, address: str, state: State) -> None:
     await find_homeserver(client, address)
-    me = await _by_token(client, account) or await _by_password(client, account, address, saved)
+    me = await _by_token(client, account) or await _by_password(client, account, address, state)
     if not me.get("device_id"):
-        raise Unusable("used_token")
+        raise Problem("used_token")
     if (me["user_id"], me["device_id"]) != (client.user_id, client.device_id):
         client.store = None
         client.restore_login(me["user_id"], me["device_id"], client.access_token)
     if await _has_other_keys(client):
         if client.access_token == account.token:
-            raise Unusable("used_token")
-        saved.device_id = saved.token = ""
+            raise Problem("used_token")
+        state.device_id = state.token = ""
         raise TryLater("the device's keys are lost, so a new one is made")
-    saved.belong_to(client.user_id)
+    state.belong_to(client.user_id)
 
 
 async def find_homeserver(client: Client, address: str) -> None:
-    """A server's name, such as example.org, may only point to where its API is."""
+    """Find the API, to which a server's name, such as example.org, may only point."""
     client.homeserver, client.access_token = address, ""
     try:
         if "versions" not in part(await client.call("GET", "/_matrix/client/versions")):
@@ -49,8 +41,8 @@ async def find_homeserver(client: Client, address: str) -> None:
             if found := address_of(pointer["m.homeserver"]["base_url"]):
                 client.homeserver = found
                 return
-        if isinstance(error, Refused) or str(error) == "HTTP 404":
-            raise Unusable("not_matrix", error) from None
+        if isinstance(error, Refused | NotFound):
+            raise Problem("not_matrix", error) from None
         raise
 
 
@@ -62,31 +54,31 @@ async def _by_token(client: Client, account: Account) -> Json | None:
             return await _who_has(client, account.token)
     if account.user and account.password:
         return None
-    raise Unusable("wrong_token")
+    raise Problem("wrong_token")
 
 
-async def _by_password(client: Client, account: Account, address: str, saved: Saved) -> Json:
-    if saved.login_as != (login_as := f"{address} {account.login_name}"):
-        saved.login_as, saved.device_id, saved.token = login_as, "", ""
-    if saved.token:
+async def _by_password(client: Client, account: Account, address: str, state: State) -> Json:
+    if state.login_as != (login_as := f"{address} {account.login_name}"):
+        state.login_as, state.device_id, state.token = login_as, "", ""
+    if state.token:
         try:
-            return await _who_has(client, saved.token)
+            return await _who_has(client, state.token)
         except LoggedOut as logout:
-            saved.device_id, saved.token = saved.device_id if logout.soft else "", ""
+            state.device_id, state.token = state.device_id if logout.soft else "", ""
     # Chosen here and stored first, so that a crash during the login leaves no stray device.
-    saved.device_id = saved.device_id or secrets.token_hex(5).upper()
-    await saved.save()
+    state.device_id = state.device_id or secrets.token_hex(5).upper()
+    await state.save()
     client.access_token = ""
     login = account.password_login | {
-        "device_id": saved.device_id,
+        "device_id": state.device_id,
         "initial_device_display_name": DEVICE_NAME,
     }
     try:
         me: Json = await client.call("POST", endpoint("login"), json=login)
     except Refused as refusal:
-        raise Unusable("wrong_password", refusal) from None
-    client.access_token = saved.token = me["access_token"]
-    await saved.save()
+        raise Problem("wrong_password", refusal) from None
+    client.access_token = state.token = me["access_token"]
+    await state.save()
     return me
 
 
@@ -97,7 +89,7 @@ async def _who_has(client: Client, token: str) -> Json:
 
 
 async def _has_other_keys(client: Client) -> bool:
-    """A device has one set of keys. Ours would break the app that the token was copied from."""
+    """Say whether the device has an app's keys already, which ours would break."""
     user, device = client.user_id, client.device_id
     query = {"device_keys": {user: [device]}}
     known = await client.call("POST", endpoint("keys", "query"), json=query)

@@ -1,4 +1,4 @@
-"""Files to and from the homeserver, encrypted where their room is."""
+"""Downloads and uploads files, encrypted where their room is."""
 
 import asyncio
 import contextlib
@@ -6,15 +6,14 @@ import io
 import logging
 import mimetypes
 import re
-from functools import partial
 
 from nio.crypto import attachments  # type: ignore[import-untyped]
 
-from matrix_sensor.client import Barred, Client, Refused, expected
+from matrix_sensor.client import Barred, Client, expected
 from matrix_sensor.reading import MEDIA, Message, part, string
 from matrix_sensor.writing import plain
 from sensorkit import File, Json, Unread
-from sensorkit.courier import with_retries
+from sensorkit.messenger import Refused
 
 MXC = re.compile(r"mxc://(\w[\w.-]*(?::\d+)?/[\w-]+)", re.ASCII)
 # Servers from before Matrix 1.11 have only the second.
@@ -27,67 +26,62 @@ ANY = "application/octet-stream"
 log = logging.getLogger(__name__)
 
 
-class Media:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+async def download(client: Client, message: Message, limit: int) -> File | Unread:
+    name = message.attachment or message.kind
+    if message.kind not in MEDIA:
+        return Unread(name, "unsupported")
+    info, sealed = part(message.content, "info"), part(message.content, "file")
+    if isinstance(size := info.get("size"), int) and size > limit:
+        return Unread(name, "too_large")
+    address = MXC.fullmatch(string(sealed or message.content, "url"))
+    if not address:
+        return Unread(name, "failed")
+    new, old = (f"{api}/download/{address[1]}" for api in MEDIA_APIS)
+    try:
+        content = await client.fetch(new, limit, DOWNLOAD_SECONDS)
+    except Refused:
+        content = await client.fetch(old, limit, DOWNLOAD_SECONDS)
+    if content is None:
+        return Unread(name, "too_large")
+    try:
+        if sealed:
+            secrets = sealed["key"]["k"], sealed["hashes"]["sha256"], sealed["iv"]
+            content = await asyncio.to_thread(attachments.decrypt_attachment, content, *secrets)
+    except Exception as error:  # The sender wrote the keys, so decrypting fails in many ways.
+        log.warning("Cannot decrypt %s: %r", address[0], error)
+        return Unread(name, "failed")
+    mime = string(info, "mimetype").partition(";")[0] or mimetypes.guess_type(name)[0]
+    return File(name, mime or ANY, content)
 
-    async def bring(self, message: Message, name: str, limit: int) -> File | Unread:
-        if message.kind not in MEDIA:
-            return Unread(name, "unsupported")
-        info, sealed = part(message.content, "info"), part(message.content, "file")
-        if isinstance(size := info.get("size"), int) and size > limit:
-            return Unread(name, "too_large")
-        address = MXC.fullmatch(string(sealed or message.content, "url"))
-        if not address:
-            return Unread(name, "failed")
-        try:
-            async with asyncio.timeout(DOWNLOAD_SECONDS):
-                content = await with_retries(partial(self._fetch, address[1], limit))
-            if content is None:
-                return Unread(name, "too_large")
-            if sealed:
-                secrets = sealed["key"]["k"], sealed["hashes"]["sha256"], sealed["iv"]
-                content = await asyncio.to_thread(attachments.decrypt_attachment, content, *secrets)
-        except Exception as error:  # The sender wrote the keys, so decrypting fails in many ways.
-            log.warning("Cannot bring %s: %r", address[0], error)
-            return Unread(name, "failed")
-        mime = string(info, "mimetype").partition(";")[0] or mimetypes.guess_type(name)[0]
-        return File(name, mime or ANY, content)
 
-    async def upload(self, file: File, *, encrypted: bool) -> Json:
-        """The content of a message that shows the file."""
-        data, keys = file.content, None
-        if encrypted:
-            data, keys = await asyncio.to_thread(attachments.encrypt_attachment, data)
-        try:
-            stored = await self._client.call(
-                "POST",
-                "/_matrix/media/v3/upload",
-                seconds=UPLOAD_SECONDS,
-                data=io.BytesIO(data),
-                headers={"Content-Type": ANY if encrypted else file.mime or ANY},
-            )
-        except Barred as error:
-            if error.code == "M_RESOURCE_LIMIT_EXCEEDED":  # A quota for files lets texts through.
-                raise Refused(403, str(error)) from None
-            raise
-        address = {"url": expected(stored, "content_uri")}
-        return _describe(file) | ({"file": keys | address} if keys else address)
+async def upload(client: Client, file: File, *, encrypted: bool) -> Json:
+    """Upload a file, and return the content of a message that shows it."""
+    data, keys = file.content, None
+    if encrypted:
+        data, keys = await asyncio.to_thread(attachments.encrypt_attachment, data)
+    try:
+        stored = await client.call(
+            "POST",
+            "/_matrix/media/v3/upload",
+            seconds=UPLOAD_SECONDS,
+            data=io.BytesIO(data),
+            headers={"Content-Type": ANY if encrypted else file.mime or ANY},
+        )
+    except Barred as error:
+        if error.code == "M_RESOURCE_LIMIT_EXCEEDED":  # A quota for files lets texts through.
+            raise Refused(403, str(error)) from None
+        raise
+    address = {"url": expected(stored, "content_uri")}
+    return _describe(file) | ({"file": keys | address} if keys else address)
 
-    async def _fetch(self, address: str, limit: int) -> bytes | None:
-        new, old = (f"{api}/download/{address}" for api in MEDIA_APIS)
-        try:
-            return await self._client.fetch(new, limit, DOWNLOAD_SECONDS)
-        except Refused:
-            return await self._client.fetch(old, limit, DOWNLOAD_SECONDS)
 
-    async def upload_limit(self) -> float:
-        """Ask the server for the size of the largest file that it takes, in bytes."""
-        for api in MEDIA_APIS:
-            with contextlib.suppress(Refused):
-                config = await self._client.call("GET", f"{api}/config")
-                return float(config.get("m.upload.size") or "inf")
-        return float("inf")
+async def upload_limit(client: Client) -> float:
+    """Ask the server for the size of the largest file that it takes, in bytes."""
+    for api in MEDIA_APIS:
+        with contextlib.suppress(Refused):
+            config = await client.call("GET", f"{api}/config")
+            return float(config.get("m.upload.size") or "inf")
+    return float("inf")
 
 
 def _describe(file: File) -> Json:

@@ -3,14 +3,17 @@
 import asyncio
 import itertools
 import logging
-from collections import deque
 from collections.abc import Awaitable, Callable
 
-from matrix_sensor.client import Client, Refused, endpoint
-from matrix_sensor.saved import Saved
+from matrix_sensor.client import Client, endpoint
+from matrix_sensor.state import State
 from matrix_sensor.timeline import Said
 from sensorkit import GatewayError, Json
-from sensorkit.courier import BRIEFLY, TryLater
+from sensorkit.courier import BRIEFLY
+from sensorkit.messenger import Refused, TryLater
+from sensorkit.tasks import Locks, spawn
+
+Hear = Callable[[Said], Awaitable[None]]
 
 MOST_QUEUED = 5000
 
@@ -21,57 +24,53 @@ class Queues:
     """Holds a queue for each room. The queued ids are saved with the sync token, so that may move
     on at once. No text is written to the disk: after a restart, the server is asked for it."""
 
-    def __init__(
-        self, client: Client, saved: Saved, hear: Callable[[Said], Awaitable[None]]
-    ) -> None:
+    def __init__(self, client: Client, state: State) -> None:
         self._client = client
-        self._saved = saved
-        self._hear = hear
-        self._queues: dict[str, deque[tuple[str, Json | None]]] = {}
-        self._workers: dict[str, asyncio.Task[None]] = {}
+        self._state = state
+        self._turns = Locks()
+        self._queued: set[str] = set()
 
-    def resume(self) -> None:
-        """Queue what the last process left unheard. Call this once, before `add`."""
-        for event_id, note in self._saved.unheard.items():
-            self._enqueue(note["room_id"], event_id, None)
+    def resume(self, hear: Hear) -> None:
+        """Queue what the last process left unheard."""
+        for event_id in [each for each in self._state.unheard if each not in self._queued]:
+            self._queue(event_id, None, hear)
 
-    def add(self, said: Said) -> None:
-        event_id = said.event["event_id"]
-        if event_id not in self._saved.unheard:
-            self._saved.unheard[event_id] = {"room_id": said.room_id, "alone": said.alone}
-            self._enqueue(said.room_id, event_id, said.event)
+    def add(self, said: Said, hear: Hear) -> None:
+        if (event_id := said.event["event_id"]) not in self._state.unheard:
+            self._state.unheard[event_id] = {"room_id": said.room_id, "alone": said.alone}
+            self._queue(event_id, said.event, hear)
 
     async def make_room(self) -> None:
         """Wait while too many messages are queued. Newer ones stay on the server meanwhile."""
-        while len(self._saved.unheard) > MOST_QUEUED and self._workers:
-            await asyncio.wait(self._workers.values(), timeout=1)
+        while len(self._queued) > MOST_QUEUED:  # noqa: ASYNC110
+            await asyncio.sleep(1)
 
-    def _enqueue(self, room_id: str, event_id: str, event: Json | None) -> None:
-        if room_id not in self._queues:
-            self._workers[room_id] = asyncio.create_task(self._work(room_id))
-        self._queues.setdefault(room_id, deque()).append((event_id, event))
+    def _queue(self, event_id: str, event: Json | None, hear: Hear) -> None:
+        note = self._state.unheard[event_id]
 
-    async def _work(self, room_id: str) -> None:
-        queue = self._queues[room_id]
-        while queue:
-            event_id, event = queue.popleft()
+        async def in_turn() -> None:
             try:
-                await self._persist(room_id, event_id, event)
+                async with self._turns(note["room_id"]):
+                    await self._persist(event_id, event, hear, **note)
             except Refused as refusal:
                 log.warning("Cannot read the message %s any more: %s", event_id, refusal)
             except Exception:
                 log.exception("Skipped the message %s, which cannot be read", event_id)
-            self._saved.unheard.pop(event_id, None)
-        del self._queues[room_id], self._workers[room_id]
+            self._state.unheard.pop(event_id, None)
+            self._queued.discard(event_id)
 
-    async def _persist(self, room_id: str, event_id: str, event: Json | None) -> None:
+        self._queued.add(event_id)
+        spawn(in_turn())
+
+    async def _persist(
+        self, event_id: str, event: Json | None, hear: Hear, room_id: str, alone: bool
+    ) -> None:
         path = endpoint("rooms", room_id, "event", event_id)
-        alone = self._saved.unheard[event_id]["alone"]
         for failures in itertools.count(1):
             try:
                 with self._client.stalls.watch(f"from {room_id}", event_id):
                     event = event or await self._client.call("GET", path)
-                await self._hear(Said(room_id, event, alone))
+                await hear(Said(room_id, event, alone))
                 return
             except (TryLater, GatewayError) as error:
                 log.warning("The message %s is kept for another try: %s", event_id, error)

@@ -1,4 +1,4 @@
-"""What a message says. Its content is whatever the sender's client wrote, so no type is trusted."""
+"""Reads what a message says. The sender's client wrote its content, so no type is trusted."""
 
 import itertools
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from sensorkit import Json
+from sensorkit.messenger import Attachment
 
 # Our replies are m.text, because a notice rings no phone. This mark tells other bots instead.
 AUTOMATED = "org.matrix.msc1767.automated"
@@ -81,6 +82,10 @@ class Message:
             body = "\n".join(lines)  # Older clients copy what is replied to into the body.
         return f"{body}\n{string(self.content, 'geo_uri')}".strip()
 
+    def files(self, event_id: str) -> list[Attachment]:
+        name, key = self.attachment, event_id if self.kind in MEDIA else ""
+        return [Attachment(self.kind, name, key, event_id, source=self)] if name else []
+
     def mentions(self, user_id: str) -> bool:
         listed = part(self.content, "m.mentions").get("user_ids")
         typed = re.search(rf"{re.escape(user_id)}(?![.:-]?\w)", self.text)
@@ -89,7 +94,7 @@ class Message:
         )
 
     def text_for(self, user_id: str, name: str) -> str:
-        """Without a mention of that user at its start, so that `Bot: /new` is a command."""
+        """Return the text without an opening mention, so that `Bot: /new` is a command."""
         if not self.mentions(user_id):
             return self.text
         names = sorted({user_id, name, *self._labels(user_id)} - {""}, key=len, reverse=True)
@@ -106,7 +111,7 @@ class Message:
 
 
 def with_slashes(text: str, commands: Collection[str]) -> str:
-    """`!new` for `/new`, as Element keeps a leading slash for commands of its own."""
+    """Read `!new` as `/new`, since Element keeps a leading slash for commands of its own."""
     first = BANG.match(text)
     if not first or first[2].lower() not in commands:
         return text

@@ -1,5 +1,6 @@
-"""Who is in which room, and so whether a room is a direct chat."""
+"""Knows who is in which room, and so whether a room is a direct chat."""
 
+import asyncio
 from dataclasses import dataclass
 
 import nio  # type: ignore[import-untyped]
@@ -33,12 +34,13 @@ class Chat:
 class Rooms:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self.known = asyncio.Event()  # Nothing is sent until a sync has brought the whole state.
 
     def __contains__(self, room_id: str) -> bool:
         return room_id in self._client.rooms
 
     async def take(self, sync: Json) -> None:
-        """nio is shown only state, so that no message, however odd, can make it fail a sync."""
+        """Show nio only a sync's state, so that no message, however odd, can make it fail."""
         rooms = sync.get("rooms", {})
         for room_id in rooms.get("leave", ()):
             self._client.rooms.pop(room_id, None)
@@ -52,11 +54,11 @@ class Rooms:
         await self._client.receive_response(response)
 
     def people(self, room_id: str) -> set[str]:
-        """Joined or invited, without the bot, as of the last sync."""
+        """List who is joined or invited, without the bot, as of the last sync."""
         return set(self._client.rooms[room_id].users) - {self._client.user_id}
 
     def name_of(self, room_id: str, user_id: str) -> str:
-        """Their display name, with their id if someone else there goes by the same."""
+        """Return their display name, with their id if someone else there goes by the same."""
         name: str | None = self._client.rooms[room_id].user_name(user_id)
         return name or user_id
 
@@ -67,7 +69,7 @@ class Rooms:
         return bool(self._client.rooms[room_id].encrypted)
 
     async def is_private(self, chat: Chat) -> bool:
-        """Whether only the chat's person can read the room. The last sync may be behind on that."""
+        """Ask whether only the chat's person can read the room. The last sync may be behind."""
         if self.people(chat.room_id) != {chat.person}:
             return False
         events = await self._client.call("GET", endpoint("rooms", chat.room_id, "state"))
@@ -94,7 +96,7 @@ def membership_before(member_event: Json) -> object:
 
 
 def _state(room: Json, section: str) -> list[Json]:
-    """Each event is cut down to what matters, as nio drops one that has any field wrong."""
+    """Cut each event of state down to what matters, as nio drops one that has any field wrong."""
     events = room.get(section, {}).get("events", ())
     return [_essence(event) for event in events if event["type"] in STATE and "state_key" in event]
 

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 
 from matrix_sensor.account import Account, address_of
-from matrix_sensor.client import Barred, Client, LoggedOut, Refused, endpoint, expected
-from matrix_sensor.login import Unusable, find_homeserver
-from sensorkit.courier import TryLater
+from matrix_sensor.client import Barred, Client, LoggedOut, endpoint, expected
+from matrix_sensor.login import find_homeserver
+from sensorkit.messenger import Problem, Refused, TryLater
 from sensorkit.setup import Setup, SetupError, Unreachable
 
 
@@ -23,10 +23,10 @@ async def check(setup: Setup) -> str:
             return await _log_in_and_out(client, account)
         client.access_token = account.token
         return expected(await client.call("GET", endpoint("account", "whoami")), "user_id")
-    except Unusable as error:
-        raise SetupError(setup.words("setup_not_matrix", address=address, cause=error)) from None
     except (Refused, LoggedOut, Barred) as refusal:
         raise SetupError(setup.words("setup_refused", cause=refusal)) from None
+    except Problem as error:
+        raise SetupError(setup.words("setup_not_matrix", address=address, cause=error)) from None
     except TryLater as error:
         raise Unreachable(client.homeserver, error) from None
 

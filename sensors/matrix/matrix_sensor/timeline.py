@@ -1,14 +1,15 @@
-"""What has been said in a room since the last sync, with nothing left out."""
+"""Reads what has been said in a room since the last sync, with nothing left out."""
 
 import json
 import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from matrix_sensor.client import Client, Refused, endpoint
+from matrix_sensor.client import Client, endpoint
 from matrix_sensor.keys import ENCRYPTED
 from matrix_sensor.rooms import MEMBER, STATE, membership_before, was_present
 from sensorkit import Json
+from sensorkit.messenger import Refused
 
 MESSAGES = ("m.room.message", "m.sticker", ENCRYPTED)
 TYPES = [*MESSAGES, *STATE]
@@ -48,7 +49,7 @@ def sync_filter() -> str:
 
 
 async def news(client: Client, room_id: str, timeline: Json, since: str, people: set[str]) -> News:
-    """Walks back from the present, in which the room has `people`, undoing who came and went."""
+    """Walk back from the present, in which the room has `people`, undoing who came and went."""
     said: list[Said] = []
     async for event in _newest_first(client, room_id, timeline, since):
         who = event.get("state_key")

@@ -1,4 +1,4 @@
-"""Markdown as message content: HTML beside a plain body, in pieces that fit an event."""
+"""Renders Markdown as message content: HTML beside a plain body, in pieces that fit an event."""
 
 import html
 import json
@@ -32,7 +32,7 @@ def pieces(markdown: str) -> list[Json]:
 
 
 def with_bangs(markdown: str, commands: Collection[str]) -> str:
-    """`!new` for `/new`, as Element keeps a leading slash for commands of its own."""
+    """Write `!new` for `/new`, since Element keeps a leading slash for commands of its own."""
 
     def respelled(found: str) -> str:
         before, _, name = found.partition("/")
@@ -42,8 +42,8 @@ def with_bangs(markdown: str, commands: Collection[str]) -> str:
 
 
 def with_footer(markdown: str, footer: str) -> Json:
-    """As much of an unfinished text as one message holds. The two are rendered apart, as the text
-    may end inside a code fence."""
+    """Render as much of an unfinished text as one message holds, and apart from it the footer,
+    as the text may end inside a code fence."""
     parts = [*pieces(markdown)[:1], *pieces(footer)[:1]]
     content = plain("\n\n".join(each["body"] for each in parts))
     rendered = [each.get("formatted_body", "") for each in parts]
@@ -64,7 +64,7 @@ def bare(content: Json) -> Json:
 
 
 def placed(content: Json, target: Target, *, quoting: bool) -> Json:
-    """In the target's thread, and as a reply to the asker if `quoting`."""
+    """Put it in the target's thread, and as a reply to the asker if `quoting`."""
     quoted = target.reply_to if quoting else None
     relation: Json = {}
     if target.thread_id:

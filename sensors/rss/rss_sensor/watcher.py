@@ -9,6 +9,7 @@ from rss_sensor.items import NotAFeed, items_of
 from rss_sensor.store import Feed, FeedStore
 from sensorkit import Gateway, GatewayError, Json
 from sensorkit.catalogue import Catalogue
+from sensorkit.tasks import spawn
 
 AT_ONCE = 200
 QUIET_SECONDS = 5  # Seconds without any feed answering, after which the rest are not waited for.
@@ -24,7 +25,6 @@ class Watcher:
         self._gateway, self._words, self._store, self._own = gateway, words, store, own
         self._feeds = {feed.key: feed for feed in own}
         self._polling: set[str] = set()
-        self._stragglers: set[asyncio.Task[None]] = set()
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._parsing, self._sending = asyncio.Lock(), asyncio.Lock()
 
@@ -57,8 +57,7 @@ class Watcher:
             for poll in done:
                 poll.result()
             if not done:
-                self._stragglers.add(task := asyncio.create_task(self._pass_on_after(pending)))
-                task.add_done_callback(self._stragglers.discard)
+                spawn(self._pass_on_after(pending))
                 break
         await self._pass_on()
 

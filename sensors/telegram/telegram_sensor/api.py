@@ -1,4 +1,4 @@
-"""The Bot API: a deadline on every call, and errors sorted by what can be done about them."""
+"""Calls the Bot API, with a deadline, and sorts its errors by what can be done about them."""
 
 import json
 import os
@@ -8,17 +8,14 @@ from typing import Any
 import aiohttp
 from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 
-from sensorkit import File, Json, Undeliverable
-from sensorkit.courier import TryLater
-from sensorkit.pacing import Backoff
+from sensorkit import File, Json
+from sensorkit.messenger import Problem, Refused, TryLater, Unexplained
 from sensorkit.proxies import proxy_for
-from sensorkit.stalls import Stalls, Unexplained
 
 # Seconds to connect, and to be answered.
 CONNECTING = 10
 ANSWERING = 20
 UPLOADING = 300
-PATIENTLY = Backoff(first=5, longest=300)
 OUTAGES = (
     aiohttp.ClientError,
     OSError,
@@ -37,25 +34,17 @@ UNREACHABLE = (
 )
 
 
-class Refused(Undeliverable):
-    """The same call will be refused again."""
+class Moved(Refused):
+    """The group has become a supergroup, whose id is `to`."""
 
-    def __init__(self, code: int, description: str, parameters: Json) -> None:
-        super().__init__(description)
-        self.code = code
-        self.moved_to: int | None = parameters.get("migrate_to_chat_id")
-
-    def says(self, *phrases: str) -> bool:
-        return any(phrase in str(self).lower() for phrase in phrases)
-
-    @property
-    def unreachable(self) -> bool:
-        """Nothing at all can be sent to that chat."""
-        return self.says(*UNREACHABLE)
+    def __init__(self, code: int, description: str, to: int) -> None:
+        super().__init__(code, description)
+        self.to = to
 
 
-class WrongToken(TryLater):
-    """Replies are kept, for when the owner has mended it."""
+def says(refusal: object, *phrases: str) -> bool:
+    """Look for a cause in Telegram's description, as most of them share the code 400."""
+    return any(phrase in str(refusal).lower() for phrase in phrases)
 
 
 def configured_token() -> str:
@@ -76,7 +65,6 @@ class Api:
         """Raises `ValueError` if the proxy's address cannot be used."""
         self._base = base
         self._token = token
-        self.stalls = Stalls(lambda reason: Refused(0, reason, {}))
         proxy = proxy_for(base)
         # No limit on connections: stalled downloads must not take the last one from the poll.
         if proxy and proxy.lower().startswith("socks"):
@@ -89,7 +77,7 @@ class Api:
             )
 
     async def call(self, method: str, **params: Any) -> Any:
-        """Leaves out what is None, and uploads a `File`. Raises `Refused` or `TryLater`."""
+        """Make a call without what is None, and upload a `File`. Raises `Refused` or `TryLater`."""
         params = {key: value for key, value in params.items() if value is not None}
         upload = any(isinstance(value, File) for value in params.values())
         seconds = UPLOADING if upload else ANSWERING + params.get("timeout", 0)
@@ -104,7 +92,7 @@ class Api:
             raise self._outage(error) from None
 
     async def download(self, path: str, most: int) -> bytes:
-        """Stops reading once it has more than `most` bytes."""
+        """Download a file, and stop reading once it has more than `most` bytes."""
         content = bytearray()
         try:
             async with self._session.get(
@@ -114,7 +102,7 @@ class Api:
                 if response.status >= 500 or response.status == 429:
                     raise TryLater(f"HTTP {response.status}")
                 if response.status != 200:
-                    raise Refused(response.status, f"HTTP {response.status}", {})
+                    raise Refused(response.status, f"HTTP {response.status}")
                 while len(content) <= most and (chunk := await response.content.readany()):
                     content += chunk
         except OUTAGES as error:
@@ -122,7 +110,7 @@ class Api:
         return bytes(content)
 
     def _outage(self, error: Exception) -> TryLater:
-        """An error may quote the URL, which holds the token, or a proxy's password."""
+        """Describe an error without the token, which is in its URL, or a proxy's password."""
         words = (str(error) or type(error).__name__).replace(self._token.partition(":")[2], "***")
         return Unexplained(re.sub(r"(?<=://)[^/\s]*@", "", words)[:300])
 
@@ -147,13 +135,15 @@ def _result(status: int, body: bytes) -> Any:
         code, description = int(answer["error_code"]), str(answer["description"])
     except (ValueError, LookupError, TypeError):
         if status == 413:
-            raise Refused(status, "Request Entity Too Large", {}) from None
+            raise Refused(status, "Request Entity Too Large") from None
         # A proxy's or a portal's page says nothing about the chat, so it may pass.
         raise Unexplained(f"HTTP {status}, and not from the Bot API") from None
     parameters = answer.get("parameters") or {}
     if code == 401:
-        raise WrongToken(description, backoff=PATIENTLY)
+        raise Problem("wrong", description)
     if code == 429 or code >= 500:
         later = TryLater if code == 429 else Unexplained
         raise later(description, parameters.get("retry_after", 0))
-    raise Refused(code, description, parameters)
+    if moved_to := parameters.get("migrate_to_chat_id"):
+        raise Moved(code, description, moved_to)
+    raise Refused(code, description, final=says(description, *UNREACHABLE))

@@ -1,11 +1,10 @@
-"""Buttons and text fields, and the commands that they stand for."""
+"""Lays buttons out as a keyboard, and finds the command that a pressed one stands for."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sensorkit import Button, Json
-from sensorkit.fields import Fields
 from sensorkit.recent import Recent
 
 DATA_BYTES = 64
@@ -25,7 +24,6 @@ class Choice:
 class Buttons:
     def __init__(self) -> None:
         self._commands = Recent("commands")
-        self.fields = Fields()
 
     def keyboard(self, buttons: Sequence[Button], *, picker: bool) -> Json | None:
         rows: list[list[Json]] = []
@@ -43,7 +41,7 @@ class Buttons:
         return {"inline_keyboard": rows} if rows else None
 
     def choice(self, data: str) -> Choice | None:
-        """None if the button is so old that its command is forgotten."""
+        """Read a button's data. None if it is so old that its command is forgotten."""
         command = self._commands.get(data[1:]) if data[1:2] == DIGEST else data[1:]
         return Choice(command, data[0] == PICKER) if command and data[0] in PICKER + KEYED else None
 

@@ -1,4 +1,6 @@
-"""The names under which the gateway knows Telegram's chats and messages."""
+"""Names Telegram's chats and messages for the gateway."""
+
+import re
 
 from sensorkit import Json, Origin, Target
 from sensorkit.recent import Recent
@@ -13,14 +15,13 @@ class Chats:
     def __init__(self, bot: int) -> None:
         self._bot = bot
         self._moves = Recent("moves")
-        self._shown = Recent("shown")
 
     def moved(self, old: int, new: int) -> None:
         self._moves.put(f"to {old}", str(new))
         self._moves.put(f"from {new}", str(old))
 
     def origin(self, place: Json, event: int | str, sender: int, name: str) -> Origin:
-        """Of an event in the chat and topic of the message `place`."""
+        """Make the origin of an event in the chat and topic of the message `place`."""
         chat = place["chat"]
         return Origin(
             message_id=self.message_name(chat["id"], event),
@@ -38,23 +39,29 @@ class Chats:
         return int(self._moves.get(f"to {target.chat_id}") or target.chat_id)
 
     def message_name(self, chat: int, message: int | str) -> str:
-        """Numbers start again in a supergroup and with another bot, and must not look repeated."""
+        """Name a message uniquely: numbers start again in a supergroup, and with another bot."""
         return f"{self._bot}:{chat}:{message}"
 
-    def message_number(self, chat: int, name: str | None) -> int | None:
-        """None unless the name is of a message that this bot has in this chat."""
-        number = (name or "").removeprefix(self.message_name(chat, "")).partition("+")[0]
+    def message_number(self, target: Target, name: str | None) -> int | None:
+        """Return a message's number, if its name is of one that this bot has in this chat."""
+        prefix = self.message_name(self.address(target), "")
+        number = (name or "").removeprefix(prefix).partition("+")[0]
         return int(number) if number.isdecimal() and number != name else None
 
-    def shown(self, target: Target, key: str | None) -> list[int]:
-        """The messages that a delivery with this key is to replace."""
-        numbers = key and self._shown.get(self.message_name(self.address(target), key))
-        return [int(number) for number in (numbers or "").split()]
-
-    def show(self, target: Target, key: str | None, numbers: list[int]) -> None:
-        if key and numbers != self.shown(target, key):
-            name = self.message_name(self.address(target), key)
-            self._shown.put(name, " ".join(map(str, numbers)))
+    def convert_shown(self, name: str, numbers: str) -> dict[str, str]:
+        """Convert the note of a key's messages as version 0.1 stored it."""
+        if not (old := re.fullmatch(r"(\d+:(-?\d+)):(.+)", name)):
+            return {}
+        place = f"{self._name(int(old[2]))} {old[3]}"
+        return {f"{place} {n}": f"{old[1]}:{each}" for n, each in enumerate(numbers.split())}
 
     def _name(self, chat: int) -> str:
         return self._moves.get(f"from {chat}") or str(chat)
+
+
+def is_group(chat: str) -> bool:
+    return chat.startswith("-")
+
+
+def topic(target: Target) -> int | None:
+    return int(target.thread_id) if target.thread_id else None

@@ -1,4 +1,4 @@
-"""Markdown as Telegram shows it: a text, and entities that say how to format it.
+"""Renders Markdown for Telegram: a text, and entities that say how to format it.
 
 Entities need no escaping, so nothing in a reply can be taken for markup.
 """
@@ -37,12 +37,12 @@ class Piece:
     entities: Sequence[Json] = ()
 
     def followed_by(self, line: str) -> "Piece":
-        """With a line of plain text under it, if there is room."""
+        """Add a line of plain text under it, if there is room."""
         text = f"{self.text}\n\n{unpinging(line)}" if self.text else unpinging(line)
         return Piece(text, self.entities) if line and units(text) <= LENGTH else self
 
     def plain(self) -> list["Piece"]:
-        """The same with no formatting, and with each link's address spelt out."""
+        """Take the formatting off, and spell out each link's address."""
         encoded = self.text.encode("utf-16-le")
         for link in reversed([entity for entity in self.entities if "url" in entity]):
             end = 2 * (link["offset"] + link["length"])
@@ -58,7 +58,7 @@ def units(text: str) -> int:
 
 
 def unpinging(text: str) -> str:
-    """Telegram notifies any @name outside code. An invisible joiner keeps it from finding one."""
+    """Put an invisible joiner in each @name, as Telegram notifies any that is outside code."""
     return MENTION.sub("@\u2060", text)
 
 
@@ -71,7 +71,7 @@ def last_piece(markdown: str) -> Piece:
 
 
 def _parts(markdown: str) -> list[str]:
-    """Markup does not count towards the length, so only what is far too long is cut unrendered."""
+    """Cut only what is far too long before rendering, as markup does not count."""
     return [markdown] if units(markdown) < 2 * LENGTH else split(markdown, Room(LENGTH - 96, units))
 
 
@@ -217,7 +217,7 @@ class _Page:
                 self._run("\n" if node.type.endswith("break") else node.content)
 
     def _run(self, text: str) -> None:
-        """Styles go on each run of text, because none may reach over a piece of code."""
+        """Write a run of text with its own styles, as none may reach over a piece of code."""
         start = self._length
         for number, part in enumerate([text] if self._link else PROFILE.split(text)):
             with self._entity("text_link", url=part) if number % 2 else nullcontext():

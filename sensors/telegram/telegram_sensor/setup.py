@@ -1,8 +1,8 @@
 """Telegram's step of `purrcat setup`."""
 
-from sensorkit.courier import TryLater
+from sensorkit.messenger import Problem, Refused, TryLater
 from sensorkit.setup import Setup, SetupError, Unreachable
-from telegram_sensor.api import Api, Refused, WrongToken, configured_base, configured_token
+from telegram_sensor.api import Api, configured_base, configured_token
 
 
 async def check(setup: Setup) -> str:
@@ -16,7 +16,7 @@ async def check(setup: Setup) -> str:
         raise SetupError(setup.words("bad_proxy")) from None
     try:
         me = await api.call("getMe")
-    except (Refused, WrongToken) as refusal:
+    except (Refused, Problem) as refusal:
         raise SetupError(setup.words("setup_refused", cause=refusal)) from None
     except TryLater as error:
         raise Unreachable(base, error) from None

@@ -1,4 +1,4 @@
-"""What a Telegram message says, who said it, and to whom."""
+"""Reads what a Telegram message says, who said it, and to whom."""
 
 import re
 
@@ -12,18 +12,18 @@ START = re.compile(r"/start(?: +(\S+))?", re.IGNORECASE)
 
 
 def name_of(who: Json) -> str:
-    """Of a user or a chat."""
+    """Return the name of a user or a chat."""
     return who.get("title") or f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()
 
 
 def speaker(message: Json) -> tuple[int, str]:
-    """An anonymous admin speaks as the group, and `from` is then a placeholder shared by all."""
+    """Return the sender's id and name. An anonymous admin speaks as the group."""
     who = message.get("sender_chat") or message["from"]
     return who["id"], message.get("author_signature") or name_of(who)
 
 
 def author(message: Json) -> str:
-    """Who wrote it, also if someone else forwarded it."""
+    """Return who wrote it, also if someone else forwarded it."""
     if origin := message.get("forward_origin") or message.get("origin"):
         who = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
         return origin.get("sender_user_name") or name_of(who)
@@ -31,13 +31,13 @@ def author(message: Json) -> str:
 
 
 def replied_to(message: Json) -> Json:
-    """Empty if none. Every message in a topic claims to reply to the topic's opening."""
+    """Return the message replied to, if any, but not a topic's opening, which all claim."""
     parent: Json = message.get("reply_to_message") or {}
     return {} if "forum_topic_created" in parent else parent
 
 
 def addressed(message: Json, me: Json) -> tuple[str, bool] | None:
-    """The text without the bot's name, and whether that was in it. None if for another bot."""
+    """Return the text without the bot's name, and whether that was in it. None if for another."""
     pieces = nodes(message["rich_message"]) if "rich_message" in message else _entities(message)
     own = [piece for piece in pieces if _names(message, piece, me)]
     bare = _written(message, own, marked=False)
@@ -58,7 +58,7 @@ def text_of(message: Json) -> str:
 
 
 def described(message: Json, words: Catalogue) -> str:
-    """A message of a kind that has no text, in words. Empty for any other."""
+    """Put a message of a kind that has no text into words. Empty for any other."""
     if sticker := message.get("sticker"):
         return words("sticker", emoji=sticker.get("emoji", ""))
     if place := message.get("location"):
@@ -106,7 +106,7 @@ def _written(message: Json, dropped: list[Json], *, marked: bool) -> str:
 
 
 def _rewritten(message: Json, dropped: list[Json], marked: list[Json]) -> str:
-    """Links, code and struck-out text become Markdown. Other formatting means too little."""
+    """Write links, code and struck-out text as Markdown. Other formatting means too little."""
     encoded, parts, done = _encoded(message), [], 0
     forms = [(entity, "") for entity in dropped] + [(entity, _form(entity)) for entity in marked]
     for entity, form in sorted(forms, key=lambda pair: pair[0]["offset"]):

@@ -16,8 +16,8 @@ from tests.sensors.peer import FEISHU, Peer
 FILE_BYTES = 300
 STOP = [("Stop", "/stop")]
 HURRIED = f"""
-import runpy, sys, sensorkit.pacing
-sensorkit.pacing.Backoff.pause = lambda *_: 0.05
+import runpy, sys, sensorkit.courier
+sensorkit.courier.Backoff.pause = lambda *_: 0.05
 sys.path.insert(0, {str(FEISHU.parent)!r})
 runpy.run_path({str(FEISHU)!r}, run_name="__main__")
 """

@@ -19,11 +19,12 @@ HELLO = {
 HURRIED = """
 import runpy, sys
 sys.path.insert(0, {folder!r})
-from matrix_sensor import client as matrix_client
-matrix_client.RARELY = matrix_client.Backoff(0.2, 1)
-from matrix_sensor import link as matrix_link, listener as matrix_listener
-matrix_link.DRAFT_SECONDS = 0.01
-matrix_link.WATCHFUL_POLL_SECONDS = 0.1
+import sensorkit.courier
+vars(sensorkit.courier.RARELY).update(first=0.2, longest=1)
+from matrix_sensor import client as matrix_client, platform as matrix_platform
+from matrix_sensor import receiver as matrix_receiver, syncing as matrix_syncing
+matrix_platform.DRAFT_SECONDS = 0.01
+matrix_syncing.WATCHFUL_POLL_SECONDS = 0.1
 {more}
 runpy.run_path({folder!r} + "/matrix.py", run_name="__main__")
 """

@@ -18,7 +18,7 @@ COMMANDS = [
 HURRIED = f"""
 import asyncio, runpy, sys
 sys.path.insert(0, {str(SCRIPT.parent)!r})
-from telegram_sensor import api as telegram_api, link as telegram_link
+from telegram_sensor import api as telegram_api, polling as telegram_polling
 {{settings}}
 sleep = asyncio.sleep
 asyncio.sleep = lambda seconds: sleep(0.1 if seconds == 149 else seconds)

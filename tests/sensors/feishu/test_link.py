@@ -150,7 +150,7 @@ async def test_a_wrong_secret_gives_one_notice_and_gives_up_no_reply(feishu, tmp
 async def test_an_app_of_the_other_brand_is_told_its_domain(feishu, tmp_path):
     feishu.is_other_brand = True
     async with Peer(FEISHU, tmp_path, feishu.env) as peer:
-        await peer.until(lambda: "failed" in peer.states)
+        await peer.until(lambda: "failed" in peer.states and peer.notices)
     [notice] = peer.notices
     assert "/sensor set feishu FEISHU_DOMAIN lark" in notice and "other program" not in notice
 

@@ -24,7 +24,7 @@ async def world(tmp_path_factory):
 
 @module_fixture
 async def sensor(world):
-    async with world.sensor("matrix_listener.KEY_SECONDS = 0.5") as sensor:
+    async with world.sensor("matrix_receiver.KEY_SECONDS = 0.5") as sensor:
         await sensor.connected()
         yield sensor
 

@@ -99,7 +99,7 @@ async def test_a_new_account_gets_one_identity_through_a_kill_and_a_new_device(w
     assert master and not devices
 
     world.relay.answer("/signatures/", 502, {})
-    async with world.sensor("matrix_link.POLL_SECONDS = 0.1") as sensor:
+    async with world.sensor("matrix_syncing.POLL_SECONDS = 0.1") as sensor:
         [first] = await world.devices()
         assert await signed(world) == (master, [first])
         await world.synapse.administer(
@@ -143,7 +143,9 @@ async def test_the_owners_say_replaces_the_identity_that_it_names_and_no_later_o
     # A server whose logins are delegated answers so, until the reset is approved on its page.
     page = {"flows": [{"stages": ["m.oauth"]}], "params": {"m.oauth": {"url": "https://x.test/r"}}}
     world.relay.answer("/device_signing/", 401, page)
-    async with world.sensor("matrix_link.POLL_SECONDS = 0.1", MATRIX_TOKEN=token, **env) as sensor:
+    async with world.sensor(
+        "matrix_syncing.POLL_SECONDS = 0.1", MATRIX_TOKEN=token, **env
+    ) as sensor:
         assert (await signed(world))[0] != old
         await sensor.until(lambda: sensor.states[-1] == "connected" and not detail(sensor))
         later = await used_in_an_app(world, b"t" * 32)

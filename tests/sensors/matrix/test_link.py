@@ -66,7 +66,7 @@ async def test_a_token_works_through_a_proxy_and_a_servers_name_leads_to_its_api
 
 async def test_silence_errors_and_a_logout_are_shown_and_overcome_through_socks(world):
     ann, relay = await world.person("Ann"), world.relay
-    more = "matrix_client.DEADLINE = 3; matrix_link.POLL_SECONDS = 0.1"
+    more = "matrix_client.DEADLINE = 3; matrix_syncing.POLL_SECONDS = 0.1"
     async with (
         socks_proxy(relay) as proxy,
         world.sensor(more, MATRIX_HOMESERVER="http://purrcat.test", ALL_PROXY=proxy) as sensor,

@@ -11,10 +11,10 @@ module_fixture = pytest_asyncio.fixture(scope="module", loop_scope="module")
 NEW = {"errcode": "ORG_EXAMPLE_NEW"}
 ALWAYS = 10_000
 QUICK = """
-import sensorkit.pacing, sensorkit.stalls
-sensorkit.pacing.Backoff.pause = lambda *_: 0.05
+import sensorkit.courier, sensorkit.stalls
+sensorkit.courier.Backoff.pause = lambda *_: 0.05
 sensorkit.stalls.MOST_FAILURES = 2
-matrix_link.POLL_SECONDS = 0.1
+matrix_syncing.POLL_SECONDS = 0.1
 """
 
 

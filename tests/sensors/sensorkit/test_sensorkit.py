@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from sensorkit.pacing import Pacer, Rate
+from sensorkit.messenger import Pacer, Rate
 from sensorkit.recent import Recent
 from tests.sensors.peer import SENSORS, Peer
 

@@ -8,7 +8,7 @@ import tomllib
 import aiohttp
 import pytest
 
-from telegram_sensor.post import Pace
+from telegram_sensor.platform import new_pacer
 from tests.fakes.telegram.rig import SCRIPT, Sensor, connected
 from tests.fakes.telegram.rules import Refusal, flood
 from tests.fakes.telegram.server import ANN, GROUP, TOKEN, Telegram
@@ -109,7 +109,11 @@ async def test_each_cause_of_a_409_is_told_once_and_polling_goes_on(telegram, tm
 
 
 async def test_silence_and_outages_are_outlived_and_drop_the_offset(tmp_path):
-    quick = ["telegram_api.ANSWERING = 2", "telegram_link.LONG = 2", "telegram_link.GLANCE = 9"]
+    quick = [
+        "telegram_api.ANSWERING = 2",
+        "telegram_polling.LONG = 2",
+        "telegram_polling.GLANCE = 9",
+    ]
     async with connected(tmp_path, hurried=quick) as sensor:
         telegram = sensor.telegram
         answer = telegram._on_getUpdates
@@ -187,7 +191,7 @@ async def test_a_proxy_carries_everything_and_no_secret_is_shown(telegram, tmp_p
 
 
 async def test_the_pace_keeps_every_rate_that_telegram_enforces(monkeypatch):
-    now, telegram, pace = [0.0], Telegram(), Pace()
+    now, telegram, pace = [0.0], Telegram(), new_pacer()
 
     async def sleep(seconds):
         now[0] += seconds + 1e-6

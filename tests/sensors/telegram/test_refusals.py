@@ -24,9 +24,9 @@ PICTURE = {
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def sensor(tmp_path_factory):
     quick = [
-        "import sensorkit.drafts, sensorkit.pacing, sensorkit.stalls",
-        "sensorkit.drafts.pause = sensorkit.pacing.Backoff.pause = lambda *_: 0.05",
-        "sensorkit.pacing.Pacer.claim = lambda *_: 0",
+        "import sensorkit.drafts, sensorkit.messenger, sensorkit.stalls",
+        "sensorkit.drafts.pause = sensorkit.courier.Backoff.pause = lambda *_: 0.05",
+        "sensorkit.messenger.Pacer.claim = lambda *_: 0",
         "sensorkit.stalls.MOST_FAILURES = 2",
     ]
     async with connected(tmp_path_factory.mktemp("telegram"), hurried=quick) as sensor:

@@ -10,7 +10,6 @@ import base64
 import json
 import logging
 import ssl
-import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 from types import SimpleNamespace
@@ -25,11 +24,12 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus
 
 from feishu_sensor.app import DEADLINE, App
-from feishu_sensor.health import Health
+from feishu_sensor.health import AppHealth
 from sensorkit import Json
-from sensorkit.catalogue import Catalogue
-from sensorkit.pacing import Backoff
+from sensorkit.courier import Backoff
+from sensorkit.messenger import Problem, TryLater
 from sensorkit.proxies import proxy_for
+from sensorkit.tasks import spawn
 
 Hear = Callable[[bytes], Coroutine[Any, Any, Json | None]]  # It returns the answer to a press.
 
@@ -37,20 +37,14 @@ Hear = Callable[[bytes], Coroutine[Any, Any, Json | None]]  # It returns the ans
 PROBLEMS = dict.fromkeys((1000040344, 1000040345, 1000040346), "wrong")
 PROBLEMS[1000040351] = "wrong_domain"
 RECONNECT = Backoff(first=0.5, longest=60)
-AFTER_REFUSAL = Backoff(first=5, longest=300)
-STEADY_SECONDS = 30
 COMMIT_SECONDS = 300  # Longer than a message's downloads may take.
 FRAME_BYTES = 8 << 20
 
 log = logging.getLogger(__name__)
 
 
-class Silence(Exception):
-    """The socket is open, but nobody is there."""
-
-
-class Link(sdk.Client):  # type: ignore[misc]
-    def __init__(self, app: App, health: Health, words: Catalogue, hear: Hear) -> None:
+class Connection(sdk.Client):  # type: ignore[misc]
+    def __init__(self, app: App, health: AppHealth) -> None:
         handler = SimpleNamespace(_do_without_validation=self._on_event)
         super().__init__(app.id, app.secret, LogLevel.WARNING, handler, app.host)
         sdk.logger.handlers.clear()  # The root logger prints its lines already.
@@ -58,52 +52,31 @@ class Link(sdk.Client):  # type: ignore[misc]
         sdk.requests = SimpleNamespace(post=partial(requests.post, timeout=DEADLINE))
         self._app = app
         self._health = health
-        self._words = words
-        self._hear = hear
         self._event = b""
-        self._handling: set[asyncio.Task[None]] = set()
 
-    async def hold(self) -> None:
-        """Stay connected, for ever."""
-        failures = 0
-        self._health.link("connecting")
-        while True:
-            began = time.monotonic()
-            try:
-                await self._converse()
-            except Exception as error:
-                backoff = await self._explain(error)
-                failures = 1 if time.monotonic() - began > STEADY_SECONDS else failures + 1
-                await asyncio.sleep(backoff.pause(failures))
-
-    async def _explain(self, error: Exception) -> Backoff:
-        if isinstance(error, sdk.ClientException):
+    async def hold(self, hear: Hear) -> None:
+        """Hold one connection, from discovery to the exception that ends it."""
+        self._hear = hear
+        try:
+            await self._converse()
+        except sdk.ClientException as error:
             log.warning("Refused: %s", self._app.describe(error))
-            problem = PROBLEMS.get(error.code, "refused")
-            self._health.link("failed", await self._health.report(problem, code=error.code))
-            return AFTER_REFUSAL
-        if isinstance(error, Silence):
-            reason = self._words("silent")
-        elif isinstance(error, TimeoutError | requests.Timeout):
-            reason = self._words("no_answer")
-        else:
-            reason = self._app.describe(error)
-        self._health.link("connecting", self._words("retrying", reason=reason))
-        return RECONNECT
+            raise Problem(PROBLEMS.get(error.code, "refused"), code=error.code) from None
+        except (TimeoutError, requests.Timeout):
+            raise TryLater(self._health.words("no_answer"), backoff=RECONNECT) from None
+        except Exception as error:
+            raise TryLater(self._app.describe(error), backoff=RECONNECT) from None
 
     async def _converse(self) -> None:
-        """One connection, from discovery to the exception that ends it."""
         async with asyncio.timeout(DEADLINE):
             url = await asyncio.to_thread(self._get_conn_url)
         service = int(parse_qs(urlsplit(url).query)["service_id"][0])
         socket = self._conn = await _open(url)
         pinging = asyncio.create_task(self._ping(socket, service))
         try:
-            self._health.link("connected")
+            self._health.connected()
             while True:
-                task = asyncio.create_task(self._handle_message(await self._next_frame(socket)))
-                self._handling.add(task)
-                task.add_done_callback(self._handling.discard)
+                spawn(self._handle_message(await self._next_frame(socket)))
         finally:
             pinging.cancel()
             await asyncio.gather(pinging, return_exceptions=True)
@@ -115,7 +88,7 @@ class Link(sdk.Client):  # type: ignore[misc]
             async with asyncio.timeout(interval + min(2 * interval, DEADLINE)):
                 return await socket.recv(decode=False)
         except TimeoutError:
-            raise Silence from None
+            raise ConnectionError(self._health.words("silent")) from None
 
     async def _ping(self, socket: ClientConnection, service: int) -> None:
         while True:

@@ -1,4 +1,4 @@
-"""What must outlive the process, exactly: the login, and how far the bot has read."""
+"""Stores what must outlive the process exactly: the login, and how far the bot has read."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Saved:
+class State:
     path: Path
     login_as: str = ""  # The server and name that `device_id` and `token` were got for.
     device_id: str = ""
@@ -26,7 +26,7 @@ class Saved:
     unheard: dict[str, Json] = field(default_factory=dict)  # By event; queued for the gateway.
 
     @classmethod
-    def load(cls, path: Path) -> "Saved":
+    def load(cls, path: Path) -> "State":
         try:
             return cls(path, **json.loads(path.read_bytes()))
         except FileNotFoundError:

@@ -1,0 +1,129 @@
+"""Turns Feishu's events into messages and presses, and downloads their files."""
+
+import asyncio
+import json
+import logging
+import mimetypes
+from dataclasses import dataclass, replace
+from functools import partial
+
+from feishu_sensor.api import Api
+from feishu_sensor.buttons import Buttons
+from feishu_sensor.chats import Chats
+from feishu_sensor.client import IN_A_FORWARD, TOO_LARGE
+from feishu_sensor.connection import Connection
+from feishu_sensor.health import AppHealth
+from feishu_sensor.history import FeishuHistory
+from feishu_sensor.people import People
+from feishu_sensor.text import PASSED_ON, Content, Reading, mentioned, seconds_of
+from sensorkit import File, Json, Origin, Unread
+from sensorkit.messenger import Attachment, Inbox, Incoming, Receiver, Refused, optional
+from sensorkit.tasks import spawn
+
+SUFFIXES = {"audio": ".ogg", "media": ".mp4"}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class FeishuReceiver(Receiver):
+    connection: Connection
+    api: Api
+    health: AppHealth
+    chats: Chats
+    people: People
+    history: FeishuHistory
+    buttons: Buttons
+    timezone: str
+    _has_checked_scopes = False
+
+    async def receive(self, inbox: Inbox) -> None:
+        await self.connection.hold(partial(self._route, inbox))
+
+    async def download(self, attachment: Attachment, most: int) -> File | Unread:
+        name, kind = attachment.name, attachment.kind
+        try:
+            content, mime = await self.api.download(attachment, most)
+        except Refused as refusal:
+            if refusal.code not in (IN_A_FORWARD, TOO_LARGE):
+                raise
+            return Unread(name, "too_large" if refusal.code == TOO_LARGE else "forwarded")
+        if kind != "file" and "." not in name:
+            name += SUFFIXES.get(kind) or mimetypes.guess_extension(mime) or ""
+        return File(name, "audio/ogg" if kind == "audio" else mime, content)
+
+    async def name_of(self, origin: Origin, *, known: bool) -> str:
+        # Once a start, since a scope for hearing that is missing gives no error, only silence.
+        if known and not self._has_checked_scopes:
+            self._has_checked_scopes = True
+            await asyncio.wait([spawn(self._check_scopes())], timeout=1)
+        return await self.people.name_of(origin.sender_id)
+
+    async def _check_scopes(self) -> None:
+        with optional("list the app's scopes"):
+            if granted := await self.api.scopes():
+                await self.health.compare_scopes(granted)
+
+    async def _route(self, inbox: Inbox, payload: bytes) -> Json | None:
+        try:
+            envelope = json.loads(payload)
+            header, event = envelope.get("header") or {}, envelope.get("event")
+        except (ValueError, AttributeError) as error:
+            log.warning("Ignored an event that cannot be read: %r", error)
+            return None
+        match header.get("event_type"):
+            case "im.message.receive_v1":
+                await self._hear(inbox, event)
+            case "card.action.trigger":
+                return await self.buttons.hear(inbox, header, event)
+        return None
+
+    async def _hear(self, inbox: Inbox, event: Json) -> None:
+        """Pass a message on. If that takes over 3 s Feishu sends it again, which is dropped."""
+        try:
+            message, sender = event["message"], event["sender"]
+            # Answering another bot could start a loop.
+            if sender["sender_type"] != "user" or message["message_type"] == "system":
+                return
+            origin = Origin(
+                message_id=message["message_id"],
+                chat_id=message["chat_id"],
+                sender_id=sender["sender_id"]["open_id"],
+                chat_type="direct" if message["chat_type"] == "p2p" else "group",
+                thread_id=message.get("thread_id") or None,
+                sent_at=seconds_of(message.get("create_time")),
+            )
+            names = {open_id: name for _, open_id, name in mentioned(message.get("mentions"))}
+        except (LookupError, TypeError) as error:
+            log.warning("Ignored a message that cannot be read: %r", error)
+            return
+        self.health.arrived("message")
+        self.chats.note(origin)
+        own_id = await self.people.own_id(ask=bool(names))
+        for person, name in names.items():
+            self.people.learn(person, name)
+        if origin.chat_type == "group" and own_id not in names:
+            self.history.note_talk(origin.chat_id)
+        name = self.people.remembered(origin.sender_id)
+        origin = replace(origin, mentioned=own_id in names, sender_name=name)
+        await inbox.hear(self._read(message, origin, own_id))
+
+    def _read(self, message: Json, origin: Origin, own_id: str) -> Incoming:
+        kind, parent = message["message_type"], message.get("parent_id") or None
+        # All of a topic's messages reply to its first.
+        content, references = Content(), [parent] if parent and not origin.thread_id else []
+        if kind in PASSED_ON:
+            references.append(origin.message_id)
+        else:
+            mentions, words = message.get("mentions"), self.health.words
+            reading = Reading(origin.message_id, mentions, own_id, words, self.timezone)
+            content = reading.content(kind, message.get("content", ""))
+        return Incoming(
+            origin,
+            content.text,
+            content.attachments,
+            reply_to=parent,
+            references=references,
+            thread_root=origin.thread_id and parent,
+            keepable=content.files,
+        )

@@ -1,0 +1,50 @@
+"""What every messenger does in the same way. It needs only the standard library.
+
+A sensor describes its platform (`platform.py`) and calls `serve_platform`. See docs/messengers.md.
+"""
+
+from sensorkit.courier import TryLater, with_retries
+from sensorkit.messenger.errors import STALLED, Problem, Refused, aside, optional
+from sensorkit.messenger.health import Health
+from sensorkit.messenger.pacing import Pacer, Rate
+from sensorkit.messenger.platform import (
+    Attachment,
+    EditedDrafts,
+    History,
+    Inbox,
+    Incoming,
+    Outgoing,
+    Platform,
+    Quoted,
+    Receiver,
+    Sender,
+    Traits,
+)
+from sensorkit.messenger.service import serve_platform
+from sensorkit.stalls import Unexplained
+
+__all__ = [
+    "STALLED",
+    "Attachment",
+    "EditedDrafts",
+    "Health",
+    "History",
+    "Inbox",
+    "Incoming",
+    "Outgoing",
+    "Pacer",
+    "Platform",
+    "Problem",
+    "Quoted",
+    "Rate",
+    "Receiver",
+    "Refused",
+    "Sender",
+    "Traits",
+    "TryLater",
+    "Unexplained",
+    "aside",
+    "optional",
+    "serve_platform",
+    "with_retries",
+]
