@@ -10,15 +10,24 @@ def test_the_lock_file_holds_no_download_address():
     assert "://" not in (ROOT / "uv.lock").read_text(), "run ./scripts/lock"
 
 
-def test_links_between_the_docs_lead_somewhere():
-    pages = [*ROOT.glob("README*.md"), *(ROOT / "docs").glob("*.md")]
+def anchors_of(page):
+    """As GitHub makes them of its headings. A page that is missing has none."""
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.M) if page.exists() else []
+    return [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_links_between_the_docs_lead_to_a_page_and_its_section():
     links = [
-        (page.name, page.parent / target)
-        for page in pages
-        for target in re.findall(r"\]\(([\w./-]+\.md)(?:#[\w-]*)?\)", page.read_text())
+        (page.name, page.parent / (target or page.name), anchor)
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+        for target, anchor in re.findall(r"\]\(([\w./-]+\.md)?(?:#([\w-]+))?\)", page.read_text())
     ]
-    assert links
-    assert [(page, path.name) for page, path in links if not path.exists()] == []
+    assert len(links) > 100
+    assert [
+        f"{page}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not (anchor in anchors_of(target) if anchor else target.exists())
+    ] == []
 
 
 def test_the_readmes_list_every_page_of_the_docs():
