@@ -37,6 +37,7 @@ _RUN_STATES = {
 
 
 def key_of(run: Run) -> str:
+    """Give the key by which a run's card is replaced."""
     return f"run-{run.id}"
 
 
@@ -56,7 +57,7 @@ def warnings(lints: Sequence[Text]) -> Text:
 
 
 def progress(run: Run, graph: Graph, nodes: Mapping[str, NodeRecord]) -> Post:
-    """Of a large run, the nodes that need attention and a count of the others."""
+    """Show a run's card. Of a large run, name the nodes that need attention and count the rest."""
     urgency = list(_MARKS)
     shown = set(sorted(nodes, key=lambda node: urgency.index(nodes[node].state))[:_MOST_NODES])
     lines = [_node_line(graph.nodes[node], nodes[node]) for node in nodes if node in shown]
@@ -100,6 +101,7 @@ def failure(run: Run, errors: Mapping[str, str]) -> Post:
 
 
 def result(run: Run, outputs: Json, errors: Mapping[str, str], *, headed: bool = True) -> Post:
+    """Show how a run has ended, with its outputs."""
     lines = [run.error] if run.error else []
     if run.state is State.ERROR:
         lines += _error_lines(errors)
@@ -113,7 +115,7 @@ def result(run: Run, outputs: Json, errors: Mapping[str, str], *, headed: bool =
 
 
 def word_for(node: str) -> str:
-    """A node's id as one word of a command."""
+    """Write a node's id as one word of a command."""
     return node if re.fullmatch(r"[\w.#-]+", node) else json.dumps(node, ensure_ascii=False)
 
 

@@ -94,8 +94,10 @@ class Reports:
         self._cards.outdate(change, run)
 
     def _has_room(self, change: Change, run: Run, more: str, most: int = _MOST_MESSAGES) -> bool:
-        """Past a few of a kind, the text `more` stands for the rest. Each answer or repair begins
-        a new count, so whoever answers quickly still gets the next question."""
+        """Allow a few messages of a kind, and then send the text `more` for the rest.
+
+        Each answer or repair begins a new count, so whoever answers quickly gets the next question.
+        """
         if self._burst.allow((run.id, run.steered, run.target, more), most):
             return True
         text = Text(more, title=inline(run.title), id=run.id)
@@ -113,7 +115,7 @@ class Reports:
             self._replies.send(change, run.target, post)
 
     async def _note(self, change: Change, run: Run, post: Post) -> None:
-        """The chat's agent hears what the chat heard, as outside text, at its next turn."""
+        """Show the chat's agent what the chat heard, as outside text, at its next turn."""
         chat = OWNER_CHAT if isinstance(run.conversation, SensorEvents) else run.conversation
         text = clipped(render(post.text, self._settings().language), _LONGEST_NOTE)
         item = Input.report(f"run {run.id}", text)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def refusals(*checks: Callable[[], object]) -> Iterator[Text]:
-    """For `faults`: the `Problem` that each check raises, if any."""
+    """Yield the text of each `Problem` that these checks raise, for `faults`."""
     for check in checks:
         try:
             check()
@@ -21,8 +21,11 @@ def refusals(*checks: Callable[[], object]) -> Iterator[Text]:
 
 
 class BaseNode:
-    """`execute(inputs, force_push_msgs, context)` or `execute(inputs, context)` gives the
-    outputs by port. It raises `Problem`, or anything else, to fail."""
+    """A node type's code.
+
+    `execute(inputs, force_push_msgs, context)` or `execute(inputs, context)` gives the outputs by
+    port. It raises `Problem`, or anything else, to fail.
+    """
 
     # A node that must wait gives `NeedsAnswer` or `Suspended` instead, and is executed again later.
     execute: Callable[..., Awaitable["Json | NeedsAnswer | Suspended"]]
@@ -32,7 +35,7 @@ class BaseNode:
 
     @classmethod
     def faults(cls, config: Json) -> Iterable[Text]:
-        """What is wrong with a configuration, found before anything runs."""
+        """List what is wrong with a configuration, before anything runs."""
         return ()
 
     @classmethod

@@ -11,8 +11,8 @@ from core.base.texts import Problem, Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.harness.evaluator import Evaluator
 from core.harness.execution.job import Job, NeedsApproval
-from core.harness.worker import Worker
 from core.models.images import Images
 from core.requests.approval import Approval
 from core.sandbox.sandboxes import Sandboxes
@@ -63,8 +63,10 @@ class ApprovalNeeded(BaseException):
 class Context:
     """One attempt's way to the tools, and the record of what it has logged, made and spent."""
 
-    def __init__(self, job: Job, services: Services, worker: Worker, progress: Progress) -> None:
-        self.job, self.services, self.worker = job, services, worker
+    def __init__(
+        self, job: Job, services: Services, evaluator: Evaluator, progress: Progress
+    ) -> None:
+        self.job, self.services, self.evaluator = job, services, evaluator
         self.task_id, self.env = job.run_id, dict(job.env)
         self.caller = Caller(
             job.role, job.conversation, job.run_id, progress=lambda text: progress(self.words(text))

@@ -36,7 +36,7 @@ def _environment() -> Any:
             return super().getattr(obj, attribute)
 
     def shown(value: Any) -> Any:
-        """As `values.as_text` has it."""
+        """Write a value as `values.as_text` does."""
         if isinstance(value, dict | list | bool):
             return json.dumps(value, ensure_ascii=False, default=str)
         return "" if value is None else value

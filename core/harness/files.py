@@ -23,7 +23,7 @@ def path_in(inputs: Json, port: str) -> str:
 
 
 async def on_file(context: Context, operation: str, path: str, content: str = "") -> Output:
-    """One of `FileSystem.hook_action`'s operations. Raises `ToolError` if it fails."""
+    """Carry out one of `FileSystem.hook_action`'s operations. Raises `ToolError` if it fails."""
     action = await context.services.files.hook_action(operation, path, content, context.caller)
     call = {"operation": operation, "path": path} | ({"content": content} if content else {})
     output = await context.perform(json.dumps(call, ensure_ascii=False), action)

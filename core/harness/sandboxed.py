@@ -20,7 +20,7 @@ def timeout_faults(config: Json) -> Iterator[Text]:
 
 
 async def run_script(context: Context, script: str, shown: Json) -> Result:
-    """Raises `Problem` if it is refused, or stopped by a cap."""
+    """Run a script in the sandbox. Raises `Problem` if a cap stops it."""
     services, results = context.services, []
     seconds = float(as_number(context.job.config.get("timeout")) or _USUAL_SECONDS)
     # Bash decides who may run a command, and whether an owner must agree first.

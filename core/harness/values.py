@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from core.base.messages import Json
+from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.schema import suggestion
 from core.config.settings import Limits
@@ -25,7 +26,7 @@ def as_text(value: Any) -> str:
 
 
 def as_number(value: Any) -> Decimal | None:
-    """Exact, so that two long ids that differ in their last digit are not equal."""
+    """Read a number exactly, so that two long ids that differ in their last digit differ."""
     text = str(value).strip() if isinstance(value, str | int | float) else ""
     return Decimal(text) if len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(text) else None
 
@@ -35,7 +36,7 @@ def json_number(number: Decimal) -> int | float:
 
 
 def same(first: Any, second: Any) -> bool:
-    """As numbers when both are; else as text, without the space that surrounds it."""
+    """Compare two values as numbers when both are, else as text without the space around it."""
     if (a := as_number(first)) is not None and (b := as_number(second)) is not None:
         return a == b
     if isinstance(first, dict | list) or isinstance(second, dict | list):
@@ -47,7 +48,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def chosen(field: str, value: object, choices: Sequence[str]) -> str:
-    """One of `choices`, in whatever letter case it was written. Raises `Problem`."""
+    """Read one of `choices`, in whatever letter case it was written. Raises `Problem`."""
     if (word := str(value).strip().lower()) in choices:
         return word
     hint, every = suggestion(word, choices), ", ".join(choices)
@@ -56,7 +57,7 @@ def chosen(field: str, value: object, choices: Sequence[str]) -> str:
 
 
 def fenced(text: str) -> Iterator[str]:
-    """What may be the contents of its code fences."""
+    """Yield what may be the contents of a text's code fences."""
     blocks = text.split("```")
     # A fence may hold another, inside a string.
     for block in (*blocks[1::2], "```".join(blocks[1:-1])):
@@ -64,7 +65,7 @@ def fenced(text: str) -> Iterator[str]:
 
 
 def parse(text: str) -> Any:
-    """Strict JSON, but for line breaks inside strings. Raises ValueError."""
+    """Parse strict JSON, but for line breaks inside strings. Raises `ValueError`."""
 
     def refuse(name: str) -> None:
         raise ValueError(name)
@@ -83,14 +84,14 @@ def _decoded(value: Any) -> Any:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A list, also from its JSON text. Nothing is an empty one, and anything else one item."""
+    """Read a list, or its JSON text. Nothing is an empty one, and anything else one item."""
     if isinstance(decoded := _decoded(value), list):
         return decoded
     return [] if value is None or value == "" else [value]
 
 
 def as_json(outputs: dict[Any, Any], limits: Limits) -> Json:
-    """A node's outputs as they will be after being stored. Raises `Problem`."""
+    """Make a node's outputs what they will be after being stored. Raises `Problem`."""
     room = limits.file_bytes
 
     def plain(value: Any, port: str, depth: int) -> Any:
@@ -104,7 +105,7 @@ def as_json(outputs: dict[Any, Any], limits: Limits) -> Json:
             case None | bool():
                 return value
             case str():
-                return value.encode(errors="replace").decode()
+                return well_formed(value)
             case int() if value.bit_length() < 10_000:
                 return int(value)
             case float() | Decimal():

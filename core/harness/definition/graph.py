@@ -40,7 +40,7 @@ class Node(_Part):
 
     @model_validator(mode="after")
     def _either_name(self) -> "Node":
-        """`config` may be called `data`."""
+        """Take `data` as another name for `config`."""
         self.config.update(self.data | self.config)
         return self
 
@@ -83,10 +83,10 @@ class Fault:
 
 
 class Graph:
-    """Well-formed, but it may have faults: see `Plan`. Nothing changes it once it is made."""
+    """A well-formed graph, which never changes. It may have faults: see `Plan`."""
 
     def __init__(self, name: str, document: Document, most_nodes: int | None, env: Json) -> None:
-        """Blocks, and raises `Problem`. `env` is what was found beside the file."""
+        """Read a document, with the `env` found beside it. Blocks, and raises `Problem`."""
         nodes = document.data.get("nodes") if isinstance(document.data, dict) else None
         if most_nodes and isinstance(nodes, list) and len(nodes) > most_nodes:
             what = Text("harness.too_many_nodes", count=len(nodes), limit=most_nodes)
@@ -110,7 +110,7 @@ class Graph:
         return (chinese if language == "zh" else plain) or plain or chinese
 
     def works_like(self, older: "Graph") -> bool:
-        """Names and positions aside, and the values that a mended `env` has left behind."""
+        """Compare two graphs, but for names, positions, and what a mended `env` left behind."""
 
         def work(graph: Graph) -> object:
             return {n.id: (n.type, n.config) for n in graph.written}, graph.edges, graph.core
@@ -118,7 +118,7 @@ class Graph:
         return work(self) == work(older) and self.env.items() <= older.env.items()
 
     def downstream(self, nodes: Iterable[str]) -> list[str]:
-        """These nodes, and all that they lead to."""
+        """List these nodes, and all that they lead to."""
         found = list(dict.fromkeys(nodes))
         seen = set(found)
         for node in found:
@@ -130,7 +130,7 @@ class Graph:
 
 
 def _undeclared_inputs(nodes: list[Node]) -> dict[str, TaskInput]:
-    """A `task_input` may name an input that `global_schema` leaves out."""
+    """Find the inputs that a `task_input` names and `global_schema` leaves out."""
     return {
         entry["name"]: TaskInput(
             type=str(entry.get("type") or "any"), required=entry.get("required") is not False

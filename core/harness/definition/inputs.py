@@ -41,7 +41,7 @@ class BadInputs(Problem):
 
 
 def checked_inputs(graph: Graph, given: Mapping[str, Any], *, as_text: bool = False) -> Json:
-    """With defaults filled in. `as_text`: a person typed them, so `3` may mean the number."""
+    """Check inputs, and add defaults. If a person typed them `as_text`, `3` may be a number."""
     given = fold_keys(dict(given), graph.inputs)
     inputs, missing = {}, []
     faults = [
@@ -69,7 +69,7 @@ def checked_inputs(graph: Graph, given: Mapping[str, Any], *, as_text: bool = Fa
 
 
 def _meant(text: str, types: tuple[type, ...]) -> Any:
-    """The text itself, if it means nothing of these types."""
+    """Read a text as one of these types, or leave it as it is."""
     if str in types:
         return text
     word = unicodedata.normalize("NFKC", text[:400]).strip().lower()

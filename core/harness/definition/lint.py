@@ -18,7 +18,7 @@ _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
 
 
 def lints_in(graph: Graph, types: Mapping[str, NodeType]) -> list[Fault]:
-    """Of a graph that has no faults. Blocks."""
+    """Find the likely mistakes in a graph that has no faults. Blocks."""
     return list(itertools.islice(_lints(graph, types), _MOST_TOLD))
 
 
@@ -55,7 +55,7 @@ def _of(node: Node, written: Json, kind: NodeType, wired: Collection[str]) -> It
 
 
 def _misspelt(written: Json, known: Collection[str], *, exact: bool = False) -> Iterator[Text]:
-    """Unless keys must be `exact`, letter case makes no difference to them."""
+    """Find keys that are nearly missing ones. Letter case counts only if they must be `exact`."""
     wanted = {key if exact else key.lower(): key for key in known}
     given = {key if exact else key.strip().lower(): key for key in written}
     unknown = [key for folded, key in given.items() if folded not in wanted]

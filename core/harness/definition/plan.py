@@ -22,7 +22,7 @@ _MOST_COMPARED = 200  # Looking for a near miss among more names than this is sl
 
 
 class InvalidGraph(Problem):
-    """`faults` has them all; the text has as many as a person would read."""
+    """A graph cannot run. `faults` has every reason; the text has as many as one would read."""
 
     def __init__(self, name: str, faults: list[Fault]) -> None:
         lines = [Text("harness.bullet", line=each.text) for each in faults[:_MOST_TOLD]]
@@ -33,7 +33,7 @@ class InvalidGraph(Problem):
 
 
 class Plan:
-    """Making one and checking one both block. `body` is all that it takes to make it again."""
+    """A graph with its nodes' ports. Making and checking one block; `body` makes it again."""
 
     def __init__(self, graph: Graph, types: Mapping[str, NodeType]) -> None:
         self.graph, self.types = graph, types
@@ -53,11 +53,13 @@ class Plan:
     @classmethod
     def read(cls, body: str, types: Mapping[str, NodeType]) -> "Plan":
         kept = json.loads(body)
-        return cls(_again(kept["name"], kept["data"], kept["env"]), types)
+        return cls(_stored_graph(kept["name"], kept["data"], kept["env"]), types)
 
     def mended(self, configs: Mapping[str, Json], env: Json) -> "Plan":
-        """With these nodes' configurations replaced. A value of `env` that is replaced stays in
-        it under another name, since outputs may hold it and it must still be masked."""
+        """Make a plan with these nodes' configurations, and these values of `env`, replaced.
+
+        A replaced value stays under another name: outputs may hold it, so it must still be masked.
+        """
         graph = self.graph
         nodes = [
             {"id": n.id, "type": n.type, "name": n.name, "config": configs[n.id]}
@@ -71,10 +73,10 @@ class Plan:
             if env.get(key, value) != value
         }
         data = graph.data | {"nodes": nodes}
-        return Plan(_again(graph.name, data, graph.env | replaced | env), self.types)
+        return Plan(_stored_graph(graph.name, data, graph.env | replaced | env), self.types)
 
     def check(self, why_not: Callable[[str], Text]) -> "Plan":
-        """Raises `InvalidGraph`. `why_not` explains a type that is not there."""
+        """Raise `InvalidGraph` if it has faults. `why_not` explains a type that is not there."""
         faults = [*self._node_faults(why_not)]
         for edge in self.graph.edges:
             faults += self._edge_faults(edge)
@@ -85,7 +87,7 @@ class Plan:
 
     @functools.cached_property
     def lints(self) -> list[Fault]:
-        """Of a plan that has been checked. The first use blocks."""
+        """List the likely mistakes in a plan that has been checked. The first use blocks."""
         return lints_in(self.graph, self.types)
 
     @property
@@ -126,8 +128,8 @@ class Plan:
             yield Fault(edge.target, _unknown("harness.no_input", edge.target_port, target.inputs))
 
 
-def _again(name: str, data: Json, env: Json) -> Graph:
-    """A graph that was within the limits once stays usable."""
+def _stored_graph(name: str, data: Json, env: Json) -> Graph:
+    """Read a graph with no limits, so that one that was within them once stays usable."""
     return Graph(name, Document(name, "", data), None, env)
 
 
@@ -137,7 +139,7 @@ def _unknown(key: str, port: str, ports: Mapping[str, object]) -> Text:
 
 
 def _in_cycles(graph: Graph) -> list[str]:
-    """Kosaraju's components, without recursion: a node is named only if it can reach itself."""
+    """List the nodes that can reach themselves: Kosaraju's components, without recursion."""
     finished, seen = [], set()
     for root in graph.nodes:
         path = [] if root in seen else [(root, iter(graph.out_of[root]))]

@@ -29,7 +29,7 @@ class Layout:
 
 
 def lay_out(nodes: Sequence[str], links: Sequence[Link]) -> Layout:
-    """`nodes` are in an order in which every link leads forward."""
+    """Place boxes and lines. `nodes` are in an order in which every link leads forward."""
     row_of = _rows(nodes, links)
     paths = _paths(links, row_of)
     above, below = defaultdict[_Slot, list[_Slot]](list), defaultdict[_Slot, list[_Slot]](list)
@@ -48,7 +48,7 @@ def lay_out(nodes: Sequence[str], links: Sequence[Link]) -> Layout:
     tops = list(itertools.accumulate(drops, initial=0))
 
     def span(slot: _Slot) -> tuple[Point, Point]:
-        """Lines join a shared lane high in a gap, and leave one low, so the two never mix."""
+        """Give a slot's top and bottom. Lines join a lane high in a gap, and leave one low."""
         row = row_of[slot]
         top, bottom = tops[row], tops[row] + HEIGHT
         if not isinstance(slot, str) and len(above[slot]) > 1:
@@ -82,7 +82,7 @@ def _rows(nodes: Sequence[str], links: Sequence[Link]) -> dict[_Slot, int]:
 
 
 def _paths(links: Sequence[Link], row_of: dict[_Slot, int]) -> list[list[_Slot]]:
-    """Long lines from one node, or to one node, share a lane. Adds the lanes to `row_of`."""
+    """Route the lines. Long ones from or to one node share a lane, which is added to `row_of`."""
     leaving, arriving = Counter(link[0] for link in links), Counter(link[1] for link in links)
     paths: list[list[_Slot]] = []
     for source, target, label in links:
@@ -140,7 +140,7 @@ def _places(rows: list[list[_Slot]], above: _Neighbours, below: _Neighbours) -> 
 
 
 def _spread(row: list[_Slot], wanted: list[float], reach: float = 1e9) -> dict[_Slot, float]:
-    """As near to `wanted` as order and spacing allow: those that collide move as one block."""
+    """Place things as near to `wanted` as spacing allows. Those that collide move as one block."""
     if not row:
         return {}
     steps = ((_width(a) + _width(b)) / 2 + _GAP for a, b in itertools.pairwise(row))

@@ -68,7 +68,7 @@ def _font(size: float) -> ImageFont.FreeTypeFont:
 
 
 def _along(start: _Point, end: _Point, t: float) -> _Point:
-    """On a curve that leaves and arrives upright."""
+    """Give a point on a curve that leaves and arrives upright."""
     across, down = 3 * t**2 - 2 * t**3, 1.8 * t - 2.4 * t**2 + 1.6 * t**3
     return start[0] + (end[0] - start[0]) * across, start[1] + (end[1] - start[1]) * down
 
@@ -81,7 +81,7 @@ def _curve(points: list[_Point]) -> list[_Point]:
 
 
 def _hop(start: _Point, end: _Point) -> list[_Point]:
-    """A curve; where that would be too flat, a level line between two bends."""
+    """Make a curve, or where that would be too flat, a level line between two bends."""
     (x, y), across, down = start, end[0] - start[0], end[1] - start[1]
     if down > 30 or abs(across) <= down:
         return [_along(start, end, step / 32) for step in range(33)]

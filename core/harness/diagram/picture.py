@@ -46,7 +46,7 @@ class Arrow:
 async def draw(
     nodes: Sequence[Box], edges: Sequence[Arrow], title: str, language: Language
 ) -> bytes:
-    """A PNG. Raises `Problem`."""
+    """Draw a graph as a PNG. Raises `Problem`."""
     scene = await asyncio.to_thread(lambda: _scene(_Excerpt(nodes, edges), title, language))
     picture = await run_script(Path(__file__).with_name("paint.py"), given=scene, seconds=_SECONDS)
     if not picture:
@@ -55,7 +55,7 @@ async def draw(
 
 
 def outline(nodes: Sequence[Box], edges: Sequence[Arrow], title: str, language: Language) -> str:
-    """Markdown, a line for each node in the order in which they can run."""
+    """Write a graph as Markdown, a line for each node in the order in which they can run."""
     excerpt, lines = _Excerpt(nodes, edges), []
     for node in excerpt.shown:
         targets = [
@@ -176,5 +176,5 @@ def _line(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    """In a code span a name cannot become a link or a mention."""
+    """Put a name in a code span, where it cannot become a link or a mention."""
     return f"`{line}`" if (line := _line(text).replace("`", "'")) else ""

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 async def announce(
     watcher: Watcher, change: Change, run_state: RunState, run: Run, news: News, *, ended: bool
 ) -> None:
-    """`run` and `news` are what `change` stores; its state may move on meanwhile."""
+    """Tell of the `run` and `news` that `change` stores. `run_state` may move on meanwhile."""
     for text in news.remarks:
         await tell(watcher.remarked, change, run, text)
     if news.errors and run.state in UNFINISHED:
@@ -37,7 +37,7 @@ async def announce(
 async def tell(
     listener: Callable[..., Awaitable[None]], change: Change, run: Run, *what: object
 ) -> None:
-    """A watcher that fails loses its own part of the commit, and not the run's."""
+    """Call the watcher. If it fails, it loses its own part of the commit, and not the run's."""
     own = Change()
     try:
         await listener(own, run, *what)

@@ -14,18 +14,18 @@ from core.base.texts import Problem, Text
 from core.config.document import fault
 from core.config.schema import suggestion
 from core.harness.context import ApprovalNeeded, Context, Progress, Services
+from core.harness.evaluator import Evaluator
 from core.harness.execution.job import Done, Failed, Job, NeedsAnswer, Result, Suspended
 from core.harness.node_types.loader import described, line_of
 from core.harness.node_types.registry import NodeType, NodeTypes
 from core.harness.values import as_json
-from core.harness.worker import Worker
 
 _LONGEST_ERROR = 4000
 _MOST_UNDECLARED = 10
 
 
 class NodeRunner(Protocol):
-    """Data in, data out: a runner never calls back for a decision."""
+    """Runs attempts somewhere. It never calls back: all that it needs is in the job."""
 
     async def run(self, job: Job, progress: Progress) -> Result:
         """Make one attempt. A failure is a result too. Cancelling ends whatever it started."""
@@ -36,11 +36,11 @@ class LocalRunner:
     """Runs nodes in this process."""
 
     def __init__(self, types: NodeTypes, services: Services) -> None:
-        self._types, self._services, self._worker = types, services, Worker()
+        self._types, self._services, self._evaluator = types, services, Evaluator()
 
     async def run(self, job: Job, progress: Progress) -> Result:
         """Make one attempt. No result outlives this process, so a job that is in doubt fails."""
-        context = Context(job, self._services, self._worker, progress)
+        context = Context(job, self._services, self._evaluator, progress)
         try:
             if job.in_doubt:
                 raise Problem(Text("harness.interrupted"))
@@ -53,7 +53,7 @@ class LocalRunner:
 
     async def close(self) -> None:
         """End the processes that fill in templates."""
-        await self._worker.close()
+        await self._evaluator.close()
 
     async def _execute(self, job: Job, context: Context) -> Result:
         kind = await self._types.find(job.type)

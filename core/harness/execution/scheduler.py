@@ -23,13 +23,15 @@ SETTLED = (State.COMPLETED, State.SKIPPED)
 UNFINISHED = (State.RUNNING, State.WAITING)
 
 
-class Standing(Protocol):
+class NodeStatus(Protocol):
+    """What the scheduler reads of a node."""
+
     @property
     def state(self) -> State: ...
 
     @property
     def outputs(self) -> Mapping[str, Any]:
-        """An edge from a port that is not here is empty."""
+        """Give its values by port. An edge from any other port is empty."""
         ...
 
 
@@ -39,11 +41,14 @@ class Steps(NamedTuple):
 
 
 class Schedule:
-    """`steps` is a function of the arguments alone. `after` gives what asking afresh would add once
-    one more node has completed; it counts edges off, so a whole run is as linear as one pass."""
+    """Decides which nodes start and which are skipped.
+
+    `steps` is a function of the arguments alone. `after` gives what asking afresh would add once
+    one more node has completed; it counts edges off, so a whole run is as linear as one pass.
+    """
 
     def __init__(
-        self, graph: Graph, required: Mapping[str, Collection[str]], nodes: Mapping[str, Standing]
+        self, graph: Graph, required: Mapping[str, Collection[str]], nodes: Mapping[str, NodeStatus]
     ) -> None:
         self._graph, self._required = graph, required
         self._filled: dict[str, Collection[str]] = {
@@ -60,7 +65,7 @@ class Schedule:
         return self._decide(self._settle(node, ports))
 
     def _settle(self, node: str, ports: Collection[str]) -> list[str]:
-        """The nodes for which it was the last to settle."""
+        """Settle a node's edges, and list the nodes for which they were the last."""
         self._filled[node], freed = ports, []
         for edge in self._graph.out_of[node]:
             if edge.target in self._unsettled:
@@ -88,8 +93,8 @@ class Schedule:
         )
 
 
-def wired_inputs(graph: Graph, node: str, nodes: Mapping[str, Standing]) -> Json:
-    """Where several edges fill one port, the first in the file gives the value."""
+def wired_inputs(graph: Graph, node: str, nodes: Mapping[str, NodeStatus]) -> Json:
+    """Give what a node's edges bring. Of several to one port, the first in the file wins."""
     inputs: Json = {}
     for edge in graph.into[node]:
         outputs = nodes[edge.source].outputs
@@ -98,7 +103,7 @@ def wired_inputs(graph: Graph, node: str, nodes: Mapping[str, Standing]) -> Json
     return inputs
 
 
-def state_at_rest(nodes: Iterable[Standing]) -> State:
-    """That of a run in which nothing is running or due."""
+def state_at_rest(nodes: Iterable[NodeStatus]) -> State:
+    """Give the state of a run in which nothing is running or due."""
     states = {each.state for each in nodes}
     return next((each for each in (State.WAITING, State.ERROR) if each in states), State.COMPLETED)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 
 class Slots:
-    """First come, first served. Whoever has asked for one releases it, granted or not."""
+    """Grants slots in the order asked. Whoever has asked releases theirs, granted or not."""
 
     def __init__(self, limit: Callable[[], int]) -> None:
         self._limit = limit

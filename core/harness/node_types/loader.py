@@ -18,7 +18,7 @@ IMPORT_SECONDS = 30
 
 
 def load_node(folder: Path, bounds: Bounds) -> type[BaseNode]:
-    """Blocks. Compiled from the text each time: cached bytecode can miss a quick edit."""
+    """Run a `node.py` from its text, since cached bytecode can miss a quick edit. Blocks."""
     path, name = folder / "node.py", f"nodes/{folder.name}/node.py"
     if not path.exists():
         raise Problem(Text("nodes.no_file", file=name))
@@ -68,7 +68,7 @@ def line_of(error: BaseException, file: str) -> int | None:
 def _import(
     name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0
 ) -> Any:
-    """Answers for PurrCat's module in this file alone, so the process gains no package `src`."""
+    """Answer for PurrCat's module in this file alone, so the process gains no package `src`."""
     if level or name not in ("src.harness.node.base", "src.harness.node"):
         return builtins.__import__(name, scope, local, names, level)
     base = SimpleNamespace(BaseNode=BaseNode, __all__=["BaseNode"])

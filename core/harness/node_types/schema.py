@@ -20,7 +20,7 @@ EDITOR_KEYS = frozenset(("name", "color", "inputs", "outputs", "configSchema", "
 
 
 def listed(value: Any) -> list[Json]:
-    """The entries of a list such as `[{"name": "a"}]`, also when written `["a"]` or `"a, b"`."""
+    """Read a list such as `[{"name": "a"}]`, also when it is written `["a"]` or `"a, b"`."""
     if isinstance(value, str):
         value = re.split(r"[,，\n]", value)
     entries = []
@@ -86,7 +86,7 @@ class Port(_Described):
 
 
 class ConfigField(_Described):
-    """`type` is string, textarea, number, boolean, select, json or list; others count as json."""
+    """One field of the form. A `type` that the editor does not know counts as json."""
 
     name: str
     type: str = "string"
@@ -102,7 +102,7 @@ class ConfigField(_Described):
         return default
 
     def as_meant(self, value: Any) -> Any:
-        """Forms keep numbers and booleans as text."""
+        """Read a number or a boolean that a form has kept as text."""
         if self.type == "number" and (number := as_number(value)) is not None:
             return json_number(number)
         if self.type == "boolean" and isinstance(value, str):
@@ -112,7 +112,7 @@ class ConfigField(_Described):
 
 @dataclass(frozen=True)
 class Ports:
-    """Those of one configured node, by name. `trigger` is among the inputs."""
+    """The ports of one configured node, by name. `trigger` is among the inputs."""
 
     inputs: dict[str, Port]
     outputs: dict[str, Port]
@@ -147,7 +147,7 @@ class NodeSchema(_Described):
         return value
 
     def completed(self, config: Json) -> Json:
-        """`config`, with the default of each field that it leaves out."""
+        """Give `config` with the default of each field that it leaves out."""
         completed = dict(config)
         for field in self.config:
             value = field.default if config.get(field.name) is None else config[field.name]
@@ -162,7 +162,7 @@ class NodeSchema(_Described):
         return Ports(inputs, _expanded(self.outputs, config))
 
     def presets(self, config: Json) -> Json:
-        """What each input is worth when no edge leads to it. One that is absent has no value."""
+        """Give each input's value for when no edge leads to it. One that is absent has none."""
         config = self.completed(config)
         names = (name for name in _expanded(self.inputs, config) if name not in EDITOR_KEYS)
         return {name: config[name] for name in names if config.get(name) is not None}

@@ -14,7 +14,7 @@ _FUNCTIONS = frozenset(("range", "dict", "namespace", "cycler", "joiner", "lipsu
 
 
 def plain_parts(source: str) -> list[str] | None:
-    """Text and variables by turns, if the template has nothing but `{{ name }}` in it."""
+    """Split a template into text and variables by turns, if it has nothing but `{{ name }}`."""
     parts = _PLAIN.split(source.removesuffix("\n"))
     texts, names = parts[::2], parts[1::2]
     odd = any(map(_SYNTAX.search, texts)) or any(text.endswith("{") for text in texts[:-1])
@@ -22,7 +22,7 @@ def plain_parts(source: str) -> list[str] | None:
 
 
 def variables(source: str) -> tuple[str, ...] | None:
-    """The names that it reads, in order; None if it does not parse."""
+    """List the names that a template reads, in order. Give None if it does not parse."""
     found = _inspect(source)
     return None if isinstance(found, Text) else found
 
@@ -42,7 +42,7 @@ def _inspect(source: str) -> tuple[str, ...] | Text:
 
 @functools.lru_cache(maxsize=128)
 def _parse(source: str) -> tuple[str, ...] | Text:
-    """`jinja2.meta` would not do: it works out constants, such as `9 ** 9 ** 9`."""
+    """Parse a template without `jinja2.meta`, which works out constants such as `9 ** 9 ** 9`."""
     from jinja2 import Environment, TemplateSyntaxError, nodes
 
     environment, read = Environment(extensions=["jinja2.ext.loopcontrols"]), dict[str, None]()

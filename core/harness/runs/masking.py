@@ -10,6 +10,8 @@ from core.harness.definition.graph import Graph
 
 
 class Mask:
+    """Hides the service's secrets and one graph's."""
+
     def __init__(self, graph: Graph, secrets: Secrets) -> None:
         self._graph, self._secrets = graph, secrets
 
@@ -20,7 +22,7 @@ class Mask:
         return {name: self._value(value) for name, value in values.items()}
 
     def outputs_of(self, node: str, outputs: Json) -> Json:
-        """Values too short to be masked inside a text are still hidden where they come from."""
+        """Mask a node's outputs. An `env_loader`'s are all hidden, however short they are."""
         if self._graph.nodes[node].type == "env_loader":
             return dict.fromkeys(outputs, "[secret]")
         return self.values(outputs)

@@ -68,7 +68,7 @@ class Runs:
     # Operations
 
     def approval_for(self, graph: str, actor: Actor) -> Approval | None:
-        """What an owner must agree to before `actor` may run the graph."""
+        """Say what an owner must agree to, if anything, before `actor` may run the graph."""
         opened = map(key_of, self._settings().open_to_members.graphs)
         return (
             None if actor.role is Role.OWNER or key_of(graph) in opened else approval_to_run(graph)
@@ -85,7 +85,7 @@ class Runs:
         as_text: bool = False,
         approved: bool = False,
     ) -> Run:
-        """Unless the caller has had it `approved`, a run that needs approval asks for it first."""
+        """Start a run. If it needs an approval, and is not `approved` already, it asks first."""
         await self._require(actor, None)
         plan = await self._graphs.plan(graph)
         given = as_json(dict(inputs), self._settings().limits)
@@ -123,8 +123,10 @@ class Runs:
         text: str,
         number: int | None = None,
     ) -> str:
-        """Gives the node, which may be left out where only one waits. With a `number`, it is for
-        that asking and no later one."""
+        """Answer a question, and give its node, which may be left out where only one asks.
+
+        With a `number`, the reply is for that asking and no later one.
+        """
         await self._require(actor, run)
         nodes = await self.nodes(run)
         waiting = [each for each, record in nodes.items() if record.question]
@@ -140,7 +142,7 @@ class Runs:
         return node
 
     async def inject(self, change: Change, actor: Actor, run: Run, node: str, text: str) -> str:
-        """For a waiting node this is a reply."""
+        """Give a node an instruction. If it has asked a question, this is the reply."""
         await self._require(actor, run, revives=True)
         node = await self.node_named(run, node)
         kind = (await self.graph(run)).nodes[node].type
@@ -152,7 +154,7 @@ class Runs:
     async def retry(
         self, change: Change, actor: Actor, run: Run, node: str | None = None
     ) -> list[str]:
-        """Gives the nodes that will run again. It also takes up a run that was cancelled."""
+        """Run failed nodes again, or take up a cancelled run. Give those nodes."""
         await self._require(actor, run, revives=True)
         wanted = node and await self.node_named(run, node)
         failed = {
@@ -170,13 +172,14 @@ class Runs:
         return list(failed)
 
     async def rollback(self, change: Change, actor: Actor, run: Run, node: str) -> str:
+        """Clear a node and all that is downstream of it, and run on."""
         await self._require(actor, run, revives=True)
         node = await self.node_named(run, node)
         self._order(change, run, Order("rollback", actor, {node: 0}))
         return node
 
     async def cancel(self, change: Change, actor: Actor, run: Run) -> None:
-        """Nodes that are running or waiting become ERROR."""
+        """End a run. Nodes that are running or waiting become ERROR."""
         await self._require(actor, run)
         if run.state in (State.COMPLETED, State.CANCELLED):
             raise Problem(Text("harness.over", id=run.id))
@@ -185,7 +188,7 @@ class Runs:
     # Reading
 
     async def find(self, run_id: str, space: Space | None) -> Run:
-        """Once the operations committed so far have taken effect. With no `space`, any chat's."""
+        """Read a run, once its committed orders have taken effect. With no `space`, any chat's."""
         if caught_up := self._store.backlog.runs.get(run_id):
             await caught_up.wait()
         run = await self._store.run(run_id)
@@ -196,7 +199,7 @@ class Runs:
     async def listing(
         self, space: Space | None, states: Collection[State] = (), most: int = 50
     ) -> list[Run]:
-        """Newest first. For ERROR, a run that goes on in spite of a failed node counts too."""
+        """List runs, newest first. ERROR includes those that go on in spite of a failed node."""
         behind = dict(self._store.backlog.runs)
         found = await self._store.runs(space, states, most)
         pending = [behind[run.id] for run in found if run.id in behind]
@@ -205,7 +208,7 @@ class Runs:
         return await self._store.runs(space, states, most) if pending else found
 
     async def is_outdated(self, run: Run) -> bool:
-        """Whether a new run of its graph would do something else."""
+        """Tell whether a new run of its graph would do something else."""
         try:
             fresh = (await self._graphs.plan(run.graph)).graph
         except Problem:
@@ -213,15 +216,15 @@ class Runs:
         return not await asyncio.to_thread(fresh.works_like, await self.graph(run))
 
     async def graph(self, run: Run) -> Graph:
-        """The run's own version. Its `env` and `data` are not masked."""
+        """Give the run's own version of its graph. Its `env` and `data` are not masked."""
         return (await self._store.plan(run)).graph
 
     async def nodes(self, run: Run) -> dict[str, NodeRecord]:
-        """In the graph's order, without their outputs."""
+        """Read a run's nodes in the graph's order, without their outputs."""
         return await self._store.nodes(run, await self._store.plan(run))
 
     async def node_named(self, run: Run, word: str) -> str:
-        """By its id, or in any letter case by its id or name. Raises `UnknownNode`."""
+        """Find a node by its id, or in any letter case by id or name. Raises `UnknownNode`."""
         nodes = (await self.graph(run)).nodes
         if word in nodes:
             return word
@@ -238,7 +241,7 @@ class Runs:
         return await asyncio.to_thread(Mask(plan.graph, self._secrets).values, outputs)
 
     async def values(self, run: Run, node: str) -> tuple[Json, Json]:
-        """A node's inputs, as far as they have come, and its outputs."""
+        """Read a node's inputs, as far as they have come, and its outputs."""
         node, plan = await self.node_named(run, node), await self._store.plan(run)
         near = {node, *(edge.source for edge in plan.graph.into[node])}
         nodes, given = (
@@ -255,7 +258,7 @@ class Runs:
         return await asyncio.to_thread(shown)
 
     async def log(self, run: Run, node: str | None = None) -> list[LogLine]:
-        """The latest lines, oldest first."""
+        """Read the latest lines, oldest first."""
         return await self._store.lines(run, await self.node_named(run, node) if node else None)
 
     async def _require(self, actor: Actor, run: Run | None, *, revives: bool = False) -> None:
@@ -297,7 +300,7 @@ class Runs:
         self._order(change, run, Order("inject", actor, seen, push))
 
     async def _mends(self, run: Run, failed: Collection[str]) -> tuple[dict[str, Json], Json]:
-        """These nodes' configurations, and the `env`, as the graph's file has them now."""
+        """Read these nodes' configurations, and the `env`, as the graph's file has them now."""
         try:
             entry = await self._graphs.find(run.graph)
         except UnknownGraph:

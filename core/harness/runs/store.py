@@ -68,7 +68,7 @@ class RunStore:
         return load(Run, rows[0][0]) if rows else None
 
     async def runs(self, space: Space | None, states: Collection[State], most: int) -> list[Run]:
-        """For ERROR, a run that goes on in spite of a failed node counts too."""
+        """List runs, newest first. ERROR includes those that go on in spite of a failed node."""
         where = " AND space = ?" * bool(space)
         failing = (
             f" OR {_UNFINISHED} AND EXISTS (SELECT 1 FROM run_nodes WHERE run_id = id"
@@ -88,6 +88,7 @@ class RunStore:
         return int((await self._db.rows(query, space.key))[0][0])
 
     async def with_work(self) -> list[str]:
+        """List the runs that need an executor."""
         query = "SELECT id FROM runs WHERE state = 'RUNNING' UNION SELECT run_id FROM run_orders"
         return [run_id for (run_id,) in await self._db.rows(query)]
 
@@ -101,7 +102,7 @@ class RunStore:
     # Nodes
 
     def put(self, change: Change, run: Run, nodes: Mapping[str, NodeRecord]) -> None:
-        """As they are now. Outputs are replaced and never altered, so the writer may read them."""
+        """Store nodes as they are now. Outputs are never altered, so the writer may read them."""
         rows = [
             (node, {name: getattr(each, name) for name in _NODE_FIELDS}, each.outputs)
             for node, each in nodes.items()
@@ -124,7 +125,7 @@ class RunStore:
     async def nodes(
         self, run: Run, plan: Plan, outputs_of: Collection[str] = ()
     ) -> dict[str, NodeRecord]:
-        """Every node, in the graph's order."""
+        """Read every node, in the graph's order."""
 
         def read(db: Connection) -> dict[str, NodeRecord]:
             found: dict[str, NodeRecord] = {}
@@ -143,7 +144,7 @@ class RunStore:
     def add_lines(
         self, change: Change, run: Run, lines: Sequence[LogLine], node: str, total: int
     ) -> None:
-        """`total`: how many the node has ever logged, these included."""
+        """Add to a node's log. `total` is how many lines it has ever logged, with these."""
         first = total - len(lines)
         rows = [(run.id, node, seq, each.at, each.text) for seq, each in enumerate(lines, first)]
         change.call(lambda db: db.executemany("INSERT INTO run_logs VALUES (?, ?, ?, ?, ?)", rows))

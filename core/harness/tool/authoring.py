@@ -49,13 +49,13 @@ class Authoring:
         return Output("\n".join(lines))
 
     def source_of(self, entry: Entry) -> str:
-        """Without its `env`, which may hold keys."""
+        """Give a graph's file without its `env`, which may hold keys."""
         data = {key: value for key, value in (entry.data or {}).items() if key.lower() != "env"}
         source = json.dumps(data, ensure_ascii=False)
         return f"{entry.problem}\n{source}" if entry.problem else source
 
     async def saving(self, name: str, source: str) -> Action:
-        """Raises `InvalidGraph`, so an owner is asked only about a graph that can run."""
+        """Prepare to save a graph. Raises `InvalidGraph`, so no owner is asked in vain."""
         plan = await self._graphs.check(name, source)
         graph, warnings = plan.graph, await asyncio.to_thread(lambda: plan.warnings)
         stamp, data = "", dict(graph.data)

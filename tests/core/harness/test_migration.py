@@ -6,8 +6,10 @@ import shutil
 
 import pytest
 
+from core.base.serialization import load
+from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.runs.questions import RUN_QUESTION, request_for
-from core.harness.runs.records import Question
+from core.harness.runs.records import NodeRecord, Question
 from core.harness.runs.store import RunStore
 from core.requests.requests import Requests
 from core.store.database import Database
@@ -72,3 +74,14 @@ async def test_a_questions_card_keeps_its_text_and_its_chats(released, upgrade):
     released.execute("INSERT INTO marks VALUES ('question-r1-ask#1', ?)", (json.dumps(card),))
     ((stored,),) = await (await upgrade()).rows("SELECT value FROM marks")
     assert json.loads(stored) == {"text": "g asks:\n\n茶?", "chats": [CHAT]}
+
+
+async def test_a_node_that_has_an_agent_says_so(released, upgrade):
+    store_run(released, "owner", "", None, ai={"state": "RUNNING"}, other={"state": "RUNNING"})
+    brief = json.dumps({"run_id": "r1", "node": "ai", "life": 0, "chat": "owner"})
+    released.execute("INSERT INTO run_agents VALUES ('run/r1/0/ai', 's', ?, NULL)", (brief,))
+    rows = await (await upgrade()).rows("SELECT node_id, body FROM run_nodes")
+    assert {node: load(NodeRecord, body).waits_for for node, body in rows} == {
+        "ai": AGENT,
+        "other": "",
+    }

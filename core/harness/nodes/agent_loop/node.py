@@ -20,7 +20,7 @@ _NAMED = re.compile(r"""^["']?name["']? *:""", re.MULTILINE | re.IGNORECASE)
 
 
 def messages_of(value: Any) -> list[Json]:
-    """Anything that is not a chat message becomes one from the user."""
+    """Read a value as chat messages. Anything that is none becomes one from the user."""
     return [
         each if isinstance(each, dict) and "content" in each else _said("user", each)
         for each in as_list(value)
@@ -28,19 +28,19 @@ def messages_of(value: Any) -> list[Json]:
 
 
 def paradigm_of(value: Any) -> str:
-    """A name or YAML text, which need not name itself as a file must."""
+    """Read a paradigm's name or its YAML text, which need not name itself as a file must."""
     text = as_text({"name": AGENT} | value if isinstance(value, dict) else value).strip()
     nameless = is_yaml(text) and not text.startswith("{") and not _NAMED.search(text)
     return f"{text}\nname: {AGENT}" if nameless else text
 
 
 def is_yaml(paradigm: str) -> bool:
-    """No paradigm's name has a colon."""
+    """Tell YAML text from a paradigm's name, which never has a colon."""
     return ":" in paradigm
 
 
 def fields_of(value: Any) -> dict[str, str]:
-    """`task_done_info`: an object, its JSON text, or a list of names."""
+    """Read `task_done_info`: an object, its JSON text, or a list of names."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             value = json.loads(value)

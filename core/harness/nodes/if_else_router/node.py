@@ -70,4 +70,4 @@ class Node(BaseNode):
         a, b = inputs.get("var_a"), inputs.get("var_b")
         if test := _TESTS.get(_operator(self.config)):
             return {str(test(a, b)): a}
-        return {str(await context.worker.matches(_pattern(b), as_text(a))): a}
+        return {str(await context.evaluator.matches(_pattern(b), as_text(a))): a}

@@ -22,7 +22,7 @@ class Node(BaseNode):
         if len(source) > templates.LONGEST:
             raise Problem(Text("nodes.long_template", limit=templates.LONGEST))
         if (parts := templates.plain_parts(source)) is None:
-            return {"rendered_text": await context.worker.render(source, inputs, limit)}
+            return {"rendered_text": await context.evaluator.render(source, inputs, limit)}
         texts = {name: as_text(inputs.get(name)) for name in set(parts[1::2])}
         parts[1::2] = [texts[name] for name in parts[1::2]]
         if sum(map(len, parts)) > limit:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jinja2 import Environment
 
-from core.harness import worker
+from core.harness import evaluator
 from core.harness.node_types import templates
 
 
@@ -15,7 +15,7 @@ async def render(bench, template, **values):
     return (await bench.gives("template_renderer", {"template": template}, values))["rendered_text"]
 
 
-def workers():
+def evaluators():
     children = psutil.Process().children()
     found = []
     for each in children:
@@ -29,7 +29,7 @@ async def test_values_read_the_same_in_plain_and_full_templates(bench, prefix):
     template = prefix + "{{a}}|{{ 名字 }}|{{b}}|{{c}}|{{d}}|{{absent}}\n"
     text = await render(bench, template, a="{{ b }} <i>", 名字={"猫": [1]}, b=None, c=True, d=2.5)
     assert text == '{{ b }} <i>|{"猫": [1]}||true|2.5|'
-    assert len(workers()) == bool(prefix)
+    assert len(evaluators()) == bool(prefix)
 
 
 @given(st.lists(st.sampled_from([*"{}%#-a \n\r", "{{", "}}", "{{a}}", "{{ none }}"])).map("".join))
@@ -43,9 +43,9 @@ def test_plain_templates_give_what_jinja_gives(source):
 async def test_loops_and_filters_share_one_process(bench):
     loop = "{% for item in order.items %}{{ loop.index }}. {{ item | upper }} {% endfor %}"
     assert await render(bench, loop, order={"items": ["a", "b"]}) == "1. A 2. B "
-    before = workers()
+    before = evaluators()
     assert await render(bench, "{{ a.b.c | default('none') }}") == "none"
-    assert workers() == before
+    assert evaluators() == before
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ async def test_template_cannot_reach_pythons_internals(bench, template):
 
 
 async def test_runaways_are_stopped_while_other_nodes_go_on(bench, monkeypatch):
-    monkeypatch.setattr(worker, "SECONDS", 0.7)
+    monkeypatch.setattr(evaluator, "SECONDS", 0.7)
     pattern = {"operator": "regex_match", "var_a": "a" * 50 + "!", "var_b": "(a+)+$"}
     power = asyncio.create_task(bench.fails("template_renderer", {"template": "{{ 9**(9**9) }}"}))
     assert "regular expression was stopped" in await bench.fails("if_else_router", pattern)
@@ -119,18 +119,18 @@ async def test_text_past_the_limit_is_refused(bench, template):
 
 
 async def test_process_leaves_when_idle_and_is_replaced(bench, monkeypatch):
-    monkeypatch.setattr(worker, "_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(evaluator, "_IDLE_SECONDS", 0.2)
     assert await render(bench, "{{ 1 + 1 }}") == "2"
-    while workers():
+    while evaluators():
         await asyncio.sleep(0.02)
     assert await render(bench, "{{ 1 + 2 }}") == "3"
 
 
 async def test_cancelling_ends_the_process(bench, monkeypatch):
-    monkeypatch.setattr(worker, "SECONDS", 100)
+    monkeypatch.setattr(evaluator, "SECONDS", 100)
     task = asyncio.create_task(render(bench, "{{ 9**(9**9) }}"))
-    while not workers():
+    while not evaluators():
         await asyncio.sleep(0.02)
     task.cancel()
     await asyncio.wait([task])
-    assert task.cancelled() and not workers()
+    assert task.cancelled() and not evaluators()

@@ -16,7 +16,9 @@ _IDLE_SECONDS = 60
 _AT_ONCE = 2  # One runaway leaves a process for everyone else.
 
 
-class Worker:
+class Evaluator:
+    """Keeps the processes of `evaluate.py`, and gives them work."""
+
     def __init__(self) -> None:
         self._idle: list[Child] = []
         self._turns = asyncio.Semaphore(_AT_ONCE)
@@ -52,7 +54,7 @@ class Worker:
         return await start_script(_SCRIPT, str(SECONDS), str(_IDLE_SECONDS))
 
     async def _exchange(self, process: Child, request: Json) -> Json | None:
-        """None if the process had left of its own accord."""
+        """Send a request and read the answer. Give None if the process had left by itself."""
         try:
             async with asyncio.timeout(_PATIENCE):
                 await process.write(json.dumps(request).encode() + b"\n")
