@@ -7,19 +7,20 @@ PAGE = (Path(__file__).parents[4] / "docs/nodes.md").read_text("utf-8")
 SECTIONS = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", PAGE, re.MULTILINE | re.DOTALL))
 
 
-def rows_of(schema):
-    """Each table row's first two cells."""
+def names_of(schema):
+    """What each item of a section's lists begins with."""
 
     def label(port):
-        rule = port.dynamic_rules
-        return f"one for each in `{rule.watch_config}`" if rule else f"`{port.name}`"
+        if rule := port.dynamic_rules:
+            return f"one for each in `{rule.watch_config}`"
+        return f"`{port.name}`"
 
     wired = {port.name for port in schema.inputs}
-    return [
-        *((label(p), "input, required" if p.required else "input") for p in schema.inputs),
-        *((f"`{field.name}`", "config") for field in schema.config if field.name not in wired),
-        *((label(port), "output") for port in schema.outputs),
-    ]
+    return {
+        "In": [label(port) + " (required)" * port.required for port in schema.inputs],
+        "Config": [f"`{field.name}`" for field in schema.config if field.name not in wired],
+        "Out": [label(port) for port in schema.outputs],
+    }
 
 
 async def test_reference_has_every_type_with_its_ports_and_defaults(bench):
@@ -27,10 +28,13 @@ async def test_reference_has_every_type_with_its_ports_and_defaults(bench):
     assert set(SECTIONS) == set(types)
     for name, kind in types.items():
         section = SECTIONS[name]
-        assert re.findall(r"^\| (.*?) \| (.*?) \|", section, re.M)[1:] == rows_of(kind.schema)
+        lists = dict(re.findall(r"^- (\w+): (.*)", section, re.M))
+        for title, names in names_of(kind.schema).items():
+            items = filter(None, lists.get(title, "").split("; "))
+            assert [item.partition(",")[0] for item in items] == names, name
         assert ("Has side effects." in section) == kind.schema.side_effects, name
         for field in kind.schema.config:
-            assert not field.default or f"Default: `{field.default}`" in section, name
+            assert not field.default or f"`{field.default}` (default)" in section, name
             assert all(f"`{option}`" in section for option in field.options), name
 
 
