@@ -63,7 +63,7 @@ async def catch_up(home: Home, manifest: Manifest, source: str) -> Unfinished:
 
 
 def _doubt_pending_calls(db: sqlite3.Connection) -> None:
-    """The service that ran on may have made them, so they count as interrupted."""
+    """Mark unanswered calls as interrupted: the service that ran on may have made them."""
     for session_id, body in db.execute("SELECT id, turn FROM sessions WHERE busy").fetchall():
         state = load(TurnState, body)
         for call in Journal.load(db, session_id).unanswered():

@@ -37,7 +37,7 @@ class Item:
 
 
 def contents(home: Home, missed: dict[str, str]) -> Iterator[Item]:
-    """Each folder before what is in it. What cannot be listed goes into `missed`, with why."""
+    """List the home, each folder before its contents. What fails goes into `missed`, with why."""
     ahead = [(PurePosixPath(), home.root.resolve())]
     while ahead:
         inside, folder = ahead.pop()

@@ -44,7 +44,7 @@ class Packed:
 
 
 def pack(home: Home, target: Path, progress: Progress) -> Packed:
-    """`target` appears whole or not at all. Raises `Problem`."""
+    """Write a backup to `target`, which appears whole or not at all. Raises `Problem`."""
     if not (home.database.exists() or os.path.lexists(home.root / "settings.json")):
         raise Problem(Text("backup.no_home", home=home.root))
     if any(target.is_relative_to((home.root / each).resolve()) for each in (*WORKSPACES, "skills")):
@@ -77,9 +77,9 @@ class _Packer:
         self._done = self._total = 0
 
     def run(self) -> Packed:
-        """The order keeps the parts in step. A sensor's cursor is no newer than the database, so
-        no message is skipped; any other file is no older, so all that the database names is there.
-        """
+        """Pack everything, in an order that keeps the parts in step. A sensor's cursor is no newer
+        than the database, so no message is skipped; any other file is no older, so all that the
+        database names is there."""
         home = self._home
         running = HomeLock(home).address() is not None
         manifest = Manifest(
@@ -119,7 +119,7 @@ class _Packer:
                 self._packed.links_out.append(item.name)
 
     def _add_file(self, item: Item) -> None:
-        """Through a copy: a tar entry begins with its size, which may change while it is read."""
+        """Add a file through a copy: a tar entry begins with its size, which may yet change."""
         with contextlib.ExitStack() as stack:
             try:
                 file = stack.enter_context(disk.opened(item.path))
@@ -146,7 +146,8 @@ class _Packer:
             self._packed.files += 1
 
     def _add_database(self, item: Item) -> None:
-        """In one step, which reads one moment and, in WAL mode, holds up no writer."""
+        """Add a database's snapshot, which is of one moment and, in WAL mode, holds up no
+        writer."""
         copy, deadline = self._scratch / "database", time.monotonic() + _BUSY_SECONDS
 
         def give_up(status: int, remaining: int, total: int) -> None:
@@ -180,7 +181,7 @@ class _Packer:
         self._archive.addfile(info, self)
 
     def read(self, size: int = -1, /) -> bytes:
-        """For the archive, so that a large file shows progress too."""
+        """Feed the archive a chunk, so that a large file shows progress too."""
         chunk = self._content.read(size)
         self._done += len(chunk)
         self._progress(min(self._done, self._total), self._total)

@@ -33,7 +33,7 @@ def occupants(home: Home) -> list[Path]:
 
 @contextlib.contextmanager
 def kept_still(home: Home) -> Iterator[None]:
-    """No service holds the home, and none can start on it meanwhile."""
+    """Hold the home's lock, so that no service starts meanwhile. Raises `Problem` if one runs."""
     with contextlib.ExitStack() as stack:
         try:
             if home.state.is_dir():
@@ -46,7 +46,7 @@ def kept_still(home: Home) -> Iterator[None]:
 def restore(
     home: Home, backup: Backup, manifest: Manifest, source: str, progress: Progress
 ) -> Restored:
-    """Raises `Problem` or `OSError`, and then the home is as it was."""
+    """Put a backup in the home's place. After `Problem` or `OSError`, the home is as it was."""
     root = home.root
     root.parent.mkdir(parents=True, exist_ok=True)
     # A container's volume cannot be renamed, and nothing can be moved out of it.
@@ -80,7 +80,7 @@ def restore(
 
 
 def _move(moves: list[tuple[Path, Path]]) -> None:
-    """All of them, or none."""
+    """Rename all of these paths, or none."""
     with contextlib.ExitStack() as undoing:
         for old, new in moves:
             old.rename(new)

@@ -28,7 +28,7 @@ _KINDS = (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE)
 
 
 class _Bounded(gzip.GzipFile):
-    """`tarfile` reads an extended header whole, whatever size it claims."""
+    """Refuses large reads: `tarfile` reads an extended header whole, whatever size it claims."""
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= _CHUNK:
@@ -38,12 +38,12 @@ class _Bounded(gzip.GzipFile):
 
 class Backup:
     def __init__(self, file: IO[bytes], name: str, room: int) -> None:
-        """`room` is how many bytes it may unpack to."""
+        """Wrap an open backup, which may unpack to `room` bytes."""
         self._file, self._name, self._room = file, name, room
         self._size = 0
 
     def check(self, progress: Progress) -> Manifest:
-        """Reads all of it, and writes nothing. Raises `Problem`."""
+        """Read all of it, and write nothing. Raises `Problem`."""
         length = os.fstat(self._file.fileno()).st_size
         with self._opened() as (manifest, archive):
             for _ in self._entries(archive):
@@ -51,7 +51,7 @@ class Backup:
         return manifest
 
     def unpack(self, folder: Path, progress: Progress) -> None:
-        """After `check`, into an empty folder. Raises `Problem` or `OSError`."""
+        """Unpack it into an empty folder, after `check`. Raises `Problem` or `OSError`."""
         total = self._size
         with self._opened() as (_, archive):
             for name, entry in self._entries(archive):
@@ -100,7 +100,8 @@ class Backup:
         return Manifest.model_validate(data)
 
     def _entries(self, archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
-        """Each lies directly in a folder that came before it, so none is reached through a link."""
+        """Yield the entries. Each must lie in a folder that came before, so none is behind a
+        link."""
         folders, seen, self._size = {""}, set[str](), 0
         while entry := archive.next():
             root, _, name = entry.name.partition("/")

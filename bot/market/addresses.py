@@ -54,7 +54,7 @@ Address = Listed | Local | Pasted | Web | Repository
 
 
 def bare(source: str) -> str:
-    """Without the quotes, brackets or code fence that it was typed in."""
+    """Strip the quotes, brackets or code fence that a source was typed in."""
     source = source.strip()
     if link := _LINK.fullmatch(source):
         return link[1]
@@ -62,7 +62,7 @@ def bare(source: str) -> str:
 
 
 def address_of(source: str) -> Address:
-    """Raises `Problem`, which does not repeat the source."""
+    """Parse a source. Raises `Problem`, which does not repeat it."""
     source = bare(source)
     if source.startswith("{") and len(source) <= LONGEST:
         return Pasted(source)
@@ -84,7 +84,7 @@ def address_of(source: str) -> Address:
 
 
 def shown(url: str) -> str:
-    """With no user, password or query."""
+    """Give a URL that is fit to show: with no user, password or query."""
     head, _, fragment = re.sub(r"(?<=://)[^/]*@", "", url).partition("#")
     place = _TOKEN.sub("…", head.partition("?")[0])
     return f"{place}#{fragment}" if fragment and "=" not in fragment else place
@@ -104,7 +104,7 @@ def secrets_in(url: str) -> list[str]:
 
 
 def beside(base: str, path: str) -> str:
-    """The address of a file below `base`, whose query it keeps."""
+    """Give the address of a file below `base`, whose query it keeps."""
     split = urlsplit(base)
     return split._replace(path=f"{split.path.rstrip('/')}/{quote(path)}").geturl()
 
@@ -114,7 +114,7 @@ def last_step(url: str) -> str:
 
 
 def raw_file(page: str) -> str:
-    """A page of GitHub or GitLab that shows a file, as the address of the file itself."""
+    """Turn the GitHub or GitLab page that shows a file into the address of the file itself."""
     split = urlsplit(page)
     found = _PAGE.fullmatch(split.path)
     if found and (split.hostname or "").removeprefix("www.") == "github.com":
@@ -170,7 +170,7 @@ def _after(split: SplitResult) -> tuple[tuple[str, str], ...]:
 
 
 def _after_hash(fragment: str) -> tuple[tuple[str, str], ...]:
-    """`REF:FOLDER`, or one of the two."""
+    """Read a fragment: `REF:FOLDER`, or one of the two."""
     ref, colon, folder = fragment.removeprefix("subdirectory=").partition(":")
     if colon or not ref or ref == "readme":
         return ((ref if colon and ref else "HEAD", folder),)

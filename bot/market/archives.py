@@ -28,8 +28,8 @@ def is_archive(raw: bytes) -> bool:
 
 
 def unpack(raw: bytes, limit: int, folder: str | None = None) -> Files:
-    """Blocks, and raises `Problem`. With a `folder`, the archive is a tar file of a repository
-    under one top folder, and only that folder of the repository is read."""
+    """Read an archive's files. With a `folder`, it is a repository's tar file under one top folder,
+    and only that folder of the repository is read. Blocks, and raises `Problem`."""
     gathering = Gathering(limit)
     try:
         if raw.startswith(_ZIP):

@@ -33,7 +33,7 @@ _PROGRAMS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 @dataclass(frozen=True)
 class _Plan:
-    """Paths are relative to the home, which may be moved between a crash and the next start."""
+    """The paths to change, relative to the home, which may be moved after a crash."""
 
     id: str
     places: list[tuple[str, bool]]  # And whether something was there.
@@ -52,7 +52,7 @@ class AtomicUpdates:
         self._home, self._db, self._key_values = home, db, key_values
 
     async def recover(self) -> None:
-        """Before anything reads the home."""
+        """Undo or finish the updates that a crash cut short. Call it before the home is read."""
         for body in (await self._key_values.under(_MARK)).values():
             await self._end(load(_Plan, body))
 
@@ -60,8 +60,9 @@ class AtomicUpdates:
     async def swapping(
         self, contents: Mapping[Path, Content], edited: Sequence[Path], keep_in: str = PREVIOUS
     ) -> AsyncIterator[Change]:
-        """The block runs with the contents in place. It may rewrite the `edited` files, and fills
-        the change. What was replaced goes to `keep_in`. Must not be cancelled."""
+        """Put the contents in place, and keep them if the block ends well. It may rewrite the
+        `edited` files, and fills the change. What was replaced goes to `keep_in`. Must not be
+        cancelled."""
         plan = await asyncio.to_thread(self._planned, list(contents), edited, keep_in)
         await self._db.commit(self._noting(Change(), plan))
         try:

@@ -76,7 +76,7 @@ class Catalogue:
 
 
 async def browse(installer: Installer, settings: Settings, query: str) -> Catalogue:
-    """Every word must be in the name or the description. One that names a kind chooses that."""
+    """List what has every word in its name or description. A word for a kind chooses that kind."""
     words = [loose_key(word) for word in query.split()[:20]]
     kinds = [kind for kind in Kind if kind in map(kind_named, words)] or list(Kind)
     words = [word for word in words if not kind_named(word)]
@@ -88,7 +88,7 @@ async def browse(installer: Installer, settings: Settings, query: str) -> Catalo
         return all(word in text for word in words)
 
     async def state_of(offer: Offer, record: Record) -> State:
-        """A registry has no versions, so only the files can tell. One that fails has no update."""
+        """Check for an update by the files, since a registry has no versions. A failure is none."""
         with contextlib.suppress(Problem, TimeoutError):
             async with asyncio.timeout(settings.limits.fetch_seconds), room:
                 if (await installer.stage_offer(offer)).package.sha256 != record.sha256:

@@ -47,7 +47,7 @@ class Fetcher:
         self._home, self._settings, self._secrets, self._scratch = home, settings, secrets, scratch
 
     async def fetch(self, kind: Kind, address: Local | Pasted | Web | Repository) -> Download:
-        """Raises `Problem`."""
+        """Get the files at an address. Raises `Problem`."""
         match address:
             case Pasted(text) if kind in (Kind.MCP, Kind.GRAPH):
                 return Download({PASTED_FILE: text.encode(errors="replace")}, "")
@@ -60,7 +60,7 @@ class Fetcher:
         raise Problem(Text("installs.bad_source"))
 
     async def get(self, url: str, *, small: bool = False) -> bytes:
-        """Raises `NotFound` for a 404, and `Unreachable` or `Problem` for any other failure."""
+        """Download a URL. Raises `NotFound` for a 404, or else `Unreachable` or `Problem`."""
         self.hide(url)
         limits, place = self._settings().limits, inline(addresses.shown(url), 200)
         limit = limits.config_bytes if small else limits.install_bytes
@@ -138,7 +138,7 @@ class Fetcher:
             ) from None
 
     def _from_workspace(self, relative: str) -> Download:
-        """The sandbox writes there, so each file is opened as every tool opens one."""
+        """Read from the workspace as every tool does, since the sandbox writes there."""
         workspace = Workspace(self._home, OWNER_SPACE, self._settings)
         root = self._home.workspace(OWNER_SPACE)
         path = root / inner_path(relative)

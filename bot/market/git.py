@@ -26,13 +26,13 @@ _AS_COMMITTED = "* -export-ignore -export-subst -filter -text -ident\n"
 
 
 class _Failed(Exception):
-    """Its argument is what git printed."""
+    """git failed. The argument is what it printed."""
 
 
 async def read_repository(
     repository: Repository, scratch: Path, limit: int, seconds: float
 ) -> tuple[Files, str]:
-    """The files, and the folder that they were in. Raises `Problem`."""
+    """Fetch a repository's files, and name the folder that they were in. Raises `Problem`."""
     if not shutil.which("git"):
         raise Unreachable(Text("installs.no_git"))
     place = inline(shown(repository.url), 200)
@@ -59,7 +59,7 @@ async def read_repository(
 
 
 async def _read(work: Path, limit: int, url: str, ref: str, folder: str) -> Files:
-    """Empty if the repository has no such ref or folder."""
+    """Fetch one folder of one ref. Empty if the repository has no such ref or folder."""
     if not re.fullmatch(r"\w[\w./@+-]*", ref):
         return {}
     try:

@@ -77,7 +77,7 @@ Finish = Callable[[Change, Outcome], None]  # Adds to the transaction that recor
 
 
 class Installer:
-    """Every method raises `Problem`, and then the home is as it was."""
+    """Stages, installs and uninstalls. After a `Problem`, the home is as it was."""
 
     def __init__(self, services: InstallServices, scratch: Path, updates: AtomicUpdates) -> None:
         def settings() -> Settings:
@@ -108,12 +108,12 @@ class Installer:
         return await self._examined(offer.kind, self.markets.download(offer), origin)
 
     async def stage_entry(self, entry: Json) -> Staged:
-        """A sensor, by its entry in the market's registry."""
+        """Stage a sensor, given its entry in the market's registry."""
         name = checked_name(str(entry.get("name") or ""))
         return await self.stage_offer(Offer(Kind.SENSOR, name, entry))
 
     async def effect_of(self, staged: Staged) -> Literal["new", "none", "update", "replacement"]:
-        """A replacement displaces something that did not come from this source."""
+        """Say what an install would do. A replacement displaces what came from another source."""
         package, install_target = staged.package, self.targets[staged.package.kind]
         await install_target.refresh()
         record = await self.records.get(package.kind, package.name)
@@ -128,7 +128,7 @@ class Installer:
         return "replacement" if await asyncio.to_thread(install_target.replaces, package) else "new"
 
     async def overwritten_by(self, staged: Staged) -> list[str]:
-        """The files with changes of the user's that an update would undo."""
+        """List the files with changes of the user's that an update would undo."""
         package, install_target = staged.package, self.targets[staged.package.kind]
         if not (record := await self.records.get(package.kind, package.name)):
             return []
@@ -138,7 +138,7 @@ class Installer:
     async def install(
         self, staged: Staged, who: str, *, enable: bool = False, finish: Finish | None = None
     ) -> Outcome:
-        """`who` is for the audit record. `enable` switches a sensor on with it."""
+        """Install what was staged, on behalf of `who`. `enable` switches a sensor on with it."""
         return await self._whole(self._install(staged, who, enable, finish))
 
     async def uninstall(
@@ -261,7 +261,7 @@ class Installer:
 
 
 def _keeping(handiwork: list[str]) -> tuple[str, Text]:
-    """Where what is displaced goes. The user's own work gets a folder that nothing else uses."""
+    """Choose where displaced files go. The user's own work gets a folder to itself."""
     if not handiwork:
         return PREVIOUS, Text("installs.kept")
     folder = f"state/edited/{time.strftime('%Y%m%d-%H%M%S')}-{short_id(4)}"

@@ -18,22 +18,22 @@ class Kind(StrEnum):
 
     @property
     def market(self) -> str:
-        """Its key in the setting `markets`, and in a `registry.json`."""
+        """Give its key in the setting `markets`, and in a `registry.json`."""
         return "agentloops" if self is Kind.PARADIGM else f"{self}s"
 
     @property
     def label(self) -> Text:
-        """For the middle of a sentence, where Chinese sets Latin letters off with a space."""
+        """Name it for the middle of a sentence, where Chinese sets Latin letters off by a space."""
         return _LABELS[self]
 
     @property
     def suffixes(self) -> tuple[str, ...]:
-        """Of the one file that it may come as."""
+        """List the suffixes of the one file that it may come as."""
         return _SUFFIXES[self]
 
     @property
     def route(self) -> str:
-        """Where the admin API installs it."""
+        """Give the admin API's path for installing it."""
         install_target = {Kind.SKILL: "skills", Kind.MCP: "mcp"}.get(self, f"market/{self.market}")
         return f"/api/tools/{install_target}/install"
 

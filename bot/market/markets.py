@@ -63,7 +63,7 @@ class Markets:
         raise Problem(Text("installs.bad_market_address", key=kind.market))
 
     async def offers(self, kind: Kind) -> list[Offer]:
-        """An entry without a usable name is left out, and harms no other. Raises `Problem`."""
+        """List a market's offers, without the entries that lack a usable name. Raises `Problem`."""
         url, bounds = (
             addresses.beside(self.base(kind), "registry.json"),
             self._settings().limits.bounds,

@@ -26,7 +26,7 @@ class Download:
     is_named: bool = False  # That name is settled, whatever the files say.
 
     def pick(self, kind: Kind, fits: Callable[[PurePosixPath], bool]) -> PurePosixPath:
-        """The one file that the install is about: the highest that fits."""
+        """Find the one file that the install is about: the highest that fits."""
         paths = [PurePosixPath(name) for name in self.files]
         if len(paths) == 1 and paths[0].suffix.lower() in ("", ".txt", *kind.suffixes):
             return paths[0]
@@ -48,13 +48,13 @@ class Download:
         return (named or found)[0]
 
     def around(self, path: PurePosixPath) -> Files:
-        """The folder that holds this file."""
+        """Give the files of the folder that holds this one."""
         return below(self.files, "/".join(path.parts[:-1]))
 
 
 @dataclass(frozen=True)
 class Package:
-    """Checked, and ready to go into the home."""
+    """The files of an install: checked, and ready to go into the home."""
 
     kind: Kind
     name: str
@@ -65,14 +65,14 @@ class Package:
 
     @property
     def sha256(self) -> str:
-        """Of its one file; of several, that of the lines which `sha256sum` prints for them."""
+        """Hash its one file, or else the lines which `sha256sum` prints for its files."""
         hashes = {name: hash_of(self.files[name]) for name in sorted(self.files)}
         lines = "".join(f"{digest}  {name}\n" for name, digest in hashes.items())
         return next(iter(hashes.values())) if len(hashes) == 1 else hash_of(lines.encode())
 
 
 class Gathering:
-    """Files as they are read from an archive or a folder, within the limits."""
+    """Collects files as they are read from an archive or a folder, within the limits."""
 
     def __init__(self, limit: int) -> None:
         self.files: Files = {}
@@ -80,7 +80,7 @@ class Gathering:
         self._entries = 0
 
     def admit(self, name: str) -> str:
-        """An entry's plain path, or "" for one that is left out. Raises `Problem`."""
+        """Count an entry, and give its plain path, or "" if it is left out. Raises `Problem`."""
         self._entries += 1
         if self._entries > MOST_ENTRIES:
             raise too_many()
@@ -96,7 +96,7 @@ class Gathering:
 
 
 def inner_path(name: str) -> str:
-    """Raises `Problem` for a path that could lead out of its folder."""
+    """Normalise an entry's path. Raises `Problem` for one that could lead out of its folder."""
     steps = [step for step in re.split(r"[/\\]", name) if step not in ("", ".")]
     if re.match(r"[/\\]|[A-Za-z]:", name) or ".." in steps:
         raise Problem(Text("installs.leaves_folder", name=inline(ascii(name)[1:-1])))
@@ -113,7 +113,7 @@ def below(files: Files, folder: str) -> Files:
 
 
 def stem_of(file: str) -> str:
-    """A file's name as a thing's, without what a browser adds to a second copy."""
+    """Make a package's name of a file's, without what a browser adds to a second copy."""
     suffix = next((each for each in (*ARCHIVES, ".git") if file.lower().endswith(each)), None)
     stem = file[: -len(suffix)] if suffix else PurePosixPath(file).stem
     return "-".join(re.sub(r" ?\(\d+\)$", "", stem).split())

@@ -37,24 +37,24 @@ class Alarms:
         self._file = CronFile(home, report, lambda: settings().limits.bounds)
 
     async def list(self, space: Space) -> Sequence[Alarm]:
-        """Raises `Problem` while no version of the file could be read."""
+        """List a space's alarms. Raises `Problem` while no version of the file could be read."""
         if (alarms := await self.every()) is None:
             details = self._file.problem if space == OWNER_SPACE else ""
             raise Problem(Text("alarms.unreadable", details=details))
         return [alarm for alarm in alarms if alarm.space == space]
 
     async def every(self) -> Sequence[Alarm] | None:
-        """The same list until the file changes. None while no version of it could be read."""
+        """List all alarms, as one object until the file changes. None if it was never readable."""
         alarms = (await self._file.current()).root
         return None if self._file.problem and not alarms else alarms
 
     @property
     def problem(self) -> Text | None:
-        """Why the file is not the version that `every` last gave."""
+        """Say why the file is not the version that `every` last gave."""
         return self._file.problem
 
     def written(self) -> float:
-        """When the file was last changed: every entry is at least that old."""
+        """Tell when the file was last changed: every entry is at least that old."""
         try:
             return min(self._file.path.stat().st_mtime, self._now().timestamp())
         except OSError:
@@ -64,7 +64,7 @@ class Alarms:
         return alarm.next_time(self._now(), self._settings().zone) if alarm.active else None
 
     async def add(self, role: Role, conversation: Conversation, fields: Fields) -> Alarm:
-        """`fields` are named as in the file."""
+        """Add an alarm, whose `fields` are named as in the file."""
         maker = _maker(role, conversation)
         return await self._edit(
             conversation.space, lambda data, ours: self._append(data, ours, maker, fields)
@@ -73,7 +73,7 @@ class Alarms:
     async def subscribe(
         self, role: Role, conversation: Conversation, feeds: Sequence[Fields]
     ) -> Subscribed:
-        """Those that were added, and the others with the reason. A title is made unique."""
+        """Add feeds under unique titles. Return those added, and the others with the reason."""
         maker = _maker(role, conversation)
 
         def append(data: Any, ours: dict[int, Alarm]) -> Subscribed:
@@ -93,8 +93,8 @@ class Alarms:
         return await self._edit(conversation.space, append)
 
     async def retire(self, rung: Collection[Alarm]) -> None:
-        """One-offs that have rung: ours are deleted, and those written by hand are paused.
-        A feed stays, and is read as it comes."""
+        """Retire one-offs that have rung: delete ours, and pause those written by hand. A feed
+        stays, and is read as it comes."""
         schedules = {alarm.id: alarm.schedule for alarm in rung}
 
         def apply(data: Any) -> None:
@@ -115,7 +115,7 @@ class Alarms:
     async def update(
         self, role: Role, conversation: Conversation, name: str, fields: Fields
     ) -> Alarm:
-        """`name` is an id or a title. A new kind of schedule replaces the old one."""
+        """Change the alarm with this id or title. A new kind of schedule replaces the old one."""
 
         def alter(data: Any, alarms: dict[int, Alarm]) -> Alarm:
             place = _find(alarms, name)
@@ -157,7 +157,7 @@ class Alarms:
         return alarm
 
     async def _edit(self, space: Space, change: Callable[[Any, dict[int, Alarm]], T]) -> T:
-        """`change` sees the file as it is at that moment, and only this space's entries."""
+        """Let `change` edit the file as it is at that moment, seeing only this space's entries."""
         changed = []
 
         def apply(data: Any) -> None:
@@ -259,7 +259,7 @@ def _maker(role: Role, conversation: Conversation) -> dict[str, Any]:
 
 
 def _keeping_days(given: dict[str, Any], old: Alarm) -> dict[str, Any]:
-    """A new time of day alone must not turn a repeating alarm into a one-off."""
+    """Apply a new time of day to a repeating alarm, without turning it into a one-off."""
     if given.keys() & SCHEDULE != {"trigger_time"} or not (old.cron or old.every):
         return given
     fields = (old.cron or "").split()

@@ -113,7 +113,7 @@ class Alarm(Section):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, data: Any) -> Any:
-        """Forms, and models, write "" for what they leave out."""
+        """Drop the fields that are "", which forms and models write for what they leave out."""
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if value != ""}
@@ -147,7 +147,7 @@ class Alarm(Section):
 
     @property
     def rights(self) -> Role:
-        """Its maker's role, as far as its space allows."""
+        """Give its maker's role, as far as its space allows."""
         return min(self.role, highest_role(self.space))
 
     @property
@@ -157,7 +157,7 @@ class Alarm(Section):
 
     @property
     def schedule(self) -> str:
-        """Differs whenever the due times may; empty for a feed that is read as it comes."""
+        """Give a key that differs whenever the due times may; "" for a feed read as it comes."""
         given = (self._expression or self.trigger_time, self.at, self.every)
         return f"{' '.join(map(str, given))} {self.timezone}" if any(given) else ""
 
@@ -173,7 +173,7 @@ class Alarm(Section):
         return self.cron
 
     def next_time(self, after: datetime, usual_zone: tzinfo) -> datetime | None:
-        """In the entry's zone, and whether or not it is active. None: it is never due again."""
+        """Give the next due time in the entry's zone, active or not. None if there is no more."""
         zone = ZoneInfo(self.timezone) if self.timezone else usual_zone
         # Timestamps, because times of one zone compare by the wall clock, which can go back.
         times = self._times(after.astimezone(zone), zone)
@@ -197,7 +197,7 @@ class Alarm(Section):
             yield from CronSim(f"{clock.minute} {clock.hour} * * *", after)
 
     def repeats_within(self, seconds: int, now: datetime) -> bool:
-        """Blocks for a moment. A cron expression is followed for 2,000 firings or eight years."""
+        """Tell whether two firings are this close, among the next 2,000 or eight years. Blocks."""
         if not self._expression:
             return self.every is not None and self.every < seconds
         firings = itertools.islice(CronSim(self._expression, now.astimezone(UTC)), 2000)

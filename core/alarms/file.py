@@ -48,7 +48,8 @@ class CronFile(JsonFile[Entries]):
 
 
 def usable(document: Document) -> tuple[dict[int, Alarm], list[Text]]:
-    """The valid entries by their place in the list, each with an id of its own; and the faults."""
+    """Give the valid entries by their place in the list, each with an id of its own; and the
+    faults."""
     alarms: dict[int, Alarm] = {}
     skipped: list[Text] = []
     warnings: list[Text] = []

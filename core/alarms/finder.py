@@ -38,7 +38,7 @@ class Finder:
     async def fetch(
         self, url: str, conditions: Mapping[str, str], *, guarded: bool
     ) -> tuple[Response, str]:
-        """The response and its text, which is empty if it is binary. Raises `WebError`."""
+        """Fetch a response and its text, which is empty if it is binary. Raises `WebError`."""
         limit = min(self._settings().limits.file_bytes, _LARGEST_FEED)
         request = Request(url, {"Accept": _ACCEPT, **conditions}, guarded=guarded, most_bytes=limit)
         try:
@@ -50,7 +50,7 @@ class Finder:
         return await _with_text(response)
 
     async def first_sight(self, url: str, *, guarded: bool) -> tuple[Response, str] | None:
-        """Once, the feed as it was when it was found: whatever came later is news."""
+        """Give, once, the feed as it was when it was found: whatever came later is news."""
         if url not in self._sights:
             return None
         at, was_guarded, response = self._sights.pop(url)
@@ -58,7 +58,7 @@ class Finder:
         return await _with_text(response) if usable else None
 
     async def at(self, address: str, *, guarded: bool) -> list[Feed]:
-        """The feed itself, a site's feed, or those of an OPML list. Raises `Problem`."""
+        """Find the feed itself, a site's feed, or those of an OPML list. Raises `Problem`."""
         url = address if "://" in address else f"https://{address}"
         try:
             async with asyncio.timeout(_SEARCH_SECONDS):
@@ -73,7 +73,7 @@ class Finder:
         return found
 
     async def listed_in(self, content: bytes) -> list[Feed]:
-        """The feeds of an OPML file. Raises `Problem`."""
+        """List the feeds of an OPML file. Raises `Problem`."""
         kind, found = await asyncio.to_thread(_read, await page_text(content) or "", "")
         if kind != "list" or not found:
             raise Problem(Text("feeds.not_opml"))
@@ -106,7 +106,7 @@ async def _with_text(response: Response) -> tuple[Response, str]:
 
 
 def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Feed]]:
-    """Blocks. What the document is, and the feed that it is, lists, or may have."""
+    """Say what a document is, and which feeds it is, lists, or may have. Blocks."""
     from lxml import etree  # type: ignore[import-untyped]
 
     raw = text.strip().encode() or b"<html/>"

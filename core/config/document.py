@@ -36,7 +36,8 @@ class Document:
 
     @functools.cached_property
     def _tree(self) -> "yaml.Node | None":
-        """JSON is YAML, tabs aside, so one parser finds the lines of both."""
+        """Parse the text for its line numbers. JSON is YAML, tabs aside, so one parser does
+        both."""
         import yaml
 
         try:
@@ -46,7 +47,7 @@ class Document:
         return tree
 
     def line_of(self, location: Location) -> int | None:
-        """The line of the deepest part of `location` that the file has."""
+        """Find the line of the deepest part of `location` that the file has."""
         node = self._tree
         if node is None:
             return None
@@ -119,13 +120,13 @@ def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
 
 
 def _check_length(name: str, source: str, bounds: Bounds) -> None:
-    """Before parsing: as objects, a text of many small values takes fifty times its size."""
+    """Refuse a long text unparsed: as objects, many small values take fifty times its size."""
     if len(source) > bounds.size:
         raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
 
 
 def _check_bounds(name: str, data: Any, bounds: Bounds) -> None:
-    """Aliases count each time they are used, but are measured once."""
+    """Refuse data that is too deep or large. Aliases count at each use, but are measured once."""
     measured: dict[int, tuple[int, int]] = {}
 
     def measure(value: Any, depth: int) -> tuple[int, int]:

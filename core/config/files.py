@@ -57,7 +57,7 @@ def text_of(name: str, raw: bytes, bounds: Bounds) -> str:
 
 
 def read_text(path: Path, name: str, bounds: Bounds) -> str:
-    """Blocks. A file that is not there reads as empty; `name` is what errors call it."""
+    """Read a file that errors call `name`. One that is not there reads as empty. Blocks."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise Problem(fault(name, None, Text("config.not_a_file")))
@@ -89,7 +89,7 @@ def not_in_use(name: str, why: Text, *, kept: bool) -> Text:
 
 
 def stamp_of(path: Path) -> Stamp:
-    """Changes whenever the file does. One `stat`: cheap enough to call on every turn."""
+    """Give a value that changes whenever the file does. One `stat`: cheap enough for each turn."""
     try:
         status = path.stat()
     except OSError:
@@ -98,10 +98,9 @@ def stamp_of(path: Path) -> Stamp:
 
 
 class EditedFile(Generic[T]):
-    """`value` is the last version that was valid; `problem` says why the file is not that one.
-
-    Faults and warnings go to `report`, once for each version of the file.
-    """
+    """A file that is read again when it changes. `value` is the last version that was valid, and
+    `problem` says why the file is not that one. Faults and warnings go to `report`, once for each
+    version."""
 
     def __init__(
         self,
@@ -119,7 +118,7 @@ class EditedFile(Generic[T]):
         self._lock = asyncio.Lock()
 
     def parse(self, source: str) -> tuple[T, list[Text]]:
-        """The value and its warnings. Runs off the event loop, and raises `Problem`."""
+        """Give the value and its warnings. Runs off the event loop, and raises `Problem`."""
         raise NotImplementedError
 
     async def current(self) -> T:

@@ -83,14 +83,14 @@ def fold_keys(data: dict[Any, Any], known: Iterable[str]) -> dict[str, Any]:
 
 
 def suggestion(word: str, known: Iterable[str]) -> Text | str:
-    """` Did you mean "x"?`, or nothing."""
+    """Give ` Did you mean "x"?`, or nothing."""
     spelling = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower()[:100], spelling, n=1)
     return Text("config.did_you_mean", word=spelling[close[0]]) if close else ""
 
 
 def validate(document: Document, model: type[M]) -> tuple[M, list[Text]]:
-    """The typed value and its warnings. Values are never quoted: any of them may be a secret."""
+    """Give the typed value and its warnings. No value is quoted: any of them may be a secret."""
     data = {} if document.data is None else document.data
     if isinstance(data, dict):
         data = {key: item for key, item in data.items() if key not in STAMPS}

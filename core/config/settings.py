@@ -45,7 +45,7 @@ def machine_timezone() -> str:
 
 
 def zone_name(name: str) -> str:
-    """A time zone's proper spelling. Raises `Invalid`, which is a `ValueError`."""
+    """Give a time zone's proper spelling. Raises `Invalid`, which is a `ValueError`."""
     try:
         return zoneinfo.ZoneInfo(name).key
     except (LookupError, ValueError, OSError):
@@ -64,7 +64,7 @@ def zone_name(name: str) -> str:
 
 
 def sensor_name(name: str) -> str:
-    """`-` and `_` in a sensor's name are the same, and so is letter case."""
+    """Normalise a sensor's name: `-` and `_` are the same, and so is letter case."""
     return name.strip().lower().replace("_", "-")
 
 

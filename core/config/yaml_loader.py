@@ -24,14 +24,14 @@ class Ambiguous(Problem):
 
 class Loader(yaml.SafeLoader):
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
-        """YAML 1.1 reads `12:30` as 750 and `2026-01-02` as a date; here both stay text."""
+        """Keep `12:30` and `2026-01-02` as text, which YAML 1.1 reads as 750 and as a date."""
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
         if tag.endswith(":timestamp") or (tag.endswith((":int", ":float")) and ":" in value):
             return self.DEFAULT_SCALAR_TAG
         return tag
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        """Text pasted from a page may have no-break spaces, and be valid with another meaning."""
+        """Refuse no-break spaces, with which pasted text can be valid but mean something else."""
         node = super().compose_node(parent, index)
         if isinstance(node, yaml.ScalarNode) and not node.style and not node.value.isascii():
             mark, is_key = node.start_mark, isinstance(parent, yaml.MappingNode) and index is None
@@ -41,7 +41,7 @@ class Loader(yaml.SafeLoader):
         return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """PyYAML would keep the last of two equal keys without a word."""
+        """Refuse two equal keys, of which PyYAML would keep the last without a word."""
         node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:

@@ -46,8 +46,8 @@ def index_batch(connection: Connection) -> None:
 
 
 def _covers(forgetting: Row, row: Row) -> bool:
-    """A person may say a forgotten thing again. The model, which still has it in the history of
-    a session that was open, may not bring it back."""
+    """Tell whether a forgetting applies to a message. A person may say the thing again, but the
+    model, which still has it in the history of a session that was open, may not bring it back."""
     if row["id"] <= forgetting["journal_id"]:
         return True
     return bool(row["kind"] == "reply" and row["created"] <= forgetting["at"])
@@ -86,7 +86,7 @@ def last_seq(connection: Connection, session_id: str) -> int | None:
 
 
 def exchange(connection: Connection, session_id: str, seq: int) -> range:
-    """The entries around `seq`: what was said in one go, and everything that answered it."""
+    """Find the entries around `seq`: what was said in one go, and everything that answered it."""
 
     def nearest(condition: str, order: str, place: int, otherwise: int) -> int:
         query = f"SELECT seq FROM journal WHERE session_id = ? AND {condition} ORDER BY seq {order}"
@@ -102,7 +102,7 @@ def exchange(connection: Connection, session_id: str, seq: int) -> range:
 
 
 def said_in(connection: Connection, session_id: str, seq: int) -> list[int]:
-    """The indexed conversation of that exchange."""
+    """List the indexed conversation of the exchange around `seq`."""
     around = exchange(connection, session_id, seq)
     rows = connection.execute(
         "SELECT id FROM memory_origins JOIN memories USING (id)"

@@ -14,8 +14,8 @@ def sentences(text: str) -> list[str]:
 
 
 def without(text: str, states: Callable[[str], bool]) -> str:
-    """The least that states it goes: a clause, else a sentence, else two in a row, as in
-    "Any allergy? Peanuts." Empty if no word is left."""
+    """Cut out the least that states a fact: a clause, else a sentence, else two in a row. Two are
+    needed for "Any allergy? Peanuts." Empty if no word is left."""
     whole = sentences(text)
     kept = [_clauses(sentence, states) for sentence in whole]
     untouched = [None not in clauses for clauses in kept]
@@ -31,7 +31,7 @@ def without(text: str, states: Callable[[str], bool]) -> str:
 
 
 def _clauses(sentence: str, states: Callable[[str], bool]) -> list[str | None]:
-    """With None for each that goes."""
+    """Split a sentence into clauses, with None for each that goes."""
     clauses = filter(None, _CLAUSE_END.split(sentence))
     kept = [None if states(clause) else clause for clause in clauses]
     return [None] if states("".join(filter(None, kept))) else kept

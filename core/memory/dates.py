@@ -24,7 +24,7 @@ class Period:
 
 
 def period(text: str, zone: tzinfo) -> Period:
-    """A day, a month, a year, or `FIRST..LAST`, where either end may be left out."""
+    """Read a day, a month, a year, or `FIRST..LAST`, where either end may be left out."""
     try:
         ends = _THROUGH.split(_tidy(text))
         if len(ends) > 2 or not any(ends):
@@ -39,7 +39,7 @@ def period(text: str, zone: tzinfo) -> Period:
 
 
 def moment(text: str, zone: tzinfo) -> float:
-    """When something happened: a date, with or without the time of day."""
+    """Read when something happened: a date, with or without the time of day."""
     try:
         tidy = _tidy(text)
         if (date := _DATE.match(tidy)) and (clock := _CLOCK.fullmatch(tidy, date.end())):

@@ -31,7 +31,7 @@ STATED = 0.75  # The share of a fact's parts that a text must have to state it.
 
 
 def keywords(query: str) -> list[str]:
-    """The terms worth looking up. Fillers count only in a query that has nothing else."""
+    """Pick the terms worth looking up. Fillers count only in a query that has nothing else."""
     found: list[str] = []
     for part in _DENSE_RUN.split(unicodedata.normalize("NFKC", query)):
         words = [word for word in terms(part) if not _is_filler(word)]
@@ -49,8 +49,9 @@ def _is_filler(term: str) -> bool:
 
 
 def gist(text: str) -> str:
-    """Equal for two wordings that differ only in case, pauses, quotes, articles, a plural or a
-    leading "the user". A wrong merge loses a fact, so order, tense, numbers and signs count."""
+    """Give a key that is equal for two wordings of one fact. They may differ in case, pauses,
+    quotes, articles, a plural or a leading "the user". A wrong merge loses a fact, so order, tense,
+    numbers and signs count."""
     plain = _SUBJECT.sub("", unicodedata.normalize("NFKC", text))
     words = (
         word.casefold().removesuffix("s") if len(word) > 3 else word.casefold()
@@ -61,7 +62,7 @@ def gist(text: str) -> str:
 
 
 def follows(text: str, fact: str) -> bool:
-    """Whether the text has the fact's words and signs, in their order."""
+    """Tell whether the text has the fact's words and signs, in their order."""
     ahead = iter(gist(text).split())
     return all(word in ahead for word in gist(fact).split() if word not in _FILLERS)
 
@@ -71,7 +72,7 @@ def agree(one: str, other: str) -> bool:
 
 
 def roots(words: list[str]) -> frozenset[str]:
-    """Long words cut short, so that "allergic" meets "allergy"."""
+    """Cut long words short, so that "allergic" meets "allergy"."""
     return frozenset(word[:_ROOT] if word.isalpha() else word for word in words)
 
 
@@ -104,19 +105,20 @@ class Fact:
 
     @property
     def words(self) -> float:
-        """About how many it has: a Chinese word is most often two characters."""
+        """Estimate how many words it has: a Chinese word is most often two characters."""
         return sum(0.5 if is_character(min(part)[0]) else 1 for part in self.parts)
 
     def share_in(self, said: frozenset[str]) -> float:
-        """`said` is the `roots` of a text's terms."""
+        """Give the share of its parts that a text has. `said` is the `roots` of the text's
+        terms."""
         return sum(not part.isdisjoint(said) for part in self.parts) / max(len(self.parts), 1)
 
     def may_be_in(self, said: frozenset[str], share: float = STATED) -> bool:
         return not self.values.isdisjoint(said) or self.share_in(said) >= share
 
     def is_stated_by(self, text: str, share: float = STATED) -> bool:
-        """One word is a fact only alone or when said of a person: "I am vegetarian" states it,
-        and "book a vegetarian caterer" does not."""
+        """Tell whether a text states it. One word is a fact only alone or when said of a person: "I
+        am vegetarian" states it, and "book a vegetarian caterer" does not."""
         if not self.may_be_in(roots(terms(text)), share):
             return False
         if self.words >= 2 or self.values or not share:

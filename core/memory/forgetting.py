@@ -34,7 +34,7 @@ class Traces:
 
 
 def traces(connection: Connection, space: Space, target: Row) -> Traces:
-    """This can read much of a shelf, so it runs on a reader and does not hold up the writer."""
+    """Find all that states an entry's fact. This can read much, so it runs on a reader."""
     memos, talk = Shelf.all_of(connection, space)
     found, named = Traces(cuts={target["id"]: (target, "")}), Fact.of(target["text"])
     sources = [target]
@@ -65,7 +65,7 @@ def _is_made_of(memo: Row, message: Row) -> bool:
 
 
 def _holds(wording: str, fact: Fact, memo: str) -> bool:
-    """Stricter than for conversation: a memo with most of the words may be the correction."""
+    """Tell whether a memo holds a fact. Strict, since one with most words may be the correction."""
     said = roots(terms(memo))
     # A number at the end is what the fact tells. One before it may only name the subject.
     if fact.values & said and (fact.values & fact.parts[-1] or fact.share_in(said) == 1):
@@ -74,8 +74,8 @@ def _holds(wording: str, fact: Fact, memo: str) -> bool:
 
 
 def _cut_origins(connection: Connection, found: Traces, memo: Row, fact: Fact) -> None:
-    """Where a memo was saved it was said, perhaps in other words, so the closest words go. If none
-    are close, as with a translation, that is the whole exchange."""
+    """Cut a memo's closest words from the exchange in which it was saved. If none are close, as
+    with a translation, the whole exchange goes."""
     query = "SELECT session_id, seq FROM memory_origins WHERE id = ?"
     for session, seq in connection.execute(query, (memo["id"],)).fetchall():
         rows = list(_rows(connection, said_in(connection, session, seq)))
@@ -92,7 +92,7 @@ def _candidates(connection: Connection, shelf: Shelf, fact: Fact) -> Iterable[Ro
 
 
 def _sharing(connection: Connection, shelf: Shelf, fact: Fact) -> Counter[int]:
-    """How many of the fact's parts each entry has."""
+    """Count how many of the fact's parts each entry has."""
     return Counter(entry for part in fact.parts for entry in _having(connection, shelf, part))
 
 
@@ -107,7 +107,7 @@ def _rows(connection: Connection, entries: Iterable[int]) -> Iterable[Row]:
 
 
 def erase(connection: Connection, profile: Profile, found: Traces) -> None:
-    """The journal is only read."""
+    """Delete the traces, and keep their facts out from now on. The journal is only read."""
     for row, rest in found.cuts.values():
         query = "SELECT session_id, seq FROM memory_origins WHERE id = ?"
         origins = connection.execute(query, (row["id"],)).fetchall()
@@ -123,7 +123,7 @@ def erase(connection: Connection, profile: Profile, found: Traces) -> None:
 
 
 def _put_back(connection: Connection, space: Space, row: Row, rest: str) -> int | None:
-    """None if what is left of a memo repeats another."""
+    """Store what is left of an entry. None if it repeats another memo."""
     shelf, key = Shelf.open(connection, space, talk=row["gist"] is None), None
     if not shelf.talk:
         key = "".join(row["gist"].rpartition("\n")[:2]) + gist(rest)  # An event's has its time.

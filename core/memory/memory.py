@@ -69,7 +69,7 @@ class Memory:
         self._indexing = asyncio.Lock()
 
     async def profile(self, space: Space) -> str:
-        """The text of the space's `MEMORY.md`, for the prompt."""
+        """Give the text of the space's `MEMORY.md`, for the prompt."""
         return (await self._profile(space).current())[:PROMPT_CHARACTERS]
 
     async def catch_up(self) -> None:
@@ -78,7 +78,7 @@ class Memory:
         await self._vector_index.fill()
 
     async def add(self, space: Space, notes: Sequence[Note], session_id: str = "") -> list[Saved]:
-        """All of the notes are saved, or none. `session_id` is where they come from."""
+        """Save all of the notes, or none. `session_id` is where they come from."""
         checked = [self._checked(note) for note in notes]
         await self._mirror(space)
         profile = self._profile(space)
@@ -106,8 +106,8 @@ class Memory:
     async def search(
         self, space: Space, query: str, top_k: int = 10, *, date: str = "", session_id: str = ""
     ) -> list[Hit]:
-        """Best first; newest first if there is only a date. The exchange that is under way in
-        `session_id` is left out, or every question would find itself."""
+        """Find entries, best first, or newest first if there is only a date. The exchange under way
+        in `session_id` is left out, or every question would find itself."""
         period = dates.period(date, self._settings().zone) if date.strip() else None
         query = storable(query[:_QUERY_CHARACTERS]).strip()
         await self._index()
@@ -130,12 +130,12 @@ class Memory:
     async def recall(
         self, space: Space, query: str, top_k: int, *, date: str = "", session_id: str = ""
     ) -> str:
-        """A search, as text for the model."""
+        """Search, and describe the hits for the model."""
         hits = await self.search(space, query, top_k, date=date, session_id=session_id)
         return self.describe(hits) or "Nothing in this chat's memory matches. Try other words."
 
     def describe(self, hits: Sequence[Hit]) -> str:
-        """One line for each, for the model."""
+        """Write one line for each hit, for the model."""
         zone = self._settings().zone
         sources = {"input": "{} said", "reply": "you said"}
         return "\n".join(
@@ -148,7 +148,7 @@ class Memory:
     async def latest(
         self, space: Space, kinds: Collection[str] = KINDS, count: int = 10
     ) -> list[Hit]:
-        """The memos that were saved last, newest first."""
+        """List the memos that were saved last, newest first."""
         await self._mirror(space)
         rows = await self._db.rows(
             "SELECT * FROM memories WHERE gist IS NOT NULL"
@@ -159,7 +159,7 @@ class Memory:
         return [Hit.of(row) for row in rows]
 
     async def forget(self, space: Space, code: str, change: Change) -> Forgotten:
-        """Nothing changes until `change` is committed."""
+        """Add to `change` the erasing of an entry, and of its fact wherever that is stated."""
         code = unicodedata.normalize("NFKC", storable(code[:40])).strip(" #[]`'\"").lower()
         query = (
             "SELECT memories.* FROM memories JOIN memory_shelves ON memory_shelves.id = shelf"
@@ -204,8 +204,8 @@ class Memory:
                 profile.mirrored = text
 
     async def _list(self, profile: Profile, codes: list[str]) -> None:
-        """A line leaves the file only after the commit that says so. In the other order, a crash
-        would make it look as if a person had deleted it."""
+        """List memos in `MEMORY.md`. A line leaves the file only after the commit that says so, or
+        a crash would make it look as if a person had deleted it."""
         leaving: list[str] = []
 
         def admit(connection: Connection) -> None:
@@ -236,7 +236,7 @@ def _save(
     key: str,
     session_id: str,
 ) -> tuple[str, bool]:
-    """The memo's code, and whether it was there already."""
+    """Store a memo. Return its code, and whether it was there already."""
     shelf = Shelf.open(connection, space)
     query = "SELECT id, kind FROM memories WHERE shelf = ? AND gist = ?"
     if known := connection.execute(query, (shelf.id, key)).fetchone():

@@ -88,7 +88,7 @@ class Profile(TextFile):
         self._write(lines)
 
     def crowded_out(self, connection: Connection) -> list[str]:
-        """The gists of our own oldest lines, for which there is no room. They stay as memos."""
+        """Unlist our oldest lines that have no room, and give their gists. They stay as memos."""
         shelf = Shelf.open(connection, self.space)
         rows = connection.execute(
             "SELECT gist FROM (SELECT gist, sum(length(text) + 3) OVER"

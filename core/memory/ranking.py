@@ -29,7 +29,7 @@ def quoted(term: str) -> str:
 
 
 def matching(connection: Connection, match: str, span: tuple[int, int], most: int) -> list[int]:
-    """Newest first. `match` is built from `quoted` terms only."""
+    """List the entries that match, newest first. `match` is built from `quoted` terms only."""
     query = (
         "SELECT json_group_array(rowid) FROM (SELECT rowid FROM memory_index"
         " WHERE memory_index MATCH ? AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?)"
@@ -41,7 +41,7 @@ def matching(connection: Connection, match: str, span: tuple[int, int], most: in
 def by_words(
     connection: Connection, shelves: list[Shelf], words: list[str], period: Period | None
 ) -> list[int]:
-    """Entries, best first."""
+    """Rank entries by BM25, best first."""
     words = sorted(words, key=is_character)[:_MOST_TERMS]
     total = sum(shelf.entries for shelf in shelves)
     if not total or not words:
@@ -82,7 +82,7 @@ def _frequencies(
     most: int,
     period: Period | None,
 ) -> dict[str, float]:
-    """How many entries have each word: for a common one, judged by the newest entries."""
+    """Count the entries that have each word; for a common one, judge by the newest entries."""
     counts: dict[str, float] = {word: len(entries) for word, entries in postings.items()}
     if common := [word for word, count in counts.items() if count == most]:
         query = "SELECT id FROM memories WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT ?, 1"
@@ -116,7 +116,7 @@ def _candidates(
 
 
 def fused(rankings: Iterable[list[int]]) -> list[int]:
-    """Reciprocal rank fusion: scores of words and of vectors are not comparable, but ranks are."""
+    """Merge rankings by reciprocal rank, since scores of words and vectors are not comparable."""
     scores: defaultdict[int, float] = defaultdict(float)
     for ranking in rankings:
         for rank, entry in enumerate(ranking):

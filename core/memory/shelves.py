@@ -58,7 +58,7 @@ class Shelf:
         return cls.all_of(connection, space)[talk]
 
     def span(self, period: Period | None = None) -> tuple[int, int]:
-        """The lowest and the highest id that an entry of that period can have."""
+        """Give the lowest and the highest id that an entry of that period can have."""
         start, end = (period.start, period.end) if period else (-1e12, 1e12)
         return self._first_id(start), self._first_id(end) - 1
 
@@ -119,7 +119,7 @@ def _stored_terms(text: str) -> str:
 
 
 def _free_code(connection: Connection) -> str:
-    """Random, so that a slip of the thumb finds nothing instead of the neighbouring memo."""
+    """Pick an unused code at random, so that a typo finds nothing instead of the next memo."""
     while True:
         code = "".join(secrets.choice(_LEGIBLE) for _ in range(5))
         if not connection.execute("SELECT 1 FROM memories WHERE code = ?", (code,)).fetchone():

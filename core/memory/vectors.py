@@ -41,7 +41,7 @@ class Embedding:
 
 @dataclass
 class _Signs:
-    """One shelf's. A forgotten entry may linger here; it has no stored vector to be ranked by."""
+    """One shelf's sign bits. A forgotten entry may linger, with no vector to be ranked by."""
 
     model: str
     ids: "array[int]" = field(default_factory=lambda: array("q"))
@@ -75,7 +75,8 @@ class VectorIndex:
                 after = rows[-1]["id"]
 
     async def nearest(self, query: str, shelves: list[Shelf], period: Period | None) -> list[int]:
-        """Entries, nearest first; none if the model is not set, fails or is slow."""
+        """Rank entries by meaning, nearest first; none if the model is not set, fails or is
+        slow."""
         # Fresh memos travel with the query, so that they are found at once. Of 1,000 and more,
         # the search for them would cost more than it is worth.
         memos = shelves[0]
@@ -103,7 +104,7 @@ class VectorIndex:
         )
 
     async def _embed_with(self, queries: list[str], rows: list[Row]) -> list[Embedding]:
-        """One request for both. The rows' vectors are stored."""
+        """Embed queries and rows in one request, and store the rows' vectors."""
         answer = await self._embed(queries + [row["text"] for row in rows])
         if answer is None:
             return []

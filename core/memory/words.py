@@ -16,7 +16,7 @@ _LONGEST = 40
 
 
 def terms(text: str) -> list[str]:
-    """The same for a query and for what it searches. Chinese gives each character and each pair,
+    """Split a query, or what it searches, into terms. Chinese gives each character and each pair,
     which needs no dictionary and finds words of any length. `getWeather` gives its parts too."""
     found: list[str] = []
     for run in _RUN.finditer(_POSSESSIVE.sub("", unicodedata.normalize("NFKC", text))):

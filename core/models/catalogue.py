@@ -23,7 +23,7 @@ class Prices:
 
 @dataclass(frozen=True)
 class Facts:
-    """What is 0, empty or None is not known."""
+    """A model's figures. What is 0, empty or None is not known."""
 
     chats: bool = False
     window: int = 0

@@ -42,7 +42,7 @@ def split_wire(name: str) -> tuple[str, str]:
 
 
 def entry_name(name: str) -> str:
-    """`wire:model`, properly spelled. Raises `Invalid`."""
+    """Spell `wire:model` properly. Raises `Invalid`."""
     wire, model = split_wire(name)
     if not wire:
         raise Invalid(Text("models.bad_name", name=name[:80]))
@@ -50,7 +50,7 @@ def entry_name(name: str) -> str:
 
 
 def endpoint(base_url: str, path: str) -> str:
-    """The address of `path`, from a base with or without its version. Raises `Invalid`."""
+    """Give the address of `path`, from a base with or without its version. Raises `Invalid`."""
     try:
         parts = urlsplit(base_url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -67,8 +67,8 @@ def endpoint(base_url: str, path: str) -> str:
 
 
 def _is_under_v1(root: str, path: str) -> bool:
-    """Azure's portal shows several addresses. A deployment's own serves only the older calls, and
-    Claude has a path to itself."""
+    """Tell whether an Azure call belongs under `/openai/v1`. A deployment's own address serves only
+    the older calls, and Claude has a path to itself."""
     return not root.startswith("/anthropic") and (
         path == "responses" or "/deployments/" not in root
     )

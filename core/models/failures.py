@@ -6,7 +6,7 @@ from core.base.texts import Text
 
 
 class Cause(Enum):
-    """Each value is the key of its message."""
+    """Why an attempt failed. Each value is the key of its message."""
 
     KEY = "models.wrong_key"
     BALANCE = "models.no_balance"
@@ -29,7 +29,7 @@ REFUSALS = (Cause.REFUSED, Cause.FILTERED, Cause.NO_PICTURES)
 
 
 class Failure(Exception):
-    """One attempt's. `detail` may hold a secret."""
+    """One attempt failed. `detail` may hold a secret."""
 
     def __init__(self, cause: Cause, detail: str = "", retry_after: float | None = None) -> None:
         super().__init__(cause)

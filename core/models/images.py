@@ -27,7 +27,7 @@ _KINDS = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "webp": rb"RIFF....WEBP"
 
 
 def kind_of(raw: bytes) -> str:
-    """png, jpeg or webp; "" for anything else."""
+    """Name a picture's format: png, jpeg or webp; "" for anything else."""
     return next((kind for kind, mark in _KINDS.items() if re.match(mark, raw, re.DOTALL)), "")
 
 
@@ -42,8 +42,8 @@ class Images:
         self._file, self._secrets, self._web, self._environ = file, secrets, web, environ
 
     async def draw(self, fields: Json, sources: list[bytes], key: str) -> tuple[list[bytes], int]:
-        """The pictures and their tokens. `sources` make it an edit, and `key` takes the place of
-        the file's. Pictures are dear, so each key is tried once. Raises `Problem`."""
+        """Draw pictures, and give them with their tokens. `sources` make it an edit, and `key`
+        replaces the file's. Pictures are dear, so each key is tried once. Raises `Problem`."""
         entries = (await self._file.current()).image or ({_USUAL.name: Entry()} if key else {})
         if not entries:
             example = json.dumps({"image": {_USUAL.name: {"api_keys": ["sk-..."]}}})[1:-1]

@@ -37,7 +37,7 @@ class Limiter:
                 self._settled.set()
 
     async def _room_for(self, tokens: int) -> None:
-        """A request that is larger than the whole allowance goes alone."""
+        """Wait for room. A request that is larger than the whole allowance goes alone."""
         charges = self._charges
         while charges:
             left = charges[0].at + self._period - time.monotonic()

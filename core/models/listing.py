@@ -32,7 +32,7 @@ class Listing:
     """One host's list of models. Its methods raise `Failure` if the host cannot answer now."""
 
     def __init__(self, transport: Transport, base_url: str, headers: dict[str, str]) -> None:
-        """`base_url` is "" for a host whose list is of no use."""
+        """Set up the asking of a host. `base_url` is "" if its list is of no use."""
         self._transport, self._base_url, self._headers = transport, base_url, headers
 
     async def rows(self) -> dict[str, Json]:
@@ -103,7 +103,7 @@ def _retirement(known: Facts, row: Json, day: date) -> date | None:
 
 
 def _prices(pricing: Json) -> Prices | None:
-    """OpenRouter's, which are text, and for one token."""
+    """Read OpenRouter's prices, which are text, and for one token."""
     try:
         fresh, output = (round(float(pricing[name]) * 1e6, 6) for name in ("prompt", "completion"))
         cached = pricing.get("input_cache_read")

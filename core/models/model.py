@@ -46,7 +46,7 @@ class ModelError(Problem):
 
 
 class NoModel(ModelError):
-    """None is configured."""
+    """No model is configured."""
 
 
 class Overflow(ModelError):

@@ -24,7 +24,7 @@ class Preset:
 
     @property
     def id(self) -> str:
-        """Its name in `--provider` and in `/config model.NAME.key`."""
+        """Give its name in `--provider` and in `/config model.NAME.key`."""
         return self.label.lower() + "-intl" * self.is_abroad
 
     @property
@@ -42,7 +42,7 @@ class Preset:
 
     @property
     def name(self) -> str:
-        """The name of its default entry in model.json."""
+        """Name its default entry in model.json."""
         return f"{self.wire}:{self.model}"
 
     @property
@@ -70,7 +70,7 @@ class Preset:
 
 
 def _abroad(preset: Preset, base_url: str, key_page: str, key_variable: str = "") -> Preset:
-    """The same service outside mainland China, where it has other accounts and keys."""
+    """Copy a preset for outside mainland China, where the service has other accounts and keys."""
     return replace(
         preset,
         is_abroad=True,
@@ -261,7 +261,7 @@ def _maker(model: str) -> str:
 
 
 def _is_named(model: str, names: str) -> bool:
-    """A name with a tag or an organisation in it is another host's."""
+    """Match a model's name. One with a tag or an organisation in it is another host's."""
     return bool(names and re.fullmatch(f"({names})[^:/]*", model.lower()))
 
 

@@ -38,9 +38,9 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Quirk:
-    """`dialect` holds for the providers' models that match `models`. `errors` and `finishes` hold
-    at every host, since gateways pass them on: a regular expression for the words of each cause,
-    and what each finish reason means."""
+    """One provider's departures from its wire. `dialect` holds for its models that match `models`.
+    The rest holds at every host, since gateways pass errors on: a regular expression for the words
+    of each cause, what each finish reason means, and which refusals have a remedy."""
 
     providers: tuple[str, ...]
     models: str = ""

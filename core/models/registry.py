@@ -93,7 +93,7 @@ class ModelRegistry:
         return default.model.window
 
     async def embed(self, texts: list[str]) -> tuple[str, list[list[float]]] | None:
-        """The entry's name and a vector for each text. Two models' vectors cannot be compared,
+        """Give the entry's name and a vector for each text. Two models' vectors cannot be compared,
         so there is no fallback."""
         await self.refresh()
         if not self._roles["embedding"]:
@@ -140,7 +140,8 @@ class ModelRegistry:
         return list(await self._entries_of(role))
 
     async def find(self, name: str) -> str | None:
-        """The full name of the chat model, of whichever role, that a person means by `name`."""
+        """Find the full name of the chat model, of whichever role, that a person means by
+        `name`."""
         return _meant(name, await self._chat_entries())
 
     async def choose(self, name: str) -> str:
@@ -245,6 +246,6 @@ class ModelRegistry:
 
 
 def _meant(name: str, names: Iterable[str]) -> str | None:
-    """The wire before the colon may be left out."""
+    """List the entries that a name may mean. The wire before the colon may be left out."""
     wanted = name.strip().replace("：", ":").lower()
     return next((n for n in names if wanted in (n.lower(), n.lower().partition(":")[2])), None)

@@ -43,7 +43,7 @@ class Key:
 
 class Route:
     def __init__(self, name: str, entry: Entry, secrets: Secrets, transport: Transport) -> None:
-        """Raises `Problem` if a variable, a key or the address is unusable."""
+        """Resolve an entry. Raises `Problem` if a variable, a key or the address is unusable."""
         self.name, self._entry, self._secrets, self._transport = name, entry, secrets, transport
         wire, _, model = name.partition(":")
         keys = [

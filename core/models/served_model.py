@@ -43,7 +43,7 @@ class Retirement:
 
 class ServedModel:
     def __init__(self, entry: str, base_url: str, stated_window: int, listing: Listing) -> None:
-        """`stated_window` is the entry's `max_token`."""
+        """Start from the catalogue's facts. `stated_window` is the entry's `max_token`."""
         self._entry, self.name = entry, entry.partition(":")[2]
         self.provider = provider_of(base_url, self.name)
         self.facts = self._catalogued = facts_at(self.provider, self.name)

@@ -21,12 +21,12 @@ _CONTAINERS = {"webm": rb"\x1a\x45\xdf\xa3", "mp4": rb"....ftyp"}
 
 
 def is_audio(content: bytes) -> bool:
-    """Judged by the content: messengers give voice notes any name, or none."""
+    """Tell audio by its content: messengers give voice notes any name, or none."""
     return _format(content, _SIGNATURES) is not None
 
 
 def form(fields: Json, audio: bytes) -> tuple[str, bytes]:
-    """A request's content type and body. Servers go by the file's extension, so it is made true."""
+    """Make a request's content type and body, with the true extension, which servers go by."""
     boundary = uuid.uuid4().hex
 
     def part(heading: str, content: bytes) -> bytes:
@@ -44,14 +44,14 @@ def form(fields: Json, audio: bytes) -> tuple[str, bytes]:
 
 
 def text_of(answer: Json) -> str:
-    """Raises `Failure`."""
+    """Read the text of an answer. Raises `Failure`."""
     if not isinstance(text := answer.get("text"), str):
         raise Failure(Cause.BROKEN)
     return text.strip()
 
 
 def simplified(text: str) -> str:
-    """Blocks. Whisper writes Chinese in either script. Text with kana is Japanese, and is kept."""
+    """Simplify Chinese, which Whisper writes in either script, but not Japanese. Blocks."""
     if not re.search("[\u4e00-\u9fff]", text) or re.search("[\u3041-\u30fa]", text):
         return text
     from opencc import OpenCC

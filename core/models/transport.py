@@ -34,7 +34,7 @@ class Events:
         self._unparsed: list[bytes] = []
 
     def feed(self, chunk: bytes) -> bool:
-        """Whether this was progress, as opposed to a keep-alive."""
+        """Take in a chunk, and tell whether it was progress, as opposed to a keep-alive."""
         if not self._first:
             chunk = chunk.removeprefix(b"\xef\xbb\xbf").lstrip()
             self._first = chunk[:1]

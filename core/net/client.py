@@ -68,7 +68,7 @@ async def look_up(host: str) -> Sequence[Address]:
 
 
 def web_address(text: str) -> URL:
-    """Raises `WebError` for anything but an http or https URL."""
+    """Parse an http or https URL. Raises `WebError` for anything else."""
     try:
         url = URL(text.strip()).with_fragment(None)
         if url.scheme in ("http", "https") and url.host and len(text) <= _LONGEST_URL:
@@ -80,7 +80,7 @@ def web_address(text: str) -> URL:
 
 
 class WebClient:
-    """Holds no connection between requests, so there is nothing to close."""
+    """Sends guarded requests. It holds no connection between them, so has nothing to close."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class WebClient:
         self._settings, self._environ, self._resolve = settings, environ, resolve
 
     async def send(self, request: Request) -> Response:
-        """Any status but a redirect is a response. Raises `WebError`."""
+        """Send a request and follow its redirects. Any other status is given. Raises `WebError`."""
         url = web_address(request.url)
         seconds = request.seconds or self._settings().limits.fetch_seconds
         cookies = aiohttp.CookieJar()  # Some sites set one and redirect to themselves.
@@ -147,7 +147,8 @@ class WebClient:
             )
 
     async def _check(self, url: URL) -> Sequence[Address]:
-        """The addresses to connect to; none for a host that the owner allows wherever it is."""
+        """Give the addresses to connect to; none for a host that the owner allows wherever it
+        is."""
         allowed, host = self._settings().fetch_allow, url.raw_host or ""
         if allows_host(allowed, url):
             return ()
@@ -203,7 +204,7 @@ def _redirect(status: int, headers: Mapping[str, str]) -> str | None:
 
 
 def _cause(error: Exception) -> Text:
-    """In our own words: aiohttp's quote whole URLs, and a proxy's may hold its password."""
+    """Say why it failed. aiohttp's words quote whole URLs, and a proxy's may hold its password."""
     match error:
         case socket.gaierror() | aiohttp.ClientConnectorDNSError():
             return Text("web.no_name")

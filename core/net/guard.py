@@ -22,7 +22,7 @@ _SPECIAL = tuple(
 
 
 def written_address(host: str) -> Address | None:
-    """The address that `host` spells out, also as `2130706433`, `0x7f.1` or `0177.0.0.1`."""
+    """Read the address that `host` spells out, also as `2130706433`, `0x7f.1` or `0177.0.0.1`."""
     with contextlib.suppress(ValueError):
         return ip_address(host)
     if re.fullmatch(r"[0-9a-fx.]+", host, re.IGNORECASE):
@@ -40,7 +40,7 @@ def is_public(address: Address) -> bool:
 
 
 def allows_host(entries: Iterable[str], url: URL) -> bool:
-    """Whether `fetch_allow` names the host: `wiki.lan`, `*.lan`, `nas:8080`, or as a whole URL."""
+    """Tell whether `fetch_allow` names the host: `wiki.lan`, `*.lan`, `nas:8080`, or a URL."""
     host = (url.raw_host or "").removesuffix(".")
     for entry in entries:
         entry = entry.strip().replace("：", ":")
@@ -56,7 +56,7 @@ def allows_host(entries: Iterable[str], url: URL) -> bool:
 
 
 def allows_address(entries: Iterable[str], address: Address) -> bool:
-    """Whether `fetch_allow` holds the address, alone or in a range such as `192.168.1.0/24`."""
+    """Tell whether `fetch_allow` holds the address, alone or in a range like `192.168.1.0/24`."""
     for entry in entries:
         with contextlib.suppress(ValueError):
             if _carried(address) in ip_network(entry.strip(), strict=False):
@@ -65,7 +65,7 @@ def allows_address(entries: Iterable[str], address: Address) -> bool:
 
 
 def _carried(address: Address) -> Address:
-    """The IPv4 address that packets to an IPv4-mapped or NAT64 address end up at."""
+    """Give the IPv4 address that packets to an IPv4-mapped or NAT64 address end up at."""
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
         return IPv4Address(address.packed[-4:])
     return address

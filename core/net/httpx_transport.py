@@ -9,7 +9,7 @@ from core.net.proxies import proxy_for
 
 
 class ProxyTransport(httpx2.AsyncBaseTransport):
-    """Chooses for each request, since a login leads to other hosts than the server's."""
+    """Chooses a proxy for each request, since a login leads to other hosts than the server's."""
 
     def __init__(self, certificates: SSLContext) -> None:
         self._certificates = certificates

@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
 
 def uses_tools(hook: Hook) -> bool:
-    """Such a hook is costly or has effects, and needs at least a member's rights."""
+    """Tell whether a hook is costly or has effects, and so needs at least a member's rights."""
     if isinstance(hook, FileOperation):
         return not references.named_file(hook.path)
     return isinstance(hook, CommandRun | SearchHook | MemoInjection)
@@ -62,7 +62,7 @@ class Actions:
     search: Search
 
     async def run(self, hook: Hook, key: str, stage: Stage, turn: TurnView) -> Result:
-        """Raises if the hook could not tell: it had no right to, or hung, or broke."""
+        """Run a hook. Raises if it could not tell: it had no right to, or hung, or broke."""
         # For the three that must be cheap, `type` is much quicker than pydantic's `isinstance`.
         if type(hook) is Injection:
             return Result(True, await self.sources.expand(hook.content, stage, turn))
@@ -153,13 +153,13 @@ def _tool_use(hook: ToolUseCheck, stage: Stage, turn: TurnView) -> Result:
 
 
 def _end_of(log: str) -> str:
-    """A command says last why it failed."""
+    """Give the end of a log, where a command says why it failed."""
     line = " ".join(log.split())
     return line if len(line) <= LONGEST_WHY else f"…{line[1 - LONGEST_WHY :]}"
 
 
 def _confined(path: str, authors_part: str) -> str:
-    """The path, if it is below the folder that the author wrote and that is in the workspace."""
+    """Give the path, if it is below the folder that the author wrote, inside the workspace."""
     folder = posixpath.normpath(posixpath.join(MOUNT, posixpath.dirname(authors_part)))
     full = posixpath.normpath(posixpath.join(MOUNT, path))
     if not full.startswith(f"{folder}/") or not full.startswith(f"{MOUNT}/"):
@@ -168,7 +168,7 @@ def _confined(path: str, authors_part: str) -> str:
 
 
 async def _as_output(action: Action) -> Output:
-    """That a file is not there is the check's answer, and `expect` may invert it."""
+    """Run an action, with a failure as its output: `expect` may invert that a file is missing."""
     try:
         return await action.run()
     except ToolError as error:

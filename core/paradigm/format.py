@@ -59,7 +59,7 @@ Count = Annotated[PositiveInt, BeforeValidator(_no_switch)]
 
 
 class Closed(Section):
-    """A key that is not known here is an error: to ignore it would change what the loop does."""
+    """A section that refuses unknown keys: to ignore one would change what the loop does."""
 
     UNKNOWN: ClassVar[str] = "paradigms.unknown_parameter"
 
@@ -75,7 +75,7 @@ class Closed(Section):
 
 
 class Hook(Closed):
-    """What every action takes."""
+    """The parameters that every action takes."""
 
     ACTION: ClassVar[str]
 
@@ -96,7 +96,7 @@ class Hook(Closed):
 
     @property
     def subject(self) -> str:
-        """What tells this hook from others of its action."""
+        """Give what tells this hook from others of its action."""
         raise NotImplementedError
 
     def when_unmet(self, language: Language) -> str:

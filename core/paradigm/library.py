@@ -49,7 +49,7 @@ class Entry:
 
 
 class Paradigms(NamedFiles[Version]):
-    """Keeps a copy of each last valid version, so that it outlasts a restart."""
+    """Finds paradigms, and keeps a copy of each last valid version across restarts."""
 
     def __init__(
         self,

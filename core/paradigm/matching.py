@@ -28,7 +28,7 @@ def matches(pattern: CallPattern, call: ToolCall) -> bool:
 
 
 def _is(given: Any, wanted: Any) -> bool:
-    """Tools read JSON inside a string as what it spells, so `"5"` is 5. A list means any of it."""
+    """Compare values as tools read them, so `"5"` is 5. A wanted list means any of it."""
     choices = [wanted, *wanted] if isinstance(wanted, list) else [wanted]
     return _decoded(given) in map(_decoded, choices)
 

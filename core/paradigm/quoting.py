@@ -45,14 +45,14 @@ class _Word(NamedTuple):
 
 
 def script(command: str, values: Values) -> str:
-    """A subshell, so that a hook's `cd` or `export` does not outlast it."""
+    """Write a command as a subshell, so that a hook's `cd` or `export` does not outlast it."""
     texts = ((name, text.replace("\0", "")) for name, text in values.items())
     lines = [f"purrcat_{name}={shlex.quote(text)}" for name, text in texts if name != "TASKSPACE"]
     return "\n".join(["(", *lines, with_variables(command, values.get("TASKSPACE", "")), ")"])
 
 
 def with_variables(command: str, taskspace: str) -> str:
-    """Raises `WouldRun`."""
+    """Put variables in the place of a command's references. Raises `UnsafeReference`."""
     command = REFERENCE.sub(lambda at: taskspace if name_of(at) == "TASKSPACE" else at[0], command)
     if not first_unknown(command):
         return command
@@ -63,7 +63,7 @@ def with_variables(command: str, taskspace: str) -> str:
 
 
 class _Reader:
-    """Each method reads one piece of syntax, and returns it as Bash is to be given it."""
+    """Parses a command. Each method reads one piece, and returns it as Bash is to be given it."""
 
     def __init__(self, command: str) -> None:
         self._command, self._at = command, 0
@@ -135,7 +135,7 @@ class _Reader:
         return match
 
     def _refuse(self) -> NoReturn:
-        """At the end of the command, what is wrong is the last thing that was left open."""
+        """Raise for what comes next or, at the end, for the last thing that was left open."""
         rest = self._command[self._at :].split() or self._command.split()[-1:]
         raise WouldRun(rest[0])
 

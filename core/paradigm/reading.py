@@ -36,7 +36,7 @@ class Version:
 
 
 def read_paradigm(file: str, source: str, bounds: Bounds) -> Version:
-    """Raises `Problem`. `file` is what messages call it."""
+    """Parse a paradigm that messages call `file`. Raises `Problem`."""
     document = parse_yaml(file, source, bounds)
     paradigm, warnings = validate(document, Paradigm)
     prompt = paradigm.hooks.on_build_system_prompt
@@ -53,7 +53,7 @@ def read_paradigm(file: str, source: str, bounds: Bounds) -> Version:
 
 
 def _expanded(hook: Hook) -> Iterator[tuple[str, str]]:
-    """The parameters in which references count."""
+    """List the parameters in which references count."""
     return ((key, text) for key, text in hook if key in _EXPANDED)
 
 

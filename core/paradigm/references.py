@@ -20,7 +20,7 @@ def name_of(match: re.Match[str]) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def pieces(text: str) -> tuple[tuple[str, str], ...]:
-    """Each stretch of the author's own words, with the name of the reference after it, or none."""
+    """Split a text into stretches of the author's words, each with the reference after it."""
     parts = [*REFERENCE.split(text), "", ""]
     return tuple((parts[at], parts[at + 1] or parts[at + 2]) for at in range(0, len(parts), 3))
 
@@ -30,7 +30,7 @@ def names_in(text: str) -> list[str]:
 
 
 def mistyped(text: str) -> Iterator[str]:
-    """What is no reference, but is in a reference's braces or nearly has the name of one."""
+    """Find what is no reference, but is in a reference's braces or nearly has the name of one."""
     for match in re.finditer(r"(\{\{ ?)?(?<!\w)@(\w{1,40})", text, re.ASCII):
         braces, word = match.groups()
         if word in NAMES:
@@ -44,11 +44,11 @@ def expand(text: str, values: Values) -> str:
 
 
 def named_file(path: str) -> str | None:
-    """The reference that is the whole of `path`, if it stands for a file."""
+    """Name the reference that is the whole of `path`, if it stands for a file."""
     match = REFERENCE.fullmatch(path.strip())
     return name_of(match) if match and name_of(match) in FILES else None
 
 
 def first_unknown(text: str) -> re.Match[str] | None:
-    """The first reference whose text the author cannot know: any but the working folder."""
+    """Find the first reference whose text the author cannot know: any but the working folder."""
     return next((each for each in REFERENCE.finditer(text) if name_of(each) != "TASKSPACE"), None)

@@ -39,7 +39,7 @@ class _Ran(NamedTuple):
     why: str = ""
 
     def said(self, *, prompt: bool = True) -> str:
-        """The reason for a failure comes before its log; a success is remarked on afterwards."""
+        """Word the result: a failure's reason before its log, a success's remark after."""
         text, heading = self.text, self.step.hook.heading
         if self.prompt and (prompt or not self.passed):
             parts = (text, self.prompt) if self.passed else (self.prompt, text)
@@ -49,7 +49,7 @@ class _Ran(NamedTuple):
 
 class Runner(Versioned):
     def __init__(self, name: str, own: Version, usual: Version, actions: Actions) -> None:
-        """`usual` gives the system prompt, if `own` does not."""
+        """Prepare a paradigm's hooks. `usual` gives the system prompt, if `own` does not."""
         paradigm, usual_prompt = own.paradigm, usual.paradigm.hooks.on_build_system_prompt or ()
         self.name, self.max_replays = name, paradigm.loop_end_max_retry
         stages = {Stage.SYSTEM_PROMPT: usual_prompt} | dict(paradigm.hooks.given())
@@ -147,7 +147,7 @@ def _named(step: _Step) -> str:
 
 
 def _unmet(ran: _Ran) -> str:
-    """What a command printed reaches the model only through `return_log`."""
+    """Name an unmet check. What a command printed reaches the model only through `return_log`."""
     tells_why = ran.why and not isinstance(ran.step.hook, CommandRun)
     return f"{_named(ran.step)} ({_short(ran.why)})" if tells_why else _named(ran.step)
 

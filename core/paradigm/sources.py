@@ -67,7 +67,7 @@ class Sources:
         return await self._private(name, caller) if caller.role >= Role.MEMBER else ""
 
     async def _private(self, name: str, caller: Caller) -> str:
-        """These go by the space, not the speaker, so that a group's prompt stays the same."""
+        """Give a private reference by the space, not the speaker, so a group's prompt is stable."""
         match name:
             case "MEMORY":
                 return await self._memory.profile(caller.space)

@@ -41,7 +41,7 @@ class Arguments(BaseModel):
 
     @classmethod
     def parse(cls, arguments: Json) -> Self:
-        """Forgives two habits of models: a blank for "not given", and JSON inside a string."""
+        """Check arguments, forgiving a blank for "not given" and JSON inside a string."""
         given = dict(arguments)
         try:
             return cls.model_validate(given)
@@ -60,18 +60,18 @@ class Arguments(BaseModel):
         raise ToolError(f"Invalid arguments. {'. '.join(lines)}. Correct them and call again.")
 
     def require(self, *names: str) -> None:
-        """For arguments that only some of a tool's actions need."""
+        """Demand arguments that only some of a tool's actions need."""
         if missing := [name for name in names if getattr(self, name) is None]:
             raise ToolError(f"This action needs {' and '.join(missing)}. Add it and call again.")
 
 
 def argument_key(name: object) -> str:
-    """Equal for every spelling of an argument's name that a tool accepts."""
+    """Give a key that is equal for every spelling of an argument's name that a tool accepts."""
     return str(name).replace("_", "").replace("-", "").lower()
 
 
 def _is_filler(value: object, field: FieldInfo | None) -> bool:
-    """Whether a value only stands for "not given", as some models write for every argument."""
+    """Tell whether a value only stands for "not given", as some models write for everything."""
     if field and (field.is_required() or VERBATIM in field.metadata):
         return value is None
     types = (field.annotation, *get_args(field.annotation)) if field else ()
@@ -97,12 +97,10 @@ def _explained(path: tuple[int | str, ...], kind: str, message: str, schema: Jso
 
 
 def _portable(schema: Json, definitions: Json) -> Json:
-    """The subset of JSON Schema that every provider takes: no references and no unions (a union
-    is described as its first member), `items` on each array and `required` on each object.
-
-    An object with keys of the model's choosing is declared as text, which `parse` reads as JSON:
-    where decoding is constrained, an object with no declared keys can only be `{}`.
-    """
+    """Reduce a JSON Schema to the subset that every provider takes. That has no references and no
+    unions (a union is described as its first member), `items` on each array and `required` on each
+    object. An object with keys of the model's choosing is declared as text, which `parse` reads as
+    JSON: where decoding is constrained, one with no declared keys can only be `{}`."""
     while reference := schema.get("$ref") or schema.get("anyOf"):
         if isinstance(reference, str):
             inner = definitions[reference.rpartition("/")[2]]

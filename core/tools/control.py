@@ -44,7 +44,7 @@ class FinishTask:
 
 
 def tool_key(name: str) -> str:
-    """In lower case, and with `finish_task`'s older name understood."""
+    """Normalise a tool's name: lower case, and with `finish_task`'s older name understood."""
     key = name.strip().lower()
     return FINISH_TASK if key == "task_done" else key
 

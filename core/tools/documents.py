@@ -29,14 +29,14 @@ _PICTURE_BYTES = 3 * 2**20
 
 
 def is_document(raw: bytes, name: str) -> bool:
-    """Whether `to_markdown` is the way to read it."""
+    """Tell whether `to_markdown` is the way to read it."""
     if name.lower().endswith(".pdf") and b"%PDF-" in raw[:1024]:
         return True
     return raw.startswith((b"%PDF-", b"PK\3\4", _OLD_OFFICE))
 
 
 async def to_markdown(raw: bytes, name: str) -> str:
-    """A PDF, Word or Excel file, told apart by content; `name` is what errors call it."""
+    """Convert a PDF, Word or Excel file, told apart by content; `name` is what errors call it."""
     if raw.startswith(_OLD_OFFICE):
         raise ToolError(Text("files.old_office", path=name))
     if not raw.startswith(b"PK") and b"%PDF-" not in raw[:1024]:
@@ -51,7 +51,7 @@ async def to_markdown(raw: bytes, name: str) -> str:
 
 
 def to_picture(raw: bytes) -> Picture | None:
-    """None if it is no picture; `ToolError` if it is a broken or enormous one. Blocks."""
+    """Fit a picture for a model; None if it is none, `ToolError` if broken or enormous. Blocks."""
     if not _PICTURE.match(raw):
         return None
     from PIL import Image
@@ -77,7 +77,7 @@ def to_picture(raw: bytes) -> Picture | None:
 
 
 def _mended(raw: bytes) -> bytes:
-    """Drops a PNG's optional chunks that are damaged, as browsers do and Pillow does not."""
+    """Drop a PNG's optional chunks that are damaged, as browsers do and Pillow does not."""
     if not raw.startswith(b"\x89PNG"):
         return raw
     kept, start = bytearray(raw[:8]), 8
@@ -101,7 +101,7 @@ def _is_plain(image: "Image") -> bool:
 
 
 def _converted(image: "Image") -> tuple[str, bytes]:
-    """Upright and small enough: a PNG, which keeps writing sharp, unless it is a photograph."""
+    """Make it upright and small: a PNG, which keeps writing sharp, unless it is a photograph."""
     from PIL import Image, ImageOps
 
     photograph = image.format in ("JPEG", "MPO")

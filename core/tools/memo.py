@@ -63,7 +63,7 @@ class MemoArguments(Arguments):
     @field_validator("query", mode="before")
     @classmethod
     def _plain(cls, value: Any) -> Any:
-        """Text that looks like an object is left for `parse`, which reads JSON in a string."""
+        """Take plain text for the prompt. What looks like an object is left for `parse`."""
         plain = isinstance(value, str | int) and not str(value).lstrip().startswith('{"')
         return {"prompt": value} if plain else value
 

@@ -116,7 +116,7 @@ class Search:
 
 
 def _ranked(query: str, abilities: list[_Ability]) -> list[_Ability]:
-    """BM25, with a name counting several times."""
+    """Rank by BM25, with a name counting several times."""
     bags = [Counter(terms(a.name) * _NAME_WEIGHT + terms(a.description[:2000])) for a in abilities]
     average = max(sum(bag.total() for bag in bags), 1) / max(len(bags), 1)
     spread = {term: sum(term in bag for bag in bags) for term in terms(query)}

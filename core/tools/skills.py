@@ -42,7 +42,7 @@ class Skill:
 
 
 class Skills(NamedFiles[Skill]):
-    """A broken skill has no last valid version, since its instructions are read at each use."""
+    """Finds skills. A broken one has no last valid version, as it is read at each use."""
 
     def __init__(self, home: Home, report: Report, settings: Callable[[], Settings]) -> None:
         super().__init__(home.root / "skills", settings, report)

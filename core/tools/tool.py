@@ -53,7 +53,7 @@ class Action:
 
     @classmethod
     def giving(cls, output: Output) -> "Action":
-        """For a call whose result is known already."""
+        """Make the action of a call whose result is known already."""
 
         async def run() -> Output:
             return output
@@ -64,9 +64,9 @@ class Action:
 class Tool(Protocol):
     @property
     def spec(self) -> ToolSpec:
-        """Never varies: it is part of every session's prefix."""
+        """Describe the tool. This never varies: it is part of every session's prefix."""
         ...
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
-        """Raises `ToolError`."""
+        """Check a call and change nothing. Raises `ToolError`."""
         ...

@@ -15,7 +15,8 @@ class Vision:
         self._files, self._model, self._db, self._ledger = files, model, db, ledger
 
     async def about(self, path: str, question: str, caller: Caller) -> Action:
-        """The picture is read with the rights, and the approval, that FileSystem would need."""
+        """Prepare a question about a picture, with the rights and approval that reading it
+        needs."""
         reading = await self._files.prepare({"action": "read", "path": path}, caller)
 
         async def look() -> Output:

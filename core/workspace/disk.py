@@ -34,7 +34,7 @@ _ADVICE = {
 
 @contextlib.contextmanager
 def explained(shown: str) -> Iterator[None]:
-    """The system's errors as advice, without the real path that they carry."""
+    """Raise the system's errors as advice, without the real path that they carry."""
     try:
         yield
     except OSError as error:
@@ -111,7 +111,7 @@ def entries(path: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    """An ordinary file, to read. Opening a pipe would wait for a writer, hence O_NONBLOCK."""
+    """Open an ordinary file to read. Opening a pipe would wait for a writer, hence O_NONBLOCK."""
     with folder(path.parent) as parent:
         name = path.name or "."
         _require_file(os.lstat(name, dir_fd=parent))
@@ -144,8 +144,8 @@ def read(path: Path, shown: str, limit: int) -> bytes:
 def write(
     path: Path, chunks: Iterable[bytes], *, mode: int | None = None, replace: bool = True
 ) -> None:
-    """A crash leaves the old or the new file whole. One that is replaced keeps its owner, and its
-    mode unless another is given. Without `replace`, a name in use raises FileExistsError."""
+    """Write a file so that a crash leaves the old or the new one whole. It keeps the old one's
+    owner, and its mode unless given. Without `replace`, a name in use raises FileExistsError."""
     if old := status(path):
         if not replace:
             raise FileExistsError(errno.EEXIST, "the name is in use")

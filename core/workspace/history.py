@@ -30,7 +30,7 @@ class Record:
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Callable[[Node | None], Iterator[bytes]]]:
-        """Gives the content that a file had before the change."""
+        """Open the record, to read the content that a file had before the change."""
 
         def content(node: Node | None) -> Iterator[bytes]:
             with archive.open(node.value if node else "") as saved:
@@ -49,7 +49,7 @@ class History:
         self._folder = home.state / "undo" / space.slug
 
     def save(self, step: Step, view: View) -> Record:
-        """On the disk before the change begins, so that one cut short can be undone too."""
+        """Store a change before it begins, so that one cut short can be undone too."""
         with disk.explained(_NAME):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             number = max((int(file.stem) for file in self._files()), default=0) + 1
@@ -86,7 +86,7 @@ class History:
                 file.unlink()
 
     def latest(self, path: str | None) -> Record | None:
-        """The last change, or the last one to `path`."""
+        """Find the last change, or the last one to `path`."""
         for file in self._files():
             try:
                 step = _step_in(file)

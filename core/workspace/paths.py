@@ -33,12 +33,12 @@ class Place:
 
 
 def real_path(path: str | Path) -> Path:
-    """Unlike `Path.resolve`, this puts up with a loop of links."""
+    """Resolve links. Unlike `Path.resolve`, this puts up with a loop of them."""
     return Path(os.path.realpath(path))
 
 
 def folded(path: str | Path) -> str:
-    """Equal for all the spellings that macOS or Windows take for one name."""
+    """Give a key that is equal for all the spellings that macOS or Windows take for one name."""
     return unicodedata.normalize("NFC", str(path).casefold())
 
 
@@ -66,18 +66,18 @@ class View:
         return place
 
     def is_elsewhere(self, place: Place) -> bool:
-        """On the host, or in a skill that is linked in from there."""
+        """Tell whether a place is on the host, or in a skill that is linked in from there."""
         if place.zone is Zone.SKILLS:
             return not place.real.is_relative_to(self.skills.real)
         return place.zone is Zone.HOST
 
     def exact(self, shown: str) -> Place:
-        """The place that was once shown under this name, wherever links would lead now."""
+        """Find the place that was once shown under this name, wherever links would lead now."""
         return functools.reduce(self.child, reversed(_steps(shown)), host(Path("/")))
 
     def resolve(self, path: str, *, follow: bool = True, host_links: bool = False) -> Place:
-        """Where `path` leads, whether or not anything is there. Without `follow`, a link at its
-        end stands for itself. Without `host_links`, the answer tells nothing about the host."""
+        """Find where `path` leads, whether or not anything is there. Without `follow`, a link at
+        its end stands for itself. Without `host_links`, the answer tells nothing about the host."""
         _check_spelling(path)
         if path == "~" or path.startswith("~/"):
             path = f"{MOUNT}{path[1:]}"  # As in the sandbox.

@@ -30,7 +30,7 @@ class Private:
         self._covered: dict[Path, bool] = {}
 
     def names(self, path: Path) -> bool:
-        """Like `covers`, without a look at the disk."""
+        """Answer as `covers` does, without a look at the disk."""
         return any(folded(each) in self._names for each in (path, *path.parents))
 
     def covers(self, path: Path) -> bool:
@@ -42,7 +42,8 @@ class Private:
 
 
 def route(path: Path) -> set[Path]:
-    """Every name that is looked up on the way to `path`. A link there decides where it leads."""
+    """List the names that are looked up on the way to `path`. A link there decides where it
+    goes."""
     stops: set[Path] = set()
     ahead = [path]
     while ahead:

@@ -20,7 +20,7 @@ _LONGEST_RULE = 1000
 
 
 class Permission(IntEnum):
-    """Ordered, so that the stricter of two is their `min`."""
+    """What may be done with a file. Ordered, so that the stricter of two is their `min`."""
 
     BLOCKED = 0
     READONLY = 1
@@ -28,7 +28,7 @@ class Permission(IntEnum):
 
 
 def _as_rule(rule: str) -> str:
-    """A rule that could never match is refused: it might be the one that guards a secret."""
+    """Check a rule. One that could never match is refused: it might be meant to guard a secret."""
     rule = rule.strip()
     if len(rule) > _LONGEST_RULE:
         raise Invalid(Text("files.long_rule", limit=_LONGEST_RULE))
@@ -47,8 +47,8 @@ def _as_rule(rule: str) -> str:
 
 
 def _expression(pattern: str) -> re.Pattern[str] | None:
-    """For a path without its first slash. There is no folder that a relative pattern could be
-    relative to, so it matches at any depth."""
+    """Compile a pattern for a path without its first slash. There is no folder that a relative
+    pattern could be relative to, so it matches at any depth."""
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
     pattern = pattern.rstrip("/") or "**"
@@ -87,14 +87,14 @@ class _Match:
     reach: tuple[int, int]  # How deep it matches, and how much of that last name it spells out.
 
     def beats(self, other: "_Match") -> bool:
-        """`/srv/app` and `*.pem` are each narrower in one way, so neither beats the other."""
+        """Tell whether it is narrower in every way. Of `/srv/app` and `*.pem`, neither is."""
         narrower = self.anchor >= other.anchor and self.reach >= other.reach
         return narrower and (self.anchor, self.reach) != (other.anchor, other.reach)
 
 
 class _Rule:
     def __init__(self, permission: Permission, base: str, pattern: str) -> None:
-        """`base` is a folder or file, taken literally; `pattern` applies below it, if given."""
+        """Make a rule. `base` is a literal folder or file; `pattern` applies below it, if given."""
         self._permission, self._base = permission, base.rstrip("/") + "/"
         self._anchor = self._base.count("/") - 1
         self._pattern = _expression(pattern) if pattern else None
@@ -113,7 +113,7 @@ class _Rule:
 
 
 class Judge:
-    """The rules, with the links in them resolved as they are now. Making one blocks."""
+    """Applies the rules, with the links in them resolved as they are now. Making one blocks."""
 
     def __init__(self, rules: FileRules) -> None:
         self._default = Permission[rules.default_permission.upper()]
@@ -142,7 +142,7 @@ class Judge:
 
 
 def _readings(rule: str) -> list[tuple[str, str]]:
-    """A rule as a base and a pattern. `/data/[old]` may be either, so it counts as both."""
+    """Split a rule into a base and a pattern. `/data/[old]` may be either, so it counts as both."""
     if not rule.startswith("/"):
         return [("/", rule)]
     rule = "/" + rule.lstrip("/")

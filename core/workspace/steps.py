@@ -19,7 +19,7 @@ CHUNK = 2**20
 
 @dataclass(frozen=True)
 class Node:
-    """Two are equal if they hold the same."""
+    """What is at a path. Two are equal if they hold the same."""
 
     kind: Literal["file", "folder", "link"]
     value: str = ""  # A file's digest, or a link's target.
@@ -33,7 +33,8 @@ class Node:
 
     @classmethod
     def at(cls, place: Place, most: int) -> "Node | None":
-        """A file of more than `most` bytes is not read through, and equals no file that was."""
+        """Describe a place. A file of over `most` bytes is not read through, and equals no
+        other."""
         with disk.explained(place.shown):
             if not (found := disk.status(place.real)):
                 return None
@@ -79,7 +80,7 @@ def _chunks(place: Place, most: int) -> Iterator[bytes]:
 
 
 def content_of(place: Place, node: Node) -> Iterator[bytes]:
-    """Raises unless it is still what `node` says, so that what was counted is what is copied."""
+    """Read a file, and raise unless it is still what `node` says and what was counted."""
     digest, size = hashlib.sha256(), 0
     for chunk in _chunks(place, node.size + 1):
         digest.update(chunk)

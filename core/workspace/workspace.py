@@ -22,7 +22,7 @@ _UNFIT = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 
 
 class Workspace:
-    """A path is relative or starts with /agent_vm. Every method blocks and raises `ToolError`."""
+    """Opens files by a relative path or one in /agent_vm. It blocks, and raises `ToolError`."""
 
     def __init__(self, home: Home, space: Space, settings: Callable[[], Settings]) -> None:
         self._home, self._space, self._settings = home, space, settings
@@ -32,7 +32,7 @@ class Workspace:
         return disk.read(place.real, place.shown, self._settings().limits.file_bytes)
 
     def write(self, path: str, data: bytes) -> str:
-        """Returns the file's path as the sandbox sees it."""
+        """Write a file, and return its path as the sandbox sees it."""
         place = self._find_writable(path)
         with disk.explained(place.shown):
             old = disk.status(place.real)
@@ -41,7 +41,7 @@ class Workspace:
         return place.shown
 
     def add(self, path: str, data: bytes) -> str:
-        """Like `write`, for a name that somebody else chose: it is made harmless, and changed if
+        """Write a file whose name somebody else chose. The name is made harmless, and changed if
         another file has it. The same content under the same name is stored once."""
         steps = re.split(r"[/\\]", path.removeprefix(f"{MOUNT}/"))
         *folders, name = [tame for step in steps if (tame := _tamed(step))] or ["file"]
@@ -56,7 +56,7 @@ class Workspace:
         raise ToolError(Text("files.no_free_name", name=name, folder=folder.shown))
 
     def usage(self) -> int:
-        """The bytes in its files. A tree that cannot be measured counts as over the quota."""
+        """Count the bytes in its files. A tree that cannot be measured counts as over the quota."""
         root = View(self._home, self._space).workspace.real
         over = self._settings().limits.workspace_bytes + 1
         total, count, ahead = 0, 0, [(root, 0)]

@@ -93,7 +93,8 @@ class SensorTarget(InstallTarget):
             placement.edits[ACTIVATION_FILE] = lambda data: data.update(entries(data))
 
     def removal(self, name: str, shipped: Shipped) -> Placement:
-        """Its state and its values stay. It is switched off, or the market would bring it back."""
+        """Remove the program, but not its state. Switch it off, or the market would bring it
+        back."""
         if not (script := self._script(name := sensor_name(name))):
             return Placement()
         paths = [script, *filter(None, [self._manifest_of(script)])]
@@ -170,7 +171,7 @@ class SensorTarget(InstallTarget):
         return script.with_name(_MANIFEST) if script and is_in_folder else None
 
     def _sharing(self, name: str) -> frozenset[str]:
-        """One file may hold several sensors."""
+        """Name the sensors that share this one's script."""
         scripts, own = scripts_in(self.services.home), self._script(name)
         return frozenset({name, *(each for each, script in scripts.items() if script == own)})
 
@@ -188,7 +189,7 @@ def _entry_script(download: Download) -> PurePosixPath:
 
 
 def _packages(file: str, raw: bytes) -> list[str]:
-    """What its metadata asks for. Raises `Problem` for a script that could never start."""
+    """List what a script's metadata asks for. Raises `Problem` if it could never start."""
     found = _METADATA.search(raw.decode(errors="replace").replace("\r\n", "\n"))
     try:
         metadata = tomllib.loads(re.sub(r"(?m)^# ?", "", found[1])) if found else {}

@@ -168,7 +168,7 @@ def _address(found: re.Match[str]) -> str:
 
 
 def _merged(name: str, new: Json, old: Json, shipped: Shipped, hashes: Shipped) -> Json:
-    """The new entry, with what the user has changed where the new one has not."""
+    """Give the new entry, with what the user has changed where the new one has not."""
     merged = dict(new)
     for key, value in own_values(f"field {name}", old, shipped).items():
         was, now = (each.get(f"field {name} {key}") for each in (shipped, hashes))
@@ -187,7 +187,7 @@ def _merged(name: str, new: Json, old: Json, shipped: Shipped, hashes: Shipped) 
 
 
 def _with_own_arguments(new: list[object], old: list[object]) -> list[object]:
-    """An argument that is all blank is known by the option before it."""
+    """Fill in the blanks among new arguments. One that is all blank is known by its option."""
     following = {str(before): word for before, word in itertools.pairwise(old)}
     return [
         following.get(str(before), word) if _BLANK.fullmatch(str(word)) else _filled(word, old)
@@ -196,7 +196,7 @@ def _with_own_arguments(new: list[object], old: list[object]) -> list[object]:
 
 
 def _filled(word: object, earlier: list[object]) -> object:
-    """A word with a blank in it, as the user has filled that in before."""
+    """Fill in a word's blank as the user did before."""
     if not isinstance(word, str) or len(around := _BLANK.split(word)) != 2:
         return word
     words = [each for each in earlier if isinstance(each, str) and each != word]

@@ -72,7 +72,7 @@ def _is_program(file: str, raw: bytes) -> bool:
 
 
 def _is_part(path: Path) -> bool:
-    """Anything but the kinds of file that hold a user's values."""
+    """Tell whether a file is the skill's own, and not of a kind that holds a user's values."""
     return path.suffix.lower() not in (".json", ".yaml", ".yml", ".toml", ".ini") and (
         path.name != ".env"
     )

@@ -41,7 +41,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Advice:
-    """What to do next."""
+    """What the owner should do after an install."""
 
     lines: tuple[Text, ...] = ()
     buttons: tuple[Button, ...] = ()
@@ -49,7 +49,7 @@ class Advice:
 
 
 class InstallTarget:
-    """The methods that are not async block, and any may raise `Problem`."""
+    """Installs one kind of thing. Methods that are not async block; any may raise `Problem`."""
 
     kind: ClassVar[Kind]
 
@@ -61,7 +61,7 @@ class InstallTarget:
         return self.services.settings.value.limits.bounds
 
     async def examine(self, download: Download) -> Package:
-        """Given a package's own files and name, it gives that package again."""
+        """Check a download and make it a package. A package's own files give that package again."""
         raise NotImplementedError
 
     async def refresh(self) -> None:
@@ -71,18 +71,18 @@ class InstallTarget:
         return bool(self.removal(name, shipped).contents)
 
     def replaces(self, package: Package) -> bool:
-        """Whether something that is there, or is bundled, would give way to it."""
+        """Tell whether something that is there, or is bundled, would give way to it."""
         return self.has(package.name, {})
 
     def placement(self, package: Package, shipped: Shipped) -> Placement:
-        """`shipped` is that of the version which is installed, if there is one."""
+        """Plan an install. `shipped` is that of the version which is installed, if any."""
         raise NotImplementedError
 
     def removal(self, name: str, shipped: Shipped) -> Placement:
         raise NotImplementedError
 
     def handiwork(self, placement: Placement, shipped: Shipped) -> list[str]:
-        """The files that it displaces and that are not as they came, so exist nowhere else."""
+        """List the displaced files that are not as they came, and so exist nowhere else."""
         known = set(shipped.values())
 
         def is_as_it_came(path: Path) -> bool:
@@ -123,7 +123,7 @@ def fingerprints(prefix: str, values: Mapping[str, Any]) -> Shipped:
 
 
 def own_values(prefix: str, values: Mapping[str, Any], shipped: Shipped) -> Json:
-    """Those that the user has filled in or changed."""
+    """Pick the values that the user has filled in or changed."""
     now = fingerprints(prefix, values)
     return {
         key: value
@@ -133,14 +133,14 @@ def own_values(prefix: str, values: Mapping[str, Any], shipped: Shipped) -> Json
 
 
 def with_own_env(raw: bytes, new: Json, old: Json, shipped: Shipped) -> tuple[bytes, Shipped]:
-    """A JSON file with the user's values of `env` carried over, and its defaults' hashes."""
+    """Carry the user's values of `env` over into a JSON file, and hash its defaults."""
     env, own = object_in(new.get("env")), own_values("env", object_in(old.get("env")), shipped)
     merged = raw if env | own == env else as_file(new | {"env": env | own})
     return merged, fingerprints("env", env) | {"body": _body_hash(new)}
 
 
 def _body_hash(data: Json) -> str:
-    """Of all but `env`, which is the user's to fill in."""
+    """Hash all but `env`, which is the user's to fill in."""
     return hash_of(json.dumps(data | {"env": None}, sort_keys=True).encode())
 
 
@@ -151,8 +151,8 @@ def shipped_files(folder: Path, shipped: Shipped) -> Iterable[Path]:
 def into_folder(
     folder: Path, files: Files, shipped: Shipped, is_program: Callable[[Path], bool]
 ) -> Placement:
-    """File by file, so that whatever else is in the folder stays. So does a file that came with
-    an earlier version and has been changed since, unless it is part of the program."""
+    """Plan an install file by file, so that whatever else is in the folder stays. So does a file of
+    an earlier version that has been changed since, unless it is part of the program."""
     hashes = {FILE + name: hash_of(raw) for name, raw in files.items()}
     if folder.is_symlink() or not folder.is_dir():
         return Placement({folder: files}, shipped=hashes)
@@ -172,7 +172,7 @@ def as_one_file(path: Path, raw: bytes, shipped: Shipped) -> Placement:
 
 
 def listing(files: Files, names: Iterable[str]) -> str:
-    """The text of these files, each under its name."""
+    """Show the text of these files, each under its name."""
 
     def shown(raw: bytes) -> str:
         return f"({len(raw):,} bytes)" if b"\0" in raw[:1000] else raw.decode(errors="replace")

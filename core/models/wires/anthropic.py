@@ -18,7 +18,7 @@ from core.models.wires.think_tags import Preview
 
 
 class AnthropicEncoder(Encoder):
-    """The last message stays open in the buffer, so that neighbours with one role become one."""
+    """Writes Messages. The last one stays open, so that neighbours with one role become one."""
 
     path = "messages"
     _role = ""

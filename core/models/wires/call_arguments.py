@@ -40,7 +40,7 @@ def arguments_from(pieces: Sequence[str]) -> str:
 
 
 def _resent(pieces: Sequence[str]) -> Any:
-    """Each piece holds all that came before it, or the last piece does."""
+    """Read pieces of which each holds all that came before it, or the last one does."""
     if len(pieces) > 1 and (
         all(later.startswith(earlier) for earlier, later in itertools.pairwise(pieces))
         or pieces[-1].startswith("".join(pieces[:-1]))
@@ -51,8 +51,8 @@ def _resent(pieces: Sequence[str]) -> Any:
 
 
 def _repeated(source: str) -> Any:
-    """Several objects, of which the fullest holds the others. Two that differ are two calls, to
-    tools that we cannot name."""
+    """Pick the fullest of several objects, if it holds the others. Two that differ are two calls,
+    to tools that we cannot name."""
     objects: list[dict[str, Any]] = []
     place = _after_noise(source, 0)
     while source.startswith("{", place) and len(objects) < _MOST_COPIES:
@@ -70,7 +70,8 @@ def _repeated(source: str) -> Any:
 
 
 def _literal(source: str) -> Any:
-    """Python's spelling, with single quotes or a last comma. Its escapes are not all JSON's."""
+    """Read Python's spelling, with single quotes or a last comma. Not all its escapes are
+    JSON's."""
     if len(source) <= _LONGEST_LITERAL and not re.search(r"\\[^nt\\'\"]", source):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError):
             return json.loads(json.dumps(ast.literal_eval(source)))

@@ -47,7 +47,7 @@ class ResponsesEncoder(Encoder):
         return super().body(longest_reply, chosen)
 
     def opening(self, transcript: Transcript) -> bytes:
-        """The system prompt is an item: newer models put `instructions` after the cached part."""
+        """Open with the system prompt as an item: `instructions` come after the cached part."""
         tools = [
             {
                 "type": "function",
@@ -96,7 +96,7 @@ class ResponsesEncoder(Encoder):
 
 
 class ResponsesDraft(Draft):
-    """Text is shown as it streams. Calls and reasoning are read from the finished items."""
+    """Reads a Responses reply: text as it streams, calls and reasoning from finished items."""
 
     def __init__(self, preview: Preview | None = None) -> None:
         super().__init__(preview)

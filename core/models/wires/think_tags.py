@@ -49,7 +49,7 @@ class Preview:
     """
 
     def __init__(self, listener: Callable[[Delta], None], thinking: bool) -> None:
-        """`thinking`: the model is known to begin with reasoning and no opening tag."""
+        """Start a reply. `thinking`: the model begins with reasoning and no opening tag."""
         self._listener, self._thinking = listener, thinking
         self._held = ""
         self._has_shown = self._has_thought = self._calling = False

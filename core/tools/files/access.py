@@ -47,8 +47,8 @@ class Access:
         return {folded(stop) for base in self._judge.bases for stop in route(base)}
 
     def locate(self, path: str, need: Permission, *, follow: bool = True) -> Place:
-        """Where `path` leads. For a member, whether this raises depends on nothing that is on
-        the host, so a host place is judged only by its name here, and by `require` later."""
+        """Find where `path` leads. For a member, whether this raises depends on nothing on the
+        host, so a host place is judged only by its name here, and by `require` later."""
         if self._may_use_host and path.partition("/")[0] == "~":  # As in file.json.
             try:
                 return self.locate(f"{Path.home()}{path[1:]}", need, follow=follow)
@@ -73,7 +73,7 @@ class Access:
         return not self._refusal(place, need, private=self._is_private(place))
 
     def require(self, place: Place, need: Permission, *, link: bool = False) -> None:
-        """`link` says that a link is put there or taken away."""
+        """Raise unless the caller has this right. `link`: a link is put there or taken away."""
         if refusal := self._refusal(place, need, private=self._is_private(place)):
             raise ToolError(refusal)
         if link and place.zone is Zone.HOST and folded(place.real) in self._routes:
@@ -101,9 +101,9 @@ class Access:
 
 
 class Walk:
-    """What is below a folder, shallowest first, without following links. Afterwards it tells
-    what it had to leave out. `looking` takes in the skills and passes over the sandbox's own
-    folder; without it, the walk is of what is on the disk."""
+    """Walks below a folder, shallowest first, without following links. Afterwards it tells what it
+    had to leave out. `looking` takes in the skills and passes over the sandbox's own folder;
+    without it, the walk is of what is on the disk."""
 
     def __init__(
         self, access: Access, top: Place, depth: int | None = None, *, looking: bool = False

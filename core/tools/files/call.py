@@ -37,7 +37,7 @@ class Call:
 
     @classmethod
     def locate(cls, action: str, request: Request, access: Access, history: History) -> "Call":
-        """Blocks, and changes nothing."""
+        """Find the places that a request names. Blocks, and changes nothing."""
         path, write = request.path or ".", Permission.WRITABLE
         if action == "undo":
             record = _last_change(request.path, access, history)
@@ -52,7 +52,7 @@ class Call:
 
     @property
     def to_approve(self) -> tuple[str, ...]:
-        """What an owner has to agree to; nothing, if no owner has to."""
+        """List what an owner has to agree to; nothing, if no owner has to."""
         if not any(self.access.needs_approval(place) for place, _ in self.places):
             return ()
         undone = [self.undone.file.name] if self.undone else []
@@ -70,7 +70,7 @@ class Call:
         return Text("files.ask_change", action=self.request.action, paths=paths)
 
     def change(self, changes: Changes) -> str:
-        """Blocks."""
+        """Carry out an action that changes files. Blocks."""
         request = self.request
         if self.action == "undo":
             if self.undone is None:

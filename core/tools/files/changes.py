@@ -31,7 +31,7 @@ class Changes:
     def __init__(
         self, access: Access, workspace: Workspace, past: History, limits: Limits, *, keep: bool
     ) -> None:
-        """`keep` says whether changes stay in the history."""
+        """Prepare one call's changes. `keep` says whether they stay in the history."""
         self._access, self._workspace, self._history = access, workspace, past
         self._view, self._limits, self._keep = access.view, limits, keep
 
@@ -182,7 +182,7 @@ class Changes:
                 self._access.require(each, Permission.WRITABLE, link=stat.S_ISLNK(found.st_mode))
 
     def _tree(self, top: Place) -> list[Entry]:
-        """A place and all that is below it, every bit of it readable."""
+        """List a place and all that is below it. Raises unless every bit of it is readable."""
         tree = [(top, existing(top))]
         if not stat.S_ISDIR(tree[0][1].st_mode):
             return tree
@@ -215,7 +215,7 @@ class Changes:
         return Node.at(place, found.st_size)
 
     def _parents(self, place: Place) -> list[Item]:
-        """The folders that have to be made for it."""
+        """List the folders that have to be made for a place."""
         items: list[Item] = []
         with disk.explained(place.shown):
             while not disk.status((place := self._view.exact(place.shown.rpartition("/")[0])).real):
@@ -223,7 +223,7 @@ class Changes:
         return items
 
     def _target(self, source: Place, destination: Place, *, into: bool) -> Place:
-        """As with `cp` and `mv`, a folder as the destination means "into it"."""
+        """Find where a source goes. As with `cp` and `mv`, a folder means "into it"."""
         origin = existing(source)
         with disk.explained(destination.shown):
             found = disk.status(destination.real)
@@ -249,7 +249,7 @@ class Changes:
 
 
 def _take_back(record: Record, begun: list[tuple[Item, Place]]) -> None:
-    """If this fails too, the record stays, and undo can finish the job."""
+    """Undo a half-done change. If this fails too, the record stays, and undo can finish the job."""
     with record.opened() as saved:
         for item, place in reversed(begun):
             try:

@@ -22,7 +22,7 @@ _REST = "Use Python in Bash for the rest.]"
 
 
 class Unreadable(Exception):
-    """With the key of its message, and perhaps a detail for it."""
+    """The file cannot be converted. The arguments are a message's key, and perhaps a detail."""
 
 
 def _blocks(raw: bytes) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _word(raw: bytes) -> Iterator[str]:
 
 
 def _words(element: Any) -> str:
-    """All the runs of text below an element, so links and tracked insertions too."""
+    """Join all the runs of text below an element, so links and tracked insertions too."""
     parts = element.xpath(
         "(.//w:p | .//w:r)[not(ancestor::w:del or ancestor::w:moveFrom"
         " or ancestor::*[local-name()='Fallback'])]"

@@ -38,7 +38,7 @@ def listing(access: Access, top: Place, depth: int, page: Page) -> str:
 
 
 def glob(access: Access, top: Place, pattern: str, depth: int | None, page: Page) -> str:
-    """As in a shell, except that a pattern without a slash matches at any depth."""
+    """Find names as a shell does, except that a pattern without a slash matches at any depth."""
     choices = [_parts(choice) for choice in _alternatives(pattern)]
     if not any("**" in parts for parts in choices):
         depth = max(map(len, choices))
@@ -52,7 +52,7 @@ def glob(access: Access, top: Place, pattern: str, depth: int | None, page: Page
 
 
 class Search:
-    """The pattern runs in another process: one that never ends would hold Python's lock."""
+    """Searches texts in another process: a pattern that never ends would hold Python's lock."""
 
     def __init__(self, pattern: str, page: Page) -> None:
         self._pattern, self._page = pattern, page
@@ -115,7 +115,7 @@ class Search:
 
 
 def _alternatives(pattern: str) -> list[str]:
-    """`*.{jpg,png}` as two patterns."""
+    """Expand `*.{jpg,png}` into two patterns."""
     choices = [""]
     for index, piece in enumerate(re.split(r"\{([^{},]*,[^{}]*)\}", pattern)):
         ends = piece.split(",") if index % 2 else [piece]
@@ -148,7 +148,7 @@ def _relative(place: Place, top: Place) -> str:
 
 
 def _printable(name: str) -> str:
-    """A name may hold line breaks, or bytes that are not UTF-8."""
+    """Escape a name's line breaks, and its bytes that are not UTF-8."""
     return name.encode(errors="backslashreplace").decode().replace("\n", "\\n")
 
 

@@ -46,7 +46,7 @@ class Request(Arguments):
     depth: Annotated[NonNegativeInt, Field(description="Folder levels")] = 0
 
     def completed(self) -> "Request":
-        """With all that its action needs, and a glob's leading folders moved to the path."""
+        """Check that the action has all it needs, and move a glob's leading folders to the path."""
         request = self.model_copy(update={"pattern": self.pattern or None})
         request.require(*_NEEDED.get(self.action, ()))
         if self.action == "edit" and self.old_string in ("", self.new_string):

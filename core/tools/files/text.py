@@ -38,7 +38,7 @@ class TextContent:
         return self._encoded(self._text + self._in_style(content))
 
     def edited(self, old: str, new: str, *, everywhere: bool, limit: int) -> tuple[bytes, int]:
-        """The new bytes, and how many places changed."""
+        """Replace text. Return the new bytes, and how many places changed."""
         plain, old, new = self.plain, _plain(old), self._in_style(_plain(new))
         count = plain.count(old)
         if not count:

@@ -55,8 +55,8 @@ class FileSystem:
         return await self._action(request.action, request, caller, undoable=True)
 
     async def hook_action(self, operation: str, path: str, content: str, caller: Caller) -> Action:
-        """A paradigm's `file_operation`, under the same rights. Its changes stay out of the undo
-        history, where the model expects to find its own."""
+        """Prepare a paradigm's `file_operation`, under the same rights. Its changes stay out of the
+        undo history, where the model expects to find its own."""
         if operation not in _HOOKS:
             raise ToolError(f"There is no operation {operation}. Use {', '.join(_HOOKS)}.")
         named, action = _HOOKS[operation]
@@ -76,7 +76,7 @@ class FileSystem:
         asked = await asyncio.to_thread(locate, await self._rules.current(), threading.Event())
 
         def admit(rules: FileRules, stopped: threading.Event) -> Call:
-            """The rules and the links may have changed while an owner made up their mind."""
+            """Judge the call again: rules and links may have changed while an owner decided."""
             call = locate(rules, stopped)
             if call.to_approve and call.to_approve != asked.to_approve:
                 raise ToolError("This now concerns other files than before.", "Call again.")
@@ -109,7 +109,7 @@ class FileSystem:
         return Action(run, reads, Approval(asked.question, grant="") if asked.to_approve else None)
 
     async def _convert(self, raw: bytes, name: str) -> str:
-        """Remembers the last document, which is likely to be read on from the next offset."""
+        """Convert a document, and remember it: it is likely to be read on from the next offset."""
         digest = await asyncio.to_thread(lambda: hashlib.sha256(raw).digest())
         if digest != self._converted[0]:
             self._converted = digest, await documents.to_markdown(raw, name)

@@ -73,7 +73,7 @@ def _refresh_target(soup: BeautifulSoup, url: str) -> str:
 
 
 def _mark_script(tag: Tag) -> None:
-    """x^2 and a_(n+1). A footnote's link stands apart as it is."""
+    """Write x^2 and a_(n+1). A footnote's link stands apart as it is."""
     text = tag.get_text().strip()
     if text and not tag.find("a"):
         sign = "^" if tag.name == "sup" else "_"
@@ -83,7 +83,7 @@ def _mark_script(tag: Tag) -> None:
 
 
 def _main_content(body: Tag) -> Tag:
-    """Each cut is made only if it leaves enough: some sites hide or mislabel the article itself."""
+    """Find the article. Each cut must leave enough: some sites hide or mislabel the article."""
     for unwanted in (_is_hidden, _is_furniture):
         whole = _length(body)
         _remove([tag for tag in body.find_all(unwanted) if _length(tag) < whole * _share(tag)])
@@ -103,7 +103,7 @@ def _is_discussion(tag: Tag) -> bool:
 
 
 def _share(tag: Tag) -> float:
-    """How much of the page's text an element may hold and still be dropped."""
+    """Say how much of the page's text an element may hold and still be dropped."""
     return 1 if tag.name == "nav" else 0.5
 
 
@@ -129,7 +129,7 @@ def _length(tag: Tag) -> int:
 
 
 def _absolute(base: str, link: str) -> str:
-    """Empty for what cannot be fetched or mailed: scripts, inline data, places in this page."""
+    """Resolve a link. Empty for scripts, inline data and places in this page."""
     link = link.strip()
     with contextlib.suppress(ValueError):
         whole = urljoin(base, link)

@@ -29,7 +29,7 @@ class Reader:
         self._converters = asyncio.Semaphore(_AT_ONCE)
 
     async def read(self, url: str) -> Output:
-        """Raises `ToolError`."""
+        """Fetch a URL, and convert it for the model. Raises `ToolError`."""
         response = await self._web.send(Request(url))
         if response.status >= 300:
             raise ToolError(await self._refusal(response))

@@ -35,7 +35,7 @@ class Searcher:
         self._rests_until: dict[str, float] = {}
 
     async def search(self, text: str, count: int) -> list[Hit]:
-        """Raises `ToolError`."""
+        """Give up to `count` hits. Raises `ToolError`."""
         chosen: str = self._settings().search.provider
         names = sorted(RESULT_PAGES, key=self._is_resting) if chosen == "auto" else [chosen]
         hits = await self._first_answer(names, text, count)
