@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from bot.admin.errors import ApiError, body_of
 from bot.delivery.routing import Replies
 from bot.market.installs import Installs
-from bot.market.kinds import DOOR_HEADER, Kind, NotFound, Unreachable, checked_kind
+from bot.market.kinds import COMMAND_LINE_HEADER, Kind, NotFound, Unreachable, checked_kind
 from bot.market.requirements import install_command
 from core.base.messages import Json
 from core.base.texts import Problem, Text
@@ -113,7 +113,7 @@ def routes(
 
 
 def _caller(request: web.Request) -> str:
-    return "command line" if DOOR_HEADER in request.headers else "admin API"
+    return "command line" if COMMAND_LINE_HEADER in request.headers else "admin API"
 
 
 def _as_json(work: Callable[[web.Request], Awaitable[Json]]) -> Handler:

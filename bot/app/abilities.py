@@ -3,7 +3,7 @@
 from bot import bundled
 from bot.app.storage import Storage
 from core.alarms.alarms import Alarms
-from core.alarms.finder import Finder
+from core.alarms.feed_finder import FeedFinder
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.memory.memory import Memory
@@ -33,7 +33,7 @@ class Abilities:
         self.models = ModelRegistry(model_file, secrets, report=report)
         self.images = Images(model_file, secrets, client)
         memory = self.memory = Memory(storage.db, home, settings, report, self.models.embed)
-        self.alarms, self.finder = Alarms(home, settings, report), Finder(settings)
+        self.alarms, self.finder = Alarms(home, settings, report), FeedFinder(settings)
 
         skills = self.skills = Skills(home, report, settings)
         self.mcp_file = storage.file("mcp_config.json", McpConfig)

@@ -19,7 +19,7 @@ from core.agent.agent import Agent
 from core.agent.engine import Engine
 from core.agent.profile import Profile, always
 from core.agent.toolbox import Toolbox
-from core.alarms.heartbeat import Pulse
+from core.alarms.heartbeat import HeartbeatConfig
 from core.base.conversation import (
     PEOPLES_CHATS,
     FeedReading,
@@ -79,7 +79,7 @@ class Work:
             outlasts_outage=True,
         )
         self.news = News(engine, events, alarms, destinations)
-        pulse = storage.file("core/heartbeat.json", Pulse)
+        pulse = storage.file("core/heartbeat.json", HeartbeatConfig)
         rounds = Rounds(pulse, engine, chat, key_values, messaging.notices, destinations)
         self.nodes = NodeProfiles(home, engine, chat, models, paradigms)
         self.agent = Agent(

@@ -146,8 +146,7 @@ class _Packer:
             self._packed.files += 1
 
     def _add_database(self, item: Item) -> None:
-        """Add a database's snapshot, which is of one moment and, in WAL mode, holds up no
-        writer."""
+        """Add a snapshot, which is of one moment and, in WAL mode, holds up no writer."""
         copy, deadline = self._scratch / "database", time.monotonic() + _BUSY_SECONDS
 
         def give_up(status: int, remaining: int, total: int) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.backups.catching_up import Unfinished, catch_up
 from bot.backups.manifest import ASIDE, DRAFT, Manifest, Progress
+from bot.backups.unfinished import Unfinished, mark_unfinished
 from bot.backups.unpacking import Backup
 from bot.service.home_lock import HomeInUse, HomeLock
 from core.base.texts import Problem, Text
@@ -25,14 +25,14 @@ class Restored:
     aside: Path | None
 
 
-def occupants(home: Home) -> list[Path]:
+def existing_files(home: Home) -> list[Path]:
     kept = ("lost+found", DRAFT, ASIDE)
     found = home.root.iterdir() if home.root.exists() else ()
     return [path for path in found if not path.name.startswith(kept)]
 
 
 @contextlib.contextmanager
-def kept_still(home: Home) -> Iterator[None]:
+def locked_home(home: Home) -> Iterator[None]:
     """Hold the home's lock, so that no service starts meanwhile. Raises `Problem` if one runs."""
     with contextlib.ExitStack() as stack:
         try:
@@ -58,13 +58,13 @@ def restore(
         unfinished = Unfinished()
         if staged.database.exists():
             try:
-                unfinished = asyncio.run(catch_up(staged, manifest, source))
+                unfinished = asyncio.run(mark_unfinished(staged, manifest, source))
             except NewerStore:  # The store's own words would name a draft that is about to go.
                 raise Problem(Text("backup.newer", file=source)) from None
             except DamagedStore:
                 raise Problem(Text("backup.damaged", file=source)) from None
         os.sync()
-        old, name = occupants(home), f"{ASIDE}{time.strftime('%Y%m%d-%H%M%S')}"
+        old, name = existing_files(home), f"{ASIDE}{time.strftime('%Y%m%d-%H%M%S')}"
         aside = root / name if is_pinned else root.with_name(f"{root.name}.{name}")
         while os.path.lexists(aside):
             aside = aside.with_name(f"{aside.name}-again")

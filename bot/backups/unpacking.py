@@ -100,8 +100,7 @@ class Backup:
         return Manifest.model_validate(data)
 
     def _entries(self, archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
-        """Yield the entries. Each must lie in a folder that came before, so none is behind a
-        link."""
+        """Yield the entries. Each must lie in an earlier folder, so none is behind a link."""
         folders, seen, self._size = {""}, set[str](), 0
         while entry := archive.next():
             root, _, name = entry.name.partition("/")

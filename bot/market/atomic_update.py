@@ -57,27 +57,27 @@ class AtomicUpdates:
             await self._end(load(_Plan, body))
 
     @contextlib.asynccontextmanager
-    async def swapping(
+    async def applying(
         self, contents: Mapping[Path, Content], edited: Sequence[Path], keep_in: str = PREVIOUS
     ) -> AsyncIterator[Change]:
         """Put the contents in place, and keep them if the block ends well. It may rewrite the
         `edited` files, and fills the change. What was replaced goes to `keep_in`. Must not be
         cancelled."""
         plan = await asyncio.to_thread(self._planned, list(contents), edited, keep_in)
-        await self._db.commit(self._noting(Change(), plan))
+        await self._db.commit(self._with_plan(Change(), plan))
         try:
             try:
-                await asyncio.to_thread(self._carry_out, plan, list(contents.values()))
+                await asyncio.to_thread(self._apply, plan, list(contents.values()))
             except OSError as error:
                 raise unwritable(error) from None
             yield (change := Change())
             done = replace(plan, done=True)
-            await self._db.commit(self._noting(change, done))
+            await self._db.commit(self._with_plan(change, done))
             plan = done
         finally:
             await self._end(plan)
 
-    def _noting(self, change: Change, plan: _Plan) -> Change:
+    def _with_plan(self, change: Change, plan: _Plan) -> Change:
         self._key_values.set(change, _MARK + plan.id, dump(plan))
         return change
 
@@ -99,7 +99,7 @@ class AtomicUpdates:
         places = [(relative(path), os.path.lexists(path)) for path in paths]
         return _Plan(uuid.uuid4().hex, places, sorted(map(relative, folders)), keep_in)
 
-    def _carry_out(self, plan: _Plan, contents: list[Content]) -> None:
+    def _apply(self, plan: _Plan, contents: list[Content]) -> None:
         steps, skills = list(plan.steps(self._home)), self._home.root / "skills"
         for folder in plan.folders:
             (self._home.root / folder).mkdir(exist_ok=True)

@@ -7,8 +7,8 @@ from typing import Literal
 
 from bot.market.installer import Installer
 from bot.market.kinds import Kind, kind_named
-from bot.market.markets import Offer
 from bot.market.records import Record
+from bot.market.sources.markets import Offer
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
 from core.config.named_files import loose_key

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from bot.market import addresses
-from bot.market.addresses import Listed, Local, Pasted
 from bot.market.atomic_update import PREVIOUS, AtomicUpdates, unwritable
-from bot.market.fetching import Fetcher
 from bot.market.kinds import Kind, NotFound, checked_name
-from bot.market.markets import Markets, Offer
 from bot.market.package import Download, Package
 from bot.market.records import PASTED, Origin, Record, Records
 from bot.market.services import InstallServices
+from bot.market.sources import addresses
+from bot.market.sources.addresses import Listed, Local, Pasted
+from bot.market.sources.fetching import Fetcher
+from bot.market.sources.markets import Markets, Offer
 from bot.market.targets.graphs import GraphTarget
 from bot.market.targets.paradigms import ParadigmTarget
 from bot.market.targets.sensors import SensorTarget
@@ -133,18 +133,18 @@ class Installer:
         if not (record := await self.records.get(package.kind, package.name)):
             return []
         placement = await _blocking(install_target.placement, package, record.shipped)
-        return await _blocking(install_target.handiwork, placement, record.shipped)
+        return await _blocking(install_target.edited_files, placement, record.shipped)
 
     async def install(
         self, staged: Staged, who: str, *, enable: bool = False, finish: Finish | None = None
     ) -> Outcome:
         """Install what was staged, on behalf of `who`. `enable` switches a sensor on with it."""
-        return await self._whole(self._install(staged, who, enable, finish))
+        return await self._exclusively(self._install(staged, who, enable, finish))
 
     async def uninstall(
         self, kind: Kind, name: str, who: str, finish: Finish | None = None
     ) -> Outcome:
-        return await self._whole(self._uninstall(kind, name, who, finish))
+        return await self._exclusively(self._uninstall(kind, name, who, finish))
 
     async def close(self) -> None:
         """Refuse further changes, and wait for the one that is under way."""
@@ -163,7 +163,7 @@ class Installer:
         finally:
             fetching.close()
 
-    async def _whole(self, work: Coroutine[None, None, Outcome]) -> Outcome:
+    async def _exclusively(self, work: Coroutine[None, None, Outcome]) -> Outcome:
         """Make one change at a time, and finish it even if whoever asked has gone."""
         with contextlib.closing(work):
             async with self._lock:
@@ -186,7 +186,9 @@ class Installer:
         record = Record(kind, name, staged.origin, package.sha256, placement.shipped)
         action: Action = "updated" if earlier and effect != "new" else "installed"
         action = "unchanged" if effect == "none" else action
-        keep_in, remark = _keeping(await _blocking(install_target.handiwork, placement, shipped))
+        keep_in, remark = _keep_folder(
+            await _blocking(install_target.edited_files, placement, shipped)
+        )
 
         async def conclude(change: Change) -> Outcome:
             self.records.put(change, record)
@@ -208,8 +210,8 @@ class Installer:
         if not await asyncio.to_thread(install_target.has, record.name, record.shipped):
             raise NotFound(Text("installs.not_installed", kind=kind.label, name=inline(name)))
         placement = await _blocking(install_target.removal, record.name, record.shipped)
-        keep_in, remark = _keeping(
-            await _blocking(install_target.handiwork, placement, record.shipped)
+        keep_in, remark = _keep_folder(
+            await _blocking(install_target.edited_files, placement, record.shipped)
         )
 
         async def conclude(change: Change) -> Outcome:
@@ -242,8 +244,8 @@ class Installer:
             stack.push_async_callback(self.targets[record.kind].refresh)
             if record.kind is Kind.SENSOR:
                 await stack.enter_async_context(services.supervisor.paused(placement.sensors))
-            swapping = self._updates.swapping(placement.contents, edited, keep_in)
-            change = await stack.enter_async_context(swapping)
+            applying = self._updates.applying(placement.contents, edited, keep_in)
+            change = await stack.enter_async_context(applying)
             for name, edit in placement.edits.items():
                 await services.files[name].edit(edit)
             outcome = await conclude(change)
@@ -260,12 +262,12 @@ class Installer:
         return outcome
 
 
-def _keeping(handiwork: list[str]) -> tuple[str, Text]:
+def _keep_folder(edited_files: list[str]) -> tuple[str, Text]:
     """Choose where displaced files go. The user's own work gets a folder to itself."""
-    if not handiwork:
+    if not edited_files:
         return PREVIOUS, Text("installs.kept")
     folder = f"state/edited/{time.strftime('%Y%m%d-%H%M%S')}-{short_id(4)}"
-    names = inline(", ".join(handiwork), 400)
+    names = inline(", ".join(edited_files), 400)
     return folder, Text("installs.edits_kept", names=names, folder=folder)
 
 

@@ -38,7 +38,7 @@ class Kind(StrEnum):
         return f"/api/tools/{install_target}/install"
 
 
-DOOR_HEADER = "X-PurrCat-Command-Line"  # For the audit record.
+COMMAND_LINE_HEADER = "X-PurrCat-Command-Line"  # For the audit record.
 ARCHIVES = (".zip", ".skill", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _LABELS = {
     Kind.SENSOR: Text("installs.sensor"),

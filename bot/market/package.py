@@ -71,7 +71,7 @@ class Package:
         return next(iter(hashes.values())) if len(hashes) == 1 else hash_of(lines.encode())
 
 
-class Gathering:
+class FileCollector:
     """Collects files as they are read from an archive or a folder, within the limits."""
 
     def __init__(self, limit: int) -> None:

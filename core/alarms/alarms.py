@@ -53,7 +53,7 @@ class Alarms:
         """Say why the file is not the version that `every` last gave."""
         return self._file.problem
 
-    def written(self) -> float:
+    def modified_at(self) -> float:
         """Tell when the file was last changed: every entry is at least that old."""
         try:
             return min(self._file.path.stat().st_mtime, self._now().timestamp())

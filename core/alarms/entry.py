@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from core.base.conversation import OWNER_CHAT, Conversation, read_conversation
 from core.base.rights import Role, Space, highest_role
 from core.base.texts import Text
-from core.config.schema import Invalid, Section
+from core.config.schema import NOT_BOOLEAN, Invalid, Section
 from core.config.settings import Zone
 
 _TIME = re.compile(r"(\d\d?) ?: ?(\d\d)(?::00)?")
@@ -76,11 +76,6 @@ def _feed_address(text: str) -> str:
     return text
 
 
-def not_a_switch(value: Any) -> Any:
-    """pydantic would take `true` for one second."""
-    return str(value) if isinstance(value, bool) else value
-
-
 class Maker(Section):
     """Whose rights an entry has, whose workspace it uses, and in which conversation it rings."""
 
@@ -100,14 +95,12 @@ class Alarm(Section):
     task_inputs: dict[str, Any] = Field(default_factory=dict)
     at: Annotated[datetime, BeforeValidator(_moment)] | None = None
     cron: Annotated[str, Field(max_length=300), AfterValidator(_expression)] | None = None
-    every: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_switch)] | None = None
+    every: Annotated[int, Field(ge=1, le=10**9), NOT_BOOLEAN] | None = None
     timezone: Zone | None = None
     feed_url: Annotated[str, Field(max_length=2000), AfterValidator(_feed_address)] | None = None
     guarded: bool = False  # The model chose `feed_url`, so it is checked even for the owner.
     maker: Maker | None = None
-    pinned: str | None = (
-        None  # The `trigger_time` that `at` was made from, to tell which was edited.
-    )
+    pinned: str | None = None  # The `trigger_time` that `at` was made from, to tell an edit.
     rung: bool = False  # Why a one-off is no longer active.
 
     @model_validator(mode="before")

@@ -48,8 +48,7 @@ class CronFile(JsonFile[Entries]):
 
 
 def usable(document: Document) -> tuple[dict[int, Alarm], list[Text]]:
-    """Give the valid entries by their place in the list, each with an id of its own; and the
-    faults."""
+    """Give the valid entries by their place, each with an id of its own; and the faults."""
     alarms: dict[int, Alarm] = {}
     skipped: list[Text] = []
     warnings: list[Text] = []

@@ -1,4 +1,4 @@
-"""`core/heartbeat.json`."""
+"""The format of `core/heartbeat.json`."""
 
 import re
 import unicodedata
@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from core.alarms.entry import not_a_switch, time_of_day
+from core.alarms.entry import time_of_day
 from core.base.texts import Text
-from core.config.schema import Invalid, Section
+from core.config.schema import NOT_BOOLEAN, Invalid, Section
 
 
 def _span(value: Any) -> tuple[str, str] | None:
@@ -28,8 +28,8 @@ def _span(value: Any) -> tuple[str, str] | None:
     return start, "24:00" if ends[1] in ("24", "24:00") else end
 
 
-class Pulse(Section):
-    interval: Annotated[int, Field(ge=1, le=10**8), BeforeValidator(not_a_switch)] = 1800
+class HeartbeatConfig(Section):
+    interval: Annotated[int, Field(ge=1, le=10**8), NOT_BOOLEAN] = 1800
     active: bool = False
     quiet_hours: Annotated[tuple[str, str] | None, BeforeValidator(_span)] = None
     daily_token_budget: PositiveInt = 200_000

@@ -36,8 +36,7 @@ class Document:
 
     @functools.cached_property
     def _tree(self) -> "yaml.Node | None":
-        """Parse the text for its line numbers. JSON is YAML, tabs aside, so one parser does
-        both."""
+        """Parse the text for its lines. JSON is YAML, tabs aside, so one parser does both."""
         import yaml
 
         try:

@@ -28,7 +28,7 @@ class Home:
 
     def mcp_login(self, server: str) -> Path:
         """Give the folder of one server's login. Names that are spelled alike do not share one."""
-        digest = hashlib.sha256(server.encode(errors="replace")).hexdigest()
+        digest = hashlib.sha256(server.encode()).hexdigest()
         return self.state / "mcp-logins" / digest[:32]
 
     def workspace(self, space: Space) -> Path:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from core.base.texts import Problem, Text
@@ -15,6 +15,8 @@ M = TypeVar("M", bound=BaseModel)
 
 # What PurrCat and editors put at the top of a file. It is kept, and means nothing here.
 STAMPS = ("_version", "$schema", "$comment")
+# For a number: pydantic would take `true` for 1.
+NOT_BOOLEAN = BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)
 
 _MOST_FAULTS = 10
 _EXPECTED = {

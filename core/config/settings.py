@@ -1,4 +1,4 @@
-"""`settings.json`."""
+"""The format of `settings.json`, with its defaults."""
 
 import functools
 import os

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from core.memory.words import DENSE, terms
+from core.memory.terms import DENSE, terms
 
 _FILLER_WORDS = """a an the is are was were be been am do does did has have had i me my we our you
 your he she his her it its they their this that of to in on at for with from by as and or about
@@ -109,8 +109,7 @@ class Fact:
         return sum(0.5 if is_character(min(part)[0]) else 1 for part in self.parts)
 
     def share_in(self, said: frozenset[str]) -> float:
-        """Give the share of its parts that a text has. `said` is the `roots` of the text's
-        terms."""
+        """Give the share of its parts that a text has. `said` is the `roots` of its terms."""
         return sum(not part.isdisjoint(said) for part in self.parts) / max(len(self.parts), 1)
 
     def may_be_in(self, said: frozenset[str], share: float = STATED) -> bool:

@@ -9,13 +9,13 @@ from functools import partial
 from sqlite3 import Connection, Row
 
 from core.base.rights import Space
-from core.memory.conversation import note_origin, said_in
-from core.memory.cutting import sentences, without
+from core.memory.chat_history import note_origin, said_in
 from core.memory.facts import STATED, Fact, agree, follows, gist, is_cut, roots
 from core.memory.profile import Profile
 from core.memory.ranking import matching, quoted
+from core.memory.redaction import sentences, without
 from core.memory.shelves import Shelf
-from core.memory.words import terms
+from core.memory.terms import terms
 
 
 @dataclass
@@ -39,7 +39,7 @@ def traces(connection: Connection, space: Space, target: Row) -> Traces:
     found, named = Traces(cuts={target["id"]: (target, "")}), Fact.of(target["text"])
     sources = [target]
     if target["gist"] is None:
-        related = _rows(connection, _sharing(connection, memos, named))
+        related = _rows(connection, _shared_parts(connection, memos, named))
         made = [memo for memo in related if _is_made_of(memo, target)]
         found.cuts |= {memo["id"]: (memo, "") for memo in made}
         # "OK" is no fact, and must not take every other "OK" with it.
@@ -86,12 +86,12 @@ def _cut_origins(connection: Connection, found: Traces, memo: Row, fact: Fact) -
 
 
 def _candidates(connection: Connection, shelf: Shelf, fact: Fact) -> Iterable[Row]:
-    shared, enough = _sharing(connection, shelf, fact), STATED * len(fact.parts)
+    shared, enough = _shared_parts(connection, shelf, fact), STATED * len(fact.parts)
     entries = [entry for entry, count in shared.items() if count >= enough]
     return _rows(connection, entries + _having(connection, shelf, fact.values))
 
 
-def _sharing(connection: Connection, shelf: Shelf, fact: Fact) -> Counter[int]:
+def _shared_parts(connection: Connection, shelf: Shelf, fact: Fact) -> Counter[int]:
     """Count how many of the fact's parts each entry has."""
     return Counter(entry for part in fact.parts for entry in _having(connection, shelf, part))
 

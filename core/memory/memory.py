@@ -15,7 +15,7 @@ from core.base.texts import Problem, Text
 from core.config.files import Report
 from core.config.home import Home
 from core.config.settings import Settings
-from core.memory import conversation, dates, forgetting, ranking
+from core.memory import chat_history, dates, forgetting, ranking
 from core.memory.dates import Period
 from core.memory.facts import gist, keywords
 from core.memory.profile import PROMPT_CHARACTERS, Profile
@@ -208,12 +208,12 @@ class Memory:
         a crash would make it look as if a person had deleted it."""
         leaving: list[str] = []
 
-        def admit(connection: Connection) -> None:
-            profile.admit(connection, codes)
-            leaving[:] = profile.crowded_out(connection)
+        def add_lines(connection: Connection) -> None:
+            profile.add_lines(connection, codes)
+            leaving[:] = profile.unlist_oldest(connection)
 
         profile.mirrored = None
-        await self._db.commit(Change().call(profile.mirror).call(admit))
+        await self._db.commit(Change().call(profile.mirror).call(add_lines))
         if leaving:
             await self._db.commit(Change().call(lambda _: profile.remove(leaving)))
 
@@ -223,8 +223,8 @@ class Memory:
                 await self._db.commit(Change().call(restem))
             # Up to the present end only: on a busy bot the journal never stops growing.
             ((end,),) = await self._db.rows("SELECT max(id) FROM journal")
-            while await self._db.rows(conversation.BEHIND, end):
-                await self._db.commit(Change().call(conversation.index_batch))
+            while await self._db.rows(chat_history.BEHIND, end):
+                await self._db.commit(Change().call(chat_history.index_batch))
 
 
 def _save(
@@ -249,8 +249,8 @@ def _save(
         entry = shelf.put(connection, kind, text, at, gist=key)
     query = "UPDATE memories SET kind = ?, saved = ? WHERE id = ?"
     connection.execute(query, (kind, time.time(), entry))
-    if (seq := conversation.last_seq(connection, session_id)) is not None:
-        conversation.note_origin(connection, entry, session_id, seq)
+    if (seq := chat_history.last_seq(connection, session_id)) is not None:
+        chat_history.note_origin(connection, entry, session_id, seq)
     code = connection.execute("SELECT code FROM memories WHERE id = ?", (entry,)).fetchone()[0]
     return code, known is not None
 
@@ -261,8 +261,8 @@ def _newest(connection: Connection, shelves: list[Shelf], period: Period | None)
 
 
 def _hits(connection: Connection, order: list[int], count: int, session_id: str) -> list[Hit]:
-    seq = conversation.last_seq(connection, session_id)
-    under_way = [] if seq is None else conversation.said_in(connection, session_id, seq)
+    seq = chat_history.last_seq(connection, session_id)
+    under_way = [] if seq is None else chat_history.said_in(connection, session_id, seq)
     hits: dict[str, Hit] = {}
     for entry in order:
         row = connection.execute("SELECT * FROM memories WHERE id = ?", (entry,)).fetchone()

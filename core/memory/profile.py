@@ -1,4 +1,4 @@
-"""`MEMORY.md`. The file is the truth, and the `listed` memos mirror its lines.
+"""Keeps `MEMORY.md` and the `listed` memos in step. The file is the truth.
 
 Whatever changes the file runs on the database's writer, so two changes never overlap.
 """
@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection
 from sqlite3 import Connection
 
 from core.base.rights import OWNER_SPACE, Space
-from core.base.texts import Problem, Text
-from core.config.document import Bounds, fault
-from core.config.files import Report, TextFile, read_text
-from core.config.home import Home, write_atomically
+from core.base.texts import Text
+from core.config.document import Bounds
+from core.config.files import Report, TextFile, read_text, write_text
+from core.config.home import Home
 from core.memory.facts import gist
 from core.memory.shelves import Shelf, storable
 
@@ -34,9 +34,7 @@ class Profile(TextFile):
         name = "core/MEMORY.md" if space == OWNER_SPACE else f"memory/{space.slug}/MEMORY.md"
         super().__init__(home, name, "", report, bounds)
         self.space = space
-        self.mirrored: str | None = (
-            None  # The version of the file that the memos are known to match.
-        )
+        self.mirrored: str | None = None  # The version that the memos are known to match.
 
     def parse(self, source: str) -> tuple[str, list[Text]]:
         text = source.strip()
@@ -69,7 +67,7 @@ class Profile(TextFile):
             query = "UPDATE memories SET listed = 'person', kind = 'user_profile' WHERE id = ?"
             connection.execute(query, (entry,))
 
-    def admit(self, connection: Connection, codes: list[str]) -> None:
+    def add_lines(self, connection: Connection, codes: list[str]) -> None:
         """Give these memos a line each, if they may have one."""
         shelf = Shelf.open(connection, self.space)
         lines = self._lines()
@@ -87,7 +85,7 @@ class Profile(TextFile):
                 connection.execute("UPDATE memories SET listed = 'bot' WHERE id = ?", (memo["id"],))
         self._write(lines)
 
-    def crowded_out(self, connection: Connection) -> list[str]:
+    def unlist_oldest(self, connection: Connection) -> list[str]:
         """Unlist our oldest lines that have no room, and give their gists. They stay as memos."""
         shelf = Shelf.open(connection, self.space)
         rows = connection.execute(
@@ -109,10 +107,5 @@ class Profile(TextFile):
         return text.removesuffix("\n").split("\n") if text else []
 
     def _write(self, lines: list[str]) -> None:
-        if lines == self._lines():
-            return
-        try:
-            write_atomically(self.path, "".join(f"{line}\n" for line in lines).encode())
-        except OSError as error:
-            what = Text("config.unwritable", cause=error.strerror)
-            raise Problem(fault(self.name, None, what)) from None
+        if lines != self._lines():
+            write_text(self.path, self.name, "".join(f"{line}\n" for line in lines))

@@ -11,7 +11,7 @@ from typing import Literal
 
 from core.base.rights import Space
 from core.memory.dates import Period
-from core.memory.words import terms
+from core.memory.terms import terms
 
 MemoKind = Literal["short_term", "work_exp", "user_profile", "cognition", "events"]
 Kind = MemoKind | Literal["input", "reply"]
@@ -38,6 +38,8 @@ class Hit:
 
 @dataclass(frozen=True)
 class Shelf:
+    """One space's memos, or its past conversation: a range of ids with its own statistics."""
+
     id: int
     space: str
     talk: bool  # Past conversation, as opposed to memos.
@@ -127,5 +129,5 @@ def _free_code(connection: Connection) -> str:
 
 
 def storable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, or a NUL; SQLite's text cannot."""
-    return text.encode(errors="replace").decode().replace("\0", " ")
+    """Replace each NUL, at which SQLite's text would end."""
+    return text.replace("\0", " ")

@@ -61,7 +61,7 @@ class VectorIndex:
         """Embed every entry that has no vector from the present model."""
         async with self._filling:
             after = 0
-            while rows := await self._waiting((after + 1, 2**63 - 1), _BATCH):
+            while rows := await self._unembedded((after + 1, 2**63 - 1), _BATCH):
                 try:
                     if not await self._embed_with([], rows):
                         return
@@ -75,12 +75,11 @@ class VectorIndex:
                 after = rows[-1]["id"]
 
     async def nearest(self, query: str, shelves: list[Shelf], period: Period | None) -> list[int]:
-        """Rank entries by meaning, nearest first; none if the model is not set, fails or is
-        slow."""
+        """Rank entries by meaning; none if the model is not set, fails or is slow."""
         # Fresh memos travel with the query, so that they are found at once. Of 1,000 and more,
         # the search for them would cost more than it is worth.
         memos = shelves[0]
-        fresh = await self._waiting(memos.span(), 8) if memos.entries < 1000 else []
+        fresh = await self._unembedded(memos.span(), 8) if memos.entries < 1000 else []
         try:
             async with asyncio.timeout(_QUERY_SECONDS):
                 try:
@@ -95,7 +94,7 @@ class VectorIndex:
         # Shielded, because the thread goes on reading the signs when a search is cancelled.
         return await asyncio.shield(self._ranked(found[0], shelves, period))
 
-    async def _waiting(self, span: tuple[int, int], most: int) -> list[Row]:
+    async def _unembedded(self, span: tuple[int, int], most: int) -> list[Row]:
         return await self._db.rows(
             "SELECT id, shelf, text FROM memories WHERE id BETWEEN ?1 AND ?2 AND NOT EXISTS"
             " (SELECT 1 FROM memory_vectors AS v INDEXED BY memory_signs WHERE v.id = memories.id"
@@ -143,7 +142,7 @@ class VectorIndex:
 
         candidates = []
         for shelf in shelves:
-            candidates += self._alike(connection, shelf, query, period)
+            candidates += self._candidates(connection, shelf, query, period)
         rows = connection.execute(
             "SELECT id, vector FROM memory_vectors"
             " WHERE id IN (SELECT value FROM json_each(?)) AND model = ?",
@@ -156,7 +155,7 @@ class VectorIndex:
         order = np.argsort(-similarity)[:_NEAREST]
         return [rows[place]["id"] for place in order if similarity[place] >= _LEAST_SIMILARITY]
 
-    def _alike(
+    def _candidates(
         self, connection: Connection, shelf: Shelf, query: Embedding, period: Period | None
     ) -> list[int]:
         import numpy as np

@@ -8,7 +8,7 @@ from typing import Any
 
 from core.base.messages import AssistantMessage, Json, Message, Transcript
 from core.models.failures import REFUSALS, Cause, Failure
-from core.models.quirks import NEEDS_RESPONSES, Dialect
+from core.models.quirks import Dialect, remedy_for
 from core.models.wires.encoder import Encoder
 
 Changes = dict[str, Any]  # To the fields of a `Dialect`.
@@ -102,24 +102,13 @@ def _named_in(failure: Failure, refused: Encoder) -> Changes:
         return {"wire": "openai"}  # A gateway that has no such endpoint.
     if failure.cause not in (*REFUSALS, Cause.NOT_FOUND):
         return {}
-    if may_switch and dialect.wire == "openai" and re.search("v1/responses|responses api", words):
-        return dict(NEEDS_RESPONSES)
-    if dialect.keeps_reasoning and re.search(r"reasoning\.context|all_turns", words):
-        return {"keeps_reasoning": False}
     if (most := _MOST_PICTURES.search(words)) and refused.pictures > int(most[1]):
         return {"hidden_pictures": max(refused.pictures - int(most[1]), dialect.hidden_pictures)}
     sent = refused.parameters(0) | dialect.parameters
     for name in (*_OPTIONAL, *dialect.parameters):
         if sent.get(name) is not None and re.search(_mention_of(name), words):
             return {"parameters": dialect.parameters | {name: None}}
-    if dialect.wire != "openai":
-        return {}
-    if "max_completion_tokens" in words:
-        other = {"max_tokens", "max_completion_tokens"} - {dialect.limit_field}
-        return {"limit_field": other.pop()}
-    if "reasoning_content" in words:
-        return {"always_reasoning": not dialect.always_reasoning}
-    return {"signs_calls": True} if "thought_signature" in words else {}
+    return remedy_for(words, dialect)
 
 
 def _guesses(failure: Failure, refused: Encoder, dialect: Dialect) -> Iterator[Changes]:

@@ -19,6 +19,7 @@ from core.config.secrets import Secrets
 from core.models.config import Entry, ModelsConfig, address_of, endpoint
 from core.models.failures import Cause, Failure
 from core.models.presets import OPENAI
+from core.models.quirks import dialect_for
 from core.models.transport import Transport
 from core.net.client import Request, WebClient
 
@@ -70,9 +71,8 @@ class Images:
             raise Problem(Text("nodes.image_wire", model=name))
         base = address_of(name, entry, self._secrets)
         url = endpoint(base, "images/edits" if sources else "images/generations")
-        fields = {**entry.extra_body, **fields, "model": model}
-        if model.startswith("dall-e"):  # Later models refuse this field, and need none.
-            fields["response_format"] = "b64_json"
+        quirks = dialect_for(name, "", OPENAI.provider).parameters  # At any host: it is their wire.
+        fields = {**entry.extra_body, **fields, **quirks, "model": model}
         kind, body = await _body(fields, sources)
         filed = (self._secrets.resolve(key, self._file.name) for key in entry.api_keys)
         for given in [own_key] if own_key else list(filed) or [""]:

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from core.base.messages import Json
 from core.models.failures import Cause
@@ -36,6 +36,14 @@ class Dialect:
     strict_turns: bool = False  # Roles alternate, and a call's id is nine letters and digits.
 
 
+class Remedy(NamedTuple):
+    """A refusal with these `words`, of a dialect with the fields `when`, calls for `changes`."""
+
+    words: str
+    when: Mapping[str, Any]
+    changes: Mapping[str, Any]
+
+
 @dataclass(frozen=True)
 class Quirk:
     """One provider's departures from its wire. `dialect` holds for its models that match `models`.
@@ -47,9 +55,12 @@ class Quirk:
     dialect: Mapping[str, Any] = field(default_factory=dict)
     errors: Mapping[Cause, str] = field(default_factory=dict)
     finishes: Mapping[str, Finish | Cause] = field(default_factory=dict)
+    remedies: tuple[Remedy, ...] = ()
 
 
-NEEDS_RESPONSES: Mapping[str, Any] = {"wire": "responses", "keeps_reasoning": True}
+_CHAT = {"wire": "openai"}
+_NEEDS_RESPONSES = {"wire": "responses", "keeps_reasoning": True}
+_OLD_LIMIT, _NEW_LIMIT = {"limit_field": "max_tokens"}, {"limit_field": "max_completion_tokens"}
 QUIRKS = (
     Quirk(
         ("openai", "azure"),
@@ -66,14 +77,22 @@ QUIRKS = (
             **dict.fromkeys(("length", "max_output_tokens"), "length"),
             "content_filter": "filtered",
         },
+        remedies=(
+            Remedy("v1/responses|responses api", _CHAT, _NEEDS_RESPONSES),
+            Remedy(r"reasoning\.context|all_turns", {}, {"keeps_reasoning": False}),
+            Remedy("max_completion_tokens", _CHAT, _NEW_LIMIT),
+            Remedy("max_completion_tokens", _CHAT, _OLD_LIMIT),
+        ),
     ),
     Quirk(("openai", "anthropic", "gemini"), dialect={"leaks_markup": False}),
     Quirk(("azure", "openrouter"), r"(openai/)?gpt-(?!oss)|anthropic/", {"leaks_markup": False}),
-    Quirk(("openai",), dialect={"limit_field": "max_completion_tokens"}),
-    Quirk(("azure",), r"gpt-(?!oss)|o\d", {"limit_field": "max_completion_tokens"}),
+    Quirk(("openai",), dialect=_NEW_LIMIT),
+    Quirk(("azure",), r"gpt-(?!oss)|o\d", _NEW_LIMIT),
     # These refuse tools on Chat Completions while they reason, which they do unasked. If earlier
     # reasoning were left out at each new message, the cached prefix would end there.
-    Quirk(("openai", "azure"), r"gpt-(5\.[6-9]|[6-9])", NEEDS_RESPONSES),
+    Quirk(("openai", "azure"), r"gpt-(5\.[6-9]|[6-9])", _NEEDS_RESPONSES),
+    # Later models of pictures refuse this field, and need none.
+    Quirk(("openai",), "dall-e", {"parameters": {"response_format": "b64_json"}}),
     Quirk(("azure",), dialect={"lists_models": False}),  # Requests name deployments.
     Quirk(
         ("anthropic",),
@@ -99,6 +118,10 @@ QUIRKS = (
             Cause.FILTERED: "content exists risk",
         },
         finishes={"insufficient_system_resource": Cause.DOWN, "aborted": Cause.DOWN},
+        remedies=(
+            Remedy("reasoning_content", _CHAT, {"always_reasoning": True}),
+            Remedy("reasoning_content", _CHAT, {"always_reasoning": False}),
+        ),
     ),
     Quirk(
         ("moonshot",),
@@ -137,6 +160,7 @@ QUIRKS = (
         dialect={"signs_calls": True},
         errors={Cause.KEY: "api key not valid|valid api key", Cause.OVERFLOW: "input token count"},
         finishes={"malformed_function_call": Cause.DOWN, "safety": "filtered"},
+        remedies=(Remedy("thought_signature", _CHAT, {"signs_calls": True}),),
     ),
     Quirk(
         ("mistral",),
@@ -160,6 +184,16 @@ def dialect_for(name: str, host: str, provider: str) -> Dialect:
     if wire != "openai":
         fields |= {"wire": wire, "parameters": {}}
     return dataclasses.replace(Dialect(name, host), **fields)
+
+
+def remedy_for(words: str, refused: Dialect) -> dict[str, Any]:
+    """Give the first remedy for a refusal that would change its dialect, or nothing."""
+    now = vars(refused).items()
+    for each in (remedy for quirk in QUIRKS for remedy in quirk.remedies):
+        is_new = not each.changes.items() <= now
+        if is_new and each.when.items() <= now and re.search(each.words, words):
+            return dict(each.changes)
+    return {}
 
 
 def words_for(cause: Cause) -> list[str]:

@@ -18,7 +18,7 @@ from core.models.config import Entry, ModelsConfig, entry_name, from_environment
 from core.models.failures import OVERFLOWS, Cause, Failure
 from core.models.model import ChatRole, Delta, ModelError, NoModel, Reply, Request
 from core.models.presets import DEEPSEEK
-from core.models.retries import Attempts, Patience
+from core.models.retries import Attempts, RetryPolicy
 from core.models.route import Key, Route
 from core.models.served_model import Retirement, ServedModel
 from core.models.transport import Transport
@@ -34,11 +34,11 @@ class ModelRegistry:
         file: JsonFile[ModelsConfig],
         secrets: Secrets,
         environ: Mapping[str, str] = os.environ,
-        patience: Patience | None = None,
+        policy: RetryPolicy | None = None,
         report: Report = lambda text: None,
     ) -> None:
         self._file, self._secrets, self._environ = file, secrets, environ
-        self._patience = patience or Patience()
+        self._policy = policy or RetryPolicy()
         self._transport = Transport(environ)
         self._config: ModelsConfig | None = None
         self._roles: dict[str, dict[str, Route | Text]] = {}  # A text says why there is no route.
@@ -71,9 +71,9 @@ class ModelRegistry:
             return await route.complete(request, key, is_fallback=route is not routes[0])
 
         if request.probe:
-            once = dataclasses.replace(self._patience, tries=1)
+            once = dataclasses.replace(self._policy, tries=1)
             return await Attempts(routes, request.key_id, once).run(ask)
-        attempts = Attempts(routes, request.key_id, self._patience)
+        attempts = Attempts(routes, request.key_id, self._policy)
         reply = await attempts.run(ask)
         if request.role == "main" and not request.first:
             self._answering = reply.message.model
@@ -82,7 +82,7 @@ class ModelRegistry:
             if request.listener and reply.message.reasoning:
                 request.listener(Delta("restart"))
             wasted = reply.usage
-            reply = await Attempts(routes, reply.key_id, self._patience).run(ask)
+            reply = await Attempts(routes, reply.key_id, self._policy).run(ask)
             reply = dataclasses.replace(reply, wasted=wasted)
         return reply
 
@@ -103,7 +103,7 @@ class ModelRegistry:
             raise ModelError(route)
 
         async def batch(part: list[str]) -> list[list[float]]:
-            attempts = Attempts([route], "", self._patience)
+            attempts = Attempts([route], "", self._policy)
             return await attempts.run(lambda chosen, key: chosen.embed(part, key))
 
         vectors = []
@@ -112,7 +112,7 @@ class ModelRegistry:
         return route.name, vectors
 
     async def transcribe(self, audio: bytes) -> str:
-        attempts = Attempts(await self._routes_of("transcription"), "", self._patience)
+        attempts = Attempts(await self._routes_of("transcription"), "", self._policy)
         return await attempts.run(lambda route, key: route.transcribe(audio, key))
 
     async def answering(self) -> str:
@@ -140,8 +140,7 @@ class ModelRegistry:
         return list(await self._entries_of(role))
 
     async def find(self, name: str) -> str | None:
-        """Find the full name of the chat model, of whichever role, that a person means by
-        `name`."""
+        """Find the full name of the chat model, of any role, that a person means by `name`."""
         return _meant(name, await self._chat_entries())
 
     async def choose(self, name: str) -> str:
@@ -246,6 +245,6 @@ class ModelRegistry:
 
 
 def _meant(name: str, names: Iterable[str]) -> str | None:
-    """List the entries that a name may mean. The wire before the colon may be left out."""
+    """Find the entry that a name means. The wire before the colon may be left out."""
     wanted = name.strip().replace("：", ":").lower()
     return next((n for n in names if wanted in (n.lower(), n.lower().partition(":")[2])), None)

@@ -24,15 +24,15 @@ _TRIES_BEFORE_FALLBACK = 2
 
 
 @dataclass(frozen=True)
-class Patience:
+class RetryPolicy:
     tries: int = 5
     longest_wait: float = 120
     backoff: Backoff = field(default_factory=lambda: Backoff(0.5, 20))
 
 
 class Attempts:
-    def __init__(self, routes: Sequence[Route], key_id: str, patience: Patience) -> None:
-        self._routes, self._key_id, self._patience = routes, key_id, patience
+    def __init__(self, routes: Sequence[Route], key_id: str, policy: RetryPolicy) -> None:
+        self._routes, self._key_id, self._policy = routes, key_id, policy
         self._live = list(routes)
         self._spent: set[Key] = set()
         self._tries: Counter[Route] = Counter()
@@ -44,7 +44,7 @@ class Attempts:
             options = ((each, each.pick_key(self._key_id, self._spent)) for each in self._live)
             route, key = min(options, key=self._rank)
             wait = key.rests_until - time.monotonic()
-            if wait > self._patience.longest_wait:
+            if wait > self._policy.longest_wait:
                 self.failures[route] = Failure(Cause.BUSY, f"Retry-After: {wait:.0f} s")
                 self._live.remove(route)
                 continue
@@ -74,7 +74,7 @@ class Attempts:
         return max(route.down_until, key.benched_until) > now, wait if wait > _SHORT_WAIT else 0
 
     async def _recover(self, route: Route, key: Key, failure: Failure) -> None:
-        cause, now, patience = failure.cause, time.monotonic(), self._patience
+        cause, now, policy = failure.cause, time.monotonic(), self._policy
         if cause in OVERFLOWS:
             # A conversation is not shortened for a fallback while the default may yet answer.
             self._overflowed = route
@@ -94,18 +94,18 @@ class Attempts:
         # A stall has already cost minutes.
         self._tries[route] += 3 if cause is Cause.STALLED else 1
         tries = self._tries[route]
-        allowed = patience.tries + (len(route.keys) - 1 if cause is Cause.BUSY else 0)
+        allowed = policy.tries + (len(route.keys) - 1 if cause is Cause.BUSY else 0)
         rests = cause is Cause.BUSY or bool(failure.retry_after)
         if rests:
             # Rate limits go by the minute, so without a figure the pauses start longer.
-            pause = failure.retry_after or patience.backoff.pause(tries + 2)
+            pause = failure.retry_after or policy.backoff.pause(tries + 2)
             key.rests_until = max(key.rests_until, now + pause)
         elif tries >= _TRIES_BEFORE_FALLBACK:
             route.down_until = now + _DOWN_SECONDS
         if tries >= allowed:
             self._live.remove(route)
         elif not rests and not self._has_better(route, now):
-            await asyncio.sleep(patience.backoff.pause(tries))
+            await asyncio.sleep(policy.backoff.pause(tries))
 
     def _has_better(self, route: Route, now: float) -> bool:
         return route.down_until > now and any(each.down_until <= now for each in self._live)

@@ -54,11 +54,12 @@ class Route:
         self.keys = [Key(key, wire) for key in list(dict.fromkeys(filter(None, keys))) or [""]]
         self._base = base = address_of(name, entry, secrets)
         self._urls = {each: endpoint(base, codec[0].path) for each, codec in CODECS.items()}
-        self._dialect = dialect_for(name, urlsplit(base).netloc, provider_of(base, model))
+        provider = provider_of(base, model)
+        self._dialect = dialect_for(name, urlsplit(base).netloc, provider)
         listing = Listing(
             transport, base if self._dialect.lists_models else "", self.keys[0].headers
         )
-        self.model = ServedModel(name, base, entry.max_token, listing)
+        self.model = ServedModel(name, provider, base, entry.max_token, listing)
         if wire == "openai" and self.model.facts.responses_only:
             self._dialect = dataclasses.replace(self._dialect, wire="responses")
         self.down_until = 0.0  # Until then its fallbacks go first.

@@ -12,7 +12,7 @@ from core.models.catalogue import NOTICE, Facts
 from core.models.error_answers import window_in
 from core.models.failures import Cause, Failure
 from core.models.listing import OLLAMA_WINDOW, Listing, as_listed, listed_window
-from core.models.presets import OLLAMA, OPENROUTER, PRESETS, facts_at, preset_at, provider_of
+from core.models.presets import OLLAMA, OPENROUTER, PRESETS, facts_at, preset_at
 
 _USUAL_WINDOW = 128_000
 _SMALLEST_WINDOW = 2048
@@ -42,10 +42,11 @@ class Retirement:
 
 
 class ServedModel:
-    def __init__(self, entry: str, base_url: str, stated_window: int, listing: Listing) -> None:
+    def __init__(
+        self, entry: str, provider: str, base_url: str, stated_window: int, listing: Listing
+    ) -> None:
         """Start from the catalogue's facts. `stated_window` is the entry's `max_token`."""
-        self._entry, self.name = entry, entry.partition(":")[2]
-        self.provider = provider_of(base_url, self.name)
+        self._entry, self.name, self.provider = entry, entry.partition(":")[2], provider
         self.facts = self._catalogued = facts_at(self.provider, self.name)
         self.is_ollama = self.provider == OLLAMA.provider
         self._may_be_ollama = preset_at(base_url) in (None, OLLAMA)

@@ -11,12 +11,12 @@ from core.models import catalogue
 from core.models.config import Entry, split_wire
 from core.models.model import ModelError, Request
 from core.models.presets import Preset
-from core.models.retries import Attempts, Patience
+from core.models.retries import Attempts, RetryPolicy
 from core.models.route import Route
 from core.models.served_model import ServedModel
 from core.models.transport import Transport
 
-_PATIENCE = Patience(tries=2, longest_wait=5)
+_RETRIES = RetryPolicy(tries=2, longest_wait=5)
 _LONGEST_SILENCE = 60
 _LONGEST_REPLY = 64
 
@@ -35,7 +35,7 @@ class Trial:
         """Make one small call with these tools. Raises `ModelError`."""
         route = self._route(name, entry)
         request = Request(Transcript("Be brief.", tuple(tools), [UserMessage("Say OK.")]))
-        await Attempts([route], "", _PATIENCE).run(lambda each, key: each.complete(request, key))
+        await Attempts([route], "", _RETRIES).run(lambda each, key: each.complete(request, key))
         return route.model
 
     async def look_up(self, name: str, entry: Entry) -> ServedModel | None:

@@ -1,1 +1,1 @@
-"""HTTP to addresses that others chose, behind the address guard."""
+"""The HTTP client for addresses that others chose, its address guard, and proxies."""

@@ -122,7 +122,7 @@ class WebClient:
             # A proxy that was given the name would look it up again, and might get another answer.
             target = url.with_host(str(min(checked, key=lambda address: address.version)))
             headers["Host"] = url.host_port_subcomponent or ""
-        resolver = _Checked(checked) if checked and not proxy else None
+        resolver = _PinnedResolver(checked) if checked and not proxy else None
         async with (
             session_through(
                 proxy,
@@ -147,8 +147,7 @@ class WebClient:
             )
 
     async def _check(self, url: URL) -> Sequence[Address]:
-        """Give the addresses to connect to; none for a host that the owner allows wherever it
-        is."""
+        """Give the addresses to connect to; none for a host that the owner allows by name."""
         allowed, host = self._settings().fetch_allow, url.raw_host or ""
         if allows_host(allowed, url):
             return ()
@@ -163,7 +162,7 @@ class WebClient:
         return proxy_for(str(url), self._environ)
 
 
-class _Checked(AbstractResolver):
+class _PinnedResolver(AbstractResolver):
     """Answers with what the guard saw, so that a name cannot change its address in between."""
 
     def __init__(self, addresses: Sequence[Address]) -> None:

@@ -18,7 +18,7 @@ from pydantic import (
 
 from core.agent.hooks import Stage
 from core.base.texts import Language, Text
-from core.config.schema import Invalid, Section, fold_keys, suggestion
+from core.config.schema import NOT_BOOLEAN, Invalid, Section, fold_keys, suggestion
 from core.paradigm import quoting, references
 
 MOST_HOOKS = 500  # In one stage.
@@ -31,10 +31,6 @@ def hint_or_choices(word: str, known: Sequence[str]) -> Text | str:
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
-
-
-def _no_switch(value: Any) -> Any:
-    return str(value) if isinstance(value, bool) else value  # `true` would pass for 1.
 
 
 def _filled(text: str) -> str:
@@ -55,10 +51,10 @@ def _in_language(language: Language, usual: str, english: str) -> str:
 
 
 Filled = Annotated[str, AfterValidator(_filled)]
-Count = Annotated[PositiveInt, BeforeValidator(_no_switch)]
+Count = Annotated[PositiveInt, NOT_BOOLEAN]
 
 
-class Closed(Section):
+class StrictSection(Section):
     """A section that refuses unknown keys: to ignore one would change what the loop does."""
 
     UNKNOWN: ClassVar[str] = "paradigms.unknown_parameter"
@@ -74,7 +70,7 @@ class Closed(Section):
         return data
 
 
-class Hook(Closed):
+class Hook(StrictSection):
     """The parameters that every action takes."""
 
     ACTION: ClassVar[str]
@@ -170,7 +166,7 @@ class KeywordCheck(Hook):
         return self.keyword
 
 
-class CallPattern(Closed):
+class CallPattern(StrictSection):
     name: Filled
     parameter_check: str | list[dict[str, Any]] = ""
 
@@ -230,7 +226,7 @@ class CommandRun(Hook):
     def _references_stay_text(cls, command: str) -> str:
         try:
             quoting.with_variables(command, "/agent_vm")
-        except quoting.WouldRun as error:
+        except quoting.UnsafeReference as error:
             raise Invalid(Text("paradigms.would_run", piece=str(error)[:40])) from None
         return command
 
@@ -239,7 +235,7 @@ class CommandRun(Hook):
         return self.command
 
 
-class Item(Closed):
+class Item(StrictSection):
     """One item of a stage's list: an object whose one key is the action."""
 
     UNKNOWN = "paradigms.unknown_action"
@@ -278,7 +274,7 @@ class Item(Closed):
 Items = Annotated[list[Item], Field(max_length=MOST_HOOKS)]
 
 
-class Stages(Closed):
+class Stages(StrictSection):
     UNKNOWN = "paradigms.unknown_stage"
 
     on_build_system_prompt: Items | None = None
@@ -292,12 +288,12 @@ class Stages(Closed):
         return ((Stage(name), items) for name, items in self if items is not None)
 
 
-class Daily(Closed):
+class Daily(StrictSection):
     time: Annotated[str, AfterValidator(_clock)]
     injection: Filled
 
 
-class Trigger(Closed):
+class Trigger(StrictSection):
     cron: Daily
 
 
@@ -311,7 +307,7 @@ class Paradigm(Section):
     description: str = ""
     description_en: str = Field("", alias="description-en")
     path: Literal["agent_vm"] = "agent_vm"
-    loop_end_max_retry: Annotated[NonNegativeInt, BeforeValidator(_no_switch)] = 3
+    loop_end_max_retry: Annotated[NonNegativeInt, NOT_BOOLEAN] = 3
     trigger: list[Trigger] = Field(default_factory=list)
     dependency: list[Dependency] = Field(default_factory=list)
     hooks: Stages

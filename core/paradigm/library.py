@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.base.chat import inline
-from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.document import Bounds
 from core.config.files import Report, check_size, not_in_use, read_text, write_text
@@ -19,7 +18,7 @@ from core.config.schema import suggestion
 from core.config.settings import Settings
 from core.memory.memory import Memory
 from core.paradigm.actions import Actions
-from core.paradigm.reading import Version, read_paradigm
+from core.paradigm.parsing import Version, read_paradigm
 from core.paradigm.runner import Runner
 from core.paradigm.sources import Sources
 from core.tools.bash import Bash
@@ -93,7 +92,7 @@ class Paradigms(NamedFiles[Version]):
             raise Problem(Text("paradigms.bad_name"))
         known = self._scan().get(paradigm_key(name))
         path = known.path if known and not known.bundled else self._folder / new_file_name(name)
-        shown, source, bounds = f"paradigms/{path.name}", well_formed(source), self._bounds
+        shown, bounds = f"paradigms/{path.name}", self._bounds
 
         def write() -> None:
             check_size(shown, source.encode(), bounds)

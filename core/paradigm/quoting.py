@@ -35,7 +35,7 @@ _PLAIN = {  # One character that stands for itself, by the quote that it is in.
 }
 
 
-class WouldRun(ValueError):
+class UnsafeReference(ValueError):
     """With this piece of the command, a reference's text is not known to stay text."""
 
 
@@ -59,7 +59,7 @@ def with_variables(command: str, taskspace: str) -> str:
     try:
         return f"{_NO_BUILTINS}\n{_Reader(command).commands()}"
     except RecursionError:
-        raise WouldRun("$(") from None
+        raise UnsafeReference("$(") from None
 
 
 class _Reader:
@@ -88,7 +88,7 @@ class _Reader:
             elif redirection := self._take(_REDIRECTION):
                 target = self._word()
                 if target.text is None and redirection[1] != "<<<":
-                    raise WouldRun(redirection[1])
+                    raise UnsafeReference(redirection[1])
                 code += f"{redirection[1]} {target.code}"
             else:
                 words.append(self._word())
@@ -123,10 +123,10 @@ class _Reader:
         body = self._take(rf"(?ms).*?^{tabs}{word}$\n?") or self._refuse()
         if quote:
             if REFERENCE.search(body[0]):
-                raise WouldRun(f"<<{quote}{word}{quote}")
+                raise UnsafeReference(f"<<{quote}{word}{quote}")
             return body[0]
         if active := re.search(r"[$`\\].?", _VARIABLE.sub("", body[0])):
-            raise WouldRun(active[0])
+            raise UnsafeReference(active[0])
         return REFERENCE.sub(_variable, body[0])
 
     def _take(self, pattern: str | re.Pattern[str]) -> re.Match[str] | None:
@@ -137,7 +137,7 @@ class _Reader:
     def _refuse(self) -> NoReturn:
         """Raise for what comes next or, at the end, for the last thing that was left open."""
         rest = self._command[self._at :].split() or self._command.split()[-1:]
-        raise WouldRun(rest[0])
+        raise UnsafeReference(rest[0])
 
 
 def _variable(reference: re.Match[str]) -> str:
@@ -158,4 +158,4 @@ def _check_program(words: list[_Word]) -> None:
         named = program or ""
         safe = bool(_TAKES_TEXT.fullmatch(named) or ("/" in named and _SCRIPT.fullmatch(named)))
     if not safe:
-        raise WouldRun(re.sub(r'"?\$\{purrcat_(\w+)\}"?', r"@\1", words[start].code))
+        raise UnsafeReference(re.sub(r'"?\$\{purrcat_(\w+)\}"?', r"@\1", words[start].code))

@@ -14,7 +14,7 @@ from core.base.rights import Role
 from core.base.texts import Problem
 from core.paradigm.actions import LONGEST_WHY, Actions, uses_tools
 from core.paradigm.format import CommandRun, Hook, Item
-from core.paradigm.reading import INVERTING, Version, read_paradigm
+from core.paradigm.parsing import INVERTING, Version, read_paradigm
 from core.paradigm.references import names_in
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class _Step:
     uses_tools: bool
 
 
-class _Ran(NamedTuple):
+class _Outcome(NamedTuple):
     step: _Step
     passed: bool
     text: str = ""
@@ -98,11 +98,13 @@ class Runner(Versioned):
             verdict.hints = ["\n\n".join(verdict.hints)]
         return verdict
 
-    async def _run(self, step: _Step, stage: Stage, turn: TurnView) -> _Ran | None:
+    async def _run(self, step: _Step, stage: Stage, turn: TurnView) -> _Outcome | None:
         hook, text = step.hook, ""
         if step.uses_tools and turn.caller.role < Role.MEMBER:
             # Not a failed check: the model could do nothing about it, however often it was asked.
-            _trace(_Ran(step, False, why="Left out: an event has no such rights."), "", stage, turn)
+            _trace(
+                _Outcome(step, False, why="Left out: an event has no such rights."), "", stage, turn
+            )
             return None
         try:
             passed, text, why = await self._actions.run(hook, f"{stage} {step.title}", stage, turn)
@@ -115,7 +117,7 @@ class Runner(Versioned):
             prompt = prompt and await self._actions.sources.expand(prompt, stage, turn)
         except Exception as error:
             passed, prompt, why = False, hook.failed_prompt, self._explain(step, error)
-        return _Ran(step, passed, text.strip(), prompt.strip(), why)
+        return _Outcome(step, passed, text.strip(), prompt.strip(), why)
 
     def _for_the_person(self, step: _Step) -> str:
         return step.hook.when_unmet(self._actions.settings().language) or _named(step)
@@ -130,7 +132,7 @@ class Runner(Versioned):
 def _steps(items: Sequence[Item]) -> list[_Step]:
     steps: dict[str, _Step] = {}
     for hook in (item.hook for item in items):
-        digest = hashlib.sha256(repr(hook).encode(errors="replace")).hexdigest()[:6]
+        digest = hashlib.sha256(repr(hook).encode()).hexdigest()[:6]
         title = f"{hook.heading or hook.ACTION} {digest}"
         if not uses_tools(hook):
             title = hook.heading or ", ".join(names_in(hook.subject)) or title
@@ -146,13 +148,13 @@ def _named(step: _Step) -> str:
     return f"{step.label}{' (expect: fail)' * (step.hook.expect == 'fail')}"
 
 
-def _unmet(ran: _Ran) -> str:
+def _unmet(ran: _Outcome) -> str:
     """Name an unmet check. What a command printed reaches the model only through `return_log`."""
     tells_why = ran.why and not isinstance(ran.step.hook, CommandRun)
     return f"{_named(ran.step)} ({_short(ran.why)})" if tells_why else _named(ran.step)
 
 
-def _trace(ran: _Ran, text: str, stage: Stage, turn: TurnView) -> None:
+def _trace(ran: _Outcome, text: str, stage: Stage, turn: TurnView) -> None:
     why = _short(ran.why, LONGEST_WHY)
     turn.trace(Fired(stage, turn.epoch, ran.step.label, ran.passed, _short(text), why))
 

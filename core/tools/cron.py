@@ -6,7 +6,7 @@ from pydantic import Field
 
 from core.alarms.alarms import SCHEDULE, Alarms
 from core.alarms.entry import Alarm
-from core.alarms.finder import Finder
+from core.alarms.feed_finder import FeedFinder
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
@@ -42,7 +42,7 @@ class CronTool:
         " repeat_rule), at, cron or every. update and delete take a name or id.",
     )
 
-    def __init__(self, alarms: Alarms, finder: Finder) -> None:
+    def __init__(self, alarms: Alarms, finder: FeedFinder) -> None:
         self._alarms, self._finder = alarms, finder
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:

@@ -56,7 +56,7 @@ def to_picture(raw: bytes) -> Picture | None:
         return None
     from PIL import Image
 
-    raw = _mended(raw)
+    raw = _without_damaged_chunks(raw)
     try:
         formats = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
         with Image.open(io.BytesIO(raw), formats=formats) as image:
@@ -76,7 +76,7 @@ def to_picture(raw: bytes) -> Picture | None:
     return Picture(f"image/{kind}".lower(), base64.b64encode(raw).decode())
 
 
-def _mended(raw: bytes) -> bytes:
+def _without_damaged_chunks(raw: bytes) -> bytes:
     """Drop a PNG's optional chunks that are damaged, as browsers do and Pillow does not."""
     if not raw.startswith(b"\x89PNG"):
         return raw

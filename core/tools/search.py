@@ -11,7 +11,7 @@ from pydantic import Field, StringConstraints
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
-from core.memory.words import terms
+from core.memory.terms import terms
 from core.tools.arguments import Arguments
 from core.tools.mcp.server import Server
 from core.tools.mcp.servers import McpServers

@@ -175,7 +175,7 @@ def parse_skill(shown: str, source: str, folder: Path, bounds: Bounds) -> Skill:
 
 def _one_line(value: object) -> str:
     text = str(value) if isinstance(value, str | int | float) else ""
-    return " ".join(text.encode(errors="replace").decode().split())
+    return " ".join(text.split())
 
 
 def _list(skills: Mapping[str, Skill]) -> str:

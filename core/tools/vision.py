@@ -15,8 +15,7 @@ class Vision:
         self._files, self._model, self._db, self._ledger = files, model, db, ledger
 
     async def about(self, path: str, question: str, caller: Caller) -> Action:
-        """Prepare a question about a picture, with the rights and approval that reading it
-        needs."""
+        """Prepare a question about a picture, with the rights and approval that a read needs."""
         reading = await self._files.prepare({"action": "read", "path": path}, caller)
 
         async def look() -> Output:

@@ -1,4 +1,4 @@
-"""What no tool may reach, whatever `file.json` says."""
+"""The paths that no tool may reach, whatever `file.json` says."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ _LEVELS = {"agent_vm": 0, "skills": 0, "state": 1, "workspaces": 1}
 _CONFIGURATION_LEVELS = 2
 
 
-class Private:
+class PrivatePaths:
     """The home, whatever its links lead to, and the kernel's folders. Everything blocks."""
 
     def __init__(self, home: Home) -> None:
@@ -42,8 +42,7 @@ class Private:
 
 
 def route(path: Path) -> set[Path]:
-    """List the names that are looked up on the way to `path`. A link there decides where it
-    goes."""
+    """List the names that are looked up on the way to `path`. A link there can redirect it."""
     stops: set[Path] = set()
     ahead = [path]
     while ahead:

@@ -112,7 +112,7 @@ class _Rule:
         return _Match(self._permission, self._anchor, (depth, self._spelled))
 
 
-class Judge:
+class RuleMatcher:
     """Applies the rules, with the links in them resolved as they are now. Making one blocks."""
 
     def __init__(self, rules: FileRules) -> None:

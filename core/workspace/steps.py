@@ -33,8 +33,7 @@ class Node:
 
     @classmethod
     def at(cls, place: Place, most: int) -> "Node | None":
-        """Describe a place. A file of over `most` bytes is not read through, and equals no
-        other."""
+        """Describe a place. A file of over `most` bytes is not read through, and equals none."""
         with disk.explained(place.shown):
             if not (found := disk.status(place.real)):
                 return None

@@ -14,7 +14,7 @@ from core.config.home import Home
 from core.config.settings import Settings
 from core.workspace import disk
 from core.workspace.paths import MOUNT, Place, View, Zone
-from core.workspace.private import Private
+from core.workspace.private import PrivatePaths
 
 _MOST_ENTRIES = 200_000
 # Control characters, halves of characters, and the marks that make a name read backwards.
@@ -44,7 +44,7 @@ class Workspace:
         """Write a file whose name somebody else chose. The name is made harmless, and changed if
         another file has it. The same content under the same name is stored once."""
         steps = re.split(r"[/\\]", path.removeprefix(f"{MOUNT}/"))
-        *folders, name = [tame for step in steps if (tame := _tamed(step))] or ["file"]
+        *folders, name = [safe for step in steps if (safe := _safe_name(step))] or ["file"]
         folder = self._find_writable("/".join([".", *folders[:8]]))
         view, wanted = View(self._home, self._space), PurePosixPath(name)
         # A messenger may call every picture "image.png", so numbers alone would not do for long.
@@ -98,7 +98,7 @@ class Workspace:
         view = View(self._home, self._space)
         place = view.resolve(path)
         if place.zone is Zone.HOST or (
-            view.is_elsewhere(place) and Private(self._home).covers(place.real)
+            view.is_elsewhere(place) and PrivatePaths(self._home).covers(place.real)
         ):
             raise ToolError(Text("files.leads_out", path=path))
         return place
@@ -113,7 +113,7 @@ class Workspace:
         return place
 
 
-def _tamed(name: str) -> str:
+def _safe_name(name: str) -> str:
     name = _UNFIT.sub("_", name[:1000]).strip()
     if not name.strip("."):
         return ""

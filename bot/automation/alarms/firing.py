@@ -51,7 +51,7 @@ class AlarmFiring:
         if entries is None:
             return None
         if entries is not self._entries or zone != self._zone:
-            self._entries, self._zone, written = entries, zone, self._alarms.written()
+            self._entries, self._zone, written = entries, zone, self._alarms.modified_at()
             due = (alarm for alarm in entries if alarm.active and alarm.schedule)
             self._slots = [self._slot(alarm, written) for alarm in due]
         return self._slots

@@ -21,8 +21,8 @@ from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Id, Params, Prompt
 from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
+from core.alarms.feed_finder import FeedFinder
 from core.alarms.file import derived_id
-from core.alarms.finder import Finder
 from core.base.chat import Post, inline
 from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
@@ -77,7 +77,7 @@ class Subscriptions:
         supervisor: Supervisor,
         links: Mapping[str, Link],
         alarms: Alarms,
-        finder: Finder,
+        finder: FeedFinder,
         destinations: Destinations,
         news: News,
     ) -> None:
@@ -143,7 +143,7 @@ class Subscriptions:
                 room = self._rooms.setdefault(alarm.space, asyncio.Semaphore(_A_CHATS_FETCHES))
         given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
         conditions = {name: value for name, value in given.items() if value}
-        known = await self._finder.first_sight(url, guarded=guarded) if poll.first else None
+        known = await self._finder.as_first_found(url, guarded=guarded) if poll.first else None
         try:
             async with room:
                 response, text = known or await self._finder.fetch(url, conditions, guarded=guarded)

@@ -13,7 +13,7 @@ from bot.automation.heartbeat.rounds import Rounds
 from bot.bundled import HOME_TEMPLATE
 from core.agent.agent import Agent
 from core.agent.engine import Engine
-from core.alarms.heartbeat import Pulse
+from core.alarms.heartbeat import HeartbeatConfig
 from core.base.chat import Target
 from core.base.conversation import HEARTBEAT, OWNER_CHAT, Conversation
 from core.base.rights import Role
@@ -33,12 +33,17 @@ class NoGoals(Problem):
 
 class Heartbeat:
     def __init__(
-        self, home: Home, file: JsonFile[Pulse], engine: Engine, agent: Agent, rounds: Rounds
+        self,
+        home: Home,
+        file: JsonFile[HeartbeatConfig],
+        engine: Engine,
+        agent: Agent,
+        rounds: Rounds,
     ) -> None:
         self.file, self.rounds = file, rounds
         self._home, self._engine, self._agent = home, engine, agent
         self._owner_spoke = time.time()
-        self._seen: Pulse | None = None
+        self._seen: HeartbeatConfig | None = None
         self._slots: list[Slot] = []
         engine.inbox.on_arrival.append(self._give_way)
 

@@ -13,7 +13,7 @@ from core.agent.engine import Engine
 from core.agent.markup import clipped
 from core.agent.outcome import EmptyAnswer, Outcome
 from core.agent.profile import Profile
-from core.alarms.heartbeat import Pulse
+from core.alarms.heartbeat import HeartbeatConfig
 from core.base.chat import Post, Target
 from core.base.conversation import HEARTBEAT, OWNER_CHAT
 from core.base.rights import OWNER_SPACE
@@ -38,7 +38,7 @@ _HINT = (
 class Rounds(Audience):
     def __init__(
         self,
-        file: JsonFile[Pulse],
+        file: JsonFile[HeartbeatConfig],
         engine: Engine,
         chat: Profile,
         key_values: KeyValues,

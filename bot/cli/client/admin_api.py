@@ -9,7 +9,7 @@ import aiohttp
 from bot.cli.client.connector import Connector
 from bot.cli.client.printer import printable
 from bot.cli.printing import say
-from bot.market.kinds import DOOR_HEADER
+from bot.market.kinds import COMMAND_LINE_HEADER
 from bot.service.home_lock import HomeLock
 from core.base.messages import Json
 from core.base.texts import Problem, Text
@@ -36,7 +36,7 @@ def call_service(
                             f"{url}{route}",
                             json=body,
                             params=query,
-                            headers=home_lock.headers() | {DOOR_HEADER: "1"},
+                            headers=home_lock.headers() | {COMMAND_LINE_HEADER: "1"},
                             timeout=aiohttp.ClientTimeout(),
                         ) as response:
                             if response.status != 503:

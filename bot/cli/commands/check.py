@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from bot.cli.printing import settings_or_defaults
 from bot.sensor_protocol.manifest import Activation, Manifest, script_text
+from core.alarms.feed_finder import FeedFinder
 from core.alarms.file import CronFile
-from core.alarms.finder import Finder
-from core.alarms.heartbeat import Pulse
+from core.alarms.heartbeat import HeartbeatConfig
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, Document, fault, parse_json
 from core.config.files import read_text
@@ -28,7 +28,7 @@ from core.harness.definition.plan import Plan
 from core.harness.node_types.loader import described
 from core.harness.node_types.registry import NodeTypes, own_type
 from core.models.config import ModelsConfig
-from core.paradigm.reading import read_paradigm
+from core.paradigm.parsing import read_paradigm
 from core.tools.mcp.config import McpConfig
 from core.tools.skills import parse_skill
 from core.workspace.rules import FileRules
@@ -41,7 +41,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "file": FileRules,
     "mcp_config": McpConfig,
     "activate_sensor": Activation,
-    "heartbeat": Pulse,
+    "heartbeat": HeartbeatConfig,
 }
 _NOTES = ("soul.md", "solo.md", "goal.md", "memory.md")
 _SECRET = rf"[\w-]*(?:{SECRET_WORDS})[\w-]*"
@@ -175,7 +175,7 @@ def _feeds(path: Path, name: str, settings: Settings) -> Reading:
     try:
         with path.open("rb") as file:
             content = file.read(settings.limits.file_bytes)
-        found = asyncio.run(Finder(lambda: settings).listed_in(content))
+        found = asyncio.run(FeedFinder(lambda: settings).listed_in(content))
     except OSError as error:
         raise Problem(fault(name, None, Text("config.unreadable", cause=error.strerror))) from None
     except Problem as problem:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from bot.backups.restoring import kept_still, occupants, restore
+from bot.backups.restoring import existing_files, locked_home, restore
 from bot.backups.unpacking import Backup
 from bot.cli.commands.backup import progress_bar
 from bot.cli.printing import say, settings_or_defaults
@@ -28,12 +28,12 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
         if Path.home().is_relative_to(home.root):
             raise Problem(Text("backup.not_a_home", home=home.root))
         nearest = next(each for each in (home.root, *home.root.parents) if each.exists())
-        with kept_still(home), path.open("rb") if path else _piped(nearest) as file:
+        with locked_home(home), path.open("rb") if path else _piped(nearest) as file:
             backup = Backup(file, name, shutil.disk_usage(nearest).free)
             with progress_bar(home, Text("backup.checking")) as progress:
                 manifest = backup.check(progress)
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(manifest.created))
-            if occupants(home) and not arguments.force:
+            if existing_files(home) and not arguments.force:
                 _confirm(home, when)
             with progress_bar(home, Text("backup.unpacking")) as progress:
                 done = restore(home, backup, manifest, name, progress)

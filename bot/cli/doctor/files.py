@@ -13,7 +13,7 @@ from core.config.files import read_text
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.paradigm.library import paradigm_files
-from core.paradigm.reading import read_paradigm
+from core.paradigm.parsing import read_paradigm
 from core.tools.skills import Skills
 
 _MOST_NAMED = 20

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Sensor, find_sensors
 from bot.service.home_lock import HomeLock
 from core.alarms.file import CronFile
-from core.alarms.heartbeat import Pulse
+from core.alarms.heartbeat import HeartbeatConfig
 from core.base.texts import Problem, Text
 from core.config.document import Bounds
 from core.config.files import EditedFile, JsonFile, Report, TextFile
@@ -51,7 +51,7 @@ class Snapshot:
         self.models = self._json("model.json", ModelsConfig)
         self.servers = self._json("mcp_config.json", McpConfig)
         self.activation = self._json(ACTIVATION_FILE, Activation)
-        self.pulse = self._json("core/heartbeat.json", Pulse)
+        self.pulse = self._json("core/heartbeat.json", HeartbeatConfig)
         self.alarms = CronFile(home, self._reporter("core/cron.json"), self.bounds)
         notes = (f"core/{name}.md" for name in ("SOUL", "SOLO", "MEMORY", "GOAL"))
         self.files: list[EditedFile[Any]] = [

@@ -10,7 +10,7 @@ from bot.commands.framework import Chat, WrongWords, command, first_word, folded
 from bot.sensor_host.supervisor import Supervisor
 from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm, time_of_day
-from core.alarms.finder import Feed, Finder
+from core.alarms.feed_finder import Feed, FeedFinder
 from core.base.chat import Post, inline
 from core.base.errors import ToolError
 from core.base.rights import Role
@@ -26,7 +26,7 @@ _MOST_REASONS = 10
 class FeedsCommand:
     alarms: Alarms
     subscriptions: Subscriptions
-    finder: Finder
+    finder: FeedFinder
     supervisor: Supervisor
 
     @command("feeds", Text("feeds.about"), args="[add URL [daily HH:MM] | remove NAME]")

@@ -81,8 +81,7 @@ def _files(folder: Path, name: str) -> list[Path]:
 
 
 def _code_in(plan: Plan) -> str:
-    """Show the nodes that run something, and those that feed them, since code can come by an
-    edge."""
+    """Show the nodes that run something, and those that feed them: code can come by an edge."""
     graph = plan.graph
     shown = {
         node.id: json.dumps(node.config, ensure_ascii=False, indent=1) for node in graph.written

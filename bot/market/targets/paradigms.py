@@ -13,7 +13,7 @@ from core.base.texts import Text
 from core.config.files import text_of
 from core.paradigm.format import CommandRun, FileOperation
 from core.paradigm.library import DEFAULT, new_file_name, paradigm_files, paradigm_key
-from core.paradigm.reading import Version, read_paradigm
+from core.paradigm.parsing import Version, read_paradigm
 
 _FILE = "paradigm.yaml"
 _MOST_OFFERED = 10

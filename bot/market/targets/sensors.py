@@ -1,4 +1,4 @@
-"""`sensor/<name>/`, which is also where the sensor keeps its state."""
+"""Installs a sensor into `sensor/<name>/`, which is also where it keeps its state."""
 
 import ast
 import asyncio
@@ -93,8 +93,7 @@ class SensorTarget(InstallTarget):
             placement.edits[ACTIVATION_FILE] = lambda data: data.update(entries(data))
 
     def removal(self, name: str, shipped: Shipped) -> Placement:
-        """Remove the program, but not its state. Switch it off, or the market would bring it
-        back."""
+        """Remove the program but not its state. Switch it off, or the market would restore it."""
         if not (script := self._script(name := sensor_name(name))):
             return Placement()
         paths = [script, *filter(None, [self._manifest_of(script)])]

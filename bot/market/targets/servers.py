@@ -1,4 +1,4 @@
-"""Entries of `mcp_config.json`."""
+"""Installs MCP servers as entries of `mcp_config.json`."""
 
 import asyncio
 import itertools
@@ -8,11 +8,11 @@ from collections.abc import Set
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from bot.market import addresses
 from bot.market.atomic_update import Content
 from bot.market.kinds import Kind, checked_name
 from bot.market.package import Download, Package
 from bot.market.records import Shipped
+from bot.market.sources import addresses
 from bot.market.targets.target import (
     Advice,
     InstallTarget,

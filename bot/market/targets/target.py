@@ -1,4 +1,4 @@
-"""What the five kinds have in common."""
+"""The base of the five install targets, and the file handling that they share."""
 
 import contextlib
 import hashlib
@@ -18,7 +18,6 @@ from bot.market.services import InstallServices
 from core.base.chat import Button
 from core.base.json_fields import object_in
 from core.base.messages import Json
-from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, Document, parse_json
 from core.config.files import read_text, text_of
@@ -81,7 +80,7 @@ class InstallTarget:
     def removal(self, name: str, shipped: Shipped) -> Placement:
         raise NotImplementedError
 
-    def handiwork(self, placement: Placement, shipped: Shipped) -> list[str]:
+    def edited_files(self, placement: Placement, shipped: Shipped) -> list[str]:
         """List the displaced files that are not as they came, and so exist nowhere else."""
         known = set(shipped.values())
 
@@ -115,7 +114,7 @@ class InstallTarget:
 
 
 def as_file(data: Json) -> bytes:
-    return well_formed(f"{json.dumps(data, ensure_ascii=False, indent=2)}\n").encode()
+    return f"{json.dumps(data, ensure_ascii=False, indent=2)}\n".encode()
 
 
 def fingerprints(prefix: str, values: Mapping[str, Any]) -> Shipped:

@@ -70,8 +70,7 @@ def _repeated(source: str) -> Any:
 
 
 def _literal(source: str) -> Any:
-    """Read Python's spelling, with single quotes or a last comma. Not all its escapes are
-    JSON's."""
+    """Read Python's spelling, with single quotes or a last comma, if its escapes are JSON's."""
     if len(source) <= _LONGEST_LITERAL and not re.search(r"\\[^nt\\'\"]", source):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError):
             return json.loads(json.dumps(ast.literal_eval(source)))

@@ -18,8 +18,8 @@ from core.config.home import Home
 from core.tools.tool import Caller
 from core.workspace import disk
 from core.workspace.paths import MOUNT, Place, View, Zone, folded
-from core.workspace.private import Private, route
-from core.workspace.rules import FileRules, Judge, Permission
+from core.workspace.private import PrivatePaths, route
+from core.workspace.rules import FileRules, Permission, RuleMatcher
 
 Entry = tuple[Place, os.stat_result]
 _MOST_ENTRIES = 50_000
@@ -35,16 +35,16 @@ class Access:
         self._may_use_host = caller.role is Role.OWNER
 
     @functools.cached_property
-    def _judge(self) -> Judge:
-        return Judge(self._rules)
+    def _matcher(self) -> RuleMatcher:
+        return RuleMatcher(self._rules)
 
     @functools.cached_property
-    def _private(self) -> Private:
-        return Private(self._home)
+    def _private(self) -> PrivatePaths:
+        return PrivatePaths(self._home)
 
     @functools.cached_property
     def _routes(self) -> set[str]:
-        return {folded(stop) for base in self._judge.bases for stop in route(base)}
+        return {folded(stop) for base in self._matcher.bases for stop in route(base)}
 
     def locate(self, path: str, need: Permission, *, follow: bool = True) -> Place:
         """Find where `path` leads. For a member, whether this raises depends on nothing on the
@@ -94,7 +94,7 @@ class Access:
             return Text("files.private", path=place.shown)
         if place.zone is Zone.SKILLS and need is Permission.WRITABLE:
             return Text("files.skill", path=place.shown)
-        if place.zone is Zone.HOST and (given := self._judge.permission(place.real)) < need:
+        if place.zone is Zone.HOST and (given := self._matcher.permission(place.real)) < need:
             has, wants = given.name.lower(), need.name.lower()
             return Text("files.not_granted", path=place.shown, given=has, need=wants)
         return None

@@ -1,5 +1,8 @@
-"""write, edit, move, copy, delete and undo. A change judges every path that it touches before it
-touches any, and takes itself back if it fails half way. Everything blocks."""
+"""FileSystem's actions that change files: write, edit, move, copy, delete and undo.
+
+A change judges every path before it touches any, and takes itself back if it fails half way.
+Everything blocks.
+"""
 
 import contextlib
 import errno

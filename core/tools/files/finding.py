@@ -1,4 +1,4 @@
-"""list, glob and search."""
+"""FileSystem's actions that find things: list, glob and search."""
 
 import asyncio
 import fnmatch

@@ -28,8 +28,7 @@ class Page:
         return self.size - _FOOTER_BYTES
 
     def _lines(self, text: str) -> Iterator[str]:
-        """Split into lines. One longer than a page counts as several, so that all can be
-        reached."""
+        """Split into lines. One longer than a page counts as several, so all can be reached."""
         start, width = 0, self._room // 4
         while start < len(text):
             end = text.find("\n", start) + 1 or len(text)

@@ -65,10 +65,7 @@ class TextContent:
         return text if self._ending == "\n" else _plain(text).replace("\n", self._ending)
 
     def _encoded(self, text: str) -> bytes:
-        try:
-            return (self._mark + text).encode(self._codec)
-        except UnicodeError:
-            raise ToolError("The text holds half of a surrogate pair. Remove it.") from None
+        return (self._mark + text).encode(self._codec)
 
 
 def require_size(size: int, limit: int) -> None:

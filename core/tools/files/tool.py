@@ -99,10 +99,6 @@ class FileSystem:
                     # Once `stopped` is set, the thread takes its change back.
                     changing = asyncio.to_thread(call.change, changes)
                     return Output(await uninterrupted(changing, on_cancel=stopped.set))
-                except ToolError as error:  # It may name a file whose name is not UTF-8.
-                    if (said := str(error).encode(errors="replace").decode()) == str(error):
-                        raise
-                    raise ToolError(said) from None
                 finally:
                     stopped.set()
 

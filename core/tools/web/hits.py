@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from core.memory.words import DENSE, terms
+from core.memory.terms import DENSE, terms
 
 # An engine's own hits need not all repeat the query, so the page is judged as a whole.
 _MATCHING_SHARE = 0.3

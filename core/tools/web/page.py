@@ -84,7 +84,7 @@ def _mark_script(tag: Tag) -> None:
 
 def _main_content(body: Tag) -> Tag:
     """Find the article. Each cut must leave enough: some sites hide or mislabel the article."""
-    for unwanted in (_is_hidden, _is_furniture):
+    for unwanted in (_is_hidden, _is_boilerplate):
         whole = _length(body)
         _remove([tag for tag in body.find_all(unwanted) if _length(tag) < whole * _share(tag)])
     found = body.select("main, [role=main]", limit=2)
@@ -111,7 +111,7 @@ def _is_hidden(tag: Tag) -> bool:
     return tag.has_attr("hidden") or bool(_HIDING.search(str(tag.get("style", ""))))
 
 
-def _is_furniture(tag: Tag) -> bool:
+def _is_boilerplate(tag: Tag) -> bool:
     labelled = tag.name in _AROUND or tag.get("role") in _AROUND
     if tag.name == "aside" or tag.get("role") == "complementary":  # A menu, or else a warning.
         labelled = sum(map(_length, tag.find_all("a"))) * 2 > _length(tag)

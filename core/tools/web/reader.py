@@ -68,7 +68,7 @@ class Reader:
 
     async def _convert(self, html: str, url: str) -> str:
         seconds = self._settings().limits.fetch_seconds
-        given = f"{url}\n{html}".encode(errors="replace")
+        given = f"{url}\n{html}".encode()
         script = Path(__file__).with_name("page.py")
         markdown = await run_script(script, str(seconds), given=given, seconds=seconds)
         if markdown is not None:

@@ -54,9 +54,9 @@ class Searcher:
                 if has_answer and unasked and self._is_resting(unasked[0]):
                     continue  # Those that rest are asked together.
                 last_wait = _LAST_WAIT_SECONDS if has_answer else None
-                patience = _HEAD_START_SECONDS if unasked else last_wait
+                timeout = _HEAD_START_SECONDS if unasked else last_wait
                 done, _ = await asyncio.wait(
-                    asked.values(), timeout=patience, return_when="FIRST_COMPLETED"
+                    asked.values(), timeout=timeout, return_when="FIRST_COMPLETED"
                 )
                 if not (done or unasked):
                     for name in asked:

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bot.automation.heartbeat.silence import says_nothing
-from core.alarms.heartbeat import Pulse
+from core.alarms.heartbeat import HeartbeatConfig
 from core.store.database import Change
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Fail, Say, Stall
@@ -152,12 +152,12 @@ async def test_a_failure_is_told_once_a_day(bot, provider):
 )
 def test_quiet_hours_are_read_as_people_write_them(hours):
     day = (datetime(2026, 1, 1, hour, tzinfo=UTC) for hour in range(24))
-    quiet = [now.hour for now in day if Pulse(quiet_hours=hours).is_quiet(now)]
+    quiet = [now.hour for now in day if HeartbeatConfig(quiet_hours=hours).is_quiet(now)]
     assert quiet == [*range(8), 23]
 
 
 def test_quiet_hours_can_be_the_whole_day():
-    pulse = Pulse(quiet_hours="00:00-24:00")
+    pulse = HeartbeatConfig(quiet_hours="00:00-24:00")
     assert all(pulse.is_quiet(datetime(2026, 1, 1, hour, 59, tzinfo=UTC)) for hour in range(24))
 
 

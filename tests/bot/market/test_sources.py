@@ -6,10 +6,10 @@ import zipfile
 
 import pytest
 
-from bot.market.addresses import Listed, Local, Repository, Web, address_of, shown
-from bot.market.archives import unpack
 from bot.market.kinds import Kind
-from bot.market.markets import Offer, linked
+from bot.market.sources.addresses import Listed, Local, Repository, Web, address_of, shown
+from bot.market.sources.archives import unpack
+from bot.market.sources.markets import Offer, linked
 from core.base.texts import Problem
 from tests.fakes.market import GRAPH, MANIFEST, PARADIGM, SENSOR, SERVER, SKILL, git
 

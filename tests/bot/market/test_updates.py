@@ -196,7 +196,7 @@ async def test_a_crash_at_any_step_of_a_swap_leaves_all_or_nothing(home, db, sna
         contents = {"skills/a": {"new.md": b"new"}, "sensor/b/b.py": b"new"}
         contents |= {"sensor/b/gone.py": None, "sensor/b/lib/c.py": b"new"}
         paths = {home.root / name: content for name, content in contents.items()}
-        async with updates.swapping(paths, [home.root / "edited.json"]) as change:
+        async with updates.applying(paths, [home.root / "edited.json"]) as change:
             (home.root / "edited.json").write_text("new")
             key_values.set(change, "recorded", str(step))
 

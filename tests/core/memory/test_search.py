@@ -222,7 +222,7 @@ async def test_entries_with_an_earlier_stemmers_terms_are_found_and_forgotten(
     db, memory, start, monkeypatch
 ):
     with monkeypatch.context() as earlier:
-        earlier.setattr("core.memory.words._stem", str.casefold)
+        earlier.setattr("core.memory.terms._stem", str.casefold)
         notes = [Note("cognition", f"Generously fed ponies {number}") for number in range(120)]
         await memory.add(OWNER_SPACE, [*notes, Note("cognition", "Allergies to peanuts")])
     assert await memory.search(OWNER_SPACE, "allergy") == []

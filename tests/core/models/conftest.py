@@ -9,7 +9,7 @@ from core.config.secrets import Secrets
 from core.models.config import ModelsConfig
 from core.models.model import Request
 from core.models.registry import ModelRegistry
-from core.models.retries import Patience
+from core.models.retries import RetryPolicy
 from tests.fakes.models.provider import Provider
 
 
@@ -20,8 +20,8 @@ class Bench:
         self.environ, self.reports = {}, []
         self.secrets = Secrets(self.environ)
         self.file = JsonFile(home, "model.json", ModelsConfig, self.reports.append)
-        patience = Patience(backoff=Backoff(0.001, 0.01))
-        self.registry = ModelRegistry(self.file, self.secrets, self.environ, patience)
+        policy = RetryPolicy(backoff=Backoff(0.001, 0.01))
+        self.registry = ModelRegistry(self.file, self.secrets, self.environ, policy)
 
     def use(self, config):
         fresh = self.file.path.with_suffix(".new")

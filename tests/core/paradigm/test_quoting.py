@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.paradigm.quoting import WouldRun, script
+from core.paradigm.quoting import UnsafeReference, script
 
 MARKING = ["a[$(touch marker)]", "touch marker", "-v a[$(touch${IFS}marker)]", "`touch marker`"]
 
@@ -71,7 +71,7 @@ def test_the_usual_commands_work(command, tmp_path):
     ids=lambda command: command[:30],
 )
 def test_what_is_not_known_to_keep_text_as_text_is_refused(command):
-    with pytest.raises(WouldRun):
+    with pytest.raises(UnsafeReference):
         script(command.replace("Q", "@USERQUERY"), {"USERQUERY": "a"})
 
 
@@ -91,6 +91,6 @@ PIECES += ["; [", "; printf", "| cat", "| sh", "; exit", "$(", ")", "\n", "#", "
 @given(st.lists(st.sampled_from(PIECES), max_size=6), st.sampled_from(MARKING))
 def test_no_command_that_loads_runs_the_text(pieces, text):
     with tempfile.TemporaryDirectory() as folder:
-        with contextlib.suppress(WouldRun):
+        with contextlib.suppress(UnsafeReference):
             run(" ".join(["echo @USERQUERY", *pieces]), text, folder)
         assert not Path(folder, "marker").exists()

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from core.alarms.alarms import Alarms
-from core.alarms.finder import Finder
+from core.alarms.feed_finder import FeedFinder
 from core.base.conversation import GroupChat
 from core.base.errors import ToolError
 from core.base.rights import Role
@@ -19,7 +19,9 @@ from tests.fakes.tool_use import use
 @pytest.fixture
 def tool(home):
     settings, now = Settings(timezone="Asia/Shanghai"), datetime(2026, 3, 2, 4, tzinfo=UTC)
-    return CronTool(Alarms(home, lambda: settings, print, lambda: now), Finder(lambda: settings))
+    return CronTool(
+        Alarms(home, lambda: settings, print, lambda: now), FeedFinder(lambda: settings)
+    )
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from core.harness.context import Context
 from core.harness.execution.job import Suspended
 from core.harness.node_types.schema import listed
 from core.harness.values import as_list, as_text
-from core.paradigm.reading import read_paradigm
+from core.paradigm.parsing import read_paradigm
 
 AGENT = "agent_loop"
 _NAMED = re.compile(r"""^["']?name["']? *:""", re.MULTILINE | re.IGNORECASE)

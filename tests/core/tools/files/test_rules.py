@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from core.base.errors import ToolError
-from core.workspace.rules import FileRules, Judge
+from core.workspace.rules import FileRules, RuleMatcher
 
 
 def verdict(path, **permissions):
-    return Judge(FileRules(permissions=permissions)).permission(Path(path)).name.lower()
+    return RuleMatcher(FileRules(permissions=permissions)).permission(Path(path)).name.lower()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from core.base.texts import Problem
 from core.config.document import Bounds
-from core.paradigm.reading import read_paradigm
+from core.paradigm.parsing import read_paradigm
 from core.tools.specs import SPECS
 
 

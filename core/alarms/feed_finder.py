@@ -19,7 +19,7 @@ from core.net.decoding import page_text
 _LARGEST_FEED = 10 * MB
 _MOST_LISTED = 1000
 _SEARCH_SECONDS = 20  # A chat's next message waits for its command.
-_FIRST_SIGHTS, _FIRST_SIGHT_SECONDS = 5, 3600
+_MOST_KEPT, _KEPT_SECONDS = 5, 3600
 _ACCEPT = "application/rss+xml, application/atom+xml, application/xml;q=0.9, */*;q=0.5"
 _USUAL_PATHS = ("feed", "feed.xml", "rss.xml", "atom.xml", "index.xml")
 
@@ -30,10 +30,10 @@ class Feed:
     url: str
 
 
-class Finder:
+class FeedFinder:
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._web, self._settings = WebClient(settings), settings
-        self._sights: dict[str, tuple[float, bool, Response]] = {}
+        self._found: dict[str, tuple[float, bool, Response]] = {}
 
     async def fetch(
         self, url: str, conditions: Mapping[str, str], *, guarded: bool
@@ -49,12 +49,12 @@ class Finder:
             raise WebError(Text("web.large_feed")) from None
         return await _with_text(response)
 
-    async def first_sight(self, url: str, *, guarded: bool) -> tuple[Response, str] | None:
+    async def as_first_found(self, url: str, *, guarded: bool) -> tuple[Response, str] | None:
         """Give, once, the feed as it was when it was found: whatever came later is news."""
-        if url not in self._sights:
+        if url not in self._found:
             return None
-        at, was_guarded, response = self._sights.pop(url)
-        usable = time.time() - at < _FIRST_SIGHT_SECONDS and (was_guarded or not guarded)
+        at, was_guarded, response = self._found.pop(url)
+        usable = time.time() - at < _KEPT_SECONDS and (was_guarded or not guarded)
         return await _with_text(response) if usable else None
 
     async def at(self, address: str, *, guarded: bool) -> list[Feed]:
@@ -85,8 +85,8 @@ class Finder:
             raise WebError(Text("web.status", status=response.status))
         kind, found = await asyncio.to_thread(_read, text, response.url)
         if kind == "feed":
-            self._sights[url] = time.time(), guarded, response
-            self._sights = dict(list(self._sights.items())[-_FIRST_SIGHTS:])
+            self._found[url] = time.time(), guarded, response
+            self._found = dict(list(self._found.items())[-_MOST_KEPT:])
         # Where a redirect ends may be temporary, so a feed keeps the address that was given.
         return kind, [Feed(found[0].title, url)] if kind == "feed" else found
 

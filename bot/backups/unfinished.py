@@ -30,7 +30,7 @@ class Unfinished:
     deliveries: int = 0
 
 
-async def catch_up(home: Home, manifest: Manifest, source: str) -> Unfinished:
+async def mark_unfinished(home: Home, manifest: Manifest, source: str) -> Unfinished:
     """Mark the work that the backup caught under way. Raises `DamagedStore` or `NewerStore`."""
     when = f"{datetime.fromtimestamp(manifest.created, UTC):%Y-%m-%d %H:%M} UTC"
     db, change = await Database.open(home.database), Change()
@@ -42,7 +42,7 @@ async def catch_up(home: Home, manifest: Manifest, source: str) -> Unfinished:
             " FROM inbox WHERE body IS NOT NULL AND json_extract(body, '$.kind') != 'report')"
         )
         if manifest.running:
-            change.call(_doubt_pending_calls)
+            change.call(_mark_calls_interrupted)
             for session_id, *conversation in turns:
                 # Input that is not taken would hold a node up.
                 if not isinstance(read_conversation(*conversation), NodeWork):
@@ -62,7 +62,7 @@ async def catch_up(home: Home, manifest: Manifest, source: str) -> Unfinished:
         await db.close()
 
 
-def _doubt_pending_calls(db: sqlite3.Connection) -> None:
+def _mark_calls_interrupted(db: sqlite3.Connection) -> None:
     """Mark unanswered calls as interrupted: the service that ran on may have made them."""
     for session_id, body in db.execute("SELECT id, turn FROM sessions WHERE busy").fetchall():
         state = load(TurnState, body)

@@ -10,7 +10,7 @@ import tarfile
 import zipfile
 import zlib
 
-from bot.market.package import MOST_ENTRIES, Files, Gathering, not_a_file, too_large, too_many
+from bot.market.package import MOST_ENTRIES, FileCollector, Files, not_a_file, too_large, too_many
 from core.base.texts import Problem, Text
 from core.config.files import decode
 
@@ -30,18 +30,18 @@ def is_archive(raw: bytes) -> bool:
 def unpack(raw: bytes, limit: int, folder: str | None = None) -> Files:
     """Read an archive's files. With a `folder`, it is a repository's tar file under one top folder,
     and only that folder of the repository is read. Blocks, and raises `Problem`."""
-    gathering = Gathering(limit)
+    collector = FileCollector(limit)
     try:
         if raw.startswith(_ZIP):
-            _read_zip(raw, gathering, limit)
+            _read_zip(raw, collector, limit)
         else:
-            _read_tar(_inflated(raw, limit), gathering, limit, folder)
+            _read_tar(_inflated(raw, limit), collector, limit, folder)
     except _DAMAGE:
         raise Problem(Text("installs.damaged")) from None
-    return gathering.files
+    return collector.files
 
 
-def _read_zip(raw: bytes, gathering: Gathering, limit: int) -> None:
+def _read_zip(raw: bytes, collector: FileCollector, limit: int) -> None:
     if raw.count(b"PK\1\2") > 2 * MOST_ENTRIES:  # Opening it would make an object of each.
         raise too_many()
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
@@ -50,16 +50,16 @@ def _read_zip(raw: bytes, gathering: Gathering, limit: int) -> None:
             if not entry.flag_bits & 0x800:  # Not marked as UTF-8, as on macOS and Chinese Windows.
                 with contextlib.suppress(UnicodeError):
                     name = decode(name.encode("cp437"))[0]
-            if not (path := gathering.admit(name)) or name.endswith(("/", "\\")):
+            if not (path := collector.admit(name)) or name.endswith(("/", "\\")):
                 continue
             if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
                 raise not_a_file(path)
-            if entry.file_size > gathering.room:
+            if entry.file_size > collector.room:
                 raise too_large(limit)
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise zipfile.BadZipFile  # The library inflates the others without a bound.
             with archive.open(entry) as file:
-                gathering.add(path, file.read(gathering.room + 1))
+                collector.add(path, file.read(collector.room + 1))
 
 
 def _inflated(raw: bytes, limit: int) -> bytes:
@@ -78,20 +78,20 @@ def _inflated(raw: bytes, limit: int) -> bytes:
     return plain
 
 
-def _read_tar(plain: bytes, gathering: Gathering, limit: int, folder: str | None) -> None:
+def _read_tar(plain: bytes, collector: FileCollector, limit: int, folder: str | None) -> None:
     prefix = f"{folder}/" if folder else ""
     with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as archive:
         for entry in archive:
             name = entry.name if folder is None else entry.name.partition("/")[2]
             if not name.startswith(prefix):
                 continue
-            if not (path := gathering.admit(name.removeprefix(prefix))) or entry.isdir():
+            if not (path := collector.admit(name.removeprefix(prefix))) or entry.isdir():
                 continue
             if not entry.isfile() or not (file := archive.extractfile(entry)):
                 raise not_a_file(path)
-            if entry.size > gathering.room:
+            if entry.size > collector.room:
                 raise too_large(limit)
-            gathering.add(path, file.read())
+            collector.add(path, file.read())
         # The library takes a file that breaks off between two entries for a whole one.
         if plain[archive.offset : archive.offset + tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):
             raise EOFError

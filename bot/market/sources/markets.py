@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from bot.market import addresses
-from bot.market.addresses import Listed, Local, Pasted, Repository, Web
-from bot.market.fetching import Fetcher
 from bot.market.kinds import Kind, NotFound, Unreachable, checked_name
 from bot.market.package import Download
+from bot.market.sources import addresses
+from bot.market.sources.addresses import Listed, Local, Pasted, Repository, Web
+from bot.market.sources.fetching import Fetcher
 from core.base.chat import inline
 from core.base.messages import Json
-from core.base.serialization import well_formed
 from core.base.texts import Language, Problem, Text
 from core.config.document import parse_json
 from core.config.files import text_of
@@ -39,7 +38,7 @@ class Offer:
 
     def first_of(self, *keys: str) -> str:
         values = (self.entry.get(key) for key in keys)
-        return well_formed(next((v for v in values if v and isinstance(v, str)), ""))
+        return next((v for v in values if v and isinstance(v, str)), "")
 
 
 class Markets:
@@ -90,7 +89,7 @@ class Markets:
     async def download(self, offer: Offer) -> Download:
         kind, name, get = offer.kind, checked_name(offer.name), self._fetcher.get
         base, entry = self.base(kind), json.dumps(offer.entry, ensure_ascii=False, indent=2)
-        manifest = f"{well_formed(entry)}\n".encode()
+        manifest = f"{entry}\n".encode()
         match kind:
             case Kind.SENSOR:
                 script = await get(addresses.beside(base, f"sensors/{name}/{name}.py"))

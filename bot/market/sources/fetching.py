@@ -10,20 +10,20 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-from bot.market import addresses
-from bot.market.addresses import Local, Pasted, Repository, Web
-from bot.market.archives import is_archive, unpack
-from bot.market.git import read_repository
 from bot.market.kinds import ARCHIVES, Kind, NotFound, Unreachable
 from bot.market.package import (
     PASTED_FILE,
     Download,
-    Gathering,
+    FileCollector,
     inner_path,
     not_a_file,
     stem_of,
     too_large,
 )
+from bot.market.sources import addresses
+from bot.market.sources.addresses import Local, Pasted, Repository, Web
+from bot.market.sources.archives import is_archive, unpack
+from bot.market.sources.git import read_repository
 from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.rights import OWNER_SPACE
@@ -36,7 +36,7 @@ from core.net.client import Failed, Request, TooLarge, WebClient, WebError
 from core.workspace.paths import MOUNT
 from core.workspace.workspace import Workspace
 
-_PATIENCE = 10  # A download may take so many times as long as a page.
+_DOWNLOAD_FACTOR = 10  # A download may take so many times as long as a page.
 _NUMBERED = re.compile(r"(.+)-(?:[2-9]|[0-9a-f]{8})(\.\w+)")
 
 
@@ -50,7 +50,7 @@ class Fetcher:
         """Get the files at an address. Raises `Problem`."""
         match address:
             case Pasted(text) if kind in (Kind.MCP, Kind.GRAPH):
-                return Download({PASTED_FILE: text.encode(errors="replace")}, "")
+                return Download({PASTED_FILE: text.encode()}, "")
             case Local(path):
                 return await self._local(path)
             case Web(url):
@@ -64,7 +64,7 @@ class Fetcher:
         self.hide(url)
         limits, place = self._settings().limits, inline(addresses.shown(url), 200)
         limit = limits.config_bytes if small else limits.install_bytes
-        seconds = limits.fetch_seconds * (1 if small else _PATIENCE)
+        seconds = limits.fetch_seconds * (1 if small else _DOWNLOAD_FACTOR)
         request = Request(url, {"Accept": "*/*"}, guarded=False, most_bytes=limit, seconds=seconds)
         try:
             response = await WebClient(self._settings).send(request)
@@ -107,7 +107,7 @@ class Fetcher:
     async def _repository(self, repository: Repository) -> Download:
         self.hide(repository.url)
         limits = self._settings().limits
-        limit, seconds = limits.install_bytes, limits.fetch_seconds * _PATIENCE
+        limit, seconds = limits.install_bytes, limits.fetch_seconds * _DOWNLOAD_FACTOR
         try:
             files, folder = await read_repository(repository, self._scratch, limit, seconds)
         except Unreachable as failure:
@@ -157,18 +157,18 @@ class Fetcher:
             if path.suffix == ".py" and loose_key(path.stem) == loose_key(path.parent.name):
                 download.files.update({manifest.name: read(manifest)} if manifest.exists() else {})
             return download
-        gathering, ahead = Gathering(self._settings().limits.install_bytes), [path]
+        collector, ahead = FileCollector(self._settings().limits.install_bytes), [path]
         while ahead:
             for entry in ahead.pop().iterdir():
-                if inner := gathering.admit(entry.relative_to(path).as_posix()):
+                if inner := collector.admit(entry.relative_to(path).as_posix()):
                     mode = entry.lstat().st_mode
                     if stat.S_ISDIR(mode):
                         ahead.append(entry)
                     elif stat.S_ISREG(mode):
-                        gathering.add(inner, read(entry))
+                        collector.add(inner, read(entry))
                     else:
                         raise not_a_file(inner)
-        return Download(gathering.files, "-".join(path.name.split()))
+        return Download(collector.files, "-".join(path.name.split()))
 
     def _read_file(self, path: Path) -> bytes:
         limit, status = self._settings().limits.install_bytes, path.stat()

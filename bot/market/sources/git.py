@@ -8,10 +8,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from bot.market.addresses import Repository, shown
-from bot.market.archives import unpack
 from bot.market.kinds import NotFound, Unreachable
 from bot.market.package import Files, inner_path, too_large
+from bot.market.sources.addresses import Repository, shown
+from bot.market.sources.archives import unpack
 from bot.sensor_host.environment import is_given
 from core.base.chat import inline
 from core.base.processes import Capture, start

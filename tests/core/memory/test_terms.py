@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.memory.words import terms
+from core.memory.terms import terms
 
 
 @pytest.mark.parametrize(

@@ -43,13 +43,13 @@ def read_paradigm(file: str, source: str, bounds: Bounds) -> Version:
     texts = (text for item in prompt or () for _, text in _expanded(item.hook))
     if prompt is not None and not any("RULES" in names_in(text) for text in texts):
         warnings.append(document.fault(("hooks", Stage.SYSTEM_PROMPT), Text("paradigms.no_rules")))
-    doubts = (
+    of_hooks = (
         document.fault(("hooks", stage, place, item.key, *below), what)
         for stage, items in paradigm.hooks.given()
         for place, item in enumerate(items)
-        for below, what in _doubts(stage, item.hook)
+        for below, what in _hook_warnings(stage, item.hook)
     )
-    return Version(source, paradigm, [*warnings, *itertools.islice(doubts, _MOST_WARNINGS)])
+    return Version(source, paradigm, [*warnings, *itertools.islice(of_hooks, _MOST_WARNINGS)])
 
 
 def _expanded(hook: Hook) -> Iterator[tuple[str, str]]:
@@ -80,7 +80,7 @@ def _never_matches(pattern: CallPattern) -> Iterator[tuple[str, Text]]:
                     yield "parameter_check", what
 
 
-def _doubts(stage: Stage, hook: Hook) -> Iterator[tuple[Location, Text]]:
+def _hook_warnings(stage: Stage, hook: Hook) -> Iterator[tuple[Location, Text]]:
     only_checks = isinstance(hook, KeywordCheck | ToolUseCheck) or (
         isinstance(hook, FileOperation) and hook.action == "exist_check"
     )

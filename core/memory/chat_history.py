@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from sqlite3 import Connection, Row
 
 from core.base.rights import Space
-from core.memory.cutting import without
 from core.memory.facts import Fact, roots
+from core.memory.redaction import without
 from core.memory.shelves import Shelf, storable
-from core.memory.words import terms
+from core.memory.terms import terms
 
 _CURSOR = "(SELECT coalesce(max(value + 0), 0) FROM marks WHERE key = 'memory.journal')"
 BEHIND = f"SELECT 1 WHERE {_CURSOR} < ?"

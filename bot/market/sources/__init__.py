@@ -1,0 +1,1 @@
+"""Where installs come from: addresses, archives, git repositories and the markets."""
