@@ -72,7 +72,7 @@ async def test_a_query_is_never_syntax(memory, query):
 async def test_conversation_is_indexed_once_across_restarts(start, talk, db):
     await talk("the boiler is leaking", "> ", "> Call a plumber about the boiler.")
     await asyncio.gather(start().catch_up(), start().catch_up())
-    await talk("thanks\ud800")
+    await talk("thanks\0")
     hits = await start().search(OWNER, "boiler")
     assert {(hit.kind, hit.speaker) for hit in hits} == {("input", "Lin"), ("reply", "")}
     assert (await db.rows("SELECT count(*) FROM memories"))[0][0] == 3

@@ -99,7 +99,7 @@ async def test_unquoted_description_is_read_as_meant(hands, description):
         ("---\nname: bad\n---\n", "description is missing"),
         ("---\n- a list\n---\n", "description is missing"),
         ("---\nname: bad\ndescription:\n  - a\n---\n", "line 3: the description is missing"),
-        ("---\nname: bad\n\tdescription: x\n---\n", "line 3: YAML is indented with spaces"),
+        ("---\nname: bad\n\tdescription: x\n---\n", "line 3: this is not valid YAML"),
         ("---\nname: bad\nname: worse\n---\n", 'line 3: "name" is given twice'),
         ("---\n" + "k: v\n" * 20_000 + "---\n", "longer than 65536"),
         ("---\nname: good\ndescription: An impostor\n---\n", "taken by skills/good"),

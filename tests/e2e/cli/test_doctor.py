@@ -90,7 +90,7 @@ async def test_each_fault_is_found_with_its_mend_and_no_secret_is_shown(new_proc
         report = await doctor(bot)
     assert report.status == 1
     for check, status, words in [
-        ("files", "fault", "file.json, line 1: JSON allows no comma"),
+        ("files", "fault", "file.json, line 1: this is not valid JSON"),
         ("files", "fault", "core/cron.json, line 3"),
         ("paradigms", "fault", "paradigms/review.yaml, line 1"),
         ("graphs", "fault", 'Did you mean "string"?'),

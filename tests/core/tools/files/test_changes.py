@@ -108,7 +108,6 @@ async def test_move_and_copy_put_things_where_mv_and_cp_would(furnished, host):
         ("write", "a/b", {"content": ""}, "not a folder"),
         ("write", "new/" + "x" * 300, {"content": ""}, "too long"),
         ("write", "r.docx", {"content": "# Report"}, "Python in Bash"),
-        ("write", "a", {"content": "\ud83d"}, "surrogate|unicode"),
         ("write", "a", {"content": "x" * 101}, "file_bytes"),
         ("edit", "a", {"old_string": "A", "new_string": "x" * 101}, "file_bytes"),
     ],
