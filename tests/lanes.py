@@ -24,6 +24,7 @@ PLACES = {
     "e2e/test_crashes.py::test_twenty_accepted_messages": QUICK,
     "e2e/test_graphs.py::test_hello_waits_through_a_kill": QUICK,
     "e2e/test_serve.py::test_a_dead_sensor_comes_back": QUICK,
+    "homes/test_stored_homes.py::test_each_approval": QUICK,
     # Real servers, the vendors' SDKs and speech.
     "core/models/test_second_opinion.py": THOROUGH,
     "core/models/test_stand_in.py": THOROUGH,

@@ -1,4 +1,4 @@
-"""One step of a chat's job. Each ends in a transaction that also answers the chat."""
+"""Does one step of a chat's job. Each ends in a transaction that also answers the chat."""
 
 import asyncio
 import contextlib
@@ -43,19 +43,19 @@ class InstallStep:
         self._folder, self._answer = folder, answer
 
     async def run(self, words: str) -> None:
-        """Raises `Problem`, and has then not answered."""
+        """Do the step and answer the chat, or raise `Problem` without having answered."""
         job, installer = self._job, self._installer
         if job.kind is None and job.step == "fetch":
-            await self._by_name_alone(words)
+            await self._fetch_by_name(words)
         elif job.kind is None:
             catalogue = await browse(installer, self._services.settings.value, words)
             await self._commit(None, catalogue.post)
         elif job.step == "remove":
             await installer.uninstall(job.kind, words, job.who, self._finish)
         elif job.step == "apply":
-            await self._install(await self._restaged())
+            await self._install(await self._read_staged())
         else:
-            staged = await self._staged(words)
+            staged = await self._fetch(words)
             effect = await installer.effect_of(staged)
             edited = await installer.overwritten_by(staged)
             if edited or effect == "replacement" or (staged.package.runs and effect != "none"):
@@ -63,8 +63,8 @@ class InstallStep:
             else:
                 await self._install(staged)
 
-    async def _by_name_alone(self, name: str) -> None:
-        """The kind is asked for unless just one market has the name."""
+    async def _fetch_by_name(self, name: str) -> None:
+        """Fetch from the one market that has the name, or else ask which kind is meant."""
 
         async def is_offered(kind: Kind) -> bool:
             with contextlib.suppress(Problem):
@@ -78,7 +78,7 @@ class InstallStep:
         else:
             await self._commit(None, which_kind(name, kinds or Kind))
 
-    async def _staged(self, source: str) -> Staged:
+    async def _fetch(self, source: str) -> Staged:
         job = self._job
         assert job.kind
         try:
@@ -106,9 +106,10 @@ class InstallStep:
         await self._services.db.commit(change)
 
     async def _ask(self, staged: Staged, effect: str, edited: list[str]) -> None:
+        """Put the fetched files aside, and ask the owner whether to install them."""
         package, origin = staged.package, staged.origin
         try:
-            await asyncio.to_thread(_keep, self._folder / _STAGED, package.files)
+            await asyncio.to_thread(_write_zip, self._folder / _STAGED, package.files)
         except OSError as error:
             raise unwritable(error) from None
         job = dataclasses.replace(
@@ -153,11 +154,14 @@ class InstallStep:
         )
         return Post(Text("config.lines", lines=lines), buttons, files=tuple(files))
 
-    async def _restaged(self) -> Staged:
-        """Checked again, since the home may have changed, and held to the hash that was shown."""
+    async def _read_staged(self) -> Staged:
+        """Read back the files that were asked about, and check them against the hash shown.
+
+        They are examined again, since the home may have changed.
+        """
         job = self._job
         assert job.kind
-        files = await asyncio.to_thread(_recall, self._folder / _STAGED)
+        files = await asyncio.to_thread(_read_zip, self._folder / _STAGED)
         install_target = self._installer.targets[job.kind]
         package = files and await install_target.examine(Download(files, job.name, is_named=True))
         if not package or (package.name, package.sha256) != (job.name, job.sha256):
@@ -165,14 +169,14 @@ class InstallStep:
         return Staged(package, Origin(job.source, job.entry))
 
 
-def _keep(path: Path, files: Files) -> None:
+def _write_zip(path: Path, files: Files) -> None:
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, raw in files.items():
             archive.writestr(name, raw)
     write_atomically(path, packed.getvalue())
 
 
-def _recall(path: Path) -> Files:
+def _read_zip(path: Path) -> Files:
     try:
         with zipfile.ZipFile(path) as archive:
             return {name: archive.read(name) for name in archive.namelist()}

@@ -1,5 +1,4 @@
-"""The installs of a running service: its chats' jobs, and the sensors that are enabled but missing.
-What does the work is imported when the first of them needs it."""
+"""Runs the chats' install jobs, and installs the sensors that are enabled but missing."""
 
 import asyncio
 import contextlib
@@ -42,6 +41,8 @@ _PAUSES = Backoff(30, 3600)
 
 
 class Installs:
+    """Keeps the jobs and their questions. The code that installs is imported on first use."""
+
     def __init__(
         self,
         services: InstallServices,
@@ -56,10 +57,14 @@ class Installs:
         requests.on_expiry(INSTALL_QUESTION, self._discard_staged)
         self._installer: Installer | None = None
         self._jobs: dict[str, Job] = {}
-        self._job_workers, self._suppliers = Workers(self._work), Workers(self._supply)
+        self._job_workers, self._sensor_workers = (
+            Workers(self._run_job),
+            Workers(self._install_missing),
+        )
         self._failures: dict[str, tuple[int, float]] = {}  # By sensor: count, next attempt.
 
     async def installer(self) -> "Installer":
+        """Give the installer. The first call imports it, off the event loop."""
         if not self._installer:
             await asyncio.to_thread(importlib.import_module, "bot.market.install_steps")
         from bot.market.installer import Installer
@@ -68,16 +73,17 @@ class Installs:
         return self._installer
 
     async def resume(self, *, after_crash: bool) -> None:
+        """Go on with the stored jobs, and delete the folders that no job or question needs."""
         services, change = self._services, Change()
         jobs = await stored_jobs(services.db)
-        await asyncio.to_thread(self._clear_all_but, {job.id for job in jobs} | self._ids())
+        await asyncio.to_thread(self._delete_all_but, {job.id for job in jobs} | self._ids())
         for job in jobs:
             self._store(change, dataclasses.replace(job, crashes=job.crashes + after_crash))
         if jobs:
             await services.db.commit(change)
 
     async def close(self) -> None:
-        await asyncio.gather(self._job_workers.close(), self._suppliers.close())
+        await asyncio.gather(self._job_workers.close(), self._sensor_workers.close())
         if self._installer:
             await self._installer.close()
 
@@ -91,7 +97,7 @@ class Installs:
         *,
         enable: bool = False,
     ) -> None:
-        """The job starts once `change` is committed, and answers the chat itself."""
+        """Store a job, which starts once `change` is committed and answers the chat itself."""
         if len(self._ids()) >= MOST_JOBS:
             raise Problem(Text("installs.too_many_jobs", limit=MOST_JOBS))
         while (job_id := short_id(4)) in self._ids():
@@ -101,7 +107,7 @@ class Installs:
             await asyncio.to_thread(write_atomically, path, words.encode(errors="replace"))
         except OSError as error:
             raise unwritable(error) from None
-        self._store(change, Job(job_id, step, who.target, _named(who), kind, enable))
+        self._store(change, Job(job_id, step, who.target, _audit_name(who), kind, enable))
 
     def questions(self) -> list[Request[Job]]:
         """List the installs that wait for the owner's yes or no."""
@@ -111,7 +117,7 @@ class Installs:
         self, change: Change, who: Principal, question: Request[Job], *, agreed: bool
     ) -> None:
         """Answer a question. If another answer came first, committing raises `AlreadySettled`."""
-        job, answer = question.body, Answer("yes" if agreed else "no", _named(who))
+        job, answer = question.body, Answer("yes" if agreed else "no", _audit_name(who))
         self._requests.answer(change, question, answer, Text("installs.no_question"))
         if agreed:
             self._store(change, dataclasses.replace(job, target=who.target, who=answer.by))
@@ -127,8 +133,8 @@ class Installs:
         self._failures = {name: self._failures[name] for name in missing if name in self._failures}
         for name in missing:
             is_due = self._failures.get(name, (0, 0))[1] <= time.monotonic()
-            if is_due and name not in self._suppliers:
-                self._suppliers.wake(name)
+            if is_due and name not in self._sensor_workers:
+                self._sensor_workers.wake(name)
 
     def _ids(self) -> set[str]:
         """Collect the ids of the jobs that are under way or wait for an answer."""
@@ -139,7 +145,7 @@ class Installs:
 
         def asked() -> None:
             del self._jobs[job.id]
-            self._clear_soon(job.id, _WORDS)
+            self._delete_soon(job.id, _WORDS)
 
         expires = time.time() + self._services.settings.value.limits.approval_seconds
         waiter = Waiter(job.id, OWNER_CHAT)
@@ -148,7 +154,7 @@ class Installs:
         self._requests.open(change.then(asked), question)
 
     def _discard_staged(self, change: Change, question: Request[Job]) -> None:
-        change.then(lambda: self._clear_soon(question.id))
+        change.then(lambda: self._delete_soon(question.id))
 
     def _store(self, change: Change, job: Job) -> None:
         def stored() -> None:
@@ -161,12 +167,13 @@ class Installs:
     def _drop(self, change: Change, job: Job) -> None:
         def dropped() -> None:
             self._jobs.pop(job.id, None)
-            self._clear_soon(job.id)
+            self._delete_soon(job.id)
 
         job.drop(change)
         change.then(dropped)
 
-    async def _work(self, job_id: str) -> None:
+    async def _run_job(self, job_id: str) -> None:
+        """Do a job's step, and answer its chat whatever comes of it."""
         if not (job := self._jobs.get(job_id)):
             return
         services, folder = self._services, self._folder / job.id
@@ -175,20 +182,20 @@ class Installs:
             self._ask(change, following) if following else self._drop(change, job)
             self._replies.respond(change, job.target, post, stop)
 
-        def reassure() -> None:
+        def say_working() -> None:
             if self._jobs.get(job.id) is job:
                 self._replies.respond(change := Change(), job.target, Post(working), None)
                 services.db.submit(change).add_done_callback(lambda stored: stored.exception())
 
         working = Text("installs.working")
-        timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, reassure)
+        timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, say_working)
         try:
             if job.crashes >= _MOST_CRASHES:
                 raise Problem(Text("installs.given_up"))
             installer = await self.installer()
             from bot.market.install_steps import InstallStep
 
-            words = "" if job.step == "apply" else await asyncio.to_thread(self._words_of, job)
+            words = "" if job.step == "apply" else await asyncio.to_thread(self._read_words, job)
             await InstallStep(services, installer, job, folder, answer).run(words)
             return
         except Problem as problem:
@@ -200,10 +207,10 @@ class Installs:
             timer.cancel()
         if self._jobs.get(job.id) is job:
             answer(change := Change(), None, Post(fault), "refusal")
-            await services.db.commit_patiently(change)
+            await services.db.commit_with_retries(change)
 
-    async def _supply(self, name: str) -> None:
-        """The owner hears of the first failure only."""
+    async def _install_missing(self, name: str) -> None:
+        """Install a missing sensor from the market. The owner hears of the first failure only."""
         services, failures = self._services, self._failures.get(name, (0, 0))[0] + 1
         self._failures[name] = failures, time.monotonic() + _PAUSES.pause(failures)
         try:
@@ -225,13 +232,13 @@ class Installs:
         except Exception:
             log.exception("Installing the sensor %s failed", name)
 
-    def _words_of(self, job: Job) -> str:
+    def _read_words(self, job: Job) -> str:
         try:
             return (self._folder / job.id / _WORDS).read_text("utf-8")
         except OSError:
             raise Problem(Text("installs.staged_changed")) from None
 
-    def _clear_soon(self, job_id: str, file: str = "") -> None:
+    def _delete_soon(self, job_id: str, file: str = "") -> None:
         def clear() -> None:
             if file:
                 with contextlib.suppress(OSError):
@@ -241,11 +248,11 @@ class Installs:
 
         asyncio.get_running_loop().run_in_executor(None, clear)
 
-    def _clear_all_but(self, jobs: set[str]) -> None:
+    def _delete_all_but(self, jobs: set[str]) -> None:
         for path in self._folder.glob("*"):
             if path.name not in jobs:
                 shutil.rmtree(path, ignore_errors=True)
 
 
-def _named(who: Principal) -> str:
+def _audit_name(who: Principal) -> str:
     return who.identity or who.target.sensor

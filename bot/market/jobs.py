@@ -1,4 +1,4 @@
-"""What a chat has asked for, stored so that it goes on after a kill."""
+"""Stores what a chat has asked to install or remove, so that it goes on after a kill."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -171,7 +171,7 @@ class HeldMessages:
         """Delete held messages in the change that begins their turn, so a kill cannot make two."""
         for held in messages:
             change.sql("DELETE FROM voice_notes WHERE key = ?", held.item.key)
-        await self._db.commit_patiently(change)
+        await self._db.commit_with_retries(change)
         for held in messages:
             self._queues[held.lane].remove(held)
 

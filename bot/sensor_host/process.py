@@ -14,7 +14,7 @@ from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.older_styles.adapter import Adapter
 from core.base.backoff import Backoff
 from core.base.chat import fenced
-from core.base.lines import Brake, TooLong, lines
+from core.base.lines import Throttle, TooLong, lines
 from core.base.processes import Child, Grace, start
 from core.base.tasks import Tasks, background, cancel_and_wait, uninterrupted
 from core.base.texts import Text
@@ -58,7 +58,7 @@ class Watchdog:
         self._home, self._settings, self._secrets = home, settings, secrets
         self._notices, self._peer = notices, peer
         self._file_log = logging.getLogger(f"sensor.{sensor.name}")
-        self._brake = Brake()
+        self._throttle = Throttle()
         self._printed_junk = False
         self._lines_of_run = self._calls_noted = 0
         self._task = asyncio.create_task(self._watch())
@@ -133,7 +133,7 @@ class Watchdog:
             if link is self.link and await adapter.receive(line):
                 if self._calls_noted:  # They fill the log as junk does, and are slowed alike.
                     self._calls_noted -= 1
-                    await self._brake.count()
+                    await self._throttle.count()
                 continue
             await self._record(line)
             if link is self.link and not self._printed_junk and not _is_blank(line):
@@ -149,7 +149,7 @@ class Watchdog:
             self._note("(a line that was too long)")
         elif line.strip():
             self._note(line[: 2**16].decode(errors="replace").rstrip())
-        await self._brake.count()
+        await self._throttle.count()
 
     def _note_call(self, line: str) -> None:
         self._calls_noted += 1

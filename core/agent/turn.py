@@ -113,7 +113,7 @@ class Turn:
     async def _store(self, change: Change, earlier: Awaitable[None] | None) -> None:
         if earlier:
             await earlier
-        await self.engine.db.commit_patiently(change)
+        await self.engine.db.commit_with_retries(change)
 
     def abandon(self) -> None:
         if self._saving:

@@ -10,6 +10,6 @@ class Backoff:
     longest: float
 
     def pause(self, failures: int) -> float:
-        """Seconds to wait after so many failures in a row, spread so that waiters part ways."""
+        """Give the seconds to wait after so many failures in a row, with jitter."""
         doubled = self.first * 2.0 ** min(max(failures - 1, 0), 32)
         return min(doubled, self.longest) * random.uniform(0.8, 1.0)

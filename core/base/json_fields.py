@@ -1,4 +1,4 @@
-"""Reading JSON from outside, where no field can be trusted to have its documented type."""
+"""Reads JSON from outside, where no field can be trusted to have its documented type."""
 
 import math
 from typing import Any
@@ -23,12 +23,12 @@ def count_in(value: object) -> int:
 
 
 def join_surrogates(text: str) -> str:
-    """Joins the surrogate pairs that a stream has split, and replaces lone ones."""
+    """Join the surrogate pairs that a stream has split, and replace lone ones."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def storable(value: Any, depth: int = 0) -> Any:
-    """JSON data that any parser reads back. Raises ValueError."""
+    """Copy JSON data so that any parser reads it back, or raise `ValueError`."""
     if depth > _DEEPEST or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError("it is nested too deep, or a number is not finite")
     if isinstance(value, dict):

@@ -36,7 +36,7 @@ async def lines(stream: asyncio.StreamReader, limit: int) -> AsyncIterator[bytes
         yield bytes(pending)
 
 
-class Brake:
+class Throttle:
     """Slows the reading of a flood, and so the sensor that floods, instead of the service."""
 
     def __init__(self) -> None:

@@ -10,5 +10,5 @@ class Locks:
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     def hold(self, key: Hashable) -> asyncio.Lock:
-        """For `async with`. Waiters get the lock in the order that they came."""
+        """Give a key's lock, for `async with`. Waiters get it in the order that they came."""
         return self._locks.setdefault(key, asyncio.Lock())

@@ -60,8 +60,11 @@ Message = UserMessage | AssistantMessage | ToolResult
 
 @dataclass
 class Transcript:
-    """One prefix and what follows it. `messages` only ever grows, and whenever it is sent each
-    reply's calls are followed at once by their results, in any order."""
+    """One prefix and what follows it.
+
+    `messages` only ever grows, and whenever it is sent each reply's calls are followed at once by
+    their results, in any order.
+    """
 
     system: str
     tools: tuple[ToolSpec, ...] = ()
@@ -78,8 +81,10 @@ class Usage:
 
 
 def estimate_tokens(message: Message | str) -> int:
-    """A guess on the high side, for what no provider has counted yet. A Chinese character is
-    about one token and three bytes, so counting bytes serves both languages."""
+    """Guess high at the tokens of what no provider has counted yet.
+
+    A Chinese character is about one token and three bytes, so bytes serve both languages.
+    """
     if isinstance(message, str):
         return len(message.encode(errors="replace")) // 3
     if isinstance(message, AssistantMessage):

@@ -1,4 +1,4 @@
-"""At most so many times in so many seconds, for each key."""
+"""Limits how often something may happen in a span of time, for each key."""
 
 import time
 from collections import OrderedDict, deque
@@ -11,7 +11,7 @@ class Rate:
         self._times: OrderedDict[Hashable, deque[float]] = OrderedDict()
 
     def allow(self, key: Hashable, most: int) -> bool:
-        """Counts the occasion if it is allowed."""
+        """Count one more occasion, unless the key has had `most` in the span. Tell which."""
         now = time.monotonic()
         horizon = now - self._seconds
         while self._times and next(iter(self._times.values()))[-1] <= horizon:

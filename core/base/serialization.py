@@ -18,6 +18,7 @@ def _names(kind: type) -> tuple[str, ...]:
 
 
 def fields_of(value: Any) -> dict[str, Any]:
+    """Give a dataclass's fields by name, without the deep copy that `asdict` makes."""
     kind: type = type(value)
     return {name: getattr(value, name) for name in _names(kind)}
 
@@ -58,5 +59,5 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def well_formed(text: str) -> str:
-    """Without lone surrogates, which JSON can carry but UTF-8 cannot."""
+    """Replace lone surrogates, which JSON can carry but UTF-8 cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()

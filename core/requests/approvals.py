@@ -96,9 +96,8 @@ class Approvals:
         request = await self._requests.find_by_key(APPROVAL, key)
         if request is None:
             query = "SELECT 1 FROM grants WHERE space = ? AND offer = ?"
-            if approval.grant and await self._db.rows(
-                query, waiter.conversation.space.key, approval.grant
-            ):
+            space = waiter.conversation.space
+            if approval.grant and await self._db.rows(query, space.key, approval.grant):
                 return
             request = await self._ask(key, approval, shown, waiter, askers, names)
         request = await self._requests.wait(request)
@@ -129,15 +128,11 @@ class Approvals:
 
     def grant(self, change: Change, request: ApprovalRequest, who: str) -> None:
         """Allow what the request offers from now on, in the chat that asked."""
-        record(change, who, "granted", _subject(request), request.body.offer)
+        action, space = request.body, request.waiter.conversation.space
+        record(change, who, "granted", _subject(request), action.offer)
         change.sql(
             "INSERT OR IGNORE INTO grants VALUES (?, ?, ?, ?)",
-            *(
-                request.id,
-                request.waiter.conversation.space.key,
-                request.body.chat_name,
-                request.body.offer,
-            ),
+            *(request.id, space.key, action.chat_name, action.offer),
         )
 
     async def grants(self) -> list[Grant]:
@@ -168,7 +163,7 @@ class Approvals:
             pass
         action = ShownAction(
             chat_name=self._audience.name_of(conversation),
-            what=f"{approval.what.render(settings.language)}\n{fenced(_visible(shown))}",
+            what=f"{approval.what.render(settings.language)}\n{fenced(_escape_invisible(shown))}",
             offer=approval.grant,
         )
         seconds = settings.limits.approval_seconds
@@ -215,6 +210,6 @@ def _question(request: ApprovalRequest, seconds: float, names: Sequence[str]) ->
     return dataclasses.replace(post, buttons=tuple(buttons))
 
 
-def _visible(text: str) -> str:
+def _escape_invisible(text: str) -> str:
     """Spell out the characters that could hide or reorder text for whoever approves it."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

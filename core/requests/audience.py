@@ -9,7 +9,7 @@ from core.store.database import Change
 
 
 class RequestAudience(Protocol):
-    """Posts are put into `change`, and so are sent only if it is committed."""
+    """Tells chats about requests. A post is sent only if its `change` is committed."""
 
     def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
         """Send a notice in the middle of a turn."""

@@ -1,1 +1,1 @@
-"""Durable state: one SQLite file."""
+"""Keeps the durable state, in one SQLite file."""

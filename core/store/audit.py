@@ -1,4 +1,4 @@
-"""The record of decisions: who approved, denied, installed or removed what."""
+"""Records who approved, denied, installed or removed what."""
 
 import time
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Decision:
 
 
 def record(change: Change, who: str, action: str, subject: str, detail: str = "") -> None:
-    """Committed with the decision itself. The caller masks any secret."""
+    """Record a decision in the change that carries it out. The caller masks any secret."""
     change.sql(
         "INSERT INTO audit (at, who, action, subject, detail) VALUES (?, ?, ?, ?, ?)",
         *(time.time(), *map(well_formed, (who, action, subject, detail))),
@@ -28,7 +28,7 @@ def record(change: Change, who: str, action: str, subject: str, detail: str = ""
 async def decisions(
     db: Database, most: int, holding: str = "", before: int | None = None
 ) -> list[Decision]:
-    """Newest first: those that hold the given words and, for paging, have a smaller id."""
+    """List those that contain the words `holding`, newest first. `before` is an id, for paging."""
     rows = await db.rows(
         "SELECT * FROM audit WHERE id < coalesce(?, id + 1)"
         " AND instr(lower(who || ' ' || action || ' ' || subject || ' ' || detail), lower(?))"

@@ -1,4 +1,4 @@
-"""SQLite off the event loop: one writer that commits in batches, and a few readers."""
+"""Runs SQLite off the event loop: one writer that commits in batches, and a few readers."""
 
 import asyncio
 import contextlib
@@ -19,13 +19,13 @@ from core.store.schema import connect, migrate
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_OF_THE_DISK = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
+_DISK_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 
 class StoreError(Problem):
     """The disk or the database failed, and the change was not stored."""
 
-    needs_care = False  # It will not pass by itself, and is not one statement's fault.
+    needs_repair = False  # It will not pass by itself, and is not one statement's fault.
 
 
 class DamagedStore(StoreError):
@@ -40,15 +40,16 @@ class Change:
         self.followers: list[Callable[[], object]] = []
 
     def sql(self, statement: str, *values: object) -> "Change":
+        """Add one statement."""
         return self.call(lambda connection: connection.execute(statement, values))
 
     def call(self, step: Callable[[sqlite3.Connection], object]) -> "Change":
-        """`step` runs on the writer's thread, inside the transaction."""
+        """Add a step, which runs on the writer's thread, inside the transaction."""
         self.steps.append(step)
         return self
 
     def then(self, follower: Callable[[], object]) -> "Change":
-        """`follower` runs on the event loop after the commit, even if nobody waits any more."""
+        """Add a call for after the commit. It runs on the event loop, even if nobody waits."""
         self.followers.append(follower)
         return self
 
@@ -57,6 +58,8 @@ _Job = tuple[Change, asyncio.Future[None]]
 
 
 class Database:
+    """Commits changes and runs queries. A failure of SQLite is raised as `StoreError`."""
+
     def __init__(self, path: Path, writer: sqlite3.Connection) -> None:
         self.on_failure: list[Callable[[StoreError], None]] = []  # Called on the event loop.
         self._path, self._writer = path, writer
@@ -64,7 +67,7 @@ class Database:
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(2, "store-reader")
         self._connections: dict[int, sqlite3.Connection] = {}
-        self._thread = threading.Thread(target=self._write, name="store-writer", daemon=True)
+        self._thread = threading.Thread(target=self._write_loop, name="store-writer", daemon=True)
         self._thread.start()
 
     @classmethod
@@ -72,10 +75,10 @@ class Database:
         try:
             return cls(path, await asyncio.to_thread(migrate, path))
         except (sqlite3.Error, OSError) as error:
-            raise _explained(path, error) from error
+            raise _store_error(path, error) from error
 
     def submit(self, change: Change) -> asyncio.Future[None]:
-        """Changes are stored in the order submitted. Cancelling the future does not stop one."""
+        """Queue a change, to be stored in order. Cancelling the future does not stop it."""
         future = self._loop.create_future()
         self._jobs.put((change, future))
         return future
@@ -83,8 +86,8 @@ class Database:
     async def commit(self, change: Change) -> None:
         await self.submit(change)
 
-    async def commit_patiently(self, change: Change) -> None:
-        """Tries until it is stored: a full disk holds the caller up, and loses nothing."""
+    async def commit_with_retries(self, change: Change) -> None:
+        """Commit, trying until it works: a full disk holds the caller up and loses nothing."""
         for failures in itertools.count(1):
             try:
                 await self.commit(change)
@@ -109,7 +112,7 @@ class Database:
         try:
             return await self._loop.run_in_executor(self._readers, run)
         except sqlite3.Error as error:
-            self._report(failure := _explained(self._path, error))
+            self._report(failure := _store_error(self._path, error))
             raise failure from error
 
     async def close(self) -> None:
@@ -122,18 +125,19 @@ class Database:
         self._jobs.put(None)
         await asyncio.to_thread(finish)
 
-    def _write(self) -> None:
-        """Whatever arrived during the last commit shares the next one, and so its disk flush."""
+    def _write_loop(self) -> None:
+        """Commit until closed. What arrives during one commit shares the next, and its flush."""
         while True:
             waiting = [self._jobs.get()]
             waiting += [self._jobs.get() for _ in range(self._jobs.qsize())]
             jobs = [job for job in waiting if job]
             errors = self._store([change for change, _ in jobs])
-            self._loop.call_soon_threadsafe(self._settle, jobs, errors)
+            self._loop.call_soon_threadsafe(self._finish_jobs, jobs, errors)
             if len(jobs) < len(waiting):
                 return
 
     def _store(self, changes: list[Change]) -> list[Exception | None]:
+        """Store changes in one transaction, and return each one's error or None."""
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             for change in changes:
@@ -145,10 +149,11 @@ class Database:
                 self._writer.rollback()
             if len(changes) > 1:  # One bad change must not fail the others.
                 return [self._store([change])[0] for change in changes]
-            return [_explained(self._path, error) if isinstance(error, sqlite3.Error) else error]
+            return [_store_error(self._path, error) if isinstance(error, sqlite3.Error) else error]
         return [None] * len(changes)
 
-    def _settle(self, jobs: list[_Job], errors: list[Exception | None]) -> None:
+    def _finish_jobs(self, jobs: list[_Job], errors: list[Exception | None]) -> None:
+        """Run the followers of the stored changes, and resolve every future."""
         for (change, future), error in zip(jobs, errors, strict=False):
             for follower in () if error else change.followers:
                 try:
@@ -165,14 +170,14 @@ class Database:
                 future.set_result(None)
 
     def _report(self, error: StoreError) -> None:
-        for hear in self.on_failure if error.needs_care else ():
-            self._loop.call_soon(hear, error)
+        for listener in self.on_failure if error.needs_repair else ():
+            self._loop.call_soon(listener, error)
 
 
-def _explained(path: Path, error: Exception) -> StoreError:
+def _store_error(path: Path, error: Exception) -> StoreError:
     code = getattr(error, "sqlite_errorname", "")
     damaged = code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
     kind, key = (DamagedStore, "store.damaged") if damaged else (StoreError, "store.failed")
     failure = kind(Text(key, path=path, cause=error))
-    failure.needs_care = damaged or code.startswith(_OF_THE_DISK)
+    failure.needs_repair = damaged or code.startswith(_DISK_ERRORS)
     return failure

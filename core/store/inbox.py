@@ -45,7 +45,7 @@ class Input:
 
 
 def message_key(sensor: str, chat_id: str, message_id: str | None, *purpose: str) -> str:
-    """What a repeat of a sensor's message is known by. Stored, so its form cannot change."""
+    """Make the key by which a repeated message is known. It is stored, so its form is fixed."""
     return json.dumps([sensor, chat_id, message_id, *purpose])
 
 
@@ -75,14 +75,15 @@ class Inbox:
         )
 
     def add_handled(self, change: Change, key: str) -> None:
-        """For a message that this change deals with, such as a command. Its text is not kept."""
+        """Store only the key of a message that this change deals with, such as a command."""
         change.sql("INSERT OR IGNORE INTO inbox (key, at) VALUES (?, ?)", key, time.time())
 
     def consume(self, change: Change, key: str) -> None:
+        """Drop an input that a turn has taken, and keep its key."""
         change.sql("UPDATE inbox SET body = NULL WHERE key = ?", key)
 
     async def waiting(self) -> list[tuple[str, Input]]:
-        """Every input not yet consumed, oldest first in each session, with its session's id."""
+        """List the inputs not yet consumed with their sessions' ids, oldest first in each."""
         rows = await self._db.rows(
             "SELECT session_id, body FROM inbox WHERE body IS NOT NULL ORDER BY session_id, id"
         )

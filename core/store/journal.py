@@ -1,4 +1,4 @@
-"""A session's append-only entries, and the part of them that the model is sent.
+"""Keeps a session's append-only entries, and the part of them that the model is sent.
 
 A `prefix` entry fixes the system prompt and the tools. What is sent is the latest prefix, its
 summary, the earlier entries that it keeps, and every entry after it. An `amendment` replaces the
@@ -49,8 +49,8 @@ class Prefix:
     kept: tuple[int, ...] = ()
 
 
-class _Rows:
-    """Entries in a row are one statement: after each, the writer has to win the GIL back."""
+class _BatchInsert:
+    """Inserts several entries in one statement, as the writer must win the GIL back after each."""
 
     def __init__(self) -> None:
         self.values: list[object] = []
@@ -63,17 +63,18 @@ class _Rows:
 
 
 class Journal:
-    """Methods that take a `Change` count at once in memory; the caller commits the change."""
+    """One session's entries. A write counts at once in memory; the caller commits its change."""
 
     def __init__(self, session_id: str) -> None:
         self.session_id = session_id
         self.next_seq = 0
         self.key_id = ""
         self.sections: dict[str, str] = {}  # The system prompt's parts, as the model knows them.
-        self._begin(Prefix(), [])
+        self._reset(Prefix(), [])
 
     @classmethod
     def load(cls, connection: sqlite3.Connection, session_id: str) -> "Journal":
+        """Read what the model is sent: the latest prefix, and the entries that go with it."""
         journal = cls(session_id)
         latest = connection.execute(
             "SELECT seq, body FROM journal INDEXED BY journal_prefixes"
@@ -83,7 +84,7 @@ class Journal:
         start, prefix = (latest["seq"], load(Prefix, latest["body"])) if latest else (0, Prefix())
         kept = set(prefix.kept)
         journal.sections = prefix.sections
-        journal._begin(prefix, [])
+        journal._reset(prefix, [])
         for seq, kind, body in _rows(connection, session_id, min(kept, default=start)):
             journal.next_seq = seq + 1
             if kind == "amendment":
@@ -91,13 +92,13 @@ class Journal:
             elif kind == "sections":
                 journal.sections = json.loads(body) if seq > start else journal.sections
             elif kind != "prefix" and (seq >= start or seq in kept):
-                journal._add(_read_entry(seq, kind, body), counted=seq >= start)
+                journal._add(_read_entry(seq, kind, body), under_this_prefix=seq >= start)
         return journal
 
     def append(self, change: Change, kind: Kind, message: Message, **details: object) -> Entry:
         seq = self._insert(change, kind, fields_of(message) | details)
         entry = Entry(seq, kind, message, details)
-        self._add(entry, counted=True)
+        self._add(entry, under_this_prefix=True)
         return entry
 
     def restart(
@@ -114,19 +115,20 @@ class Journal:
         prefix = Prefix(system, tools, sections, summary, tuple(entry.seq for entry in entries))
         self._insert(change, "prefix", prefix)
         self.sections = sections
-        self._begin(prefix, entries)
+        self._reset(prefix, entries)
 
     def record_sections(self, change: Change, sections: dict[str, str]) -> None:
-        """For a change that the model need not be told of, such as a hook that has now run."""
+        """Store a change to the system prompt's parts that the model need not be told of."""
         self._insert(change, "sections", sections)
         self.sections = sections
 
     def amend(self, change: Change, seq: int, text: str) -> None:
+        """Replace an entry's text, and drop its pictures, in what the model is sent."""
         self._insert(change, "amendment", {"seq": seq, "text": text})
         self._amend(seq, text)
 
     def unanswered(self) -> list[ToolCall]:
-        """The calls of the latest reply that have no result yet."""
+        """List the calls of the latest reply that have no result yet."""
         answered = set()
         for entry in reversed(self.entries):
             if isinstance(entry.message, AssistantMessage):
@@ -144,12 +146,12 @@ class Journal:
     def _insert(self, change: Change, kind: str, body: object) -> int:
         seq, self.next_seq = self.next_seq, self.next_seq + 1
         rows = change.steps[-1] if change.steps else None
-        if not isinstance(rows, _Rows) or len(rows.values) == _ROWS_AT_ONCE * 5:
-            change.call(rows := _Rows())
+        if not isinstance(rows, _BatchInsert) or len(rows.values) == _ROWS_AT_ONCE * 5:
+            change.call(rows := _BatchInsert())
         rows.values += self.session_id, seq, kind, dump(body), time.time()
         return seq
 
-    def _begin(self, prefix: Prefix, entries: list[Entry]) -> None:
+    def _reset(self, prefix: Prefix, entries: list[Entry]) -> None:
         self.prefix = prefix
         self.entries: list[Entry] = []
         self.transcript = Transcript(prefix.system, prefix.tools)
@@ -158,18 +160,18 @@ class Journal:
         if prefix.summary:
             self.transcript.messages.append(UserMessage(prefix.summary))
         for entry in entries:
-            self._add(entry, counted=False)
+            self._add(entry, under_this_prefix=False)
 
-    def _add(self, entry: Entry, *, counted: bool) -> None:
-        """`counted`: the entry was made under this prefix, so what it records still holds."""
+    def _add(self, entry: Entry, *, under_this_prefix: bool) -> None:
+        """Add an entry in memory. Its stored tokens and sections hold only `under_this_prefix`."""
         self.entries.append(entry)
         self.transcript.messages.append(entry.message)
         self.key_id = entry.details.get("key_id", self.key_id)
-        if counted and "tokens" in entry.details:
+        if under_this_prefix and "tokens" in entry.details:
             self.tokens = entry.details["tokens"]
         else:
             self.tokens += estimate_tokens(entry.message)
-        if counted:
+        if under_this_prefix:
             self.sections = entry.details.get("sections", self.sections)
 
     def _amend(self, seq: int, text: str) -> None:
@@ -179,12 +181,12 @@ class Journal:
                 message = dataclasses.replace(entry.message, text=text, pictures=())
                 entries[index] = dataclasses.replace(entry, message=message)
                 tokens += estimate_tokens(message) - estimate_tokens(entry.message)
-        self._begin(self.prefix, entries)
+        self._reset(self.prefix, entries)
         self.tokens = max(tokens, self.fixed_tokens)
 
 
 def entries_since(connection: sqlite3.Connection, session_id: str, seq: int) -> list[Entry]:
-    """As they were written, whatever has been compacted since."""
+    """Read the entries from `seq` on as they were written, whatever has been compacted since."""
     rows = _rows(connection, session_id, seq)
     return [_read_entry(*row) for row in rows if row["kind"] in get_args(Kind)]
 

@@ -1,4 +1,4 @@
-"""Small facts that outlive a restart, such as which notices have been given."""
+"""Keeps small facts through a restart, such as which notices have been given."""
 
 from core.store.database import Change, Database
 
@@ -12,7 +12,7 @@ class KeyValues:
         return str(rows[0]["value"]) if rows else None
 
     async def under(self, prefix: str) -> dict[str, str]:
-        """The marks whose keys begin so, by the rest of their keys."""
+        """Read the values whose keys begin with `prefix`, by the rest of their keys."""
         query = "SELECT key, value FROM marks WHERE key >= ? AND key < ?"
         rows = await self._db.rows(query, prefix, f"{prefix}\U0010ffff")
         return {key.removeprefix(prefix): value for key, value in rows}

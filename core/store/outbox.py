@@ -1,4 +1,4 @@
-"""What has been said but not yet acknowledged by a sensor."""
+"""Keeps what the bot has said until a sensor acknowledges it."""
 
 import time
 import uuid
@@ -41,6 +41,7 @@ class Outbox:
         )
 
     def readdress(self, change: Change, delivery: Delivery) -> None:
+        """Store a delivery again, with the target that it has been given."""
         change.sql("UPDATE outbox SET body = ? WHERE delivery_id = ?", dump(delivery), delivery.id)
 
     def replace(self, change: Change, delivery_id: str, delivery: Delivery) -> None:

@@ -1,4 +1,4 @@
-"""Opening the database, and bringing it up to date with the numbered files in `migrations/`."""
+"""Opens the database, and brings it up to date with the numbered files in `migrations/`."""
 
 import sqlite3
 from pathlib import Path
@@ -20,7 +20,10 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 def migrate(path: Path, migrations: Path = MIGRATIONS) -> sqlite3.Connection:
-    """Each migration is one transaction with its version number, so a crash repeats none."""
+    """Open the database and run the migrations that it lacks.
+
+    Each is one transaction with its version number, so a crash repeats none.
+    """
     path.touch(mode=0o600)
     connection = connect(path)
     try:

@@ -1,4 +1,4 @@
-"""Sessions. A conversation has many, and one of them is active."""
+"""Keeps the sessions. A conversation has many, and one of them is active."""
 
 import sqlite3
 import time
@@ -62,6 +62,7 @@ class Sessions:
         title: str = "",
         paradigm: str | None = None,
     ) -> Session:
+        """Make a session, which is the conversation's active one once `change` is committed."""
         while await self.get(session_id := short_id(5)):
             pass
         session = self._known[session_id] = Session(session_id, conversation, title, paradigm)

@@ -1,4 +1,4 @@
-"""Keeps what a messenger refused, or took only in part, until they arrive whole."""
+"""Keeps what a messenger refused, or took only in part, until it arrives whole."""
 
 import hashlib
 import time
@@ -22,8 +22,11 @@ class Refused:
 
 
 def keep(change: Change, chat: Target, delivery: Delivery, cause: str, arrived: int = 0) -> str:
-    """Copy a delivery out of the outbox, and return its id. A card's versions share one, and
-    what was sent again keeps its own. `arrived` counts the pieces that the chat has of it."""
+    """Copy a delivery out of the outbox, and return the id under which it is kept.
+
+    A card's versions share one id, and what was sent again keeps its own. `arrived` counts the
+    pieces that the chat has of it.
+    """
     name = dump([chat.sensor, chat.chat_id, delivery.key or delivery.id])
     kept_id = delivery.kept_id or hashlib.sha256(name.encode()).hexdigest()[:8]
     change.sql(

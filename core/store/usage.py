@@ -1,4 +1,4 @@
-"""Tokens used, by space, day and session."""
+"""Counts the tokens used, by space, day and session."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ class Ledger:
         self._spent: dict[Space, int] = {}
 
     def today(self) -> str:
+        """Give the date in the owner's time zone. A new day clears the totals in memory."""
         day = datetime.now(self._settings().zone).date().isoformat()
         if day != self._day:
             self._day, self._spent = day, {}
@@ -45,7 +46,7 @@ class Ledger:
             self._spent[space] += usage.prompt - usage.cached + usage.output
 
     async def spent_today(self, space: Space) -> int:
-        """What counts against a chat's daily budget: every token that was not cached."""
+        """Count the tokens that go against a chat's daily budget: all that were not cached."""
         day = self.today()
         if space not in self._spent:
             used = await self.totals(space, day=day)

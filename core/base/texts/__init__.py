@@ -14,8 +14,11 @@ def catalogue(language: Language, topic: str) -> dict[str, str]:
 
 
 class Text:
-    """A message that has no language yet. `Text("config.missing", field=name)` is the entry
-    `missing` of `config.toml`; a value may be another `Text`, or a list, which becomes lines."""
+    """A message that has no language yet.
+
+    `Text("config.missing", field=name)` is the entry `missing` of `config.toml`. A value may be
+    another `Text`, or a list, which becomes lines.
+    """
 
     def __init__(self, key: str, /, **values: object) -> None:
         self.key, self.values = key, values

@@ -298,7 +298,7 @@ class Executor:
             await wait.abandon(change, run, node, life)
         if change.steps:
             await announce(self._needs.watcher, change, self._state, run, news, ended=ended)
-            await self._needs.db.commit_patiently(change)
+            await self._needs.db.commit_with_retries(change)
         self._stored = run
         committed.set()
 
