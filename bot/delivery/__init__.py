@@ -1,1 +1,1 @@
-"""From a reply or a notice to the chats that get it."""
+"""Takes replies and notices to the chats that get them."""

@@ -1,1 +1,1 @@
-"""Starting sensors, and keeping them running."""
+"""Starts sensors, and keeps them running."""

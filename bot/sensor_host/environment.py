@@ -1,4 +1,4 @@
-"""A sensor's interpreter, its environment variables, and the end of its process tree."""
+"""Prepares a sensor's interpreter and variables, and ends its process tree."""
 
 import asyncio
 import codecs
@@ -40,12 +40,12 @@ def _inherited(home: Home, name: str) -> dict[str, str]:
 
 
 def is_given(variable: str) -> bool:
-    """Whether a sensor has it, if it is set, without declaring it."""
+    """Say whether a sensor gets this variable, if it is set, without declaring it."""
     return variable == "PURRCAT_STATE_DIR" or bool(_INHERITED.fullmatch(variable))
 
 
 def has_metadata(script: Path) -> bool:
-    """Blocks."""
+    """Say whether a script declares what it needs, in a PEP 723 block. Blocks."""
     return _METADATA.search(script.read_bytes()) is not None
 
 
@@ -62,15 +62,21 @@ def variables(home: Home, sensor: Sensor) -> dict[str, str]:
 
 
 def prepared_environment(script: Path) -> Path | None:
-    """Blocks. Where the installation may have the script's environment ready, as the image does.
-    It is named after the metadata, so a script that asks for anything else never gets it."""
+    """Give the place where an installation may have a script's environment ready. Blocks.
+
+    The image has them. One is named after the metadata, so a script that asks for anything else
+    never gets it.
+    """
     metadata = _METADATA.search(script.read_bytes())
     return metadata and Path(sys.prefix, "sensors", hashlib.sha256(metadata[0]).hexdigest()[:16])
 
 
 async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> str:
-    """The Python of the script's own environment. Unless one was prepared, uv is asked when the
-    script's metadata has changed, the environment is gone, or `recheck` is set."""
+    """Return the Python of a script's own environment, and build that if need be.
+
+    Unless one was prepared, uv is asked when the script's metadata has changed, the environment is
+    gone, or `recheck` is set.
+    """
     record = home.state / "sensors" / f"{name}.python"
 
     def recall() -> tuple[str, str | None]:
@@ -104,14 +110,17 @@ async def _sync(home: Home, name: str, script: Path, *options: str) -> None:
 
 
 def _half_installed(python: str) -> list[str]:
-    """Blocks. A package that uv was killed over can pass for installed, with most of its files
-    missing. It lacks INSTALLER, which is written after them."""
+    """List the packages that uv was killed over. Blocks.
+
+    One can pass for installed, with most of its files missing. It lacks INSTALLER, which is
+    written after them.
+    """
     records = Path(python).parent.parent.glob("lib/*/site-packages/*.dist-info")
     return [each.name.partition("-")[0] for each in records if not (each / "INSTALLER").exists()]
 
 
 def _readable_by_uv(script: Path, copy: Path) -> Path:
-    """Blocks. uv finds no metadata right after the byte order mark that Notepad may write."""
+    """Give the script, or a copy without Notepad's byte order mark, which uv trips on. Blocks."""
     if not (raw := script.read_bytes()).startswith(codecs.BOM_UTF8):
         return script
     write_atomically(copy, raw.removeprefix(codecs.BOM_UTF8))
@@ -135,7 +144,7 @@ async def _uv(home: Home, name: str, *arguments: str) -> str:
 
 
 def end_trees(home: Home, name: str | None = None) -> None:
-    """Blocks. Kill every process of one of this home's sensors, or of all of them."""
+    """Kill every process of one of this home's sensors, or of all of them. Blocks."""
     import psutil
 
     def belongs(process: psutil.Process) -> bool:

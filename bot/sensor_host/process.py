@@ -1,4 +1,4 @@
-"""One enabled sensor: its process, its log, and its restarts."""
+"""Runs one enabled sensor, keeps its log, and starts it again when it exits."""
 
 import asyncio
 import logging
@@ -24,23 +24,25 @@ from core.config.settings import Settings
 
 _PAUSES = Backoff(0.5, 120)
 _HEALTHY_SECONDS = 60
-_DEATHS_TO_TELL = 3
+_EXITS_TO_TELL = 3
 # One that closed its output is usually on its way out, and its own status says the most.
 _GRACE = Grace(after_input=0.1, after_term=2)
 _LOG_LINES, _LOG_WIDTH, _LINES_TOLD = 200, 1000, 15
 
 
-class Peer(Protocol):
-    """The protocol's side of a connection."""
+class Gateway(Protocol):
+    """Takes what a sensor sends."""
 
     async def receive(self, link: Link, line: bytes | TooLong) -> bool:
-        """False if the line was not protocol."""
+        """Handle a line, and return whether it was protocol."""
         ...
 
     def disconnect(self, link: Link) -> None: ...
 
 
-class Watchdog:
+class SensorProcess:
+    """Keeps a sensor running, from when it is made until `stop`."""
+
     def __init__(
         self,
         sensor: Sensor,
@@ -48,50 +50,50 @@ class Watchdog:
         settings: Callable[[], Settings],
         secrets: Secrets,
         notices: Notices,
-        peer: Peer,
+        gateway: Gateway,
     ) -> None:
         self.sensor = sensor
         self.link: Link | None = None
         self.pid: int | None = None
-        self.deaths = 0
+        self.exits = 0  # In a row, with no healthy run between them.
         self.log: deque[str] = deque(maxlen=_LOG_LINES)
         self._home, self._settings, self._secrets = home, settings, secrets
-        self._notices, self._peer = notices, peer
+        self._notices, self._gateway = notices, gateway
         self._file_log = logging.getLogger(f"sensor.{sensor.name}")
         self._throttle = Throttle()
         self._printed_junk = False
-        self._lines_of_run = self._calls_noted = 0
-        self._task = asyncio.create_task(self._watch())
+        self._lines_of_run = self._calls_logged = 0
+        self._task = asyncio.create_task(self._keep_running())
 
     @property
     def state(self) -> tuple[str, str]:
         if self.link:
             return self.link.state, self._secrets.mask(self.link.detail)
-        return ("restarting", self.log[-1]) if self.deaths else ("installing", "")
+        return ("restarting", self.log[-1]) if self.exits else ("installing", "")
 
     async def stop(self) -> None:
         await cancel_and_wait(self._task)
 
-    async def _watch(self) -> None:
+    async def _keep_running(self) -> None:
         name = self.sensor.name
         while True:
             started, self._lines_of_run = time.monotonic(), 0
             try:
-                self._note(f"exited with status {await self._run()}")
-            except Exception as error:  # Whatever it is, the watch goes on.
+                self._add_to_log(f"exited with status {await self._run()}")
+            except Exception as error:  # Whatever it is, it is started again.
                 for line in (str(error) or repr(error)).splitlines():
-                    self._note(line)
-            self.deaths = 1 if time.monotonic() - started > _HEALTHY_SECONDS else self.deaths + 1
-            if self.deaths == _DEATHS_TO_TELL:
+                    self._add_to_log(line)
+            self.exits = 1 if time.monotonic() - started > _HEALTHY_SECONDS else self.exits + 1
+            if self.exits == _EXITS_TO_TELL:
                 tail = fenced("\n".join(list(self.log)[-min(self._lines_of_run, _LINES_TOLD) :]))
                 self._notices.tell(Text("sensors.keeps_dying", name=name, log=tail))
-            await asyncio.sleep(_PAUSES.pause(self.deaths))
+            await asyncio.sleep(_PAUSES.pause(self.exits))
 
     async def _run(self) -> int:
         home, sensor = self._home, self.sensor
         assert sensor.script
         python = await environment.interpreter(
-            home, sensor.name, sensor.script, recheck=self.deaths == 2
+            home, sensor.name, sensor.script, recheck=self.exits == 2
         )
         env, folder = environment.variables(home, sensor), environment.folder_of(home, sensor.name)
         child = await start([python, *sensor.arguments], env=env, cwd=folder, grace=_GRACE)
@@ -103,9 +105,9 @@ class Watchdog:
         return await child.wait(0) or 0
 
     async def _serve(self, child: Child, readers: Tasks) -> None:
-        """Connect the process to the gateway, until it exits, closes its output or goes deaf."""
+        """Connect it to the gateway, until it exits, closes its output or stops reading."""
         child.stdin.transport.set_write_buffer_limits(0)  # So that "drained" means "in the pipe".
-        adapter = Adapter(self.sensor, child.write, self._peer.receive, self._note_call)
+        adapter = Adapter(self.sensor, child.write, self._gateway.receive, self._log_call)
         self.link, self.pid = adapter.link, child.pid
         reading = readers.start(self._read_protocol(adapter, child.stdout))
         readers.start(self._read_log(child.stderr))
@@ -115,11 +117,11 @@ class Watchdog:
                 endings: list[asyncio.Future[Any]] = [child.exited, reading, deaf]
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             if adapter.link.deaf.is_set():
-                self._note("stopped reading its input")
+                self._add_to_log("stopped reading its input")
             else:
                 await asyncio.wait([reading], timeout=1)  # Its last lines still count.
         finally:
-            self._peer.disconnect(adapter.link)
+            self._gateway.disconnect(adapter.link)
             self.link = self.pid = None
 
     async def _end(self, child: Child, readers: Tasks) -> None:
@@ -131,31 +133,31 @@ class Watchdog:
         name, link = self.sensor.name, adapter.link
         async for line in lines(stream, self._settings().limits.line_bytes):
             if link is self.link and await adapter.receive(line):
-                if self._calls_noted:  # They fill the log as junk does, and are slowed alike.
-                    self._calls_noted -= 1
+                if self._calls_logged:  # They fill the log as junk does, and are slowed alike.
+                    self._calls_logged -= 1
                     await self._throttle.count()
                 continue
-            await self._record(line)
+            await self._log_output(line)
             if link is self.link and not self._printed_junk and not _is_blank(line):
                 self._printed_junk = True
                 self._notices.tell_once(f"junk {name}", Text("sensors.junk", name=name))
 
     async def _read_log(self, stream: asyncio.StreamReader) -> None:
         async for line in lines(stream, 2**16):
-            await self._record(line)
+            await self._log_output(line)
 
-    async def _record(self, line: bytes | TooLong) -> None:
+    async def _log_output(self, line: bytes | TooLong) -> None:
         if isinstance(line, TooLong):
-            self._note("(a line that was too long)")
+            self._add_to_log("(a line that was too long)")
         elif line.strip():
-            self._note(line[: 2**16].decode(errors="replace").rstrip())
+            self._add_to_log(line[: 2**16].decode(errors="replace").rstrip())
         await self._throttle.count()
 
-    def _note_call(self, line: str) -> None:
-        self._calls_noted += 1
-        self._note(line[: 2**16])
+    def _log_call(self, line: str) -> None:
+        self._calls_logged += 1
+        self._add_to_log(line[: 2**16])
 
-    def _note(self, line: str) -> None:
+    def _add_to_log(self, line: str) -> None:
         self.log.append(self._secrets.mask(line)[:_LOG_WIDTH])
         self._lines_of_run += 1
         self._file_log.info("%s", self.log[-1])

@@ -8,7 +8,7 @@ from typing import Any
 
 from bot.delivery.notices import Notices
 from bot.sensor_host import environment
-from bot.sensor_host.process import Peer, Watchdog
+from bot.sensor_host.process import Gateway, SensorProcess
 from bot.sensor_protocol.manifest import Activation, Entry, Sensor, find_sensors, proper_name
 from core.base.chat import inline
 from core.base.texts import Problem, Text
@@ -42,22 +42,24 @@ class Supervisor:
         sensors: dict[str, Sensor],
         written: Callable[[], Awaitable[Mapping[str, Mapping[str, str]]]],
     ) -> None:
-        """`sensors` is kept up to date for whoever else holds it. `written` gives the defaults
-        that installs put into the file."""
+        """Keep `sensors` up to date, for whoever else holds it.
+
+        `written` gives the defaults that installs put into the file.
+        """
         self._written = written
         self._home, self._file, self._settings = home, file, settings
         self._secrets, self._notices, self._sensors = secrets, notices, sensors
-        self._watchdogs: dict[str, Watchdog] = {}
-        self._peer: Peer | None = None
+        self._processes: dict[str, SensorProcess] = {}
+        self._gateway: Gateway | None = None
         self._seen: tuple[Activation, Stamp] | None = None
         self._to_restart: set[str] = set()
         self._lock = asyncio.Lock()
 
-    async def start(self, peer: Peer | None, *, after_crash: bool) -> None:
-        """With no peer the sensors are known, and their secrets masked, but none is run."""
+    async def start(self, gateway: Gateway | None, *, after_crash: bool) -> None:
+        """Start the enabled sensors. With no gateway, only learn them and mask their secrets."""
         if after_crash:
             await asyncio.to_thread(environment.end_trees, self._home)
-        self._peer = peer
+        self._gateway = gateway
         await self.reconcile()
 
     @property
@@ -68,7 +70,7 @@ class Supervisor:
         self._to_restart.add(name)
 
     async def refresh(self) -> None:
-        """Called every second, and cheap while nothing has changed."""
+        """Reconcile if a file has changed. Called every second, and cheap while none has."""
         now = await self._file.current(), stamp_of(self._home.root / "sensor")
         faulty = any(each.enabled and each.fault for each in self._sensors.values())
         names, self._to_restart = self._to_restart, set()
@@ -81,7 +83,7 @@ class Supervisor:
             await self._reconcile(restart)
 
     async def survey(self) -> dict[str, Sensor]:
-        """The sensors as the files have them now, whatever is running."""
+        """Read the sensors as the files have them now, whatever is running."""
         activation, settings = await self._file.current(), self._settings()
         bounds, language = settings.limits.bounds, settings.language
         written = await self._written()
@@ -91,17 +93,17 @@ class Supervisor:
 
     @contextlib.asynccontextmanager
     async def paused(self, names: Collection[str]) -> AsyncIterator[None]:
-        """While their files are changed these sensors are stopped, and no other is started."""
+        """Keep these sensors stopped, and start no other, while their files are changed."""
         async with self._lock:
-            await self._stop(lambda watchdog: watchdog.sensor.name in names)
+            await self._stop(lambda sensor: sensor.name in names)
             try:
                 yield
             finally:
                 await self._reconcile(lambda name: False)
 
     def missing(self) -> list[str]:
-        """The sensors that would run if they were installed."""
-        sensors = self._sensors.values() if self._peer else ()
+        """Name the sensors that would run if they were installed."""
+        sensors = self._sensors.values() if self._gateway else ()
         return [each.name for each in sensors if each.enabled and each.missing]
 
     async def reload(self) -> None:
@@ -113,14 +115,14 @@ class Supervisor:
 
     async def close(self) -> None:
         async with self._lock:
-            self._peer = None
-            await self._stop(lambda watchdog: True)
+            self._gateway = None
+            await self._stop(lambda sensor: True)
 
     def states(self) -> list[SensorState]:
         states = []
         for name, sensor in self._sensors.items():
-            if watchdog := self._watchdogs.get(name):
-                states.append(SensorState(name, *watchdog.state, watchdog.pid))
+            if process := self._processes.get(name):
+                states.append(SensorState(name, *process.state, process.pid))
             elif sensor.enabled:
                 states.append(SensorState(name, "failed" if sensor.fault else "idle", sensor.fault))
             else:
@@ -136,7 +138,7 @@ class Supervisor:
         return list(self._sensors[name].env) if name in self._sensors else None
 
     def log_of(self, name: str) -> list[str]:
-        return list(self._watchdogs[name].log) if name in self._watchdogs else []
+        return list(self._processes[name].log) if name in self._processes else []
 
     async def find(self, word: str) -> Sensor:
         await self.reconcile()
@@ -147,8 +149,10 @@ class Supervisor:
         return self._sensors[name]
 
     async def configure(self, name: str, env: dict[str, str] | None = None, **flags: bool) -> None:
-        """Change a sensor's entry, under whichever spelling of its name the file has. The next
-        `refresh` acts on it, so a sensor that carries the command has time to acknowledge it."""
+        """Change a sensor's entry, under whichever spelling of its name the file has.
+
+        The next `refresh` acts on it, so a sensor that carries the command can acknowledge it.
+        """
         await self._file.edit(self.entry_edit(name, env, **flags))
 
     def entry_edit(
@@ -178,17 +182,16 @@ class Supervisor:
                 self._notices.report(Text("checkup.unused_keys", name=name, keys=keys))
         self._sensors.clear()
         self._sensors.update(found)
-        await self._stop(
-            lambda dog: dog.sensor != found.get(dog.sensor.name) or restart(dog.sensor.name)
-        )
+        await self._stop(lambda sensor: sensor != found.get(sensor.name) or restart(sensor.name))
         for name, sensor in found.items():
-            if self._peer and sensor.enabled and not sensor.fault and name not in self._watchdogs:
-                self._watchdogs[name] = Watchdog(
-                    sensor, self._home, self._settings, self._secrets, self._notices, self._peer
+            can_start = sensor.enabled and not sensor.fault and name not in self._processes
+            if self._gateway and can_start:
+                self._processes[name] = SensorProcess(
+                    sensor, self._home, self._settings, self._secrets, self._notices, self._gateway
                 )
 
-    async def _stop(self, chosen: Callable[[Watchdog], bool]) -> None:
-        stopping = [watchdog for watchdog in self._watchdogs.values() if chosen(watchdog)]
-        for watchdog in stopping:
-            del self._watchdogs[watchdog.sensor.name]
-        await asyncio.gather(*(watchdog.stop() for watchdog in stopping))
+    async def _stop(self, chosen: Callable[[Sensor], bool]) -> None:
+        stopping = [process for process in self._processes.values() if chosen(process.sensor)]
+        for process in stopping:
+            del self._processes[process.sensor.name]
+        await asyncio.gather(*(process.stop() for process in stopping))

@@ -1,4 +1,4 @@
-"""Logs, written on a thread of their own and with secrets masked."""
+"""Writes the logs on a thread of their own, with secrets masked."""
 
 import contextlib
 import logging
@@ -27,14 +27,14 @@ class _Masking(logging.Formatter):
 
 
 class _Brief(logging.Formatter):
-    """For the console: a traceback is for the log file."""
+    """Formats for the console, leaving a traceback to the log file."""
 
     def format(self, record: logging.LogRecord) -> str:
         return record.getMessage().partition("\nTraceback (most recent call last)")[0]
 
 
 class _LogFile(logging.handlers.RotatingFileHandler):
-    """On a full disk lines are lost quietly. The database is what says that it is full."""
+    """Loses lines quietly on a full disk. It is the database that says that the disk is full."""
 
     def handleError(self, record: logging.LogRecord) -> None:
         if not isinstance(sys.exception(), OSError):
@@ -50,7 +50,7 @@ def _from_sensor(record: logging.LogRecord) -> bool:
 
 
 def _is_ours(record: logging.LogRecord) -> bool:
-    """aiohttp logs a malformed request, which it has refused, as an error of the server's."""
+    """Pass all but a malformed request, which aiohttp refuses and logs as the server's error."""
     error = record.exc_info[1] if record.exc_info else None
     is_malformed = isinstance(error, RequestPayloadError | HttpProcessingError)
     return not (record.name == "aiohttp.server" and is_malformed)
@@ -58,7 +58,7 @@ def _is_ours(record: logging.LogRecord) -> bool:
 
 @contextlib.contextmanager
 def logging_to(home: Home, secrets: Secrets, *, console: bool) -> Iterator[None]:
-    """Sensors have a file of their own, so that a flood cannot rotate the service's away."""
+    """Log to the home. Sensors have their own file, so a flood cannot rotate the other away."""
     handlers: list[logging.Handler] = []
     for name in ("purrcat.log", "sensors.log"):
         handler = _LogFile(

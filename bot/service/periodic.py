@@ -1,4 +1,4 @@
-"""Work that the service repeats in the background."""
+"""Repeats work in the background."""
 
 import asyncio
 import logging

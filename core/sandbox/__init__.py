@@ -1,1 +1,1 @@
-"""Where commands run."""
+"""Runs the agent's commands in Docker, in bubblewrap or on the host."""

@@ -1,4 +1,4 @@
-"""Commands in Linux namespaces, among this machine's programs and none of its other files."""
+"""Runs commands in Linux namespaces, with this machine's programs and none of its other files."""
 
 import asyncio
 import contextlib
@@ -14,8 +14,8 @@ from core.base.processes import Capture
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.sandbox.packages import service_python
-from core.sandbox.process import run_tree
-from core.sandbox.sandbox import WORKSPACE, Cap, Cell, Python
+from core.sandbox.process_tree import run_tree
+from core.sandbox.sandbox import WORKSPACE, Cap, Policy, Python
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc")
@@ -44,42 +44,44 @@ class Bubblewrap:
 
     def __init__(self, base: Sequence[str], system: Sequence[str], python: Python) -> None:
         self._base, self._system, self.python = base, system, python
-        self._sizes = False
+        self._can_size_tmpfs = False
 
     @classmethod
     async def open(cls, home: Home) -> Self:
-        """Raises `Problem` unless a command really runs: many systems forbid the namespaces."""
+        """Make the sandbox and try it. Raises `Problem`: many systems forbid the namespaces."""
         if not (program := shutil.which("bwrap")):
             raise Problem(Text("sandbox.no_bubblewrap"))
         python = service_python()
-        system = await asyncio.to_thread(_system, home, Path(python.executable))
+        system = await asyncio.to_thread(_system_mounts, home, Path(python.executable))
         sandbox = cls([program, *_ISOLATION], system, python)
         if fault := await sandbox._fault():
             raise Problem(Text("sandbox.bubblewrap_fails", cause=fault))
         # Both came after the version that some long-term systems still ship.
-        sandbox._sizes = not await sandbox._fault("--size", "4096", "--tmpfs", "/tmp")
+        sandbox._can_size_tmpfs = not await sandbox._fault("--size", "4096", "--tmpfs", "/tmp")
         if not await sandbox._fault(*_NO_NESTING):
             sandbox._base = [*sandbox._base, *_NO_NESTING]
         return sandbox
 
-    def locate(self, path: str, cell: Cell) -> str:
+    def locate(self, path: str, policy: Policy) -> str:
         return path
 
-    async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
-        argv = [*self._base, *(["--share-net", *_from_etc(_FOR_NETWORK)] if cell.network else [])]
+    async def run(
+        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
+    ) -> int | Cap:
+        argv = [*self._base, *(["--share-net", *_from_etc(_FOR_NETWORK)] if policy.network else [])]
         for folder in ("/tmp", "/dev/shm"):
-            size = ["--size", str(cell.memory_bytes // 2)] if self._sizes else []
+            size = ["--size", str(policy.memory_bytes // 2)] if self._can_size_tmpfs else []
             argv += [*size, "--tmpfs", folder]
-        argv += [*self._system, "--bind", str(cell.workspace), WORKSPACE]
-        for target, source in cell.read_only:
+        argv += [*self._system, "--bind", str(policy.workspace), WORKSPACE]
+        for target, source in policy.read_only:
             argv += ["--ro-bind", str(source), target]
         with _copies() as (options, files):
             argv += [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
             argv += ["bash", "-c", _READ.format(len(script))]
-            return await run_tree(argv, _VARIABLES, script, cell, stdout, stderr, files=files)
+            return await run_tree(argv, _VARIABLES, script, policy, stdout, stderr, files=files)
 
     async def close(self) -> None:
-        """Nothing lasts between commands."""
+        """Do nothing, since nothing lasts between commands."""
 
     async def _fault(self, *options: str) -> str:
         """Try an empty command with these options, and return why it failed, or ""."""
@@ -91,8 +93,8 @@ class Bubblewrap:
         return (done.stderr.text().strip()[:300] or f"exit code {done.code}") if done.code else ""
 
 
-def _system(home: Home, interpreter: Path) -> list[str]:
-    """The mounts for programs and for Python, with what is private among them covered."""
+def _system_mounts(home: Home, interpreter: Path) -> list[str]:
+    """List the mounts for programs and for Python, with what is private among them covered."""
     argv, shown = [], []
     for path in map(Path, _PROGRAMS):
         if path.is_symlink():
@@ -120,7 +122,7 @@ def _system(home: Home, interpreter: Path) -> list[str]:
 
 @contextlib.contextmanager
 def _copies() -> Iterator[tuple[list[str], list[int]]]:
-    """The options that copy the files, and their descriptors, which bubblewrap closes."""
+    """Give the options that copy files of /etc, and the descriptors that bubblewrap reads."""
     options, files = [], []
     try:
         for path in (f"/etc/{name}" for name in _COPIED):

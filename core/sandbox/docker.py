@@ -1,4 +1,4 @@
-"""Commands in Docker containers. Importing this is slow: do it on first use, off the loop.
+"""Runs commands in Docker containers. Importing it is slow: do so on first use, off the loop.
 
 A container serves one command at a time, so removing it is a sure way to end that command alone.
 """
@@ -29,7 +29,7 @@ from core.config.home import Home
 from core.sandbox.docker_mounts import Mounts
 from core.sandbox.docker_scripts import CAPS_BY_EXIT_CODE, DESCRIBE_PYTHON, INIT, LAUNCH, NAME_CAP
 from core.sandbox.host_paths import HostPaths
-from core.sandbox.sandbox import BASH, SKILLS, WORKSPACE, Cap, Cell, Python
+from core.sandbox.sandbox import BASH, SKILLS, WORKSPACE, Cap, Policy, Python
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class _Call:
 
 
 class Docker:
-    """Everything but `run` and `close` blocks."""
+    """The Docker sandbox. Everything but `run` and `close` blocks."""
 
     name = "docker"
     python: Python
@@ -82,7 +82,7 @@ class Docker:
             raise Problem(Text("sandbox.no_docker", cause=_cause(error))) from error
 
     def remove_leftovers(self) -> None:
-        """Those of this home only: other bots may share the engine."""
+        """Remove this home's old containers, and no others: other bots may share the engine."""
         with contextlib.suppress(*_FAILURES):
             ours = {"label": f"{LABEL}={self._label}"}
             for container in self._api.containers(all=True, filters=ours):
@@ -104,11 +104,11 @@ class Docker:
             raise Problem(text) from error
 
     def examine_image(self) -> None:
-        """Learn which Python it has, and so that a command really runs."""
+        """Learn which Python the image has, which also shows that a command really runs."""
         call, name = _Call(DESCRIBE_PYTHON, Capture(4096), Capture(300)), self._new_name()
         try:
             self._start(name, self._config(2**28, 64, network=False, mounts={}))
-            self._attend(self._new_exec(name), call)
+            self._execute(self._new_exec(name), call)
             executable, version, machine, libc, release = json.loads(call.stdout.content())
         except (*_FAILURES, ValueError) as error:
             cause = call.stderr.text().strip() or _cause(error)
@@ -121,14 +121,16 @@ class Docker:
             wheels = "unknown-linux-musl"
         self.python = Python(executable, version, f"{machine}-{wheels}")
 
-    def locate(self, path: str, cell: Cell) -> str:
+    def locate(self, path: str, policy: Policy) -> str:
         return path
 
-    async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
+    async def run(
+        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
+    ) -> int | Cap:
         call = _Call(script, stdout, stderr)
         # A thread of its own: long commands would use up the loop's few.
         thread = ThreadPoolExecutor(1, "docker")
-        work = asyncio.get_running_loop().run_in_executor(thread, self._run, call, cell)
+        work = asyncio.get_running_loop().run_in_executor(thread, self._run, call, policy)
         thread.shutdown(wait=False)
         try:
             return await uninterrupted(work, on_cancel=call.hang_up)
@@ -140,20 +142,20 @@ class Docker:
         await asyncio.gather(*(asyncio.to_thread(self._remove, name) for _, name in idle))
         self._api.close()
 
-    def _run(self, call: _Call, cell: Cell) -> int | Cap:
+    def _run(self, call: _Call, policy: Policy) -> int | Cap:
         # A folder that was deleted and made again is not the one that a container has mounted.
-        folders = [cell.workspace, *(source for _, source in cell.read_only)]
-        folders.append(cell.workspace / SKILLS.rpartition("/")[2])
-        purpose = (cell, [folder.lstat().st_ino for folder in folders])
+        folders = [policy.workspace, *(source for _, source in policy.read_only)]
+        folders.append(policy.workspace / SKILLS.rpartition("/")[2])
+        purpose = (policy, [folder.lstat().st_ino for folder in folders])
         name, exec_id = self._reuse(purpose) or (self._new_name(), "")
         spare = [name]
         try:
             if not exec_id:
-                mounts = self._mounts.of(cell)
-                config = self._config(cell.memory_bytes, cell.processes, cell.network, mounts)
+                mounts = self._mounts.of(policy)
+                config = self._config(policy.memory_bytes, policy.processes, policy.network, mounts)
                 self._start(name, config)
                 exec_id = self._new_exec(name)
-            code = self._attend(exec_id, call)
+            code = self._execute(exec_id, call)
             if code < 128:  # After a signal, the container may not have been swept.
                 with self._lock:
                     self._idle.append((purpose, name))
@@ -168,7 +170,7 @@ class Docker:
     def _cap_reached(self, container: str) -> Cap | None:
         call = _Call(NAME_CAP, Capture(300), Capture(300))
         try:
-            return CAPS_BY_EXIT_CODE.get(self._attend(self._new_exec(container, BASH), call))
+            return CAPS_BY_EXIT_CODE.get(self._execute(self._new_exec(container, BASH), call))
         except _FAILURES:  # The container has ended too.
             return None
 
@@ -179,6 +181,7 @@ class Docker:
             return None
 
     def _reuse(self, purpose: object) -> tuple[str, str] | None:
+        """Take an idle container that was made for the same, and return its name and a new exec."""
         with self._lock:
             found = next((each for each in reversed(self._idle) if each[0] == purpose), None)
             if not found:
@@ -224,7 +227,8 @@ class Docker:
     def _new_exec(self, container: str, argv: Sequence[str] = _LAUNCHER) -> str:
         return str(self._api.exec_create(container, list(argv), stdin=True)["Id"])
 
-    def _attend(self, exec_id: str, call: _Call) -> int:
+    def _execute(self, exec_id: str, call: _Call) -> int:
+        """Feed a script to an exec, capture its output, and return its exit code."""
         stream: Any = self._api.exec_start(exec_id, socket=True)
         call.connection = connection = getattr(stream, "_sock", stream)
         with contextlib.closing(connection), contextlib.closing(stream):
@@ -250,7 +254,7 @@ class Docker:
 
 
 def _cause(error: BaseException) -> str:
-    """The engine's own words, or the innermost error, which the SDK wraps four times."""
+    """Give the engine's own words, or the innermost error, which the SDK wraps four times."""
     if isinstance(error, APIError):
         return str(error.explanation or error)[:300]
     while inner := error.__cause__ or error.__context__:

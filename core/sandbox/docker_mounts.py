@@ -9,7 +9,7 @@ import psutil
 from core.config.home import Home
 from core.sandbox.folders import own_folders
 from core.sandbox.host_paths import HostPaths, Share
-from core.sandbox.sandbox import WORKSPACE, Cell
+from core.sandbox.sandbox import WORKSPACE, Policy
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +19,13 @@ class Mounts:
         self._home, self._paths, self._selinux = home, paths, selinux
         self._reported: set[Path] = set()
 
-    def of(self, cell: Cell) -> dict[str, list[Any]]:
+    def of(self, policy: Policy) -> dict[str, list[Any]]:
         """Give the `Mounts` and `Binds` of a container's configuration.
 
         Only a bind can ask for an SELinux label, but a mount takes any path, even with a colon.
         """
-        wanted = self._pieces(WORKSPACE, cell.workspace, writable=True)
-        for folder in cell.read_only:
+        wanted = self._pieces(WORKSPACE, policy.workspace, writable=True)
+        for folder in policy.read_only:
             wanted |= self._pieces(*folder, writable=False)
         mounts, binds = [], []
         for target, (piece, writable) in wanted.items():

@@ -1,4 +1,4 @@
-"""The folders that a sandbox mounts, made safe to mount. All of this blocks."""
+"""Prepares the folders that a sandbox mounts, so that they are safe to mount. All of it blocks."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ def own_folders(root: Path) -> list[Path]:
 
 
 def workspace_folder(home: Home, space: Space) -> Path:
-    """The workspace, with a real folder for the skills to be mounted on: a mount follows links."""
+    """Prepare the workspace, with a real folder to mount the skills on: a mount follows links."""
     workspace = home.workspace(space)
     workspace.mkdir(parents=True, exist_ok=True)
     if (mode := workspace.stat().st_mode) & 0o700 != 0o700:  # A command locked itself out.

@@ -1,4 +1,4 @@
-"""Commands on this machine with no isolation: only the caps and a clean environment."""
+"""Runs commands on this machine with no isolation: only the caps and a clean environment."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from core.base.processes import Capture, inherited
 from core.sandbox.packages import service_python
-from core.sandbox.process import run_tree
-from core.sandbox.sandbox import BASH, PACKAGES, WORKSPACE, Cap, Cell
+from core.sandbox.process_tree import run_tree
+from core.sandbox.sandbox import BASH, PACKAGES, WORKSPACE, Cap, Policy
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TMPDIR")
 
@@ -20,27 +20,29 @@ class Host:
     def __init__(self) -> None:
         self.python = service_python()
 
-    def locate(self, path: str, cell: Cell) -> str:
-        return str(_folders(cell)[path])
+    def locate(self, path: str, policy: Policy) -> str:
+        return str(_folders(policy)[path])
 
-    async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
+    async def run(
+        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
+    ) -> int | Cap:
         argv = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), *BASH]
-        variables, script = inherited(_INHERITED), _with_real_paths(script, cell)
-        return await run_tree(argv, variables, script, cell, stdout, stderr, term_seconds=10)
+        variables, script = inherited(_INHERITED), _with_real_paths(script, policy)
+        return await run_tree(argv, variables, script, policy, stdout, stderr, term_seconds=10)
 
     async def close(self) -> None:
-        """Nothing lasts between commands."""
+        """Do nothing, since nothing lasts between commands."""
 
 
-def _folders(cell: Cell) -> dict[str, Path]:
-    return {WORKSPACE: cell.workspace, **dict(cell.read_only)}
+def _folders(policy: Policy) -> dict[str, Path]:
+    return {WORKSPACE: policy.workspace, **dict(policy.read_only)}
 
 
-def _with_real_paths(script: bytes, cell: Cell) -> bytes:
-    """Skills and the model speak of /agent_vm, which the host does not have."""
+def _with_real_paths(script: bytes, policy: Policy) -> bytes:
+    """Put the host's paths for /agent_vm and the skills, of which skills and the model speak."""
     real = {
         os.fsencode(target): os.fsencode(source)
-        for target, source in _folders(cell).items()
+        for target, source in _folders(policy).items()
         # A path that needs quoting would change the meaning of the script around it.
         if target != PACKAGES and shlex.quote(re.sub(r"\w", "x", str(source)))[0] != "'"
     }

@@ -1,4 +1,4 @@
-"""What the Docker engine calls our folders, when the bot is itself one of its containers."""
+"""Finds what the Docker engine calls our folders, when the bot is one of its containers."""
 
 import os
 import re
@@ -29,7 +29,10 @@ class HostPaths:
 
     @classmethod
     def find(cls, inspect: Callable[[str], list[dict[str, Any]] | None]) -> Self:
-        """Blocks. `inspect` gives a container's mounts, or None if the engine does not know it."""
+        """Read the shares from the environment, or from the bot's own container. Blocks.
+
+        `inspect` gives a container's mounts, or None if the engine does not know it.
+        """
         if given := os.environ.get(_VARIABLE, "").strip():
             return cls(tuple(_parse(pair) for pair in given.split(",") if pair.strip()))
         own = _OWN_ID.search(_MOUNTS.read_bytes()) if _MOUNTS.exists() else None
@@ -53,7 +56,7 @@ class HostPaths:
         return Share(folder, nearest.on_host / folder.relative_to(nearest.here), nearest.writable)
 
     def pieces(self, folder: Path) -> Iterator[Share]:
-        """The folder, then what is mounted below it here: the host has that somewhere else."""
+        """Yield the folder, then what is mounted below it here, which the host has elsewhere."""
         yield self.outside(folder)
         yield from (share for share in self.shares or () if folder in share.here.parents)
 

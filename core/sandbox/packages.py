@@ -1,4 +1,4 @@
-"""The Python packages that every sandbox shares, read-only, and each workspace's own on top."""
+"""Installs the Python packages that all sandboxes share, with each workspace's own on top."""
 
 import asyncio
 import hashlib
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 300
 
 
 def service_python() -> Python:
-    """The interpreter behind the service's virtual environment."""
+    """Describe the interpreter behind the service's virtual environment."""
     return Python(os.path.realpath(sys.executable), "{}.{}".format(*sys.version_info))
 
 
@@ -54,7 +54,7 @@ class Packages:
         return await asyncio.shield(task)
 
     def activation(self, environment: str, mounted_at: str) -> str:
-        """Bash that enters a virtual environment over these packages, making it if need be.
+        """Write Bash that enters a virtual environment over these packages, and may make it.
 
         It runs in the sandbox, so the service never follows a link that a command left there.
         """
@@ -90,7 +90,7 @@ export PATH="$VIRTUAL_ENV/bin":{shlex.quote(shared + "/bin")}:"$PATH"
         return fault
 
     async def _install(self) -> None:
-        """The folder gets its name only once it is whole."""
+        """Install into a staging folder, which gets its name only once it is whole."""
         staging = await asyncio.to_thread(self._stage)
         try:
             await self._download(staging)
@@ -128,6 +128,7 @@ export PATH="$VIRTUAL_ENV/bin":{shlex.quote(shared + "/bin")}:"$PATH"
 
 
 def _finish(staging: Path) -> None:
+    """Add the Chinese font and the pip commands, and flush everything to the disk."""
     lib = staging / "lib"
     font = (lib / "noto_cjk_sans_otc/NotoSansCJK-Regular.ttc").rename(lib / "chinese.ttc")
     shutil.rmtree(lib / "noto_cjk_sans_otc")

@@ -53,7 +53,7 @@ def main() -> None:
 
 
 def _living() -> list[psutil.Process]:
-    """Descendants that we may kill: not those under sudo, for instance."""
+    """List the descendants that we may kill: not those under sudo, for instance."""
     found = []
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):

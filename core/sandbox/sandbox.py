@@ -20,12 +20,14 @@ BASH = (
 
 
 def on_one_line(script: str) -> str:
-    """Bash that runs `script` and takes up no line, so that errors count lines from its first."""
+    """Quote a script onto one line of Bash, so that errors count lines from its own first."""
     escaped = script.replace("\\", r"\\").replace("'", r"\'").replace("\n", r"\n")
     return f"eval -- $'{escaped}'"
 
 
 class Cap(Enum):
+    """A limit at which a command is stopped."""
+
     TIME = auto()
     OUTPUT = auto()
     MEMORY = auto()
@@ -43,7 +45,7 @@ class Python:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Policy:
     """All that a command may see and use."""
 
     workspace: Path
@@ -60,11 +62,13 @@ class Sandbox(Protocol):
     @property
     def python(self) -> Python: ...
 
-    def locate(self, path: str, cell: Cell) -> str:
-        """What a command must call `WORKSPACE` or `PACKAGES`."""
+    def locate(self, path: str, policy: Policy) -> str:
+        """Give the path by which a command reaches `WORKSPACE` or `PACKAGES`."""
         ...
 
-    async def run(self, script: bytes, cell: Cell, stdout: Capture, stderr: Capture) -> int | Cap:
+    async def run(
+        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
+    ) -> int | Cap:
         """Run a Bash script; give its exit code, or the cap on memory or processes that ended it.
 
         None of its processes outlives the call, even a cancelled one. Raises `Problem`.

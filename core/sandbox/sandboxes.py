@@ -22,7 +22,7 @@ from core.sandbox.bubblewrap import Bubblewrap
 from core.sandbox.folders import packages_folder, read_only_folders, workspace_folder
 from core.sandbox.host import Host
 from core.sandbox.packages import Packages
-from core.sandbox.sandbox import PACKAGES, WORKSPACE, Cap, Cell, Sandbox, on_one_line
+from core.sandbox.sandbox import PACKAGES, WORKSPACE, Cap, Policy, Sandbox, on_one_line
 from core.workspace.workspace import Workspace
 
 Progress = Callable[[Text], None]
@@ -57,7 +57,7 @@ class Sandboxes:
         return (self._kind or self._settings().sandbox) == "host"
 
     async def choose(self, progress: Progress = lambda text: None) -> Sandbox:
-        """The sandbox that the settings name. Raises a `Problem` that says how to get one."""
+        """Open the sandbox that the settings name. Raises a `Problem` that says how to get one."""
         settings = self._settings()
         choice = (self._kind or settings.sandbox, settings.sandbox_image)
         async with self._opening:
@@ -132,14 +132,16 @@ class Sandboxes:
         # A command that has no use for the packages does not wait for them.
         missing = await packages.prepare(progress) if _MAY_USE_PYTHON.search(script) else None
         had_packages = packages.ready
-        cell, used = await asyncio.to_thread(self._cell, space, settings)
+        policy, used = await asyncio.to_thread(self._policy, space, settings)
         quota = settings.allowance(space).workspace_bytes
         full = quota is not None and used >= quota
         largest_file = 0 if full else quota
-        source = _prelude(sandbox, cell, packages, settings.timezone, largest_file) + script
+        source = _prelude(sandbox, policy, packages, settings.timezone, largest_file) + script
         stdout, stderr = Capture(limits.command_output_bytes), Capture(limits.command_output_bytes)
 
-        task = self._commands.start(sandbox.run(well_formed(source).encode(), cell, stdout, stderr))
+        task = self._commands.start(
+            sandbox.run(well_formed(source).encode(), policy, stdout, stderr)
+        )
         # A full workspace can still be tidied: the command is stopped only if it grows.
         room = used + MB if full else quota
         try:
@@ -171,7 +173,8 @@ class Sandboxes:
         space: Space,
         room: int | None,
     ) -> int | Cap:
-        deadline, weigh_at = time.monotonic() + timeout, time.monotonic() + _DISK_SECONDS
+        """Wait for a command's ending, or return the cap on time, output or disk that it passes."""
+        deadline, measure_at = time.monotonic() + timeout, time.monotonic() + _DISK_SECONDS
         while True:
             await asyncio.wait([task], timeout=min(0.1, deadline - time.monotonic()))
             if task.cancelled():
@@ -182,22 +185,22 @@ class Sandboxes:
                 return Cap.TIME
             if sum(stream.dropped for stream in streams) > _FLOOD_BYTES:
                 return Cap.OUTPUT
-            if room is not None and time.monotonic() >= weigh_at:
+            if room is not None and time.monotonic() >= measure_at:
                 if await asyncio.to_thread(self._usage, space) > room:
                     return Cap.DISK
-                weigh_at = time.monotonic() + _DISK_SECONDS
+                measure_at = time.monotonic() + _DISK_SECONDS
 
-    def _cell(self, space: Space, settings: Settings) -> tuple[Cell, int]:
-        """Also gives how much of its quota the space has used."""
+    def _policy(self, space: Space, settings: Settings) -> tuple[Policy, int]:
+        """Make a space's policy, and measure how much of its quota it has used. Blocks."""
         allowance = settings.allowance(space)
-        cell = Cell(
+        policy = Policy(
             workspace_folder(self._home, space),
             read_only_folders(self._home),
             allowance.sandbox_network,
             settings.limits.sandbox_memory_bytes,
             settings.limits.sandbox_processes,
         )
-        return cell, 0 if allowance.workspace_bytes is None else self._usage(space)
+        return policy, 0 if allowance.workspace_bytes is None else self._usage(space)
 
     def _usage(self, space: Space) -> int:
         return Workspace(self._home, space, self._settings).usage()
@@ -207,9 +210,10 @@ class Sandboxes:
 
 
 def _prelude(
-    sandbox: Sandbox, cell: Cell, packages: Packages, zone: str, largest_file: int | None
+    sandbox: Sandbox, policy: Policy, packages: Packages, zone: str, largest_file: int | None
 ) -> str:
-    workspace = sandbox.locate(WORKSPACE, cell)
+    """Write the line of Bash that sets up the folder, Python and the limits for a command."""
+    workspace = sandbox.locate(WORKSPACE, policy)
     environment = f"{workspace}/.sandbox/{sandbox.name}-{sandbox.python.version}"
     variables = {
         "TZ": zone,
@@ -225,7 +229,7 @@ def _prelude(
         f"cd {shlex.quote(workspace)} || exit",
         # If memory runs out between two measurements, the kernel takes the command, not the bot.
         "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null",
-        packages.activation(environment, sandbox.locate(PACKAGES, cell)),
+        packages.activation(environment, sandbox.locate(PACKAGES, policy)),
         *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
         "ulimit -c 0",
     ]

@@ -1,4 +1,4 @@
-"""What makes a session's separate commands feel like one shell: its folder and its exports.
+"""Carries a session's folder and exports from one command to the next, as one shell would.
 
 The command's two streams are joined, which frees standard error to report them. They are kept
 outside the workspace, and go back in only as quoted text in the next script.
@@ -6,14 +6,14 @@ outside the workspace, and go back in only as quoted text in the next script.
 
 import contextlib
 import hashlib
-import json
 import re
 import shlex
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from core.base.serialization import dump, load
 from core.config.home import Home, write_atomically
 from core.sandbox.sandbox import on_one_line
 
@@ -39,6 +39,7 @@ class Shell:
     exports: dict[str, str | None] = field(default_factory=dict)  # Quoted by Bash; None if unset.
 
     def script(self, command: str) -> str:
+        """Wrap a command, so that it starts in this shell and reports the one that it leaves."""
         gone = f"{self.folder} is gone, so the command was not run. You are now in the workspace."
         lines = [f"cd {shlex.quote(self.folder)} 2>/dev/null || __gone=1"] if self.folder else []
         lines += [
@@ -55,7 +56,7 @@ class Shell:
         return f"{before}; {on_one_line(command)}\n{_FINISH}"
 
     def after(self, stderr: str) -> tuple[Self, str]:
-        """The shell that a script left, and whatever else was said on its standard error."""
+        """Read the shell that a script left, and whatever else it said on standard error."""
         said, *reports = stderr.split(_BEGIN)
         whole = [report.partition(_END)[0] for report in reports if _END in report]
         if len(whole) < 2 or max(map(len, whole)) > _LARGEST_REPORT:
@@ -75,7 +76,7 @@ def _parse(report: str) -> tuple[str, dict[str, str]]:
 
 
 class Shells:
-    """Each session's `Shell`, on disk so that a restart keeps it. Both methods block."""
+    """Keeps each session's `Shell` on disk, so that it outlasts a restart. Both methods block."""
 
     def __init__(self, home: Home) -> None:
         self._folder = home.state / "sandbox" / "shells"
@@ -83,14 +84,14 @@ class Shells:
     def load(self, session: str) -> Shell:
         try:
             path = self._path(session)
-            shell = Shell(**json.loads(path.read_bytes()))
+            shell = load(Shell, path.read_text("utf-8"))
             path.touch()
-        except (OSError, ValueError, TypeError):
+        except (OSError, ValueError):
             return Shell()
         return shell
 
     def save(self, session: str, shell: Shell) -> None:
-        write_atomically(self._path(session), json.dumps(asdict(shell)).encode())
+        write_atomically(self._path(session), dump(shell).encode())
         for path in self._folder.iterdir():
             with contextlib.suppress(FileNotFoundError):
                 if path.stat().st_mtime < time.time() - _KEEP_SECONDS:

@@ -33,16 +33,16 @@ class CallMcp:
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
             raise ToolError("MCP tools cannot be used while handling an event.")
-        given, explain = _Arguments.parse(arguments), caller.role is Role.OWNER
+        given = _Arguments.parse(arguments)
         server = await self._servers.find(given.server_name, caller.role)
-        tool = await server.find(given.tool_name, explain=explain)
+        tool = await server.find(given.tool_name, caller)
         if missing := tool.missing_from(given.arguments):
             raise ToolError(f"arguments lacks {', '.join(missing)}. Its schema: {tool.arguments}")
 
         async def run() -> Output:
             # An approval takes time, in which the server's entry may have been edited.
             current = await self._servers.find(server.name, caller.role)
-            output = await current.call(tool.name, given.arguments, caller.space, explain=explain)
+            output = await current.call(tool.name, given.arguments, caller)
             return replace(output, instructions=current.instructions)
 
         if self._servers.is_open(server.name, caller.role):

@@ -74,9 +74,9 @@ class Fetch:
         return Output(await self._skills.read(name), extra_bytes=LONGEST_SKILL)
 
     async def _tools(self, name: str, wanted: list[str], caller: Caller) -> Output:
-        server, explain = await self._servers.find(name, caller.role), caller.role is Role.OWNER
-        tools = [await server.find(each, explain=explain) for each in wanted]
-        tools = tools or list((await server.tools(explain=explain)).values())
+        server = await self._servers.find(name, caller.role)
+        tools = [await server.find(each, caller) for each in wanted]
+        tools = tools or list((await server.tools(caller)).values())
         text = "\n\n".join(f"{t.name}: {t.description}\narguments: {t.arguments}" for t in tools)
         if not wanted and len(text) > _FULL_LISTING:
             lines = [f"{tool.name}: {' '.join(tool.description.split())[:120]}" for tool in tools]

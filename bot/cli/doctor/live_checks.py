@@ -13,7 +13,7 @@ from core.models.model import ModelError
 from core.models.presets import PRESETS
 from core.models.registry import ModelRegistry
 from core.models.trial import Trial
-from core.tools.mcp.server import Server, Surroundings
+from core.tools.mcp.server import Server
 from core.tools.specs import SPECS
 
 _SECONDS = 45
@@ -105,11 +105,9 @@ async def sandbox(snapshot: Snapshot) -> list[Finding]:
 async def mcp_servers(snapshot: Snapshot) -> list[Finding]:
     if snapshot.servers.problem:
         return unchecked(snapshot.servers)
-    around = Surroundings(
-        snapshot.home, lambda: snapshot.settings, snapshot.secrets, lambda _: None
-    )
+    given = snapshot.home, lambda: snapshot.settings, snapshot.secrets, lambda _: None
     entries = snapshot.servers.value.servers.items()
-    servers = [Server(name, entry, around) for name, entry in entries if not entry.disabled]
+    servers = [Server(*given, name, entry) for name, entry in entries if not entry.disabled]
     findings = await asyncio.gather(*map(_try_server, servers))
     return findings or [Finding(Level.OK, Text("doctor.no_mcp"))]
 

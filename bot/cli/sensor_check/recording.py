@@ -14,7 +14,7 @@ from pathlib import Path
 from bot.app import Service, running
 from bot.gateway.rpc import Protocol
 from bot.sensor_host import environment
-from bot.sensor_host.process import Watchdog
+from bot.sensor_host.process import SensorProcess
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import Manifest, Sensor
 from bot.sensor_protocol.older_styles.source import classes_in, source_of
@@ -149,7 +149,7 @@ def _install(home: Home, script: Path, wanted: str, language: str) -> Recording:
 async def _watch(service: Service, recording: Recording) -> None:
     messaging, sensor = service.messaging, recording.sensor
     recorder = _Recorder(service.interface.protocol, recording)
-    watchdog = Watchdog(
+    process = SensorProcess(
         sensor,
         service.storage.home,
         lambda: service.storage.settings.value,
@@ -165,7 +165,7 @@ async def _watch(service: Service, recording: Recording) -> None:
 
     async def until(condition: Callable[[], object], seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while not (condition() or watchdog.deaths) and time.monotonic() < deadline:  # noqa: ASYNC110
+        while not (condition() or process.exits) and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
 
     try:
@@ -181,16 +181,16 @@ async def _watch(service: Service, recording: Recording) -> None:
             lambda: recording.asked_for_credentials or not recording.credentials, ASKING_SECONDS
         )
         await until(lambda: False, _WATCHED_SECONDS)
-        if link and not watchdog.deaths:
+        if link and not process.exits:
             recording.is_deaf = await _is_deaf(link)
             # One that lacks a credential, or says that it waits, is right to keep the reply back.
             is_ready = not (recording.is_deaf or recording.credentials or link.state == "waiting")
             if is_ready and {"express", "ack"} <= sensor.can:
                 await until(lambda: not is_waiting(), ANSWER_SECONDS)
-                recording.owes_ack = is_waiting() and not watchdog.deaths
-        recording.exited, recording.log = watchdog.deaths > 0, list(watchdog.log)
+                recording.owes_ack = is_waiting() and not process.exits
+        recording.exited, recording.log = process.exits > 0, list(process.log)
     finally:
-        await watchdog.stop()
+        await process.stop()
 
 
 async def _is_deaf(link: Link) -> bool:

@@ -158,7 +158,7 @@ def _session(source: Source, recording: Recording) -> Iterator[Text]:
 
 def _failures(source: Source, recording: Recording) -> Iterator[Text]:
     yield from (Text("checkup.swallowed", place=place) for place in source.swallowed)
-    # The last line of the log is the watchdog's own.
+    # The last line of the log is the service's own.
     is_mute = len(recording.log) <= recording.exited and not recording.calls_to("session/prompt")
     if is_mute and (recording.exited or recording.credentials) and not recording.build_fault:
         yield Text("checkup.mute")

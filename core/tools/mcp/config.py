@@ -1,4 +1,4 @@
-"""`mcp_config.json`, and what an entry of it comes to once its variables are filled in."""
+"""Describes `mcp_config.json`, and turns an entry into a program to start or an address."""
 
 import itertools
 import re
@@ -36,7 +36,7 @@ class OAuthEntry(Section):
 
 
 class McpEntry(Section):
-    """What only this server suffers from is checked when it starts, so that the others run."""
+    """One server. Its own faults are found only when it starts, so that the others run."""
 
     command: str = ""
     args: list[_Word] = Field(default_factory=list)
@@ -92,13 +92,15 @@ def file_name(server: str) -> str:
 
 
 def own_folder(server: str, home: Home) -> Path:
-    """Give the working folder of a server whose entry names none. It is not a workspace: `npx`
-    and `python -m` would run whatever the sandbox had left there."""
+    """Give the working folder of a server whose entry names none.
+
+    It is not a workspace: `npx` and `python -m` would run whatever the sandbox had left there.
+    """
     return home.state / "mcp" / file_name(server)
 
 
 def locate(name: str, entry: McpEntry, home: Home, secrets: Secrets) -> Program | Remote:
-    """Raises `Problem`. Whatever looks like a secret in the entry is masked from now on."""
+    """Fill in an entry, and mask from now on what looks like a secret. Raises `Problem`."""
     if bool(entry.command.strip()) == bool(entry.url.strip()):
         raise Problem(Text("mcp.one_way"))
     return _remote(entry, secrets) if entry.url.strip() else _program(name, entry, home, secrets)

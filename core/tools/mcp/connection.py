@@ -1,4 +1,4 @@
-"""One session with a server, from the handshake to its end. Importing this loads the SDK."""
+"""Runs one session with a server, from the handshake to its end. Importing it loads the SDK."""
 
 import asyncio
 import contextlib
@@ -18,11 +18,12 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.settings import Limits
+from core.tools.mcp.causes import CLOSED, refusal, silence
 from core.tools.mcp.config import Program, Remote
 from core.tools.mcp.log import ServerLog
 from core.tools.mcp.login import Login
-from core.tools.mcp.remote import RemoteTransport, refusal
-from core.tools.mcp.results import Keep, to_output
+from core.tools.mcp.remote import RemoteTransport
+from core.tools.mcp.results import Save, to_output
 from core.tools.mcp.stdio import stdio_transport
 from core.tools.mcp.tools import McpTool
 from core.tools.tool import Output
@@ -50,7 +51,7 @@ class Connection:
             logging.getLogger(name).setLevel(logging.CRITICAL)
 
     async def run(self, place: Program | Remote, on_ready: Callable[[], None]) -> Text:
-        """Returns why it ended, once nothing of it is left."""
+        """Connect and serve. Return why the session ended, once nothing of it is left."""
         seconds = self._limits().mcp_seconds
         self._scope.deadline = anyio.current_time() + seconds
         with self._scope:
@@ -61,17 +62,17 @@ class Connection:
                     most = self._limits().line_bytes
                     await self._serve(stdio_transport(place, self._log, most, self.end), on_ready)
             except Exception as error:  # Whatever a server makes the SDK raise is its fault alone.
-                if not self.cause or self.cause.key == "mcp.closed":  # A call sees only that much.
+                if not self.cause or self.cause is CLOSED:  # A call sees only that much.
                     self.cause = self._explain(error)
-        self.cause = self.cause or _silent(seconds)
+        self.cause = self.cause or silence(seconds)
         return self.cause
 
     def end(self, cause: Text) -> None:
         self.cause = self.cause or cause
         self._scope.cancel()
 
-    async def call(self, tool: str, arguments: Json, keep: Keep) -> Output:
-        """Raises `Problem` when no answer came."""
+    async def call(self, tool: str, arguments: Json, save: Save) -> Output:
+        """Call a tool. Raises `Problem` when no answer came."""
         assert self._client
         seconds = self._limits().mcp_seconds
         self._calls += 1
@@ -88,18 +89,19 @@ class Connection:
                     raise Problem(refusal(self._remote.status, in_session=True)) from None
                 return Output(f"The server answered with an error: {error.message}", failed=True)
             timed_out = isinstance(error, TimeoutError)
-            raise Problem(_silent(seconds) if timed_out else self._explain(error)) from None
+            raise Problem(silence(seconds) if timed_out else self._explain(error)) from None
         finally:
             self._calls -= 1
-        return await asyncio.to_thread(to_output, result, tool, keep)
+        return await asyncio.to_thread(to_output, result, tool, save)
 
     async def check(self) -> None:
-        """Lists the tools again, and ends the connection if that fails."""
+        """List the tools again, and end the connection if that fails."""
         if not self._calls:  # Otherwise it may be merely busy, with a call that must not be cut.
             await self._relist(min(self._limits().mcp_seconds, _CHECK_SECONDS))
             self.is_doubtful = False
 
     async def _serve_remote(self, remote: Remote, on_ready: Callable[[], None]) -> None:
+        """Try each transport in turn, for as long as the answers suggest the other kind."""
         most = self._limits().line_bytes
         transport = self._remote = RemoteTransport(remote, self._login, most, self.end)
         statuses: list[int] = []
@@ -118,9 +120,9 @@ class Connection:
         self.end(refusal((denied or statuses)[0]))
 
     async def _serve(self, transport: Any, on_ready: Callable[[], None]) -> None:
-        """The SDK needs a client opened and closed by one task."""
+        """Open a client and keep its tools current. The task that opens it must close it too."""
         client = Client(
-            transport, message_handler=self._notice, cache=None, validate_tool_results=False
+            transport, message_handler=self._on_message, cache=None, validate_tool_results=False
         )
         async with client:
             self._client, self.instructions = client, (client.instructions or "").strip()
@@ -134,12 +136,12 @@ class Connection:
                     await self._relist(self._limits().mcp_seconds)
                     await asyncio.sleep(_RELIST_GAP_SECONDS)
 
-    async def _notice(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._changed.set()
 
     async def _listen(self, client: Client) -> None:
-        """Servers of the newer protocol tell of changes only when asked to."""
+        """Ask to hear of changed tools, which servers of the newer protocol do not tell unasked."""
         tools = client.server_capabilities.tools
         while client.protocol_version in MODERN_PROTOCOL_VERSIONS and tools and tools.list_changed:
             with contextlib.suppress(Exception):
@@ -154,7 +156,7 @@ class Connection:
             async with asyncio.timeout(seconds):
                 await self._list()
         except Exception as error:
-            self.end(_silent(seconds) if isinstance(error, TimeoutError) else self._explain(error))
+            self.end(silence(seconds) if isinstance(error, TimeoutError) else self._explain(error))
 
     async def _list(self) -> None:
         assert self._client
@@ -189,17 +191,13 @@ class Connection:
             case httpx2.SSEError():
                 return Text("mcp.failed", cause=str(error))
             case ConnectionClosedError() | httpx2.HTTPError():
-                return Text("mcp.closed")
+                return CLOSED
         return Text("mcp.failed", cause=f"{type(error).__name__}: {error}")
 
 
 def _is_bare(error: MCPError) -> bool:
-    """Whether it says no more than the HTTP status does: the SDK made it up, or nearly."""
+    """Tell whether an error says no more than its HTTP status: the SDK made it up, or nearly."""
     return error.code == types.INTERNAL_ERROR or "session" in error.message.lower()
-
-
-def _silent(seconds: float) -> Text:
-    return Text("mcp.silent", seconds=f"{seconds:g}")
 
 
 def _first(error: BaseException) -> BaseException:

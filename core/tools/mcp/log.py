@@ -1,4 +1,4 @@
-"""What a server prints, kept masked and within bounds."""
+"""Keeps what a server prints, masked and within bounds."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ class ServerLog:
         self._writing = threading.Lock()
 
     async def add(self, lines: bytes) -> None:
-        """Whole lines, so that no secret is cut in two."""
+        """Add output to the log. Give whole lines, so that no secret is cut in two."""
         text = self._secrets.mask(lines.decode(errors="replace"))[-(2**16) :]
         self.tail = (self.tail + text)[-_TAIL:]
         await asyncio.to_thread(self._append, text.encode())

@@ -1,4 +1,4 @@
-"""The owner's OAuth login to one server, on the SDK's client. Importing this loads the SDK."""
+"""Logs the owner in to one server, with the SDK's OAuth client. Importing it loads the SDK."""
 
 import asyncio
 import contextlib

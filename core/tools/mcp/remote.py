@@ -1,4 +1,4 @@
-"""A server at a URL, over the SDK's streamable HTTP or its older SSE."""
+"""Talks to a server at a URL, over the SDK's streamable HTTP or its older SSE."""
 
 import asyncio
 import contextlib
@@ -13,12 +13,13 @@ from mcp.shared.message import SessionMessage
 
 from core.base.texts import Problem, Text
 from core.net.httpx_transport import ProxyTransport
+from core.tools.mcp.causes import CLOSED, refusal
 from core.tools.mcp.config import Remote
 from core.tools.mcp.login import Login
 
 
 class RemoteTransport:
-    """Calls `lose` with the cause when the server can no longer be talked to."""
+    """Opens streams to a server. `lose` gets the cause when it can no longer be talked to."""
 
     def __init__(
         self, remote: Remote, login: Login | None, line_bytes: int, lose: Callable[[Text], None]
@@ -64,7 +65,7 @@ class RemoteTransport:
 
     @contextlib.asynccontextmanager
     async def _watched(self, events: Any) -> AsyncIterator[Any]:
-        """The SDK's client would notice the end of the stream only by failing the next call."""
+        """Pass events on and report their end, which the SDK notices only at the next call."""
         to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](0)
 
         async def forward() -> None:
@@ -72,20 +73,12 @@ class RemoteTransport:
                 async for event in events:
                     await to_client.send(event)
             await asyncio.sleep(0.05)  # Lets a last answer through.
-            self._lose(Text("mcp.closed"))
+            self._lose(CLOSED)
 
         async with incoming, anyio.create_task_group() as tasks:
             tasks.start_soon(forward)
             yield incoming
             tasks.cancel_scope.cancel()
-
-
-def refusal(status: int, *, in_session: bool = False) -> Text:
-    if in_session and status in (400, 404):
-        return Text("mcp.expired")
-    if status in (401, 403):
-        return Text("mcp.unauthorised", status=status)
-    return Text("mcp.http_status", status=status)
 
 
 class _Bounded(httpx2.AsyncByteStream):

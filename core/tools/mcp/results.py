@@ -1,4 +1,4 @@
-"""A tool's result to what a model can take."""
+"""Turns a tool's result into what a model can take."""
 
 import base64
 import contextlib
@@ -15,15 +15,15 @@ from core.base.messages import Picture
 from core.tools.documents import to_picture
 from core.tools.tool import Output
 
-Keep = Callable[[str, bytes], str]  # Saves a file under a name like that, and gives its path.
+Save = Callable[[str, bytes], str]  # Saves a file under a name like that, and gives its path.
 
 _MOST_PICTURES = 8
 _MOST_FILES = 50
 _SHORTEST_FILE = 64  # Characters of base64; a shorter value may be in the data by chance.
 
 
-def to_output(result: types.CallToolResult, tool: str, keep: Keep) -> Output:
-    """Blocks."""
+def to_output(result: types.CallToolResult, tool: str, save: Save) -> Output:
+    """Gather the texts and pictures of a result, and save its files. Blocks."""
     texts: list[str] = []
     pictures: list[Picture] = []
     attached: list[str] = []
@@ -48,7 +48,7 @@ def to_output(result: types.CallToolResult, tool: str, keep: Keep) -> Output:
                 picture = to_picture(raw)
         pictures.extend([picture] if picture else [])
         try:
-            fate = f"saved as {keep(_file_name(uri, tool, mime), raw)}"
+            fate = f"saved as {save(_file_name(uri, tool, mime), raw)}"
         except ToolError as error:
             fate = f"not saved. {error}"
         texts.append(f"[{what}: {'attached, ' if picture else ''}{fate}]")
@@ -95,7 +95,7 @@ def _as_json(text: str) -> object:
 
 
 def _file_name(uri: str, tool: str, mime: str | None) -> str:
-    """One that a Markdown link can hold as it is."""
+    """Make a file name that a Markdown link can hold as it is."""
     last = unquote(re.split("[?#]", uri)[0].rpartition("/")[2])
     name = re.sub(r"[^\w.-]+", "_", last or tool).strip(".") or "file"
     if "." in name:

@@ -1,4 +1,4 @@
-"""One configured server: connected in the background, and again whenever the connection ends."""
+"""Connects to one configured server in the background, and again whenever the connection ends."""
 
 import asyncio
 import contextlib
@@ -13,18 +13,18 @@ from core.base.backoff import Backoff
 from core.base.chat import command_word
 from core.base.errors import ToolError
 from core.base.messages import Json
-from core.base.rights import Space
-from core.base.serialization import well_formed
+from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.config.files import Report
 from core.config.home import Home
 from core.config.schema import suggestion
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.tools.mcp.causes import CLOSED
 from core.tools.mcp.config import McpEntry, Program, Remote, file_name, locate
 from core.tools.mcp.log import ServerLog
 from core.tools.mcp.tools import McpTool
-from core.tools.tool import Output
+from core.tools.tool import Caller, Output
 from core.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -45,19 +45,19 @@ class ServerState:
     error: Text | None = None  # Masked.
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    home: Home
-    settings: Callable[[], Settings]
-    secrets: Secrets
-    report: Report
-
-
 class Server:
-    def __init__(self, name: str, entry: McpEntry, around: Surroundings) -> None:
-        self.name, self.entry, self._around = name, entry, around
-        path = around.home.state / "logs" / f"mcp-{file_name(name)}.log"
-        self._log = ServerLog(path, around.secrets)
+    def __init__(
+        self,
+        home: Home,
+        settings: Callable[[], Settings],
+        secrets: Secrets,
+        report: Report,
+        name: str,
+        entry: McpEntry,
+    ) -> None:
+        self.name, self.entry = name, entry
+        self._home, self._settings, self._secrets, self._report = home, settings, secrets, report
+        self._log = ServerLog(home.state / "logs" / f"mcp-{file_name(name)}.log", secrets)
         self._connection: Connection | None = None
         self._login: Login | None = None
         self._task: asyncio.Task[None] | None = None
@@ -85,7 +85,7 @@ class Server:
         """Give what the server says about its use, as no or one paragraph of a tool's result."""
         if not (text := self._connection.instructions if self._connection else ""):
             return ()
-        text = self._around.secrets.mask(well_formed(text))
+        text = self._secrets.mask(text)
         if len(text) > _LONGEST_INSTRUCTIONS:
             text = f"{text[:_LONGEST_INSTRUCTIONS]}… [the rest is left out]"
         return (f'The MCP server "{self.name}" says how to use its tools:\n{text}',)
@@ -101,20 +101,22 @@ class Server:
             self.start()
 
     async def relist(self) -> None:
-        """A server that is busy with a call is asked when it is next used."""
+        """Ask for the tools again: now, or if the server is busy, when it is next used."""
         if connection := self._live:
             connection.is_doubtful = True
             await connection.check()
 
     async def settled(self) -> None:
+        """Wait until the latest attempt to connect has succeeded or failed."""
         await self._settled.wait()
 
-    async def tools(self, *, explain: bool) -> Mapping[str, McpTool]:
-        """Waits for the server. `explain` puts the cause of a failure, which may quote the host's
-        paths and the server's log, in the `ToolError`."""
-        return (await self._connected(explain)).tools
+    async def tools(self, caller: Caller) -> Mapping[str, McpTool]:
+        """Wait for the server, and return its tools. Raises `ToolError`."""
+        return (await self._connected(_may_hear_causes(caller))).tools
 
-    async def find(self, tool: str, *, explain: bool) -> McpTool:
+    async def find(self, tool: str, caller: Caller) -> McpTool:
+        """Wait for the server, and return one of its tools. Raises `ToolError`."""
+        explain = _may_hear_causes(caller)
         connection = await self._connected(explain)
         if tool not in connection.tools:
             connection.is_doubtful = True  # Not every server tells when its tools change.
@@ -127,22 +129,23 @@ class Server:
             f' Fetch(source="mcp", server_name="{self.name}") lists its tools.'
         )
 
-    async def call(self, tool: str, arguments: Json, space: Space, *, explain: bool) -> Output:
-        """Sends the call once, whatever happens. Files in the result go to the workspace."""
-        connection, secrets = await self._connected(explain), self._around.secrets
+    async def call(self, tool: str, arguments: Json, caller: Caller) -> Output:
+        """Send a call once, whatever happens. Files in the result go to the workspace."""
+        explain = _may_hear_causes(caller)
+        connection = await self._connected(explain)
         attempt = self._task
         try:
-            output = await connection.call(tool, arguments, partial(self._keep, space))
+            output = await connection.call(tool, arguments, partial(self._save_file, caller.space))
         except Problem as problem:
             if attempt and connection.cause:
                 await asyncio.wait([attempt])  # Only then is the whole cause known.
             ending = connection.cause
-            cause = self._described(ending or problem.text, with_output=explain and bool(ending))
+            cause = self._describe(ending or problem.text, with_output=explain and bool(ending))
             raise ToolError(
                 f'The call to the MCP server "{self.name}" failed: {cause}\n'
                 "It was not repeated, and may have taken effect. The next call reconnects."
             ) from None
-        return replace(output, text=secrets.mask(output.text))
+        return replace(output, text=self._secrets.mask(output.text))
 
     async def login(self) -> "Login":
         """Give the server's OAuth login. Raises `Problem` if its entry allows none."""
@@ -172,16 +175,15 @@ class Server:
     async def close(self) -> None:
         self._closed = True
         if self._connection:
-            self._connection.end(Text("mcp.closed"))
+            self._connection.end(CLOSED)
         if self._task:
             await asyncio.wait([self._task])
 
-    def _keep(self, space: Space, name: str, data: bytes) -> str:
-        around = self._around
+    def _save_file(self, space: Space, name: str, data: bytes) -> str:
         with contextlib.suppress(UnicodeError):  # The model can read a text file.
-            data = around.secrets.mask(data.decode()).encode()
-        workspace = Workspace(around.home, space, around.settings)
-        return workspace.add(f"mcp/{around.secrets.mask(name)}", data)
+            data = self._secrets.mask(data.decode()).encode()
+        workspace = Workspace(self._home, space, self._settings)
+        return workspace.add(f"mcp/{self._secrets.mask(name)}", data)
 
     @property
     def _live(self) -> "Connection | None":
@@ -189,6 +191,7 @@ class Server:
         return connection if self._ready_at and connection and not connection.cause else None
 
     async def _connected(self, explain: bool) -> "Connection":
+        """Return a working connection, or raise a `ToolError` that has the cause if `explain`."""
         if (connection := self._live) and connection.is_doubtful:
             await connection.check()
         if not self._live:
@@ -221,18 +224,18 @@ class Server:
                 self._login.need = None
             self._settled.set()
 
-        around, self._log.tail = self._around, ""
+        self._log.tail = ""
         place = await self._prepare()
         from core.tools.mcp.connection import Connection
 
         if self._closed:
-            return Text("mcp.closed")
-        self._connection = Connection(self._log, lambda: around.settings().limits, self._login)
+            return CLOSED
+        self._connection = Connection(self._log, lambda: self._settings().limits, self._login)
         return await self._connection.run(place, on_ready)
 
     async def _prepare(self) -> Program | Remote:
         """Read the entry, and load the SDK and the login. Raises `Problem`."""
-        home, secrets = self._around.home, self._around.secrets
+        home, secrets = self._home, self._secrets
         place = locate(self.name, self.entry, home, secrets)
         await asyncio.to_thread(importlib.import_module, "core.tools.mcp.connection")
         from core.tools.mcp.login import Login
@@ -243,19 +246,30 @@ class Server:
         return place
 
     def _note_end(self, cause: Text) -> None:
+        """Keep why a connection ended, set the next attempt's time, and tell the owner once."""
         now = time.monotonic()
         was_stable = self._ready_at and now - self._ready_at > _STABLE_SECONDS
         self._failures = 1 if was_stable else self._failures + 1
         self._retry_at = now + _BACKOFF.pause(self._failures)
-        self._error = self._described(cause, with_output=True)
+        self._error = self._describe(cause, with_output=True)
         # A connection that merely dropped is worth a word only if it cannot be made again.
         if not (self._ready_at or self._reported or self._closed):
             self._reported = True
-            self._around.report(Text("mcp.unavailable", server=self.name, cause=self._error))
+            self._report(Text("mcp.unavailable", server=self.name, cause=self._error))
 
-    def _described(self, cause: Text, *, with_output: bool) -> Text:
-        mask = self._around.secrets.mask
+    def _describe(self, cause: Text, *, with_output: bool) -> Text:
+        """Mask a cause, and add what the server last printed if that is wanted."""
+        mask = self._secrets.mask
         cause = Text(cause.key, **{k: mask(str(value))[:500] for k, value in cause.values.items()})
         if with_output and (output := self._log.tail.strip()):
             return Text("mcp.last_output", cause=cause, output=output)
         return cause
+
+
+def _may_hear_causes(caller: Caller) -> bool:
+    """Say whether a caller may be told why a server failed.
+
+    A cause can quote the host's paths and the server's log. So the turn needs the owner's rights,
+    and its answer must reach nobody else.
+    """
+    return caller.role is Role.OWNER and caller.conversation.reaches_only_the_owner

@@ -1,7 +1,8 @@
-"""The servers of `mcp_config.json`, kept in step with the file."""
+"""Keeps the connected servers in step with `mcp_config.json`."""
 
 import asyncio
 import contextlib
+import functools
 import shutil
 from collections.abc import Callable
 from weakref import WeakValueDictionary
@@ -16,7 +17,7 @@ from core.config.schema import suggestion
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.tools.mcp.config import McpConfig
-from core.tools.mcp.server import Server, ServerState, Surroundings
+from core.tools.mcp.server import Server, ServerState
 
 _SEARCH_WAIT_SECONDS = 10.0
 
@@ -30,8 +31,8 @@ class McpServers:
         report: Report,
         home: Home,
     ) -> None:
-        self._file, self._settings = file, settings
-        self._around = Surroundings(home, settings, secrets, report)
+        self._file, self._settings, self._home = file, settings, home
+        self._new_server = functools.partial(Server, home, settings, secrets, report)
         self._config = McpConfig()
         self._servers: dict[str, Server] = {}
         self._tasks = Tasks()
@@ -39,7 +40,7 @@ class McpServers:
         self._closed = False
 
     async def refresh(self) -> None:
-        """Takes up edits and retries failed servers that are due. Waits for no server."""
+        """Take up edits, and retry the failed servers that are due. This waits for no server."""
         config = await self._file.current()
         if config is not self._config and not self._closed:
             self._adopt(config)
@@ -47,7 +48,7 @@ class McpServers:
             server.retry_if_due()
 
     async def relist(self) -> None:
-        """Asks the connected servers for their tools again, since not all tell of a change."""
+        """Ask the connected servers for their tools again, since not all tell of a change."""
         await self.refresh()
         await asyncio.gather(*(server.relist() for server in self._servers.values()))
 
@@ -58,7 +59,7 @@ class McpServers:
         ]
 
     def listing(self, role: Role) -> str:
-        """For the prompt: the names of the servers that `role` may use without asking."""
+        """Name, for the prompt, the servers that `role` may use without asking."""
         return ", ".join(self._open_to(role))
 
     def is_open(self, name: str, role: Role) -> bool:
@@ -66,7 +67,7 @@ class McpServers:
         return role is Role.OWNER or (role is Role.MEMBER and name.casefold() in opened)
 
     async def find(self, name: str, role: Role) -> Server:
-        """Raises `ToolError`, which names only the servers that are open to `role`."""
+        """Find a server by name, or raise a `ToolError` that names only those open to `role`."""
         await self.refresh()
         alike = [server for key, server in self._servers.items() if key.lower() == name.lower()]
         if server := self._servers.get(name) or next(iter(alike), None):
@@ -78,7 +79,7 @@ class McpServers:
         raise ToolError(f'There is no MCP server "{name}".{suggestion(name, known)} {choices}')
 
     async def searchable(self, role: Role) -> list[Server]:
-        """Those open to `role`, after a short wait for any that are still starting."""
+        """List the servers open to `role`, after a short wait for any that are still starting."""
         await self.refresh()
         servers = [self._servers[name] for name in self._open_to(role)]
         with contextlib.suppress(TimeoutError):
@@ -105,14 +106,16 @@ class McpServers:
         raise Problem(Text("mcp.unknown_login"))
 
     async def delete_login(self, name: str) -> None:
-        """Revoke a server's tokens if that can be done, and delete all that its logins have left,
-        whichever address they were for. Raises `OSError`."""
-        folder = self._around.home.mcp_login(name)
+        """Delete all that a server's logins have left, whichever address they were for.
+
+        Its tokens are revoked first, if that can be done. Raises `OSError`.
+        """
+        folder = self._home.mcp_login(name)
         if not await asyncio.to_thread(folder.exists):
             return
         if entry := (await self._file.current()).servers.get(name):
             with contextlib.suppress(Problem):  # A new `Server`, since a disabled entry has none.
-                await (await Server(name, entry, self._around).login()).end()
+                await (await self._new_server(name, entry).login()).end()
         await asyncio.to_thread(shutil.rmtree, folder)
 
     async def close(self) -> None:
@@ -130,5 +133,5 @@ class McpServers:
             if wanted.get(name) != server.entry:
                 self._closing[name] = self._tasks.start(self._servers.pop(name).close())
         for name in wanted.keys() - self._servers.keys():
-            self._servers[name] = Server(name, wanted[name], self._around)
+            self._servers[name] = self._new_server(name, wanted[name])
             self._servers[name].start(after=self._closing.get(name))

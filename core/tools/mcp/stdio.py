@@ -20,6 +20,7 @@ from core.base.lines import TooLong, lines
 from core.base.processes import Child, Grace, start
 from core.base.texts import Problem, Text
 from core.net.proxies import with_proxies
+from core.tools.mcp.causes import CLOSED
 from core.tools.mcp.config import Program
 from core.tools.mcp.log import ServerLog
 
@@ -80,7 +81,7 @@ async def stdio_transport(
         await asyncio.sleep(0.05)  # Lets a last answer through.
         with anyio.move_on_after(_GRACE_SECONDS):
             await stderr_ended.wait()
-        lose(Text("mcp.closed") if code is None else Text("mcp.exited", code=code))
+        lose(CLOSED if code is None else Text("mcp.exited", code=code))
 
     with to_client, incoming, outgoing, from_client:
         async with _running(program) as server, anyio.create_task_group() as tasks:

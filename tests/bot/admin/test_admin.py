@@ -1,7 +1,9 @@
 import asyncio
 import re
 
-from core.base.rights import OWNER_SPACE, Role
+from core.base.conversation import OWNER_CHAT
+from core.base.rights import Role
+from core.tools.tool import Caller
 from tests.fakes.bot import TOKEN
 from tests.fakes.mcp_servers.unruly import entry
 
@@ -63,7 +65,7 @@ async def test_a_body_that_does_not_unzip_is_refused_and_is_no_error_of_the_serv
 async def test_a_refresh_finds_the_tools_that_a_server_added_in_silence(bot):
     bot.write("mcp_config.json", {"mcpServers": {"a": entry()}})
     server = await bot.parts.mcp.find("a", Role.OWNER)
-    await server.call("grow", {"tell": False}, OWNER_SPACE, explain=True)
+    await server.call("grow", {"tell": False}, Caller(Role.OWNER, OWNER_CHAT, "session"))
     assert "grown" not in server.known_tools
     assert await bot.api("POST", "/api/tools/mcp/refresh") == (200, {"servers": ["a"]})
     assert "grown" in server.known_tools

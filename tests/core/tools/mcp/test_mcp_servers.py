@@ -3,6 +3,7 @@ import base64
 import io
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -214,8 +215,9 @@ async def test_failure_quotes_the_masked_log_to_the_owner_alone(hands, home):
         assert "cannot log in" in str(text)
         assert TOKEN not in str(text)
         assert "key-in-args" not in str(text)
-    with pytest.raises(ToolError, match=r"the owner can see why with /mcp\.$"):
-        await hands.use("CallMCP", MEMBER, server_name="a", tool_name="pid")
+    for caller in (MEMBER, replace(MEMBER, role=Role.OWNER), replace(OWNER, role=Role.MEMBER)):
+        with pytest.raises(ToolError, match=r"the owner can see why with /mcp\.$"):
+            await hands.use("CallMCP", caller, server_name="a", tool_name="pid")
 
 
 async def test_log_stays_small_however_much_is_printed(hands, home):

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from core.base.processes import Capture, Grace, start
-from core.sandbox.sandbox import Cap, Cell
+from core.sandbox.sandbox import Cap, Policy
 
 _MEASURE_SECONDS = 0.1
 _ENDING_SECONDS = 10
@@ -20,7 +20,7 @@ async def run_tree(
     argv: Sequence[str],
     variables: Mapping[str, str],
     script: bytes,
-    cell: Cell,
+    policy: Policy,
     stdout: Capture,
     stderr: Capture,
     *,
@@ -37,7 +37,9 @@ async def run_tree(
     ) as child:
         child.stdin.write(script + b"\0")
         while (code := await child.wait(_MEASURE_SECONDS)) is None:
-            cap = await asyncio.to_thread(exceeded, child.pid, cell.memory_bytes, cell.processes)
+            cap = await asyncio.to_thread(
+                exceeded, child.pid, policy.memory_bytes, policy.processes
+            )
             if cap:
                 return cap
     return code if code >= 0 else 128 - code
