@@ -51,7 +51,7 @@ class Intake:
     _chat_locks: Locks = field(init=False, default_factory=Locks)
 
     async def prompt(self, link: Link, params: object) -> Json:
-        """`session/prompt`. The answer comes once the prompt is committed."""
+        """`session/prompt`: take a prompt in, and answer once it is committed."""
         prompt, sensor = Prompt.model_validate(params), link.sensor
         asks_for_credentials = not (link.prompted or sensor.is_bundled or all(sensor.env.values()))
         link.prompted = True

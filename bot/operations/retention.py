@@ -111,7 +111,7 @@ class _Sweep:
         await self._delete("run_graphs", "version", unused)
 
     async def _sessions(self) -> None:
-        """A session goes at once, and then its entries bit by bit."""
+        """Delete old sessions: each at once, and then its entries bit by bit."""
         old = await self._db.rows(f"SELECT id FROM sessions WHERE {_OLD_SESSION}", self._cutoff)
         await self._delete("sessions", "id", _OLD_SESSION, self._cutoff)
         for (session_id,) in old:
@@ -122,7 +122,7 @@ class _Sweep:
         await self._delete("inbox", "id", f"body IS NOT NULL AND {_NO_SESSION}")
 
     async def _compacted_history(self) -> None:
-        """What a summary has replaced is never sent again, also in a session that is active."""
+        """Delete what a summary has replaced, which is never sent again, in any session."""
         for session_id, seq, kept in await self._db.rows(
             "SELECT session_id, max(seq), json_extract(body, '$.kept') FROM journal"
             " INDEXED BY journal_prefixes WHERE kind = 'prefix' AND seq > 0 GROUP BY session_id"
@@ -154,7 +154,7 @@ class _Sweep:
         await self._delete("marks", "key", f"{_TOLD} AND value != '' AND value + 0 < ?", cutoff)
 
     async def _undeliverable(self) -> None:
-        """For a sensor that is gone or switched off, or for an owner who never came."""
+        """Give up deliveries for a sensor that is gone or off, or for an owner who never came."""
         live = [
             each.name for each in self._retention.supervisor.states() if each.state != "disabled"
         ]
@@ -190,8 +190,7 @@ class _Sweep:
         self._rows += await self._apply(f"DELETE FROM {table}", table, keys, where, *values)
 
     async def _apply(self, action: str, table: str, keys: str, where: str, *values: object) -> int:
-        """A reader does the searching. The writer asks again of each row that was found, since it
-        may have come back into use."""
+        """Find rows on a reader, and change those that the writer finds still out of use."""
         places = ", ".join(f"?{len(values) + n + 1}" for n in range(keys.count(",") + 1))
         statement = f"{action} WHERE ({where}) AND ({keys}) = ({places})"
         query, count = f"SELECT {keys} FROM {table} WHERE {where} LIMIT {_FOUND_AT_ONCE}", 0
@@ -214,8 +213,10 @@ class _Sweep:
 def _clear(
     root: Path, inside: str, until: float, fits: Callable[[str], object] | None = None
 ) -> None:
-    """Blocks. Removes what was last changed before `until`, and the folders that this empties;
-    with `fits`, only such files of the folder itself. A command can plant links: none is followed.
+    """Remove what was last changed before `until`, and the folders that this empties.
+
+    With `fits`, only such files of the folder itself. A command can plant links, so none is
+    followed. It blocks.
     """
     ahead, folders = [Path(os.path.realpath(root), inside)], []
     while ahead:

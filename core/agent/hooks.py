@@ -57,15 +57,15 @@ class TurnView(Protocol):
     def epoch(self) -> int: ...
 
     def query(self) -> str:
-        """The turn's latest message from a person, in their own words."""
+        """Give the turn's latest message from a person, in their own words."""
         ...
 
     def batch(self) -> Sequence[Heard]:
-        """The input and hints that the model has not seen yet."""
+        """List the input and hints that the model has not seen yet."""
         ...
 
     def calls_made(self) -> Sequence[tuple[ToolCall, bool]]:
-        """This turn's calls that were not held back, each with whether it succeeded."""
+        """List this turn's calls that were not held back, each with whether it succeeded."""
         ...
 
     def calls_pending(self) -> Sequence[ToolCall]: ...
@@ -73,9 +73,11 @@ class TurnView(Protocol):
     def trace(self, fired: Fired) -> None: ...
 
     async def once(self, key: str, shown: str, prepare: Callable[[], Awaitable[Action]]) -> Output:
-        """Do a hook's action as a tool call is done: under the turn's rights, with approval if
-        need be (the owner sees `shown`), and never twice, even across a crash. `key` tells it from
-        the other hooks of its stage. Raises `ToolError`, also past `limits.hook_seconds`."""
+        """Do a hook's action as a tool call is done: never twice, even across a crash.
+
+        It has the turn's rights, and for an approval the owner sees `shown`. `key` tells it from
+        the other hooks of its stage. Raises `ToolError`, also past `limits.hook_seconds`.
+        """
         ...
 
 
@@ -89,9 +91,11 @@ class Hooks(Protocol):
     def max_replays(self) -> int: ...
 
     async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
-        """The system prompt's parts in order, each under a stable title that the model may be
-        shown. Called with no `told` for a new prefix, and at the start of every other turn with
-        the last result; the loop appends a note of whatever differs."""
+        """Give the system prompt's parts in order, each under a stable title.
+
+        `told` is None for a new prefix. At the start of any other turn it is the last result, and
+        the loop appends a note of whatever differs.
+        """
         ...
 
     async def fire(self, stage: Stage, turn: TurnView) -> Verdict: ...
@@ -112,5 +116,5 @@ class Versioned(ABC):
 
 class HookSource(Protocol):
     async def hooks_for(self, name: str | None) -> Hooks | None:
-        """The paradigm as it is now, or None if it is gone. The default (no name) never is."""
+        """Give a paradigm as it is now, or None if it is gone. The default (no name) never is."""
         ...

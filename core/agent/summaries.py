@@ -46,7 +46,7 @@ async def summarise(turn: Turn, dropped: Sequence[Entry], window: int) -> str:
 
 
 def digest(earlier: str, dropped: Sequence[Entry], tokens: int) -> str:
-    """What can be said with no model: the last summary, and how each message began."""
+    """Summarise with no model: the last summary, and how each message began."""
     said = (entry.details["said"] for entry in dropped if entry.kind == "input")
     asked = "\n".join(f"- {' '.join(text[:120].split())}" for text in said)
     lost = "Earlier messages were cut with no summary. Those of the people began:"

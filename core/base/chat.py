@@ -38,7 +38,7 @@ class Post:
 
 
 def inline(text: object, longest: int = 80) -> str:
-    """Someone's words as one line that Markdown shows as they are."""
+    """Put someone's words as one line that Markdown shows as they are."""
     line = " ".join(str(text).split())
     line = line if len(line) <= longest else f"{line[: longest - 1]}…"
     return re.sub(r"[\\`*\[\]<|~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", line)
@@ -61,11 +61,11 @@ class Inline(Text):
 
 
 def legible(text: str) -> str:
-    """With a replacement character for whatever could make it read otherwise than it is."""
+    """Replace whatever could make a text read otherwise than it is."""
     return _MISLEADING.sub("\ufffd", text)
 
 
 def fenced(text: str, language: str = "") -> str:
-    """Someone's text as a code block that nothing in it can close."""
+    """Put someone's text into a code block that nothing in it can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{text}\n{fence}"

@@ -35,6 +35,5 @@ OWNER_SPACE = Space("owner")
 
 
 def highest_role(space: Space) -> Role:
-    """Give the most that anything may do in a space. Others write the history of any but the
-    owner's, so there even an owner has a member's rights."""
+    """Give the most that anything may do in a space: in one that others write to, a member's."""
     return Role.OWNER if space == OWNER_SPACE else Role.MEMBER

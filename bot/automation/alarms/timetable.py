@@ -92,7 +92,7 @@ class Timetable:
             self._clocks.send()
 
     async def due(self, link: Link, params: object) -> Json:
-        """`_purrcat/due`. What it starts is committed with the entry's next time."""
+        """`_purrcat/due`: ring an entry, in one commit with its next time."""
         self._clocks.require(link)
         said = _Announcement.model_validate(params)
         self._announced += 1

@@ -16,7 +16,7 @@ _ALL_IS_WELL = re.compile(
 
 
 def says_nothing(answer: str) -> bool:
-    """A clause that is not known to be empty may be news, and news must never be dropped."""
+    """Tell whether every clause is a known way to say nothing. Any other may be news."""
     clauses = re.split(r"[.,;:!\n—。，；：！]", answer.lower())
     words = (" ".join(re.findall(r"[^\W_]+", clause)) for clause in clauses)
     rest = [each for each in words if each and not _ALL_IS_WELL.fullmatch(each)]

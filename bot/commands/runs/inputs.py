@@ -18,8 +18,7 @@ _FOR_A_FILE = re.compile(r"file|path|source|image|picture|document|文件|图片
 
 
 def typed_inputs(graph: Graph, words: str, files: Sequence[str], bounds: Bounds) -> Json:
-    """`key=value ...` or a JSON object. A file, and then words with no key, each fill an input
-    that is still missing."""
+    """Read `key=value ...` or a JSON object. Files, then keyless words, fill what is missing."""
     inputs, bare = _given(graph, words, bounds)
     for path in files:
         unset = _unset(graph, inputs)
@@ -31,7 +30,7 @@ def typed_inputs(graph: Graph, words: str, files: Sequence[str], bounds: Bounds)
 
 
 def room_for_files(graph: Graph, words: str, bounds: Bounds) -> int:
-    """How many inputs the words leave open that are needed, or are meant for a file."""
+    """Count the inputs that the words leave open and that are needed, or meant for a file."""
     inputs, bare = _given(graph, words, bounds)
     unset = _unset(graph, inputs)
     wanting = [n for n in unset if graph.inputs[n].is_needed or _is_for_a_file(graph, n)]
@@ -57,8 +56,11 @@ def _object_and_rest(words: str, bounds: Bounds) -> tuple[Json, str]:
 
 
 def _pairs(words: str, names: Collection[str]) -> tuple[Json, str]:
-    """A value runs up to the next input's name, so it needs quotes only if it holds one. Prose is
-    full of colons, so they count only if the words begin with one such pair."""
+    """Split words into `key=value` pairs, and the words before the first.
+
+    A value runs up to the next input's name, so it needs quotes only if it holds one. Prose is full
+    of colons, so they count only if the words begin with one such pair.
+    """
     known, matches = {name.lower() for name in names}, list[re.Match[str]]()
     for match in _PAIR.finditer(words):
         if match["key"].lower() not in known:
@@ -76,7 +78,7 @@ def _pairs(words: str, names: Collection[str]) -> tuple[Json, str]:
 
 
 def _unset(graph: Graph, inputs: Json) -> list[str]:
-    """Those that a run cannot do without come first."""
+    """List the inputs that have no value, the needed ones first."""
     names = [name for name in graph.inputs if inputs.get(name) is None]
     return sorted(names, key=lambda name: not graph.inputs[name].is_needed)
 

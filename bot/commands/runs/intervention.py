@@ -95,8 +95,10 @@ class InterventionCommands:
 def _addressed(
     graph: Graph, nodes: Mapping[str, NodeRecord], words: str
 ) -> tuple[str | None, int | None, str]:
-    """The node, the number of its asking, and the text. Only a node that can wait is taken for
-    one, so a reply may begin with any other's id."""
+    """Split a reply into its node, the number of the asking, and the text.
+
+    Only a node that can wait is taken for one, so a reply may begin with any other's id.
+    """
     word, rest = node_word(words)
     if (numbered := re.fullmatch(r"(?s)(.+)#(\d{1,9})", word)) and numbered[1] in nodes:
         return numbered[1], int(numbered[2]), rest

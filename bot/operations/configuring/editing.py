@@ -111,7 +111,7 @@ async def _sound(file: JsonFile[Any]) -> JsonFile[Any]:
 
 
 def _holder(data: dict[str, Any], path: tuple[str, ...]) -> tuple[dict[str, Any], str]:
-    """The object that holds the path's last step, and that step as the file spells it."""
+    """Find the object that holds the path's last step, and that step as the file spells it."""
     first, *rest = path
     alike = (
         each for each in data if loose(each) == loose(first) and _dashes(each) == _dashes(first)
@@ -125,7 +125,7 @@ def _holder(data: dict[str, Any], path: tuple[str, ...]) -> tuple[dict[str, Any]
 
 
 def _dashes(name: str) -> int:
-    """To the loader `model-calls` is an unknown key, and not `model_calls`."""
+    """Rank a spelling: to the loader `model-calls` is an unknown key, and not `model_calls`."""
     return name.count("-")
 
 
@@ -186,7 +186,7 @@ def _keep_owner(before: Settings, after: Settings, identity: str) -> None:
 
 
 def _try_listening(admin: Admin, home: Home) -> None:
-    """Blocks. An address that cannot be used would stop the next start."""
+    """Check an address, since one that cannot be used would stop the next start. It blocks."""
     try:
         address = ipaddress.ip_address("127.0.0.1" if admin.host == "localhost" else admin.host)
     except ValueError:

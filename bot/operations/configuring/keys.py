@@ -102,7 +102,7 @@ class Keys:
         ]
 
     def find(self, typed: str) -> Key | Group:
-        """Raises `Problem`, which never repeats what was typed: that may be a secret."""
+        """Find a key or a group. Its `Problem` never repeats the name, which may be a secret."""
         typed = unicodedata.normalize("NFKC", typed[:300]).replace("。", ".").strip(".`\"'“”")
         typed = re.sub(r"(?i)^(settings(\.json)?\.|(?:core/)?(\w+)\.json\b)", r"\3", typed)
         typed = ".".join(_CHINESE.get(step, step) for step in typed.split("."))
@@ -147,7 +147,7 @@ class Keys:
                 yield from _of_entry(role, name, entry, first=not place)
 
     def _of_servers(self) -> Iterator[Key]:
-        """Not their commands: what runs on the host is changed by an install, which asks."""
+        """List the MCP servers' keys, but not their commands: only an install changes those."""
         for server, entry in self._servers.items():
             name, path = f"mcp.{command_word(server)}.disabled", ("mcpServers", server, "disabled")
             yield Key(name, FILES["mcp"], path, bool, entry.disabled, False)
@@ -170,7 +170,7 @@ class Keys:
         return None
 
     def _of_model(self, typed: str) -> Key | Group | None:
-        """A model that is named by its provider, or that is not there yet."""
+        """Find a model that is named by its provider, or that is not there yet."""
         if not (match := _MODEL_KEY.fullmatch(typed)) or looks_secret(typed):
             return None
         role, name, field = (match[1] or "main").lower(), match[2] or "", loose(match[3])

@@ -23,8 +23,7 @@ def hidden(text: str) -> str:
 
 
 def without(text: Text, typed: str) -> Text:
-    """A fault of the loader's, without what was typed, and without the line of a file that was
-    never written."""
+    """Strip a loader's fault of what was typed, and of the line in a file never written."""
 
     def cleaned(value: object) -> object:
         if isinstance(value, list):

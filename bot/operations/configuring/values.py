@@ -40,7 +40,7 @@ def is_reset(typed: str) -> bool:
 
 
 def read(key: Key, typed: str, written: Any) -> Any:
-    """The key's next value. `written` is what the file has for it now, if anything."""
+    """Work out the key's next value. `written` is what the file has for it now, if anything."""
     if key.is_list:
         present = [written] if isinstance(written, str) else written
         return _list(key, typed, list(key.default if present is None else present))
@@ -60,7 +60,7 @@ def read(key: Key, typed: str, written: Any) -> Any:
 
 
 def shown(key: Key, value: Any) -> str:
-    """As plain text; empty if there is no value."""
+    """Put a value as plain text, which is empty if there is none."""
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, list):
@@ -136,7 +136,7 @@ def _items(key: Key, typed: str) -> list[str]:
 
 
 def _place(key: Key, item: str, present: list[Any]) -> int:
-    """By its value or, since a secret is never shown, by its number."""
+    """Find an item of a list by its value or, since a secret is never shown, by its number."""
 
     def alike(text: str) -> str:
         return loose(os.path.expanduser(text)).rstrip("/")  # noqa: PTH111 (it never raises)
