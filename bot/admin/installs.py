@@ -77,8 +77,8 @@ def routes(
     async def uninstall(request: web.Request) -> Json:
         body = await body_of(request, _Uninstall, settings.value.limits.bounds)
         installer = await installs.installer()
-        name = body.name.encode(errors="replace").decode()
-        return described(await installer.uninstall(checked_kind(body.kind), name, _caller(request)))
+        kind = checked_kind(body.kind)
+        return described(await installer.uninstall(kind, body.name, _caller(request)))
 
     async def market(request: web.Request) -> Json:
         installer, query = await installs.installer(), request.query.get("query", "")

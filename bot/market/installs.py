@@ -104,7 +104,7 @@ class Installs:
             pass
         try:
             path = self._folder / job_id / _WORDS
-            await asyncio.to_thread(write_atomically, path, words.encode(errors="replace"))
+            await asyncio.to_thread(write_atomically, path, words.encode())
         except OSError as error:
             raise unwritable(error) from None
         self._store(change, Job(job_id, step, who.target, _audit_name(who), kind, enable))

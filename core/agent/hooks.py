@@ -108,7 +108,7 @@ class Versioned(ABC):
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.version.encode(errors="replace")).hexdigest()[:32]
+        return hashlib.sha256(self.version.encode()).hexdigest()[:32]
 
     @abstractmethod
     async def as_of(self, version: str) -> Hooks: ...

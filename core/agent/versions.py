@@ -3,7 +3,6 @@
 import contextlib
 
 from core.agent.hooks import Hooks, Versioned
-from core.base.serialization import well_formed
 from core.store.database import Change, Database, StoreError
 
 
@@ -24,8 +23,8 @@ class Versions:
     def keep(self, change: Change, hooks: Versioned) -> str:
         """Store a version, and return the digest by which `recall` finds it."""
         if (digest := hooks.digest) not in self._stored:
-            body = well_formed(hooks.version)
-            change.sql("INSERT OR IGNORE INTO paradigm_versions VALUES (?, ?)", digest, body)
+            query = "INSERT OR IGNORE INTO paradigm_versions VALUES (?, ?)"
+            change.sql(query, digest, hooks.version)
             change.then(lambda: self._stored.add(digest))
         return digest
 

@@ -13,6 +13,7 @@ from core.base.texts import Problem, Text
 from core.config.document import Document
 from core.config.files import Report
 from core.config.home import Home
+from core.config.named_files import name_key
 from core.config.schema import fold_keys, suggestion, validate
 from core.config.settings import Settings
 
@@ -78,14 +79,14 @@ class Alarms:
 
         def append(data: Any, ours: dict[int, Alarm]) -> Subscribed:
             added, refused = [], []
-            titles = {alarm.title.casefold() for alarm in ours.values()}
+            titles = {name_key(alarm.title) for alarm in ours.values()}
             for feed in feeds:
                 numbered = (f"{feed['title']} {number}" for number in itertools.count(2))
                 names = itertools.chain([feed["title"]], numbered)
-                title = next(name for name in names if name.casefold() not in titles)
+                title = next(name for name in names if name_key(name) not in titles)
                 try:
                     added.append(self._append(data, ours, maker, {**feed, "title": title}))
-                    titles.add(title.casefold())
+                    titles.add(name_key(title))
                 except Problem as problem:
                     refused.append((feed, problem.text))
             return added, refused
@@ -242,7 +243,7 @@ class Alarms:
         if sets_going and alarm.every and alarm.every < _SHORTEST_GAP:
             raise Problem(Text("alarms.too_often", seconds=_SHORTEST_GAP))
         for other in others:
-            if "title" in given and other.title.casefold() == alarm.title.casefold():
+            if "title" in given and name_key(other.title) == name_key(alarm.title):
                 raise Problem(Text("alarms.name_taken", name=other.title, id=other.id))
             if "feed_url" in given and other.feed_url == alarm.feed_url:
                 raise Problem(Text("alarms.subscribed", name=other.title, id=other.id))
@@ -275,9 +276,9 @@ def _validated(entry: Fields) -> Alarm:
 
 
 def _find(alarms: dict[int, Alarm], name: str) -> int:
-    wanted = name.strip().casefold()
-    places = [place for place, alarm in alarms.items() if alarm.id.casefold() == wanted]
-    places = places or [at for at, alarm in alarms.items() if alarm.title.casefold() == wanted]
+    wanted = name_key(name)
+    places = [place for place, alarm in alarms.items() if name_key(alarm.id) == wanted]
+    places = places or [at for at, alarm in alarms.items() if name_key(alarm.title) == wanted]
     if not places:
         hint = suggestion(name, (alarm.title for alarm in alarms.values()))
         raise Problem(Text("alarms.unknown", name=name[:60], hint=hint))

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -74,7 +75,7 @@ class Section(BaseModel):
                 data.pop(key, None)
             elif isinstance(value, str) and get_origin(field.annotation) is Literal:
                 choices = {str(choice).lower(): choice for choice in get_args(field.annotation)}
-                data[key] = choices.get(value.strip().lower(), value)
+                data[key] = choices.get(unicodedata.normalize("NFKC", value).strip().lower(), value)
         return data
 
 

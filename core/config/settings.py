@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import unicodedata
 import zoneinfo
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -170,7 +171,7 @@ class Settings(Section):
     def _without_region(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        name = value.strip().lower().replace("_", "-").partition("-")[0]
+        name = re.split("[-_]", unicodedata.normalize("NFKC", value).strip().lower())[0]
         return {"中文": "zh", "chinese": "zh", "cn": "zh", "english": "en"}.get(name, name)
 
     @property

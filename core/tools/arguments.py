@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from core.base.errors import ToolError
+from core.base.json_fields import storable
 from core.base.messages import Json, ToolSpec
 
 VERBATIM = "verbatim"  # Marks, in `Annotated`, an argument for which "" or 0 is a value.
@@ -50,7 +51,7 @@ class Arguments(BaseModel):
         for name in {fault["loc"][0] for fault in faults if fault["loc"]}:
             if isinstance(value := given.get(str(name)), str):
                 with contextlib.suppress(ValueError, RecursionError):
-                    given[str(name)] = json.loads(value)
+                    given[str(name)] = storable(json.loads(value))
         with contextlib.suppress(ValidationError):
             return cls.model_validate(given)
         schema = cls.spec("", "").parameters

@@ -49,7 +49,7 @@ class NodeTask:
         """The node's folder: a new one for each life, so that no earlier file passes a check."""
         name = re.sub(r"[^a-z0-9_]", "_", self.node.lower())[:40]
         if name != self.node:
-            name += f"-{hashlib.sha256(self.node.encode(errors='replace')).hexdigest()[:8]}"
+            name += f"-{hashlib.sha256(self.node.encode()).hexdigest()[:8]}"
         return f"{MOUNT}/tasks/{self.run_id}/{name}{f'.{self.life}' * bool(self.life)}"
 
     def placed(self, text: str) -> str:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from core.base.chat import inline
 from core.base.messages import Json
-from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.document import Document, fault, parse_json
 from core.config.files import Report, check_size, not_in_use, read_text, stamp_of, write_text
@@ -121,7 +120,7 @@ class Graphs(NamedFiles[Entry]):
             name = _without_suffix(name)
             file = NamedFile(name, self._folder / f"{name}.json", f"graphs/{name}.json")
         text = graph if isinstance(graph, str) else json.dumps(graph, ensure_ascii=False, indent=2)
-        source = f"{well_formed(text).rstrip()}\n".removeprefix("\ufeff")
+        source = f"{text.rstrip()}\n"
         try:
             check_size(file.shown, source.encode(), self._bounds)
             return file, source, self._checked(file, parse_json(file.shown, source, self._bounds))

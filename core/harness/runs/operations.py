@@ -284,7 +284,7 @@ class Runs:
             if actor.is_model:
                 raise Problem(Text("harness.person_answers"))
             require_answerer(answerers_of(who, run), actor)
-        if not text.strip() or len(text.encode(errors="replace")) > limit.message_bytes:
+        if not text.strip() or len(text.encode()) > limit.message_bytes:
             raise Problem(Text("harness.bad_text", limit=limit.message_bytes))
         if len(record.pushed) >= _MOST_PUSHES:
             raise Problem(Text("harness.too_many_pushes", limit=_MOST_PUSHES))

@@ -250,3 +250,8 @@ async def test_a_broken_file_is_not_an_empty_list_and_only_the_owner_hears_why(a
         await alarms.list(OWNER_SPACE)
     with pytest.raises(Problem, match=r"mends core/cron\.json\. $"):
         await alarms.list(GROUP)
+
+
+async def test_a_title_is_found_however_its_accents_were_saved(alarms):
+    await alarms.add(*OWNER, {"title": "Cafe\u0301", "trigger_time": "08:00"})
+    assert (await alarms.delete(OWNER_SPACE, "caf\u00e9")).title == "Cafe\u0301"

@@ -36,7 +36,7 @@ async def test_a_file_reads_the_same_however_it_was_saved(file, reports, codec, 
 
 
 async def test_letter_case_and_spelling_habits_make_no_difference(file, reports):
-    written = {"Language": "zh_CN", "TIMEZONE": "asia/shanghai", "reply_to": "Origin"}
+    written = {"Language": "ｚｈ_CN", "TIMEZONE": "asia/shanghai", "reply_to": "Ｏrigin"}
     written |= {"Admin": {"Port": "9000"}, "owners": ["Feishu_Bot： ou_A"], "members": None}
     file.path.write_text(json.dumps(written))
     read = await file.current()

@@ -86,3 +86,7 @@ async def test_a_bad_call_says_how_to_correct_it_and_saves_nothing(memo, argumen
     with pytest.raises(ToolError, match=hint):
         await memo(**arguments)
     assert "Nothing" in await memo(action="search")
+
+
+async def test_half_of_a_character_in_json_text_does_not_lose_the_memo(memo):
+    assert "Likes tea" in await memo(action="add", memo_data='{"cognition": "Likes tea \\ud83d"}')
