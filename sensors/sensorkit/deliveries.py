@@ -108,7 +108,7 @@ class Deliveries:
     async def _attempt(self, delivery: Delivery) -> None:
         assert self._deliver is not None
         ack: Json = {"deliveryId": delivery.id}
-        self.drafts.bury(delivery.target.chat_id, delivery.target.thread_id)
+        self.drafts.mark_buried(delivery.target.chat_id, delivery.target.thread_id)
         try:
             await self._deliver(delivery)
         except Undeliverable as error:

@@ -45,7 +45,7 @@ class Drafts:
         if key and self._show:
             self._remember((chat, key), None)
 
-    def bury(self, chat: str, thread: str | None) -> None:
+    def mark_buried(self, chat: str, thread: str | None) -> None:
         """Note that a new message stands below whatever drafts are shown there."""
         for stream, its_thread in list(self._lowest.items()):
             if (stream[0], its_thread) == (chat, thread):

@@ -85,7 +85,7 @@ class Gateway:
         a little for the one that follows. `meta` is added to the prompt's `_meta`.
         """
         if origin and not text.startswith("/"):  # A command's answer does it, if there is one.
-            self._deliveries.drafts.bury(origin.chat_id, origin.thread_id)
+            self._deliveries.drafts.mark_buried(origin.chat_id, origin.thread_id)
         given = {
             "purrcat.origin": origin and vars(origin),
             "purrcat.quotes": list(map(vars, quotes)),

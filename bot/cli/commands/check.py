@@ -97,7 +97,9 @@ def _read(name: str, home: Home, settings: Settings) -> Reading:
             return kind, dict.fromkeys(document.data or (), "[secret]"), []
         if kind == "config" and any(folder.glob("*.py")):
             manifest, warnings = validate(document, Manifest)
-            return "sensor", _masked(_plain(manifest)), warnings
+            # Of `setup`, the fields have the names of secrets but hold none.
+            form = {"setup": _plain(manifest.setup)} if manifest.setup else {}
+            return "sensor", _masked(_plain(manifest)) | form, warnings
         kind = kind if kind in (*_MODELS, "cron", "graph") else _kind_by_content(document)
         if kind == "graph":
             return _graph(path, source, home, settings)

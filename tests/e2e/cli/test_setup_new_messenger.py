@@ -108,6 +108,11 @@ async def test_the_messenger_in_the_docs_is_set_up(bot):
     assert status == 0 and "Pigeon knows the bot as Speckles" in out and "/pair" in out
 
 
+async def test_the_check_command_shows_a_secret_fields_prompt(bot):
+    out = (await bot.command("check", "--json", bot.home.root / "sensor/pigeon/config.json"))[1]
+    assert json.loads(out)["setup"]["fields"]["PIGEON_RING"]["prompt"]["en"] == "Ring number"
+
+
 def test_an_id_that_two_messengers_could_have_makes_nobody_an_owner(bot):
     messengers = find_messengers(bot.home)
     with pytest.raises(Invalid, match="telegram:7, pigeon:7"):
