@@ -45,8 +45,8 @@ PLACES = {
     "core/tools/mcp/test_mcp_login.py": THOROUGH,
     "core/tools/mcp/test_mcp_servers.py": THOROUGH,
     "promises/test_fuzz_": THOROUGH,
-    "sensors/feishu/test_link.py": THOROUGH,
-    "sensors/telegram/test_link.py": THOROUGH,
+    "sensors/feishu/test_connection.py": THOROUGH,
+    "sensors/telegram/test_connection.py": THOROUGH,
 }
 
 

@@ -1,13 +1,42 @@
-"""What the scenario suite needs of a messenger: people who talk in chats, and what they see.
+"""What the messengers' shared suites need of a stand-in: people in chats, and what they see.
 
-`tests/fakes/NAME_platform.py` has an async context manager `platform()` that gives a `Platform`.
+Its folder has `platform.py`, with an async context manager `platform()` that gives a `Platform`,
+and `contract.toml`, which is a `StandIn`. The suites find it by that file.
 """
 
+import importlib
 import re
+import tomllib
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from tests.fakes.bot import eventually
+
+FAKES = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class StandIn:
+    name: str
+    sensor: str  # Its folder, from the repository's root.
+    # Of: buttons, edit and stream, as in its manifest; deletes; groups; marks (a message as
+    # seen); quotes (what is replied to); and splits (a reply of 36 KB).
+    can: list[str]
+    hurry: str = ""  # Python that cuts the sensor's own long waits short.
+
+    @property
+    def folder(self):
+        return FAKES.parents[1] / self.sensor
+
+    def platform(self):
+        return importlib.import_module(f"tests.fakes.{self.name}.platform").platform()
+
+
+STAND_INS = [
+    StandIn(path.parent.name, **tomllib.loads(path.read_text()))
+    for path in sorted(FAKES.glob("*/contract.toml"))
+]
 
 
 @dataclass
@@ -18,10 +47,12 @@ class Seen:
     buttons: list[str] = field(default_factory=list)  # Their labels.
     file_name: str = ""
     file: bytes | None = None
+    id: object = field(default=None, compare=False)  # What the stand-in needs to reply to it.
 
 
 class Chat(Protocol):
-    async def say(self, person: str, text: str, *, mention: bool = False) -> None: ...
+    async def say(self, person: str, text: str, *, mention=False, reply_to: Seen = None) -> None:
+        """It may wait until the sensor has acknowledged the message."""
 
     async def send_file(self, person: str, name: str, content: bytes) -> None:
         """With no caption. A name that ends in .png is sent as a picture."""
@@ -32,11 +63,16 @@ class Chat(Protocol):
     async def seen(self) -> list[Seen]:
         """The bot's messages here, oldest first. One that was edited stands once."""
 
+    async def is_marked(self) -> bool:
+        """Whether the bot shows that it is at work on a message here."""
+
 
 class Platform(Protocol):
     name: str  # The sensor's.
     env: dict[str, str]
     has_buttons: bool
+    downloads: int  # How many the sensor has begun.
+    encrypts: bool  # Set to False, it keeps later chats readable for `refuse`.
 
     async def direct(self, person: str) -> Chat:
         """People are named by plain words, and made on first use. The bot is in the chat when
@@ -44,6 +80,13 @@ class Platform(Protocol):
 
     async def group(self, *people: str) -> Chat:
         """Made by the first of them, with the bot in it."""
+
+    def refuse(self, what: str, *, with_cause: bool = True) -> None:
+        """From now on refuse each call that holds those words, or else "formatting", "edits" or
+        "everything". It does so in words that the sensor cannot know, or as a server's error."""
+
+    def mend(self) -> None:
+        """Refuse nothing any more."""
 
 
 async def sees(chat, words, after=0):

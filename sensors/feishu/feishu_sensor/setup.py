@@ -17,7 +17,6 @@ from urllib.parse import urlencode
 from feishu_sensor import sdk
 from feishu_sensor.app import DEADLINE, HOSTS, App, clean, host_of
 from sensorkit import Json
-from sensorkit.proxies import proxy_for
 from sensorkit.setup import Setup, SetupError, Unreachable
 
 ACCOUNTS = {"feishu": "https://accounts.feishu.cn", "lark": "https://accounts.larksuite.com"}
@@ -150,26 +149,16 @@ def _addons() -> str:
 
 async def _ask(server: str, **form: str) -> Json:
     """Post a form to an accounts server, and return its answer, whatever the status."""
-    import aiohttp
-    from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
+    from sensorkit.http_client import OUTAGES, new_session
 
-    proxy, socks = proxy_for(server), None
-    if proxy and proxy.startswith("socks"):
-        socks = ProxyConnector.from_url(re.sub(r"^(socks\d)[ah]", r"\1", proxy), rdns=True)
     try:
         async with (
             asyncio.timeout(DEADLINE),
-            aiohttp.ClientSession(connector=socks, proxy=None if socks else proxy) as session,
+            new_session(server) as session,
             session.post(f"{server}/oauth/v1/app/registration", data=form) as response,
         ):
             content = await response.read()
-    except (
-        aiohttp.ClientError,
-        OSError,
-        ProxyError,
-        ProxyConnectionError,
-        ProxyTimeoutError,
-    ) as error:
+    except OUTAGES as error:
         raise Unreachable(server, getattr(error, "strerror", "") or type(error).__name__) from None
     try:
         return dict(json.loads(content))

@@ -7,16 +7,14 @@ from urllib.parse import quote, urlencode
 
 import aiohttp
 import nio  # type: ignore[import-untyped]
-from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 
 from sensorkit import Json
+from sensorkit.http_client import OUTAGES, new_session, read_past
 from sensorkit.messenger import STALLED, Problem, Refused, TryLater, Unexplained
-from sensorkit.proxies import proxy_for
 from sensorkit.stalls import Stalls
 
 CLIENT = "/_matrix/client/v3"
 DEADLINE = 30.0
-NETWORK = (aiohttp.ClientError, OSError, ProxyError, ProxyConnectionError, ProxyTimeoutError)
 # About the account, not about one room or message.
 BARRING = (
     "M_CONSENT_NOT_GIVEN",
@@ -60,7 +58,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         super().__init__(address, store_path=str(folder), config=config)
         # Below this level it logs each event, and the content of any that it cannot parse.
         logging.getLogger("nio").setLevel(logging.ERROR)
-        self._sessions: dict[str | None, aiohttp.ClientSession] = {}
+        self._sessions: dict[str, aiohttp.ClientSession] = {}  # By the server's address.
         self.stalls = Stalls(lambda reason: Refused(STALLED, reason))  # For all but deliveries.
 
     async def send(
@@ -79,17 +77,12 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         except ValueError:
             raise Refused(response.status, "the answer is not JSON") from None
 
-    async def fetch(self, path: str, limit: int, seconds: float) -> bytes | None:
-        """Download something. None if there are more than `limit` bytes."""
+    async def fetch(self, path: str, limit: int, seconds: float) -> bytes:
+        """Download something, and stop once there are more than `limit` bytes."""
         try:
             async with await self._open("GET", path, seconds) as response:
-                content = bytearray()
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > limit:
-                        return None
-                return bytes(content)
-        except NETWORK as error:
+                return await read_past(response, limit)
+        except OUTAGES as error:
             raise _unreachable(error) from None
 
     async def _whole(
@@ -99,7 +92,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
             async with await self._open(method, path, seconds, **request) as response:
                 await response.read()
                 return response
-        except NETWORK as error:
+        except OUTAGES as error:
             raise _unreachable(error) from None
 
     async def _open(
@@ -108,26 +101,14 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         bearer = {"Authorization": f"Bearer {self.access_token}"} if self.access_token else {}
         request["headers"] = bearer | request.get("headers", {})
         timeout = aiohttp.ClientTimeout(total=seconds, connect=DEADLINE)
-        url = self.homeserver + path
-        response = await self._session().request(method, url, timeout=timeout, **request)
+        if self.homeserver not in self._sessions:
+            self._sessions[self.homeserver] = new_session(self.homeserver)
+        session, url = self._sessions[self.homeserver], self.homeserver + path
+        response = await session.request(method, url, timeout=timeout, **request)
         if not response.ok:
             async with response:
                 raise await _failure(response)
         return response
-
-    def _session(self) -> aiohttp.ClientSession:
-        proxy = proxy_for(self.homeserver)
-        if proxy not in self._sessions:
-            # No limit on connections: stalled downloads must not take the last one from the sync.
-            if proxy and proxy.lower().startswith("socks"):
-                socks = ProxyConnector.from_url(
-                    proxy.replace("socks5h:", "socks5:"), rdns=True, limit=0
-                )
-                self._sessions[proxy] = aiohttp.ClientSession(connector=socks)
-            else:
-                direct = aiohttp.TCPConnector(limit=0)
-                self._sessions[proxy] = aiohttp.ClientSession(connector=direct, proxy=proxy)
-        return self._sessions[proxy]
 
 
 def endpoint(*parts: str, **query: object) -> str:

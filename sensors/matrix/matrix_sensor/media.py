@@ -41,7 +41,7 @@ async def download(client: Client, message: Message, limit: int) -> File | Unrea
         content = await client.fetch(new, limit, DOWNLOAD_SECONDS)
     except Refused:
         content = await client.fetch(old, limit, DOWNLOAD_SECONDS)
-    if content is None:
+    if len(content) > limit:
         return Unread(name, "too_large")
     try:
         if sealed:

@@ -40,11 +40,11 @@ class MatrixReceiver(Receiver):
         await self.queues.make_room()
         await self.syncing.step(partial(self._read, partial(self._hear, inbox)))
 
-    async def download(self, attachment: Attachment, most: int) -> File | Unread:
+    async def download(self, attachment: Attachment, most: int) -> File | Unread | None:
         message = attachment.source
         if message is None:  # Only its place was kept, since the rest may be a secret of its room.
             _, message = await self.history.latest(attachment.key, attachment.message_id)
-        return await download(self.client, message, most)
+        return await download(self.client, message, most) if message.attachment else None
 
     async def _read(self, hear: Hear, sync: Json, since: str) -> None:
         self.queues.resume(hear)

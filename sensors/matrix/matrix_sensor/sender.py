@@ -70,8 +70,6 @@ class MatrixSender(Sender[Json]):
         return await self._post(message.target, _placed(message), message.key)
 
     async def edit(self, message_id: str, message: Outgoing[Json]) -> None:
-        if not message.content:
-            raise Refused(400, "only a text can replace a message")
         await self._post(
             message.target, writing.replacing(message_id, message.content), message.key
         )

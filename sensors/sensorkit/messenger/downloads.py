@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sensorkit.catalogue import Catalogue
-from sensorkit.courier import TryLater, with_retries
+from sensorkit.courier import with_retries
 from sensorkit.messages import File, Limits, Origin, Quote, Unread
-from sensorkit.messenger.errors import Refused
 from sensorkit.messenger.platform import Attachment, Platform, Quoted
 
 T = TypeVar("T")
@@ -45,10 +44,10 @@ class Downloads:
             if isinstance(found := await self._fetch(attachment), File):
                 self._room -= len(found.content)
                 self.files.append(found)
-                continue
-            self.unread.append(found)
-            if found.why == "forwarded":
-                self._closed.add((attachment.message_id, attachment.kind))
+            elif found:
+                self.unread.append(found)
+                if found.why == "forwarded":
+                    self._closed.add((attachment.message_id, attachment.kind))
 
     async def add_quote(self, quoted: Quoted) -> None:
         if text := quoted.text[: max(min(self._characters, QUOTE_CHARACTERS), 0)]:
@@ -67,12 +66,12 @@ class Downloads:
                     self.unread.append(Unread(self._words("further_quotes"), "failed"))
                     break
                 await self.add_quote(quoted)
-        except (Refused, TryLater, TimeoutError, LookupError, TypeError, RecursionError) as error:
+        except Exception as error:  # Whatever is wrong with a quote, its message must go on.
             log.warning("Cannot read the message %s: %r", message_id, error)
             if needed:
                 self.unread.append(Unread(self._words("quoted_message"), "failed"))
 
-    async def _fetch(self, attachment: Attachment) -> File | Unread:
+    async def _fetch(self, attachment: Attachment) -> File | Unread | None:
         name, most, traits = (
             attachment.name,
             min(self._file_bytes, self._room),
@@ -89,11 +88,12 @@ class Downloads:
         download = partial(self._platform.receiver.download, attachment, most)
         try:
             found = await self._in_time(with_retries(download, traits.download_seconds))
-        except (Refused, TryLater, TimeoutError) as error:
+        except Exception as error:  # Whatever is wrong with a file, its message must go on.
             log.warning("Cannot download from %s: %r", attachment.message_id, error)
             return Unread(name, "failed")
-        too_large = isinstance(found, File) and len(found.content) > most
-        return Unread(found.name, "too_large") if too_large else found
+        if isinstance(found, File) and len(found.content) > most:
+            return Unread(found.name, "too_large")
+        return found
 
     async def _in_time(self, call: Awaitable[T]) -> T:
         async with asyncio.timeout_at(self._deadline):

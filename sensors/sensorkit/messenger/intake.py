@@ -43,9 +43,6 @@ class Intake:
         # gateway drops a repeat too, but only in the same chat, and after its downloads.
         self._settled = Recent("settled")
 
-    def is_own(self, message_id: str | None) -> bool:
-        return self._sent.has(message_id)
-
     async def hear(self, message: Incoming) -> Receipt:
         origin = message.origin
         async with self._turns(origin.chat_id):
@@ -84,7 +81,7 @@ class Intake:
 
     async def _sort(self, message: Incoming) -> Receipt:
         """Pass a message on as talk, as a stranger's, or in full."""
-        mentioned = message.origin.mentioned or self.is_own(message.reply_to)
+        mentioned = message.origin.mentioned or self._sent.has(message.reply_to)
         origin = replace(message.origin, mentioned=mentioned)
         answer = self._sent.fields.filled(message.reply_to, message.text)
         if answer and not message.attachments:
@@ -117,7 +114,7 @@ class Intake:
             await brought.add_quote(quoted)
         for message_id in references:
             # The bot's own words are likely to be in the session already.
-            await brought.add_reference(origin, message_id, needed=not self.is_own(message_id))
+            await brought.add_reference(origin, message_id, needed=not self._sent.has(message_id))
         await brought.add_files(each for each in earlier if each.message_id not in references)
 
         is_empty = not (message.text or brought.files or brought.quotes or brought.unread)

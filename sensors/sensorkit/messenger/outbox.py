@@ -56,6 +56,7 @@ class Outbox(Generic[C]):
 
     async def deliver(self, delivery: Delivery) -> None:
         """Send a text or a file, and end the draft that has its key."""
+        delivery = replace(delivery, key=None) if delivery.file else delivery  # It replaces none.
         platform, target, key = self._platform, delivery.target, delivery.key
         if not target.chat_id:
             raise Undeliverable("no chat to write to: nobody has spoken, and none is the default")
@@ -133,7 +134,7 @@ class Outbox(Generic[C]):
         await self._delete_old(progress)
 
     def _begin(self, delivery: Delivery, call: Call) -> _Progress:
-        shown = self._sent.shown(delivery.target, delivery.key) if self._platform.editing else []
+        shown = self._sent.shown(delivery.target, delivery.key)
         return _Progress(delivery, call, shown[delivery.arrived :], shown[: delivery.arrived])
 
     async def _write(self, progress: _Progress, contents: Sequence[C]) -> None:
@@ -161,7 +162,7 @@ class Outbox(Generic[C]):
             progress.placed += earlier
             progress.old = [each for each in progress.old if each not in earlier]
             return
-        editing = bool(progress.old) and not anew
+        editing = bool(progress.old and self._platform.editing) and not anew
         try:
             attempt = partial(self._edit if editing else self._send, progress, message)
             await self._watch(message.target, f"{message.key} {form} {editing}", attempt)
@@ -187,7 +188,6 @@ class Outbox(Generic[C]):
         if progress.old[0] == UNSURE:  # If the platform has that draft, its key brings back its id.
             first = replace(message, key=_first_key(message.delivery))
             progress.old[0] = await self._platform.sender.send(first)
-        self._sent.fields.note(progress.old[0], message.delivery.field)
         await self._platform.editing.edit(progress.old[0], message)
         self._note(progress, progress.old.pop(0))
 
@@ -195,7 +195,8 @@ class Outbox(Generic[C]):
         delivery = progress.delivery
         progress.placed.append(message_id)
         self._sent.add(message_id)
-        self._sent.fields.note(message_id, delivery.field)
+        for each in (*progress.passed, message_id):  # A field closes on what was not edited, too.
+            self._sent.fields.note(each, delivery.field)
         self._sent.show(delivery.target, delivery.key, progress.placed + progress.old)
 
     async def _watch(self, target: Target, call: str, attempt: Callable[[], Awaitable[T]]) -> None:

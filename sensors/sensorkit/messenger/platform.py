@@ -79,9 +79,6 @@ class Inbox(Protocol):
         """Pass on a button of the message `card`. If that takes a choice only `once`, and has had
         it, return None."""
 
-    def is_own(self, message_id: str | None) -> bool:
-        """Say whether that is one of the bot's latest messages."""
-
 
 class Receiver(ABC):
     """Brings a platform's events and files."""
@@ -91,8 +88,8 @@ class Receiver(ABC):
         """Poll once, or hold one connection. It is called for ever, with pauses after failures."""
 
     @abstractmethod
-    async def download(self, attachment: Attachment, most: int) -> File | Unread:
-        """Fetch a file, and stop reading once it has more than `most` bytes."""
+    async def download(self, attachment: Attachment, most: int) -> File | Unread | None:
+        """Fetch a file, but stop past `most` bytes. None if its sender has taken it back."""
 
     async def name_of(self, origin: Origin, *, known: bool) -> str:
         """Look up a name that costs a call, for someone who is `known` or about to pair."""

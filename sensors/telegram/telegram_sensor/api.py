@@ -6,24 +6,15 @@ import re
 from typing import Any
 
 import aiohttp
-from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 
 from sensorkit import File, Json
+from sensorkit.http_client import OUTAGES, new_session, read_past
 from sensorkit.messenger import Problem, Refused, TryLater, Unexplained
-from sensorkit.proxies import proxy_for
 
 # Seconds to connect, and to be answered.
 CONNECTING = 10
 ANSWERING = 20
 UPLOADING = 300
-OUTAGES = (
-    aiohttp.ClientError,
-    OSError,
-    EOFError,
-    ProxyError,
-    ProxyConnectionError,
-    ProxyTimeoutError,
-)
 UNREACHABLE = (
     "bot was blocked",
     "bot was kicked",
@@ -65,16 +56,7 @@ class Api:
         """Raises `ValueError` if the proxy's address cannot be used."""
         self._base = base
         self._token = token
-        proxy = proxy_for(base)
-        # No limit on connections: stalled downloads must not take the last one from the poll.
-        if proxy and proxy.lower().startswith("socks"):
-            address = re.sub(r"^(socks\d)[ah]", r"\1", proxy, flags=re.IGNORECASE)
-            connector = ProxyConnector.from_url(address, rdns=True, limit=0)
-            self._session = aiohttp.ClientSession(connector=connector)
-        else:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0), proxy=proxy
-            )
+        self._session = new_session(base)
 
     async def call(self, method: str, **params: Any) -> Any:
         """Make a call without what is None, and upload a `File`. Raises `Refused` or `TryLater`."""
@@ -93,7 +75,6 @@ class Api:
 
     async def download(self, path: str, most: int) -> bytes:
         """Download a file, and stop reading once it has more than `most` bytes."""
-        content = bytearray()
         try:
             async with self._session.get(
                 f"{self._base}/file/bot{self._token}/{path}",
@@ -103,11 +84,9 @@ class Api:
                     raise TryLater(f"HTTP {response.status}")
                 if response.status != 200:
                     raise Refused(response.status, f"HTTP {response.status}")
-                while len(content) <= most and (chunk := await response.content.readany()):
-                    content += chunk
+                return await read_past(response, most)
         except OUTAGES as error:
             raise self._outage(error) from None
-        return bytes(content)
 
     def _outage(self, error: Exception) -> TryLater:
         """Describe an error without the token, which is in its URL, or a proxy's password."""

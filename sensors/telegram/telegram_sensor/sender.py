@@ -85,9 +85,9 @@ class TelegramSender(Sender[Content]):
         return self.chats.message_name(self.chats.address(target), sent["message_id"])
 
     async def edit(self, message_id: str, message: Outgoing[Content]) -> None:
-        number = self.chats.message_number(message.target, message_id)
-        if not (number and isinstance(message.content, Text)):
-            raise Refused(400, "only a text can replace a message, and only in the same chat")
+        assert isinstance(message.content, Text)
+        if not (number := self.chats.message_number(message.target, message_id)):
+            raise Refused(400, "it was sent by another bot, or before the group was a supergroup")
         await self._edit(message.target, number, self._text(message.content, message.delivery))
 
     async def delete(self, target: Target, message_id: str) -> None:

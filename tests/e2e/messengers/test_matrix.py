@@ -7,7 +7,6 @@ import psutil
 
 from tests.fakes.bot import eventually
 from tests.fakes.matrix.platform import platform
-from tests.fakes.matrix.relay import Relay
 
 NUMBER = re.compile(r"note-(\d+)")
 
@@ -28,12 +27,11 @@ def sensor_of(bot):
 async def test_nothing_is_lost_or_repeated_when_the_service_or_the_sensor_is_killed(
     new_process, provider
 ):
-    async with platform() as matrix, Relay(matrix.synapse) as relay:
+    async with platform() as matrix:
+        relay = matrix.relay
         ann, said = await matrix.person("Ann"), []
         new_process.configure(owners=[f"matrix:{ann.id}"])
-        new_process.activate(
-            "matrix", enabled=True, env=matrix.env | {"MATRIX_HOMESERVER": relay.url}
-        )
+        new_process.activate("matrix", enabled=True, env=matrix.env)
         provider.script(*[noted] * 50)
         bot = await new_process.start()
         await eventually(lambda: relay.count("/sync") > 1, seconds=240)

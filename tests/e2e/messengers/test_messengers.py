@@ -1,6 +1,5 @@
 """One story on every messenger, through the real command and the real sensor."""
 
-import importlib
 import io
 import re
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from PIL import Image
 
 from tests.fakes.bot import Bot, eventually
 from tests.fakes.models.provider import Provider, Say
-from tests.fakes.scenario import Chat, Platform, choose, sees
+from tests.fakes.scenario import STAND_INS, Chat, Platform, choose, sees
 from tests.fakes.workflows import asking
 
 
@@ -23,11 +22,14 @@ class Scene:
     team: Chat = None
 
 
-@pytest.mark.parametrize("name", ["feishu", "telegram", "matrix"])
-async def test_pair_chat_group_file_approval_graph_and_long_reply(name, new_process, provider):
-    async with importlib.import_module(f"tests.fakes.{name}_platform").platform() as platform:
+BUNDLED = [each for each in STAND_INS if each.sensor.startswith("sensors/")]
+
+
+@pytest.mark.parametrize("stand_in", BUNDLED, ids=lambda each: each.name)
+async def test_pair_chat_group_file_approval_graph_and_long_reply(stand_in, new_process, provider):
+    async with stand_in.platform() as platform:
         new_process.configure(owners=[], limits={"caption_seconds": 120})
-        new_process.activate(name, enabled=True, env=platform.env)
+        new_process.activate(platform.name, enabled=True, env=platform.env)
         new_process.write("graphs/ship.json", asking())
         scene = Scene(await new_process.start(), provider, platform)
         await eventually(lambda: is_connected(scene), seconds=240)

@@ -4,7 +4,8 @@ import contextlib
 import html
 import itertools
 
-from tests.fakes.feishu.server import Feishu
+from tests.fakes.feishu.cards import Refusal
+from tests.fakes.feishu.server import REPEATS, Feishu, new_id
 from tests.fakes.scenario import Seen
 
 
@@ -12,8 +13,14 @@ class Chat:
     def __init__(self, feishu, chat_id, group):
         self._feishu, self._id, self._group = feishu, chat_id, group
 
-    async def say(self, person, text, *, mention=False):
-        assert await self._feishu.say(text, mention=mention, **self._from(person)) == 200
+    async def say(self, person, text, *, mention=False, reply_to=None):
+        """Feishu sends again what the sensor has answered with an error."""
+        where = self._from(person) | {"message_id": new_id(), "mention": mention}
+        where |= {"parent_id": reply_to.id} if reply_to else {}
+        for _ in range(REPEATS):
+            if await self._feishu.say(text, **where) == 200:
+                return
+        raise AssertionError(f"{text!r} was never acknowledged")
 
     async def send_file(self, person, name, content):
         if name.endswith(".png"):
@@ -29,9 +36,12 @@ class Chat:
         return [
             Seen(file_name=each.text, file=each.data)
             if each.data
-            else Seen(html.unescape(each.text), each.buttons)
+            else Seen(html.unescape(each.text), each.buttons, id=each.id)
             for each in self._messages()
         ]
+
+    async def is_marked(self):
+        return any(self._feishu.places[each][0] == self._id for each in self._feishu.reacted)
 
     def _messages(self):
         return [each for each in self._feishu.sent if each.chat == self._id]
@@ -49,6 +59,19 @@ class Platform:
         self.env = feishu.env
         self._feishu = feishu
         self._numbers = itertools.count(1)
+
+    @property
+    def downloads(self):
+        return len(self._feishu.downloads)
+
+    def refuse(self, what, *, with_cause=True):
+        parts = {"formatting": "interactive", "edits": "PATCH", "everything": "im/v1"}
+        how = (239999, "Something new") if with_cause else (2200, "Internal error", 500)
+        part = parts.get(what, what)
+        self._feishu.refuses = lambda call, body: part in f"{call} {body}" and Refusal(*how)
+
+    def mend(self):
+        self._feishu.refuses = lambda *_: None
 
     async def direct(self, person):
         return Chat(self._feishu, f"oc_with_ou_{person}", group=False)

@@ -6,6 +6,7 @@ import mimetypes
 from dataclasses import dataclass, field
 
 from tests.fakes.matrix.people import Person
+from tests.fakes.matrix.relay import Relay
 from tests.fakes.matrix.synapse import Account, Synapse, running_synapse
 from tests.fakes.scenario import Seen
 
@@ -14,22 +15,39 @@ from tests.fakes.scenario import Seen
 class Matrix:
     synapse: Synapse
     account: Account
+    relay: Relay
     people: dict[str, Person] = field(default_factory=dict)
     name = "matrix"
     has_buttons = False
+    encrypts = True
 
     @property
     def env(self):
-        return self.account.env
+        return self.account.env | {"MATRIX_HOMESERVER": self.relay.url}
+
+    @property
+    def downloads(self):
+        return self.relay.count("/download/")
+
+    def refuse(self, what, *, with_cause=True):
+        parts = {"formatting": "formatted_body", "edits": "m.replace", "everything": ""}
+        how = (400, {"errcode": "ORG_EXAMPLE_NEW"}) if with_cause else (500, {})
+        part = parts.get(what, what)
+        self.relay.answer("/send/" if part else "", *how, holding=part.encode(), times=10_000)
+
+    def mend(self):
+        self.relay.mend()
 
     async def person(self, name):
         if name not in self.people:
-            self.people[name] = await Person.join_server(self.synapse, name, self.account.user_id)
+            self.people[name] = await Person.join_server(
+                self.synapse, name.title(), self.account.user_id
+            )
         return self.people[name]
 
     async def direct(self, person):
         host = await self.person(person)
-        return Room(self, host, await host.open(encrypted=True))
+        return Room(self, host, await host.open(encrypted=self.encrypts))
 
     async def group(self, *people):
         host, *others = [await self.person(name) for name in people]
@@ -42,8 +60,9 @@ class Room:
     host: Person
     id: str
 
-    async def say(self, person, text, *, mention=False):
-        await self.matrix.people[person].say(self.id, text, mention=mention)
+    async def say(self, person, text, *, mention=False, reply_to=None):
+        writer = self.matrix.people[person]
+        await writer.say(self.id, text, mention=mention, reply_to=reply_to and reply_to.id)
 
     async def send_file(self, person, name, content):
         kind = "m.image" if name.endswith(".png") else "m.file"
@@ -54,18 +73,23 @@ class Room:
         return [
             Seen(file_name=each["body"], file=await self.host.download(each))
             if "info" in each
-            else Seen(each["body"])
+            else Seen(each["body"], id=each["id"])
             for each in await self.host.shown(self.id)
             if not each["body"].startswith("Hello!")
         ]
+
+    async def is_marked(self):
+        await self.host.sync(100)
+        return self.host.bot_id in self.host.client.rooms[self.id].typing_users
 
 
 @contextlib.asynccontextmanager
 async def platform():
     synapse = await asyncio.to_thread(running_synapse)
-    matrix = Matrix(synapse, await synapse.register("Bot"))
-    try:
-        yield matrix
-    finally:
-        for person in matrix.people.values():
-            await person.close()
+    async with Relay(synapse) as relay:
+        matrix = Matrix(synapse, await synapse.register("Bot"), relay)
+        try:
+            yield matrix
+        finally:
+            for person in matrix.people.values():
+                await person.close()

@@ -5,7 +5,6 @@ import contextlib
 import uuid
 
 from tests.fakes.matrix.platform import platform
-from tests.fakes.matrix.relay import Relay
 from tests.sensors.peer import SENSORS, Peer
 
 FILE_BYTES = 100_000
@@ -88,14 +87,12 @@ class Sensor(Peer):
 class World:
     """A bot account of its own, reached through a relay, and people who know its address."""
 
-    def __init__(self, matrix, relay, folder):
-        self.matrix, self.relay, self.folder = matrix, relay, folder
+    def __init__(self, matrix, folder):
+        self.matrix, self.relay, self.folder = matrix, matrix.relay, folder
         self.synapse, self.account, self.person = matrix.synapse, matrix.account, matrix.person
 
     def sensor(self, more="", **env):
-        return Sensor(
-            self.folder, self.matrix.env | {"MATRIX_HOMESERVER": self.relay.url} | env, more
-        )
+        return Sensor(self.folder, self.matrix.env | env, more)
 
     async def devices(self):
         listed = await self.synapse.administer("GET", f"/v2/users/{self.account.user_id}/devices")
@@ -104,8 +101,8 @@ class World:
 
 @contextlib.asynccontextmanager
 async def new_world(folder):
-    async with platform() as matrix, Relay(matrix.synapse) as relay:
-        yield World(matrix, relay, folder)
+    async with platform() as matrix:
+        yield World(matrix, folder)
 
 
 def direct(room, person):

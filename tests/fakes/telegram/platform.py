@@ -5,6 +5,7 @@ import itertools
 import mimetypes
 
 from tests.fakes.scenario import Seen
+from tests.fakes.telegram.rules import Refusal, bad
 from tests.fakes.telegram.server import BOT, GROUP, Telegram, person
 
 
@@ -12,14 +13,15 @@ class Chat:
     def __init__(self, platform, number):
         self._telegram, self._user, self._number = platform.telegram, platform.user, number
 
-    async def say(self, person, text, *, mention=False):
+    async def say(self, person, text, *, mention=False, reply_to=None):
         name = f"@{BOT['username']}"
         if mention and text.startswith("/"):
             command, space, rest = text.partition(" ")
             text = f"{command}{name}{space}{rest}"
         elif mention:
             text = f"{name} {text}"
-        self._telegram.say(text, self._user(person), self._number)
+        more = {"reply_to_message": reply_to.id.as_json()} if reply_to else {}
+        self._telegram.say(text, self._user(person), self._number, **more)
 
     async def send_file(self, person, name, content):
         if name.endswith(".png"):
@@ -35,9 +37,12 @@ class Chat:
 
     async def seen(self):
         return [
-            Seen(sent.text, list(sent.buttons), sent.name, sent.content or None)
+            Seen(sent.text, list(sent.buttons), sent.name, sent.content or None, sent)
             for sent in self._telegram.shown(self._number)
         ]
+
+    async def is_marked(self):
+        return any(on for (chat, _), on in self._telegram.reactions.items() if chat == self._number)
 
 
 class Platform:
@@ -48,6 +53,18 @@ class Platform:
         self.telegram, self.env = telegram, telegram.env
         self._people = {}
         self._groups = itertools.count(GROUP, -1)
+
+    @property
+    def downloads(self):
+        return len(self.telegram.asked("getFile"))
+
+    def refuse(self, what, *, with_cause=True):
+        part = {"formatting": "'bold'", "edits": "editMessage", "everything": ""}.get(what, what)
+        refusal = bad("SOMETHING_NEW") if with_cause else Refusal(500, "Internal Server Error")
+        self.telegram.refuses = lambda method, params: part in f"{method} {params}" and refusal
+
+    def mend(self):
+        self.telegram.refuses = lambda *_: None
 
     def user(self, name):
         return self._people.setdefault(name, person(1001 + len(self._people), name.title()))

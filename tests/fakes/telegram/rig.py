@@ -36,7 +36,6 @@ class Sensor(Peer):
         self.telegram = telegram
         self.hello |= {"purrcat.commands": COMMANDS, "purrcat.limits": {"file_bytes": FILE_BYTES}}
         self.held = {}  # Prompts with the text "hold" get no receipt until `release`.
-        self.failures = 0
         self._numbers = itertools.count(2000)
 
     def someone(self, name="Ann"):
@@ -103,9 +102,6 @@ class Sensor(Peer):
         return None
 
     def _answer(self, params):
-        if self.failures:
-            self.failures -= 1
-            return {"error": {"code": -32603, "message": "disk full"}}
         command = params["prompt"][0]["text"].startswith("/")
         outcome = "declined" if not self.knows(params) else "obeyed" if command else "turn"
         return {"result": {"accepted": True, "_meta": {"purrcat.outcome": outcome}}}

@@ -236,15 +236,6 @@ async def test_a_press_that_cannot_be_read_is_acknowledged(feishu, peer):
     assert peer.heard == []
 
 
-@pytest.mark.parametrize("between", ["a notice", "a person"])
-async def test_an_answer_comes_below_whatever_has_buried_its_card(feishu, peer, chat, between):
-    card = await streaming(feishu, peer, chat)
-    await (peer.post("Asked", chat) if between == "a notice" else feishu.say("and?", chat=chat))
-    await peer.post("Done", chat, key="turn")
-    assert (card.text, card.buttons, card.streaming) == ("The answer is below.", [], False)
-    assert feishu.sent[-1].text == "Done"
-
-
 @pytest.mark.parametrize("streamed", [False, True])
 async def test_pictures_take_their_places_in_the_card(feishu, peer, chat, streamed):
     if streamed:
@@ -271,14 +262,6 @@ async def test_a_card_has_a_preview_and_verdicts_look_different(feishu, peer, ch
     face = feishu.sent[0].face
     assert face.summary == "Approval a1 rm"
     assert [each["type"] for each in face.buttons.values()] == ["primary", "danger", "default"]
-
-
-async def test_a_reply_fills_in_a_field_while_it_is_open(feishu, peer, chat):
-    card = await picker(feishu, peer, chat, field=("Name", "/reply r1"), key="question")
-    await feishu.say("Tom", chat=chat, parent_id=card.id)
-    await peer.post("Answered", chat, key="question")
-    await feishu.say("Thanks", chat=chat, parent_id=card.id)
-    assert [text for text, _ in peer.heard] == ["/reply r1 Tom", "Thanks"]
 
 
 async def test_a_press_carries_its_own_time_and_not_its_cards(feishu, peer, chat):

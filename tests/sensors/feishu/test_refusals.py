@@ -125,15 +125,6 @@ async def test_nothing_is_hidden_from_someone_who_decides(feishu, peer, chat, te
     assert not feishu.sent
 
 
-async def test_the_pieces_that_arrived_are_counted_and_not_sent_again(feishu, peer, chat):
-    text = "\n\n".join(f"{word} " * 3000 for word in ("first", "taboo", "third"))
-    refuse(feishu, (239999,), "taboo")
-    assert (await peer.offer_with(text, chat))["arrived"] == 1
-    feishu.refuses = lambda *_: None
-    await peer.post(text, chat, arrived=1)
-    assert [sent.text[:5] for sent in feishu.sent] == ["first", "taboo", "third"]
-
-
 async def test_an_audit_is_passed_by_a_stream_an_edit_a_reply_and_plain_text(feishu, peer, chat):
     feishu.audits = True
     card = await streaming(feishu, peer, chat, "Ask a@b.cn")
@@ -259,15 +250,6 @@ async def test_a_card_whose_answers_are_all_lost_does_not_come_as_text_too(feish
     feishu.lose_answers = 7
     assert await peer.deliver("once", chat) is None
     assert shown(feishu) == [("interactive", "once")]
-
-
-async def test_an_outage_gives_nothing_up_however_long(feishu, peer, chat):
-    refuse(feishu, (2200, "Internal error", 503), "im/v1")
-    kept = peer.offer("kept", chat)
-    await feishu.until(lambda: feishu.calls.count("POST im/v1/messages") > 16)
-    feishu.refuses = lambda *_: None
-    assert await peer.until(lambda: peer.acks(kept)) == [{"deliveryId": kept}]
-    assert shown(feishu) == [("interactive", "kept")]
 
 
 async def test_a_stopped_card_that_may_not_keep_its_words_loses_its_button(feishu, peer, chat):

@@ -240,12 +240,6 @@ async def test_html_stays_text_and_nobody_is_pinged(sensor, ann, ben, group):
     assert "@room" not in shown["body"] + shown["formatted_body"]
 
 
-async def test_refused_formatting_is_sent_plain(world, sensor, ann, rooms):
-    world.relay.answer("/send/", 400, {"errcode": "M_BAD_JSON"}, holding=b"formatted_body", times=9)
-    assert await sensor.deliver("**plainly**", direct(rooms[False], ann)) is None
-    assert "formatted_body" not in await ann.sees(rooms[False], "plainly")
-
-
 async def test_the_delivery_id_is_the_transaction_id_and_an_outage_loses_nothing(
     world, sensor, ann, rooms
 ):
@@ -401,15 +395,3 @@ async def test_a_question_spells_its_command_with_a_bang_and_takes_a_reply(senso
     await sensor.deliver_keyed("Answered", direct(room, ann), "q")
     heard = await sensor.hears(room, await ann.say(room, "thanks", reply_to=asked["id"]))
     assert heard["text"] == "thanks"
-
-
-async def test_an_answer_comes_below_whatever_has_buried_its_draft(sensor, ann, rooms):
-    room = rooms[False]
-    chat, before = direct(room, ann), len(await ann.shown(room))
-    sensor.notify("_purrcat/draft", chat, "buried", text="Digging")
-    await ann.sees(room, "Digging")
-    await sensor.deliver("Asked", chat)
-    await sensor.deliver_keyed("Dug", chat, "buried")
-    await ann.sees(room, "Dug")
-    shown = [each["body"] for each in await ann.shown(room)][before:]
-    assert shown == ["*The answer is below.*", "Asked", "Dug"]

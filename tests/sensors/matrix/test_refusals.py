@@ -61,13 +61,6 @@ async def test_the_forms_go_on_where_a_rate_limit_stopped_them(relay, sensor, an
     assert relay.count("/send/") - before == 1 + 3 + 1
 
 
-async def test_what_cannot_be_edited_is_sent_anew(relay, sensor, ann, room):
-    relay.answer("/send/", 400, NEW, holding=b"m.replace", times=ALWAYS)
-    for text in ("Running", "Finished"):
-        await sensor.deliver_keyed(text, direct(room, ann), "run")
-    assert (await ann.sees(room, "Finished"))["id"] != (await ann.sees(room, "Running"))["id"]
-
-
 @pytest.mark.parametrize(
     ("status", "body", "reason"),
     [
@@ -103,23 +96,3 @@ async def test_the_draft_of_a_refused_answer_is_closed(relay, sensor, ann, room)
     await sensor.deliver_keyed("taboo", chat, "turn")
     sensor.notify("_purrcat/turn_end", chat, "turn")
     assert (await ann.sees(room, "Stopped"))["id"] == draft["id"]
-
-
-async def test_an_outage_gives_nothing_up_however_often_a_message_fails(relay, sensor, ann, room):
-    relay.answer("", 502, {}, times=ALWAYS)
-    before = relay.count("/state")
-    kept = sensor.offer("**kept**", direct(room, ann))
-    await sensor.until(lambda: relay.count("/state") > before + 12)
-    relay.mend()
-    assert await sensor.until(lambda: sensor.acks(kept)) == [{"deliveryId": kept}]
-    assert "formatted_body" in await ann.sees(room, "kept")
-
-
-async def test_a_message_that_the_gateway_could_not_store_is_offered_again(sensor, ann, room):
-    taken, sensor.outcome = sensor.outcome, {"error": {"code": -32603, "message": "disk full"}}
-    first, second = [await ann.say(room, text) for text in ("keep me", "and me")]
-    await sensor.until(lambda: len(sensor.prompts(room)) > 1)
-    sensor.outcome = taken
-    await sensor.hears(room, second)
-    *tries, _ = [each["message_id"] for each in sensor.prompts(room)]
-    assert set(tries) == {first}

@@ -1,5 +1,4 @@
 import json
-import tomllib
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +7,6 @@ from hypothesis import strategies as st
 from matrix_sensor import writing as writing
 from matrix_sensor.account import Account, address_of
 from matrix_sensor.reading import Message, with_slashes
-from tests.sensors.peer import SENSORS
 
 BOT = "@bot:example.org"
 PILL = '<a href="https://matrix.to/#/%40bot%3Aexample.org">猫</a>'
@@ -96,11 +94,6 @@ def test_every_piece_fits_an_event_as_an_encrypted_edit_with_a_footer(unit, time
     draft = writing.with_footer(unit * times, writing.as_code("🐱" * 120))
     edit = writing.replacing("$" + "e" * 43, draft)
     assert len(json.dumps(edit)) * 4 / 3 < 65_536 - 4000
-
-
-def test_both_languages_have_the_same_texts():
-    en, zh = ((SENSORS / f"matrix/texts/{name}.toml").read_text() for name in ("en", "zh"))
-    assert tomllib.loads(en).keys() == tomllib.loads(zh).keys()
 
 
 def test_a_break_in_a_cell_is_a_break_unless_it_is_code_or_escaped():

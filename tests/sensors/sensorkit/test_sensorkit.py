@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 
 from sensorkit.messenger import Pacer, Rate
 from sensorkit.recent import Recent
+from sensorkit.tasks import spawn
 from tests.sensors.peer import SENSORS, Peer
 
 SCRIPT = """
@@ -115,3 +117,26 @@ def test_recent_entries_survive_a_restart_and_a_torn_line(tmp_path, monkeypatch)
     Recent("ids", capacity=3).put("new", "y")
     again = Recent("ids", capacity=3)
     assert [again.get(key) for key in ("47", "48", "49", "new")] == [None, "x", "x", "y"]
+
+
+def test_an_entry_is_migrated_once_and_never_over_a_newer_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("PURRCAT_STATE_DIR", str(tmp_path))
+    Recent("old").put("a", "1")
+    for expected in ("1", "2"):
+        Recent("old").migrate(new := Recent("new"), lambda key, value: {key.upper(): value})
+        assert new.get("A") == expected
+        new.put("A", "2")
+
+
+def test_the_messenger_base_needs_only_the_standard_library():
+    subprocess.run(
+        [sys.executable, "-S", "-B", "-c", "import sensorkit.messenger"], cwd=SENSORS, check=True
+    )
+
+
+async def test_a_background_task_that_fails_is_logged(caplog):
+    async def fail():
+        raise ValueError("lost in the background")
+
+    await asyncio.wait([spawn(fail())])
+    assert "lost in the background" in caplog.text

@@ -201,13 +201,6 @@ async def test_other_kinds_are_put_in_words_or_called_unsupported(sensor):
     assert heard["unread"] == [{"name": "story", "why": "unsupported"}]
 
 
-async def test_a_strangers_file_is_not_downloaded(sensor, telegram):
-    eve, document = sensor.someone(), telegram.file(b"x")
-    sensor.strangers.add(eve["id"])
-    [heard] = await sensor.hears("", eve, document=document)
-    assert not heard["files"] and {"file_id": document["file_id"]} not in telegram.asked("getFile")
-
-
 async def test_an_update_that_cannot_be_read_blocks_nothing(sensor, telegram):
     telegram.push(message={"message_id": 1})
     telegram.push(something_new={})
@@ -241,24 +234,10 @@ async def test_an_origin_says_when_the_message_was_sent_and_a_press_does_not(sen
     assert [each["sent_at"] for each in sensor.prompts(ann["id"])] == [1000, 2000, 3000, 3000, None]
 
 
-async def test_a_message_that_the_gateway_could_not_store_is_offered_again(sensor):
-    sensor.failures = 1
-    first, second = await sensor.hears("keep me", sensor.someone())
-    assert first == second
-
-
 async def test_update_ids_may_start_again_lower(sensor, telegram):
     await sensor.hears("before the quiet week", sensor.someone())
     telegram.next_update = 17
     assert await sensor.hears("after it", sensor.someone())
-
-
-async def test_a_picture_in_a_group_reaches_its_senders_next_mention_once(sensor, telegram):
-    group, ann, bob = sensor.new_group(), sensor.someone(), sensor.someone("Bob")
-    assert not await sensor.hears("", ann, group, photo=[telegram.file(b"jpeg", width=9, height=9)])
-    heard = [(await sensor.hears(f"{NAME} see?", who, group))[0] for who in (bob, ann, ann)]
-    assert list(map(files, heard)) == [[], [("photo.jpg", "image/jpeg", b"jpeg")], []]
-    assert not heard[0]["anonymous"]
 
 
 async def test_struck_out_words_stay_struck_out(sensor):

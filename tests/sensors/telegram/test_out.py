@@ -204,12 +204,3 @@ async def test_drafts_keep_quiet_after_a_429(sensor, telegram):
             sensor.draft(chat, "turn", text)
         await telegram.until(lambda wanted=[text]: texts(telegram, other) == wanted)
     assert len(telegram.asked("sendMessage", group)) == 1
-
-
-async def test_a_buried_draft_is_deleted_and_the_answer_comes_below(sensor, telegram):
-    group = sensor.new_group()
-    sensor.draft(group, "turn", "Half")
-    await telegram.until(lambda: telegram.shown(group))
-    await sensor.send(group, "Asked")
-    await sensor.send(group, "Done", key="turn")
-    assert texts(telegram, group) == ["Asked", "Done"]

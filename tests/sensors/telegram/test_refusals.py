@@ -79,16 +79,6 @@ async def test_a_files_forms_go_on_where_a_rate_limit_stopped_them(sensor, teleg
     assert [len(telegram.asked(each, group)) for each in ("sendPhoto", "sendDocument")] == [1, 4]
 
 
-async def test_the_pieces_that_arrived_are_counted_and_not_sent_again(sensor, telegram):
-    chat, parts = sensor.someone()["id"], [letter * 3000 for letter in "abc"]
-    telegram.refuses = lambda _, params: "b" in params.get("text", "") and bad(NEW)
-    delivery = sensor.post(chat, "\n\n".join(parts))
-    assert (await sensor.until(lambda: sensor.acks(delivery)))[0]["arrived"] == 1
-    telegram.refuses = lambda _, params: params.get("entities") and bad(NEW)
-    assert await sensor.send(chat, "\n\n".join(f"**{each}**" for each in parts), arrived=1) is None
-    assert shown(telegram, chat) == [(text, []) for text in parts]
-
-
 async def test_what_cannot_be_edited_is_sent_anew_in_order_and_the_old_deleted(sensor, telegram):
     chat, old, new = sensor.someone()["id"], ["a" * 3000, "b" * 3000], ["c" * 3000, "d" * 3000]
     telegram.fail("editMessageText", bad(NEW), chat)
@@ -130,14 +120,3 @@ async def test_a_message_that_fails_while_all_else_works_is_given_up(sensor, tel
         await sensor.hears("chatter", chat=sensor.new_group())
     assert "again and again" in sensor.acks(stuck)[0]["error"]
     assert await sensor.send(chat, "next") is None
-
-
-async def test_an_outage_gives_nothing_up_however_often_a_message_fails(sensor, telegram):
-    chat, outage = sensor.someone()["id"], Refusal(502, "Bad Gateway")
-    telegram.refuses = lambda *_: outage
-    telegram.say("ends the poll that is open", chat=sensor.new_group())
-    kept = sensor.post(chat, "**kept**")
-    await telegram.until(lambda: len(telegram.asked("sendMessage", chat)) > 12)
-    telegram.refuses = lambda *_: None
-    assert await sensor.until(lambda: sensor.acks(kept)) == [{"deliveryId": kept}]
-    assert [sent.entities[0]["type"] for sent in telegram.shown(chat)] == ["bold"]

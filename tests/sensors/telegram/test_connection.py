@@ -1,17 +1,16 @@
 """Starting, restarting, proxies, and a connection that fails in every way."""
 
 import asyncio
-import re
+import json
 import time
-import tomllib
 
 import aiohttp
 import pytest
 
 from telegram_sensor.platform import new_pacer
-from tests.fakes.telegram.rig import SCRIPT, Sensor, connected
+from tests.fakes.telegram.rig import Sensor, connected
 from tests.fakes.telegram.rules import Refusal, flood
-from tests.fakes.telegram.server import ANN, GROUP, TOKEN, Telegram
+from tests.fakes.telegram.server import ANN, BOT, GROUP, TOKEN, Telegram
 
 SECRET = TOKEN.partition(":")[2]
 
@@ -205,9 +204,12 @@ async def test_the_pace_keeps_every_rate_that_telegram_enforces(monkeypatch):
     assert 120 < now[0] < 150
 
 
-def test_both_languages_have_the_same_texts_and_placeholders():
-    def shape(language):
-        texts = tomllib.loads((SCRIPT.parent / "texts" / f"{language}.toml").read_text())
-        return {key: set(re.findall(r"{\w+}", text)) for key, text in texts.items()}
-
-    assert shape("en") == shape("zh")
+async def test_a_keyed_message_of_version_0_1_is_still_edited_in_place(telegram, tmp_path):
+    async with Sensor(telegram, tmp_path) as sensor:
+        await sensor.send(GROUP, "Approve?", buttons={"Yes": "/approve 1"})
+    [card] = telegram.shown(GROUP)
+    stored = [f"{BOT['id']}:{GROUP}:approval-1", str(card.id)]
+    (tmp_path / "shown.jsonl").write_text(json.dumps(stored) + "\n")
+    async with Sensor(telegram, tmp_path) as sensor:
+        await sensor.send(GROUP, "Approved", key="approval-1")
+    assert [(s.id, s.text, s.buttons) for s in telegram.shown(GROUP)] == [(card.id, "Approved", {})]

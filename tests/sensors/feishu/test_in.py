@@ -232,16 +232,6 @@ async def test_a_name_is_looked_up_once(feishu, peer):
     assert sum("contact" in call for call in feishu.calls) == 2
 
 
-async def test_a_reaction_stays_from_the_receipt_to_the_turns_end(feishu, peer, chat):
-    await feishu.say("/help", message_id="om_command", chat=chat)
-    peer.outcome = rig.receipt("turn")
-    await feishu.say("Think hard", message_id="om_asked", chat=chat)
-    await feishu.until(lambda: feishu.reacted)
-    assert feishu.reacted == ["om_asked"]
-    peer.end_turn(chat, ["om_asked"])
-    await feishu.until(lambda: not feishu.reacted)
-
-
 async def test_a_turn_that_ends_before_its_receipt_leaves_no_reaction(feishu, peer, chat):
     peer.holding = True
     asking = asyncio.create_task(feishu.say("Quick", message_id="om_quick", chat=chat))

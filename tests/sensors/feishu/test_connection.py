@@ -221,9 +221,11 @@ def test_the_manifest_declares_what_the_script_reads():
     assert set(re.findall(r'environ.get\("(\w+)"', FEISHU.read_text())) == set(manifest["env"])
 
 
-def test_both_languages_have_the_same_texts_and_blanks():
-    def blanks(language):
-        texts = tomllib.loads((FEISHU.parent / "texts" / f"{language}.toml").read_text())
-        return {key: set(re.findall(r"{\w+}", text)) for key, text in texts.items()}
-
-    assert blanks("en") == blanks("zh")
+async def test_a_keyed_card_of_version_0_1_is_still_edited_in_place(feishu, tmp_path):
+    async with Gateway(tmp_path, feishu.env) as peer:
+        await peer.post("Approve?", "oc_dm", [("Yes", "/approve 1")])
+    stored = ["oc_dm  approval-1 0", feishu.sent[0].id]
+    (tmp_path / "keyed.jsonl").write_text(json.dumps(stored) + "\n")
+    async with Gateway(tmp_path, feishu.env) as peer:
+        await peer.post("Approved", "oc_dm", key="approval-1")
+    assert [(sent.text, sent.buttons) for sent in feishu.sent] == [("Approved", [])]
