@@ -154,7 +154,7 @@ async def test_every_request_gets_one_answer_and_never_an_internal_error(bot):
             heard.clear()
             line = json.dumps({"id": number, "method": method, "params": given}).encode()
             assert await protocol.receive(link, line)
-            await asyncio.gather(*protocol._tasks)
+            await protocol._tasks.wait()
             [answer] = heard
             assert answer["id"] == number, line
             assert ("result" in answer) != ("error" in answer), line
@@ -186,7 +186,7 @@ async def test_a_damaged_line_is_answered_or_passed_over_and_makes_nobody_an_own
     await for_all(st.lists(damage, min_size=5, max_size=10), check)
     for number in ODD:
         await protocol.receive(link, json.dumps({"id": number, "method": "initialize"}).encode())
-    await asyncio.gather(*protocol._tasks)
+    await protocol._tasks.wait()
     assert bot.read("settings.json") == before
     assert bot.crashes() == []
 
