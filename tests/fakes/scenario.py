@@ -23,11 +23,17 @@ class StandIn:
     # Of: buttons, edit and stream, as in its manifest; deletes; groups; marks (a message as
     # seen); quotes (what is replied to); and splits (a reply of 36 KB).
     can: list[str]
+    # Run it with the packages that its script declares, so that the tests' own need not have them.
+    own_environment: bool = False
     hurry: str = ""  # Python that cuts the sensor's own long waits short.
 
     @property
     def folder(self):
         return FAKES.parents[1] / self.sensor
+
+    @property
+    def script(self):
+        return self.folder / f"{self.folder.name}.py"
 
     def platform(self):
         return importlib.import_module(f"tests.fakes.{self.name}.platform").platform()

@@ -13,6 +13,8 @@ FEISHU = SENSORS / "feishu" / "feishu.py"
 
 
 class Peer:
+    python = sys.executable
+
     def __init__(self, script, folder, env=None, language="en"):
         self.script, self.folder, self.language = script, folder, language
         self.env = {"PYTHONPATH": str(SENSORS), "PURRCAT_STATE_DIR": str(folder), **(env or {})}
@@ -26,7 +28,7 @@ class Peer:
     async def __aenter__(self):
         with (self.folder / "log").open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
-                sys.executable,
+                self.python,
                 self.script,
                 env={"PATH": os.environ["PATH"], "PYTHONDONTWRITEBYTECODE": "1", **self.env},
                 stdin=asyncio.subprocess.PIPE,

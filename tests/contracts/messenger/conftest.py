@@ -5,7 +5,6 @@ from functools import partial
 import pytest
 import pytest_asyncio
 
-from tests import lanes
 from tests.contracts.messenger.rig import Sensor, Talk
 from tests.fakes.scenario import STAND_INS
 
@@ -25,8 +24,9 @@ def pytest_collection_modifyitems(items, config):
 
 
 def in_its_lane(stand_in):
-    is_slow = lanes.lane_of(f"{stand_in.sensor}/") == lanes.THOROUGH
-    return pytest.param(stand_in, id=stand_in.name, marks=[pytest.mark.thorough] * is_slow)
+    """An environment of its own is a download."""
+    marks = [pytest.mark.thorough] if stand_in.own_environment else []
+    return pytest.param(stand_in, id=stand_in.name, marks=marks)
 
 
 @pytest.fixture(scope="module", params=list(map(in_its_lane, STAND_INS)))

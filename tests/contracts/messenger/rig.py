@@ -5,6 +5,8 @@ import itertools
 import uuid
 from dataclasses import dataclass
 
+from bot.sensor_host.environment import interpreter
+from core.config.home import Home
 from tests.fakes.bot import eventually
 from tests.fakes.scenario import Chat
 from tests.sensors.peer import Peer
@@ -27,7 +29,7 @@ class Sensor(Peer):
     """Its gateway obeys commands and answers the rest with a turn, but for `strangers`."""
 
     def __init__(self, stand_in, folder, env):
-        script = stand_in.folder / f"{stand_in.folder.name}.py"
+        self._stand_in, script = stand_in, stand_in.script
         source = HURRIED.format(folder=str(script.parent), script=str(script), hurry=stand_in.hurry)
         (folder / "hurried.py").write_text(source)
         super().__init__(folder / "hurried.py", folder, env)
@@ -36,6 +38,9 @@ class Sensor(Peer):
         self.held = []  # The answers to the prompts that say "hold".
 
     async def __aenter__(self):
+        if self._stand_in.own_environment:
+            home, script = Home(self.folder.parent / "environments"), self._stand_in.script
+            self.python = await interpreter(home, script.stem, script, recheck=False)
         await super().__aenter__()
         await self.until(lambda: "connected" in self.states)
         return self

@@ -39,7 +39,7 @@ def test_both_languages_have_the_same_texts_and_blanks(folder):
 
 async def test_without_its_settings_it_waits_and_says_how_to_set_them(stand_in, tmp_path):
     name = stand_in.folder.name
-    async with Peer(stand_in.folder / f"{name}.py", tmp_path) as peer:
+    async with Peer(stand_in.script, tmp_path) as peer:
         [notice] = await peer.until(lambda: peer.notices)
     [status] = peer.calls("_purrcat/status")
     missing = re.findall(r"[A-Z]+_[A-Z_]+", status["detail"])
