@@ -57,7 +57,7 @@ async def test_what_stops_a_start_is_one_plain_message(process, provider):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         process.configure(admin=good["admin"] | {"port": taken.getsockname()[1]})
         assert "is in use" in await refusal()
-    process.write("settings.json", '{\n"owners": [\n"chat:owner",\n]}')
+    process.write("settings.json", '{\n"owners": [\n"chat:owner",]\n}')
     assert "settings.json, line 3" in await refusal()
 
     process.write("settings.json", good)

@@ -41,7 +41,7 @@ def assistant(request):
         return Say("", [("FileSystem", WRITE)], "They want it written.")
     if "Read the note" in said:
         read = "FileSystem", {"action": "read", "path": WRITE["path"]}
-        return Say("Reading.", [read, read], "They want it read.")
+        return Say("⏳ Reading.", [read, read], "They want it read.")
     return Say(f"Found: {len(request.pictures)} picture", reasoning="Let me count.")
 
 

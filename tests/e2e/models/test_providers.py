@@ -91,7 +91,7 @@ def quote_result(request):
 
 
 async def use_a_tool(chat, vendor):
-    vendor.script(Say("Looking.", [LIST], "Hmm."), Say("Done.", reasoning="So."))
+    vendor.script(Say("⏳ Looking.", [LIST], "Hmm."), Say("Done.", reasoning="So."))
     assert await chat.ask("What is there?") == "Done."
 
 
