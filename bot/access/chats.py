@@ -32,6 +32,10 @@ class Chats:
     def with_peer(self, identity: str) -> list[KnownChat]:
         return list(self._by_peer.get(identity, {}).values())
 
+    def name_of(self, identity: str) -> str:
+        """Give a person's name, or "" if none of their chats knows it."""
+        return next((chat.name for chat in self.with_peer(identity) if chat.name), "")
+
     def note(self, change: Change, who: Principal, *, bound: bool | None = None) -> None:
         """Record the chat that `who` speaks in. With no `bound` it stays as it is, or starts on."""
         sensor, chat_id = who.target.sensor, who.target.chat_id

@@ -13,18 +13,16 @@ from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
 from bot.commands.automation.heartbeat import HeartbeatCommand
 from bot.commands.config import ConfigCommand
-from bot.commands.confirm import ConfirmCommand
-from bot.commands.conversation import BindCommands, SessionCommands, TurnCommands
+from bot.commands.conversation import ConversationCommands
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
-from bot.commands.help import HelpCommand
 from bot.commands.installs import InstallCommands
 from bot.commands.late import LateCommands
 from bot.commands.mcp import McpCommand
 from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
 from bot.commands.paradigms import ParadigmCommands
-from bot.commands.people import PairCommand, PeopleCommands
+from bot.commands.people import PeopleCommands
 from bot.commands.questions import CommandQuestions
 from bot.commands.resend import ResendCommand
 from bot.commands.runs.graphs import GraphCommands
@@ -65,8 +63,8 @@ class Interface:
         common = home, settings, secrets, db, inbox, sessions
         held = self.held_messages = HeldMessages(*common, self.speech, replies, notices)
 
-        self.commands = Commands(FAMILIES, _command_groups(*layers))
         self.late = LateCommands(db, storage.requests, replies)
+        self.commands = Commands(FAMILIES, [self.late, *_command_groups(*layers)])
         screening = Screening(settings, db, inbox, key_values, pairing, replies, notices)
         command_intake = CommandIntake(
             *common, storage.requests, replies, screening, held, self.late, self.commands
@@ -102,14 +100,11 @@ def _command_groups(
 ) -> list[object]:
     home, db, agent, runs = storage.home, storage.db, work.agent, work.runs
     chats, replies, supervisor = messaging.chats, messaging.replies, messaging.supervisor
-    models, alarms = abilities.models, abilities.alarms
+    models, alarms, notices = abilities.models, abilities.alarms, messaging.notices
+    inbox, ledger = storage.inbox, storage.ledger
     return [
-        HelpCommand(),
-        TurnCommands(agent, models, work.approvals, chats, runs, replies),
-        SessionCommands(storage.sessions, storage.inbox, agent, replies, storage.ledger),
-        BindCommands(chats),
+        ConversationCommands(agent, models, work.approvals, chats, runs, replies, inbox, ledger),
         VoiceCommand(storage.key_values, supervisor),
-        ConfirmCommand(storage.requests),
         ResendCommand(db, messaging.sender, replies, chats),
         ParadigmCommands(abilities.paradigms, operations.switcher, agent),
         GraphCommands(runs, CommandQuestions(storage.requests), replies, abilities.graphs),
@@ -117,10 +112,9 @@ def _command_groups(
         MemoryCommands(abilities.memory),
         CronCommand(alarms, supervisor),
         FeedsCommand(alarms, work.subscriptions, abilities.finder, supervisor),
-        HeartbeatCommand(work.heartbeat, supervisor, home, messaging.notices),
+        HeartbeatCommand(work.heartbeat, supervisor, home, notices),
         ApprovalCommands(work.approvals, replies),
-        PairCommand(messaging.pairing, messaging.access, messaging.notices, replies),
-        PeopleCommands(messaging.access, runs, agent, chats),
+        PeopleCommands(messaging.pairing, messaging.access, notices, replies, runs, agent, chats),
         ModelCommand(models, operations.config),
         SetupCommands(abilities.paradigms, abilities.skills, home),
         McpCommand(abilities.mcp, home),

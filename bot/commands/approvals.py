@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from bot.commands.framework import Chat, command, first_word, folded
-from bot.commands.people import signature
+from bot.commands.framework import Chat, first_word, folded, owner_command
 from bot.delivery.routing import Replies
 from core.base.chat import Button, Post, inline
-from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.requests.approvals import ApprovalRequest, Approvals, card
 
@@ -19,13 +17,7 @@ class ApprovalCommands:
     approvals: Approvals
     replies: Replies
 
-    @command(
-        "approve",
-        Text("approvals.about_approve"),
-        args="ID [always]",
-        role=Role.OWNER,
-        private=True,
-    )
+    @owner_command("approve", Text("approvals.about_approve"), args="ID [always]")
     async def approve(self, chat: Chat, words: str) -> Post:
         request, rest = await self._meant(words)
         always = folded(rest) == "always"
@@ -36,37 +28,28 @@ class ApprovalCommands:
         if always and not request.body.offer:
             raise Problem(Text("approvals.each_time", id=request.id))
         if always:
-            self.approvals.grant(chat.change, request, signature(chat.who))
-        self.approvals.decide(chat.change, request, "approved", signature(chat.who))
-        return self._decided(
-            chat, request, "approvals.approved_always" if always else "approvals.approved"
-        )
+            self.approvals.grant(chat.change, request, chat.signature)
+        self.approvals.decide(chat.change, request, "approved", chat.signature)
+        outcome = "approvals.approved_always" if always else "approvals.approved"
+        return self._decided(chat, request, outcome)
 
-    @command(
-        "deny", Text("approvals.about_deny"), args="ID [reason]", role=Role.OWNER, private=True
-    )
+    @owner_command("deny", Text("approvals.about_deny"), args="ID [reason]")
     async def deny(self, chat: Chat, words: str) -> Post:
         request, reason = await self._meant(words)
         if request is None:
             return self._picker("deny", "")
         reason = chat.secrets.mask(reason)[:_LONGEST_REASON]
-        self.approvals.decide(chat.change, request, "denied", signature(chat.who), reason)
+        self.approvals.decide(chat.change, request, "denied", chat.signature, reason)
         return self._decided(chat, request, "approvals.denied")
 
-    @command(
-        "grants",
-        Text("approvals.about_grants"),
-        args="[withdraw ID]",
-        role=Role.OWNER,
-        private=True,
-    )
+    @owner_command("grants", Text("approvals.about_grants"), args="[withdraw ID]")
     async def grants(self, chat: Chat, words: str) -> Post:
         every = await self.approvals.grants()
         if wanted := folded(words).removeprefix("withdraw").strip():
             grant = next((each for each in every if each.id == wanted), None)
             if grant is None:
                 raise Problem(Text("approvals.unknown_grant", id=inline(wanted, 20)))
-            self.approvals.revoke(chat.change, grant, signature(chat.who))
+            self.approvals.revoke(chat.change, grant, chat.signature)
             offer, where = inline(grant.offer), inline(grant.chat)
             return Post(Text("approvals.grant_withdrawn", offer=offer, chat=where))
         if not every:
@@ -83,9 +66,9 @@ class ApprovalCommands:
 
     async def _meant(self, words: str) -> tuple[ApprovalRequest | None, str]:
         """Find the request that the first word names, or the only open one, and the other words."""
-        approvals, (word, rest) = self.approvals, first_word(words)
-        waiting = approvals.open_requests()
-        if named := await approvals.find(folded(word)):
+        word, rest = first_word(words)
+        waiting = self.approvals.open_requests()
+        if named := await self.approvals.find(folded(word)):
             if not named.is_open:
                 raise Problem(Text("approvals.not_open", id=named.id))
             return named, rest
@@ -96,10 +79,8 @@ class ApprovalCommands:
     def _picker(self, verb: str, suffix: str) -> Post:
         waiting = self.approvals.open_requests()[:_MOST_LISTED]
         lines = [
-            Text(
-                "approvals.item", id=each.id, chat=inline(each.body.chat_name), what=each.body.what
-            )
-            for each in waiting
+            Text("approvals.item", id=one.id, chat=inline(one.body.chat_name), what=one.body.what)
+            for one in waiting
         ]
         buttons = tuple(Button(each.id, f"/{verb} {each.id}{suffix}") for each in waiting)
         return Post(Text("approvals.which", lines=lines), buttons)

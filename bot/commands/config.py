@@ -5,18 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bot.commands.framework import Chat, command, first_word, folded
-from bot.commands.people import signature
+from bot.commands.framework import Chat, at_most, first_word, folded, owner_command
 from bot.operations.configuring import values
 from bot.operations.configuring.editing import ConfigEditor
 from bot.operations.configuring.keys import FILES, Group, Key, Keys
 from bot.operations.configuring.masking import HIDDEN, hidden
 from core.base.chat import Button, Post, inline
-from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.models.registry import ModelRegistry
-from core.store.audit import record
 
 _MOST_LINES, _MOST_BUTTONS, _MOST_WORDS = 60, 12, 5
 _LOOKING = ("get", "show", "list", "help", "?", "查看")  # Never a value: it would replace a key.
@@ -54,14 +51,7 @@ class ConfigCommand:
             return f"{hidden(found.name)} {values.shown(found, typed)}"
         return words if found.name in values.IDENTITIES else hidden(words)
 
-    @command(
-        "config",
-        Text("upkeep.about_config"),
-        args="[KEY [VALUE]]",
-        role=Role.OWNER,
-        private=True,
-        redact=_redact,
-    )
+    @owner_command("config", Text("upkeep.about_config"), args="[KEY [VALUE]]", redact=_redact)
     async def configure(self, chat: Chat, words: str) -> Post:
         if not (words := _without_verb(words)):
             buttons = (Button(label, f"/config {part}") for part, label in _PARTS.items())
@@ -74,18 +64,17 @@ class ConfigCommand:
             return _key_card(found) if isinstance(found, Key) else _group_card(found)
         if not is_sure and (question := self._question(found, typed)):
             return question
-        return await (
-            self._set(chat, found, typed)
-            if isinstance(found, Key)
-            else self._remove_model(chat, found)
-        )
+        if isinstance(found, Key):
+            return await self._set(chat, found, typed)
+        await self.config.remove_model(*found.keys[0].path[:2])
+        chat.audit("configured", found.name, "removed")
+        return Post(Text("upkeep.model_removed", name=found.name))
 
     def _question(self, found: Key | Group, typed: str) -> Post | None:
         """Ask before a model's keys go: they are never shown, so nobody could put them back."""
         if isinstance(found, Group):
-            is_last = (
-                found.keys[0].path[0] == "main" and len(self.files[FILES["model"]].value.main) == 1
-            )
+            role, models = found.keys[0].path[0], self.files[FILES["model"]].value
+            is_last = role == "main" and len(models.main) == 1
             key = "upkeep.ask_remove_last_model" if is_last else "upkeep.ask_remove_model"
             text, verb = Text(key, name=found.name), "remove"
         elif (
@@ -103,17 +92,14 @@ class ConfigCommand:
         now = Keys(self.files).find(key.name)
         assert isinstance(now, Key)
         change = f"{values.shown(key, key.value) or '-'} → {values.shown(now, now.value) or '-'}"
-        record(chat.change, signature(chat.who), "configured", key.name, chat.secrets.mask(change))
+        chat.audit("configured", key.name, chat.secrets.mask(change))
         lines = [Text("upkeep.set", key=key.name, value=_value(now, now.value))]
         if key.value and key.value != now.value and not key.secret:
             lines.append(Text("upkeep.was", value=_value(key, key.value)))
         if key.file == FILES["file"] and key.is_list:
-            loose = [
-                rule for rule in now.value if rule not in key.value and not rule.startswith("/")
-            ]
-            lines += [
-                Text("upkeep.relative_rule", rule=inline(rule)) for rule in loose[:_MOST_WORDS]
-            ]
+            added = [rule for rule in now.value if rule not in key.value]
+            loose = [rule for rule in added if not rule.startswith("/")][:_MOST_WORDS]
+            lines += [Text("upkeep.relative_rule", rule=inline(rule)) for rule in loose]
         if key.name in _AT_THE_START or (key.name == "admin.token" and not now.value):
             lines.append(Text("upkeep.needs_restart"))
         if key.secret and not values.is_reset(typed) and "${" not in typed:
@@ -122,12 +108,7 @@ class ConfigCommand:
         if key.is_new and key.path[0] == "main" and key.path[1] in (await self.models.names())[1:]:
             lines.append(Text("upkeep.added_as_fallback"))
             buttons.append(Button(Text("upkeep.make_default"), f"/model {key.path[1]}"))
-        return Post(Text("config.lines", lines=lines), tuple(buttons))
-
-    async def _remove_model(self, chat: Chat, group: Group) -> Post:
-        await self.config.remove_model(*group.keys[0].path[:2])
-        record(chat.change, signature(chat.who), "configured", group.name, "removed")
-        return Post(Text("upkeep.model_removed", name=group.name))
+        return Post(Text.lines(lines), tuple(buttons))
 
 
 def _without_verb(words: str) -> str:
@@ -162,36 +143,29 @@ def _split(words: str) -> tuple[str, str]:
 
 def _key_card(key: Key) -> Post:
     if key.is_new:
-        how = "upkeep.how_to_add_model" if key.file == FILES["model"] else "upkeep.how_to_set_mcp"
-        return Post(Text(how))
+        is_a_model = key.file == FILES["model"]
+        return Post(Text("upkeep.how_to_add_model" if is_a_model else "upkeep.how_to_set_mcp"))
     value, default = _value(key, key.value), _value(key, key.default)
-    how = "upkeep.how_to_list" if key.is_list else "upkeep.how_to_set"
-    text = Text(
-        "upkeep.key", key=key.name, value=value, default=default, how=Text(how, key=key.name)
-    )
+    how = Text("upkeep.how_to_list" if key.is_list else "upkeep.how_to_set", key=key.name)
+    text = Text("upkeep.key", key=key.name, value=value, default=default, how=how)
     return Post(text, tuple(Button(each, f"/config {key.name} {each}") for each in key.choices))
 
 
 def _group_card(group: Group) -> Post:
     """List a group's keys. Of the settings and the models, what lies deeper is behind buttons."""
     parents = [key.name.rpartition(".")[0] for key in group.keys]
-    is_outline = group.name == "settings" or (
-        group.name.startswith("model") and not group.is_a_model
-    )
+    is_models = group.name.startswith("model") and not group.is_a_model
+    is_outline = group.name == "settings" or is_models
     listed = [
         key
         for key, parent in zip(group.keys, parents, strict=True)
         if not (is_outline and parent) or key.path[-1] == "api_keys"
     ]
-    lines = [
-        Text("upkeep.line", key=key.name, value=_value(key, key.value))
-        for key in listed[:_MOST_LINES]
-    ]
-    if len(listed) > _MOST_LINES:
-        lines.append(Text("setup.more", count=len(listed) - _MOST_LINES))
+    every = [Text("upkeep.line", key=key.name, value=_value(key, key.value)) for key in listed]
+    lines = at_most(_MOST_LINES, every)
     if group.is_a_model:
         hint = Text("upkeep.how_to_change_model", name=group.name)
-    elif group.name.startswith("model"):
+    elif is_models:
         hint = Text("upkeep.how_to_add_model")
     elif group.name.startswith("mcp"):
         hint = Text("upkeep.how_to_set_mcp")

@@ -1,4 +1,4 @@
-"""Commands about turns, sessions and replies. Each sees only the chat that gives it."""
+"""`/help`, and commands about turns, sessions and replies. Each sees only its own chat."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,10 @@ from bot.access.chats import Chats
 from bot.commands.framework import Chat, command, folded
 from bot.commands.model import answering
 from bot.delivery.routing import Replies
+from bot.sensor_protocol.manifest import TERMINAL
 from core.agent.agent import Agent
 from core.base.chat import Button, Post, Target, inline
-from core.base.conversation import (
-    HEARTBEAT,
-    OWNER_CHAT,
-)
+from core.base.conversation import HEARTBEAT, OWNER_CHAT
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs
@@ -19,7 +17,7 @@ from core.models.model import ModelError
 from core.models.registry import ModelRegistry
 from core.requests.approvals import Approvals
 from core.store.inbox import Inbox, Input
-from core.store.sessions import Session, Sessions
+from core.store.sessions import Session
 from core.store.usage import Ledger, Totals
 
 _MOST_LISTED = 10
@@ -27,13 +25,35 @@ _LONGEST_TITLE = 80
 
 
 @dataclass(frozen=True)
-class TurnCommands:
+class ConversationCommands:
     agent: Agent
     models: ModelRegistry
     approvals: Approvals
     chats: Chats
     runs: Runs
     replies: Replies
+    inbox: Inbox
+    ledger: Ledger
+
+    @command("help", Text("conversation.about_help"), args="[command]")
+    async def help(self, chat: Chat, words: str) -> Post:
+        if name := folded(words).lstrip("/"):
+            found = chat.commands.by_name.get(name) or chat.commands.nearest(name)
+            if found is None:
+                raise Problem(Text("commands.unknown", name=inline(name, 32)))
+            return Post(Text("conversation.help_one", usage=found.usage, about=found.about))
+        families = []
+        for family in chat.commands.families:
+            lines = [
+                Text("conversation.help_line", usage=each.usage, about=each.about)
+                for each in family.commands
+                if each.is_open_to(chat.who)
+            ]
+            if lines:
+                families.append(Text("conversation.help_family", title=family.title, lines=lines))
+        if chat.who.target.sensor == TERMINAL:
+            families.append(Text("conversation.help_terminal"))
+        return Post(Text("conversation.help", families=families))
 
     @command("status", Text("conversation.about_status"))
     async def status(self, chat: Chat, words: str) -> Post:
@@ -89,21 +109,12 @@ class TurnCommands:
                 replies.send(chat.change, other, Post(Text("conversation.stopped")))
         return bool(own and replies.hears_of_stop(own))
 
-
-@dataclass(frozen=True)
-class SessionCommands:
-    sessions: Sessions
-    inbox: Inbox
-    agent: Agent
-    replies: Replies
-    ledger: Ledger
-
     @command("new", Text("conversation.about_new"), args="[title]")
     async def new(self, chat: Chat, words: str) -> Post:
         title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
         title = chat.secrets.mask(title)
-        session = await self.sessions.begin(chat.change, who.conversation, title)
-        earlier = await self.sessions.active(who.conversation)
+        session = await chat.sessions.begin(chat.change, who.conversation, title)
+        earlier = await chat.sessions.active(who.conversation)
         if not (earlier and earlier.paradigm):
             return Post(Text("conversation.begun", session=_named(session)))
         again = Button(earlier.paradigm, f"/paradigm {earlier.paradigm}")
@@ -111,21 +122,21 @@ class SessionCommands:
 
     @command("sessions", Text("conversation.about_sessions"))
     async def list_sessions(self, chat: Chat, words: str) -> Post:
-        return await self._newest(chat)
+        return await _newest(chat)
 
     @command("switch", Text("conversation.about_switch"), args="ID")
     async def switch(self, chat: Chat, words: str) -> Post:
         active, wanted = await chat.session(), folded(words)
         if not wanted:
-            return await self._newest(chat)
-        every = await self.sessions.of(chat.who.conversation)
+            return await _newest(chat)
+        every = await chat.sessions.of(chat.who.conversation)
         fitting = [each for each in every if each.id == wanted]
         fitting = fitting or [each for each in every if wanted in folded(each.title)]
         if not fitting:
             raise Problem(Text("conversation.no_such_session", name=inline(words, 40)))
         if len(fitting) > 1:
             return _picker(chat, fitting, active, len(fitting))
-        self.sessions.activate(chat.change, fitting[0])
+        chat.sessions.activate(chat.change, fitting[0])
         return Post(Text("conversation.switched", session=_named(fitting[0])))
 
     @command("compact", Text("conversation.about_compact"))
@@ -141,31 +152,18 @@ class SessionCommands:
     async def usage(self, chat: Chat, words: str) -> Post:
         ledger, space = self.ledger, chat.who.space
         session_id, today = (await chat.session()).id, ledger.today()
-        lines = [
-            _used(
-                Text("conversation.this_session"), await ledger.totals(space, session_id=session_id)
-            ),
-            _used(Text("conversation.today"), await ledger.totals(space, day=today)),
-            _used(Text("conversation.all_time"), await ledger.totals(space)),
-        ]
+        periods = {
+            "conversation.this_session": await ledger.totals(space, session_id=session_id),
+            "conversation.today": await ledger.totals(space, day=today),
+            "conversation.all_time": await ledger.totals(space),
+        }
+        lines = [_used(label, totals) for label, totals in periods.items()]
         if (budget := chat.settings.allowance(space).tokens_per_day) is None:
-            lines.append(
-                _used(Text("conversation.all_chats_today"), await ledger.totals(day=today))
-            )
+            lines.append(_used("conversation.all_chats_today", await ledger.totals(day=today)))
         else:
             spent = await ledger.spent_today(space)
             lines.append(Text("conversation.budget", spent=spent, budget=budget))
         return Post(Text("conversation.usage", lines=lines))
-
-    async def _newest(self, chat: Chat) -> Post:
-        active, conversation = await chat.session(), chat.who.conversation
-        newest = await self.sessions.of(conversation, _MOST_LISTED)
-        return _picker(chat, newest, active, await self.sessions.count(conversation))
-
-
-@dataclass(frozen=True)
-class BindCommands:
-    chats: Chats
 
     @command("bind", Text("conversation.about_bind"))
     async def bind(self, chat: Chat, words: str) -> Post:
@@ -182,6 +180,12 @@ def _named(session: Session) -> str:
     return f"`{session.id}` {inline(session.title)}".rstrip()
 
 
+async def _newest(chat: Chat) -> Post:
+    active, conversation = await chat.session(), chat.who.conversation
+    newest = await chat.sessions.of(conversation, _MOST_LISTED)
+    return _picker(chat, newest, active, await chat.sessions.count(conversation))
+
+
 def _picker(chat: Chat, choices: list[Session], active: Session, total: int) -> Post:
     lines: list[Text | str] = []
     for session in choices[:_MOST_LISTED]:
@@ -195,6 +199,5 @@ def _picker(chat: Chat, choices: list[Session], active: Session, total: int) -> 
     return Post(Text("conversation.sessions", lines=lines), tuple(buttons))
 
 
-def _used(label: Text, totals: Totals) -> Text:
-    share = totals.cached_share
-    return Text("conversation.used", label=label, share=share, **vars(totals))
+def _used(label: str, totals: Totals) -> Text:
+    return Text("conversation.used", label=Text(label), share=totals.cached_share, **vars(totals))

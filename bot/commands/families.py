@@ -5,16 +5,15 @@ from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
 from bot.commands.automation.heartbeat import HeartbeatCommand
 from bot.commands.config import ConfigCommand
-from bot.commands.confirm import ConfirmCommand
-from bot.commands.conversation import BindCommands, SessionCommands, TurnCommands
+from bot.commands.conversation import ConversationCommands
 from bot.commands.framework import Family
-from bot.commands.help import HelpCommand
 from bot.commands.installs import InstallCommands
+from bot.commands.late import LateCommands
 from bot.commands.mcp import McpCommand
 from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
 from bot.commands.paradigms import ParadigmCommands
-from bot.commands.people import PairCommand, PeopleCommands
+from bot.commands.people import PeopleCommands
 from bot.commands.resend import ResendCommand
 from bot.commands.runs.graphs import GraphCommands
 from bot.commands.runs.intervention import InterventionCommands
@@ -24,26 +23,17 @@ from bot.commands.upkeep import UpkeepCommands
 from bot.commands.voice import VoiceCommand
 from core.base.texts import Text
 
+_TALKING = ConversationCommands, VoiceCommand, LateCommands, ResendCommand
+_EXTENDING = ModelCommand, SetupCommands, McpCommand, SensorCommands, InstallCommands
+
 FAMILIES = (
-    Family(
-        Text("commands.family_conversation"),
-        (
-            *(HelpCommand, TurnCommands, SessionCommands, BindCommands),
-            *(VoiceCommand, ConfirmCommand, ResendCommand),
-        ),
-    ),
+    Family(Text("commands.family_conversation"), _TALKING),
     Family(Text("paradigms.family"), (ParadigmCommands,)),
     Family(Text("graphs.family_title"), (GraphCommands,)),
     Family(Text("graphs.family_intervention"), (InterventionCommands,)),
     Family(Text("commands.family_memory"), (MemoryCommands,)),
     Family(Text("alarms.family"), (CronCommand, FeedsCommand, HeartbeatCommand)),
     Family(Text("commands.family_approvals"), (ApprovalCommands,)),
-    Family(Text("commands.family_people"), (PairCommand, PeopleCommands)),
-    Family(
-        Text("commands.family_setup"),
-        (
-            *(ModelCommand, SetupCommands, McpCommand, SensorCommands),
-            *(InstallCommands, ConfigCommand, UpkeepCommands),
-        ),
-    ),
+    Family(Text("commands.family_people"), (PeopleCommands,)),
+    Family(Text("commands.family_setup"), (*_EXTENDING, ConfigCommand, UpkeepCommands)),
 )

@@ -6,6 +6,7 @@ and help, suggestions and the docs' table follow.
 
 import asyncio
 import difflib
+import functools
 import logging
 import re
 import unicodedata
@@ -24,6 +25,8 @@ from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.secrets import LOGIN_ADDRESS, Secrets
 from core.config.settings import Settings
+from core.harness.runs.records import Actor
+from core.store.audit import record
 from core.store.database import Change
 from core.store.sessions import Session, Sessions
 from core.workspace.workspace import Workspace
@@ -68,6 +71,18 @@ class Chat:
     secrets: Secrets
     sessions: Sessions
     commands: "Commands"
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.who.role, self.who.conversation, self.who.identity, self.who.target)
+
+    @property
+    def signature(self) -> str:
+        """Name the person for the audit record: by their sensor, if that names nobody."""
+        return self.who.identity or self.who.target.sensor
+
+    def audit(self, action: str, subject: str, detail: str = "") -> None:
+        record(self.change, self.signature, action, subject, detail)
 
     def short_time(self, at: float) -> str:
         """Write a Unix time without its year, in the bot's zone."""
@@ -154,6 +169,9 @@ def command(
     return lambda handler: Command(name, args, about, role, private, handler, redact)
 
 
+owner_command = functools.partial(command, role=Role.OWNER, private=True)
+
+
 def _declared_in(group: type) -> list[Command]:
     return [each for each in vars(group).values() if isinstance(each, Command)]
 
@@ -161,6 +179,12 @@ def _declared_in(group: type) -> list[Command]:
 def first_word(words: str) -> tuple[str, str]:
     first, rest = [*words.split(maxsplit=1), "", ""][:2]
     return first, rest
+
+
+def at_most(most: int, lines: Sequence[Text | str]) -> list[Text | str]:
+    """Keep the first lines of a listing, and say how many more there are."""
+    more = [Text("setup.more", count=len(lines) - most)] if len(lines) > most else []
+    return [*lines[:most], *more]
 
 
 def folded(word: str) -> str:

@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass, replace
 
 from bot.access.people import Principal
-from bot.commands.framework import Chat, Typed, folded
+from bot.commands.framework import Chat, Typed, command, folded
 from bot.delivery.routing import Replies
 from bot.sensor_protocol.messages import Block, Origin
 from core.base.chat import Button, Post, inline
 from core.base.ids import short_id
 from core.base.rights import Role
-from core.base.texts import Text
+from core.base.texts import Problem, Text
 from core.requests.request import Answer, Answerers, Request, RequestKind, Waiter
 from core.requests.requests import Requests
 from core.store.database import Change, Database
@@ -18,6 +18,7 @@ from core.store.inbox import LATE_SECONDS
 
 _OPEN_SECONDS = 86_400
 _MOST_OF_A_PERSON = 20
+_LONGEST_LINE = 1000  # In a list. Its own question has shown it whole.
 _NO = ("no", "不", "否", "不要", "不需要", "取消")
 
 
@@ -52,16 +53,6 @@ def read_answer(words: str) -> tuple[str, bool]:
     return " ".join(given if stands else given[:-1]), stands
 
 
-def waiting(requests: Requests, who: Principal) -> list[LateRequest]:
-    """List the commands that this person may confirm in this conversation, oldest first."""
-    return [
-        each
-        for each in requests.open_for(LATE_COMMAND, who.target.sensor)
-        if each.waiter.conversation == who.conversation
-        and each.answerers.include(who.identity, who.role)
-    ]
-
-
 class LateCommands:
     """Asks about late commands, and keeps their secrets off the disk meanwhile."""
 
@@ -70,19 +61,31 @@ class LateCommands:
         self._secret_words: dict[str, str] = {}  # By request id.
         requests.on_expiry(LATE_COMMAND, self._forget_secret)
 
+    @command("confirm", Text("gateway.about_confirm"), args="ID [no]")
+    async def confirm(self, chat: Chat, words: str) -> Post:
+        """Ask which command is meant. Where that is clear, the intake has carried it out."""
+        choices, (wanted, stands) = self._waiting(chat.who), read_answer(words)
+        if wanted or not choices:
+            raise Problem(Text("gateway.nothing_to_confirm"))
+        lines = [f"- `{each.id}` {each.body.shown[:_LONGEST_LINE]}" for each in choices]
+        question = Text("gateway.which_stands" if stands else "gateway.which_to_drop", lines=lines)
+        ending = "" if stands else " no"
+        buttons = tuple(Button(each.id, f"/confirm {each.id}{ending}") for each in choices)
+        return Post(question, buttons)
+
     async def ask(self, chat: Chat, typed: Typed, origin: Origin) -> Post:
         """Keep the command, and return the question whether it still stands."""
         who, change = chat.who, chat.change
         assert typed.likely and origin.sent_at
         words = chat.secrets.mask(chat.commands.without_secrets(typed.likely, typed.words))
         files = [] if typed.name == "pair" else await chat.files(earlier=0)
-        for oldest in waiting(self._requests, who)[: 1 - _MOST_OF_A_PERSON]:
+        for oldest in self._waiting(who)[: 1 - _MOST_OF_A_PERSON]:
             self._forget_secret(self._requests.withdraw(change, oldest), oldest)
         late = Request(
             LATE_COMMAND,
             short_id(6),
             LateCommand(typed.name, words, words != typed.words, tuple(files)),
-            Waiter(who.target.sensor, who.conversation),  # `waiting` looks for this.
+            Waiter(who.target.sensor, who.conversation),  # `_waiting` looks for this.
             replace(who.target, reply_to=None),
             # Where the messenger does not say who sent it, anyone there may confirm it.
             Answerers(Role.STRANGER)
@@ -113,24 +116,33 @@ class LateCommands:
         if typed.name != "confirm":
             return None
         wanted, _ = read_answer(typed.words)
-        fitting = [each for each in waiting(self._requests, who) if wanted in ("", each.id)]
+        fitting = [each for each in self._waiting(who) if wanted in ("", each.id)]
         return fitting[0] if len(fitting) == 1 else None
 
     def take(self, chat: Chat, late: LateRequest) -> tuple[Chat, Typed]:
         """Return the command as it was sent. It stays kept unless `chat.change` is committed."""
-        command, target = late.body, chat.who.target
-        words = self._secret_words[late.id] if command.has_secret else command.words
+        sent, target = late.body, chat.who.target
+        words = self._secret_words[late.id] if sent.has_secret else sent.words
         self._answer(chat, late, "yes")
         if self._replies.can_edit(target):
             self._replies.send(chat.change, target, _card(late, "gateway.confirmed"))
-        links = [Block(type="resource_link", uri=path) for path in command.files]
-        typed = Typed(command.name, words, chat.commands.by_name[command.name], after_mention=False)
+        links = [Block(type="resource_link", uri=path) for path in sent.files]
+        typed = Typed(sent.name, words, chat.commands.by_name[sent.name], after_mention=False)
         return replace(chat, blocks=links, pressed=False), typed
 
     def decline(self, chat: Chat, late: LateRequest) -> Post:
         """Forget the command, and return what takes its question's place."""
         self._answer(chat, late, "no")
         return _card(late, "gateway.declined")
+
+    def _waiting(self, who: Principal) -> list[LateRequest]:
+        """List the commands that this person may confirm in this conversation, oldest first."""
+        return [
+            each
+            for each in self._requests.open_for(LATE_COMMAND, who.target.sensor)
+            if each.waiter.conversation == who.conversation
+            and each.answerers.include(who.identity, who.role)
+        ]
 
     def _answer(self, chat: Chat, late: LateRequest, value: str) -> None:
         too_late = Text("gateway.nothing_to_confirm")

@@ -3,15 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from bot.commands.framework import Chat, command, first_word, folded
-from bot.commands.people import signature
+from bot.commands.framework import Chat, first_word, folded, owner_command
 from bot.operations.configuring.masking import HIDDEN
 from core.base.chat import Button, Post, command_word, fenced, inline
-from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.secrets import LOGIN_ADDRESS
-from core.store.audit import record
 from core.tools.mcp.server import Server, ServerState
 from core.tools.mcp.servers import McpServers
 
@@ -36,14 +33,7 @@ class McpCommand:
         known = (*_LOGIN, *_LOGOUT, *(folded(command_word(s.name)) for s in self.mcp.states()))
         return re.sub(r"\S+", lambda word: word[0] if folded(word[0]) in known else HIDDEN, words)
 
-    @command(
-        "mcp",
-        Text("setup.about_mcp"),
-        args="[login|logout NAME]",
-        role=Role.OWNER,
-        private=True,
-        redact=_redact,
-    )
+    @owner_command("mcp", Text("setup.about_mcp"), args="[login|logout NAME]", redact=_redact)
     async def servers(self, chat: Chat, words: str) -> Post:
         """List the servers, or log in or out. No answer repeats the words: they may hold a code."""
         await self.mcp.refresh()
@@ -56,13 +46,11 @@ class McpCommand:
         if folded(action) in _LOGOUT:
             server = self._named(name, "logout")
             outcome = await server.log_out()
-            record(chat.change, signature(chat.who), "logged out", f"mcp {server.name}")
+            chat.audit("logged out", f"mcp {server.name}")
             return Post(outcome)
         return self._listing()
 
-    def _listing(
-        self,
-    ) -> Post:
+    def _listing(self) -> Post:
         if not (states := self.mcp.states()):
             return Post(Text("setup.no_mcp", path=self.home.root / "mcp_config.json"))
         buttons = [
@@ -70,9 +58,8 @@ class McpCommand:
             for each in states
             if each.state == "login"
         ]
-        return Post(
-            Text("setup.mcp", lines=list(map(_line, states))), tuple(buttons[:_MOST_BUTTONS])
-        )
+        listing = Text("setup.mcp", lines=list(map(_line, states)))
+        return Post(listing, tuple(buttons[:_MOST_BUTTONS]))
 
     def _named(self, words: str, action: str) -> Server:
         """Find the server that the words name. With none, the only one that has an address."""
@@ -82,14 +69,11 @@ class McpCommand:
         names = [command_word(server.name) for server in servers]
         exact = [server for server in servers if server.name == words]
         typed = folded(command_word(words.strip("`\"'“”")))
-        alike = [
-            server for server, name in zip(servers, names, strict=True) if folded(name) == typed
-        ]
+        alike = [server for server in servers if folded(command_word(server.name)) == typed]
         if found := exact or alike or (servers if len(servers) == 1 and not words else None):
             return found[0]
-        if action == "login" and (
-            "://" in words or folded(first_word(words)[0]) in map(folded, names)
-        ):
+        was_pasted = "://" in words or folded(first_word(words)[0]) in map(folded, names)
+        if action == "login" and was_pasted:
             raise Problem(Text("mcp.not_the_address"))
         raise Problem(Text("mcp.which_server", action=action, names=inline(", ".join(names), 1000)))
 
@@ -97,7 +81,7 @@ class McpCommand:
         server = await self.mcp.finish_login(address)
         if server.state.state == "login":
             raise Problem(Text("mcp.login_not_taken", state=_line(server.state)))
-        record(chat.change, signature(chat.who), "logged in", f"mcp {server.name}")
+        chat.audit("logged in", f"mcp {server.name}")
         return Post(Text("mcp.logged_in", state=_line(server.state)))
 
 

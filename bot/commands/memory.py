@@ -17,24 +17,22 @@ class MemoryCommands:
 
     @command("memory", Text("recall.about_memory"), args="[query]")
     async def recall(self, chat: Chat, words: str) -> Post:
-        store, space = self.memory, chat.who.space
+        space = chat.who.space
         if words:
-            hits = await store.search(space, words)
-            return Post(
-                Text("recall.found", lines=_lines(chat, hits)) if hits else Text("recall.none")
-            )
-        profile, hits = await store.profile(space), await store.latest(space)
+            hits = await self.memory.search(space, words)
+            return Post(Text("recall.found" if hits else "recall.none", lines=_lines(chat, hits)))
+        profile, hits = await self.memory.profile(space), await self.memory.latest(space)
         lines = [Text("recall.profile", text=fenced(profile))] if profile else []
         lines += [Text("recall.latest", lines=_lines(chat, hits))] if hits else []
-        return Post(Text("config.lines", lines=lines) if lines else Text("recall.empty"))
+        return Post(Text.lines(lines) if lines else Text("recall.empty"))
 
     @command("forget", Text("recall.about_forget"), args="ID")
     async def forget(self, chat: Chat, words: str) -> Post:
-        store, space = self.memory, chat.who.space
+        space = chat.who.space
         if words:
-            hit = await store.forget(space, words, chat.change)
+            hit = await self.memory.forget(space, words, chat.change)
             return Post(Text("recall.forgotten", text=inline(hit.text, 200)))
-        hits = await store.latest(space)
+        hits = await self.memory.latest(space)
         buttons = tuple(Button(hit.text[:24], f"/forget {hit.id}") for hit in hits)
         return Post(Text("recall.which") if hits else Text("recall.empty"), buttons)
 

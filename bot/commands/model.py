@@ -3,20 +3,16 @@
 import re
 from dataclasses import dataclass
 
-from bot.commands.framework import Chat, command, first_word, folded
-from bot.commands.people import signature
+from bot.commands.framework import Chat, first_word, folded, owner_command
 from bot.operations.configuring.editing import ConfigEditor
 from bot.operations.configuring.masking import looks_secret
 from bot.operations.retired_models import switch_buttons
 from core.base.chat import Button, Post, inline
-from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.models.registry import ModelRegistry
 from core.models.trial import Trial
-from core.store.audit import record
 
 _NAME = re.compile(r"(?!NEW$)[\w.:/@+~-]{1,200}", re.ASCII)  # NEW is what our own advice shows.
-_ARGS = "[NAME | replace OLD NEW]"
 
 
 @dataclass(frozen=True)
@@ -24,27 +20,27 @@ class ModelCommand:
     models: ModelRegistry
     config: ConfigEditor
 
-    @command("model", Text("setup.about_model"), args=_ARGS, role=Role.OWNER, private=True)
+    @owner_command("model", Text("setup.about_model"), args="[NAME | replace OLD NEW]")
     async def model(self, chat: Chat, words: str) -> Post:
-        models, (action, rest) = self.models, first_word(words)
+        action, rest = first_word(words)
         if folded(action) in ("replace", "替换"):
             return await self._replace(chat, rest.split())
         if words:
-            return Post(Text("setup.model_chosen", name=inline(await models.choose(words))))
-        return await _overview(models)
+            return Post(Text("setup.model_chosen", name=inline(await self.models.choose(words))))
+        return await _overview(self.models)
 
     async def _replace(self, chat: Chat, names: list[str]) -> Post:
         if len(names) != 2 or not _NAME.fullmatch(names[1]) or any(map(looks_secret, names)):
             raise Problem(Text("setup.how_to_replace"))
         old, new = await self.config.replace_model(*names)
-        record(chat.change, signature(chat.who), "configured", f"model.{old}", f"{old} → {new}")
+        chat.audit("configured", f"model.{old}", f"{old} → {new}")
         lines = [Text("setup.model_replaced", old=inline(old), new=inline(new))]
         _, by_role = await self.models.entry_named(new)
         async with Trial(chat.secrets) as trial:
             served = await trial.look_up(new, next(iter(by_role.values())))
         if served and served.is_unlisted:
             lines.append(Text("setup.model_unlisted", name=new))
-        return Post(Text("config.lines", lines=lines))
+        return Post(Text.lines(lines))
 
 
 async def answering(models: ModelRegistry) -> Text | str:
@@ -70,4 +66,4 @@ async def _overview(models: ModelRegistry) -> Post:
     for retirement in await models.retirements():
         lines.append(retirement.text)
         buttons += switch_buttons(retirement)
-    return Post(Text("config.lines", lines=lines), tuple(buttons))
+    return Post(Text.lines(lines), tuple(buttons))

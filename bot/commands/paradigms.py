@@ -39,7 +39,7 @@ class ParadigmCommands:
         done = await self.switcher.switch(chat.change, await chat.session(), folded(words))
         lines = [Text("paradigms.switched", name=inline(done.name)), *done.notes]
         buttons = (Button(each.id[:24], install_command(each)) for each in done.missing[:10])
-        return Post(Text("config.lines", lines=lines), tuple(buttons))
+        return Post(Text.lines(lines), tuple(buttons))
 
     @command("trace", Text("paradigms.about_trace"))
     async def trace(self, chat: Chat, words: str) -> Post:
@@ -62,7 +62,7 @@ class ParadigmCommands:
         lines = [f"**{inline(entry.name)}**", fenced(source, "yaml"), *entry.version.warnings]
         if entry.problem:
             lines.append(Text("config.previous_kept", fault=entry.problem, file=inline(entry.name)))
-        return Post(Text("config.lines", lines=lines))
+        return Post(Text.lines(lines))
 
     async def _picker(self, chat: Chat, action: str) -> Post:
         every = await self.paradigms.entries()

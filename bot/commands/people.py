@@ -6,18 +6,14 @@ from dataclasses import dataclass
 
 from bot.access.chats import Chats
 from bot.access.pairing import Pairing, issue_code
-from bot.access.people import LISTINGS, Access, Principal
-from bot.commands.framework import Chat, WrongWords, command, folded
-from bot.commands.runs.words import actor_of
+from bot.access.people import LISTINGS, Access
+from bot.commands.framework import Chat, WrongWords, command, folded, owner_command
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.operations.configuring.masking import HIDDEN
 from core.agent.agent import Agent
 from core.base.chat import Button, Post, inline
-from core.base.conversation import (
-    OWNER_CHAT,
-    DirectChat,
-)
+from core.base.conversation import OWNER_CHAT, DirectChat
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import UNFINISHED
@@ -34,11 +30,14 @@ _TITLES = {
 
 
 @dataclass(frozen=True)
-class PairCommand:
+class PeopleCommands:
     pairing: Pairing
     access: Access
     notices: Notices
     replies: Replies
+    runs: Runs
+    agent: Agent
+    chats: Chats
 
     @command(
         "pair",
@@ -70,57 +69,44 @@ class PairCommand:
             news, answer = Text("people.new_owner", who=person), Text("people.paired_owner")
         else:
             news, answer = Text("people.new_member", who=person), Text("people.paired_member")
-        self.replies.tell_owner(
-            chat.change, Post(news), but=who.target if role is Role.OWNER else None
-        )
+        asker = who.target if role is Role.OWNER else None
+        self.replies.tell_owner(chat.change, Post(news), but=asker)
         if not who.group:
             conversation = OWNER_CHAT if role is Role.OWNER else who.conversation
             paired = dataclasses.replace(who, role=role, conversation=conversation)
             self.replies.note_speaker(chat.change, paired, bound=True)
         return Post(answer)
 
-
-@dataclass(frozen=True)
-class PeopleCommands:
-    access: Access
-    runs: Runs
-    agent: Agent
-    chats: Chats
-
-    @command("invite", Text("people.about_invite"), args="[owner]", role=Role.OWNER, private=True)
+    @owner_command("invite", Text("people.about_invite"), args="[owner]")
     async def invite(self, chat: Chat, words: str) -> Post:
         if folded(words) not in ("", "member", "owner"):
             raise WrongWords
         seconds = chat.settings.limits.pairing_code_seconds
         role = Role.OWNER if folded(words) == "owner" else Role.MEMBER
-        record(chat.change, signature(chat.who), "invited", role.name.lower())
-        values = {
-            "code": issue_code(chat.change, role, seconds),
-            "minutes": math.ceil(seconds / 60),
-        }
-        if role is Role.OWNER:
-            return Post(Text("people.owner_invited", **values))
-        return Post(Text("people.member_invited", **values))
+        chat.audit("invited", role.name.lower())
+        key = "people.owner_invited" if role is Role.OWNER else "people.member_invited"
+        code = issue_code(chat.change, role, seconds)
+        return Post(Text(key, code=code, minutes=math.ceil(seconds / 60)))
 
     @command("allow", Text("people.about_allow"), role=Role.OWNER)
     async def allow(self, chat: Chat, words: str) -> Post:
         if not chat.who.group:
             raise Problem(Text("people.allow_in_group"))
         await self.access.admit("groups", chat.who.group)
-        record(chat.change, signature(chat.who), "allowed", chat.who.group)
+        chat.audit("allowed", chat.who.group)
         return Post(Text("people.allowed"))
 
-    @command("users", Text("people.about_users"), role=Role.OWNER, private=True)
+    @owner_command("users", Text("people.about_users"))
     async def users(self, chat: Chat, words: str) -> Post:
         lists = []
         for listing in LISTINGS:
             lines = [
-                f"- `{identity}` {inline(self._name_of(identity))}".rstrip()
+                f"- `{identity}` {inline(self.chats.name_of(identity))}".rstrip()
                 for identity in getattr(chat.settings, listing)
             ]
             shown = lines or Text("people.nobody")
             lists.append(Text("people.listing", title=_TITLES[listing], lines=shown))
-        return Post(Text("config.lines", lines=lists))
+        return Post(Text.lines(lists))
 
     @command("revoke", Text("people.about_revoke"), args="ID", role=Role.OWNER)
     async def revoke(self, chat: Chat, words: str) -> Post:
@@ -137,29 +123,20 @@ class PeopleCommands:
         if not fitting:
             raise Problem(Text("people.not_listed"))
         if len(fitting) > 1 or not (wanted or who.group):
-            choices = [each for each in fitting if each != who.identity][:_MOST_BUTTONS]
-            buttons = [Button(self._name_of(each) or each, f"/revoke {each}") for each in choices]
-            return Post(
-                Text("people.whom") if buttons else Text("people.nobody_else"), tuple(buttons)
-            )
+            others = [each for each in fitting if each != who.identity][:_MOST_BUTTONS]
+            buttons = [Button(self.chats.name_of(one) or one, f"/revoke {one}") for one in others]
+            return Post(Text("people.whom" if buttons else "people.nobody_else"), tuple(buttons))
         identity = fitting[0]
         if identity == who.identity:
             raise Problem(Text("people.not_yourself"))
         await self.access.revoke(identity)
-        record(chat.change, signature(chat.who), "revoked", identity)
+        chat.audit("revoked", identity)
         for space in (Space(identity), DirectChat(identity).space):
             for run in await self.runs.listing(space, UNFINISHED, _MOST_RUNS):
-                await self.runs.cancel(chat.change, actor_of(chat), run)
+                await self.runs.cancel(chat.change, chat.actor, run)
             await self.agent.stop(space)
         return Post(Text("people.revoked", identity=identity))
 
-    def _name_of(self, identity: str) -> str:
-        return next((each.name for each in self.chats.with_peer(identity) if each.name), "")
-
     def _spellings(self, identity: str) -> set[str]:
-        return set(map(folded, (identity, identity.partition(":")[2], self._name_of(identity))))
-
-
-def signature(who: Principal) -> str:
-    """Name someone for the audit record: by their sensor, if that names no person."""
-    return who.identity or who.target.sensor
+        name, platforms_id = self.chats.name_of(identity), identity.partition(":")[2]
+        return set(map(folded, (identity, platforms_id, name)))

@@ -45,6 +45,7 @@ class ResendCommand:
             kept, content = Delivery(here, file_name=f"{refused.id}.md"), kept.text.encode()
         # Buttons come only below all that they decide on.
         goes_on = _is_meant_for_here(chat, refused) and not (kept.buttons or kept.text_field)
+        is_theirs = self._is_theirs(chat, refused)
         again = dataclasses.replace(
             kept,
             id=uuid.uuid4().hex,
@@ -52,9 +53,7 @@ class ResendCommand:
             key=None,
             stop="end_turn",
             answers=(here.reply_to,) if here.reply_to else (),
-            kept_id=refused.id
-            if self._is_theirs(chat, refused)
-            else "",  # Else it stays kept for them.
+            kept_id=refused.id if is_theirs else "",  # Else it stays kept for them.
             arrived=kept.arrived if goes_on else 0,
         )
         self.sender.post(chat.change, again, content)
@@ -63,9 +62,8 @@ class ResendCommand:
     async def _listing(self, chat: Chat) -> Post:
         """List what is kept, with the causes for an owner. Its words would get the list refused."""
         sees_all = chat.who.turn_role is Role.OWNER
-        found = await undelivered.latest(
-            self.db, None if sees_all else chat.who.target, _MOST_LISTED
-        )
+        whose = None if sees_all else chat.who.target
+        found = await undelivered.latest(self.db, whose, _MOST_LISTED)
         if not found:
             return Post(Text("gateway.none_kept"))
         lines = []
@@ -76,9 +74,8 @@ class ResendCommand:
                 cause = inline(each.cause, 200)
                 line = Text("gateway.kept_with_cause", line=line, chat=name, cause=cause)
             lines.append(line)
-        buttons = (
-            Button(each.id, f"/resend {each.id}") for each in found if self._may_read(chat, each)
-        )
+        readable = (each.id for each in found if self._may_read(chat, each))
+        buttons = (Button(kept_id, f"/resend {kept_id}") for kept_id in readable)
         return Post(Text("gateway.kept_list", lines=lines), tuple(buttons))
 
     def _may_read(self, chat: Chat, refused: Refused) -> bool:
@@ -90,9 +87,8 @@ class ResendCommand:
         if _is_meant_for_here(chat, refused):
             return True
         known = self.chats.get(refused.chat.sensor, refused.chat.chat_id)
-        return bool(
-            chat.who.turn_role is Role.OWNER and known and known.peer in chat.settings.owners
-        )
+        is_an_owners = known is not None and known.peer in chat.settings.owners
+        return is_an_owners and chat.who.turn_role is Role.OWNER
 
 
 def _is_meant_for_here(chat: Chat, refused: Refused) -> bool:

@@ -3,14 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from bot.commands.framework import Chat, command, first_word, folded
+from bot.commands.framework import Chat, first_word, folded, owner_command
 from bot.market.installs import Installs
 from bot.market.kinds import Kind
 from bot.operations.configuring.masking import HIDDEN, hidden
 from bot.sensor_host.supervisor import SensorState, Supervisor, UnknownSensor
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Sensor
 from core.base.chat import Button, Post, fenced, inline
-from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.named_files import is_name
 from core.config.schema import suggestion
@@ -41,7 +40,7 @@ class SensorCommands:
     def _redact(self, words: str) -> str:
         """Hide a secret variable's value, and whatever follows words that name no variable."""
         action, name, key, value = [*re.split(r"\s*=\s*|\s+", words, maxsplit=3), "", "", ""][:4]
-        if folded(action) in _ACTIONS and folded(key) in ("", "now") and not value:
+        if folded(action) in ("", *_ACTIONS) and folded(key) in ("", "now") and not value:
             return hidden(words)
         if (variables := self.supervisor.variables_of(folded(name))) is None:
             return HIDDEN
@@ -50,74 +49,55 @@ class SensorCommands:
             return f"{hidden(action)} {name} {HIDDEN}"
         return f"{hidden(action)} {name} {key} {HIDDEN}" if is_secret else hidden(words)
 
-    @command("sensors", Text("sensors.about_sensors"), role=Role.OWNER, private=True)
+    @owner_command("sensors", Text("sensors.about_sensors"), redact=_redact)
     async def sensors(self, chat: Chat, words: str) -> Post | None:
         return await self._act(chat, words)
 
-    @command(
+    @owner_command(
         "sensor",
         Text("sensors.about_sensor"),
         args="enable|disable|restart|log|trust|untrust NAME, or set NAME KEY VALUE",
-        role=Role.OWNER,
-        private=True,
         redact=_redact,
     )
     async def sensor(self, chat: Chat, words: str) -> Post | None:
         return await self._act(chat, words)
 
-    async def _listed(
-        self,
-    ) -> tuple[list[SensorState], set[str]]:
+    async def _listed(self) -> tuple[list[SensorState], set[str]]:
         """List the sensors and those not installed. One that is both off and absent is left out."""
-        supervisor = self.supervisor
-        await supervisor.reconcile()
-        missing = {name for name, each in (await supervisor.survey()).items() if each.missing}
-        states = [s for s in supervisor.states() if s.state != "disabled" or s.name not in missing]
+        await self.supervisor.reconcile()
+        surveyed, every = await self.supervisor.survey(), self.supervisor.states()
+        missing = {name for name, each in surveyed.items() if each.missing}
+        states = [each for each in every if each.state != "disabled" or each.name not in missing]
         return states, missing
 
-    async def _overview(
-        self,
-    ) -> Post:
-        supervisor = self.supervisor
+    async def _overview(self) -> Post:
         states, missing = await self._listed()
         lines: list[Text] = []
         for each in states:
             why = Text("sensors.not_installed", name=each.name) if each.name in missing else ""
-            detail = (
-                Text("setup.detail", detail=why or inline(each.detail, 300)) if each.detail else ""
-            )
-            lines.append(
-                Text("setup.state", name=each.name, state=_STATES[each.state], detail=detail)
-            )
-        if supervisor.problem:
-            lines.append(Text("setup.fault", fault=supervisor.problem))
-        off = (each.name for each in states if each.state == "disabled")
-        buttons = (
-            Button(Text("sensors.enable", name=name), f"/sensor enable {name}") for name in off
-        )
+            detail = each.detail and Text("setup.detail", detail=why or inline(each.detail, 300))
+            state = _STATES[each.state]
+            lines.append(Text("setup.state", name=each.name, state=state, detail=detail))
+        if self.supervisor.problem:
+            lines.append(Text("setup.fault", fault=self.supervisor.problem))
+        buttons = (_enable_button(each.name) for each in states if each.state == "disabled")
         return Post(Text("sensors.list", lines=lines), tuple(buttons))
 
     async def _act(self, chat: Chat, words: str) -> Post | None:
-        supervisor = self.supervisor
         action, words = first_word(words)
         name, words = first_word(words)
         if not (action := folded(action)):
             return await self._overview()
         if action not in _ACTIONS:
-            hint = suggestion(action, _ACTIONS)
-            raise Problem(
-                Text(
-                    "sensors.unknown_action", usage=chat.commands.by_name["sensor"].usage, hint=hint
-                )
-            )
+            usage, hint = chat.commands.by_name["sensor"].usage, suggestion(action, _ACTIONS)
+            raise Problem(Text("sensors.unknown_action", usage=usage, hint=hint))
         if not name:
-            names = (each.name for each in (await self._listed())[0])
-            return Post(
-                Text("sensors.which"), tuple(Button(n, f"/sensor {action} {n}") for n in names)
-            )
+            states, _ = await self._listed()
+            buttons = (Button(each.name, f"/sensor {action} {each.name}") for each in states)
+            return Post(Text("sensors.which"), tuple(buttons))
 
         try:
-            chosen = await supervisor.find(folded(name))
+            chosen = await self.supervisor.find(folded(name))
         except UnknownSensor:
             if action != "enable" or not is_name(folded(name)):
                 raise
@@ -129,26 +109,24 @@ class SensorCommands:
             case "enable":
                 return await self._enable(chat, chosen)
             case "log":
-                lines = supervisor.log_of(name)[-_LOG_LINES:]
-                return Post(
-                    fenced("\n".join(lines)) if lines else Text("sensors.no_log", name=name)
-                )
+                log = "\n".join(self.supervisor.log_of(name)[-_LOG_LINES:])
+                return Post(fenced(log) if log else Text("sensors.no_log", name=name))
             case "trust" | "untrust":
-                await supervisor.configure(name, trusted=action == "trust")
+                await self.supervisor.configure(name, trusted=action == "trust")
                 done = "sensors.trusted" if action == "trust" else "sensors.untrusted"
                 return Post(Text(done, name=name))
             case "disable":
                 return await self._disable(chat, chosen, words)
         if not chosen.enabled:
             raise Problem(Text("sensors.not_enabled", name=name))
-        chat.change.then(lambda: supervisor.restart_soon(name))
+        chat.change.then(lambda: self.supervisor.restart_soon(name))
         return Post(Text("sensors.restarting", name=name))
 
     async def _enable(self, chat: Chat, chosen: Sensor) -> Post | None:
         name = chosen.name
         if chosen.missing:
-            installs = self.installs
-            await installs.begin(chat.change, chat.who, "fetch", Kind.SENSOR, name, enable=True)
+            change, who = chat.change, chat.who
+            await self.installs.begin(change, who, "fetch", Kind.SENSOR, name, enable=True)
             return None
         if chosen.fault:
             raise Problem(Text("sensors.cannot_start", name=name, cause=chosen.fault))
@@ -186,5 +164,8 @@ class SensorCommands:
         await self.supervisor.configure(chosen.name, env={key: value})
         if chosen.enabled:
             return Post(Text("sensors.set_restarts", name=chosen.name, key=key))
-        button = Button(Text("sensors.enable", name=chosen.name), f"/sensor enable {chosen.name}")
-        return Post(Text("sensors.set", name=chosen.name, key=key), (button,))
+        return Post(Text("sensors.set", name=chosen.name, key=key), (_enable_button(chosen.name),))
+
+
+def _enable_button(name: str) -> Button:
+    return Button(Text("sensors.enable", name=name), f"/sensor enable {name}")

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from bot.commands.framework import Chat, command, folded
+from bot.commands.framework import Chat, at_most, folded, owner_command
 from core.base.chat import Post, fenced, inline
-from core.base.rights import Role
 from core.base.texts import Text
 from core.config.home import Home
 from core.paradigm.library import Paradigms
@@ -19,7 +18,7 @@ class SetupCommands:
     skills: Skills
     home: Home
 
-    @command("soul", Text("setup.about_soul"), args="[TEXT]", role=Role.OWNER, private=True)
+    @owner_command("soul", Text("setup.about_soul"), args="[TEXT]")
     async def soul(self, chat: Chat, words: str) -> Post:
         file = self.paradigms.soul
         earlier = await file.current()
@@ -28,20 +27,13 @@ class SetupCommands:
         await file.rewrite(lambda _: f"{chat.secrets.mask(words)}\n")
         return Post(Text("setup.soul_replaced", earlier=fenced(earlier)))
 
-    @command("skills", Text("setup.about_skills"), role=Role.OWNER, private=True)
+    @owner_command("skills", Text("setup.about_skills"))
     async def list_skills(self, chat: Chat, words: str) -> Post:
-        library = self.skills
-        await library.refresh()
-        found = list((await library.current()).values())
-        lines: list[Text | str] = [
-            f"- **{inline(skill.name)}**: {inline(skill.description, 120)}"
-            for skill in found[:_MOST_LISTED]
-        ]
-        if len(found) > _MOST_LISTED:
-            lines.append(Text("setup.more", count=len(found) - _MOST_LISTED))
-        lines += [Text("setup.fault", fault=fault) for fault in library.faults.values()][
-            :_MOST_LISTED
-        ]
+        await self.skills.refresh()
+        skills = (await self.skills.current()).values()
+        found = [f"- **{inline(each.name)}**: {inline(each.description, 120)}" for each in skills]
+        faults = [Text("setup.fault", fault=fault) for fault in self.skills.faults.values()]
+        lines = [*at_most(_MOST_LISTED, found), *faults[:_MOST_LISTED]]
         if not lines:
             return Post(Text("setup.no_skills", folder=self.home.root / "skills"))
         return Post(Text("setup.skills", lines=lines))

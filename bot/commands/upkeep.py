@@ -4,11 +4,10 @@ import functools
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.commands.framework import Chat, WrongWords, command, folded
+from bot.commands.framework import Chat, WrongWords, folded, owner_command
 from bot.operations.reloading import Reloader
 from bot.sensor_host.supervisor import Supervisor
 from core.base.chat import Button, Post, inline
-from core.base.rights import Role
 from core.base.texts import Text
 from core.store.audit import decisions
 from core.store.database import Database
@@ -23,7 +22,7 @@ class UpkeepCommands:
     db: Database
     supervisor: Supervisor
 
-    @command("reload", Text("upkeep.about_reload"), args="[sensors]", role=Role.OWNER, private=True)
+    @owner_command("reload", Text("upkeep.about_reload"), args="[sensors]")
     async def reload(self, chat: Chat, words: str) -> Post:
         if folded(words) not in ("", "sensor", "sensors", "all", "传感器"):
             raise WrongWords
@@ -33,11 +32,11 @@ class UpkeepCommands:
             shown = [Text("upkeep.item", text=fault) for fault in done.faults[:_MOST_FAULTS]]
             lines.append(Text("upkeep.broken", count=len(done.faults), lines=shown))
         if words:
-            return Post(Text("config.lines", lines=[*lines, self._restart_sensors(chat)]))
+            return Post(Text.lines([*lines, self._restart_sensors(chat)]))
         button = Button(Text("upkeep.restart_sensors"), "/reload sensors")
-        return Post(Text("config.lines", lines=lines), (button,))
+        return Post(Text.lines(lines), (button,))
 
-    @command("audit", Text("upkeep.about_audit"), args="[WORDS]", role=Role.OWNER, private=True)
+    @owner_command("audit", Text("upkeep.about_audit"), args="[WORDS]")
     async def audit(self, chat: Chat, words: str) -> Post:
         found = await decisions(self.db, _PAGE + 1, words[:200])
         if not found:
@@ -54,10 +53,9 @@ class UpkeepCommands:
 
     def _restart_sensors(self, chat: Chat) -> Text:
         """Restart them after the commit, so that the one that sent this command finds it done."""
-        supervisor = self.supervisor
-        if supervisor.problem:
+        if self.supervisor.problem:
             return Text("upkeep.sensors_run_on")
-        names = [each.name for each in supervisor.states() if each.state != "disabled"]
+        names = [each.name for each in self.supervisor.states() if each.state != "disabled"]
         for name in names:
-            chat.change.then(functools.partial(supervisor.restart_soon, name))
+            chat.change.then(functools.partial(self.supervisor.restart_soon, name))
         return Text("upkeep.sensors_restart", count=len(names))

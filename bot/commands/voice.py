@@ -25,12 +25,9 @@ class VoiceCommand:
         turn_off = Button(Text("voice.turn_off"), "/voice off")
         await self.supervisor.refresh()
         if word != "off" and not self.supervisor.enabled_with("speech"):
+            advice = Text("voice.nothing_speaks" if is_on and not word else "voice.needs_sensor")
             if chat.who.role is not Role.OWNER:
                 advice = Text("voice.needs_owner")
-            else:
-                advice = Text(
-                    "voice.nothing_speaks" if is_on and not word else "voice.needs_sensor"
-                )
             if word:
                 raise Problem(advice)
             return Post(advice, (turn_off,) if is_on else ())

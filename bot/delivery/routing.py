@@ -190,8 +190,7 @@ class Replies:
             case NodeWork(run_space=space):
                 return self.name_of(main_conversation(space))
             case DirectChat(person):
-                names = (chat.name for chat in self._chats.with_peer(person) if chat.name)
-                return named(next(names, ""), person)
+                return named(self._chats.name_of(person), person)
             case GroupChat(sensor, chat_id):
                 group = self._chats.get(sensor, chat_id)
                 return named(group.name if group else "", conversation.identity)
@@ -226,7 +225,7 @@ class Replies:
 def _stopped(words: str, key: str | None) -> Post:
     open_fence = words.count("```") % 2
     lines: list[Text | str] = [words + "\n```" * open_fence, ""] if words.strip() else []
-    return Post(Text("config.lines", lines=[*lines, Text("conversation.stopped")]), key=key)
+    return Post(Text.lines([*lines, Text("conversation.stopped")]), key=key)
 
 
 def _doing(call: ToolCall) -> str:

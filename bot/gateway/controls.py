@@ -60,7 +60,7 @@ class Controls:
         await self.intake.require_timely(link.sensor, wanted.meta, f"/paradigm {wanted.mode_id}")
         session = await self.sessions.enter(who.conversation)
         if notes := (await self.switcher.switch(change, session, wanted.mode_id)).notes:
-            self.replies.send(change, who.target, Post(Text("config.lines", lines=notes)))
+            self.replies.send(change, who.target, Post(Text.lines(notes)))
         await self.db.commit(change)
         return {}
 

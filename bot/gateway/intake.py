@@ -134,7 +134,7 @@ class Intake:
         text = "\n".join(filter(None, [quotes, prompt.text, *came.lines])).strip()
         lost, why = unread(prompt.meta.unread, limits.file_bytes)
         if (faults := [*came.faults, *why]) and who.role is not Role.EVENT:
-            post = Post(Text("config.lines", lines=faults))
+            post = Post(Text.lines(faults))
             self.replies.respond(change, who.target, post, None if text else "refusal")
         if text:
             text, pictures = self.secrets.mask("\n".join([text, *lost])), tuple(came.pictures)

@@ -10,9 +10,7 @@ from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.sensor_protocol.messages import Origin
 from core.base.chat import Post
-from core.base.conversation import (
-    OWNER_CHAT,
-)
+from core.base.conversation import OWNER_CHAT
 from core.base.rates import Rate
 from core.base.rights import Role
 from core.base.texts import Problem, Text

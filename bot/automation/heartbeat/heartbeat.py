@@ -44,11 +44,12 @@ class Heartbeat:
         self._home, self._engine, self._agent = home, engine, agent
         self._owner_spoke = time.time()
         self._seen: HeartbeatConfig | None = None
+        self._overruled: HeartbeatConfig | None = None  # It says on, and could not be changed.
         self._slots: list[Slot] = []
         engine.inbox.on_arrival.append(self._give_way)
 
-    async def stop(self) -> bool:
-        return await self._agent.stop(HEARTBEAT)
+    def is_on(self, pulse: HeartbeatConfig) -> bool:
+        return pulse.active and pulse is not self._overruled
 
     async def switch_off(self) -> None:
         """Stop the rounds. If the file cannot be changed this raises, but they stop for now."""
@@ -56,10 +57,10 @@ class Heartbeat:
         try:
             await self.file.edit(lambda data: data.update(active=False))
         except Problem as problem:
-            self.file.value = self.file.value.model_copy(update={"active": False})
+            self._overruled, self._seen = self.file.value, None
             raise Problem(Text("heartbeat.off_for_now", cause=problem.text)) from None
         finally:
-            await self.stop()
+            await self._agent.stop(HEARTBEAT)
 
     async def hindrance(self) -> Text | None:
         """Say what in the two files would keep a round from starting."""
@@ -73,7 +74,7 @@ class Heartbeat:
         if (pulse := await self.file.current()) is not self._seen:
             every = pulse.interval
             slot = Slot("heartbeat:", str(every), lambda t: t + every, self._ring, time.time())
-            self._seen, self._slots = pulse, [slot] if pulse.active else []
+            self._seen, self._slots = pulse, [slot] if self.is_on(pulse) else []
         return self._slots
 
     async def beat(self, change: Change, asker: Target | None = None) -> None:

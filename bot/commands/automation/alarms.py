@@ -33,7 +33,7 @@ class CronCommand:
         entries.sort(key=lambda a: due.timestamp() if (due := times[a.id]) else float("inf"))
         lines = [_line(alarms, alarm) for alarm in entries]
         buttons = () if folded(verb) in ("", "list") else picker(entries, "/cron delete")
-        return Post(Text("config.lines", lines=[*lines, *if_no_clock(self.supervisor)]), buttons)
+        return Post(Text.lines([*lines, *if_no_clock(self.supervisor)]), buttons)
 
 
 def _line(alarms: Alarms, alarm: Alarm) -> Text:

@@ -44,7 +44,7 @@ class FeedsCommand:
                 return Post(Text("feeds.which"), picker(ours, "/feeds remove"))
             case "list" | "":
                 lines = [self._line(alarm) for alarm in ours]
-                return Post(Text("config.lines", lines=lines + self._warnings(ours)))
+                return Post(Text.lines(lines + self._warnings(ours)))
         raise WrongWords
 
     async def _add(self, chat: Chat, ours: list[Alarm], words: str) -> Post:
@@ -72,7 +72,7 @@ class FeedsCommand:
             for feed, why in refused[:_MOST_REASONS]:
                 cause = _reason(chat, why)
                 lines.append(Text("feeds.skipped", name=inline(feed["title"]), cause=cause))
-        return Post(Text("config.lines", lines=lines + self._warnings(added)))
+        return Post(Text.lines(lines + self._warnings(added)))
 
     async def _reschedule(self, chat: Chat, old: Alarm, clock: str | None) -> Post:
         who = chat.who
@@ -80,7 +80,7 @@ class FeedsCommand:
         new = await self.alarms.update(who.turn_role, who.conversation, old.id, fields)
         await self.subscriptions.refresh()
         lines = [Text("feeds.changed", line=self._line(new)), *self._warnings([new])]
-        return Post(Text("config.lines", lines=lines))
+        return Post(Text.lines(lines))
 
     async def _find(self, chat: Chat, address: str) -> list[Feed]:
         finder, who = self.finder, chat.who
@@ -97,9 +97,7 @@ class FeedsCommand:
     async def _remove(self, chat: Chat, ours: list[Alarm], name: str) -> Post:
         wanted = name.strip("`<>").casefold()
         for alarm in ours:
-            if wanted in (
-                each.casefold() for each in (alarm.id, alarm.title, alarm.feed_url or "")
-            ):
+            if wanted in map(str.casefold, (alarm.id, alarm.title, alarm.feed_url or "")):
                 await self.alarms.delete(chat.who.space, alarm.id)
                 return Post(Text("feeds.removed", name=inline(alarm.title or alarm.id)))
         return Post(Text("feeds.unknown", name=inline(name)), picker(ours, "/feeds remove"))
@@ -110,19 +108,14 @@ class FeedsCommand:
             how = Text("feeds.digest", when=when(self.alarms, alarm))
         if self.subscriptions.is_failing(alarm):
             how = Text("feeds.unwell", how=how)
-        return Text(
-            "feeds.line", name=inline(alarm.title), url=inline(alarm.feed_url, 200), how=how
-        )
+        name, url = inline(alarm.title), inline(alarm.feed_url, 200)
+        return Text("feeds.line", name=name, url=url, how=how)
 
     def _warnings(self, entries: list[Alarm]) -> list[Text]:
-        off = (
-            []
-            if self.supervisor.enabled_with("feeds") or not entries
-            else [Text("feeds.sensor_off")]
-        )
-        return off + (
-            if_no_clock(self.supervisor) if any(alarm.schedule for alarm in entries) else []
-        )
+        warnings = if_no_clock(self.supervisor) if any(each.schedule for each in entries) else []
+        if entries and not self.supervisor.enabled_with("feeds"):
+            return [Text("feeds.sensor_off"), *warnings]
+        return warnings
 
 
 def _reason(chat: Chat, why: Text) -> str:

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from bot.automation.heartbeat.heartbeat import Heartbeat
 from bot.commands.automation.alarms import if_no_clock
-from bot.commands.framework import Chat, WrongWords, command, first_word, folded
+from bot.commands.framework import Chat, WrongWords, first_word, folded, owner_command
 from bot.delivery.notices import Notices
 from bot.sensor_host.supervisor import Supervisor
 from core.base.chat import Button, Post, fenced
-from core.base.rights import Role
 from core.base.texts import Text
 from core.config.files import TextFile
 from core.config.home import Home
@@ -24,13 +23,7 @@ class HeartbeatCommand:
     home: Home
     notices: Notices
 
-    @command(
-        "heartbeat",
-        Text("heartbeat.about"),
-        args="on|off|now, or goals|rules [TEXT]",
-        role=Role.OWNER,
-        private=True,
-    )
+    @owner_command("heartbeat", Text("heartbeat.about"), args="on|off|now, or goals|rules [TEXT]")
     async def control(self, chat: Chat, words: str) -> Post:
         heart, wish = self.heartbeat, folded(words)
         first, rest = first_word(words)
@@ -47,24 +40,19 @@ class HeartbeatCommand:
             raise WrongWords
         pulse = await heart.file.current()
         now = Button(Text("heartbeat.button_now"), "/heartbeat now")
-        if not pulse.active:
-            return Post(
-                Text("heartbeat.off"), (Button(Text("heartbeat.button_on"), "/heartbeat on"), now)
-            )
+        if not heart.is_on(pulse):
+            on = Button(Text("heartbeat.button_on"), "/heartbeat on")
+            return Post(Text("heartbeat.off"), (on, now))
         state = Text(
             "heartbeat.on",
             minutes=round(pulse.interval / 60, 2),
-            quiet="–".join(pulse.quiet_hours)
-            if pulse.quiet_hours
-            else Text("heartbeat.never_quiet"),
+            quiet="–".join(pulse.quiet_hours or ()) or Text("heartbeat.never_quiet"),
             spent=await heart.rounds.spent_today(),
             budget=pulse.daily_token_budget,
         )
         off = Button(Text("heartbeat.button_off"), "/heartbeat off")
-        lines = [
-            each for each in (state, await heart.hindrance(), *if_no_clock(self.supervisor)) if each
-        ]
-        return Post(Text("config.lines", lines=lines), (off, now))
+        lines = filter(None, (state, await heart.hindrance(), *if_no_clock(self.supervisor)))
+        return Post(Text.lines(lines), (off, now))
 
     async def _orders(self, chat: Chat, name: str, word: str, text: str) -> Post:
         bounds = chat.settings.limits.bounds

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.commands.framework import Chat, Picker, command
+from bot.commands.framework import Chat, Picker, at_most, command
 from bot.commands.questions import OPEN_MINUTES, CommandQuestions
 from bot.commands.runs.inputs import room_for_files, typed_inputs
 from bot.commands.runs.words import (
     MOST_LISTED,
-    actor_of,
     meant_run,
     node_word,
     run_picker,
@@ -69,9 +68,8 @@ class GraphCommands:
             cards.warnings(warnings).render(language) if warnings else "",
         ]
         start = Button(Text("graphs.run"), f"/run {cards.word_for(shown.name)}")
-        return await _pictured(
-            chat, Post("\n\n".join(filter(None, parts)), (start,)), shown, shown.name
-        )
+        post = Post("\n\n".join(filter(None, parts)), (start,))
+        return await _pictured(chat, post, shown, shown.name)
 
     @command("run", Text("graphs.about_run"), args="NAME [key=value ...]")
     async def run(self, chat: Chat, words: str) -> Post:
@@ -83,7 +81,7 @@ class GraphCommands:
         inputs = typed_inputs(wanted, words, files, bounds)
         try:
             started = await self.runs.start(
-                chat.change, actor_of(chat), wanted.name, inputs, as_text=True
+                chat.change, chat.actor, wanted.name, inputs, as_text=True
             )
         except BadInputs as bad:
             if bad.faults:
@@ -107,53 +105,43 @@ class GraphCommands:
     @command("tasks", Text("graphs.about_tasks"))
     async def tasks(self, chat: Chat, words: str) -> Post:
         """List runs, the unfinished first however old."""
-        runs, scope = self.runs, scope_of(chat)
-        found = [
-            *await runs.listing(scope, UNFINISHED, MOST_LISTED * 2),
-            *await runs.listing(scope),
-        ]
-        listed = list({each.id: each for each in found}.values())[: MOST_LISTED * 2]
-        return (
-            run_picker(listed, Text("graphs.runs"), "task")
-            if listed
-            else Post(Text("graphs.no_runs"))
-        )
+        unfinished = await self.runs.listing(scope_of(chat), UNFINISHED, MOST_LISTED * 2)
+        found = {each.id: each for each in (*unfinished, *await self.runs.listing(scope_of(chat)))}
+        if not found:
+            return Post(Text("graphs.no_runs"))
+        return run_picker(list(found.values())[: MOST_LISTED * 2], Text("graphs.runs"), "task")
 
     @command("task", Text("graphs.about_task"), args="ID")
     async def task(self, chat: Chat, words: str) -> Post:
-        runs = self.runs
         found, _ = await meant_run(self.runs, chat, "task", words)
-        its_graph, nodes = await runs.graph(found), await runs.nodes(found)
+        its_graph, nodes = await self.runs.graph(found), await self.runs.nodes(found)
         card = cards.progress(found, its_graph, nodes)
         lines = [card.text]
         for node, record in [(n, r) for n, r in nodes.items() if r.state is State.WAITING][:3]:
             if record.question:
                 lines += ["", cards.question(found, node, record.question).text]
-        post = Post(Text("config.lines", lines=lines), card.buttons)
+        post = Post(Text.lines(lines), card.buttons)
         if found.state is State.COMPLETED:
-            result = cards.result(found, await runs.outputs(found), {}, headed=False)
-            post = Post(Text("config.lines", lines=[*lines, "", result.text]), files=result.files)
+            result = cards.result(found, await self.runs.outputs(found), {}, headed=False)
+            post = Post(Text.lines([*lines, "", result.text]), files=result.files)
         return await _pictured(chat, post, its_graph, f"{found.title} {found.id}", nodes)
 
     @command("log", Text("graphs.about_log"), args="ID [NODE]")
     async def log(self, chat: Chat, words: str) -> Post:
-        runs, zone = self.runs, chat.settings.zone
+        zone = chat.settings.zone
         found, words = await meant_run(self.runs, chat, "log", words)
-        node = await runs.node_named(found, whole_word(words)) if words else None
+        node = await self.runs.node_named(found, whole_word(words)) if words else None
         lines = "\n".join(
             f"{datetime.fromtimestamp(line.at, zone):%H:%M:%S} {line.node}: {line.text[:500]}"
-            for line in (await runs.log(found, node))[-_LOG_LINES:]
+            for line in (await self.runs.log(found, node))[-_LOG_LINES:]
         )
         parts = [cards.headline(found), fenced(lines) if lines else Text("graphs.no_log")]
         if node:
-            inputs, outputs = (
-                fenced(
-                    clipped(json.dumps(values, ensure_ascii=False, indent=2), _LONGEST_PART), "json"
-                )
-                for values in await runs.values(found, node)
-            )
+            values = await self.runs.values(found, node)
+            as_json = (json.dumps(each, ensure_ascii=False, indent=2) for each in values)
+            inputs, outputs = (fenced(clipped(each, _LONGEST_PART), "json") for each in as_json)
             parts.append(Text("graphs.values", inputs=inputs, outputs=outputs))
-        return Post(Text("config.lines", lines=parts))
+        return Post(Text.lines(parts))
 
     @command("cancel", Text("graphs.about_cancel"), args="ID")
     async def cancel(self, chat: Chat, words: str) -> Post:
@@ -162,7 +150,7 @@ class GraphCommands:
         found, rest = await meant_run(self.runs, chat, "cancel", words, UNFINISHED)
         if rest:
             raise Problem(Text("harness.unknown_run", id=inline(rest, 20)))
-        await self.runs.cancel(chat.change, actor_of(chat), found)
+        await self.runs.cancel(chat.change, chat.actor, found)
         cancelled = dataclasses.replace(found, state=State.CANCELLED)
         return Post(cards.headline(cancelled), cards.buttons(cancelled))
 
@@ -179,25 +167,19 @@ class GraphCommands:
     async def _graph_picker(self, chat: Chat, name: str) -> Post:
         language = chat.settings.language
         entries = await self.graphs.entries()
-        lines: list[Text] = []
-        for entry in entries[:_MOST_GRAPHS]:
-            about = entry.plan and inline(entry.plan.graph.description(language), 120)
+        every: list[Text] = []
+        for entry in entries:
+            about = inline(entry.plan.graph.description(language), 120) if entry.plan else ""
             marks = [Text("graphs.broken")] if entry.problem else []
-            marks += (
-                [Text("graphs.asks")] if self.runs.approval_for(entry.name, actor_of(chat)) else []
-            )
+            marks += [Text("graphs.asks")] if self.runs.approval_for(entry.name, chat.actor) else []
             remarks = "".join(mark.render(language) for mark in marks)
-            lines.append(
-                Text("graphs.entry", name=inline(entry.name), about=about or "", remarks=remarks)
+            every.append(
+                Text("graphs.entry", name=inline(entry.name), about=about, remarks=remarks)
             )
-        if len(entries) > _MOST_GRAPHS:
-            lines.append(Text("setup.more", count=len(entries) - _MOST_GRAPHS))
-        buttons = (
-            Button(e.name, f"/{name} {cards.word_for(e.name)}") for e in entries[:MOST_LISTED]
-        )
-        return Post(
-            Text("graphs.card", headline=Text("graphs.family"), lines=lines), tuple(buttons)
-        )
+        lines = at_most(_MOST_GRAPHS, every)
+        text = Text("graphs.card", headline=Text("graphs.family"), lines=lines)
+        names = (entry.name for entry in entries[:MOST_LISTED])
+        return Post(text, tuple(Button(each, f"/{name} {cards.word_for(each)}") for each in names))
 
 
 async def _pictured(
@@ -207,7 +189,5 @@ async def _pictured(
     try:
         picture = await draw(*shapes(shown, nodes), title, chat.settings.language)
     except Problem as problem:
-        return dataclasses.replace(
-            post, text=Text("config.lines", lines=[post.text, "", problem.text])
-        )
+        return dataclasses.replace(post, text=Text.lines([post.text, "", problem.text]))
     return dataclasses.replace(post, files=(*post.files, (f"{shown.name}.png", picture)))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bot.commands.framework import Chat, Picker, command
-from bot.commands.runs.words import actor_of, meant_run, node_word, whole_word
+from bot.commands.framework import Chat, command
+from bot.commands.runs.words import meant_run, node_word, whole_word
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.base.chat import Button, Post, inline
@@ -27,19 +27,17 @@ class InterventionCommands:
 
     @command("reply", Text("graphs.about_reply"), args="ID [NODE] TEXT")
     async def reply(self, chat: Chat, words: str) -> Post:
-        runs = self.runs
         run, text = await meant_run(self.runs, chat, "reply", words, (State.WAITING, State.RUNNING))
-        nodes = await runs.nodes(run)
+        nodes = await self.runs.nodes(run)
         waiting = {node: each.question for node, each in nodes.items() if each.question}
-        node, number, text = _addressed(await runs.graph(run), nodes, text)
+        node, number, text = _addressed(await self.runs.graph(run), nodes, text)
         if not text and (shown := node or next(iter(waiting), None)) in waiting:
             return cards.question(run, shown, waiting[shown])
         if node is None and len(waiting) > 1:
-            commands = {
-                n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()
-            }
-            raise _node_picker(run, commands)
-        node = await runs.reply(chat.change, actor_of(chat), run, node, text, number)
+            return _node_picker(
+                run, {n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()}
+            )
+        node = await self.runs.reply(chat.change, chat.actor, run, node, text, number)
         if node in waiting:
             answer = node, waiting[node], chat.who.name, text
             closed = await self.live_cards.questions.answered(chat.change, run, *answer)
@@ -50,11 +48,10 @@ class InterventionCommands:
 
     @command("retry", Text("graphs.about_retry"), args="ID [NODE]")
     async def retry(self, chat: Chat, words: str) -> Post:
-        run, words = await meant_run(
-            self.runs, chat, "retry", words, (State.ERROR, State.CANCELLED)
-        )
+        stopped = State.ERROR, State.CANCELLED
+        run, words = await meant_run(self.runs, chat, "retry", words, stopped)
         node = whole_word(words) or None
-        again = await self.runs.retry(chat.change, actor_of(chat), run, node)
+        again = await self.runs.retry(chat.change, chat.actor, run, node)
         key = "graphs.retrying" if again else "graphs.taken_up"
         return Post(Text(key, id=run.id, nodes=inline(", ".join(again), 300)))
 
@@ -65,30 +62,26 @@ class InterventionCommands:
         if not text:
             nodes = inline(", ".join(await self.runs.nodes(run)), 500)
             raise Problem(Text("graphs.how_to_inject", id=run.id, nodes=nodes))
-        node = await self.runs.inject(chat.change, actor_of(chat), run, node, text)
+        node = await self.runs.inject(chat.change, chat.actor, run, node, text)
         return await self._running_again(run, Text("graphs.injected", node=inline(node), id=run.id))
 
     @command("rollback", Text("graphs.about_rollback"), args="ID NODE")
     async def rollback(self, chat: Chat, words: str) -> Post:
-        runs = self.runs
         run, words = await meant_run(self.runs, chat, "rollback", words)
         if not words:
-            begun = [
-                n for n, each in (await runs.nodes(run)).items() if each.state is not State.READY
-            ]
-            commands = {
-                n: f"/rollback {run.id} {cards.word_for(n)}" for n in begun[-_MOST_BUTTONS:]
-            }
-            raise _node_picker(run, commands)
-        node = await runs.rollback(chat.change, actor_of(chat), run, whole_word(words))
-        return await self._running_again(
-            run, Text("graphs.rolled_back", node=inline(node), id=run.id)
-        )
+            nodes = await self.runs.nodes(run)
+            begun = [n for n, each in nodes.items() if each.state is not State.READY]
+            latest = begun[-_MOST_BUTTONS:]
+            commands = {node: f"/rollback {run.id} {cards.word_for(node)}" for node in latest}
+            return _node_picker(run, commands)
+        node = await self.runs.rollback(chat.change, chat.actor, run, whole_word(words))
+        done = Text("graphs.rolled_back", node=inline(node), id=run.id)
+        return await self._running_again(run, done)
 
     async def _running_again(self, run: Run, text: Text) -> Post:
         if await self.runs.is_outdated(run):
             note = Text("graphs.outdated", graph=cards.word_for(run.graph))
-            text = Text("config.lines", lines=[text, note])
+            text = Text.lines([text, note])
         return Post(text)
 
 
@@ -113,6 +106,6 @@ def _addressed(
     return None, None, words
 
 
-def _node_picker(run: Run, commands: Mapping[str, str]) -> Picker:
+def _node_picker(run: Run, commands: Mapping[str, str]) -> Post:
     buttons = [Button(node[:40], each) for node, each in commands.items()][:_MOST_BUTTONS]
-    return Picker(Post(Text("graphs.which_node", id=run.id), tuple(buttons)))
+    return Post(Text("graphs.which_node", id=run.id), tuple(buttons))

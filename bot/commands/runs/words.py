@@ -1,5 +1,6 @@
 """Finds which run and which node a command's words mean."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -16,15 +17,10 @@ from core.base.texts import Problem, Text
 from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs, UnknownRun
 from core.harness.runs.questions import RUN_QUESTION
-from core.harness.runs.records import Actor, Run
+from core.harness.runs.records import Run
 from core.requests.requests import Requests
 
 MOST_LISTED = 10
-
-
-def actor_of(chat: Chat) -> Actor:
-    who = chat.who
-    return Actor(who.role, who.conversation, who.identity, who.target)
 
 
 def as_reply(requests: Requests, who: Principal, text: str) -> str | None:
@@ -94,11 +90,9 @@ def run_picker(runs: list[Run], title: Text, command: str, words: str = "") -> P
 def node_word(words: str) -> tuple[str, str]:
     """Split off the first word, which is in quotes if it has spaces."""
     if words.startswith('"'):
-        try:
+        with contextlib.suppress(ValueError):
             word, end = json.JSONDecoder().raw_decode(words)
             return word, words[end:].strip()
-        except ValueError:
-            pass
     return first_word(words)
 
 

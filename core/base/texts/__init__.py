@@ -2,6 +2,7 @@
 
 import functools
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +23,11 @@ class Text:
 
     def __init__(self, key: str, /, **values: object) -> None:
         self.key, self.values = key, values
+
+    @staticmethod
+    def lines(lines: Iterable[object]) -> "Text":
+        """Join texts and strings, each on a line of its own."""
+        return Text("config.lines", lines=list(lines))
 
     def render(self, language: Language) -> str:
         topic, _, name = self.key.partition(".")

@@ -155,6 +155,7 @@ async def test_all_that_is_not_secret_is_shown_and_lasts_through_a_restart(bot):
         *(
             "/install skill https://example.com/a.zip",
             "/mcp logout",
+            "/sensors",
             "/soul " + "Be kind. " * 40 + "!",
         ),
     ]
@@ -164,6 +165,7 @@ async def test_all_that_is_not_secret_is_shown_and_lasts_through_a_restart(bot):
         "/config serach.api_key hunter2": "/config ••••••",
         "/sensor set feishu FEISHU_APP_SECRET=hunter2": "feishu FEISHU_APP_SECRET ••••••",
         "/sensor set feishu hunter2 FEISHU_APP_SECRET": "/sensor set feishu ••••••",
+        "/sensors set feishu FEISHU_APP_SECRET hunter2": "feishu FEISHU_APP_SECRET ••••••",
         "/install skill https://me:hunter2@example.com/a": "https://••••••@example.com/a",
         "/mcp login hunter2": "/mcp login ••••••",
         "/pair hunter2": "/pair ••••••",
