@@ -57,7 +57,7 @@ def routes(
         def of(node: _Configured) -> Json | None:
             if node.type not in types:
                 return None
-            found = types[node.type].ports(node.config)
+            found = types[node.type].schema.ports(node.config)
             return {"inputs": _listed(found.inputs), "outputs": _listed(found.outputs)}
 
         return web.json_response(await asyncio.to_thread(lambda: list(map(of, body.nodes))))

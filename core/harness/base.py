@@ -1,23 +1,11 @@
 """What every `node.py` builds on."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from core.base.messages import Json
-from core.base.texts import Problem, Text
-
-if TYPE_CHECKING:
-    from core.harness.context import Context
-    from core.harness.execution.job import NeedsAnswer, Suspended
-
-
-def refusals(*checks: Callable[[], object]) -> Iterator[Text]:
-    """Yield the text of each `Problem` that these checks raise, for `faults`."""
-    for check in checks:
-        try:
-            check()
-        except Problem as problem:
-            yield problem.text
+from core.harness.context import Context
+from core.harness.execution.job import NeedsAnswer, Suspended
 
 
 class BaseNode:
@@ -28,15 +16,12 @@ class BaseNode:
     """
 
     # A node that must wait gives `NeedsAnswer` or `Suspended` instead, and is executed again later.
-    execute: Callable[..., Awaitable["Json | NeedsAnswer | Suspended"]]
+    execute: Callable[..., Awaitable[Json | NeedsAnswer | Suspended]]
+    # Each is given the configuration before anything runs, and raises `Problem` if it is wrong.
+    config_checks: Sequence[Callable[[Json], object]] = ()
 
     def __init__(self, node_id: str, config: Json) -> None:
         self.node_id, self.config = node_id, config
-
-    @classmethod
-    def faults(cls, config: Json) -> Iterable[Text]:
-        """List what is wrong with a configuration, before anything runs."""
-        return ()
 
     @classmethod
     def answered_by(cls, config: Json) -> str | None:
@@ -46,7 +31,7 @@ class BaseNode:
         """
         return None
 
-    def log(self, context: "Context", level: object, text: object, *_: object) -> None:
+    def log(self, context: Context, level: object, text: object, *_: object) -> None:
         context.log(text, str(getattr(level, "name", level)))
 
     # PurrCat's newer nodes wrap values in envelopes. Here values travel bare.

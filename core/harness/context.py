@@ -1,32 +1,37 @@
-"""What a running node can reach."""
+"""What a running node can reach, under the rights of its run."""
 
+import asyncio
 import hashlib
-import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from core.base.errors import ToolError
-from core.base.serialization import well_formed
+from core.base.messages import Json
+from core.base.rights import Role
 from core.base.texts import Problem, Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.evaluator import Evaluator
 from core.harness.execution.job import Job, NeedsApproval
+from core.harness.runs.masking import Mask
+from core.harness.values import as_text
 from core.models.images import Images
 from core.requests.approval import Approval
-from core.sandbox.sandboxes import Sandboxes
+from core.sandbox.sandbox import Cap
+from core.sandbox.sandboxes import Result, Sandboxes
 from core.tools.bash import Bash
 from core.tools.fetch import Fetch
 from core.tools.files.tool import FileSystem
 from core.tools.tool import Action, Caller, Output
-from core.workspace.paths import MOUNT
+from core.workspace.paths import MOUNT, Place, View
+from core.workspace.workspace import Workspace
 
 Progress = Callable[[str], None]  # Tells of a long wait at once; the log comes only at the end.
 
 _MOST_LINES = 200
 _LONGEST_LINE = 4000
-_SHORTEST_SECRET = 4  # Masking "1" or "on" would maul a log.
 
 
 @dataclass(frozen=True)
@@ -41,16 +46,6 @@ class Services:
     bash: Bash
     sandboxes: Sandboxes
     images: Images
-
-
-def masked(text: str, env: dict[str, object]) -> str:
-    """Give `text` without the values of a graph's `env`, be they bare or quoted."""
-    values = {str(value) for value in env.values() if not isinstance(value, bool | None)}
-    values = {value for value in values if len(value) >= _SHORTEST_SECRET}
-    values |= {quote(value)[1:-1] for value in values for quote in (repr, json.dumps)}
-    for value in sorted(values, key=len, reverse=True):
-        text = text.replace(value, "[secret]")
-    return text
 
 
 class ApprovalNeeded(BaseException):
@@ -75,12 +70,11 @@ class Context:
         self.files: list[str] = []
         self.tokens = 0
         self.has_acted = False  # It may have had a side effect.
-        self._approved = list(job.approved)
+        self._approved, self._mask = list(job.approved), Mask(job.env, services.secrets)
 
     def words(self, text: object) -> str:
         """Render a text in the run's language, with no secret in it."""
-        words = self.services.secrets.mask(well_formed(render(text, self.job.language)))
-        return masked(words, self.job.env)
+        return self._mask.text(render(text, self.job.language))
 
     def log(self, text: object, level: str = "") -> None:
         """Add a line to the node's log, up to its limit."""
@@ -94,23 +88,61 @@ class Context:
         """Have a file of the workspace sent to the chat."""
         self.files.append(path if path.startswith("/") else f"{MOUNT}/{path}")
 
+    def workspace(self) -> Workspace:
+        """Open the run's workspace. Raises `Problem` if the run may not use one."""
+        if self.caller.role < Role.MEMBER:
+            raise Problem(Text("nodes.not_allowed"))
+        return Workspace(self.services.home, self.caller.space, self.services.settings)
+
+    async def locate(self, path: str) -> Place:
+        home, space = self.services.home, self.caller.space
+        return await asyncio.to_thread(lambda: View(home, space).resolve(path))
+
+    async def deliver(self, name: str, data: bytes) -> str:
+        """Keep a file in the run's folder, have it sent to the chat, and give its path."""
+        workspace, folder = self.workspace(), re.sub(r"[^\w-]", "_", self.job.run_id)
+        self.has_acted = True
+        self.send(path := await asyncio.to_thread(workspace.add, f"runs/{folder}/{name}", data))
+        return path
+
+    async def on_file(self, operation: str, path: str, content: str = "") -> str:
+        """Carry out one of the operations of `FileSystem.hook_action`."""
+        action = await self.services.files.hook_action(operation, path, content, self.caller)
+        call = {"operation": operation, "path": path} | ({"content": content} if content else {})
+        return (await self.perform(call, action)).text
+
     async def fetch(self, **arguments: str) -> str:
-        """Call the Fetch tool. Raises `ToolError` if it fails."""
+        """Call the Fetch tool."""
         action = await self.services.fetch.prepare(arguments, self.caller)
-        output = await self.perform(json.dumps(arguments, ensure_ascii=False), action)
-        if output.failed:
-            raise ToolError(output.text)
+        output = await self.perform(arguments, action)
         return "\n\n".join([*output.instructions, output.text])
 
-    async def perform(self, shown: str, action: Action) -> Output:
-        """Run an action. If it lacks an approval, end the attempt, so an owner is `shown` it."""
-        if action.approval:
-            self._use_approval(action.approval, action.approval.shown or shown)
-        self.has_acted |= not action.read_only
-        return await action.run()
+    async def run_script(self, script: str, seconds: float, shown: Json) -> Result:
+        """Run a script as Bash does, with its streams apart. Raises `Problem` if a cap stops it."""
+        caller = self.caller
+        # Bash decides who may run a command, and whether an owner must agree first.
+        if approval := (await self.services.bash.prepare({"command": ":"}, caller)).approval:
+            self._use_approval(approval, shown)
+        self.has_acted = True
+        result = await self.services.sandboxes.run(
+            caller.space, script, seconds, approved=approval is not None, progress=caller.progress
+        )
+        if isinstance(result.ending, Cap):
+            raise Problem(Text("config.lines", lines=list(result.notes)))
+        return result
 
-    def _use_approval(self, approval: Approval, shown: str) -> None:
-        what, shown = self.words(approval.what), self.words(shown)
+    async def perform(self, shown: Json | str, action: Action) -> Output:
+        """Run an action. Raises `ToolError` if it fails."""
+        if action.approval:
+            self._use_approval(action.approval, shown)
+        self.has_acted |= not action.read_only
+        if (output := await action.run()).failed:
+            raise ToolError(output.text)
+        return output
+
+    def _use_approval(self, approval: Approval, call: Json | str) -> None:
+        """Spend this call's approval. With none, end the attempt, so that an owner is asked."""
+        what, shown = self.words(approval.what), self.words(approval.shown or as_text(call))
         digest = hashlib.sha256(f"{what}\n{shown}".encode()).hexdigest()[:32]
         if digest in self._approved:
             self._approved.remove(digest)

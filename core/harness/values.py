@@ -122,3 +122,33 @@ def as_json(outputs: dict[Any, Any], limits: Limits) -> Json:
         raise Problem(Text("nodes.not_json_output", port=port, kind=type(value).__name__))
 
     return {str(port): plain(value, str(port), 0) for port, value in outputs.items()}
+
+
+def listed(value: Any) -> list[Json]:
+    """Read a list such as `[{"name": "a"}]`, also when it is written `["a"]` or `"a, b"`."""
+    if isinstance(value, str):
+        value = re.split(r"[,，\n]", value)
+    entries = []
+    for item in value if isinstance(value, list) else ():
+        entry = item if isinstance(item, dict) else {"name": item}
+        if isinstance(name := entry.get("name"), str | int | float) and str(name).strip():
+            entries.append({**entry, "name": str(name).strip()})
+    return entries
+
+
+def names_in(value: Any) -> list[str]:
+    return [entry["name"] for entry in listed(value)]
+
+
+def text_in(inputs: Json, port: str) -> str:
+    """Read an input that may not be blank, such as a path. Raises `Problem`."""
+    if not (text := as_text(inputs.get(port)).strip()):
+        raise Problem(Text("nodes.blank", port=port))
+    return text
+
+
+def timeout_of(config: Json) -> float:
+    """Read a script's time limit, in seconds. Raises `Problem`."""
+    if (seconds := as_number(config["timeout"]) or 0) <= 0:
+        raise Problem(Text("nodes.bad_timeout"))
+    return float(seconds)

@@ -13,10 +13,9 @@ from core.base.errors import ToolError
 from core.base.messages import Picture
 from core.config.files import plain_text
 from core.harness.execution.job import Job
-from core.harness.node_types.schema import names_in
 from core.harness.nodes.agent_loop.node import fields_of, messages_of, paradigm_of
 from core.harness.runs.records import Run
-from core.harness.values import as_text, parse
+from core.harness.values import as_text, names_in, parse
 from core.workspace import disk
 from core.workspace.paths import MOUNT, View, Zone
 from core.workspace.workspace import Workspace

@@ -11,7 +11,7 @@ from core.base.messages import Json
 from core.base.texts import Language, Problem, Text
 from core.config.document import Document, fault
 from core.config.schema import Section, fold_keys, validate
-from core.harness.node_types.schema import listed
+from core.harness.values import listed
 
 _Word = Annotated[str, StringConstraints(strip_whitespace=True)]
 

@@ -11,7 +11,8 @@ from core.base.messages import Json
 from core.base.texts import Text
 from core.harness.definition.graph import FILE_KEYS, Edge, Fault, Graph, Node, TaskInput
 from core.harness.node_types.registry import NodeType
-from core.harness.node_types.schema import EDITOR_KEYS, listed
+from core.harness.node_types.schema import EDITOR_KEYS
+from core.harness.values import listed
 
 _MOST_TOLD = 10
 _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
@@ -48,7 +49,11 @@ def _of(node: Node, written: Json, kind: NodeType, wired: Collection[str]) -> It
         names = rule.names(config)
         keys += names
         entries = listed(config.get(rule.watch_config)) if rule.method == "array_map" else ()
-        fed = {*wired, *kind.presets(node.config), *(e["name"] for e in entries if "value" in e)}
+        fed = {
+            *wired,
+            *kind.schema.presets(node.config),
+            *(e["name"] for e in entries if "value" in e),
+        }
         if rule.watch_config not in wired:
             yield from (Text("harness.unfed_name", name=inline(n)) for n in names if n not in fed)
     yield from _misspelt(node.config, keys, exact=True)

@@ -44,9 +44,9 @@ class Plan:
         self._ports: dict[str, Ports] = {}
         for node in graph.nodes.values():
             if kind := types.get(node.type):
-                ports = self._ports[node.id] = kind.ports(node.config)
+                ports = self._ports[node.id] = kind.schema.ports(node.config)
                 wired = {edge.target_port for edge in graph.into[node.id]}
-                presets = kind.presets(node.config).items()
+                presets = kind.schema.presets(node.config).items()
                 self.presets[node.id] = {port: v for port, v in presets if port not in wired}
                 self.required[node.id] = [n for n, port in ports.inputs.items() if port.required]
 

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 
 from core.base.errors import ToolError
 from core.base.messages import Json
-from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.document import fault
 from core.config.schema import suggestion
@@ -92,12 +91,11 @@ class LocalRunner:
 
 
 def _failure(context: Context, why: Text, *, may_pass: bool) -> Failed:
-    words = well_formed(context.words(why)[:_LONGEST_ERROR])
-    return Failed(words, retryable=may_pass and not context.has_acted)
+    return Failed(context.words(why)[:_LONGEST_ERROR], may_pass and not context.has_acted)
 
 
 def _log_undeclared(kind: NodeType, outputs: Json, context: Context) -> None:
-    ports = kind.ports(context.job.config).outputs
+    ports = kind.schema.ports(context.job.config).outputs
     for port in [port for port in outputs if port not in ports][:_MOST_UNDECLARED]:
         file, hint = f"{context.job.type}.json", suggestion(port, ports)
         context.log(Text("nodes.undeclared", port=port[:80], file=file, hint=hint), "warning")

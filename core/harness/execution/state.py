@@ -52,7 +52,7 @@ class RunState:
     @property
     def mask(self) -> Mask:
         """Give what hides this run's secrets."""
-        return Mask(self.plan.graph, self._secrets)
+        return Mask(self.plan.graph.env, self._secrets)
 
     def without_keys(self, text: str) -> str:
         """Mask the service's secrets for a model, but not what the graph chose to send."""

@@ -5,6 +5,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from core.base.messages import Json
@@ -17,28 +18,25 @@ from core.config.schema import suggestion, validate
 from core.config.settings import Settings
 from core.harness.base import BaseNode
 from core.harness.node_types.loader import described, load_node
-from core.harness.node_types.schema import NodeSchema, Ports, listed
+from core.harness.node_types.schema import NodeSchema
+from core.harness.values import listed
 
 _BUILT_IN = Path(__file__).parents[1] / "nodes"
 
 
+@dataclass(frozen=True, eq=False)
 class NodeType:
-    """`ports`, `presets` and `faults` parse templates: call them off the event loop."""
+    """A schema and its code. Ports, presets and faults parse templates, so they block."""
 
-    def __init__(self, schema: NodeSchema, code: type[BaseNode], *, built_in: bool) -> None:
-        self.schema, self.code, self.built_in = schema, code, built_in
+    schema: NodeSchema
+    code: type[BaseNode]
+    built_in: bool
 
     @functools.cached_property
     def takes_messages(self) -> bool:
         """Whether its `execute` has `force_push_msgs`, which PurrCat's newer nodes leave out."""
         parameters = inspect.signature(self.code.execute).parameters.values()
         return sum(each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters) != 3
-
-    def ports(self, config: Json) -> Ports:
-        return self.schema.ports(config)
-
-    def presets(self, config: Json) -> Json:
-        return self.schema.presets(config)
 
     def faults(self, config: Json) -> list[Text]:
         config, faults = self.schema.completed(config), []
@@ -47,10 +45,12 @@ class NodeType:
             named = field.type == "list" and field.item_schema and not isinstance(value, str | None)
             if named and (not isinstance(value, list) or len(listed(value)) < len(value)):
                 faults.append(Text("nodes.want_names", field=field.name))
-        try:
-            return [*faults, *self.code.faults(config)]
-        except Exception as error:  # A node of one's own may raise anything.
-            return [*faults, described(error)]
+        for check in self.code.config_checks:
+            try:
+                check(config)
+            except Exception as error:  # A node of one's own may raise anything.
+                faults.append(error.text if isinstance(error, Problem) else described(error))
+        return faults
 
 
 class NodeTypes(NamedFiles[NodeType]):

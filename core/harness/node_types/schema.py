@@ -1,5 +1,6 @@
 """`<type>.json`: a node type's ports and the form for its configuration."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterable
@@ -9,30 +10,14 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from core.base.messages import Json
-from core.base.texts import Text
+from core.base.texts import Problem, Text
 from core.config.schema import Invalid, Section
 from core.harness.node_types.templates import variables
-from core.harness.values import as_number, json_number
+from core.harness.values import as_number, json_number, names_in
 
 TRIGGER = "trigger"
 # What editors leave in a configuration. None of it is the value of an input.
 EDITOR_KEYS = frozenset(("name", "color", "inputs", "outputs", "configSchema", "dynamic_inputs"))
-
-
-def listed(value: Any) -> list[Json]:
-    """Read a list such as `[{"name": "a"}]`, also when it is written `["a"]` or `"a, b"`."""
-    if isinstance(value, str):
-        value = re.split(r"[,，\n]", value)
-    entries = []
-    for item in value if isinstance(value, list) else ():
-        entry = item if isinstance(item, dict) else {"name": item}
-        if isinstance(name := entry.get("name"), str | int | float) and str(name).strip():
-            entries.append({**entry, "name": str(name).strip()})
-    return entries
-
-
-def names_in(value: Any) -> list[str]:
-    return [entry["name"] for entry in listed(value)]
 
 
 class Rule(Section):
@@ -63,8 +48,9 @@ class Rule(Section):
             return names_in(value)
         if not isinstance(value, str):
             return []
-        if self.method == "template" and (exact := variables(value)) is not None:
-            return list(exact)
+        if self.method == "template":
+            with contextlib.suppress(Problem):
+                return list(variables(value))
         bound = re.findall(r"\w+", " ".join(_captured(self.unless, value)))
         return [name for name in _captured(self.pattern, value) if name not in bound]
 

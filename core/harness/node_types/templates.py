@@ -3,7 +3,7 @@
 import functools
 import re
 
-from core.base.texts import Text
+from core.base.texts import Problem, Text
 
 LONGEST = 200_000  # Characters.
 _PLAIN = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
@@ -21,23 +21,15 @@ def plain_parts(source: str) -> list[str] | None:
     return None if odd or _CONSTANTS.intersection(names) else parts
 
 
-def variables(source: str) -> tuple[str, ...] | None:
-    """List the names that a template reads, in order. Give None if it does not parse."""
-    found = _inspect(source)
-    return None if isinstance(found, Text) else found
-
-
-def fault(source: str) -> Text | None:
-    found = _inspect(source)
-    return found if isinstance(found, Text) else None
-
-
-def _inspect(source: str) -> tuple[str, ...] | Text:
+def variables(source: str) -> tuple[str, ...]:
+    """List the names that a template reads, in order. Raises `Problem` if it does not parse."""
     if len(source) > LONGEST:
-        return Text("nodes.long_template", limit=LONGEST)
+        raise Problem(Text("nodes.long_template", limit=LONGEST))
     if (parts := plain_parts(source)) is not None:
         return tuple(dict.fromkeys(parts[1::2]))
-    return _parse(source)
+    if isinstance(found := _parse(source), Text):  # Not raised there, so that it is cached too.
+        raise Problem(found)
+    return found
 
 
 @functools.lru_cache(maxsize=128)

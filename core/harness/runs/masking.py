@@ -1,37 +1,39 @@
 """What people and models are shown of a run holds no value of its `env`, and no other secret."""
 
+import json
 from typing import Any
 
 from core.base.messages import Json
 from core.base.serialization import well_formed
 from core.config.secrets import Secrets
-from core.harness.context import masked
-from core.harness.definition.graph import Graph
+
+HIDDEN = "[secret]"
+_SHORTEST_SECRET = 4  # Masking "1" or "on" would maul a log.
 
 
 class Mask:
-    """Hides the service's secrets and one graph's."""
+    """Hides the service's secrets, and the values of one graph's `env`, be they bare or quoted."""
 
-    def __init__(self, graph: Graph, secrets: Secrets) -> None:
-        self._graph, self._secrets = graph, secrets
+    def __init__(self, env: Json, secrets: Secrets) -> None:
+        values = {str(value) for value in env.values() if not isinstance(value, bool | None)}
+        values = {value for value in values if len(value) >= _SHORTEST_SECRET}
+        values |= {quote(value)[1:-1] for value in values for quote in (repr, json.dumps)}
+        self._hidden, self._secrets = sorted(values, key=len, reverse=True), secrets
 
     def text(self, text: str) -> str:
-        return masked(self._secrets.mask(well_formed(text)), self._graph.env)
+        text = self._secrets.mask(well_formed(text))
+        for value in self._hidden:
+            text = text.replace(value, HIDDEN)
+        return text
 
     def values(self, values: Json) -> Json:
         return {name: self._value(value) for name, value in values.items()}
 
-    def outputs_of(self, node: str, outputs: Json) -> Json:
-        """Mask a node's outputs. An `env_loader`'s are all hidden, however short they are."""
-        if self._graph.nodes[node].type == "env_loader":
-            return dict.fromkeys(outputs, "[secret]")
-        return self.values(outputs)
-
     def _value(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.text(value)
-        if self._graph.env and self.text(str(value)) == "[secret]":
-            return "[secret]"
+        if self._hidden and self.text(str(value)) == HIDDEN:
+            return HIDDEN
         if isinstance(value, dict):
             return {self.text(key): self._value(each) for key, each in value.items()}
         return [self._value(each) for each in value] if isinstance(value, list) else value

@@ -26,7 +26,7 @@ from core.harness.execution.admission import approval_to_run
 from core.harness.execution.scheduler import UNFINISHED, State
 from core.harness.execution.state import inputs_of, output_nodes, outputs_of
 from core.harness.node_types.registry import NodeTypes
-from core.harness.runs.masking import Mask
+from core.harness.runs.masking import HIDDEN, Mask
 from core.harness.runs.questions import answerers_of, request_for, require_answerer
 from core.harness.runs.records import Actor, LogLine, NodeRecord, Order, Push, Run
 from core.harness.runs.store import RunStore
@@ -238,22 +238,22 @@ class Runs:
     async def outputs(self, run: Run) -> Json:
         plan = await self._store.plan(run)
         outputs = outputs_of(plan, await self._store.nodes(run, plan, set(output_nodes(plan))))
-        return await asyncio.to_thread(Mask(plan.graph, self._secrets).values, outputs)
+        return await asyncio.to_thread(Mask(plan.graph.env, self._secrets).values, outputs)
 
     async def values(self, run: Run, node: str) -> tuple[Json, Json]:
         """Read a node's inputs, as far as they have come, and its outputs."""
         node, plan = await self.node_named(run, node), await self._store.plan(run)
         near = {node, *(edge.source for edge in plan.graph.into[node])}
-        nodes, given = (
-            await self._store.nodes(run, plan, near),
-            await self._store.inputs(run),
-        )
-        mask = Mask(plan.graph, self._secrets)
+        nodes, given = await self._store.nodes(run, plan, near), await self._store.inputs(run)
+        mask = Mask(plan.graph.env, self._secrets)
 
         def shown() -> tuple[Json, Json]:
             for each in near:
-                nodes[each].outputs = mask.outputs_of(each, nodes[each].outputs)
-            return mask.values(inputs_of(plan, node, nodes, given)), nodes[node].outputs
+                if plan.graph.nodes[each].type == "env_loader":  # However short its values are.
+                    nodes[each].outputs = dict.fromkeys(nodes[each].outputs, HIDDEN)
+            return mask.values(inputs_of(plan, node, nodes, given)), mask.values(
+                nodes[node].outputs
+            )
 
         return await asyncio.to_thread(shown)
 

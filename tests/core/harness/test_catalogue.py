@@ -24,7 +24,7 @@ async def test_built_in_types_are_described_in_both_languages_and_valid_as_they_
 
 
 async def test_ports_follow_the_configuration(bench):
-    ports = (await bench.types.find("switch_router")).ports({"cases": named("a", "b")})
+    ports = (await bench.types.find("switch_router")).schema.ports({"cases": named("a", "b")})
     assert list(ports.outputs) == ["a", "b", "default"]
     required = {name: port.required for name, port in ports.inputs.items()}
     assert required == {"match_value": True, "trigger": False}
@@ -37,7 +37,7 @@ async def test_list_without_names_is_a_fault(bench, cases):
 
 async def test_editors_keys_are_not_the_values_of_inputs(bench):
     config = {"template": "{{name}} {{who}}", "name": "Label", "who": "", "other": 1}
-    presets = (await bench.types.find("template_renderer")).presets(config)
+    presets = (await bench.types.find("template_renderer")).schema.presets(config)
     assert presets == {"template": config["template"], "who": ""}
 
 
@@ -51,7 +51,7 @@ async def test_own_schema_is_read_in_either_form(bench, inputs):
         "mine", "pass", {"inputs": inputs, "outputs": [{"name": "x", "dynamic_rules": rule}]}
     )
     kind = await bench.types.find("mine")
-    ports = kind.ports({"text": "<p> <q>"})
+    ports = kind.schema.ports({"text": "<p> <q>"})
     assert ports.inputs["a"].required and list(ports.outputs) == ["p", "q"]
     assert kind.schema.side_effects and kind.schema.type == "mine"
 

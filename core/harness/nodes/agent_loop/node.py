@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from core.base.messages import Json
@@ -11,8 +10,7 @@ from core.config.document import Bounds
 from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.execution.job import Suspended
-from core.harness.node_types.schema import listed
-from core.harness.values import as_list, as_text
+from core.harness.values import as_list, as_text, listed
 from core.paradigm.parsing import read_paradigm
 
 AGENT = "agent_loop"
@@ -55,15 +53,13 @@ def _said(role: str, content: Any) -> Json:
     return {"role": role, "content": as_text(content)}
 
 
+def _check_paradigm(config: Json) -> None:
+    if is_yaml(paradigm := paradigm_of(config.get("agentloop"))):
+        read_paradigm("agentloop", paradigm, Bounds())
+
+
 class Node(BaseNode):
-    @classmethod
-    def faults(cls, config: Json) -> Iterator[Text]:
-        try:
-            fields_of(config.get("task_done_info"))
-            if is_yaml(paradigm := paradigm_of(config.get("agentloop"))):
-                read_paradigm("agentloop", paradigm, Bounds())
-        except Problem as problem:
-            yield problem.text
+    config_checks = (lambda config: fields_of(config.get("task_done_info")), _check_paradigm)
 
     async def execute(
         self, inputs: Json, force_push_msgs: list[str], context: Context

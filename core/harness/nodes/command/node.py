@@ -3,15 +3,12 @@
 import re
 import shlex
 import sys
-from collections.abc import Iterator
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
-from core.harness.base import BaseNode, refusals
+from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.node_types.schema import names_in
-from core.harness.sandboxed import run_script, timeout_faults
-from core.harness.values import as_text, chosen
+from core.harness.values import as_text, chosen, names_in, timeout_of
 
 _SYSTEMS = {
     **dict.fromkeys(("any", "all"), "any"),
@@ -21,8 +18,8 @@ _SYSTEMS = {
 }
 
 
-def _system(given: object) -> str:
-    return _SYSTEMS[chosen("os", given or "any", tuple(_SYSTEMS))]
+def _system(inputs: Json) -> str:
+    return _SYSTEMS[chosen("os", inputs.get("os") or "any", tuple(_SYSTEMS))]
 
 
 def _variables(config: Json) -> list[str]:
@@ -34,20 +31,18 @@ def _variables(config: Json) -> list[str]:
 
 
 class Node(BaseNode):
-    @classmethod
-    def faults(cls, config: Json) -> Iterator[Text]:
-        yield from timeout_faults(config)
-        yield from refusals(lambda: _system(config["os"]), lambda: _variables(config))
+    config_checks = (timeout_of, _system, _variables)
 
     async def execute(self, inputs: Json, context: Context) -> Json:
         here = sys.platform if context.services.sandboxes.asks else "linux"
-        if _system(inputs.get("os")) not in ("any", here):
+        if _system(inputs) not in ("any", here):
             return {"stdout": "", "stderr": "", "exit_code": 0, "skipped": True}
         if not (command := as_text(inputs.get("command")).replace("\r\n", "\n")).strip():
             raise Problem(Text("nodes.blank", port="command"))
         given = {name: as_text(inputs.get(name)) for name in _variables(self.config)}
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in given.items())
-        result = await run_script(context, exports + command, {"command": command, "inputs": given})
+        shown = {"command": command, "inputs": given}
+        result = await context.run_script(exports + command, timeout_of(self.config), shown)
         for note in result.notes:
             context.log(note)
         printed = {"stdout": result.stdout, "stderr": result.stderr}

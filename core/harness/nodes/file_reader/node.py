@@ -7,8 +7,7 @@ from core.base.messages import Json
 from core.base.texts import Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.files import locate, on_file, path_in
-from core.harness.values import as_text
+from core.harness.values import as_text, text_in
 from core.workspace.disk import LONGEST_PATH
 
 _ADDRESS = re.compile(r"https?://\S+", re.IGNORECASE)
@@ -21,17 +20,17 @@ class Node(BaseNode):
         text = as_text(inputs.get("source"))
         if "\n" in text.strip() or len(text) > LONGEST_PATH:
             return {"content": text}
-        source = path_in(inputs, "source")
+        source = text_in(inputs, "source")
         if _ADDRESS.fullmatch(source):
             return {"content": await context.fetch(source="web", url=source)}
         if _PICTURE.fullmatch(source):
-            await on_file(context, "exist_check", source)
-            return {"content": "", "file": (await locate(context, source)).shown}
+            await context.on_file("exist_check", source)
+            return {"content": "", "file": (await context.locate(source)).shown}
         if not _PATH.fullmatch(source):
             try:
-                await on_file(context, "exist_check", source)
+                await context.on_file("exist_check", source)
             except ToolError:
                 context.log(Text("nodes.taken_as_text"))
                 return {"content": text}
-        content = (await on_file(context, "read", source)).text
-        return {"content": content, "file": (await locate(context, source)).shown}
+        content = await context.on_file("read", source)
+        return {"content": content, "file": (await context.locate(source)).shown}

@@ -4,16 +4,15 @@ from core.base.messages import Json
 from core.base.texts import Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.files import locate, on_file, path_in
-from core.harness.values import as_text
+from core.harness.values import as_text, text_in
 from core.workspace.paths import Zone
 
 
 class Node(BaseNode):
     async def execute(self, inputs: Json, context: Context) -> Json:
-        path = path_in(inputs, "file_path")
-        await on_file(context, "write_in", path, as_text(inputs.get("content")))
-        place = await locate(context, path)
+        path = text_in(inputs, "file_path")
+        await context.on_file("write_in", path, as_text(inputs.get("content")))
+        place = await context.locate(path)
         if self.config["send_to_chat"] is True:
             if place.zone is Zone.WORKSPACE:
                 context.send(place.shown)

@@ -7,7 +7,6 @@ import re
 from core.base.messages import Json
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.files import deliver
 from core.harness.values import as_text, fenced
 
 _DOCUMENT = re.compile(r"\s*(<!--[^>]*>\s*)?<(!doctype\s+html|html|head|body)\b", re.IGNORECASE)
@@ -41,11 +40,7 @@ class Node(BaseNode):
         title = as_text(inputs.get("title")).strip()
         page = await asyncio.to_thread(_page, as_text(inputs.get("content")), title)
         name = "-".join(re.findall(r"\w+", context.words(title)))[:60] or "page"
-
-        async def files() -> list[tuple[str, bytes]]:
-            return [(f"{name}.html", page.encode(errors="replace"))]
-
-        await deliver(context, files)
+        await context.deliver(f"{name}.html", page.encode())
         return {"html_source": page}
 
 

@@ -1,15 +1,12 @@
 """Asks a person, and gives their reply."""
 
-from collections.abc import Iterator
-
 from core.base.messages import Json
 from core.base.texts import Language, Problem, Text
-from core.harness.base import BaseNode, refusals
+from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.execution.job import NeedsAnswer
-from core.harness.node_types.schema import names_in
 from core.harness.runs.records import Question
-from core.harness.values import as_list, as_text, chosen
+from core.harness.values import as_list, as_text, chosen, names_in
 
 HUMAN = "human_intervention"
 _MOST_OPTIONS = 20
@@ -27,9 +24,7 @@ def _question(config: Json, inputs: Json, language: Language) -> Question:
 
 
 class Node(BaseNode):
-    @classmethod
-    def faults(cls, config: Json) -> Iterator[Text]:
-        return refusals(lambda: _question(config, config, "en"))
+    config_checks = (lambda config: _question(config, config, "en"),)
 
     @classmethod
     def answered_by(cls, config: Json) -> str:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from core.base.messages import Json
@@ -55,16 +55,16 @@ def _pattern(given: Any) -> str:
     return pattern
 
 
+def _check_operator(config: Json) -> None:
+    try:
+        if _operator(config) == "regex_match":
+            re.compile(_pattern(config.get("var_b")))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Problem(Text("nodes.bad_regex", cause=error)) from None
+
+
 class Node(BaseNode):
-    @classmethod
-    def faults(cls, config: Json) -> Iterator[Text]:
-        try:
-            if _operator(config) == "regex_match":
-                re.compile(_pattern(config.get("var_b")))
-        except Problem as problem:
-            yield problem.text
-        except (re.error, OverflowError, RecursionError) as error:
-            yield Text("nodes.bad_regex", cause=error)
+    config_checks = (_check_operator,)
 
     async def execute(self, inputs: Json, context: Context) -> Json:
         a, b = inputs.get("var_a"), inputs.get("var_b")

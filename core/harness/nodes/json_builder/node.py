@@ -3,8 +3,7 @@
 from core.base.messages import Json
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.node_types.schema import listed
-from core.harness.values import as_text
+from core.harness.values import as_text, listed
 
 
 class Node(BaseNode):

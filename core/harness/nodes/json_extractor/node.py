@@ -7,8 +7,7 @@ from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.node_types.schema import names_in
-from core.harness.values import fenced, parse
+from core.harness.values import fenced, names_in, parse
 
 
 class Node(BaseNode):

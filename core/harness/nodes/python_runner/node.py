@@ -2,24 +2,19 @@
 
 import json
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.node_types.schema import names_in
-from core.harness.sandboxed import run_script, timeout_faults
-from core.harness.values import as_text, parse
+from core.harness.values import as_text, names_in, parse, timeout_of
 
 _DRIVER = Path(__file__).with_name("driver.py").read_text("utf-8")
 
 
 class Node(BaseNode):
-    @classmethod
-    def faults(cls, config: Json) -> Iterator[Text]:
-        yield from timeout_faults(config)
+    config_checks = (timeout_of,)
 
     async def execute(self, inputs: Json, context: Context) -> Json:
         code, wanted = as_text(self.config["code"]), names_in(self.config["output_vars"])
@@ -27,7 +22,8 @@ class Node(BaseNode):
         # One line of JSON, which nothing in a value can end.
         request = json.dumps({"code": code, "inputs": given, "wanted": wanted})
         script = f"python3 -c {shlex.quote(_DRIVER)} <<'END'\n{request}\nEND\n"
-        result = await run_script(context, script, {"python": code, "inputs": given})
+        shown = {"python": code, "inputs": given}
+        result = await context.run_script(script, timeout_of(self.config), shown)
         for line in context.words(result.stderr).splitlines():
             context.log(line)
         try:

@@ -3,7 +3,7 @@
 from core.base.messages import Json
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.node_types.schema import names_in
+from core.harness.values import names_in
 
 
 class Node(BaseNode):

@@ -1,7 +1,5 @@
 """Fills in a Jinja2 template."""
 
-from collections.abc import Iterator
-
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.harness.base import BaseNode
@@ -11,10 +9,7 @@ from core.harness.values import as_text
 
 
 class Node(BaseNode):
-    @classmethod
-    def faults(cls, config: Json) -> Iterator[Text]:
-        if fault := templates.fault(as_text(config.get("template"))):
-            yield fault
+    config_checks = (lambda config: templates.variables(as_text(config.get("template"))),)
 
     async def execute(self, inputs: Json, context: Context) -> Json:
         source = as_text(inputs.get("template"))

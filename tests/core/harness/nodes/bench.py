@@ -55,7 +55,7 @@ class Bench(Hands):
     async def run(self, kind, config=None, inputs=None, **options):
         """Approves whatever the node needs, unless it `refuses`, and notes that in `asked`."""
         known = (await self.types.current()).get(kind)
-        inputs = (known.presets(config or {}) if known else {}) | (inputs or {})
+        inputs = (known.schema.presets(config or {}) if known else {}) | (inputs or {})
         job = job_of(kind, config, inputs, **options)
         while isinstance(result := await self.runner.run(job, self.reports.append), NeedsApproval):
             self.asked.append(result)

@@ -59,7 +59,7 @@ async def test_loops_and_filters_share_one_process(bench):
 )
 async def test_editors_pattern_finds_the_same_ports_as_the_parser(bench, template, names):
     kind, config = await bench.types.find("template_renderer"), {"template": template}
-    assert list(kind.ports(config).inputs) == ["template", *names, "trigger"]
+    assert list(kind.schema.ports(config).inputs) == ["template", *names, "trigger"]
     rule = kind.schema.inputs[1].dynamic_rules.model_copy(update={"method": "regex"})
     assert list(dict.fromkeys(rule.names(config))) == names
 
