@@ -83,6 +83,11 @@ class Maker(Section):
     space: str
     conversation: str
 
+    @model_validator(mode="after")
+    def _names_a_conversation(self) -> Self:
+        read_conversation(self.space, self.conversation)  # Or one entry would break every list.
+        return self
+
 
 class Alarm(Section):
     id: Annotated[str, Field(max_length=64)] = ""

@@ -28,7 +28,9 @@ def decode(raw: bytes) -> tuple[str, str]:
             return raw.decode(), "utf_8"
     from charset_normalizer import from_bytes
 
-    codecs = ["utf_16", *(("utf_16_le", "utf_16_be", "utf_32") if b"\0" in raw else ("gb18030",))]
+    # With no mark, the zeros of ASCII show the byte order: the library's guess is often wrong.
+    order = "utf_16_le" if raw[1::2].count(0) >= raw[::2].count(0) else "utf_16_be"
+    codecs = ["utf_16", *((order, "utf_32") if b"\0" in raw else ("gb18030",))]
     found = from_bytes(raw, cp_isolation=codecs, threshold=1, preemptive_behaviour=False).best()
     if found is None:
         raise UnicodeError
@@ -36,7 +38,8 @@ def decode(raw: bytes) -> tuple[str, str]:
         codec += "_le" if raw[0] == 0xFF else "_be"
     text = raw.decode(codec)
     # Western accents and binary data often decode too, into characters that Chinese seldom has.
-    wide = "" if found.bom else "".join(char for char in text if not char.isascii())
+    is_unicode = found.bom or raw.count(0) > len(raw) // 20
+    wide = "" if is_unicode else "".join(char for char in text if not char.isascii())
     if "\0" in text or len(wide.encode("gb2312", "ignore")) // 2 < len(wide) * 0.6:
         raise UnicodeError
     return text, codec

@@ -255,3 +255,11 @@ async def test_a_broken_file_is_not_an_empty_list_and_only_the_owner_hears_why(a
 async def test_a_title_is_found_however_its_accents_were_saved(alarms):
     await alarms.add(*OWNER, {"title": "Cafe\u0301", "trigger_time": "08:00"})
     assert (await alarms.delete(OWNER_SPACE, "caf\u00e9")).title == "Cafe\u0301"
+
+
+async def test_an_entry_whose_conversation_cannot_be_read_costs_only_itself(alarms, file, reports):
+    maker = {"role": "owner", "space": OWNER_SPACE.key, "conversation": "run/mine"}
+    entries = [{"title": "bad", "every": 600, "maker": maker}, {"title": "good", "every": 600}]
+    file.write_text(json.dumps(entries))
+    assert [alarm.title for alarm in await alarms.list(OWNER_SPACE)] == ["good"]
+    assert "maker" in str(reports[0])

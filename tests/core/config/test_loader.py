@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from core.base.texts import Problem
 from core.config.document import Bounds, parse_json, parse_yaml
-from core.config.files import JsonFile, TextFile, decode
+from core.config.files import JsonFile, TextFile, decode, plain_text
 from core.config.schema import validate
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -33,6 +33,12 @@ async def test_a_file_reads_the_same_however_it_was_saved(file, reports, codec, 
     file.path.write_bytes(CLEAN.replace("\n", line_end).encode(codec))
     settings = await file.current()
     assert (settings.language, settings.owners, reports) == ("zh", ["feishu:小明"], [])
+
+
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["{}", "a", "Café Müller ß", '"這是繁體"', "😀 hi", "안녕 hello"])
+def test_utf_16_with_no_mark_is_read_in_any_language(text, codec):
+    assert plain_text(text.encode(codec)) == text
 
 
 async def test_letter_case_and_spelling_habits_make_no_difference(file, reports):

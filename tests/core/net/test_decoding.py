@@ -30,6 +30,9 @@ CHINESE = "本周的周报已经发出，请大家查收。"
             None,
         ),
         ("Größe über", "cp1252", None),
+        ("£5 and £10 or £20", "cp1252", "iso-8859-1"),
+        ("ou à Paris à midi", "cp1252", None),
+        ("Привет, мир", "cp1251", None),
     ],
 )
 async def test_charset_is_believed_or_sniffed(text, codec, declared):
