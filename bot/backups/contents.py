@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from bot.backups.manifest import ASIDE, DRAFT, LONGEST_PATH
+from core.base import disk
 from core.config.home import Home
-from core.workspace import disk
 
 WORKSPACES = ("agent_vm", "workspaces")
 _LEFT_OUT = re.compile(

@@ -27,9 +27,9 @@ from bot.backups.manifest import (
     Progress,
 )
 from bot.service.home_lock import HomeLock
+from core.base import disk
 from core.base.texts import Problem, Text
 from core.config.home import Home
-from core.workspace import disk
 
 _CHUNK = 2**20
 _SQLITE = b"SQLite format 3\0"

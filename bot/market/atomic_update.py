@@ -15,6 +15,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from core.base import disk
 from core.base.chat import inline
 from core.base.serialization import dump, load
 from core.base.texts import Problem, Text
@@ -171,11 +172,7 @@ def _write(path: Path, content: bytes | Mapping[str, bytes], mode: int) -> None:
 
 def _flush(path: Path) -> None:
     if path.is_dir() or not path.is_symlink():
-        handle = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
+        disk.flush(path)
 
 
 def _is_folder(path: Path) -> bool:

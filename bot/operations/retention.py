@@ -16,6 +16,7 @@ from pathlib import Path
 
 from bot.delivery.sender import Sender
 from bot.sensor_host.supervisor import Supervisor
+from core.base import disk
 from core.base.conversation import NODE_KEYS
 from core.base.rights import OWNER_SPACE, Space
 from core.config.files import JsonFile
@@ -24,7 +25,6 @@ from core.config.settings import Settings
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
 from core.store.sessions import Sessions
-from core.workspace import disk
 
 log = logging.getLogger(__name__)
 

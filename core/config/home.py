@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from core.base import disk
 from core.base.rights import OWNER_SPACE, Space
 
 
@@ -48,20 +48,4 @@ class Home:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file so that a crash leaves the old or the new one whole, with mode 0600."""
-    path = path.resolve()  # A link into someone's dotfiles stays a link.
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(handle)
-        Path(name).replace(path)
-    except BaseException:
-        Path(name).unlink(missing_ok=True)
-        raise
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    disk.write(path.resolve(), [content], mode=0o600)  # A link into someone's dotfiles stays one.

@@ -4,17 +4,16 @@ replaced. Everything blocks."""
 import contextlib
 import dataclasses
 import json
-import os
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.rights import Space
 from core.base.serialization import load
 from core.config.home import Home
-from core.workspace import disk
 from core.workspace.paths import View
 from core.workspace.steps import CHUNK, Node, Step, content_of
 
@@ -60,22 +59,16 @@ class History:
                 if item.before and item.before.kind == "file"
             }
             try:
-                with draft.open("wb") as output:
-                    with zipfile.ZipFile(output, "w") as archive:
-                        archive.writestr("step.json", json.dumps(dataclasses.asdict(step)))
-                        for node, path in replaced.items():
-                            with archive.open(node.value, "w") as saved:
-                                saved.writelines(content_of(view.exact(path), node))
-                    output.flush()
-                    os.fsync(output)
+                with zipfile.ZipFile(draft, "w") as archive:
+                    archive.writestr("step.json", json.dumps(dataclasses.asdict(step)))
+                    for node, path in replaced.items():
+                        with archive.open(node.value, "w") as saved:
+                            saved.writelines(content_of(view.exact(path), node))
+                disk.flush(draft)
                 draft.replace(file)
             finally:
                 draft.unlink(missing_ok=True)
-            handle = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(handle)
-            finally:
-                os.close(handle)
+            disk.flush(self._folder)
         return Record(file, step)
 
     def trim(self) -> None:

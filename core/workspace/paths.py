@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.rights import Space
 from core.config.home import Home
-from core.workspace import disk
 
 MOUNT = "/agent_vm"
 _MOST_LINKS = 40

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from core.base import disk
 from core.base.errors import ToolError
-from core.workspace import disk
 from core.workspace.paths import Place
 
 Content = Callable[[], Iterable[bytes]]

@@ -7,12 +7,12 @@ import stat
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.rights import Space
 from core.base.texts import Text
 from core.config.home import Home
 from core.config.settings import Settings
-from core.workspace import disk
 from core.workspace.paths import MOUNT, Place, View, Zone
 from core.workspace.private import PrivatePaths
 

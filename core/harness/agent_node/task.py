@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from core.base import disk
 from core.base.conversation import (
     Conversation,
 )
@@ -16,7 +17,6 @@ from core.harness.execution.job import Job
 from core.harness.nodes.agent_loop.node import fields_of, messages_of, paradigm_of
 from core.harness.runs.records import Run
 from core.harness.values import as_text, names_in, parse
-from core.workspace import disk
 from core.workspace.paths import MOUNT, View, Zone
 from core.workspace.workspace import Workspace
 

@@ -11,12 +11,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.rights import Role
 from core.base.texts import Text
 from core.config.home import Home
 from core.tools.tool import Caller
-from core.workspace import disk
 from core.workspace.paths import MOUNT, Place, View, Zone, folded
 from core.workspace.private import PrivatePaths, route
 from core.workspace.rules import FileRules, Permission, RuleMatcher

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.texts import Text
 from core.config.settings import Limits
@@ -17,7 +18,6 @@ from core.tools.files.pages import Page
 from core.tools.files.request import Request
 from core.tools.files.text import TextContent
 from core.tools.tool import Output
-from core.workspace import disk
 from core.workspace.history import History, Record
 from core.workspace.paths import Place
 from core.workspace.rules import Permission

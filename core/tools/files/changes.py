@@ -11,11 +11,12 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.config.settings import Limits
 from core.tools.files.access import Access, Entry, Walk, existing
 from core.tools.files.text import TextContent, require_size
-from core.workspace import disk, history
+from core.workspace import history
 from core.workspace.history import History, Record
 from core.workspace.paths import MOUNT, Place, Zone
 from core.workspace.rules import Permission

@@ -9,12 +9,12 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.processes import run_script
 from core.tools.files.access import Access, Entry, Walk, existing
 from core.tools.files.pages import Page
 from core.tools.files.text import TextContent
-from core.workspace import disk
 from core.workspace.paths import Place
 
 _MOST_HITS = 1000

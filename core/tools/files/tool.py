@@ -6,6 +6,7 @@ import hashlib
 import threading
 from collections.abc import Callable
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
@@ -20,7 +21,6 @@ from core.tools.files.call import READING, Call
 from core.tools.files.changes import Changes
 from core.tools.files.request import DESCRIPTION, Request
 from core.tools.tool import Action, Caller, Output
-from core.workspace import disk
 from core.workspace.history import History
 from core.workspace.paths import MOUNT
 from core.workspace.rules import FileRules

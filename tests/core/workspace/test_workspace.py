@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.base.rights import OWNER_SPACE, Space
 from core.config.settings import Settings
-from core.workspace import disk
 from core.workspace.workspace import Workspace
 
 GROUP = Space("group")

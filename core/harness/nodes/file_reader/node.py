@@ -2,13 +2,13 @@
 
 import re
 
+from core.base.disk import LONGEST_PATH
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.texts import Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.values import as_text, text_in
-from core.workspace.disk import LONGEST_PATH
 
 _ADDRESS = re.compile(r"https?://\S+", re.IGNORECASE)
 _PATH = re.compile(r"(~|\.{0,2})/.*|.*\.[a-z]\w{0,7}", re.IGNORECASE | re.ASCII)

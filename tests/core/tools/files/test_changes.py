@@ -7,9 +7,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from core.base import disk
 from core.base.errors import ToolError
 from core.tools.files.text import TextContent
-from core.workspace import disk, history
+from core.workspace import history
 
 CHANGES = [
     ("write", "new/deep/file", {"content": "N"}),

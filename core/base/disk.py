@@ -174,6 +174,15 @@ def write(
             os.fsync(readable)
 
 
+def flush(path: Path) -> None:
+    """Make a file's content, or the names in a folder, outlast a power cut."""
+    handle = os.open(path, os.O_RDONLY)  # Only for our own paths: links are followed.
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
 def rename(source: Path, target: Path) -> None:
     with folder(source.parent) as old, folder(target.parent, make=True) as new:
         os.rename(source.name, target.name, src_dir_fd=old, dst_dir_fd=new)
