@@ -17,10 +17,9 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.definition.graph import Fault
 from core.harness.definition.library import Entry, Graphs
-from core.harness.execution.scheduler import State
 from core.harness.node_types.registry import NodeType, NodeTypes
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import NodeRecord, Run
+from core.harness.runs.records import NodeRecord, Run, State
 from core.store.database import Change, Database
 
 _MOST_RUNS = 200

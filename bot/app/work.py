@@ -106,7 +106,7 @@ class Work:
                 types=types,
                 store=store,
                 runner=self.runner,
-                waits={AGENT: Agents(home, engine, self.agent, models, self.nodes)},
+                waits={AGENT: Agents(engine, self.agent, self.nodes)},
                 requests=requests,
                 approvals=self.approvals,
                 watcher=self.reports,

@@ -11,8 +11,8 @@ from core.agent.agent import Agent
 from core.base.chat import Button, Post, Target, inline
 from core.base.conversation import HEARTBEAT, OWNER_CHAT
 from core.base.texts import Problem, Text
-from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs
+from core.harness.runs.records import State
 from core.models.model import ModelError
 from core.models.registry import ModelRegistry
 from core.requests.approvals import Approvals

@@ -16,8 +16,8 @@ from core.base.chat import Button, Post, inline
 from core.base.conversation import OWNER_CHAT, DirectChat
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
-from core.harness.execution.scheduler import UNFINISHED
 from core.harness.runs.operations import Runs
+from core.harness.runs.records import UNFINISHED
 from core.store.audit import record
 
 _MOST_BUTTONS = 20

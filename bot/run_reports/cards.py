@@ -11,8 +11,7 @@ from core.base.chat import Button, Post, fenced, inline
 from core.base.messages import Json
 from core.base.texts import Text
 from core.harness.definition.graph import Graph, Node
-from core.harness.execution.scheduler import UNFINISHED, State
-from core.harness.runs.records import NodeRecord, Question, Run
+from core.harness.runs.records import UNFINISHED, NodeRecord, Question, Run, State
 from core.harness.values import as_text
 
 _MOST_NODES = 20

@@ -7,9 +7,8 @@ from bot.delivery.sender import Sender
 from bot.run_reports import cards
 from bot.run_reports.question_cards import QuestionCards
 from core.base.tasks import Workers
-from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import Run
+from core.harness.runs.records import Run, State
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
 

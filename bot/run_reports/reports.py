@@ -16,8 +16,7 @@ from core.base.rates import Rate
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.settings import Settings
-from core.harness.execution.scheduler import State
-from core.harness.runs.records import Actor, Question, Run
+from core.harness.runs.records import Actor, Question, Run, State
 from core.store.database import Change
 from core.store.inbox import Inbox, Input
 from core.store.sessions import Sessions

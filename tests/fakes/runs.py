@@ -167,7 +167,7 @@ class Rig:
         self.player.real = runner = self.runner or LocalRunner(types, services)
         store, requests = RunStore(db, types), parts.requests
         self.runs = Runs(settings, secrets, store, types, self.graphs, requests)
-        agents = Agents(home, parts.engine, parts.agent, parts.models, parts.nodes)
+        agents = Agents(parts.engine, parts.agent, parts.nodes)
         self.waits["agent_loop"] = agents
         needs = Dependencies(
             settings=settings,

@@ -18,9 +18,8 @@ from core.base.texts import Problem, Text
 from core.config.files import Report
 from core.config.settings import Settings
 from core.harness.definition.library import key_of
-from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import Actor
+from core.harness.runs.records import Actor, State
 from core.store.database import Change, StoreError
 from core.store.inbox import Input
 

@@ -28,9 +28,8 @@ from core.harness.definition.inputs import BadInputs
 from core.harness.definition.library import Graphs
 from core.harness.diagram.picture import draw, outline
 from core.harness.diagram.render import shapes
-from core.harness.execution.scheduler import UNFINISHED, State
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import NodeRecord
+from core.harness.runs.records import UNFINISHED, NodeRecord, State
 
 _MOST_GRAPHS = 50
 _LOG_LINES = 40

@@ -11,11 +11,10 @@ from bot.run_reports.progress import Cards
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
 from core.harness.definition.graph import Graph
-from core.harness.execution.scheduler import State
 from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.nodes.human_intervention.node import HUMAN
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import NodeRecord, Run
+from core.harness.runs.records import NodeRecord, Run, State
 
 _MOST_BUTTONS = 20
 

@@ -14,10 +14,9 @@ from core.base.chat import Button, Post
 from core.base.conversation import OWNER_CHAT
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
-from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs, UnknownRun
 from core.harness.runs.questions import RUN_QUESTION
-from core.harness.runs.records import Run
+from core.harness.runs.records import Run, State
 from core.requests.requests import Requests
 
 MOST_LISTED = 10

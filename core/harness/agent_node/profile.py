@@ -36,18 +36,18 @@ class Listener:
     ended: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
 
 
+@dataclasses.dataclass(frozen=True)
 class NodeProfiles:
-    def __init__(
-        self, home: Home, engine: Engine, chat: Profile, models: ModelRegistry, paradigms: Paradigms
-    ) -> None:
-        """`chat` is the profile of a chat's turns, whose tools a node's agent has too."""
-        self.listeners: dict[Conversation, Listener] = {}
-        self._home, self._engine, self._chat = home, engine, chat
-        self._models, self._paradigms = models, paradigms
+    home: Home
+    engine: Engine
+    chat: Profile  # Of a chat's turns, whose tools a node's agent has too.
+    models: ModelRegistry
+    paradigms: Paradigms
+    listeners: dict[Conversation, Listener] = dataclasses.field(default_factory=dict)
 
     async def profile(self, session: Session) -> Profile:
         """Shape a turn. If its node is no longer wanted, it only closes its open calls and ends."""
-        engine, query = self._engine, "SELECT brief FROM run_agents WHERE conversation = ?"
+        engine, query = self.engine, "SELECT brief FROM run_agents WHERE conversation = ?"
         ((body,),) = await engine.db.rows(query, session.conversation.key)
         task = load(NodeTask, body)
         audience = _NodeAudience(engine, self.listeners, session.conversation)
@@ -57,14 +57,14 @@ class NodeProfiles:
             hooks = await self.hooks(task)
         except Problem as problem:
             audience.failure = problem.text
-            return dataclasses.replace(self._chat, audience=audience, most_model_calls=0)
-        model = TaskModel(self._models, task.model, audience.count)
-        workspace = Workspace(self._home, session.space, engine.settings)
-        audience.checks = EndChecks(hooks, task, model, workspace, View(self._home, session.space))
+            return dataclasses.replace(self.chat, audience=audience, most_model_calls=0)
+        model = TaskModel(self.models, task.model, audience.count)
+        workspace = Workspace(self.home, session.space, engine.settings)
+        audience.checks = EndChecks(hooks, task, model, workspace, View(self.home, session.space))
         return Profile(
             model,
             audience.checks,
-            self._chat.toolbox,
+            self.chat.toolbox,
             audience,
             acts_for=task.chat,
             taskspace=task.taskspace,
@@ -75,33 +75,31 @@ class NodeProfiles:
     async def hooks(self, node_task: NodeTask) -> Hooks:
         """Find a node's paradigm. Raises `Problem`."""
         if is_yaml(node_task.paradigm):
-            return await self._paradigms.hooks_of("agentloop", node_task.paradigm)
-        if hooks := await self._paradigms.hooks_for(node_task.paradigm or None):
+            return await self.paradigms.hooks_of("agentloop", node_task.paradigm)
+        if hooks := await self.paradigms.hooks_for(node_task.paradigm or None):
             return hooks
-        entry = await self._paradigms.find(node_task.paradigm)
+        entry = await self.paradigms.find(node_task.paradigm)
         assert entry.problem
         raise Problem(entry.problem)
 
-    async def _is_wanted(self, node_task: NodeTask) -> bool:
+    async def _is_wanted(self, task: NodeTask) -> bool:
         """Tell whether the node still waits: a crash may come before its agent is stopped."""
         query = (
             "SELECT 1 FROM runs JOIN run_nodes ON run_id = id WHERE id = ? AND node_id = ?"
             " AND state != 'CANCELLED' AND json_extract(run_nodes.body, '$.life') = ?"
         )
-        return bool(
-            await self._engine.db.rows(query, node_task.run_id, node_task.node, node_task.life)
-        )
+        return bool(await self.engine.db.rows(query, task.run_id, task.node, task.life))
 
 
+@dataclasses.dataclass
 class _NodeAudience(Audience):
     """Stores a turn's end for its node, and logs what a chat would be told."""
 
-    def __init__(
-        self, engine: Engine, listeners: dict[Conversation, Listener], conversation: Conversation
-    ) -> None:
-        self.checks: EndChecks | None = None
-        self.failure: Text | None = None
-        self._engine, self._listeners, self._conversation = engine, listeners, conversation
+    engine: Engine
+    listeners: dict[Conversation, Listener]
+    conversation: Conversation
+    checks: EndChecks | None = None
+    failure: Text | None = None
 
     async def answer(
         self,
@@ -129,11 +127,11 @@ class _NodeAudience(Audience):
             self._log(Text("harness.tool_failed", tool=inline(progress.call.name)))
 
     def count(self, tokens: int) -> None:
-        if listener := self._listeners.get(self._conversation):
+        if listener := self.listeners.get(self.conversation):
             listener.run_state.edit(listener.node).tokens += tokens
 
     async def _ending(self, outcome: Outcome) -> Json:
-        language = self._engine.settings().language
+        language = self.engine.settings().language
         if outcome.pending:
             return {"question": render(outcome.text, language)}
         if not self.checks or outcome.stop not in ("end_turn", "max_tokens"):
@@ -147,9 +145,9 @@ class _NodeAudience(Audience):
         return {"answer": outcome.answer, "summary": summary}
 
     def _log(self, text: Text | str) -> None:
-        if listener := self._listeners.get(self._conversation):
-            listener.run_state.log(listener.node, render(text, self._engine.settings().language))
+        if listener := self.listeners.get(self.conversation):
+            listener.run_state.log(listener.node, render(text, self.engine.settings().language))
 
     def _wake(self) -> None:
-        if listener := self._listeners.get(self._conversation):
+        if listener := self.listeners.get(self.conversation):
             listener.ended.set()

@@ -14,54 +14,39 @@ from core.base.conversation import Conversation, NodeWork
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.serialization import dump
-from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
-from core.config.home import Home
 from core.harness.agent_node.profile import Listener, NodeProfiles
 from core.harness.agent_node.task import NodeTask
 from core.harness.execution.job import Failed, Job, NeedsAnswer
 from core.harness.execution.state import RunState
 from core.harness.runs.records import Push, Question, Run
-from core.models.registry import ModelRegistry
 from core.store.database import Change
 from core.store.inbox import Input
 from core.store.sessions import Session
 from core.workspace.workspace import Workspace
 
 
-def conversation_of(run: Run, node: str, life: int) -> NodeWork:
-    return NodeWork(run.space, run.id, life, node)
-
-
+@dataclasses.dataclass
 class Agents:
     """The `Wait` of `agent_loop` nodes."""
 
+    engine: Engine
+    agent: Agent
+    profiles: NodeProfiles
     is_work = True
-
-    def __init__(
-        self,
-        home: Home,
-        engine: Engine,
-        agent: Agent,
-        models: ModelRegistry,
-        profiles: NodeProfiles,
-    ) -> None:
-        self._home, self._engine, self._agent = home, engine, agent
-        self._models, self._profiles, self._listeners = models, profiles, profiles.listeners
-        self._stopping = Tasks()
 
     async def wait(
         self, run_state: RunState, job: Job, details: Json
     ) -> Json | NeedsAnswer | Failed:
         """Wait until the agent asks, fails, or gives its `answer` and `summary`."""
-        db, record = self._engine.db, run_state.nodes[job.node_id]
-        conversation = conversation_of(run_state.run, job.node_id, record.life)
-        listener = self._listeners[conversation] = Listener(run_state, job.node_id)
+        db, run, record = self.engine.db, run_state.run, run_state.nodes[job.node_id]
+        conversation = NodeWork(run.space, run.id, record.life, job.node_id)
+        listener = self.profiles.listeners[conversation] = Listener(run_state, job.node_id)
         try:
-            change, run = Change(), run_state.run
-            session = await self._session(conversation) or await self._begin(change, run_state, job)
+            change, session = Change(), await self._session(conversation)
+            session = session or await self._begin(change, run_state, job, conversation)
             for push in record.pushed:
-                if not await self._engine.inbox.has(_key(session, push.key)):
+                if not await self.engine.inbox.has(_key(session, push.key)):
                     self._submit(change, session, _input(session, run, push))
             await db.commit(change)
             query = "SELECT ending FROM run_agents WHERE conversation = ?"
@@ -69,9 +54,9 @@ class Agents:
                 await listener.ended.wait()
                 listener.ended.clear()
         finally:
-            if self._listeners.get(conversation) is listener:
-                del self._listeners[conversation]
-        used = await self._engine.ledger.totals(session.space, session_id=session.id)
+            if self.profiles.listeners.get(conversation) is listener:
+                del self.profiles.listeners[conversation]
+        used = await self.engine.ledger.totals(session.space, session_id=session.id)
         record.tokens = used.prompt + used.output
         ending: Json = json.loads(stored)
         if "question" in ending:
@@ -80,33 +65,35 @@ class Agents:
 
     async def abandon(self, change: Change, run: Run, node: str, life: int) -> None:
         """Stop the node's agent, once its profile would refuse it another turn."""
-        conversation = conversation_of(run, node, life)
-        change.then(lambda: self._stopping.start(self._agent.stop(conversation)))
+        conversation = NodeWork(run.space, run.id, life, node)
+        change.then(lambda: self.agent.interrupt(conversation))
 
     async def _session(self, conversation: Conversation) -> Session | None:
         query = "SELECT session_id FROM run_agents WHERE conversation = ?"
-        rows = await self._engine.db.rows(query, conversation.key)
-        return await self._engine.sessions.get(rows[0][0]) if rows else None
+        rows = await self.engine.db.rows(query, conversation.key)
+        return await self.engine.sessions.get(rows[0][0]) if rows else None
 
-    async def _begin(self, change: Change, run_state: RunState, job: Job) -> Session:
-        engine, run, core = self._engine, run_state.run, run_state.plan.graph.core
-        model = await self._models.find(core) if core else ""
+    async def _begin(
+        self, change: Change, run_state: RunState, job: Job, work: NodeWork
+    ) -> Session:
+        engine, run, core = self.engine, run_state.run, run_state.plan.graph.core
+        model = await self.profiles.models.find(core) if core else ""
         if model is None:  # A graph from a market names its author's model.
             run_state.log(job.node_id, Text("harness.no_core", name=core).render(job.language))
-        node_task = NodeTask.of(run, job, run_state.nodes[job.node_id].life, model or "")
-        await self._profiles.hooks(node_task)
-        workspace = Workspace(self._home, run.space, engine.settings)
+        node_task = NodeTask.of(run, job, work.life, model or "")
+        await self.profiles.hooks(node_task)
+        workspace = Workspace(self.profiles.home, run.space, engine.settings)
         try:
             await asyncio.to_thread(workspace.write, f"{node_task.taskspace}/.keep", b"")
         except ToolError as error:
             raise Problem(Text("harness.no_taskspace", cause=error.text)) from None
-        conversation = conversation_of(run, node_task.node, node_task.life)
         title = f"{run.title}: {node_task.node}"
-        session = await engine.sessions.begin(change, conversation, title)
-        row = conversation.key, session.id, dump(node_task)
+        session = await engine.sessions.begin(change, work, title)
+        row = work.key, session.id, dump(node_task)
         change.sql("INSERT INTO run_agents VALUES (?, ?, ?, NULL)", *row)
+        # The service's secrets are masked for the model, but not what the graph chose to send.
         text, pictures = node_task.task(job.inputs.get("messages"))
-        task = _input(session, run, Push("task", run_state.without_keys(text)))
+        task = _input(session, run, Push("task", run_state.secrets.mask(text)))
         self._submit(change, session, dataclasses.replace(task, pictures=pictures))
         return session
 
@@ -114,7 +101,7 @@ class Agents:
         change.sql(
             "UPDATE run_agents SET ending = NULL WHERE conversation = ?", session.conversation.key
         )
-        self._engine.inbox.submit(change, session, item)
+        self.engine.inbox.submit(change, session, item)
 
 
 def _key(session: Session, key: str) -> str:

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from core.base import disk
-from core.base.conversation import (
-    Conversation,
-)
+from core.base.conversation import Conversation
 from core.base.errors import ToolError
 from core.base.messages import Picture
 from core.config.files import plain_text

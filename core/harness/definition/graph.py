@@ -1,6 +1,5 @@
 """A graph as it is written. Keys that are not known here stay in `Graph.data`, and are ignored."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -117,10 +116,9 @@ class Graph:
 
         return work(self) == work(older) and self.env.items() <= older.env.items()
 
-    def downstream(self, nodes: Iterable[str]) -> list[str]:
-        """List these nodes, and all that they lead to."""
-        found = list(dict.fromkeys(nodes))
-        seen = set(found)
+    def downstream(self, start: str) -> list[str]:
+        """List a node, and then all that it leads to."""
+        found, seen = [start], {start}
         for node in found:
             for edge in self.out_of[node]:
                 if edge.target not in seen:

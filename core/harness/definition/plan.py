@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +16,8 @@ from core.config.schema import suggestion
 from core.harness.definition.graph import Edge, Fault, Graph
 from core.harness.definition.lint import lints_in
 from core.harness.node_types.registry import NodeType
-from core.harness.node_types.schema import Ports
+from core.harness.node_types.schema import TRIGGER, Ports
+from core.harness.runs.records import NodeRecord
 
 _MOST_TOLD = 50
 _MOST_COMPARED = 200  # Looking for a near miss among more names than this is slow.
@@ -41,6 +43,7 @@ class Plan:
         self.version = hashlib.sha256(self.body.encode()).hexdigest()[:32]
         self.presets: dict[str, Json] = {node: {} for node in graph.nodes}
         self.required: dict[str, list[str]] = {node: [] for node in graph.nodes}
+        self.output_nodes = [n.id for n in graph.nodes.values() if n.type == "task_output"]
         self._ports: dict[str, Ports] = {}
         for node in graph.nodes.values():
             if kind := types.get(node.type):
@@ -94,6 +97,24 @@ class Plan:
     def warnings(self) -> list[Text]:
         return [each.text for each in self.lints]
 
+    def inputs_of(self, node: str, nodes: Mapping[str, NodeRecord], given: Json) -> Json:
+        """Give a node's inputs by port. Of several edges to one port, the first in the file wins.
+
+        `given` are the run's own.
+        """
+        if self.graph.nodes[node].type == "task_input":
+            return given
+        inputs = dict(self.presets[node])
+        for edge in self.graph.into[node]:
+            outputs = nodes[edge.source].outputs
+            if edge.target_port != TRIGGER and edge.source_port in outputs:
+                inputs.setdefault(edge.target_port, outputs[edge.source_port])
+        return inputs
+
+    def outputs_of(self, nodes: Mapping[str, NodeRecord]) -> Json:
+        """Give the run's outputs."""
+        return {name: v for node in self.output_nodes for name, v in nodes[node].outputs.items()}
+
     def _node_faults(self, why_not: Callable[[str], Text]) -> Iterator[Fault]:
         graph = self.graph
         if not graph.nodes:
@@ -134,7 +155,7 @@ def _stored_graph(name: str, data: Json, env: Json) -> Graph:
 
 
 def _unknown(key: str, port: str, ports: Mapping[str, object]) -> Text:
-    names = [name for name, _ in zip(ports, range(_MOST_TOLD), strict=False)]
+    names = itertools.islice(ports, _MOST_TOLD)
     return Text(key, port=inline(port), ports=inline(", ".join(names), 300) or "-")
 
 

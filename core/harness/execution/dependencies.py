@@ -1,19 +1,43 @@
-"""The parts that every executor works with."""
+"""What every executor works with, and the seam to whatever a suspended node waits for."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
+from core.base.messages import Json
 from core.base.texts import Text
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.harness.execution.job import Failed, Job, NeedsAnswer
 from core.harness.execution.runner import NodeRunner
-from core.harness.execution.waits import Wait
+from core.harness.execution.state import RunState
+from core.harness.execution.watcher import Watcher
 from core.harness.node_types.registry import NodeTypes
+from core.harness.runs.records import Run
 from core.harness.runs.store import RunStore
-from core.harness.runs.watcher import Watcher
 from core.requests.approvals import Approvals
 from core.requests.requests import Requests
-from core.store.database import Database
+from core.store.database import Change, Database
+
+
+class Wait(Protocol):
+    """An agent, a timer, another run. It lives in the service, wherever the node's jobs run."""
+
+    is_work: bool  # The node stays RUNNING and keeps its slots. Otherwise it is WAITING, with none.
+
+    async def wait(
+        self, run_state: RunState, job: Job, details: Json
+    ) -> Json | NeedsAnswer | Failed:
+        """Wait, and give what the node resumes with. `details` are committed by now.
+
+        After a restart or an instruction this is called afresh, and must find whatever it has
+        begun: by the run, the node and the node's `life`. Cancelling it stops only the waiting.
+        """
+        ...
+
+    async def abandon(self, change: Change, run: Run, node: str, life: int) -> None:
+        """End what it began for a node, in the change that cancels or clears that node."""
+        ...
 
 
 @dataclass(frozen=True, kw_only=True)

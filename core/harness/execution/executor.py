@@ -12,18 +12,23 @@ from collections.abc import Awaitable, Iterable
 from typing import Any
 
 from core.base.chat import inline
+from core.base.errors import ToolError
 from core.base.tasks import Tasks
-from core.base.texts import Text
+from core.base.texts import Problem, Text
 from core.harness.execution.active_node import ActiveNode
-from core.harness.execution.admission import is_approved
-from core.harness.execution.announcing import announce, tell
-from core.harness.execution.dependencies import Dependencies
-from core.harness.execution.scheduler import SETTLED, UNFINISHED, State, state_at_rest
+from core.harness.execution.dependencies import Dependencies, Wait
+from core.harness.execution.scheduler import state_at_rest
 from core.harness.execution.slots import Slots
-from core.harness.execution.state import News, RunState, output_nodes
-from core.harness.execution.waits import Wait
-from core.harness.runs.questions import RUN_QUESTION, request_for, waiter_of
-from core.harness.runs.records import Order, Push, Run
+from core.harness.execution.state import News, RunState
+from core.harness.execution.watcher import announce, tell
+from core.harness.runs.questions import (
+    RUN_QUESTION,
+    approval_to_run,
+    obtain,
+    request_for,
+    waiter_of,
+)
+from core.harness.runs.records import SETTLED, UNFINISHED, Order, Push, Run, State
 from core.store.database import Change
 
 
@@ -115,13 +120,23 @@ class Executor:
             self._advance()
 
     async def _admit(self) -> None:
-        if await is_approved(self._needs.approvals, self._state):
+        if await self._is_approved():
             self._update(admitted=True)
         else:
             self._state.due.clear()
             error = self._needs.words(Text("harness.not_approved"))
             self._update(state=State.CANCELLED, error=error)
         self._admission = None
+
+    async def _is_approved(self, order: Order | None = None) -> bool:
+        """Ask an owner whether the run may go."""
+        run, shown = self._state.run, self._state.shown_to_approver(order)
+        approval = approval_to_run(run.graph)
+        try:
+            await obtain(self._needs.approvals, run, "", str(run.revivals), approval, shown)
+        except (ToolError, Problem):
+            return False
+        return True
 
     def _stop_admission(self) -> None:
         if self._admission:
@@ -166,9 +181,7 @@ class Executor:
         elif not run.held:
             await self._obey(number, order)
         elif number == run.held and asking is None:
-            self._admission = self._tasks.start(
-                is_approved(self._needs.approvals, self._state, order)
-            )
+            self._admission = self._tasks.start(self._is_approved(order))
             self._admission.add_done_callback(self._answered)
         elif number == run.held and asking and asking.done():
             self._end_hold()
@@ -205,17 +218,14 @@ class Executor:
 
     async def _obey(self, number: int, order: Order) -> None:
         run_state = self._state
-        if order.kind == "retry" and self._failed(order):
-            configs = {n: order.configs[n] for n in self._failed(order) if n in order.configs}
+        if order.kind == "retry" and (failed := self._still(State.ERROR, order)):
+            configs = {n: order.configs[n] for n in failed if n in order.configs}
             plan = await asyncio.to_thread(run_state.plan.mended, configs, order.env)
             self._store.keep(self._change, plan)
             run_state.plan = plan
             self._update(version=plan.version)
         why = self._cancel() if order.kind == "cancel" else self._steer(order)
         await self._close_order(number, order, why)
-
-    def _failed(self, order: Order) -> list[str]:
-        return self._still(State.ERROR, order)
 
     def _still(self, state: State, order: Order) -> list[str]:
         """List the order's nodes that are in this state, and in the attempt that its actor saw."""
@@ -238,19 +248,19 @@ class Executor:
 
     def _steer(self, order: Order) -> Text | None:
         run_state, run = self._state, self._state.run
-        node = next(iter(order.attempts), "")
+        node, failed = next(iter(order.attempts), ""), self._still(State.ERROR, order)
         if order.kind == "reply" and not self._still(State.WAITING, order):
             return Text("harness.not_waiting", node=inline(node), id=run.id)
-        if order.kind == "retry" and not self._failed(order) and run.state is not State.CANCELLED:
+        if order.kind == "retry" and not failed and run.state is not State.CANCELLED:
             return Text("harness.nothing_failed", id=run.id)
         if order.push:
             self._update(role=min(run.role, order.actor.rights))
             self._push(node, order.push)
         elif order.kind == "retry":
-            for failed in self._failed(order):
-                run_state.reopen(failed).life += 1
+            for each in failed:
+                run_state.reopen(each).life += 1
         else:
-            self._clear(run_state.plan.graph.downstream([node]))
+            self._clear(run_state.plan.graph.downstream(node))
         revived = run.state not in UNFINISHED
         self._update(state=State.RUNNING, ended=None, error="", revivals=run.revivals + revived)
         self._update(steered=run.steered + 1, depth=max(run.depth, order.actor.depth))
@@ -270,7 +280,7 @@ class Executor:
             return
         self._stop(node)
         if run_state.nodes[node].state in SETTLED:
-            self._clear(run_state.plan.graph.downstream([node])[1:])
+            self._clear(run_state.plan.graph.downstream(node)[1:])
         run_state.reopen(node, push)
 
     def _clear(self, nodes: list[str]) -> None:
@@ -328,7 +338,7 @@ class Executor:
             requests.open(change, request_for(run, node, question))
 
     def _last_words(self, run: Run) -> str:
-        states = {self._state.nodes[node].state for node in output_nodes(self._state.plan)}
+        states = {self._state.nodes[node].state for node in self._state.plan.output_nodes}
         if run.state is State.COMPLETED and states == {State.SKIPPED}:
             return self._needs.words(Text("harness.output_skipped", id=run.id))
         return run.error

@@ -1,38 +1,11 @@
 """From a graph and its nodes' states to the next steps. No I/O, no clock and no recursion."""
 
 from collections.abc import Collection, Iterable, Mapping
-from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-from core.base.messages import Json
-from core.harness.definition.graph import Graph
+from core.harness.definition.plan import Plan
 from core.harness.node_types.schema import TRIGGER
-
-
-class State(StrEnum):
-    READY = "READY"
-    RUNNING = "RUNNING"
-    WAITING = "WAITING"
-    COMPLETED = "COMPLETED"
-    ERROR = "ERROR"
-    SKIPPED = "SKIPPED"
-    CANCELLED = "CANCELLED"  # Of runs only, which are never READY or SKIPPED.
-
-
-SETTLED = (State.COMPLETED, State.SKIPPED)
-UNFINISHED = (State.RUNNING, State.WAITING)
-
-
-class NodeStatus(Protocol):
-    """What the scheduler reads of a node."""
-
-    @property
-    def state(self) -> State: ...
-
-    @property
-    def outputs(self) -> Mapping[str, Any]:
-        """Give its values by port. An edge from any other port is empty."""
-        ...
+from core.harness.runs.records import SETTLED, NodeRecord, State
 
 
 class Steps(NamedTuple):
@@ -47,10 +20,9 @@ class Schedule:
     one more node has completed; it counts edges off, so a whole run is as linear as one pass.
     """
 
-    def __init__(
-        self, graph: Graph, required: Mapping[str, Collection[str]], nodes: Mapping[str, NodeStatus]
-    ) -> None:
-        self._graph, self._required = graph, required
+    def __init__(self, plan: Plan, nodes: Mapping[str, NodeRecord]) -> None:
+        graph = self._graph = plan.graph
+        self._required = plan.required
         self._filled: dict[str, Collection[str]] = {
             node: each.outputs for node, each in nodes.items() if each.state in SETTLED
         }
@@ -93,17 +65,7 @@ class Schedule:
         )
 
 
-def wired_inputs(graph: Graph, node: str, nodes: Mapping[str, NodeStatus]) -> Json:
-    """Give what a node's edges bring. Of several to one port, the first in the file wins."""
-    inputs: Json = {}
-    for edge in graph.into[node]:
-        outputs = nodes[edge.source].outputs
-        if edge.target_port != TRIGGER and edge.source_port in outputs:
-            inputs.setdefault(edge.target_port, outputs[edge.source_port])
-    return inputs
-
-
-def state_at_rest(nodes: Iterable[NodeStatus]) -> State:
+def state_at_rest(nodes: Iterable[NodeRecord]) -> State:
     """Give the state of a run in which nothing is running or due."""
     states = {each.state for each in nodes}
     return next((each for each in (State.WAITING, State.ERROR) if each in states), State.COMPLETED)

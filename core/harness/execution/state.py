@@ -1,22 +1,25 @@
 """One run in memory: every change of its nodes' states, and what of that is not stored yet."""
 
 import dataclasses
+import json
 import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
+from core.agent.markup import clipped
 from core.base.messages import Json
 from core.config.secrets import Secrets
 from core.harness.definition.plan import Plan
 from core.harness.execution.job import Done, Failed, NeedsAnswer, Result, Suspended
-from core.harness.execution.scheduler import Schedule, State, Steps, wired_inputs
+from core.harness.execution.scheduler import Schedule, Steps
 from core.harness.runs.masking import Mask
-from core.harness.runs.records import LogLine, NodeRecord, Push, Question, Run
+from core.harness.runs.records import LogLine, NodeRecord, Order, Push, Question, Run, State
 from core.harness.runs.store import MOST_LOG_LINES
 
 _LONGEST_LINE = 4000
 _LONGEST_QUESTION = 50_000
+_SHOWN_INPUTS = 3000
 
 
 @dataclass
@@ -32,41 +35,42 @@ class News:
     remarks: list[str] = field(default_factory=list)
 
 
+@dataclass
 class RunState:
     """A run and its nodes. No method waits, so between any two calls it is consistent."""
 
-    def __init__(
-        self,
-        run: Run,
-        plan: Plan,
-        inputs: Json,
-        nodes: dict[str, NodeRecord],
-        secrets: Secrets,
-        touched: Callable[[], object],
-    ) -> None:
-        self.run, self.plan, self.inputs, self.nodes = run, plan, inputs, nodes
-        self.news = News()
-        self.due: deque[str] = deque()
-        self._secrets, self._touched = secrets, touched
+    run: Run
+    plan: Plan
+    inputs: Json
+    nodes: dict[str, NodeRecord]
+    secrets: Secrets
+    touched: Callable[[], object]  # Hears that there is something to store.
+    news: News = field(default_factory=News)
+    due: deque[str] = field(default_factory=deque)
 
     @property
     def mask(self) -> Mask:
         """Give what hides this run's secrets."""
-        return Mask(self.plan.graph.env, self._secrets)
+        return Mask(self.plan.graph.env, self.secrets)
 
-    def without_keys(self, text: str) -> str:
-        """Mask the service's secrets for a model, but not what the graph chose to send."""
-        return self._secrets.mask(text)
+    def shown_to_approver(self, order: Order | None) -> str:
+        """Give the run's inputs, and whatever a node is about to be told."""
+        pushes = {node: self.nodes[node].pushed[-1:] for node in self.due}
+        if order and order.push:
+            pushes |= dict.fromkeys(order.attempts, (order.push,))
+        inputs = json.dumps(self.mask.values(self.inputs), ensure_ascii=False, indent=2)
+        told = [f"{node}: {push.text}" for node, latest in pushes.items() for push in latest]
+        return clipped(self.mask.text("\n".join([inputs, *told])), _SHOWN_INPUTS)
 
     def edit(self, node: str) -> NodeRecord:
         """Give a node's record, which the next commit will store."""
         record = self.news.nodes[node] = self.nodes[node]
-        self._touched()
+        self.touched()
         return record
 
     def reschedule(self, active: Container[str]) -> None:
         """Work out which nodes are due, but for the `active`. Call it when one becomes READY."""
-        self._schedule = Schedule(self.plan.graph, self.plan.required, self.nodes)
+        self._schedule = Schedule(self.plan, self.nodes)
         start, skip = self._schedule.steps
         suspended = [
             node
@@ -173,20 +177,3 @@ class RunState:
         self.due += steps.start
         for node in steps.skip:
             self._leave(node, State.SKIPPED)
-
-
-def inputs_of(plan: Plan, node: str, nodes: dict[str, NodeRecord], given: Json) -> Json:
-    """Give a node's inputs by port. `given` are the run's own."""
-    if plan.graph.nodes[node].type == "task_input":
-        return given
-    return plan.presets[node] | wired_inputs(plan.graph, node, nodes)
-
-
-def output_nodes(plan: Plan) -> list[str]:
-    """List the nodes whose outputs are the run's."""
-    return [node.id for node in plan.graph.nodes.values() if node.type == "task_output"]
-
-
-def outputs_of(plan: Plan, nodes: dict[str, NodeRecord]) -> Json:
-    """Give the run's outputs."""
-    return {name: v for node in output_nodes(plan) for name, v in nodes[node].outputs.items()}

@@ -1,4 +1,4 @@
-"""Everything that can be done with runs, whichever door it comes through.
+"""Everything that can be done with runs, from a chat, the admin API or a model.
 
 An operation checks what it can and raises `Problem`, or else stages its effect on the caller's
 `change`; nothing happens unless that is committed. Reading gives what has been committed.
@@ -9,7 +9,7 @@ import dataclasses
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from core.base.chat import inline
 from core.base.ids import short_id
@@ -22,13 +22,19 @@ from core.config.settings import Settings
 from core.harness.definition.graph import Graph
 from core.harness.definition.inputs import checked_inputs
 from core.harness.definition.library import Graphs, UnknownGraph, key_of
-from core.harness.execution.admission import approval_to_run
-from core.harness.execution.scheduler import UNFINISHED, State
-from core.harness.execution.state import inputs_of, output_nodes, outputs_of
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.masking import HIDDEN, Mask
-from core.harness.runs.questions import answerers_of, request_for, require_answerer
-from core.harness.runs.records import Actor, LogLine, NodeRecord, Order, Push, Run
+from core.harness.runs.questions import answerers_of, approval_to_run, request_for, require_answerer
+from core.harness.runs.records import (
+    UNFINISHED,
+    Actor,
+    LogLine,
+    NodeRecord,
+    Order,
+    Push,
+    Run,
+    State,
+)
 from core.harness.runs.store import RunStore
 from core.harness.values import as_json
 from core.requests.approval import Approval
@@ -70,9 +76,8 @@ class Runs:
     def approval_for(self, graph: str, actor: Actor) -> Approval | None:
         """Say what an owner must agree to, if anything, before `actor` may run the graph."""
         opened = map(key_of, self._settings().open_to_members.graphs)
-        return (
-            None if actor.role is Role.OWNER or key_of(graph) in opened else approval_to_run(graph)
-        )
+        is_free = actor.role is Role.OWNER or key_of(graph) in opened
+        return None if is_free else approval_to_run(graph)
 
     async def start(
         self,
@@ -166,9 +171,8 @@ class Runs:
             raise Problem(Text("harness.not_failed", node=inline(wanted), id=run.id))
         if not failed and run.state is not State.CANCELLED:
             raise Problem(Text("harness.nothing_failed", id=run.id))
-        self._order(
-            change, run, Order("retry", actor, failed, None, *await self._mends(run, failed))
-        )
+        configs, env = await self._mends(run, failed)
+        self._order(change, run, Order("retry", actor, failed, configs=configs, env=env))
         return list(failed)
 
     async def rollback(self, change: Change, actor: Actor, run: Run, node: str) -> str:
@@ -237,7 +241,7 @@ class Runs:
 
     async def outputs(self, run: Run) -> Json:
         plan = await self._store.plan(run)
-        outputs = outputs_of(plan, await self._store.nodes(run, plan, set(output_nodes(plan))))
+        outputs = plan.outputs_of(await self._store.nodes(run, plan, set(plan.output_nodes)))
         return await asyncio.to_thread(Mask(plan.graph.env, self._secrets).values, outputs)
 
     async def values(self, run: Run, node: str) -> tuple[Json, Json]:
@@ -251,9 +255,7 @@ class Runs:
             for each in near:
                 if plan.graph.nodes[each].type == "env_loader":  # However short its values are.
                     nodes[each].outputs = dict.fromkeys(nodes[each].outputs, HIDDEN)
-            return mask.values(inputs_of(plan, node, nodes, given)), mask.values(
-                nodes[node].outputs
-            )
+            return mask.values(plan.inputs_of(node, nodes, given)), mask.values(nodes[node].outputs)
 
         return await asyncio.to_thread(shown)
 
@@ -289,15 +291,13 @@ class Runs:
         if len(record.pushed) >= _MOST_PUSHES:
             raise Problem(Text("harness.too_many_pushes", limit=_MOST_PUSHES))
         push = Push(uuid.uuid4().hex, self._secrets.mask(text.strip()))
-        seen = {node: record.attempt}
         if record.question:
             request = request_for(run, node, record.question)
             require_answerer(request.answerers, actor)
             too_late = Text("harness.not_waiting", node=inline(node), id=run.id)
             self._requests.answer(change, request, Answer(push.text, actor.identity), too_late)
-            self._order(change, run, Order("reply", actor, seen, push))
-            return
-        self._order(change, run, Order("inject", actor, seen, push))
+        kind: Literal["reply", "inject"] = "reply" if record.question else "inject"
+        self._order(change, run, Order(kind, actor, {node: record.attempt}, push))
 
     async def _mends(self, run: Run, failed: Collection[str]) -> tuple[dict[str, Json], Json]:
         """Read these nodes' configurations, and the `env`, as the graph's file has them now."""

@@ -1,10 +1,13 @@
-"""A node's question as a request: where it is asked, and who may answer it."""
+"""What a run asks of people, as requests: a node's question, and an owner's approval."""
 
 from dataclasses import dataclass
 
+from core.base.chat import inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.harness.runs.records import Actor, Question, Run
+from core.requests.approval import Approval
+from core.requests.approvals import Approvals
 from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
 
 
@@ -52,3 +55,16 @@ def require_answerer(answerers: Answerers, actor: Actor) -> None:
     if not answerers.include(actor.identity, actor.role):
         key = "harness.starter_answers" if answerers.people else "harness.owner_answers"
         raise Problem(Text(key))
+
+
+def approval_to_run(graph: str) -> Approval:
+    """Describe a run of this graph as something to approve."""
+    return Approval(Text("harness.approve_run", graph=inline(graph)), f"graph {graph}")
+
+
+async def obtain(
+    approvals: Approvals, run: Run, node: str, key: str, approval: Approval, shown: str
+) -> None:
+    """Wait for an approval, which `key` finds again after a restart. A denial is a `ToolError`."""
+    waiter, chats = waiter_of(run, node), [run.target] if run.target else []
+    await approvals.obtain(f"{waiter.id} {key}", approval, shown, waiter, chats)

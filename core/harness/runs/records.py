@@ -1,13 +1,27 @@
 """What is known of a run and of its nodes. The database holds these field for field."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from core.base.chat import Target
 from core.base.conversation import Conversation
 from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
-from core.harness.execution.scheduler import State
+
+
+class State(StrEnum):
+    READY = "READY"
+    RUNNING = "RUNNING"
+    WAITING = "WAITING"
+    COMPLETED = "COMPLETED"
+    ERROR = "ERROR"
+    SKIPPED = "SKIPPED"
+    CANCELLED = "CANCELLED"  # Of runs only, which are never READY or SKIPPED.
+
+
+SETTLED = (State.COMPLETED, State.SKIPPED)
+UNFINISHED = (State.RUNNING, State.WAITING)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import json
 from collections import OrderedDict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
@@ -13,10 +13,8 @@ from core.base.messages import Json
 from core.base.rights import Space
 from core.base.serialization import dump, load, well_formed
 from core.harness.definition.plan import Plan
-from core.harness.execution.scheduler import State
 from core.harness.node_types.registry import NodeTypes
-from core.harness.runs.backlog import Backlog
-from core.harness.runs.records import LogLine, NodeRecord, Order, Run
+from core.harness.runs.records import LogLine, NodeRecord, Order, Run, State
 from core.store.database import Change, Database
 
 MOST_LOG_LINES = 250  # Kept for each node, and given for a whole run.
@@ -24,6 +22,31 @@ _LONGEST_INLINE = 200
 _PLANS_KEPT = 8
 _UNFINISHED = "state IN ('RUNNING', 'WAITING')"
 _NODE_FIELDS = [each.name for each in dataclasses.fields(NodeRecord) if each.name != "outputs"]
+
+
+class Backlog:
+    """The runs with a start or an order that is committed, and has not taken effect yet."""
+
+    def __init__(self) -> None:
+        self.on_added: list[Callable[[str], None]] = []
+        self.runs: dict[str, asyncio.Event] = {}  # Each event is set when its run is removed.
+
+    def add(self, run_id: str) -> None:
+        """Wake a run's worker. With none listening, the work stays stored for the next start."""
+        for wake in self.on_added:
+            self.runs.setdefault(run_id, asyncio.Event())
+            wake(run_id)
+
+    def remove(self, run_id: str) -> None:
+        """Let the run's readers go on."""
+        if event := self.runs.pop(run_id, None):
+            event.set()
+
+    def close(self) -> None:
+        """Wake nobody any more, and let all readers go on."""
+        self.on_added.clear()
+        for run_id in list(self.runs):
+            self.remove(run_id)
 
 
 class RunStore:

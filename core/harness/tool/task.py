@@ -10,9 +10,8 @@ from core.base.messages import Json
 from core.base.rights import Role
 from core.harness.definition.inputs import checked_inputs
 from core.harness.definition.library import Graphs
-from core.harness.execution.scheduler import State
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import Actor, Run
+from core.harness.runs.records import Actor, Run, State
 from core.harness.tool.authoring import Authoring
 from core.store.database import Change, Database
 from core.tools.task import TASK_SPEC, TaskArguments

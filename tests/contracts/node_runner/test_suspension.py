@@ -6,8 +6,7 @@ import pytest
 
 from core.base.texts import Problem
 from core.harness.execution.job import Failed
-from core.harness.execution.scheduler import UNFINISHED
-from core.harness.runs.records import Actor
+from core.harness.runs.records import UNFINISHED, Actor
 from core.store.database import Change
 from core.store.key_values import KeyValues
 from tests.fakes.bot import eventually

@@ -1,12 +1,17 @@
 """The seam between a run and the people who follow it."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
 from core.base.messages import Json
 from core.base.texts import Text
-from core.harness.runs.records import Actor, Question, Run
+from core.harness.execution.state import News, RunState
+from core.harness.runs.records import UNFINISHED, Actor, Question, Run, State
 from core.store.database import Change
+
+log = logging.getLogger(__name__)
 
 
 class Watcher(Protocol):
@@ -44,3 +49,37 @@ class Watcher(Protocol):
     async def changed(self, change: Change, run: Run) -> None:
         """Hear of every commit, after the other calls. That can be hundreds of times a second."""
         ...
+
+
+async def announce(
+    watcher: Watcher, change: Change, run_state: RunState, run: Run, news: News, *, ended: bool
+) -> None:
+    """Tell of the `run` and `news` that `change` stores. `run_state` may move on meanwhile."""
+    for text in news.remarks:
+        await tell(watcher.remarked, change, run, text)
+    if news.errors and run.state in UNFINISHED:
+        await tell(watcher.failed, change, run, news.errors)
+    for node, files in news.files.items():
+        await tell(watcher.made, change, run, node, files)
+    for node, question in news.questions.items():
+        await tell(watcher.asked, change, run, node, question)
+    if ended:
+        outputs = run_state.plan.outputs_of(run_state.nodes)
+        outputs = await asyncio.to_thread(run_state.mask.values, outputs)
+        errors = {n: each.error for n, each in run_state.nodes.items() if each.state is State.ERROR}
+        await tell(watcher.ended, change, run, outputs, errors)
+    await tell(watcher.changed, change, run)
+
+
+async def tell(
+    listener: Callable[..., Awaitable[None]], change: Change, run: Run, *what: object
+) -> None:
+    """Call the watcher. If it fails, it loses its own part of the commit, and not the run's."""
+    own = Change()
+    try:
+        await listener(own, run, *what)
+    except Exception:
+        log.exception("Could not report on run %s", run.id)
+    else:
+        change.steps += own.steps
+        change.followers += own.followers
