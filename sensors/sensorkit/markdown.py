@@ -1,4 +1,4 @@
-"""Fitting Markdown to a messenger. A sensor that uses this declares markdown-it-py."""
+"""Fits Markdown to a messenger. A sensor that uses this declares markdown-it-py."""
 
 import bisect
 import itertools
@@ -77,13 +77,13 @@ def file_links(text: str) -> list[FileLink]:
 
 
 def replace_file_links(new: Callable[[FileLink], str], text: str) -> str:
-    """In a chat, their paths would lead nowhere."""
+    """Rewrite the links to workspace files, whose paths would lead nowhere in a chat."""
     return replace_outside_code(WORKSPACE_LINK, lambda link: new(_file_link(link)), text)
 
 
 def mend_emphasis(text: str, filler: str = "\u200b") -> str:
-    """CommonMark takes `**` between punctuation and a letter for text, which spoils bold in
-    languages without spaces. An invisible `filler` beside the punctuation mends that."""
+    """Put an invisible `filler` beside punctuation that keeps `**` from rendering. CommonMark takes
+    `**` between punctuation and a letter for text, which spoils bold in Chinese."""
     places: list[int] = []
     opened: dict[str, re.Match[str]] = {}
     for mark in _outside_code(EMPHASIS, text):
@@ -133,7 +133,7 @@ def _broken(token: Token) -> Iterator[Token]:
 
 
 def _is_stuck(inner: str, outer: str) -> bool:
-    """Not where both are ASCII, as in `2**(n)**2`."""
+    """Say whether a mark between these two fails to render. ASCII, as in `2**(n)**2`, is meant."""
     is_punctuation = unicodedata.category(inner)[0] in "PS"
     return is_punctuation and outer.isalnum() and not (inner + outer).isascii()
 
@@ -164,7 +164,7 @@ def _parser() -> MarkdownIt:
 def _blocks(
     nodes: Sequence[SyntaxTreeNode], lines: list[str], start: int, end: int, room: Room
 ) -> Iterator[tuple[str, int]]:
-    """All of `lines[start:end]` in parts that each fit, with the number of tables in each."""
+    """Yield all of `lines[start:end]` in parts that fit, with the number of tables in each."""
     for node in nodes:
         assert node.map is not None
         first, last = node.map
@@ -199,7 +199,7 @@ def _block(
 
 
 def _cut(text: str, room: Room) -> Iterator[str]:
-    """Parts as long as will fit, which end with a line, else a word or a clause, if they can."""
+    """Yield the longest parts that fit, ending with a line, else a word or a clause if they can."""
     start = 0
     while start < len(text):
         part = _longest_start(text[start : start + room.size], room)

@@ -1,4 +1,4 @@
-"""In a group, people send a picture or a file first, and mention the bot after it."""
+"""Keeps a group's pictures and files for their sender's next mention of the bot."""
 
 import json
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Overheard:
         return [each for each, _ in self._fresh(origin, at)]
 
     def forget(self, origin: Origin) -> None:
-        """Once a turn has them."""
+        """Drop the sender's files, once a turn has them."""
         self._kept.put(_speaker(origin), "[]")
 
     def _fresh(self, origin: Origin, now: float) -> list[list[Any]]:

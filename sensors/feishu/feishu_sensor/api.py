@@ -1,4 +1,4 @@
-"""The calls of Feishu's that the sensor makes. The owner is told why one cannot be made."""
+"""Makes the sensor's calls to Feishu, and tells the owner why one cannot be made."""
 
 import asyncio
 import json

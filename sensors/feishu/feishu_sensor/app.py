@@ -27,18 +27,18 @@ class App:
         return f"{self.console}/{quote(self.id, safe='')}"
 
     def describe(self, error: object) -> str:
-        """An error's words, without the secret, a socket's ticket or a proxy's password."""
+        """Give an error's words without the secret, a socket's ticket or a proxy's password."""
         text = (str(error) or type(error).__name__).replace(self.secret, "***")
         return re.sub(r"(?<=://)[^/\s]*@|\?\w+=\S*", "", text)[:300]
 
 
 def clean(value: str | None) -> str:
-    """A variable's value, without the spaces and quotes that come along when it is pasted."""
+    """Strip the spaces and quotes that come along when a variable's value is pasted."""
     return (value or "").strip().strip("\"'“”\ufeff\u200b").strip()
 
 
 def draft_seconds(value: str) -> float | None:
-    """The least pause between a streaming card's updates: 0 for none at all, None for nonsense."""
+    """Read the least pause between a card's updates: 0 for none at all, None for nonsense."""
     word = value.lower()
     if word in ("off", "false", "no"):
         return 0

@@ -1,4 +1,4 @@
-"""Markdown and buttons as Feishu's cards, and as plain text for when a card is refused."""
+"""Renders Markdown and buttons as cards, and as plain text for when a card is refused."""
 
 import json
 import re
@@ -38,7 +38,7 @@ UPLOADED = "\ufdd3"  # Stands for the `!` of an uploaded picture, while the othe
 
 
 def pieces(markdown: str, below: Sequence[Json] = ()) -> list[str]:
-    """Each fits a card that also has the elements `below`."""
+    """Cut a text into pieces that each fit a card with the elements `below`."""
     taken = _escaped_bytes(json.dumps(below, ensure_ascii=False))
     room = Room(max(CARD_BYTES - taken, CARD_BYTES // 10), _bytes_in_request, CARD_TABLES)
     return split(mend_emphasis(markdown), room)
@@ -47,7 +47,7 @@ def pieces(markdown: str, below: Sequence[Json] = ()) -> list[str]:
 def card(
     markdown: str, below: Sequence[Json] = (), pictures: Mapping[str, str] | None = None
 ) -> Json:
-    """`pictures` has Feishu's key for the path of each workspace picture that is uploaded."""
+    """Make a card. `pictures` has Feishu's key for the path of each uploaded picture."""
     text = {"tag": "markdown", "content": _shown(markdown, pictures or {})}
     return _frame([text, *below], summary=summary(markdown))
 
@@ -59,14 +59,14 @@ def summary(markdown: str) -> Json:
 
 
 def streaming_card(content: str, below: Sequence[Json]) -> Json:
-    """`content` comes from `progress`."""
+    """Make a card that streams. `content` comes from `progress`."""
     pace = {"print_frequency_ms": {"default": 30}, "print_step": {"default": 2}}
     text = {"tag": "markdown", "element_id": STREAMED, "content": content}
     return _frame([text, *below], streaming_mode=True, streaming_config=pace)
 
 
 def progress(markdown: str, tool: str) -> str:
-    """The reply and its tool in one element, so that an update is one call."""
+    """Put the reply and its tool in one element, so that an update is one call."""
     doing = f"<font color='grey'>⏳ {literal(tool[:200])}</font>" if tool else ""
     return "\n\n".join(filter(None, [_shown(markdown, {}), doing])) or "…"
 
@@ -74,7 +74,7 @@ def progress(markdown: str, tool: str) -> str:
 def controls(
     buttons: Sequence[Button], field: Button | None, topic: str | None, submit: str
 ) -> list[Json]:
-    """A press does not say which topic it was made in, so each button does."""
+    """Make the buttons and the field. Each carries its topic, which a press does not say."""
     elements: list[Json] = []
     if buttons:
         columns = [
@@ -93,7 +93,7 @@ def controls(
 
 
 def note(markdown: str) -> Json:
-    """Small print. The Markdown is the sensor's own, with others' words made `literal`."""
+    """Make small print, from the sensor's own Markdown with others' words made `literal`."""
     return {"tag": "markdown", "text_size": "notation", "content": markdown}
 
 
@@ -102,7 +102,7 @@ def literal(text: str) -> str:
 
 
 def person(open_id: str, name: str) -> str:
-    """Feishu shows the name of someone whose name the app may not read, and pings nobody."""
+    """Name someone without a ping. Feishu fills in a name that the app may not read."""
     return literal(name) or f"<person id='{open_id}' show_name=true show_avatar=false></person>"
 
 
@@ -161,7 +161,7 @@ def _without_mentions(text: str) -> str:
 
 
 def _bytes_in_request(markdown: str) -> int:
-    """At most this, once made inert and escaped twice: a card is JSON within a JSON string."""
+    """Bound its size once made inert and escaped twice: a card is JSON within a JSON string."""
     escaped = _escaped_bytes(json.dumps(markdown, ensure_ascii=False)) - len(r"\"\"")
     return escaped + 4 * (markdown.count("<") + markdown.count("!"))
 

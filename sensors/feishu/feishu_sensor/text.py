@@ -27,7 +27,7 @@ class Content:
 
     @property
     def outline(self) -> str:
-        """The text, or else the names of what stands in its place."""
+        """Give the text, or else the names of what stands in its place."""
         return self.text or " ".join(f"[{each.name}]" for each in self.attachments)
 
     @property

@@ -1,6 +1,8 @@
 """matrix-nio's client, with a deadline on every call and failures raised by their kind."""
 
+import contextlib
 import logging
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -79,36 +81,35 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
 
     async def fetch(self, path: str, limit: int, seconds: float) -> bytes:
         """Download something, and stop once there are more than `limit` bytes."""
-        try:
-            async with await self._open("GET", path, seconds) as response:
-                return await read_past(response, limit)
-        except OUTAGES as error:
-            raise _unreachable(error) from None
+        async with self._open("GET", path, seconds) as response:
+            return await read_past(response, limit)
 
     async def _whole(
         self, method: str, path: str, seconds: float, **request: Any
     ) -> aiohttp.ClientResponse:
-        try:
-            async with await self._open(method, path, seconds, **request) as response:
-                await response.read()
-                return response
-        except OUTAGES as error:
-            raise _unreachable(error) from None
+        async with self._open(method, path, seconds, **request) as response:
+            await response.read()
+            return response
 
+    @contextlib.asynccontextmanager
     async def _open(
         self, method: str, path: str, seconds: float, **request: Any
-    ) -> aiohttp.ClientResponse:
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         bearer = {"Authorization": f"Bearer {self.access_token}"} if self.access_token else {}
         request["headers"] = bearer | request.get("headers", {})
         timeout = aiohttp.ClientTimeout(total=seconds, connect=DEADLINE)
         if self.homeserver not in self._sessions:
             self._sessions[self.homeserver] = new_session(self.homeserver)
         session, url = self._sessions[self.homeserver], self.homeserver + path
-        response = await session.request(method, url, timeout=timeout, **request)
-        if not response.ok:
-            async with response:
-                raise await _failure(response)
-        return response
+        try:
+            async with session.request(method, url, timeout=timeout, **request) as response:
+                if not response.ok:
+                    raise await _failure(response)
+                yield response
+        except OUTAGES as error:
+            # Other errors' own words may quote a request, or a proxy's address with its password.
+            is_plain = isinstance(error, aiohttp.ClientConnectorError)
+            raise Unexplained(str(error) if is_plain else type(error).__name__) from None
 
 
 def endpoint(*parts: str, **query: object) -> str:
@@ -122,12 +123,6 @@ def expected(answer: object, name: str) -> str:
     if isinstance(answer, dict) and isinstance(value := answer.get(name), str):
         return value
     raise Refused(200, f"the answer has no {name}")
-
-
-def _unreachable(error: Exception) -> TryLater:
-    """Name a failure, mostly without its words, which may quote a request or a password."""
-    plain = isinstance(error, aiohttp.ClientConnectorError)
-    return Unexplained(str(error) if plain else type(error).__name__)
 
 
 async def _failure(response: aiohttp.ClientResponse) -> Exception:

@@ -45,12 +45,12 @@ class Message:
 
     @property
     def is_amendment(self) -> bool:
-        """An edit or a reaction. This much is readable in an encrypted event too."""
+        """Say whether it is an edit or a reaction, which an encrypted event shows too."""
         return self._relation.get("rel_type") in ("m.replace", "m.annotation", "m.reference")
 
     @property
     def is_from_a_person(self) -> bool:
-        """A deleted message has no kind."""
+        """Say whether a person wrote it, and has not deleted it, which leaves it no kind."""
         silent = self.kind in ("", "m.notice", "m.key.verification.request")
         return not (silent or self.is_amendment or self.content.get(AUTOMATED))
 
@@ -60,13 +60,13 @@ class Message:
 
     @property
     def reply_to(self) -> str | None:
-        """In a thread, clients point at its last message even when nobody chose to reply."""
+        """Give the message replied to, but not one that clients point at unasked in a thread."""
         chosen = not self._relation.get("is_falling_back")
         return _id(part(self._relation, "m.in_reply_to")) if chosen else None
 
     @property
     def attachment(self) -> str | None:
-        """Its name, if there is more to the message than words."""
+        """Give its file's name, if there is more to the message than words."""
         if self.kind in WORDS:
             return None
         body = string(self.content, "body") if self.kind in (*MEDIA, "m.sticker") else ""

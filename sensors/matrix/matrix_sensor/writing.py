@@ -110,7 +110,7 @@ def _html(markdown: str) -> str:
 
 
 def _picture_as_link(_: RendererHTML, tokens: Sequence[Token], index: int, *__: object) -> str:
-    """Clients show only pictures that are on a homeserver."""
+    """Render a picture as a link, since clients show only those on a homeserver."""
     address = html.escape(str(tokens[index].attrs["src"]))
     return f'<a href="{address}">{html.escape(tokens[index].content) or address}</a>'
 

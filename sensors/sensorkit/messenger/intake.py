@@ -1,4 +1,4 @@
-"""Messages and presses in: decides who was addressed and who counts, and makes the prompt."""
+"""Passes messages and presses on: decides who was addressed and who counts, and prompts."""
 
 import asyncio
 import itertools
@@ -13,7 +13,7 @@ from sensorkit.courier import BRIEFLY
 from sensorkit.gateway import Gateway
 from sensorkit.messages import Origin, Receipt, Target
 from sensorkit.messenger.downloads import Downloads
-from sensorkit.messenger.platform import Attachment, Incoming, Platform
+from sensorkit.messenger.platform import Attachment, Inbox, Incoming, Platform
 from sensorkit.messenger.seen import Seen
 from sensorkit.messenger.sent import Sent
 from sensorkit.overheard import Overheard
@@ -26,8 +26,8 @@ IGNORED = Receipt(accepted=True, outcome="ignored")
 log = logging.getLogger(__name__)
 
 
-class Intake:
-    """The `Inbox` that a platform is given. Strangers and mere talk cost the platform no call."""
+class Intake(Inbox):
+    """Passes a platform's events to the gateway. Strangers and mere talk cost no call."""
 
     def __init__(
         self, gateway: Gateway, platform: Platform[Any], words: Catalogue, sent: Sent, seen: Seen

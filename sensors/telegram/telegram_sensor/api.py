@@ -53,7 +53,7 @@ def configured_base() -> str:
 
 class Api:
     def __init__(self, base: str, token: str) -> None:
-        """Raises `ValueError` if the proxy's address cannot be used."""
+        """Open a session. Raises `ValueError` if the proxy's address cannot be used."""
         self._base = base
         self._token = token
         self._session = new_session(base)

@@ -1,4 +1,4 @@
-"""Deliveries and drafts out: piece by piece, in place of earlier ones, and plainer if refused."""
+"""Writes deliveries and drafts: piece by piece, over earlier ones, and plainer if refused."""
 
 import asyncio
 import hashlib
@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic
 
 from sensorkit.courier import Courier, TryLater
 from sensorkit.deliveries import Undeliverable, UnfitFile
@@ -19,9 +19,7 @@ from sensorkit.messenger.platform import C, Outgoing, Platform
 from sensorkit.messenger.sent import UNSURE, Sent
 from sensorkit.stalls import Stalls, Unexplained
 
-T = TypeVar("T")
-
-Call = Callable[[str, Callable[[], Awaitable[None]]], Awaitable[None]]  # Makes one for a chat.
+Attempt = Callable[[], Awaitable[None]]
 
 DRAFT_PATIENCE = 3  # Seconds that a draft waits for its turn. The answer may be waiting behind it.
 
@@ -33,7 +31,7 @@ class _Progress:
     """How far the writing of one delivery or draft has come."""
 
     delivery: Delivery
-    call: Call
+    call: Callable[[str, Attempt], Awaitable[None]]  # Makes an attempt at its chat's pace.
     old: list[str]  # The messages with its key that have not been replaced yet.
     placed: list[str] = field(default_factory=list)
     passed: list[str] = field(default_factory=list)  # Old ones above a piece that was sent anew.
@@ -45,7 +43,7 @@ class _OpenDraft:
     quiet_until: float = 0
 
 
-class Outbox(Generic[C]):
+class Writer(Generic[C]):
     def __init__(self, platform: Platform[C], health: Health, sent: Sent) -> None:
         self.stalls = Stalls(partial(Refused, STALLED))
         self._platform = platform
@@ -63,7 +61,7 @@ class Outbox(Generic[C]):
         if (file := delivery.file) and len(file.content) not in platform.traits.upload_bytes:
             raise UnfitFile(self._health.words("file_too_big" if file.content else "file_empty"))
         contents = await asyncio.to_thread(platform.sender.render, delivery)
-        progress = self._begin(delivery, self._courier.persist)
+        progress = self._begin(delivery)
         if draft := self._drafts.get((target.chat_id, key)):
             draft.text = ""  # If the answer is refused, the turn's end closes its draft.
         async with platform.sender.delivering(delivery, contents):
@@ -74,7 +72,7 @@ class Outbox(Generic[C]):
                     self._drafts.pop((target.chat_id, key), None)
                 if key and (apart := self._draft_key(target, key)) != key:
                     emptied = Delivery("", target, key=apart)
-                    await self._write(self._begin(emptied, self._courier.persist), [])
+                    await self._write(self._begin(emptied), [])
             if key and platform.streaming:
                 await platform.streaming.close(target, key, answered=True)
 
@@ -113,19 +111,19 @@ class Outbox(Generic[C]):
             last = Delivery(uuid.uuid4().hex, target, text, key=key)
             contents = await asyncio.to_thread(drafts.render_closed, last, end.moved)
             with optional("close a draft"):
-                await self._write(self._begin(last, self._courier.persist), contents)
+                await self._write(self._begin(last), contents)
 
     def _draft_key(self, target: Target, key: str) -> str:
         drafts = self._platform.drafts
         return f"{key} draft" if drafts and drafts.apart(target.chat_id) else key
 
     async def _redraw(self, draft: Draft, content: C) -> None:
-        async def once(chat: str, attempt: Callable[[], Awaitable[None]]) -> None:
+        async def once(chat: str, attempt: Attempt) -> None:
             await asyncio.wait_for(self._platform.pacer.wait(chat), DRAFT_PATIENCE)
             await attempt()
 
         target, key = draft.target, self._draft_key(draft.target, draft.key)
-        progress = self._begin(Delivery("", target, key=key), once)
+        progress = replace(self._begin(Delivery("", target, key=key)), call=once)
         message = Outgoing(content, progress.delivery, target, uuid.uuid4().hex)
         if not progress.old and self._platform.traits.drops_repeats:
             self._sent.show(target, key, [UNSURE])
@@ -133,9 +131,9 @@ class Outbox(Generic[C]):
         await once(target.chat_id, partial(self._place, progress, message))
         await self._delete_old(progress)
 
-    def _begin(self, delivery: Delivery, call: Call) -> _Progress:
-        shown = self._sent.shown(delivery.target, delivery.key)
-        return _Progress(delivery, call, shown[delivery.arrived :], shown[: delivery.arrived])
+    def _begin(self, delivery: Delivery) -> _Progress:
+        shown, arrived = self._sent.shown(delivery.target, delivery.key), delivery.arrived
+        return _Progress(delivery, self._courier.persist, shown[arrived:], shown[:arrived])
 
     async def _write(self, progress: _Progress, contents: Sequence[C]) -> None:
         """Place each piece, and leave nothing of a longer version before it."""
@@ -154,7 +152,7 @@ class Outbox(Generic[C]):
     async def _place(
         self, progress: _Progress, message: Outgoing[C], form: int = 0, *, anew: bool = False
     ) -> None:
-        """Make one try at a message. Once that is refused, see the ways that remain through."""
+        """Make one try at a message. If that is refused, send it anew or in its plainer forms."""
         # A platform that cannot drop a repeat has each piece noted as soon as it is sent.
         noted = bool(message.delivery.id) and not self._platform.traits.drops_repeats
         before = len(progress.placed)
@@ -199,7 +197,7 @@ class Outbox(Generic[C]):
             self._sent.fields.note(each, delivery.field)
         self._sent.show(delivery.target, delivery.key, progress.placed + progress.old)
 
-    async def _watch(self, target: Target, call: str, attempt: Callable[[], Awaitable[T]]) -> None:
+    async def _watch(self, target: Target, call: str, attempt: Attempt) -> None:
         """Make a call, and take it as refused once it keeps failing while the platform works."""
         try:
             with self.stalls.watch(target.chat_id, call):
@@ -217,11 +215,7 @@ class Outbox(Generic[C]):
         if deleting := self._platform.deleting:
             target = progress.delivery.target
             for message_id in progress.passed + progress.old:
-                delete = partial(deleting.delete, target, message_id)
-                with optional(f"delete the message {message_id}"):
-                    await progress.call(
-                        target.chat_id, partial(self._watch, target, message_id, delete)
-                    )
+                await self._tidy(progress, message_id, partial(deleting.delete, target, message_id))
             progress.passed, progress.old = [], []
             self._sent.show(target, progress.delivery.key, progress.placed)
 
@@ -234,10 +228,12 @@ class Outbox(Generic[C]):
                 blank = Delivery(uuid.uuid4().hex, target, "…")
                 [content] = await asyncio.to_thread(self._platform.sender.render, blank)
                 edit = partial(editing.edit, message_id, Outgoing(content, blank, target, blank.id))
-                with optional(f"empty the message {message_id}"):
-                    await progress.call(
-                        target.chat_id, partial(self._watch, target, blank.id, edit)
-                    )
+                await self._tidy(progress, message_id, edit)
+
+    async def _tidy(self, progress: _Progress, message_id: str, attempt: Attempt) -> None:
+        target = progress.delivery.target
+        with optional(f"clear the old message {message_id} away"):
+            await progress.call(target.chat_id, partial(self._watch, target, message_id, attempt))
 
 
 def _first_key(delivery: Delivery) -> str:
