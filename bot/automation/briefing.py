@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from core.agent.hooks import Hooks, HookSource, Stage, TurnView, Verdict
 
 
-class Briefing:
+class Briefing(Hooks):
     """The default paradigm's system prompt and one hint. It is its own `HookSource`."""
 
     max_replays = 0

@@ -11,21 +11,14 @@ from core.base.chat import Button, Post, fenced, inline
 from core.base.messages import Json
 from core.base.texts import Text
 from core.harness.definition.graph import Graph, Node
+from core.harness.diagram.picture import NODE_STATES
 from core.harness.runs.records import UNFINISHED, NodeRecord, Question, Run, State
 from core.harness.values import as_text
 
 _MOST_NODES = 20
 _MOST_ERRORS = 5
 _LONGEST_TEXT = 6000  # Past this a text comes as a file, with its beginning in the message.
-_MARKS = {  # Those that need attention come first.
-    State.ERROR: "❌",
-    State.WAITING: "⏸",
-    State.RUNNING: "⏳",
-    State.COMPLETED: "✅",
-    State.READY: "⚪",
-    State.SKIPPED: "⏭",
-    State.CANCELLED: "🚫",
-}
+_MARKS = {state: mark for state, (mark, _) in NODE_STATES.items()} | {State.CANCELLED: "🚫"}
 _RUN_STATES = {
     State.RUNNING: Text("graphs.running"),
     State.WAITING: Text("graphs.waiting"),

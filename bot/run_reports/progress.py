@@ -1,23 +1,32 @@
-"""Keeps each run's one progress message up to date, where a messenger can replace a message."""
+"""Keeps a run's cards up to date, where a messenger can replace a message."""
 
 import asyncio
+import dataclasses
 
 from bot.delivery.routing import Replies
 from bot.delivery.sender import Sender
 from bot.run_reports import cards
-from bot.run_reports.question_cards import QuestionCards
+from core.base.chat import Post, Target, inline
+from core.base.serialization import dump, load
 from core.base.tasks import Workers
+from core.base.texts import Text
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import Run, State
+from core.harness.runs.records import Question, Run, State
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
 
-_MARK = "stale card "
+_STALE = "stale card "
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
 
 
+@dataclasses.dataclass(frozen=True)
+class _QuestionCard:
+    text: str
+    chats: list[Target]
+
+
 class Cards:
-    """Sends a run's card again when the run has changed.
+    """Sends a run's card again when the run has changed, and closes its questions' cards.
 
     That is at most once a second, less often as the run goes on, and never while the last one is
     still on its way.
@@ -27,13 +36,13 @@ class Cards:
         self, db: Database, key_values: KeyValues, sender: Sender, replies: Replies, runs: Runs
     ) -> None:
         self._db, self._key_values, self._sender, self._replies = db, key_values, sender, replies
-        self._runs, self.questions = runs, QuestionCards(key_values, replies)
+        self._runs = runs
         self._stale: set[str] = set()
         self._workers = Workers(self._keep_up)
 
     async def resume(self) -> None:
         """Update the cards that the last service left out of date."""
-        for run_id in await self._key_values.under(_MARK):
+        for run_id in await self._key_values.under(_STALE):
             self._wake(run_id)
 
     async def close(self) -> None:
@@ -43,8 +52,27 @@ class Cards:
     def outdate(self, change: Change, run: Run) -> None:
         """Mark a run's card as out of date, in the change that makes it so."""
         if self._replies.editable_chats(run.target):
-            self._key_values.set(change, _MARK + run.id)
+            self._key_values.set(change, _STALE + run.id)
             change.then(lambda: self._wake(run.id))
+
+    def keyed(self, change: Change, run: Run, node: str, asked: Question, post: Post) -> Post:
+        """Give a question a key, if a chat that hears it can replace it, and keep its text."""
+        chats = self._replies.editable_chats(run.target)
+        if not chats:
+            return post
+        mark = _mark(run) + _asking(node, asked)
+        self._key_values.set(
+            change, mark, dump(_QuestionCard(self._replies.rendered(post.text), chats))
+        )
+        return dataclasses.replace(post, key=mark)
+
+    async def answered(
+        self, change: Change, run: Run, node: str, asked: Question, who: str, answer: str
+    ) -> list[Target]:
+        """Show the answer on the question's card, and give the chats that have one."""
+        key = "graphs.answered_by" if who else "graphs.answered"
+        verdict = Text(key, who=inline(who), text=inline(answer, 200))
+        return await self._close(change, _mark(run) + _asking(node, asked), verdict)
 
     def _wake(self, run_id: str) -> None:
         self._stale.add(run_id)
@@ -64,12 +92,33 @@ class Cards:
         if any(self._sender.holds(chat, cards.key_of(run)) for chat in chats):
             self._stale.add(run_id)
             return
-        open_cards = await self.questions.of(run)  # First, so that none is newer than the nodes.
+        # First, so that no question's card is newer than the nodes.
+        askings = set(await self._key_values.under(_mark(run)))
         nodes, change = await self._runs.nodes(run), Change()
         card = cards.progress(run, await self._runs.graph(run), nodes)
-        await self.questions.close_past(change, run, open_cards, nodes)
+        waiting = {_asking(node, each.question) for node, each in nodes.items() if each.question}
+        for asking in sorted(askings - waiting):  # Answered elsewhere, or withdrawn.
+            await self._close(change, _mark(run) + asking, Text("graphs.question_closed"))
         for chat in chats:
             self._replies.send(change, chat, card)
         if run.state is not State.RUNNING and run_id not in self._stale:
-            self._key_values.clear(change, _MARK + run_id)
+            self._key_values.clear(change, _STALE + run_id)
         await self._db.commit(change)
+
+    async def _close(self, change: Change, mark: str, verdict: Text) -> list[Target]:
+        if not (stored := await self._key_values.get(mark)):
+            return []
+        card = load(_QuestionCard, stored)
+        post = Post(Text("config.lines", lines=[card.text, "", verdict]), key=mark)
+        for chat in card.chats:
+            self._replies.send(change, chat, post)
+        self._key_values.clear(change, mark)
+        return card.chats
+
+
+def _mark(run: Run) -> str:
+    return f"question-{run.id}-"
+
+
+def _asking(node: str, asked: Question) -> str:
+    return f"{node}#{asked.number}"

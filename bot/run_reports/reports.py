@@ -27,21 +27,17 @@ _BURST_SECONDS = 30
 _MOST_MESSAGES, _MOST_FILES = 5, 10  # Of one run in a burst.
 
 
+@dataclasses.dataclass
 class Reports:
     """The harness's `Watcher`."""
 
-    def __init__(
-        self,
-        home: Home,
-        settings: Callable[[], Settings],
-        sessions: Sessions,
-        replies: Replies,
-        cards: Cards,
-        inbox: Inbox,
-    ) -> None:
-        self._home, self._settings, self._sessions = home, settings, sessions
-        self._replies, self._cards, self._inbox = replies, cards, inbox
-        self._burst = Rate(_BURST_SECONDS)
+    home: Home
+    settings: Callable[[], Settings]
+    sessions: Sessions
+    replies: Replies
+    live_cards: Cards
+    inbox: Inbox
+    _burst: Rate = dataclasses.field(default_factory=lambda: Rate(_BURST_SECONDS))
 
     def started(self, change: Change, run: Run) -> None:
         self._tell(change, run, cards.started(run))
@@ -52,13 +48,13 @@ class Reports:
         if not self._has_room(change, hearers, "graphs.more_questions"):
             return
         bare = cards.bare_question(run, node, question)
-        full = await self._replies.with_linked_files(run.space, bare)
+        full = await self.replies.with_linked_files(run.space, bare)
         if elsewhere and run.target:
-            chat = inline(self._replies.name_of(run.conversation))
+            chat = inline(self.replies.name_of(run.conversation))
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
             post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
             self._tell_once(change, run, post)
-        card = self._cards.questions.open(change, hearers, node, question, full)
+        card = self.live_cards.keyed(change, hearers, node, question, full)
         self._tell(change, hearers, cards.answerable(card, run, node, question))
         await self._note(change, run, post)
 
@@ -73,7 +69,7 @@ class Reports:
 
     async def made(self, change: Change, run: Run, node: str, files: Sequence[str]) -> None:
         files = [f for f in files if self._has_room(change, run, "graphs.more_files", _MOST_FILES)]
-        workspace = Workspace(self._home, run.space, self._settings)
+        workspace = Workspace(self.home, run.space, self.settings)
         read, faults = await asyncio.to_thread(read_files, workspace, files)
         self._tell(change, run, Post(Text("config.lines", lines=faults), files=tuple(read)))
 
@@ -82,15 +78,15 @@ class Reports:
     ) -> None:
         post = cards.result(run, outputs, errors)
         if run.state is not State.CANCELLED or run.error:  # Whoever cancelled it has been answered.
-            self._tell(change, run, await self._replies.with_linked_files(run.space, post))
+            self._tell(change, run, await self.replies.with_linked_files(run.space, post))
         await self._note(change, run, post)
 
     async def refused(self, change: Change, run: Run, actor: Actor, why: Text) -> None:
         if actor.target:
-            self._replies.send(change, actor.target, Post(why))
+            self.replies.send(change, actor.target, Post(why))
 
     async def changed(self, change: Change, run: Run) -> None:
-        self._cards.outdate(change, run)
+        self.live_cards.outdate(change, run)
 
     def _has_room(self, change: Change, run: Run, more: str, most: int = _MOST_MESSAGES) -> bool:
         """Allow a few messages of a kind, and then send the text `more` for the rest.
@@ -109,13 +105,13 @@ class Reports:
 
     def _tell(self, change: Change, run: Run, post: Post) -> None:
         if run.target is None:
-            self._replies.tell_owner(change, post)
-        elif self._replies.is_bound(run.target):
-            self._replies.send(change, run.target, post)
+            self.replies.tell_owner(change, post)
+        elif self.replies.is_bound(run.target):
+            self.replies.send(change, run.target, post)
 
     async def _note(self, change: Change, run: Run, post: Post) -> None:
         """Show the chat's agent what the chat heard, as outside text, at its next turn."""
         chat = OWNER_CHAT if isinstance(run.conversation, SensorEvents) else run.conversation
-        text = clipped(render(post.text, self._settings().language), _LONGEST_NOTE)
+        text = clipped(render(post.text, self.settings().language), _LONGEST_NOTE)
         item = Input.report(f"run {run.id}", text)
-        self._inbox.submit(change, await self._sessions.enter(chat), item)
+        self.inbox.submit(change, await self.sessions.enter(chat), item)

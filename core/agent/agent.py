@@ -15,7 +15,6 @@ from core.agent.calls import close_calls
 from core.agent.compaction import compact_on_request
 from core.agent.ending import with_reminders
 from core.agent.engine import Engine
-from core.agent.hooks import Versioned
 from core.agent.loop import run_turn
 from core.agent.outcome import Outcome
 from core.agent.profile import ProfileSource
@@ -229,10 +228,10 @@ class Agent:
         named = await profile.paradigms.hooks_for(state.paradigm)
         hooks = named or await profile.paradigms.hooks_for(None)
         assert hooks
-        if isinstance(hooks, Versioned) and state.version:
+        if state.version:
             named = hooks = await self._versions.recall(state.version, hooks)
         turn = Turn(engine, profile, session, journal, desk.waiting, state, hooks)
-        if isinstance(hooks, Versioned) and not state.version:
+        if hooks.version and not state.version:
             state.version = self._versions.keep(turn.change, hooks)
         if stored:
             first = state.first_seq

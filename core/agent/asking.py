@@ -2,11 +2,11 @@
 
 import asyncio
 
-from core.agent.audience import Draft, Thought, WindowUsed
+from core.agent.audience import Thought, WindowUsed
 from core.agent.compaction import make_room, window_of
 from core.agent.recovery import Recovery
 from core.agent.turn import Turn
-from core.agent.words import joined, latest_progress, said
+from core.agent.words import show_draft
 from core.base.messages import AssistantMessage
 from core.base.texts import Problem, Text
 from core.models.model import Delta, ModelError, Reply, Request
@@ -36,8 +36,7 @@ class _Drafter:
 
     def _show(self) -> None:
         self._timer = None
-        turn, writing = self._turn, "".join(self._pieces)
-        turn.show(Draft(turn.key, joined(said(turn), writing or latest_progress(turn))))
+        show_draft(self._turn, "".join(self._pieces))
 
 
 async def ask_model(turn: Turn) -> AssistantMessage:

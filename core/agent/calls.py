@@ -4,10 +4,10 @@ import asyncio
 import json
 import logging
 
-from core.agent.audience import Draft, ToolEnded, ToolStarted
+from core.agent.audience import ToolEnded, ToolStarted
 from core.agent.hooks import Stage
 from core.agent.turn import INTERRUPTED, Turn
-from core.agent.words import joined, latest_progress, said
+from core.agent.words import show_draft
 from core.base.errors import ToolError
 from core.base.messages import ToolCall, ToolResult
 from core.base.tasks import cancel_and_wait
@@ -82,7 +82,7 @@ async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
     try:
         await turn.authorise(_key(call), _spelled(call) if action.approval else "", action)
         turn.show(ToolStarted(call))
-        turn.show(Draft(turn.key, joined(said(turn), latest_progress(turn)), call))
+        show_draft(turn, call=call)
         output = await action.run()
     except Exception as error:
         output = _failure(call, error)

@@ -11,11 +11,7 @@ from core.agent.words import ending_calls, latest_progress, said, words_of
 from core.base.chat import inline
 from core.base.messages import AssistantMessage
 from core.base.texts import Text
-from core.tools.control import (
-    FINISH_TASK,
-    YIELD_TO_HUMAN,
-    summary_of,
-)
+from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN, summary_of
 
 _SAME_FAILURES = 4
 _REPLAY = (

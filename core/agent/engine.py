@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from core.config.settings import Settings
-from core.requests.approvals import Approvals
-from core.requests.audience import RequestAudience
+from core.requests.approvals import Approvals, RequestAudience
 from core.store.database import Database
 from core.store.inbox import Inbox
 from core.store.sessions import Sessions

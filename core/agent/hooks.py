@@ -81,37 +81,30 @@ class TurnView(Protocol):
         ...
 
 
-class Hooks(Protocol):
-    """One version of one paradigm. Neither method raises: a hook that does has failed."""
+class Hooks(ABC):
+    """One version of one paradigm. No method raises: a hook that does has failed."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    max_replays: int
+    version = ""  # Of hooks that people edit. A turn stores it, to finish under it after a restart.
 
-    @property
-    def max_replays(self) -> int: ...
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.version.encode()).hexdigest()[:32]
 
+    async def as_of(self, version: str) -> "Hooks":
+        return self
+
+    @abstractmethod
     async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
         """Give the system prompt's parts in order, each under a stable title.
 
         `told` is None for a new prefix. At the start of any other turn it is the last result, and
         the loop appends a note of whatever differs.
         """
-        ...
-
-    async def fire(self, stage: Stage, turn: TurnView) -> Verdict: ...
-
-
-class Versioned(ABC):
-    """Hooks that people edit. A turn stores their `version`, to finish under it after a restart."""
-
-    version: str
-
-    @functools.cached_property
-    def digest(self) -> str:
-        return hashlib.sha256(self.version.encode()).hexdigest()[:32]
 
     @abstractmethod
-    async def as_of(self, version: str) -> Hooks: ...
+    async def fire(self, stage: Stage, turn: TurnView) -> Verdict: ...
 
 
 class HookSource(Protocol):

@@ -255,11 +255,8 @@ class Turn:
 
     def cause_of(self, error: ModelError) -> Text:
         """Say why the model failed. Its own words may name the owner's hosts and account."""
-        return (
-            error.text
-            if self.session.conversation.reaches_only_the_owner
-            else Text("agent.provider_objects")
-        )
+        is_owners = self.session.conversation.reaches_only_the_owner
+        return error.text if is_owners else Text("agent.provider_objects")
 
     def _tell_now(self, text: Text) -> None:
         self.tell(text)
@@ -318,14 +315,12 @@ class Turn:
         since, person = self.state.heard_seq, self.state.role is not Role.EVENT
         if self._heard[0] != (extent := (since, len(self.entries))):
             unseen = (each for each in self.entries if each.seq >= since)
-            self._heard = (
-                extent,
-                [
-                    Heard(entry.details["said"], person and entry.kind == "input")
-                    for entry in unseen
-                    if entry.kind in ("input", "hint")
-                ],
-            )
+            heard = [
+                Heard(entry.details["said"], person and entry.kind == "input")
+                for entry in unseen
+                if entry.kind in ("input", "hint")
+            ]
+            self._heard = extent, heard
         return self._heard[1]
 
     def calls_made(self) -> list[tuple[ToolCall, bool]]:

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from core.agent.hooks import Hooks, Versioned
+from core.agent.hooks import Hooks
 from core.store.database import Change, Database, StoreError
 
 
@@ -20,7 +20,7 @@ class Versions:
         with contextlib.suppress(StoreError):  # The next start will do.
             await self._db.commit(Change().sql(statement))
 
-    def keep(self, change: Change, hooks: Versioned) -> str:
+    def keep(self, change: Change, hooks: Hooks) -> str:
         """Store a version, and return the digest by which `recall` finds it."""
         if (digest := hooks.digest) not in self._stored:
             query = "INSERT OR IGNORE INTO paradigm_versions VALUES (?, ?)"
@@ -28,6 +28,6 @@ class Versions:
             change.then(lambda: self._stored.add(digest))
         return digest
 
-    async def recall(self, digest: str, present: Versioned) -> Hooks:
+    async def recall(self, digest: str, present: Hooks) -> Hooks:
         rows = await self._db.rows("SELECT body FROM paradigm_versions WHERE digest = ?", digest)
         return await present.as_of(rows[0]["body"] if rows else present.version)

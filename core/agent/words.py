@@ -5,6 +5,7 @@ Only the model itself can keep words back, by marking them as progress. Those sh
 
 import functools
 
+from core.agent.audience import Draft
 from core.agent.turn import Turn
 from core.base.messages import AssistantMessage, ToolCall
 from core.tools.control import (
@@ -24,6 +25,11 @@ def said(turn: Turn) -> str:
     replies = _replies(turn)
     pieces = (words_of(turn, reply, is_last=reply is replies[-1]) for reply in replies)
     return functools.reduce(joined, pieces, "")
+
+
+def show_draft(turn: Turn, writing: str = "", call: ToolCall | None = None) -> None:
+    """Show all that has been said, and then what is being written, or else the latest progress."""
+    turn.show(Draft(turn.key, joined(said(turn), writing or latest_progress(turn)), call))
 
 
 def words_of(turn: Turn, reply: AssistantMessage, *, is_last: bool = True) -> str:

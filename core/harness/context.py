@@ -18,7 +18,7 @@ from core.harness.execution.job import Job, NeedsApproval
 from core.harness.runs.masking import Mask
 from core.harness.values import as_text
 from core.models.images import Images
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.sandbox.sandbox import Cap
 from core.sandbox.sandboxes import Result, Sandboxes
 from core.tools.bash import Bash

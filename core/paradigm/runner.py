@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from core.agent.hooks import Fired, Stage, TurnView, Verdict, Versioned
+from core.agent.hooks import Fired, Hooks, Stage, TurnView, Verdict
 from core.base.errors import ToolError
 from core.base.rights import Role
 from core.base.texts import Problem
@@ -47,7 +47,7 @@ class _Outcome(NamedTuple):
         return f"# {heading}\n{text}" if text and heading else text
 
 
-class Runner(Versioned):
+class Runner(Hooks):
     def __init__(self, name: str, own: Version, usual: Version, actions: Actions) -> None:
         """Prepare a paradigm's hooks. `usual` gives the system prompt, if `own` does not."""
         paradigm, usual_prompt = own.paradigm, usual.paradigm.hooks.on_build_system_prompt or ()

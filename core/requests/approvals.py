@@ -5,21 +5,20 @@ to waiting for the same one. Only `/approve` and `/deny` reach `decide`.
 """
 
 import dataclasses
+import functools
 import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from core.base.chat import Button, Post, Target, fenced, inline
-from core.base.conversation import GroupChat
+from core.base.conversation import Conversation, GroupChat
 from core.base.errors import ToolError
 from core.base.ids import short_id
 from core.base.texts import Text
 from core.config.settings import Settings
-from core.requests.approval import Approval
-from core.requests.audience import RequestAudience
 from core.requests.request import OWNERS, Answer, Request, RequestKind, Waiter
 from core.requests.requests import Requests
 from core.store.audit import record
@@ -31,6 +30,30 @@ _REFUSALS = {
     "expired": "The owner did not answer in time, so this is denied.",
     "withdrawn": "The request for approval was withdrawn.",
 }
+
+
+@dataclass(frozen=True)
+class Approval:
+    """An owner must agree first. They are shown `what`, with the call's exact arguments."""
+
+    what: Text
+    grant: str  # What "always" would allow in this chat, such as "mcp time.now"; "" for no offer.
+    shown: str = ""  # In place of the arguments, where `files` show them better.
+    files: tuple[tuple[str, bytes], ...] = ()
+
+
+class RequestAudience(Protocol):
+    """Tells chats about requests. A post is sent only if its `change` is committed."""
+
+    def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
+        """Send a notice in the middle of a turn."""
+        ...
+
+    def tell_owner(self, change: Change, post: Post) -> None: ...
+
+    def name_of(self, conversation: Conversation) -> str:
+        """Name a conversation's chat as an owner would."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -67,7 +90,7 @@ class Approvals:
         audience: RequestAudience,
     ) -> None:
         self._db, self._requests, self._settings, self._audience = db, requests, settings, audience
-        requests.on_expiry(APPROVAL, self._report_expiry)
+        requests.on_expiry(APPROVAL, functools.partial(self._report, ending="expired"))
 
     def open_requests(self) -> list[ApprovalRequest]:
         """List the approvals that wait for an owner, oldest first."""
@@ -124,7 +147,7 @@ class Approvals:
         """Withdraw what a turn, a run or a node has asked, and tell the owner."""
         for request in self._requests.open_for(APPROVAL, waiter_id):
             consequences = self._requests.withdraw(change, request)
-            self._report(consequences, request, "withdrawn", "approvals.withdrawn")
+            self._report(consequences, request, "withdrawn")
 
     def grant(self, change: Change, request: ApprovalRequest, who: str) -> None:
         """Allow what the request offers from now on, in the chat that asked."""
@@ -179,12 +202,10 @@ class Approvals:
         await self._db.commit(change)
         return request
 
-    def _report_expiry(self, change: Change, request: ApprovalRequest) -> None:
-        self._report(change, request, "expired", "approvals.expired")
-
-    def _report(self, change: Change, request: ApprovalRequest, action: str, text: str) -> None:
+    def _report(self, change: Change, request: ApprovalRequest, ending: str) -> None:
         """Record an ending that no person chose, and show it in the question's place."""
-        record(change, "service", action, _subject(request), request.body.what)
+        record(change, "service", ending, _subject(request), request.body.what)
+        text = "approvals.expired" if ending == "expired" else "approvals.withdrawn"
         self._audience.tell_owner(change, card(request, text))
 
 

@@ -12,7 +12,7 @@ from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.settings import MB
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.sandbox.sandbox import WORKSPACE
 from core.sandbox.sandboxes import Sandboxes
 from core.sandbox.shell import Shells

@@ -8,7 +8,7 @@ from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Text
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.tools.arguments import Arguments
 from core.tools.mcp.servers import McpServers
 from core.tools.tool import Action, Caller, Output

@@ -10,7 +10,7 @@ from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Text
 from core.net.client import WebError, web_address
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.tools.arguments import Arguments
 from core.tools.mcp.servers import McpServers
 from core.tools.skills import LONGEST_SKILL, Skills

@@ -14,7 +14,7 @@ from core.base.conversation import Conversation
 from core.base.messages import Json, Picture, ToolSpec
 from core.base.rights import Role, Space
 from core.base.texts import Text
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from core.base.rights import Role
 from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.models.model import ChatRole, Model, Reply, Request
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.tools.control import tool_key
 from core.tools.memo import MemoArguments
 from core.tools.tool import Action, Caller, Output

@@ -27,7 +27,6 @@ from core.harness.definition.graph import Graph
 from core.harness.definition.inputs import BadInputs
 from core.harness.definition.library import Graphs
 from core.harness.diagram.picture import draw, outline
-from core.harness.diagram.render import shapes
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import UNFINISHED, NodeRecord, State
 
@@ -61,7 +60,7 @@ class GraphCommands:
             for name, wanted in shown.inputs.items()
         ]
         parts = [
-            outline(*shapes(shown), shown.name, language),
+            outline(shown, shown.name, language),
             inline(shown.description(language), 500),
             Text("graphs.inputs", lines=inputs).render(language) if inputs else "",
             cards.warnings(warnings).render(language) if warnings else "",
@@ -186,7 +185,7 @@ async def _pictured(
 ) -> Post:
     """Add the graph's picture. The text says it all too, for channels without pictures."""
     try:
-        picture = await draw(*shapes(shown, nodes), title, chat.settings.language)
+        picture = await draw(shown, title, chat.settings.language, nodes)
     except Problem as problem:
         return dataclasses.replace(post, text=Text.lines([post.text, "", problem.text]))
     return dataclasses.replace(post, files=(*post.files, (f"{shown.name}.png", picture)))

@@ -39,7 +39,7 @@ class InterventionCommands:
         node = await self.runs.reply(chat.change, chat.actor, run, node, text, number)
         if node in waiting:
             answer = node, waiting[node], chat.who.name, text
-            closed = await self.live_cards.questions.answered(chat.change, run, *answer)
+            closed = await self.live_cards.answered(chat.change, run, *answer)
             here = chat.who.target.sensor, chat.who.target.chat_id
             if chat.pressed and any((each.sensor, each.chat_id) == here for each in closed):
                 return Post("")  # The card now says who answered what.

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from core.agent.hooks import Hooks, Stage, TurnView, Verdict, Versioned
+from core.agent.hooks import Hooks, Stage, TurnView, Verdict
 from core.harness.agent_node.task import NodeTask
 from core.models.model import ChatRole, Reply, Request
 from core.models.registry import ModelRegistry
@@ -36,7 +36,7 @@ class TaskModel:
         return await self._registry.window("task", self._core)
 
 
-class EndChecks(Versioned):
+class EndChecks(Hooks):
     """A paradigm's hooks, and after them the node's own checks. It is its own `HookSource`."""
 
     def __init__(
@@ -51,13 +51,12 @@ class EndChecks(Versioned):
         return self
 
     async def as_of(self, version: str) -> Hooks:
-        if isinstance(self._hooks, Versioned):
-            self._follow(await self._hooks.as_of(version))
+        self._follow(await self._hooks.as_of(version))
         return self
 
     def _follow(self, hooks: Hooks) -> None:
         self._hooks, self.name, self.max_replays = hooks, hooks.name, hooks.max_replays
-        self.version = hooks.version if isinstance(hooks, Versioned) else ""
+        self.version = hooks.version
 
     async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
         return await self._hooks.sections(turn, told)

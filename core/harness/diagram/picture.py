@@ -4,59 +4,44 @@ import asyncio
 import dataclasses
 import json
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
 from core.base.processes import run_script
 from core.base.texts import Language, Problem, Text
+from core.harness.definition.graph import Graph, Node
 from core.harness.diagram import geometry
 from core.harness.diagram.geometry import Link
+from core.harness.runs.records import NodeRecord, State
 
 MOST_NODES = 40
 MOST_LINKS = 120
 _MOST_TARGETS = 6  # In a line of the outline.
 _LONGEST_NAME = 60
 _SECONDS = 120
-_STATES = {  # Those that need attention come first.
-    "ERROR": ("❌", "nodes.state_error"),
-    "WAITING": ("⏸", "nodes.state_waiting"),
-    "RUNNING": ("⏳", "nodes.state_running"),
-    "COMPLETED": ("✅", "nodes.state_completed"),
-    "READY": ("⚪", "nodes.state_ready"),
-    "SKIPPED": ("⏭", "nodes.state_skipped"),
+NODE_STATES = {  # Those that need attention come first.
+    State.ERROR: ("❌", "nodes.state_error"),
+    State.WAITING: ("⏸", "nodes.state_waiting"),
+    State.RUNNING: ("⏳", "nodes.state_running"),
+    State.COMPLETED: ("✅", "nodes.state_completed"),
+    State.READY: ("⚪", "nodes.state_ready"),
+    State.SKIPPED: ("⏭", "nodes.state_skipped"),
 }
+_Records = Mapping[str, NodeRecord] | None
 
 
-@dataclass(frozen=True)
-class Box:
-    id: str
-    name: str
-    type: str
-    state: str | None = None  # Such as "RUNNING".
-
-
-@dataclass(frozen=True)
-class Arrow:
-    source: str
-    port: str  # The source's.
-    target: str
-
-
-async def draw(
-    nodes: Sequence[Box], edges: Sequence[Arrow], title: str, language: Language
-) -> bytes:
-    """Draw a graph as a PNG. Raises `Problem`."""
-    scene = await asyncio.to_thread(lambda: _scene(_Excerpt(nodes, edges), title, language))
+async def draw(graph: Graph, title: str, language: Language, nodes: _Records = None) -> bytes:
+    """Draw a graph as a PNG, with the states of a run's `nodes`. Raises `Problem`."""
+    scene = await asyncio.to_thread(lambda: _scene(_Excerpt(graph, nodes), title, language))
     picture = await run_script(Path(__file__).with_name("paint.py"), given=scene, seconds=_SECONDS)
     if not picture:
         raise Problem(Text("nodes.no_drawing"))
     return picture
 
 
-def outline(nodes: Sequence[Box], edges: Sequence[Arrow], title: str, language: Language) -> str:
+def outline(graph: Graph, title: str, language: Language, nodes: _Records = None) -> str:
     """Write a graph as Markdown, a line for each node in the order in which they can run."""
-    excerpt, lines = _Excerpt(nodes, edges), []
+    excerpt, lines = _Excerpt(graph, nodes), []
     for node in excerpt.shown:
         targets = [
             _code(_name(excerpt.nodes[target])) + (f" ({_code(label)})" if label else "")
@@ -64,11 +49,13 @@ def outline(nodes: Sequence[Box], edges: Sequence[Arrow], title: str, language: 
         ]
         if (more := len(excerpt.targets[node.id]) - len(targets)) > 0:
             targets.append(Text("nodes.more", count=more).render(language))
-        mark = f"{_STATES[node.state][0]} " if node.state else ""
+        mark = f"{NODE_STATES[state][0]} " if (state := excerpt.states.get(node.id)) else ""
         onward = f" → {', '.join(targets)}" if targets else ""
         its_id = f" ({_code(node.id)})" if _name(node) != _line(node.id) else ""
         lines.append(f"- {mark}{_code(_name(node))}{its_id} {_code(node.type)}{onward}")
-    legend = " · ".join(f"{_STATES[state][0]} {words}" for state, words in excerpt.legend(language))
+    legend = " · ".join(
+        f"{NODE_STATES[state][0]} {words}" for state, words in excerpt.legend(language)
+    )
     parts = [_code(title), "\n".join(lines), legend, *excerpt.remarks(language)]
     return "\n\n".join(filter(None, parts))
 
@@ -76,17 +63,17 @@ def outline(nodes: Sequence[Box], edges: Sequence[Arrow], title: str, language: 
 class _Excerpt:
     """All of a small graph; of a large one, what needs attention and its surroundings."""
 
-    def __init__(self, nodes: Sequence[Box], edges: Sequence[Arrow]) -> None:
-        self.nodes = {node.id: node for node in nodes}
+    def __init__(self, graph: Graph, nodes: _Records) -> None:
+        self.nodes, self.states = graph.nodes, {n: each.state for n, each in (nodes or {}).items()}
         self.targets = defaultdict[str, dict[str, str]](dict)  # With the label of each.
         self._sources = defaultdict[str, list[str]](list)
-        for edge in dict.fromkeys(edges):
-            if edge.source in self.nodes and edge.target in self.nodes:
-                targets = self.targets[edge.source]
-                if edge.target not in targets:
-                    self._sources[edge.target].append(edge.source)
-                label = edge.port if self.nodes[edge.source].type.endswith("router") else ""
-                targets[edge.target] = ", ".join(filter(None, (targets.get(edge.target), label)))
+        for source, edges in graph.out_of.items():
+            targets, is_router = self.targets[source], self.nodes[source].type.endswith("router")
+            for target, port in dict.fromkeys((edge.target, edge.source_port) for edge in edges):
+                if target not in targets:
+                    self._sources[target].append(source)
+                label = port if is_router else ""
+                targets[target] = ", ".join(filter(None, (targets.get(target), label)))
         order = self._in_order()
         chosen = self._chosen(order)
         self.shown = [self.nodes[each] for each in order if each in chosen]
@@ -100,9 +87,9 @@ class _Excerpt:
             if place.get(target, -1) > place[source]
         ]
 
-    def legend(self, language: Language) -> list[tuple[str, str]]:
-        counts = Counter(node.state for node in self.nodes.values())
-        return [(s, f"{_state(s, language)} {counts[s]}") for s in _STATES if counts[s]]
+    def legend(self, language: Language) -> list[tuple[State, str]]:
+        counts = Counter(self.states.values())
+        return [(s, f"{_state(s, language)} {counts[s]}") for s in NODE_STATES if counts[s]]
 
     def remarks(self, language: Language) -> list[str]:
         text = Text("nodes.part_shown", shown=len(self.shown), total=len(self.nodes))
@@ -121,7 +108,7 @@ class _Excerpt:
     def _chosen(self, order: list[str]) -> set[str]:
         if len(order) <= MOST_NODES:
             return set(order)
-        urgent = [n for state in list(_STATES)[:3] for n in order if self.nodes[n].state == state]
+        urgent = [n for s in list(NODE_STATES)[:3] for n in order if self.states.get(n) == s]
         chosen, ahead, rest = set[str](), deque(urgent[: MOST_NODES // 2]), iter(order)
         while len(chosen) < MOST_NODES:
             node = ahead.popleft() if ahead else next(rest)
@@ -144,8 +131,8 @@ def _scene(excerpt: _Excerpt, title: str, language: Language) -> bytes:
         {
             "at": layout.boxes[node.id],
             "name": _name(node),
-            "state": node.state or "",
-            "notes": [*([_state(node.state, language)] if node.state else []), _line(node.type)],
+            "state": (state := excerpt.states.get(node.id)) or "",
+            "notes": [*([_state(state, language)] if state else []), _line(node.type)],
         }
         for node in excerpt.shown
     ]
@@ -153,7 +140,7 @@ def _scene(excerpt: _Excerpt, title: str, language: Language) -> bytes:
         {
             "points": points,
             "label": _line(label),
-            "used": all(excerpt.nodes[each].state != "SKIPPED" for each in ends),
+            "used": all(excerpt.states.get(each) is not State.SKIPPED for each in ends),
         }
         for (*ends, label), points in zip(links, layout.lines, strict=True)
     ]
@@ -162,12 +149,12 @@ def _scene(excerpt: _Excerpt, title: str, language: Language) -> bytes:
     return json.dumps(scene | {"box": (geometry.WIDTH, geometry.HEIGHT)}).encode()
 
 
-def _state(state: str, language: Language) -> str:
-    return Text(_STATES[state][1]).render(language)
+def _state(state: State, language: Language) -> str:
+    return Text(NODE_STATES[state][1]).render(language)
 
 
-def _name(node: Box) -> str:
-    return _line(node.name) or _line(node.id)
+def _name(node: Node) -> str:
+    return _line(node.title) or _line(node.id)
 
 
 def _line(text: str) -> str:

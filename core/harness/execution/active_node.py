@@ -21,7 +21,7 @@ from core.harness.execution.job import (
 from core.harness.execution.slots import Slots
 from core.harness.execution.state import RunState
 from core.harness.runs.questions import obtain
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 
 log = logging.getLogger(__name__)
 

@@ -37,7 +37,7 @@ from core.harness.runs.records import (
 )
 from core.harness.runs.store import RunStore
 from core.harness.values import as_json
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.requests.request import Answer
 from core.requests.requests import Requests
 from core.store.database import Change

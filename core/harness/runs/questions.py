@@ -6,8 +6,7 @@ from core.base.chat import inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.harness.runs.records import Actor, Question, Run
-from core.requests.approval import Approval
-from core.requests.approvals import Approvals
+from core.requests.approvals import Approval, Approvals
 from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
 
 

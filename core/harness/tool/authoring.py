@@ -11,10 +11,9 @@ from core.base.texts import Problem, Text
 from core.config.settings import Settings
 from core.harness.definition.library import Entry, Graphs, UnknownGraph
 from core.harness.diagram.picture import draw
-from core.harness.diagram.render import shapes
 from core.harness.node_types.registry import NodeTypes
 from core.harness.node_types.schema import ConfigField, Port
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.tools.tool import Action, Output
 
 _LONGEST_SHOWN = 4000
@@ -67,7 +66,7 @@ class Authoring:
                 data["env"] = env | data.get("env", {})
         files = [(f"{graph.name}.json", written.encode())]
         with contextlib.suppress(Problem):
-            picture = await draw(*shapes(graph), graph.name, self._settings().language)
+            picture = await draw(graph, graph.name, self._settings().language)
             files.insert(0, (f"{graph.name}.png", picture))
         shown = "\n".join(json.dumps(node, ensure_ascii=False) for node in graph.data["nodes"])
         digest = hashlib.sha256(written.encode()).hexdigest()[:16]

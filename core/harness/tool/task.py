@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from core.agent.markup import clipped
 from core.base.errors import ToolError
@@ -23,27 +24,22 @@ _MOST_NODES = 100
 _LOG_LINES = 20
 
 
+@dataclass
 class TaskTool:
+    db: Database
+    graphs: Graphs
+    runs: Runs
+    announce: Callable[[Change, Run], None]
+    authoring: Authoring
+    vision: Vision
     spec = TASK_SPEC
-
-    def __init__(
-        self,
-        db: Database,
-        graphs: Graphs,
-        runs: Runs,
-        announce: Callable[[Change, Run], None],
-        authoring: Authoring,
-        vision: Vision,
-    ) -> None:
-        self._db, self._graphs, self._runs, self._announce = db, graphs, runs, announce
-        self._authoring, self._vision = authoring, vision
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
             raise ToolError("Task cannot be used while handling an event.")
         given = TaskArguments.parse(arguments)
         place = caller.role, caller.conversation
-        depth = (await self._runs.find(caller.run_id, None)).depth + 1 if caller.run_id else 0
+        depth = (await self.runs.find(caller.run_id, None)).depth + 1 if caller.run_id else 0
         actor = Actor(
             *place, target=caller.asker, is_model=True, by_alarm=caller.by_alarm, depth=depth
         )
@@ -51,59 +47,59 @@ class TaskTool:
         text = json.dumps(content, ensure_ascii=False) if isinstance(content, dict) else content
         match given.action:
             case "list_graphs":
-                return Action(functools.partial(self._list_graphs, actor), read_only=True)
+                return Action(self._list_graphs, read_only=True)
             case "list_tasks":
                 return Action(functools.partial(self._list_runs, actor), read_only=True)
             case "add":
                 return await self._start(given, actor)
             case "vision":
                 given.require("name")
-                return await self._vision.about(given.name or "", text or "", caller)
+                return await self.vision.about(given.name or "", text or "", caller)
             case "save_graph" if not content:
-                return Action(self._authoring.guide, read_only=True)
+                return Action(self.authoring.guide, read_only=True)
             case "save_graph":
                 given.require("graph_name")
-                return await self._authoring.saving(given.graph_name or "", text or "")
+                return await self.authoring.saving(given.graph_name or "", text or "")
             case "get_details" if given.graph_name and not given.task_id:
                 return await self._source(given.graph_name, actor)
         given.require("task_id", *(("node_id", "content") * (given.action == "submit_request")))
-        run = await self._runs.find((given.task_id or "").strip().lower(), caller.space)
+        run = await self.runs.find((given.task_id or "").strip().lower(), caller.space)
         if given.action == "get_details":
             return Action(functools.partial(self._details, run, given.node_id), read_only=True)
 
         async def steer() -> Output:
             change = Change()
             if given.action == "kill":
-                await self._runs.cancel(change, actor, run)
+                await self.runs.cancel(change, actor, run)
             else:
-                await self._runs.inject(change, actor, run, given.node_id or "", text or "")
-            await self._db.commit(change)
-            return Output(_line(await self._runs.find(run.id, None)))
+                await self.runs.inject(change, actor, run, given.node_id or "", text or "")
+            await self.db.commit(change)
+            return Output(_line(await self.runs.find(run.id, None)))
 
         return Action(steer)
 
     async def _start(self, given: TaskArguments, actor: Actor) -> Action:
         given.require("graph_name")
-        graph = (await self._graphs.plan(given.graph_name or "")).graph
+        graph = (await self.graphs.plan(given.graph_name or "")).graph
         checked_inputs(graph, given.inputs, as_text=True)  # Before an owner is troubled.
 
         async def start() -> Output:
             change, title = Change(), given.name or ""
-            run = await self._runs.start(
+            run = await self.runs.start(
                 change, actor, graph.name, given.inputs, title=title, as_text=True, approved=True
             )
-            self._announce(change, run)
-            await self._db.commit(change)
+            self.announce(change, run)
+            await self.db.commit(change)
             return Output(
                 f"Started as task {run.id}. Its questions and its result go to the chat by"
                 " themselves, and you will be shown them, so do not wait or poll."
             )
 
-        return Action(start, approval=self._runs.approval_for(graph.name, actor))
+        return Action(start, approval=self.runs.approval_for(graph.name, actor))
 
-    async def _list_graphs(self, actor: Actor) -> Output:
+    async def _list_graphs(self) -> Output:
         lines = []
-        for entry in await self._graphs.entries():
+        for entry in await self.graphs.entries():
             if entry.plan is None:
                 lines.append(f"{entry.name}: broken; get_details says how")
                 continue
@@ -116,18 +112,17 @@ class TaskTool:
         return Output("\n".join(lines) or "There are no graphs.")
 
     async def _list_runs(self, actor: Actor) -> Output:
-        runs = await self._runs.listing(actor.space, most=_MOST_RUNS)
+        runs = await self.runs.listing(actor.space, most=_MOST_RUNS)
         return Output("\n".join(map(_line, runs)) or "This chat has no tasks.")
 
     async def _source(self, name: str, actor: Actor) -> Action:
-        entry = await self._graphs.find(name)
-        if not entry.bundled and self._runs.approval_for(entry.name, actor):
+        entry = await self.graphs.find(name)
+        if not entry.bundled and self.runs.approval_for(entry.name, actor):
             raise ToolError("Only the owner's chat may read this graph. list_graphs describes it.")
-        return Action.giving(Output(self._authoring.source_of(entry)))
+        return Action.giving(Output(self.authoring.source_of(entry)))
 
     async def _details(self, run: Run, node: str | None) -> Output:
-        runs = self._runs
-        lines = [_line(run)]
+        runs, lines = self.runs, [_line(run)]
         nodes = sorted((await runs.nodes(run)).items(), key=lambda n: n[1].state is State.COMPLETED)
         for name, record in nodes[:_MOST_NODES]:
             asks = record.question.text if record.state is State.WAITING and record.question else ""

@@ -14,7 +14,7 @@ from core.base.tasks import uninterrupted
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.settings import Settings
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.tools import documents
 from core.tools.files.access import Access
 from core.tools.files.call import READING, Call

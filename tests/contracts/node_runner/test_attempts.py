@@ -10,7 +10,7 @@ from tests.core.harness.nodes.bench import job_of
 
 # Notes each of its `deeds` in the log, each as an action that needs an approval.
 ASKING = """from core.base.texts import Text
-from core.requests.approval import Approval
+from core.requests.approvals import Approval
 from core.tools.tool import Action, Output
 for deed in inputs['deeds']:
     async def run():

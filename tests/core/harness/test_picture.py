@@ -6,27 +6,44 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from PIL import Image, ImageColor
 
+from core.config.document import Document
+from core.harness.definition.graph import Graph
 from core.harness.diagram.geometry import HEIGHT, WIDTH, lay_out
 from core.harness.diagram.paint import _COLOURS
-from core.harness.diagram.picture import MOST_NODES, Arrow, Box, draw, outline
+from core.harness.diagram.picture import MOST_NODES, draw, outline
+from core.harness.runs.records import NodeRecord, State
 
 
-async def drawn(nodes, edges=(), title="Report"):
-    return Image.open(io.BytesIO(await draw(nodes, edges, title, "zh")), formats=["PNG"])
+def graph_of(nodes, edges=()):
+    """Each node is its id, name and type; each edge its source, port and target."""
+    data = {
+        "nodes": [dict(zip(("id", "name", "type"), each, strict=True)) for each in nodes],
+        "edges": [dict(zip(("source", "sourceHandle", "target"), e, strict=True)) for e in edges],
+    }
+    return Graph("g", Document("g", "", data), None, {})
+
+
+def records(**states):
+    return {node: NodeRecord(State(state)) for node, state in states.items()}
+
+
+async def drawn(graph, title="Report", nodes=None):
+    return Image.open(io.BytesIO(await draw(graph, title, "zh", nodes)), formats=["PNG"])
 
 
 def fan(count, failed):
     steps = [f"step{n}" for n in range(count)]
-    nodes = [Box(n, "", "string", "ERROR" if n == failed else "READY") for n in ["a", *steps, "z"]]
-    return nodes, [edge for n in steps for edge in (Arrow("a", "x", n), Arrow(n, "x", "z"))]
+    edges = [edge for n in steps for edge in (("a", "x", n), (n, "x", "z"))]
+    graph = graph_of([(n, "", "string") for n in ["a", *steps, "z"]], edges)
+    return graph, records(**dict.fromkeys(graph.nodes, "READY") | {failed: "ERROR"})
 
 
 async def test_each_state_has_its_colour_from_top_to_bottom():
     states = ["COMPLETED", "ERROR", "WAITING", "RUNNING", "SKIPPED", None]
-    nodes = [Box(str(state), "", "string", state) for state in states]
-    picture = await drawn(
-        nodes[::-1], [Arrow(a.id, "x", b.id) for a, b in itertools.pairwise(nodes)]
-    )
+    ids = list(map(str, states))
+    edges = [(a, "x", b) for a, b in itertools.pairwise(ids)]
+    graph = graph_of([(each, "", "string") for each in ids[::-1]], edges)
+    picture = await drawn(graph, nodes=records(**{state: state for state in states if state}))
     column = [picture.getpixel((picture.width // 2 - WIDTH + 12, y)) for y in range(picture.height)]
     runs = [colour for colour, run in itertools.groupby(column) if len(list(run)) > HEIGHT]
     fills = [ImageColor.getrgb(_COLOURS[state or ""][0]) for state in states]
@@ -34,27 +51,29 @@ async def test_each_state_has_its_colour_from_top_to_bottom():
 
 
 async def test_chinese_names_are_drawn_as_themselves():
-    first, second = [await drawn([Box("a", name, "string")]) for name in ("审核", "發佈")]
+    first, second = [await drawn(graph_of([("a", name, "string")])) for name in ("审核", "發佈")]
     assert first.tobytes() != second.tobytes()  # Missing characters would be equal boxes.
 
 
 async def test_empty_cyclic_and_odd_graphs_are_drawn():
-    nodes = [Box("a", "\ud800\n🙂" + "W" * 9999, "x" * 999 + "router"), Box("b", "长" * 99, "")]
-    edges = [Arrow("a", "p" * 999, "b"), Arrow("b", "", "a"), Arrow("a", "", "gone")]
-    assert (await drawn(nodes, edges, "题" * 999)).height > (await drawn([])).height
+    nodes = [("a", "\ud800\n🙂" + "W" * 9999, "x" * 999 + "router"), ("b", "长" * 99, "")]
+    edges = [("a", "p" * 999, "b"), ("b", "", "a"), ("a", "", "gone")]
+    assert (await drawn(graph_of(nodes, edges), "题" * 999)).height > (
+        await drawn(graph_of([]))
+    ).height
 
 
 async def test_large_graph_shows_what_needs_attention_and_says_what_it_leaves_out():
-    nodes, edges = fan(9998, failed="step5000")
-    picture, text = await drawn(nodes, edges), outline(nodes, edges, "Big", "en")
+    graph, nodes = fan(9998, failed="step5000")
+    picture, text = await drawn(graph, nodes=nodes), outline(graph, "Big", "en", nodes)
     assert picture.width < 2000 and picture.height <= 6000
     assert "- ❌ `step5000` `string` → `z`" in text and "9992 more" in text
     assert f"{MOST_NODES} of 10000 nodes are shown." in text and "Not started 9999" in text
 
 
 def test_outline_labels_branches_and_keeps_names_as_text():
-    nodes = [Box("y", "`[a](http://b)", "string"), Box("r", "", "if_else_router", "COMPLETED")]
-    text = outline(nodes, [Arrow("r", "True", "y")], "**T**", "zh")
+    nodes = [("y", "`[a](http://b)", "string"), ("r", "", "if_else_router")]
+    text = outline(graph_of(nodes, [("r", "True", "y")]), "**T**", "zh", records(r="COMPLETED"))
     assert "- ✅ `r` `if_else_router` → `'[a](http://b)` (`True`)\n" in text and "已完成 1" in text
     page = MarkdownIt().render(text)
     assert "<a" not in page and "<strong" not in page
