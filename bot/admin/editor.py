@@ -6,11 +6,10 @@ from typing import get_args
 
 from aiohttp import web
 
-from bot.admin.editor_passes import CODE_SECONDS, Passes, bearer_of
-from bot.admin.errors import ApiError
+from bot.admin.editor_passes import Passes, bearer_of
+from bot.admin.handlers import SETTINGS, ApiError, get, post
+from core.base.messages import Json
 from core.base.texts import Language, Text, catalogue
-from core.config.files import JsonFile
-from core.config.settings import Settings
 
 _PAGE = Path(__file__).with_name("editor_page")
 _KINDS = {
@@ -32,7 +31,7 @@ _HEADERS = {
 }
 
 
-def page_routes(settings: JsonFile[Settings], passes: Passes) -> list[web.RouteDef]:
+def page_routes(passes: Passes) -> list[web.RouteDef]:
     """Make the routes that need no token."""
 
     async def file(request: web.Request) -> web.Response:
@@ -43,27 +42,20 @@ def page_routes(settings: JsonFile[Settings], passes: Passes) -> list[web.RouteD
 
     async def words(request: web.Request) -> web.Response:
         catalogues = {language: catalogue(language, "editor") for language in get_args(Language)}
-        body = {"language": settings.value.language, **catalogues}
+        body = {"language": request.app[SETTINGS].value.language, **catalogues}
         return web.json_response(body, headers=_HEADERS)
 
-    async def sign_in(request: web.Request) -> web.Response:
+    async def sign_in(request: web.Request) -> Json:
         if not passes.spend(bearer_of(request)):
             raise ApiError(401, "unauthorized", Text("editor.stale_link"))
-        return web.json_response({"pass": passes.new_pass()})
+        return {"pass": passes.new_pass()}
 
     return [
-        web.get("/editor", file),
-        web.get("/editor/words.json", words),
-        web.post("/editor/pass", sign_in),
-        web.get(r"/editor/{file:[\w.]*}", file),
+        get("/editor", file),
+        get("/editor/words.json", words),
+        post("/editor/pass", sign_in),
+        get(r"/editor/{file:[\w.]*}", file),
     ]
-
-
-def code_routes(passes: Passes) -> list[web.RouteDef]:
-    async def code(request: web.Request) -> web.Response:
-        return web.json_response({"code": passes.new_code(), "seconds": CODE_SECONDS})
-
-    return [web.post("/api/editor/code", code)]
 
 
 def _read(name: str) -> tuple[bytes, str] | None:

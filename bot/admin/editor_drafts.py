@@ -6,14 +6,11 @@ from collections.abc import Mapping
 from aiohttp import web
 from pydantic import Field
 
-from bot.admin.errors import body_of, text_of
-from bot.admin.graphs import faults_of, language_of
+from bot.admin.handlers import SETTINGS, body_of, faults_of, post, text_of
 from core.base.messages import Json
 from core.config.document import parse_json
-from core.config.files import JsonFile
 from core.config.schema import Section, fold_keys
-from core.config.secrets import Secrets
-from core.config.settings import Limits, Settings
+from core.config.settings import Limits
 from core.harness.definition.graph import Edge, Graph, Node, TaskInput
 from core.harness.definition.library import Graphs
 from core.harness.definition.plan import InvalidGraph
@@ -30,28 +27,23 @@ class _Nodes(Section):
     nodes: list[_Configured]
 
 
-def routes(
-    settings: JsonFile[Settings], secrets: Secrets, graphs: Graphs, node_types: NodeTypes
-) -> list[web.RouteDef]:
-    async def read(request: web.Request) -> web.Response:
+def routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
+    async def read(request: web.Request) -> Json:
         name, source = request.query.get("file", "request")[:200], await text_of(request)
-        limits = settings.value.limits
-        return web.json_response(await asyncio.to_thread(_respelled, name, source, limits))
+        limits = request.app[SETTINGS].value.limits
+        return await asyncio.to_thread(_respelled, name, source, limits)
 
-    async def check(request: web.Request) -> web.Response:
-        language = language_of(request, settings.value)
+    async def check(request: web.Request) -> Json:
         name, source = request.query.get("name") or "draft", await text_of(request)
         try:
             plan = await graphs.check(name, source)
         except InvalidGraph as invalid:
-            faults = faults_of(invalid.faults, language, secrets)
-            return web.json_response({"faults": faults, "warnings": []})
+            return {"faults": faults_of(request, invalid.faults), "warnings": []}
         lints = await asyncio.to_thread(lambda: plan.lints)
-        warnings = faults_of(lints, language, secrets)
-        return web.json_response({"faults": [], "warnings": warnings})
+        return {"faults": [], "warnings": faults_of(request, lints)}
 
-    async def ports(request: web.Request) -> web.Response:
-        body = await body_of(request, _Nodes, settings.value.limits.bounds)
+    async def ports(request: web.Request) -> list[Json | None]:
+        body = await body_of(request, _Nodes)
         types = await node_types.current()
 
         def of(node: _Configured) -> Json | None:
@@ -60,12 +52,12 @@ def routes(
             found = types[node.type].schema.ports(node.config)
             return {"inputs": _listed(found.inputs), "outputs": _listed(found.outputs)}
 
-        return web.json_response(await asyncio.to_thread(lambda: list(map(of, body.nodes))))
+        return await asyncio.to_thread(lambda: list(map(of, body.nodes)))
 
     return [
-        web.post("/api/graphs/draft/read", read),
-        web.post("/api/graphs/draft/check", check),
-        web.post("/api/graphs/draft/ports", ports),
+        post("/api/graphs/draft/read", read),
+        post("/api/graphs/draft/check", check),
+        post("/api/graphs/draft/ports", ports),
     ]
 
 

@@ -9,11 +9,12 @@ from secrets import token_urlsafe
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bot.admin import editor, graphs
-from bot.admin.editor_passes import Passes, bearer_of
-from bot.admin.errors import ApiError, error_response, status_of
+from bot.admin import editor
+from bot.admin.editor_passes import CODE_SECONDS, Passes, bearer_of
+from bot.admin.handlers import SECRETS, SETTINGS, ApiError, faults_of, get, post, said, status_of
 from bot.admin.terminal import Terminals
 from bot.gateway.rpc import Protocol
+from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.secrets import Secrets
@@ -39,12 +40,13 @@ class AdminServer:
         self.terminal_token = secrets.add(token_urlsafe(24))
         self._settings, self._secrets = settings, secrets
         self.app = web.Application(middlewares=[self._guard], client_max_size=line_bytes)
+        self.app[SETTINGS], self.app[SECRETS] = settings, secrets
         self._passes = Passes(lambda: self._admin_token() or self.terminal_token)
-        public = [web.get("/healthz", self._health), *editor.page_routes(settings, self._passes)]
+        public = [get("/healthz", self._health), *editor.page_routes(self._passes)]
         self._open = {route.handler for route in self.app.add_routes(public)}
         self._open_to_page = {route.handler for route in self.app.add_routes(for_editor)}
-        chat = web.get("/api/chat", self.terminals.handle)
-        self.app.add_routes([chat, *for_owner, *editor.code_routes(self._passes)])
+        chat = get("/api/chat", self.terminals.handle)
+        self.app.add_routes([chat, *for_owner, post("/api/editor/code", self._new_code)])
         self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)
 
     async def listen(self, host: str, port: int) -> str:
@@ -55,9 +57,8 @@ class AdminServer:
         except (OSError, UnicodeError) as error:
             if getattr(error, "errno", None) == errno.EADDRINUSE:
                 raise Problem(Text("service.port_in_use", host=host, port=port)) from None
-            raise Problem(
-                Text("service.cannot_listen", host=host, port=port, cause=error)
-            ) from None
+            text = Text("service.cannot_listen", host=host, port=port, cause=error)
+            raise Problem(text) from None
         host, port = self._runner.addresses[0][:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -67,33 +68,33 @@ class AdminServer:
         await self.terminals.close()
         await self._runner.cleanup()
 
-    async def _health(self, request: web.Request) -> web.Response:
-        return web.json_response({"ok": True})
+    async def _health(self, request: web.Request) -> Json:
+        return {"ok": True}
+
+    async def _new_code(self, request: web.Request) -> Json:
+        return {"code": self._passes.new_code(), "seconds": CODE_SECONDS}
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        language = graphs.language_of(request, await self._settings.current())
-        faults = None
+        """Check the token, and answer every failure as `{"error": {"code", "message"}}`."""
+        await self._settings.current()
         try:
             self._authenticate(request)
             if not self.ready:
                 raise ApiError(503, "not_ready", Text("service.not_ready"))
             return await handler(request)
-        except web.HTTPError as error:
-            code = error.reason.lower().replace(" ", "_")
-            return error_response(error.status, code, error.text or error.reason)
+        except web.HTTPError as refusal:
+            status, code = refusal.status, refusal.reason.lower().replace(" ", "_")
+            details: Json = {"message": refusal.text or refusal.reason}
         except Problem as problem:
-            answer = *status_of(problem), problem.text
-            if isinstance(problem, InvalidGraph):
-                faults = graphs.faults_of(problem.faults, language, self._secrets)
+            (status, code), details = status_of(problem), {"message": said(request, problem.text)}
+            if isinstance(problem, InvalidGraph) and problem.faults:
+                details["faults"] = faults_of(request, problem.faults)
         except Exception:
             log.exception("%s %s failed", request.method, request.path)
-            answer = 500, "internal", Text("service.internal")
-        message = self._secrets.mask(answer[2].render(language))
-        if faults:
-            body = {"error": {"code": answer[1], "message": message, "faults": faults}}
-            return web.json_response(body, status=answer[0])
-        return error_response(answer[0], answer[1], message)
+            status, code = 500, "internal"
+            details = {"message": said(request, Text("service.internal"))}
+        return web.json_response({"error": {"code": code, **details}}, status=status)
 
     def _authenticate(self, request: web.Request) -> None:
         handler, given = request.match_info.handler, bearer_of(request)

@@ -1,59 +1,87 @@
-"""The routes that show the service and reload its sensors."""
+"""The routes that show the service and its audit record, and reload it."""
 
 import dataclasses
 import time
+from typing import Annotated
 
 from aiohttp import web
+from pydantic import Field
 
 from bot import bundled
+from bot.admin.handlers import get, post, said
 from bot.delivery.sender import Sender
+from bot.operations.reloading import Reloader
 from bot.sensor_host.supervisor import Supervisor
 from core.agent.agent import Agent
 from core.base.conversation import PEOPLES_CHATS
+from core.base.messages import Json
+from core.config.document import Document
+from core.config.schema import Section, validate
+from core.store.audit import decisions
+from core.store.database import Database
 from core.store.sessions import Sessions
 from core.store.usage import Ledger
 
 
+class _Page(Section):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    before: Annotated[int, Field(ge=1, le=2**62)] | None = None
+    q: Annotated[str, Field(max_length=200)] = ""
+
+
 def routes(
-    ledger: Ledger, sessions: Sessions, agent: Agent, sender: Sender, supervisor: Supervisor
+    ledger: Ledger,
+    sessions: Sessions,
+    agent: Agent,
+    sender: Sender,
+    supervisor: Supervisor,
+    db: Database,
+    reloader: Reloader,
 ) -> list[web.RouteDef]:
     started = time.time()
 
-    async def status(request: web.Request) -> web.Response:
+    async def status(request: web.Request) -> Json:
         used = await ledger.totals()
-        return web.json_response(
+        return {
+            "version": bundled.VERSION,
+            "uptime_seconds": round(time.time() - started),
+            "sensors": [dataclasses.asdict(each) for each in supervisor.states()],
+            "queues": {"inbox": agent.waiting(), "outbox": sender.waiting()},
+            "turns": {"running": len(agent.running()), "ended": agent.turns_ended},
+            "tokens": dataclasses.asdict(used) | {"cached_share": round(used.cached_share, 4)},
+        }
+
+    async def list_sessions(request: web.Request) -> list[Json]:
+        return [
             {
-                "version": bundled.VERSION,
-                "uptime_seconds": round(time.time() - started),
-                "sensors": [dataclasses.asdict(each) for each in supervisor.states()],
-                "queues": {"inbox": agent.waiting(), "outbox": sender.waiting()},
-                "turns": {"running": len(agent.running()), "ended": agent.turns_ended},
-                "tokens": dataclasses.asdict(used) | {"cached_share": round(used.cached_share, 4)},
+                "id": session.id,
+                "title": session.title,
+                "paradigm": session.paradigm or "default",
+                "active": active,
+                "conversation": session.conversation.key,
             }
-        )
+            for session, active in await sessions.every()
+            if isinstance(session.conversation, PEOPLES_CHATS)
+        ]
 
-    async def list_sessions(request: web.Request) -> web.Response:
-        return web.json_response(
-            [
-                {
-                    "id": session.id,
-                    "title": session.title,
-                    "paradigm": session.paradigm or "default",
-                    "active": active,
-                    "conversation": session.conversation.key,
-                }
-                for session, active in await sessions.every()
-                if isinstance(session.conversation, PEOPLES_CHATS)
-            ]
-        )
-
-    async def reload_sensors(request: web.Request) -> web.Response:
+    async def reload_sensors(request: web.Request) -> Json:
         await supervisor.reload()
-        states = [dataclasses.asdict(each) for each in supervisor.states()]
-        return web.json_response({"sensors": states})
+        return {"sensors": [dataclasses.asdict(each) for each in supervisor.states()]}
+
+    async def reload(request: web.Request) -> Json:
+        done = await reloader.reload()
+        faults = [said(request, each) for each in done.faults]
+        return {"files": done.files, "counts": done.counts, "faults": faults}
+
+    async def audit(request: web.Request) -> list[Json]:
+        page = validate(Document("query", "", dict(request.query)), _Page)[0]
+        found = await decisions(db, page.limit, page.q, page.before)
+        return [dataclasses.asdict(each) | {"detail": said(request, each.detail)} for each in found]
 
     return [
-        web.get("/api/status", status),
-        web.get("/api/sessions", list_sessions),
-        web.post("/api/config/sensor/reload", reload_sensors),
+        get("/api/status", status),
+        get("/api/sessions", list_sessions),
+        get("/api/audit", audit),
+        post("/api/config/reload", reload),
+        post("/api/config/sensor/reload", reload_sensors),
     ]

@@ -64,7 +64,7 @@ async def running(
         await storage.open()
         messaging, abilities = Messaging(storage), Abilities(storage)
         work = Work(storage, messaging, abilities)
-        operations = Operations(storage, messaging, abilities, work)
+        operations = Operations(storage, messaging, abilities)
         interface = Interface(storage, messaging, abilities, work, operations)
 
         # Parts close in reverse: what makes work before what does it, and then what those use.

@@ -1,6 +1,8 @@
 """Builds the ways in: the commands, the gateway for sensors, and the admin API."""
 
-from bot.admin import editor_drafts, graphs, installs, paradigms, status, upkeep
+from aiohttp.web import RouteDef
+
+from bot.admin import editor_drafts, graphs, installs, paradigms, status
 from bot.admin.server import AdminServer
 from bot.app.abilities import Abilities
 from bot.app.messaging import Messaging
@@ -75,7 +77,7 @@ class Interface:
         )
         controls = Controls(
             *(settings, db, inbox, sessions, access, replies, notices),
-            *(intake, work.agent, operations.switcher, operations.launcher),
+            *(intake, work.agent, operations.switcher, work.runs, work.reports),
         )
         methods: dict[str, Method] = {
             "initialize": handshake.initialize,
@@ -92,7 +94,7 @@ class Interface:
         }
         on_connect = held.resume, work.timetable.greet, work.subscriptions.greet
         self.protocol = Protocol(storage.current, db, replies, sender, notices, methods, on_connect)
-        self.admin = _admin_server(*layers, self.protocol)
+        self.admin = AdminServer(settings, secrets, self.protocol, *_admin_routes(*layers))
 
 
 def _command_groups(
@@ -125,32 +127,20 @@ def _command_groups(
     ]
 
 
-def _admin_server(
-    storage: Storage,
-    messaging: Messaging,
-    abilities: Abilities,
-    work: Work,
-    operations: Operations,
-    protocol: Protocol,
-) -> AdminServer:
-    settings, secrets, db, sessions = (
-        storage.settings,
-        storage.secrets,
-        storage.db,
-        storage.sessions,
-    )
+def _admin_routes(
+    storage: Storage, messaging: Messaging, abilities: Abilities, work: Work, operations: Operations
+) -> tuple[list[RouteDef], list[RouteDef]]:
+    """Give the routes that the editor's pass opens, and those that only the token does."""
+    db, sessions, ledger = storage.db, storage.sessions, storage.ledger
+    sender, supervisor = messaging.sender, messaging.supervisor
     for_editor = [
-        *graphs.graph_routes(settings, abilities.graphs, abilities.node_types),
-        *editor_drafts.routes(settings, secrets, abilities.graphs, abilities.node_types),
-        *graphs.task_routes(settings, db, work.runs, operations.launcher),
+        *graphs.graph_routes(abilities.graphs, abilities.node_types),
+        *editor_drafts.routes(abilities.graphs, abilities.node_types),
+        *graphs.task_routes(db, work.runs, work.reports),
     ]
-    tools = abilities.skills, abilities.mcp, abilities.mcp_file
     for_owner = [
-        *status.routes(
-            storage.ledger, sessions, work.agent, messaging.sender, messaging.supervisor
-        ),
-        *paradigms.routes(settings, db, sessions, abilities.paradigms, operations.switcher),
-        *installs.routes(settings, messaging.replies, operations.installs, *tools),
-        *upkeep.routes(settings, secrets, db, operations.reloader),
+        *status.routes(ledger, sessions, work.agent, sender, supervisor, db, operations.reloader),
+        *paradigms.routes(db, sessions, abilities.paradigms, operations.switcher),
+        *installs.routes(operations.installs, abilities.skills, abilities.mcp, abilities.mcp_file),
     ]
-    return AdminServer(settings, secrets, protocol, for_editor, for_owner)
+    return for_editor, for_owner

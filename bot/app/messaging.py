@@ -33,8 +33,6 @@ class Messaging:
         self.replies, self.notices = replies, notices
         self.destinations = Destinations(settings, sensors, self.chats, sessions, replies, inbox)
 
-        activation, written = (
-            storage.file(ACTIVATION_FILE, Activation),
-            Records(db).written_variables,
-        )
+        activation = storage.file(ACTIVATION_FILE, Activation)
+        written = Records(db).written_variables
         self.supervisor = Supervisor(home, activation, settings, secrets, notices, sensors, written)

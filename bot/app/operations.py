@@ -3,12 +3,10 @@
 from bot.app.abilities import Abilities
 from bot.app.messaging import Messaging
 from bot.app.storage import Storage
-from bot.app.work import Work
 from bot.market.installs import Installs
 from bot.market.requirements import Requirements
 from bot.market.services import InstallServices
 from bot.operations.configuring.editing import ConfigEditor
-from bot.operations.launching import Launcher
 from bot.operations.reloading import Reloader
 from bot.operations.retention import Retention
 from bot.operations.retired_models import RetirementNotices
@@ -16,9 +14,7 @@ from bot.operations.switching import ParadigmSwitcher
 
 
 class Operations:
-    def __init__(
-        self, storage: Storage, messaging: Messaging, abilities: Abilities, work: Work
-    ) -> None:
+    def __init__(self, storage: Storage, messaging: Messaging, abilities: Abilities) -> None:
         home, settings, files, db = storage.home, storage.settings, storage.files, storage.db
         secrets, sessions, supervisor = storage.secrets, storage.sessions, messaging.supervisor
         models, skills, mcp = abilities.models, abilities.skills, abilities.mcp
@@ -47,7 +43,6 @@ class Operations:
             *(skills, mcp, supervisor, abilities.alarms),
         )
         self.switcher = ParadigmSwitcher(paradigms, sessions, requirements)
-        self.launcher = Launcher(work.runs, work.reports)
         self.retention = Retention(
             home, settings, db, storage.key_values, sessions, supervisor, messaging.sender
         )

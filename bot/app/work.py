@@ -53,11 +53,8 @@ class Work:
     def __init__(self, storage: Storage, messaging: Messaging, abilities: Abilities) -> None:
         home, settings, secrets, db = storage.home, storage.current, storage.secrets, storage.db
         inbox, sessions, key_values = storage.inbox, storage.sessions, storage.key_values
-        replies, destinations, links = (
-            messaging.replies,
-            messaging.destinations,
-            messaging.sender.links,
-        )
+        replies, destinations = messaging.replies, messaging.destinations
+        links = messaging.sender.links
         models, paradigms, alarms = abilities.models, abilities.paradigms, abilities.alarms
         types, requests = abilities.node_types, storage.requests
 
@@ -95,9 +92,8 @@ class Work:
 
         # What carries runs out.
         tools = abilities.file_system, abilities.fetch, abilities.bash, abilities.sandboxes
-        self.runner = LocalRunner(
-            types, Services(home, settings, secrets, *tools, abilities.images)
-        )
+        services = Services(home, settings, secrets, *tools, abilities.images)
+        self.runner = LocalRunner(types, services)
         self.executors = Executors(
             Dependencies(
                 settings=settings,

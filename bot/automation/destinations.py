@@ -35,43 +35,39 @@ class Destination:
 OWNERS_PLACE = Destination(OWNER_CHAT, None)
 
 
+@dataclass
 class Destinations:
-    def __init__(
-        self,
-        settings: Callable[[], Settings],
-        sensors: Mapping[str, Sensor],
-        chats: Chats,
-        sessions: Sessions,
-        replies: Replies,
-        inbox: Inbox,
-    ) -> None:
-        self._settings, self._sensors, self._chats = settings, sensors, chats
-        self._sessions, self._replies, self._inbox = sessions, replies, inbox
+    settings: Callable[[], Settings]
+    sensors: Mapping[str, Sensor]
+    chats: Chats
+    sessions: Sessions
+    replies: Replies
+    inbox: Inbox
 
     def find(self, conversation: Conversation) -> Destination | None:
         """Find where a conversation is heard now. None if it has lost its access."""
-        settings = self._settings()
+        settings = self.settings()
         match conversation:
             case OwnerChat() | HeartbeatRounds():
                 return OWNERS_PLACE
             case GroupChat(sensor, chat_id, thread) if conversation.identity in settings.groups:
                 return Destination(conversation, Target(sensor, chat_id, thread))
-            case GroupChat(sensor, "") if sensor in self._sensors and self._sensors[sensor].enabled:
+            case GroupChat(sensor, "") if sensor in self.sensors and self.sensors[sensor].enabled:
                 return Destination(conversation, Target(sensor, ""))
             case DirectChat(person) if person in settings.members or person in settings.owners:
-                for chat in reversed(self._chats.with_peer(person)):
+                for chat in reversed(self.chats.with_peer(person)):
                     return Destination(conversation, Target(chat.sensor, chat.chat_id))
         return None
 
     def tell(self, change: Change, place: Destination, post: Post) -> None:
         if place.target is None:
-            self._replies.tell_owner(change, post)
-        elif self._replies.is_bound(place.target):
-            self._replies.send(change, place.target, post)
+            self.replies.tell_owner(change, post)
+        elif self.replies.is_bound(place.target):
+            self.replies.send(change, place.target, post)
 
     async def submit(self, change: Change, place: Destination, item: Input) -> None:
-        session = await self._sessions.enter(place.conversation)
-        self._inbox.submit(change, session, item)
+        session = await self.sessions.enter(place.conversation)
+        self.inbox.submit(change, session, item)
 
     async def quote(self, change: Change, place: Destination, source: str, report: str) -> None:
         """Note a report in the chat's session, as outside text, so that one can ask about it."""

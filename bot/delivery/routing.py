@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from bot.access.chats import Chats
 from bot.access.people import Principal
@@ -41,23 +42,20 @@ _TELLING = ("action", "command", "path", "query", "url", "name", "graph_name", "
 _LONGEST_DOING = 100
 
 
+@dataclass
 class Replies:
     """Turns answers and posts into deliveries. It is the `Audience` of a chat's turns."""
 
-    def __init__(
-        self,
-        home: Home,
-        settings: Callable[[], Settings],
-        secrets: Secrets,
-        sensors: Mapping[str, Sensor],
-        chats: Chats,
-        directory: Directory,
-        sender: Sender,
-        inbox: Inbox,
-    ) -> None:
-        self._home, self._settings, self._secrets = home, settings, secrets
-        self._sensors, self._chats = sensors, chats
-        self.directory, self._sender, self._inbox = directory, sender, inbox
+    home: Home
+    settings: Callable[[], Settings]
+    secrets: Secrets
+    sensors: Mapping[str, Sensor]
+    chats: Chats
+    directory: Directory
+    sender: Sender
+    inbox: Inbox
+
+    def __post_init__(self) -> None:
         self._drafted: dict[str | None, str] = {}  # The latest words of each running turn.
         self.on_answer: list[Callable[[Target, str], None]] = []  # Called once it is committed.
 
@@ -74,7 +72,7 @@ class Replies:
         drafted, private = self._drafted.pop(key, ""), session.conversation.reaches_only_the_owner
         post = await self.with_linked_files(session.space, Post(outcome.text, key=key))
         if unsent := self.rendered(post.text).removeprefix(text).strip():  # The model must know.
-            self._inbox.submit(change, session, Input.report("delivery", unsent))
+            self.inbox.submit(change, session, Input.report("delivery", unsent))
         if private and not askers and not (askers := self.directory.owner_chats()):
             self.tell_owner(change, post)
             return
@@ -92,7 +90,7 @@ class Replies:
         text = self.rendered(post.text)
         if "](" not in text and "]:" not in text:
             return post
-        workspace = Workspace(self._home, space, self._settings)
+        workspace = Workspace(self.home, space, self.settings)
         files, faults = await asyncio.to_thread(linked_files, workspace, text)
         text = "\n\n".join([text, *map(self.rendered, faults)])
         return dataclasses.replace(post, text=text, files=(*post.files, *files))
@@ -127,10 +125,10 @@ class Replies:
             field = (self.rendered(post.field.label), post.field.command) if post.field else None
             first = Delivery(target, text, buttons, post.key, None, ends[0], answers, 0, field)
             offers = self.offers([post.text, OwnWords(text if is_own else "")])
-            self._sender.post(change, dataclasses.replace(first, offers=offers))
+            self.sender.post(change, dataclasses.replace(first, offers=offers))
         for (name, content), end in zip(post.files, ends[1:], strict=True):
             delivery = Delivery(target, file_name=name, stop=end, answers=answers)
-            self._sender.post(change, delivery, content)
+            self.sender.post(change, delivery, content)
 
     def respond(self, change: Change, target: Target, post: Post, stop: StopReason | None) -> None:
         """Send a post as the answer to the message that `target` replies to."""
@@ -140,12 +138,12 @@ class Replies:
     def note_speaker(self, change: Change, who: Principal, *, bound: bool | None = None) -> None:
         """Record the chat that someone spoke in, and give an owner what waited for them."""
         if who.role >= Role.MEMBER:
-            self._chats.note(change, who, bound=bound)
+            self.chats.note(change, who, bound=bound)
         if who.conversation == OWNER_CHAT:
-            self._sender.release(change, Target(who.target.sensor, who.target.chat_id))
+            self.sender.release(change, Target(who.target.sensor, who.target.chat_id))
 
     def can_edit(self, target: Target) -> bool:
-        sensor = self._sensors.get(target.sensor)
+        sensor = self.sensors.get(target.sensor)
         return bool(sensor and sensor.enabled and "edit" in sensor.can)
 
     def hears_of_stop(self, asker: Target) -> bool:
@@ -167,7 +165,7 @@ class Replies:
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
         draft = isinstance(progress, Draft)
         for target, answers in self._targets(askers, everyone=False):
-            link = self._sender.links.get(target.sensor)
+            link = self.sender.links.get(target.sensor)
             if link and ("stream" in link.sensor.can if draft else link.sensor.tool_detail):
                 meta = {"purrcat.target": addressed(target), "purrcat.answers": answers}
                 if isinstance(progress, Draft):
@@ -190,9 +188,9 @@ class Replies:
             case NodeWork(run_space=space):
                 return self.name_of(main_conversation(space))
             case DirectChat(person):
-                return named(self._chats.name_of(person), person)
+                return named(self.chats.name_of(person), person)
             case GroupChat(sensor, chat_id):
-                group = self._chats.get(sensor, chat_id)
+                group = self.chats.get(sensor, chat_id)
                 return named(group.name if group else "", conversation.identity)
         return named("", conversation.space.key)
 
@@ -203,7 +201,7 @@ class Replies:
         chats: dict[tuple[str, str], list[Target]] = {}
         for asker in filter(self.is_bound, askers):
             chats.setdefault((asker.sensor, asker.chat_id), []).append(asker)
-        if everyone and self._settings().reply_to == "all":
+        if everyone and self.settings().reply_to == "all":
             for target in self.directory.owner_chats():
                 chats.setdefault((target.sensor, target.chat_id), [target])
         return [
@@ -212,14 +210,14 @@ class Replies:
         ]
 
     def is_bound(self, target: Target) -> bool:
-        chat = self._chats.get(target.sensor, target.chat_id)
+        chat = self.chats.get(target.sensor, target.chat_id)
         return chat is None or chat.bound
 
     def offers(self, text: object) -> tuple[str, ...]:
-        return tuple(sorted(offered_in(text, self._settings().language)))
+        return tuple(sorted(offered_in(text, self.settings().language)))
 
     def rendered(self, text: Text | str) -> str:
-        return self._secrets.mask(render(text, self._settings().language))
+        return self.secrets.mask(render(text, self.settings().language))
 
 
 def _stopped(words: str, key: str | None) -> Post:

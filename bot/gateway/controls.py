@@ -9,8 +9,8 @@ from bot.access.people import Access
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.gateway.intake import Intake
-from bot.operations.launching import THE_OWNER, Launcher
 from bot.operations.switching import ParadigmSwitcher
+from bot.run_reports.reports import Reports
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Name, WithMeta
 from core.agent.agent import Agent
@@ -21,7 +21,8 @@ from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.settings import Settings
-from core.harness.runs.records import Actor
+from core.harness.runs.operations import Runs
+from core.harness.runs.records import THE_OWNER, Actor
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, message_key
 from core.store.sessions import Sessions
@@ -33,7 +34,7 @@ class _SetMode(WithMeta):
 
 class _Launch(WithMeta):
     graph_name: Name
-    inputs: dict[str, Any] | None = Field(None)
+    inputs: dict[str, Any] | None = None
     title: Name = ""
 
 
@@ -49,7 +50,8 @@ class Controls:
     intake: Intake
     agent: Agent
     switcher: ParadigmSwitcher
-    launcher: Launcher
+    runs: Runs
+    reports: Reports
 
     async def set_mode(self, link: Link, params: object) -> Json:
         """`session/set_mode`: switch the paradigm."""
@@ -76,6 +78,7 @@ class Controls:
     async def launch_task(self, link: Link, params: object) -> Json:
         """`_purrcat/launch_task`: start a run. With a message id, a repeat starts nothing."""
         given, sensor = _Launch.model_validate(params), link.sensor
+        graph, inputs = given.graph_name, given.inputs or {}
         origin, change = given.meta.origin, Change()
         await self.settings.current()
         who = self.access.identify(sensor, origin)
@@ -88,21 +91,18 @@ class Controls:
         async with link.launching:
             if origin.message_id and await self.inbox.has(key):
                 return {"launched": True}
-            command = f"/run {given.graph_name} {dump(given.inputs) if given.inputs else ''}"
+            command = f"/run {graph} {dump(inputs) if inputs else ''}"
             await self.intake.require_timely(sensor, given.meta, command)
             try:
-                if who.role is Role.EVENT and self.launcher.runs.approval_for(
-                    given.graph_name, actor
-                ):
-                    raise Problem(Text("graphs.not_open", graph=inline(given.graph_name)))
-                run = await self.launcher.start(
-                    change, actor, given.graph_name, given.inputs or {}, given.title
-                )
+                if who.role is Role.EVENT and self.runs.approval_for(graph, actor):
+                    raise Problem(Text("graphs.not_open", graph=inline(graph)))
+                run = await self.runs.start(change, actor, graph, inputs, title=given.title)
             except Problem as problem:
                 if not who.identity:  # There is nobody else to hear of it.
                     text = Text("graphs.launch_failed", sensor=sensor.name, cause=problem.text)
                     self.notices.tell_daily(f"{text}", text)
                 raise
+            self.reports.started(change, run)
             if origin.message_id:
                 self.inbox.add_handled(change, key)
             await self.db.commit(change)

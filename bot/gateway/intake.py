@@ -57,13 +57,9 @@ class Intake:
         link.prompted = True
         if prompt.meta.notice or (asks_for_credentials and not prompt.meta.origin.sender_id):
             # With other values the same complaint is news again.
-            topic, words = (
-                f"{sensor.name} {sensor.env} {prompt.text}",
-                prompt.text[:_LONGEST_NOTICE],
-            )
-            await self.notices.store(
-                topic, Text("sensors.says", name=sensor.name, text=OwnWords(words))
-            )
+            topic = f"{sensor.name} {sensor.env} {prompt.text}"
+            words = OwnWords(prompt.text[:_LONGEST_NOTICE])
+            await self.notices.store(topic, Text("sensors.says", name=sensor.name, text=words))
             if prompt.meta.notice:
                 return {"accepted": True, "promptId": "notice"}
         try:

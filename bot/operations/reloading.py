@@ -49,7 +49,8 @@ class Reloader:
         alarms = await self.alarms.every()
         problems = {file.name: file.problem for file in edited}
         problems["core/cron.json"] = self.alarms.problem
-        faults = [_broken(name, problem) for name, problem in problems.items() if problem]
+        # A file may never have been valid, and then its defaults are in use.
+        faults = [Text("upkeep.runs_as_before", fault=each) for each in problems.values() if each]
 
         await self.skills.refresh()
         await self.supervisor.reconcile()
@@ -57,8 +58,12 @@ class Reloader:
         paradigms, graphs = await self.paradigms.entries(), await self.graphs.entries()
         sensors = [each for each in self.supervisor.states() if each.state != "disabled"]
         faults += [*self.skills.faults.values(), *self.node_types.faults.values()]
-        faults += [_broken(e.name, e.problem, kept=bool(e.version)) for e in paradigms if e.problem]
-        faults += [_broken(e.name, e.problem.text, kept=bool(e.plan)) for e in graphs if e.problem]
+        faults += [
+            not_in_use(e.name, e.problem, kept=bool(e.version)) for e in paradigms if e.problem
+        ]
+        faults += [
+            not_in_use(e.name, e.problem.text, kept=bool(e.plan)) for e in graphs if e.problem
+        ]
         faults += [
             Text("sensors.cannot_start", name=each.name, cause=each.detail)
             for each in sensors
@@ -85,9 +90,3 @@ class Reloader:
             with contextlib.suppress(ToolError):  # It has just been taken out of the file.
                 (await self.mcp.find(each.name, Role.OWNER)).start()
         return [Text("upkeep.server_retried", name=each.name, cause=each.error) for each in failed]
-
-
-def _broken(name: str, problem: Text, *, kept: bool | None = None) -> Text:
-    if kept is None:  # The file may never have been valid, and then its defaults are in use.
-        return Text("upkeep.runs_as_before", fault=problem)
-    return not_in_use(name, problem, kept=kept)

@@ -56,7 +56,7 @@ _NO_RUN = "run_id NOT IN (SELECT id FROM runs)"
 _TOLD = "(key GLOB 'notice *' OR key GLOB 'stranger *')"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Retention:
     home: Home
     settings: JsonFile[Settings]
@@ -72,33 +72,27 @@ class Retention:
         if days and abs(now - float(await self.key_values.get(_MARK) or 0)) >= _DAY:
             self.key_values.set(change := Change(), _MARK, str(now))
             await self.db.commit(change)  # First, so that a fault is not met again every minute.
-            await _Sweep(self, now, min(days, int(now / _DAY))).run()
+            await self._sweep(now, cutoff=now - min(days, int(now / _DAY)) * _DAY)
 
-
-class _Sweep:
-    def __init__(self, retention: Retention, now: float, days: int) -> None:
-        self._retention, self._db = retention, retention.db
-        self._now, self._cutoff = now, now - days * _DAY
+    async def _sweep(self, now: float, cutoff: float) -> None:
         self._rows = 0
-
-    async def run(self) -> None:
-        await self._runs()
-        await self._sessions()
-        await self._compacted_history()
-        await self._records()
-        await self._undeliverable()
-        await asyncio.to_thread(self._files)
+        await self._runs(cutoff)
+        await self._sessions(cutoff)
+        await self._compacted_history(cutoff)
+        await self._records(now, cutoff)
+        await self._undeliverable(cutoff)
+        await asyncio.to_thread(self._files, cutoff)
         await self._free_pages()
         log.info("Retention removed %d rows", self._rows)
 
-    async def _runs(self) -> None:
+    async def _runs(self, cutoff: float) -> None:
         query = f"SELECT id, space, json_extract(body, '$.ended') FROM runs WHERE {_OLD_RUN}"
-        for run_id, space, ended in await self._db.rows(query, self._cutoff):
-            workspace = self._retention.home.workspace(Space(space))
+        for run_id, space, ended in await self.db.rows(query, cutoff):
+            workspace = self.home.workspace(Space(space))
             for folder in ("tasks", "runs"):  # What was changed there later is somebody's own.
                 until = ended + _LATE_WRITE_SECONDS
                 await asyncio.to_thread(_clear, workspace, f"{folder}/{run_id}", until)
-        await self._delete("runs", "id", _OLD_RUN, self._cutoff)
+        await self._delete("runs", "id", _OLD_RUN, cutoff)
         await self._delete("run_nodes", "run_id, node_id", _NO_RUN)
         await self._delete("run_logs", "run_id, node_id, seq", _NO_RUN)
         await self._delete("run_values", "rowid", _NO_RUN)
@@ -110,20 +104,20 @@ class _Sweep:
         unused = "version NOT IN (SELECT json_extract(body, '$.version') FROM runs)"
         await self._delete("run_graphs", "version", unused)
 
-    async def _sessions(self) -> None:
+    async def _sessions(self, cutoff: float) -> None:
         """Delete old sessions: each at once, and then its entries bit by bit."""
-        old = await self._db.rows(f"SELECT id FROM sessions WHERE {_OLD_SESSION}", self._cutoff)
-        await self._delete("sessions", "id", _OLD_SESSION, self._cutoff)
+        old = await self.db.rows(f"SELECT id FROM sessions WHERE {_OLD_SESSION}", cutoff)
+        await self._delete("sessions", "id", _OLD_SESSION, cutoff)
         for (session_id,) in old:
-            if not await self._db.rows("SELECT 1 FROM sessions WHERE id = ?", session_id):
-                self._retention.sessions.forget(session_id)
+            if not await self.db.rows("SELECT 1 FROM sessions WHERE id = ?", session_id):
+                self.sessions.forget(session_id)
         await self._delete("journal", "id", _NO_SESSION)
         await self._delete("memory_origins", "session_id, seq, id", _NO_SESSION)
         await self._delete("inbox", "id", f"body IS NOT NULL AND {_NO_SESSION}")
 
-    async def _compacted_history(self) -> None:
+    async def _compacted_history(self, cutoff: float) -> None:
         """Delete what a summary has replaced, which is never sent again, in any session."""
-        for session_id, seq, kept in await self._db.rows(
+        for session_id, seq, kept in await self.db.rows(
             "SELECT session_id, max(seq), json_extract(body, '$.kept') FROM journal"
             " INDEXED BY journal_prefixes WHERE kind = 'prefix' AND seq > 0 GROUP BY session_id"
         ):
@@ -132,17 +126,16 @@ class _Sweep:
                 " AND NOT (SELECT busy FROM sessions WHERE sessions.id = ?1)"
             )
             first = min([seq, *json.loads(kept)])
-            await self._delete("journal", "id", before, session_id, first, self._cutoff)
+            await self._delete("journal", "id", before, session_id, first, cutoff)
             gone = "session_id = ?1 AND seq < (SELECT min(seq) FROM journal WHERE session_id = ?1)"
             await self._delete("memory_origins", "session_id, seq, id", gone, session_id)
 
-    async def _records(self) -> None:
-        now, cutoff = self._now, self._cutoff
+    async def _records(self, now: float, cutoff: float) -> None:
         # A node's agent knows by these keys which of its run's messages it has had.
         known = "coalesce(session_id, '') NOT IN (SELECT session_id FROM run_agents)"
         keys = f"body IS NULL AND at < ? AND {known}"
         await self._delete("inbox", "id", keys, min(cutoff, now - _LEAST_KEY_DAYS * _DAY))
-        day = datetime.fromtimestamp(cutoff, self._retention.settings.value.zone).date().isoformat()
+        day = datetime.fromtimestamp(cutoff, self.settings.value.zone).date().isoformat()
         await self._delete("usage", "space, day, session_id", f"day < ? AND {_NO_SESSION}", day)
         await self._delete("requests", "kind, id", "settled < ?", cutoff)
         await self._delete("undelivered", "id", "at < ?", cutoff)
@@ -153,23 +146,22 @@ class _Sweep:
         await self._apply(dating, "marks", "key", f"{_TOLD} AND value = ''")
         await self._delete("marks", "key", f"{_TOLD} AND value != '' AND value + 0 < ?", cutoff)
 
-    async def _undeliverable(self) -> None:
+    async def _undeliverable(self, cutoff: float) -> None:
         """Give up deliveries for a sensor that is gone or off, or for an owner who never came."""
-        live = [
-            each.name for each in self._retention.supervisor.states() if each.state != "disabled"
-        ]
-        rows = await self._db.rows(
+        live = [each.name for each in self.supervisor.states() if each.state != "disabled"]
+        rows = await self.db.rows(
             "SELECT delivery_id FROM outbox WHERE at < ? AND coalesce(json_extract(body,"
             " '$.target.sensor'), '') NOT IN (SELECT value FROM json_each(?))",
-            *(self._cutoff, json.dumps(live)),
+            cutoff,
+            json.dumps(live),
         )
         for start in range(0, len(rows), _BATCH_ROWS):
             batch = {delivery_id for (delivery_id,) in rows[start : start + _BATCH_ROWS]}
-            self._retention.sender.abandon(change := Change(), batch)
+            self.sender.abandon(change := Change(), batch)
             await self._commit(change)
 
-    def _files(self) -> None:
-        home, cutoff = self._retention.home, self._cutoff
+    def _files(self, cutoff: float) -> None:
+        home = self.home
         _clear(home.state, "undo", cutoff)
         _clear(home.state, "logs", cutoff)
         for workspace in (home.workspace(OWNER_SPACE), *(home.root / "workspaces").glob("*")):
@@ -180,9 +172,8 @@ class _Sweep:
             for _ in range(_BATCH_PAGES):  # Python takes this statement only one page far.
                 db.execute("PRAGMA incremental_vacuum(1)").fetchall()
 
-        ((free, mode),) = await self._db.rows(
-            "SELECT * FROM pragma_freelist_count, pragma_auto_vacuum"
-        )
+        query = "SELECT * FROM pragma_freelist_count, pragma_auto_vacuum"
+        ((free, mode),) = await self.db.rows(query)
         for _ in range(0, free if mode else 0, _BATCH_PAGES):
             await self._commit(Change().call(release))
 
@@ -195,7 +186,7 @@ class _Sweep:
         statement = f"{action} WHERE ({where}) AND ({keys}) = ({places})"
         query, count = f"SELECT {keys} FROM {table} WHERE {where} LIMIT {_FOUND_AT_ONCE}", 0
         while True:
-            found = await self._db.rows(query, *values)
+            found = await self.db.rows(query, *values)
             for start in range(0, len(found), _BATCH_ROWS):
                 change = Change()
                 for row in found[start : start + _BATCH_ROWS]:
@@ -206,7 +197,7 @@ class _Sweep:
                 return count
 
     async def _commit(self, change: Change) -> None:
-        await self._db.commit(change)
+        await self.db.commit(change)
         await asyncio.sleep(_PAUSE_SECONDS)
 
 

@@ -4,6 +4,7 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bot.automation.alarms.timetable import Due, Slot
@@ -28,29 +29,27 @@ log = logging.getLogger(__name__)
 _JUST_PASSED = 60  # Seconds. A time that passed while the file was being saved still rings.
 
 
+@dataclass
 class AlarmFiring:
-    def __init__(
-        self,
-        settings: Callable[[], Settings],
-        report: Report,
-        alarms: Alarms,
-        destinations: Destinations,
-        news: News,
-        runs: Runs,
-    ) -> None:
-        self._settings, self._report, self._alarms = settings, report, alarms
-        self._destinations, self._news, self._runs = destinations, news, runs
+    settings: Callable[[], Settings]
+    report: Report
+    alarms: Alarms
+    destinations: Destinations
+    news: News
+    runs: Runs
+
+    def __post_init__(self) -> None:
         self._entries: Sequence[Alarm] | None = None
         self._zone = ""
         self._slots: list[Slot] = []
         self._retiring: list[Alarm] = []
 
     async def slots(self) -> Sequence[Slot] | None:
-        entries, zone = await self._alarms.every(), self._settings().timezone
+        entries, zone = await self.alarms.every(), self.settings().timezone
         if entries is None:
             return None
         if entries is not self._entries or zone != self._zone:
-            self._entries, self._zone, written = entries, zone, self._alarms.modified_at()
+            self._entries, self._zone, written = entries, zone, self.alarms.modified_at()
             due = (alarm for alarm in entries if alarm.active and alarm.schedule)
             self._slots = [self._slot(alarm, written) for alarm in due]
         return self._slots
@@ -59,7 +58,7 @@ class AlarmFiring:
         rung = [a for a in self._entries or () if f"alarm:{a.id}" in slot_ids] if slot_ids else []
         if rung and rung != self._retiring:
             try:
-                await self._alarms.retire(rung)
+                await self.alarms.retire(rung)
                 rung = []
             except Problem as problem:  # The timetable knows that they have rung.
                 log.warning("%s", problem)
@@ -74,16 +73,16 @@ class AlarmFiring:
         text = f"{text}\n\n{title}\n{task}".strip()
         key, role = f"{due.key} {place.conversation.key}", min(role, highest_role(place.space))
         item = Input(key, "alarm", role, text, title, place.target, reminder=f"{title} {task}")
-        await self._destinations.submit(change, place, item)
+        await self.destinations.submit(change, place, item)
 
     def _slot(self, alarm: Alarm, written: float) -> Slot:
-        zone = self._settings().zone
+        zone = self.settings().zone
         dated = alarm.is_one_off and alarm.at is not None
 
         def next_after(since: float) -> float | None:
             due = alarm.next_time(datetime.fromtimestamp(0 if dated else since, UTC), zone)
             if due and due.timestamp() < since - _JUST_PASSED:
-                self._report(Text("alarms.written_past", name=inline(alarm.title or alarm.id)))
+                self.report(Text("alarms.written_past", name=inline(alarm.title or alarm.id)))
                 return None
             return due.timestamp() if due else None
 
@@ -95,10 +94,10 @@ class AlarmFiring:
         return Slot(f"alarm:{alarm.id}", schedule, next_after, ring, since, alarm.is_one_off)
 
     async def _ring(self, alarm: Alarm, change: Change, due: Due) -> float | None:
-        if (place := self._destinations.find(alarm.conversation)) is None:
+        if (place := self.destinations.find(alarm.conversation)) is None:
             log.info("Alarm %s did not ring: its chat has no access", alarm.id)
         elif alarm.feed_url:
-            self._news.release(change, subscription_id(alarm))
+            self.news.release(change, subscription_id(alarm))
         elif alarm.graph:
             await self._run(change, place, alarm, due)
         else:
@@ -106,7 +105,7 @@ class AlarmFiring:
         if alarm.rights is Role.OWNER:
             return None
         # The tool refuses a shorter gap, but the limit may have been raised since.
-        return max(time.time(), due.at + self._settings().limits.alarm_gap_seconds - 1)
+        return max(time.time(), due.at + self.settings().limits.alarm_gap_seconds - 1)
 
     async def _run(self, change: Change, place: Destination, alarm: Alarm, due: Due) -> None:
         actor = Actor(alarm.role, place.conversation, target=place.target, by_alarm=True)
@@ -115,24 +114,24 @@ class AlarmFiring:
             log.info("Alarm %s started no run: its last one has not ended", alarm.id)
             return
         try:
-            await self._runs.start(change, actor, graph, alarm.task_inputs, title=alarm.title)
+            await self.runs.start(change, actor, graph, alarm.task_inputs, title=alarm.title)
         except StoreError:
             raise
         except Problem as problem:
             text = Text("alarms.no_run", name=name, cause=problem.text)
-            self._destinations.tell(change, place, Post(text))
+            self.destinations.tell(change, place, Post(text))
         else:
             if due.late:
                 text = Text("alarms.late_run", name=name, time=self._shown(due))
-                self._destinations.tell(change, place, Post(text))
+                self.destinations.tell(change, place, Post(text))
 
     async def _is_still_going(self, place: Destination, alarm: Alarm) -> bool:
         title = " ".join(alarm.title.split())[:100]
         return any(
             key_of(run.graph) == key_of(alarm.graph or "")
             and (run.title, run.starter, run.by_model) == (title or run.graph, "", False)
-            for run in await self._runs.listing(place.space, (State.RUNNING, State.WAITING), 1000)
+            for run in await self.runs.listing(place.space, (State.RUNNING, State.WAITING), 1000)
         )
 
     def _shown(self, due: Due) -> str:
-        return f"{datetime.fromtimestamp(due.at, self._settings().zone):%Y-%m-%d %H:%M}"
+        return f"{datetime.fromtimestamp(due.at, self.settings().zone):%Y-%m-%d %H:%M}"

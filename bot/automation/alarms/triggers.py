@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bot.automation.alarms.firing import AlarmFiring
@@ -17,33 +18,31 @@ from core.store.database import Change
 from core.store.sessions import Sessions
 
 
+@dataclass
 class Triggers:
-    def __init__(
-        self,
-        settings: Callable[[], Settings],
-        sessions: Sessions,
-        paradigms: Paradigms,
-        destinations: Destinations,
-        firing: AlarmFiring,
-    ) -> None:
-        self._settings, self._sessions, self._paradigms = settings, sessions, paradigms
-        self._destinations, self._firing = destinations, firing
+    settings: Callable[[], Settings]
+    sessions: Sessions
+    paradigms: Paradigms
+    destinations: Destinations
+    firing: AlarmFiring
+
+    def __post_init__(self) -> None:
         self._seen: object = None
         self._slots: list[Slot] = []
 
     async def slots(self) -> Sequence[Slot]:
         triggers = [
             (entry.name, trigger.cron.time, trigger.cron.injection)
-            for entry in await self._paradigms.entries()
+            for entry in await self.paradigms.entries()
             for trigger in (entry.version.paradigm.trigger if entry.version else ())
         ]
-        if (seen := (triggers, self._settings().timezone)) != self._seen:
+        if (seen := (triggers, self.settings().timezone)) != self._seen:
             self._seen, self._slots = seen, [self._slot(*each) for each in triggers]
         return self._slots
 
     def _slot(self, paradigm: str, clock: str, injection: str) -> Slot:
         daily = Alarm(trigger_time=clock, repeat_rule="everyday")
-        zone = self._settings().zone
+        zone = self.settings().zone
 
         def next_after(since: float) -> float | None:
             due = daily.next_time(datetime.fromtimestamp(since, UTC), zone)
@@ -51,7 +50,7 @@ class Triggers:
 
         async def ring(change: Change, due: Due) -> None:
             for place in await self._using(paradigm):
-                await self._firing.wake(change, place, Role.OWNER, paradigm, injection, due)
+                await self.firing.wake(change, place, Role.OWNER, paradigm, injection, due)
 
         key = f"trigger:{derived_id([paradigm, clock])}{derived_id(injection)}"
         return Slot(key, f"{clock} {zone.key}", next_after, ring, time.time())
@@ -60,14 +59,14 @@ class Triggers:
         """List one conversation for each chat that uses a paradigm: a group's before a thread."""
         active = [
             each
-            for each in await self._sessions.all_active()
+            for each in await self.sessions.all_active()
             if isinstance(each.conversation, PEOPLES_CHATS)
         ]
         uses: dict[str | None, bool] = {}
         for name in {session.paradigm for session in active}:
-            hooks = await self._paradigms.hooks_for(name)
+            hooks = await self.paradigms.hooks_for(name)
             uses[name] = hooks is not None and hooks.name == paradigm
         active.sort(key=lambda each: (each.conversation.key == each.space.key, each.created))
         chats = {each.space: each.conversation for each in active if uses[each.paradigm]}
-        destinations = map(self._destinations.find, chats.values())
+        destinations = map(self.destinations.find, chats.values())
         return [place for place in destinations if place]

@@ -53,13 +53,8 @@ class News(Audience):
 
     def add(self, change: Change, place: Destination, batch: str, text: str, *, held: bool) -> None:
         """Store items, which have a blank line between them. `held` ones wait for a digest."""
-        where = (
-            place.space.key,
-            place.conversation.key,
-            batch,
-            "held" if held else "ready",
-            time.time(),
-        )
+        state = "held" if held else "ready"
+        where = place.space.key, place.conversation.key, batch, state, time.time()
         rows = [
             (*where, item[start : start + _LONGEST_ITEM])
             for item in text.split("\n\n")
@@ -150,9 +145,8 @@ class News(Audience):
             items = await engine.db.read(portion)
             for number in items:
                 change.sql("UPDATE news SET state = 'taken' WHERE id = ?", number)
-            item = Input(
-                uuid.uuid4().hex, "event", Role.EVENT, "\n\n".join(items.values()), _SOURCE
-            )
+            text = "\n\n".join(items.values())
+            item = Input(uuid.uuid4().hex, "event", Role.EVENT, text, _SOURCE)
             engine.inbox.submit(change, await engine.sessions.enter(FeedReading(chat)), item)
         await engine.db.commit(change)
 

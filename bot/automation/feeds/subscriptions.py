@@ -66,26 +66,22 @@ class _Poll(Params):
     modified: str = Field("", max_length=1000)
 
 
+@dataclass
 class Subscriptions:
-    def __init__(
-        self,
-        settings: Callable[[], Settings],
-        secrets: Secrets,
-        db: Database,
-        inbox: Inbox,
-        key_values: KeyValues,
-        supervisor: Supervisor,
-        links: Mapping[str, Link],
-        alarms: Alarms,
-        finder: FeedFinder,
-        destinations: Destinations,
-        news: News,
-    ) -> None:
-        self._settings, self._secrets = settings, secrets
-        self._db, self._inbox, self._key_values = db, inbox, key_values
-        self._supervisor, self._alarms, self._finder = supervisor, alarms, finder
-        self._destinations, self._news = destinations, news
-        self._readers = Configuration("feeds", links, self._listing)
+    settings: Callable[[], Settings]
+    secrets: Secrets
+    db: Database
+    inbox: Inbox
+    key_values: KeyValues
+    supervisor: Supervisor
+    links: Mapping[str, Link]
+    alarms: Alarms
+    finder: FeedFinder
+    destinations: Destinations
+    news: News
+
+    def __post_init__(self) -> None:
+        self._readers = Configuration("feeds", self.links, self._listing)
         self._entries: Sequence[Alarm] | None = None
         self._seen: Settings | None = None
         self._active: dict[str, _Subscription] = {}
@@ -101,19 +97,19 @@ class Subscriptions:
     async def refresh(self) -> None:
         """Follow `cron.json`. It is called every second, and cheap while nothing has changed."""
         async with self._lock:
-            entries, settings = await self._alarms.every(), self._settings()
+            entries, settings = await self.alarms.every(), self.settings()
             same = entries is self._entries and settings is self._seen
             # A chat whose first message subscribes is known only once that is committed.
-            found = (self._destinations.find(each.conversation) for each in self._homeless)
+            found = (self.destinations.find(each.conversation) for each in self._homeless)
             if entries is None or (same and not any(found)):
                 return
             feeds = {subscription_id(alarm): alarm for alarm in entries if alarm.feed_url}
-            await self._news.tidy(feeds, {key for key, alarm in feeds.items() if alarm.schedule})
+            await self.news.tidy(feeds, {key for key, alarm in feeds.items() if alarm.schedule})
             self._entries, self._seen = entries, settings
             self._active = {
                 key: _Subscription(alarm, place)
                 for key, alarm in feeds.items()
-                if alarm.active and (place := self._destinations.find(alarm.conversation))
+                if alarm.active and (place := self.destinations.find(alarm.conversation))
             }
             self._homeless = [a for key, a in feeds.items() if a.active and key not in self._active]
             self._failing &= self._active.keys()
@@ -143,22 +139,20 @@ class Subscriptions:
                 room = self._rooms.setdefault(alarm.space, asyncio.Semaphore(_A_CHATS_FETCHES))
         given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
         conditions = {name: value for name, value in given.items() if value}
-        known = await self._finder.as_first_found(url, guarded=guarded) if poll.first else None
+        known = await self.finder.as_first_found(url, guarded=guarded) if poll.first else None
         try:
             async with room:
-                response, text = known or await self._finder.fetch(url, conditions, guarded=guarded)
+                response, text = known or await self.finder.fetch(url, conditions, guarded=guarded)
         except WebError as error:
             self._failing.add(poll.id)
-            return {"failure": error.text.render(self._settings().language)}
+            return {"failure": error.text.render(self.settings().language)}
         if response.status == 304 or (response.status == 200 and _FEED_TAG.search(text, 0, 50_000)):
             self._failing.discard(poll.id)
         else:
             self._failing.add(poll.id)
         kept = {"etag": "ETag", "modified": "Last-Modified"}
-        validators = {key: response.headers.get(header, "") for key, header in kept.items()}
-        validators = {
-            key: mark for key, mark in validators.items() if mark.isascii() and len(mark) <= 1000
-        }
+        marks = ((key, response.headers.get(header, "")) for key, header in kept.items())
+        validators = {key: mark for key, mark in marks if mark.isascii() and len(mark) <= 1000}
         return {"status": response.status, "url": response.url, "text": text, **validators}
 
     async def take(self, link: Link, params: Any) -> Json:
@@ -167,42 +161,41 @@ class Subscriptions:
         prompt, change = Prompt.model_validate(params), Change()
         batch = params["_meta"][SUBSCRIPTION]
         prompt_id = prompt.meta.origin.message_id or uuid.uuid4().hex
-        key, text = message_key(link.sensor.name, "", prompt_id), self._secrets.mask(prompt.text)
+        key, text = message_key(link.sensor.name, "", prompt_id), self.secrets.mask(prompt.text)
         await self.refresh()
         async with self._lock:
-            if await self._inbox.has(key):
+            if await self.inbox.has(key):
                 return {"accepted": True, "promptId": prompt_id}
             if self._entries is None and batch:
                 raise Problem(Text("alarms.file_broken"))  # It is sent again, and so not lost.
             found = next((s for key, s in self._active.items() if batch in (key, s.batch)), None)
             if batch and not found:
                 return self._refusal(Text("feeds.no_subscription"))
-            if (size := len(prompt.text.encode())) > (
-                most := self._settings().limits.message_bytes
-            ):
+            size, most = len(prompt.text.encode()), self.settings().limits.message_bytes
+            if size > most:
                 return self._refusal(Text("gateway.too_long", size=size, limit=most))
             place = found.place if found else OWNERS_PLACE
             if prompt.meta.notice:
                 lines = [f"- {inline(line, 500)}" for line in text.splitlines() if line]
-                self._destinations.tell(change, place, Post(Text("feeds.failing", lines=lines)))
+                self.destinations.tell(change, place, Post(Text("feeds.failing", lines=lines)))
             else:
                 held = bool(found and found.alarm.schedule)
-                self._news.add(change, place, found.batch if found else "", text, held=held)
-            self._inbox.add_handled(change, key)
-            await self._db.commit(change)
+                self.news.add(change, place, found.batch if found else "", text, held=held)
+            self.inbox.add_handled(change, key)
+            await self.db.commit(change)
         return {"accepted": True, "promptId": prompt_id}
 
     def _refusal(self, reason: Text) -> Json:
-        return {"accepted": False, "reason": reason.render(self._settings().language)}
+        return {"accepted": False, "reason": reason.render(self.settings().language)}
 
     async def _enable_sensor(self) -> None:
         """Enable the feed sensor, once: if the owner switches it off afterwards, it stays off."""
-        if await self._key_values.get(_ENABLED) is None:
-            if not self._supervisor.enabled_with("feeds"):
-                await self._supervisor.configure("rss", enabled=True)
-                await self._supervisor.refresh()
-            self._key_values.set(change := Change(), _ENABLED)
-            await self._db.commit(change)
+        if await self.key_values.get(_ENABLED) is None:
+            if not self.supervisor.enabled_with("feeds"):
+                await self.supervisor.configure("rss", enabled=True)
+                await self.supervisor.refresh()
+            self.key_values.set(change := Change(), _ENABLED)
+            await self.db.commit(change)
 
     def _listing(self) -> Json:
         return {

@@ -113,9 +113,9 @@ async def _sound(file: JsonFile[Any]) -> JsonFile[Any]:
 def _holder(data: dict[str, Any], path: tuple[str, ...]) -> tuple[dict[str, Any], str]:
     """Find the object that holds the path's last step, and that step as the file spells it."""
     first, *rest = path
-    alike = (
-        each for each in data if loose(each) == loose(first) and _dashes(each) == _dashes(first)
-    )
+    # To the loader `model-calls` is an unknown key, and not `model_calls`.
+    spellings = (each for each in data if loose(each) == loose(first))
+    alike = (each for each in spellings if each.count("-") == first.count("-"))
     name = first if first in data else next(alike, first)
     if not rest:
         return data, name
@@ -124,16 +124,13 @@ def _holder(data: dict[str, Any], path: tuple[str, ...]) -> tuple[dict[str, Any]
     return _holder(data[name], tuple(rest))
 
 
-def _dashes(name: str) -> int:
-    """Rank a spelling: to the loader `model-calls` is an unknown key, and not `model_calls`."""
-    return name.count("-")
-
-
 def _check(key: Key, value: Any, secrets: Secrets) -> None:
     if isinstance(value, int) and value < _FLOORS.get(key.name, value):
         raise Problem(Text("config.want_at_least", field=key.name, bound=_FLOORS[key.name]))
     if key.path[0] == "markets" or key.name == "search.url":
-        _check_address(key, secrets.expand(str(value or ""), key.file))
+        address = secrets.expand(str(value or ""), key.file)
+        if address and not re.fullmatch(r"(?i)https?://[^\s/?#]+\S*", address):
+            raise Problem(Text("upkeep.want_url", key=key.name))
     if not key.secret or value is None:
         return
     if key.name == "admin.token" and len(secrets.expand(value, key.file)) < _SHORTEST_TOKEN:
@@ -147,11 +144,6 @@ def _check(key: Key, value: Any, secrets: Secrets) -> None:
             raise Problem(Text("upkeep.odd_secret"))
         elif each not in (key.value if key.is_list else ()):
             secrets.resolve(each, key.file)
-
-
-def _check_address(key: Key, address: str) -> None:
-    if address and not re.fullmatch(r"(?i)https?://[^\s/?#]+\S*", address):
-        raise Problem(Text("upkeep.want_url", key=key.name))
 
 
 def _complete_model(

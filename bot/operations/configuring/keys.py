@@ -119,9 +119,8 @@ class Keys:
         groups = [name.rpartition(".")[0] for name in names if "." in name]
         known = [key.name for key in ending] or [*FILES, *groups, *names]
         last = {key.path[-1]: key.name for key in self._keys}
-        if not (hint := suggestion(typed, known)) and isinstance(
-            near := suggestion(typed, last), Text
-        ):
+        hint = suggestion(typed, known)
+        if not hint and isinstance(near := suggestion(typed, last), Text):
             hint = Text("config.did_you_mean", word=last[str(near.values["word"])])
         raise Problem(Text("upkeep.unknown_key", hint=hint))
 
@@ -154,9 +153,8 @@ class Keys:
             for table in ("env", "headers"):
                 for variable, value in getattr(entry, table).items():
                     yield _of_variable(server, table, variable, value)
-            for field, value in (
-                entry.oauth.model_dump(by_alias=True) if entry.oauth else {}
-            ).items():
+            oauth = entry.oauth.model_dump(by_alias=True) if entry.oauth else {}
+            for field, value in oauth.items():
                 if value and field in _OAUTH.values():
                     yield _of_variable(server, "oauth", field, value)
 

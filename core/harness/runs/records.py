@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from core.base.chat import Target
-from core.base.conversation import Conversation
+from core.base.conversation import OWNER_CHAT, Conversation
 from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
 
@@ -44,6 +44,9 @@ class Actor:
     def rights(self) -> Role:
         """The actor's role, as far as their space allows."""
         return min(self.role, highest_role(self.space))
+
+
+THE_OWNER = Actor(Role.OWNER, OWNER_CHAT)
 
 
 @dataclass(frozen=True)

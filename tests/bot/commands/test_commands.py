@@ -162,10 +162,10 @@ async def test_a_broken_file_is_reported_once_and_the_old_version_serves(bot):
     await bot.chat.ask("/bind")
     bot.write("settings.json", '{\n"owners": [],\n}')
     assert "echo" in await bot.chat.ask("still there?")
-    assert "settings.json, line 2" in await bot.chat.ask("/allow", "owner", "club")
+    assert "settings.json, line 3" in await bot.chat.ask("/allow", "owner", "club")
     await bot.settled()
     [report] = [text for text in bot.chat.texts("dm-owner") if "settings.json" in text]
-    assert "line 2" in report and "previous version" in report
+    assert "line 3" in report and "previous version" in report
 
 
 async def test_commands_pasted_together_are_carried_out_in_turn(bot):
