@@ -28,8 +28,8 @@ class _QuestionCard:
 class Cards:
     """Sends a run's card again when the run has changed, and closes its questions' cards.
 
-    That is at most once a second, less often as the run goes on, and never while the last one is
-    still on its way.
+    A card is sent at most once a second, less often as the run goes on, and never while the last
+    one is still on its way.
     """
 
     def __init__(
@@ -61,9 +61,8 @@ class Cards:
         if not chats:
             return post
         mark = _mark(run) + _asking(node, asked)
-        self._key_values.set(
-            change, mark, dump(_QuestionCard(self._replies.rendered(post.text), chats))
-        )
+        card = _QuestionCard(self._replies.rendered(post.text), chats)
+        self._key_values.set(change, mark, dump(card))
         return dataclasses.replace(post, key=mark)
 
     async def answered(
@@ -103,7 +102,7 @@ class Cards:
             self._replies.send(change, chat, card)
         if run.state is not State.RUNNING and run_id not in self._stale:
             self._key_values.clear(change, _STALE + run_id)
-        await self._db.commit(change)
+        await self._db.commit_with_retries(change)
 
     async def _close(self, change: Change, mark: str, verdict: Text) -> list[Target]:
         if not (stored := await self._key_values.get(mark)):

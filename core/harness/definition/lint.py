@@ -3,7 +3,6 @@ key counts only if it is nearly one that is missing."""
 
 import difflib
 import functools
-import itertools
 from collections.abc import Collection, Iterator, Mapping
 
 from core.base.chat import inline
@@ -14,16 +13,11 @@ from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import EDITOR_KEYS
 from core.harness.values import listed
 
-_MOST_TOLD = 10
 _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
 
 
-def lints_in(graph: Graph, types: Mapping[str, NodeType]) -> list[Fault]:
+def lints_in(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:
     """Find the likely mistakes in a graph that has no faults. Blocks."""
-    return list(itertools.islice(_lints(graph, types), _MOST_TOLD))
-
-
-def _lints(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:
     found = [*_misspelt(graph.data, FILE_KEYS)]
     for entry in (graph.data.get("global_schema") or {}).values():
         found += _misspelt(entry, TaskInput.known_keys())

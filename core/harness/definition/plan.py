@@ -20,6 +20,7 @@ from core.harness.node_types.schema import TRIGGER, Ports
 from core.harness.runs.records import NodeRecord
 
 _MOST_TOLD = 50
+_MOST_LINTS = 10
 _MOST_COMPARED = 200  # Looking for a near miss among more names than this is slow.
 
 
@@ -91,7 +92,7 @@ class Plan:
     @functools.cached_property
     def lints(self) -> list[Fault]:
         """List the likely mistakes in a plan that has been checked. The first use blocks."""
-        return lints_in(self.graph, self.types)
+        return list(itertools.islice(lints_in(self.graph, self.types), _MOST_LINTS))
 
     @property
     def warnings(self) -> list[Text]:

@@ -9,7 +9,8 @@ from bot.commands.runs.inputs import typed_inputs
 from bot.run_reports import progress
 from core.config.document import Bounds, Document
 from core.harness.definition.graph import Graph
-from tests.fakes.bot import CAPABLE
+from core.store.database import Change
+from tests.fakes.bot import CAPABLE, eventually
 from tests.fakes.models.provider import Say
 from tests.fakes.workflows import (
     asking,
@@ -177,6 +178,22 @@ async def test_a_long_output_comes_as_a_file(bot, provider):
     provider.script("long " * 5000)
     await milestone(bot.chat, await start(bot, "work"), ": done")
     assert (await bot.chat.gets("outputs.md")).file.decode() == ("long " * 5000).strip()
+
+
+async def test_a_card_catches_up_after_the_database_has_failed(new_bot, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "_FIRST_PAUSE", 0.05)
+    rich = new_bot.add_sensor("rich", trusted=True, capabilities=CAPABLE | {"edit": True})
+    new_bot.write("graphs/asking.json", asking())
+    db = (await new_bot.start()).parts.db
+    trigger = "BEFORE DELETE ON marks WHEN old.key LIKE 'stale card %'"
+    failure = f"CREATE TRIGGER failing {trigger} BEGIN SELECT RAISE(ABORT, 'no room'); END"
+    await db.commit(Change().sql(failure))
+    key = f"run-{run_id(await rich.ask('/run asking', None))}"
+    await eventually(lambda: "no room" in caplog.text)
+    await db.commit(Change().sql("DROP TRIGGER failing"))
+    await rich.until(
+        lambda: any(e.meta["purrcat.key"] == key and "⏸" in e.text for e in rich.received)
+    )
 
 
 async def test_one_card_is_kept_up_to_date_and_a_large_run_floods_nothing(
