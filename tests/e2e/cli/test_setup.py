@@ -181,7 +181,7 @@ async def test_the_last_screenful_has_the_code_or_what_to_do_and_the_build_is_un
 async def test_the_scan_goes_through_the_proxy(monkeypatch, kind):
     async with Site() as site, kind(site) as proxy:
         site.serve(ACCOUNTS_PATH, '{"error": "closed"}')
-        monkeypatch.setattr(flow, "proxy_for", lambda url: proxy.url)
+        monkeypatch.setattr("sensorkit.http_client.proxy_for", lambda url: proxy.url)
         setup = SimpleNamespace(words=Catalogue(bundled.SENSORS / "feishu/texts", "en"))
         with pytest.raises(SetupError, match="closed"):
             await flow.scan(setup, {"feishu": "http://site.invalid:81"}, {})
