@@ -11,7 +11,9 @@ from core.models.config import ModelsConfig
 from core.models.images import Images
 from core.models.registry import ModelRegistry
 from core.net.client import WebClient
+from core.paradigm.actions import Actions
 from core.paradigm.library import Paradigms
+from core.paradigm.sources import Sources
 from core.sandbox.sandboxes import Sandboxes
 from core.tools.bash import Bash
 from core.tools.fetch import Fetch
@@ -45,8 +47,8 @@ class Abilities:
         self.fetch = Fetch(Reader(client, settings), skills, mcp)
         self.search = Search(Searcher(client, settings, secrets), skills, mcp, memory.recall)
 
-        self.paradigms = Paradigms(
-            home, settings, report, memory, skills, mcp, self.bash, self.file_system, self.search
-        )
+        sources = Sources(home, settings, report, memory, skills, mcp)
+        hooks = Actions(settings, sources, memory, skills, self.bash, self.file_system, self.search)
+        self.paradigms = Paradigms(home, report, hooks)
         self.node_types = NodeTypes(home, report, settings)
         self.graphs = Graphs(home, bundled.GRAPHS, self.node_types, settings, report)

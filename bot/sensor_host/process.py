@@ -14,8 +14,9 @@ from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.older_styles.adapter import Adapter
 from core.base.backoff import Backoff
 from core.base.chat import fenced
-from core.base.lines import Throttle, TooLong, lines
+from core.base.lines import TooLong, lines
 from core.base.processes import Child, Grace, start
+from core.base.rates import Rate
 from core.base.tasks import Tasks, background, cancel_and_wait, uninterrupted
 from core.base.texts import Text
 from core.config.home import Home
@@ -25,6 +26,7 @@ from core.config.settings import Settings
 _PAUSES = Backoff(0.5, 120)
 _HEALTHY_SECONDS = 60
 _EXITS_TO_TELL = 3
+_LOG_LINES_A_SECOND = 1000
 # One that closed its output is usually on its way out, and its own status says the most.
 _GRACE = Grace(after_input=0.1, after_term=2)
 _LOG_LINES, _LOG_WIDTH, _LINES_TOLD = 200, 1000, 15
@@ -60,7 +62,7 @@ class SensorProcess:
         self._home, self._settings, self._secrets = home, settings, secrets
         self._notices, self._gateway = notices, gateway
         self._file_log = logging.getLogger(f"sensor.{sensor.name}")
-        self._throttle = Throttle()
+        self._log_rate = Rate(1)
         self._printed_junk = False
         self._lines_of_run = self._calls_logged = 0
         self._task = asyncio.create_task(self._keep_running())
@@ -135,7 +137,7 @@ class SensorProcess:
             if link is self.link and await adapter.receive(line):
                 if self._calls_logged:  # They fill the log as junk does, and are slowed alike.
                     self._calls_logged -= 1
-                    await self._throttle.count()
+                    await self._slow_a_flood()
                 continue
             await self._log_output(line)
             if link is self.link and not self._printed_junk and not _is_blank(line):
@@ -151,7 +153,12 @@ class SensorProcess:
             self._add_to_log("(a line that was too long)")
         elif line.strip():
             self._add_to_log(line[: 2**16].decode(errors="replace").rstrip())
-        await self._throttle.count()
+        await self._slow_a_flood()
+
+    async def _slow_a_flood(self) -> None:
+        """Pause the reading of too much log, and so the sensor, instead of the service."""
+        if not self._log_rate.allow("lines", _LOG_LINES_A_SECOND):
+            await asyncio.sleep(1)
 
     def _log_call(self, line: str) -> None:
         self._calls_logged += 1

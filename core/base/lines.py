@@ -1,13 +1,11 @@
-"""Cuts a stream into lines, with a limit on their length and on how fast junk may come."""
+"""Cuts a stream into lines, with a limit on their length."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 _CHUNK = 2**16
 _HEAD = 256
-_JUNK_A_SECOND = 1000
 
 
 @dataclass(frozen=True)
@@ -34,18 +32,3 @@ async def lines(stream: asyncio.StreamReader, limit: int) -> AsyncIterator[bytes
                 await asyncio.sleep(0)
     if pending:
         yield bytes(pending)
-
-
-class Throttle:
-    """Slows the reading of a flood, and so the sensor that floods, instead of the service."""
-
-    def __init__(self) -> None:
-        self._second, self._count = 0, 0
-
-    async def count(self) -> None:
-        now = time.monotonic()
-        if int(now) != self._second:
-            self._second, self._count = int(now), 0
-        self._count += 1
-        if self._count > _JUNK_A_SECOND:
-            await asyncio.sleep(1 - now % 1)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from core.base.conversation import Conversation
 
 T = TypeVar("T")
+_adapter = functools.cache(TypeAdapter)
 
 
 @functools.cache
@@ -51,11 +52,6 @@ def convert(kind: object, value: object) -> Any: ...
 def convert(kind: Any, value: object) -> Any:
     """Turn parsed JSON into `kind`. Missing fields get their defaults; unknown ones are dropped."""
     return _adapter(kind).validate_python(value)
-
-
-@functools.cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def well_formed(text: str) -> str:

@@ -78,7 +78,7 @@ def parse_json(name: str, source: str, bounds: Bounds) -> Document:
             seen[key] = value
         return seen
 
-    _check_length(name, source, bounds)
+    check_size(name, len(source), bounds)
     try:
         data = json.loads(source, object_pairs_hook=unique) if source.strip() else None
     except json.JSONDecodeError as error:
@@ -100,7 +100,7 @@ def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
 
     from core.config.yaml_loader import Ambiguous, Loader
 
-    _check_length(name, source, bounds)
+    check_size(name, len(source), bounds)
     try:
         data = yaml.load(source, Loader)
     except Ambiguous as error:
@@ -118,9 +118,9 @@ def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
     return Document(name, source, data)
 
 
-def _check_length(name: str, source: str, bounds: Bounds) -> None:
-    """Refuse a long text unparsed: as objects, many small values take fifty times its size."""
-    if len(source) > bounds.size:
+def check_size(name: str, size: int, bounds: Bounds) -> None:
+    """Refuse a size over the limit. Check a text unparsed: its objects can be 50 times larger."""
+    if size > bounds.size:
         raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
 
 
@@ -140,5 +140,4 @@ def _check_bounds(name: str, data: Any, bounds: Bounds) -> None:
             raise Problem(fault(name, None, Text("config.too_deep", limit=bounds.depth)))
         return measured[id(value)]
 
-    if measure(data, 1)[0] > bounds.size:
-        raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
+    check_size(name, measure(data, 1)[0], bounds)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, fault, parse_json
+from core.config.document import Bounds, check_size, fault, parse_json
 from core.config.home import Home, write_atomically
 from core.config.schema import M, Section, fold_keys, validate
 
@@ -52,7 +52,7 @@ def plain_text(raw: bytes) -> str:
 
 def text_of(name: str, raw: bytes, bounds: Bounds) -> str:
     """Give the `plain_text` of a file that messages call `name`. Raises `Problem`."""
-    check_size(name, raw, bounds)
+    check_size(name, len(raw), bounds)
     try:
         return plain_text(raw)
     except UnicodeError:
@@ -78,12 +78,6 @@ def write_text(path: Path, name: str, source: str) -> None:
         write_atomically(path, source.encode())
     except OSError as error:
         raise Problem(fault(name, None, Text("config.unwritable", cause=error.strerror))) from None
-
-
-def check_size(name: str, raw: bytes, bounds: Bounds) -> None:
-    """Raise `Problem` for content that is larger than a file of the home may be."""
-    if len(raw) > bounds.size:
-        raise Problem(fault(name, None, Text("config.too_large", limit=bounds.size)))
 
 
 def not_in_use(name: str, why: Text, *, kept: bool) -> Text:

@@ -162,11 +162,8 @@ class NamedFiles(ABC, Generic[T]):
         return readings
 
     def _refreshed(self, file: NamedFile, remarks: list[Text]) -> Reading[T]:
-        old, stamp, conditions = (
-            self._readings.get(file.path),
-            self._stamp(file),
-            self._conditions(),
-        )
+        old = self._readings.get(file.path)
+        stamp, conditions = self._stamp(file), self._conditions()
         if old and (old.stamp, old.conditions) == (stamp, conditions):
             return old
         try:

@@ -29,6 +29,7 @@ MOST_HITS = 30
 _MEMO_CHARACTERS = 2000
 _QUERY_CHARACTERS = 1000
 _MOST_MEMOS = 10_000  # In a chat that is not the owner's.
+_Memo = tuple[MemoKind, str, float, str]  # Its kind, text, time and gist.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Memory:
         codes: list[tuple[str, bool]] = []
 
         def save(connection: Connection) -> None:
-            codes[:] = [_save(connection, space, *each, session_id) for each in checked]
+            codes[:] = [_save(connection, space, each, session_id) for each in checked]
 
         async with self._editing:
             await self._db.commit(Change().call(save))
@@ -177,7 +178,7 @@ class Memory:
         memos = [row["gist"] is not None for row in found.rows if row["id"] != target["id"]]
         return Forgotten(code, target["text"], memos.count(True), memos.count(False))
 
-    def _checked(self, note: Note) -> tuple[MemoKind, str, float, str]:
+    def _checked(self, note: Note) -> _Memo:
         if len(note.text) > _MEMO_CHARACTERS:
             raise Problem(Text("memory.long_memo", limit=_MEMO_CHARACTERS))
         text, zone = " ".join(storable(note.text).split()), self._settings().zone
@@ -227,16 +228,9 @@ class Memory:
                 await self._db.commit(Change().call(chat_history.index_batch))
 
 
-def _save(
-    connection: Connection,
-    space: Space,
-    kind: MemoKind,
-    text: str,
-    at: float,
-    key: str,
-    session_id: str,
-) -> tuple[str, bool]:
+def _save(connection: Connection, space: Space, memo: _Memo, session_id: str) -> tuple[str, bool]:
     """Store a memo. Return its code, and whether it was there already."""
+    kind, text, at, key = memo
     shelf = Shelf.open(connection, space)
     query = "SELECT id, kind FROM memories WHERE shelf = ? AND gist = ?"
     if known := connection.execute(query, (shelf.id, key)).fetchone():

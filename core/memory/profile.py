@@ -57,13 +57,12 @@ class Profile(TextFile):
             known = connection.execute(query, (shelf.id, key)).fetchone()
             if known and known["text"] == text and known["listed"]:
                 continue
-            if known and known["text"] == text:
-                entry = known["id"]
-            elif known:  # Reworded, but the same fact: it keeps its id and its origins.
-                entry = known["id"]
-                connection.execute("UPDATE memories SET text = ? WHERE id = ?", (text, entry))
-            else:
+            if not known:
                 entry = shelf.put(connection, "user_profile", text, time.time(), gist=key)
+            else:
+                entry = known["id"]
+                if known["text"] != text:  # The same fact, so it keeps its id and its origins.
+                    connection.execute("UPDATE memories SET text = ? WHERE id = ?", (text, entry))
             query = "UPDATE memories SET listed = 'person', kind = 'user_profile' WHERE id = ?"
             connection.execute(query, (entry,))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection, Row
 from typing import Literal
 
+from core.base.ids import ID_LETTERS
 from core.base.rights import Space
 from core.memory.dates import Period
 from core.memory.terms import terms
@@ -20,7 +21,6 @@ STALE_MARK = "memory.stale_after"  # The entries after this id have an earlier s
 
 _COUNTER_BITS, _MINUTE_BITS = 16, 28
 _YEAR_1900 = -2_208_988_800
-_LEGIBLE = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _stored_terms(text: str) -> str:
 def _free_code(connection: Connection) -> str:
     """Pick an unused code at random, so that a typo finds nothing instead of the next memo."""
     while True:
-        code = "".join(secrets.choice(_LEGIBLE) for _ in range(5))
+        code = "".join(secrets.choice(ID_LETTERS) for _ in range(5))
         if not connection.execute("SELECT 1 FROM memories WHERE code = ?", (code,)).fetchone():
             return code
 

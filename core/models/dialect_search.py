@@ -77,12 +77,9 @@ def _recorded(name: str, messages: Sequence[Message]) -> Changes:
     they count pictures and replies from the start, which a compaction moves."""
     for place in reversed(range(len(messages))):
         if isinstance(reply := messages[place], AssistantMessage) and reply.model == name:
-            record = reply.extra.get("dialect")
-            return (
-                dict(record["changes"])
-                if record and record["after"] == _shape(messages[:place])
-                else {}
-            )
+            record = reply.extra.get("dialect", {})
+            still_applies = record and record["after"] == _shape(messages[:place])
+            return dict(record["changes"]) if still_applies else {}
     return {}
 
 

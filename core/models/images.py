@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import dataclasses
 import json
 import os
@@ -81,20 +82,14 @@ class Images:
                 raise Problem(Text("models.unusable_key", model=name))
             headers = {"Content-Type": kind} | ({"Authorization": f"Bearer {key}"} if key else {})
             try:
-                return await self._post(url, headers, body, entry.timeout)
+                async with contextlib.aclosing(Transport(self._environ)) as transport:
+                    return await transport.fetch(url, headers, body, entry.timeout)
             except Failure as failure:
                 detail = failure.detail.replace(key, "[secret]") if key else failure.detail
                 fault = failure.explain(name, urlsplit(url).netloc, self._secrets.mask(detail))
                 if failure.cause not in (Cause.KEY, Cause.BALANCE, Cause.BUSY):
                     break
         raise Problem(fault)
-
-    async def _post(self, url: str, headers: dict[str, str], body: bytes, timeout: float) -> Json:
-        transport = Transport(self._environ)
-        try:
-            return await transport.fetch(url, headers, body, timeout)
-        finally:
-            await transport.close()
 
     async def _picture(self, item: Json) -> bytes:
         if not item.get("b64_json") and (url := text_in(item.get("url"))):

@@ -52,9 +52,8 @@ class Preset:
 
     def variables_in(self, environ: Mapping[str, str]) -> tuple[str, str]:
         """Give the key and the address that an environment holds for it."""
-        return environ.get(self.key_variable, "").strip(), environ.get(
-            self.url_variable, ""
-        ).strip()
+        key, url = environ.get(self.key_variable, ""), environ.get(self.url_variable, "")
+        return key.strip(), url.strip()
 
     def default_model(
         self, day: date, served: Mapping[str, Facts] | None = None, besides: str = ""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import math
 import os
@@ -101,14 +102,10 @@ class ModelRegistry:
         route = next(iter(self._roles["embedding"].values()))
         if isinstance(route, Text):
             raise ModelError(route)
-
-        async def batch(part: list[str]) -> list[list[float]]:
-            attempts = Attempts([route], "", self._policy)
-            return await attempts.run(lambda chosen, key: chosen.embed(part, key))
-
         vectors = []
         for start in range(0, len(texts), _EMBEDDING_BATCH):
-            vectors += await batch(texts[start : start + _EMBEDDING_BATCH])
+            embed = functools.partial(Route.embed, texts=texts[start : start + _EMBEDDING_BATCH])
+            vectors += await Attempts([route], "", self._policy).run(embed)
         return route.name, vectors
 
     async def transcribe(self, audio: bytes) -> str:
@@ -137,11 +134,13 @@ class ModelRegistry:
         return list(filter(None, found.values()))
 
     async def names(self, role: str = "main") -> list[str]:
-        return list(await self._entries_of(role))
+        await self.refresh()
+        return list(self._role(role))
 
     async def find(self, name: str) -> str | None:
         """Find the full name of the chat model, of any role, that a person means by `name`."""
-        return _meant(name, await self._chat_entries())
+        await self.refresh()
+        return _meant(name, self._chat_entries())
 
     async def choose(self, name: str) -> str:
         """Make an entry of `main` the default, and give its full name."""
@@ -167,7 +166,7 @@ class ModelRegistry:
         return found, {role: each[found] for role, each in entries.items() if found in each}
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self._transport.aclose()
 
     def _report_bypassed(
         self, request: Request, failures: Mapping[Route, Failure], answering: str
@@ -214,22 +213,18 @@ class ModelRegistry:
         except Problem as problem:
             return problem.text
 
-    async def _entries_of(self, role: str) -> dict[str, Route | Text]:
-        await self.refresh()
-        return self._role(role)
-
     def _role(self, role: str) -> dict[str, Route | Text]:
         if role in ("task", "vision"):
             return self._roles[role] or self._roles["main"]
         return self._roles[role]
 
-    async def _chat_entries(self) -> dict[str, Route | Text]:
-        await self.refresh()
+    def _chat_entries(self) -> dict[str, Route | Text]:
         return self._roles["vision"] | self._roles["main"] | self._roles["task"]
 
     async def _routes_of(self, role: str, first: str = "") -> list[Route]:
-        entries = list((await self._entries_of(role)).values())
-        if first and (named := (await self._chat_entries()).get(first)):
+        await self.refresh()
+        entries = list(self._role(role).values())
+        if first and (named := self._chat_entries().get(first)):
             if isinstance(named, Text):
                 raise NoModel(named)
             entries = [named, *(each for each in entries if each is not named)]

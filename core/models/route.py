@@ -56,9 +56,8 @@ class Route:
         self._urls = {each: endpoint(base, codec[0].path) for each, codec in CODECS.items()}
         provider = provider_of(base, model)
         self._dialect = dialect_for(name, urlsplit(base).netloc, provider)
-        listing = Listing(
-            transport, base if self._dialect.lists_models else "", self.keys[0].headers
-        )
+        listed_at = base if self._dialect.lists_models else ""
+        listing = Listing(transport, listed_at, self.keys[0].headers)
         self.model = ServedModel(name, provider, base, entry.max_token, listing)
         if wire == "openai" and self.model.facts.responses_only:
             self._dialect = dataclasses.replace(self._dialect, wire="responses")
@@ -171,9 +170,11 @@ class Route:
             answer = await self._transport.fetch(
                 url, key.headers | headers, body, self._entry.timeout
             )
-        return transcription.text_of(answer)
+        if not isinstance(text := answer.get("text"), str):
+            raise Failure(Cause.BROKEN)
+        return text.strip()
 
-    async def embed(self, texts: list[str], key: Key) -> list[list[float]]:
+    async def embed(self, key: Key, texts: list[str]) -> list[list[float]]:
         """Give a vector for each text. Raises `Failure`."""
         body = dump(self._fields({"input": [text if text.strip() else "." for text in texts]}))
         async with self._limiter.admit(sum(map(estimate_tokens, texts))):

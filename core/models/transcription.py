@@ -5,7 +5,6 @@ import re
 import uuid
 
 from core.base.messages import Json
-from core.models.failures import Cause, Failure
 
 _SIGNATURES = {
     "ogg": rb"OggS.{24,300}?(OpusHead|\x01vorbis|\x7fFLAC|Speex)",
@@ -41,13 +40,6 @@ def form(fields: Json, audio: bytes) -> tuple[str, bytes]:
     file = f'name="file"; filename="voice.{extension}"\r\nContent-Type: application/octet-stream'
     body = b"".join([*parts, part(file, audio), f"--{boundary}--\r\n".encode()])
     return f"multipart/form-data; boundary={boundary}", body
-
-
-def text_of(answer: Json) -> str:
-    """Read the text of an answer. Raises `Failure`."""
-    if not isinstance(text := answer.get("text"), str):
-        raise Failure(Cause.BROKEN)
-    return text.strip()
 
 
 def simplified(text: str) -> str:

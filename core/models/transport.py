@@ -148,7 +148,7 @@ class Transport:
             )
         return self._sessions[proxy]
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
 

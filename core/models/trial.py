@@ -29,7 +29,7 @@ class Trial:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._transport.close()
+        await self._transport.aclose()
 
     async def ask(self, name: str, entry: Entry, tools: Sequence[ToolSpec]) -> ServedModel:
         """Make one small call with these tools. Raises `ModelError`."""

@@ -51,10 +51,12 @@ def session_through(
 ) -> aiohttp.ClientSession:
     """Open a session that uses this proxy, or none. `pool` holds the connector's options."""
     if proxy and proxy.startswith("socks"):
-        from core.net.socks import socks_connector
+        from core.net.socks import SocksConnector
 
         try:
-            return aiohttp.ClientSession(connector=socks_connector(proxy, **pool), **options)
+            address = re.sub(r"^(socks\d)[ah]", r"\1", proxy)  # The library has `rdns` for that.
+            connector = SocksConnector.from_url(address, rdns=True, **pool)
+            return aiohttp.ClientSession(connector=connector, **options)
         except ValueError:
             raise BadProxy("") from None
     return aiohttp.ClientSession(connector=aiohttp.TCPConnector(**pool), proxy=proxy, **options)

@@ -1,7 +1,6 @@
 """aiohttp through a SOCKS proxy. Imported only where there is one."""
 
 import asyncio
-import re
 from ssl import SSLContext, SSLError
 from typing import Any
 
@@ -9,12 +8,7 @@ import aiohttp
 from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 
 
-def socks_connector(proxy: str, **options: Any) -> aiohttp.TCPConnector:
-    """Make a connector for a proxy that `proxy_for` gave. Raises `ValueError`."""
-    return _Connector.from_url(re.sub(r"^(socks\d)[ah]", r"\1", proxy), rdns=True, **options)
-
-
-class _Connector(ProxyConnector):
+class SocksConnector(ProxyConnector):
     """Raises aiohttp's own errors, and checks the certificate against `server_hostname`.
 
     The library would check it against the URL's host, which for Fetch is the checked address.

@@ -1,18 +1,22 @@
 """The eight actions. Each says whether it passed, and what it has for the model."""
 
+import contextlib
 import dataclasses
+import json
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from core.agent.hooks import Stage, TurnView
 from core.base.errors import ToolError
+from core.base.messages import ToolCall
 from core.base.rights import Role
 from core.config.settings import Settings
 from core.memory.memory import KINDS, Memory
 from core.paradigm import quoting, references
 from core.paradigm.format import (
+    CallPattern,
     CommandRun,
     FileOperation,
     Hook,
@@ -23,9 +27,10 @@ from core.paradigm.format import (
     SkillInfo,
     ToolUseCheck,
 )
-from core.paradigm.matching import matches
 from core.paradigm.sources import Sources
+from core.tools.arguments import argument_key
 from core.tools.bash import Bash
+from core.tools.control import tool_key
 from core.tools.files.tool import FileSystem
 from core.tools.search import Search
 from core.tools.skills import Skills
@@ -147,9 +152,38 @@ def _tool_use(hook: ToolUseCheck, stage: Stage, turn: TurnView) -> Result:
         calls = turn.calls_pending()
     else:
         calls = [call for call, worked in turn.calls_made() if worked or not hook.succeeded]
-    return Result(
-        bool(calls) and any(matches(pattern, call) for call in calls for pattern in hook.patterns)
-    )
+    return Result(any(_matches(pattern, call) for call in calls for pattern in hook.patterns))
+
+
+def _matches(pattern: CallPattern, call: ToolCall) -> bool:
+    """Tell whether a call is the one that a `tool_use_check` describes."""
+    if tool_key(call.name) != tool_key(pattern.name):
+        return False
+    if not (wanted := pattern.parameter_check):
+        return True
+    arguments = _decoded(call.arguments)
+    if not isinstance(arguments, dict):
+        return False
+    # As the tool will read them, or another spelling would slip past a guard.
+    given = {argument_key(key): value for key, value in arguments.items() if value is not None}
+    if isinstance(wanted, str):
+        value = given.get(argument_key(wanted))
+        return (value.strip() if isinstance(value, str) else value) not in (None, "", [], {})
+    pairs = ((argument_key(key), value) for each in wanted for key, value in each.items())
+    return all(key in given and _is(given[key], value) for key, value in pairs)
+
+
+def _is(given: Any, wanted: Any) -> bool:
+    """Compare values as tools read them, so `"5"` is 5. A wanted list means any of it."""
+    choices = [wanted, *wanted] if isinstance(wanted, list) else [wanted]
+    return _decoded(given) in map(_decoded, choices)
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
 
 
 def _end_of(log: str) -> str:

@@ -1,7 +1,5 @@
 """A paradigm's file, as typed values."""
 
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -17,6 +15,7 @@ from pydantic import (
 )
 
 from core.agent.hooks import Stage
+from core.alarms.entry import time_of_day
 from core.base.texts import Language, Text
 from core.config.schema import NOT_BOOLEAN, Invalid, Section, fold_keys, suggestion
 from core.paradigm import quoting, references
@@ -40,10 +39,10 @@ def _filled(text: str) -> str:
 
 
 def _clock(text: str) -> str:
-    time = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", unicodedata.normalize("NFKC", text).strip())
-    if not time:
-        raise Invalid(Text("paradigms.bad_time"))
-    return f"{int(time[1]):02}:{time[2]}"
+    try:
+        return time_of_day(text)
+    except Invalid:
+        raise Invalid(Text("paradigms.bad_time")) from None
 
 
 def _in_language(language: Language, usual: str, english: str) -> str:
@@ -74,6 +73,7 @@ class Hook(StrictSection):
     """The parameters that every action takes."""
 
     ACTION: ClassVar[str]
+    SUBJECT: ClassVar[str]  # A template of its parameters, for `subject`.
 
     delay: Count | None = None
     interval: Count | None = None
@@ -93,7 +93,7 @@ class Hook(StrictSection):
     @property
     def subject(self) -> str:
         """Give what tells this hook from others of its action."""
-        raise NotImplementedError
+        return self.SUBJECT.format_map(vars(self))
 
     def when_unmet(self, language: Language) -> str:
         return _in_language(language, self.unmet, self.unmet_en)
@@ -106,36 +106,27 @@ class Hook(StrictSection):
 
 class Injection(Hook):
     ACTION = "injection"
+    SUBJECT = "{content}"
 
     content: str
-
-    @property
-    def subject(self) -> str:
-        return self.content
 
 
 class MemoInjection(Hook):
     ACTION = "memo_injection"
+    SUBJECT = "{type}"
 
     type: Literal[
         "full", "light", "short_term", "events", "work_exp", "user_profile", "cognition"
     ] = "full"
     count: Count = 10
 
-    @property
-    def subject(self) -> str:
-        return self.type
-
 
 class SearchHook(Hook):
     ACTION = "search"
+    SUBJECT = "{route} {query}"
 
     query: Filled
     route: Literal["web", "local", "skill", "mcp", "memory"] = "local"
-
-    @property
-    def subject(self) -> str:
-        return f"{self.route} {self.query}"
 
 
 class SkillInfo(Hook):
@@ -150,6 +141,7 @@ class SkillInfo(Hook):
 
 class KeywordCheck(Hook):
     ACTION = "keyword_check"
+    SUBJECT = "{keyword}"
 
     keyword: Filled
     type: Literal["all", "any", "user"] = "all"
@@ -160,10 +152,6 @@ class KeywordCheck(Hook):
         if isinstance(value, list):
             raise Invalid(Text("paradigms.one_keyword"))
         return value
-
-    @property
-    def subject(self) -> str:
-        return self.keyword
 
 
 class CallPattern(StrictSection):
@@ -198,6 +186,7 @@ class ToolUseCheck(Hook, CallPattern):
 
 class FileOperation(Hook):
     ACTION = "file_operation"
+    SUBJECT = "{action} {path}"
 
     action: Literal["read", "exist_check", "write_in", "add_in", "delete"]
     path: Filled
@@ -210,13 +199,10 @@ class FileOperation(Hook):
             raise Invalid(Text("paradigms.read_only", name=name), "path")
         return self
 
-    @property
-    def subject(self) -> str:
-        return f"{self.action} {self.path}"
-
 
 class CommandRun(Hook):
     ACTION = "command_run"
+    SUBJECT = "{command}"
 
     command: Annotated[str, Field(max_length=_LONGEST_COMMAND), AfterValidator(_filled)]
     return_log: bool = False
@@ -229,10 +215,6 @@ class CommandRun(Hook):
         except quoting.UnsafeReference as error:
             raise Invalid(Text("paradigms.would_run", piece=str(error)[:40])) from None
         return command
-
-    @property
-    def subject(self) -> str:
-        return self.command
 
 
 class Item(StrictSection):

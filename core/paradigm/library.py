@@ -4,28 +4,20 @@ import asyncio
 import contextlib
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from core.base.chat import inline
 from core.base.texts import Problem, Text
-from core.config.document import Bounds
-from core.config.files import Report, check_size, not_in_use, read_text, write_text
+from core.config.document import Bounds, check_size
+from core.config.files import Report, not_in_use, read_text, write_text
 from core.config.home import Home, write_atomically
 from core.config.named_files import NamedFile, NamedFiles, Reading, is_name, name_key, paths_in
 from core.config.schema import suggestion
-from core.config.settings import Settings
-from core.memory.memory import Memory
 from core.paradigm.actions import Actions
 from core.paradigm.parsing import Version, read_paradigm
 from core.paradigm.runner import Runner
-from core.paradigm.sources import Sources
-from core.tools.bash import Bash
-from core.tools.files.tool import FileSystem
-from core.tools.mcp.servers import McpServers
-from core.tools.search import Search
-from core.tools.skills import Skills
 
 DEFAULT = "default"
 _DEFAULT_FILE = "PARADIGM"
@@ -50,34 +42,18 @@ class Entry:
 class Paradigms(NamedFiles[Version]):
     """Finds paradigms, and keeps a copy of each last valid version across restarts."""
 
-    def __init__(
-        self,
-        home: Home,
-        settings: Callable[[], Settings],
-        report: Report,
-        memory: Memory,
-        skills: Skills,
-        servers: McpServers,
-        bash: Bash,
-        files: FileSystem,
-        search: Search,
-    ) -> None:
-        super().__init__(home.root / "paradigms", settings, report, _BUNDLED)
-        sources = Sources(home, settings, report, memory, skills, servers)
-        self.soul = sources.soul
-        self._actions = Actions(settings, sources, memory, skills, bash, files, search)
+    def __init__(self, home: Home, report: Report, actions: Actions) -> None:
+        super().__init__(home.root / "paradigms", actions.settings, report, _BUNDLED)
+        self._actions, self.soul = actions, actions.sources.soul
         self._copies = home.state / "paradigms"
         self._runners: dict[str, tuple[Version, Version, Runner]] = {}
 
     def names(self) -> list[str]:
         """List the names, with the default first."""
-        files = self._scan()
-        return [DEFAULT, *(files[key].name for key in sorted(files.keys() - {DEFAULT}))]
+        return [file.name for file in self._in_order()]
 
     async def entries(self) -> list[Entry]:
-        files = self._scan()
-        keys = sorted(files, key=lambda key: (key != DEFAULT, key))
-        return [await self._entry(files[key]) for key in keys]
+        return [await self._entry(file) for file in self._in_order()]
 
     async def find(self, name: str) -> Entry:
         """Look a paradigm up by its name. Raises `UnknownParadigm`."""
@@ -95,7 +71,7 @@ class Paradigms(NamedFiles[Version]):
         shown, bounds = f"paradigms/{path.name}", self._bounds
 
         def write() -> None:
-            check_size(shown, source.encode(), bounds)
+            check_size(shown, len(source.encode()), bounds)
             read_paradigm(shown, source, bounds)
             write_text(path, shown, source)
 
@@ -120,6 +96,10 @@ class Paradigms(NamedFiles[Version]):
         """Give the hooks of a paradigm that is given as text. Raises `Problem`."""
         version = await asyncio.to_thread(read_paradigm, name, source, self._bounds)
         return Runner(name, version, await self._prompt_source(version), self._actions)
+
+    def _in_order(self) -> list[NamedFile]:
+        files = self._scan()
+        return [files.pop(DEFAULT), *(files[key] for key in sorted(files))]
 
     async def _prompt_source(self, version: Version) -> Version:
         """Pick the first with a system prompt: itself, the home's default, the bundled one."""

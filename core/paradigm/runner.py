@@ -102,9 +102,8 @@ class Runner(Hooks):
         hook, text = step.hook, ""
         if step.uses_tools and turn.caller.role < Role.MEMBER:
             # Not a failed check: the model could do nothing about it, however often it was asked.
-            _trace(
-                _Outcome(step, False, why="Left out: an event has no such rights."), "", stage, turn
-            )
+            left_out = _Outcome(step, False, why="Left out: an event has no such rights.")
+            _trace(left_out, "", stage, turn)
             return None
         try:
             passed, text, why = await self._actions.run(hook, f"{stage} {step.title}", stage, turn)
@@ -138,8 +137,7 @@ def _steps(items: Sequence[Item]) -> list[_Step]:
             title = hook.heading or ", ".join(names_in(hook.subject)) or title
         while title in steps:
             title += "+"
-        subject = " ".join((hook.heading or hook.subject)[:200].split())
-        subject = subject if len(subject) <= 60 else f"{subject[:59]}…"
+        subject = _short(" ".join((hook.heading or hook.subject)[:200].split()), 60)
         steps[title] = _Step(hook, f"{hook.ACTION}: {subject}", title, uses_tools(hook))
     return list(steps.values())
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.texts import Problem, Text
-from core.config.document import Document, fault, parse_json
-from core.config.files import Report, check_size, not_in_use, read_text, stamp_of, write_text
+from core.config.document import Document, check_size, fault, parse_json
+from core.config.files import Report, not_in_use, read_text, stamp_of, write_text
 from core.config.home import Home
 from core.config.named_files import NamedFile, NamedFiles, Reading, is_name, name_key, paths_in
 from core.config.schema import suggestion
@@ -122,7 +122,7 @@ class Graphs(NamedFiles[Entry]):
         text = graph if isinstance(graph, str) else json.dumps(graph, ensure_ascii=False, indent=2)
         source = f"{text.rstrip()}\n"
         try:
-            check_size(file.shown, source.encode(), self._bounds)
+            check_size(file.shown, len(source.encode()), self._bounds)
             return file, source, self._checked(file, parse_json(file.shown, source, self._bounds))
         except Problem as problem:
             raise _invalid(file, problem) from None

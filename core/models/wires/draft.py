@@ -123,11 +123,8 @@ class Draft(ABC):
         if thought and not reasoning:
             reasoning, self.extra["reasoning_field"] = thought, "content"
             self.unopened_thought = not raw.lstrip().startswith("<")
-        text = (
-            self._take_written_calls(text, tools, cut_off)
-            if tools and dialect.leaks_markup
-            else text
-        )
+        if tools and dialect.leaks_markup:
+            text = self._take_written_calls(text, tools, cut_off)
         if layout := self._layout(rewritten=text != raw):
             self.extra[dialect.wire] = layout
         taken: set[str] = set()

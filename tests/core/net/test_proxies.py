@@ -75,7 +75,7 @@ async def by_a_model(url):
     try:
         return (await transport.fetch(url, {}, None, 10))["said"]
     finally:
-        await transport.close()
+        await transport.aclose()
 
 
 async def by_fetch(url):
