@@ -10,6 +10,7 @@ from bot.sensor_protocol.messages import Origin
 from core.base.chat import Target
 from core.base.conversation import OWNER_CHAT, Conversation, DirectChat, GroupChat, SensorEvents
 from core.base.rights import Role, Space, highest_role
+from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.settings import Settings, identity_of
 
@@ -68,6 +69,12 @@ class Access:
         conversation = _conversation(role, identity, target, in_group=bool(group))
         name, title = origin.sender_name, origin.chat_name
         return Principal(role, identity, name, conversation, group, target, title)
+
+    def require_known(self, sensor: Sensor, origin: Origin) -> Principal:
+        """Identify a sender, and raise `Problem` for a stranger."""
+        if (who := self.identify(sensor, origin)).role is Role.STRANGER:
+            raise Problem(Text("gateway.stranger"))
+        return who
 
     async def admit(self, listing: Listing, identity: str) -> None:
         """Put an identity on one list, and take it off the others."""

@@ -22,11 +22,11 @@ class UnfinishedCommand:
 COMMAND_QUESTION = RequestKind("command question", UnfinishedCommand)
 
 
+@dataclass(frozen=True)
 class CommandQuestions:
     """Keeps at most one open question for each person in each chat or thread."""
 
-    def __init__(self, requests: Requests) -> None:
-        self._requests = requests
+    requests: Requests
 
     def begun_by(self, who: Principal) -> str | None:
         """Return the command so far, to which the person's message is to be added."""
@@ -45,16 +45,16 @@ class CommandQuestions:
             Answerers(people=(who.identity,)),
             expires=time.time() + OPEN_MINUTES * 60,
         )
-        self._requests.open(change, request)
+        self.requests.open(change, request)
 
     def drop(self, change: Change, who: Principal) -> bool:
         """Withdraw the person's question, and tell whether one was open."""
         if request := self._asked_of(who):
-            self._requests.withdraw(change, request)
+            self.requests.withdraw(change, request)
         return request is not None
 
     def _asked_of(self, who: Principal) -> Request[UnfinishedCommand] | None:
-        for request in self._requests.open_in(COMMAND_QUESTION, who.target):
+        for request in self.requests.open_in(COMMAND_QUESTION, who.target):
             in_thread = request.chat and request.chat.thread_id == who.target.thread_id
             if in_thread and request.answerers.include(who.identity, who.role):
                 return request

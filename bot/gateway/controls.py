@@ -56,9 +56,7 @@ class Controls:
     async def set_mode(self, link: Link, params: object) -> Json:
         """`session/set_mode`: switch the paradigm."""
         wanted, change = _SetMode.model_validate(params), Change()
-        who = self.access.identify(link.sensor, wanted.meta.origin)
-        if who.role is Role.STRANGER:
-            raise Problem(Text("gateway.stranger"))
+        who = self.access.require_known(link.sensor, wanted.meta.origin)
         await self.intake.require_timely(link.sensor, wanted.meta, f"/paradigm {wanted.mode_id}")
         session = await self.sessions.enter(who.conversation)
         if notes := (await self.switcher.switch(change, session, wanted.mode_id)).notes:
@@ -81,9 +79,7 @@ class Controls:
         graph, inputs = given.graph_name, given.inputs or {}
         origin, change = given.meta.origin, Change()
         await self.settings.current()
-        who = self.access.identify(sensor, origin)
-        if who.role is Role.STRANGER:
-            raise Problem(Text("gateway.stranger"))
+        who = self.access.require_known(sensor, origin)
         actor = Actor(who.role, who.conversation, who.identity, who.target)
         if who.role is Role.EVENT:
             actor = THE_OWNER if sensor.trusted else Actor(Role.MEMBER, who.conversation)

@@ -73,9 +73,7 @@ class Intake:
         """`_purrcat/upload_file`: store a file in its sender's workspace."""
         sensor, upload = link.sensor, Upload.model_validate(params)
         limit = (await self.settings.current()).limits.file_bytes
-        who = self.access.identify(sensor, upload.meta.origin)
-        if who.role is Role.STRANGER:
-            raise Refusal(Text("gateway.stranger"))
+        who = self.access.require_known(sensor, upload.meta.origin)
         arguments = self._workspace(who), sensor.name, upload.name, upload.content_b64, limit
         return {"path": await asyncio.to_thread(store_upload, *arguments)}
 

@@ -52,9 +52,7 @@ class Conversation:
 class OwnerChat(Conversation):
     """All of the owner's direct chats together, on whichever messengers."""
 
-    @property
-    def space(self) -> Space:
-        return OWNER_SPACE
+    space = OWNER_SPACE
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +117,8 @@ class FeedReading(Conversation):
 class HeartbeatRounds(Conversation):
     """What the agent does by itself while the owner is away."""
 
-    @property
-    def space(self) -> Space:
-        return OWNER_SPACE
-
-    @functools.cached_property
-    def key(self) -> str:
-        return "heartbeat/"
+    space = OWNER_SPACE
+    key = "heartbeat/"
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,7 @@ class Timetable:
         return {"accepted": True}
 
     def _advance(self, change: Change, slot: Slot, due: float | None) -> None:
-        """Unless the entry has been edited or deleted meanwhile."""
+        """Store a slot's next time, unless its entry has been edited or deleted meanwhile."""
 
         def remember() -> None:
             if self._times.get(slot.id, ("",))[0] == slot.schedule:

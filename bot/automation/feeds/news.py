@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
-import sqlite3
 import time
 import uuid
 from collections.abc import Collection, Sequence
@@ -84,6 +83,7 @@ class News(Audience):
 
     async def hand_out(self) -> None:
         """Give each chat its next portion, once the last is reported: two would not fit a turn."""
+        # Called each second, not woken, so that digests of the same minute share a report.
         async with self._lock:
             if not self._waiting:
                 return
@@ -125,29 +125,21 @@ class News(Audience):
 
     async def _hand_to(self, chat: Conversation) -> None:
         engine, change, size = self._engine, Change(), _PORTION_BYTES
-        ready = "conversation = ? AND state = 'ready'"
-
-        def portion(db: sqlite3.Connection) -> dict[int, str]:
-            items: dict[int, str] = {}
-            room = size
-            query = f"SELECT id, text FROM news WHERE {ready} ORDER BY id LIMIT 1000"
-            for number, text in db.execute(query, (chat.key,)).fetchall():
-                if (room := room - len(text.encode()) - 2) < 0 and items:
-                    break
-                items[number] = text
-            return items
-
+        ready = "FROM news WHERE conversation = ? AND state = 'ready'"
         if self._destinations.find(chat) is None:
-            change.sql(f"DELETE FROM news WHERE {ready}", chat.key)
-        else:
-            with contextlib.suppress(ModelError):
-                size = min(size, await self._events.model.window() // 2)
-            items = await engine.db.read(portion)
-            for number in items:
-                change.sql("UPDATE news SET state = 'taken' WHERE id = ?", number)
-            text = "\n\n".join(items.values())
-            item = Input(uuid.uuid4().hex, "event", Role.EVENT, text, _SOURCE)
-            engine.inbox.submit(change, await engine.sessions.enter(FeedReading(chat)), item)
+            await engine.db.commit(change.sql(f"DELETE {ready}", chat.key))
+            return
+        with contextlib.suppress(ModelError):
+            size = min(size, await self._events.model.window() // 2)
+        query, portion = f"SELECT id, text {ready} ORDER BY id LIMIT 1000", list[str]()
+        for number, text in await engine.db.rows(query, chat.key):
+            size -= len(text.encode()) + 2
+            if size < 0 and portion:
+                break
+            portion.append(text)
+            change.sql("UPDATE news SET state = 'taken' WHERE id = ?", number)
+        item = Input(uuid.uuid4().hex, "event", Role.EVENT, "\n\n".join(portion), _SOURCE)
+        engine.inbox.submit(change, await engine.sessions.enter(FeedReading(chat)), item)
         await engine.db.commit(change)
 
     async def profile(self, session: Session) -> Profile:

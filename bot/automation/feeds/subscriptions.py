@@ -85,7 +85,7 @@ class Subscriptions:
         self._entries: Sequence[Alarm] | None = None
         self._seen: Settings | None = None
         self._active: dict[str, _Subscription] = {}
-        self._homeless: list[Alarm] = []
+        self._without_chat: list[Alarm] = []
         self._rooms: dict[Space, asyncio.Semaphore] = {}
         self._failing: set[str] = set()
         self._lock = asyncio.Lock()
@@ -100,7 +100,7 @@ class Subscriptions:
             entries, settings = await self.alarms.every(), self.settings()
             same = entries is self._entries and settings is self._seen
             # A chat whose first message subscribes is known only once that is committed.
-            found = (self.destinations.find(each.conversation) for each in self._homeless)
+            found = (self.destinations.find(each.conversation) for each in self._without_chat)
             if entries is None or (same and not any(found)):
                 return
             feeds = {subscription_id(alarm): alarm for alarm in entries if alarm.feed_url}
@@ -111,7 +111,7 @@ class Subscriptions:
                 for key, alarm in feeds.items()
                 if alarm.active and (place := self.destinations.find(alarm.conversation))
             }
-            self._homeless = [a for key, a in feeds.items() if a.active and key not in self._active]
+            self._without_chat = [a for k, a in feeds.items() if a.active and k not in self._active]
             self._failing &= self._active.keys()
             self._readers.send()
             if feeds:

@@ -5,6 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 from bot.automation.alarms.timetable import Due, Slot
@@ -28,25 +29,23 @@ _LONGEST_ORDERS = 32_000  # Bytes. Rules must not be cut to fit, so more is refu
 
 
 class NoGoals(Problem):
-    pass
+    """There is nothing for a round to do."""
 
 
+@dataclass
 class Heartbeat:
-    def __init__(
-        self,
-        home: Home,
-        file: JsonFile[HeartbeatConfig],
-        engine: Engine,
-        agent: Agent,
-        rounds: Rounds,
-    ) -> None:
-        self.file, self.rounds = file, rounds
-        self._home, self._engine, self._agent = home, engine, agent
+    home: Home
+    file: JsonFile[HeartbeatConfig]
+    engine: Engine
+    agent: Agent
+    rounds: Rounds
+
+    def __post_init__(self) -> None:
         self._owner_spoke = time.time()
         self._seen: HeartbeatConfig | None = None
         self._overruled: HeartbeatConfig | None = None  # It says on, and could not be changed.
         self._slots: list[Slot] = []
-        engine.inbox.on_arrival.append(self._give_way)
+        self.engine.inbox.on_arrival.append(self._give_way)
 
     def is_on(self, pulse: HeartbeatConfig) -> bool:
         return pulse.active and pulse is not self._overruled
@@ -60,7 +59,7 @@ class Heartbeat:
             self._overruled, self._seen = self.file.value, None
             raise Problem(Text("heartbeat.off_for_now", cause=problem.text)) from None
         finally:
-            await self._agent.stop(HEARTBEAT)
+            await self.agent.stop(HEARTBEAT)
 
     async def hindrance(self) -> Text | None:
         """Say what in the two files would keep a round from starting."""
@@ -86,15 +85,15 @@ class Heartbeat:
         text = await asyncio.to_thread(self._orders)
         if reports := await self.rounds.latest_reports():
             text += "\n\n# Your latest reports, not to be repeated\n" + "\n---\n".join(reports)
-        session = await self._engine.sessions.begin(change, HEARTBEAT, "Heartbeat")
+        session = await self.engine.sessions.begin(change, HEARTBEAT, "Heartbeat")
         item = Input(uuid.uuid4().hex, "alarm", Role.OWNER, text, "heartbeat", asker)
-        self._engine.inbox.submit(change, session, item)
+        self.engine.inbox.submit(change, session, item)
 
     async def _ring(self, change: Change, due: Due) -> float | None:
         pulse = self.file.value
         if time.time() < self._owner_spoke + pulse.interval:
             return self._owner_spoke
-        quiet = pulse.is_quiet(datetime.now(self._engine.settings().zone))
+        quiet = pulse.is_quiet(datetime.now(self.engine.settings().zone))
         if quiet or await self._is_busy(OWNER_CHAT) or await self._is_busy(HEARTBEAT):
             return None
         try:
@@ -110,17 +109,17 @@ class Heartbeat:
         """End a round when the owner speaks. A command, which may approve it, is no input."""
         if item.kind == "message" and session.conversation == OWNER_CHAT:
             self._owner_spoke = time.time()
-            self._agent.interrupt(HEARTBEAT)
+            self.agent.interrupt(HEARTBEAT)
 
     async def _is_busy(self, conversation: Conversation) -> bool:
-        session = await self._engine.sessions.active(conversation)
-        return session is not None and session.id in self._agent.running()
+        session = await self.engine.sessions.active(conversation)
+        return session is not None and session.id in self.agent.running()
 
     def _orders(self) -> str:
         """Read the two files as the round's input. This blocks."""
-        parts, bounds = [], self._engine.settings().limits.bounds
+        parts, bounds = [], self.engine.settings().limits.bounds
         for name in ("SOLO.md", "GOAL.md"):
-            text = read_text(self._home.root / "core" / name, f"core/{name}", bounds)
+            text = read_text(self.home.root / "core" / name, f"core/{name}", bounds)
             if len(text.encode()) > _LONGEST_ORDERS:
                 raise Problem(Text("heartbeat.too_long", name=name, limit=_LONGEST_ORDERS))
             if text := re.sub(r"(?s)<!--.*?(-->|\Z)", "", text).strip():

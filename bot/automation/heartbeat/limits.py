@@ -17,7 +17,7 @@ from core.tools.tool import Action, Caller, Output
 
 
 class BudgetSpent(Problem):
-    pass
+    """The heartbeat has used its tokens for the day."""
 
 
 class BudgetedModel:

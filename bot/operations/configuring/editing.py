@@ -47,7 +47,7 @@ class ConfigEditor:
         """Set a key. `identity` is of the owner who asks, if they have one. Raises `Problem`."""
         if len(typed) > _LONGEST_VALUE or not "".join(typed.split()).isprintable():
             raise Problem(Text("upkeep.odd_value", limit=_LONGEST_VALUE))
-        file, before = await _sound(self.files[key.file]), self.settings.value
+        file, before = await _unbroken(self.files[key.file]), self.settings.value
 
         def apply(data: dict[str, Any]) -> None:
             holder, name = _holder(data, key.path)
@@ -74,12 +74,12 @@ class ConfigEditor:
             holder, spelled = _holder(data, (role, name))
             holder.pop(spelled, None)
 
-        await (await _sound(self.files[FILES["model"]])).edit(apply)
+        await (await _unbroken(self.files[FILES["model"]])).edit(apply)
 
     async def replace_model(self, name: str, model: str) -> tuple[str, str]:
         """Give an entry another model in every role, and keep its place, keys and address.
         Returns its old and new names. Raises `Problem`."""
-        file = await _sound(self.files[FILES["model"]])
+        file = await _unbroken(self.files[FILES["model"]])
         old, by_role = await self.models.entry_named(name)
         wire, model = split_wire(model)
         new = f"{wire or split_wire(old)[0]}:{model}"
@@ -103,7 +103,7 @@ class ConfigEditor:
         return old, new
 
 
-async def _sound(file: JsonFile[Any]) -> JsonFile[Any]:
+async def _unbroken(file: JsonFile[Any]) -> JsonFile[Any]:
     await file.current()
     if file.problem:
         raise Problem(Text("upkeep.mend_first", fault=file.problem))
