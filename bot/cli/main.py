@@ -3,17 +3,25 @@
 import argparse
 import errno
 import gc
-import importlib
+import pkgutil
 import sys
 from collections.abc import Sequence
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bot import bundled
 from bot.cli import setup_flags
 
 if TYPE_CHECKING:
     from bot.cli.setup.messengers import Messenger
+
+# Where a subcommand is, unless it is `run` in the module of `commands` that has its name.
+_ELSEWHERE = {
+    "setup": "setup:run",
+    "doctor": "doctor:run",
+    "market": "commands.installs:market",
+    "install": "commands.installs:install",
+    "uninstall": "commands.installs:uninstall",
+}
 
 
 def _home_option() -> argparse.ArgumentParser:
@@ -49,9 +57,8 @@ def parser(messengers: Sequence["Messenger"] = ()) -> argparse.ArgumentParser:
     check.add_argument("files", nargs="+", metavar="FILE")
     check.add_argument("--json", action="store_true", help="print what was read, secrets masked")
     add("pair", "print a pairing code for a new owner")
-    setup_flags.add_to(
-        add("setup", "set up the model, time zone, sandbox and a messenger"), messengers
-    )
+    setup = add("setup", "set up the model, time zone, sandbox and a messenger")
+    setup_flags.add_to(setup, messengers)
     doctor = add("doctor", "check everything, and say how to mend each fault")
     doctor.add_argument("--json", action="store_true", help="print the findings as JSON")
     editor = add("editor", "open the graph editor, signed in")
@@ -94,20 +101,21 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser(find_messengers(Home.locate(getattr(known, "home", None)))).parse_args(argv)
 
 
-def _load(command: str) -> ModuleType:
+def _load(command: str) -> Any:
     """Import a subcommand, and exempt what that makes from garbage collection."""
-    folder = "" if command in ("setup", "doctor") else "commands."
     gc.disable()
     try:
-        return importlib.import_module(f"bot.cli.{folder}{command}")
+        return pkgutil.resolve_name("bot.cli." + _ELSEWHERE.get(command, f"commands.{command}:run"))
     finally:
         gc.freeze()
         gc.enable()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a subcommand: the function `run(home, arguments) -> int` of the module of its name."""
+    """Run a subcommand, which may be async. It takes the home and the arguments."""
     arguments = _parse(argv)
+
+    import asyncio
 
     from bot.cli.printing import say
     from core.base.texts import Problem, Text
@@ -115,7 +123,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     home = Home.locate(getattr(arguments, "home", None))
     try:
-        return int(_load(arguments.command or "start").run(home, arguments))
+        status = _load(arguments.command or "start")(home, arguments)
+        return int(asyncio.run(status) if asyncio.iscoroutine(status) else status)
     except Problem as problem:
         say(home, problem.text, file=sys.stderr)
         return 1

@@ -3,8 +3,8 @@
 from typing import TextIO
 
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, parse_json
-from core.config.files import read_text
+from core.config.document import Bounds
+from core.config.files import read_json
 from core.config.home import Home
 from core.config.schema import validate
 from core.config.settings import Settings
@@ -13,8 +13,7 @@ from core.config.settings import Settings
 def settings_or_defaults(home: Home) -> Settings:
     name = "settings.json"
     try:
-        document = parse_json(name, read_text(home.root / name, name, Bounds()), Bounds())
-        return validate(document, Settings)[0]
+        return validate(read_json(home.root / name, name, Bounds()), Settings)[0]
     except Problem:
         return Settings()
 

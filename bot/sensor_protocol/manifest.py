@@ -14,8 +14,8 @@ from bot import bundled
 from bot.sensor_protocol.older_styles.source import classes_in, source_of
 from bot.sensor_protocol.setup_form import SetupForm
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, fault, parse_json
-from core.config.files import read_text
+from core.config.document import Bounds, fault
+from core.config.files import read_json
 from core.config.home import Home
 from core.config.schema import Invalid, Section, validate
 from core.config.secrets import Secrets
@@ -225,10 +225,10 @@ def _combined(
     manifest = Manifest()
     if sensor_name(script.parent.name) == name:
         label = f"sensor/{script.parent.name}/config.json"
-        source = read_text(script.with_name("config.json"), label, bounds)
-        manifest = validate(parse_json(label, source, bounds), Manifest)[0]
+        manifest = validate(read_json(script.with_name("config.json"), label, bounds), Manifest)[0]
 
-    code = "" if script.is_relative_to(bundled.SENSORS) else script_text(script, script.name)
+    is_bundled = script.is_relative_to(bundled.SENSORS)
+    code = "" if is_bundled else script_text(script, script.name)
     kind, script_path = classes_in(code).get(name), script.resolve()
 
     given = manifest.model_dump(exclude_unset=True) | entry.model_dump(exclude_unset=True)
@@ -241,9 +241,7 @@ def _combined(
         name=name,
         script=script_path,
         # A file that is dropped into the home does not start by its own say-so.
-        enabled=given.get("enabled", False)
-        if script.is_relative_to(bundled.SENSORS)
-        else entry.enabled,
+        enabled=given.get("enabled", False) if is_bundled else entry.enabled,
         trusted=entry.trusted,
         type=given.get("type", "message" if "express" in can else "subscribe"),
         can=can,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, check_size, fault, parse_json
+from core.config.document import Bounds, Document, check_size, fault, parse_json
 from core.config.home import Home, write_atomically
 from core.config.schema import M, Section, fold_keys, validate
 
@@ -70,6 +70,11 @@ def read_text(path: Path, name: str, bounds: Bounds) -> str:
         return ""
     except OSError as error:
         raise Problem(fault(name, None, Text("config.unreadable", cause=error.strerror))) from None
+
+
+def read_json(path: Path, name: str, bounds: Bounds) -> Document:
+    """Read and parse a JSON file, as `read_text` reads any. Blocks, and raises `Problem`."""
+    return parse_json(name, read_text(path, name, bounds), bounds)
 
 
 def write_text(path: Path, name: str, source: str) -> None:

@@ -10,40 +10,22 @@ import itertools
 import json
 import os
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from aiohttp import WSMsgType
 
 from bot.cli.client.connector import Connector, Socket
+from bot.cli.client.printer import Delivery, Printer
+from bot.cli.signals import on_termination
 from core.base.messages import Json
-from core.base.tasks import background
+from core.base.tasks import background, cancel_and_wait
 from core.base.texts import Text
+from core.config.home import Home
 
 _MOST_ATTEMPTS = 5
 _RESTART_SECONDS = 1  # A service that is being restarted gets the first chance at its home.
 _UNCLAIMED_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Delivery:
-    text: str
-    buttons: list[tuple[str, str]]  # label, command
-    file: tuple[str, str] | None  # name, content in base64
-    is_reply: bool  # To a message sent through this connection.
-    is_failure: bool
-    is_late: bool  # It answers a terminal that has gone.
-    asks_approval: bool
-
-
-class View(Protocol):
-    async def deliver(self, delivery: Delivery) -> None: ...
-
-    async def note(self, text: Text | str) -> None: ...
-
-    async def tool(self, name: str, arguments: object) -> None: ...
-
-    def draft(self, text: str) -> None: ...
 
 
 @dataclass
@@ -54,9 +36,9 @@ class _Prompt:
 
 
 class Connection:
-    def __init__(self, connector: Connector, view: View) -> None:
+    def __init__(self, connector: Connector, view: Printer) -> None:
         self.opened = asyncio.Event()
-        self._connector, self._view = connector, view
+        self.connector, self._view = connector, view
         self._unanswered: dict[str, _Prompt] = {}
         self._queue: asyncio.Queue[str | None] = asyncio.Queue()  # A message's id; None cancels.
         self._cancelling = False
@@ -87,16 +69,13 @@ class Connection:
     async def stay_connected(self) -> None:
         """Connect, and reconnect, until cancelled. Raises `Problem` if no service can be had."""
         while True:
-            was_hosting = self._connector.hosted
-            socket = await self._connector.socket()
-            if self.opened.is_set() and self._connector.hosted and not was_hosting:
+            was_hosting = self.connector.hosted
+            socket = await self.connector.socket()
+            if self.opened.is_set() and self.connector.hosted and not was_hosting:
                 await self._view.note(Text("terminal.took_over"))
             self.opened.set()
-            try:
-                async with background(self._send_queue(socket)):
-                    await self._read_frames(socket)
-            finally:
-                await socket.close()
+            async with socket, background(self._send_queue(socket)):
+                await self._read_frames(socket)
             self._queue_again()
             self._view.draft("")
             await asyncio.sleep(_RESTART_SECONDS)
@@ -185,19 +164,16 @@ class Connection:
         meta = params["_meta"]
         delivery_id = meta["purrcat.delivery_id"]
         if delivery_id not in self._shown:
-            buttons = [(each["label"], each["command"]) for each in meta["purrcat.buttons"]]
             is_reply = self._answers_us(meta["purrcat.answers"])
-            await self._view.deliver(
-                Delivery(
-                    text=params["update"]["content"]["text"] if "update" in params else "",
-                    buttons=buttons,
-                    file=(params["name"], params["content_b64"]) if "name" in params else None,
-                    is_reply=is_reply,
-                    is_failure=meta["purrcat.stop"] == "refusal",
-                    is_late=bool(meta["purrcat.answers"]) and not is_reply,
-                    asks_approval=any(command.startswith("/approve ") for _, command in buttons),
-                )
+            delivery = Delivery(
+                text=params["update"]["content"]["text"] if "update" in params else "",
+                buttons=[(each["label"], each["command"]) for each in meta["purrcat.buttons"]],
+                file=(params["name"], params["content_b64"]) if "name" in params else None,
+                is_reply=is_reply,
+                is_failure=meta["purrcat.stop"] == "refusal",
+                is_late=bool(meta["purrcat.answers"]) and not is_reply,
             )
+            await self._view.deliver(delivery)
             self._shown.add(delivery_id)
         await _write(socket, {"method": "_purrcat/ack", "params": {"deliveryId": delivery_id}})
 
@@ -218,6 +194,37 @@ class Connection:
         if not self.busy:
             self._cancelling = False
             self._view.draft("")
+
+
+Interaction = Callable[[Connection], Awaitable[int]]
+
+
+async def run_client(
+    home: Home, view: Printer, interact: Interaction, *, sensors: bool
+) -> int | None:
+    """Connect and run `interact`. Return its exit status, or None if told to end first."""
+    connector = Connector(home, sensors=sensors)
+    connection = Connection(connector, view)
+    connecting = asyncio.create_task(connection.stay_connected())
+
+    async def interact_and_finish() -> int:
+        await connection.opened.wait()
+        status = await interact(connection)
+        connecting.cancel()
+        if not sensors:
+            await connector.serve_others()
+        return status
+
+    async with contextlib.aclosing(connector), background(interact_and_finish()) as interacting:
+        on_termination(interacting.cancel)
+        try:
+            await asyncio.wait([connecting, interacting], return_when=asyncio.FIRST_COMPLETED)
+            if connecting.done() and not connecting.cancelled():
+                connecting.result()
+            await asyncio.wait([interacting])
+            return None if interacting.cancelled() else interacting.result()
+        finally:
+            await cancel_and_wait(connecting)
 
 
 async def _write(socket: Socket, message: Json) -> None:

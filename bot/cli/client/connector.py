@@ -29,13 +29,14 @@ class Connector:
 
     async def socket(self) -> Socket:
         """Open a chat socket, waiting while a service starts, stops or races for the home."""
-        home, deadline = self._home, time.monotonic() + _CONNECT_SECONDS
+        home_lock, deadline = HomeLock(self._home), time.monotonic() + _CONNECT_SECONDS
         while time.monotonic() < deadline:
             try:
-                return await self._open(HomeLock(home).address() or await self._host())
+                url = f"{home_lock.address() or await self._host()}/api/chat"
+                return await self._http.ws_connect(url, headers=home_lock.headers(), max_msg_size=0)
             except (HomeInUse, aiohttp.ClientError, TimeoutError):
                 await asyncio.sleep(0.1)
-        raise Problem(Text("terminal.no_answer", home=home.root, seconds=_CONNECT_SECONDS))
+        raise Problem(Text("terminal.no_answer", home=self._home.root, seconds=_CONNECT_SECONDS))
 
     async def serve_others(self) -> None:
         """Keep a hosted service up while it works for other terminals. An idle one takes over."""
@@ -49,7 +50,7 @@ class Connector:
             if not service.work.agent.running() and ended == service.work.agent.turns_ended:
                 return
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._http.close()
         await self._stack.aclose()
 
@@ -60,6 +61,10 @@ class Connector:
         self.hosted = await self._stack.enter_async_context(service)
         return self.hosted.url
 
-    async def _open(self, url: str) -> Socket:
-        headers = HomeLock(self._home).headers()
-        return await self._http.ws_connect(f"{url}/api/chat", headers=headers, max_msg_size=0)
+
+def admin_session(home: Home, seconds: float | None = None) -> aiohttp.ClientSession:
+    """Open a session with the running service's admin API, which takes routes as addresses."""
+    home_lock, timeout = HomeLock(home), aiohttp.ClientTimeout(seconds)
+    if not (url := home_lock.address()):
+        raise aiohttp.ClientConnectionError
+    return aiohttp.ClientSession(url, headers=home_lock.headers(), timeout=timeout)

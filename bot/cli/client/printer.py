@@ -4,13 +4,23 @@ import asyncio
 import shutil
 import sys
 import textwrap
+from dataclasses import dataclass
 from typing import TextIO
 
-from bot.cli.client.connection import Delivery
 from bot.cli.client.files import save
 from core.base.chat import legible
 from core.base.texts import Language, Text, render
 from core.config.home import Home
+
+
+@dataclass(frozen=True)
+class Delivery:
+    text: str
+    buttons: list[tuple[str, str]]  # label, command
+    file: tuple[str, str] | None  # name, content in base64
+    is_reply: bool  # To a message sent through this connection.
+    is_failure: bool
+    is_late: bool  # It answers a terminal that has gone.
 
 
 def printable(text: str) -> str:
@@ -30,17 +40,17 @@ def wrapped(text: str, margin: int = 0) -> str:
 
 
 class Printer:
-    """A `View` with no progress: replies go to standard output, all else to standard error."""
+    """Prints replies to standard output and all else to standard error. It shows no progress."""
 
     def __init__(self, home: Home, language: Language) -> None:
         self._home, self._language = home, language
 
     async def deliver(self, delivery: Delivery) -> None:
-        if delivery.is_late and not delivery.file:
-            await self.note(Text("terminal.late"))
         if delivery.file:
             await self.note(await self._saved(*delivery.file))
             return
+        if delivery.is_late:
+            await self.note(Text("terminal.late"))
         text = delivery.text
         if buttons := [f"- {label}: `{command}`" for label, command in delivery.buttons]:
             text = "\n".join([text, "", *buttons])
@@ -62,7 +72,7 @@ class Printer:
 
             text = await asyncio.to_thread(styled, text)
         write_line(stream, text)
-        if delivery.asks_approval:
+        if any(command.startswith("/approve ") for _, command in delivery.buttons):
             command = delivery.buttons[0][1]
             await self.note(Text("terminal.how_to_approve", command=command))
 
@@ -80,3 +90,9 @@ class Printer:
 def write_line(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+
+
+def print_fitted(text: str, stream: TextIO | None = None) -> None:
+    """Print text with no escape codes of its own, wrapped if it goes to a terminal."""
+    stream, text = stream or sys.stdout, printable(text)
+    write_line(stream, wrapped(text) if stream.isatty() else text)

@@ -1,9 +1,11 @@
 """The chat on a terminal: a prompt that stays at the bottom, with the draft of a reply above it."""
 
 import asyncio
+import contextlib
 import re
 import shutil
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from prompt_toolkit import ANSI, PromptSession, print_formatted_text
 from prompt_toolkit.application import in_terminal
@@ -11,21 +13,44 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.formatted_text import AnyFormattedText, StyleAndTextTuples, to_formatted_text
+from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from rich.cells import cell_len, set_cell_size
 
 from bot.cli.client import slash
-from bot.cli.client.connection import Connection, Delivery
-from bot.cli.client.history import TypedHistory
+from bot.cli.client.connection import Connection
 from bot.cli.client.markdown import styled
-from bot.cli.client.printer import Printer, printable, wrapped
+from bot.cli.client.printer import Delivery, Printer, printable, wrapped
+from core.base.serialization import dump, load
 from core.base.texts import Language, Text
-from core.config.home import Home
+from core.config.home import Home, write_atomically
 
 _PROMPT, _QUIET = ("bold ansigreen", "> "), "ansibrightblack"
 _DRAFT_CHARACTERS = 6000
+_MOST_ENTRIES, _LONGEST_ENTRY = 500, 4000  # Of the history.
 
 _Key = Callable[[KeyPressEvent], None]
+
+
+class _History(History):
+    """Keeps what is typed in a file, for the arrow keys, and does without if that fails."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    def load_history_strings(self) -> list[str]:
+        """Read the entries, the newest first."""
+        try:
+            return load(list[str], self._path.read_text("utf-8"))
+        except (OSError, ValueError):
+            return []
+
+    def store_string(self, string: str) -> None:
+        if len(string) <= _LONGEST_ENTRY and not slash.may_hold_a_secret(string):
+            entries = [string, *self.load_history_strings()][:_MOST_ENTRIES]
+            with contextlib.suppress(OSError):
+                write_atomically(self._path, dump(entries).encode())
 
 
 class _Completer(Completer):
@@ -50,7 +75,7 @@ class Screen(Printer):
         self._laid_out: StyleAndTextTuples | None = None
         self._lines: asyncio.Queue[str | None] = asyncio.Queue()
         self._session: PromptSession[None] = PromptSession(
-            history=TypedHistory(home.state / "history.json"),
+            history=_History(home.state / "history.json"),
             completer=_Completer(language),
             complete_in_thread=True,
             complete_while_typing=Condition(self._is_typing_a_command),
@@ -109,8 +134,8 @@ class Screen(Printer):
 
     def _above_the_cursor(self, busy: bool) -> StyleAndTextTuples:
         if self._laid_out is None:
-            width = max(shutil.get_terminal_size().lines - 6, 1)
-            lines = styled(self._draft[-_DRAFT_CHARACTERS:]).splitlines()[-width:]
+            height = max(shutil.get_terminal_size().lines - 6, 1)
+            lines = styled(self._draft[-_DRAFT_CHARACTERS:]).splitlines()[-height:]
             self._laid_out = to_formatted_text(ANSI("".join(f"{line}\n" for line in lines)))
         working = f"{self._words(Text('terminal.working'))}\n" if busy else ""
         return [*self._laid_out, (_QUIET, working), _PROMPT]

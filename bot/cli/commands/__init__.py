@@ -1,1 +1,1 @@
-"""The subcommands of `purrcat`, a module each. `setup` and `doctor` are packages beside this."""
+"""The subcommands of `purrcat`. `setup` and `doctor` are packages beside this."""

@@ -2,27 +2,26 @@
 
 import argparse
 import asyncio
+import functools
 import os
 import signal
 import sys
 
 from bot.cli.client import files, slash
-from bot.cli.client.connection import Connection
-from bot.cli.client.connector import Connector
+from bot.cli.client.connection import Connection, Interaction, run_client
 from bot.cli.client.printer import Printer
-from bot.cli.client.runner import Interaction, run_client
 from bot.cli.printing import settings_or_defaults
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.settings import Limits
 
-_INTERRUPTED, _TERMINATED, _READER_GONE = (
-    128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE)
-)
+_INTERRUPTED = 128 + signal.SIGINT
+_TERMINATED = 128 + signal.SIGTERM
+_READER_GONE = 128 + signal.SIGPIPE
 
 
-async def send_and_wait(connection: Connection, printer: Printer, blocks: list[Json]) -> int:
+async def send_and_wait(printer: Printer, blocks: list[Json], connection: Connection) -> int:
     """Send a message and wait for its turn. Ctrl-C stops the turn; a second one stops waiting."""
     loop, ended = asyncio.get_running_loop(), connection.send(blocks)
     interrupted = False
@@ -72,8 +71,5 @@ def _message(arguments: argparse.Namespace, limits: Limits) -> list[Json]:
 def run(home: Home, arguments: argparse.Namespace) -> int:
     settings = settings_or_defaults(home)
     printer, blocks = Printer(home, settings.language), _message(arguments, settings.limits)
-
-    async def interact(connection: Connection, connector: Connector) -> int:
-        return await send_and_wait(connection, printer, blocks)
-
+    interact = functools.partial(send_and_wait, printer, blocks)
     return run_with_printer(home, printer, interact, sensors=False)

@@ -11,10 +11,8 @@ import sys
 import threading
 
 from bot.cli.client import files, slash
-from bot.cli.client.connection import Connection, View
-from bot.cli.client.connector import Connector
+from bot.cli.client.connection import Connection, run_client
 from bot.cli.client.printer import Printer
-from bot.cli.client.runner import run_client
 from bot.cli.client.screen import Screen
 from bot.cli.commands.ask import run_with_printer, send_and_wait
 from bot.cli.printing import settings_or_defaults
@@ -30,7 +28,7 @@ _FLUSH_SECONDS = 10
 class _Composer:
     """Makes messages of what is typed, and holds attachments until there is one."""
 
-    def __init__(self, view: View, limits: Limits) -> None:
+    def __init__(self, view: Printer, limits: Limits) -> None:
         self._view, self._limits = view, limits
         self._attached: list[Json] = []
 
@@ -63,10 +61,10 @@ def _path(words: str) -> str:
     return words
 
 
-async def _on_screen(
-    screen: Screen, limits: Limits, connection: Connection, connector: Connector
-) -> int:
-    await screen.note(Text("terminal.hosting" if connector.hosted else "terminal.joined"))
+async def _on_screen(screen: Screen, limits: Limits, connection: Connection) -> int:
+    await screen.note(
+        Text("terminal.hosting" if connection.connector.hosted else "terminal.joined")
+    )
     composer, notes = _Composer(screen, limits), Tasks()
 
     def ended(stop: asyncio.Future[str]) -> None:
@@ -89,9 +87,7 @@ async def _on_screen(
     return 0
 
 
-async def _by_line(
-    printer: Printer, limits: Limits, connection: Connection, connector: Connector
-) -> int:
+async def _by_line(printer: Printer, limits: Limits, connection: Connection) -> int:
     """Send each line of standard input, after the answer to the one before."""
     composer, status = _Composer(printer, limits), 0
     while raw := await _next_line(limits.message_bytes + 1):
@@ -100,7 +96,7 @@ async def _by_line(
             break
         try:
             if text and (blocks := await composer.compose(text)):
-                status = max(status, await send_and_wait(connection, printer, blocks))
+                status = max(status, await send_and_wait(printer, blocks, connection))
         except Problem as problem:
             await printer.note(problem.text)
             status = 1

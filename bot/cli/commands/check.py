@@ -106,7 +106,8 @@ def _read(name: str, home: Home, settings: Settings) -> Reading:
         if kind != "paradigm":
             return _home_file(kind, document, bounds)
     elif suffix == ".md" or (not is_yaml and len(re.findall(r"(?m)^--- *$", source)) > 1):
-        return _skill(path, source, settings)
+        skill = parse_skill(str(path), source, folder, bounds)
+        return "skill", {"name": skill.name, "description": skill.description}, list(skill.warnings)
     version = read_paradigm(name, source, bounds)
     return "paradigm", _plain(version.paradigm), version.warnings
 
@@ -157,11 +158,6 @@ def _graph(path: Path, source: str, home: Home, settings: Settings) -> Reading:
         "edges": [_plain(edge) for edge in graph.edges],
     }
     return "graph", read, [*remarks, *(fault(str(path), None, each) for each in plan.warnings)]
-
-
-def _skill(path: Path, source: str, settings: Settings) -> Reading:
-    skill = parse_skill(str(path), source, path.resolve().parent, settings.limits.bounds)
-    return "skill", {"name": skill.name, "description": skill.description}, list(skill.warnings)
 
 
 def _script(path: Path, name: str) -> Reading:

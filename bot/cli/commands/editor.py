@@ -2,8 +2,8 @@
 
 import argparse
 import asyncio
+import contextlib
 import os
-import signal
 import sys
 import threading
 import webbrowser
@@ -11,9 +11,9 @@ from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 
-from bot.cli.client.connector import Connector
+from bot.cli.client.connector import Connector, admin_session
 from bot.cli.printing import say
-from bot.cli.signals import on_termination
+from bot.cli.signals import stop_request
 from bot.service.home_lock import HomeLock
 from core.base.chat import inline
 from core.base.texts import Problem, Text
@@ -38,39 +38,31 @@ def _open_browser(link: str) -> bool:
     return opening.is_alive() or any(opened)
 
 
-async def _new_code(home: Home, graph: str | None) -> tuple[str, str, int]:
-    """Ask for a sign-in code. Return the service's address, the code, and its seconds of life."""
-    home_lock, timeout = HomeLock(home), aiohttp.ClientTimeout(_REQUEST_SECONDS)
-    url, headers = home_lock.address() or "", home_lock.headers()
+async def _new_code(home: Home, graph: str | None) -> tuple[str, int]:
+    """Check that the graph is there. Return a sign-in code, and its seconds of life."""
     try:
-        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
+        async with admin_session(home, _REQUEST_SECONDS) as session:
             if graph:
-                await _require_graph(session, url, graph)
-            async with session.post(f"{url}/api/editor/code", raise_for_status=True) as response:
+                async with session.get("/api/graphs", raise_for_status=True) as response:
+                    names = [each["name"] for each in await response.json()]
+                if key_of(graph) not in map(key_of, names):
+                    hint = suggestion(graph, names)
+                    raise Problem(Text("editor.unknown_graph", name=inline(graph), hint=hint))
+            async with session.post("/api/editor/code", raise_for_status=True) as response:
                 answer = await response.json()
     except (aiohttp.ClientError, TimeoutError):
         raise Problem(Text("editor.no_code")) from None
-    return url, answer["code"], answer["seconds"]
+    return answer["code"], answer["seconds"]
 
 
-async def _require_graph(session: aiohttp.ClientSession, url: str, graph: str) -> None:
-    async with session.get(f"{url}/api/graphs", raise_for_status=True) as response:
-        names = [each["name"] for each in await response.json()]
-    if key_of(graph) not in map(key_of, names):
-        hint = suggestion(graph, names)
-        raise Problem(Text("editor.unknown_graph", name=inline(graph), hint=hint))
-
-
-async def _open(home: Home, graph: str | None, *, only_print: bool) -> None:
-    connector = Connector(home, sensors=True)
-    try:
+async def run(home: Home, arguments: argparse.Namespace) -> int:
+    async with contextlib.aclosing(Connector(home, sensors=True)) as connector:
         await (await connector.socket()).close()
-        url, code, seconds = await _new_code(home, graph)
+        url, graph = HomeLock(home).address() or "", arguments.graph
+        code, seconds = await _new_code(home, graph)
         link = f"{url}/editor#{urlencode({'code': code} | ({'graph': graph} if graph else {}))}"
-        stopping = asyncio.Event()
-        on_termination(stopping.set)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, stopping.set)
-        if only_print or not await asyncio.to_thread(_open_browser, link):
+        stopping = stop_request()
+        if arguments.print or not await asyncio.to_thread(_open_browser, link):
             print(link, flush=True)
             address = urlsplit(url)
             advice = Text(
@@ -82,10 +74,4 @@ async def _open(home: Home, graph: str | None, *, only_print: bool) -> None:
         if connector.hosted:
             say(home, Text("editor.hosting"), file=sys.stderr)
             await stopping.wait()
-    finally:
-        await connector.close()
-
-
-def run(home: Home, arguments: argparse.Namespace) -> int:
-    asyncio.run(_open(home, arguments.graph, only_print=arguments.print))
     return 0

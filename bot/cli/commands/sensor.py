@@ -92,19 +92,14 @@ def _check(home: Home, given: str, *, as_json: bool) -> int:
     source = Source.read(script)
     recording = asyncio.run(record_run(script, sensor_name(given), language))
     points = judge(source, recording)
-    passed = all(point.passed for point in points)
+    name, passed = recording.sensor.name, all(point.passed for point in points)
     if as_json:
         listed = [
             {"point": number, "title": point.title.render(language), "passed": point.passed}
             | {"details": [detail.render(language) for detail in point.details]}
             for number, point in enumerate(points, 1)
         ]
-        report = {
-            "sensor": recording.sensor.name,
-            "passed": passed,
-            "points": listed,
-            "log": recording.log,
-        }
+        report = {"sensor": name, "passed": passed, "points": listed, "log": recording.log}
         print(json.dumps(report, indent=2))
         return int(not passed)
     for number, point in enumerate(points, 1):
@@ -112,5 +107,5 @@ def _check(home: Home, given: str, *, as_json: bool) -> int:
         for detail in point.details:
             print("   " + detail.render(language).replace("\n", "\n   "))
     count = sum(bool(point.passed) for point in points)
-    say(home, Text("checkup.summary", name=recording.sensor.name, passed=count, of=len(points)))
+    say(home, Text("checkup.summary", name=name, passed=count, of=len(points)))
     return int(not passed)

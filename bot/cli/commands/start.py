@@ -28,16 +28,17 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
     needs_model = lacks_model and (lacks_zone or not from_environment(os.environ))
     lines = [Text("terminal.connect")]
     if chat.on_a_terminal() and (is_new or needs_model):
-        from bot.cli.setup import language_and_zone, model
         from bot.cli.setup.ask_messenger import ask_messenger
+        from bot.cli.setup.model import ask_model
+        from bot.cli.setup.settings import ask_language_and_zone
         from bot.cli.setup.wizard import Wizard
 
         wizard = await Wizard.open(home)
         wizard.tell(Text("terminal.welcome", home=home.root))
         if lacks_zone:
-            await language_and_zone.ask_language_and_zone(wizard)
+            await ask_language_and_zone(wizard)
         if lacks_model:
-            await model.ask_model(wizard)
+            await ask_model(wizard)
         if not (settings.value.owners or await wizard.enabled_messengers()):
             await ask_messenger(wizard)
         wizard.tell("")
@@ -48,21 +49,14 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
             print(wrapped(text.render(settings.value.language)), flush=True)
 
 
-def _took_over(home: Home) -> bool:
-    """Take over a home of PurrCat's that this bot has never opened. Return whether it did."""
-    if os.path.lexists(home.database):
-        return False
-    from bot.cli.setup.import_purrcat import take_over
-
-    changes = take_over(home)
-    for line in changes:
-        say(home, line)
-    return bool(changes)
-
-
 def run(home: Home, arguments: argparse.Namespace) -> int:
     is_new = not os.path.lexists(home.root / "settings.json")
-    is_new |= _took_over(home)
+    if not os.path.lexists(home.database):  # It may be PurrCat's, and never opened by this bot.
+        from bot.cli.setup.import_purrcat import take_over
+
+        for change in take_over(home):
+            say(home, change)
+            is_new = True
     ensure_home(home)
     try:
         asyncio.run(_welcome(home, is_new=is_new))

@@ -9,10 +9,9 @@ from collections import Counter
 
 from rich.cells import set_cell_size
 
-from bot.cli.client.printer import wrapped
+from bot.cli.client.printer import print_fitted, wrapped
 from bot.cli.doctor import files, live_checks, service, storage
 from bot.cli.doctor.snapshot import Check, Finding, Level, Snapshot
-from bot.cli.questions import Questions
 from bot.cli.setup.import_purrcat import ignored, take_over
 from core.base.texts import Problem, Text
 from core.config.home import Home
@@ -44,70 +43,48 @@ _LABELS = {
 }
 
 
-class _Report:
-    """Prints findings as they come, or as JSON at the end."""
-
-    def __init__(self, snapshot: Snapshot, as_json: bool) -> None:
-        self._snapshot, self._as_json = snapshot, as_json
-        self._rows: list[dict[str, str]] = []
-
-    def add(self, check: str, findings: list[Finding]) -> None:
-        language = self._snapshot.settings.language
-        for level, text in map(self._snapshot.downgrade_unset, findings):
-            words = self._snapshot.secrets.mask(text.render(language)).strip()
-            self._rows.append({"check": check, "status": level.value, "message": words})
-            if not self._as_json:
-                head = f"{set_cell_size(_LABELS[level].render(language), 8)}{check:10}"
-                Questions(language).tell(head + _indented(words))
-
-    def end(self) -> int:
-        counts = Counter(row["status"] for row in self._rows)
-        faults, warnings = counts[Level.FAULT.value], counts[Level.WARNING.value]
-        if self._as_json:
-            print(json.dumps({"ok": not faults, "findings": self._rows}, indent=2), flush=True)
-        else:
-            key = "doctor.ailing" if faults else "doctor.healthy"
-            summary = Text("config.lines", lines=["", Text(key, faults=faults, warnings=warnings)])
-            Questions(self._snapshot.settings.language).tell(summary)
-        return int(faults > 0)
-
-
-def _indented(words: str) -> str:
-    """Align a message's further lines under its first."""
-    lines = wrapped(words, _MARGIN) if sys.stdout.isatty() else words
-    return lines.replace("\n", "\n" + " " * _MARGIN)
-
-
-def run(home: Home, arguments: argparse.Namespace) -> int:
-    return asyncio.run(_run_checks(home, arguments.json))
-
-
-async def _run_checks(home: Home, as_json: bool) -> int:
-    snapshot = Snapshot(home)
-    report = _Report(snapshot, as_json)
-    if not os.path.isdir(home.root):  # noqa: ASYNC240, PTH112 (it never raises)
-        report.add("files", [Finding(Level.FAULT, Text("doctor.no_home", home=home.root))])
-        return report.end()
+async def run(home: Home, arguments: argparse.Namespace) -> int:
+    snapshot, rows = Snapshot(home), list[dict[str, str]]()
     deadline = asyncio.get_running_loop().time() + _SECONDS
-    stuck = await _run_all({"takeover": _take_over_and_read}, snapshot, report, deadline)
-    stuck = stuck or await _run_all(_CHECKS, snapshot, report, deadline)
-    status = report.end()
+
+    def report(check: str, findings: list[Finding]) -> None:
+        """Print findings as they come, and keep them for the summary or the JSON."""
+        language = snapshot.settings.language
+        for level, text in map(snapshot.downgrade_unset, findings):
+            words = snapshot.secrets.mask(text.render(language)).strip()
+            rows.append({"check": check, "status": level, "message": words})
+            if not arguments.json:
+                head = f"{set_cell_size(_LABELS[level].render(language), 8)}{check:10}"
+                lines = wrapped(words, _MARGIN) if sys.stdout.isatty() else words
+                print_fitted(head + lines.replace("\n", "\n" + " " * _MARGIN))
+
+    async def run_all(checks: dict[str, Check]) -> list[asyncio.Task[list[Finding]]]:
+        """Run and report the checks. Cancel and return those that outlast the deadline."""
+        tasks = {name: asyncio.create_task(_guarded(checks[name], snapshot)) for name in checks}
+        late = Finding(Level.FAULT, Text("doctor.late", seconds=_SECONDS))
+        for name, task in tasks.items():
+            await asyncio.wait([task], timeout=max(0, deadline - asyncio.get_running_loop().time()))
+            report(name, task.result() if task.done() else [late])
+        return [task for task in tasks.values() if task.cancel()]
+
+    stuck = []
+    if os.path.isdir(home.root):  # noqa: ASYNC240, PTH112 (it never raises)
+        stuck = await run_all({"takeover": _take_over_and_read}) or await run_all(_CHECKS)
+    else:
+        report("files", [Finding(Level.FAULT, Text("doctor.no_home", home=home.root))])
+    counts = Counter(row["status"] for row in rows)
+    faults, warnings = counts[Level.FAULT], counts[Level.WARNING]
+    if arguments.json:
+        print(json.dumps({"ok": not faults, "findings": rows}, indent=2), flush=True)
+    else:
+        summary = Text(
+            "doctor.ailing" if faults else "doctor.healthy", faults=faults, warnings=warnings
+        )
+        print_fitted(f"\n{summary.render(snapshot.settings.language)}")
     if stuck:
         await asyncio.wait(stuck, timeout=_CLOSING_SECONDS)
-        os._exit(status)  # A thread that hangs cannot be cancelled, and would be waited for.
-    return status
-
-
-async def _run_all(
-    checks: dict[str, Check], snapshot: Snapshot, report: _Report, deadline: float
-) -> list[asyncio.Task[list[Finding]]]:
-    """Run and report the checks. Cancel and return those that outlast the deadline."""
-    tasks = {name: asyncio.create_task(_guarded(each, snapshot)) for name, each in checks.items()}
-    late = Finding(Level.FAULT, Text("doctor.late", seconds=_SECONDS))
-    for name, task in tasks.items():
-        await asyncio.wait([task], timeout=max(0, deadline - asyncio.get_running_loop().time()))
-        report.add(name, task.result() if task.done() else [late])
-    return [task for task in tasks.values() if task.cancel()]
+        os._exit(int(faults > 0))  # A thread that hangs cannot be cancelled, and would be awaited.
+    return int(faults > 0)
 
 
 async def _take_over_and_read(snapshot: Snapshot) -> list[Finding]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from bot import bundled
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot
 from core.base.texts import Problem, Text
-from core.config.document import fault, parse_json
-from core.config.files import read_text
+from core.config.document import fault
+from core.config.files import read_json, read_text
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.paradigm.library import paradigm_files
@@ -54,8 +54,8 @@ def _blocked_folders(root: Path) -> list[Finding]:
 
 
 def _skips_alarms(snapshot: Snapshot) -> bool:
-    file, bounds = snapshot.alarms, snapshot.bounds()
-    written = parse_json(file.name, read_text(file.path, file.name, bounds), bounds).data
+    file = snapshot.alarms
+    written = read_json(file.path, file.name, snapshot.bounds()).data
     return len(written or ()) > len(file.value.root)
 
 

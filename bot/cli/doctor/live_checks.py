@@ -5,7 +5,7 @@ import contextlib
 import os
 
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
-from bot.cli.setup.sandbox import try_sandbox
+from bot.cli.setup.settings import try_sandbox
 from core.base.texts import Text
 from core.config.secrets import Secrets
 from core.models.config import Entry, from_environment

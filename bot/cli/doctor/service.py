@@ -1,15 +1,17 @@
 """The service and its sensors: as they are if it runs, else as they would start."""
 
 import asyncio
+import contextlib
 import errno
 from collections.abc import Iterator
 
 import aiohttp
 
+from bot.cli.client.connector import admin_session
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
-from bot.cli.setup.language_and_zone import local_time
 from bot.cli.setup.messengers import Messenger, messengers_among
 from bot.cli.setup.sensor_steps import build, run_step
+from bot.cli.setup.settings import local_time
 from bot.sensor_protocol.manifest import Sensor
 from bot.service.home_lock import HomeLock
 from core.base.json_fields import objects_in
@@ -62,11 +64,9 @@ async def admin(snapshot: Snapshot) -> list[Finding]:
 async def sensors(snapshot: Snapshot) -> list[Finding]:
     live: dict[str, Json] = {}
     if url := HomeLock(snapshot.home).address():
-        try:
+        with contextlib.suppress(Problem):  # The check of the admin port tells of it.
             status = await _status(snapshot, url)
-        except Problem:  # The check of the admin port tells of it.
-            status = {}
-        live = {each["name"]: each for each in objects_in(status.get("sensors"))}
+            live = {each["name"]: each for each in objects_in(status.get("sensors"))}
     findings = [_state_finding(each) for each in live.values() if each["state"] in _STATES]
     if snapshot.activation.problem:
         return findings + unchecked(snapshot.activation)
@@ -88,13 +88,10 @@ async def owner(snapshot: Snapshot) -> list[Finding]:
 
 
 async def _status(snapshot: Snapshot, url: str) -> Json:
-    home_lock = HomeLock(snapshot.home)
-    snapshot.secrets.add(home_lock.token())
-    headers = home_lock.headers()
+    snapshot.secrets.add(HomeLock(snapshot.home).token())
     try:
-        async with aiohttp.request(
-            "GET", f"{url}/api/status", headers=headers, timeout=aiohttp.ClientTimeout(_SECONDS)
-        ) as response:
+        async with admin_session(snapshot.home, _SECONDS) as session:
+            response = await session.get("/api/status")
             if response.ok:
                 return dict(await response.json())
             cause = f"HTTP {response.status}"
@@ -135,8 +132,7 @@ async def _check_messenger(snapshot: Snapshot, messenger: Messenger) -> Finding:
         snapshot.secrets.add(secret)
     try:
         python = await asyncio.wait_for(build(snapshot.home, messenger), _BUILD_SECONDS)
-        language = snapshot.settings.language
-        bot = await run_step(messenger, "check", str, python=python, values={}, language=language)
+        bot = await run_step(messenger, "check", str, python, snapshot.settings.language, {})
     except TimeoutError:
         return Finding(Level.WARNING, Text("doctor.not_built", name=name, seconds=_BUILD_SECONDS))
     except Problem as problem:

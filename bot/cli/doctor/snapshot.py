@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Awaitable, Callable
-from enum import Enum
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Sensor, find_sensors
@@ -25,7 +25,7 @@ from core.tools.mcp.config import McpConfig, locate
 from core.workspace.rules import FileRules
 
 
-class Level(Enum):
+class Level(StrEnum):
     OK = "ok"
     NOTE = "note"
     WARNING = "warning"
@@ -42,12 +42,9 @@ class Snapshot:
         self.home, self.secrets = home, Secrets()
         self.remarks: dict[str, list[Text]] = {}  # What the loader said, by file.
         self.sensors: dict[str, Sensor] = {}
-        self.service_only: set[str] = (
-            set()
-        )  # Variables that the service has, and the doctor has not.
-        self.settings_file = JsonFile(
-            home, "settings.json", Settings, self._reporter("settings.json")
-        )
+        self.service_only: set[str] = set()  # Variables that the service has and the doctor lacks.
+        name = "settings.json"
+        self.settings_file = JsonFile(home, name, Settings, self._reporter(name))
         self.models = self._json("model.json", ModelsConfig)
         self.servers = self._json("mcp_config.json", McpConfig)
         self.activation = self._json(ACTIVATION_FILE, Activation)
@@ -76,10 +73,10 @@ class Snapshot:
         self.service_only = {n for n in HomeLock(self.home).variables() if not os.environ.get(n)}
         # Such a variable stands for itself, so that the sensor which needs it is not broken.
         environ = {**os.environ, **{name: f"${{{name}}}" for name in self.service_only}}
+        activation, bounds = self.activation.value, self.bounds()
         for secrets in (self.secrets, Secrets(environ)):
             self.sensors = await asyncio.to_thread(
-                find_sensors,
-                *(self.home, self.activation.value, secrets, self.bounds(), settings.language),
+                find_sensors, self.home, activation, secrets, bounds, settings.language
             )
         registry = ModelRegistry(self.models, self.secrets)
         await registry.refresh()

@@ -46,9 +46,8 @@ def _modes(home: Home) -> list[Finding]:
     if exposed := [path for path in private if path.exists() and path.stat().st_mode & 0o077]:
         names = ", ".join(path.name for path in exposed)
         command = shlex.join(["chmod", "go=", *map(str, exposed)])
-        findings.append(
-            Finding(Level.WARNING, Text("doctor.exposed", names=names, command=command))
-        )
+        warning = Text("doctor.exposed", names=names, command=command)
+        findings.append(Finding(Level.WARNING, warning))
     return findings or [Finding(Level.OK, Text("doctor.private"))]
 
 

@@ -22,8 +22,8 @@ from core.base.chat import Post, Target
 from core.base.lines import TooLong
 from core.base.messages import Json
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, parse_json
-from core.config.files import read_text
+from core.config.document import Bounds
+from core.config.files import read_json
 from core.config.home import Home, write_atomically
 from core.config.schema import validate
 from core.config.settings import sensor_name
@@ -135,8 +135,7 @@ def _install(home: Home, script: Path, wanted: str, language: str) -> Recording:
     write_atomically(home.root / "settings.json", json.dumps({"language": language}).encode())
     if manifest.exists():
         try:
-            source = read_text(manifest, manifest.name, Bounds())
-            document = parse_json(manifest.name, source, Bounds())
+            document = read_json(manifest, manifest.name, Bounds())
             recording.manifest, recording.manifest_faults = validate(document, Manifest)
             shutil.copy(manifest, folder)
         except Problem as problem:

@@ -40,22 +40,20 @@ class Verdict:
 
 
 def judge(source: Source, recording: Recording) -> list[Verdict]:
-    def verdict(title: Text, faults: Iterator[Text], *, was_tried: bool = True) -> Verdict:
+    def verdict(title: str, faults: Iterator[Text], *, was_tried: bool = True) -> Verdict:
         found = list(faults)
-        return Verdict(title, False if found else was_tried or None, found)
+        return Verdict(Text(title), False if found else was_tried or None, found)
 
     ran, spoke = not recording.build_fault, bool(recording.calls)
     return [
-        verdict(Text("checkup.point_stdout"), _stdout(recording), was_tried=ran),
-        verdict(Text("checkup.point_stays"), _stays(recording), was_tried=ran),
-        verdict(Text("checkup.point_manifest"), _manifest(source, recording)),
-        verdict(Text("checkup.point_dependencies"), _dependencies(source, recording)),
-        verdict(Text("checkup.point_handshake"), _handshake(recording), was_tried=ran),
-        verdict(Text("checkup.point_credentials"), _credentials(recording), was_tried=ran),
-        verdict(
-            Text("checkup.point_session"), _session(source, recording), was_tried=ran and spoke
-        ),
-        verdict(Text("checkup.point_failures"), _failures(source, recording), was_tried=ran),
+        verdict("checkup.point_stdout", _stdout(recording), was_tried=ran),
+        verdict("checkup.point_stays", _stays(recording), was_tried=ran),
+        verdict("checkup.point_manifest", _manifest(source, recording)),
+        verdict("checkup.point_dependencies", _dependencies(source, recording)),
+        verdict("checkup.point_handshake", _handshake(recording), was_tried=ran),
+        verdict("checkup.point_credentials", _credentials(recording), was_tried=ran),
+        verdict("checkup.point_session", _session(source, recording), was_tried=ran and spoke),
+        verdict("checkup.point_failures", _failures(source, recording), was_tried=ran),
     ]
 
 
@@ -99,10 +97,8 @@ def _manifest(source: Source, recording: Recording) -> Iterator[Text]:
         elif does and capability not in sensor.can and capability != "ack":
             yield Text("checkup.undeclared_capability", name=capability)
     # One that only delivers still has to ask for its credentials.
-    observes = (
-        source.words & {"session/prompt", "observe", "prompt()"} and not recording.credentials
-    )
-    if observes and declared and "observe" not in sensor.can:
+    observes = source.words & {"session/prompt", "observe", "prompt()"}
+    if observes and not recording.credentials and declared and "observe" not in sensor.can:
         yield Text("checkup.undeclared_capability", name="observe")
 
 
@@ -110,9 +106,8 @@ def _dependencies(source: Source, recording: Recording) -> Iterator[Text]:
     yield from source.faults
     if recording.build_fault:
         yield recording.build_fault
-    missing = set(
-        re.findall(r"No module named '([\w.]+)'", "\n".join(recording.log)) * recording.exited
-    )
+    log = "\n".join(recording.log) if recording.exited else ""
+    missing = set(re.findall(r"No module named '([\w.]+)'", log))
     if missing := missing | (set() if source.has_metadata else source.packages):
         yield Text("checkup.undeclared_packages", names=", ".join(sorted(missing)))
 
@@ -132,12 +127,9 @@ def _handshake(recording: Recording) -> Iterator[Text]:
 
 def _credentials(recording: Recording) -> Iterator[Text]:
     if recording.credentials and not (recording.build_fault or recording.asked_for_credentials):
-        yield Text(
-            "checkup.not_asked", names=", ".join(recording.credentials), seconds=ASKING_SECONDS
-        )
-        errors = (
-            recording.errors.get(str(c.get("id"))) for c in recording.calls_to("session/prompt")
-        )
+        names, prompts = ", ".join(recording.credentials), recording.calls_to("session/prompt")
+        yield Text("checkup.not_asked", names=names, seconds=ASKING_SECONDS)
+        errors = (recording.errors.get(str(call.get("id"))) for call in prompts)
         if cause := next(filter(None, errors), None):
             yield Text("checkup.refused", cause=cause)
 

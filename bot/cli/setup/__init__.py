@@ -9,9 +9,8 @@ from bot.cli.commands.pair import ensure_home
 from bot.cli.printing import say
 from bot.cli.setup.ask_messenger import ask_messenger, offer_pairing
 from bot.cli.setup.import_purrcat import take_over
-from bot.cli.setup.language_and_zone import ask_language_and_zone
 from bot.cli.setup.model import review_model
-from bot.cli.setup.sandbox import ask_sandbox
+from bot.cli.setup.settings import ask_language_and_zone, ask_sandbox
 from bot.cli.setup.unattended import Unattended
 from bot.cli.setup.wizard import Wizard
 from bot.service.home_lock import HomeLock
@@ -36,7 +35,7 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
     if arguments.start and not HomeLock(home).address():
         from bot.cli.commands import serve
 
-        return serve.run(home, arguments)
+        return asyncio.run(serve.run(home, arguments))
     return 0
 
 
@@ -50,7 +49,7 @@ async def _run_wizard(home: Home) -> bool:
         wizard.tell(Text("wizard.done_running"))
         return False
     ways = [Text("wizard.start_now"), Text("wizard.not_now")]
-    if await wizard.questions.choose(Text("wizard.start"), ways) == 0:
+    if await wizard.choose(Text("wizard.start"), ways) == 0:
         return True
     wizard.tell(Text("wizard.done"))
     return False

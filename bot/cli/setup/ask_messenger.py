@@ -18,10 +18,7 @@ async def ask_messenger(wizard: Wizard) -> None:
     enabled = await wizard.enabled_messengers()
     for messenger in enabled:
         wizard.tell("")
-        try:
-            await (await MessengerSetup.open(wizard, messenger)).check()
-        except Problem as problem:
-            wizard.tell(problem.text)
+        await wizard.attempt((await MessengerSetup.open(wizard, messenger)).check())
     menu: list[tuple[Text, Messenger, _Way]] = []
     for each in wizard.messengers:
         if "register" in each.form.steps:
@@ -33,7 +30,7 @@ async def ask_messenger(wizard: Wizard) -> None:
     options.append(Text("wizard.keep_messengers" if enabled else "terminal.skip"))
     default = len(menu) if enabled else 0
     while True:
-        chosen = await wizard.questions.choose(Text("wizard.messenger"), options, default)
+        chosen = await wizard.choose(Text("wizard.messenger"), options, default)
         if chosen == len(menu) or await _connect(wizard, *menu[chosen][1:]):
             return
 
@@ -63,41 +60,33 @@ async def _connect(wizard: Wizard, messenger: Messenger, way: _Way) -> bool:
 
 
 async def _by_scan(wizard: Wizard, setup: MessengerSetup) -> bool:
-    while True:
-        try:
-            await setup.register()
-            return True
-        except Problem as problem:
-            wizard.tell(problem.text)
-        ways = [Text("terminal.try_again"), Text("wizard.choose_again")]
-        if await wizard.questions.choose(Text("terminal.what_now"), ways):
+    while not await wizard.attempt(setup.register()):
+        if await wizard.what_now("terminal.try_again", "wizard.choose_again"):
             return False
+    return True
 
 
 async def _by_hand(wizard: Wizard, setup: MessengerSetup) -> bool:
-    questions, form = wizard.questions, setup.messenger.form
+    form = setup.messenger.form
     wizard.tell("")
     if form.help:
         wizard.tell(form.help.text)
-    while True:
-        await _ask_values(wizard, setup)
-        try:
-            await setup.check()
-            break
-        except Problem as problem:
-            wizard.tell(problem.text)
-        ways = ["terminal.try_again", "wizard.choose_again", "terminal.keep_anyway"]
-        match await questions.choose(Text("terminal.what_now"), list(map(Text, ways))):
+    await _ask_values(wizard, setup)
+    while not await wizard.attempt(setup.check()):
+        match await wizard.what_now(
+            "terminal.try_again", "wizard.choose_again", "terminal.keep_anyway"
+        ):
             case 1:
                 return False
             case 2:
                 break
+        await _ask_values(wizard, setup)
     await setup.save()
 
     def identity(answer: str) -> str:
         return unquoted(answer) and identity_of(unquoted(answer), [setup.messenger])
 
-    if form.owner and (owner := await questions.ask(form.owner.prompt.text, read=identity)):
+    if form.owner and (owner := await wizard.ask(form.owner.prompt.text, read=identity)):
         await setup.add_owner(owner)
     return True
 
@@ -111,11 +100,10 @@ async def _ask_values(wizard: Wizard, setup: MessengerSetup) -> None:
         if name in form.credentials and not form.missing_from(answers):
             setup.values[name] = ""
             continue
-        read = required if all(name in names for names in form.logins) else unquoted
-        answers[name] = await wizard.questions.ask(
-            field.prompt.text,
-            setup.values[name],
-            str if field.verbatim else read,
-            secret=field.secret,
+        read: Callable[[str], str] = (
+            required if all(name in names for names in form.logins) else unquoted
         )
+        read = str if field.verbatim else read
+        prompt, default = field.prompt.text, setup.values[name]
+        answers[name] = await wizard.ask(prompt, default, read, secret=field.secret)
     setup.values |= answers

@@ -98,7 +98,7 @@ class MessengerSetup:
         if self._new_owner and "greet" in self._form.steps:
             is_running = HomeLock(self._wizard.home).address()
             greeting = Text("wizard.greeting_running" if is_running else "wizard.greeting")
-            words = greeting.render(self._wizard.questions.language)
+            words = greeting.render(self._wizard.language)
             python = await self._python()
             await self._run("greet", NoneType, python, self._resolved(), self._new_owner, words)
             self._wizard.tell(Text("wizard.greeted", name=self.messenger.label))
@@ -124,13 +124,9 @@ class MessengerSetup:
                 text = Text("wizard.scan_waiting", minutes=math.ceil(link.seconds / 60))
                 stack.enter_context(self._wizard.waiting(text))
 
+            language = self._wizard.language
             return await run_step(
-                *(self.messenger, step, returns),
-                python=python,
-                values=values,
-                language=self._wizard.questions.language,
-                arguments=arguments,
-                show=show,
+                self.messenger, step, returns, python, language, values, arguments, show
             )
 
     async def _scan(self, step: Step, values: dict[str, str]) -> Grant:

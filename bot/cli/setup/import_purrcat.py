@@ -13,8 +13,8 @@ from typing import Any
 from core.base.json_fields import object_in, text_in
 from core.base.messages import Json
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, parse_json
-from core.config.files import read_text
+from core.config.document import Bounds
+from core.config.files import read_json
 from core.config.home import Home, write_atomically
 from core.config.schema import STAMPS
 from core.models.presets import preset_at
@@ -86,8 +86,7 @@ def _is_purrcats(home: Home) -> bool:
 def _read(home: Home, name: str) -> Json:
     """Read a JSON file. One that is broken counts as empty, and is left for the checks."""
     with contextlib.suppress(Problem):
-        source = read_text(home.root / name, name, Bounds())
-        return object_in(parse_json(name, source, Bounds()).data)
+        return object_in(read_json(home.root / name, name, Bounds()).data)
     return {}
 
 

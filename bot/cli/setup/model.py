@@ -4,12 +4,10 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from bot.cli.questions import Questions
 from bot.cli.setup.wizard import Wizard, required, unquoted
 from core.base.texts import Text
 from core.models import catalogue
 from core.models.config import Entry, endpoint, entry_name, preset_for, split_wire
-from core.models.model import ModelError
 from core.models.presets import AZURE, PRESETS, Preset, preset_at
 from core.models.trial import Trial
 from core.tools.specs import SPECS
@@ -55,36 +53,32 @@ async def review_model(wizard: Wizard) -> None:
     if saved := next(iter(wizard.models.value.main.items()), None):
         wizard.tell("")
         name, entry = saved
-        works = await _works(wizard, name, entry)
-        if not works and (successor := await successor_name(wizard, name, entry)):
-            works = await _works(wizard, successor, entry)
-            name = successor if works else name
-        first = (
-            Text("wizard.keep", name=name)
-            if name == saved[0]
-            else Text("models.switch_to", model=name)
-        )
-        ways = [first, Text("wizard.another_model")]
-        if await wizard.questions.choose(Text("wizard.model"), ways, 0 if works else 1) == 0:
-            if name != saved[0]:
-                await save_model(wizard, name, {}, replacing=saved[0])
+        works = await wizard.attempt(check_model(wizard, name, entry))
+        successor = "" if works else await successor_name(wizard, name, entry)
+        switches = successor and await wizard.attempt(check_model(wizard, successor, entry))
+        keep, switch = Text("wizard.keep", name=name), Text("models.switch_to", model=successor)
+        ways = [switch if switches else keep, Text("wizard.another_model")]
+        if await wizard.choose(Text("wizard.model"), ways, 0 if works or switches else 1) == 0:
+            if switches:
+                await save_model(wizard, successor, {}, replacing=name)
             return
     await ask_model(wizard)
 
 
 async def ask_model(wizard: Wizard) -> None:
-    questions = wizard.questions
-    choice = await _choose_provider(questions)
+    choice = await _choose_provider(wizard)
     while choice:
         await _ask_details(wizard, choice)
-        if await _works(wizard, choice.name, Entry.model_validate(choice.fields)):
+        if await wizard.attempt(
+            check_model(wizard, choice.name, Entry.model_validate(choice.fields))
+        ):
             break
         if choice.preset and (twin := choice.preset.in_the_other_region):
             wizard.tell(Text("terminal.other_region", name=_label(twin), flag=twin.id))
         ways = ("terminal.try_again", "terminal.another", "terminal.keep_anyway", "terminal.skip")
-        match await questions.choose(Text("terminal.what_now"), list(map(Text, ways))):
+        match await wizard.what_now(*ways):
             case 1:
-                choice = await _choose_provider(questions)
+                choice = await _choose_provider(wizard)
             case 2:
                 break
             case 3:
@@ -146,14 +140,10 @@ async def save_model(
         wizard.tell(Text("terminal.model_moved", url=earlier.base_url))
 
 
-async def _choose_provider(questions: Questions) -> Choice | None:
-    options: list[Text | str] = [
-        *map(_label, PRESETS),
-        *_WIRES.values(),
-        Text("terminal.skip"),
-    ]
+async def _choose_provider(wizard: Wizard) -> Choice | None:
+    options: list[Text | str] = [*map(_label, PRESETS), *_WIRES.values(), Text("terminal.skip")]
     with_key = (index for index, each in enumerate(PRESETS) if os.environ.get(each.key_variable))
-    chosen = await questions.choose(Text("terminal.provider"), options, next(with_key, 0))
+    chosen = await wizard.choose(Text("terminal.provider"), options, next(with_key, 0))
     if chosen < len(PRESETS):
         return Choice.of(PRESETS[chosen])
     wires = list(_WIRES)[chosen - len(PRESETS) :]
@@ -161,30 +151,21 @@ async def _choose_provider(questions: Questions) -> Choice | None:
 
 
 async def _ask_details(wizard: Wizard, choice: Choice) -> None:
-    questions, preset = wizard.questions, choice.preset
-    questions.tell("")
+    preset = choice.preset
+    wizard.tell("")
     if preset is AZURE:
-        questions.tell(Text("terminal.azure", url=preset.key_page))
+        wizard.tell(Text("terminal.azure", url=preset.key_page))
     if choice.key_page:
-        questions.tell(Text("terminal.key_page", url=choice.key_page))
-        choice.key = await questions.ask(Text("terminal.key"), choice.key, required, secret=True)
+        wizard.tell(Text("terminal.key_page", url=choice.key_page))
+        choice.key = await wizard.ask(Text("terminal.key"), choice.key, required, secret=True)
     else:
-        choice.base_url = await questions.ask(Text("terminal.address"), choice.base_url, _address)
-        choice.key = await questions.ask(
+        choice.base_url = await wizard.ask(Text("terminal.address"), choice.base_url, _address)
+        choice.key = await wizard.ask(
             Text("terminal.key_if_any"), choice.key, unquoted, secret=True
         )
     if preset and choice.model == preset.model:
         choice.model = await served_default(wizard, preset, choice.fields)
-    choice.model = await questions.ask(Text("terminal.model"), choice.model, required)
-
-
-async def _works(wizard: Wizard, name: str, entry: Entry) -> bool:
-    try:
-        await check_model(wizard, name, entry)
-    except ModelError as error:
-        wizard.tell(error.text)
-        return False
-    return True
+    choice.model = await wizard.ask(Text("terminal.model"), choice.model, required)
 
 
 def _address(answer: str) -> str:

@@ -51,10 +51,9 @@ async def run_step(
     messenger: Messenger,
     step: Step,
     returns: type[T],
-    *,
     python: str,
-    values: Mapping[str, str],
     language: Language,
+    values: Mapping[str, str],
     arguments: Sequence[str] = (),
     show: Callable[[Link], None] = lambda link: None,
 ) -> T:

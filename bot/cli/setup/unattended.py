@@ -4,17 +4,16 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Awaitable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from bot.cli import setup_flags
 from bot.cli.setup.ask_messenger import offer_pairing
 from bot.cli.setup.connect_messenger import MessengerSetup
 from bot.cli.setup.given_model import given_model
-from bot.cli.setup.language_and_zone import local_time
 from bot.cli.setup.messengers import Messenger, identity_of
 from bot.cli.setup.model import check_model, save_model, served_default, successor_name
-from bot.cli.setup.sandbox import SANDBOXES, check_sandbox
+from bot.cli.setup.settings import SANDBOXES, check_sandbox, local_time
 from bot.cli.setup.wizard import Wizard, unquoted
 from bot.sensor_protocol.setup_form import Step
 from core.base.texts import Problem, Text
@@ -41,11 +40,18 @@ class Unattended:
     async def run(self) -> bool:
         """Run every step, and return whether all worked. One that fails saves nothing."""
         scanned = self._offering("register", "--scan") if self._arguments.scan else None
-        await self._language_and_zone()
-        outcomes = [await self._attempt(self._model()), await self._attempt(self._sandbox())]
-        for each in self._wizard.messengers:
-            outcomes.append(await self._attempt(self._messenger(each, scans=each is scanned)))
-        await offer_pairing(self._wizard)
+        wizard = self._wizard
+        for key in ("language", "timezone"):
+            if value := self._given[f"PURRCAT_{key.upper()}"]:
+                await wizard.set(**{key: value})
+        wizard.tell(local_time(wizard.settings.value))
+        outcomes = [
+            await wizard.attempt(step(), sys.stderr) for step in (self._model, self._sandbox)
+        ]
+        for each in wizard.messengers:
+            step = self._messenger(each, scans=each is scanned)
+            outcomes.append(await wizard.attempt(step, sys.stderr))
+        await offer_pairing(wizard)
         return all(outcomes)
 
     async def add_scopes(self) -> None:
@@ -58,14 +64,6 @@ class Unattended:
         if not able:
             raise Problem(Text("wizard.no_such_step", flag=flag))
         return next((m for m in able if m.name == self._given["PURRCAT_MESSENGER"]), able[0])
-
-    async def _attempt(self, step: Awaitable[None]) -> bool:
-        try:
-            await step
-        except Problem as problem:
-            self._wizard.tell(problem.text, sys.stderr)
-            return False
-        return True
 
     def _tidy(self, name: str, value: str) -> str:
         if not unquoted(value):
@@ -89,13 +87,6 @@ class Unattended:
                 return identity_of(value, messengers, self._given["PURRCAT_MESSENGER"])
         return value
 
-    async def _language_and_zone(self) -> None:
-        wizard, given = self._wizard, self._given
-        for key in ("language", "timezone"):
-            if value := given[f"PURRCAT_{key.upper()}"]:
-                await wizard.set(**{key: value})
-        wizard.tell(local_time(wizard.settings.value))
-
     async def _model(self) -> None:
         wizard, saved = self._wizard, self._wizard.models.value.main
         name, fields = await self._wanted_model()
@@ -109,8 +100,15 @@ class Unattended:
             await save_model(wizard, name, fields, replacing=old)
 
     async def _wanted_model(self) -> tuple[str, dict[str, Any]]:
+        wizard = self._wizard
+        saved = {  # Each with the address that only its key's variable implies.
+            name: entry.model_copy(
+                update={"base_url": entry.base_url or paired_address(entry, wizard.secrets)}
+            )
+            for name, entry in wizard.models.value.main.items()
+        }
         given = (self._given[f"PURRCAT_{n}"] for n in ("PROVIDER", "BASE_URL", "MODEL", "API_KEY"))
-        choice, keys = given_model(self._saved_with_addresses(), *given)
+        choice, keys = given_model(saved, *given)
         try:
             if choice.base_url and "${" not in choice.base_url:
                 endpoint(choice.base_url, "")
@@ -118,30 +116,17 @@ class Unattended:
             raise Problem(invalid.text) from None
         fields = {"api_keys": list(filter(None, keys)), "base_url": choice.base_url}
         if choice.preset and self._checks:
-            choice.model = await served_default(self._wizard, choice.preset, fields)
+            choice.model = await served_default(wizard, choice.preset, fields)
         return choice.name, fields
-
-    def _saved_with_addresses(self) -> dict[str, Entry]:
-        """Give the saved entries, each with the address that only its key's variable implies."""
-        wizard = self._wizard
-        return {
-            name: entry.model_copy(
-                update={"base_url": entry.base_url or paired_address(entry, wizard.secrets)}
-            )
-            for name, entry in wizard.models.value.main.items()
-        }
 
     async def _sandbox(self) -> None:
         wizard, wanted = self._wizard, self._given["PURRCAT_SANDBOX"]
-        try:
-            if self._checks:
-                await check_sandbox(wizard, wanted or wizard.settings.value.sandbox)
-        except Problem as problem:
-            if wanted:
-                raise
-            wizard.tell(problem.text)  # Only Bash needs one, and none was asked for.
         if wanted:
+            if self._checks:
+                await check_sandbox(wizard, wanted)
             await wizard.set(sandbox=wanted)
+        elif self._checks:  # A failure is only told: just Bash needs one, and none was asked for.
+            await wizard.attempt(check_sandbox(wizard, wizard.settings.value.sandbox))
 
     async def _messenger(self, messenger: Messenger, *, scans: bool) -> None:
         setup, form = await MessengerSetup.open(self._wizard, messenger), messenger.form

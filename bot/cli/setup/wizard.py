@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Iterator
-from typing import Any, Self
+import unicodedata
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, Self, TextIO
 
+from prompt_toolkit import PromptSession
 from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-from bot.cli.questions import Questions
+from bot.cli.client.printer import print_fitted
 from bot.cli.setup.messengers import Messenger, find_messengers
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Entry, proper_name
-from core.base.texts import Problem, Text
+from core.base.texts import Language, Problem, Text, render
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.schema import Invalid, fold_keys
@@ -29,8 +31,6 @@ class Wizard:
         self.settings = JsonFile(home, "settings.json", Settings, lambda text: None)
         self.models = JsonFile(home, "model.json", ModelsConfig, lambda text: None)
         self.activation = JsonFile(home, ACTIVATION_FILE, Activation, lambda text: None)
-        self.questions = Questions("en", self.secrets.mask)
-        self.tell = self.questions.tell
 
     @classmethod
     async def open(cls, home: Home) -> Self:
@@ -40,8 +40,63 @@ class Wizard:
             await file.current()
             if file.problem:
                 raise Problem(Text("wizard.mend_first", fault=file.problem))
-        wizard.questions.language = wizard.settings.value.language
         return wizard
+
+    @property
+    def language(self) -> Language:
+        return self.settings.value.language
+
+    def tell(self, text: Text | str, stream: TextIO | None = None) -> None:
+        print_fitted(self.secrets.mask(render(text, self.language)), stream)
+
+    async def attempt(self, step: Awaitable[None], stream: TextIO | None = None) -> bool:
+        """Run a step, and return whether it worked. If it raises `Problem`, tell why."""
+        try:
+            await step
+        except Problem as problem:
+            self.tell(problem.text, stream)
+            return False
+        return True
+
+    async def ask(
+        self,
+        question: Text,
+        default: str = "",
+        read: Callable[[str], str] = str,
+        *,
+        secret: bool = False,
+    ) -> str:
+        """Ask until `read` takes the answer without raising `Invalid`.
+
+        Enter gives the default. Ctrl-C and Ctrl-D raise `EOFError`."""
+        shown = default if not secret or default.startswith("${") else "*" * min(len(default), 8)
+        label = question.render(self.language) + (f" [{shown}]" if shown else "")
+        while True:
+            session: PromptSession[str] = PromptSession(
+                [("bold", f"{label}: ")], is_password=secret, interrupt_exception=EOFError
+            )
+            try:
+                return read((await session.prompt_async()).strip() or default)
+            except Invalid as invalid:
+                self.tell(invalid.text)
+
+    async def choose(self, question: Text, options: Sequence[Text | str], default: int = 0) -> int:
+        """Have an option picked by its number or the start of its name, and return its index."""
+        labels = [render(option, self.language) for option in options]
+
+        def read(answer: str) -> str:
+            wanted = unicodedata.normalize("NFKC", answer).lower().rstrip(".")
+            for index, label in enumerate(labels):
+                if wanted and (wanted == str(index + 1) or label.lower().startswith(wanted)):
+                    return str(index)
+            raise Invalid(Text("terminal.pick_a_number", last=len(labels)))
+
+        self.tell("".join(f"\n  {number}  {label}" for number, label in enumerate(labels, 1)))
+        return int(await self.ask(question, str(default + 1), read))
+
+    async def what_now(self, *ways: str) -> int:
+        """Offer ways to go on after a failure, by their texts' keys. Return the one's index."""
+        return await self.choose(Text("terminal.what_now"), list(map(Text, ways)))
 
     @contextlib.contextmanager
     def waiting(self, text: Text) -> Iterator[None]:
@@ -55,7 +110,6 @@ class Wizard:
 
     async def set(self, **settings: str) -> None:
         await self.settings.edit(lambda data: data.update(settings))
-        self.questions.language = self.settings.value.language
 
     async def entry_of(self, sensor: str) -> Entry:
         """Give a sensor's entry as it is written, with its `${NAME}` references."""

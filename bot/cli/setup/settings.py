@@ -1,15 +1,16 @@
-"""Choosing the sandbox, and trying it."""
+"""The steps that fill in `settings.json`: the language, the time zone and the sandbox."""
 
 import asyncio
 import tempfile
+from datetime import datetime
 from pathlib import Path
 
 from bot.cli.setup.wizard import Wizard
 from core.base.rights import OWNER_SPACE
-from core.base.texts import Problem, Text
+from core.base.texts import Language, Problem, Text
 from core.config.home import Home
 from core.config.secrets import Secrets
-from core.config.settings import Settings
+from core.config.settings import Settings, zone_name
 from core.sandbox.sandboxes import Progress, Sandboxes
 
 SANDBOXES = {
@@ -18,24 +19,36 @@ SANDBOXES = {
     "bubblewrap": Text("wizard.sandbox_bubblewrap"),
     "host": Text("wizard.sandbox_host"),
 }
+_LANGUAGES: dict[Language, str] = {"en": "English", "zh": "中文"}
 _COMMAND = "echo $((6 * 7)) > trial && cat trial"
 _SECONDS = 30
 
 
+async def ask_language_and_zone(wizard: Wizard) -> None:
+    codes, names = list(_LANGUAGES), list(_LANGUAGES.values())
+    chosen = await wizard.choose(Text("terminal.language"), names, codes.index(wizard.language))
+    await wizard.set(language=codes[chosen])
+    wizard.tell("")
+    zone = await wizard.ask(Text("terminal.zone"), wizard.settings.value.timezone, zone_name)
+    await wizard.set(timezone=zone)
+    wizard.tell(local_time(wizard.settings.value))
+
+
+def local_time(settings: Settings) -> Text:
+    now = datetime.now(settings.zone)
+    return Text("wizard.local_time", zone=settings.timezone, time=f"{now:%Y-%m-%d %H:%M}")
+
+
 async def ask_sandbox(wizard: Wizard) -> None:
-    questions, kinds = wizard.questions, list(SANDBOXES)
+    kinds, labels = list(SANDBOXES), list(SANDBOXES.values())
     while True:
         default = kinds.index(wizard.settings.value.sandbox)
-        chosen = await questions.choose(Text("wizard.sandbox"), list(SANDBOXES.values()), default)
-        try:
-            await check_sandbox(wizard, kinds[chosen])
-            break
-        except Problem as problem:
-            wizard.tell(problem.text)
-        ways = [Text("wizard.go_on_without"), Text("wizard.choose_again")]
-        if await questions.choose(Text("terminal.what_now"), ways) == 0:
+        kind = kinds[await wizard.choose(Text("wizard.sandbox"), labels, default)]
+        if await wizard.attempt(check_sandbox(wizard, kind)):
+            await wizard.set(sandbox=kind)
             return
-    await wizard.set(sandbox=kinds[chosen])
+        if await wizard.what_now("wizard.go_on_without", "wizard.choose_again") == 0:
+            return
 
 
 async def check_sandbox(wizard: Wizard, kind: str) -> None:
