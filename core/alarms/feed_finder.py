@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import html
 import re
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Literal
 from urllib.parse import urljoin, urlsplit
 
 from core.base.chat import Inline
+from core.base.json_fields import join_surrogates
 from core.base.texts import Problem, Text
 from core.config.settings import MB, Settings
 from core.net.client import Request, Response, TooLarge, WebClient, WebError
@@ -22,6 +24,8 @@ _SEARCH_SECONDS = 20  # A chat's next message waits for its command.
 _MOST_KEPT, _KEPT_SECONDS = 5, 3600
 _ACCEPT = "application/rss+xml, application/atom+xml, application/xml;q=0.9, */*;q=0.5"
 _USUAL_PATHS = ("feed", "feed.xml", "rss.xml", "atom.xml", "index.xml")
+# A character's number. In a summary's HTML, its `&` is escaped once more.
+_REFERENCE = re.compile(r"&(?:amp;)?#(?:x([0-9a-f]+)|([0-9]+));", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class FeedFinder:
 
     async def listed_in(self, content: bytes) -> list[Feed]:
         """List the feeds of an OPML file. Raises `Problem`."""
-        kind, found = await asyncio.to_thread(_read, await page_text(content) or "", "")
+        kind, found = await asyncio.to_thread(_read, await _text_of(content), "")
         if kind != "list" or not found:
             raise Problem(Text("feeds.not_opml"))
         return found
@@ -102,7 +106,26 @@ class FeedFinder:
 
 
 async def _with_text(response: Response) -> tuple[Response, str]:
-    return response, await page_text(response.body, response.charset) or ""
+    return response, await _text_of(response.body, response.charset)
+
+
+async def _text_of(content: bytes, charset: str | None = None) -> str:
+    return await asyncio.to_thread(_mend_references, await page_text(content, charset) or "")
+
+
+def _mend_references(markup: str) -> str:
+    """Join a character that is written as its UTF-16 halves, such as `&#55357;&#56832;`.
+
+    A lone half, or a number that is no character, becomes U+FFFD. Parsers fail on all three."""
+
+    def mended(reference: re.Match[str]) -> str:
+        digits = (reference[1] or reference[2]).lstrip("0")[:8] or "0"  # Eight are too many.
+        number = int(digits, 16 if reference[1] else 10)
+        if number > sys.maxunicode:
+            return "\ufffd"
+        return chr(number) if 0xD800 <= number <= 0xDFFF else reference[0]
+
+    return join_surrogates(_REFERENCE.sub(mended, markup))
 
 
 def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Feed]]:

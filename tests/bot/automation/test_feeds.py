@@ -281,6 +281,25 @@ def test_atom_is_read_as_plain_text_and_a_new_id_alone_is_not_a_new_item():
     assert set(atom("a").keys) & set(atom("b").keys)
 
 
+async def test_a_character_written_in_halves_is_joined_and_a_broken_one_costs_nothing_else(
+    bot, site, watch
+):
+    spellings = {
+        "&#55357;&#56832;": "😀",
+        "&#xD83D;&#xde00;": "😀",
+        "&amp;#55357;&amp;#56832;": "😀",
+        "<![CDATA[&#55357;&#56832;]]>": "😀",
+        "&#128512;&#65;": "😀A",
+        "&#55357;a&#56832;": "\ufffda\ufffd",
+        f"&#1114112;&#{'9' * 5000};": "\ufffd\ufffd",
+    }
+    name = "Blog &#55357;&#56832;"
+    assert "**Blog 😀**" in await bot.chat.ask(f"/feeds add {site.serve('/feed', rss(name=name))}")
+    site.serve("/feed", rss("fresh", name=name, words=" and ".join(spellings)))
+    await watch()
+    assert " and ".join(spellings.values()) in (await bot.chat.gets("**Feeds**")).text
+
+
 @pytest.mark.parametrize(
     "text", ["", "{}", "<html><title>Hi</title></html>", __file__, "<rss><chan"]
 )
