@@ -21,7 +21,7 @@ class Operations:
         graphs, paradigms = abilities.graphs, abilities.paradigms
 
         requirements = Requirements(skills, mcp, paradigms, graphs, supervisor)
-        targets = InstallServices(
+        services = InstallServices(
             home,
             settings,
             files,
@@ -35,7 +35,7 @@ class Operations:
             requirements,
         )
         self.installs = Installs(
-            targets, storage.updates, storage.requests, messaging.replies, messaging.notices
+            services, storage.updates, storage.requests, messaging.replies, messaging.notices
         )
         self.config = ConfigEditor(home, settings, files, secrets, models)
         self.reloader = Reloader(

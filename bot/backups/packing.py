@@ -4,22 +4,25 @@ import contextlib
 import gzip
 import io
 import os
+import re
 import sqlite3
 import stat
 import tarfile
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from bot import bundled
-from bot.backups.contents import WORKSPACES, Item, contents
 from bot.backups.manifest import (
+    ASIDE,
     DATABASE,
     DRAFT,
     FORMAT,
     GZIP_NAME,
+    LONGEST_PATH,
     MANIFEST,
     MOST_ENTRIES,
     ROOT,
@@ -34,6 +37,29 @@ from core.config.home import Home
 _CHUNK = 2**20
 _SQLITE = b"SQLite format 3\0"
 _BUSY_SECONDS = 30
+_WORKSPACES = ("agent_vm", "workspaces")
+_LEFT_OUT = re.compile(
+    r"state/(lock|service\.json|purrcat\.db(-\w+)?|[^/]*\.log(\.\d+)?|logs|sandbox|sensors)"
+    r"|state/mcp-logins"  # A copy would open the accounts, and its tokens work only once.
+    r"|sensor/audio/models"
+    r"|(sensor|nodes|skills)/(.*/)?__pycache__"
+    rf"|{ASIDE}[^/]*|(.*/)?{re.escape(DRAFT)}[^/]*"
+)
+
+
+@dataclass(frozen=True)
+class _Item:
+    name: str  # Inside the home.
+    path: Path
+    status: os.stat_result
+
+    @property
+    def top(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def size(self) -> int:
+        return self.status.st_size if stat.S_ISREG(self.status.st_mode) else 0
 
 
 @dataclass
@@ -47,7 +73,9 @@ def pack(home: Home, target: Path, progress: Progress) -> Packed:
     """Write a backup to `target`, which appears whole or not at all. Raises `Problem`."""
     if not (home.database.exists() or os.path.lexists(home.root / "settings.json")):
         raise Problem(Text("backup.no_home", home=home.root))
-    if any(target.is_relative_to((home.root / each).resolve()) for each in (*WORKSPACES, "skills")):
+    if any(
+        target.is_relative_to((home.root / each).resolve()) for each in (*_WORKSPACES, "skills")
+    ):
         raise Problem(Text("backup.within_reach", file=target))
     try:
         with tempfile.TemporaryDirectory(prefix=DRAFT, dir=target.parent) as scratch:
@@ -86,23 +114,23 @@ class _Packer:
             format=FORMAT, version=bundled.VERSION, created=time.time(), running=running
         )
         self._put(tarfile.TarInfo(MANIFEST), io.BytesIO(manifest.model_dump_json().encode()))
-        database = [Item(DATABASE, path, path.stat()) for path in [home.database] if path.exists()]
-        for count, item in enumerate((*database, *contents(home, {}))):
+        database = [_Item(DATABASE, path, path.stat()) for path in [home.database] if path.exists()]
+        for count, item in enumerate((*database, *_contents(home, {}))):
             if count >= MOST_ENTRIES:
                 raise Problem(Text("backup.too_many", limit=MOST_ENTRIES))
             self._total += item.size
         early = ("sensor", "state")
-        for item in contents(home, {}):
+        for item in _contents(home, {}):
             if item.top in early:
                 self._add(item)
         for item in database:
             self._add_database(item)
-        for item in contents(home, self._packed.missed):
+        for item in _contents(home, self._packed.missed):
             if item.top not in early:
                 self._add(item)
         return self._packed
 
-    def _add(self, item: Item) -> None:
+    def _add(self, item: _Item) -> None:
         info = _header(item)
         if stat.S_ISDIR(item.status.st_mode):
             info.type = tarfile.DIRTYPE
@@ -113,12 +141,12 @@ class _Packer:
         elif leads_to := disk.link_target(item.path):
             info.type, info.linkname = tarfile.SYMTYPE, leads_to
             self._archive.addfile(info)
-            is_a_persons = item.top in WORKSPACES and item.name != item.top
+            is_a_persons = item.top in _WORKSPACES and item.name != item.top
             real = Path(os.path.realpath(item.path))
             if not is_a_persons and not real.is_relative_to(self._home.root):
                 self._packed.links_out.append(item.name)
 
-    def _add_file(self, item: Item) -> None:
+    def _add_file(self, item: _Item) -> None:
         """Add a file through a copy: a tar entry begins with its size, which may yet change."""
         with contextlib.ExitStack() as stack:
             try:
@@ -129,7 +157,7 @@ class _Packer:
                 if not isinstance(error, FileNotFoundError):
                     self._packed.missed[item.name] = str(error.strerror)
                 return
-            if item.top not in WORKSPACES:
+            if item.top not in _WORKSPACES:
                 if head.startswith(GZIP_NAME.encode(), 10):  # An earlier backup.
                     return
                 if head.startswith(_SQLITE):
@@ -145,15 +173,13 @@ class _Packer:
             self._put(_header(item), copy)
             self._packed.files += 1
 
-    def _add_database(self, item: Item) -> None:
+    def _add_database(self, item: _Item) -> None:
         """Add a snapshot, which is of one moment and, in WAL mode, holds up no writer."""
         copy, deadline = self._scratch / "database", time.monotonic() + _BUSY_SECONDS
 
         def give_up(status: int, remaining: int, total: int) -> None:
-            if (
-                status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-                and time.monotonic() > deadline
-            ):
+            is_locked = status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+            if is_locked and time.monotonic() > deadline:
                 raise sqlite3.OperationalError("database is locked")
 
         try:
@@ -163,7 +189,8 @@ class _Packer:
             ):
                 source.backup(snapshot, progress=give_up)
         except sqlite3.Error as error:
-            if item.name == DATABASE or error.args == ("database or disk is full",):
+            is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            if item.name == DATABASE or is_full:
                 raise Problem(Text("backup.no_snapshot", path=item.path, cause=error)) from None
             self._packed.missed[item.name] = str(error)
         else:
@@ -187,7 +214,37 @@ class _Packer:
         return chunk
 
 
-def _header(item: Item) -> tarfile.TarInfo:
+def _contents(home: Home, missed: dict[str, str]) -> Iterator[_Item]:
+    """List the home, each folder before its contents, and follow no link.
+
+    What fails goes into `missed`, with why."""
+    ahead = [(PurePosixPath(), home.root.resolve())]
+    while ahead:
+        inside, folder = ahead.pop()
+        try:
+            entries = sorted(disk.entries(folder))
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            missed[str(inside)] = str(error.strerror)
+            continue
+        for each, status in entries:
+            name, path = str(inside / each), folder / each
+            if name == "state":  # Even if it has been moved to another disk: it holds the database.
+                path = path.resolve()
+                status = path.stat()
+            if _LEFT_OUT.fullmatch(name):
+                continue
+            if len(os.fsencode(name)) > LONGEST_PATH:
+                missed[name] = "File name too long"
+            elif stat.S_ISDIR(status.st_mode):
+                yield _Item(name, path, status)
+                ahead.append((inside / each, path))
+            elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                yield _Item(name, path, status)
+
+
+def _header(item: _Item) -> tarfile.TarInfo:
     info = tarfile.TarInfo(f"{ROOT}/{item.name}")
     info.mode, info.mtime = item.status.st_mode & 0o777, int(item.status.st_mtime)
     return info

@@ -90,13 +90,9 @@ class Backup:
         content = first and first.name == MANIFEST and first.isreg() and archive.extractfile(first)
         if not content:
             raise Problem(Text("backup.not_a_backup", file=self._name))
-        data = json.loads(content.read(2**16))
-        if (
-            isinstance(data, dict)
-            and isinstance(data.get("format"), int)
-            and data["format"] > FORMAT
-        ):
-            raise Problem(Text("backup.newer", file=self._name))
+        match data := json.loads(content.read(2**16)):
+            case {"format": int(number)} if number > FORMAT:
+                raise Problem(Text("backup.newer", file=self._name))
         return Manifest.model_validate(data)
 
     def _entries(self, archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:

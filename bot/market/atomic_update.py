@@ -11,9 +11,10 @@ import logging
 import os
 import shutil
 import uuid
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from core.base import disk
 from core.base.chat import inline
@@ -25,6 +26,7 @@ from core.store.key_values import KeyValues
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Content = bytes | Mapping[str, bytes] | None  # A file, a whole folder, or nothing any more.
 
 PREVIOUS = "state/previous"
@@ -67,10 +69,7 @@ class AtomicUpdates:
         plan = await asyncio.to_thread(self._planned, list(contents), edited, keep_in)
         await self._db.commit(self._with_plan(Change(), plan))
         try:
-            try:
-                await asyncio.to_thread(self._apply, plan, list(contents.values()))
-            except OSError as error:
-                raise unwritable(error) from None
+            await on_disk(self._apply, plan, list(contents.values()))
             yield (change := Change())
             done = replace(plan, done=True)
             await self._db.commit(self._with_plan(change, done))
@@ -153,8 +152,21 @@ class AtomicUpdates:
                     (root / emptied).rmdir()
 
 
-def unwritable(error: OSError) -> Problem:
-    return Problem(Text("installs.unwritable", cause=inline(error.strerror or error, 200)))
+@contextlib.contextmanager
+def disk_failures() -> Iterator[None]:
+    """Turn an `OSError` into a `Problem`."""
+    try:
+        yield
+    except OSError as error:
+        raise Problem(
+            Text("installs.unwritable", cause=inline(error.strerror or error, 200))
+        ) from None
+
+
+async def on_disk(work: Callable[..., T], *arguments: object) -> T:
+    """Do work that blocks on the disk, in a thread. Raises `Problem`."""
+    with disk_failures():
+        return await asyncio.to_thread(work, *arguments)
 
 
 def _write(path: Path, content: bytes | Mapping[str, bytes], mode: int) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from bot.market.installer import Installer
 from bot.market.kinds import Kind, kind_named
@@ -14,7 +14,7 @@ from core.base.texts import Problem, Text
 from core.config.named_files import loose_key
 from core.config.settings import Settings
 
-State = Literal["available", "installed", "update"]
+State = Literal["update", "available", "installed"]  # In the order in which they are listed.
 
 _MOST_OF_A_KIND, _MOST_LISTED, _MOST_BUTTONS = 6, 30, 20
 _AT_ONCE = 4
@@ -60,17 +60,16 @@ class Catalogue:
         is_short = len(self.items) <= _MOST_LISTED or sum(map(bool, groups)) == 1
         room = _MOST_LISTED if is_short else _MOST_OF_A_KIND
         items = [item for group in groups for item in group[:room]]
-        buttons = [
-            Button(
-                Text(
-                    "installs.update_it" if item.state == "update" else "installs.install_it",
-                    name=item.name[:24],
-                ),
-                f"/install {item.kind} {item.name}",
-            )
-            for item in sorted(items, key=lambda each: each.state != "update")
-            if item.state != "installed"
-        ]
+        buttons = []
+        for state, label in (
+            ("update", "installs.update_it"),
+            ("available", "installs.install_it"),
+        ):
+            buttons += [
+                Button(Text(label, name=item.name[:24]), f"/install {item.kind} {item.name}")
+                for item in items
+                if item.state == state
+            ]
         text = Text("installs.market", lines=self.lines(items))
         return Post(text, tuple(buttons[:_MOST_BUTTONS]))
 
@@ -96,40 +95,29 @@ async def browse(installer: Installer, settings: Settings, query: str) -> Catalo
         return "installed"
 
     async def items_of(kind: Kind) -> list[Item]:
-        install_target, offers = installer.targets[kind], list[Offer]()
+        target, offers = installer.targets[kind], list[Offer]()
         try:
             offers = await installer.markets.offers(kind)
         except Problem as problem:
             faults[kind] = problem.text
-        await install_target.refresh()
+        await target.refresh()
         here = await asyncio.to_thread(
-            lambda: [r for r in records if r.kind is kind and install_target.has(r.name, r.shipped)]
+            lambda: [r for r in records if r.kind is kind and target.has(r.name, r.shipped)]
         )
         from_market = {record.origin.entry: record for record in here}
         offers = await asyncio.to_thread(
             lambda: [o for o in offers if fits(o.name, o.description("en"), o.description("zh"))]
         )
-        known = [offer for offer in offers if offer.name in from_market]
-        found = await asyncio.gather(*(state_of(o, from_market[o.name]) for o in known))
-        states = dict(zip((offer.name for offer in known), found, strict=True))
-        items = [
-            Item(
-                kind,
-                offer.name,
-                offer.description(settings.language),
-                states.get(offer.name, "available"),
-                from_market.get(offer.name),
-            )
-            for offer in offers
-        ]
-        items += (
-            Item(kind, record.name, record.origin.source, "installed", record)
-            for record in here
-            if record.origin.entry not in states and fits(record.name)
-        )
-        return sorted(
-            items, key=lambda item: ("update", "available", "installed").index(item.state)
-        )
+        known = {offer.name: offer for offer in offers if offer.name in from_market}
+        found = await asyncio.gather(*(state_of(known[name], from_market[name]) for name in known))
+        states, items = dict(zip(known, found, strict=True)), []
+        for offer in offers:
+            about, state = offer.description(settings.language), states.get(offer.name, "available")
+            items.append(Item(kind, offer.name, about, state, from_market.get(offer.name)))
+        for record in here:
+            if record.origin.entry not in states and fits(record.name):
+                items.append(Item(kind, record.name, record.origin.source, "installed", record))
+        return sorted(items, key=lambda item: get_args(State).index(item.state))
 
     groups = await asyncio.gather(*map(items_of, kinds))
     return Catalogue([item for group in groups for item in group], dict(sorted(faults.items())))

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bot.market.atomic_update import unwritable
+from bot.market.atomic_update import on_disk
 from bot.market.catalogue import browse
 from bot.market.installer import Installer, Outcome, Staged
 from bot.market.jobs import Job
@@ -30,34 +30,30 @@ _STAGED = "staged.zip"
 _LONGEST_SHOWN = 3000
 
 
+@dataclasses.dataclass
 class InstallStep:
-    def __init__(
-        self,
-        services: InstallServices,
-        installer: Installer,
-        job: Job,
-        folder: Path,
-        answer: Answer,
-    ) -> None:
-        self._services, self._installer, self._job = services, installer, job
-        self._folder, self._answer = folder, answer
+    services: InstallServices
+    installer: Installer
+    job: Job
+    folder: Path
+    answer: Answer
 
     async def run(self, words: str) -> None:
         """Do the step and answer the chat, or raise `Problem` without having answered."""
-        job, installer = self._job, self._installer
+        job, installer = self.job, self.installer
         if job.kind is None and job.step == "fetch":
             await self._fetch_by_name(words)
         elif job.kind is None:
-            catalogue = await browse(installer, self._services.settings.value, words)
+            catalogue = await browse(installer, self.services.settings.value, words)
             await self._commit(None, catalogue.post)
         elif job.step == "remove":
             await installer.uninstall(job.kind, words, job.who, self._finish)
         elif job.step == "apply":
-            await self._install(await self._read_staged())
+            await self._install(await self._read_staged(job.kind))
         else:
-            staged = await self._fetch(words)
-            effect = await installer.effect_of(staged)
-            edited = await installer.overwritten_by(staged)
+            staged = await self._fetch(job.kind, words)
+            preview = await installer.preview(staged)
+            effect, edited = preview.effect, preview.edited if preview.earlier else []
             if edited or effect == "replacement" or (staged.package.runs and effect != "none"):
                 await self._ask(staged, effect, edited)
             else:
@@ -68,78 +64,68 @@ class InstallStep:
 
         async def is_offered(kind: Kind) -> bool:
             with contextlib.suppress(Problem):
-                return bool(await self._installer.markets.offer(kind, name))
+                return bool(await self.installer.markets.offer(kind, name))
             return False
 
         kinds = list(itertools.compress(Kind, await asyncio.gather(*map(is_offered, Kind))))
         if len(kinds) == 1:
-            self._job = dataclasses.replace(self._job, kind=kinds[0])
+            self.job = dataclasses.replace(self.job, kind=kinds[0])
             await self.run(name)
         else:
             await self._commit(None, which_kind(name, kinds or Kind))
 
-    async def _fetch(self, source: str) -> Staged:
-        job = self._job
-        assert job.kind
+    async def _fetch(self, kind: Kind, source: str) -> Staged:
         try:
-            return await self._installer.stage(job.kind, source)
+            return await self.installer.stage(kind, source)
         except (NotFound, Unreachable) as problem:
-            if not job.enable:
+            if not self.job.enable:
                 raise
-            known = (
-                each.name for each in self._services.supervisor.states() if each.name != source
-            )
+            known = (each.name for each in self.services.supervisor.states() if each.name != source)
             unknown = Text("sensors.unknown", hint=suggestion(source, known))
             raise Problem(Text("config.lines", lines=[unknown, problem.text])) from None
 
     async def _install(self, staged: Staged) -> None:
-        job = self._job
-        await self._installer.install(staged, job.who, enable=job.enable, finish=self._finish)
+        job = self.job
+        await self.installer.install(staged, job.who, enable=job.enable, finish=self._finish)
 
     def _finish(self, change: Change, outcome: Outcome) -> None:
         if outcome.record.kind is Kind.SKILL:  # The service tells of them as it takes the skill up.
             outcome = dataclasses.replace(outcome, warnings=())
-        self._answer(change, None, outcome.post, "end_turn")
+        self.answer(change, None, outcome.post, "end_turn")
 
     async def _commit(self, following: Job | None, post: Post) -> None:
-        self._answer(change := Change(), following, post, "end_turn")
-        await self._services.db.commit(change)
+        self.answer(change := Change(), following, post, "end_turn")
+        await self.services.db.commit(change)
 
     async def _ask(self, staged: Staged, effect: str, edited: list[str]) -> None:
         """Put the fetched files aside, and ask the owner whether to install them."""
         package, origin = staged.package, staged.origin
-        try:
-            await asyncio.to_thread(_write_zip, self._folder / _STAGED, package.files)
-        except OSError as error:
-            raise unwritable(error) from None
+        await on_disk(_write_zip, self.folder / _STAGED, package.files)
         job = dataclasses.replace(
-            self._job,
+            self.job,
             step="apply",
             name=package.name,
             source=origin.source,
             entry=origin.entry,
             sha256=package.sha256,
         )
-        await self._commit(
-            job, await asyncio.to_thread(self._question, job, staged, effect, edited)
-        )
+        question = await asyncio.to_thread(self._question, job, staged, effect, edited)
+        await self._commit(job, question)
 
     def _question(self, job: Job, staged: Staged, effect: str, edited: list[str]) -> Post:
-        package, limits = staged.package, self._services.settings.value.limits
+        package, limits = staged.package, self.services.settings.value.limits
         key = "installs.ask_update" if effect == "update" else "installs.ask"
         lines: list[Text | str] = [
             Text(key, kind=package.kind.label, name=inline(package.name)),
             Text("installs.origin", source=staged.origin.shown, sha256=job.sha256[:16]),
-            *([Text("installs.replaces")] if effect == "replacement" else []),
-            *(
-                [Text("installs.overwrites", names=inline(", ".join(edited), 400))]
-                if edited
-                else []
-            ),
-            *package.facts,
         ]
+        if effect == "replacement":
+            lines.append(Text("installs.replaces"))
+        if edited:
+            lines.append(Text("installs.overwrites", names=inline(", ".join(edited), 400)))
+        lines += package.facts
         runs = package.runs[: limits.file_bytes // 4].replace("\r\n", "\n")
-        runs = self._services.secrets.mask(legible(runs))
+        runs = self.services.secrets.mask(legible(runs))
         files = []
         if runs:
             lines.append(fenced(runs[:_LONGEST_SHOWN]))
@@ -154,16 +140,14 @@ class InstallStep:
         )
         return Post(Text("config.lines", lines=lines), buttons, files=tuple(files))
 
-    async def _read_staged(self) -> Staged:
+    async def _read_staged(self, kind: Kind) -> Staged:
         """Read back the files that were asked about, and check them against the hash shown.
 
         They are examined again, since the home may have changed.
         """
-        job = self._job
-        assert job.kind
-        files = await asyncio.to_thread(_read_zip, self._folder / _STAGED)
-        install_target = self._installer.targets[job.kind]
-        package = files and await install_target.examine(Download(files, job.name, is_named=True))
+        job, target = self.job, self.installer.targets[kind]
+        files = await asyncio.to_thread(_read_zip, self.folder / _STAGED)
+        package = files and await target.examine(Download(files, job.name, is_named=True))
         if not package or (package.name, package.sha256) != (job.name, job.sha256):
             raise Problem(Text("installs.staged_changed"))
         return Staged(package, Origin(job.source, job.entry))

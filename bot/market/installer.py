@@ -5,11 +5,11 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
-from bot.market.atomic_update import PREVIOUS, AtomicUpdates, unwritable
+from bot.market.atomic_update import PREVIOUS, AtomicUpdates, disk_failures, on_disk
 from bot.market.kinds import Kind, NotFound, checked_name
 from bot.market.package import Download, Package
 from bot.market.records import PASTED, Origin, Record, Records
@@ -37,7 +37,7 @@ from core.store.database import Change
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+Effect = Literal["new", "none", "update", "replacement"]
 Action = Literal["installed", "updated", "unchanged", "uninstalled"]
 _HEADLINES = {
     "installed": "installs.installed",
@@ -54,21 +54,31 @@ class Staged:
 
 
 @dataclass(frozen=True)
+class Preview:
+    """What an install would do. A replacement displaces what came from another source."""
+
+    effect: Effect
+    earlier: Record | None
+    placement: Placement
+    edited: list[str]  # The displaced files that hold work of the user's.
+
+
+@dataclass(frozen=True)
 class Outcome:
     action: Action
     record: Record
-    advice: Advice
+    remarks: tuple[Text, ...]
     warnings: tuple[Text, ...] = ()
-    remarks: tuple[Text, ...] = ()
+    advice: Advice = field(default_factory=Advice)
 
     @property
     def post(self) -> Post:
         record = self.record
         lines = [Text(_HEADLINES[self.action], kind=record.kind.label, name=inline(record.name))]
         if self.action != "uninstalled":
-            lines.append(
+            lines += [
                 Text("installs.origin", source=record.origin.shown, sha256=record.sha256[:16])
-            )
+            ]
         lines += [*self.advice.lines, *self.warnings[:10], *self.remarks]
         return Post(Text("config.lines", lines=lines), self.advice.buttons)
 
@@ -87,8 +97,8 @@ class Installer:
         self._fetcher = Fetcher(services.home, settings, services.secrets, scratch)
         self.markets = Markets(settings, services.secrets, self._fetcher)
         self.records = Records(services.db)
-        kinds = SensorTarget, GraphTarget, ParadigmTarget, SkillTarget, ServerTarget
-        self.targets = {install_target.kind: install_target(services) for install_target in kinds}
+        classes = SensorTarget, GraphTarget, ParadigmTarget, SkillTarget, ServerTarget
+        self.targets = {each.kind: each(services) for each in classes}
         self._lock = asyncio.Lock()
         self._closed = False
 
@@ -112,28 +122,22 @@ class Installer:
         name = checked_name(str(entry.get("name") or ""))
         return await self.stage_offer(Offer(Kind.SENSOR, name, entry))
 
-    async def effect_of(self, staged: Staged) -> Literal["new", "none", "update", "replacement"]:
-        """Say what an install would do. A replacement displaces what came from another source."""
-        package, install_target = staged.package, self.targets[staged.package.kind]
-        await install_target.refresh()
-        record = await self.records.get(package.kind, package.name)
-        is_there = await asyncio.to_thread(
-            install_target.has, package.name, record.shipped if record else {}
-        )
-        if record and is_there:
-            placement = await _blocking(install_target.placement, package, record.shipped)
-            if record.sha256 == package.sha256 and not (placement.contents or placement.edits):
-                return "none"
-            return "update" if record.origin == staged.origin else "replacement"
-        return "replacement" if await asyncio.to_thread(install_target.replaces, package) else "new"
-
-    async def overwritten_by(self, staged: Staged) -> list[str]:
-        """List the files with changes of the user's that an update would undo."""
-        package, install_target = staged.package, self.targets[staged.package.kind]
-        if not (record := await self.records.get(package.kind, package.name)):
-            return []
-        placement = await _blocking(install_target.placement, package, record.shipped)
-        return await _blocking(install_target.edited_files, placement, record.shipped)
+    async def preview(self, staged: Staged) -> Preview:
+        package, target = staged.package, self.targets[staged.package.kind]
+        await target.refresh()
+        earlier = await self.records.get(package.kind, package.name)
+        is_there = earlier is not None and await on_disk(target.has, package.name, earlier.shipped)
+        displaces = is_there or await on_disk(target.replaces, package)
+        shipped = earlier.shipped if earlier and displaces else {}
+        placement = await on_disk(target.placement, package, shipped)
+        edited = await on_disk(target.edited_files, placement, shipped)
+        effect: Effect = "replacement" if displaces else "new"
+        if earlier and is_there:
+            if earlier.sha256 == package.sha256 and not (placement.contents or placement.edits):
+                effect = "none"
+            elif earlier.origin == staged.origin:
+                effect = "update"
+        return Preview(effect, earlier, placement, edited)
 
     async def install(
         self, staged: Staged, who: str, *, enable: bool = False, finish: Finish | None = None
@@ -155,13 +159,9 @@ class Installer:
     async def _examined(
         self, kind: Kind, fetching: Coroutine[None, None, Download], origin: Origin
     ) -> Staged:
-        try:
+        with contextlib.closing(fetching), disk_failures():
             await asyncio.to_thread(self._scratch.mkdir, mode=0o700, exist_ok=True)
             return Staged(await self.targets[kind].examine(await fetching), origin)
-        except OSError as error:
-            raise unwritable(error) from None
-        finally:
-            fetching.close()
 
     async def _exclusively(self, work: Coroutine[None, None, Outcome]) -> Outcome:
         """Make one change at a time, and finish it even if whoever asked has gone."""
@@ -174,81 +174,71 @@ class Installer:
     async def _install(
         self, staged: Staged, who: str, enable: bool, finish: Finish | None
     ) -> Outcome:
-        package, supervisor = staged.package, self._services.supervisor
-        kind, name, install_target = package.kind, package.name, self.targets[package.kind]
-        effect, earlier = await self.effect_of(staged), await self.records.get(kind, name)
-        shipped = earlier.shipped if earlier and effect != "new" else {}
-        placement = await _blocking(install_target.placement, package, shipped)
+        package, preview = staged.package, await self.preview(staged)
+        effect, placement = preview.effect, preview.placement
         if enable:
             merge = placement.edits.get(ACTIVATION_FILE, lambda data: None)
-            switch_on = supervisor.entry_edit(name, enabled=True)
+            switch_on = self._services.supervisor.entry_edit(package.name, enabled=True)
             placement.edits[ACTIVATION_FILE] = lambda data: (merge(data), switch_on(data))
-        record = Record(kind, name, staged.origin, package.sha256, placement.shipped)
-        action: Action = "updated" if earlier and effect != "new" else "installed"
-        action = "unchanged" if effect == "none" else action
-        keep_in, remark = _keep_folder(
-            await _blocking(install_target.edited_files, placement, shipped)
+        record = Record(
+            package.kind, package.name, staged.origin, package.sha256, placement.shipped
         )
-
-        async def conclude(change: Change) -> Outcome:
-            self.records.put(change, record)
-            kept = (remark,) if effect in ("update", "replacement") or keep_in != PREVIOUS else ()
-            return Outcome(
-                action, record, await install_target.advice(package), package.warnings, kept
-            )
-
-        return await self._swap(record, placement, keep_in, who, conclude, finish)
+        action: Action = "updated" if preview.earlier and effect != "new" else "installed"
+        action = "unchanged" if effect == "none" else action
+        keep_in, remark = _keep_folder(preview.edited)
+        remarks = (remark,) if effect in ("update", "replacement") or preview.edited else ()
+        outcome = Outcome(action, record, remarks, package.warnings)
+        return await self._apply(outcome, package, placement, keep_in, who, finish)
 
     async def _uninstall(self, kind: Kind, name: str, who: str, finish: Finish | None) -> Outcome:
-        install_target, every = self.targets[kind], await self.records.every()
-        await install_target.refresh()
+        target, every = self.targets[kind], await self.records.every()
+        await target.refresh()
         listed = (
             r for r in every if r.kind is kind and loose_key(r.origin.entry) == loose_key(name)
         )
         known = await self.records.get(kind, name) or (next(listed, None) if name else None)
         record = known or Record(kind, name, Origin(""), "", {})
-        if not await asyncio.to_thread(install_target.has, record.name, record.shipped):
+        if not await on_disk(target.has, record.name, record.shipped):
             raise NotFound(Text("installs.not_installed", kind=kind.label, name=inline(name)))
-        placement = await _blocking(install_target.removal, record.name, record.shipped)
+        placement = await on_disk(target.removal, record.name, record.shipped)
         keep_in, remark = _keep_folder(
-            await _blocking(install_target.edited_files, placement, record.shipped)
+            await on_disk(target.edited_files, placement, record.shipped)
         )
+        remarks = (remark, Text("installs.state_stays")) if kind is Kind.SENSOR else (remark,)
+        outcome = Outcome("uninstalled", record, remarks)
+        return await self._apply(outcome, None, placement, keep_in, who, finish)
 
-        async def conclude(change: Change) -> Outcome:
-            self.records.drop(change, kind, record.name)
-            lines = [remark]
-            lines += [Text("installs.state_stays")] if kind is Kind.SENSOR else []
-            return Outcome("uninstalled", record, Advice(), remarks=tuple(lines))
-
-        return await self._swap(record, placement, keep_in, who, conclude, finish)
-
-    async def _swap(
+    async def _apply(
         self,
-        record: Record,
+        outcome: Outcome,
+        package: Package | None,
         placement: Placement,
         keep_in: str,
         who: str,
-        conclude: Callable[[Change], Coroutine[None, None, Outcome]],
         finish: Finish | None,
     ) -> Outcome:
-        services, subject = self._services, f"{record.kind} {record.name}"
+        """Change the home and the records as one. With no `package`, it is an uninstall."""
+        services, record = self._services, outcome.record
+        target, subject = self.targets[record.kind], f"{record.kind} {record.name}"
         edited = [services.files[name].path for name in placement.edits]
         news: list[Callable[[], object]] = []
-        try:  # First, so that no crash leaves a login behind for whatever takes the name next.
+        with disk_failures():  # First, so that no crash leaves a login to the name's next holder.
             for server in placement.logins:
                 await services.mcp.delete_login(server)
-        except OSError as error:
-            raise unwritable(error) from None
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(lambda: [tell() for tell in news])
-            stack.push_async_callback(self.targets[record.kind].refresh)
+            stack.push_async_callback(target.refresh)
             if record.kind is Kind.SENSOR:
                 await stack.enter_async_context(services.supervisor.paused(placement.sensors))
             applying = self._updates.applying(placement.contents, edited, keep_in)
             change = await stack.enter_async_context(applying)
             for name, edit in placement.edits.items():
                 await services.files[name].edit(edit)
-            outcome = await conclude(change)
+            if package:
+                self.records.put(change, record)
+                outcome = replace(outcome, advice=await target.advice(package))
+            else:
+                self.records.drop(change, record.kind, record.name)
             if outcome.action != "unchanged":
                 origin = " ".join(filter(None, [record.origin.source, record.origin.entry]))
                 detail = f"{origin} sha256:{record.sha256}" if record.sha256 else ""
@@ -269,10 +259,3 @@ def _keep_folder(edited_files: list[str]) -> tuple[str, Text]:
     folder = f"state/edited/{time.strftime('%Y%m%d-%H%M%S')}-{short_id(4)}"
     names = inline(", ".join(edited_files), 400)
     return folder, Text("installs.edits_kept", names=names, folder=folder)
-
-
-async def _blocking(work: Callable[..., T], *arguments: object) -> T:
-    try:
-        return await asyncio.to_thread(work, *arguments)
-    except OSError as error:
-        raise unwritable(error) from None

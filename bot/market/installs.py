@@ -7,12 +7,13 @@ import importlib
 import logging
 import shutil
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.access.people import Principal
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
-from bot.market.atomic_update import AtomicUpdates, unwritable
+from bot.market.atomic_update import AtomicUpdates, on_disk
 from bot.market.jobs import INSTALL_QUESTION, Job, Step, stored_jobs
 from bot.market.kinds import Kind, NotFound
 from bot.market.services import InstallServices
@@ -57,10 +58,8 @@ class Installs:
         requests.on_expiry(INSTALL_QUESTION, self._discard_staged)
         self._installer: Installer | None = None
         self._jobs: dict[str, Job] = {}
-        self._job_workers, self._sensor_workers = (
-            Workers(self._run_job),
-            Workers(self._install_missing),
-        )
+        self._job_workers = Workers(self._run_job)
+        self._sensor_workers = Workers(self._install_missing)
         self._failures: dict[str, tuple[int, float]] = {}  # By sensor: count, next attempt.
 
     async def installer(self) -> "Installer":
@@ -102,11 +101,7 @@ class Installs:
             raise Problem(Text("installs.too_many_jobs", limit=MOST_JOBS))
         while (job_id := short_id(4)) in self._ids():
             pass
-        try:
-            path = self._folder / job_id / _WORDS
-            await asyncio.to_thread(write_atomically, path, words.encode())
-        except OSError as error:
-            raise unwritable(error) from None
+        await on_disk(write_atomically, self._folder / job_id / _WORDS, words.encode())
         self._store(change, Job(job_id, step, who.target, _audit_name(who), kind, enable))
 
     def questions(self) -> list[Request[Job]]:
@@ -145,7 +140,7 @@ class Installs:
 
         def asked() -> None:
             del self._jobs[job.id]
-            self._delete_soon(job.id, _WORDS)
+            _delete_soon(self._folder / job.id / _WORDS)
 
         expires = time.time() + self._services.settings.value.limits.approval_seconds
         waiter = Waiter(job.id, OWNER_CHAT)
@@ -154,7 +149,7 @@ class Installs:
         self._requests.open(change.then(asked), question)
 
     def _discard_staged(self, change: Change, question: Request[Job]) -> None:
-        change.then(lambda: self._delete_soon(question.id))
+        change.then(lambda: _delete_soon(self._folder / question.id))
 
     def _store(self, change: Change, job: Job) -> None:
         def stored() -> None:
@@ -167,7 +162,7 @@ class Installs:
     def _drop(self, change: Change, job: Job) -> None:
         def dropped() -> None:
             self._jobs.pop(job.id, None)
-            self._delete_soon(job.id)
+            _delete_soon(self._folder / job.id)
 
         job.drop(change)
         change.then(dropped)
@@ -212,7 +207,6 @@ class Installs:
     async def _install_missing(self, name: str) -> None:
         """Install a missing sensor from the market. The owner hears of the first failure only."""
         services, failures = self._services, self._failures.get(name, (0, 0))[0] + 1
-        self._failures[name] = failures, time.monotonic() + _PAUSES.pause(failures)
         try:
             installer = await self.installer()
             staged = await installer.stage_offer(await installer.markets.offer(Kind.SENSOR, name))
@@ -225,12 +219,12 @@ class Installs:
                     finish=lambda change, done: self._replies.tell_owner(change, done.post),
                 )
         except Problem as problem:
-            self._failures[name] = failures, time.monotonic() + _PAUSES.pause(failures)
             text = Text("installs.not_supplied", name=name, cause=problem.text)
             if failures == 1:
                 self._notices.tell_daily(f"missing {name}", text)
         except Exception:
             log.exception("Installing the sensor %s failed", name)
+        self._failures[name] = failures, time.monotonic() + _PAUSES.pause(failures)
 
     def _read_words(self, job: Job) -> str:
         try:
@@ -238,20 +232,18 @@ class Installs:
         except OSError:
             raise Problem(Text("installs.staged_changed")) from None
 
-    def _delete_soon(self, job_id: str, file: str = "") -> None:
-        def clear() -> None:
-            if file:
-                with contextlib.suppress(OSError):
-                    (self._folder / job_id / file).unlink()
-            else:
-                shutil.rmtree(self._folder / job_id, ignore_errors=True)
-
-        asyncio.get_running_loop().run_in_executor(None, clear)
-
     def _delete_all_but(self, jobs: set[str]) -> None:
         for path in self._folder.glob("*"):
             if path.name not in jobs:
                 shutil.rmtree(path, ignore_errors=True)
+
+
+def _delete_soon(path: Path) -> None:
+    def delete() -> None:
+        with contextlib.suppress(OSError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    asyncio.get_running_loop().run_in_executor(None, delete)
 
 
 def _audit_name(who: Principal) -> str:

@@ -34,8 +34,8 @@ class Kind(StrEnum):
     @property
     def route(self) -> str:
         """Give the admin API's path for installing it."""
-        install_target = {Kind.SKILL: "skills", Kind.MCP: "mcp"}.get(self, f"market/{self.market}")
-        return f"/api/tools/{install_target}/install"
+        steps = {Kind.SKILL: "skills", Kind.MCP: "mcp"}.get(self, f"market/{self.market}")
+        return f"/api/tools/{steps}/install"
 
 
 COMMAND_LINE_HEADER = "X-PurrCat-Command-Line"  # For the audit record.

@@ -1,6 +1,7 @@
 """The files of an install, held in memory until they have been checked."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import PurePosixPath
 
 from bot.market.kinds import ARCHIVES, Kind
 from core.base.chat import inline
+from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.named_files import loose_key
 
@@ -37,11 +39,8 @@ class Download:
             raise Problem(Text("installs.holds_none", kind=kind.label, wanted=wanted))
         depth = min(len(path.parts) for path in found)
         found = [path for path in found if len(path.parts) == depth]
-        named = [
-            p
-            for p in found
-            if loose_key(self.name) in (loose_key(p.stem), loose_key(p.parent.name))
-        ]
+        key = loose_key(self.name)
+        named = [p for p in found if key in (loose_key(p.stem), loose_key(p.parent.name))]
         if len(found) > 1 and len(named) != 1:
             names = inline(", ".join(sorted(map(str, found))), 400)
             raise Problem(Text("installs.holds_several", kind=kind.label, names=names))
@@ -117,6 +116,10 @@ def stem_of(file: str) -> str:
     suffix = next((each for each in (*ARCHIVES, ".git") if file.lower().endswith(each)), None)
     stem = file[: -len(suffix)] if suffix else PurePosixPath(file).stem
     return "-".join(re.sub(r" ?\(\d+\)$", "", stem).split())
+
+
+def as_file(data: Json) -> bytes:
+    return f"{json.dumps(data, ensure_ascii=False, indent=2)}\n".encode()
 
 
 def hash_of(content: bytes) -> str:

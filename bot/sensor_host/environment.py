@@ -24,8 +24,8 @@ _INHERITED = re.compile(
     r"|(REQUESTS|CURL)_CA_BUNDLE|(LC|XDG|SSL_CERT|PIP|HF|UV(?!_PUBLISH))_\w+",
     re.IGNORECASE,
 )
-_METADATA = re.compile(
-    rb"^(?:\xef\xbb\xbf)?# /// script\s*$.*?^# ///\s*$", re.MULTILINE | re.DOTALL
+METADATA = re.compile(
+    rb"^(?:\xef\xbb\xbf)?# /// script\s*$(.*?)^# ///\s*$", re.MULTILINE | re.DOTALL
 )
 _BUILD_SECONDS = 1800
 
@@ -46,7 +46,7 @@ def is_given(variable: str) -> bool:
 
 def has_metadata(script: Path) -> bool:
     """Say whether a script declares what it needs, in a PEP 723 block. Blocks."""
-    return _METADATA.search(script.read_bytes()) is not None
+    return METADATA.search(script.read_bytes()) is not None
 
 
 def variables(home: Home, sensor: Sensor) -> dict[str, str]:
@@ -67,7 +67,7 @@ def prepared_environment(script: Path) -> Path | None:
     The image has them. One is named after the metadata, so a script that asks for anything else
     never gets it.
     """
-    metadata = _METADATA.search(script.read_bytes())
+    metadata = METADATA.search(script.read_bytes())
     return metadata and Path(sys.prefix, "sensors", hashlib.sha256(metadata[0]).hexdigest()[:16])
 
 
@@ -81,7 +81,7 @@ async def interpreter(home: Home, name: str, script: Path, *, recheck: bool) -> 
 
     def recall() -> tuple[str, str | None]:
         folder_of(home, name).mkdir(parents=True, exist_ok=True)
-        metadata = _METADATA.search(script.read_bytes())
+        metadata = METADATA.search(script.read_bytes())
         if metadata is None:
             return "", sys.executable
         if (prepared := prepared_environment(script)) and prepared.is_dir():

@@ -18,8 +18,7 @@ from pathlib import Path
 
 from audio_sensor.conversation import Conversation
 from audio_sensor.settings import read_settings
-from audio_sensor.speaker import Speaker
-from audio_sensor.transcriber import Transcriber
+from audio_sensor.speech import Speech
 from sensorkit import Gateway, Json, run
 from sensorkit.catalogue import Catalogue
 
@@ -32,16 +31,14 @@ async def main(gateway: Gateway) -> None:
     def report(progress: str) -> None:
         gateway.status("connecting" if progress else "connected", progress or idle_status)
 
-    transcriber = Transcriber(settings, gateway.language, words, report)
-    speaker = Speaker(settings, words)
+    speech = Speech(settings, gateway.language, words, report)
 
     async def transcribe(params: Json) -> Json:
-        return {"text": await transcriber.transcribe(base64.b64decode(params["content_b64"]))}
+        return {"text": await speech.transcribe(base64.b64decode(params["content_b64"]))}
 
     async def speak(params: Json) -> Json:
-        if not (voice := await speaker.voice_note(params["text"])):
-            return {}
-        return {"content_b64": base64.b64encode(voice[0]).decode(), "duration_ms": voice[1]}
+        sound, ms = await speech.synthesise(params["text"], "ogg", 48_000)
+        return {"content_b64": base64.b64encode(sound).decode(), "duration_ms": ms} if sound else {}
 
     def listening(on: bool) -> None:
         nonlocal idle_status
@@ -54,7 +51,7 @@ async def main(gateway: Gateway) -> None:
     for fault in faults:
         await gateway.notice(fault)
 
-    conversation = Conversation(gateway, settings, words, transcriber, speaker)
+    conversation = Conversation(gateway, settings, words, speech)
     gateway.on_delivery(conversation.say)
     await conversation.listen(listening)
 

@@ -131,13 +131,12 @@ def _located(source: str) -> Address:
     except ValueError:
         raise Problem(Text("installs.bad_source")) from None
     is_web, path = split.scheme in ("http", "https"), split.path.rstrip("/")
-    if not (is_web or split.scheme in ("ssh", "git", "file")) or "-" in (
-        host[:1],
-        split.netloc[:1],
-    ):
+    looks_like_an_option = host.startswith("-") or split.netloc.startswith("-")
+    if looks_like_an_option or not (is_web or split.scheme in ("ssh", "git", "file")):
         raise Problem(Text("installs.bad_transport"))
     if not host and split.scheme != "file":
         raise Problem(Text("installs.bad_source"))
+    fragment = _after_hash(unquote(split.fragment))
     if page := _PAGE.fullmatch(path):
         steps = unquote(page[3]).split("/")
         if steps[-1].lower() == "skill.md" and len(steps) > 1:  # A skill is its whole folder.
@@ -148,10 +147,10 @@ def _located(source: str) -> Address:
         readings = ((unquote(found[2] or "HEAD"), unquote(found[3] or "")),)
         if not (found[3] or "").lower().endswith(_FILES):
             url = _with_path(split, found[1])
-            return Repository(url, readings if any(found.groups()[1:]) else _after(split))
+            return Repository(url, readings if any(found.groups()[1:]) else fragment)
     on_forge = host in _FORGES and path.count("/") == 2
     if is_git or on_forge or split.scheme in ("ssh", "git") or (split.fragment and not is_web):
-        return Repository(_with_path(split, path), _after(split), on_forge)
+        return Repository(_with_path(split, path), fragment, on_forge)
     return Web(raw_file(split.geturl())) if is_web else Local(unquote(path))
 
 
@@ -163,10 +162,6 @@ def _page(split: SplitResult, repository: str, steps: list[str]) -> Repository:
 
 def _with_path(split: SplitResult, path: str) -> str:
     return f"{split.scheme}://{split.netloc}{path}"
-
-
-def _after(split: SplitResult) -> tuple[tuple[str, str], ...]:
-    return _after_hash(unquote(split.fragment))
 
 
 def _after_hash(fragment: str) -> tuple[tuple[str, str], ...]:

@@ -9,13 +9,14 @@ import stat
 import tarfile
 import zipfile
 import zlib
+from typing import Any
 
 from bot.market.package import MOST_ENTRIES, FileCollector, Files, not_a_file, too_large, too_many
 from core.base.texts import Problem, Text
 from core.config.files import decode
 
 _ZIP = (b"PK\3\4", b"PK\5\6")
-_GZIP, _BZIP2, _XZ = b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0"
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _HEADER_BYTES = 2048  # What a tar file may spend on an entry, beside its content.
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
@@ -24,7 +25,7 @@ _DAMAGE = (
 
 
 def is_archive(raw: bytes) -> bool:
-    return raw.startswith((*_ZIP, _GZIP, _BZIP2, _XZ)) or raw[257:262] == b"ustar"
+    return raw.startswith((*_ZIP, *_OPENERS)) or raw[257:262] == b"ustar"
 
 
 def unpack(raw: bytes, limit: int, folder: str | None = None) -> Files:
@@ -63,16 +64,11 @@ def _read_zip(raw: bytes, collector: FileCollector, limit: int) -> None:
 
 
 def _inflated(raw: bytes, limit: int) -> bytes:
-    stream: io.BufferedIOBase = io.BytesIO(raw)
-    if raw.startswith(_GZIP):
-        stream = gzip.GzipFile(fileobj=stream)
-    elif raw.startswith(_BZIP2):
-        stream = bz2.BZ2File(io.BytesIO(raw))
-    elif raw.startswith(_XZ):
-        stream = lzma.LZMAFile(io.BytesIO(raw))  # noqa: SIM115 (it is closed below)
-    most = limit + MOST_ENTRIES * _HEADER_BYTES
-    with stream:
-        plain = stream.read(most + 1)
+    plain, most = raw, limit + MOST_ENTRIES * _HEADER_BYTES
+    for magic, opener in _OPENERS.items():
+        if raw.startswith(magic):
+            with opener(io.BytesIO(raw)) as stream:
+                plain = stream.read(most + 1)
     if len(plain) > most:
         raise too_large(limit)
     return plain

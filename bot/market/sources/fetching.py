@@ -94,11 +94,8 @@ class Fetcher:
         file = addresses.last_step(url) if split.path.strip("/") else "download"
         download = await asyncio.to_thread(self._opened, file, await self.get(url))
         folder = PurePosixPath(split.path).parent
-        if (
-            kind is Kind.SENSOR
-            and file in download.files
-            and loose_key(folder.name) == loose_key(download.name)
-        ):
+        has_own_folder = loose_key(folder.name) == loose_key(download.name)
+        if kind is Kind.SENSOR and file in download.files and has_own_folder:
             manifest = split._replace(path=str(folder / "config.json")).geturl()
             with contextlib.suppress(NotFound):
                 download.files["config.json"] = await self.get(manifest)
@@ -122,6 +119,7 @@ class Fetcher:
         return Download(files, stem_of(addresses.last_step(folder or repository.url)))
 
     async def _local(self, given: str) -> Download:
+        shown = inline(given, 200)
         try:
             if given.startswith(("/", "~")) and not f"{given}/".startswith(f"{MOUNT}/"):
                 path = await asyncio.to_thread(lambda: Path(given).expanduser().resolve())
@@ -130,12 +128,10 @@ class Fetcher:
                 return await asyncio.to_thread(self._read, path, self._read_file)
             return await asyncio.to_thread(self._from_workspace, given.removeprefix(f"{MOUNT}/"))
         except (FileNotFoundError, NotADirectoryError, RuntimeError):
-            raise NotFound(Text("installs.no_path", path=inline(given, 200))) from None
+            raise NotFound(Text("installs.no_path", path=shown)) from None
         except (OSError, ToolError) as error:
             cause = inline(getattr(error, "strerror", None) or error, 300)
-            raise Problem(
-                Text("installs.unreadable", path=inline(given, 200), cause=cause)
-            ) from None
+            raise Problem(Text("installs.unreadable", path=shown, cause=cause)) from None
 
     def _from_workspace(self, relative: str) -> Download:
         """Read from the workspace as every tool does, since the sandbox writes there."""

@@ -16,17 +16,18 @@ from bot.sensor_host.environment import is_given
 from core.base.chat import inline
 from core.base.processes import Capture, start
 from core.base.texts import Text
+from core.config.home import write_atomically
 from core.net.proxies import with_proxies
 
 _ALSO_INHERITED = re.compile(r"SSH_AUTH_SOCK|GIT_(SSH\w*|SSL\w+|CONFIG_\w+|EXEC_PATH)")
 _WANTS_LOGIN = re.compile(
     r"could not read (Username|Password)|Authentication failed|Permission denied|Host key|40[13]\b"
 )
-_AS_COMMITTED = "* -export-ignore -export-subst -filter -text -ident\n"
+_AS_COMMITTED = b"* -export-ignore -export-subst -filter -text -ident\n"
 
 
 class _Failed(Exception):
-    """git failed. The argument is what it printed."""
+    """What git printed when it failed. Its exit status does not tell one cause from another."""
 
 
 async def read_repository(
@@ -40,7 +41,7 @@ async def read_repository(
     try:
         async with asyncio.timeout(seconds):
             await _git(work, limit, "init", "--bare", "--template=", ".")
-            await asyncio.to_thread(_keep_as_committed, work)
+            await asyncio.to_thread(write_atomically, work / "info/attributes", _AS_COMMITTED)
             for ref, folder in repository.readings:
                 if files := await _read(work, limit, repository.url, ref, inner_path(folder)):
                     return files, folder
@@ -50,9 +51,8 @@ async def read_repository(
         said = re.sub(r"\w+://\S+", lambda url: shown(url[0]), str(failure))
         if _WANTS_LOGIN.search(re.sub(r"\w+://\S+|port \d+", "", said)):
             raise Unreachable(Text("installs.git_login", place=place)) from None
-        raise Unreachable(
-            Text("installs.git_failed", place=place, cause=inline(said, 300))
-        ) from None
+        cause = inline(said, 300)
+        raise Unreachable(Text("installs.git_failed", place=place, cause=cause)) from None
     finally:
         await asyncio.to_thread(shutil.rmtree, work, ignore_errors=True)
     raise NotFound(Text("installs.not_in_repository", place=place))
@@ -94,11 +94,6 @@ async def _git(work: Path, limit: int, *arguments: str) -> None:
                 raise too_large(limit)
     if code:
         raise _Failed(errors.text())
-
-
-def _keep_as_committed(work: Path) -> None:
-    (work / "info").mkdir(exist_ok=True)
-    (work / "info/attributes").write_text(_AS_COMMITTED)
 
 
 def _size(work: Path) -> int:

@@ -1,14 +1,13 @@
 """The markets: what each `registry.json` offers, and the files of one offer."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from bot.market.kinds import Kind, NotFound, Unreachable, checked_name
-from bot.market.package import Download
+from bot.market.package import Download, as_file
 from bot.market.sources import addresses
 from bot.market.sources.addresses import Listed, Local, Pasted, Repository, Web
 from bot.market.sources.fetching import Fetcher
@@ -63,13 +62,10 @@ class Markets:
 
     async def offers(self, kind: Kind) -> list[Offer]:
         """List a market's offers, without the entries that lack a usable name. Raises `Problem`."""
-        url, bounds = (
-            addresses.beside(self.base(kind), "registry.json"),
-            self._settings().limits.bounds,
-        )
+        name, bounds = "registry.json", self._settings().limits.bounds
+        url = addresses.beside(self.base(kind), name)
 
         def read(raw: bytes) -> list[Offer]:
-            name = "registry.json"
             return _offers(kind, parse_json(name, text_of(name, raw, bounds), bounds).data)
 
         try:
@@ -88,16 +84,14 @@ class Markets:
 
     async def download(self, offer: Offer) -> Download:
         kind, name, get = offer.kind, checked_name(offer.name), self._fetcher.get
-        base, entry = self.base(kind), json.dumps(offer.entry, ensure_ascii=False, indent=2)
-        manifest = f"{entry}\n".encode()
+        base, manifest = self.base(kind), as_file(offer.entry)
         match kind:
             case Kind.SENSOR:
                 script = await get(addresses.beside(base, f"sensors/{name}/{name}.py"))
                 files = {f"{name}.py": script, "config.json": manifest}
             case Kind.PARADIGM:
-                files = {
-                    f"{name}.yaml": await get(addresses.beside(base, f"agentloops/{name}.yaml"))
-                }
+                paradigm = await get(addresses.beside(base, f"agentloops/{name}.yaml"))
+                files = {f"{name}.yaml": paradigm}
             case Kind.MCP:
                 files = {f"{name}.json": manifest}
             case _:

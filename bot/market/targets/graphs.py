@@ -7,16 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from bot import bundled
 from bot.market.kinds import Kind, checked_name
-from bot.market.package import PASTED_FILE, Download, Package
+from bot.market.package import PASTED_FILE, Download, Package, as_file
 from bot.market.records import Shipped
-from bot.market.targets.target import (
-    Advice,
-    InstallTarget,
-    Placement,
-    as_file,
-    as_one_file,
-    with_own_env,
-)
+from bot.market.targets.target import Advice, InstallTarget, Placement, as_one_file, with_own_env
 from core.base.chat import Button
 from core.base.json_fields import object_in
 from core.base.texts import Text

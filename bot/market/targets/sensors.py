@@ -5,13 +5,13 @@ import asyncio
 import re
 import sys
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from bot.market.kinds import Kind, checked_name
 from bot.market.package import Download, Files, Package, stem_of
 from bot.market.records import WRITTEN, Shipped, written_in
-from bot.market.targets import activation
 from bot.market.targets.target import (
     Advice,
     InstallTarget,
@@ -21,9 +21,10 @@ from bot.market.targets.target import (
     shipped_files,
     with_own_env,
 )
-from bot.sensor_host.environment import folder_of
+from bot.sensor_host.environment import METADATA, folder_of
 from bot.sensor_protocol.manifest import (
     ACTIVATION_FILE,
+    Entry,
     Manifest,
     check_name,
     is_taken,
@@ -33,13 +34,13 @@ from bot.sensor_protocol.manifest import (
 from bot.sensor_protocol.older_styles.source import classes_in
 from core.base.chat import Button, inline
 from core.base.json_fields import object_in
+from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.document import fault
-from core.config.schema import validate
+from core.config.schema import fold_keys, validate
 from core.config.settings import sensor_name
 
 _MANIFEST = "config.json"
-_METADATA = re.compile(r"^\ufeff?# /// script\s*$(.*?)^# ///\s*$", re.MULTILINE | re.DOTALL)
 _GENERIC = ("main", "sensor", "app", "download", "raw")
 
 
@@ -54,11 +55,8 @@ class SensorTarget(InstallTarget):
 
     def placement(self, package: Package, shipped: Shipped) -> Placement:
         name, files = package.name, dict(package.files)
-        folder, script, defaults = (
-            folder_of(self.services.home, name),
-            self._script(name),
-            Shipped(),
-        )
+        folder, script = folder_of(self.services.home, name), self._script(name)
+        defaults = Shipped()
         if raw := files.get(_MANIFEST):
             old = self.read_object(self._manifest_of(script))
             new = object_in(self.document(_MANIFEST, raw).data)
@@ -81,13 +79,11 @@ class SensorTarget(InstallTarget):
         keys = [key for key in now if name in (sensor_name(key), proper_name(key, home))] or [name]
 
         def entries(data: dict[str, Any]) -> dict[str, Any]:
-            own = {key: activation.own_part(data.get(key), written) for key in keys}
-            return {key: activation.merged(entry, defaults) for key, entry in own.items()}
+            own = {key: _own_part(data.get(key), written) for key in keys}
+            return {key: _merged(entry, defaults) for key, entry in own.items()}
 
         for key in keys:
-            defaults_written = activation.lacking(
-                activation.own_part(now.get(key), written), defaults
-            )
+            defaults_written = _lacking(_own_part(now.get(key), written), defaults)
             placement.shipped |= {WRITTEN + k: value for k, value in defaults_written.items()}
         if now | entries(now) != now:
             placement.edits[ACTIVATION_FILE] = lambda data: data.update(entries(data))
@@ -104,7 +100,7 @@ class SensorTarget(InstallTarget):
 
         def switch_off(data: dict[str, Any]) -> None:
             for key in [key for key in data if sensor_name(key) in names]:
-                entry = activation.own_part(data[key], written_in(shipped))
+                entry = _own_part(data[key], written_in(shipped))
                 # Whatever takes the name next has not earned the trust.
                 data[key] = {k: v for k, v in entry.items() if k != "trusted"} | {"enabled": False}
 
@@ -154,9 +150,8 @@ class SensorTarget(InstallTarget):
         if manifest.env:
             facts.append(Text("installs.variables", names=inline(", ".join(manifest.env), 1000)))
         if others := _class_keys(files) - {name}:
-            facts.append(
-                Text("installs.other_sensors", names=inline(", ".join(sorted(others)), 400))
-            )
+            names = inline(", ".join(sorted(others)), 400)
+            facts.append(Text("installs.other_sensors", names=names))
         return Package(self.kind, name, files, listing(files, files), tuple(facts), tuple(warnings))
 
     def _script(self, name: str) -> Path | None:
@@ -189,9 +184,10 @@ def _entry_script(download: Download) -> PurePosixPath:
 
 def _packages(file: str, raw: bytes) -> list[str]:
     """List what a script's metadata asks for. Raises `Problem` if it could never start."""
-    found = _METADATA.search(raw.decode(errors="replace").replace("\r\n", "\n"))
+    found = METADATA.search(raw)
+    block = found[1].decode(errors="replace") if found else ""
     try:
-        metadata = tomllib.loads(re.sub(r"(?m)^# ?", "", found[1])) if found else {}
+        metadata = tomllib.loads(re.sub(r"(?m)^# ?", "", block))
     except (ValueError, RecursionError) as error:
         what = Text("installs.bad_metadata", cause=inline(error, 200))
         raise Problem(fault(file, None, what)) from None
@@ -214,3 +210,27 @@ def _class_keys(files: Files) -> frozenset[str]:
 
 def _is_program(path: Path) -> bool:
     return path.suffix == ".py" or path.name == _MANIFEST
+
+
+def _own_part(entry: object, written: Mapping[str, str]) -> Json:
+    """Return an entry without the variables that are still as an install wrote them."""
+    entry = fold_keys(object_in(entry), Entry.known_keys())
+    if env := object_in(entry.get("env")):
+        entry["env"] = {key: value for key, value in env.items() if written.get(key) != value}
+    return entry
+
+
+def _lacking(own: Json, defaults: Mapping[str, str]) -> dict[str, str]:
+    """Pick the defaults to write. One with `${NAME}` is left to the manifest, where it is plain
+    text: in the entry it would read the service's environment, as only the owner may."""
+    given = {key.strip().upper() for key in object_in(own.get("env"))}
+    return {
+        key: value
+        for key, value in defaults.items()
+        if key.upper() not in given and "${" not in value
+    }
+
+
+def _merged(own: Json, defaults: Mapping[str, str]) -> Json:
+    """Return the owner's entry, off unless they said otherwise, with the variables it lacks."""
+    return {"enabled": False} | own | {"env": _lacking(own, defaults) | object_in(own.get("env"))}

@@ -10,17 +10,10 @@ from typing import Any
 
 from bot.market.atomic_update import Content
 from bot.market.kinds import Kind, checked_name
-from bot.market.package import Download, Package
+from bot.market.package import Download, Package, as_file
 from bot.market.records import Shipped
 from bot.market.sources import addresses
-from bot.market.targets.target import (
-    Advice,
-    InstallTarget,
-    Placement,
-    as_file,
-    fingerprints,
-    own_values,
-)
+from bot.market.targets.target import Advice, InstallTarget, Placement, fingerprints, own_values
 from core.base.chat import inline
 from core.base.json_fields import object_in
 from core.base.messages import Json

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from bot.market.atomic_update import Content
 from bot.market.kinds import Kind
-from bot.market.package import CLUTTER, Download, Files, Package, hash_of
+from bot.market.package import CLUTTER, Download, Files, Package, as_file, hash_of
 from bot.market.records import Shipped
 from bot.market.services import InstallServices
 from core.base.chat import Button
@@ -20,7 +20,7 @@ from core.base.json_fields import object_in
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, Document, parse_json
-from core.config.files import read_text, text_of
+from core.config.files import read_json, text_of
 from core.paradigm.format import Dependency
 
 FILE = "file "  # Begins the keys of `Shipped` that stand for files.
@@ -100,7 +100,7 @@ class InstallTarget:
         return list(itertools.islice(changed, _MOST_NAMED))
 
     async def advice(self, package: Package) -> Advice:
-        return Advice()
+        raise NotImplementedError
 
     def document(self, name: str, raw: bytes) -> Document:
         return parse_json(name, text_of(name, raw, self.bounds), self.bounds)
@@ -108,13 +108,8 @@ class InstallTarget:
     def read_object(self, path: Path | None) -> Json:
         """Read a JSON file. Empty if it is not there, or is broken."""
         with contextlib.suppress(Problem):
-            source = read_text(path, path.name, self.bounds) if path else ""
-            return object_in(parse_json("", source, self.bounds).data)
+            return object_in(path and read_json(path, path.name, self.bounds).data)
         return {}
-
-
-def as_file(data: Json) -> bytes:
-    return f"{json.dumps(data, ensure_ascii=False, indent=2)}\n".encode()
 
 
 def fingerprints(prefix: str, values: Mapping[str, Any]) -> Shipped:

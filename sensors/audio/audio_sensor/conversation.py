@@ -11,9 +11,8 @@ from pathlib import Path
 
 from audio_sensor.devices import Devices, NoDevice, NoPortAudio
 from audio_sensor.settings import Settings
-from audio_sensor.speaker import Speaker
+from audio_sensor.speech import Speech
 from audio_sensor.text import after_wake_word
-from audio_sensor.transcriber import Transcriber
 from audio_sensor.worker import SpeechError
 from sensorkit import Delivery, Gateway, GatewayError, Undeliverable
 from sensorkit.catalogue import Catalogue
@@ -27,15 +26,9 @@ log = logging.getLogger(__name__)
 
 class Conversation:
     def __init__(
-        self,
-        gateway: Gateway,
-        settings: Settings,
-        words: Catalogue,
-        transcriber: Transcriber,
-        speaker: Speaker,
+        self, gateway: Gateway, settings: Settings, words: Catalogue, speech: Speech
     ) -> None:
-        self._gateway, self._settings, self._words = gateway, settings, words
-        self._transcriber, self._speaker = transcriber, speaker
+        self._gateway, self._settings, self._words, self._speech = gateway, settings, words, speech
         self._devices = Devices(settings.microphone or "")
         self._utterances: asyncio.Queue[tuple[bytes, float, float]] = asyncio.Queue(_MOST_WAITING)
         self._awake_until = 0.0
@@ -59,7 +52,8 @@ class Conversation:
             return
         try:
             rate = await asyncio.to_thread(self._devices.output_rate)
-            if samples := await self._speaker.samples(delivery.text, rate):
+            samples, _ = await self._speech.synthesise(delivery.text, "s16le", rate)
+            if samples:
                 await asyncio.to_thread(self._devices.play, samples, rate)
         except NoDevice as error:
             raise Undeliverable(self._words("no_loudspeaker", cause=error)) from None
@@ -117,7 +111,7 @@ class Conversation:
         while True:
             utterance, began, ended = await self._utterances.get()
             try:
-                heard = await self._transcriber.transcribe(utterance)
+                heard = await self._speech.transcribe(utterance)
                 if text := self._addressed_text(heard, began, ended):
                     await self._gateway.prompt(text, meta={"purrcat.spoken": True})
             except (SpeechError, GatewayError) as error:

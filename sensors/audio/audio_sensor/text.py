@@ -1,9 +1,9 @@
 """Words on their way in and out: the wake word, and Markdown as it should be read aloud."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -58,21 +58,14 @@ def after_wake_word(text: str, wake_words: Sequence[str]) -> str | None:
         or places[n] > places[n - 1] + 1
         or not (letters[n - 1] + letters[n]).isascii()
     ]
-    likeness, end = max(
-        (
-            (
-                difflib.SequenceMatcher(
-                    None, _letters_of(word), "".join(letters[start:end])
-                ).ratio(),
-                end,
-            )
-            for word in wake_words
-            for start in edges[:4]
-            for end in edges
-            if start < end <= start + 2 * len(word)
-        ),
-        default=(0.0, 0),
-    )
+    matches = [
+        (SequenceMatcher(None, _letters_of(word), "".join(letters[start:end])).ratio(), end)
+        for word in wake_words
+        for start in edges[:4]
+        for end in edges
+        if start < end <= start + 2 * len(word)
+    ]
+    likeness, end = max(matches, default=(0.0, 0))
     return text[places[end - 1] + 1 :].lstrip(f" {_STOPS}、") if likeness >= _ALIKE else None
 
 

@@ -26,15 +26,10 @@ _FORMATS = "ogg,wav,mp3,aac,mov,flac,amr,amrnb,amrwb,matroska,aiff,caf,asf"
 def decode(content: bytes) -> NDArray[np.float32]:
     """Decode a recording into samples. One that is cut short gives what there is of it."""
     resampler = av.AudioResampler("flt", "mono", RATE)
-    pieces, length = [], 0
+    pieces, length, options = [], 0, {"format_whitelist": _FORMATS}
     with (
         contextlib.suppress(av.FFmpegError, IndexError, ValueError, EOFError),
-        av.open(
-            io.BytesIO(content),
-            "r",
-            options={"format_whitelist": _FORMATS},
-            metadata_errors="ignore",
-        ) as container,
+        av.open(io.BytesIO(content), "r", options=options, metadata_errors="ignore") as container,
     ):
         for frame in container.decode(audio=0):
             frame.pts = None
