@@ -64,9 +64,7 @@ def locked_home(home: Home) -> Iterator[None]:
         yield
 
 
-def restore(
-    home: Home, backup: Backup, manifest: Manifest, source: str, progress: Progress
-) -> Restored:
+def restore(home: Home, backup: Backup, manifest: Manifest, progress: Progress) -> Restored:
     """Put a backup in the home's place. After `Problem` or `OSError`, the home is as it was."""
     root = home.root
     root.parent.mkdir(parents=True, exist_ok=True)
@@ -79,11 +77,11 @@ def restore(
         unfinished = Unfinished()
         if staged.database.exists():
             try:
-                unfinished = asyncio.run(_mark_unfinished(staged, manifest, source))
+                unfinished = asyncio.run(_mark_unfinished(staged, manifest, backup.name))
             except NewerStore:  # The store's own words would name a draft that is about to go.
-                raise Problem(Text("backup.newer", file=source)) from None
+                raise Problem(Text("backup.newer", file=backup.name)) from None
             except DamagedStore:
-                raise Problem(Text("backup.damaged", file=source)) from None
+                raise Problem(Text("backup.damaged", file=backup.name)) from None
         os.sync()
         old, name = existing_files(home), f"{ASIDE}{time.strftime('%Y%m%d-%H%M%S')}"
         aside = root / name if is_pinned else root.with_name(f"{root.name}.{name}")

@@ -39,7 +39,7 @@ class _Bounded(gzip.GzipFile):
 class Backup:
     def __init__(self, file: IO[bytes], name: str, room: int) -> None:
         """Wrap an open backup, which may unpack to `room` bytes."""
-        self._file, self._name, self._room = file, name, room
+        self._file, self.name, self._room = file, name, room
         self._size = 0
 
     def check(self, progress: Progress) -> Manifest:
@@ -72,7 +72,7 @@ class Backup:
     def _opened(self) -> Iterator[tuple[Manifest, tarfile.TarFile]]:
         self._file.seek(0)
         if self._file.read(2) != b"\x1f\x8b":
-            raise Problem(Text("backup.not_a_backup", file=self._name))
+            raise Problem(Text("backup.not_a_backup", file=self.name))
         self._file.seek(0)
         try:
             with _Bounded(fileobj=self._file) as zipped, tarfile.TarFile(fileobj=zipped) as archive:
@@ -81,18 +81,18 @@ class Backup:
                 if len(rest := zipped.read(_CHUNK)) == _CHUNK or rest.strip(b"\0"):
                     raise tarfile.ReadError
         except EOFError:
-            raise Problem(Text("backup.cut_short", file=self._name)) from None
+            raise Problem(Text("backup.cut_short", file=self.name)) from None
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, ValueError, RecursionError):
-            raise Problem(Text("backup.damaged", file=self._name)) from None
+            raise Problem(Text("backup.damaged", file=self.name)) from None
 
     def _manifest(self, archive: tarfile.TarFile) -> Manifest:
         first = archive.next()
         content = first and first.name == MANIFEST and first.isreg() and archive.extractfile(first)
         if not content:
-            raise Problem(Text("backup.not_a_backup", file=self._name))
+            raise Problem(Text("backup.not_a_backup", file=self.name))
         match data := json.loads(content.read(2**16)):
             case {"format": int(number)} if number > FORMAT:
-                raise Problem(Text("backup.newer", file=self._name))
+                raise Problem(Text("backup.newer", file=self.name))
         return Manifest.model_validate(data)
 
     def _entries(self, archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
@@ -116,14 +116,14 @@ class Backup:
                 or (name.lower().startswith(DATABASE) and not entry.isreg())
             ):
                 shown = ascii(entry.name[:200])
-                raise Problem(Text("backup.bad_entry", file=self._name, entry=shown))
+                raise Problem(Text("backup.bad_entry", file=self.name, entry=shown))
             seen.add(name)
             folders.update([name] if entry.isdir() else ())
             self._size += entry.size
             if len(seen) > MOST_ENTRIES:
                 raise Problem(Text("backup.too_many", limit=MOST_ENTRIES))
             if self._size > self._room:
-                raise Problem(Text("backup.no_room", file=self._name, free=self._room // 2**20))
+                raise Problem(Text("backup.no_room", file=self.name, free=self._room // 2**20))
             yield name, entry
         if not seen:
             raise tarfile.ReadError

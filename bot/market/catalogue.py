@@ -33,26 +33,18 @@ class Item:
     state: State
     record: Record | None
 
+    @property
+    def line(self) -> Text:
+        name, about = inline(self.name), inline(self.description, 140)
+        return Text(
+            "installs.item", kind=self.kind, name=name, mark=_MARKS[self.state], about=about
+        )
+
 
 @dataclass(frozen=True)
 class Catalogue:
     items: list[Item]
     faults: dict[Kind, Text]  # Of the markets that could not be read.
-
-    def lines(self, items: list[Item]) -> list[Text]:
-        lines = [
-            Text(
-                "installs.item",
-                kind=item.kind,
-                name=inline(item.name),
-                mark=_MARKS[item.state],
-                about=inline(item.description, 140),
-            )
-            for item in items
-        ]
-        if more := len(self.items) - len(items):
-            lines.append(Text("installs.more", count=more))
-        return [*(lines or [Text("installs.nothing_found")]), *self.faults.values()]
 
     @property
     def post(self) -> Post:
@@ -70,7 +62,10 @@ class Catalogue:
                 for item in items
                 if item.state == state
             ]
-        text = Text("installs.market", lines=self.lines(items))
+        lines = [item.line for item in items] or [Text("installs.nothing_found")]
+        if more := len(self.items) - len(items):
+            lines.append(Text("installs.more", count=more))
+        text = Text("installs.market", lines=[*lines, *self.faults.values()])
         return Post(text, tuple(buttons[:_MOST_BUTTONS]))
 
 

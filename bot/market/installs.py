@@ -241,7 +241,7 @@ class Installs:
 def _delete_soon(path: Path) -> None:
     def delete() -> None:
         with contextlib.suppress(OSError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
 
     asyncio.get_running_loop().run_in_executor(None, delete)
 

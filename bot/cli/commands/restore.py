@@ -21,7 +21,6 @@ from core.config.home import Home
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
     path = None if arguments.file == "-" else Path(arguments.file).expanduser()
-    name = str(path or "stdin")
     try:
         if path and not path.is_file():
             raise Problem(Text("backup.no_file", file=path))
@@ -29,14 +28,14 @@ def run(home: Home, arguments: argparse.Namespace) -> int:
             raise Problem(Text("backup.not_a_home", home=home.root))
         nearest = next(each for each in (home.root, *home.root.parents) if each.exists())
         with locked_home(home), path.open("rb") if path else _piped(nearest) as file:
-            backup = Backup(file, name, shutil.disk_usage(nearest).free)
+            backup = Backup(file, str(path or "stdin"), shutil.disk_usage(nearest).free)
             with progress_bar(home, Text("backup.checking")) as progress:
                 manifest = backup.check(progress)
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(manifest.created))
             if existing_files(home) and not arguments.force:
                 _confirm(home, when)
             with progress_bar(home, Text("backup.unpacking")) as progress:
-                done = restore(home, backup, manifest, name, progress)
+                done = restore(home, backup, manifest, progress)
     except OSError as error:
         cause = f"{error.strerror}: {error.filename!r}" if error.filename else error.strerror
         raise Problem(Text("backup.not_restored", cause=cause)) from None

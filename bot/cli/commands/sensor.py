@@ -11,11 +11,9 @@ from pathlib import Path
 from bot import bundled
 from bot.cli.commands.pair import ensure_home
 from bot.cli.printing import say, settings_or_defaults
-from bot.sensor_protocol.manifest import Activation, find_sensors, is_taken
+from bot.sensor_protocol.manifest import is_taken, scripts_in
 from core.base.texts import Problem, Text
-from core.config.document import Bounds
 from core.config.home import Home, write_atomically
-from core.config.secrets import Secrets
 from core.config.settings import sensor_name
 
 _MODEL_VARIABLE = re.compile(r"\w+_API_KEY|\w+_BASE_URL|PURRCAT_MODEL")
@@ -72,9 +70,8 @@ def _script(home: Home, given: str) -> Path:
             if script.suffix == ".py" and script.is_file() and os.access(script, os.R_OK):
                 return script
     # A `BaseSensor` is named by its `config_key`, whatever its file is called.
-    known = find_sensors(home, Activation(), Secrets(), Bounds(), "en").get(sensor_name(given))
-    if known and known.script:
-        return known.script
+    if known := scripts_in(home).get(sensor_name(given)):
+        return known.resolve()
     raise Problem(Text("checkup.no_script", path=given))
 
 

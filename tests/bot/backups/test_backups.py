@@ -52,7 +52,7 @@ def archive(*entries, **head):
 def restore_into(home, file):
     with file.open("rb") as opened:
         backup = Backup(opened, file.name, 2**30)
-        return restore(home, backup, backup.check(quiet), file.name, quiet)
+        return restore(home, backup, backup.check(quiet), quiet)
 
 
 STATE = entry("home/state", tarfile.DIRTYPE)
