@@ -6,6 +6,7 @@ killed as soon as it has exited. A cancelled caller goes on only when the child 
 
 import asyncio
 import contextlib
+import math
 import os
 import signal
 import sys
@@ -19,6 +20,8 @@ from core.base.tasks import uninterrupted
 
 _BUFFER_BYTES = 2**16
 _SCRIPT_OUTPUT_BYTES = 2**28
+# The limit on processor time ends a script even if the service is no longer there to.
+_LIMITED = 'ulimit -t "$1"; ulimit -v "$2"; shift 2; exec "$@"'  # macOS refuses the second.
 _SCRIPT_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 
 
@@ -203,12 +206,19 @@ async def start_script(script: Path, *arguments: str) -> Child:
     return await start(_python(script, *arguments), env=env, stderr=Capture(0))
 
 
-async def run_script(script: Path, *arguments: str, given: bytes, seconds: float) -> bytes | None:
+async def run_script(
+    script: Path, *, given: bytes, seconds: float, memory_bytes: int | None = None
+) -> bytes | None:
     """Return what one of our own scripts prints, or None if it crashes or passes a limit.
 
     This is for work whose cost a file or a pattern decides, since a thread cannot be ended.
     """
-    argv, env = _python(script, *arguments), inherited(_SCRIPT_VARIABLES)
+    limits = (
+        str(math.ceil(seconds) + 30),
+        str(memory_bytes // 1024 if memory_bytes else "unlimited"),
+    )
+    argv = ["/bin/sh", "-c", _LIMITED, "sh", *limits, *_python(script)]
+    env = inherited(_SCRIPT_VARIABLES)
     try:
         done = await run(argv, env=env, seconds=seconds, given=given, limit=_SCRIPT_OUTPUT_BYTES)
     except TimeoutError:

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Self
 
 from core.base import processes
-from core.base.processes import Capture
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.sandbox.packages import service_python
 from core.sandbox.process_tree import run_tree
-from core.sandbox.sandbox import WORKSPACE, Cap, Policy, Python
+from core.sandbox.sandbox import WORKSPACE, Cap, Command, Policy, Python, Sandbox
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc")
@@ -39,7 +38,7 @@ _NO_NESTING = ("--unshare-user", "--disable-userns")
 _READ = 'LC_ALL=C IFS= read -r -N {} __script || exit; exec </dev/null; eval "$__script"'
 
 
-class Bubblewrap:
+class Bubblewrap(Sandbox):
     name = "bubblewrap"
 
     def __init__(self, base: Sequence[str], system: Sequence[str], python: Python) -> None:
@@ -62,12 +61,7 @@ class Bubblewrap:
             sandbox._base = [*sandbox._base, *_NO_NESTING]
         return sandbox
 
-    def locate(self, path: str, policy: Policy) -> str:
-        return path
-
-    async def run(
-        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
-    ) -> int | Cap:
+    async def run(self, command: Command, policy: Policy) -> int | Cap:
         argv = [*self._base, *(["--share-net", *_from_etc(_FOR_NETWORK)] if policy.network else [])]
         for folder in ("/tmp", "/dev/shm"):
             size = ["--size", str(policy.memory_bytes // 2)] if self._can_size_tmpfs else []
@@ -77,11 +71,8 @@ class Bubblewrap:
             argv += ["--ro-bind", str(source), target]
         with _copies() as (options, files):
             argv += [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
-            argv += ["bash", "-c", _READ.format(len(script))]
-            return await run_tree(argv, _VARIABLES, script, policy, stdout, stderr, files=files)
-
-    async def close(self) -> None:
-        """Do nothing, since nothing lasts between commands."""
+            argv += ["bash", "-c", _READ.format(len(command.script))]
+            return await run_tree(argv, _VARIABLES, command, policy, files=files)
 
     async def _fault(self, *options: str) -> str:
         """Try an empty command with these options, and return why it failed, or ""."""

@@ -26,10 +26,9 @@ from core.base.processes import Capture
 from core.base.tasks import uninterrupted
 from core.base.texts import Problem, Text
 from core.config.home import Home
-from core.sandbox.docker_mounts import Mounts
+from core.sandbox.docker_mounts import HostPaths, Mounts
 from core.sandbox.docker_scripts import CAPS_BY_EXIT_CODE, DESCRIBE_PYTHON, INIT, LAUNCH, NAME_CAP
-from core.sandbox.host_paths import HostPaths
-from core.sandbox.sandbox import BASH, SKILLS, WORKSPACE, Cap, Policy, Python
+from core.sandbox.sandbox import BASH, SKILLS, WORKSPACE, Cap, Command, Policy, Python, Sandbox
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,7 @@ _FAILURES = (DockerException, OSError)  # Those of `requests` are OSErrors.
 
 @dataclass
 class _Call:
-    script: bytes
-    stdout: Capture
-    stderr: Capture
+    command: Command
     cancelled: threading.Event = field(default_factory=threading.Event)
     connection: socket.socket | None = None
 
@@ -54,11 +51,10 @@ class _Call:
                 self.connection.shutdown(socket.SHUT_RDWR)
 
 
-class Docker:
+class Docker(Sandbox):
     """The Docker sandbox. Everything but `run` and `close` blocks."""
 
     name = "docker"
-    python: Python
 
     def __init__(self, api: docker.APIClient, home: Home, image: str) -> None:
         self._api, self._image = api, image
@@ -105,13 +101,13 @@ class Docker:
 
     def examine_image(self) -> None:
         """Learn which Python the image has, which also shows that a command really runs."""
-        call, name = _Call(DESCRIBE_PYTHON, Capture(4096), Capture(300)), self._new_name()
+        command, name = Command(DESCRIBE_PYTHON, Capture(4096), Capture(300)), self._new_name()
         try:
-            self._start(name, self._config(2**28, 64, network=False, mounts={}))
-            self._execute(self._new_exec(name), call)
-            executable, version, machine, libc, release = json.loads(call.stdout.content())
+            self._start(name, 2**28, 64, network=False, mounts={})
+            self._execute(self._new_exec(name), _Call(command))
+            executable, version, machine, libc, release = json.loads(command.stdout.content())
         except (*_FAILURES, ValueError) as error:
-            cause = call.stderr.text().strip() or _cause(error)
+            cause = command.stderr.text().strip() or _cause(error)
             raise Problem(Text("sandbox.bad_image", image=self._image, cause=cause)) from error
         finally:
             self._remove(name)
@@ -121,13 +117,8 @@ class Docker:
             wheels = "unknown-linux-musl"
         self.python = Python(executable, version, f"{machine}-{wheels}")
 
-    def locate(self, path: str, policy: Policy) -> str:
-        return path
-
-    async def run(
-        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
-    ) -> int | Cap:
-        call = _Call(script, stdout, stderr)
+    async def run(self, command: Command, policy: Policy) -> int | Cap:
+        call = _Call(command)
         # A thread of its own: long commands would use up the loop's few.
         thread = ThreadPoolExecutor(1, "docker")
         work = asyncio.get_running_loop().run_in_executor(thread, self._run, call, policy)
@@ -152,8 +143,7 @@ class Docker:
         try:
             if not exec_id:
                 mounts = self._mounts.of(policy)
-                config = self._config(policy.memory_bytes, policy.processes, policy.network, mounts)
-                self._start(name, config)
+                self._start(name, policy.memory_bytes, policy.processes, policy.network, mounts)
                 exec_id = self._new_exec(name)
             code = self._execute(exec_id, call)
             if code < 128:  # After a signal, the container may not have been swept.
@@ -168,7 +158,7 @@ class Docker:
                 self._remove(container)
 
     def _cap_reached(self, container: str) -> Cap | None:
-        call = _Call(NAME_CAP, Capture(300), Capture(300))
+        call = _Call(Command(NAME_CAP, Capture(), Capture()))
         try:
             return CAPS_BY_EXIT_CODE.get(self._execute(self._new_exec(container, BASH), call))
         except _FAILURES:  # The container has ended too.
@@ -196,10 +186,10 @@ class Docker:
     def _new_name(self) -> str:
         return f"purrcat-{self._label}-{uuid.uuid4().hex[:12]}"
 
-    def _config(
-        self, memory: int, processes: int, network: bool, mounts: dict[str, list[Any]]
-    ) -> dict[str, Any]:
-        return {
+    def _start(
+        self, name: str, memory: int, processes: int, network: bool, mounts: dict[str, list[Any]]
+    ) -> None:
+        config = {
             "Image": self._image,
             "Entrypoint": ["python3", "-I", "-c", INIT],
             "User": self._user,
@@ -219,8 +209,6 @@ class Docker:
                 "CgroupnsMode": "private",  # So that the counters that it reads are its own.
             },
         }
-
-    def _start(self, name: str, config: dict[str, Any]) -> None:
         self._api.create_container_from_config(config, name)  # type: ignore[no-untyped-call]
         self._api.start(name)
 
@@ -229,13 +217,14 @@ class Docker:
 
     def _execute(self, exec_id: str, call: _Call) -> int:
         """Feed a script to an exec, capture its output, and return its exit code."""
+        command = call.command
         stream: Any = self._api.exec_start(exec_id, socket=True)
         call.connection = connection = getattr(stream, "_sock", stream)
         with contextlib.closing(connection), contextlib.closing(stream):
             if not call.cancelled.is_set():
-                connection.sendall(call.script + b"\0")
+                connection.sendall(command.script + b"\0")
                 for channel, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
-                    (call.stderr if channel == STDERR else call.stdout).write(data)
+                    (command.stderr if channel == STDERR else command.stdout).write(data)
         # The engine records the exit code a moment after it ends the stream.
         deadline = time.monotonic() + 10
         while not call.cancelled.is_set() and time.monotonic() < deadline:

@@ -4,17 +4,18 @@ import os
 import re
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from core.base.processes import Capture, inherited
+from core.base.processes import inherited
 from core.sandbox.packages import service_python
 from core.sandbox.process_tree import run_tree
-from core.sandbox.sandbox import BASH, PACKAGES, WORKSPACE, Cap, Policy
+from core.sandbox.sandbox import BASH, PACKAGES, WORKSPACE, Cap, Command, Policy, Sandbox
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TMPDIR")
 
 
-class Host:
+class Host(Sandbox):
     name = "host"
 
     def __init__(self) -> None:
@@ -23,15 +24,10 @@ class Host:
     def locate(self, path: str, policy: Policy) -> str:
         return str(_folders(policy)[path])
 
-    async def run(
-        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
-    ) -> int | Cap:
+    async def run(self, command: Command, policy: Policy) -> int | Cap:
         argv = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), *BASH]
-        variables, script = inherited(_INHERITED), _with_real_paths(script, policy)
-        return await run_tree(argv, variables, script, policy, stdout, stderr, term_seconds=10)
-
-    async def close(self) -> None:
-        """Do nothing, since nothing lasts between commands."""
+        command = replace(command, script=_with_real_paths(command.script, policy))
+        return await run_tree(argv, inherited(_INHERITED), command, policy, term_seconds=10)
 
 
 def _folders(policy: Policy) -> dict[str, Path]:

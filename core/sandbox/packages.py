@@ -80,12 +80,11 @@ export PATH="$VIRTUAL_ENV/bin":{shlex.quote(shared + "/bin")}:"$PATH"
     async def _attempt(self) -> Text | None:
         try:
             await self._install()
+            return None
         except Problem as problem:
             fault = problem.text
         except OSError as error:
             fault = Text("sandbox.no_packages", cause=str(error) or Text("sandbox.too_slow"))
-        else:
-            return None
         self._retry_at = time.monotonic() + _RETRY_SECONDS
         return fault
 

@@ -9,8 +9,8 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from core.base.processes import Capture, Grace, start
-from core.sandbox.sandbox import Cap, Policy
+from core.base.processes import Grace, start
+from core.sandbox.sandbox import Cap, Command, Policy
 
 _MEASURE_SECONDS = 0.1
 _ENDING_SECONDS = 10
@@ -19,10 +19,8 @@ _ENDING_SECONDS = 10
 async def run_tree(
     argv: Sequence[str],
     variables: Mapping[str, str],
-    script: bytes,
+    command: Command,
     policy: Policy,
-    stdout: Capture,
-    stderr: Capture,
     *,
     term_seconds: float = 0,
     files: Sequence[int] = (),
@@ -32,20 +30,18 @@ async def run_tree(
     One that has to kill them itself gets SIGTERM first, and `term_seconds` to do so.
     """
     grace = Grace(after_term=term_seconds, after_kill=_ENDING_SECONDS)
+    stdout, stderr = command.stdout, command.stderr
     async with await start(
         argv, env=variables, cwd=Path("/"), stdout=stdout, stderr=stderr, files=files, grace=grace
     ) as child:
-        child.stdin.write(script + b"\0")
+        child.stdin.write(command.script + b"\0")
         while (code := await child.wait(_MEASURE_SECONDS)) is None:
-            cap = await asyncio.to_thread(
-                exceeded, child.pid, policy.memory_bytes, policy.processes
-            )
-            if cap:
+            if cap := await asyncio.to_thread(_exceeded, child.pid, policy):
                 return cap
     return code if code >= 0 else 128 - code
 
 
-def exceeded(pid: int, memory_bytes: int, processes: int) -> Cap | None:
+def _exceeded(pid: int, policy: Policy) -> Cap | None:
     """Find a cap that the descendants of `pid` are past. Threads count too, as in Docker."""
     import psutil
 
@@ -58,9 +54,9 @@ def exceeded(pid: int, memory_bytes: int, processes: int) -> Cap | None:
         with contextlib.suppress(psutil.Error):
             threads += process.num_threads()
             resident[process] = process.memory_info().rss
-        if threads > processes:
+        if threads > policy.processes:
             return Cap.PROCESSES
-    if sum(resident.values()) <= memory_bytes:
+    if sum(resident.values()) <= policy.memory_bytes:
         return None
     # Forked workers share most of their pages. Counting each page once is slower, so it comes last.
     total = 0
@@ -71,4 +67,4 @@ def exceeded(pid: int, memory_bytes: int, processes: int) -> Cap | None:
             total += size
         except psutil.Error:
             continue
-    return Cap.MEMORY if total > memory_bytes else None
+    return Cap.MEMORY if total > policy.memory_bytes else None

@@ -1,9 +1,9 @@
 """The seam between a command and the place where it runs."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import Protocol
 
 from core.base.processes import Capture
 
@@ -55,24 +55,27 @@ class Policy:
     processes: int
 
 
-class Sandbox(Protocol):
-    @property
-    def name(self) -> str: ...
+@dataclass(frozen=True)
+class Command:
+    script: bytes  # Bash.
+    stdout: Capture
+    stderr: Capture
 
-    @property
-    def python(self) -> Python: ...
 
-    def locate(self, path: str, policy: Policy) -> str:
-        """Give the path by which a command reaches `WORKSPACE` or `PACKAGES`."""
-        ...
+class Sandbox(ABC):
+    name: str
+    python: Python
 
-    async def run(
-        self, script: bytes, policy: Policy, stdout: Capture, stderr: Capture
-    ) -> int | Cap:
-        """Run a Bash script; give its exit code, or the cap on memory or processes that ended it.
+    @abstractmethod
+    async def run(self, command: Command, policy: Policy) -> int | Cap:
+        """Give a command's exit code, or the cap on memory or processes that ended it.
 
         None of its processes outlives the call, even a cancelled one. Raises `Problem`.
         """
-        ...
 
-    async def close(self) -> None: ...
+    def locate(self, path: str, policy: Policy) -> str:
+        """Give the path by which a command reaches `WORKSPACE` or `PACKAGES`."""
+        return path
+
+    async def close(self) -> None:  # noqa: B027 (most have nothing to end)
+        """End whatever lasts between commands."""

@@ -22,7 +22,7 @@ from core.sandbox.bubblewrap import Bubblewrap
 from core.sandbox.folders import packages_folder, read_only_folders, workspace_folder
 from core.sandbox.host import Host
 from core.sandbox.packages import Packages
-from core.sandbox.sandbox import PACKAGES, WORKSPACE, Cap, Policy, Sandbox, on_one_line
+from core.sandbox.sandbox import PACKAGES, WORKSPACE, Cap, Command, Policy, Sandbox, on_one_line
 from core.workspace.workspace import Workspace
 
 Progress = Callable[[Text], None]
@@ -137,30 +137,27 @@ class Sandboxes:
         full = quota is not None and used >= quota
         largest_file = 0 if full else quota
         source = _prelude(sandbox, policy, packages, settings.timezone, largest_file) + script
-        stdout, stderr = Capture(limits.command_output_bytes), Capture(limits.command_output_bytes)
+        most = limits.command_output_bytes
+        command = Command(well_formed(source).encode(), Capture(most), Capture(most))
 
-        task = self._commands.start(
-            sandbox.run(well_formed(source).encode(), policy, stdout, stderr)
-        )
+        task = self._commands.start(sandbox.run(command, policy))
         # A full workspace can still be tidied: the command is stopped only if it grows.
         room = used + MB if full else quota
         try:
-            ending = await self._supervise(task, timeout, (stdout, stderr), space, room)
+            ending = await self._supervise(task, command, timeout, space, room)
         finally:
             await cancel_and_wait(task)
 
-        out, err = (self._text(stream) for stream in (stdout, stderr))
+        out, err = (self._secrets.mask(each.text()) for each in (command.stdout, command.stderr))
         notes = [_explain(ending, timeout, settings)] if isinstance(ending, Cap) else []
         if ending == 128 + signal.SIGKILL:  # A machine can have less memory than the cap allows.
             notes.append(Text("sandbox.killed"))
         if ending not in (0, Cap.DISK) and quota is not None:
             used = await asyncio.to_thread(self._usage, space)
-            if used >= quota:
+            if used >= quota or (not full and ending == 128 + signal.SIGXFSZ):
                 notes.append(_explain(Cap.DISK, timeout, settings))
             elif full:
                 notes.append(Text("sandbox.was_full"))
-            elif ending == 128 + signal.SIGXFSZ:
-                notes.append(_explain(Cap.DISK, timeout, settings))
         if ending != 0 and not had_packages and re.search("No module named|pip3?: ", out + err):
             notes.append(missing or await packages.prepare(progress) or Text("sandbox.prepared"))
         return Result(ending, out, err, tuple(notes))
@@ -168,8 +165,8 @@ class Sandboxes:
     async def _supervise(
         self,
         task: asyncio.Task[int | Cap],
+        command: Command,
         timeout: float,
-        streams: tuple[Capture, ...],
         space: Space,
         room: int | None,
     ) -> int | Cap:
@@ -183,7 +180,7 @@ class Sandboxes:
                 return task.result()
             if time.monotonic() >= deadline:
                 return Cap.TIME
-            if sum(stream.dropped for stream in streams) > _FLOOD_BYTES:
+            if command.stdout.dropped + command.stderr.dropped > _FLOOD_BYTES:
                 return Cap.OUTPUT
             if room is not None and time.monotonic() >= measure_at:
                 if await asyncio.to_thread(self._usage, space) > room:
@@ -204,9 +201,6 @@ class Sandboxes:
 
     def _usage(self, space: Space) -> int:
         return Workspace(self._home, space, self._settings).usage()
-
-    def _text(self, stream: Capture) -> str:
-        return self._secrets.mask(stream.text())
 
 
 def _prelude(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _CONVERTER = Path(__file__).parent / "files" / "convert.py"
-_SECONDS = 60
+_SECONDS, _MEMORY_BYTES = 60, 2**30
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # Also the wrapping of a new file that has a password.
 _PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0|II\*\0|MM\0\*", re.S)
 _MOST_PIXELS = 50_000_000
@@ -41,7 +41,7 @@ async def to_markdown(raw: bytes, name: str) -> str:
         raise ToolError(Text("files.old_office", path=name))
     if not raw.startswith(b"PK") and b"%PDF-" not in raw[:1024]:
         raise ToolError(Text("files.no_document", path=name))
-    output = await run_script(_CONVERTER, given=raw, seconds=_SECONDS)
+    output = await run_script(_CONVERTER, given=raw, seconds=_SECONDS, memory_bytes=_MEMORY_BYTES)
     if output is None:
         raise ToolError(Text("files.heavy", path=name))
     answer: dict[str, str] = await asyncio.to_thread(json.loads, output)

@@ -1,19 +1,15 @@
 """A script: a PDF, Word or Excel file on stdin, and `{"text"}` or `{"fault"}` on stdout."""
 
-import contextlib
 import datetime
 import io
 import itertools
 import json
 import re
-import resource
 import sys
 import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_MEMORY = 2**30
-_CPU_SECONDS = 90  # Ends it even if the service is no longer there to.
 _UNPACKED = 200 * 2**20
 _PAGES = 1000
 _CELLS = 200_000
@@ -156,9 +152,6 @@ def _markdown(raw: bytes) -> str:
 
 
 def main() -> None:
-    for kind, most in ((resource.RLIMIT_AS, _MEMORY), (resource.RLIMIT_CPU, _CPU_SECONDS)):
-        with contextlib.suppress(ValueError, OSError):  # macOS has no cap on memory.
-            resource.setrlimit(kind, (most, most))
     # openpyxl would load numpy for nothing, and its threads reserve more memory than the cap.
     sys.modules["numpy"] = None  # type: ignore[assignment]
     try:

@@ -3,11 +3,9 @@
 import itertools
 import json
 import re
-import resource
 import sys
 from collections.abc import Iterator
 
-_CPU_SECONDS = 60  # Ends it even if the service is no longer there to.
 _AROUND = 100
 
 
@@ -22,8 +20,6 @@ def _hits(pattern: re.Pattern[str], texts: dict[str, str]) -> Iterator[str]:
 
 
 def main() -> None:
-    if resource.getrlimit(resource.RLIMIT_CPU)[1] == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
     job = json.load(sys.stdin.buffer)
     try:
         pattern = re.compile(job["pattern"])

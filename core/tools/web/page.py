@@ -1,20 +1,16 @@
 """HTML to Markdown. A program, so that a page that takes too long can be ended.
 
-Its argument is the seconds that it may take. It reads the page's address on the first line of
-standard input and the page after it, and writes Markdown.
+It reads the page's address on the first line of standard input, and the page after it.
 """
 
 import contextlib
-import math
 import re
-import resource
 import sys
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
-_MEMORY = 2**30
 _UNSEEN = {"script", "style", "template", "noscript", "svg", "canvas", "iframe", "select", "dialog"}
 _AROUND = {"nav", "footer", "navigation", "banner", "contentinfo"}
 # Blocks that the converter does not know, and would run together.
@@ -139,10 +135,6 @@ def _absolute(base: str, link: str) -> str:
 
 
 def main() -> None:
-    seconds = math.ceil(float(sys.argv[1])) + 1  # For when the service is not there to end it.
-    for kind, most in ((resource.RLIMIT_CPU, seconds), (resource.RLIMIT_AS, _MEMORY)):
-        with contextlib.suppress(ValueError, OSError):  # macOS has no limit on memory.
-            resource.setrlimit(kind, (most, most))
     url, _, html = sys.stdin.buffer.read().decode().partition("\n")
     sys.stdout.buffer.write(to_markdown(html, url).encode(errors="replace")[: 20 * 2**20])
 

@@ -1,5 +1,6 @@
 import asyncio
 import signal
+import sys
 
 import psutil
 import pytest
@@ -98,3 +99,12 @@ async def test_our_scripts_see_no_secrets_and_a_failure_gives_nothing(tmp_path, 
     assert await run_script(script, given=b"0", seconds=60) == b"None\n"
     assert await run_script(script, given=b"1", seconds=60) is None
     assert await run_script(script, given=b"0", seconds=0) is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no limit on memory")
+async def test_a_script_has_limits_that_hold_without_the_service(tmp_path):
+    (script := tmp_path / "limits.py").write_text(
+        "import resource as r; print(r.getrlimit(r.RLIMIT_CPU), r.getrlimit(r.RLIMIT_AS))"
+    )
+    limits = await run_script(script, given=b"", seconds=59.5, memory_bytes=2**30)
+    assert limits == b"(90, 90) (1073741824, 1073741824)\n"

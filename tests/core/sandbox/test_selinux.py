@@ -6,8 +6,7 @@ import psutil
 import pytest
 
 from core.config.home import Home
-from core.sandbox.docker_mounts import Mounts
-from core.sandbox.host_paths import HostPaths, Share
+from core.sandbox.docker_mounts import HostPaths, Mounts, Share
 from core.sandbox.sandbox import Policy
 from tests.core.sandbox.rig import GROUP, Rig
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from core.base.errors import ToolError
-from core.sandbox import host_paths
+from core.sandbox import docker_mounts
 from tests.core.sandbox.rig import GROUP, Rig
 
 pytestmark = pytest.mark.parametrize("kind", ["docker"], indirect=True)
@@ -27,7 +27,7 @@ def mountinfo(tmp_path, monkeypatch):
         f"801 700 0:52 / / rw - overlay overlay rw,upperdir=/var/lib/docker/{'f' * 64}/diff\n"
         f"812 801 8:1 /var/lib/docker/containers/{OWN}/hostname /etc/hostname rw - ext4 /dev/a rw\n"
     )
-    monkeypatch.setattr(host_paths, "_MOUNTS", path)
+    monkeypatch.setattr(docker_mounts, "_MOUNTS", path)
     monkeypatch.delenv("PURRCAT_HOST_PATHS", raising=False)
     return path
 
