@@ -17,7 +17,8 @@ from bot.app.storage import Storage
 from bot.app.work import Work
 from bot.service.home_lock import HomeLock
 from bot.service.logs import logging_to
-from bot.service.periodic import PeriodicJob, repeating
+from bot.service.periodic import PeriodicJob, repeat
+from core.base.tasks import background
 from core.base.texts import Problem, Text
 from core.config.home import Home
 from core.config.secrets import Secrets
@@ -131,4 +132,4 @@ async def _begin_work(
         (60, [abilities.memory.catch_up, operations.retention.tidy]),
     ]
     for seconds, jobs in schedule:
-        await stack.enter_async_context(repeating(seconds, jobs))
+        await stack.enter_async_context(background(repeat(seconds, jobs)))

@@ -59,7 +59,7 @@ class Interface:
         sender, replies, notices = messaging.sender, messaging.replies, messaging.notices
         layers = storage, messaging, abilities, work, operations
 
-        self.speech = Speech(settings, abilities.models, messaging.supervisor, sender)
+        self.speech = Speech(settings, abilities.models, messaging.supervisor, sender.links)
         self.voice_answers = VoiceAnswers(self.speech, db, key_values, sender, notices)
         replies.on_answer.append(self.voice_answers.offer)
         common = home, settings, secrets, db, inbox, sessions

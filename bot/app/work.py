@@ -40,7 +40,7 @@ from core.harness.tool.authoring import Authoring
 from core.harness.tool.task import TaskTool
 from core.requests.approvals import Approvals
 from core.tools.call_mcp import CallMcp
-from core.tools.control import FinishTask, YieldToHuman
+from core.tools.control import CONTROL_TOOLS
 from core.tools.cron import CronTool
 from core.tools.memo import MemoTool
 from core.tools.tool import Tool
@@ -140,7 +140,6 @@ def _toolbox(storage: Storage, abilities: Abilities, runs: Runs, reports: Report
         MemoTool(abilities.memory, db),
         CallMcp(abilities.mcp),
         TaskTool(db, graphs, runs, reports.started, authoring, vision),
-        YieldToHuman(),
-        FinishTask(),
+        *CONTROL_TOOLS,
     ]
     return Toolbox(tools, storage.home, storage.current, storage.secrets)

@@ -4,7 +4,7 @@ import base64
 import mimetypes
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -34,11 +34,11 @@ _WITH_SPACES = re.compile(r"""\]\(((?:sandbox:)?/agent_vm/[^\n<>"\]]{1,300}?\.\w
 class Attachments:
     """What a prompt's files come to."""
 
-    lines: Sequence[str] = ()  # For the model.
-    pictures: Sequence[Picture] = ()
-    clips: Sequence[str] = ()  # The paths of recordings.
-    faults: Sequence[Text] = ()  # For the person.
-    files: Sequence[str] = ()  # The paths of all that are in the workspace.
+    lines: list[str] = field(default_factory=list)  # For the model.
+    pictures: list[Picture] = field(default_factory=list)
+    clips: list[str] = field(default_factory=list)  # The paths of recordings.
+    faults: list[Text] = field(default_factory=list)  # For the person.
+    files: list[str] = field(default_factory=list)  # The paths of all that are in the workspace.
 
 
 def store_upload(workspace: Workspace, sensor: str, name: str, content: str, limit: int) -> str:
@@ -74,35 +74,31 @@ def read_blocks(
     workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int
 ) -> Attachments:
     """Store a prompt's files, and pick out its pictures and recordings. Blocks."""
-    lines: list[str] = []
-    files: list[str] = []
-    clips: list[str] = []
-    pictures: list[Picture] = []
-    faults: list[Text] = []
+    came = Attachments()
     for block in blocks:
         try:
             path = path_of(workspace, sensor, block, limit)
         except Problem as problem:
-            lines.append(f"[A file came with this message and was not kept: {problem}]")
-            faults.append(problem.text)
+            came.lines.append(f"[A file came with this message and was not kept: {problem}]")
+            came.faults.append(problem.text)
             continue
         if not path:
             continue
-        lines.append(f"[Attached: {path[:2000]}]")
+        came.lines.append(f"[Attached: {path[:2000]}]")
         if not path.startswith("/agent_vm/"):
             continue
-        files.append(path[:2000])
-        if len(pictures) + len(clips) >= _MOST_FILES:
+        came.files.append(path[:2000])
+        if len(came.pictures) + len(came.clips) >= _MOST_FILES:
             continue
         try:
             content = workspace.read(path)
             if block.type == "audio" or block.mime.startswith("audio/") or is_audio(content):
-                clips.append(path)
+                came.clips.append(path)
             elif seen := to_picture(content):
-                pictures.append(seen)
+                came.pictures.append(seen)
         except ToolError as error:
-            lines.append(f"[It cannot be opened: {error}]")
-    return Attachments(lines, pictures, clips, faults, files)
+            came.lines.append(f"[It cannot be opened: {error}]")
+    return came
 
 
 def quoted(quotes: Sequence[Quote], limit: int) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from bot.delivery.routing import Replies
 from bot.delivery.sender import Sender
@@ -19,17 +20,16 @@ log = logging.getLogger(__name__)
 _STORE_QUIET_SECONDS = 3600
 
 
+@dataclass
 class Notices:
-    def __init__(
-        self,
-        db: Database,
-        key_values: KeyValues,
-        replies: Replies,
-        sender: Sender,
-        today: Callable[[], str],
-    ) -> None:
-        self._db, self._key_values, self._replies, self._sender = db, key_values, replies, sender
-        self._today, self._locks, self._tasks = today, Locks(), Tasks()
+    _db: Database
+    _key_values: KeyValues
+    _replies: Replies
+    _sender: Sender
+    _today: Callable[[], str]
+
+    def __post_init__(self) -> None:
+        self._locks, self._tasks = Locks(), Tasks()
         self._has_started = False
         self._store_quiet_until = 0.0
 

@@ -6,7 +6,6 @@ A voice note waits for its transcript, and a file for the words that follow it.
 import asyncio
 import contextlib
 import dataclasses
-import functools
 import itertools
 import logging
 import time
@@ -69,23 +68,19 @@ class HeldFiles:
         return [path for path, _ in latest]
 
 
+@dataclass
 class HeldMessages:
-    def __init__(
-        self,
-        home: Home,
-        settings: JsonFile[Settings],
-        secrets: Secrets,
-        db: Database,
-        inbox: Inbox,
-        sessions: Sessions,
-        speech: Speech,
-        replies: Replies,
-        notices: Notices,
-    ) -> None:
-        self._home, self._settings, self._secrets = home, settings, secrets
-        self._db, self._inbox, self._sessions = db, inbox, sessions
-        self._speech, self._replies = speech, replies
-        self._notices = notices
+    _home: Home
+    _settings: JsonFile[Settings]
+    _secrets: Secrets
+    _db: Database
+    _inbox: Inbox
+    _sessions: Sessions
+    _speech: Speech
+    _replies: Replies
+    _notices: Notices
+
+    def __post_init__(self) -> None:
         self._queues: dict[ChatKey, list[HeldMessage]] = {}
         self._workers = Workers(self._release_next)
         self._arrivals: dict[ChatKey, asyncio.Event] = {}
@@ -134,9 +129,12 @@ class HeldMessages:
     def consume(self, change: Change, files: HeldFiles) -> None:
         """Drop the messages whose files a command has taken. Call this while they are reserved."""
         for held in files.taken:
-            change.sql("DELETE FROM voice_notes WHERE key = ?", held.item.key)
+            self._delete(change, held)
             self._tell(change, held.item, Post(""), "end_turn")
-            change.then(functools.partial(self._queues[held.lane].remove, held))
+
+    def _delete(self, change: Change, held: HeldMessage) -> None:
+        change.sql("DELETE FROM voice_notes WHERE key = ?", held.item.key)
+        change.then(lambda: self._queues[held.lane].remove(held))
 
     async def _release_next(self, chat: ChatKey) -> None:
         """Hand a chat's oldest message to the agent, with the files that waited for it."""
@@ -149,8 +147,8 @@ class HeldMessages:
             async with background(self._prepare(together)) as preparing:
                 while not (await asyncio.wait([preparing], timeout=_OVERTAKE_SECONDS))[0]:
                     for held in [each for each in queue[len(together) :] if not each.clips]:
-                        await self._release([held], await self._prepare([held]))
-                await self._release(together, preparing.result())
+                        await self._db.commit_with_retries(await self._prepare([held]))
+                await self._db.commit_with_retries(preparing.result())
         if queue:
             self._workers.wake(chat)
         else:
@@ -167,19 +165,15 @@ class HeldMessages:
         async with self._reservations.hold(chat):
             self._arrivals.pop(chat, None)
 
-    async def _release(self, messages: Sequence[HeldMessage], change: Change) -> None:
-        """Delete held messages in the change that begins their turn, so a kill cannot make two."""
-        for held in messages:
-            change.sql("DELETE FROM voice_notes WHERE key = ?", held.item.key)
-        await self._db.commit_with_retries(change)
-        for held in messages:
-            self._queues[held.lane].remove(held)
-
     async def _prepare(self, messages: Sequence[HeldMessage]) -> Change:
-        """Make the change that shows the transcripts and puts the messages into the inbox."""
+        """Make the change that shows the transcripts and puts the messages into the inbox.
+
+        The same change deletes them here, so that a kill cannot make two turns.
+        """
         change = Change()
         for held in messages:
             await self._prepare_one(change, held)
+            self._delete(change, held)
         return change
 
     async def _prepare_one(self, change: Change, held: HeldMessage) -> None:

@@ -3,11 +3,11 @@
 import asyncio
 import base64
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from pydantic import Field, ValidationError
 
-from bot.delivery.sender import Sender
 from bot.sensor_host.supervisor import Supervisor
 from bot.sensor_protocol.connection import Declined, Link
 from bot.sensor_protocol.messages import Params, Words
@@ -41,16 +41,14 @@ class _Spoken(Params):
     duration_ms: int = Field(gt=0)
 
 
+@dataclass
 class Speech:
-    def __init__(
-        self,
-        settings: JsonFile[Settings],
-        models: ModelRegistry,
-        supervisor: Supervisor,
-        sender: Sender,
-    ) -> None:
-        self._settings, self._models, self._supervisor = settings, models, supervisor
-        self._sender = sender
+    _settings: JsonFile[Settings]
+    _models: ModelRegistry
+    _supervisor: Supervisor
+    _links: Mapping[str, Link]
+
+    def __post_init__(self) -> None:
         self.slots = asyncio.Semaphore(_AT_ONCE)  # Whoever holds a clip in memory takes one.
 
     def has_sensor(self) -> bool:
@@ -120,8 +118,7 @@ class Speech:
         return link
 
     def _link(self) -> Link | None:
-        links = self._sender.links.values()
-        return next((link for link in links if "speech" in link.sensor.can), None)
+        return next((link for link in self._links.values() if "speech" in link.sensor.can), None)
 
     def _enabled_sensor(self) -> tuple[str, str] | None:
         """Return the name and state of an enabled speech sensor."""

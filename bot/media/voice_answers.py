@@ -1,6 +1,7 @@
 """Sends answers as voice notes, to the chats that want them. The text never waits for one."""
 
 import json
+from dataclasses import dataclass
 
 from bot.delivery.notices import Notices
 from bot.delivery.sender import Sender
@@ -26,17 +27,15 @@ def _key(chat: Target) -> str:
     return f"voice {json.dumps([chat.sensor, chat.chat_id])}"
 
 
+@dataclass
 class VoiceAnswers:
-    def __init__(
-        self,
-        speech: Speech,
-        db: Database,
-        key_values: KeyValues,
-        sender: Sender,
-        notices: Notices,
-    ) -> None:
-        self._speech, self._db, self._key_values = speech, db, key_values
-        self._sender, self._notices = sender, notices
+    _speech: Speech
+    _db: Database
+    _key_values: KeyValues
+    _sender: Sender
+    _notices: Notices
+
+    def __post_init__(self) -> None:
         self._in_order = Locks()
         self._tasks = Tasks()
 

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from bot.delivery.notices import Notices
@@ -42,26 +43,23 @@ class Gateway(Protocol):
     def disconnect(self, link: Link) -> None: ...
 
 
+@dataclass(eq=False, repr=False)
 class SensorProcess:
     """Keeps a sensor running, from when it is made until `stop`."""
 
-    def __init__(
-        self,
-        sensor: Sensor,
-        home: Home,
-        settings: Callable[[], Settings],
-        secrets: Secrets,
-        notices: Notices,
-        gateway: Gateway,
-    ) -> None:
-        self.sensor = sensor
+    sensor: Sensor
+    _home: Home
+    _settings: Callable[[], Settings]
+    _secrets: Secrets
+    _notices: Notices
+    _gateway: Gateway
+
+    def __post_init__(self) -> None:
         self.link: Link | None = None
         self.pid: int | None = None
         self.exits = 0  # In a row, with no healthy run between them.
         self.log: deque[str] = deque(maxlen=_LOG_LINES)
-        self._home, self._settings, self._secrets = home, settings, secrets
-        self._notices, self._gateway = notices, gateway
-        self._file_log = logging.getLogger(f"sensor.{sensor.name}")
+        self._file_log = logging.getLogger(f"sensor.{self.sensor.name}")
         self._log_rate = Rate(1)
         self._printed_junk = False
         self._lines_of_run = self._calls_logged = 0
@@ -140,7 +138,8 @@ class SensorProcess:
                     await self._slow_a_flood()
                 continue
             await self._log_output(line)
-            if link is self.link and not self._printed_junk and not _is_blank(line):
+            is_junk = isinstance(line, TooLong) or line.strip()
+            if is_junk and link is self.link and not self._printed_junk:
                 self._printed_junk = True
                 self._notices.tell_once(f"junk {name}", Text("sensors.junk", name=name))
 
@@ -168,7 +167,3 @@ class SensorProcess:
         self.log.append(self._secrets.mask(line)[:_LOG_WIDTH])
         self._lines_of_run += 1
         self._file_log.info("%s", self.log[-1])
-
-
-def _is_blank(line: bytes | TooLong) -> bool:
-    return isinstance(line, bytes) and not line.strip()

@@ -31,24 +31,18 @@ class SensorState:
     pid: int | None = None
 
 
+@dataclass(repr=False)
 class Supervisor:
-    def __init__(
-        self,
-        home: Home,
-        file: JsonFile[Activation],
-        settings: Callable[[], Settings],
-        secrets: Secrets,
-        notices: Notices,
-        sensors: dict[str, Sensor],
-        written: Callable[[], Awaitable[Mapping[str, Mapping[str, str]]]],
-    ) -> None:
-        """Keep `sensors` up to date, for whoever else holds it.
+    _home: Home
+    _file: JsonFile[Activation]
+    _settings: Callable[[], Settings]
+    _secrets: Secrets
+    _notices: Notices
+    _sensors: dict[str, Sensor]  # Kept up to date here, for whoever else holds it.
+    # Gives the defaults that installs put into the file.
+    _written: Callable[[], Awaitable[Mapping[str, Mapping[str, str]]]]
 
-        `written` gives the defaults that installs put into the file.
-        """
-        self._written = written
-        self._home, self._file, self._settings = home, file, settings
-        self._secrets, self._notices, self._sensors = secrets, notices, sensors
+    def __post_init__(self) -> None:
         self._processes: dict[str, SensorProcess] = {}
         self._gateway: Gateway | None = None
         self._seen: tuple[Activation, Stamp] | None = None
@@ -75,9 +69,9 @@ class Supervisor:
         faulty = any(each.enabled and each.fault for each in self._sensors.values())
         names, self._to_restart = self._to_restart, set()
         if now != self._seen or faulty or names:
-            await self.reconcile(lambda name: name in names)
+            await self.reconcile(names)
 
-    async def reconcile(self, restart: Callable[[str], bool] = lambda name: False) -> None:
+    async def reconcile(self, restart: Collection[str] = ()) -> None:
         """Stop and start the sensors whose entries have changed, and those that `restart` names."""
         async with self._lock:
             await self._reconcile(restart)
@@ -95,11 +89,11 @@ class Supervisor:
     async def paused(self, names: Collection[str]) -> AsyncIterator[None]:
         """Keep these sensors stopped, and start no other, while their files are changed."""
         async with self._lock:
-            await self._stop(lambda sensor: sensor.name in names)
+            await self._stop(names)
             try:
                 yield
             finally:
-                await self._reconcile(lambda name: False)
+                await self._reconcile()
 
     def missing(self) -> list[str]:
         """Name the sensors that would run if they were installed."""
@@ -111,12 +105,12 @@ class Supervisor:
         await self._file.current()
         if self._file.problem:
             raise Problem(self._file.problem)
-        await self.reconcile(lambda name: True)
+        await self.reconcile(list(self._processes))
 
     async def close(self) -> None:
         async with self._lock:
             self._gateway = None
-            await self._stop(lambda sensor: True)
+            await self._stop(list(self._processes))
 
     def states(self) -> list[SensorState]:
         states = []
@@ -168,7 +162,7 @@ class Supervisor:
 
         return change
 
-    async def _reconcile(self, restart: Callable[[str], bool]) -> None:
+    async def _reconcile(self, restart: Collection[str] = ()) -> None:
         self._seen = await self._file.current(), stamp_of(self._home.root / "sensor")
         found = await self.survey()
         for name, sensor in found.items():
@@ -182,7 +176,8 @@ class Supervisor:
                 self._notices.report(Text("checkup.unused_keys", name=name, keys=keys))
         self._sensors.clear()
         self._sensors.update(found)
-        await self._stop(lambda sensor: sensor != found.get(sensor.name) or restart(sensor.name))
+        changed = (name for name, each in self._processes.items() if each.sensor != found.get(name))
+        await self._stop({*changed, *restart})
         for name, sensor in found.items():
             can_start = sensor.enabled and not sensor.fault and name not in self._processes
             if self._gateway and can_start:
@@ -190,8 +185,6 @@ class Supervisor:
                     sensor, self._home, self._settings, self._secrets, self._notices, self._gateway
                 )
 
-    async def _stop(self, chosen: Callable[[Sensor], bool]) -> None:
-        stopping = [process for process in self._processes.values() if chosen(process.sensor)]
-        for process in stopping:
-            del self._processes[process.sensor.name]
+    async def _stop(self, names: Collection[str]) -> None:
+        stopping = [self._processes.pop(name) for name in names if name in self._processes]
         await asyncio.gather(*(process.stop() for process in stopping))

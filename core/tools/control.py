@@ -1,11 +1,12 @@
 """The two tools that end a turn. They do nothing: the loop sees that they were called."""
 
 import json
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from core.base.messages import Json, ToolCall
+from core.base.messages import Json, ToolCall, ToolSpec
 from core.tools.arguments import VERBATIM, Arguments
 from core.tools.tool import Action, Caller, Output
 
@@ -23,24 +24,23 @@ class _Finish(Arguments):
     )
 
 
-class YieldToHuman:
-    spec = _Yield.spec(
-        YIELD_TO_HUMAN, "Stop and ask the person, when you cannot go on without their answer."
-    )
+@dataclass(frozen=True)
+class _Control:
+    arguments: type[Arguments]
+    spec: ToolSpec
+    reply: str
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
-        _Yield.parse(arguments)
-        return Action.giving(Output("The person is asked."))
+        self.arguments.parse(arguments)
+        return Action.giving(Output(self.reply))
 
 
-class FinishTask:
-    spec = _Finish.spec(
-        FINISH_TASK, "Declare a piece of work done. A plain answer needs no such call."
-    )
-
-    async def prepare(self, arguments: Json, caller: Caller) -> Action:
-        _Finish.parse(arguments)
-        return Action.giving(Output("Noted."))
+_ASKS = "Stop and ask the person, when you cannot go on without their answer."
+_FINISHES = "Declare a piece of work done. A plain answer needs no such call."
+CONTROL_TOOLS = (
+    _Control(_Yield, _Yield.spec(YIELD_TO_HUMAN, _ASKS), "The person is asked."),
+    _Control(_Finish, _Finish.spec(FINISH_TASK, _FINISHES), "Noted."),
+)
 
 
 def tool_key(name: str) -> str:

@@ -43,22 +43,18 @@ class _Ability:
     server: Server | None = None
 
 
+@dataclass
 class Search:
+    _searcher: Searcher
+    _skills: Skills
+    _servers: McpServers
+    _recall: Recall
+
     spec = _Arguments.spec(
         "Search",
         "Search the web, installed skills and MCP tools (local is both), or this chat's memory "
         "and past conversation. Read a result with Fetch.",
     )
-
-    def __init__(
-        self,
-        searcher: Searcher,
-        skills: Skills,
-        servers: McpServers,
-        recall: Recall,
-    ) -> None:
-        self._searcher, self._recall = searcher, recall
-        self._skills, self._servers = skills, servers
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
@@ -70,9 +66,8 @@ class Search:
             if given.route == "web":
                 return Output(await self._web(query, count))
             if given.route == "memory":
-                return Output(
-                    await self._recall(caller.space, query, count, session_id=caller.session_id)
-                )
+                found = await self._recall(caller.space, query, count, session_id=caller.session_id)
+                return Output(found)
             return await self._local(given.route, query, count, caller)
 
         return Action(run, read_only=True)

@@ -1,21 +1,25 @@
-"""One FileSystem call: the places that it names, and then its work."""
+"""One FileSystem call: its arguments, the places that it names, and then its work."""
 
 import asyncio
 import json
+import re
 import stat
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
 
 from core.base import disk
 from core.base.errors import ToolError
 from core.base.texts import Text
 from core.config.settings import Limits
-from core.tools import documents
-from core.tools.files import finding
+from core.tools.arguments import VERBATIM, Arguments
+from core.tools.documents import is_document, to_picture
 from core.tools.files.access import Access, Walk, existing
 from core.tools.files.changes import Changes
+from core.tools.files.finding import Search, glob, listing
 from core.tools.files.pages import Page
-from core.tools.files.request import Request
 from core.tools.files.text import TextContent
 from core.tools.tool import Output
 from core.workspace.history import History, Record
@@ -25,6 +29,50 @@ from core.workspace.rules import Permission
 # Besides the tool's own actions, three that only a paradigm's hook has.
 READING = ("list", "read", "search", "glob", "read_whole", "exist_check")
 Converter = Callable[[bytes, str], Awaitable[str]]
+_NEEDED = {
+    "read": ("path",),
+    "write": ("path", "content"),
+    "edit": ("path", "old_string", "new_string"),
+    "search": ("pattern",),
+    "glob": ("pattern",),
+    "move": ("path", "destination"),
+    "copy": ("path", "destination"),
+    "delete": ("path",),
+}
+
+
+class Request(Arguments):
+    action: Literal[
+        "list", "read", "write", "edit", "search", "glob", "move", "copy", "delete", "undo"
+    ]
+    path: str | None = None
+    content: Annotated[str | None, VERBATIM] = None
+    old_string: Annotated[str | None, VERBATIM] = None
+    new_string: Annotated[str | None, VERBATIM] = None
+    replace_all: bool = False
+    destination: str | None = None
+    pattern: Annotated[
+        str | None,
+        VERBATIM,
+        Field(max_length=1000, description="search: a regex; glob: like **/*.csv"),
+    ] = None
+    offset: Annotated[NonNegativeInt, Field(description="First line or result, from 1")] = 0
+    limit: Annotated[NonNegativeInt, Field(description="Most lines or results")] = 0
+    depth: Annotated[NonNegativeInt, Field(description="Folder levels")] = 0
+
+    def completed(self) -> "Request":
+        """Check that the action has all it needs, and move a glob's leading folders to the path."""
+        request = self.model_copy(update={"pattern": self.pattern or None})
+        request.require(*_NEEDED.get(self.action, ()))
+        if self.action == "edit" and self.old_string in ("", self.new_string):
+            raise ToolError("old_string must be text from the file, and differ from new_string.")
+        leading = re.match(r"([^*?[{]*/)(.+)", self.pattern or "")
+        if self.action != "glob" or not leading:
+            return request
+        folder = leading[1]
+        if not folder.startswith(("/", "~/")):
+            folder = f"{self.path or '.'}/{folder}"
+        return request.model_copy(update={"path": folder, "pattern": f"./{leading[2]}"})
 
 
 @dataclass(frozen=True)
@@ -100,21 +148,17 @@ class Call:
         if self.action == "exist_check":
             return await asyncio.to_thread(_presence, place)
         if self.action == "list":
-            return Output(await asyncio.to_thread(finding.listing, access, place, depth or 1, page))
+            return Output(await asyncio.to_thread(listing, access, place, depth or 1, page))
         if self.action == "glob":
-            return Output(
-                await asyncio.to_thread(finding.glob, access, place, pattern, depth, page)
-            )
-        search = finding.Search(pattern, page)
+            return Output(await asyncio.to_thread(glob, access, place, pattern, depth, page))
+        search = Search(pattern, page)
         if self.action == "search" and await asyncio.to_thread(_is_folder, place):
             walk = Walk(access, place, depth, looking=True)
             return Output(await search.in_folder(walk, place.shown, limits.file_bytes))
         raw = await asyncio.to_thread(disk.read, place.real, place.shown, limits.file_bytes)
-        if self.action == "read" and (
-            picture := await asyncio.to_thread(documents.to_picture, raw)
-        ):
+        if self.action == "read" and (picture := await asyncio.to_thread(to_picture, raw)):
             return Output(f"{place.shown} is a picture.", (picture,))
-        if documents.is_document(raw, place.shown):
+        if is_document(raw, place.shown):
             text = await convert(raw, place.shown)
         else:
             text = await asyncio.to_thread(lambda: TextContent(raw, place.shown).plain)

@@ -125,10 +125,8 @@ class Changes:
 
     def _store(self, action: str, place: Place, data: bytes) -> str:
         require_size(len(data), self._limits.file_bytes)
-        items = [
-            *self._parents(place),
-            Item(place.shown, self._replaced(place), Node.holding(data)),
-        ]
+        items = self._parents(place)
+        items.append(Item(place.shown, self._replaced(place), Node.holding(data)))
         self._apply(Step(action, [place.shown], items), lambda item: [data])
         return f"Wrote {len(data):,} bytes to {place.shown}."
 

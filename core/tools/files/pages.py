@@ -15,13 +15,13 @@ class Page:
     size: int  # In bytes, notes included.
 
     def of_text(self, text: str) -> str:
-        return self._take(self._lines(text), "Lines", "") if text else "[The file is empty.]"
+        return self._take(self._lines(text), "Lines") if text else "[The file is empty.]"
 
     def of_results(self, results: list[str], note: str) -> str:
+        if not results:
+            return f"Nothing found.\n{note}".strip()
         lines = (piece for result in results for piece in self._lines(f"{result}\n"))
-        return (
-            self._take(lines, "Results", note) if results else f"Nothing found.\n{note}"
-        ).strip()
+        return (self._take(lines, "Results") + note).strip()
 
     @property
     def _room(self) -> int:
@@ -39,7 +39,7 @@ class Page:
                 yield from (line[at : at + width] for at in range(0, len(line), width))
             start = end
 
-    def _take(self, lines: Iterable[str], unit: str, note: str) -> str:
+    def _take(self, lines: Iterable[str], unit: str) -> str:
         taken: list[str] = []
         room, total = self._room, 0
         for total, line in enumerate(lines, 1):
@@ -50,9 +50,7 @@ class Page:
         if not taken:
             raise ToolError(f"offset {self.offset} is past the end. The last one is {total}.")
         text, last = "".join(taken), self.offset + len(taken) - 1
-        if last < total or self.offset > 1:
-            onward = f" Go on with offset={last + 1}." if last < total else ""
-            text = (
-                text.removesuffix("\n") + f"\n[{unit} {self.offset}-{last} of {total}.{onward}]\n"
-            )
-        return text + note
+        if last == total and self.offset == 1:
+            return text
+        onward = f" Go on with offset={last + 1}." if last < total else ""
+        return text.removesuffix("\n") + f"\n[{unit} {self.offset}-{last} of {total}.{onward}]\n"

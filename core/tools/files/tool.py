@@ -17,15 +17,20 @@ from core.config.settings import Settings
 from core.requests.approvals import Approval
 from core.tools import documents
 from core.tools.files.access import Access
-from core.tools.files.call import READING, Call
+from core.tools.files.call import READING, Call, Request
 from core.tools.files.changes import Changes
-from core.tools.files.request import DESCRIPTION, Request
 from core.tools.tool import Action, Caller, Output
 from core.workspace.history import History
 from core.workspace.paths import MOUNT
 from core.workspace.rules import FileRules
 from core.workspace.workspace import Workspace
 
+_DESCRIPTION = (
+    "Work with files. A relative path or /agent_vm/... is this chat's workspace; other paths "
+    "are the host's, where the owner allows. read also takes PDF, Word, Excel and pictures. "
+    "edit replaces old_string, which must be unique unless replace_all. move and copy take "
+    "destination. undo reverts the last change (to path, if given)."
+)
 # A hook's operation: the action that an owner is told of, and the one that is carried out.
 _HOOKS = {
     "read": ("read", "read_whole"),
@@ -38,7 +43,7 @@ _READS_AT_ONCE = 3  # For each chat, so that one cannot take all the threads or 
 
 
 class FileSystem:
-    spec = Request.spec("FileSystem", DESCRIPTION)
+    spec = Request.spec("FileSystem", _DESCRIPTION)
 
     def __init__(
         self, home: Home, settings: Callable[[], Settings], rules: JsonFile[FileRules]

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -25,13 +27,35 @@ from core.tools.mcp.login import Login
 from core.tools.mcp.remote import RemoteTransport
 from core.tools.mcp.results import Save, to_output
 from core.tools.mcp.stdio import stdio_transport
-from core.tools.mcp.tools import McpTool
 from core.tools.tool import Output
 
 _MOST_TOOLS = 2000
 _CHECK_SECONDS = 10.0
 _RELIST_GAP_SECONDS = 0.5
 _RELISTEN_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class McpTool:
+    name: str
+    description: str
+    schema: Json
+    read_only: bool
+
+    @property
+    def arguments(self) -> str:
+        schema = {key: value for key, value in self.schema.items() if key != "$schema"}
+        return json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+
+    @property
+    def argument_names(self) -> list[str]:
+        properties = self.schema.get("properties")
+        return list(properties) if isinstance(properties, dict) else []
+
+    def missing_from(self, arguments: Json) -> list[str]:
+        required = self.schema.get("required")
+        names = map(str, required) if isinstance(required, list) else ()
+        return [name for name in names if name not in arguments]
 
 
 class Connection:

@@ -155,7 +155,7 @@ class _MaskingStore:
 
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self._folder, self._secrets = folder, secrets
-        self._file = FileOAuthStore(self._folder, encryption_key=None)
+        self._file = FileOAuthStore(folder, encryption_key=None)
 
     async def get(self, key: StoreKey) -> str | None:
         if not await asyncio.to_thread(self._folder.exists):

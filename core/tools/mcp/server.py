@@ -23,12 +23,11 @@ from core.config.settings import Settings
 from core.tools.mcp.causes import CLOSED
 from core.tools.mcp.config import McpEntry, Program, Remote, file_name, locate
 from core.tools.mcp.log import ServerLog
-from core.tools.mcp.tools import McpTool
 from core.tools.tool import Caller, Output
 from core.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from core.tools.mcp.connection import Connection
+    from core.tools.mcp.connection import Connection, McpTool
     from core.tools.mcp.login import Login
 
 _BACKOFF = Backoff(first=2, longest=300)
@@ -45,19 +44,18 @@ class ServerState:
     error: Text | None = None  # Masked.
 
 
+@dataclass(eq=False, repr=False)
 class Server:
-    def __init__(
-        self,
-        home: Home,
-        settings: Callable[[], Settings],
-        secrets: Secrets,
-        report: Report,
-        name: str,
-        entry: McpEntry,
-    ) -> None:
-        self.name, self.entry = name, entry
-        self._home, self._settings, self._secrets, self._report = home, settings, secrets, report
-        self._log = ServerLog(home.state / "logs" / f"mcp-{file_name(name)}.log", secrets)
+    _home: Home
+    _settings: Callable[[], Settings]
+    _secrets: Secrets
+    _report: Report
+    name: str
+    entry: McpEntry
+
+    def __post_init__(self) -> None:
+        path = self._home.state / "logs" / f"mcp-{file_name(self.name)}.log"
+        self._log = ServerLog(path, self._secrets)
         self._connection: Connection | None = None
         self._login: Login | None = None
         self._task: asyncio.Task[None] | None = None
@@ -77,7 +75,7 @@ class Server:
         return ServerState(self.name, "failed" if failed else "connecting", error=self._error)
 
     @property
-    def known_tools(self) -> Mapping[str, McpTool]:
+    def known_tools(self) -> Mapping[str, "McpTool"]:
         return self._connection.tools if self._connection else {}
 
     @property
@@ -110,17 +108,16 @@ class Server:
         """Wait until the latest attempt to connect has succeeded or failed."""
         await self._settled.wait()
 
-    async def tools(self, caller: Caller) -> Mapping[str, McpTool]:
+    async def tools(self, caller: Caller) -> Mapping[str, "McpTool"]:
         """Wait for the server, and return its tools. Raises `ToolError`."""
-        return (await self._connected(_may_hear_causes(caller))).tools
+        return (await self._connected(caller)).tools
 
-    async def find(self, tool: str, caller: Caller) -> McpTool:
+    async def find(self, tool: str, caller: Caller) -> "McpTool":
         """Wait for the server, and return one of its tools. Raises `ToolError`."""
-        explain = _may_hear_causes(caller)
-        connection = await self._connected(explain)
+        connection = await self._connected(caller)
         if tool not in connection.tools:
             connection.is_doubtful = True  # Not every server tells when its tools change.
-            connection = await self._connected(explain)
+            connection = await self._connected(caller)
         if found := connection.tools.get(tool):
             return found
         hint = suggestion(tool, connection.tools)
@@ -131,16 +128,15 @@ class Server:
 
     async def call(self, tool: str, arguments: Json, caller: Caller) -> Output:
         """Send a call once, whatever happens. Files in the result go to the workspace."""
-        explain = _may_hear_causes(caller)
-        connection = await self._connected(explain)
+        connection = await self._connected(caller)
         attempt = self._task
         try:
             output = await connection.call(tool, arguments, partial(self._save_file, caller.space))
         except Problem as problem:
             if attempt and connection.cause:
                 await asyncio.wait([attempt])  # Only then is the whole cause known.
-            ending = connection.cause
-            cause = self._describe(ending or problem.text, with_output=explain and bool(ending))
+            with_output = bool(connection.cause) and _may_hear_causes(caller)
+            cause = self._describe(connection.cause or problem.text, with_output=with_output)
             raise ToolError(
                 f'The call to the MCP server "{self.name}" failed: {cause}\n'
                 "It was not repeated, and may have taken effect. The next call reconnects."
@@ -170,7 +166,7 @@ class Server:
             async with asyncio.timeout(_AFTER_LOGIN_SECONDS):
                 await self.settled()  # An attempt that began earlier proves nothing.
                 await self.relist()
-                await self._connected(explain=True)
+                await self._connected(None)
 
     async def close(self) -> None:
         self._closed = True
@@ -190,8 +186,8 @@ class Server:
         connection = self._connection
         return connection if self._ready_at and connection and not connection.cause else None
 
-    async def _connected(self, explain: bool) -> "Connection":
-        """Return a working connection, or raise a `ToolError` that has the cause if `explain`."""
+    async def _connected(self, caller: Caller | None) -> "Connection":
+        """Return a working connection, or raise a `ToolError` that is fit for the caller."""
         if (connection := self._live) and connection.is_doubtful:
             await connection.check()
         if not self._live:
@@ -201,7 +197,8 @@ class Server:
             await self.settled()
         if connection := self._live:
             return connection
-        cause: Text | str = (explain and self._error) or "the owner can see why with /mcp."
+        error = self._error if caller and _may_hear_causes(caller) else None
+        cause = error or "the owner can see why with /mcp."
         if self._closed:
             cause = "its configuration has just changed."
         text = Text("mcp.unavailable", server=self.name, cause=cause)

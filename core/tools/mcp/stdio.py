@@ -67,7 +67,13 @@ async def stdio_transport(
                 await server.write(f"{line}\n".encode())
 
     async def read_stderr(server: Child) -> None:
-        await _keep_in_log(server.stderr, log)
+        """Add it to the log, as many whole lines at a time as have come."""
+        rest = b""
+        while chunk := await server.stderr.read(2**16):
+            whole, newline, rest = (rest + chunk).rpartition(b"\n")
+            rest = rest[: 2**16]
+            await log.add(whole + newline)
+        await log.add(rest)
         stderr_ended.set()
 
     async def watch_exit(server: Child) -> None:
@@ -122,13 +128,3 @@ async def _start(program: Program, env: dict[str, str]) -> Child:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise Problem(Text("mcp.cannot_start", command=program.command[0], cause=cause)) from None
-
-
-async def _keep_in_log(stream: asyncio.StreamReader, log: ServerLog) -> None:
-    """Add a stream to the log, as many whole lines at a time as have come."""
-    rest = b""
-    while chunk := await stream.read(2**16):
-        whole, newline, rest = (rest + chunk).rpartition(b"\n")
-        rest = rest[: 2**16]
-        await log.add(whole + newline)
-    await log.add(rest)

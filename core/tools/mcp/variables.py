@@ -33,16 +33,8 @@ _REFERENCE = re.compile(
     """,
     re.VERBOSE,
 )
-_NAME_GROUPS = (
-    "plain",
-    "prefixed",
-    "doubled",
-    "braced",
-    "powershell",
-    "defaulted",
-    "bare",
-    "windows",
-)
+_NOT_NAMES = {"escaped", "literal", "otherwise", "of_shells", "default"}
+_NAME_GROUPS = [group for group in _REFERENCE.groupindex if group not in _NOT_NAMES]
 _SEPARATORS = ("${/}", "${pathSeparator}")
 _NO_SECRET = re.compile(r"\$?[{(]* ?(\w+[:.][\w:./~-]+|[A-Za-z_]+) ?[})]*")
 _EDITOR_NAME = re.compile(r"workspace(Folder|Root)\w*|__dirname")

@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from yarl import URL
 
 from core.net.client import Request
@@ -21,6 +22,33 @@ class Query:
     key: str
 
 
+class _Row(BaseModel, defer_build=True):
+    url: str | None = None
+    title: str | None = Field(None, validation_alias=AliasChoices("title", "name"))
+    text: str | None = Field(
+        None, validation_alias=AliasChoices("content", "description", "snippet")
+    )
+
+
+class _Answer(BaseModel, defer_build=True):
+    results: list[_Row]
+
+    @classmethod
+    def read(cls, body: bytes) -> list[Hit]:
+        rows = cls.model_validate_json(body).results
+        return [Hit(row.title or "", row.url, row.text or "") for row in rows if row.url]
+
+
+class _BraveAnswer(_Answer):
+    type: str
+    results: list[_Row] = Field([], validation_alias=AliasPath("web", "results"))
+
+
+class _BochaAnswer(_Answer):
+    data: dict[str, object]  # Absent from a refusal.
+    results: list[_Row] = Field([], validation_alias=AliasPath("data", "webPages", "value"))
+
+
 @dataclass(frozen=True)
 class SearchApi:
     endpoint: str
@@ -28,40 +56,6 @@ class SearchApi:
     read: Callable[[bytes], list[Hit]]  # Blocks. Raises ValueError if these are not results.
     advice: dict[int, str]  # By the status of a refusal.
     needs_key: bool = True
-
-
-class _Answer(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class _Row(_Answer):
-    url: str | None = None
-    title: str | None = None
-    content: str | None = None
-    description: str | None = None
-    name: str | None = None
-    snippet: str | None = None
-
-
-class _Results(_Answer):
-    results: list[_Row]
-
-
-class _BraveResults(_Answer):
-    type: str
-    web: _Results | None = None  # Absent when nothing was found.
-
-
-class _BochaPages(_Answer):
-    value: list[_Row] = Field(default_factory=list)
-
-
-class _BochaData(_Answer):
-    web_pages: _BochaPages | None = Field(None, alias="webPages")
-
-
-class _BochaAnswer(_Answer):
-    data: _BochaData  # Absent from a refusal.
 
 
 def _ask_searxng(query: Query) -> Request:
@@ -78,38 +72,17 @@ def _ask_brave(query: Query) -> Request:
     return Request(str(url), headers, guarded=False)
 
 
-def _ask_tavily(query: Query) -> Request:
-    return _post(query, max_results=query.count)
-
-
-def _ask_bocha(query: Query) -> Request:
-    return _post(query, count=query.count)
-
-
-def _post(query: Query, **options: int) -> Request:
-    body = json.dumps({"query": query.text, **options}).encode()
+def _post(count_field: str, query: Query) -> Request:
+    body = json.dumps({"query": query.text, count_field: query.count}).encode()
     headers = {"Authorization": f"Bearer {query.key}", "Content-Type": "application/json"}
     return Request(str(query.endpoint), headers, body, guarded=False)
 
 
-def _read_json(body: bytes) -> list[Hit]:
-    rows = _Results.model_validate_json(body).results
-    return [Hit(row.title or "", row.url, row.content or "") for row in rows if row.url]
-
-
 def _read_brave(body: bytes) -> list[Hit]:
-    def plain(text: str | None) -> str:
-        return html.unescape(re.sub("</?strong>", "", text or ""))
+    def plain(text: str) -> str:
+        return html.unescape(re.sub("</?strong>", "", text))
 
-    web = _BraveResults.model_validate_json(body).web
-    rows = web.results if web else []
-    return [Hit(plain(row.title), row.url, plain(row.description)) for row in rows if row.url]
-
-
-def _read_bocha(body: bytes) -> list[Hit]:
-    pages = _BochaAnswer.model_validate_json(body).data.web_pages
-    rows = pages.value if pages else []
-    return [Hit(row.name or "", row.url, row.snippet or "") for row in rows if row.url]
+    return [Hit(plain(hit.title), hit.url, plain(hit.snippet)) for hit in _BraveAnswer.read(body)]
 
 
 _BAD_KEY = dict.fromkeys((401, 403, 422), "Check search.api_key.")
@@ -118,18 +91,20 @@ SEARCH_APIS = {
     "searxng": SearchApi(
         "",
         _ask_searxng,
-        _read_json,
+        _Answer.read,
         {403: "The instance needs json among search.formats in its settings.yml."},
         needs_key=False,
     ),
     "brave": SearchApi(
         "https://api.search.brave.com/res/v1/web/search", _ask_brave, _read_brave, _BAD_KEY
     ),
-    "tavily": SearchApi("https://api.tavily.com/search", _ask_tavily, _read_json, _BAD_KEY),
+    "tavily": SearchApi(
+        "https://api.tavily.com/search", partial(_post, "max_results"), _Answer.read, _BAD_KEY
+    ),
     "bocha": SearchApi(
         "https://api.bocha.cn/v1/web-search",
-        _ask_bocha,
-        _read_bocha,
+        partial(_post, "count"),
+        _BochaAnswer.read,
         _BAD_KEY | {403: "The account is out of credit."},
     ),
 }

@@ -74,7 +74,9 @@ class Searcher:
                             self._rest(name)
                         continue
                     if hits or not (name in RESULT_PAGES and RESULT_PAGES[name].has_decoys):
-                        self._note_answer(name, overtaken=asked.keys() & names[: names.index(name)])
+                        self._failures[name], self._rests_until[name] = 0, 0
+                        for overtaken in asked.keys() & names[: names.index(name)]:
+                            self._rest(overtaken)
                         return hits
                     has_answer = True
         finally:
@@ -93,11 +95,6 @@ class Searcher:
         if not self._is_resting(name):
             self._failures[name] += 1
             self._rests_until[name] = time.monotonic() + _REST.pause(self._failures[name])
-
-    def _note_answer(self, name: str, overtaken: set[str]) -> None:
-        self._failures[name], self._rests_until[name] = 0, 0
-        for slower in overtaken:
-            self._rest(slower)
 
     async def _ask(self, name: str, text: str, count: int) -> list[Hit]:
         endpoint = self._secrets.expand(self._settings().search.url, "settings.json")
