@@ -147,19 +147,14 @@ def end_trees(home: Home, name: str | None = None) -> None:
     """Kill every process of one of this home's sensors, or of all of them. Blocks."""
     import psutil
 
-    def belongs(process: psutil.Process) -> bool:
-        try:
-            tree = Path(process.environ().get(_TREE, ""))
-        except (psutil.Error, OSError):
-            return False
-        return tree.parent == home.root / "sensor" and name in (None, tree.name)
-
     for _ in range(20):  # A process may fork between the search and the signal.
-        found = [
-            each for each in psutil.process_iter() if belongs(each) and each.pid != os.getpid()
-        ]
+        found = False
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                tree = Path(process.environ().get(_TREE, ""))
+                belongs = tree.parent == home.root / "sensor" and name in (None, tree.name)
+                if belongs and process.pid != os.getpid():
+                    found = True
+                    process.kill()
         if not found:
             return
-        for process in found:
-            with contextlib.suppress(psutil.Error):
-                process.kill()

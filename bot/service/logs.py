@@ -45,10 +45,6 @@ class _LogFile(logging.handlers.RotatingFileHandler):
             super().close()
 
 
-def _from_sensor(record: logging.LogRecord) -> bool:
-    return record.name.startswith("sensor.")
-
-
 def _is_ours(record: logging.LogRecord) -> bool:
     """Pass all but a malformed request, which aiohttp refuses and logs as the server's error."""
     error = record.exc_info[1] if record.exc_info else None
@@ -66,8 +62,9 @@ def logging_to(home: Home, secrets: Secrets, *, console: bool) -> Iterator[None]
         )
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
         handlers.append(handler)
-    handlers[0].addFilter(lambda record: not _from_sensor(record))
-    handlers[1].addFilter(_from_sensor)
+    from_sensor = logging.Filter("sensor")
+    handlers[0].addFilter(lambda record: not from_sensor.filter(record))
+    handlers[1].addFilter(from_sensor)
     if console:
         handlers.append(logging.StreamHandler(sys.stderr))
         handlers[-1].setLevel(logging.WARNING)

@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -69,8 +69,14 @@ class Bubblewrap(Sandbox):
         argv += [*self._system, "--bind", str(policy.workspace), WORKSPACE]
         for target, source in policy.read_only:
             argv += ["--ro-bind", str(source), target]
-        with _copies() as (options, files):
-            argv += [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
+        with contextlib.ExitStack() as opened:
+            files = []
+            for path in (f"/etc/{name}" for name in _COPIED):
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    files.append(os.open(path, os.O_RDONLY))
+                    opened.callback(os.close, files[-1])
+                    argv += ["--file", str(files[-1]), path]
+            argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
             argv += ["bash", "-c", _READ.format(len(command.script))]
             return await run_tree(argv, _VARIABLES, command, policy, files=files)
 
@@ -109,21 +115,6 @@ def _system_mounts(home: Home, interpreter: Path) -> list[str]:
         argv += ["--remount-ro", str(path)]
     argv += ["--symlink", "../usr/lib/os-release", "/etc/os-release"]
     return argv + _from_etc(_CONFIGURATION)
-
-
-@contextlib.contextmanager
-def _copies() -> Iterator[tuple[list[str], list[int]]]:
-    """Give the options that copy files of /etc, and the descriptors that bubblewrap reads."""
-    options, files = [], []
-    try:
-        for path in (f"/etc/{name}" for name in _COPIED):
-            with contextlib.suppress(FileNotFoundError, PermissionError):
-                files.append(os.open(path, os.O_RDONLY))
-                options += ["--file", str(files[-1]), path]
-        yield options, files
-    finally:
-        for file in files:
-            os.close(file)
 
 
 def _from_etc(names: str) -> list[str]:

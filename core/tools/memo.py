@@ -1,6 +1,5 @@
 """Memo: this chat's memory."""
 
-from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -83,32 +82,33 @@ class MemoTool:
         if caller.role < Role.MEMBER:
             raise ToolError("A turn started by an event has no memory. Go on without Memo.")
         given = MemoArguments.parse(arguments)
-        if given.action == "add":
-            notes = given.memo_data.notes() if given.memo_data else []
-            if not 0 < len(notes) <= _MOST_NOTES:
-                raise ToolError(
-                    f"add needs memo_data with 1 to {_MOST_NOTES} items, such as"
-                    ' {"user_profile": ["Lives in Hangzhou"]}.'
-                )
-            return _action(lambda: self._add(notes, caller))
-        query = given.query or Query()
-        if given.action == "search":
-            return _action(lambda: self._search(query, caller), read_only=True)
-        if not (code := given.id or query.prompt):
+        notes, query = given.memo_data.notes() if given.memo_data else [], given.query or Query()
+        code = given.id or query.prompt or ""
+        if given.action == "add" and not 0 < len(notes) <= _MOST_NOTES:
+            raise ToolError(
+                f"add needs memo_data with 1 to {_MOST_NOTES} items, such as"
+                ' {"user_profile": ["Lives in Hangzhou"]}.'
+            )
+        if given.action == "forget" and not code:
             raise ToolError("forget needs id. Search first: each result begins with its [id].")
-        return _action(lambda: self._forget(code, caller))
 
-    async def _add(self, notes: list[Note], caller: Caller) -> str:
-        saved = await self._memory.add(caller.space, notes, caller.session_id)
-        return "\n".join(map(_receipt, saved))
+        async def run() -> Output:
+            try:
+                if given.action == "search":
+                    return Output(await self._search(query, caller))
+                if given.action == "forget":
+                    return Output(await self._forget(code, caller))
+                saved = await self._memory.add(caller.space, notes, caller.session_id)
+                return Output("\n".join(map(_receipt, saved)))
+            except Problem as problem:
+                raise ToolError(str(problem.text)) from None
+
+        return Action(run, read_only=given.action == "search")
 
     async def _search(self, query: Query, caller: Caller) -> str:
+        prompt, count, date = query.prompt or "", query.top_k or 8, query.date or ""
         return await self._memory.recall(
-            caller.space,
-            query.prompt or "",
-            query.top_k or 8,
-            date=query.date or "",
-            session_id=caller.session_id,
+            caller.space, prompt, count, date=date, session_id=caller.session_id
         )
 
     async def _forget(self, code: str, caller: Caller) -> str:
@@ -126,13 +126,3 @@ def _receipt(saved: Saved) -> str:
     if saved.hit.kind == "user_profile" and not saved.in_profile:
         line += ", for search only: not in MEMORY.md"
     return f"{line}: {saved.hit.text[:60]}"
-
-
-def _action(work: Callable[[], Awaitable[str]], *, read_only: bool = False) -> Action:
-    async def run() -> Output:
-        try:
-            return Output(await work())
-        except Problem as problem:
-            raise ToolError(str(problem.text)) from None
-
-    return Action(run, read_only)

@@ -7,6 +7,7 @@ Everything blocks.
 import contextlib
 import errno
 import functools
+import itertools
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -190,7 +191,7 @@ class Changes:
             return tree
         walk = Walk(self._access, top)
         with disk.explained(top.shown):
-            tree += (entry for _, entry in zip(range(_MOST_ENTRIES + 1), walk, strict=False))
+            tree += itertools.islice(walk, _MOST_ENTRIES + 1)
         if walk.refused:
             raise ToolError(
                 f"{top.shown} holds something that is out of reach, so nothing was changed. "

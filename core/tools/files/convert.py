@@ -7,7 +7,7 @@ import json
 import re
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 _UNPACKED = 200 * 2**20
@@ -112,10 +112,9 @@ def _excel(raw: bytes, has_formulas: bool) -> Iterator[str]:
         yield _table(rows) or "[This sheet is empty.]"
 
 
-def _rows(sheet: Any) -> Iterable[tuple[object, ...]]:
+def _rows(sheet: Any) -> Any:
     sheet.reset_dimensions()  # Many exporters state a wrong size.
-    rows: Iterable[tuple[object, ...]] = sheet.iter_rows(values_only=True)
-    return rows
+    return sheet.iter_rows(values_only=True)
 
 
 def _cell(value: object) -> str:

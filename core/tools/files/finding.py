@@ -153,11 +153,9 @@ def _printable(name: str) -> str:
 
 
 def _described(name: str, found: os.stat_result) -> str:
-    endings = {
-        stat.S_IFDIR: "/",
-        stat.S_IFLNK: " (link)",
-        stat.S_IFREG: f" ({found.st_size} bytes)",
-    }
+    if stat.S_ISREG(found.st_mode):
+        return f"{_printable(name)} ({found.st_size} bytes)"
+    endings = {stat.S_IFDIR: "/", stat.S_IFLNK: " (link)"}
     return _printable(name) + endings.get(stat.S_IFMT(found.st_mode), " (not a file)")
 
 

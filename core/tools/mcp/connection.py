@@ -133,9 +133,8 @@ class Connection:
             try:
                 await self._serve(transport.open(kind), on_ready)
             except Exception as error:
-                if isinstance(_first(error), OAuthError):
-                    raise
-                if self._client or (transport.status < 400 and not statuses):
+                was_refused = statuses or transport.status >= 400
+                if self._client or not was_refused or isinstance(_first(error), OAuthError):
                     raise
                 statuses.append(transport.status)
                 if transport.status not in (400, 404, 405, 406):

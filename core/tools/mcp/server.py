@@ -205,30 +205,27 @@ class Server:
         raise ToolError(str(text), "Call again." * self._closed)
 
     async def _attempt(self, after: "asyncio.Task[None] | None") -> None:
-        try:
-            if after:
-                await asyncio.wait([after])
-            self._note_end(await self._connect())
-        except Problem as problem:
-            self._note_end(problem.text)
-        finally:
-            self._settled.set()
-
-    async def _connect(self) -> Text:
         def on_ready() -> None:
             self._ready_at, self._error, self._reported = time.monotonic(), None, False
             if self._login:
                 self._login.need = None
             self._settled.set()
 
-        self._log.tail = ""
-        place = await self._prepare()
-        from core.tools.mcp.connection import Connection
+        try:
+            if after:
+                await asyncio.wait([after])
+            self._log.tail = ""
+            place = await self._prepare()
+            from core.tools.mcp.connection import Connection
 
-        if self._closed:
-            return CLOSED
-        self._connection = Connection(self._log, lambda: self._settings().limits, self._login)
-        return await self._connection.run(place, on_ready)
+            if self._closed:
+                raise Problem(CLOSED)
+            self._connection = Connection(self._log, lambda: self._settings().limits, self._login)
+            self._note_end(await self._connection.run(place, on_ready))
+        except Problem as problem:
+            self._note_end(problem.text)
+        finally:
+            self._settled.set()
 
     async def _prepare(self) -> Program | Remote:
         """Read the entry, and load the SDK and the login. Raises `Problem`."""

@@ -26,15 +26,12 @@ class ResultPage:
     query: str  # The parameter that takes it.
     rows: str
     link: str
-    title: str
     snippet: str
+    title: str = ""  # If it is not the link's text.
     nothing: str = ""  # The notice that nothing was found, if a robot gets another.
     parameters: Mapping[str, str] = field(default_factory=dict)
     from_home: bool = False  # It wants the cookies of its home page.
     has_decoys: bool = True  # It may give a robot unrelated hits, or none, as if they were true.
-
-    def address(self, endpoint: URL, text: str) -> URL:
-        return endpoint.update_query({self.query: text, **self.parameters})
 
     def read(self, body: bytes) -> list[Hit]:
         """Read the hits. Blocks. Raises ValueError if this is not a page of results."""
@@ -45,7 +42,8 @@ class ResultPage:
             label.clear()
         hits = []
         for row in page.select(self.rows, limit=_MOST_ROWS):
-            anchor, title, snippet = map(row.select_one, (self.link, self.title, self.snippet))
+            anchor, snippet = row.select_one(self.link), row.select_one(self.snippet)
+            title = row.select_one(self.title or self.link)
             if not (anchor and title):
                 continue
             link = anchor.get("data-mdurl") or row.get("data-mdurl") or anchor.get("href", "")
@@ -77,7 +75,6 @@ RESULT_PAGES = {
         parameters={"b": ""},
         rows=".result:not(.result--ad)",
         link="a.result__a",
-        title="a.result__a",
         snippet=".result__snippet",
         nothing=".no-results",
         has_decoys=False,
@@ -97,7 +94,6 @@ RESULT_PAGES = {
         parameters={"pn": "1"},
         rows="li.res-list",
         link="h3 a",
-        title="h3 a",
         snippet=".res-desc, .res-list-summary, .res-comm-con, .res-rich",
     ),
     "bing": ResultPage(

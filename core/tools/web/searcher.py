@@ -104,7 +104,8 @@ class Searcher:
 
     async def _ask_page(self, name: str, endpoint: str, text: str) -> list[Hit]:
         page, limits = RESULT_PAGES[name], self._settings().limits
-        url = page.address(web_address(endpoint or page.endpoint), text)
+        asked = {page.query: text, **page.parameters}
+        url = web_address(endpoint or page.endpoint).update_query(asked)
         status, body = await browse(url, self._web.proxy_for(url), limits, from_home=page.from_home)
         hits = await _read(page.read, status, body, {})
         if not (hits and page.has_decoys):
