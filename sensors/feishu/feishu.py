@@ -15,18 +15,14 @@ import asyncio
 import os
 
 from feishu_sensor import sdk
-from feishu_sensor.app import App, clean, draft_seconds, host_of
+from feishu_sensor.app import App, clean, draft_seconds
 from feishu_sensor.health import AppHealth
 from sensorkit import Gateway, run
 from sensorkit.messenger import Problem, serve_platform
 
 
 async def main(gateway: Gateway) -> None:
-    app = App(
-        clean(os.environ.get("FEISHU_APP_ID")),
-        clean(os.environ.get("FEISHU_APP_SECRET")),
-        host_of(clean(os.environ.get("FEISHU_DOMAIN"))) or "",
-    )
+    app = App.from_environment()
     health = AppHealth(gateway, app)
     if not app.host:
         await health.fail(Problem("bad_domain"))

@@ -7,10 +7,11 @@ import random
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from sensorkit.deliveries import Undeliverable
 from sensorkit.messages import Delivery
+from sensorkit.pacing import Pacer
 
 T = TypeVar("T")
 
@@ -44,10 +45,6 @@ class TryLater(Exception):
         self.after = after
         self.backoff = backoff
 
-    def pause(self, failures: int) -> float:
-        """Return the seconds to wait after so many failures in a row, of which this is the last."""
-        return max(self.after, self.backoff.pause(failures))
-
 
 async def with_retries(attempt: Callable[[], Awaitable[T]], patience: float = SOON.longest) -> T:
     """Repeat a call that may be given up a few times, unless told to wait over `patience` s."""
@@ -61,14 +58,30 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], patience: float = SO
             await asyncio.sleep(max(error.after, SOON.pause(count)))
 
 
-class Pace(Protocol):
-    async def wait(self, chat: str) -> None:
-        """Return once a call may be made for the chat."""
+def pause_after(error: Exception, failures: int) -> float:
+    """Return the seconds to wait after so many failures in a row, of which this is the last."""
+    if isinstance(error, TryLater):
+        return max(error.after, error.backoff.pause(failures))
+    return BRIEFLY.pause(failures)
 
 
+async def keep_trying(
+    what: str, attempt: Callable[[], Awaitable[T]], *errors: type[Exception]
+) -> T:
+    """Repeat a call that must not be given up, for as long as it raises one of the `errors`."""
+    failures = itertools.count(1)
+    while True:
+        try:
+            return await attempt()
+        except errors as error:
+            pause = pause_after(error, next(failures))
+            log.warning("Trying %s again in %.0f s: %s", what, pause, error)
+        await asyncio.sleep(pause)
+
+
+@dataclass
 class Courier:
-    def __init__(self, pace: Pace) -> None:
-        self._pace = pace
+    pacer: Pacer
 
     async def deliver(
         self, delivery: Delivery, pieces: Iterable[T], send: Callable[[T, str], Awaitable[object]]
@@ -87,12 +100,9 @@ class Courier:
 
     async def persist(self, chat: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Make one call on a chat's behalf, again and again while it raises `TryLater`."""
-        failures = itertools.count(1)
-        while True:
-            await self._pace.wait(chat)
-            try:
-                return await attempt()
-            except TryLater as error:
-                pause = error.pause(next(failures))
-                log.warning("Trying chat %s again in %.0f s: %s", chat, pause, error)
-            await asyncio.sleep(pause)
+
+        async def paced() -> T:
+            await self.pacer.wait(chat)
+            return await attempt()
+
+        return await keep_trying(f"chat {chat}", paced, TryLater)

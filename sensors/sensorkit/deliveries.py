@@ -3,13 +3,13 @@
 import asyncio
 import base64
 import logging
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from sensorkit import reading
 from sensorkit.drafts import Drafts
-from sensorkit.messages import MOVED, Delivery, File, TurnEnd
+from sensorkit.messages import MOVED, Delivery, File, TurnEnd, read_delivery, read_turn_end
+from sensorkit.recent import Latest
 from sensorkit.tasks import spawn
 from sensorkit.wire import Json, Wire
 
@@ -45,10 +45,10 @@ class Deliveries:
         self._deliver: Deliver | None = None
         self._ready = asyncio.Event()
         self._queues: dict[str, deque[Delivery | TurnEnd]] = {}
-        self._acks: OrderedDict[str, Json] = OrderedDict()
+        self._acks: Latest[str, Json] = Latest(REMEMBERED)
         wire.on("session/update", self._on_update)
         wire.on("_purrcat/file", self._on_file)
-        wire.on("_purrcat/turn_end", lambda params: self._queue(reading.turn_end(params)))
+        wire.on("_purrcat/turn_end", lambda params: self._queue(read_turn_end(params)))
 
     def start(self, deliver: Deliver) -> None:
         self._deliver = deliver
@@ -57,12 +57,12 @@ class Deliveries:
     def _on_update(self, params: Json) -> None:
         update = params.get("update") or {}
         if update.get("sessionUpdate") == "agent_message_chunk":
-            self._take(reading.delivery(params, text=update["content"].get("text", "")))
+            self._take(read_delivery(params, text=update["content"].get("text", "")))
 
     def _on_file(self, params: Json) -> None:
         content = base64.b64decode(params["content_b64"])
         file = File(params["name"], params.get("mime") or "", content, params.get("voice_ms") or 0)
-        self._take(reading.delivery(params, file=file))
+        self._take(read_delivery(params, file=file))
 
     def _take(self, delivery: Delivery) -> None:
         queue = self._queues.get(delivery.target.chat_id, ())
@@ -124,7 +124,5 @@ class Deliveries:
             log.exception("Delivery %s failed, and is left for the gateway to repeat", delivery.id)
             return
         if delivery.id:
-            self._acks[delivery.id] = ack
-            if len(self._acks) > REMEMBERED:
-                self._acks.popitem(last=False)
+            self._acks.put(delivery.id, ack)
             self._wire.notify("_purrcat/ack", ack)

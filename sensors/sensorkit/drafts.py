@@ -3,11 +3,10 @@
 import asyncio
 import itertools
 import logging
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
-from sensorkit import reading
-from sensorkit.messages import Draft, Target
+from sensorkit.messages import Draft, Target, read_draft
+from sensorkit.recent import Latest
 from sensorkit.tasks import Locks, spawn
 from sensorkit.wire import Json, Wire
 
@@ -32,7 +31,7 @@ class Drafts:
         self._every = 1.0
         self._newest: dict[Stream, Draft] = {}
         self._followed: set[Stream] = set()
-        self._shown: OrderedDict[Stream, tuple[int, Draft] | None] = OrderedDict()  # None: over.
+        self._shown: Latest[Stream, tuple[int, Draft] | None] = Latest(REMEMBERED)  # None: over.
         self._lowest: dict[Stream, str | None] = {}  # The thread of each that nothing follows.
         self._buried: set[Stream] = set()
         self.sending = Locks()  # A chat's is held by whatever is being sent to it.
@@ -43,7 +42,7 @@ class Drafts:
 
     def finish(self, chat: str, key: str | None) -> None:
         if key and self._show:
-            self._remember((chat, key), None)
+            self._shown.put((chat, key), None)
 
     def mark_buried(self, chat: str, thread: str | None) -> None:
         """Note that a new message stands below whatever drafts are shown there."""
@@ -61,7 +60,7 @@ class Drafts:
         return buried
 
     def _take(self, params: Json) -> None:
-        draft = reading.draft(params)
+        draft = read_draft(params)
         stream = draft.target.chat_id, draft.key
         if self._show and self._is_open(stream):
             self._newest[stream] = draft
@@ -79,22 +78,16 @@ class Drafts:
                 async with self.sending(stream[0]), asyncio.timeout(LONGEST_SHOW):
                     draft = self._newest.pop(stream)
                     if self._is_open(stream) and draft != last:
-                        self._remember(stream, (shown + 1, last := draft))
+                        self._shown.put(stream, (shown + 1, last := draft))
                         if not shown:
                             self._lowest[stream] = draft.target.thread_id
                         await show(draft)
         except Exception as error:
             log.warning("This turn's progress is no longer shown: %r", error)
-            self._remember(stream, None)
+            self._shown.put(stream, None)
         finally:
             self._newest.pop(stream, None)
             self._followed.remove(stream)
 
     def _is_open(self, stream: Stream) -> bool:
         return self._shown.get(stream, ()) is not None
-
-    def _remember(self, stream: Stream, state: tuple[int, Draft] | None) -> None:
-        self._shown[stream] = state
-        self._shown.move_to_end(stream)
-        if len(self._shown) > REMEMBERED:
-            self._shown.popitem(last=False)

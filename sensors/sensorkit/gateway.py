@@ -10,8 +10,17 @@ from typing import Literal
 
 from sensorkit.deliveries import Deliver, Deliveries, End
 from sensorkit.drafts import Show
-from sensorkit.messages import Command, File, Limits, Origin, Quote, Receipt, Standing, Unread
-from sensorkit.reading import PRESS
+from sensorkit.messages import (
+    PRESS,
+    Command,
+    File,
+    Limits,
+    Origin,
+    Quote,
+    Receipt,
+    Standing,
+    Unread,
+)
 from sensorkit.wire import GatewayError, Handler, Json, Wire
 
 State = Literal["connecting", "connected", "waiting", "failed"]

@@ -1,12 +1,29 @@
-"""A small map that outlives the process and forgets its oldest entries."""
+"""Small maps that forget their oldest entries: one in memory, and one that outlives the process."""
 
 import json
 import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 log = logging.getLogger(__name__)
+
+
+class Latest(dict[K, V]):
+    """Holds the entries that were `put` last."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+
+    def put(self, key: K, value: V) -> None:
+        self.pop(key, None)
+        self[key] = value
+        if len(self) > self.capacity:
+            del self[next(iter(self))]
 
 
 class Recent:
@@ -15,14 +32,13 @@ class Recent:
     def __init__(self, name: str, capacity: int = 5000) -> None:
         folder = os.environ.get("PURRCAT_STATE_DIR")
         self._path = Path(folder, f"{name}.jsonl") if folder else None
-        self._capacity = capacity
-        self._entries: dict[str, str] = {}
+        self._entries: Latest[str, str] = Latest(capacity)
         self._appends_left = 0  # The first write starts a clean file, without any torn line.
         if self._path and self._path.is_file():
             for line in self._path.read_bytes().splitlines():
                 try:
                     key, value = json.loads(line)
-                    self._keep(key, value)
+                    self._entries.put(key, value)
                 except (ValueError, TypeError):
                     log.warning("Skipped a damaged line of %s", self._path)
 
@@ -30,7 +46,7 @@ class Recent:
         return self._entries.get(key)
 
     def put(self, key: str, value: str) -> None:
-        self._keep(key, value)
+        self._entries.put(key, value)
         if self._path:
             try:
                 self._save(self._path, key, value)
@@ -45,12 +61,6 @@ class Recent:
                     into.put(*entry)
                 self.put(key, "")
 
-    def _keep(self, key: str, value: str) -> None:
-        self._entries.pop(key, None)
-        self._entries[key] = value
-        if len(self._entries) > self._capacity:
-            del self._entries[next(iter(self._entries))]
-
     def _save(self, path: Path, key: str, value: str) -> None:
         if self._appends_left:
             self._appends_left -= 1
@@ -61,4 +71,4 @@ class Recent:
             fresh = path.with_suffix(".new")
             fresh.write_text("".join(json.dumps(entry) + "\n" for entry in self._entries.items()))
             fresh.replace(path)
-            self._appends_left = self._capacity
+            self._appends_left = self._entries.capacity

@@ -13,24 +13,19 @@ from pathlib import Path
 
 from sensorkit import Gateway, run
 from sensorkit.messenger import Health, Problem, serve_platform
-from telegram_sensor.api import Api, configured_base, configured_token
+from telegram_sensor.api import Api
 from telegram_sensor.platform import telegram
 
 
 async def main(gateway: Gateway) -> None:
     health = Health(gateway, Path(__file__).parent)
-    pasted = os.environ.get("TELEGRAM_BOT_TOKEN", "").strip()
-    base, token = configured_base(), configured_token()
-    if not pasted:
+    if not os.environ.get("TELEGRAM_BOT_TOKEN", "").strip():
         await health.ask_for(["TELEGRAM_BOT_TOKEN"])
         return
-    if not (token and base):
-        await health.fail(Problem("bad_base" if token else "wrong"))
-        return
     try:
-        api = Api(base, token)
-    except ValueError:
-        await health.fail(Problem("bad_proxy"))
+        api = Api()
+    except Problem as problem:
+        await health.fail(problem)
         return
     await serve_platform(gateway, health, await telegram(gateway, health, api))
 

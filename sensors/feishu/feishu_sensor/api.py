@@ -1,11 +1,9 @@
 """Makes the sensor's calls to Feishu, and tells the owner why one cannot be made."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
@@ -14,7 +12,7 @@ from urllib.parse import quote
 from requests_toolbelt import MultipartEncoder  # type: ignore[import-untyped]
 
 from feishu_sensor.audit import REFUSED, Audit, rewordings
-from feishu_sensor.client import NOT_ALLOWED, UNTIL_MENDED, Client, MissingScope, NoToken
+from feishu_sensor.client import NOT_ALLOWED, UNTIL_MENDED, Client, MissingScope, NoToken, encoded
 from feishu_sensor.health import AppHealth
 from sensorkit import File, Json, Origin, Target
 from sensorkit.messenger import Attachment, Pacer, Problem, Refused, TryLater
@@ -24,17 +22,9 @@ T = TypeVar("T")
 SENDING = "im:message:send_as_bot"
 READING = "im:message:readonly"
 REACTING = "im:message.reactions:write_only"
-STREAMING = "cardkit:card:write"
 NAMES = "contact:contact.base:readonly"
 
-Counter = Callable[[], int]  # Gives a card's next sequence number. A refused call may use one up.
-
 log = logging.getLogger(__name__)
-
-
-def encoded(content: Json) -> str:
-    """Encode a message's content or a card, which Feishu takes as JSON within a JSON string."""
-    return json.dumps(content, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -62,20 +52,18 @@ class Api:
         return str(answer["bot"]["open_id"])
 
     async def scopes(self) -> set[str]:
-        data = await self._data("GET", "application/v6/scopes", scope=READING)
+        data = await self.call("GET", "application/v6/scopes", scope=READING)
         return {each["scope_name"] for each in data.get("scopes", ()) if each["grant_status"] == 1}
 
     async def name_of(self, person: str) -> str:
-        data = await self._data(
-            "GET", f"contact/v3/users/{person}?user_id_type=open_id", None, NAMES
-        )
+        path = f"contact/v3/users/{person}?user_id_type=open_id"
+        data = await self.call("GET", path, scope=NAMES)
         return str(data.get("user", {}).get("name") or "")
 
     async def send(self, chat: str, message: Message) -> Json:
         """Send to a chat. The answer, here and to a reply, holds `message_id` and `chat_id`."""
-        path = (
-            f"im/v1/messages?receive_id_type={'open_id' if chat.startswith('ou_') else 'chat_id'}"
-        )
+        kind = "open_id" if chat.startswith("ou_") else "chat_id"
+        path = f"im/v1/messages?receive_id_type={kind}"
         return await self._post(path, message, receive_id=chat)
 
     async def reply(self, message_id: str, message: Message, in_topic: bool) -> Json:
@@ -83,19 +71,19 @@ class Api:
         return await self._post(path, message, reply_in_thread=in_topic)
 
     async def edit(self, message_id: str, card: Json, audit: Audit | None = None) -> None:
-        call = partial(self._data, "PATCH", path := f"im/v1/messages/{message_id}", scope=SENDING)
-        await self._audited(path, card, lambda card, _: call({"content": encoded(card)}), audit)
+        path = f"im/v1/messages/{message_id}"
+        await self.write("PATCH", path, card, lambda card, _: {"content": encoded(card)}, audit)
 
     async def read(self, message_id: str) -> list[Json]:
         """List the message, and then all that it forwards. A card comes as it was sent."""
         query = "card_msg_content_type=user_card_content&with_sender_name=true"
-        data = await self._data("GET", f"im/v1/messages/{message_id}?{query}")
+        data = await self.call("GET", f"im/v1/messages/{message_id}?{query}")
         return list(data.get("items") or ())
 
     async def latest(self, chat: str, topic: str | None, most: int) -> list[Json]:
         """List the last messages of a chat or a topic, 50 at most, the newest first."""
         where = f"container_id_type={'thread' if topic else 'chat'}&container_id={topic or chat}"
-        data = await self._data(
+        data = await self.call(
             "GET", f"im/v1/messages?{where}&sort_type=ByCreateTimeDesc&page_size={most}"
         )
         return list(data.get("items") or ())
@@ -107,39 +95,12 @@ class Api:
 
     async def mark(self, origin: Origin) -> str:
         path = f"im/v1/messages/{origin.message_id}/reactions"
-        data = await self._data("POST", path, {"reaction_type": {"emoji_type": "Typing"}}, REACTING)
+        data = await self.call("POST", path, {"reaction_type": {"emoji_type": "Typing"}}, REACTING)
         return str(data.get("reaction_id", ""))
 
     async def unmark(self, target: Target, message_id: str, mark: str) -> None:
         path = f"im/v1/messages/{message_id}/reactions/{quote(mark, safe='')}"
-        await self._data("DELETE", path, scope=REACTING)
-
-    async def create_card(self, card: Json) -> str:
-        call = partial(self._data, "POST", path := "cardkit/v1/cards", scope=STREAMING)
-        data = await self._audited(path, card, lambda card, _: call(_card_json(card)))
-        return str(data["card_id"])
-
-    async def stream_text(self, card_id: str, element: str, text: str, sequence: Counter) -> None:
-        path = f"cardkit/v1/cards/{card_id}/elements/{element}/content"
-        call = partial(self._data, "PUT", path, scope=STREAMING)
-        await self._audited(
-            path, {"content": text}, lambda body, _: call(body | {"sequence": sequence()})
-        )
-
-    async def end_stream(self, card_id: str, sequence: Counter) -> None:
-        body = {"settings": encoded({"config": {"streaming_mode": False}}), "sequence": sequence()}
-        await self._data("PATCH", f"cardkit/v1/cards/{card_id}/settings", body, STREAMING)
-
-    async def replace_card(
-        self, card_id: str, card: Json, sequence: Counter, audit: Audit | None
-    ) -> None:
-        call = partial(self._data, "PUT", path := f"cardkit/v1/cards/{card_id}", scope=STREAMING)
-        await self._audited(
-            path,
-            card,
-            lambda card, _: call({"card": _card_json(card), "sequence": sequence()}),
-            audit,
-        )
+        await self.call("DELETE", path, scope=REACTING)
 
     async def upload(self, kind: str, file: File) -> Json:
         """Upload an "image", an "audio" or a "file", and return the content of its message."""
@@ -151,24 +112,25 @@ class Api:
             fields = {"image_type": "message"}
         part = "image" if kind == "image" else "file"
         form = MultipartEncoder(fields | {part: (part, file.content)})
-        return await self._data("POST", f"im/v1/{part}s", form, "im:resource")
+        return await self.call("POST", f"im/v1/{part}s", form, "im:resource")
 
     async def _post(self, path: str, message: Message, **where: object) -> Json:
-        async def post(content: Json, version: int) -> Json:
+        def body(content: Json, version: int) -> Json:
             uuid = f"{message.uuid}-a{version}" if version else message.uuid
-            body = {"msg_type": message.kind, "content": encoded(content), "uuid": uuid, **where}
-            return await self._data("POST", path, body, SENDING)
+            return {"msg_type": message.kind, "content": encoded(content), "uuid": uuid, **where}
 
-        return await self._audited(path, message.content, post, message.audit)
+        return await self.write("POST", path, message.content, body, message.audit)
 
-    async def _audited(
+    async def write(
         self,
+        method: str,
         path: str,
         content: Json,
-        call: Callable[[Json, int], Awaitable[Json]],
+        body: Callable[[Json, int], Json],
         audit: Audit | None = None,
+        scope: str = SENDING,
     ) -> Json:
-        """Call with `content` as version 0, then with each rewording while an audit refuses it."""
+        """Send the `body` of `content` as version 0, then of each rewording that an audit needs."""
         audit, versions = audit or Audit(), count()
         others = rewordings(content, audit, self._health.words)
         hidden: list[str] = []
@@ -179,7 +141,7 @@ class Api:
                 if audit.refusals:
                     await self._pacer.wait(audit.chat)
                 try:
-                    answer = await call(content, version)
+                    answer = await self.call(method, path, body(content, version), scope)
                 except Refused as error:
                     refusal = audit.refusals[name] = error
                 else:
@@ -192,10 +154,9 @@ class Api:
             log.info("Rewording a message: %s", refusal)
             content, hidden = reworded
 
-    async def _data(self, method: str, path: str, body: Any = None, scope: str = READING) -> Json:
-        return (await self._reported(self._client.call(method, path, body), scope)).get(
-            "data"
-        ) or {}
+    async def call(self, method: str, path: str, body: Any = None, scope: str = READING) -> Json:
+        answer = await self._reported(self._client.call(method, path, body), scope)
+        return answer.get("data") or {}
 
     async def _reported(self, call: Awaitable[T], scope: str) -> T:
         """Make a call that needs `scope`, and tell the owner of what only they can mend."""
@@ -219,7 +180,3 @@ class Api:
                 raise
             reason = self._health.explain(Problem("external", code=refusal.code))
             raise Refused(refusal.code, reason) from None
-
-
-def _card_json(card: Json) -> Json:
-    return {"type": "card_json", "data": encoded(card)}

@@ -1,9 +1,15 @@
 """The Feishu app that the sensor speaks as."""
 
+import json
+import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote
+from pathlib import Path
+from typing import Self
 
+FOLDER = Path(__file__).parents[1]
+PERMISSIONS = json.loads((FOLDER / "permissions.json").read_bytes())
+SCOPES = [*PERMISSIONS["scopes"], *PERMISSIONS["optional_scopes"]]
 HOSTS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.com"}
 
 # Seconds for any one step on the network.
@@ -16,15 +22,15 @@ QUICKEST_DRAFTS = 0.2
 class App:
     id: str
     secret: str = field(repr=False)
-    host: str
+    host: str  # Empty if FEISHU_DOMAIN names none.
 
-    @property
-    def console(self) -> str:
-        return f"{self.host}/app"
-
-    @property
-    def page(self) -> str:
-        return f"{self.console}/{quote(self.id, safe='')}"
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(
+            clean(os.environ.get("FEISHU_APP_ID")),
+            clean(os.environ.get("FEISHU_APP_SECRET")),
+            host_of(clean(os.environ.get("FEISHU_DOMAIN"))) or "",
+        )
 
     def describe(self, error: object) -> str:
         """Give an error's words without the secret, a socket's ticket or a proxy's password."""

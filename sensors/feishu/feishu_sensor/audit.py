@@ -132,13 +132,9 @@ def _each_text(change: Callable[[str], str], node: Any, key: str = "") -> Any:
 def _remarked(content: Json, remarks: list[str]) -> Json:
     remark = " ".join(remarks)
     if "body" not in content:
-        return (
-            content | {"text": f"{content['text']}\n\n{remark}"} if "text" in content else content
-        )
+        text = {"text": f"{content['text']}\n\n{remark}"} if "text" in content else {}
+        return content | text
     elements, config = content["body"]["elements"], content["config"]
     if "summary" in config:  # The old one may end within a number, which no step would then find.
         config = config | {"summary": cards.summary(html.unescape(elements[0]["content"]))}
-    return content | {
-        "config": config,
-        "body": {"elements": [*elements, cards.note(remark)]},
-    }
+    return content | {"config": config, "body": {"elements": [*elements, cards.note(remark)]}}

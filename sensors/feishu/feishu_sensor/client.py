@@ -1,4 +1,4 @@
-"""Requests to Feishu through lark-oapi, off the event loop, with each failure sorted by kind."""
+"""Requests to Feishu with lark-oapi's token, off the event loop, and failures sorted by kind."""
 
 import asyncio
 import json
@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 import requests
-from lark_oapi.core import AccessTokenType, BaseRequest, HttpMethod, RequestOption
 from lark_oapi.core.exception import ObtainAccessTokenException
-from lark_oapi.core.http import Transport
 from lark_oapi.core.model import Config
-from lark_oapi.core.token import TokenManager, verify
+from lark_oapi.core.token import TokenManager
+from lark_oapi.core.utils.user_agent import build_user_agent
 from requests_toolbelt import MultipartEncoder  # type: ignore[import-untyped]
 
 from feishu_sensor.app import DEADLINE, App
@@ -41,6 +40,11 @@ PROBLEMS = {99991403: "quota", 230006: "unpublished", 11205: "unpublished", 9999
 UNTIL_MENDED = Backoff(first=5, longest=900)
 UPLOAD_SECONDS = 300
 DOWNLOAD_SECONDS = 120
+
+
+def encoded(content: Json) -> str:
+    """Encode a body, or a message's content or a card, which are JSON within a JSON string."""
+    return json.dumps(content, ensure_ascii=False)
 
 
 class MissingScope(Refused):
@@ -81,15 +85,21 @@ class Client:
     def __init__(self, app: App) -> None:
         self._app = app
         self._tokens = TokenManager.cache = Tokens()
-        self._config = _config(app)
+        config = self._config = Config()
+        config.app_id, config.app_secret = app.id, app.secret
+        config.domain, config.timeout = app.host, DEADLINE
         # The SDK's async calls block while they fetch a token, so its plain ones run on threads:
         # on these, so that stalled sends cannot keep the socket from reconnecting.
         self._threads = ThreadPoolExecutor(16, "api")
         self._download_threads = ThreadPoolExecutor(16, "download")
 
     async def call(self, method: str, path: str, body: Any = None) -> Json:
-        seconds = UPLOAD_SECONDS if isinstance(body, MultipartEncoder) else 3 * DEADLINE
-        exchange = partial(_exchange, self._config, _request(method, path, body))
+        if isinstance(body, MultipartEncoder):
+            seconds, kind = UPLOAD_SECONDS, body.content_type
+        else:
+            seconds, kind = 3 * DEADLINE, "application/json; charset=utf-8"
+            body = body and encoded(body).encode()
+        exchange = partial(self._request, method, path, {"Content-Type": kind}, data=body)
         raw = await self._run(exchange, seconds, self._threads)
         answer = _answer(raw.content)
         if answer.get("code") != 0:
@@ -104,14 +114,18 @@ class Client:
             raise self._failure(raw, _answer(content or b""))
         if content is None:
             raise Refused(TOO_LARGE, f"larger than {most} bytes")
-        return content, _header(raw, "content-type").partition(";")[0]
+        return content, raw.headers.get("content-type", "").partition(";")[0]
 
-    def _fetch(self, path: str, most: int) -> tuple[Any, bytes | None]:
-        """Download without the SDK, which reads all of 100 MB and parses a JSON file."""
+    def _request(self, method: str, path: str, headers: Json, **more: Any) -> requests.Response:
+        """Do what the SDK's transport does, but so that a download of 100 MB can be stopped."""
         token = TokenManager.get_self_tenant_token(self._config)
-        url, headers = f"{self._app.host}/open-apis/{path}", {"Authorization": f"Bearer {token}"}
+        headers = headers | {"Authorization": f"Bearer {token}", "User-Agent": build_user_agent()}
+        url = f"{self._app.host}/open-apis/{path}"
+        return requests.request(method, url, headers=headers, timeout=DEADLINE, **more)
+
+    def _fetch(self, path: str, most: int) -> tuple[requests.Response, bytes | None]:
         content, end = bytearray(), time.monotonic() + DOWNLOAD_SECONDS
-        with requests.get(url, headers=headers, timeout=DEADLINE, stream=True) as raw:
+        with self._request("GET", path, {}, stream=True) as raw:
             most = most if _is_file(raw) else 1 << 16
             if int(raw.headers.get("content-length", 0)) > most:
                 return raw, None
@@ -128,14 +142,14 @@ class Client:
             async with asyncio.timeout(seconds):
                 return await asyncio.get_running_loop().run_in_executor(threads, work)
         except ObtainAccessTokenException as error:
-            if error.code in WRONG_CREDENTIALS:
-                raise Problem("wrong", error.code, UNTIL_MENDED) from None
             reason = self._app.describe(f"{error.code} {error.msg}")
+            if error.code in WRONG_CREDENTIALS:
+                raise Problem("wrong", reason, UNTIL_MENDED) from None
             raise _problem(error.code, reason) or NoToken(reason) from None
         except Exception as error:  # Whatever the network, a proxy or a garbled answer raises.
             raise Unexplained(self._app.describe(error)) from None
 
-    def _failure(self, raw: Any, answer: Json) -> Exception:
+    def _failure(self, raw: requests.Response, answer: Json) -> Exception:
         code, message = answer.get("code", 0), str(answer.get("msg", ""))
         reason = self._app.describe(f"{code} {message}" if code else f"HTTP {raw.status_code}")
         named = re.findall(r"\b(?:im|contact|cardkit):[\w:.]*\w", message)
@@ -144,7 +158,7 @@ class Client:
         if problem := _problem(code, reason):
             return problem
         if code in RATE_LIMITED or raw.status_code == 429:
-            reset = _header(raw, "x-ogw-ratelimit-reset")
+            reset = raw.headers.get("x-ogw-ratelimit-reset", "")
             return TryLater(reason, after=min(int(reset), 3600) if reset.isdecimal() else 0)
         if code in STALE_TOKEN:
             self._tokens.held.clear()
@@ -166,46 +180,10 @@ def _problem(code: int, reason: str) -> Problem | None:
     return Problem(PROBLEMS[code], reason, UNTIL_MENDED) if code in PROBLEMS else None
 
 
-def call_once(app: App, method: str, path: str, body: Json | None) -> Json:
-    """Make one call for set-up, and return Feishu's answer whatever its code. Blocks."""
-    return _answer(_exchange(_config(app), _request(method, path, body)).content)
-
-
-def _config(app: App) -> Any:
-    config = Config()
-    config.app_id, config.app_secret = app.id, app.secret
-    config.domain, config.timeout = app.host, DEADLINE
-    return config
-
-
-def _exchange(config: Any, request: Any) -> Any:
-    option = RequestOption()
-    verify(config, request, option)  # Puts the token in `option`.
-    return Transport.execute(config, request, option)
-
-
-def _request(method: str, path: str, body: Any) -> Any:
-    request = BaseRequest()
-    request.http_method = HttpMethod[method]
-    request.uri = f"/open-apis/{path}"
-    request.token_types = {AccessTokenType.TENANT}
-    request.body = body
-    request.headers["Content-Type"] = (
-        body.content_type
-        if isinstance(body, MultipartEncoder)
-        else "application/json; charset=utf-8"
-    )
-    return request
-
-
-def _is_file(raw: Any) -> bool:
+def _is_file(raw: requests.Response) -> bool:
     """Tell a file from an error, which may come with HTTP 200 too. Either may be JSON."""
-    in_words = _header(raw, "content-type").startswith(("application/json", "text/html"))
-    return raw.status_code == 200 and (not in_words or bool(_header(raw, "content-disposition")))
-
-
-def _header(raw: Any, name: str) -> str:
-    return next((str(value) for key, value in raw.headers.items() if key.lower() == name), "")
+    in_words = raw.headers.get("content-type", "").startswith(("application/json", "text/html"))
+    return raw.status_code == 200 and (not in_words or bool(raw.headers.get("content-disposition")))
 
 
 def _answer(content: bytes) -> Json:

@@ -1,16 +1,14 @@
 """Tells the owner what the Feishu app lacks: scopes, events and callbacks."""
 
-import json
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from urllib.parse import quote
 
-from feishu_sensor.app import App
+from feishu_sensor.app import FOLDER, SCOPES, App
 from sensorkit import Gateway
 from sensorkit.messenger import Health, Problem
 from sensorkit.recent import Recent
 
-FOLDER = Path(__file__).parents[1]
 MISSING_SECONDS = 3600  # For so long a scope that was found missing is not tried again unasked.
 # A scope that the sensor asks for, and the older or broader one that does its work too.
 SUBSTITUTES = {
@@ -25,10 +23,9 @@ SUBSTITUTES = {
 class AppHealth(Health):
     def __init__(self, gateway: Gateway, app: App) -> None:
         super().__init__(gateway, FOLDER)
-        self.values = {"console": app.console, "app": app.page}
+        console = f"{app.host}/app"
+        self.values = {"console": console, "app": f"{console}/{quote(app.id, safe='')}"}
         self._app = app
-        permissions = json.loads((FOLDER / "permissions.json").read_bytes())
-        self._wanted = [*permissions["scopes"], *permissions["optional_scopes"]]
         self._missing: dict[str, float] = {}  # When each scope was last found to be.
         self._proven = Recent("proven")
 
@@ -49,7 +46,7 @@ class AppHealth(Health):
 
     async def compare_scopes(self, granted: set[str]) -> None:
         held = granted | {scope for scope, other in SUBSTITUTES.items() if other in granted}
-        await self.lacks([scope for scope in self._wanted if scope not in held])
+        await self.lacks([scope for scope in SCOPES if scope not in held])
 
     def is_missing(self, scope: str) -> bool:
         """Say whether the app has lately been found to lack it."""
@@ -61,7 +58,7 @@ class AppHealth(Health):
         self._missing |= dict.fromkeys(scopes, time.time())
         if news:
             lines = "\n".join(
-                f"- `{scope}`: {self.words(scope)}" if scope in self._wanted else f"- `{scope}`"
+                f"- `{scope}`: {self.words(scope)}" if scope in SCOPES else f"- `{scope}`"
                 for scope in news
             )
             await self.notice(self.explain(Problem("scope", scopes=",".join(news), lines=lines)))

@@ -75,10 +75,8 @@ class FeishuHistory(History):
 
     def _take(self, origin: Origin, item: Json) -> list[Attachment]:
         """Return a message's files once, if the origin's sender has sent it in the same place."""
-        message_id, place = (
-            item["message_id"],
-            (item["sender"]["id"], item.get("thread_id") or None),
-        )
+        message_id = item["message_id"]
+        place = item["sender"]["id"], item.get("thread_id") or None
         if place != (origin.sender_id, origin.thread_id) or self._taken.get(message_id):
             return []
         if files := self._content(message_id, item).files:

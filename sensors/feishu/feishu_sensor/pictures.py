@@ -1,7 +1,6 @@
 """Puts the pictures that follow a reply in their places in its cards."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +9,7 @@ from feishu_sensor import cards
 from sensorkit import Json
 from sensorkit.markdown import file_links
 from sensorkit.messenger import optional, with_retries
+from sensorkit.recent import Latest
 
 Edit = Callable[[Json], Awaitable[None]]
 
@@ -27,7 +27,7 @@ class Pictures:
     """Knows each chat's latest reply. After a restart, its pictures come as messages."""
 
     def __init__(self) -> None:
-        self._replies: OrderedDict[str, _Reply] = OrderedDict()
+        self._replies: Latest[str, _Reply] = Latest(MOST_CHATS)
 
     def forget(self, chat: str) -> None:
         self._replies.pop(chat, None)
@@ -35,12 +35,10 @@ class Pictures:
     async def expect(self, chat: str, markdown: str, edit: Edit) -> None:
         """Note that a card with this text has been sent, and that `edit` replaces it."""
         for link in await asyncio.to_thread(file_links, markdown):
-            reply = self._replies.setdefault(chat, _Reply())
+            self._replies.put(chat, reply := self._replies.get(chat) or _Reply())
             reply.awaited[link.path] = link.name
             if link.is_picture:
                 reply.cards.setdefault(link.path, (markdown, edit))
-        if len(self._replies) > MOST_CHATS:
-            self._replies.popitem(last=False)
 
     async def place(self, chat: str, name: str, key: str | None) -> bool:
         """Show the file in its card, if it has a picture's `key`. Return whether that worked."""

@@ -45,9 +45,8 @@ class FeishuSender(Sender[Piece]):
         audit, entry = Audit.of(delivery), delivery.field
         if file := delivery.file:
             is_picture = file.mime in IMAGE_TYPES and len(file.content) <= IMAGE_BYTES
-            return [
-                Piece("audio" if file.voice_ms else "image" if is_picture else "file", {}, audit)
-            ]
+            kind = "audio" if file.voice_ms else "image" if is_picture else "file"
+            return [Piece(kind, {}, audit)]
         submit = self.health.words("send")
         below = cards.controls(delivery.buttons, entry, delivery.target.thread_id, submit)
         # Feishu tells only the person who pressed of error 200340, so a card must explain it.

@@ -8,21 +8,22 @@ import asyncio
 import base64
 import gzip
 import json
-import os
 import re
 import time
-from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
 from feishu_sensor import sdk
-from feishu_sensor.app import DEADLINE, HOSTS, App, clean, host_of
+from feishu_sensor.app import DEADLINE, HOSTS, PERMISSIONS, SCOPES, App
 from sensorkit import Json
+from sensorkit.messenger import Problem, Refused, TryLater
 from sensorkit.setup import Setup, SetupError, Unreachable
 
 ACCOUNTS = {"feishu": "https://accounts.feishu.cn", "lark": "https://accounts.larksuite.com"}
 MOST_MISSES = 5  # Polls in a row that get no answer.
 SLOW_DOWN_SECONDS = 5  # RFC 8628, section 3.5.
 LONGEST_WAIT = 3600
+ADVICE = {"wrong": "setup_refused", "ip_denied": "setup_ip_denied"}  # By a `Problem`'s name.
 
 
 async def check(setup: Setup) -> str:
@@ -32,7 +33,7 @@ async def check(setup: Setup) -> str:
     # The API may serve an app of the other brand. The long connection's endpoint does not.
     if await asyncio.to_thread(_is_of_other_brand, app):
         raise SetupError(setup.words("setup_wrong_domain"))
-    answer = await asyncio.to_thread(_call, setup, app, "GET", "bot/v3/info")
+    answer = await _call(setup, "setup_no_bot", "GET", "bot/v3/info")
     if not (bot := answer.get("bot") or {}).get("open_id"):
         raise SetupError(setup.words("setup_no_bot", cause=_reason(answer, "code", "msg")))
     return str(bot.get("app_name") or app.id)
@@ -44,14 +45,12 @@ async def greet(setup: Setup, person: str, text: str) -> None:
     content = json.dumps({"text": text}, ensure_ascii=False)
     message = {"receive_id": person, "msg_type": "text", "content": content}
     path = "im/v1/messages?receive_id_type=open_id"
-    answer = await asyncio.to_thread(_call, setup, _app(setup), "POST", path, message)
-    if answer.get("code") != 0:
-        raise SetupError(setup.words("setup_no_greeting", cause=_reason(answer, "code", "msg")))
+    await _call(setup, "setup_no_greeting", "POST", path, message)
 
 
 async def register(setup: Setup) -> Json:
     """Make an app from one scan. Return its variables, and the person who scanned."""
-    host = _host(setup)
+    host = _app(setup).host
     # Without `createOnly` the page offers their other apps, whose messages this bot would take.
     granted = await scan(setup, accounts_servers(host), {"createOnly": "true", "name": "PurrCat"})
     owner = granted["user_info"].get("open_id") or ""
@@ -136,12 +135,11 @@ async def _poll(setup: Setup, servers: dict[str, str], code: str, pause: int, se
 
 def _addons() -> str:
     """Pack the scopes, events and callbacks that the page is to ask for."""
-    needs = json.loads((Path(__file__).parents[1] / "permissions.json").read_bytes())
     addons = {
         "preset": False,  # Else it gets 35 scopes of Feishu's template, such as for documents.
-        "scopes": {"tenant": [*needs["scopes"], *needs["optional_scopes"]]},
-        "events": {"items": {"tenant": needs["events"]}},
-        "callbacks": {"items": needs["callbacks"]},
+        "scopes": {"tenant": SCOPES},
+        "events": {"items": {"tenant": PERMISSIONS["events"]}},
+        "callbacks": {"items": PERMISSIONS["callbacks"]},
     }
     packed = gzip.compress(json.dumps(addons, separators=(",", ":")).encode(), mtime=0)
     return base64.urlsafe_b64encode(packed).decode().rstrip("=")
@@ -166,15 +164,10 @@ async def _ask(server: str, **form: str) -> Json:
         raise Unreachable(server, f"HTTP {response.status}") from None
 
 
-def _host(setup: Setup) -> str:
-    if host := host_of(clean(os.environ.get("FEISHU_DOMAIN"))):
-        return host
-    raise SetupError(setup.words("setup_bad_domain"))
-
-
 def _app(setup: Setup) -> App:
-    credentials = clean(os.environ["FEISHU_APP_ID"]), clean(os.environ["FEISHU_APP_SECRET"])
-    return App(*credentials, _host(setup))
+    if not (app := App.from_environment()).host:
+        raise SetupError(setup.words("setup_bad_domain"))
+    return app
 
 
 def _is_of_other_brand(app: App) -> bool:
@@ -191,21 +184,19 @@ def _is_of_other_brand(app: App) -> bool:
     return False
 
 
-def _call(setup: Setup, app: App, method: str, path: str, body: Json | None = None) -> Json:
-    from lark_oapi.core.exception import ObtainAccessTokenException
-
-    from feishu_sensor.client import IP_DENIED, call_once
+async def _call(setup: Setup, advice: str, method: str, path: str, body: Any = None) -> Json:
+    """Call the API. The text `advice` explains a refusal that is not of the app as a whole."""
+    from feishu_sensor.client import Client, NoToken
 
     try:
-        answer = call_once(app, method, path, body)
-    except ObtainAccessTokenException as error:
-        problem = "setup_ip_denied" if error.code == IP_DENIED else "setup_refused"
-        raise SetupError(setup.words(problem, cause=f"{error.code} {error.msg}")) from None
-    except (OSError, ValueError) as error:
-        raise Unreachable(app.host, type(error).__name__) from None
-    if answer.get("code") == IP_DENIED:
-        raise SetupError(setup.words("setup_ip_denied", cause=_reason(answer, "code", "msg")))
-    return answer
+        return await Client(app := _app(setup)).call(method, path, body)
+    except (Problem, Refused) as refusal:
+        advice = ADVICE.get(refusal.name, advice) if isinstance(refusal, Problem) else advice
+        raise SetupError(setup.words(advice, cause=refusal)) from None
+    except NoToken as refusal:
+        raise SetupError(setup.words("setup_refused", cause=refusal)) from None
+    except TryLater as error:
+        raise Unreachable(app.host, error) from None
 
 
 def _refused(setup: Setup, answer: Json) -> SetupError:

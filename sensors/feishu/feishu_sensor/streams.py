@@ -13,23 +13,29 @@ from feishu_sensor.api import Api, Message
 from feishu_sensor.audit import Audit
 from feishu_sensor.buttons import Buttons
 from feishu_sensor.chats import Chats
+from feishu_sensor.client import encoded
 from sensorkit import Draft, Json, Target
 from sensorkit.catalogue import Catalogue
 from sensorkit.messenger import STALLED, Pacer, Refused, TryLater, optional, with_retries
 from sensorkit.recent import Recent
 
+State = Literal["open", "given up", "answered", "closed"]
+
 STREAM_SECONDS = 600
+SCOPE = "cardkit:card:write"
+CARDS = "cardkit/v1/cards"
 
 
 @dataclass
 class Stream:
     """Stored, so that a card is still closed after a restart."""
 
+    slot: str  # Its chat, topic and key.
     card_id: str
     opened: float
     message_id: str = ""  # Empty until it is known to have been sent.
-    state: Literal["open", "given up", "answered", "closed"] = "open"
-    sequence: int = 0  # The last that was used, once the card is at rest.
+    state: State = "open"
+    sequence: int = 0  # The last that was used. A refused call may use one up.
 
 
 class Streams:
@@ -43,7 +49,6 @@ class Streams:
         self._words = words
         self._streams = Recent("streams", 1000)
         self._texts: dict[str, str] = {}  # What each open card says, for a turn that is stopped.
-        self._sequences: dict[str, int] = {}
 
     async def show(self, draft: Draft) -> str:
         slot, text = _slot(draft.target, draft.key), await asyncio.to_thread(_tail, draft.text)
@@ -53,15 +58,13 @@ class Streams:
         content = await asyncio.to_thread(cards.progress, text, draft.tool)
         try:
             if stream and stream.message_id:
-                await self._pacer.wait(slot)
-                sequence = partial(self._next, stream)
-                await self._api.stream_text(stream.card_id, cards.STREAMED, content, sequence)
+                await self._stream(stream, content)
             else:
                 stream = stream or await self._create(slot, draft, content)
-                await self._send(slot, stream, draft.target)
+                await self._send(stream, draft.target)
         except Refused:
             if stream:
-                self._save(slot, stream, "given up")
+                self._save(stream, "given up")
             raise
         self._texts[slot] = text
         return stream.message_id
@@ -80,18 +83,17 @@ class Streams:
         try:
             await with_retries(partial(self._finish, stream, card, audit))
         except (Refused, TryLater) as error:
-            self._save(slot, stream, "given up")
+            self._save(stream, "given up")
             raise Refused(STALLED, f"the streaming card cannot be changed: {error}") from None
-        self._rest(slot, stream, "answered")
+        self._save(stream, "answered")
         self._texts.pop(slot, None)
         return True
 
     async def revise(self, target: Target, key: str, card: Json, audit: Audit) -> None:
         """Change a card that has become the answer."""
-        stream = self._load(slot := _slot(target, key))
+        stream = self._load(_slot(target, key))
         assert stream
-        await self._api.replace_card(stream.card_id, card, partial(self._next, stream), audit)
-        self._rest(slot, stream, "answered")
+        await self._replace(stream, card, audit)
 
     async def close(self, target: Target, key: str, *, answered: bool) -> None:
         stream = self._load(slot := _slot(target, key))
@@ -105,43 +107,59 @@ class Streams:
             with optional("close a streaming card"):
                 await with_retries(partial(self._finish, stream, card))
                 break
-        self._rest(slot, stream, "closed")
+        self._save(stream, "closed")
 
     async def _create(self, slot: str, draft: Draft, content: str) -> Stream:
         stop = cards.controls(draft.buttons, None, draft.target.thread_id, "")
-        card_id = await self._api.create_card(cards.streaming_card(content, stop))
-        self._save(slot, stream := Stream(card_id, time.time()), "open")
+        card = cards.streaming_card(content, stop)
+        made = await self._api.write("POST", CARDS, card, lambda it, _: _packed(it), scope=SCOPE)
+        self._save(stream := Stream(slot, made["card_id"], time.time()), "open")
         return stream
 
-    async def _send(self, slot: str, stream: Stream, target: Target) -> None:
+    async def _send(self, stream: Stream, target: Target) -> None:
         await self._pacer.wait(target.chat_id)
         content = {"type": "card", "data": {"card_id": stream.card_id}}
         uuid = hashlib.sha256(stream.card_id.encode()).hexdigest()[:32]
         stream.message_id = await self._chats.send(target, Message("interactive", content, uuid))
-        self._save(slot, stream, "open")
+        self._save(stream, "open")
 
     async def _finish(self, stream: Stream, card: Json, audit: Audit | None = None) -> None:
         await self._buttons.until_editable(stream.message_id)
-        await self._api.end_stream(stream.card_id, partial(self._next, stream))
-        await self._api.replace_card(stream.card_id, card, partial(self._next, stream), audit)
+        settings = encoded({"config": {"streaming_mode": False}})
+        body = self._numbered(stream, {"settings": settings})
+        await self._api.call("PATCH", f"{CARDS}/{stream.card_id}/settings", body, SCOPE)
+        await self._replace(stream, card, audit)
 
-    def _rest(self, slot: str, stream: Stream, state: str) -> None:
-        stream.sequence = self._sequences.pop(stream.card_id, stream.sequence)
-        self._save(slot, stream, state)
+    async def _stream(self, stream: Stream, text: str) -> None:
+        await self._pacer.wait(stream.slot)
+        path = f"{CARDS}/{stream.card_id}/elements/{cards.STREAMED}/content"
+        await self._api.write(
+            "PUT", path, {"content": text}, lambda it, _: self._numbered(stream, it), scope=SCOPE
+        )
 
-    def _next(self, stream: Stream) -> int:
-        """Take a sequence number from the clock, so that it goes on rising after a restart."""
-        by_clock = int((time.time() - stream.opened) * 1000)
-        number = max(self._sequences.get(stream.card_id, stream.sequence) + 1, by_clock)
-        self._sequences[stream.card_id] = number
-        return number
+    async def _replace(self, stream: Stream, card: Json, audit: Audit | None) -> None:
+        def body(card: Json, _: int) -> Json:
+            return self._numbered(stream, {"card": _packed(card)})
+
+        await self._api.write("PUT", f"{CARDS}/{stream.card_id}", card, body, audit, SCOPE)
+
+    def _numbered(self, stream: Stream, body: Json) -> Json:
+        """Add a sequence number. It follows the clock, so that it rises even after a crash."""
+        stream.sequence = max(stream.sequence + 1, int((time.time() - stream.opened) * 1000))
+        self._save(stream, stream.state)
+        return body | {"sequence": stream.sequence}
 
     def _load(self, slot: str) -> Stream | None:
         stored = self._streams.get(slot)
-        return Stream(**json.loads(stored)) if stored else None
+        return Stream(**json.loads(stored) | {"slot": slot}) if stored else None
 
-    def _save(self, slot: str, stream: Stream, state: str) -> None:
-        self._streams.put(slot, json.dumps(asdict(stream) | {"state": state}))
+    def _save(self, stream: Stream, state: State) -> None:
+        stream.state = state
+        self._streams.put(stream.slot, json.dumps(asdict(stream)))
+
+
+def _packed(card: Json) -> Json:
+    return {"type": "card_json", "data": encoded(card)}
 
 
 def _slot(target: Target, key: str) -> str:

@@ -158,13 +158,11 @@ class Reading:
         if kind in DOWNLOADABLE and key and isinstance(key, str):
             stem = {"image": "picture", "audio": "voice", "media": "video"}.get(kind, kind)
             unnamed = f"{stem}-{hashlib.sha256(key.encode()).hexdigest()[:6]}"
-            attachment = Attachment(kind, part.get("file_name") or unnamed, key, self._message_id)
         else:
-            attachment = Attachment(
-                kind, part.get("file_name") or self._words("of_kind", kind=kind)
-            )
-        self._attachments.append(attachment)
-        return f"[{attachment.name}]"
+            key, unnamed = "", self._words("of_kind", kind=kind)
+        name = part.get("file_name") or unnamed
+        self._attachments.append(Attachment(kind, name, key, self._message_id))
+        return f"[{name}]"
 
 
 def _card_texts(node: object) -> Iterator[str]:

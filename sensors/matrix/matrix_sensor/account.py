@@ -46,9 +46,8 @@ class Account:
         name = self.user.removeprefix("@")
         return f"@{name}" if ":" in name else name
 
-    @property
-    def password_login(self) -> Json:
-        who = {"type": "m.id.user", "user": self.login_name}
+    def password_login(self, user: str = "") -> Json:
+        who = {"type": "m.id.user", "user": user or self.login_name}
         return {"type": "m.login.password", "identifier": who, "password": self.password}
 
 

@@ -84,6 +84,12 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         async with self._open("GET", path, seconds) as response:
             return await read_past(response, limit)
 
+    async def whoami(self, token: str) -> Json:
+        """Use this token from now on, and ask whose it is."""
+        self.access_token = token
+        me: Json = await self.call("GET", endpoint("account", "whoami"))
+        return me
+
     async def _whole(
         self, method: str, path: str, seconds: float, **request: Any
     ) -> aiohttp.ClientResponse:

@@ -68,7 +68,7 @@ class Identity:
     async def _report(self, unsigned: Unsigned) -> None:
         """Say why the device is not cross-signed. /sensors goes on showing that."""
         health, words = self._health, self._health.words
-        health.remark(words("unsigned", why=words(f"{unsigned.name}_status", **unsigned.values)))
+        health.remark(words("unsigned", why=health.summarise(unsigned)))
         await health.notice(words("unsigned_notice", advice=health.explain(unsigned)))
 
     def _try_again(self, after: float) -> None:
@@ -143,12 +143,8 @@ class Identity:
             raise Unsigned("approve_identity", url=url)
         if not self._account.password:
             raise Unsigned("identity_needs_password")
-        return {
-            "type": "m.login.password",
-            "identifier": {"type": "m.id.user", "user": self._client.user_id},
-            "password": self._account.password,
-            "session": string(asked.challenge, "session"),
-        }
+        login = self._account.password_login(self._client.user_id)
+        return login | {"session": string(asked.challenge, "session")}
 
     @property
     def _path(self) -> Path:

@@ -51,7 +51,7 @@ async def _by_token(client: Client, account: Account) -> Json | None:
         return None
     if account.token.isascii() and account.token.isprintable():
         with contextlib.suppress(LoggedOut):
-            return await _who_has(client, account.token)
+            return await client.whoami(account.token)
     if account.user and account.password:
         return None
     raise Problem("wrong_token")
@@ -62,14 +62,14 @@ async def _by_password(client: Client, account: Account, address: str, state: St
         state.login_as, state.device_id, state.token = login_as, "", ""
     if state.token:
         try:
-            return await _who_has(client, state.token)
+            return await client.whoami(state.token)
         except LoggedOut as logout:
             state.device_id, state.token = state.device_id if logout.soft else "", ""
     # Chosen here and stored first, so that a crash during the login leaves no stray device.
     state.device_id = state.device_id or secrets.token_hex(5).upper()
     await state.save()
     client.access_token = ""
-    login = account.password_login | {
+    login = account.password_login() | {
         "device_id": state.device_id,
         "initial_device_display_name": DEVICE_NAME,
     }
@@ -82,16 +82,10 @@ async def _by_password(client: Client, account: Account, address: str, state: St
     return me
 
 
-async def _who_has(client: Client, token: str) -> Json:
-    client.access_token = token
-    me: Json = await client.call("GET", endpoint("account", "whoami"))
-    return me
-
-
 async def _has_other_keys(client: Client) -> bool:
     """Say whether the device has an app's keys already, which ours would break."""
     user, device = client.user_id, client.device_id
     query = {"device_keys": {user: [device]}}
     known = await client.call("POST", endpoint("keys", "query"), json=query)
-    keys = known.get("device_keys", {}).get(user, {}).get(device, {}).get("keys", {})
+    keys = part(known, "device_keys", user, device, "keys")
     return keys.get(f"ed25519:{device}") not in (None, client.olm.account.identity_keys["ed25519"])

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import io
-import logging
 import mimetypes
 import re
 
@@ -23,8 +22,6 @@ UPLOAD_SECONDS = 300
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 ANY = "application/octet-stream"
 
-log = logging.getLogger(__name__)
-
 
 async def download(client: Client, message: Message, limit: int) -> File | Unread:
     name = message.attachment or message.kind
@@ -43,13 +40,9 @@ async def download(client: Client, message: Message, limit: int) -> File | Unrea
         content = await client.fetch(old, limit, DOWNLOAD_SECONDS)
     if len(content) > limit:
         return Unread(name, "too_large")
-    try:
-        if sealed:
-            secrets = sealed["key"]["k"], sealed["hashes"]["sha256"], sealed["iv"]
-            content = await asyncio.to_thread(attachments.decrypt_attachment, content, *secrets)
-    except Exception as error:  # The sender wrote the keys, so decrypting fails in many ways.
-        log.warning("Cannot decrypt %s: %r", address[0], error)
-        return Unread(name, "failed")
+    if sealed:
+        secrets = sealed["key"]["k"], sealed["hashes"]["sha256"], sealed["iv"]
+        content = await asyncio.to_thread(attachments.decrypt_attachment, content, *secrets)
     mime = string(info, "mimetype").partition(";")[0] or mimetypes.guess_type(name)[0]
     return File(name, mime or ANY, content)
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from matrix_sensor.account import Account
 from matrix_sensor.client import Client
-from matrix_sensor.history import MatrixHistory
 from matrix_sensor.identity import Identity
 from matrix_sensor.invitations import Invitations
 from matrix_sensor.keys import Keys
@@ -35,14 +34,15 @@ def matrix(
     pacer = Pacer([Rate(10, 1)], overall=[Rate(30, 1)])
     commands = {command.name for command in gateway.commands}
     sender = MatrixSender(client, rooms, keys, health.words, commands, Courier(pacer))
-    history, queues = MatrixHistory(client, rooms, keys), Queues(client, state)
+    queues = Queues(client, state)
+    receiver = MatrixReceiver(gateway, syncing, client, state, rooms, keys, queues, sender)
     return Platform(
-        MatrixReceiver(gateway, syncing, client, state, rooms, keys, queues, history, sender),
+        receiver,
         sender,
         pacer,
         Traits(download_seconds=60, draft_seconds=DRAFT_SECONDS, drops_repeats=True),
         editing=sender,
         reacting=Typing(client),
         drafts=EditedDrafts(sender.render_draft, sender.render_closed, resumes=False),
-        history=history,
+        history=receiver,
     )

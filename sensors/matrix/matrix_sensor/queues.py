@@ -1,7 +1,6 @@
 """Hands on each room's messages in order, so that a slow one holds up no other room."""
 
 import asyncio
-import itertools
 import logging
 from collections.abc import Awaitable, Callable
 
@@ -9,7 +8,7 @@ from matrix_sensor.client import Client, endpoint
 from matrix_sensor.state import State
 from matrix_sensor.timeline import Said
 from sensorkit import GatewayError, Json
-from sensorkit.courier import BRIEFLY
+from sensorkit.courier import keep_trying
 from sensorkit.messenger import Refused, TryLater
 from sensorkit.tasks import Locks, spawn
 
@@ -47,11 +46,18 @@ class Queues:
 
     def _queue(self, event_id: str, event: Json | None, hear: Hear) -> None:
         note = self._state.unheard[event_id]
+        room_id = note["room_id"]
+
+        async def attempt() -> None:
+            path = endpoint("rooms", room_id, "event", event_id)
+            with self._client.stalls.watch(f"from {room_id}", event_id):
+                whole = event or await self._client.call("GET", path)
+            await hear(Said(room_id, whole, note["alone"]))
 
         async def in_turn() -> None:
             try:
-                async with self._turns(note["room_id"]):
-                    await self._persist(event_id, event, hear, **note)
+                async with self._turns(room_id):
+                    await keep_trying(f"the message {event_id}", attempt, TryLater, GatewayError)
             except Refused as refusal:
                 log.warning("Cannot read the message %s any more: %s", event_id, refusal)
             except Exception:
@@ -61,17 +67,3 @@ class Queues:
 
         self._queued.add(event_id)
         spawn(in_turn())
-
-    async def _persist(
-        self, event_id: str, event: Json | None, hear: Hear, room_id: str, alone: bool
-    ) -> None:
-        path = endpoint("rooms", room_id, "event", event_id)
-        for failures in itertools.count(1):
-            try:
-                with self._client.stalls.watch(f"from {room_id}", event_id):
-                    event = event or await self._client.call("GET", path)
-                await hear(Said(room_id, event, alone))
-                return
-            except (TryLater, GatewayError) as error:
-                log.warning("The message %s is kept for another try: %s", event_id, error)
-                await asyncio.sleep(max(getattr(error, "after", 0), BRIEFLY.pause(failures)))

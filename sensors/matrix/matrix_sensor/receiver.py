@@ -2,11 +2,11 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from matrix_sensor.client import Client
-from matrix_sensor.history import MatrixHistory
+from matrix_sensor.client import Client, endpoint
 from matrix_sensor.keys import Keys
 from matrix_sensor.media import download
 from matrix_sensor.queues import Hear, Queues
@@ -17,7 +17,17 @@ from matrix_sensor.state import State
 from matrix_sensor.syncing import Syncing
 from matrix_sensor.timeline import Said, news
 from sensorkit import File, Gateway, Json, Origin, Target, Unread
-from sensorkit.messenger import Attachment, Inbox, Incoming, Receiver, Refused, aside
+from sensorkit.messenger import (
+    Attachment,
+    History,
+    Inbox,
+    Incoming,
+    Quoted,
+    Receiver,
+    Refused,
+    aside,
+    optional,
+)
 
 KEY_SECONDS = 60.0
 MOST_SEALED = 500
@@ -25,7 +35,7 @@ KEPT = ("m.image", "m.file", "m.video")
 
 
 @dataclass
-class MatrixReceiver(Receiver):
+class MatrixReceiver(Receiver, History):
     gateway: Gateway
     syncing: Syncing
     client: Client
@@ -33,20 +43,34 @@ class MatrixReceiver(Receiver):
     rooms: Rooms
     keys: Keys
     queues: Queues
-    history: MatrixHistory
     sender: MatrixSender
 
     async def receive(self, inbox: Inbox) -> None:
         await self.queues.make_room()
-        await self.syncing.step(partial(self._read, partial(self._hear, inbox)))
+        await self.syncing.step(partial(self._take_sync, partial(self._hear, inbox)))
 
     async def download(self, attachment: Attachment, most: int) -> File | Unread | None:
         message = attachment.source
         if message is None:  # Only its place was kept, since the rest may be a secret of its room.
-            _, message = await self.history.latest(attachment.key, attachment.message_id)
+            _, message = await self._latest(attachment.key, attachment.message_id)
         return await download(self.client, message, most) if message.attachment else None
 
-    async def _read(self, hear: Hear, sync: Json, since: str) -> None:
+    async def read(self, origin: Origin, message_id: str) -> AsyncIterator[Quoted]:
+        room_id = Chat.of(origin.chat_id).room_id
+        with optional(f"read the quoted message {message_id}"):
+            sender, message = await self._latest(room_id, message_id)
+            if message.kind and (text := message.text or message.attachment):
+                yield Quoted(self.rooms.name_of(room_id, sender), text, message.files(message_id))
+
+    async def _latest(self, room_id: str, event_id: str) -> tuple[str, Message]:
+        """Return a message's sender, and what it says after its edits."""
+        event = await self.client.call("GET", endpoint("rooms", room_id, "event", event_id))
+        edit = part(event, "unsigned", "m.relations", "m.replace")
+        if "type" in edit and (new := self.keys.decrypt(room_id, edit)):
+            return event["sender"], Message(part(new, "content", "m.new_content"))
+        return event["sender"], Message.of(self.keys.decrypt(room_id, event) or event)
+
+    async def _take_sync(self, hear: Hear, sync: Json, since: str) -> None:
         self.queues.resume(hear)
         await self._unseal(hear, keys_may_follow=bool(sync.get("to_device", {}).get("events")))
         joined = sync.get("rooms", {}).get("join", {})
@@ -112,7 +136,7 @@ class MatrixReceiver(Receiver):
             thread_id=message.thread,
             mentioned=said.alone or message.mentions(self.client.user_id),
             chat_name=self.rooms.title(said.room_id),
-            sent_at=said.sent_at,
+            sent_at=said.event["origin_server_ts"] / 1000,
         )
 
     async def _is_welcome(self, said: Said) -> bool:

@@ -87,14 +87,6 @@ class Rooms:
         )
 
 
-def was_present(member_event: Json) -> bool:
-    return membership_before(member_event) in PRESENT
-
-
-def membership_before(member_event: Json) -> object:
-    return member_event.get("unsigned", {}).get("prev_content", {}).get("membership")
-
-
 def _state(room: Json, section: str) -> list[Json]:
     """Cut each event of state down to what matters, as nio drops one that has any field wrong."""
     events = room.get(section, {}).get("events", ())

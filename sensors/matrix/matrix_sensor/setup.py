@@ -21,8 +21,7 @@ async def check(setup: Setup) -> str:
         await find_homeserver(client, address)
         if not account.token:
             return await _log_in_and_out(client, account)
-        client.access_token = account.token
-        return expected(await client.call("GET", endpoint("account", "whoami")), "user_id")
+        return expected(await client.whoami(account.token), "user_id")
     except (Refused, LoggedOut, Barred) as refusal:
         raise SetupError(setup.words("setup_refused", cause=refusal)) from None
     except Problem as error:
@@ -33,7 +32,7 @@ async def check(setup: Setup) -> str:
 
 async def _log_in_and_out(client: Client, account: Account) -> str:
     """Try the password. The sensor logs in by itself, so this device must not stay behind."""
-    me = await client.call("POST", endpoint("login"), json=account.password_login)
+    me = await client.call("POST", endpoint("login"), json=account.password_login())
     client.access_token = expected(me, "access_token")
     with contextlib.suppress(Refused, TryLater):
         await client.call("POST", endpoint("logout"), json={})

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from matrix_sensor.client import Client, endpoint
 from matrix_sensor.keys import ENCRYPTED
-from matrix_sensor.rooms import MEMBER, STATE, membership_before, was_present
+from matrix_sensor.reading import part
+from matrix_sensor.rooms import MEMBER, PRESENT, STATE
 from sensorkit import Json
 from sensorkit.messenger import Refused
 
@@ -24,11 +25,6 @@ class Said:
     room_id: str
     event: Json
     alone: bool  # The sender and the bot were the only ones there at the time.
-
-    @property
-    def sent_at(self) -> float:
-        """When the sender's homeserver took it, in Unix seconds."""
-        return float(self.event["origin_server_ts"] / 1000)
 
 
 @dataclass(frozen=True)
@@ -52,13 +48,13 @@ async def news(client: Client, room_id: str, timeline: Json, since: str, people:
     """Walk back from the present, in which the room has `people`, undoing who came and went."""
     said: list[Said] = []
     async for event in _newest_first(client, room_id, timeline, since):
-        who = event.get("state_key")
+        who, before = event.get("state_key"), part(event, "unsigned", "prev_content")
         if who is None:
             if event["type"] in MESSAGES and event["sender"] != client.user_id:
                 said.append(Said(room_id, event, people == {event["sender"]}))
         elif event["type"] == MEMBER and who != client.user_id:
-            people = people | {who} if was_present(event) else people - {who}
-        elif event["type"] == MEMBER and membership_before(event) != "join":
+            people = people | {who} if before.get("membership") in PRESENT else people - {who}
+        elif event["type"] == MEMBER and before.get("membership") != "join":
             return News(said[::-1], event["event_id"])
     return News(said[::-1])
 

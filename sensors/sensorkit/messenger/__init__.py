@@ -6,7 +6,6 @@ A sensor describes its platform (`platform.py`) and calls `serve_platform`. See 
 from sensorkit.courier import TryLater, with_retries
 from sensorkit.messenger.errors import STALLED, Problem, Refused, aside, optional
 from sensorkit.messenger.health import Health
-from sensorkit.messenger.pacing import Pacer, Rate
 from sensorkit.messenger.platform import (
     Attachment,
     EditedDrafts,
@@ -21,6 +20,7 @@ from sensorkit.messenger.platform import (
     Traits,
 )
 from sensorkit.messenger.service import serve_platform
+from sensorkit.pacing import Pacer, Rate
 from sensorkit.stalls import Unexplained
 
 __all__ = [

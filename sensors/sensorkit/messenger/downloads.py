@@ -72,11 +72,8 @@ class Downloads:
                 self.unread.append(Unread(self._words("quoted_message"), "failed"))
 
     async def _fetch(self, attachment: Attachment) -> File | Unread | None:
-        name, most, traits = (
-            attachment.name,
-            min(self._file_bytes, self._room),
-            self._platform.traits,
-        )
+        name, traits = attachment.name, self._platform.traits
+        most = min(self._file_bytes, self._room)
         if not attachment.key:
             return Unread(name, "folder" if attachment.kind == "folder" else "unsupported")
         if (attachment.message_id, attachment.kind) in self._closed:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sensorkit.catalogue import Catalogue
-from sensorkit.courier import BRIEFLY, TryLater
+from sensorkit.courier import TryLater, pause_after
 from sensorkit.gateway import Gateway, State
 from sensorkit.messenger.errors import Problem, Refused
 from sensorkit.wire import GatewayError
@@ -25,9 +25,8 @@ class Health:
 
     def __init__(self, gateway: Gateway, folder: Path) -> None:
         """`folder` is the sensor's own, which holds `texts`."""
-        self.words = Catalogue(
-            folder / "texts", gateway.language, Path(__file__).with_name("texts")
-        )
+        shared = Path(__file__).with_name("texts")
+        self.words = Catalogue(folder / "texts", gateway.language, shared)
         self.values: dict[str, object] = {}  # What every problem's text may use.
         self.notice = gateway.notice
         self._gateway = gateway
@@ -66,13 +65,16 @@ class Health:
 
     async def fail(self, problem: Problem, state: State = "failed") -> None:
         """Report what keeps the sensor from connecting."""
-        self.connection(state, self.words(f"{problem.name}_status", **problem.values))
+        self.connection(state, self.summarise(problem))
         await self.notice(self.explain(problem))
 
     async def fail_sending(self, problem: Problem) -> None:
         """Report what keeps the sensor from sending."""
-        self.sending(self.words(f"{problem.name}_status", **problem.values))
+        self.sending(self.summarise(problem))
         await self.notice(self.explain(problem))
+
+    def summarise(self, problem: Problem) -> str:
+        return self.words(f"{problem.name}_status", **problem.values)
 
     def explain(self, problem: Problem) -> str:
         return self.words(problem.name, **self.values, **problem.values)
@@ -87,8 +89,7 @@ class Health:
                 lasted = time.monotonic() - began > STEADY_SECONDS
                 self._failures = 1 if lasted else self._failures + 1
                 await self._show_failure(error)
-                backoff = error if isinstance(error, TryLater) else BRIEFLY
-                await asyncio.sleep(backoff.pause(self._failures))
+                await asyncio.sleep(pause_after(error, self._failures))
             else:
                 if self.is_connected:
                     self._failures = 0

@@ -1,15 +1,12 @@
 """Passes messages and presses on: decides who was addressed and who counts, and prompts."""
 
-import asyncio
-import itertools
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import astuple, replace
 from functools import partial
 from typing import Any
 
 from sensorkit.catalogue import Catalogue
-from sensorkit.courier import BRIEFLY
+from sensorkit.courier import keep_trying
 from sensorkit.gateway import Gateway
 from sensorkit.messages import Origin, Receipt, Target
 from sensorkit.messenger.downloads import Downloads
@@ -22,8 +19,6 @@ from sensorkit.tasks import Locks
 from sensorkit.wire import GatewayError
 
 IGNORED = Receipt(accepted=True, outcome="ignored")
-
-log = logging.getLogger(__name__)
 
 
 class Intake(Inbox):
@@ -64,15 +59,9 @@ class Intake(Inbox):
 
     async def _persist(self, attempt: Callable[[], Awaitable[Receipt]]) -> Receipt:
         """Offer something until the gateway has stored it, unless the platform will do that."""
-        failures = itertools.count(1)
-        while True:
-            try:
-                return await attempt()
-            except GatewayError as error:
-                if self._platform.traits.redelivers:
-                    raise
-                log.warning("The gateway could not store a message, which is kept: %s", error)
-                await asyncio.sleep(BRIEFLY.pause(next(failures)))
+        if self._platform.traits.redelivers:
+            return await attempt()
+        return await keep_trying("to pass a message on", attempt, GatewayError)
 
     async def _press(self, command: str, origin: Origin) -> Receipt:
         if (await self._gateway.standing(origin)).known:

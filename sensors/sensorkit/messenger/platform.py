@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from sensorkit.messages import Delivery, Draft, File, Origin, Receipt, Target, Unread
 from sensorkit.messenger.errors import Refused
-from sensorkit.messenger.pacing import Pacer
+from sensorkit.pacing import Pacer
 
 C = TypeVar("C")
 

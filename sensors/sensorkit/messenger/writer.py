@@ -157,8 +157,9 @@ class Writer(Generic[C]):
         noted = bool(message.delivery.id) and not self._platform.traits.drops_repeats
         before = len(progress.placed)
         if noted and (earlier := self._sent.piece(message.key)):
-            progress.placed += earlier
-            progress.old = [each for each in progress.old if each not in earlier]
+            # Under a key, what has arrived comes first among the messages that are shown.
+            progress.placed += progress.old[: len(earlier)] or earlier
+            del progress.old[: len(earlier)]
             return
         editing = bool(progress.old and self._platform.editing) and not anew
         try:

@@ -15,6 +15,7 @@ from sensorkit.messenger import Problem, Refused, TryLater, Unexplained
 CONNECTING = 10
 ANSWERING = 20
 UPLOADING = 300
+BASE = re.compile(r"(https?://[^/\s]+\S*?)(/bot)?/*", re.IGNORECASE)
 UNREACHABLE = (
     "bot was blocked",
     "bot was kicked",
@@ -38,25 +39,22 @@ def says(refusal: object, *phrases: str) -> bool:
     return any(phrase in str(refusal).lower() for phrase in phrases)
 
 
-def configured_token() -> str:
-    """Find the token in its variable, which may hold quotes, "bot" or a whole pasted message."""
-    pasted = os.environ.get("TELEGRAM_BOT_TOKEN", "")
-    return max(re.findall(r"[0-9]+:[A-Za-z0-9_-]+", pasted), key=len, default="")
-
-
-def configured_base() -> str:
-    """Give the Bot API server's address, or "" if its variable holds no URL."""
-    given = os.environ.get("TELEGRAM_API_BASE", "").strip().strip("\"'")
-    url = re.fullmatch(r"(?i)(https?://[^/\s]+\S*?)(/bot)?/*", given or "https://api.telegram.org")
-    return url[1] if url else ""
-
-
 class Api:
-    def __init__(self, base: str, token: str) -> None:
-        """Open a session. Raises `ValueError` if the proxy's address cannot be used."""
-        self._base = base
-        self._token = token
-        self._session = new_session(base)
+    def __init__(self) -> None:
+        """Open a session as the variables say. Raises the `Problem` that one of them has."""
+        # The token's may hold quotes, "bot" or a whole pasted message.
+        pasted = os.environ.get("TELEGRAM_BOT_TOKEN", "")
+        self._token = max(re.findall(r"[0-9]+:[A-Za-z0-9_-]+", pasted), key=len, default="")
+        if not self._token:
+            raise Problem("wrong")
+        given = os.environ.get("TELEGRAM_API_BASE", "").strip().strip("\"'")
+        if not (url := BASE.fullmatch(given or "https://api.telegram.org")):
+            raise Problem("bad_base")
+        self.base = url[1]
+        try:
+            self._session = new_session(self.base)
+        except ValueError:
+            raise Problem("bad_proxy") from None
 
     async def call(self, method: str, **params: Any) -> Any:
         """Make a call without what is None, and upload a `File`. Raises `Refused` or `TryLater`."""
@@ -65,7 +63,7 @@ class Api:
         seconds = UPLOADING if upload else ANSWERING + params.get("timeout", 0)
         try:
             async with self._session.post(
-                f"{self._base}/bot{self._token}/{method}",
+                f"{self.base}/bot{self._token}/{method}",
                 data=_form(params) if upload else aiohttp.JsonPayload(params),
                 timeout=aiohttp.ClientTimeout(seconds, connect=CONNECTING),
             ) as response:
@@ -77,7 +75,7 @@ class Api:
         """Download a file, and stop reading once it has more than `most` bytes."""
         try:
             async with self._session.get(
-                f"{self._base}/file/bot{self._token}/{path}",
+                f"{self.base}/file/bot{self._token}/{path}",
                 timeout=aiohttp.ClientTimeout(connect=CONNECTING, sock_read=ANSWERING),
             ) as response:
                 if response.status >= 500 or response.status == 429:

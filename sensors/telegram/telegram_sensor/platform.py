@@ -11,11 +11,9 @@ from sensorkit.courier import Courier
 from sensorkit.messenger import EditedDrafts, Health, Pacer, Platform, Rate, Traits, aside
 from sensorkit.recent import Recent
 from telegram_sensor.api import Api
-from telegram_sensor.backlog import Backlog
 from telegram_sensor.buttons import Buttons
 from telegram_sensor.chats import Chats, is_group
 from telegram_sensor.polling import Polling, ask
-from telegram_sensor.reactions import Reactions
 from telegram_sensor.receiver import TelegramReceiver
 from telegram_sensor.sender import Content, TelegramSender
 
@@ -39,11 +37,10 @@ async def telegram(gateway: Gateway, health: Health, api: Api) -> Platform[Conte
     chats, buttons, pacer = Chats(me["id"]), Buttons(), new_pacer()
     (shown := Recent("shown")).migrate(shown, chats.convert_shown)
     sender = TelegramSender(api, health.words, chats, buttons, Courier(pacer))
-    backlog = Backlog(Path(os.environ["PURRCAT_STATE_DIR"], f"backlog-{me['id']}.json"))
+    backlog = Path(os.environ["PURRCAT_STATE_DIR"], f"backlog-{me['id']}.json")
+    polling = Polling(api, health, backlog)
     file_bytes = min(TRAITS.download_bytes, gateway.limits.file_bytes)
-    receiver = TelegramReceiver(
-        Polling(api, health, backlog), api, health.words, me, chats, buttons, sender, file_bytes
-    )
+    receiver = TelegramReceiver(polling, api, health.words, me, chats, buttons, sender, file_bytes)
     drafts = EditedDrafts(
         sender.render_draft,
         render_closed=lambda words, moved: sender.render(words),
@@ -53,7 +50,16 @@ async def telegram(gateway: Gateway, health: Health, api: Api) -> Platform[Conte
     )
     offer = partial(api.call, "setMyCommands", commands=_menu(gateway.commands))
     aside("set the menu of commands", sender.courier.persist("", offer))
-    return Platform(receiver, sender, pacer, TRAITS, sender, sender, Reactions(api, chats), drafts)
+    return Platform(
+        receiver,
+        sender,
+        pacer,
+        TRAITS,
+        editing=sender,
+        deleting=sender,
+        reacting=sender,
+        drafts=drafts,
+    )
 
 
 def _menu(commands: Sequence[Command]) -> list[Json]:

@@ -1,17 +1,23 @@
 """Long polling. An update is confirmed only once it is handled, or safe on the disk."""
 
 import asyncio
+import itertools
+import json
+import logging
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 from sensorkit import Json
 from sensorkit.courier import BRIEFLY
+from sensorkit.durable import write_whole
 from sensorkit.messenger import Health, Problem, Refused
 from sensorkit.tasks import spawn
 from telegram_sensor.api import Api, says
-from telegram_sensor.backlog import Backlog
+from telegram_sensor.rich import nodes
 
 KINDS = ("message", "callback_query")
 # Telegram shows this many updates, from the oldest that is not confirmed.
@@ -23,6 +29,11 @@ LONG = 25
 GLANCE = 0.6
 # Two pollers take turns at succeeding, so only this long without a conflict shows that it is over.
 TRUCE = 60
+MOST_KEPT = 1000
+# A command with words after it, or the address on which the login to an MCP server ends.
+SECRET = re.compile(r"^\s*[/／]\s?\S+\s+\S|/purrcat-login/")
+
+log = logging.getLogger(__name__)
 
 
 async def ask(api: Api, method: str, **params: Any) -> Any:
@@ -36,13 +47,53 @@ async def ask(api: Api, method: str, **params: Any) -> Any:
         raise
 
 
+class Backlog:
+    """Keeps on disk the updates that were confirmed to Telegram before they were handled."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writing = asyncio.Lock()
+        self.updates: dict[int, Json] = {}  # By id, oldest first.
+        try:
+            self.updates = {each["update_id"]: each for each in json.loads(path.read_bytes())}
+        except FileNotFoundError:
+            pass
+        except (ValueError, TypeError, LookupError):
+            log.warning("Skipped %s, which is damaged", path)
+
+    async def keep(self, updates: list[Json]) -> list[Json]:
+        """Store the updates up to the first that may hold a secret. Return those that are not
+        stored, which must stay unconfirmed."""
+        storable = list(itertools.takewhile(_holds_no_secret, updates))
+        kept = self.updates | {each["update_id"]: each for each in storable}
+        if not storable or len(kept) > MOST_KEPT:
+            return updates
+        self.updates = kept
+        return updates[len(storable) :] if await self._save() else updates
+
+    async def forget(self, number: int) -> None:
+        """Take out an update that has been handled."""
+        if self.updates.pop(number, None):
+            await self._save()
+
+    async def _save(self) -> bool:
+        async with self._writing:
+            try:
+                text = json.dumps(list(self.updates.values()))
+                await asyncio.to_thread(write_whole, self._path, text)
+            except OSError as error:
+                log.warning("Could not write %s: %s", self._path, error)
+                return False
+        return True
+
+
 class Polling:
-    def __init__(self, api: Api, health: Health, backlog: Backlog) -> None:
+    def __init__(self, api: Api, health: Health, backlog: Path) -> None:
         self._api = api
         self._health = health
-        self._backlog = backlog
+        self._backlog = Backlog(backlog)
         self._in_hand: dict[int, asyncio.Task[None]] = {}
-        self._resumed = list(backlog.updates.values())
+        self._resumed = list(self._backlog.updates.values())
         self._next: Json = {"timeout": 0}
         self._rival_seen = -math.inf
 
@@ -85,3 +136,8 @@ class Polling:
         for update in updates:
             if update["update_id"] not in self._in_hand:
                 self._in_hand[update["update_id"]] = spawn(handle(update))
+
+
+def _holds_no_secret(update: Json) -> bool:
+    texts = (node.get(name) for node in nodes(update) for name in ("text", "caption"))
+    return not any(isinstance(text, str) and SECRET.search(text) for text in texts)

@@ -9,13 +9,12 @@ from sensorkit import File, Json, Target, Unread
 from sensorkit.catalogue import Catalogue
 from sensorkit.messenger import Attachment, Inbox, Incoming, Quoted, Receiver, Refused, aside
 from sensorkit.recent import Recent
+from telegram_sensor import reading
 from telegram_sensor.api import Api, says
-from telegram_sensor.attachments import attached_to, attachments_of
 from telegram_sensor.buttons import Buttons
 from telegram_sensor.chats import Chats
 from telegram_sensor.polling import Polling
 from telegram_sensor.sender import TelegramSender
-from telegram_sensor.text import addressed, author, described, name_of, replied_to, speaker, text_of
 
 # Seconds for the rest of an album to arrive, each picture as a message of its own.
 ALBUM = 1
@@ -61,9 +60,8 @@ class TelegramReceiver(Receiver):
     async def _hear(self, inbox: Inbox, message: Json) -> None:
         chat = message["chat"]["id"]
         if message.keys() & {"migrate_to_chat_id", "migrate_from_chat_id"}:
-            self.chats.moved(
-                *(message.get(f"migrate_{way}_chat_id", chat) for way in ("from", "to"))
-            )
+            old, new = (message.get(f"migrate_{way}_chat_id", chat) for way in ("from", "to"))
+            self.chats.moved(old, new)
         elif heard := self._read(message):
             origin = heard.origin
             is_caption = heard.text and not heard.is_command and "media_group_id" in message
@@ -82,45 +80,42 @@ class TelegramReceiver(Receiver):
         if by_bot or message.get("is_automatic_forward"):
             return None
         is_forward = "forward_origin" in message
-        said = ("", False) if is_forward else addressed(message, self.me)
+        said = ("", False) if is_forward else reading.addressed(message, self.me)
         if said is None or not self._content(message):
             return None
-        (text, named), parent = said, replied_to(message)
+        (text, named), parent = said, reading.replied_to(message)
         album = message.get("media_group_id", "")
         mentioned = named or self._is_mine(parent) or bool(self._albums.get(album))
         if album and mentioned:
             self._albums.put(album, "addressed")
-        origin = self.chats.origin(message, message["message_id"], *speaker(message))
-        files = attachments_of(message, self.file_bytes)
+        origin = self.chats.origin(message, message["message_id"], *reading.speaker(message))
+        files = reading.attachments_of(message, self.file_bytes)
         quotes = [] if text.startswith("/") else self._quoted(message)
+        reply_to = None
+        if parent and text:  # Only their own words may fill in a field, and no description.
+            reply_to = self.chats.message_name(message["chat"]["id"], parent["message_id"])
         if is_forward:
-            quotes.append(Quoted(author(message), self._content(message)))
-        elif not (text := text or described(message, self.words)) and quotes:
+            quotes.append(Quoted(reading.author(message), self._content(message)))
+        elif not (text := text or reading.described(message, self.words)) and quotes:
             # A quote alone would wait for words that are not going to follow.
             text = "" if files or quotes[0].attachments else self.words("only_mention")
-        return Incoming(
-            replace(origin, mentioned=mentioned, sent_at=message["date"]),
-            text,
-            files,
-            self.chats.message_name(message["chat"]["id"], parent["message_id"])
-            if parent
-            else None,
-            quotes,
-            keepable=[each for each in files if each.kind in KEPT],
-        )
+        origin = replace(origin, mentioned=mentioned, sent_at=message["date"])
+        keepable = [each for each in files if each.kind in KEPT]
+        return Incoming(origin, text, files, reply_to, quotes, keepable=keepable)
 
     def _quoted(self, message: Json) -> list[Quoted]:
-        if not (parent := replied_to(message) or message.get("external_reply")):
+        if not (parent := reading.replied_to(message) or message.get("external_reply")):
             return []
         text = message.get("quote", {}).get("text") or self._content(parent)
-        files = [] if self._is_mine(parent) else attachments_of(parent, self.file_bytes)
-        return [Quoted(author(parent), text, files)]
+        files = [] if self._is_mine(parent) else reading.attachments_of(parent, self.file_bytes)
+        return [Quoted(reading.author(parent), text, files)]
 
     def _content(self, message: Json) -> str:
         """Put a whole message into words. Empty for a service message, such as a joining."""
-        kind = attached_to(message)
+        kind = reading.attached_to(message)
+        text = reading.text_of(message) or reading.described(message, self.words)
         attachment = self.words("attachment", kind=kind) if kind else ""
-        return f"{attachment} {text_of(message) or described(message, self.words)}".strip()
+        return f"{attachment} {text}".strip()
 
     def _is_mine(self, message: Json) -> bool:
         return bool(message.get("from", {}).get("id") == self.me["id"])
@@ -136,7 +131,7 @@ class TelegramReceiver(Receiver):
             return
         card = self.chats.message_name(message["chat"]["id"], message["message_id"])
         who = query["from"]
-        origin = self.chats.origin(message, f"query{query['id']}", who["id"], name_of(who))
+        origin = self.chats.origin(message, f"query{query['id']}", who["id"], reading.name_of(who))
         receipt = await inbox.press(card, choice.command, origin, once=choice.picker)
         toast("" if receipt else self.words("already_chosen"))
         if choice.picker and receipt and receipt.outcome in ("obeyed", "turn"):

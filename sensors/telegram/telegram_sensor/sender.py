@@ -1,4 +1,4 @@
-"""Sends, edits and deletes messages, each in the best form that Telegram takes.
+"""Sends, edits, deletes and reacts to messages, each in the best form that Telegram takes.
 
 Telegram's own drafts (`sendMessageDraft`) are not used: while one is live, the Android app has no
 Send button, so nobody could add to the turn, answer its question or send a command.
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from sensorkit import Button, Delivery, Draft, File, Json, Target, Undeliverable
+from sensorkit import Button, Delivery, Draft, File, Json, Origin, Target, Undeliverable
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
 from sensorkit.messenger import Outgoing, Refused, Sender, TryLater
@@ -24,6 +24,7 @@ PHOTO_TYPES = {"image/png", "image/jpeg", "image/webp"}
 TOOL_CHARACTERS = 200
 # A preview would have Telegram fetch whatever address a model writes.
 NO_PREVIEW = {"is_disabled": True}
+SEEN = [{"type": "emoji", "emoji": "👀"}]
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class TelegramSender(Sender[Content]):
             return [Upload(file, "voice" if file.voice_ms else "photo" if is_photo else "document")]
         hint = f"\n\n{self.words('field', hint=delivery.field.label)}" if delivery.field else ""
         parts = pieces(delivery.text + hint) or ([Piece("…")] if delivery.buttons else [])
-        return [*map(Text, parts[:-1]), *(Text(last, delivery.buttons) for last in parts[-1:])]
+        return [Text(part, delivery.buttons if part is parts[-1] else ()) for part in parts]
 
     def render_draft(self, draft: Draft) -> Content:
         """Show the end of the reply so far, and under it the tool in progress."""
@@ -94,6 +95,22 @@ class TelegramSender(Sender[Content]):
         if number := self.chats.message_number(target, message_id):
             await self._call("deleteMessage", target, message_id=number)
 
+    async def mark(self, origin: Origin) -> str:
+        """Show that a message was seen: by a reaction, or as typing where reactions are off."""
+        if origin.message_id.endswith("+caption"):  # Its picture has the mark.
+            return ""
+        target = Target(origin.chat_id, origin.thread_id)
+        try:
+            await self._react(target, origin.message_id, SEEN)
+        except Refused:
+            where = {"chat_id": self.chats.address(target), "message_thread_id": topic(target)}
+            await self.api.call("sendChatAction", action="typing", **where)
+            return ""
+        return "on"
+
+    async def unmark(self, target: Target, message_id: str, mark: str) -> None:
+        await self._react(target, message_id, [])
+
     async def settle(self, target: Target, message: Json, verdict: str) -> None:
         """Take a picker's buttons off, and add who chose what."""
         piece = Piece(message.get("text", ""), message.get("entities", ())).followed_by(verdict)
@@ -120,17 +137,12 @@ class TelegramSender(Sender[Content]):
             piece = Piece("\n".join([content.piece.text, *spelt]))
             message, text = outside, Text(piece, (), "bare", content.draft)
         parts = text.piece.plain()  # With its links spelt out, it may no longer fit one message.
-        return [
-            replace(
-                message,
-                content=replace(
-                    text, piece=part, buttons=text.buttons if part is parts[-1] else ()
-                ),
-                key=f"{message.key}-plain-{number}",
-                number=message.number + number,
-            )
-            for number, part in enumerate(parts)
-        ]
+        forms = []
+        for number, part in enumerate(parts):
+            form = replace(text, piece=part, buttons=text.buttons if part is parts[-1] else ())
+            key = f"{message.key}-plain-{number}"
+            forms.append(replace(message, content=form, key=key, number=message.number + number))
+        return forms
 
     def _text(self, text: Text, delivery: Delivery) -> Json:
         markup = self.buttons.keyboard(text.buttons, picker=not delivery.key)
@@ -142,6 +154,11 @@ class TelegramSender(Sender[Content]):
         except Refused as refusal:
             if not says(refusal, "not modified"):
                 raise
+
+    async def _react(self, target: Target, message_id: str, reaction: list[dict[str, str]]) -> None:
+        if number := self.chats.message_number(target, message_id):
+            where = {"chat_id": self.chats.address(target), "message_id": number}
+            await self.api.call("setMessageReaction", reaction=reaction, **where)
 
     async def _call(self, method: str, target: Target, **params: Any) -> Any:
         chat = self.chats.address(target)

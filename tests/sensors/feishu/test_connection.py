@@ -218,7 +218,8 @@ def test_an_error_is_described_without_secrets():
 
 def test_the_manifest_declares_what_the_script_reads():
     manifest = json.loads(FEISHU.with_name("config.json").read_text())
-    assert set(re.findall(r'environ.get\("(\w+)"', FEISHU.read_text())) == set(manifest["env"])
+    source = "".join(path.read_text() for path in FEISHU.parent.rglob("*.py"))
+    assert set(re.findall(r'environ.get\("(\w+)"', source)) == set(manifest["env"])
 
 
 async def test_a_keyed_card_of_version_0_1_is_still_edited_in_place(feishu, tmp_path):

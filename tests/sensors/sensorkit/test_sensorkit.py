@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sensorkit.messenger import Pacer, Rate
+from sensorkit.pacing import Pacer, Rate
 from sensorkit.recent import Recent
 from sensorkit.tasks import spawn
 from tests.sensors.peer import SENSORS, Peer

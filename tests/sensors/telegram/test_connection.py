@@ -213,3 +213,14 @@ async def test_a_keyed_message_of_version_0_1_is_still_edited_in_place(telegram,
     async with Sensor(telegram, tmp_path) as sensor:
         await sensor.send(GROUP, "Approved", key="approval-1")
     assert [(s.id, s.text, s.buttons) for s in telegram.shown(GROUP)] == [(card.id, "Approved", {})]
+
+
+async def test_an_answer_that_version_0_1_sent_but_did_not_acknowledge_stays(telegram, tmp_path):
+    async with Sensor(telegram, tmp_path) as sensor:
+        await sensor.send(GROUP, "Done.")
+    [answer] = telegram.shown(GROUP)
+    for name, key in {"shown": f"{BOT['id']}:{GROUP}:turn", "sent": "d1-0"}.items():
+        (tmp_path / f"{name}.jsonl").write_text(json.dumps([key, str(answer.id)]) + "\n")
+    async with Sensor(telegram, tmp_path) as sensor:
+        await sensor.send(GROUP, "Done.", delivery_id="d1", key="turn")
+    assert [(sent.id, sent.text) for sent in telegram.shown(GROUP)] == [(answer.id, "Done.")]

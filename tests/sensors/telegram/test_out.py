@@ -155,6 +155,20 @@ async def test_a_reply_fills_in_a_field_while_it_is_open(sensor, telegram, ann):
     assert heard["text"] == "thanks"
 
 
+@pytest.mark.parametrize(
+    ("text", "more", "expected"),
+    [
+        ("@purr_cat_bot", {}, "[a mention, with no text]"),
+        ("", {"sticker": {"emoji": "🤔"}}, "[a sticker: 🤔]"),
+    ],
+)
+async def test_a_reply_without_words_fills_in_no_field(sensor, telegram, ann, text, more, expected):
+    await sensor.send(ann["id"], "Name?", field={"label": "Your answer", "command": "/answer 7"})
+    [question] = telegram.shown(ann["id"])
+    [heard] = await sensor.hears(text, ann, reply_to_message=question.as_json(), **more)
+    assert heard["text"] == expected
+
+
 async def test_in_a_direct_chat_one_can_write_under_the_draft_and_the_answer_rings(
     sensor, telegram, ann
 ):

@@ -1,14 +1,26 @@
-"""Reads what a Telegram message says, who said it, and to whom."""
+"""Reads what a Telegram message says and carries, who said it, and to whom."""
 
 import re
+from typing import Any
 
 from sensorkit import Json
 from sensorkit.catalogue import Catalogue
-from telegram_sensor.rich import Markdown, nodes
+from sensorkit.messenger import Attachment
+from telegram_sensor.rich import Markdown, files_in, nodes
 
 COMMAND = re.compile(r"(/\w+)@(\w+)")
 # Telegram sends this when a chat is opened, with the code of a t.me/BOT?start=CODE link.
 START = re.compile(r"/start(?: +(\S+))?", re.IGNORECASE)
+# The name and type of each kind, where Telegram gives none.
+KINDS = {
+    "photo": ("photo.jpg", "image/jpeg"),
+    "voice": ("voice.ogg", "audio/ogg"),
+    "audio": ("audio.mp3", "audio/mpeg"),
+    "video": ("video.mp4", "video/mp4"),
+    "video_note": ("video.mp4", "video/mp4"),
+    "document": ("file", "application/octet-stream"),
+}
+UNSUPPORTED = ("story", "game", "paid_media", "invoice", "giveaway", "checklist", "dice")
 
 
 def name_of(who: Json) -> str:
@@ -72,6 +84,26 @@ def described(message: Json, words: Catalogue) -> str:
         options = " / ".join(option["text"] for option in poll["options"])
         return words("poll", question=poll["question"], options=options)
     return ""
+
+
+def attached_to(message: Json) -> str:
+    """Return the kind of a message's attachment, if it has one."""
+    return next((kind for kind in (*KINDS, *UNSUPPORTED) if kind in message), "")
+
+
+def attachments_of(message: Json, most: int) -> list[Attachment]:
+    """List a message's attachment, or a rich one's. A picture is taken in a size up to `most`."""
+    holders = files_in(message["rich_message"]) if "rich_message" in message else [message]
+    return [_attachment(kind, each[kind], most) for each in holders if (kind := attached_to(each))]
+
+
+def _attachment(kind: str, file: Any, most: int) -> Attachment:
+    if kind not in KINDS:
+        return Attachment(kind, kind)
+    if kind == "photo":  # In several sizes, the largest last.
+        file = ([size for size in file if size.get("file_size", 0) <= most] or file)[-1]
+    name, mime = file.get("file_name") or KINDS[kind][0], file.get("mime_type") or KINDS[kind][1]
+    return Attachment(kind, name, file["file_id"], mime=mime, size=file.get("file_size", 0))
 
 
 def _entities(message: Json) -> list[Json]:
