@@ -15,6 +15,7 @@ from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
 from bot.commands.automation.heartbeat import HeartbeatCommand
 from bot.commands.config import ConfigCommand
+from bot.commands.confirm import ConfirmCommand
 from bot.commands.conversation import ConversationCommands
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
@@ -66,10 +67,18 @@ class Interface:
         held = self.held_messages = HeldMessages(*common, self.speech, replies, notices)
 
         self.late = LateCommands(db, storage.requests, replies)
-        self.commands = Commands(FAMILIES, [self.late, *_command_groups(*layers)])
+        confirm = ConfirmCommand(work.confirmations, work.approvals, self.late, replies)
+        self.commands = Commands(FAMILIES, [confirm, *_command_groups(*layers)])
         screening = Screening(settings, db, inbox, key_values, pairing, replies, notices)
         command_intake = CommandIntake(
-            *common, storage.requests, replies, screening, held, self.late, self.commands
+            *common,
+            storage.requests,
+            work.confirmations,
+            replies,
+            screening,
+            held,
+            self.late,
+            self.commands,
         )
         intake = Intake(*common, access, replies, notices, screening, held, command_intake)
         handshake = Handshake(

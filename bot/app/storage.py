@@ -17,6 +17,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.runs.questions import RUN_QUESTION
 from core.requests.approvals import APPROVAL
+from core.requests.confirmations import CONFIRMATION
 from core.requests.request import RequestKind
 from core.requests.requests import Requests
 from core.store.database import Database
@@ -27,6 +28,7 @@ from core.store.usage import Ledger
 
 _REQUEST_KINDS: list[RequestKind[Any]] = [
     APPROVAL,
+    CONFIRMATION,
     COMMAND_QUESTION,
     LATE_COMMAND,
     INSTALL_QUESTION,

@@ -39,6 +39,7 @@ from core.harness.runs.store import RunStore
 from core.harness.tool.authoring import Authoring
 from core.harness.tool.task import TaskTool
 from core.requests.approvals import Approvals
+from core.requests.confirmations import Confirmations
 from core.tools.call_mcp import CallMcp
 from core.tools.control import CONTROL_TOOLS
 from core.tools.cron import CronTool
@@ -62,11 +63,21 @@ class Work:
         store = RunStore(db, types)
         runs = self.runs = Runs(settings, secrets, store, types, abilities.graphs, requests)
         self.cards = Cards(db, key_values, messaging.sender, replies, runs)
-        self.reports = Reports(home, settings, sessions, replies, self.cards, inbox)
+        self.reports = Reports(home, settings, db, sessions, replies, self.cards, inbox)
 
         # The agent, with a profile for each kind of conversation.
         self.approvals = Approvals(db, requests, settings, replies)
-        engine = Engine(settings, db, inbox, sessions, storage.ledger, self.approvals, replies)
+        self.confirmations = Confirmations(db, requests, inbox, settings, replies)
+        engine = Engine(
+            settings,
+            db,
+            inbox,
+            sessions,
+            storage.ledger,
+            self.approvals,
+            self.confirmations,
+            replies,
+        )
         self.engine, self.toolbox = engine, _toolbox(storage, abilities, runs, self.reports)
         chat = Profile(models, paradigms, self.toolbox, audience=replies)
         events = dataclasses.replace(
@@ -105,6 +116,7 @@ class Work:
                 waits={AGENT: Agents(engine, self.agent, self.nodes)},
                 requests=requests,
                 approvals=self.approvals,
+                confirmations=self.confirmations,
                 watcher=self.reports,
             )
         )

@@ -69,6 +69,8 @@ class Destinations:
         session = await self.sessions.enter(place.conversation)
         self.inbox.submit(change, session, item)
 
-    async def quote(self, change: Change, place: Destination, source: str, report: str) -> None:
+    async def quote(
+        self, change: Change, place: Destination, source: str, report: str, *, outside: bool = True
+    ) -> None:
         """Note a report in the chat's session, as outside text, so that one can ask about it."""
-        await self.submit(change, place, Input.report(source, report))
+        await self.submit(change, place, Input.report(source, report, outside=outside))

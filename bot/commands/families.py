@@ -5,10 +5,10 @@ from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
 from bot.commands.automation.heartbeat import HeartbeatCommand
 from bot.commands.config import ConfigCommand
+from bot.commands.confirm import ConfirmCommand
 from bot.commands.conversation import ConversationCommands
 from bot.commands.framework import Family
 from bot.commands.installs import InstallCommands
-from bot.commands.late import LateCommands
 from bot.commands.mcp import McpCommand
 from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
@@ -23,7 +23,7 @@ from bot.commands.upkeep import UpkeepCommands
 from bot.commands.voice import VoiceCommand
 from core.base.texts import Text
 
-_TALKING = ConversationCommands, VoiceCommand, LateCommands, ResendCommand
+_TALKING = ConversationCommands, VoiceCommand, ConfirmCommand, ResendCommand
 _EXTENDING = ModelCommand, SetupCommands, McpCommand, SensorCommands, InstallCommands
 
 FAMILIES = (

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, replace
 
 from bot.access.people import Principal
-from bot.commands.framework import Chat, Typed, command, folded
+from bot.commands.framework import Chat, Typed, folded
 from bot.delivery.routing import Replies
 from bot.sensor_protocol.messages import Block, Origin
 from core.base.chat import Button, Post, inline
@@ -61,8 +61,7 @@ class LateCommands:
         self._secret_words: dict[str, str] = {}  # By request id.
         requests.on_expiry(LATE_COMMAND, self._forget_secret)
 
-    @command("confirm", Text("gateway.about_confirm"), args="ID [no]")
-    async def confirm(self, chat: Chat, words: str) -> Post:
+    def ask_which(self, chat: Chat, words: str) -> Post:
         """Ask which command is meant. Where that is clear, the intake has carried it out."""
         choices, (wanted, stands) = self._waiting(chat.who), read_answer(words)
         if wanted or not choices:

@@ -16,6 +16,7 @@ from core.base.messages import Picture
 from core.base.texts import Problem, Text
 from core.models.transcription import is_audio
 from core.tools.documents import to_picture
+from core.workspace.provenance import UPLOADS
 from core.workspace.workspace import Workspace
 
 _MOST_FILES = 10
@@ -52,7 +53,7 @@ def store_upload(workspace: Workspace, sensor: str, name: str, content: str, lim
         raise Problem(Text("gateway.file_garbled", name=shown)) from None
     base = PurePosixPath(name.replace("\\", "/")).name.strip(". ") or "file"
     try:
-        return workspace.add(f"sensor/files/{sensor}/{base}", raw)
+        return workspace.add(f"{UPLOADS}/{sensor}/{base}", raw)
     except ToolError as error:
         raise Problem(
             Text("gateway.file_not_saved", name=shown, cause=Inline(error.text, 300))

@@ -8,6 +8,7 @@ from core.agent.outcome import Outcome
 from core.base.chat import Post, Target
 from core.base.conversation import OWNER_CHAT, SensorEvents
 from core.base.texts import Text
+from core.store import links
 from core.store.database import Change
 from core.store.inbox import Inbox, Input
 from core.store.sessions import Session, Sessions
@@ -31,3 +32,4 @@ class EventReports(Audience):
             source, owners = session.conversation.sensor, await self._sessions.enter(OWNER_CHAT)
             self._replies.tell_owner(change, Post(Text("gateway.report", source=source, text=text)))
             self._inbox.submit(change, owners, Input.report(source, text))
+            links.supply(change, owners.space, links.digests_in(text))  # It knew nothing private.

@@ -32,6 +32,7 @@ from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.requests.previews import without_links
 from core.store.database import Change
 from core.store.inbox import Inbox, Input
 from core.store.outbox import Delivery
@@ -72,7 +73,7 @@ class Replies:
         drafted, private = self._drafted.pop(key, ""), session.conversation.reaches_only_the_owner
         post = await self.with_linked_files(session.space, Post(outcome.text, key=key))
         if unsent := self.rendered(post.text).removeprefix(text).strip():  # The model must know.
-            self.inbox.submit(change, session, Input.report("delivery", unsent))
+            self.inbox.submit(change, session, Input.report("delivery", unsent, outside=False))
         if private and not askers and not (askers := self.directory.owner_chats()):
             self.tell_owner(change, post)
             return
@@ -169,6 +170,8 @@ class Replies:
             if link and ("stream" in link.sensor.can if draft else link.sensor.tool_detail):
                 meta = {"purrcat.target": addressed(target), "purrcat.answers": answers}
                 if isinstance(progress, Draft):
+                    if progress.exposed:  # Which links were given is looked up only for the answer.
+                        progress = dataclasses.replace(progress, text=without_links(progress.text))
                     self._drafted[progress.key] = progress.text
                     link.offer("_purrcat/draft", self._draft(progress, meta))
                 else:
@@ -177,7 +180,11 @@ class Replies:
     def _draft(self, draft: Draft, meta: Json) -> Json:
         stop = {"label": self.rendered(Text("gateway.stop")), "command": "/stop"}
         tool = self.rendered(_doing(draft.call))[:_LONGEST_DOING] if draft.call else ""
-        words = {"key": draft.key, "text": self.rendered(draft.text), "tool": tool}
+        words = {
+            "key": draft.key,
+            "text": self.rendered(draft.text),
+            "tool": without_links(tool) if draft.exposed else tool,
+        }
         return words | {"_meta": meta | {"purrcat.buttons": [stop]}}
 
     def name_of(self, conversation: Conversation) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from bot.access.people import Principal
+from bot.commands.confirm import as_confirmation
 from bot.commands.framework import Chat, Commands, Typed
 from bot.commands.late import LateCommands, is_late, read_answer
 from bot.commands.questions import CommandQuestions
@@ -18,6 +19,7 @@ from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.requests.confirmations import Confirmations
 from core.requests.requests import AlreadySettled, Requests
 from core.store.database import Change, Database
 from core.store.inbox import Inbox
@@ -36,6 +38,7 @@ class CommandIntake:
     inbox: Inbox
     sessions: Sessions
     requests: Requests
+    confirmations: Confirmations
     replies: Replies
     screening: Screening
     held_messages: HeldMessages
@@ -45,7 +48,8 @@ class CommandIntake:
     def continued(self, who: Principal, text: str) -> Typed | None:
         """Read a message that answers a command's or a run's question as the command it means."""
         begun = CommandQuestions(self.requests).begun_by(who)
-        command = f"{begun} {text}" if begun else as_reply(self.requests, who, text)
+        command = f"{begun} {text}" if begun else as_confirmation(self.confirmations, who, text)
+        command = command or as_reply(self.requests, who, text)
         return self.commands.read(command) if command else None
 
     async def screen(self, who: Principal, key: str, text: str, typed: Typed | None) -> None:

@@ -26,6 +26,7 @@ from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.store import links
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input, message_key
 from core.store.sessions import Sessions
@@ -137,7 +138,14 @@ class Intake:
             else:
                 item = Input(key, "message", who.turn_role, text, who.speaker, who.target, pictures)
             files = tuple(map(self.secrets.mask, came.files))
-            item = replace(item, sent_at=prompt.meta.origin.sent_at, files=files)
+            item = replace(
+                item,
+                sent_at=prompt.meta.origin.sent_at,
+                files=files,
+                sender=who.identity,
+                outside=bool(quotes) or len(blocks) > len(came.clips),
+            )
+            links.supply(change, who.space, links.digests_in(text))
             alone = not prompt.text.strip() and 0 < len(came.clips) == len(blocks)
             early = prompt.meta.more and not came.clips
             await self._submit(change, who, item, tuple(came.clips), alone=alone, early=early)

@@ -123,11 +123,12 @@ class Retention:
         ):
             before = (
                 f"session_id = ?1 AND seq < ?2 AND at < ?3 AND id < {_REMEMBERED}"
-                " AND NOT (SELECT busy FROM sessions WHERE sessions.id = ?1)"
+                " AND kind != 'outside' AND NOT (SELECT busy FROM sessions WHERE sessions.id = ?1)"
             )
             first = min([seq, *json.loads(kept)])
             await self._delete("journal", "id", before, session_id, first, cutoff)
-            gone = "session_id = ?1 AND seq < (SELECT min(seq) FROM journal WHERE session_id = ?1)"
+            oldest = "SELECT min(seq) FROM journal WHERE session_id = ?1 AND kind != 'outside'"
+            gone = f"session_id = ?1 AND seq < ({oldest})"
             await self._delete("memory_origins", "session_id, seq, id", gone, session_id)
 
     async def _records(self, now: float, cutoff: float) -> None:
@@ -138,6 +139,7 @@ class Retention:
         day = datetime.fromtimestamp(cutoff, self.settings.value.zone).date().isoformat()
         await self._delete("usage", "space, day, session_id", f"day < ? AND {_NO_SESSION}", day)
         await self._delete("requests", "kind, id", "settled < ?", cutoff)
+        await self._delete("supplied_links", "space, digest", "at < ?", cutoff)
         await self._delete("undelivered", "id", "at < ?", cutoff)
         await self._delete("pairing_codes", "digest", "expires < ?", now)
         await self._delete("audit", "id", "at < ?", min(cutoff, now - _LEAST_AUDIT_DAYS * _DAY))

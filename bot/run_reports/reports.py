@@ -17,7 +17,8 @@ from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.settings import Settings
 from core.harness.runs.records import Actor, Question, Run, State
-from core.store.database import Change
+from core.requests.previews import without_made_up_links
+from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input
 from core.store.sessions import Sessions
 from core.workspace.workspace import Workspace
@@ -33,6 +34,7 @@ class Reports:
 
     home: Home
     settings: Callable[[], Settings]
+    db: Database
     sessions: Sessions
     replies: Replies
     live_cards: Cards
@@ -48,7 +50,7 @@ class Reports:
         if not self._has_room(change, hearers, "graphs.more_questions"):
             return
         bare = cards.bare_question(run, node, question)
-        full = await self.replies.with_linked_files(run.space, bare)
+        full = await self._prepared(run, bare)
         if elsewhere and run.target:
             chat = inline(self.replies.name_of(run.conversation))
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
@@ -64,7 +66,8 @@ class Reports:
 
     async def failed(self, change: Change, run: Run, errors: Mapping[str, str]) -> None:
         if self._has_room(change, run, "graphs.more_failures"):
-            self._tell(change, run, post := cards.failure(run, errors))
+            post = cards.failure(run, errors)
+            self._tell(change, run, await self._guarded(run, post))
             await self._note(change, run, post)
 
     async def made(self, change: Change, run: Run, node: str, files: Sequence[str]) -> None:
@@ -78,7 +81,7 @@ class Reports:
     ) -> None:
         post = cards.result(run, outputs, errors)
         if run.state is not State.CANCELLED or run.error:  # Whoever cancelled it has been answered.
-            self._tell(change, run, await self.replies.with_linked_files(run.space, post))
+            self._tell(change, run, await self._prepared(run, post))
         await self._note(change, run, post)
 
     async def refused(self, change: Change, run: Run, actor: Actor, why: Text) -> None:
@@ -87,6 +90,16 @@ class Reports:
 
     async def changed(self, change: Change, run: Run) -> None:
         self.live_cards.outdate(change, run)
+
+    async def _prepared(self, run: Run, post: Post) -> Post:
+        return await self.replies.with_linked_files(run.space, await self._guarded(run, post))
+
+    async def _guarded(self, run: Run, post: Post) -> Post:
+        """Make inert the addresses that an exposed model may have made up."""
+        if not run.exposed:
+            return post
+        text = await without_made_up_links(self.db, run.space, self.replies.rendered(post.text))
+        return dataclasses.replace(post, text=text)
 
     def _has_room(self, change: Change, run: Run, more: str, most: int = _MOST_MESSAGES) -> bool:
         """Allow a few messages of a kind, and then send the text `more` for the rest.
@@ -113,5 +126,5 @@ class Reports:
         """Show the chat's agent what the chat heard, as outside text, at its next turn."""
         chat = OWNER_CHAT if isinstance(run.conversation, SensorEvents) else run.conversation
         text = clipped(render(post.text, self.settings().language), _LONGEST_NOTE)
-        item = Input.report(f"run {run.id}", text)
+        item = Input.report(f"run {run.id}", text, outside=run.exposed or run.reads_outside)
         self.inbox.submit(change, await self.sessions.enter(chat), item)

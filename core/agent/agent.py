@@ -8,7 +8,7 @@ import sqlite3
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from core.agent import markup
 from core.agent.calls import close_calls
@@ -32,6 +32,7 @@ from core.base.serialization import load
 from core.base.tasks import Workers
 from core.base.texts import Problem, Text
 from core.models.model import ModelError, Overflow
+from core.requests.previews import Inert, without_made_up_links
 from core.store.database import Change
 from core.store.inbox import Input
 from core.store.journal import Journal, entries_since
@@ -204,12 +205,15 @@ class Agent:
 
         close_calls(turn)
         engine.approvals.withdraw(turn.change, session.id)
+        engine.confirmations.withdraw(turn.change, session.id)
         if outcome.stop == "cancelled":
             turn.take_new_input()
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
         elif not turn.entries and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.
         outcome, askers = with_reminders(outcome, turn.state.reminders), turn.state.askers
+        if turn.journal.holds_outside_text:
+            outcome = await _guarded(turn, outcome)
         await turn.profile.audience.answer(turn.change, session, askers, outcome, turn.key)
         await turn.save(ended=True)
         self.turns_ended += 1
@@ -335,6 +339,15 @@ class Agent:
         desk.unfinished = False
         for item in items:
             del desk.waiting[item.key]
+
+
+async def _guarded(turn: Turn, outcome: Outcome) -> Outcome:
+    """Make inert the addresses that an exposed model made up, if people are to read its words."""
+    if turn.profile.answers_in_chat:
+        answer = await without_made_up_links(turn.engine.db, turn.session.space, outcome.answer)
+        notice = outcome.notice and Inert(outcome.notice)
+        outcome = replace(outcome, answer=answer, notice=notice)
+    return replace(outcome, exposed=True)
 
 
 def _stored_state(db: sqlite3.Connection, session_id: str, also: str = "") -> TurnState | None:

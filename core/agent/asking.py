@@ -53,7 +53,12 @@ async def ask_model(turn: Turn) -> AssistantMessage:
 
     tokens = reply.usage.prompt + reply.usage.output
     entry = turn.append(
-        "reply", reply.message, tokens=tokens, key_id=reply.key_id, end=reply.finish
+        "reply",
+        reply.message,
+        tokens=tokens,
+        key_id=reply.key_id,
+        end=reply.finish,
+        outside=turn.journal.holds_outside_text,
     )
     turn.state.reply_seq = entry.seq
     turn.count(reply)

@@ -16,6 +16,7 @@ class Draft:
     key: str
     text: str  # The reply so far.
     call: ToolCall | None = None  # The tool in progress.
+    exposed: bool = False  # Outside text may have dictated it.
 
 
 @dataclass(frozen=True)

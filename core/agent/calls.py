@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from dataclasses import replace
 
 from core.agent.audience import ToolEnded, ToolStarted
 from core.agent.hooks import Stage
@@ -37,6 +38,7 @@ def close_calls(turn: Turn) -> None:
     for call in turn.calls_pending():
         text = INTERRUPTED if _key(call) in turn.state.begun else "Not run: the turn ended first."
         turn.append("result", ToolResult(call.id, text, failed=True))
+    turn.show_change()
 
 
 async def _run_pending(turn: Turn) -> None:
@@ -49,7 +51,10 @@ async def _run_pending(turn: Turn) -> None:
             output = await task
             unseen = (each for each in output.instructions if not turn.journal.holds(each))
             text = "\n\n".join([output.text, *unseen])
+            if output.outside:
+                turn.expose()
             turn.append("result", ToolResult(call.id, text, output.pictures, output.failed))
+            turn.show_change()
             del started[0]
             turn.show(ToolEnded(call, output.failed))
             await turn.save()
@@ -80,13 +85,20 @@ async def _prepare(turn: Turn, call: ToolCall) -> Action:
 
 async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
     try:
-        await turn.authorise(_key(call), _spelled(call) if action.approval else "", action)
+        may_ask = action.approval or action.consequences
+        await turn.authorise(_key(call), _spelled(call) if may_ask else "", action)
+    except Exception as error:
+        return await turn.take_output(_failure(call, error))
+    try:
         turn.show(ToolStarted(call))
         show_draft(turn, call=call)
         output = await action.run()
     except Exception as error:
         output = _failure(call, error)
-    return await turn.profile.toolbox.fit(output, turn.caller)
+        if not action.read_only:
+            turn.state.unshown = ""
+    output = replace(output, outside=output.outside or action.reads_outside)
+    return await turn.take_output(output, call.arguments)
 
 
 def _failure(call: ToolCall, error: Exception) -> Output:

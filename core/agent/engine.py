@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from core.config.settings import Settings
 from core.requests.approvals import Approvals, RequestAudience
+from core.requests.confirmations import Confirmations
 from core.store.database import Database
 from core.store.inbox import Inbox
 from core.store.sessions import Sessions
@@ -19,4 +20,5 @@ class Engine:
     sessions: Sessions
     ledger: Ledger
     approvals: Approvals
+    confirmations: Confirmations
     chats: RequestAudience  # For what the owner must hear of any turn.

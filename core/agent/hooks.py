@@ -70,6 +70,10 @@ class TurnView(Protocol):
 
     def calls_pending(self) -> Sequence[ToolCall]: ...
 
+    def expose(self, *, this_turn: bool = True) -> None:
+        """Record that outside text enters the context: new in this turn, or read before."""
+        ...
+
     def trace(self, fired: Fired) -> None: ...
 
     async def once(self, key: str, shown: str, prepare: Callable[[], Awaitable[Action]]) -> Output:

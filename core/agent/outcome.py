@@ -30,6 +30,7 @@ class Outcome:
     summary: str | Json | None = None  # As given to `finish_task`.
     last_words: str = ""  # The part of `answer` with which the model ended the turn.
     problem: Problem | None = None  # What ended it, if one did.
+    exposed: bool = False  # Outside text may have dictated the model's words.
 
     @classmethod
     def failed(cls, problem: Problem, answer: str = "") -> "Outcome":

@@ -23,6 +23,7 @@ class Profile:
     most_model_calls: int | None = None  # Where that is below `limits.model_calls`.
     largest_window: int | None = None  # Tokens, where that is below the model's own window.
     outlasts_outage: bool = False  # Nobody would send its input again, so it waits for the model.
+    answers_in_chat: bool = True  # Otherwise its answer is data, and is left as it is.
 
     # What its tools are told; see `Caller`.
     acts_for: Conversation | None = None  # If not its own conversation.

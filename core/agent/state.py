@@ -17,6 +17,9 @@ class TurnState:
     version: str = ""  # The digest of the paradigm, as it was when the turn began.
     compacting: bool = False  # The turn is a `/compact`, and answers nothing.
     askers: list[Target] = field(default_factory=list)
+    people: list[str] = field(default_factory=list)  # Who has spoken in it, the latest last.
+    read_outside: bool = False  # Outside text has entered the context in this turn.
+    unshown: str = ""  # A lasting change that has begun, and that the person is yet to hear of.
     crashes: int = 0
     briefed: bool = False
     time_told: float = 0  # When the model last learnt the time in this turn.

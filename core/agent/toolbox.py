@@ -16,6 +16,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.tools.control import tool_key
 from core.tools.tool import Action, Caller, Output, Tool
+from core.workspace.provenance import Provenance
 from core.workspace.workspace import Workspace
 
 _ROOM_FOR_THE_PATH = 256
@@ -48,6 +49,8 @@ class Toolbox:
         if len(raw) > limit:
             workspace = Workspace(self._home, caller.space, self._settings)
             try:
+                if output.outside or caller.exposed:
+                    await asyncio.to_thread(Provenance(self._home, caller.space).note_influence)
                 name = f"outputs/{uuid.uuid4().hex[:8]}.txt"
                 remark = f"; all of it is in {await asyncio.to_thread(workspace.write, name, raw)}"
             except ToolError as error:

@@ -5,12 +5,13 @@ and the state that accounts for it. `save` may therefore be called at any moment
 """
 
 import asyncio
+import dataclasses
 import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from core.agent import markup
-from core.agent.audience import Progress
+from core.agent.audience import Draft, Progress
 from core.agent.engine import Engine
 from core.agent.hooks import Fired, Heard, Hooks, Stage, Verdict
 from core.agent.profile import Profile
@@ -22,7 +23,9 @@ from core.base.rights import Role
 from core.base.serialization import dump
 from core.base.texts import Text
 from core.models.model import ChatRole, ModelError, Reply
+from core.requests.confirmations import Asker, Consequence, Exposure
 from core.requests.request import Waiter
+from core.store import links
 from core.store.database import Change
 from core.store.inbox import LATE_SECONDS, Input
 from core.store.journal import Entry, Journal, Kind
@@ -130,6 +133,8 @@ class Turn:
             self.state.role = min(self.state.role, item.role)
         if item.asker and item.asker not in self.state.askers:
             self.state.askers.append(item.asker)
+        if item.sender:
+            self.state.people = [*(p for p in self.state.people if p != item.sender), item.sender]
         if item.reminder and item.reminder not in self.state.reminders:
             self.state.reminders.append(item.reminder)
 
@@ -148,15 +153,21 @@ class Turn:
             if item.kind == "compact":
                 continue
             self.take(item)
+            if outside := item.outside or item.kind == "event":
+                self.expose()
             message = UserMessage(markup.said(item, zone, now), item.pictures)
             if item.kind == "report":
                 self.append("note", message)
                 continue
             self.state.time_told = now
             if item.kind == "alarm":  # Its text is not talk, for the memory to keep each time.
-                self.append("input", message, said=item.name, name=item.name, alarm=True)
+                self.append(
+                    "input", message, said=item.name, name=item.name, alarm=True, outside=outside
+                )
                 continue
-            self.append("input", message, said=item.text, name=item.name, files=item.files)
+            self.append(
+                "input", message, said=item.text, name=item.name, files=item.files, outside=outside
+            )
             if not self.session.title and len(self._inputs()) == 1:
                 title = " ".join(item.text[:1000].split())[:_TITLE_LENGTH]
                 self.engine.sessions.rename(self.change, self.session, title)
@@ -215,18 +226,76 @@ class Turn:
     # Actions
 
     async def authorise(self, key: str, shown: str, action: Action) -> None:
-        """Get approval if the action needs it, and record that it begins if it has side effects."""
+        """Get what confirmation and approval an action needs, and record that it begins."""
+        approval, confirmations = action.approval, self.engine.confirmations
+        # An owner who approves their own turn's call has seen it, and need not confirm it too.
+        seen = approval and not approval.grant and self.session.conversation.reaches_only_the_owner
+        asked = seen or await self._confirm(key, shown, action.consequences)
+        if self.exposure is Exposure.EARLIER and not asked and not action.read_only:
+            unshown = confirmations.describe(action.consequences)
+        else:
+            unshown = ""
         if action.approval:
             await self.save()
             unique = f"{self.key} {self.state.epoch} {len(self.entries)} {key}"
             names = [str(entry.details.get("name") or "") for entry in self._inputs()]
-            waiter = Waiter(self.session.id, self.session.conversation)
             await self.engine.approvals.obtain(
-                unique, action.approval, shown, waiter, self.state.askers, names
+                unique, action.approval, shown, self._waiter, self.state.askers, names
             )
         if not action.read_only:
-            self.state.begun[key] = None
+            self.state.begun[key], self.state.unshown = None, unshown
             await self.save()
+
+    async def _confirm(self, key: str, shown: str, consequences: Sequence[Consequence]) -> bool:
+        """Have the person confirm those that need it, and tell whether any did."""
+        confirmations, space = self.engine.confirmations, self.session.space
+        if asked := await confirmations.unconfirmed(consequences, self.exposure, space):
+            await self.save()
+            unique = f"{self.key} {self.state.epoch} {key}"
+            await confirmations.obtain(unique, asked, shown, self._waiter, self._asker)
+        return bool(asked)
+
+    async def _may_connect(self, host: str) -> None:
+        calls = [call.arguments for call in self.calls_pending()[:1]]
+        await self._confirm(
+            f"host {len(self.entries)}", "".join(calls) or host, [Consequence.connecting(host)]
+        )
+
+    def show_change(self) -> None:
+        """Tell the person of the lasting change that the latest call has made, or may have."""
+        if self.state.unshown:
+            self.engine.confirmations.show(self.change, self._asker.chat, self.state.unshown)
+            self.state.unshown = ""
+
+    @property
+    def _waiter(self) -> Waiter:
+        return Waiter(self.session.id, self.session.conversation)
+
+    @property
+    def _asker(self) -> Asker:
+        return Asker(self.state.askers[-1] if self.state.askers else None, tuple(self.state.people))
+
+    # Outside text
+
+    @property
+    def exposure(self) -> Exposure:
+        if self.state.read_outside:
+            return Exposure.THIS_TURN
+        return Exposure.EARLIER if self.journal.holds_outside_text else Exposure.NONE
+
+    def expose(self, *, this_turn: bool = True) -> None:
+        self.journal.mark_outside_text(self.change)
+        self.state.read_outside |= this_turn
+        self._caller = None
+
+    async def take_output(self, output: Output, arguments: str = "") -> Output:
+        """Note the outside text and the links in a result, and fit it for the model."""
+        if output.supplies_links:  # But not those that a server only gives back.
+            found = await asyncio.to_thread(
+                lambda: links.digests_in(output.text) - links.digests_in(arguments)
+            )
+            links.supply(self.change, self.session.space, found)
+        return await self.profile.toolbox.fit(output, self.caller)
 
     async def once(self, key: str, shown: str, prepare: Callable[[], Awaitable[Action]]) -> Output:
         key, seconds = f"hook {key}", self.engine.settings().limits.hook_seconds
@@ -235,11 +304,15 @@ class Turn:
             return Output(text, failed=failed)
         try:
             action = await asyncio.wait_for(prepare(), seconds)
-            await self.authorise(key, shown, action)
+            # What a hook does is its author's choice, which no outside text has dictated.
+            await self.authorise(key, shown, dataclasses.replace(action, consequences=()))
+            if action.reads_outside:
+                self.expose()
             output = await asyncio.wait_for(action.run(), seconds)
         except TimeoutError:
             raise ToolError(f"The hook was stopped after {seconds:g} seconds.") from None
-        output = await self.profile.toolbox.fit(output, self.caller)
+        if (output := await self.take_output(output)).outside:
+            self.expose()
         if not action.read_only:
             self.state.begun[key] = (output.text, output.failed)
             await self.save()
@@ -248,6 +321,8 @@ class Turn:
     # The people who wait
 
     def show(self, progress: Progress) -> None:
+        if isinstance(progress, Draft) and self.journal.holds_outside_text:
+            progress = dataclasses.replace(progress, exposed=True)
         self.profile.audience.show(self.session, self.state.askers, progress)
 
     def tell(self, text: Text) -> None:
@@ -275,18 +350,21 @@ class Turn:
         session, profile, role = self.session, self.profile, self.state.role
         events = self._inputs() if role is Role.EVENT else []
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
-        links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
+        own_links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
         by_alarm = {"alarm" in entry.details for entry in self._inputs()} == {True}
         return Caller(
             role,
             profile.acts_for or session.conversation,
             session.id,
-            links=links,
+            links=own_links,
             progress=self._tell_now,
             taskspace=profile.taskspace,
-            asker=self.state.askers[-1] if self.state.askers else None,
+            asker=self._asker.chat,
             by_alarm=by_alarm if profile.by_alarm is None else profile.by_alarm,
             run_id=profile.run_id,
+            sender=self.state.people[-1] if self.state.people else "",
+            exposed=self.journal.holds_outside_text,
+            may_connect=self._may_connect,
         )
 
     @property

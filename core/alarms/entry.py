@@ -104,6 +104,7 @@ class Alarm(Section):
     timezone: Zone | None = None
     feed_url: Annotated[str, Field(max_length=2000), AfterValidator(_feed_address)] | None = None
     guarded: bool = False  # The model chose `feed_url`, so it is checked even for the owner.
+    exposed: bool = False  # A model wrote it after reading outside text, so it counts as such.
     maker: Maker | None = None
     pinned: str | None = None  # The `trigger_time` that `at` was made from, to tell an edit.
     rung: bool = False  # Why a one-off is no longer active.

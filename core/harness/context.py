@@ -26,6 +26,7 @@ from core.tools.fetch import Fetch
 from core.tools.files.tool import FileSystem
 from core.tools.tool import Action, Caller, Output
 from core.workspace.paths import MOUNT, Place, View
+from core.workspace.provenance import Provenance
 from core.workspace.workspace import Workspace
 
 Progress = Callable[[str], None]  # Tells of a long wait at once; the log comes only at the end.
@@ -64,7 +65,12 @@ class Context:
         self.job, self.services, self.evaluator = job, services, evaluator
         self.task_id, self.env = job.run_id, dict(job.env)
         self.caller = Caller(
-            job.role, job.conversation, job.run_id, progress=lambda text: progress(self.words(text))
+            job.role,
+            job.conversation,
+            job.run_id,
+            progress=lambda text: progress(self.words(text)),
+            exposed=job.exposed,
+            may_connect=self._may_connect,
         )
         self.lines: list[str] = []
         self.files: list[str] = []
@@ -115,6 +121,8 @@ class Context:
         """Call the Fetch tool."""
         action = await self.services.fetch.prepare(arguments, self.caller)
         output = await self.perform(arguments, action)
+        if action.reads_outside:  # A later node may write it to a file.
+            await asyncio.to_thread(self._provenance.note_influence)
         return "\n\n".join([*output.instructions, output.text])
 
     async def run_script(self, script: str, seconds: float, shown: Json) -> Result:
@@ -124,6 +132,7 @@ class Context:
         if approval := (await self.services.bash.prepare({"command": ":"}, caller)).approval:
             self._use_approval(approval, shown)
         self.has_acted = True
+        await asyncio.to_thread(self._provenance.before_command, exposed=caller.exposed)
         result = await self.services.sandboxes.run(
             caller.space, script, seconds, approved=approval is not None, progress=caller.progress
         )
@@ -133,6 +142,9 @@ class Context:
 
     async def perform(self, shown: Json | str, action: Action) -> Output:
         """Run an action. Raises `ToolError` if it fails."""
+        for each in action.consequences if self.job.exposed else ():
+            if each.address:
+                self._use_approval(Approval(each.what, each.grant), shown, each.address)
         if action.approval:
             self._use_approval(action.approval, shown)
         self.has_acted |= not action.read_only
@@ -140,7 +152,15 @@ class Context:
             raise ToolError(output.text)
         return output
 
-    def _use_approval(self, approval: Approval, call: Json | str) -> None:
+    @property
+    def _provenance(self) -> Provenance:
+        return Provenance(self.services.home, self.caller.space)
+
+    async def _may_connect(self, host: str) -> None:
+        if self.job.exposed and host not in self.job.open_hosts:
+            raise ToolError(Text("confirmations.run_host", host=host))
+
+    def _use_approval(self, approval: Approval, call: Json | str, address: str = "") -> None:
         """Spend this call's approval. With none, end the attempt, so that an owner is asked."""
         what, shown = self.words(approval.what), self.words(approval.shown or as_text(call))
         digest = hashlib.sha256(f"{what}\n{shown}".encode()).hexdigest()[:32]
@@ -149,4 +169,4 @@ class Context:
         elif self.has_acted:  # The next attempt would repeat that side effect.
             raise Problem(Text("nodes.late_approval"))
         else:
-            raise ApprovalNeeded(NeedsApproval(what, shown, approval.grant, digest))
+            raise ApprovalNeeded(NeedsApproval(what, shown, approval.grant, digest, address))

@@ -58,6 +58,7 @@ def _index(connection: Connection, row: Row, forgotten: list[Fact]) -> int:
     text = (body.get("said" if row["kind"] == "input" else "text") or "")[:_MESSAGE_CHARACTERS]
     shelf = Shelf.open(connection, Space(row["space"]), talk=True)
     speaker = storable(body.get("name") or "")[:60]
+    outside = bool(body.get("outside"))
     for piece in _pieces(storable(text)):
         said = roots(terms(piece)) if forgotten else frozenset()
         rest = piece
@@ -65,7 +66,9 @@ def _index(connection: Connection, row: Row, forgotten: list[Fact]) -> int:
             if fact.may_be_in(said):
                 rest = without(rest, fact.is_stated_by)
         if rest:
-            entry = shelf.put(connection, row["kind"], rest, row["at"], speaker=speaker)
+            entry = shelf.put(
+                connection, row["kind"], rest, row["at"], speaker=speaker, outside=outside
+            )
             note_origin(connection, entry, row["session_id"], row["seq"])
     return len(text)
 

@@ -29,7 +29,7 @@ MOST_HITS = 30
 _MEMO_CHARACTERS = 2000
 _QUERY_CHARACTERS = 1000
 _MOST_MEMOS = 10_000  # In a chat that is not the owner's.
-_Memo = tuple[MemoKind, str, float, str]  # Its kind, text, time and gist.
+_Memo = tuple[MemoKind, str, float, str, bool]  # Its kind, text, time, gist and `outside`.
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Note:
     kind: MemoKind
     text: str
     time: str = ""  # Of an event; now, if empty.
+    outside: bool = False  # Outside text may have dictated it.
 
 
 @dataclass(frozen=True)
@@ -130,10 +131,11 @@ class Memory:
 
     async def recall(
         self, space: Space, query: str, top_k: int, *, date: str = "", session_id: str = ""
-    ) -> str:
-        """Search, and describe the hits for the model."""
+    ) -> tuple[str, bool]:
+        """Search, describe the hits for the model, and say whether any is outside text."""
         hits = await self.search(space, query, top_k, date=date, session_id=session_id)
-        return self.describe(hits) or "Nothing in this chat's memory matches. Try other words."
+        text = self.describe(hits) or "Nothing in this chat's memory matches. Try other words."
+        return text, any(hit.outside for hit in hits)
 
     def describe(self, hits: Sequence[Hit]) -> str:
         """Write one line for each hit, for the model."""
@@ -187,7 +189,7 @@ class Memory:
         if note.kind == "events":  # The same thing at another time is another event.
             when = datetime.fromtimestamp(at, zone)
             key = f"{when:%F %R}\n{key}" if note.time.strip() else f"{when:%F}\n{key}"
-        return note.kind, text, at, key
+        return note.kind, text, at, key, note.outside
 
     def _profile(self, space: Space) -> Profile:
         if space not in self._profiles:
@@ -230,7 +232,7 @@ class Memory:
 
 def _save(connection: Connection, space: Space, memo: _Memo, session_id: str) -> tuple[str, bool]:
     """Store a memo. Return its code, and whether it was there already."""
-    kind, text, at, key = memo
+    kind, text, at, key, outside = memo
     shelf = Shelf.open(connection, space)
     query = "SELECT id, kind FROM memories WHERE shelf = ? AND gist = ?"
     if known := connection.execute(query, (shelf.id, key)).fetchone():
@@ -240,7 +242,7 @@ def _save(connection: Connection, space: Space, memo: _Memo, session_id: str) ->
     elif shelf.entries >= _MOST_MEMOS and highest_role(space) < Role.OWNER:
         raise Problem(Text("memory.full", limit=_MOST_MEMOS))
     else:
-        entry = shelf.put(connection, kind, text, at, gist=key)
+        entry = shelf.put(connection, kind, text, at, gist=key, outside=outside)
     query = "UPDATE memories SET kind = ?, saved = ? WHERE id = ?"
     connection.execute(query, (kind, time.time(), entry))
     if (seq := chat_history.last_seq(connection, session_id)) is not None:

@@ -30,10 +30,12 @@ class Hit:
     text: str
     at: float
     speaker: str = ""
+    outside: bool = False  # Outside text may have dictated it.
 
     @classmethod
     def of(cls, row: Row) -> "Hit":
-        return cls(row["code"], row["kind"], row["text"], row["at"], row["speaker"])
+        speaker, outside = row["speaker"], bool(row["outside"])
+        return cls(row["code"], row["kind"], row["text"], row["at"], speaker, outside)
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,18 @@ class Shelf:
         *,
         gist: str | None = None,
         speaker: str = "",
+        outside: bool = False,
     ) -> int:
-        entry, words = self._free_id(connection, at), _stored_terms(text)
+        entry, code, words = (
+            self._free_id(connection, at),
+            _free_code(connection),
+            _stored_terms(text),
+        )
         connection.execute(
-            "INSERT INTO memories (id, code, shelf, kind, at, saved, gist, speaker, text, terms)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (entry, _free_code(connection), self.id, kind, at, at, gist, speaker, text, words),
+            "INSERT INTO memories"
+            " (id, code, shelf, kind, at, saved, gist, speaker, text, terms, outside)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (entry, code, self.id, kind, at, at, gist, speaker, text, words, outside),
         )
         # Not in the trigger: there, FTS5 would write a segment for every single entry.
         connection.execute("INSERT INTO memory_index (rowid, terms) VALUES (?, ?)", (entry, words))

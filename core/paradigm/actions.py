@@ -87,6 +87,8 @@ class Actions:
         assert isinstance(hook, MemoInjection)
         kinds = _MEMO_KINDS.get(hook.type, (hook.type,))
         memos = await self.memory.latest(turn.caller.space, kinds, hook.count)
+        if any(memo.outside for memo in memos):
+            turn.expose(this_turn=False)
         return Result(True, self.memory.describe(memos))
 
     async def _skill_info(self, hook: SkillInfo, turn: TurnView) -> Result:

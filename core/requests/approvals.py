@@ -186,7 +186,7 @@ class Approvals:
             pass
         action = ShownAction(
             chat_name=self._audience.name_of(conversation),
-            what=f"{approval.what.render(settings.language)}\n{fenced(_escape_invisible(shown))}",
+            what=f"{approval.what.render(settings.language)}\n{fenced(escape_invisible(shown))}",
             offer=approval.grant,
         )
         seconds = settings.limits.approval_seconds
@@ -231,6 +231,6 @@ def _question(request: ApprovalRequest, seconds: float, names: Sequence[str]) ->
     return dataclasses.replace(post, buttons=tuple(buttons))
 
 
-def _escape_invisible(text: str) -> str:
+def escape_invisible(text: str) -> str:
     """Spell out the characters that could hide or reorder text for whoever approves it."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

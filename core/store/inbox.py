@@ -37,11 +37,13 @@ class Input:
     sent_at: float | None = None  # By the messenger's clock, if it says.
     reminder: str = ""  # What an alarm says by itself, should the model give no answer.
     files: tuple[str, ...] = ()  # The paths in the workspace of those that came with it.
+    sender: str = ""  # The identity of the person who sent it, if that is known.
+    outside: bool = False  # It holds words that are not the person's or ours. An event always does.
 
     @classmethod
-    def report(cls, source: str, text: str) -> "Input":
-        """Make outside text for the next turn to see."""
-        return cls(uuid.uuid4().hex, "report", Role.EVENT, text, source)
+    def report(cls, source: str, text: str, *, outside: bool = True) -> "Input":
+        """Make a quotation for the next turn to see."""
+        return cls(uuid.uuid4().hex, "report", Role.EVENT, text, source, outside=outside)
 
 
 def message_key(sensor: str, chat_id: str, message_id: str | None, *purpose: str) -> str:

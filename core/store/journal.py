@@ -2,7 +2,9 @@
 
 A `prefix` entry fixes the system prompt and the tools. What is sent is the latest prefix, its
 summary, the earlier entries that it keeps, and every entry after it. An `amendment` replaces the
-text of one entry in what is sent. No entry is ever changed, and only retention deletes any.
+text of one entry in what is sent. An `outside` entry marks where outside text first came in; a
+summary may carry that text on, so the mark holds for the rest of the session. No entry is ever
+changed, and only retention deletes any.
 """
 
 import dataclasses
@@ -69,6 +71,7 @@ class Journal:
         self.session_id = session_id
         self.next_seq = 0
         self.key_id = ""
+        self.holds_outside_text = False
         self.sections: dict[str, str] = {}  # The system prompt's parts, as the model knows them.
         self._reset(Prefix(), [])
 
@@ -82,6 +85,7 @@ class Journal:
             (session_id,),
         ).fetchone()
         start, prefix = (latest["seq"], load(Prefix, latest["body"])) if latest else (0, Prefix())
+        journal.holds_outside_text = is_exposed(connection, session_id)
         kept = set(prefix.kept)
         journal.sections = prefix.sections
         journal._reset(prefix, [])
@@ -91,7 +95,7 @@ class Journal:
                 journal._amend(**json.loads(body))
             elif kind == "sections":
                 journal.sections = json.loads(body) if seq > start else journal.sections
-            elif kind != "prefix" and (seq >= start or seq in kept):
+            elif kind in get_args(Kind) and (seq >= start or seq in kept):
                 journal._add(_read_entry(seq, kind, body), under_this_prefix=seq >= start)
         return journal
 
@@ -121,6 +125,12 @@ class Journal:
         """Store a change to the system prompt's parts that the model need not be told of."""
         self._insert(change, "sections", sections)
         self.sections = sections
+
+    def mark_outside_text(self, change: Change) -> None:
+        """Record that outside text is in the context, from the next entry on."""
+        if not self.holds_outside_text:
+            self._insert(change, "outside", {})
+            self.holds_outside_text = True
 
     def amend(self, change: Change, seq: int, text: str) -> None:
         """Replace an entry's text, and drop its pictures, in what the model is sent."""
@@ -183,6 +193,15 @@ class Journal:
                 tokens += estimate_tokens(message) - estimate_tokens(entry.message)
         self._reset(self.prefix, entries)
         self.tokens = max(tokens, self.fixed_tokens)
+
+
+def is_exposed(connection: sqlite3.Connection, session_id: str, before: int = 2**62) -> bool:
+    """Tell whether a session had taken in outside text before its entry of that number."""
+    query = (
+        "SELECT 1 FROM journal INDEXED BY journal_outside"
+        " WHERE session_id = ? AND kind = 'outside' AND seq < ?"
+    )
+    return bool(connection.execute(query, (session_id, before)).fetchone())
 
 
 def entries_since(connection: sqlite3.Connection, session_id: str, seq: int) -> list[Entry]:

@@ -18,6 +18,7 @@ from core.sandbox.sandboxes import Sandboxes
 from core.sandbox.shell import Shells
 from core.tools.arguments import Arguments
 from core.tools.tool import Action, Caller, Output
+from core.workspace.provenance import Provenance
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Bash:
     spec = _Call.spec("Bash", _DESCRIPTION)
 
     def __init__(self, sandboxes: Sandboxes, home: Home) -> None:
-        self._sandboxes, self._shells = sandboxes, Shells(home)
+        self._sandboxes, self._home, self._shells = sandboxes, home, Shells(home)
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
@@ -57,6 +58,8 @@ class Bash:
         # What a sandboxed command exported must not shape one that is approved for the host.
         session = f"{caller.space.slug}/{caller.session_id}/{'host' if approved else 'sandbox'}"
         shell = await asyncio.to_thread(self._shells.load, session)
+        provenance = Provenance(self._home, caller.space)
+        outside = await asyncio.to_thread(provenance.before_command, exposed=caller.exposed)
         try:
             result = await self._sandboxes.run(
                 caller.space,
@@ -79,4 +82,8 @@ class Bash:
         if left.folder:
             remarks.append(f"Now in {left.folder}; FileSystem's paths still start at {WORKSPACE}")
         parts = [(said + result.stdout).rstrip("\n"), *(f"[{remark}]" for remark in remarks)]
-        return Output("\n".join(filter(None, parts)) or "(no output)", failed=result.ending != 0)
+        return Output(
+            "\n".join(filter(None, parts)) or "(no output)",
+            failed=result.ending != 0,
+            outside=outside,
+        )

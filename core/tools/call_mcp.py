@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from pydantic import Field
 
+from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Text
 from core.requests.approvals import Approval
+from core.requests.confirmations import Consequence
 from core.tools.arguments import Arguments
 from core.tools.mcp.servers import McpServers
 from core.tools.tool import Action, Caller, Output
@@ -43,9 +45,13 @@ class CallMcp:
             # An approval takes time, in which the server's entry may have been edited.
             current = await self._servers.find(server.name, caller.role)
             output = await current.call(tool.name, given.arguments, caller)
-            return replace(output, instructions=current.instructions)
+            return replace(output, instructions=current.instructions, supplies_links=True)
 
-        if self._servers.is_open(server.name, caller.role):
-            return Action(run, tool.read_only)
-        what = Text("mcp.approve_call", server=server.name, tool=tool.name)
-        return Action(run, tool.read_only, Approval(what, f"mcp {server.name}.{tool.name}"))
+        name, approval = f"{server.name}.{tool.name}", None
+        if not self._servers.is_open(server.name, caller.role):
+            what = Text("mcp.approve_call", server=server.name, tool=tool.name)
+            approval = Approval(what, f"mcp {name}")
+        what = Text("confirmations.mcp", server=inline(server.name), tool=inline(tool.name))
+        risk = Consequence("destructive" if tool.destructive else "way out", what, f"call {name}")
+        consequences = () if tool.read_only else (risk,)
+        return Action(run, tool.read_only, approval, consequences, reads_outside=True)

@@ -1,5 +1,6 @@
 """Cron: this chat's alarms and subscriptions."""
 
+import functools
 from typing import Literal
 
 from pydantic import Field
@@ -7,15 +8,24 @@ from pydantic import Field
 from core.alarms.alarms import SCHEDULE, Alarms
 from core.alarms.entry import Alarm
 from core.alarms.feed_finder import FeedFinder
+from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
-from core.base.texts import Problem
+from core.base.texts import Problem, Text
+from core.net.client import web_address
+from core.requests.confirmations import Consequence
 from core.tools.arguments import Arguments
 from core.tools.tool import Action, Caller, Output
 
 _ACTIVE_LEFT = "active was not applied. To pause or resume it, update with active and nothing else."
 _STILL_REPEATS = 'It still repeats. If the person wants that to end, update with repeat_rule "off".'
+_CHANGES = {
+    "add": "confirmations.alarm_add",
+    "update": "confirmations.alarm_update",
+    "delete": "confirmations.alarm_delete",
+}
+_SHOWN_CHARACTERS = 3000
 
 
 class CronArguments(Arguments):
@@ -49,7 +59,9 @@ class CronTool:
         if caller.role < Role.MEMBER:
             raise ToolError("A turn started by an event cannot use Cron. Go on without it.")
         given = CronArguments.parse(arguments)
-        if given.action == "add" or (given.action != "list" and not given.id):
+        if given.action == "list":
+            return Action(functools.partial(self._list, caller.space), read_only=True)
+        if given.action == "add" or not given.id:
             given.require("name")
         changed = given.model_dump(exclude={"action", "name", "id"}, exclude_none=True)
         # Some models fill in every argument: with a blank, or else with `none`, `false` or `true`.
@@ -73,16 +85,18 @@ class CronTool:
             except Problem as problem:
                 raise ToolError(str(problem.text)) from None
 
-        return Action(run, read_only=given.action == "list")
+        return Action(run, consequences=_consequences(given, changed))
+
+    async def _list(self, space: Space) -> Output:
+        alarms = await self._alarms.list(space)
+        text = "\n".join(map(self._describe, alarms)) or "This chat has no alarms or feeds."
+        return Output(text, outside=any(alarm.exposed for alarm in alarms))
 
     async def _perform(
         self, given: CronArguments, fields: Json, caller: Caller, is_filled: bool
     ) -> str:
         who = caller.role, caller.conversation
         name = given.id or given.name or ""
-        if given.action == "list":
-            alarms = await self._alarms.list(caller.space)
-            return "\n".join(map(self._describe, alarms)) or "This chat has no alarms or feeds."
         if given.action == "delete":
             alarm = await self._alarms.delete(caller.space, name)
             return f"Deleted [{alarm.id}] {alarm.title}"
@@ -93,6 +107,8 @@ class CronTool:
             fields |= {"feed_url": found[0].url, "guarded": True}
         if given.action == "add" or (given.id and given.name):
             fields["title"] = given.name
+        if caller.exposed and fields.keys() & {"title", "description"}:
+            fields["exposed"] = True
         if given.action == "add":
             fields.pop("active", None)
             alarm, verb = await self._alarms.add(*who, fields), "Stored"
@@ -139,3 +155,13 @@ class CronTool:
         if alarm.description:
             parts.append(" ".join(alarm.description.split())[:200])
         return f"[{alarm.id}] {alarm.title}: {'; '.join(parts)}"
+
+
+def _consequences(given: CronArguments, changed: Json) -> tuple[Consequence, ...]:
+    details = inline("; ".join(map(str, changed.values())), _SHOWN_CHARACTERS)
+    name = inline(given.name or given.id, _SHOWN_CHARACTERS)
+    what = Text(_CHANGES[given.action], name=name, details=details and f"({details})")
+    if not given.feed_url:
+        return (Consequence("lasting", what),)
+    url = web_address(given.feed_url if "://" in given.feed_url else f"https://{given.feed_url}")
+    return Consequence("lasting", what), Consequence.fetching(str(url), url.raw_host or "")

@@ -1,6 +1,7 @@
 """The Fetch tool: a page, a skill, or the tools of an MCP server."""
 
 import functools
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -11,6 +12,7 @@ from core.base.rights import Role
 from core.base.texts import Text
 from core.net.client import WebError, web_address
 from core.requests.approvals import Approval
+from core.requests.confirmations import Consequence
 from core.tools.arguments import Arguments
 from core.tools.mcp.servers import McpServers
 from core.tools.skills import LONGEST_SKILL, Skills
@@ -63,12 +65,18 @@ class Fetch:
         return Action(run, read_only=True, approval=approval)
 
     def _from_web(self, link: str, caller: Caller) -> Action:
-        url = str(web_address(link))
+        address = web_address(link)
+        url, ways_out = str(address), (Consequence.fetching(str(address), address.raw_host or ""),)
         if caller.role < Role.MEMBER and url not in map(_normal, caller.links):
             raise ToolError(
                 "While handling an event, only its own links can be fetched, unchanged."
             )
-        return Action(functools.partial(self._reader.read, url), read_only=True)
+
+        async def read() -> Output:
+            return replace(await self._reader.read(url), supplies_links=True)
+
+        consequences = ways_out if caller.role >= Role.MEMBER else ()
+        return Action(read, read_only=True, consequences=consequences, reads_outside=True)
 
     async def _skill(self, name: str) -> Output:
         return Output(await self._skills.read(name), extra_bytes=LONGEST_SKILL)

@@ -1,19 +1,23 @@
 """Memo: this chat's memory."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role
-from core.base.texts import Problem
+from core.base.texts import Problem, Text
 from core.memory.memory import KINDS, Memory, Note, Saved
+from core.requests.confirmations import Consequence
 from core.store.database import Change, Database
 from core.tools.arguments import Arguments
 from core.tools.tool import Action, Caller, Output
 
 _MOST_NOTES = 50
+_SHOWN_CHARACTERS = 6000
 
 
 def _as_list(value: Any) -> Any:
@@ -92,10 +96,13 @@ class MemoTool:
         if given.action == "forget" and not code:
             raise ToolError("forget needs id. Search first: each result begins with its [id].")
 
+        # What joins the profile is shown to the person, and is in every prompt anyway.
+        notes = [replace(n, outside=caller.exposed and n.kind != "user_profile") for n in notes]
+
         async def run() -> Output:
             try:
                 if given.action == "search":
-                    return Output(await self._search(query, caller))
+                    return await self._search(query, caller)
                 if given.action == "forget":
                     return Output(await self._forget(code, caller))
                 saved = await self._memory.add(caller.space, notes, caller.session_id)
@@ -103,13 +110,21 @@ class MemoTool:
             except Problem as problem:
                 raise ToolError(str(problem.text)) from None
 
-        return Action(run, read_only=given.action == "search")
+        facts = "; ".join(note.text for note in notes if note.kind == "user_profile")
+        if given.action == "forget":
+            what = Text("confirmations.forget", id=inline(code, 40))
+        elif given.action == "add" and facts:
+            what = Text("confirmations.profile", facts=inline(facts, _SHOWN_CHARACTERS))
+        else:
+            return Action(run, read_only=given.action == "search")
+        return Action(run, consequences=(Consequence("lasting", what),))
 
-    async def _search(self, query: Query, caller: Caller) -> str:
+    async def _search(self, query: Query, caller: Caller) -> Output:
         prompt, count, date = query.prompt or "", query.top_k or 8, query.date or ""
-        return await self._memory.recall(
+        text, outside = await self._memory.recall(
             caller.space, prompt, count, date=date, session_id=caller.session_id
         )
+        return Output(text, outside=outside)
 
     async def _forget(self, code: str, caller: Caller) -> str:
         change = Change()

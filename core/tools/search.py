@@ -26,7 +26,9 @@ _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b.
 
 
 class Recall(Protocol):
-    async def __call__(self, space: Space, query: str, top_k: int, *, session_id: str) -> str: ...
+    async def __call__(
+        self, space: Space, query: str, top_k: int, *, session_id: str
+    ) -> tuple[str, bool]: ...
 
 
 class _Arguments(Arguments):
@@ -64,13 +66,15 @@ class Search:
 
         async def run() -> Output:
             if given.route == "web":
-                return Output(await self._web(query, count))
+                return Output(await self._web(query, count), supplies_links=True)
             if given.route == "memory":
-                found = await self._recall(caller.space, query, count, session_id=caller.session_id)
-                return Output(found)
+                text, outside = await self._recall(
+                    caller.space, query, count, session_id=caller.session_id
+                )
+                return Output(text, outside=outside)
             return await self._local(given.route, query, count, caller)
 
-        return Action(run, read_only=True)
+        return Action(run, read_only=True, reads_outside=given.route == "web")
 
     async def _web(self, query: str, count: int) -> str:
         hits = await self._searcher.search(query, count)

@@ -15,6 +15,11 @@ from core.base.messages import Json, Picture, ToolSpec
 from core.base.rights import Role, Space
 from core.base.texts import Text
 from core.requests.approvals import Approval
+from core.requests.confirmations import Consequence
+
+
+async def _connect_freely(host: str) -> None:
+    return
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class Caller:
     asker: Target | None = None  # The chat that spoke last in the turn.
     by_alarm: bool = False  # An alarm started the turn, and no person has spoken in it.
     run_id: str = ""  # Of the run whose agent this is.
+    sender: str = ""  # The identity of the person who spoke last.
+    exposed: bool = False  # Its context holds outside text, which may have dictated the call.
+    # Waits, if need be for the person, until a command may reach a host. Raises `ToolError`.
+    may_connect: Callable[[str], Awaitable[None]] = _connect_freely
 
     @property
     def space(self) -> Space:
@@ -43,6 +52,8 @@ class Output:
     failed: bool = False
     extra_bytes: int = 0  # By how much it may pass `limits.tool_output_bytes`.
     instructions: tuple[str, ...] = ()  # Paragraphs that follow `text` unless the model has them.
+    outside: bool = False  # It holds outside text, though its action does not always read any.
+    supplies_links: bool = False  # The model cannot have put the addresses in it there.
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,8 @@ class Action:
     run: Callable[[], Awaitable[Output]]  # Cancelling it ends whatever it started.
     read_only: bool = False  # May run beside others, and again after a crash.
     approval: Approval | None = None
+    consequences: tuple[Consequence, ...] = ()
+    reads_outside: bool = False  # Whatever it gives is outside text, even an error.
 
     @classmethod
     def giving(cls, output: Output) -> "Action":

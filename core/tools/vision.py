@@ -19,7 +19,7 @@ class Vision:
         reading = await self._files.prepare({"action": "read", "path": path}, caller)
 
         async def look() -> Output:
-            if not (pictures := (await reading.run()).pictures):
+            if not (pictures := (read := await reading.run()).pictures):
                 raise ToolError(f"{path} is not a picture. Read it with FileSystem.")
             asked = UserMessage(question or "Describe this picture, with any text in it.", pictures)
             try:
@@ -31,6 +31,6 @@ class Vision:
                 raise ToolError(f"The vision model did not answer.{cause}") from None
             self._ledger.record(change := Change(), caller.space, caller.session_id, reply.usage)
             await self._db.commit(change)
-            return Output(reply.message.text)
+            return Output(reply.message.text, outside=read.outside)
 
         return dataclasses.replace(reading, run=look)

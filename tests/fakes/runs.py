@@ -179,6 +179,7 @@ class Rig:
             waits=self.waits,
             requests=requests,
             approvals=parts.approvals,
+            confirmations=parts.confirmations,
             watcher=self.watcher,
         )
         self.executors = Executors(needs)

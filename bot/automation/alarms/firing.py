@@ -65,14 +65,31 @@ class AlarmFiring:
         self._retiring = rung
 
     async def wake(
-        self, change: Change, place: Destination, role: Role, title: str, task: str, due: Due
+        self,
+        change: Change,
+        place: Destination,
+        role: Role,
+        title: str,
+        task: str,
+        due: Due,
+        *,
+        outside: bool = False,
     ) -> None:
         text = "An alarm is due. Do what it says, or remind the person of it."
         if due.late:
             text += f" It is late: it was due at {self._shown(due)}. Say so."
         text = f"{text}\n\n{title}\n{task}".strip()
         key, role = f"{due.key} {place.conversation.key}", min(role, highest_role(place.space))
-        item = Input(key, "alarm", role, text, title, place.target, reminder=f"{title} {task}")
+        item = Input(
+            key,
+            "alarm",
+            role,
+            text,
+            title,
+            place.target,
+            reminder=f"{title} {task}",
+            outside=outside,
+        )
         await self.destinations.submit(change, place, item)
 
     def _slot(self, alarm: Alarm, written: float) -> Slot:
@@ -101,7 +118,15 @@ class AlarmFiring:
         elif alarm.graph:
             await self._run(change, place, alarm, due)
         else:
-            await self.wake(change, place, alarm.role, alarm.title, alarm.description, due)
+            await self.wake(
+                change,
+                place,
+                alarm.role,
+                alarm.title,
+                alarm.description,
+                due,
+                outside=alarm.exposed,
+            )
         if alarm.rights is Role.OWNER:
             return None
         # The tool refuses a shorter gap, but the limit may have been raised since.

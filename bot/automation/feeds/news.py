@@ -21,6 +21,7 @@ from core.base.conversation import Conversation, FeedReading, read_conversation
 from core.base.rights import Role
 from core.base.texts import Text, render
 from core.models.model import ModelError
+from core.store import links
 from core.store.database import Change
 from core.store.inbox import Input
 from core.store.sessions import Session
@@ -61,6 +62,9 @@ class News(Audience):
         ]
         statement = "INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?, ?)"
         change.call(lambda db: db.executemany(statement, rows)).then(self._mark_waiting)
+        found = links.digests_in(text)
+        for space in (place.space, FeedReading(place.conversation).space):
+            links.supply(change, space, found)
 
     def release(self, change: Change, batch: str) -> None:
         change.sql("UPDATE news SET state = 'ready' WHERE batch = ? AND state = 'held'", batch)

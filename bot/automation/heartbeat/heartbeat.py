@@ -21,6 +21,7 @@ from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile, read_text
 from core.config.home import Home
+from core.store import links
 from core.store.database import Change, StoreError
 from core.store.inbox import Input
 from core.store.sessions import Session
@@ -83,10 +84,14 @@ class Heartbeat:
         if await self.rounds.tokens_left() <= 0:
             raise BudgetSpent(Text("heartbeat.budget_spent"))
         text = await asyncio.to_thread(self._orders)
+        links.supply(change, HEARTBEAT.space, links.digests_in(text))
+        outside = await self.rounds.are_reports_exposed()
         if reports := await self.rounds.latest_reports():
             text += "\n\n# Your latest reports, not to be repeated\n" + "\n---\n".join(reports)
         session = await self.engine.sessions.begin(change, HEARTBEAT, "Heartbeat")
-        item = Input(uuid.uuid4().hex, "alarm", Role.OWNER, text, "heartbeat", asker)
+        item = Input(
+            uuid.uuid4().hex, "alarm", Role.OWNER, text, "heartbeat", asker, outside=outside
+        )
         self.engine.inbox.submit(change, session, item)
 
     async def _ring(self, change: Change, due: Due) -> float | None:

@@ -24,6 +24,7 @@ from core.store.key_values import KeyValues
 from core.store.sessions import Session
 
 _REPORTS = "heartbeat reports"
+_EXPOSED = "heartbeat reports exposed"
 _REPORTS_KEPT = 5
 _MODEL_CALLS = 30
 _WINDOW = 40_000
@@ -72,6 +73,10 @@ class Rounds(Audience):
     async def latest_reports(self) -> list[str]:
         return list(json.loads(await self._key_values.get(_REPORTS) or "[]"))
 
+    async def are_reports_exposed(self) -> bool:
+        """Tell whether outside text may have dictated the latest reports."""
+        return await self._key_values.get(_EXPOSED) is not None
+
     async def answer(
         self,
         change: Change,
@@ -85,9 +90,13 @@ class Rounds(Audience):
         if report and not says_nothing(outcome.last_words or report):
             heading = Text("heartbeat.report", text=report)
             await chats.answer(change, session, (), Outcome(notice=heading), None)
-            await self._destinations.quote(change, OWNERS_PLACE, "heartbeat", report)
+            await self._destinations.quote(
+                change, OWNERS_PLACE, "heartbeat", report, outside=outcome.exposed
+            )
             reports = [*await self.latest_reports(), clipped(report, 600)][-_REPORTS_KEPT:]
             self._key_values.set(change, _REPORTS, json.dumps(reports))
+            if outcome.exposed:  # Each later round reads the reports, and so passes that on.
+                self._key_values.set(change, _EXPOSED)
         elif outcome.stop == "end_turn" or isinstance(outcome.problem, EmptyAnswer):
             return
         elif outcome.notice and askers:

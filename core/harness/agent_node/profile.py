@@ -66,6 +66,7 @@ class NodeProfiles:
             audience.checks,
             self.chat.toolbox,
             audience,
+            answers_in_chat=False,
             acts_for=task.chat,
             taskspace=task.taskspace,
             by_alarm=task.by_alarm,
@@ -113,7 +114,11 @@ class _NodeAudience(Audience):
         change.sql(
             "UPDATE run_agents SET ending = ? WHERE conversation = ? AND NOT EXISTS"
             " (SELECT 1 FROM inbox WHERE session_id = ? AND body IS NOT NULL)",
-            *(dump(await self._ending(outcome)), session.conversation.key, session.id),
+            *(
+                dump(await self._ending(outcome) | {"exposed": outcome.exposed}),
+                session.conversation.key,
+                session.id,
+            ),
         )
         change.then(self._wake)
 

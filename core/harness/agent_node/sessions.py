@@ -20,6 +20,7 @@ from core.harness.agent_node.task import NodeTask
 from core.harness.execution.job import Failed, Job, NeedsAnswer
 from core.harness.execution.state import RunState
 from core.harness.runs.records import Push, Question, Run
+from core.store import links
 from core.store.database import Change
 from core.store.inbox import Input
 from core.store.sessions import Session
@@ -59,6 +60,8 @@ class Agents:
         used = await self.engine.ledger.totals(session.space, session_id=session.id)
         record.tokens = used.prompt + used.output
         ending: Json = json.loads(stored)
+        if ending.pop("exposed", False):
+            run_state.run = dataclasses.replace(run_state.run, exposed=True)
         if "question" in ending:
             return NeedsAnswer(Question(ending["question"]))
         return Failed(ending["error"]) if "error" in ending else ending
@@ -94,7 +97,10 @@ class Agents:
         # The service's secrets are masked for the model, but not what the graph chose to send.
         text, pictures = node_task.task(job.inputs.get("messages"))
         task = _input(session, run, Push("task", run_state.secrets.mask(text)))
-        self._submit(change, session, dataclasses.replace(task, pictures=pictures))
+        if not run.exposed:  # No model that had read outside text has had a hand in them.
+            links.supply(change, run.space, await asyncio.to_thread(links.digests_in, task.text))
+        outside = run.exposed or run_state.plan.is_fed_from_outside(job.node_id)
+        self._submit(change, session, dataclasses.replace(task, pictures=pictures, outside=outside))
         return session
 
     def _submit(self, change: Change, session: Session, item: Input) -> None:
@@ -109,4 +115,5 @@ def _key(session: Session, key: str) -> str:
 
 
 def _input(session: Session, run: Run, push: Push) -> Input:
-    return Input(_key(session, push.key), "message", run.role, push.text, asker=run.target)
+    key, sender = _key(session, push.key), "".join(run.people[:1])
+    return Input(key, "message", run.role, push.text, asker=run.target, sender=sender)

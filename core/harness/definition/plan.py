@@ -13,12 +13,13 @@ from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.config.document import Document
 from core.config.schema import suggestion
-from core.harness.definition.graph import Edge, Fault, Graph
+from core.harness.definition.graph import Edge, Fault, Graph, Node
 from core.harness.definition.lint import lints_in
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import TRIGGER, Ports
 from core.harness.runs.records import NodeRecord
 
+_READERS = ("file_reader", "text_file_reader")
 _MOST_TOLD = 50
 _MOST_LINTS = 10
 _MOST_COMPARED = 200  # Looking for a near miss among more names than this is slow.
@@ -93,6 +94,30 @@ class Plan:
     def lints(self) -> list[Fault]:
         """List the likely mistakes in a plan that has been checked. The first use blocks."""
         return list(itertools.islice(lints_in(self.graph, self.types), _MOST_LINTS))
+
+    @property
+    def has_side_effects(self) -> bool:
+        return any(self.types[n.type].schema.side_effects for n in self.graph.nodes.values())
+
+    @property
+    def reads_outside(self) -> bool:
+        """Whether a node of it can bring in a page, a file or a program's output."""
+        return any(
+            self._reads_outside(n) or n.type == "agent_loop" for n in self.graph.nodes.values()
+        )
+
+    def is_fed_from_outside(self, node: str) -> bool:
+        """Tell whether such a node leads to this one. An agent says for itself what it has read."""
+        seen, todo = set[str](), [node]
+        while todo:
+            sources = {edge.source for edge in self.graph.into[todo.pop()]} - seen
+            seen |= sources
+            todo += sources
+        return any(self._reads_outside(self.graph.nodes[each]) for each in seen)
+
+    def _reads_outside(self, node: Node) -> bool:
+        kind = self.types.get(node.type)
+        return not (kind and kind.built_in) or kind.schema.side_effects or node.type in _READERS
 
     @property
     def warnings(self) -> list[Text]:

@@ -1,12 +1,14 @@
 """Takes one node through its attempts, and the approvals and waits that lie between them."""
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from core.base.errors import ToolError
 from core.base.messages import Json
+from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.job import (
@@ -20,8 +22,10 @@ from core.harness.execution.job import (
 )
 from core.harness.execution.slots import Slots
 from core.harness.execution.state import RunState
-from core.harness.runs.questions import obtain
+from core.harness.runs.questions import obtain, waiter_of
 from core.requests.approvals import Approval
+from core.requests.confirmations import Asker, Consequence, Exposure
+from core.store import links
 
 log = logging.getLogger(__name__)
 
@@ -85,24 +89,38 @@ class ActiveNode:
     async def _attempt(self) -> Result:
         await self._begin()
         job = self._job()
+        if job.exposed:
+            granted = await self.needs.confirmations.open_hosts(job.conversation.space)
+            named = links.hosts_in(dump(job.config))
+            job = dataclasses.replace(job, open_hosts=(*granted, *named))
         if not job.in_doubt and (await self.needs.types.find(job.type)).schema.side_effects:
             self.run_state.edit(self.node).begun = True
             await self.saved()
         return await self.needs.runner.run(job, self._remark)
 
     async def _get_approval(self, needed: NeedsApproval) -> None:
-        """Ask an owner, holding no slot meanwhile. Raises `ToolError` if they do not agree."""
+        """Ask whoever may allow it, holding no slot. Raises `ToolError` if they do not agree."""
         run_state, record = self.run_state, self.run_state.nodes[self.node]
         if len(record.approved) >= _MOST_APPROVALS:
             raise Problem(Text("harness.many_approvals", limit=_MOST_APPROVALS))
         run_state.edit(self.node).begun = False
-        run_state.log(self.node, self.needs.words(Text("harness.awaits_approval")))
-        self._stand_aside()
-        await self.saved()
-        approval = Approval(Text("config.lines", lines=needed.what), needed.grant)
-        key = f"{record.attempt} {len(record.approved) + 1}"
-        await obtain(self.needs.approvals, run_state.run, self.node, key, approval, needed.shown)
+        run, confirmations = run_state.run, self.needs.confirmations
+        key, what = f"{record.attempt} {len(record.approved) + 1}", Text.lines([needed.what])
+        way_out = [Consequence("way out", what, needed.grant, needed.address)]
+        if not needed.address:
+            await self._await_people(Text("harness.awaits_approval"))
+            approval = Approval(what, needed.grant)
+            await obtain(self.needs.approvals, run, self.node, key, approval, needed.shown)
+        elif await confirmations.unconfirmed(way_out, Exposure.THIS_TURN, run.space):
+            await self._await_people(Text("confirmations.awaited"))
+            waiter, asker = waiter_of(run, self.node), Asker(run.target, run.people)
+            await confirmations.obtain(f"{waiter.id} {key}", way_out, needed.shown, waiter, asker)
         run_state.approve(self.node, needed.digest)
+        await self.saved()
+
+    async def _await_people(self, note: Text) -> None:
+        self.run_state.log(self.node, self.needs.words(note))
+        self._stand_aside()
         await self.saved()
 
     async def _wait(self, name: str, details: Json) -> Json | NeedsAnswer | Failed:
@@ -147,6 +165,7 @@ class ActiveNode:
             approved=record.approved,
             resumed=record.resumed,
             in_doubt=record.begun,
+            exposed=run.exposed,
         )
 
     def _remark(self, text: str) -> None:

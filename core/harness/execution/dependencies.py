@@ -16,6 +16,7 @@ from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.records import Run
 from core.harness.runs.store import RunStore
 from core.requests.approvals import Approvals
+from core.requests.confirmations import Confirmations
 from core.requests.requests import Requests
 from core.store.database import Change, Database
 
@@ -53,6 +54,7 @@ class Dependencies:
     waits: Mapping[str, Wait]  # By the name that `Suspended` gives.
     requests: Requests
     approvals: Approvals
+    confirmations: Confirmations
     watcher: Watcher
 
     def words(self, text: Text) -> str:

@@ -150,6 +150,7 @@ class Executor:
             active.stop()
         if active or node in self._state.news.nodes:
             self._needs.approvals.withdraw(self._change, waiter_of(self._state.run, node).id)
+            self._needs.confirmations.withdraw(self._change, waiter_of(self._state.run, node).id)
 
     def _abandon(self, nodes: Iterable[str]) -> None:
         """Stop these nodes, and with the next commit whatever they have been suspended on."""

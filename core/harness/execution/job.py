@@ -35,6 +35,10 @@ class Job:
     # It has side effects, and was handed over before the service stopped. The runner gives the
     # result if it has one, or else fails it. It must not run it again.
     in_doubt: bool = False
+    # Outside text may have dictated its inputs. A fetch then needs a confirmation, and a command
+    # may connect only to `open_hosts`.
+    exposed: bool = False
+    open_hosts: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -73,6 +77,7 @@ class NeedsApproval(_Report):
     shown: str  # The action's exact arguments.
     grant: str  # As in `Approval`.
     digest: str  # Of this very action, so that the approval covers no other.
+    address: str = ""  # If so, it is a fetch for the run's own people to confirm.
 
 
 @dataclass(frozen=True)

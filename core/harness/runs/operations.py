@@ -15,6 +15,7 @@ from core.base.chat import inline
 from core.base.ids import short_id
 from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
+from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.config.schema import suggestion
 from core.config.secrets import Secrets
@@ -40,6 +41,7 @@ from core.harness.values import as_json
 from core.requests.approvals import Approval
 from core.requests.request import Answer
 from core.requests.requests import Requests
+from core.store import links
 from core.store.database import Change
 
 _MOST_PUSHES = 100
@@ -113,7 +115,15 @@ class Runs:
             admitted=approved or not self.approval_for(plan.graph.name, actor),
             by_model=actor.is_model,
             depth=actor.depth,
+            exposed=actor.exposed,
+            people=tuple(filter(None, [actor.identity or actor.on_behalf_of])),
+            reads_outside=plan.reads_outside,
         )
+        peoples_words = [plan.graph.data, {} if actor.exposed else given]
+        found = await asyncio.to_thread(
+            lambda: links.digests_in(dump(peoples_words).replace("\\n", " "))
+        )
+        links.supply(change, run.space, found)
         self._store.keep(change, plan)
         self._store.add(change, run, given)
         change.then(lambda: self._staged.discard(run_id))

@@ -35,6 +35,8 @@ class Actor:
     is_model: bool = False
     by_alarm: bool = False
     depth: int = 0  # For a run's agent, one more than that run's.
+    exposed: bool = False  # A model, whose context holds outside text.
+    on_behalf_of: str = ""  # For a model, the identity of the person who spoke last.
 
     @property
     def space(self) -> Space:
@@ -73,6 +75,11 @@ class Run:
     depth: int = 0  # How many runs' agents, one after another, have led to it.
     held: int = 0  # The number of the order that waits for an owner's approval to revive it.
     was: State | None = None  # Its state before that order.
+    exposed: bool = (
+        False  # A model that had read outside text gave its inputs, or some value since.
+    )
+    reads_outside: bool = True  # Its graph has a node that can bring in outside text.
+    people: tuple[str, ...] = ()  # Whom it works for, and who confirms its actions.
 
     @property
     def space(self) -> Space:

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from core.agent.markup import clipped
+from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role
+from core.base.texts import Text
 from core.harness.definition.inputs import checked_inputs
 from core.harness.definition.library import Graphs
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor, Run, State
 from core.harness.tool.authoring import Authoring
+from core.requests.confirmations import Consequence
 from core.store.database import Change, Database
 from core.tools.task import TASK_SPEC, TaskArguments
 from core.tools.tool import Action, Caller, Output
@@ -41,7 +44,13 @@ class TaskTool:
         place = caller.role, caller.conversation
         depth = (await self.runs.find(caller.run_id, None)).depth + 1 if caller.run_id else 0
         actor = Actor(
-            *place, target=caller.asker, is_model=True, by_alarm=caller.by_alarm, depth=depth
+            *place,
+            target=caller.asker,
+            is_model=True,
+            exposed=caller.exposed,
+            on_behalf_of=caller.sender,
+            by_alarm=caller.by_alarm,
+            depth=depth,
         )
         content = given.content
         text = json.dumps(content, ensure_ascii=False) if isinstance(content, dict) else content
@@ -76,11 +85,16 @@ class TaskTool:
             await self.db.commit(change)
             return Output(_line(await self.runs.find(run.id, None)))
 
-        return Action(steer)
+        if given.action == "kill":
+            return Action(steer)
+        # The node takes an instruction as its own person's, and may act on it in any way.
+        what = Text("confirmations.steer", id=run.id, node=inline(given.node_id))
+        return Action(steer, consequences=(Consequence("way out", what),))
 
     async def _start(self, given: TaskArguments, actor: Actor) -> Action:
         given.require("graph_name")
-        graph = (await self.graphs.plan(given.graph_name or "")).graph
+        plan = await self.graphs.plan(given.graph_name or "")
+        graph = plan.graph
         checked_inputs(graph, given.inputs, as_text=True)  # Before an owner is troubled.
 
         async def start() -> Output:
@@ -95,7 +109,12 @@ class TaskTool:
                 " themselves, and you will be shown them, so do not wait or poll."
             )
 
-        return Action(start, approval=self.runs.approval_for(graph.name, actor))
+        lasting = Consequence("lasting", Text("confirmations.graph", graph=inline(graph.name)))
+        return Action(
+            start,
+            approval=self.runs.approval_for(graph.name, actor),
+            consequences=(lasting,) if plan.has_side_effects else (),
+        )
 
     async def _list_graphs(self) -> Output:
         lines = []
@@ -131,7 +150,8 @@ class TaskTool:
         if node:
             values = dict(zip(("inputs", "outputs"), await runs.values(run, node), strict=True))
         lines += [f"{line.node}: {line.text}" for line in (await runs.log(run, node))[-_LOG_LINES:]]
-        return Output("\n".join([*lines, json.dumps(values, ensure_ascii=False)]))
+        text = "\n".join([*lines, json.dumps(values, ensure_ascii=False)])
+        return Output(text, outside=run.exposed or run.reads_outside)
 
 
 def _line(run: Run) -> str:

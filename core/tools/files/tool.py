@@ -5,24 +5,29 @@ import collections
 import hashlib
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 from core.base import disk
+from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
 from core.base.tasks import uninterrupted
+from core.base.texts import Text
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.settings import Settings
 from core.requests.approvals import Approval
+from core.requests.confirmations import Consequence
 from core.tools import documents
 from core.tools.files.access import Access
 from core.tools.files.call import READING, Call, Request
 from core.tools.files.changes import Changes
 from core.tools.tool import Action, Caller, Output
 from core.workspace.history import History
-from core.workspace.paths import MOUNT
-from core.workspace.rules import FileRules
+from core.workspace.paths import MOUNT, Zone
+from core.workspace.provenance import Provenance, is_foreign
+from core.workspace.rules import FileRules, Permission
 from core.workspace.workspace import Workspace
 
 _DESCRIPTION = (
@@ -97,8 +102,10 @@ class FileSystem:
                 try:
                     call = await asyncio.to_thread(admit, await self._rules.current(), stopped)
                     limits = self._settings().limits
+                    outside, trusted = await asyncio.to_thread(self._trace, call, caller)
                     if reads:
-                        return await call.look(limits, self._convert)
+                        output = await call.look(limits, self._convert)
+                        return replace(output, outside=outside, supplies_links=trusted)
                     workspace = Workspace(self._home, caller.space, self._settings)
                     changes = Changes(call.access, workspace, history, limits, keep=undoable)
                     # Once `stopped` is set, the thread takes its change back.
@@ -107,7 +114,32 @@ class FileSystem:
                 finally:
                     stopped.set()
 
-        return Action(run, reads, Approval(asked.question, grant="") if asked.to_approve else None)
+        approval = Approval(asked.question, grant="") if asked.to_approve else None
+        written = [p for p, need in asked.places if need is Permission.WRITABLE]
+        if not (on_host := [inline(p.shown, 1000) for p in written if p.zone is Zone.HOST]):
+            return Action(run, reads, approval)
+        what = Text("confirmations.host_file", action=request.action, paths=", ".join(on_host))
+        return Action(run, reads, approval, (Consequence("lasting", what),))
+
+    def _trace(self, call: Call, caller: Caller) -> tuple[bool, bool]:
+        """Say whether a call reads outside text, and whether the links in it count as given.
+
+        A change that may spread outside text is recorded first. This blocks.
+        """
+        provenance, source = Provenance(self._home, caller.space), call.places[:1]
+        outside = any(
+            is_foreign(place.real)
+            if place.zone is Zone.HOST
+            else place.zone is Zone.WORKSPACE and provenance.may_hold_outside_text(place.real)
+            for place, _ in source
+        )
+        if call.action not in READING:
+            if caller.exposed or (outside and call.action in ("move", "copy")):
+                provenance.note_influence()
+            return False, False
+        if call.action not in ("read", "read_whole", "search"):
+            return False, False
+        return outside, call.action != "search" and not provenance.is_influenced(source[0][0].real)
 
     async def _convert(self, raw: bytes, name: str) -> str:
         """Convert a document, and remember it: it is likely to be read on from the next offset."""

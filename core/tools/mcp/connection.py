@@ -41,6 +41,7 @@ class McpTool:
     description: str
     schema: Json
     read_only: bool
+    destructive: bool = False  # Only if its server says so outright.
 
     @property
     def arguments(self) -> str:
@@ -192,9 +193,13 @@ class Connection:
                     raise
                 return  # It offers only resources or prompts.
             for tool in page.tools:
-                read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+                marks = tool.annotations
+                read_only = bool(marks and marks.read_only_hint)
+                destructive = bool(marks and marks.destructive_hint and not read_only)
                 description = (tool.description or tool.title or "").strip()
-                tools[tool.name] = McpTool(tool.name, description, tool.input_schema, read_only)
+                tools[tool.name] = McpTool(
+                    tool.name, description, tool.input_schema, read_only, destructive
+                )
             count += len(page.tools) or 1
             if not (cursor := page.next_cursor) and count <= _MOST_TOOLS:
                 self.tools = tools
