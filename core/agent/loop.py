@@ -5,6 +5,7 @@ from core.agent.calls import run_calls
 from core.agent.ending import conclude, out_of_steps
 from core.agent.outcome import Outcome
 from core.agent.turn import Turn
+from core.base.shares import working_for
 
 
 async def run_turn(turn: Turn) -> Outcome:
@@ -13,11 +14,13 @@ async def run_turn(turn: Turn) -> Outcome:
         reply = turn.reply
         if reply is None:
             turn.take_new_input()
-            await turn.gather_hints()
-            reply = await ask_model(turn)
-        if reply.tool_calls:
-            await run_calls(turn)
-        if outcome := await conclude(turn, reply):
-            return outcome
+        with working_for(turn.claimant):
+            if reply is None:
+                await turn.gather_hints()
+                reply = await ask_model(turn)
+            if reply.tool_calls:
+                await run_calls(turn)
+            if outcome := await conclude(turn, reply):
+                return outcome
         turn.next_epoch()
     return out_of_steps(turn)

@@ -21,6 +21,7 @@ from core.base.errors import ToolError
 from core.base.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from core.base.rights import Role
 from core.base.serialization import dump
+from core.base.shares import Claimant
 from core.base.texts import Text
 from core.models.model import ChatRole, ModelError, Reply
 from core.requests.confirmations import Asker, Consequence, Exposure
@@ -366,6 +367,12 @@ class Turn:
             exposed=self.journal.holds_outside_text,
             may_connect=self._may_connect,
         )
+
+    @property
+    def claimant(self) -> Claimant:
+        """Whose shares the turn uses: those of the person who spoke last."""
+        speaker = self.state.people[-1] if self.state.people else ""
+        return self.engine.settings().claimant(self.state.role, self.session.space, speaker)
 
     @property
     def epoch(self) -> int:

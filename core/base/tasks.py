@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hasha
 from typing import Any, Generic, TypeVar
 
 from core.base.backoff import Backoff
+from core.base.shares import SERVICE, working_for
 from core.base.texts import Problem
 
 log = logging.getLogger(__name__)
@@ -120,7 +121,8 @@ class Workers(Generic[Key]):
         if not self._tasks.closed:
             self._woken.add(key)
             if key not in self._running:
-                self._running[key] = self._tasks.start(self._serve(key))
+                with working_for(SERVICE):  # Not for whoever happens to wake it.
+                    self._running[key] = self._tasks.start(self._serve(key))
 
     def cancel(self, key: Key) -> None:
         """Cancel a key's call and forget its wakes. A later wake waits for that call to end."""

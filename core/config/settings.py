@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from core.base.rights import Role, Space, highest_role
+from core.base.shares import Claimant
 from core.base.texts import Language, Text
 from core.config.document import Bounds
 from core.config.schema import Invalid, Section, suggestion
@@ -177,6 +178,10 @@ class Settings(Section):
     @property
     def zone(self) -> zoneinfo.ZoneInfo:
         return zoneinfo.ZoneInfo(self.timezone)
+
+    def claimant(self, role: Role, space: Space, speaker: str = "") -> Claimant:
+        """Say whom work is for. An owner is one in a group too, whatever their rights there."""
+        return Claimant(Role.OWNER if speaker in self.owners else role, space, speaker)
 
     def allowance(self, space: Space) -> Allowance:
         """Say what a space may use."""
