@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from bot.market.kinds import NotFound, Unreachable
 from core.base.messages import Json
 from core.base.texts import Language, Problem, Text, render
-from core.config.document import parse_json
+from core.config.document import check_size, parse_json
 from core.config.files import JsonFile, plain_text
 from core.config.schema import M, validate
 from core.config.secrets import Secrets
@@ -82,7 +82,9 @@ def faults_of(request: web.Request, faults: Sequence[Fault]) -> list[Json]:
 
 async def text_of(request: web.Request) -> str:
     try:
-        return plain_text(await request.read())
+        raw = await request.read()
+        check_size("request", len(raw), request.app[SETTINGS].value.limits.bounds)
+        return plain_text(raw)
     except (UnicodeError, web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise Problem(Text("service.body_not_text")) from None
 

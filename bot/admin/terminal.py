@@ -12,6 +12,8 @@ from aiohttp import WSMsgType, web
 from bot.gateway.rpc import Protocol
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import TERMINAL, Sensor
+from core.base.json_weight import is_surely_light, outweighs
+from core.base.lines import HEAD_BYTES, TooLong, most_weight
 from core.base.messages import Json
 from core.base.serialization import dump
 
@@ -45,7 +47,9 @@ class Terminals:
         try:
             async for frame in socket:
                 if frame.type is WSMsgType.TEXT:
-                    await self._protocol.receive(self._link, frame.data.encode(), respond)
+                    await self._protocol.receive(
+                        self._link, await self._line_of(frame.data), respond
+                    )
         finally:
             self._sockets.discard(socket)
             if not self._sockets:
@@ -56,6 +60,12 @@ class Terminals:
 
     async def close(self) -> None:
         await asyncio.gather(*(socket.close() for socket in self._sockets))
+
+    async def _line_of(self, text: str) -> bytes | TooLong:
+        most = most_weight(self._line_bytes)
+        if is_surely_light(len(text), most) or not await asyncio.to_thread(outweighs, text, most):
+            return text.encode()
+        return TooLong(text[:HEAD_BYTES].encode(), is_heavy=True)
 
     async def _write(self, line: bytes) -> None:
         for socket in list(self._sockets):

@@ -18,6 +18,7 @@ from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import TERMINAL
 from bot.sensor_protocol.messages import Ack
 from core.base.chat import Target
+from core.base.json_fields import parse_line
 from core.base.lines import TooLong
 from core.base.messages import Json
 from core.base.tasks import Tasks
@@ -67,7 +68,7 @@ class Protocol:
             await self._refuse_long(link, line, respond)
             return True
         try:
-            message = json.loads(line)
+            message = parse_line(line)
         except (ValueError, RecursionError):
             return False
         if not isinstance(message, dict):
@@ -119,6 +120,8 @@ class Protocol:
     async def _refuse_long(self, link: Link, line: TooLong, respond: Respond) -> None:
         name, limit = link.sensor.name, self._settings().limits.line_bytes
         text = Text("sensors.line_too_long", name=name, limit=limit)
+        if line.is_heavy:
+            text = Text("sensors.line_too_heavy", name=name)
         self._notices.tell_once(f"long line {name}", text)
         if found := _ID.search(line.head):
             with contextlib.suppress(ConnectionError, ValueError):

@@ -1,9 +1,20 @@
 """Reads JSON from outside, where no field can be trusted to have its documented type."""
 
+import json
 import math
 from typing import Any
 
+from pydantic_core import from_json
+
 _DEEPEST = 64
+
+
+def parse_line(line: bytes) -> Any:
+    """Parse a line of a protocol. Raises `ValueError` or `RecursionError`."""
+    try:
+        return from_json(line, cache_strings="keys")  # It makes no copy of the line as text.
+    except ValueError:
+        return json.loads(line)  # It forgives lone surrogates, deep nesting and a byte order mark.
 
 
 def text_in(value: object) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from core.base.json_weight import outweighs
 from core.base.serialization import dump
 from core.base.texts import Problem, Text
 
@@ -15,11 +16,23 @@ if TYPE_CHECKING:
 
 Location = Sequence[str | int]
 
+_HEAVIEST_LOCATED = 4 * 2**20  # A fault in a heavier text is told without its line.
+
 
 @dataclass(frozen=True)
 class Bounds:
     size: int = 5 * 2**20
     depth: int = 64
+
+    @property
+    def weight(self) -> int:
+        """The memory that parsed JSON may take: by default enough for 490,000 values."""
+        return 12 * max(self.size, Bounds.size)
+
+    @property
+    def yaml_nodes(self) -> int:
+        """How many keys and values YAML may have. Its parser spends a kilobyte on each."""
+        return self.weight // 2**10
 
 
 def fault(name: str, line: int | None, what: Text) -> Text:
@@ -39,6 +52,8 @@ class Document:
         """Parse the text for its lines. JSON is YAML, tabs aside, so one parser does both."""
         import yaml
 
+        if outweighs(self.source, _HEAVIEST_LOCATED):
+            return None
         try:
             tree: yaml.Node | None = yaml.compose(self.source.replace("\t", " "), yaml.SafeLoader)
         except yaml.YAMLError:
@@ -79,6 +94,8 @@ def parse_json(name: str, source: str, bounds: Bounds) -> Document:
         return seen
 
     check_size(name, len(source), bounds)
+    if outweighs(source, bounds.weight):
+        raise Problem(fault(name, None, Text("config.too_many_values")))
     try:
         data = json.loads(source, object_pairs_hook=unique) if source.strip() else None
     except json.JSONDecodeError as error:
@@ -102,7 +119,7 @@ def parse_yaml(name: str, source: str, bounds: Bounds) -> Document:
 
     check_size(name, len(source), bounds)
     try:
-        data = yaml.load(source, Loader)
+        data = Loader(source, bounds.yaml_nodes).get_single_data()
     except Ambiguous as error:
         raise Problem(fault(name, error.line, error.text)) from None
     except yaml.MarkedYAMLError as error:

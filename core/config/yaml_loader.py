@@ -15,7 +15,7 @@ _ODD_LINE = re.compile(rf"[ -]*\w[\w-]*:{_SPACE}", re.ASCII)
 
 
 class Ambiguous(Problem):
-    """The text is valid YAML, but cannot mean what the parser would make of it."""
+    """The text is valid YAML, but cannot mean what the parser would make of it, or is too much."""
 
     def __init__(self, text: Text, mark: Any) -> None:
         super().__init__(text)
@@ -23,6 +23,10 @@ class Ambiguous(Problem):
 
 
 class Loader(yaml.SafeLoader):
+    def __init__(self, source: str, most_nodes: int) -> None:
+        super().__init__(source)
+        self._room = most_nodes
+
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
         """Keep `12:30` and `2026-01-02` as text, which YAML 1.1 reads as 750 and as a date."""
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
@@ -31,8 +35,12 @@ class Loader(yaml.SafeLoader):
         return tag
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        """Refuse no-break spaces, with which pasted text can be valid but mean something else."""
+        """Count the node, and refuse no-break spaces: with those, pasted text can be valid but
+        mean something else."""
         node = super().compose_node(parent, index)
+        self._room -= 1
+        if self._room < 0:
+            raise Ambiguous(Text("config.too_many_values"), node.start_mark)
         if isinstance(node, yaml.ScalarNode) and not node.style and not node.value.isascii():
             mark, is_key = node.start_mark, isinstance(parent, yaml.MappingNode) and index is None
             line = _ODD_LINE.match(mark.buffer or "", mark.pointer - mark.column)

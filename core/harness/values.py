@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
+from core.base.json_weight import outweighs
 from core.base.messages import Json
 from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
@@ -17,6 +18,8 @@ from core.config.settings import Limits
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?")
 _LONGEST_NUMBER = 400
+_OPENING = re.compile(r"\ufeff?\s*[\[{]")
+_MOST_WEIGHT = 64 * 2**20
 
 
 def as_text(value: Any) -> str:
@@ -65,11 +68,16 @@ def fenced(text: str) -> Iterator[str]:
 
 
 def parse(text: str) -> Any:
-    """Parse strict JSON, but for line breaks inside strings. Raises `ValueError`."""
+    """Parse strict JSON, but for line breaks inside strings.
+
+    Raises `ValueError` if it is none, and `Problem` if it has too many values.
+    """
 
     def refuse(name: str) -> None:
         raise ValueError(name)
 
+    if _OPENING.match(text) and outweighs(text, _MOST_WEIGHT):
+        raise Problem(Text("nodes.heavy_json"))
     try:
         return json.loads(text.removeprefix("\ufeff"), parse_constant=refuse, strict=False)
     except RecursionError:

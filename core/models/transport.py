@@ -10,6 +10,7 @@ import aiohttp
 from pydantic_core import from_json
 
 from core.base.json_fields import object_in
+from core.base.json_weight import outweighs
 from core.base.messages import Json
 from core.models.error_answers import error_in, failure_in, failure_of
 from core.models.failures import Cause, Failure
@@ -80,6 +81,8 @@ class Events:
 
 
 def _parse(data: bytes) -> Json | None:
+    if outweighs(data, _LARGEST_ANSWER):
+        raise Failure(Cause.ENDLESS)
     try:
         return object_in(from_json(data))
     except ValueError:

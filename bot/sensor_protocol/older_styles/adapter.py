@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.older_styles.source import has_no_handshake, source_of
-from core.base.json_fields import object_in
+from core.base.json_fields import object_in, parse_line
 from core.base.lines import TooLong
 from core.base.messages import Json
 
@@ -54,6 +54,7 @@ class Adapter:
         elif method in _OLDER_METHODS:
             await self._translate(call)
             return True
+        del call  # The gateway makes its own, and a line with a file in it is large.
         return await self._to_gateway(self.link, line)
 
     async def _translate(self, call: Json) -> None:
@@ -90,7 +91,7 @@ class Adapter:
 
 def _parse(line: bytes | TooLong) -> Json:
     try:
-        return object_in(json.loads(line)) if isinstance(line, bytes) else {}
+        return object_in(parse_line(line)) if isinstance(line, bytes) else {}
     except (ValueError, RecursionError):
         return {}
 

@@ -3,6 +3,7 @@
 from core.base.texts import Text
 
 # All that is known is that it has ended. A more telling cause that turns up takes its place.
+HEAVY = Text("mcp.heavy_message")
 CLOSED = Text("mcp.closed")
 
 

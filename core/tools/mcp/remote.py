@@ -11,11 +11,16 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
+from core.base.json_weight import Scale
+from core.base.lines import most_weight
 from core.base.texts import Problem, Text
 from core.net.httpx_transport import ProxyTransport
-from core.tools.mcp.causes import CLOSED, refusal
+from core.tools.mcp.causes import CLOSED, HEAVY, refusal
 from core.tools.mcp.config import Remote
 from core.tools.mcp.login import Login
+
+# A line's last byte, and an empty line after it, which ends an event.
+_BLANK_LINES = (b"\n\n", b"\n\r", b"\n\r\n", b"\r\r", b"\r\r\n")
 
 
 class RemoteTransport:
@@ -36,6 +41,8 @@ class RemoteTransport:
             is_events = "text/event-stream" in response.headers.get("content-type", "")
             if response.is_error or not is_events:
                 response.stream = _Bounded(response.stream, self._line_bytes)
+            else:
+                response.stream = _BoundedEvents(response.stream, self._line_bytes, self._lose)
             if self._login and self._login.answers(response):
                 return
             if kind == "sse" and response.request.method == "POST" and response.is_error:
@@ -86,11 +93,36 @@ class _Bounded(httpx2.AsyncByteStream):
         self._stream, self._limit = stream, limit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
+        size, scale = 0, Scale()
         async for chunk in self._stream:
             if (size := size + len(chunk)) > self._limit:
                 raise Problem(Text("mcp.long_message", limit=self._limit))
+            scale.add(chunk)
+            if scale.weight > most_weight(self._limit):
+                raise Problem(HEAVY)
             yield chunk
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+
+
+class _BoundedEvents(_Bounded):
+    """Weighs each event. The SDK limits its length, and would reconnect after an error."""
+
+    def __init__(self, stream: Any, limit: int, lose: Callable[[Text], None]) -> None:
+        super().__init__(stream, limit)
+        self._lose = lose
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        scale, last = Scale(), b"\n"
+        async for chunk in self._stream:
+            for line in chunk.splitlines(keepends=True):
+                if last + line in _BLANK_LINES:
+                    scale = Scale()
+                scale.add(line)
+                if scale.weight > most_weight(self._limit):
+                    self._lose(HEAVY)
+                    raise Problem(HEAVY)
+                if (last := line[-1:]) in b"\r\n":
+                    scale.end_line()
+            yield chunk

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import mcp_types as types
 
 from core.base.errors import ToolError
+from core.base.json_weight import outweighs
 from core.base.messages import Picture
 from core.tools.documents import to_picture
 from core.tools.tool import Output
@@ -19,6 +20,7 @@ Save = Callable[[str, bytes], str]  # Saves a file under a name like that, and g
 
 _MOST_PICTURES = 8
 _MOST_FILES = 50
+_MOST_WEIGHT = 32 * 2**20  # Of a text that is parsed, to see whether it repeats the data.
 _SHORTEST_FILE = 64  # Characters of base64; a shorter value may be in the data by chance.
 
 
@@ -89,7 +91,7 @@ def _repeats(structured: object, said: list[str]) -> bool:
 
 def _as_json(text: str) -> object:
     try:
-        return json.loads(text)
+        return text if outweighs(text, _MOST_WEIGHT) else json.loads(text)
     except (ValueError, RecursionError):
         return text
 

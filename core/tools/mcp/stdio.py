@@ -20,7 +20,7 @@ from core.base.lines import TooLong, lines
 from core.base.processes import Child, Grace, start
 from core.base.texts import Problem, Text
 from core.net.proxies import with_proxies
-from core.tools.mcp.causes import CLOSED
+from core.tools.mcp.causes import CLOSED, HEAVY
 from core.tools.mcp.config import Program
 from core.tools.mcp.log import ServerLog
 
@@ -49,7 +49,7 @@ async def stdio_transport(
     async def read(server: Child) -> None:
         async for line in lines(server.stdout, line_bytes):
             if isinstance(line, TooLong):
-                lose(Text("mcp.long_message", limit=line_bytes))
+                lose(HEAVY if line.is_heavy else Text("mcp.long_message", limit=line_bytes))
                 return
             try:
                 message = jsonrpc_message_adapter.validate_json(line, by_name=False)

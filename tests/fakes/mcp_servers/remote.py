@@ -6,7 +6,7 @@ import uuid
 
 from aiohttp import web
 
-from tests.fakes.mcp_servers.unruly import answer, said
+from tests.fakes.mcp_servers.unruly import answer, flood
 
 
 class ForgetfulServer:
@@ -28,7 +28,7 @@ class ForgetfulServer:
     def _reply(self, message):
         if message["method"] == "tools/call":
             self.calls.append(message["params"]["name"])
-            reply = said("x" * message["params"]["arguments"].get("size", 1))
+            reply = flood(message["params"]["arguments"])
         else:
             reply = answer(message)
         return {"jsonrpc": "2.0", "id": message["id"], **reply}

@@ -59,6 +59,14 @@ def said(text):
     return {"result": {"content": [{"type": "text", "text": str(text)}]}}
 
 
+def flood(arguments):
+    """A text of `size` bytes, and data of as many empty `lists`."""
+    reply = said("x" * arguments.get("size", 1))
+    if "lists" in arguments:
+        reply["result"]["structuredContent"] = {"rows": [[]] * arguments["lists"]}
+    return reply
+
+
 def call(name, arguments):
     with Path("calls").open("a") as calls:
         print(name, file=calls)
@@ -74,7 +82,7 @@ def call(name, arguments):
         case "freeze":
             time.sleep(600)
         case "flood":
-            return said("x" * arguments["size"])
+            return flood(arguments)
         case "complain":
             print(arguments["text"] * arguments["times"], file=sys.stderr, flush=True)
         case "grow":

@@ -3,6 +3,7 @@
 import contextlib
 
 from core.base.messages import Json
+from core.base.texts import Problem
 from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.values import as_number, as_text, json_number, parse
@@ -19,6 +20,6 @@ class Node(BaseNode):
             outputs["number"] = json_number(number)
         if (word := text.strip().lower()) in _TRUE + _FALSE:
             outputs["boolean"] = word in _TRUE
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, Problem):
             outputs["json"] = parse(text)
         return outputs

@@ -452,6 +452,16 @@ async def test_message_past_the_limit_fails_its_call_alone(hands, site, path):
     assert len((await hands.call("a", "flood", size=1_500_000)).text) == 1_500_000
 
 
+@pytest.mark.parametrize("path", ["", "/mcp", "/events"])
+async def test_message_of_too_many_values_fails_its_call_alone(hands, site, path):
+    ForgetfulServer(site)
+    await hands.configure(a={"url": site.url + path} if path else entry())
+    with pytest.raises(ToolError, match="too many JSON values"):
+        await hands.call("a", "flood", lists=140_000)
+    for _ in range(2):  # Each message is weighed by itself.
+        assert (await hands.call("a", "flood", lists=70_000)).text.count("[]") == 70_000
+
+
 @pytest.mark.parametrize("by_hand", [False, True])
 async def test_a_new_server_does_not_inherit_the_working_folder_of_its_name(bot, by_hand):
     def pasted(*arguments):
