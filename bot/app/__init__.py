@@ -3,6 +3,7 @@
 Each module here builds one layer from those before it, and hands every part only what it uses.
 """
 
+import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator
@@ -18,11 +19,15 @@ from bot.app.work import Work
 from bot.service.home_lock import HomeLock
 from bot.service.logs import logging_to
 from bot.service.periodic import PeriodicJob, repeat
+from core.base.shares import Size
 from core.base.tasks import background
 from core.base.texts import Problem, Text
+from core.base.threads import SharedThreads
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.store.database import Database
+
+_THREADS = Size(total=24, reserve=8, per_chat=6, per_speaker=3)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ async def running(
 ) -> AsyncIterator[Service]:
     """Run the service. Without `sensors` it is there for one question, and takes any free port."""
     async with contextlib.AsyncExitStack() as stack:
+        asyncio.get_running_loop().set_default_executor(SharedThreads(_THREADS, "worker"))
         prepare_home(home)
         home_lock, secrets = HomeLock(home), Secrets()
         stack.enter_context(home_lock.held())

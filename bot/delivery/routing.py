@@ -1,6 +1,7 @@
 """Decides which chats hear what a turn, a command or the service has to say."""
 
 import asyncio
+import contextvars
 import dataclasses
 import functools
 import json
@@ -82,7 +83,8 @@ class Replies:
             closes = stop == "cancelled" and not text and self.hears_of_stop(target)
             self.send(change, target, _stopped(drafted, key) if closes else post, stop, answers)
             for follow in self.on_answer if text and stop == "end_turn" else ():
-                change.then(functools.partial(follow, target, text))
+                context = contextvars.copy_context()  # It is work for the same claimant.
+                change.then(functools.partial(context.run, follow, target, text))
         for asker in askers:
             if not self.is_bound(asker) and asker.reply_to:
                 self.send(change, asker, Post(""), stop, (asker.reply_to,))

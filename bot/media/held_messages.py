@@ -22,6 +22,7 @@ from core.base.chat import Inline, Post, StopReason, inline
 from core.base.errors import ToolError
 from core.base.locks import Locks
 from core.base.serialization import dump, load
+from core.base.shares import work_for
 from core.base.tasks import Workers, background
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
@@ -180,6 +181,7 @@ class HeldMessages:
         item = held.item
         session = await self._sessions.get(held.session_id)
         assert session
+        work_for(self._settings.value.claimant(item.role, session.space, item.sender))
         lines: list[str] = []
         said: list[Text] = []
         stop: StopReason | None = "end_turn" if held.alone else None
@@ -220,7 +222,7 @@ class HeldMessages:
 
         workspace = Workspace(self._home, session.space, lambda: settings)
         try:
-            async with self._speech.slots:
+            async with self._speech.slots.claim():
                 audio = await asyncio.to_thread(workspace.read, clip)
                 words = await self._speech.transcribe(audio, progress)
         except ToolError as error:

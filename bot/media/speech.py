@@ -13,6 +13,7 @@ from bot.sensor_protocol.connection import Declined, Link
 from bot.sensor_protocol.messages import Params, Words
 from core.base.chat import inline
 from core.base.messages import Json
+from core.base.shares import Shares, Size
 from core.base.tasks import background
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
@@ -22,7 +23,7 @@ from core.models.transcription import simplified
 
 Progress = Callable[[str], None]
 
-_AT_ONCE = 4
+_CLIPS = Size.of(4)
 _TRIES = 3
 _STARTING_SECONDS = 60
 _SILENT_SECONDS = 600
@@ -49,7 +50,7 @@ class Speech:
     _links: Mapping[str, Link]
 
     def __post_init__(self) -> None:
-        self.slots = asyncio.Semaphore(_AT_ONCE)  # Whoever holds a clip in memory takes one.
+        self.slots = Shares(_CLIPS)  # Whoever holds a clip in memory takes one.
 
     def has_sensor(self) -> bool:
         return bool(self._supervisor.enabled_with("speech"))
@@ -72,7 +73,8 @@ class Speech:
     async def speak(self, markdown: str) -> tuple[bytes, int] | None:
         """Return Ogg/Opus and its milliseconds, or None for nothing to say. Raises `Problem`."""
         try:
-            result = await self._ask("speak", {"text": markdown}, lambda detail: None)
+            async with self.slots.claim():
+                result = await self._ask("speak", {"text": markdown}, lambda detail: None)
         except NoSpeech:
             raise Problem(Text("voice.nothing_speaks")) from None
         if not result:

@@ -16,12 +16,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from core.base.shares import Shares, Size
 from core.base.tasks import uninterrupted
 
 _BUFFER_BYTES = 2**16
 _SCRIPT_OUTPUT_BYTES = 2**28
 # The limit on processor time ends a script even if the service is no longer there to.
 _LIMITED = 'ulimit -t "$1"; ulimit -v "$2"; shift 2; exec "$@"'  # macOS refuses the second.
+# The machine's processors and memory are one resource, whichever script uses them.
+_SCRIPTS = Shares(Size(total=6, reserve=2, per_chat=3, per_speaker=2))
 _SCRIPT_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 
 
@@ -212,6 +215,7 @@ async def run_script(
     """Return what one of our own scripts prints, or None if it crashes or passes a limit.
 
     This is for work whose cost a file or a pattern decides, since a thread cannot be ended.
+    It waits for its claimant's turn, and `seconds` count from then.
     """
     limits = (
         str(math.ceil(seconds) + 30),
@@ -220,7 +224,9 @@ async def run_script(
     argv = ["/bin/sh", "-c", _LIMITED, "sh", *limits, *_python(script)]
     env = inherited(_SCRIPT_VARIABLES)
     try:
-        done = await run(argv, env=env, seconds=seconds, given=given, limit=_SCRIPT_OUTPUT_BYTES)
+        async with _SCRIPTS.claim():
+            limit = _SCRIPT_OUTPUT_BYTES
+            done = await run(argv, env=env, seconds=seconds, given=given, limit=limit)
     except TimeoutError:
         return None
     return None if done.code or done.stdout.dropped else done.stdout.content()

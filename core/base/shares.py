@@ -32,6 +32,11 @@ def current_claimant() -> Claimant:
     return _current.get()
 
 
+def work_for(claimant: Claimant) -> None:
+    """Count for `claimant` whatever the present task takes from now on."""
+    _current.set(claimant)
+
+
 @contextlib.contextmanager
 def working_for(claimant: Claimant) -> Iterator[None]:
     """Count what this block takes for `claimant`, and what the tasks that it starts take."""
@@ -56,6 +61,11 @@ class Size(NamedTuple):
         reserve = min(-(-total // 4), total - 1)
         rest = total - reserve
         return cls(total, reserve, -(-2 * rest // 3), -(-rest // 3))
+
+    @classmethod
+    def undivided(cls, total: int) -> Self:
+        """Size what has only one user."""
+        return cls(total, 0, total, total)
 
 
 @dataclass(eq=False, slots=True)
@@ -87,6 +97,13 @@ class Claim:
             except asyncio.CancelledError:
                 self.release()
                 raise
+
+    def correct(self, amount: int) -> None:
+        """Count what a granted claim turned out to take, even if that passes a limit."""
+        if self._shares and self.granted:
+            self._shares._count(self, amount - self.amount)
+            self.amount = amount
+            self._shares._serve()
 
     def release(self) -> None:
         """Give back what it holds, or leave the queue. A second call does nothing."""
@@ -124,9 +141,18 @@ class Shares:
             if key not in self._accounts:
                 self._accounts[key] = _Account(key, next(self._clock))
             self._accounts[key].claims += 1
-        self._waiting.setdefault(claim.claimant, deque()).append(claim)
-        self._serve()
+        queue = self._waiting.setdefault(claim.claimant, deque())
+        queue.append(claim)
+        if len(queue) == 1:
+            self._serve()
         return claim
+
+    def claim_if_free(self) -> Claim | None:
+        """Take one for the current claimant, if that needs no waiting."""
+        if (claim := self.claim()).granted:
+            return claim
+        claim.release()
+        return None
 
     def waiting(self, claimant: Claimant) -> int:
         """Count a claimant's claims that are not granted yet, so that a queue can be bounded."""

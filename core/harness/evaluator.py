@@ -7,13 +7,14 @@ from typing import Any
 
 from core.base.messages import Json
 from core.base.processes import Child, start_script
+from core.base.shares import Shares, Size
 from core.base.texts import Problem, Text
 
 SECONDS = 2  # Of the processor, so that a busy machine fails no honest template.
 _SCRIPT = Path(__file__).with_name("evaluate.py")
 _PATIENCE = 60
 _IDLE_SECONDS = 60
-_AT_ONCE = 2  # One runaway leaves a process for everyone else.
+_PROCESSES = Size(total=3, reserve=1, per_chat=1, per_speaker=1)
 
 
 class Evaluator:
@@ -21,7 +22,7 @@ class Evaluator:
 
     def __init__(self) -> None:
         self._idle: list[Child] = []
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._turns = Shares(_PROCESSES)
 
     async def render(self, template: str, values: Json, limit: int) -> str:
         return str(await self._ask({"template": template, "values": values, "limit": limit}))
@@ -34,7 +35,7 @@ class Evaluator:
             await self._idle.pop().stop()
 
     async def _ask(self, request: Json) -> Any:
-        async with self._turns:
+        async with self._turns.claim():
             answer = None
             while answer is None and self._idle:  # One that was idle for long has left.
                 answer = await self._exchange(self._idle.pop(), request)

@@ -120,7 +120,7 @@ class Memory:
         if query:
             words = keywords(query)
             rankings = await asyncio.gather(
-                self._db.read(lambda reader: ranking.by_words(reader, shelves, words, period)),
+                self._db.search(lambda reader: ranking.by_words(reader, shelves, words, period)),
                 self._vector_index.nearest(query, shelves, period),
             )
             order = ranking.fused(rankings)
@@ -173,7 +173,7 @@ class Memory:
         target, profile = rows[0], self._profile(space)
         await self._index()
         await self._mirror(space)
-        found = await self._db.read(lambda reader: forgetting.traces(reader, space, target))
+        found = await self._db.search(lambda reader: forgetting.traces(reader, space, target))
         if profile.problem and any(row["listed"] for row in found.rows):
             raise Problem(profile.problem)
         change.call(lambda writer: forgetting.erase(writer, profile, found))

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from sqlite3 import Connection, Row
 
+from core.base.shares import SERVICE, Shares, Size, working_for
 from core.base.texts import Text
 from core.config.files import Report
 from core.memory.dates import Period
@@ -54,7 +55,7 @@ class VectorIndex:
         self._model: str | None = None  # Known once it has answered.
         self._failing = False
         self._signs: dict[int, _Signs] = {}
-        self._signs_in_use = asyncio.Lock()
+        self._signs_in_use = Shares(Size.of(1))
         self._filling = asyncio.Lock()
 
     async def fill(self) -> None:
@@ -123,7 +124,7 @@ class VectorIndex:
                 *(new.model, new.signs, new.vector, row["id"], row["text"]),
             )
         await self._db.commit(change)
-        async with self._signs_in_use:
+        async with self._signs_in_use.claim():
             for row, new in pairs:
                 if (signs := self._signs.get(row["shelf"])) and signs.model == new.model:
                     signs.ids.append(row["id"])
@@ -132,8 +133,9 @@ class VectorIndex:
     async def _ranked(
         self, query: Embedding, shelves: list[Shelf], period: Period | None
     ) -> list[int]:
-        async with self._signs_in_use:
-            return await self._db.read(lambda reader: self._rank(reader, query, shelves, period))
+        async with self._signs_in_use.claim():
+            with working_for(SERVICE):  # Its turn has come, and others wait for it.
+                return await self._db.search(lambda db: self._rank(db, query, shelves, period))
 
     def _rank(
         self, connection: Connection, query: Embedding, shelves: list[Shelf], period: Period | None

@@ -2,52 +2,53 @@
 
 import asyncio
 import contextlib
-import time
-from collections import deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+
+from core.base.shares import Claim, Shares, Size
 
 
 @dataclass(slots=True)
 class Charge:
-    at: float
     tokens: int  # An estimate, until the caller corrects it.
 
 
 class Limiter:
+    """Shares the three out. What a call takes of a rate comes back a period after it began."""
+
     def __init__(self, rpm: int, tpm: int, concurrency: int, period: float = 60) -> None:
-        self._rpm, self._tpm, self._period = rpm, tpm, period
-        self._slots = asyncio.Semaphore(concurrency) if concurrency else contextlib.nullcontext()
-        self._queue = asyncio.Lock()
-        self._charges: deque[Charge] = deque()
-        self._settled = asyncio.Event()
+        self._requests = Shares(_rate(rpm)) if rpm else None
+        self._tokens = Shares(_rate(tpm)) if tpm else None
+        self._slots = Shares(Size.of(concurrency)) if concurrency else None
+        self._period = period
 
     @contextlib.asynccontextmanager
     async def admit(self, tokens: int) -> AsyncIterator[Charge]:
-        async with self._slots:
-            if self._rpm or self._tpm:
-                async with self._queue:
-                    await self._room_for(tokens)
-                    self._charges.append(charge := Charge(time.monotonic(), tokens))
-            else:
-                charge = Charge(0, tokens)
-            try:
-                yield charge
-            finally:
-                self._settled.set()
-
-    async def _room_for(self, tokens: int) -> None:
         """Wait for room. A request that is larger than the whole allowance goes alone."""
-        charges = self._charges
-        while charges:
-            left = charges[0].at + self._period - time.monotonic()
-            if left <= 0:
-                charges.popleft()
-            elif 0 < self._rpm <= len(charges) or (
-                self._tpm and tokens + sum(each.tokens for each in charges) > self._tpm
-            ):
-                self._settled.clear()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._settled.wait(), left)
-            else:
-                return
+        charge, claims = Charge(tokens), list[Claim | None]()
+        try:
+            # The slot comes last, so that nobody holds one while they wait for a rate.
+            for shares, amount in ((self._requests, 1), (self._tokens, tokens), (self._slots, 1)):
+                claims.append(claim := shares.claim(amount=amount) if shares else None)
+                if claim:
+                    await claim.wait()
+        except asyncio.CancelledError:
+            for claim in filter(None, claims):
+                claim.release()
+            raise
+        request, spent, slot = claims
+        for claim in filter(None, (request, spent)):
+            asyncio.get_running_loop().call_later(self._period, claim.release)
+        try:
+            yield charge
+        finally:
+            if spent:
+                spent.correct(charge.tokens)
+            if slot:
+                slot.release()
+
+
+def _rate(total: int) -> Size:
+    """Size a rate. Shares are wider than of slots, since one turn makes several calls a minute."""
+    usual = Size.of(total)
+    return usual._replace(per_chat=total - usual.reserve, per_speaker=usual.per_chat)

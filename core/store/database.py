@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from core.base.backoff import Backoff
+from core.base.shares import Size
 from core.base.texts import Problem, Text
+from core.base.threads import SharedThreads
 from core.store.schema import connect, migrate
 
 T = TypeVar("T")
@@ -66,6 +68,7 @@ class Database:
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(2, "store-reader")
+        self._searchers = SharedThreads(Size.of(2), "store-searcher")
         self._connections: dict[int, sqlite3.Connection] = {}
         self._thread = threading.Thread(target=self._write_loop, name="store-writer", daemon=True)
         self._thread.start()
@@ -101,7 +104,15 @@ class Database:
 
     async def read(self, reading: Callable[[sqlite3.Connection], T]) -> T:
         """Run `reading` on a reader's thread. It sees every change whose commit has returned."""
+        return await self._read_on(self._readers, reading)
 
+    async def search(self, reading: Callable[[sqlite3.Connection], T]) -> T:
+        """Like `read`, for what people can make slow. It takes turns, and holds up no reader."""
+        return await self._read_on(self._searchers, reading)
+
+    async def _read_on(
+        self, threads: ThreadPoolExecutor, reading: Callable[[sqlite3.Connection], T]
+    ) -> T:
         def run() -> T:
             thread = threading.get_ident()
             if thread not in self._connections:
@@ -110,7 +121,7 @@ class Database:
             return reading(self._connections[thread])
 
         try:
-            return await self._loop.run_in_executor(self._readers, run)
+            return await self._loop.run_in_executor(threads, run)
         except sqlite3.Error as error:
             self._report(failure := _store_error(self._path, error))
             raise failure from error
@@ -119,6 +130,7 @@ class Database:
         def finish() -> None:
             self._thread.join()
             self._readers.shutdown()
+            self._searchers.shutdown()
             for connection in (*self._connections.values(), self._writer):
                 connection.close()
 

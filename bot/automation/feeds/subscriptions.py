@@ -25,7 +25,8 @@ from core.alarms.feed_finder import FeedFinder
 from core.alarms.file import derived_id
 from core.base.chat import Post, inline
 from core.base.messages import Json
-from core.base.rights import Role, Space, highest_role
+from core.base.rights import Role, highest_role
+from core.base.shares import Claimant, Shares, Size, work_for
 from core.base.texts import Problem, Text
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -35,7 +36,7 @@ from core.store.inbox import Inbox, message_key
 from core.store.key_values import KeyValues
 
 SUBSCRIPTION = "purrcat.subscription"
-_A_CHATS_FETCHES = 10  # At once, so that endless feeds of one member cannot fill the memory.
+_FETCHES = Size(total=100, reserve=50, per_chat=10, per_speaker=10)  # Endless feeds fill memory.
 _FEED_TAG = re.compile(r"<(\w+:)?(rss|feed|rdf)\b", re.IGNORECASE)
 _ENABLED = "feed sensor enabled"
 
@@ -86,7 +87,7 @@ class Subscriptions:
         self._seen: Settings | None = None
         self._active: dict[str, _Subscription] = {}
         self._without_chat: list[Alarm] = []
-        self._rooms: dict[Space, asyncio.Semaphore] = {}
+        self._fetches = Shares(_FETCHES)
         self._failing: set[str] = set()
         self._lock = asyncio.Lock()
 
@@ -128,20 +129,18 @@ class Subscriptions:
         self._readers.require(link)
         poll = _Poll.model_validate(params)
         url, guarded = poll.url, False
-        room: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
         if poll.id:
             await self.refresh()
             if poll.id not in self._active:
                 raise Problem(Text("feeds.no_subscription"))
             alarm = self._active[poll.id].alarm
             url, guarded = alarm.feed_url or "", alarm.guarded or alarm.rights < Role.OWNER
-            if highest_role(alarm.space) < Role.OWNER:
-                room = self._rooms.setdefault(alarm.space, asyncio.Semaphore(_A_CHATS_FETCHES))
+            work_for(Claimant(highest_role(alarm.space), alarm.space))
         given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
         conditions = {name: value for name, value in given.items() if value}
         known = await self.finder.as_first_found(url, guarded=guarded) if poll.first else None
         try:
-            async with room:
+            async with self._fetches.claim():
                 response, text = known or await self.finder.fetch(url, conditions, guarded=guarded)
         except WebError as error:
             self._failing.add(poll.id)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.serialization import dump
+from core.base.shares import Claim, Shares
 from core.base.texts import Problem, Text
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.job import (
@@ -20,7 +21,6 @@ from core.harness.execution.job import (
     Result,
     Suspended,
 )
-from core.harness.execution.slots import Slots
 from core.harness.execution.state import RunState
 from core.harness.runs.questions import obtain, waiter_of
 from core.requests.approvals import Approval
@@ -39,10 +39,11 @@ class ActiveNode:
     needs: Dependencies
     run_state: RunState
     node: str
-    slots: tuple[Slots, Slots]  # The run's, and everyone's.
+    slots: tuple[Shares, Shares]  # The run's, and everyone's.
     saved: Callable[[], Awaitable[object]]
     freed: Callable[[], object]  # Hears that it has let go of its slots.
     task: asyncio.Task[None] | None = None  # None once what it brings no longer counts.
+    claims: list[Claim] = dataclasses.field(default_factory=list)  # On `slots`, in their order.
 
     async def work(self) -> Done | Failed | NeedsAnswer:
         """Go on from wherever the node's record stands."""
@@ -63,8 +64,8 @@ class ActiveNode:
 
     def release_slots(self) -> None:
         """Give up its slots, or its places in the queues for them."""
-        for slots in self.slots:
-            slots.release(self)
+        while self.claims:
+            self.claims.pop().release()
 
     async def _work(self) -> Done | Failed | NeedsAnswer:
         record = self.run_state.nodes[self.node]
@@ -134,8 +135,14 @@ class ActiveNode:
         return await wait.wait(self.run_state, self._job(), details)
 
     async def _begin(self) -> None:
-        for slots in self.slots:
-            await slots.take(self)
+        for number, slots in enumerate(self.slots):
+            if number == len(self.claims):
+                self.claims.append(slots.claim())
+            try:
+                await self.claims[number].wait()
+            except asyncio.CancelledError:
+                del self.claims[number:]  # It has left that queue.
+                raise
         self.run_state.begin(self.node)
 
     def _stand_aside(self) -> None:

@@ -13,12 +13,12 @@ from typing import Any
 
 from core.base.chat import inline
 from core.base.errors import ToolError
+from core.base.shares import Shares, Size, work_for
 from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
 from core.harness.execution.active_node import ActiveNode
 from core.harness.execution.dependencies import Dependencies, Wait
 from core.harness.execution.scheduler import state_at_rest
-from core.harness.execution.slots import Slots
 from core.harness.execution.state import News, RunState
 from core.harness.execution.watcher import announce, tell
 from core.harness.runs.questions import (
@@ -35,9 +35,10 @@ from core.store.database import Change
 class Executor:
     """Starts one run's nodes, carries out its orders, and commits what changes."""
 
-    def __init__(self, needs: Dependencies, everyones: Slots, tasks: Tasks, run_id: str) -> None:
+    def __init__(self, needs: Dependencies, everyones: Shares, tasks: Tasks, run_id: str) -> None:
         self._needs, self._store, self._tasks, self._run_id = needs, needs.store, tasks, run_id
-        self._slots = Slots(lambda: needs.settings().limits.run_concurrency), everyones
+        own = Shares(lambda: Size.undivided(needs.settings().limits.run_concurrency))
+        self._slots = own, everyones
         self._active: dict[str, ActiveNode] = {}
         self._admission: asyncio.Task[Any] | None = None
         self._wanted, self._next_commit = asyncio.Event(), asyncio.Event()
@@ -81,6 +82,8 @@ class Executor:
         store = self._store
         run = await store.run(self._run_id)
         assert run
+        speaker = "".join(run.people[:1]) or run.starter
+        work_for(self._needs.settings().claimant(run.role, run.space, speaker))
         plan, inputs = await store.plan(run), await store.inputs(run)
         nodes = await store.nodes(run, plan, plan.graph.nodes)
         self._state = RunState(run, plan, inputs, nodes, self._needs.secrets, self._wanted.set)
@@ -104,12 +107,12 @@ class Executor:
         if not run_state.run.admitted:
             self._admission = self._admission or self._tasks.start(self._admit())
             return
-        while run_state.due and self._slots[0].has_room:
+        while run_state.due and (slot := self._slots[0].claim_if_free()):
             node = run_state.due.popleft()
             active = self._active[node] = ActiveNode(
                 self._needs, run_state, node, self._slots, self._saved, self._advance
             )
-            self._slots[0].grant(active)
+            active.claims.append(slot)
             active.task = self._tasks.start(self._work(active))
 
     async def _work(self, active: ActiveNode) -> None:

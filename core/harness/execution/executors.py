@@ -1,10 +1,10 @@
 """Keeps an executor for each run that has work, and replaces one that fails."""
 
 from core.base.backoff import Backoff
+from core.base.shares import Shares, Size
 from core.base.tasks import Tasks, Workers
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.executor import Executor
-from core.harness.execution.slots import Slots
 
 _MOST_FAILURES = 3
 _CLOSING_SECONDS = 5
@@ -15,7 +15,7 @@ class Executors:
 
     def __init__(self, needs: Dependencies) -> None:
         self._needs, self._backlog = needs, needs.store.backlog
-        self._slots = Slots(lambda: needs.settings().limits.node_concurrency)
+        self._slots = Shares(lambda: Size.of(needs.settings().limits.node_concurrency))
         self._workers, self._tasks = Workers(self._execute, Backoff(0.2, 5)), Tasks()
         self._at_work: dict[str, Executor] = {}
         self._backlog.on_added.append(self._wake)

@@ -1,7 +1,6 @@
 """The FileSystem tool."""
 
 import asyncio
-import collections
 import hashlib
 import threading
 from collections.abc import Callable
@@ -10,8 +9,10 @@ from dataclasses import replace
 from core.base import disk
 from core.base.chat import inline
 from core.base.errors import ToolError
+from core.base.locks import Locks
 from core.base.messages import Json
-from core.base.rights import Role, Space
+from core.base.rights import Role
+from core.base.shares import Shares, Size
 from core.base.tasks import uninterrupted
 from core.base.texts import Text
 from core.config.files import JsonFile
@@ -44,7 +45,7 @@ _HOOKS = {
     "add_in": ("write", "append"),
     "delete": ("delete", "delete"),
 }
-_READS_AT_ONCE = 3  # For each chat, so that one cannot take all the threads or much memory.
+_READS = Size(total=12, reserve=3, per_chat=3, per_speaker=2)  # Each may hold a whole file.
 
 
 class FileSystem:
@@ -54,10 +55,7 @@ class FileSystem:
         self, home: Home, settings: Callable[[], Settings], rules: JsonFile[FileRules]
     ) -> None:
         self._home, self._settings, self._rules = home, settings, rules
-        self._changing = collections.defaultdict[Space, asyncio.Semaphore](asyncio.Semaphore)
-        self._reading = collections.defaultdict[Space, asyncio.Semaphore](
-            lambda: asyncio.Semaphore(_READS_AT_ONCE)
-        )
+        self._changing, self._reading = Locks(), Shares(_READS)
         self._converted = (b"", "")
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
@@ -98,7 +96,7 @@ class FileSystem:
 
         async def run() -> Output:
             stopped = threading.Event()
-            async with (self._reading if reads else self._changing)[caller.space]:
+            async with self._reading.claim() if reads else self._changing.hold(caller.space):
                 try:
                     call = await asyncio.to_thread(admit, await self._rules.current(), stopped)
                     limits = self._settings().limits

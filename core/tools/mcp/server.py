@@ -14,6 +14,7 @@ from core.base.chat import command_word
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
+from core.base.shares import Shares, Size
 from core.base.texts import Problem, Text
 from core.config.files import Report
 from core.config.home import Home
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from core.tools.mcp.login import Login
 
 _BACKOFF = Backoff(first=2, longest=300)
+_CALLS = Size.of(16)
 _STABLE_SECONDS = 60
 _AFTER_LOGIN_SECONDS = 15
 _LONGEST_INSTRUCTIONS = 8000
@@ -56,6 +58,7 @@ class Server:
     def __post_init__(self) -> None:
         path = self._home.state / "logs" / f"mcp-{file_name(self.name)}.log"
         self._log = ServerLog(path, self._secrets)
+        self._calls = Shares(_CALLS)
         self._connection: Connection | None = None
         self._login: Login | None = None
         self._task: asyncio.Task[None] | None = None
@@ -128,6 +131,10 @@ class Server:
 
     async def call(self, tool: str, arguments: Json, caller: Caller) -> Output:
         """Send a call once, whatever happens. Files in the result go to the workspace."""
+        async with self._calls.claim():
+            return await self._call(tool, arguments, caller)
+
+    async def _call(self, tool: str, arguments: Json, caller: Caller) -> Output:
         connection = await self._connected(caller)
         attempt = self._task
         try:

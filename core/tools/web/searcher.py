@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from core.base.backoff import Backoff
 from core.base.errors import ToolError
+from core.base.shares import Shares, Size
 from core.base.tasks import cancel_and_wait
 from core.base.texts import Problem
 from core.config.secrets import Secrets
@@ -21,6 +22,7 @@ from core.tools.web.search_apis import SEARCH_APIS, Query
 _HEAD_START_SECONDS = 3.0
 _LAST_WAIT_SECONDS = 3.0  # For the silent ones, once another has answered but without hits.
 _REST = Backoff(first=60, longest=6 * 3600)
+_SEARCHES = Size.of(16)
 _RATE_LIMITS = (202, 429, 432, 433)
 
 
@@ -33,12 +35,14 @@ class Searcher:
         self._web, self._settings, self._secrets = web, settings, secrets
         self._failures: Counter[str] = Counter()  # In a row.
         self._rests_until: dict[str, float] = {}
+        self._searches = Shares(_SEARCHES)
 
     async def search(self, text: str, count: int) -> list[Hit]:
         """Give up to `count` hits. Raises `ToolError`."""
         chosen: str = self._settings().search.provider
         names = sorted(RESULT_PAGES, key=self._is_resting) if chosen == "auto" else [chosen]
-        hits = await self._first_answer(names, text, count)
+        async with self._searches.claim():
+            hits = await self._first_answer(names, text, count)
         return list({hit.url: hit for hit in hits}.values())[:count]
 
     async def _first_answer(self, names: list[str], text: str, count: int) -> list[Hit]:

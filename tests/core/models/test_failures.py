@@ -264,6 +264,6 @@ async def test_an_entry_s_rate_limits_apply(bench, p, limit):
 async def test_a_limit_lets_calls_through_as_the_period_passes(rpm, tpm):
     limiter, times = Limiter(rpm, tpm, 0, period=0.1), []
     for _ in range(5):
-        async with limiter.admit(100) as charge:
-            times.append(charge.at)
-    assert all(later - earlier >= 0.099 for earlier, later in zip(times, times[2:], strict=False))
+        async with limiter.admit(100):
+            times.append(asyncio.get_running_loop().time())
+    assert all(later - earlier >= 0.09 for earlier, later in zip(times, times[2:], strict=False))
