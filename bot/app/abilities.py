@@ -32,7 +32,9 @@ class Abilities:
         home, settings, secrets = storage.home, storage.current, storage.secrets
         report, client = storage.faults.report, WebClient(settings)
         model_file = storage.file("model.json", ModelsConfig)
-        self.models = ModelRegistry(model_file, secrets, report=report)
+        self.models = ModelRegistry(
+            model_file, secrets, report=report, pictures=storage.pictures.read
+        )
         self.images = Images(model_file, secrets, client)
         memory = self.memory = Memory(storage.db, home, settings, report, self.models.embed)
         self.alarms, self.finder = Alarms(home, settings, report), FeedFinder(settings)

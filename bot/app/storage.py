@@ -23,6 +23,7 @@ from core.requests.requests import Requests
 from core.store.database import Database
 from core.store.inbox import Inbox
 from core.store.key_values import KeyValues
+from core.store.pictures import Pictures
 from core.store.sessions import Sessions
 from core.store.usage import Ledger
 
@@ -44,6 +45,7 @@ class Storage:
         self.settings = self.file("settings.json", Settings)
         self.inbox, self.key_values, self.sessions = Inbox(db), KeyValues(db), Sessions(db)
         self.ledger, self.requests = Ledger(db, self.current), Requests(db, _REQUEST_KINDS)
+        self.pictures = Pictures(db)
         self.updates = AtomicUpdates(home, db, self.key_values)
 
     def current(self) -> Settings:

@@ -73,6 +73,7 @@ class Work:
             db,
             inbox,
             sessions,
+            storage.pictures,
             storage.ledger,
             self.approvals,
             self.confirmations,

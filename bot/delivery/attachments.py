@@ -1,5 +1,6 @@
 """Stores the files that a prompt brings, and reads those that a reply links to."""
 
+import asyncio
 import base64
 import mimetypes
 import re
@@ -15,6 +16,7 @@ from core.base.errors import ToolError
 from core.base.messages import Picture
 from core.base.texts import Problem, Text
 from core.models.transcription import is_audio
+from core.store.pictures import Pictures
 from core.tools.documents import to_picture
 from core.workspace.provenance import UPLOADS
 from core.workspace.workspace import Workspace
@@ -71,14 +73,14 @@ def path_of(workspace: Workspace, sensor: str, block: Block, limit: int) -> str:
     return (_workspace_path(block.uri) or block.uri) if block.type == "resource_link" else ""
 
 
-def read_blocks(
-    workspace: Workspace, sensor: str, blocks: Sequence[Block], limit: int
+async def read_blocks(
+    workspace: Workspace, pictures: Pictures, sensor: str, blocks: Sequence[Block], limit: int
 ) -> Attachments:
-    """Store a prompt's files, and pick out its pictures and recordings. Blocks."""
+    """Store a prompt's files, and pick out its pictures and recordings."""
     came = Attachments()
     for block in blocks:
         try:
-            path = path_of(workspace, sensor, block, limit)
+            path = await asyncio.to_thread(path_of, workspace, sensor, block, limit)
         except Problem as problem:
             came.lines.append(f"[A file came with this message and was not kept: {problem}]")
             came.faults.append(problem.text)
@@ -92,11 +94,11 @@ def read_blocks(
         if len(came.pictures) + len(came.clips) >= _MOST_FILES:
             continue
         try:
-            content = workspace.read(path)
+            content = await asyncio.to_thread(workspace.read, path)
             if block.type == "audio" or block.mime.startswith("audio/") or is_audio(content):
                 came.clips.append(path)
-            elif seen := to_picture(content):
-                came.pictures.append(seen)
+            elif seen := await to_picture(content):
+                came.pictures.extend(await pictures.keep([seen]))
         except ToolError as error:
             came.lines.append(f"[It cannot be opened: {error}]")
     return came

@@ -29,6 +29,7 @@ from core.config.settings import Settings
 from core.store import links
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input, message_key
+from core.store.pictures import Pictures
 from core.store.sessions import Sessions
 from core.workspace.workspace import Workspace
 
@@ -123,8 +124,8 @@ class Intake:
         change, came = Change(), Attachments()
         self.replies.note_speaker(change, who, bound=True)
         if blocks := [block for block in prompt.prompt if block.type != "text"]:
-            arguments = self._workspace(who), sensor.name, blocks, limits.file_bytes
-            came = await asyncio.to_thread(read_blocks, *arguments)
+            places = self._workspace(who), Pictures(self.db)
+            came = await read_blocks(*places, sensor.name, blocks, limits.file_bytes)
         quotes = quoted(prompt.meta.quotes, limits.message_bytes)
         text = "\n".join(filter(None, [quotes, prompt.text, *came.lines])).strip()
         lost, why = unread(prompt.meta.unread, limits.file_bytes)

@@ -22,6 +22,7 @@ from core.base.rights import OWNER_SPACE, Space
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.settings import Settings
+from core.store import pictures
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
 from core.store.sessions import Sessions
@@ -79,6 +80,7 @@ class Retention:
         await self._runs(cutoff)
         await self._sessions(cutoff)
         await self._compacted_history(cutoff)
+        await self._pictures(cutoff)
         await self._records(now, cutoff)
         await self._undeliverable(cutoff)
         await asyncio.to_thread(self._files, cutoff)
@@ -130,6 +132,11 @@ class Retention:
             oldest = "SELECT min(seq) FROM journal WHERE session_id = ?1 AND kind != 'outside'"
             gone = f"session_id = ?1 AND seq < ({oldest})"
             await self._delete("memory_origins", "session_id, seq, id", gone, session_id)
+
+    async def _pictures(self, cutoff: float) -> None:
+        """Delete those that no message names. One that is stored again meanwhile stays."""
+        for (digest,) in await self.db.rows(pictures.UNUSED, cutoff):
+            await self._delete("pictures", "digest", "digest = ? AND at < ?", digest, cutoff)
 
     async def _records(self, now: float, cutoff: float) -> None:
         # A node's agent knows by these keys which of its run's messages it has had.

@@ -8,6 +8,7 @@ from core.requests.approvals import Approvals, RequestAudience
 from core.requests.confirmations import Confirmations
 from core.store.database import Database
 from core.store.inbox import Inbox
+from core.store.pictures import Pictures
 from core.store.sessions import Sessions
 from core.store.usage import Ledger
 
@@ -18,6 +19,7 @@ class Engine:
     db: Database
     inbox: Inbox
     sessions: Sessions
+    pictures: Pictures
     ledger: Ledger
     approvals: Approvals
     confirmations: Confirmations

@@ -296,6 +296,9 @@ class Turn:
                 lambda: links.digests_in(output.text) - links.digests_in(arguments)
             )
             links.supply(self.change, self.session.space, found)
+        if output.pictures:
+            pictures = await self.engine.pictures.keep(output.pictures)
+            output = dataclasses.replace(output, pictures=pictures)
         return await self.profile.toolbox.fit(output, self.caller)
 
     async def once(self, key: str, shown: str, prepare: Callable[[], Awaitable[Action]]) -> Output:

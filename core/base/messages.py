@@ -11,8 +11,13 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    """A picture with its `data`, or a reference to one that `Pictures` has stored."""
+
     mime: str
-    data: str  # base64
+    data: str = ""  # base64
+    digest: str = ""
+    size: int = 0  # Of the stored base64, as is `crc`.
+    crc: int = 0
 
 
 @dataclass(frozen=True, slots=True)

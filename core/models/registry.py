@@ -22,6 +22,7 @@ from core.models.presets import DEEPSEEK
 from core.models.retries import Attempts, RetryPolicy
 from core.models.route import Key, Route
 from core.models.served_model import Retirement, ServedModel
+from core.models.splicing import ReadPicture
 from core.models.transport import Transport
 
 _LASTING = (Cause.KEY, Cause.BALANCE, Cause.NOT_FOUND)
@@ -37,10 +38,11 @@ class ModelRegistry:
         environ: Mapping[str, str] = os.environ,
         policy: RetryPolicy | None = None,
         report: Report = lambda text: None,
+        pictures: ReadPicture | None = None,
     ) -> None:
         self._file, self._secrets, self._environ = file, secrets, environ
         self._policy = policy or RetryPolicy()
-        self._transport = Transport(environ)
+        self._transport = Transport(environ, pictures)
         self._config: ModelsConfig | None = None
         self._roles: dict[str, dict[str, Route | Text]] = {}  # A text says why there is no route.
         self._routes: dict[tuple[str, str], Route | Text] = {}

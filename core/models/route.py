@@ -21,6 +21,7 @@ from core.models.model import Reply, Request
 from core.models.presets import provider_of
 from core.models.quirks import Dialect, dialect_for
 from core.models.served_model import ServedModel
+from core.models.splicing import Spliced
 from core.models.transport import Events, Transport
 from core.models.wires import CODECS
 from core.models.wires.encoder import Encoder, dump
@@ -134,11 +135,12 @@ class Route:
         draft = CODECS[dialect.wire][1](listener and Preview(listener, self._thinks_unopened))
         draft.is_about_tags = any(map(_mentions_a_tag, request.transcript.messages[-_RECENT:]))
         draft.extra |= encoder.origin() | record
+        whole = Spliced.of(body, encoder.stored) if encoder.stored else None
         events, tools = Events(draft.take), [tool.name for tool in request.transcript.tools]
         async with self._limiter.admit(tokens) as charge:
             try:
                 url, timeout = self._urls[dialect.wire], self._entry.timeout
-                await self._transport.send(url, key.headers, body, events, timeout)
+                await self._transport.send(url, key.headers, whole or body, events, timeout)
                 # Some servers never say why a reply ended. From one that does, it was cut short.
                 if not draft.finish and (self._gives_reasons or not events.done):
                     self._gives_reasons = False  # Once may be chance, so the next is taken.
@@ -150,7 +152,7 @@ class Route:
                 if request.errors_are_refusals and _may_be_a_refusal(failure):
                     failure.cause = Cause.REFUSED
                 elif failure.cause in OVERFLOWS:
-                    is_heavy = len(body) > tokens * _MOST_BYTES_PER_TOKEN
+                    is_heavy = (whole.size if whole else len(body)) > tokens * _MOST_BYTES_PER_TOKEN
                     if is_heavy and not window_in(failure.detail):  # With pictures, not tokens.
                         failure.cause = Cause.NO_PICTURES
                     else:

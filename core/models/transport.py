@@ -14,6 +14,7 @@ from core.base.json_weight import outweighs
 from core.base.messages import Json
 from core.models.error_answers import error_in, failure_in, failure_of
 from core.models.failures import Cause, Failure
+from core.models.splicing import ReadPicture, Spliced
 from core.net.proxies import proxy_for, session_through
 
 _CONNECT_SECONDS = 15
@@ -94,8 +95,9 @@ def _parse(data: bytes) -> Json | None:
 
 
 class Transport:
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._environ = environ
+    def __init__(self, environ: Mapping[str, str], pictures: ReadPicture | None = None) -> None:
+        """Without `pictures`, requests can hold none that is stored."""
+        self._environ, self._pictures = environ, pictures
         self._proxies: dict[str, str | None] = {}  # By URL.
         self._sessions: dict[str | None, aiohttp.ClientSession] = {}  # By proxy.
 
@@ -109,16 +111,30 @@ class Transport:
         return answer
 
     async def send(
-        self, url: str, headers: dict[str, str], body: bytes | None, events: Events, timeout: float
+        self,
+        url: str,
+        headers: dict[str, str],
+        body: bytes | Spliced | None,
+        events: Events,
+        timeout: float,
     ) -> None:
         """POST the body, or GET if there is none, and feed `events`. Raises `Failure`."""
+        data: object = body
+        if isinstance(body, Spliced):
+            assert self._pictures
+            data, headers = (
+                body.pieces(self._pictures),
+                headers | {"Content-Length": str(body.size)},
+            )
+        elif body and len(body) >= 2**20:
+            data = io.BytesIO(body)
         try:
             async with (
                 asyncio.timeout(timeout) as deadline,
                 self._session_for(url).request(
                     "GET" if body is None else "POST",
                     url,
-                    data=io.BytesIO(body) if body and len(body) >= 2**20 else body,
+                    data=data,
                     headers=headers,
                     allow_redirects=False,  # A redirect would take the key elsewhere.
                 ) as response,

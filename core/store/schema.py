@@ -1,6 +1,8 @@
 """Opens the database, and brings it up to date with the numbered files in `migrations/`."""
 
+import hashlib
 import sqlite3
+import zlib
 from pathlib import Path
 
 from core.base.texts import Problem, Text
@@ -33,6 +35,8 @@ def migrate(path: Path, migrations: Path = MIGRATIONS) -> sqlite3.Connection:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         connection.execute("PRAGMA synchronous = FULL")
+        connection.create_function("sha256", 1, lambda data: hashlib.sha256(data).hexdigest())
+        connection.create_function("crc32", 1, zlib.crc32)
         found = connection.execute("PRAGMA user_version").fetchone()[0]
         steps = {int(file.name.partition("_")[0]): file for file in migrations.glob("*.sql")}
         if found > max(steps):

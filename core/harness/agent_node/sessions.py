@@ -96,6 +96,7 @@ class Agents:
         change.sql("INSERT INTO run_agents VALUES (?, ?, ?, NULL)", *row)
         # The service's secrets are masked for the model, but not what the graph chose to send.
         text, pictures = node_task.task(job.inputs.get("messages"))
+        pictures = await engine.pictures.keep(pictures)
         task = _input(session, run, Push("task", run_state.secrets.mask(text)))
         if not run.exposed:  # No model that had read outside text has had a hand in them.
             links.supply(change, run.space, await asyncio.to_thread(links.digests_in, task.text))

@@ -13,7 +13,7 @@ from core.base.messages import (
     UserMessage,
 )
 from core.models.wires.draft import CallDraft, Draft, Part
-from core.models.wires.encoder import CACHE_MARK, Encoder, Piece, dump, filled
+from core.models.wires.encoder import CACHE_MARK, Encoder, Piece, data_of, dump, filled
 from core.models.wires.think_tags import Preview
 
 
@@ -67,7 +67,7 @@ class AnthropicEncoder(Encoder):
 
     def _content(self, message: UserMessage | ToolResult) -> list[Json]:
         text, pictures = self.visible(message)
-        sources = ({"type": "base64", "media_type": p.mime, "data": p.data} for p in pictures)
+        sources = ({"type": "base64", "media_type": p.mime, "data": data_of(p)} for p in pictures)
         images = [{"type": "image", "source": source} for source in sources]
         return [*images, {"type": "text", "text": filled(text)}]
 

@@ -3,7 +3,6 @@
 import copy
 import json
 import re
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, Self
@@ -20,6 +19,7 @@ from core.base.messages import (
     estimate_tokens,
 )
 from core.models.quirks import Dialect
+from core.models.splicing import Spliced, mark_of
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 Piece = bytes | bytearray | memoryview
@@ -41,8 +41,12 @@ def filled(text: str) -> str:
     return text if text.strip() else "(empty)"
 
 
+def data_of(picture: Picture) -> str:
+    return mark_of(picture) if picture.digest else picture.data
+
+
 def data_url(picture: Picture) -> str:
-    return f"data:{picture.mime};base64,{picture.data}"
+    return f"data:{picture.mime};base64,{data_of(picture)}"
 
 
 class Encoder(ABC):
@@ -55,6 +59,7 @@ class Encoder(ABC):
         self.buffer = bytearray(self.opening(transcript))
         self.tokens = estimate_tokens(self.buffer.decode())
         self.pictures = 0  # Those of a type that can be sent, hidden or not.
+        self.stored: dict[str, Picture] = {}  # Those that the buffer has marks for, by digest.
         self.messages = self.replies = 0
         self.open_calls: dict[str, str] = {}  # Those with no result yet: our id to the wire's.
         self._used_ids: set[str] = set()
@@ -81,7 +86,7 @@ class Encoder(ABC):
         return origin | ({"follows": self._checksum()} if self.dialect.binds_reasoning else {})
 
     def _checksum(self) -> int:
-        return zlib.crc32(self.buffer[self._summed :], self._sum)
+        return Spliced.of(bytes(self.buffer[self._summed :]), self.stored).crc(self._sum)
 
     def _add(self, message: Message) -> None:
         if isinstance(message, AssistantMessage):
@@ -124,6 +129,7 @@ class Encoder(ABC):
         usable = [picture for picture in message.pictures if picture.mime in kinds]
         shown = usable[max(self.dialect.hidden_pictures - self.pictures, 0) :]
         self.pictures += len(usable)
+        self.stored |= {picture.digest: picture for picture in shown if picture.digest}
         lines = [message.text, *[_UNSEEN] * (len(message.pictures) - len(shown))]
         text = "\n".join(filter(None, lines))
         return text if text.strip() or not shown else "(picture)", shown
@@ -162,7 +168,10 @@ class Encoder(ABC):
         return [*pieces, buffer[start:]]
 
     def body(self, longest_reply: int, chosen: Json) -> bytes:
-        """Write the request. `chosen` overrides the wire's parameters, and None removes one."""
+        """Write the request, with marks for the `stored` pictures.
+
+        `chosen` overrides the wire's parameters, and None removes one.
+        """
         merged = self.parameters(longest_reply) | self.dialect.parameters | chosen
         parameters = {name: value for name, value in merged.items() if value is not None}
         return b"".join((dump(parameters)[:-1], b",", *self.pieces()))

@@ -13,6 +13,7 @@ from core.base.messages import (
     UserMessage,
 )
 from core.models.error_answers import failure_in
+from core.models.splicing import unmarked
 from core.models.wires.draft import CallDraft, Draft, Part
 from core.models.wires.encoder import Encoder, Piece, data_url, dump, filled
 from core.models.wires.think_tags import Preview
@@ -63,7 +64,7 @@ class ResponsesEncoder(Encoder):
 
     def add_user(self, message: UserMessage) -> None:
         self.append({"role": "user", "content": self._content(message)})
-        self._cache_key = self._cache_key or hashlib.sha256(self.buffer).hexdigest()[:32]
+        self._cache_key = self._cache_key or hashlib.sha256(unmarked(self.buffer)).hexdigest()[:32]
 
     def add_reply(self, message: AssistantMessage, own: bool) -> None:
         for part, fields in self.parts_of(message, own):

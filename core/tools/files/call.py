@@ -156,7 +156,7 @@ class Call:
             walk = Walk(access, place, depth, looking=True)
             return Output(await search.in_folder(walk, place.shown, limits.file_bytes))
         raw = await asyncio.to_thread(disk.read, place.real, place.shown, limits.file_bytes)
-        if self.action == "read" and (picture := await asyncio.to_thread(to_picture, raw)):
+        if self.action == "read" and (picture := await to_picture(raw)):
             return Output(f"{place.shown} is a picture.", (picture,))
         if is_document(raw, place.shown):
             text = await convert(raw, place.shown)

@@ -117,7 +117,7 @@ class Connection:
             raise Problem(silence(seconds) if timed_out else self._explain(error)) from None
         finally:
             self._calls -= 1
-        return await asyncio.to_thread(to_output, result, tool, save)
+        return await to_output(result, tool, save)
 
     async def check(self) -> None:
         """List the tools again, and end the connection if that fails."""

@@ -1,5 +1,6 @@
 """Turns a tool's result into what a model can take."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -24,14 +25,14 @@ _MOST_WEIGHT = 32 * 2**20  # Of a text that is parsed, to see whether it repeats
 _SHORTEST_FILE = 64  # Characters of base64; a shorter value may be in the data by chance.
 
 
-def to_output(result: types.CallToolResult, tool: str, save: Save) -> Output:
-    """Gather the texts and pictures of a result, and save its files. Blocks."""
+async def to_output(result: types.CallToolResult, tool: str, save: Save) -> Output:
+    """Gather the texts and pictures of a result, and save its files."""
     texts: list[str] = []
     pictures: list[Picture] = []
     attached: list[str] = []
     files = 0
 
-    def attach(data: str, mime: str | None, uri: str = "") -> None:
+    async def attach(data: str, mime: str | None, uri: str = "") -> None:
         nonlocal files
         files += 1
         what = uri[:200] or mime
@@ -39,7 +40,7 @@ def to_output(result: types.CallToolResult, tool: str, save: Save) -> Output:
             texts.append(f"[{what}: left out, after {_MOST_FILES} files]")
             return
         try:
-            raw = base64.b64decode(data)
+            raw = await asyncio.to_thread(base64.b64decode, data)
         except ValueError:
             texts.append(f"[{what}: damaged]")
             return
@@ -47,10 +48,10 @@ def to_output(result: types.CallToolResult, tool: str, save: Save) -> Output:
         picture = None
         if len(pictures) < _MOST_PICTURES:
             with contextlib.suppress(ToolError):
-                picture = to_picture(raw)
+                picture = await to_picture(raw)
         pictures.extend([picture] if picture else [])
         try:
-            fate = f"saved as {save(_file_name(uri, tool, mime), raw)}"
+            fate = f"saved as {await asyncio.to_thread(save, _file_name(uri, tool, mime), raw)}"
         except ToolError as error:
             fate = f"not saved. {error}"
         texts.append(f"[{what}: {'attached, ' if picture else ''}{fate}]")
@@ -60,20 +61,27 @@ def to_output(result: types.CallToolResult, tool: str, save: Save) -> Output:
             case types.TextContent():
                 texts.append(block.text)
             case types.ImageContent() | types.AudioContent():
-                attach(block.data, block.mime_type)
+                await attach(block.data, block.mime_type)
             case types.ResourceLink():
                 texts.append(f"[{block.name}]({block.uri}) {block.description or ''}".strip())
             case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
                 texts.append(f"{resource.uri}:\n{resource.text}")
             case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-                attach(blob.blob, blob.mime_type, str(blob.uri))
-    said = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    if result.structured_content is not None and not _repeats(result.structured_content, said):
-        structured = json.dumps(result.structured_content, ensure_ascii=False)
-        for data in attached:
-            structured = structured.replace(f'"{data}"', '"[the file above]"')
-        texts.append(structured)
+                await attach(blob.blob, blob.mime_type, str(blob.uri))
+    if result.structured_content is not None:
+        texts += await asyncio.to_thread(_structured, result, attached)
     return Output("\n".join(texts) or "[No content]", tuple(pictures), result.is_error)
+
+
+def _structured(result: types.CallToolResult, attached: list[str]) -> list[str]:
+    """Give the structured content as a text, unless the blocks have said the same. Blocks."""
+    said = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    if _repeats(result.structured_content, said):
+        return []
+    structured = json.dumps(result.structured_content, ensure_ascii=False)
+    for data in attached:
+        structured = structured.replace(f'"{data}"', '"[the file above]"')
+    return [structured]
 
 
 def _repeats(structured: object, said: list[str]) -> bool:

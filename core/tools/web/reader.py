@@ -1,6 +1,5 @@
 """A URL to what a model can take: Markdown, text or a picture."""
 
-import asyncio
 import contextlib
 import http.client
 import re
@@ -38,7 +37,7 @@ class Reader:
             if response.status >= 300:
                 raise ToolError(await self._refusal(response))
             source = f"From {response.url} {_OUTSIDE}"
-            if picture := await asyncio.to_thread(to_picture, response.body):
+            if picture := await to_picture(response.body):
                 return Output(source, (picture,))
             text = await self._text(response)
         return Output(f"{source}\n\n{text.strip() or '[No text. The page may need JavaScript.]'}")

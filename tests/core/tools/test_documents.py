@@ -121,15 +121,15 @@ async def test_a_document_that_takes_too_long_is_given_up(monkeypatch):
 
 
 @pytest.mark.parametrize("raw", [b"", b"BMW sales", b"<svg/>", b"It starts with %PDF-"])
-def test_text_is_neither_a_picture_nor_a_document(raw):
-    assert to_picture(raw) is None
+async def test_text_is_neither_a_picture_nor_a_document(raw):
+    assert await to_picture(raw) is None
     assert not is_document(raw, "a.txt")
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
-def test_a_picture_that_providers_take_is_left_as_it_is(kind):
+async def test_a_picture_that_providers_take_is_left_as_it_is(kind):
     raw = saved(Image.new("RGB", (40, 30), "red").save, kind)
-    picture = to_picture(raw)
+    picture = await to_picture(raw)
     assert (picture.mime, base64.b64decode(picture.data)) == (f"image/{kind.lower()}", raw)
 
 
@@ -137,49 +137,66 @@ def test_a_picture_that_providers_take_is_left_as_it_is(kind):
     ("mode", "kind"),
     [("P", "GIF"), ("RGB", "BMP"), ("I;16", "TIFF"), ("RGBA", "WEBP"), ("CMYK", "JPEG")],
 )
-def test_other_pictures_are_converted(mode, kind):
-    picture = to_picture(saved(Image.new(mode, (40, 30)).save, kind))
+async def test_other_pictures_are_converted(mode, kind):
+    picture = await to_picture(saved(Image.new(mode, (40, 30)).save, kind))
     image = opened(picture)
     assert (image.mode, image.size) == ("RGB", (40, 30))
     assert picture.mime == ("image/jpeg" if kind == "JPEG" else "image/png")
 
 
-def test_a_photograph_is_shrunk_and_turned_upright():
+async def test_a_photograph_is_shrunk_and_turned_upright():
     exif = Image.Exif()
     exif[0x0112] = 6
     raw = saved(Image.new("RGB", (4000, 400)).save, "JPEG", exif=exif)
-    assert opened(to_picture(raw)).size == (200, 2000)
+    assert opened(await to_picture(raw)).size == (200, 2000)
 
 
-def test_a_photograph_with_faulty_camera_notes_is_still_shown():
+async def test_a_photograph_with_faulty_camera_notes_is_still_shown():
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = 6, "camera"
     raw = saved(Image.new("RGB", (40, 30)).save, "JPEG", exif=exif)
     text_as_resolution = raw.replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")
     assert text_as_resolution != raw
-    assert opened(to_picture(text_as_resolution)).size == (30, 40)
+    assert opened(await to_picture(text_as_resolution)).size == (30, 40)
 
 
-def test_a_heavy_picture_is_made_light_enough():
+async def test_a_heavy_picture_is_made_light_enough():
     noise = Image.frombytes("RGB", (1200, 1200), random.Random(1).randbytes(3 * 1200**2))
-    assert len(base64.b64decode(to_picture(saved(noise.save, "BMP")).data)) < 3 * 2**20
+    assert len(base64.b64decode((await to_picture(saved(noise.save, "BMP"))).data)) < 3 * 2**20
 
 
 @pytest.mark.parametrize("side", [8000, 14000])
-def test_a_picture_that_unpacks_to_too_much_is_refused(side):
+async def test_a_picture_that_unpacks_to_too_much_is_refused(side):
     with pytest.raises(ToolError, match="megapixels"):
-        to_picture(saved(Image.new("1", (side, side)).save, "PNG"))
+        await to_picture(saved(Image.new("1", (side, side)).save, "PNG"))
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP", "BMP"])
-def test_a_picture_cut_short_is_refused(kind):
+async def test_a_picture_cut_short_is_refused(kind):
     raw = saved(Image.linear_gradient("L").save, kind)
     with pytest.raises(ToolError, match="damaged"):
-        to_picture(raw[: len(raw) // 2])
+        await to_picture(raw[: len(raw) // 2])
 
 
-def test_a_png_with_a_damaged_optional_chunk_is_mended():
+async def test_a_png_with_a_damaged_optional_chunk_is_mended():
     Image.new("RGB", (4, 4)).save(png := io.BytesIO(), "PNG", icc_profile=b"profile")
     raw = png.getvalue().replace(b"ICC Profile", b"ICC profile")
-    picture = Image.open(io.BytesIO(base64.b64decode(to_picture(raw).data)))
+    picture = Image.open(io.BytesIO(base64.b64decode((await to_picture(raw)).data)))
     assert (picture.size, picture.info) == ((4, 4), {})
+
+
+async def test_a_picture_that_passes_the_decoders_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(documents, "_MEMORY_BYTES", 150 * 2**20)
+    assert await to_picture(saved(Image.new("RGB", (40, 30)).save, "PNG"))
+    with pytest.raises(ToolError, match="too much time or memory"):
+        await to_picture(saved(Image.new("RGB", (7000, 7000)).save, "PNG", compress_level=1))
+
+
+async def test_a_large_picture_keeps_its_colours_in_place_and_is_white_where_it_was_clear():
+    image = Image.new("P", (4100, 901))
+    image.putpalette([0, 0, 0, 255, 0, 0])
+    image.paste(1, (0, 450, 4100, 901))
+    shrunk = opened(await to_picture(saved(image.save, "PNG", transparency=0)))
+    column = [shrunk.getpixel((1000, row)) for row in range(shrunk.height)]
+    assert shrunk.size == (2000, 440)
+    assert set(column[:215]) == {(255, 255, 255)} and set(column[225:]) == {(255, 0, 0)}
