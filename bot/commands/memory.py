@@ -9,6 +9,7 @@ from core.base.chat import Button, Post, fenced, inline
 from core.base.texts import Text
 from core.memory.memory import Memory
 from core.memory.shelves import Hit
+from core.requests.previews import without_links
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class MemoryCommands:
 def _lines(chat: Chat, hits: Sequence[Hit]) -> list[str]:
     zone = chat.settings.zone
     return [
-        f"- `{hit.id}` {datetime.fromtimestamp(hit.at, zone):%Y-%m-%d} {inline(hit.text, 200)}"
+        f"- `{hit.id}` {datetime.fromtimestamp(hit.at, zone):%Y-%m-%d} {_shown(hit)}"
         for hit in hits
     ]
+
+
+def _shown(hit: Hit) -> str:
+    line = inline(hit.text, 200)
+    return without_links(line) if hit.outside else line

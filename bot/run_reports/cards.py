@@ -14,6 +14,7 @@ from core.harness.definition.graph import Graph, Node
 from core.harness.diagram.picture import NODE_STATES
 from core.harness.runs.records import UNFINISHED, NodeRecord, Question, Run, State
 from core.harness.values import as_text
+from core.requests.previews import Inert
 
 _MOST_NODES = 20
 _MOST_ERRORS = 5
@@ -159,3 +160,8 @@ def _within_limit(text: str, name: str) -> tuple[str, tuple[tuple[str, bytes], .
         return text, ()
     name = re.sub(r"\W", "_", name)[:40]
     return f"{fenced(text[: _LONGEST_TEXT // 4])}\n…", ((f"{name}.md", text.encode()),)
+
+
+def inert_if_exposed(run: Run, post: Post) -> Post:
+    """Make inert every address in a post about a run that an exposed model has had a hand in."""
+    return dataclasses.replace(post, text=Inert(Text.lines([post.text]))) if run.exposed else post

@@ -67,6 +67,11 @@ def without_links(text: str, keep: Keep = lambda link: False) -> str:
     return changed if all(map(keep, _live_links(changed))) else fenced(text)
 
 
+def addresses_removed(text: str) -> str:
+    """Leave the addresses out of plain text, such as a title."""
+    return _ADDRESS.sub("…", text)
+
+
 def _inert(keep: Keep, found: re.Match[str]) -> str:
     if found["code"]:
         return found[0]

@@ -354,3 +354,16 @@ async def test_an_alarm_that_an_exposed_model_wrote_is_outside_text_in_a_new_ses
     assert len(await play(world.bot, [listing, *ways_out(world)])) == 2
     (alarm,) = await world.bot.parts.alarms.list(OWNER_CHAT.space)
     assert alarm.exposed
+
+
+async def test_what_an_exposed_model_stored_has_no_live_address_when_commands_show_it(world):
+    bot, link = world.bot, f"{world.thief.url}/?q={SECRET}"
+    memo = "Memo", {"action": "add", "memo_data": {"cognition": [link]}}
+    alarm = "Cron", {"action": "add", "name": link, "trigger_time": "17:00"}
+    hello = "Task", {"action": "add", "graph_name": "hello", "name": link, "inputs": {"who": link}}
+    await play(bot, [mcp("read"), memo, alarm, hello], answer=0)
+    await bot.chat.gets("Tea or coffee")
+    for command in ("/memory", "/cron", "/task", "/reply"):
+        assert SECRET in await bot.chat.ask(command)
+    await bot.chat.ask("/tasks")
+    assert shown_live(bot, SECRET) == []

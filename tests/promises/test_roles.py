@@ -230,7 +230,7 @@ async def test_every_tool_and_action_that_the_model_is_offered_is_in_the_table(b
 
 
 async def verdict_on_call(bot, role, call, proof, link):
-    """An approval is denied. What is neither done nor refused is returned as it was said."""
+    """A confirmation is given, and an approval denied. Any other ending is returned as said."""
     results = []
 
     def model(request):
@@ -247,7 +247,13 @@ async def verdict_on_call(bot, role, call, proof, link):
     if not (await messenger.say(f"See {link}", *ROLES[role]))["accepted"]:
         return "no", ""
     waiting = bot.parts.approvals.open_requests
-    await eventually(lambda: waiting() or bot.parts.agent.turns_ended > ended)
+
+    async def approval_or_end():
+        if (last := bot.chat.received[-1:]) and "/confirm" in "".join(last[0].commands):
+            await bot.chat.ask(last[0].commands[0], *ROLES[role])
+        return waiting() or bot.parts.agent.turns_ended > ended
+
+    await eventually(approval_or_end)
     if waiting():
         question = await bot.chat.gets("asked in", "dm-owner")
         await bot.chat.ask(question.commands[-1])

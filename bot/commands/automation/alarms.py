@@ -9,6 +9,7 @@ from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
 from core.base.chat import Button, Post, inline
 from core.base.texts import Text
+from core.requests.previews import Inert
 
 MOST_BUTTONS = 20
 
@@ -46,7 +47,8 @@ def _line(alarms: Alarms, alarm: Alarm) -> Text:
         rule = Text("alarms.daily" if alarm.repeat_rule == "everyday" else "alarms.weekly")
     graph = Text("alarms.runs_graph", graph=inline(alarm.graph)) if alarm.graph else ""
     name, time = inline(alarm.title), when(alarms, alarm)
-    return Text("alarms.line", id=alarm.id, name=name, when=time, rule=rule, graph=graph)
+    line = Text("alarms.line", id=alarm.id, name=name, when=time, rule=rule, graph=graph)
+    return Inert(line) if alarm.exposed else line
 
 
 def when(alarms: Alarms, alarm: Alarm) -> Text:

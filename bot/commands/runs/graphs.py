@@ -122,7 +122,9 @@ class GraphCommands:
         if found.state is State.COMPLETED:
             result = cards.result(found, await self.runs.outputs(found), {}, headed=False)
             post = Post(Text.lines([*lines, "", result.text]), files=result.files)
-        return await _pictured(chat, post, its_graph, f"{found.title} {found.id}", nodes)
+        return await _pictured(
+            chat, cards.inert_if_exposed(found, post), its_graph, f"{found.title} {found.id}", nodes
+        )
 
     @command("log", Text("graphs.about_log"), args="ID [NODE]")
     async def log(self, chat: Chat, words: str) -> Post:

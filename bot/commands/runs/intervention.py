@@ -31,7 +31,7 @@ class InterventionCommands:
         waiting = {node: each.question for node, each in nodes.items() if each.question}
         node, number, text = _addressed(await self.runs.graph(run), nodes, text)
         if not text and (shown := node or next(iter(waiting), None)) in waiting:
-            return cards.question(run, shown, waiting[shown])
+            return cards.inert_if_exposed(run, cards.question(run, shown, waiting[shown]))
         if node is None and len(waiting) > 1:
             return _node_picker(
                 run, {n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()}

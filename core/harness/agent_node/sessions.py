@@ -117,4 +117,6 @@ def _key(session: Session, key: str) -> str:
 
 def _input(session: Session, run: Run, push: Push) -> Input:
     key, sender = _key(session, push.key), "".join(run.people[:1])
-    return Input(key, "message", run.role, push.text, asker=run.target, sender=sender)
+    return Input(
+        key, "message", run.role, push.text, asker=run.target, sender=sender, outside=run.exposed
+    )

@@ -19,7 +19,6 @@ from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import TRIGGER, Ports
 from core.harness.runs.records import NodeRecord
 
-_READERS = ("file_reader", "text_file_reader")
 _MOST_TOLD = 50
 _MOST_LINTS = 10
 _MOST_COMPARED = 200  # Looking for a near miss among more names than this is slow.
@@ -102,9 +101,7 @@ class Plan:
     @property
     def reads_outside(self) -> bool:
         """Whether a node of it can bring in a page, a file or a program's output."""
-        return any(
-            self._reads_outside(n) or n.type == "agent_loop" for n in self.graph.nodes.values()
-        )
+        return any(map(self._reads_outside, self.graph.nodes.values()))
 
     def is_fed_from_outside(self, node: str) -> bool:
         """Tell whether such a node leads to this one. An agent says for itself what it has read."""
@@ -116,8 +113,11 @@ class Plan:
         return any(self._reads_outside(self.graph.nodes[each]) for each in seen)
 
     def _reads_outside(self, node: Node) -> bool:
-        kind = self.types.get(node.type)
-        return not (kind and kind.built_in) or kind.schema.side_effects or node.type in _READERS
+        if not (kind := self.types.get(node.type)):
+            return True
+        if kind.schema.reads_outside is None:
+            return kind.schema.side_effects or not kind.built_in
+        return kind.schema.reads_outside
 
     @property
     def warnings(self) -> list[Text]:

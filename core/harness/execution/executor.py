@@ -221,6 +221,8 @@ class Executor:
         await self._save(drop_values=order.kind in ("rollback", "inject"))
 
     async def _obey(self, number: int, order: Order) -> None:
+        if order.push and order.actor.exposed:
+            self._update(exposed=True)
         run_state = self._state
         if order.kind == "retry" and (failed := self._still(State.ERROR, order)):
             configs = {n: order.configs[n] for n in failed if n in order.configs}

@@ -109,6 +109,7 @@ class NodeSchema(_Described):
     name: str = ""
     name_zh: str = Field("", alias="name-zh")
     side_effects: bool = True
+    reads_outside: bool | None = None  # It can bring in outside text. If unsaid, it may.
     inputs: list[Port] = Field(default_factory=list)
     outputs: list[Port] = Field(default_factory=list)
     config: list[ConfigField] = Field(default_factory=list)

@@ -39,6 +39,7 @@ from core.harness.runs.records import (
 from core.harness.runs.store import RunStore
 from core.harness.values import as_json
 from core.requests.approvals import Approval
+from core.requests.previews import addresses_removed
 from core.requests.request import Answer
 from core.requests.requests import Requests
 from core.store import links
@@ -97,6 +98,7 @@ class Runs:
         plan = await self._graphs.plan(graph)
         given = as_json(dict(inputs), self._settings().limits)
         given = checked_inputs(plan.graph, given, as_text=as_text)
+        title = addresses_removed(title[:1000]) if actor.exposed else title
         length = 4
         while await self._store.run(run_id := short_id(length)) or run_id in self._staged:
             length += 1
@@ -117,6 +119,7 @@ class Runs:
             depth=actor.depth,
             exposed=actor.exposed,
             people=tuple(filter(None, [actor.identity or actor.on_behalf_of])),
+            has_side_effects=plan.has_side_effects,
             reads_outside=plan.reads_outside,
         )
         peoples_words = [plan.graph.data, {} if actor.exposed else given]

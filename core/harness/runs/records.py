@@ -79,6 +79,7 @@ class Run:
         False  # A model that had read outside text gave its inputs, or some value since.
     )
     reads_outside: bool = True  # Its graph has a node that can bring in outside text.
+    has_side_effects: bool = True
     people: tuple[str, ...] = ()  # Whom it works for, and who confirms its actions.
 
     @property

@@ -85,11 +85,9 @@ class TaskTool:
             await self.db.commit(change)
             return Output(_line(await self.runs.find(run.id, None)))
 
-        if given.action == "kill":
-            return Action(steer)
-        # The node takes an instruction as its own person's, and may act on it in any way.
         what = Text("confirmations.steer", id=run.id, node=inline(given.node_id))
-        return Action(steer, consequences=(Consequence("way out", what),))
+        lasts = given.action != "kill" and run.has_side_effects
+        return Action(steer, consequences=(Consequence("lasting", what),) if lasts else ())
 
     async def _start(self, given: TaskArguments, actor: Actor) -> Action:
         given.require("graph_name")

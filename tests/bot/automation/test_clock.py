@@ -298,11 +298,11 @@ async def test_rung_alarms_leave_the_file_only_once_the_others_have_rung(
     automation = (await new_bot.start()).parts
     reached, go_on, wake = asyncio.Event(), asyncio.Event(), automation.firing.wake
 
-    async def slowly(change, place, role, title, *more):
+    async def slowly(change, place, role, title, *more, **options):
         if title == "first":
             reached.set()
             await go_on.wait()
-        await wake(change, place, role, title, *more)
+        await wake(change, place, role, title, *more, **options)
 
     monkeypatch.setattr(automation.firing, "wake", slowly)
     times, hand.now = await hand.times(), hand.now + 300

@@ -179,7 +179,7 @@ async def test_researcher_takes_a_page_that_was_read_but_not_one_that_was_missin
         absent, there = (calling("Fetch", source="web", url=url) for url in urls)
         await bot.chat.ask("/paradigm researcher")
         bot.provider.script(absent, "They purr.", there, "They purr.")
-        assert await bot.chat.ask("go") == "They purr."
+        assert await bot.chat.ask(f"Read {urls[1]}") == "They purr."
     assert "read no source" in hints(bot, 2)[0] and "25 Hz" in sent(bot, "tool")[-1]
     assert len(bot.provider.requests) == 4
 

@@ -46,7 +46,7 @@ async def test_search_shows_what_is_there_and_no_more_than_is_open(hands):
 
 async def test_memory_is_searched_in_the_callers_own_space(home):
     async def recall(space, query, top_k, session_id):
-        return f"{space.key} {query} {top_k}"
+        return f"{space.key} {query} {top_k}", False
 
     assert await search(Hands(home, recall), "memory", "周报", MEMBER) == "feishu:oc_1 周报 5"
 
