@@ -22,6 +22,8 @@ from core.store.key_values import KeyValues
 
 _STRANGERS_A_MINUTE = 30
 _SLACK_SECONDS = 300
+_SHORT_BYTES = 4096  # The limit on messages a minute bounds these well enough.
+_MOST_WAITING = 4  # Messages of the largest size.
 
 
 class Refusal(Problem):
@@ -61,6 +63,12 @@ class Screening:
             tell = self._a_minute.allow((speaker, 0), 1)
         elif (size := len(text.encode())) > limits.message_bytes:
             reason, tell = Text("gateway.too_long", size=size, limit=limits.message_bytes), True
+        elif (
+            size > _SHORT_BYTES
+            and who.role is Role.MEMBER
+            and await self.inbox.backlog(who.space) > _MOST_WAITING * limits.message_bytes
+        ):
+            reason, tell = Text("gateway.backlog"), True
         else:
             return
         if who.role is Role.EVENT:

@@ -118,7 +118,7 @@ class Retention:
         await self._delete("inbox", "id", f"body IS NOT NULL AND {_NO_SESSION}")
 
     async def _compacted_history(self, cutoff: float) -> None:
-        """Delete what a summary has replaced, which is never sent again, in any session."""
+        """Delete what a prefix has not kept, which is never sent again, in any session."""
         for session_id, seq, kept in await self.db.rows(
             "SELECT session_id, max(seq), json_extract(body, '$.kept') FROM journal"
             " INDEXED BY journal_prefixes WHERE kind = 'prefix' AND seq > 0 GROUP BY session_id"
@@ -126,9 +126,11 @@ class Retention:
             before = (
                 f"session_id = ?1 AND seq < ?2 AND at < ?3 AND id < {_REMEMBERED}"
                 " AND kind != 'outside' AND NOT (SELECT busy FROM sessions WHERE sessions.id = ?1)"
+                " AND seq NOT IN (SELECT value FROM json_each(?4))"
+                " AND (kind != 'amendment' OR seq < ?5)"
             )
             first = min([seq, *json.loads(kept)])
-            await self._delete("journal", "id", before, session_id, first, cutoff)
+            await self._delete("journal", "id", before, session_id, seq, cutoff, kept, first)
             oldest = "SELECT min(seq) FROM journal WHERE session_id = ?1 AND kind != 'outside'"
             gone = f"session_id = ?1 AND seq < ({oldest})"
             await self._delete("memory_origins", "session_id, seq, id", gone, session_id)

@@ -21,6 +21,7 @@ from core.agent.profile import ProfileSource
 from core.agent.recovery import withdraw_unanswered
 from core.agent.state import TurnState
 from core.agent.turn import Turn
+from core.agent.unanswered import shed_unanswered
 from core.agent.versions import Versions
 from core.agent.words import said
 from core.base.backoff import Backoff
@@ -43,7 +44,8 @@ log = logging.getLogger(__name__)
 _MOST_CRASHES = 3
 _OUTAGE = Backoff(15, 600)
 _QUIET_SECONDS = 600  # Between two words to the owner about the model failing in other chats.
-_IDLE_JOURNALS = 1000  # Kept in memory; any other is read again when its chat next speaks.
+_IDLE_BYTES = 32 * 2**20  # Of journals in memory. Any other is read when its chat next speaks.
+_DESK_BYTES = 2**12
 
 
 @dataclass
@@ -53,6 +55,7 @@ class _Desk:
     session: Session
     waiting: dict[str, Input] = field(default_factory=dict)
     journal: Journal | None = None
+    idle_bytes: int = 0  # What it took when it became idle.
     unfinished: bool = False  # The database holds an open turn.
     crashed: bool = False  # ...which a crash of the service cut short.
     work: asyncio.Task[Outcome] | None = None
@@ -78,6 +81,7 @@ class Agent:
         self._desks: dict[str, _Desk] = {}  # By session id, as are the workers.
         self._workers = Workers(self._serve)
         self._idle: OrderedDict[Conversation, _Desk] = OrderedDict()
+        self._idle_bytes = 0
         self._last_chance = asyncio.Lock()
         self._running = False
         self._quiet_until = 0.0
@@ -153,19 +157,29 @@ class Agent:
             self._desks[session.id] = _Desk(session)
         desk = self._desks[session.id]
         if self._idle.get(session.conversation) is desk:
-            del self._idle[session.conversation]
+            self._idle_bytes -= self._idle.pop(session.conversation).idle_bytes
         return desk
 
     def _rest(self, desk: _Desk) -> None:
-        """Mark a desk as idle. Of a conversation's, only the one that worked last is kept."""
-        leaving = self._idle.pop(desk.session.conversation, None)
-        self._idle[desk.session.conversation] = desk
-        if len(self._idle) > _IDLE_JOURNALS:
-            leaving = self._idle.popitem(last=False)[1]
-        if leaving and leaving is not desk:
-            leaving.journal = None
-            if not leaving.waiting:
-                del self._desks[leaving.session.id]
+        """Mark a desk as idle. Of a conversation's, only the one that worked last is kept,
+        and of all as many of the latest as fit."""
+        conversation = desk.session.conversation
+        if self._idle.get(conversation) is desk:
+            self._idle_bytes -= self._idle.pop(conversation).idle_bytes
+        elif conversation in self._idle:
+            self._evict(conversation)
+        desk.idle_bytes = _DESK_BYTES + (desk.journal.size if desk.journal else 0)
+        self._idle[conversation] = desk
+        self._idle_bytes += desk.idle_bytes
+        while self._idle_bytes > _IDLE_BYTES and len(self._idle) > 1:
+            self._evict(next(iter(self._idle)))
+
+    def _evict(self, conversation: Conversation) -> None:
+        desk = self._idle.pop(conversation)
+        self._idle_bytes -= desk.idle_bytes
+        desk.journal = None
+        if not desk.waiting:
+            del self._desks[desk.session.id]
 
     def _wake(self, desk: _Desk) -> None:
         if self._running and desk.has_work:
@@ -211,6 +225,7 @@ class Agent:
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
         elif not turn.entries and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.
+        shed_unanswered(turn)
         outcome, askers = with_reminders(outcome, turn.state.reminders), turn.state.askers
         if turn.journal.holds_outside_text:
             outcome = await _guarded(turn, outcome)

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
+from pydantic_core import from_json
+
 from core.base.json_weight import outweighs
 from core.base.messages import Json
 from core.base.serialization import well_formed
@@ -19,6 +21,7 @@ from core.config.settings import Limits
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?")
 _LONGEST_NUMBER = 400
 _OPENING = re.compile(r"\ufeff?\s*[\[{]")
+_SAMPLE = 1000
 _MOST_WEIGHT = 64 * 2**20
 
 
@@ -77,6 +80,7 @@ def parse(text: str) -> Any:
         raise ValueError(name)
 
     if _OPENING.match(text) and outweighs(text, _MOST_WEIGHT):
+        from_json(text.lstrip("\ufeff")[:_SAMPLE], allow_partial=True)  # A log may begin with `[`.
         raise Problem(Text("nodes.heavy_json"))
     try:
         return json.loads(text.removeprefix("\ufeff"), parse_constant=refuse, strict=False)

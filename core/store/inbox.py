@@ -9,7 +9,7 @@ from typing import Literal
 
 from core.base.chat import Target
 from core.base.messages import Picture
-from core.base.rights import Role
+from core.base.rights import Role, Space
 from core.base.serialization import dump, load
 from core.store.database import Change, Database
 from core.store.sessions import Session
@@ -58,6 +58,15 @@ class Inbox:
 
     async def has(self, key: str) -> bool:
         return bool(await self._db.rows("SELECT 1 FROM inbox WHERE key = ?", key))
+
+    async def backlog(self, space: Space) -> int:
+        """Count the characters of the messages that wait in a space. They are in memory too."""
+        query = (
+            "SELECT total(length(body)) FROM inbox INDEXED BY inbox_waiting WHERE body IS NOT NULL"
+            " AND session_id IN (SELECT id FROM sessions WHERE space = ?)"
+            " AND json_extract(body, '$.kind') = 'message'"
+        )
+        return int((await self._db.rows(query, space.key))[0][0])
 
     def submit(self, change: Change, session: Session, item: Input) -> None:
         """Store an input. Once `change` is committed it joins the running turn, or starts one."""

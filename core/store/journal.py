@@ -10,8 +10,9 @@ changed, and only retention deletes any.
 import dataclasses
 import json
 import sqlite3
+import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -32,6 +33,7 @@ from core.store.database import Change
 Kind = Literal["input", "note", "hint", "reply", "result"]
 _TYPES: dict[str, type[Message]] = {"reply": AssistantMessage, "result": ToolResult}
 _ROWS_AT_ONCE = 16
+_ENTRY_BYTES = 500  # Of an entry's objects, beside their texts.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,7 @@ class Entry:
     kind: Kind
     message: Message
     details: Json  # Stored beside the message's own fields.
+    size: int = 0  # About the bytes that it takes in memory.
 
 
 @dataclass(frozen=True)
@@ -86,22 +89,30 @@ class Journal:
         ).fetchone()
         start, prefix = (latest["seq"], load(Prefix, latest["body"])) if latest else (0, Prefix())
         journal.holds_outside_text = is_exposed(connection, session_id)
-        kept = set(prefix.kept)
         journal.sections = prefix.sections
         journal._reset(prefix, [])
-        for seq, kind, body in _rows(connection, session_id, min(kept, default=start)):
+        for seq, kind, body in connection.execute(
+            "SELECT seq, kind, body FROM journal WHERE session_id = ? AND seq >= ? AND (seq >= ?"
+            " OR kind = 'amendment' OR seq IN (SELECT value FROM json_each(?))) ORDER BY seq",
+            (session_id, min(prefix.kept, default=start), start, dump(prefix.kept)),
+        ):
             journal.next_seq = seq + 1
             if kind == "amendment":
                 journal._amend(**json.loads(body))
             elif kind == "sections":
-                journal.sections = json.loads(body) if seq > start else journal.sections
-            elif kind in get_args(Kind) and (seq >= start or seq in kept):
+                journal.sections = json.loads(body)
+            elif kind in get_args(Kind):
                 journal._add(_read_entry(seq, kind, body), under_this_prefix=seq >= start)
         return journal
 
+    @property
+    def size(self) -> int:
+        """About the bytes that it takes in memory, with the requests that wires have made of it."""
+        return self._size + sum(len(each.buffer) for each in self.transcript.encoded.values())
+
     def append(self, change: Change, kind: Kind, message: Message, **details: object) -> Entry:
-        seq = self._insert(change, kind, fields_of(message) | details)
-        entry = Entry(seq, kind, message, details)
+        body = dump(fields_of(message) | details)
+        entry = Entry(self._insert(change, kind, body), kind, message, details, _size(body))
         self._add(entry, under_this_prefix=True)
         return entry
 
@@ -117,24 +128,32 @@ class Journal:
         entries = [entry for entry in kept if "sections" not in entry.details]
         system = "\n\n".join(filter(None, sections.values()))
         prefix = Prefix(system, tools, sections, summary, tuple(entry.seq for entry in entries))
-        self._insert(change, "prefix", prefix)
+        self._insert(change, "prefix", dump(prefix))
         self.sections = sections
+        self._reset(prefix, entries)
+
+    def leave_out(self, change: Change, seqs: Container[int]) -> None:
+        """Stop sending these entries. What stands before the first of them is sent as it was."""
+        entries = [entry for entry in self.entries if entry.seq not in seqs]
+        kept = tuple(entry.seq for entry in entries)
+        prefix = dataclasses.replace(self.prefix, sections=self.sections, kept=kept)
+        self._insert(change, "prefix", dump(prefix))
         self._reset(prefix, entries)
 
     def record_sections(self, change: Change, sections: dict[str, str]) -> None:
         """Store a change to the system prompt's parts that the model need not be told of."""
-        self._insert(change, "sections", sections)
+        self._insert(change, "sections", dump(sections))
         self.sections = sections
 
     def mark_outside_text(self, change: Change) -> None:
         """Record that outside text is in the context, from the next entry on."""
         if not self.holds_outside_text:
-            self._insert(change, "outside", {})
+            self._insert(change, "outside", "{}")
             self.holds_outside_text = True
 
     def amend(self, change: Change, seq: int, text: str) -> None:
         """Replace an entry's text, and drop its pictures, in what the model is sent."""
-        self._insert(change, "amendment", {"seq": seq, "text": text})
+        self._insert(change, "amendment", dump({"seq": seq, "text": text}))
         self._amend(seq, text)
 
     def unanswered(self) -> list[ToolCall]:
@@ -153,12 +172,12 @@ class Journal:
         messages = reversed(self.transcript.messages)
         return text in self.prefix.system or any(text in message.text for message in messages)
 
-    def _insert(self, change: Change, kind: str, body: object) -> int:
+    def _insert(self, change: Change, kind: str, body: str) -> int:
         seq, self.next_seq = self.next_seq, self.next_seq + 1
         rows = change.steps[-1] if change.steps else None
         if not isinstance(rows, _BatchInsert) or len(rows.values) == _ROWS_AT_ONCE * 5:
             change.call(rows := _BatchInsert())
-        rows.values += self.session_id, seq, kind, dump(body), time.time()
+        rows.values += self.session_id, seq, kind, body, time.time()
         return seq
 
     def _reset(self, prefix: Prefix, entries: list[Entry]) -> None:
@@ -167,6 +186,7 @@ class Journal:
         self.transcript = Transcript(prefix.system, prefix.tools)
         self.fixed_tokens = estimate_tokens(prefix.system + dump(prefix.tools))
         self.tokens = self.fixed_tokens + estimate_tokens(prefix.summary)
+        self._size = 12 * self.tokens  # A token is three bytes, and the prompt has some copies.
         if prefix.summary:
             self.transcript.messages.append(UserMessage(prefix.summary))
         for entry in entries:
@@ -175,6 +195,7 @@ class Journal:
     def _add(self, entry: Entry, *, under_this_prefix: bool) -> None:
         """Add an entry in memory. Its stored tokens and sections hold only `under_this_prefix`."""
         self.entries.append(entry)
+        self._size += entry.size
         self.transcript.messages.append(entry.message)
         self.key_id = entry.details.get("key_id", self.key_id)
         if under_this_prefix and "tokens" in entry.details:
@@ -206,19 +227,19 @@ def is_exposed(connection: sqlite3.Connection, session_id: str, before: int = 2*
 
 def entries_since(connection: sqlite3.Connection, session_id: str, seq: int) -> list[Entry]:
     """Read the entries from `seq` on as they were written, whatever has been compacted since."""
-    rows = _rows(connection, session_id, seq)
-    return [_read_entry(*row) for row in rows if row["kind"] in get_args(Kind)]
-
-
-def _rows(connection: sqlite3.Connection, session_id: str, seq: int) -> sqlite3.Cursor:
-    return connection.execute(
+    rows = connection.execute(
         "SELECT seq, kind, body FROM journal WHERE session_id = ? AND seq >= ? ORDER BY seq",
         (session_id, seq),
     )
+    return [_read_entry(*row) for row in rows if row["kind"] in get_args(Kind)]
+
+
+def _size(body: str) -> int:
+    return sys.getsizeof(body) + _ENTRY_BYTES
 
 
 def _read_entry(seq: int, kind: Kind, body: str) -> Entry:
     stored = json.loads(body)
     message = convert(_TYPES.get(kind, UserMessage), stored)
     details = {name: stored[name] for name in stored if name not in message.__dataclass_fields__}
-    return Entry(seq, kind, message, details)
+    return Entry(seq, kind, message, details, _size(body))

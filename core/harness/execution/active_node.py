@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from core.base.errors import ToolError
@@ -23,6 +23,7 @@ from core.harness.execution.job import (
 )
 from core.harness.execution.state import RunState
 from core.harness.runs.questions import obtain, waiter_of
+from core.harness.runs.records import NodeRecord
 from core.requests.approvals import Approval
 from core.requests.confirmations import Asker, Consequence, Exposure
 from core.store import links
@@ -30,6 +31,7 @@ from core.store import links
 log = logging.getLogger(__name__)
 
 _MOST_APPROVALS = 100
+_FILES_OF_INPUT = 3
 
 
 @dataclass(eq=False)
@@ -89,7 +91,7 @@ class ActiveNode:
 
     async def _attempt(self) -> Result:
         await self._begin()
-        job = self._job()
+        job = await self._job()
         if job.exposed:
             granted = await self.needs.confirmations.open_hosts(job.conversation.space)
             named = links.hosts_in(dump(job.config))
@@ -132,7 +134,7 @@ class ActiveNode:
         else:
             self._stand_aside()
         await self.saved()
-        return await wait.wait(self.run_state, self._job(), details)
+        return await wait.wait(self.run_state, await self._job(), details)
 
     async def _begin(self) -> None:
         for number, slots in enumerate(self.slots):
@@ -154,16 +156,17 @@ class ActiveNode:
         if self.task is not asyncio.current_task():
             raise asyncio.CancelledError
 
-    def _job(self) -> Job:
+    async def _job(self) -> Job:
         run_state, record = self.run_state, self.run_state.nodes[self.node]
         run, graph = run_state.run, run_state.plan.graph
+        nodes = await self._with_inputs()
         return Job(
             run_id=run.id,
             node_id=self.node,
             attempt=record.attempt,
             type=graph.nodes[self.node].type,
             config=graph.nodes[self.node].config,
-            inputs=run_state.plan.inputs_of(self.node, run_state.nodes, run_state.inputs),
+            inputs=run_state.plan.inputs_of(self.node, nodes, run_state.inputs),
             role=run.role,
             conversation=run.conversation,
             language=self.needs.settings().language,
@@ -174,6 +177,17 @@ class ActiveNode:
             in_doubt=record.begun,
             exposed=run.exposed,
         )
+
+    async def _with_inputs(self) -> Mapping[str, NodeRecord]:
+        """Give the nodes, with the values read that reach this one, or any output if it is one."""
+        run_state, plan = self.run_state, self.run_state.plan
+        is_output = plan.graph.nodes[self.node].type == "task_output"
+        edges = (
+            e for n in (plan.output_nodes if is_output else [self.node]) for e in plan.graph.into[n]
+        )
+        ports = ((edge.source, edge.source_port) for edge in edges)
+        most = _FILES_OF_INPUT * self.needs.settings().limits.file_bytes
+        return await self.needs.store.with_values(run_state.run, run_state.nodes, ports, most)
 
     def _remark(self, text: str) -> None:
         if self.task:

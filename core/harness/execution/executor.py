@@ -13,6 +13,7 @@ from typing import Any
 
 from core.base.chat import inline
 from core.base.errors import ToolError
+from core.base.messages import Json
 from core.base.shares import Shares, Size, work_for
 from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
@@ -85,7 +86,7 @@ class Executor:
         speaker = "".join(run.people[:1]) or run.starter
         work_for(self._needs.settings().claimant(run.role, run.space, speaker))
         plan, inputs = await store.plan(run), await store.inputs(run)
-        nodes = await store.nodes(run, plan, plan.graph.nodes)
+        nodes = await store.nodes(run, plan, by_reference=True)
         self._state = RunState(run, plan, inputs, nodes, self._needs.secrets, self._wanted.set)
         self._stored = run
         for node, record in nodes.items():
@@ -106,6 +107,9 @@ class Executor:
             return
         if not run_state.run.admitted:
             self._admission = self._admission or self._tasks.start(self._admit())
+            return
+        if run_state.news.is_heavy:  # Outputs must not pile up faster than the disk takes them.
+            self._wanted.set()
             return
         while run_state.due and (slot := self._slots[0].claim_if_free()):
             node = run_state.due.popleft()
@@ -313,10 +317,16 @@ class Executor:
         for wait, node, life in abandoned:
             await wait.abandon(change, run, node, life)
         if change.steps:
-            await announce(self._needs.watcher, change, self._state, run, news, ended=ended)
+            outputs = await self._outputs() if ended else None
+            await announce(self._needs.watcher, change, self._state, run, news, outputs)
             await self._needs.db.commit_with_retries(change)
         self._stored = run
         committed.set()
+
+    async def _outputs(self) -> Json:
+        run, plan, nodes = self._state.run, self._state.plan, self._state.nodes
+        ports = [(node, port) for node in plan.output_nodes for port in nodes[node].outputs]
+        return plan.outputs_of(await self._store.with_values(run, nodes, ports))
 
     def _update_run_state(self) -> bool:
         """Give a run that is at rest the state of its nodes, and tell whether it has just ended."""

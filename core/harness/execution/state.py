@@ -13,6 +13,7 @@ from core.config.secrets import Secrets
 from core.harness.definition.plan import Plan
 from core.harness.execution.job import Done, Failed, NeedsAnswer, Result, Suspended
 from core.harness.execution.scheduler import Schedule, Steps
+from core.harness.runs.large_values import size_up_to
 from core.harness.runs.masking import Mask
 from core.harness.runs.records import LogLine, NodeRecord, Order, Push, Question, Run, State
 from core.harness.runs.store import MOST_LOG_LINES
@@ -20,6 +21,7 @@ from core.harness.runs.store import MOST_LOG_LINES
 _LONGEST_LINE = 4000
 _LONGEST_QUESTION = 50_000
 _SHOWN_INPUTS = 3000
+_HEAVY = 2**20
 
 
 @dataclass
@@ -33,6 +35,11 @@ class News:
     no_longer_asking: set[str] = field(default_factory=set)
     errors: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    size: int = 0  # Of the new outputs, roughly.
+
+    @property
+    def is_heavy(self) -> bool:
+        return self.size > _HEAVY
 
 
 @dataclass
@@ -98,11 +105,12 @@ class RunState:
         elif isinstance(result, NeedsAnswer):
             self._ask(node, result.question)
         else:
-            self._leave(node, State.COMPLETED).outputs = result.outputs
+            self._leave(node, State.COMPLETED).outputs = dict(result.outputs)
+            self.news.size += size_up_to(_HEAVY, result.outputs)
             if result.files:
                 self.news.files[node] = result.files
                 self.log(node, "\n".join(result.files))
-            self._take(self._schedule.after(node, result.outputs))
+            self._take(self._schedule.after(node, set(result.outputs)))
 
     def approve(self, node: str, digest: str) -> None:
         """Let the node's next attempt take the action that an owner has approved."""

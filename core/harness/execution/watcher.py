@@ -52,9 +52,17 @@ class Watcher(Protocol):
 
 
 async def announce(
-    watcher: Watcher, change: Change, run_state: RunState, run: Run, news: News, *, ended: bool
+    watcher: Watcher,
+    change: Change,
+    run_state: RunState,
+    run: Run,
+    news: News,
+    outputs: Json | None,
 ) -> None:
-    """Tell of the `run` and `news` that `change` stores. `run_state` may move on meanwhile."""
+    """Tell of the `run` and `news` that `change` stores. `run_state` may move on meanwhile.
+
+    `outputs` are the run's, if it has just ended.
+    """
     for text in news.remarks:
         await tell(watcher.remarked, change, run, text)
     if news.errors and run.state in UNFINISHED:
@@ -63,8 +71,7 @@ async def announce(
         await tell(watcher.made, change, run, node, files)
     for node, question in news.questions.items():
         await tell(watcher.asked, change, run, node, question)
-    if ended:
-        outputs = run_state.plan.outputs_of(run_state.nodes)
+    if outputs is not None:
         outputs = await asyncio.to_thread(run_state.mask.values, outputs)
         errors = {n: each.error for n, each in run_state.nodes.items() if each.state is State.ERROR}
         await tell(watcher.ended, change, run, outputs, errors)

@@ -4,16 +4,19 @@ import asyncio
 import dataclasses
 import hashlib
 import json
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+from collections import ChainMap, OrderedDict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
 from core.base.messages import Json
 from core.base.rights import Space
 from core.base.serialization import dump, load, well_formed
+from core.base.texts import Problem, Text
 from core.harness.definition.plan import Plan
 from core.harness.node_types.registry import NodeTypes
+from core.harness.runs.large_values import LARGE, Stored
 from core.harness.runs.records import LogLine, NodeRecord, Order, Run, State
 from core.store.database import Change, Database
 
@@ -80,7 +83,7 @@ class RunStore:
     def add(self, change: Change, run: Run, inputs: Json) -> None:
         row = run.id, run.space.key, run.state, dump(run)
         query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?)"
-        change.call(lambda db: db.execute(query, (*row, _packed(db, run.id, inputs))))
+        change.call(lambda db: db.execute(query, (*row, _packed(db, run.id, inputs, {}))))
         change.then(lambda: self.backlog.add(run.id))
 
     def update(self, change: Change, run: Run) -> None:
@@ -125,17 +128,30 @@ class RunStore:
     # Nodes
 
     def put(self, change: Change, run: Run, nodes: Mapping[str, NodeRecord]) -> None:
-        """Store nodes as they are now. Outputs are never altered, so the writer may read them."""
+        """Store nodes as they are now. After the commit, their large outputs are `Stored`.
+
+        Outputs are not otherwise altered, so the writer may read them.
+        """
         rows = [
             (node, {name: getattr(each, name) for name in _NODE_FIELDS}, each.outputs)
             for node, each in nodes.items()
         ]
 
+        large: dict[str, Json] = {node: {} for node in nodes}
+
         def write(db: Connection) -> None:
-            packed = [(run.id, n, dump(body), _packed(db, run.id, out)) for n, body, out in rows]
+            packed = [
+                (run.id, node, dump(body), _packed(db, run.id, outputs, large[node]))
+                for node, body, outputs in rows
+            ]
             db.executemany("REPLACE INTO run_nodes VALUES (?, ?, ?, ?)", packed)
 
+        def let_go() -> None:
+            for node, _, outputs in rows:
+                outputs.update(large[node])
+
         change.call(write)
+        change.then(let_go)
 
     def drop_unused_values(self, change: Change, run: Run) -> None:
         change.sql(
@@ -146,9 +162,9 @@ class RunStore:
         )
 
     async def nodes(
-        self, run: Run, plan: Plan, outputs_of: Collection[str] = ()
+        self, run: Run, plan: Plan, outputs_of: Collection[str] = (), *, by_reference: bool = False
     ) -> dict[str, NodeRecord]:
-        """Read every node, in the graph's order."""
+        """Read every node, in the graph's order. `by_reference` leaves longer outputs `Stored`."""
 
         def read(db: Connection) -> dict[str, NodeRecord]:
             found: dict[str, NodeRecord] = {}
@@ -156,11 +172,49 @@ class RunStore:
             query = "SELECT node_id, body, outputs FROM run_nodes WHERE run_id = ?"
             for node, body, outputs in db.execute(query, (run.id,)):
                 found[node] = load(NodeRecord, body)
-                if node in outputs_of:
+                if by_reference:
+                    found[node].outputs = _references(outputs)
+                elif node in outputs_of:
                     found[node].outputs = _unpacked(db, run.id, outputs, values)
             return {node: found.get(node) or NodeRecord() for node in plan.graph.nodes}
 
         return await self._db.read(read)
+
+    async def with_values(
+        self,
+        run: Run,
+        nodes: Mapping[str, NodeRecord],
+        ports: Iterable[tuple[str, str]],
+        most: float = math.inf,
+    ) -> Mapping[str, NodeRecord]:
+        """Give the nodes with real values at these (node, port), and keep none of them.
+
+        Raises `Problem` if that would read more than `most` characters.
+        """
+        wanted: dict[str, Json] = {}
+        for node, port in ports:
+            outputs = wanted.setdefault(node, {})
+            if port in nodes[node].outputs:
+                outputs[port] = nodes[node].outputs[port]
+        stored = {
+            v for outputs in wanted.values() for v in outputs.values() if isinstance(v, Stored)
+        }
+        if not stored:
+            return nodes
+
+        def read(db: Connection) -> dict[Stored, Any]:
+            found, room = {}, most
+            for each in stored:
+                if (room := room - len(body := _body(db, run.id, each.digest))) < 0:
+                    raise Problem(Text("harness.large_inputs", limit=most))
+                found[each] = json.loads(body)
+            return found
+
+        values, filled = await self._db.read(read), {}
+        for node, outputs in wanted.items():
+            real = {port: values[v] if isinstance(v, Stored) else v for port, v in outputs.items()}
+            filled[node] = dataclasses.replace(nodes[node], outputs=real)
+        return ChainMap(filled, nodes)  # type: ignore[arg-type]  # Nothing writes to it.
 
     # Logs
 
@@ -197,22 +251,36 @@ class RunStore:
         return [(number, load(Order, body)) for number, body in await self._db.rows(query, run.id)]
 
 
-def _packed(db: Connection, run_id: str, values: Json) -> str:
+def _packed(db: Connection, run_id: str, values: Json, large: Json) -> str:
+    """Store the longer values apart, and put a `Stored` into `large` for each large one."""
     packed: Json = {}
     for name, value in values.items():
-        if len(body := dump(value)) <= _LONGEST_INLINE:
+        if isinstance(value, Stored):
+            packed[name] = value.digest
+        elif len(body := dump(value)) <= _LONGEST_INLINE:
             packed[name] = [value]
         else:
             digest = packed[name] = hashlib.sha256(body.encode()).hexdigest()[:32]
             db.execute("INSERT OR IGNORE INTO run_values VALUES (?, ?, ?)", (run_id, digest, body))
+            if len(body) > LARGE:
+                large[name] = Stored(digest)
     return dump(packed)
+
+
+def _references(packed: str) -> Json:
+    kept = json.loads(packed).items()
+    return {name: Stored(each) if isinstance(each, str) else each[0] for name, each in kept}
+
+
+def _body(db: Connection, run_id: str, digest: str) -> str:
+    query = "SELECT body FROM run_values WHERE run_id = ? AND digest = ?"
+    return str(db.execute(query, (run_id, digest)).fetchone()[0])
 
 
 def _unpacked(db: Connection, run_id: str, packed: str, known: dict[str, Any]) -> Json:
     values = {}
     for name, kept in json.loads(packed).items():
         if isinstance(kept, str) and kept not in known:
-            query = "SELECT body FROM run_values WHERE run_id = ? AND digest = ?"
-            known[kept] = json.loads(db.execute(query, (run_id, kept)).fetchone()[0])
+            known[kept] = json.loads(_body(db, run_id, kept))
         values[name] = known[kept] if isinstance(kept, str) else kept[0]
     return values

@@ -62,4 +62,5 @@ def test_a_node_refuses_json_of_too_many_values_but_not_text_with_many_commas():
     for read in (parse, as_list):
         with pytest.raises(Problem, match="too many values"):
             read("[" + "[]," * 300_000 + "[]]")
-    assert as_list(table := "a," * 600_000) == [table]
+    for text in ("1," * 600_000, "[INFO] " + "a," * 600_000):
+        assert as_list(text) == [text]
