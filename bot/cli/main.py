@@ -108,6 +108,7 @@ def _load(command: str) -> Any:
         return pkgutil.resolve_name("bot.cli." + _ELSEWHERE.get(command, f"commands.{command}:run"))
     finally:
         gc.freeze()
+        gc.set_threshold(10_000)  # Nearly all that a turn makes is freed without the collector.
         gc.enable()
 
 

@@ -80,8 +80,10 @@ class Replies:
             return
         everyone = stop == "end_turn" and private  # Why a turn failed is only its askers' business.
         for target, answers in self._targets(askers, everyone=everyone):
-            closes = stop == "cancelled" and not text and self.hears_of_stop(target)
-            self.send(change, target, _stopped(drafted, key) if closes else post, stop, answers)
+            shown = post
+            if stop == "cancelled" and not outcome.notice and self.hears_of_stop(target):
+                shown = dataclasses.replace(post, text=_stopped(drafted or text))
+            self.send(change, target, shown, stop, answers)
             for follow in self.on_answer if text and stop == "end_turn" else ():
                 context = contextvars.copy_context()  # It is work for the same claimant.
                 change.then(functools.partial(context.run, follow, target, text))
@@ -229,10 +231,10 @@ class Replies:
         return self.secrets.mask(render(text, self.settings().language))
 
 
-def _stopped(words: str, key: str | None) -> Post:
+def _stopped(words: str) -> Text:
     open_fence = words.count("```") % 2
     lines: list[Text | str] = [words + "\n```" * open_fence, ""] if words.strip() else []
-    return Post(Text.lines([*lines, Text("conversation.stopped")]), key=key)
+    return Text.lines([*lines, Text("conversation.stopped")])
 
 
 def _doing(call: ToolCall) -> str:

@@ -292,7 +292,7 @@ class Agent:
             finally:
                 desk.work = None
         if desk.stopped:
-            return Outcome(stop="cancelled")
+            return Outcome(said(turn), stop="cancelled")
         if not turn.entries and not state.compacting:
             turn.take_new_input()
         withdraw_unanswered(turn)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from core.agent.hooks import Stage
 from core.agent.outcome import EmptyAnswer, Outcome
 from core.agent.turn import Turn
-from core.agent.words import ending_calls, latest_progress, said, words_of
+from core.agent.words import conclusion, ending_calls, latest_progress, said, words_of
 from core.base.chat import inline
 from core.base.messages import AssistantMessage
 from core.base.texts import Text
@@ -42,7 +42,9 @@ async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
         turn.hint([*verdict.hints, _REPLAY])
         turn.state.replays += 1
         return None
-    return replace(outcome, summary=summary, last_words=words_of(turn, reply))
+    return replace(
+        outcome, summary=summary, last_words=words_of(turn, reply), conclusion=conclusion(turn)
+    )
 
 
 def out_of_steps(turn: Turn) -> Outcome:

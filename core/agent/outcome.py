@@ -29,6 +29,7 @@ class Outcome:
     pending: Literal["yielded", "released"] | None = None
     summary: str | Json | None = None  # As given to `finish_task`.
     last_words: str = ""  # The part of `answer` with which the model ended the turn.
+    conclusion: str = ""  # That, after any earlier ending that a check sent back.
     problem: Problem | None = None  # What ended it, if one did.
     exposed: bool = False  # Outside text may have dictated the model's words.
 

@@ -3,8 +3,6 @@
 Only the model itself can keep words back, by marking them as progress. Those show in the draft.
 """
 
-import functools
-
 from core.agent.audience import Draft
 from core.agent.turn import Turn
 from core.base.messages import AssistantMessage, ToolCall
@@ -20,16 +18,21 @@ from core.tools.control import (
 _PROGRESS = "⏳"  # The operating rules teach it.
 
 
-def said(turn: Turn) -> str:
+def said(turn: Turn, then: str = "") -> str:
     """Join the words of all the turn's replies, with the summaries and questions of its calls."""
     replies = _replies(turn)
-    pieces = (words_of(turn, reply, is_last=reply is replies[-1]) for reply in replies)
-    return functools.reduce(joined, pieces, "")
+    return joined(*(words_of(turn, each, is_last=each is replies[-1]) for each in replies), then)
+
+
+def conclusion(turn: Turn) -> str:
+    """Join only the words with which the model has tried to end the turn."""
+    ends = [each for each in _replies(turn) if not each.tool_calls or ending_calls(turn, each)]
+    return joined(*(words_of(turn, each, is_last=each is ends[-1]) for each in ends))
 
 
 def show_draft(turn: Turn, writing: str = "", call: ToolCall | None = None) -> None:
     """Show all that has been said, and then what is being written, or else the latest progress."""
-    turn.show(Draft(turn.key, joined(said(turn), writing or latest_progress(turn)), call))
+    turn.show(Draft(turn.key, said(turn, writing or latest_progress(turn)), call))
 
 
 def words_of(turn: Turn, reply: AssistantMessage, *, is_last: bool = True) -> str:
@@ -58,16 +61,14 @@ def latest_progress(turn: Turn) -> str:
     return latest.text.strip() if latest and _is_progress(latest) else ""
 
 
-def joined(earlier: str, later: str) -> str:
-    """Join two texts. One whose paragraphs stand word for word in the other is said only once."""
-    earlier, later = earlier.strip(), later.strip()
-    if not later or _holds(earlier, later):
-        return earlier
-    return later if not earlier or _holds(later, earlier) else f"{earlier}\n\n{later}"
-
-
-def _holds(text: str, paragraphs: str) -> bool:
-    return f"\n\n{paragraphs}\n\n" in f"\n\n{text}\n\n"
+def joined(*texts: str) -> str:
+    """Join texts. One that the very next repeats, paragraph for paragraph, is said only once."""
+    kept: list[str] = []
+    for text in filter(None, map(str.strip, texts)):
+        if kept and f"\n\n{kept[-1]}\n\n" in f"\n\n{text}\n\n":
+            kept.pop()
+        kept.append(text)
+    return "\n\n".join(kept)
 
 
 def _is_progress(reply: AssistantMessage) -> bool:

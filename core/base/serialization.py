@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import json
+import operator
+from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from pydantic import TypeAdapter
@@ -14,21 +16,23 @@ _adapter = functools.cache(TypeAdapter)
 
 
 @functools.cache
-def _names(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(kind))
+def _writer(kind: Any) -> Callable[[Any], dict[str, Any]]:
+    if issubclass(kind, Conversation):
+        return kind.stored
+    names = [field.name for field in dataclasses.fields(kind)]
+    if len(names) < 2:  # `attrgetter` gives a tuple only for several.
+        return lambda value: {name: getattr(value, name) for name in names}
+    values = operator.attrgetter(*names)
+    return lambda value: dict(zip(names, values(value), strict=True))
 
 
 def fields_of(value: Any) -> dict[str, Any]:
     """Give a dataclass's fields by name, without the deep copy that `asdict` makes."""
     kind: type = type(value)
-    return {name: getattr(value, name) for name in _names(kind)}
+    return _writer(kind)(value)
 
 
-def _plain(value: Any) -> dict[str, Any]:
-    return value.stored() if isinstance(value, Conversation) else fields_of(value)
-
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=fields_of)
 
 
 def dump(value: object) -> str:

@@ -17,13 +17,13 @@ _PERSON = re.compile(r"\b(?:i|you|user)\b(?:['’]\w+)?|[我你您]|用户", re.
 _LETTER = rf"[^\W\d{DENSE}]"
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 # A hyphen inside a word, or a dash between two. Any other is a sign, as in "A-" and "-5".
-_JOINER = re.compile(rf"(?<={_LETTER})-+(?={_LETTER})|(?<!\S)-+\s(?=\D)")
-_TOKEN = re.compile(
+_JOINER = rf"(?<={_LETTER})-+(?={_LETTER})|(?<!\S)-+\s(?=\D)"
+_TOKEN = (
     rf"[{DENSE}]|(?:(?<![^\s{DENSE}])\.)?\d+(?:[.,:/]\d+)*['\"]?|{_LETTER}+"
     r"|[^\w\s.,:;!?'\"`()\[\]“”‘’。、「」『』《》【】]"
 )
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot)\b|n['’]t\b|[不没别未无]", re.IGNORECASE)
-_DENSE_RUN = re.compile(f"([{DENSE}]+)")
+_DENSE_RUN = f"([{DENSE}]+)"
 _ORDINARY = re.compile(r"(?:19|20)\d\d|\d\d?0{2,}")  # A year, or a round amount.
 _ARTICLES = ("a", "an", "An", "the", "The", "的")  # Not "A", as in "vitamin A".
 _ROOT = 6
@@ -33,7 +33,7 @@ STATED = 0.75  # The share of a fact's parts that a text must have to state it.
 def keywords(query: str) -> list[str]:
     """Pick the terms worth looking up. Fillers count only in a query that has nothing else."""
     found: list[str] = []
-    for part in _DENSE_RUN.split(unicodedata.normalize("NFKC", query)):
+    for part in re.split(_DENSE_RUN, unicodedata.normalize("NFKC", query)):
         words = [word for word in terms(part) if not _is_filler(word)]
         # Two characters by themselves are one word: 周报 does not ask for 周五 or 报告.
         found += [part] if len(part) == 2 and len(words) == 3 and is_character(part[0]) else words
@@ -41,7 +41,7 @@ def keywords(query: str) -> list[str]:
 
 
 def is_character(term: str) -> bool:
-    return len(term) == 1 and _DENSE_RUN.match(term) is not None
+    return len(term) == 1 and re.match(_DENSE_RUN, term) is not None
 
 
 def _is_filler(term: str) -> bool:
@@ -55,7 +55,7 @@ def gist(text: str) -> str:
     plain = _SUBJECT.sub("", unicodedata.normalize("NFKC", text))
     words = (
         word.casefold().removesuffix("s") if len(word) > 3 else word.casefold()
-        for word in _TOKEN.findall(_JOINER.sub(" ", _DASH.sub("-", plain)))
+        for word in re.findall(_TOKEN, re.sub(_JOINER, " ", _DASH.sub("-", plain)))
         if word not in _ARTICLES
     )
     return " ".join(words) or plain
@@ -90,8 +90,8 @@ class Fact:
     @classmethod
     def of(cls, text: str) -> "Fact":
         parts: list[frozenset[str]] = []
-        for run in _DENSE_RUN.split(_SUBJECT.sub("", unicodedata.normalize("NFKC", text))):
-            if not _DENSE_RUN.match(run):
+        for run in re.split(_DENSE_RUN, _SUBJECT.sub("", unicodedata.normalize("NFKC", text))):
+            if not re.match(_DENSE_RUN, run):
                 parts += (roots([word]) for word in terms(run) if word not in _FILLERS)
                 continue
             for word in "".join(" " if char in _FILLERS else char for char in run).split():

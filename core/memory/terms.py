@@ -8,7 +8,8 @@ import snowballstemmer
 
 # Scripts written without spaces between words: Han, kana, and Hangul, whose endings are joined on.
 DENSE = "\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
-_RUN = re.compile(rf"([{DENSE}]+)|[^\W_{DENSE}]+")
+# A pattern with DENSE takes milliseconds to compile, so that is left to its first use.
+_RUN = rf"([{DENSE}]+)|[^\W_{DENSE}]+"
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _POSSESSIVE = re.compile(r"(?<=\w)['’]s\b", re.IGNORECASE)
@@ -19,7 +20,7 @@ def terms(text: str) -> list[str]:
     """Split a query, or what it searches, into terms. Chinese gives each character and each pair,
     which needs no dictionary and finds words of any length. `getWeather` gives its parts too."""
     found: list[str] = []
-    for run in _RUN.finditer(_POSSESSIVE.sub("", unicodedata.normalize("NFKC", text))):
+    for run in re.finditer(_RUN, _POSSESSIVE.sub("", unicodedata.normalize("NFKC", text))):
         word = run[0]
         if run[1]:
             found += word

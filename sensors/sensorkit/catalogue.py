@@ -12,7 +12,8 @@ class Catalogue:
             path = each / f"{language}.toml"
             if not path.is_file():
                 path = each / "en.toml"
-            self._texts |= tomllib.loads(path.read_text(encoding="utf-8"))
+            if path.is_file():
+                self._texts |= tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
     def __contains__(self, key: str) -> bool:
         return key in self._texts

@@ -30,9 +30,9 @@ _MODEL_CALLS = 30
 _WINDOW = 40_000
 _HINT = (
     "This is your heartbeat: the owner is away, and nobody is waiting. Keep to the absolute rules"
-    " of SOLO.md, then do its expected activities and advance GOAL.md. Your answer interrupts the"
-    " owner, so give one only for a new result, a problem or a question. Otherwise answer exactly"
-    " NOTHING_TO_REPORT."
+    " of SOLO.md, then do its expected activities and advance GOAL.md. All that you write, also"
+    " beside tool calls, interrupts the owner, so write only of a new result, a problem or a"
+    " question. With none, answer exactly NOTHING_TO_REPORT."
 )
 
 
@@ -87,7 +87,9 @@ class Rounds(Audience):
     ) -> None:
         """Give the owner a round's report, if it has one, or say why it failed."""
         chats, report = self._chat.audience, outcome.answer
-        if report and not says_nothing(outcome.last_words or report):
+        if says_nothing(outcome.last_words):  # What it said before that is still for the owner.
+            report = report.removesuffix(outcome.last_words).strip()
+        if report and outcome.stop != "cancelled" and not says_nothing(report):
             heading = Text("heartbeat.report", text=report)
             await chats.answer(change, session, (), Outcome(notice=heading), None)
             await self._destinations.quote(

@@ -146,7 +146,9 @@ class _NodeAudience(Audience):
             return {"error": why.render(language)}
         self._log(outcome.text)
         self.checks.declared = outcome.summary or self.checks.declared
-        summary = await self.checks.summary(outcome.answer, outcome.last_words)
+        summary = await self.checks.summary(
+            outcome.conclusion or outcome.answer, outcome.last_words
+        )
         return {"answer": outcome.answer, "summary": summary}
 
     def _log(self, text: Text | str) -> None:

@@ -69,8 +69,8 @@ class NodeTask:
 
     def rules(self) -> str:
         lines = [
-            f"You are one step of a workflow. Keep your files in {self.taskspace}. Your result goes"
-            " to the next step; to ask a person, call yield_to_human."
+            f"You are one step of a workflow. Keep your files in {self.taskspace}. Only what you"
+            " end with goes to the next step; to ask a person, call yield_to_human."
         ]
         if self.fields:
             lines.append("End with finish_task, whose summary must be an object with these fields:")

@@ -61,6 +61,8 @@ class Writer(Generic[C]):
         if (file := delivery.file) and len(file.content) not in platform.traits.upload_bytes:
             raise UnfitFile(self._health.words("file_too_big" if file.content else "file_empty"))
         contents = await asyncio.to_thread(platform.sender.render, delivery)
+        if delivery.file and not contents:  # It is kept for /resend, and the chat is told.
+            raise Undeliverable("This messenger's sensor sends no files.")
         progress = self._begin(delivery)
         if draft := self._drafts.get((target.chat_id, key)):
             draft.text = ""  # If the answer is refused, the turn's end closes its draft.

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.fakes.models.provider import Say
+from tests.fakes.models.provider import Say, Stall
+from tests.fakes.workflows import working
 
 NOTE = ("Memo", {"action": "add", "memo_data": {"cognition": "a fact"}})
 LOOK = ("FileSystem", {"action": "list"})
@@ -33,6 +34,8 @@ def finish(summary, text=""):
         ("default", [Say("⏳ It is 43.", [LOOK]), Say(), Say()], ["⏳ It is 43."]),
         # What is repeated word for word is said once.
         ("default", [Say(MEETING, [SAVE]), f"{MEETING}\n\nSaved."], [MEETING, "Saved."]),
+        ("default", [Say("12", [LOOK]), Say("14", [LOOK]), "12"], ["12", "14", "12"]),
+        ("default", [Say("A:\n\nOK\n\nB:", [LOOK]), "OK"], ["A:", "OK", "B:", "OK"]),
         ("default", [Say(CODE, [NOTE]), CODE], [CODE]),
         ("strict-finish", ["Paris.", finish("Paris.", "Paris.")], ["Paris."]),
         ("strict-finish", [RECIPE, finish("I gave a recipe.")], [RECIPE, "I gave a recipe."]),
@@ -44,3 +47,27 @@ async def test_the_person_gets_all_that_the_model_says(bot, provider, paradigm, 
     await bot.chat.ask(f"/paradigm {paradigm}")
     provider.script(*steps)
     assert await bot.chat.ask("go") == "\n\n".join(told)
+
+
+async def test_a_stopped_turn_delivers_what_was_said(bot, provider):
+    provider.script(Say(MEETING, [LOOK]), Stall(""))
+    receipt = await bot.chat.say("go")
+    await provider.wait_for(2)
+    assert await bot.chat.ask("/stop") == "Stopped."
+    assert [each.text for each in await bot.chat.answers_to(receipt)] == [MEETING]
+
+
+async def test_a_heartbeat_that_ends_with_nothing_to_report_gives_what_it_said_before(
+    bot, provider
+):
+    await bot.chat.ask("/heartbeat goals Watch the calendar.")
+    provider.script(Say(MEETING, [SAVE]), "NOTHING_TO_REPORT")
+    await bot.chat.ask("/heartbeat now")
+    assert (await bot.chat.gets(MEETING)).text.endswith(MEETING)
+
+
+async def test_a_nodes_summary_is_what_its_agent_ends_with(bot, provider):
+    bot.write("graphs/work.json", working())
+    provider.script(Say("Let me check.", [LOOK]), "Dear team.")
+    await bot.chat.ask("/run work")
+    assert "Let me check" not in (await bot.chat.gets("Dear team.")).text
