@@ -7,6 +7,7 @@ from aiohttp import web
 from pydantic import Field
 
 from bot.admin.handlers import body_of, get, language_of, post, said, text_of
+from bot.run_reports.cards import starter_of
 from bot.run_reports.reports import Reports
 from core.base.messages import Json
 from core.config.schema import Section
@@ -29,6 +30,11 @@ class _Submission(Section):
     node_id: str
     content: str
     question: int | None = None  # With its number, `content` answers that asking or nothing.
+    attempt: int | None = Field(None, ge=1)
+
+
+class _Reset(Section):
+    attempt: int | None = Field(None, ge=1)
 
 
 def graph_routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
@@ -102,7 +108,7 @@ def task_routes(db: Database, runs: Runs, reports: Reports) -> list[web.RouteDef
         run, change = await named(request), Change()
         body = await body_of(request, _Submission)
         if body.question is None:
-            await runs.inject(change, THE_OWNER, run, body.node_id, body.content)
+            await runs.inject(change, THE_OWNER, run, body.node_id, body.content, body.attempt)
         else:
             await runs.reply(change, THE_OWNER, run, body.node_id, body.content, body.question)
         return await carried_out(change, run)
@@ -110,8 +116,9 @@ def task_routes(db: Database, runs: Runs, reports: Reports) -> list[web.RouteDef
     async def reset(request: web.Request) -> Json:
         run, change = await named(request), Change()
         node = await runs.node_named(run, request.match_info["node"])
+        attempt = (await body_of(request, _Reset)).attempt if request.body_exists else None
         failed = (await runs.nodes(run))[node].state is State.ERROR
-        await (runs.retry if failed else runs.rollback)(change, THE_OWNER, run, node)
+        await (runs.retry if failed else runs.rollback)(change, THE_OWNER, run, node, attempt)
         return await carried_out(change, run)
 
     async def stop(request: web.Request) -> Json:
@@ -147,6 +154,8 @@ def _described(run: Run) -> Json:
         "graph_name": run.graph,
         "state": run.state,
         "conversation": run.conversation.key,
+        "attempt": run.attempt,
+        "starter": starter_of(run),
         "created": run.created,
         "ended": run.ended,
     }

@@ -11,7 +11,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -71,10 +71,18 @@ class Chat:
     secrets: Secrets
     sessions: Sessions
     commands: "Commands"
+    waits: bool = False  # The sender wants to wait for a run that the command sets going.
+    goes_on: bool = False  # Set by such a command: the run's report will end the answer.
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.who.role, self.who.conversation, self.who.identity, self.who.target)
+        who = self.who
+        return Actor(who.role, who.conversation, who.identity, who.target, name=who.name)
+
+    def following_actor(self) -> Actor:
+        """Give the actor for setting a run going. If the sender waits, the run ends the answer."""
+        self.goes_on = self.waits
+        return replace(self.actor, waits=self.waits)
 
     @property
     def signature(self) -> str:

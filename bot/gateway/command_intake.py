@@ -14,6 +14,7 @@ from bot.gateway.screening import Screening
 from bot.media.held_messages import HeldFiles, HeldMessages
 from bot.sensor_protocol.messages import Prompt
 from core.base.chat import Post, StopReason
+from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.home import Home
@@ -81,6 +82,7 @@ class CommandIntake:
         chat = Chat(
             *(who, key, self._begin(who), prompt.prompt, prompt.meta.pressed, held, workspace),
             *(self.settings.value, self.secrets, self.sessions, self.commands),
+            waits=last and prompt.meta.wait and who.turn_role is Role.OWNER,
         )
         origin, asked_at = prompt.meta.origin, 0.0
         try:
@@ -106,7 +108,9 @@ class CommandIntake:
         if post and post.key and not post.buttons and not chat.pressed:
             post = self.replies.close_card(change, who.target, post)
         try:
-            await self._commit_answer(change, who, key, post, "end_turn" if last else None)
+            await self._commit_answer(
+                change, who, key, post, "end_turn" if last and not chat.goes_on else None
+            )
         except AlreadySettled as problem:
             return await self._refuse(who, key, problem, last=last)
         return "declined" if held_back else "obeyed"

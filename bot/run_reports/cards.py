@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from bot.delivery.directory import named
 from core.base.chat import Button, Post, fenced, inline
 from core.base.messages import Json
 from core.base.texts import Text
@@ -74,17 +75,44 @@ def bare_question(run: Run, node: str, asked: Question) -> Post:
     body, files = _within_limit("\n\n".join(filter(None, (asked.context, asked.text))), node)
     if files:  # The question comes last, and must not be what is cut.
         body = f"{body}\n\n{asked.text[-1000:]}"
-    return Post(Text("graphs.question", title=inline(run.title), id=run.id, body=body), files=files)
+    notes = [*filter(None, (_who_asks(run), _earlier_answer(asked)))]
+    whole = Text.lines([*notes, "", body]) if notes else body
+    return Post(
+        Text("graphs.question", title=inline(run.title), id=run.id, body=whole), files=files
+    )
+
+
+def starter_of(run: Run) -> str:
+    """Name the person whom a run works for. Empty if that is the owner, or nobody known."""
+    person = run.starter or "".join(run.people[:1])
+    if not person or run.conversation.reaches_only_the_owner:
+        return ""
+    return named(run.starter_name, person)
+
+
+def _who_asks(run: Run) -> Text | None:
+    if who := inline(starter_of(run), 200):
+        return Text("graphs.asked_for_by_agent" if run.by_model else "graphs.asked_for", who=who)
+    is_others = run.by_alarm and not run.conversation.reaches_only_the_owner
+    return Text("graphs.asked_for_by_alarm") if is_others else None
+
+
+def _earlier_answer(asked: Question) -> Text | None:
+    if not (earlier := asked.earlier):
+        return None
+    text = inline(earlier.text, 500)
+    answer = Text("graphs.answer_of", text=text, who=inline(earlier.by)) if earlier.by else text
+    return Text("graphs.asked_before", again=inline(earlier.cleared_by), text=answer)
 
 
 def answerable(post: Post, run: Run, node: str, asked: Question) -> Post:
     """Add the command, the buttons and the field that answer a question."""
-    command = f"/reply {run.id} {word_for(node)}"
+    command = reply_command(run.id, node, asked.number, "")
     return dataclasses.replace(
         post,
         text=Text("graphs.how_to_answer", question=post.text, command=command),
         buttons=_options(run, node, asked),
-        field=Button(Text("graphs.your_answer"), reply_command(run.id, node, asked.number, "")),
+        field=Button(Text("graphs.your_answer"), command),
     )
 
 
@@ -117,8 +145,13 @@ def reply_command(run_id: str, node: str, number: int, text: str) -> str:
     return f"/reply {run_id} {word_for(f'{node}#{number}')} {text}".rstrip()
 
 
+def attempt_word(run: Run) -> str:
+    """Write a run's id with its attempt, for a button that must act only once."""
+    return f"{run.id}#{run.attempt}"
+
+
 def buttons(run: Run, *, failing: bool = False) -> tuple[Button, ...]:
-    retry = Button(Text("graphs.retry"), f"/retry {run.id}")
+    retry = Button(Text("graphs.retry"), f"/retry {attempt_word(run)}")
     repairs = retry, Button(Text("graphs.log"), f"/log {run.id}")
     if run.state in UNFINISHED:
         return *(repairs if failing else ()), Button(Text("graphs.cancel"), f"/cancel {run.id}")

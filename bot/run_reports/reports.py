@@ -9,7 +9,7 @@ from bot.delivery.routing import Replies
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.agent.markup import clipped
-from core.base.chat import Button, Post, inline
+from core.base.chat import Button, Post, StopReason, inline
 from core.base.conversation import OWNER_CHAT, SensorEvents
 from core.base.messages import Json
 from core.base.rates import Rate
@@ -80,12 +80,20 @@ class Reports:
         self, change: Change, run: Run, outputs: Json, errors: Mapping[str, str]
     ) -> None:
         post = cards.result(run, outputs, errors)
+        stop: StopReason = "end_turn" if run.state is State.COMPLETED else "refusal"
         if run.state is not State.CANCELLED or run.error:  # Whoever cancelled it has been answered.
-            self._tell(change, run, await self._prepared(run, post))
+            self._tell(change, run, await self._prepared(run, post), stop)
+        else:
+            self._answer_waiting(change, run, post, stop)
         await self._note(change, run, post)
 
+    async def paused(self, change: Change, run: Run) -> None:
+        self._answer_waiting(change, run, Post(""), "end_turn")
+
     async def refused(self, change: Change, run: Run, actor: Actor, why: Text) -> None:
-        if actor.target:
+        if actor.target and actor.waits:
+            self.replies.respond(change, actor.target, Post(why), "refusal")
+        elif actor.target:
             self.replies.send(change, actor.target, Post(why))
 
     async def changed(self, change: Change, run: Run) -> None:
@@ -116,11 +124,24 @@ class Reports:
         if self._burst.allow((run.id, run.steered, run.target, str(post.text)), 1):
             self._tell(change, run, post)
 
-    def _tell(self, change: Change, run: Run, post: Post) -> None:
+    def _tell(self, change: Change, run: Run, post: Post, stop: StopReason | None = None) -> None:
+        """Send to the run's chat, and to whoever waits for the run, whose answer a `stop` ends."""
+        self._answer_waiting(change, run, post, stop)
+        told = {(each.sensor, each.chat_id) for each in run.awaited_by}
         if run.target is None:
-            self.replies.tell_owner(change, post)
-        elif self.replies.is_bound(run.target):
+            self.replies.tell_owner(change, post, but=next(iter(run.awaited_by), None))
+        elif (
+            self.replies.is_bound(run.target)
+            and (run.target.sensor, run.target.chat_id) not in told
+        ):
             self.replies.send(change, run.target, post)
+
+    def _answer_waiting(
+        self, change: Change, run: Run, post: Post, stop: StopReason | None
+    ) -> None:
+        for target in run.awaited_by:
+            answers = (target.reply_to,) if target.reply_to else ()
+            self.replies.send(change, target, post, stop, answers)
 
     async def _note(self, change: Change, run: Run, post: Post) -> None:
         """Show the chat's agent what the chat heard, as outside text, at its next turn."""

@@ -65,6 +65,7 @@ class Meta(Params):
     quotes: list[Quote] = Field([], alias="purrcat.quotes", max_length=500)
     unread: list[Unread] = Field([], alias="purrcat.unread", max_length=100)
     pressed: bool = Field(False, alias="purrcat.pressed")  # A button sent it.
+    wait: bool = Field(False, alias="purrcat.wait")  # End its answer when its run ends or asks.
     more: bool = Field(False, alias="purrcat.more")  # The words that go with it may follow.
     default_chat: Id = Field("", alias="purrcat.default_chat")
 

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
@@ -23,6 +24,7 @@ _LONGEST_NUMBER = 400
 _OPENING = re.compile(r"\ufeff?\s*[\[{]")
 _SAMPLE = 1000
 _MOST_WEIGHT = 64 * 2**20
+_LONGEST_OPTION = 1000
 
 
 def as_text(value: Any) -> str:
@@ -60,6 +62,26 @@ def chosen(field: str, value: object, choices: Sequence[str]) -> str:
     hint, every = suggestion(word, choices), ", ".join(choices)
     shown = str(value)[:500]
     raise Problem(Text("nodes.bad_choice", field=field, value=shown, choices=every, hint=hint))
+
+
+def plain_reply(text: str) -> str:
+    """Give what is equal for all the ways in which a person may type one short reply."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip(" .,!。")
+
+
+def option_named(options: Sequence[str], reply: str) -> str | None:
+    """Pick the one option that a reply is, whatever its case or width, and an option's emoji."""
+    if reply in options:
+        return reply
+    if len(reply) > _LONGEST_OPTION or not (said := plain_reply(reply)):
+        return None
+    meant = [each for each in options if plain_reply(each) == said]
+    meant = meant or [each for each in options if plain_reply(_without_emoji(each)) == said]
+    return meant[0] if len(meant) == 1 else None
+
+
+def _without_emoji(text: str) -> str:
+    return "".join(c for c in text if unicodedata.category(c) != "So" and c not in "\ufe0f\u200d")
 
 
 def fenced(text: str) -> Iterator[str]:

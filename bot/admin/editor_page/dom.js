@@ -37,6 +37,14 @@ export function button(label, onclick, look = "") {
   return h("button", { type: "button", class: `button ${look}`, onclick: () => onclick() }, label);
 }
 
+/** A button that ignores the second click of a double one, which may have been meant for another
+ * that stood in its place. @param {string} label @param {() => unknown} onclick */
+export function singleButton(label, onclick) {
+  /** @param {MouseEvent} event */
+  const once = (event) => event.detail > 1 || onclick();
+  return h("button", { type: "button", class: "button", onclick: once }, label);
+}
+
 /** Sets an attribute only if that changes it, since any write restyles the element.
  * @param {Element} element @param {string} name @param {string | undefined} value */
 export function mark(element, name, value) {

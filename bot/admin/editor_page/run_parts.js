@@ -1,6 +1,6 @@
 /** Pieces of the Run tab: values, a log, and a box to answer in. */
 
-import { button, h, sendOnEnter } from "./dom.js";
+import { button, h, sendOnEnter, singleButton } from "./dom.js";
 import { asNumber, asText } from "./json.js";
 import { language, t } from "./words.js";
 
@@ -65,14 +65,18 @@ export function composer(about, label, verb, send) {
   return form;
 }
 
-/** @param {unknown[]} about @param {string} title
+/** @param {unknown[]} about @param {string} title @param {string | undefined} starter
  * @param {Question} question @param {(text: string) => Promise<unknown>} answer */
-export function questionBox(about, title, { text, context, options }, answer) {
-  const choices = options.map((option) => button(option, () => answer(option)));
+export function questionBox(about, title, starter, { text, context, options, earlier }, answer) {
+  const choices = options.map((option) => singleButton(option, () => answer(option)));
+  const before =
+    earlier && t("editor.earlier_answer", { again: earlier.cleared_by, text: earlier.text });
   return h(
     "div",
     { class: "box question", role: "group", "aria-label": title },
     h("b", {}, title),
+    starter && h("p", { class: "hint" }, t("editor.started_by", { who: starter })),
+    before && h("p", { class: "fault mild" }, before),
     h("p", {}, text),
     context && excerpt(context),
     choices.length > 0 && h("div", { class: "row wrap" }, ...choices),

@@ -1,7 +1,7 @@
 /** The side panel's second tab: the graph's runs, or the watched run and its selected node. */
 
 import { ask } from "./dialogs.js";
-import { button, h, Slot } from "./dom.js";
+import { button, h, Slot, singleButton } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { asNumber, own } from "./json.js";
 import { stateChip } from "./looks.js";
@@ -61,8 +61,9 @@ export function runView(store, catalogue, canvas, watch, files) {
     const retry = h(
       "div",
       { class: "row" },
-      button(store.dirty ? t("editor.deploy_and_retry") : t("editor.retry"), async () => {
-        if (!store.dirty || (await files.deploy())) await watch.reset(id);
+      singleButton(store.dirty ? t("editor.deploy_and_retry") : t("editor.retry"), async () => {
+        const attempt = watch.run?.attempt;
+        if (!store.dirty || (await files.deploy())) await watch.reset(id, attempt);
       }),
     );
     return h(
@@ -80,7 +81,7 @@ export function runView(store, catalogue, canvas, watch, files) {
     for (const [id, { question }] of nodes) {
       const key = JSON.stringify([run, id, question?.number]);
       if (!question || stale.delete(key)) continue;
-      const box = questionBox([key], titleOf(id), question, (text) =>
+      const box = questionBox([key], titleOf(id), watch.run?.starter, question, (text) =>
         watch.submit(id, text, question.number),
       );
       asked.set(key, box);
@@ -94,7 +95,8 @@ export function runView(store, catalogue, canvas, watch, files) {
 
   /** @param {string} id */
   async function rollBack(id) {
-    const answer = { label: t("editor.roll_back"), act: () => watch.reset(id) };
+    const attempt = watch.run?.attempt;
+    const answer = { label: t("editor.roll_back"), act: () => watch.reset(id, attempt) };
     const warning = h("p", {}, t("editor.roll_back_about", { node: titleOf(id) }));
     const edited = store.dirty || watch.run?.outdated;
     const version = h(

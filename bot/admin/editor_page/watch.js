@@ -5,10 +5,11 @@ import { overlook, path } from "./api.js";
 /** @import { Api } from "./api.js" */
 /** @import { Json } from "./graph.js" */
 /** @import { Store } from "./store.js" */
-/** @typedef {{text: string, context: string, options: string[], number: number}} Question */
+/** @typedef {{text: string, by: string, cleared_by: string}} Earlier */
+/** @typedef {{text: string, context: string, options: string[], number: number, earlier: Earlier | null}} Question */
 /** @typedef {{state: string, seconds: number, tokens: number, error?: string, question?: Question}} Standing */
 /** @typedef {{id: string, title: string, graph_name: string, state: string, created: number}} Listed */
-/** @typedef {Listed & {nodes: Record<string, Standing>, outputs: Json, outdated: boolean}} Run */
+/** @typedef {Listed & {nodes: Record<string, Standing>, outputs: Json, outdated: boolean, attempt: number, starter: string}} Run */
 /** @typedef {{node: string, inputs: Json, outputs: Json, log: {at: number, text: string}[]}} Detail */
 
 const BUSY_MS = 500;
@@ -55,12 +56,14 @@ export class Watch extends EventTarget {
 
   /** @param {string} node @param {string} content @param {number} [question] */
   submit(node, content, question) {
-    return this.#order(path`/api/tasks/${this.#id}/submit`, { node_id: node, content, question });
+    const body = { node_id: node, content, question, attempt: this.run?.attempt };
+    return this.#order(path`/api/tasks/${this.#id}/submit`, body);
   }
 
-  /** Retries a failed node, or rolls back to any other. @param {string} node */
-  reset(node) {
-    return this.#order(path`/api/tasks/${this.#id}/nodes/${node}/reset`);
+  /** Retries a failed node, or rolls back to any other.
+   * @param {string} node @param {number | undefined} attempt The run's, when this was asked for. */
+  reset(node, attempt) {
+    return this.#order(path`/api/tasks/${this.#id}/nodes/${node}/reset`, { attempt });
   }
 
   stop() {

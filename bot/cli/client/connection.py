@@ -33,6 +33,7 @@ class _Prompt:
     params: Json
     ended: asyncio.Future[str] = field(default_factory=asyncio.Future)
     attempts: int = 0
+    is_command: bool = False  # Known once the service has carried it out.
 
 
 class Connection:
@@ -50,10 +51,13 @@ class Connection:
     def busy(self) -> bool:
         return bool(self._unanswered)
 
-    def send(self, blocks: list[Json]) -> asyncio.Future[str]:
-        """Queue a message. The future gets the reason why its turn stopped."""
+    def send(self, blocks: list[Json], *, wait: bool = False) -> asyncio.Future[str]:
+        """Queue a message. The future gets the reason why its turn stopped.
+
+        With `wait`, a command's turn lasts until a run that it sets going ends or asks.
+        """
         message_id = f"{os.getpid()}-{uuid.uuid4().hex}"
-        meta = {"purrcat.origin": {"message_id": message_id}}
+        meta = {"purrcat.origin": {"message_id": message_id}, "purrcat.wait": wait}
         prompt = self._unanswered[message_id] = _Prompt({"prompt": blocks, "_meta": meta})
         self._queue.put_nowait(message_id)
         return prompt.ended
@@ -61,6 +65,11 @@ class Connection:
     def cancel(self) -> None:
         self._cancelling = self.busy
         self._queue.put_nowait(None)
+
+    @property
+    def follows_a_run(self) -> bool:
+        """Tell whether what is unanswered was a command, so that there is no turn to stop."""
+        return any(each.is_command for each in self._unanswered.values())
 
     async def flush(self) -> None:
         """Wait until the service has stored everything that was sent."""
@@ -109,6 +118,7 @@ class Connection:
             answer = await self._call(socket, "session/prompt", prompt.params)
             if answer.get("accepted"):
                 prompt.attempts = 0
+                prompt.is_command |= answer.get("_meta", {}).get("purrcat.outcome") == "obeyed"
                 return
             reason = answer.get("reason") or answer["message"]
         if message_id in self._unanswered:

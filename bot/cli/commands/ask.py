@@ -22,16 +22,20 @@ _READER_GONE = 128 + signal.SIGPIPE
 
 
 async def send_and_wait(printer: Printer, blocks: list[Json], connection: Connection) -> int:
-    """Send a message and wait for its turn. Ctrl-C stops the turn; a second one stops waiting."""
-    loop, ended = asyncio.get_running_loop(), connection.send(blocks)
+    """Send a message and wait for its turn. Ctrl-C stops the turn; a second one stops waiting.
+
+    A run that the message sets going is waited for too. Ctrl-C leaves it running.
+    """
+    loop, ended = asyncio.get_running_loop(), connection.send(blocks, wait=True)
     interrupted = False
 
     def interrupt() -> None:
         nonlocal interrupted
-        if interrupted and not ended.done():
+        if (interrupted or connection.follows_a_run) and not ended.done():
             ended.set_result("cancelled")
         interrupted = True
-        connection.cancel()
+        if not connection.follows_a_run:
+            connection.cancel()
 
     loop.add_signal_handler(signal.SIGINT, interrupt)
     try:

@@ -79,11 +79,12 @@ class GraphCommands:
         inputs = typed_inputs(wanted, words, files, bounds)
         try:
             started = await self.runs.start(
-                chat.change, chat.actor, wanted.name, inputs, as_text=True
+                chat.change, chat.following_actor(), wanted.name, inputs, as_text=True
             )
         except BadInputs as bad:
             if bad.faults:
                 raise
+            chat.goes_on = False
             begun = f"/run {cards.word_for(wanted.name)} {json.dumps(inputs)}"
             self.questions.ask(chat.change, who, begun)
             name = bad.missing[0]

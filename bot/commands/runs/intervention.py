@@ -1,20 +1,18 @@
 """Commands that answer and repair a run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from bot.commands.framework import Chat, command
-from bot.commands.runs.words import meant_run, node_word, whole_word
+from bot.commands.runs.words import node_word, steered_run, whole_word
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
-from core.harness.definition.graph import Graph
-from core.harness.nodes.agent_loop.node import AGENT
-from core.harness.nodes.human_intervention.node import HUMAN
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import NodeRecord, Run, State
+from core.harness.runs.records import UNFINISHED, NodeRecord, Run, State
+from core.harness.values import option_named
 
 _MOST_BUTTONS = 20
 
@@ -26,17 +24,18 @@ class InterventionCommands:
 
     @command("reply", Text("graphs.about_reply"), args="ID [NODE] TEXT")
     async def reply(self, chat: Chat, words: str) -> Post:
-        run, text = await meant_run(self.runs, chat, "reply", words, (State.WAITING, State.RUNNING))
+        run, attempt, text = await steered_run(self.runs, chat, "reply", words, UNFINISHED)
         nodes = await self.runs.nodes(run)
         waiting = {node: each.question for node, each in nodes.items() if each.question}
-        node, number, text = _addressed(await self.runs.graph(run), nodes, text)
+        node, number, text = _addressed(await self.runs.question_nodes(run), nodes, text)
         if not text and (shown := node or next(iter(waiting), None)) in waiting:
             return cards.inert_if_exposed(run, cards.question(run, shown, waiting[shown]))
         if node is None and len(waiting) > 1:
             return _node_picker(
                 run, {n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()}
             )
-        node = await self.runs.reply(chat.change, chat.actor, run, node, text, number)
+        actor, attempt = chat.following_actor(), None if number else attempt
+        node = await self.runs.reply(chat.change, actor, run, node, text, number, attempt)
         if node in waiting:
             answer = node, waiting[node], chat.who.name, text
             closed = await self.live_cards.answered(chat.change, run, *answer)
@@ -48,32 +47,37 @@ class InterventionCommands:
     @command("retry", Text("graphs.about_retry"), args="ID [NODE]")
     async def retry(self, chat: Chat, words: str) -> Post:
         stopped = State.ERROR, State.CANCELLED
-        run, words = await meant_run(self.runs, chat, "retry", words, stopped)
+        run, attempt, words = await steered_run(self.runs, chat, "retry", words, stopped)
         node = whole_word(words) or None
-        again = await self.runs.retry(chat.change, chat.actor, run, node)
+        again = await self.runs.retry(chat.change, chat.following_actor(), run, node, attempt)
         key = "graphs.retrying" if again else "graphs.taken_up"
         return Post(Text(key, id=run.id, nodes=inline(", ".join(again), 300)))
 
     @command("inject", Text("graphs.about_inject"), args="ID NODE TEXT")
     async def inject(self, chat: Chat, words: str) -> Post:
-        run, words = await meant_run(self.runs, chat, "inject", words)
+        run, attempt, words = await steered_run(self.runs, chat, "inject", words)
         node, text = node_word(words)
         if not text:
             nodes = inline(", ".join(await self.runs.nodes(run)), 500)
             raise Problem(Text("graphs.how_to_inject", id=run.id, nodes=nodes))
-        node = await self.runs.inject(chat.change, chat.actor, run, node, text)
+        node = await self.runs.inject(chat.change, chat.following_actor(), run, node, text, attempt)
         return await self._running_again(run, Text("graphs.injected", node=inline(node), id=run.id))
 
     @command("rollback", Text("graphs.about_rollback"), args="ID NODE")
     async def rollback(self, chat: Chat, words: str) -> Post:
-        run, words = await meant_run(self.runs, chat, "rollback", words)
+        run, attempt, words = await steered_run(self.runs, chat, "rollback", words)
         if not words:
             nodes = await self.runs.nodes(run)
             begun = [n for n, each in nodes.items() if each.state is not State.READY]
             latest = begun[-_MOST_BUTTONS:]
-            commands = {node: f"/rollback {run.id} {cards.word_for(node)}" for node in latest}
+            commands = {
+                node: f"/rollback {cards.attempt_word(run)} {cards.word_for(node)}"
+                for node in latest
+            }
             return _node_picker(run, commands)
-        node = await self.runs.rollback(chat.change, chat.actor, run, whole_word(words))
+        node = await self.runs.rollback(
+            chat.change, chat.following_actor(), run, whole_word(words), attempt
+        )
         done = Text("graphs.rolled_back", node=inline(node), id=run.id)
         return await self._running_again(run, done)
 
@@ -85,7 +89,7 @@ class InterventionCommands:
 
 
 def _addressed(
-    graph: Graph, nodes: Mapping[str, NodeRecord], words: str
+    questions: Collection[str], nodes: Mapping[str, NodeRecord], words: str
 ) -> tuple[str | None, int | None, str]:
     """Split a reply into its node, the number of the asking, and the text.
 
@@ -95,12 +99,11 @@ def _addressed(
     if (numbered := re.fullmatch(r"(?s)(.+)#(\d{1,9})", word)) and numbered[1] in nodes:
         return numbered[1], int(numbered[2]), rest
     options = [o for each in nodes.values() if each.question for o in each.question.options]
-    if words.casefold() in map(str.casefold, options):
+    if any(option_named([each], words) for each in options):
         return None, None, words
     named = [word] if word in nodes else [n for n in nodes if n.casefold() == word.casefold()]
     for node in named:
-        kind, record = graph.nodes[node].type, nodes[node]
-        if record.question or (rest and (kind == HUMAN or (kind == AGENT and record.pushed))):
+        if nodes[node].question or (rest and (node in questions or nodes[node].pushed)):
             return node, None, rest
     return None, None, words
 

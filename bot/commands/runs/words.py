@@ -4,8 +4,7 @@ import contextlib
 import itertools
 import json
 import re
-import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from bot.access.people import Principal
 from bot.commands.framework import Chat, Picker, first_word, folded
@@ -17,6 +16,7 @@ from core.base.texts import Problem, Text
 from core.harness.runs.operations import Runs, UnknownRun
 from core.harness.runs.questions import RUN_QUESTION
 from core.harness.runs.records import Run, State
+from core.harness.values import option_named, plain_reply
 from core.requests.requests import Requests
 
 MOST_LISTED = 10
@@ -44,11 +44,10 @@ def as_reply(requests: Requests, who: Principal, text: str) -> str | None:
 
 def _option_meant(options: Sequence[str], text: str) -> str | None:
     """Pick the option that the text is, or else the only one that it is a word of."""
-    if not (said := _plain(text[:1000])):
+    if not (said := plain_reply(text[:1000])):
         return None
-    meant = [each for each in options if _plain(each) == said]
-    meant = meant or [each for each in options if said in map(_plain, each.split())]
-    return meant[0] if len(meant) == 1 else None
+    meant = [each for each in options if said in map(plain_reply, each.split())]
+    return option_named(options, text) or (meant[0] if len(meant) == 1 else None)
 
 
 def scope_of(chat: Chat) -> Space | None:
@@ -56,8 +55,17 @@ def scope_of(chat: Chat) -> Space | None:
     return None if chat.who.turn_role is Role.OWNER else chat.who.space
 
 
+def _id_of(run: Run) -> str:
+    return run.id
+
+
 async def meant_run(
-    runs: Runs, chat: Chat, command: str, words: str, states: Collection[State] = ()
+    runs: Runs,
+    chat: Chat,
+    command: str,
+    words: str,
+    states: Collection[State] = (),
+    word_for: Callable[[Run], str] = _id_of,
 ) -> tuple[Run, str]:
     """Find the run that the first word names, or else this chat's only one in `states`.
 
@@ -74,13 +82,36 @@ async def meant_run(
         raise Problem(Text("graphs.none_fits", command=command))
     if len(fitting) == 1:
         return await runs.find(fitting[0].id, None), words
-    raise Picker(run_picker(fitting, Text("graphs.which_run"), command, words))
+    raise Picker(run_picker(fitting, Text("graphs.which_run"), command, words, word_for))
 
 
-def run_picker(runs: list[Run], title: Text, command: str, words: str = "") -> Post:
+async def steered_run(
+    runs: Runs, chat: Chat, command: str, words: str, states: Collection[State] = ()
+) -> tuple[Run, int | None, str]:
+    """Do as `meant_run`, and read the attempt in `ID#2`.
+
+    A button that names none is older than the numbers, so it stands for the first.
+    """
+    word, rest = first_word(words)
+    if numbered := re.fullmatch(r"([a-z\d]{4,32})#([1-9]\d{0,8})", folded(word)):
+        with contextlib.suppress(UnknownRun):  # It may be a node's, as in `/reply review#2 yes`.
+            return await runs.find(numbered[1], scope_of(chat)), int(numbered[2]), rest
+        if chat.pressed:
+            raise UnknownRun(Text("harness.unknown_run", id=numbered[1]))
+    run, rest = await meant_run(runs, chat, command, words, states, cards.attempt_word)
+    return run, 1 if chat.pressed else None, rest
+
+
+def run_picker(
+    runs: list[Run],
+    title: Text,
+    command: str,
+    words: str = "",
+    word_for: Callable[[Run], str] = _id_of,
+) -> Post:
     lines = [Text("harness.bullet", line=cards.headline(run)) for run in runs]
     buttons = (
-        Button(f"{run.title[:20]} {run.id}", f"/{command} {run.id} {words}".rstrip())
+        Button(f"{run.title[:20]} {run.id}", f"/{command} {word_for(run)} {words}".rstrip())
         for run in runs
     )
     return Post(Text("graphs.card", headline=title, lines=lines), tuple(buttons))
@@ -99,10 +130,6 @@ def whole_word(words: str) -> str:
     """Read a last argument, which needs no quotes."""
     word, rest = node_word(words)
     return words if rest else word
-
-
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().strip(" \t\r\n.,!。")
 
 
 def _looks_like_an_id(word: str) -> bool:

@@ -1,5 +1,6 @@
 """A graph as it is written. Keys that are not known here stay in `Graph.data`, and are ignored."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -125,6 +126,15 @@ class Graph:
                     seen.add(edge.target)
                     found.append(edge.target)
         return found
+
+    def upstream(self, ends: Iterable[str]) -> set[str]:
+        """Find all the nodes that lead to any of these."""
+        seen, todo = set[str](), list(ends)
+        while todo:
+            sources = {edge.source for edge in self.into[todo.pop()]} - seen
+            seen |= sources
+            todo += sources
+        return seen
 
 
 def _undeclared_inputs(nodes: list[Node]) -> dict[str, TaskInput]:

@@ -1,5 +1,5 @@
 """What is legal in a graph, and probably not meant. Editors leave keys of their own, so an unknown
-key counts only if it is nearly one that is missing."""
+key counts only if it is nearly one that is missing, or is in a built-in node's configuration."""
 
 import difflib
 import functools
@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.texts import Text
+from core.harness.definition.branches import branch_lints
 from core.harness.definition.graph import FILE_KEYS, Edge, Fault, Graph, Node, TaskInput
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import EDITOR_KEYS
@@ -18,6 +19,7 @@ _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
 
 def lints_in(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:
     """Find the likely mistakes in a graph that has no faults. Blocks."""
+    yield from branch_lints(graph, types)
     found = [*_misspelt(graph.data, FILE_KEYS)]
     for entry in (graph.data.get("global_schema") or {}).values():
         found += _misspelt(entry, TaskInput.known_keys())
@@ -50,18 +52,31 @@ def _of(node: Node, written: Json, kind: NodeType, wired: Collection[str]) -> It
         }
         if rule.watch_config not in wired:
             yield from (Text("harness.unfed_name", name=inline(n)) for n in names if n not in fed)
-    yield from _misspelt(node.config, keys, exact=True)
+    for key, meant in _unknown(node.config, keys, exact=True):
+        if meant:
+            yield Text("harness.misspelt", key=inline(key), meant=inline(meant))
+        elif kind.built_in:
+            known = inline(", ".join(dict.fromkeys(keys)), 300) or "-"
+            yield Text("harness.unknown_setting", key=inline(key), type=node.type, known=known)
 
 
-def _misspelt(written: Json, known: Collection[str], *, exact: bool = False) -> Iterator[Text]:
-    """Find keys that are nearly missing ones. Letter case counts only if they must be `exact`."""
+def _misspelt(written: Json, known: Collection[str]) -> Iterator[Text]:
+    for key, meant in _unknown(written, known):
+        if meant:
+            yield Text("harness.misspelt", key=inline(key), meant=inline(meant))
+
+
+def _unknown(
+    written: Json, known: Collection[str], *, exact: bool = False
+) -> Iterator[tuple[str, str | None]]:
+    """Find unknown keys, each with the missing one that it nearly is. Case counts if `exact`."""
     wanted = {key if exact else key.lower(): key for key in known}
     given = {key if exact else key.strip().lower(): key for key in written}
     unknown = [key for folded, key in given.items() if folded not in wanted]
     missing = tuple(key for folded, key in wanted.items() if folded not in given)
     for key in unknown:
-        if key not in _EDITORS_OWN and (meant := _nearest(key[:100], missing[:100])):
-            yield Text("harness.misspelt", key=inline(key), meant=inline(meant))
+        if key not in _EDITORS_OWN:
+            yield key, _nearest(key[:100], missing[:100])
 
 
 @functools.lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from core.base.chat import inline
 from core.base.messages import Json
@@ -17,8 +17,9 @@ from core.harness.definition.graph import Edge, Fault, Graph, Node
 from core.harness.definition.lint import lints_in
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import TRIGGER, Ports
-from core.harness.runs.records import NodeRecord
+from core.harness.runs.records import NodeRecord, State
 
+_BEGUN = (State.RUNNING, State.COMPLETED)
 _MOST_TOLD = 50
 _MOST_LINTS = 10
 _MOST_COMPARED = 200  # Looking for a near miss among more names than this is slow.
@@ -105,12 +106,32 @@ class Plan:
 
     def is_fed_from_outside(self, node: str) -> bool:
         """Tell whether such a node leads to this one. An agent says for itself what it has read."""
-        seen, todo = set[str](), [node]
-        while todo:
-            sources = {edge.source for edge in self.graph.into[todo.pop()]} - seen
-            seen |= sources
-            todo += sources
-        return any(self._reads_outside(self.graph.nodes[each]) for each in seen)
+        return any(self._reads_outside(self.graph.nodes[n]) for n in self.graph.upstream([node]))
+
+    @functools.cached_property
+    def questions(self) -> dict[str, str]:
+        """Give the nodes that are there to ask people, each with its `answered_by`."""
+        known = (node for node in self.graph.nodes.values() if node.type in self.types)
+        return {n.id: who for n in known if (who := self.types[n.type].code.answered_by(n.config))}
+
+    def questions_before(self, nodes: Iterable[str]) -> dict[str, str]:
+        """Give the `questions` that any of these nodes is behind."""
+        before = self.graph.upstream(nodes) if self.questions else set()
+        return {node: who for node, who in self.questions.items() if node in before}
+
+    def questions_bypassed(self, start: str) -> dict[str, str]:
+        """Give the `questions` whose answers would be used again if the run went on from a node.
+
+        They are before it, or before something that acts after it, and would not be asked again.
+        """
+        again = set(self.graph.downstream(start))
+        before = self.questions_before([start, *filter(self._acts, again)])
+        return {node: who for node, who in before.items() if node not in again}
+
+    def _acts(self, node: str) -> bool:
+        kind = self.types.get(self.graph.nodes[node].type)
+        is_pure = kind and kind.built_in and not (kind.schema.side_effects or kind.takes_messages)
+        return not is_pure and node not in self.questions
 
     def _reads_outside(self, node: Node) -> bool:
         if not (kind := self.types.get(node.type)):
@@ -124,10 +145,7 @@ class Plan:
         return [each.text for each in self.lints]
 
     def inputs_of(self, node: str, nodes: Mapping[str, NodeRecord], given: Json) -> Json:
-        """Give a node's inputs by port. Of several edges to one port, the first in the file wins.
-
-        `given` are the run's own.
-        """
+        """Give a node's inputs by port; see `require_agreement`. `given` are the run's own."""
         if self.graph.nodes[node].type == "task_input":
             return given
         inputs = dict(self.presets[node])
@@ -136,6 +154,26 @@ class Plan:
             if edge.target_port != TRIGGER and edge.source_port in outputs:
                 inputs.setdefault(edge.target_port, outputs[edge.source_port])
         return inputs
+
+    def require_agreement(self, node: str, nodes: Mapping[str, NodeRecord]) -> None:
+        """Raise `Problem` if different values have reached one port of a node.
+
+        The output nodes fill one set of outputs, so their ports of one name count as one.
+        """
+        is_output = self.graph.nodes[node].type == "task_output"
+        first: dict[str, Edge] = {}
+        own = {edge.target_port for edge in self.graph.into[node]} - {TRIGGER}
+        others = [n for n in self.output_nodes if nodes[n].state in _BEGUN] if is_output else []
+        for edge in (edge for each in (*others, node) for edge in self.graph.into[each]):
+            outputs = nodes[edge.source].outputs
+            if edge.target_port not in own or edge.source_port not in outputs:
+                continue
+            rival = first.setdefault(edge.target_port, edge)
+            one, other = nodes[rival.source].outputs[rival.source_port], outputs[edge.source_port]
+            if one != other or isinstance(one, bool) != isinstance(other, bool):
+                a, b = (inline(f"{each.source}.{each.source_port}") for each in (rival, edge))
+                port = inline(edge.target_port)
+                raise Problem(Text("harness.clash", port=port, first=a, second=b))
 
     def outputs_of(self, nodes: Mapping[str, NodeRecord]) -> Json:
         """Give the run's outputs."""

@@ -160,6 +160,7 @@ class ActiveNode:
         run_state, record = self.run_state, self.run_state.nodes[self.node]
         run, graph = run_state.run, run_state.plan.graph
         nodes = await self._with_inputs()
+        run_state.plan.require_agreement(self.node, nodes)
         return Job(
             run_id=run.id,
             node_id=self.node,

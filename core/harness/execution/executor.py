@@ -30,7 +30,17 @@ from core.harness.runs.questions import (
     waiter_of,
 )
 from core.harness.runs.records import SETTLED, UNFINISHED, Order, Push, Run, State
+from core.store import audit
 from core.store.database import Change
+
+_AUDITED = {
+    "reply": "answered",
+    "inject": "instructed",
+    "retry": "retried",
+    "rollback": "rolled back",
+    "cancel": "cancelled",
+}
+_LONGEST_AUDITED = 200
 
 
 class Executor:
@@ -235,7 +245,15 @@ class Executor:
             run_state.plan = plan
             self._update(version=plan.version)
         why = self._cancel() if order.kind == "cancel" else self._steer(order)
+        if not why:
+            self._audit(order)
         await self._close_order(number, order, why)
+
+    def _audit(self, order: Order) -> None:
+        run, words = self._state.run, self._state.mask.text(order.push.text) if order.push else ""
+        detail = ": ".join(filter(None, [", ".join(order.attempts), words]))[:_LONGEST_AUDITED]
+        who, subject = order.actor.signature, f"run {run.id} of {run.graph}"
+        audit.record(self._change, who, _AUDITED[order.kind], subject, detail)
 
     def _still(self, state: State, order: Order) -> list[str]:
         """List the order's nodes that are in this state, and in the attempt that its actor saw."""
@@ -263,6 +281,9 @@ class Executor:
             return Text("harness.not_waiting", node=inline(node), id=run.id)
         if order.kind == "retry" and not failed and run.state is not State.CANCELLED:
             return Text("harness.nothing_failed", id=run.id)
+        if node and run_state.nodes[node].changed_after(order.run_attempt):
+            return Text("harness.stale", node=inline(node), id=run.id)
+        self._update(steered=run.steered + 1, awaited_by=run.awaited_by + order.actor.waiting)
         if order.push:
             self._update(role=min(run.role, order.actor.rights))
             self._push(node, order.push)
@@ -270,10 +291,12 @@ class Executor:
             for each in failed:
                 run_state.reopen(each).life += 1
         else:
-            self._clear(run_state.plan.graph.downstream(node))
+            self._clear(
+                run_state.plan.graph.downstream(node), order.actor.name or order.actor.signature
+            )
         revived = run.state not in UNFINISHED
         self._update(state=State.RUNNING, ended=None, error="", revivals=run.revivals + revived)
-        self._update(steered=run.steered + 1, depth=max(run.depth, order.actor.depth))
+        self._update(depth=max(run.depth, order.actor.depth))
         run_state.reschedule(self._active)
         return None
 
@@ -283,19 +306,20 @@ class Executor:
         run_state.log(node, f"> {push.text}")
         if run_state.nodes[node].suspension is not None:
             # Only the waiting starts over. What it waits for goes on, and it keeps its slots.
-            run_state.edit(node).pushed += (push,)
+            record = run_state.edit(node)
+            record.pushed, record.since = (*record.pushed, push), run_state.run.attempt
             if active and active.task:
                 active.task.cancel()
                 active.task = self._tasks.start(self._work(active))
             return
         self._stop(node)
         if run_state.nodes[node].state in SETTLED:
-            self._clear(run_state.plan.graph.downstream(node)[1:])
+            self._clear(run_state.plan.graph.downstream(node)[1:], push.by)
         run_state.reopen(node, push)
 
-    def _clear(self, nodes: list[str]) -> None:
+    def _clear(self, nodes: list[str], by: str) -> None:
         self._abandon(nodes)
-        self._state.clear(nodes)
+        self._state.clear(nodes, by)
 
     # Storing
 
@@ -311,7 +335,10 @@ class Executor:
         abandoned, committed = self._abandoned, self._next_commit
         self._state.news, self._change = News(), Change()
         self._abandoned, self._next_commit = [], asyncio.Event()
-        self._stage(change, run, news)
+        if pauses := bool(run.awaited_by and (news.questions or run.state is not State.RUNNING)):
+            self._state.run = dataclasses.replace(run, awaited_by=())
+        stored = self._state.run
+        self._stage(change, stored, news)
         if drop_values:
             self._store.drop_unused_values(change, run)
         for wait, node, life in abandoned:
@@ -319,8 +346,10 @@ class Executor:
         if change.steps:
             outputs = await self._outputs() if ended else None
             await announce(self._needs.watcher, change, self._state, run, news, outputs)
+            if pauses and not ended:
+                await tell(self._needs.watcher.paused, change, run)
             await self._needs.db.commit_with_retries(change)
-        self._stored = run
+        self._stored = stored
         committed.set()
 
     async def _outputs(self) -> Json:

@@ -15,12 +15,23 @@ from core.harness.execution.job import Done, Failed, NeedsAnswer, Result, Suspen
 from core.harness.execution.scheduler import Schedule, Steps
 from core.harness.runs.large_values import size_up_to
 from core.harness.runs.masking import Mask
-from core.harness.runs.records import LogLine, NodeRecord, Order, Push, Question, Run, State
+from core.harness.runs.questions import strictest
+from core.harness.runs.records import (
+    EarlierAnswer,
+    LogLine,
+    NodeRecord,
+    Order,
+    Push,
+    Question,
+    Run,
+    State,
+)
 from core.harness.runs.store import MOST_LOG_LINES
 
 _LONGEST_LINE = 4000
 _LONGEST_QUESTION = 50_000
 _SHOWN_INPUTS = 3000
+_SHOWN_ANSWER = 500
 _HEAVY = 2**20
 
 
@@ -147,10 +158,16 @@ class RunState:
         self.news.files.pop(node, None)
         return record
 
-    def clear(self, nodes: Iterable[str]) -> None:
-        """Make nodes READY, as if they had never run."""
+    def clear(self, nodes: Iterable[str], by: str) -> None:
+        """Make nodes READY, as if they had never run. A question remembers its last answer."""
         for node in nodes:
             record = self.reopen(node)
+            if node in self.plan.questions and record.pushed:
+                last = record.pushed[-1]
+                answer = clipped(self.mask.text(last.text), _SHOWN_ANSWER)
+                record.earlier = EarlierAnswer(answer, last.by, by)
+            elif record.earlier:
+                record.earlier = dataclasses.replace(record.earlier, cleared_by=by)
             record.life += 1
             record.pushed, record.seconds, record.tokens, record.waits_for = (), 0, 0, ""
 
@@ -164,8 +181,10 @@ class RunState:
         words = question.text, question.context, *question.options
         text, context, *options = (self.mask.text(each)[:_LONGEST_QUESTION] for each in words)
         record = self._leave(node, State.WAITING)
-        record.question = self.news.questions[node] = dataclasses.replace(
-            question, text=text, context=context, options=tuple(options), number=record.attempt + 1
+        guards = {} if node in self.plan.questions else self.plan.questions_before([node])
+        who = strictest([question.answered_by, *guards.values()])
+        record.question = self.news.questions[node] = Question(
+            text, context, tuple(options), who, record.attempt + 1, record.earlier
         )
 
     def _leave(self, node: str, state: State) -> NodeRecord:
@@ -177,6 +196,7 @@ class RunState:
         self.news.questions.pop(node, None)
         self.news.errors.pop(node, None)
         record.state, record.started, record.begun = state, None, False
+        record.since = self.run.attempt
         record.outputs, record.error, record.question = {}, "", None
         record.approved, record.suspension, record.resumed = (), None, None
         return record

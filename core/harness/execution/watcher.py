@@ -42,6 +42,10 @@ class Watcher(Protocol):
         """Tell that the run has become COMPLETED, ERROR or CANCELLED. `errors` is by node."""
         ...
 
+    async def paused(self, change: Change, run: Run) -> None:
+        """End the answers to `run.awaited_by`, since it waits for people. `ended` does so too."""
+        ...
+
     async def refused(self, change: Change, run: Run, actor: Actor, why: Text) -> None:
         """Tell an actor that another operation came first, and left theirs nothing to do."""
         ...

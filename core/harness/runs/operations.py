@@ -2,6 +2,9 @@
 
 An operation checks what it can and raises `Problem`, or else stages its effect on the caller's
 `change`; nothing happens unless that is committed. Reading gives what has been committed.
+
+An answer or a repair may name the run's `attempt` as its actor saw it. It is then refused for a
+node that has changed in a later one, so a double click acts once.
 """
 
 import asyncio
@@ -25,7 +28,13 @@ from core.harness.definition.inputs import checked_inputs
 from core.harness.definition.library import Graphs, UnknownGraph, key_of
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.masking import HIDDEN, Mask
-from core.harness.runs.questions import answerers_of, approval_to_run, request_for, require_answerer
+from core.harness.runs.questions import (
+    answerers_of,
+    approval_to_run,
+    request_for,
+    require_answerer,
+    require_steerer,
+)
 from core.harness.runs.records import (
     UNFINISHED,
     Actor,
@@ -121,6 +130,8 @@ class Runs:
             people=tuple(filter(None, [actor.identity or actor.on_behalf_of])),
             has_side_effects=plan.has_side_effects,
             reads_outside=plan.reads_outside,
+            starter_name=actor.name,
+            awaited_by=actor.waiting,
         )
         peoples_words = [plan.graph.data, {} if actor.exposed else given]
         found = await asyncio.to_thread(
@@ -140,6 +151,7 @@ class Runs:
         node: str | None,
         text: str,
         number: int | None = None,
+        attempt: int | None = None,
     ) -> str:
         """Answer a question, and give its node, which may be left out where only one asks.
 
@@ -156,30 +168,44 @@ class Runs:
             raise Problem(Text("harness.not_waiting", node=inline(node), id=run.id))
         if number is not None and (asked := nodes[node].question) and asked.number != number:
             raise Problem(Text("harness.asked_again", node=inline(node), id=run.id))
-        await self._push(change, actor, run, node, nodes[node], text)
+        await self._push(change, actor, run, node, nodes[node], text, attempt)
         return node
 
-    async def inject(self, change: Change, actor: Actor, run: Run, node: str, text: str) -> str:
+    async def inject(
+        self,
+        change: Change,
+        actor: Actor,
+        run: Run,
+        node: str,
+        text: str,
+        attempt: int | None = None,
+    ) -> str:
         """Give a node an instruction. If it has asked a question, this is the reply."""
         await self._require(actor, run, revives=True)
         node = await self.node_named(run, node)
         kind = (await self.graph(run)).nodes[node].type
         if not (await self._types.find(kind)).takes_messages:
             raise Problem(Text("harness.no_instructions", node=inline(node), type=inline(kind)))
-        await self._push(change, actor, run, node, (await self.nodes(run))[node], text)
+        await self._push(change, actor, run, node, (await self.nodes(run))[node], text, attempt)
         return node
 
     async def retry(
-        self, change: Change, actor: Actor, run: Run, node: str | None = None
+        self,
+        change: Change,
+        actor: Actor,
+        run: Run,
+        node: str | None = None,
+        attempt: int | None = None,
     ) -> list[str]:
         """Run failed nodes again, or take up a cancelled run. Give those nodes."""
         await self._require(actor, run, revives=True)
         wanted = node and await self.node_named(run, node)
-        failed = {
-            each: record.attempt
-            for each, record in (await self.nodes(run)).items()
-            if record.state is State.ERROR and wanted in (None, "", each)
-        }
+        nodes = await self.nodes(run)
+        meant = [n for n in nodes if nodes[n].state is State.ERROR and wanted in (None, "", n)]
+        failed = {n: nodes[n].attempt for n in meant if not nodes[n].changed_after(attempt)}
+        if meant and not failed:
+            raise Problem(Text("harness.stale", node=inline(meant[0]), id=run.id))
+        require_steerer((await self._store.plan(run)).questions_before(failed), run, actor)
         if wanted and not failed:
             raise Problem(Text("harness.not_failed", node=inline(wanted), id=run.id))
         if not failed and run.state is not State.CANCELLED:
@@ -188,11 +214,17 @@ class Runs:
         self._order(change, run, Order("retry", actor, failed, configs=configs, env=env))
         return list(failed)
 
-    async def rollback(self, change: Change, actor: Actor, run: Run, node: str) -> str:
+    async def rollback(
+        self, change: Change, actor: Actor, run: Run, node: str, attempt: int | None = None
+    ) -> str:
         """Clear a node and all that is downstream of it, and run on."""
         await self._require(actor, run, revives=True)
         node = await self.node_named(run, node)
-        self._order(change, run, Order("rollback", actor, {node: 0}))
+        require_steerer((await self._store.plan(run)).questions_bypassed(node), run, actor)
+        if (await self.nodes(run))[node].changed_after(attempt):
+            raise Problem(Text("harness.stale", node=inline(node), id=run.id))
+        order = Order("rollback", actor, {node: 0}, run_attempt=attempt or run.attempt)
+        self._order(change, run, order)
         return node
 
     async def cancel(self, change: Change, actor: Actor, run: Run) -> None:
@@ -235,6 +267,10 @@ class Runs:
     async def graph(self, run: Run) -> Graph:
         """Give the run's own version of its graph. Its `env` and `data` are not masked."""
         return (await self._store.plan(run)).graph
+
+    async def question_nodes(self, run: Run) -> Collection[str]:
+        """List the nodes that are there to ask people, whether or not they ask now."""
+        return (await self._store.plan(run)).questions
 
     async def nodes(self, run: Run) -> dict[str, NodeRecord]:
         """Read a run's nodes in the graph's order, without their outputs."""
@@ -292,25 +328,44 @@ class Runs:
                 raise Problem(Text(key, limit=limit))
 
     async def _push(
-        self, change: Change, actor: Actor, run: Run, node: str, record: NodeRecord, text: str
+        self,
+        change: Change,
+        actor: Actor,
+        run: Run,
+        node: str,
+        record: NodeRecord,
+        text: str,
+        attempt: int | None,
     ) -> None:
-        written, limit = (await self.graph(run)).nodes[node], self._settings().limits
-        if who := (await self._types.find(written.type)).code.answered_by(written.config):
+        plan, limit = await self._store.plan(run), self._settings().limits
+        if who := plan.questions.get(node):
             if actor.is_model:
                 raise Problem(Text("harness.person_answers"))
             require_answerer(answerers_of(who, run), actor)
+        if not record.question:
+            require_steerer(plan.questions_bypassed(node), run, actor)
+        elif not who:  # What an agent is answered steers it as any instruction does.
+            require_steerer(plan.questions_before([node]), run, actor)
+        if record.changed_after(attempt):
+            raise Problem(Text("harness.stale", node=inline(node), id=run.id))
         if not text.strip() or len(text.encode()) > limit.message_bytes:
             raise Problem(Text("harness.bad_text", limit=limit.message_bytes))
         if len(record.pushed) >= _MOST_PUSHES:
             raise Problem(Text("harness.too_many_pushes", limit=_MOST_PUSHES))
-        push = Push(uuid.uuid4().hex, self._secrets.mask(text.strip()))
+        push = Push(
+            uuid.uuid4().hex, self._secrets.mask(text.strip()), actor.name or actor.signature
+        )
+        if who and not record.question and record.pushed and record.pushed[-1].text == push.text:
+            raise Problem(Text("harness.same_answer", node=inline(node), id=run.id))
         if record.question:
             request = request_for(run, node, record.question)
             require_answerer(request.answerers, actor)
             too_late = Text("harness.not_waiting", node=inline(node), id=run.id)
             self._requests.answer(change, request, Answer(push.text, actor.identity), too_late)
         kind: Literal["reply", "inject"] = "reply" if record.question else "inject"
-        self._order(change, run, Order(kind, actor, {node: record.attempt}, push))
+        self._order(
+            change, run, Order(kind, actor, {node: record.attempt}, push, run_attempt=attempt)
+        )
 
     async def _mends(self, run: Run, failed: Collection[str]) -> tuple[dict[str, Json], Json]:
         """Read these nodes' configurations, and the `env`, as the graph's file has them now."""

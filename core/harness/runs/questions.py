@@ -1,5 +1,6 @@
 """What a run asks of people, as requests: a node's question, and an owner's approval."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from core.base.chat import inline
@@ -54,6 +55,22 @@ def require_answerer(answerers: Answerers, actor: Actor) -> None:
     if not answerers.include(actor.identity, actor.role):
         key = "harness.starter_answers" if answerers.people else "harness.owner_answers"
         raise Problem(Text(key))
+
+
+def require_steerer(questions: Mapping[str, str], run: Run, actor: Actor) -> None:
+    """Raise `Problem` unless the actor may answer all these questions, as `Plan` gives them."""
+    for node, answered_by in questions.items():
+        answerers = answerers_of(answered_by, run)
+        if actor.is_model:
+            raise Problem(Text("harness.person_steers", question=inline(node)))
+        if not answerers.include(actor.identity, actor.role):
+            key = "harness.starter_steers" if answerers.people else "harness.owner_steers"
+            raise Problem(Text(key, question=inline(node)))
+
+
+def strictest(answered_by: Iterable[str]) -> str:
+    """Pick the `answered_by` that the fewest people meet."""
+    return max(answered_by, key=("anyone", "starter", "owner").index)
 
 
 def approval_to_run(graph: str) -> Approval:

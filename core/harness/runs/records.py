@@ -37,6 +37,20 @@ class Actor:
     depth: int = 0  # For a run's agent, one more than that run's.
     exposed: bool = False  # A model, whose context holds outside text.
     on_behalf_of: str = ""  # For a model, the identity of the person who spoke last.
+    name: str = ""  # As the messenger shows them.
+    waits: bool = False  # Their message is answered only when the run ends or asks.
+
+    @property
+    def signature(self) -> str:
+        """Name the actor for the audit record."""
+        if self.is_model:
+            return f"agent for {self.on_behalf_of}" if self.on_behalf_of else "agent"
+        return self.identity or (self.target.sensor if self.target else "admin API")
+
+    @property
+    def waiting(self) -> tuple[Target, ...]:
+        """Give the message, if any, whose answer is to wait for the run."""
+        return (self.target,) if self.waits and self.target else ()
 
     @property
     def space(self) -> Space:
@@ -81,10 +95,26 @@ class Run:
     reads_outside: bool = True  # Its graph has a node that can bring in outside text.
     has_side_effects: bool = True
     people: tuple[str, ...] = ()  # Whom it works for, and who confirms its actions.
+    starter_name: str = ""
+    awaited_by: tuple[Target, ...] = ()  # Messages that are answered when it next ends or asks.
+
+    @property
+    def attempt(self) -> int:
+        """Give the number that a button names, so that it acts on nothing that came after it."""
+        return self.steered + 1
 
     @property
     def space(self) -> Space:
         return self.conversation.space
+
+
+@dataclass(frozen=True)
+class EarlierAnswer:
+    """What a question was answered before it was cleared, and who had it cleared."""
+
+    text: str
+    by: str
+    cleared_by: str
 
 
 @dataclass(frozen=True)
@@ -96,6 +126,7 @@ class Question:
     options: tuple[str, ...] = ()
     answered_by: str = "anyone"
     number: int = 1  # Tells this asking from the node's others.
+    earlier: EarlierAnswer | None = None
 
     def goes_to_owner(self, run: Run) -> bool:
         """Tell whether the owner is asked, and not the chat that started the run."""
@@ -108,6 +139,7 @@ class Push:
 
     key: str
     text: str
+    by: str = ""
 
 
 @dataclass(slots=True)
@@ -129,7 +161,13 @@ class NodeRecord:
     suspension: Json | None = None  # The details for that wait, until it is over.
     resumed: Json | None = None  # As in `Job`.
     logged: int = 0
+    since: int = 1  # The run's `attempt` when it last changed its state or was instructed.
+    earlier: EarlierAnswer | None = None
     outputs: Json = field(default_factory=dict)
+
+    def changed_after(self, run_attempt: int | None) -> bool:
+        """Tell whether it has moved on since that attempt of its run, if one is named."""
+        return run_attempt is not None and self.since > run_attempt
 
 
 @dataclass(frozen=True)
@@ -144,6 +182,7 @@ class Order:
     configs: dict[str, Json] = field(default_factory=dict)  # Mended ones, and the mended `env`.
     env: Json = field(default_factory=dict)
     needs_approval: bool = False  # If it revives the run.
+    run_attempt: int | None = None  # It is void if its node has changed in a later one.
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,7 @@ import pytest
 
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Fail, Say
-from tests.fakes.runs import Rig, graph, node
-
-
-@pytest.fixture
-async def rig(new_bot):
-    rig = await Rig(new_bot.home).open()
-    yield rig
-    await rig.close()
+from tests.fakes.runs import graph, node
 
 
 def agent(**config):

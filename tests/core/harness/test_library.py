@@ -6,14 +6,7 @@ from core.base.texts import Problem
 from core.harness.definition.inputs import BadInputs, checked_inputs
 from core.harness.definition.library import Conflict, UnknownGraph
 from core.harness.definition.plan import InvalidGraph
-from tests.fakes.runs import Rig, graph, node
-
-
-@pytest.fixture
-async def rig(new_bot):
-    rig = await Rig(new_bot.home).open()
-    yield rig
-    await rig.close()
+from tests.fakes.runs import graph, node
 
 
 async def test_the_home_wins_in_either_layout_and_env_json_is_read(rig):

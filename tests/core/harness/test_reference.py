@@ -31,13 +31,16 @@ class Reference:
                 e[0] not in settled for e in edges
             ):
                 continue
-            inputs = {}
+            inputs, clash = {}, False
             for source, port, _, into in edges:
                 if port in self.outputs.get(source, {}):
-                    inputs.setdefault(into, self.outputs[source][port])
+                    value = self.outputs[source][port]
+                    clash |= inputs.setdefault(into, value) != value and into != "trigger"
             empty = {edge[3] for edge in edges} - set(inputs)
             if (edges and not inputs) or empty & {"trigger", "need"}:
                 self.states[name] = "SKIPPED"
+            elif clash:
+                self.states[name] = "ERROR"
             else:
                 inputs.pop("trigger", None)
                 self.states[name] = self.execute(name, written, inputs)

@@ -12,7 +12,7 @@ from core.harness.runs.operations import UnknownRun
 from core.harness.runs.questions import RUN_QUESTION
 from core.store.database import Change
 from tests.fakes.bot import eventually
-from tests.fakes.runs import ANN, BOB, OWNER, TEAM, Rig, graph, node
+from tests.fakes.runs import ANN, BOB, OWNER, TEAM, graph, node
 
 CHAIN = graph(["a", "b", "c"], "a.x b.a", "b.x c.a")
 
@@ -21,13 +21,6 @@ def question(**config):
     ask = node("ask", "human_intervention", prompt="Go?", **config)
     out = node("out", "task_output", target_vars=[{"name": "said"}])
     return graph([ask, out], "ask.human_reply out.said")
-
-
-@pytest.fixture
-async def rig(new_bot):
-    rig = await Rig(new_bot.home).open()
-    yield rig
-    await rig.close()
 
 
 async def test_a_node_starts_without_waiting_for_unrelated_ones(rig):

@@ -12,6 +12,7 @@ from bot.service.home_lock import HomeLock
 from tests.fakes.bot import PURRCAT, eventually
 from tests.fakes.models.provider import Fail, Say, Stall
 from tests.fakes.terminal import terminal
+from tests.fakes.workflows import parsing
 
 
 @pytest.fixture
@@ -227,3 +228,15 @@ def test_the_terminal_commands_do_not_import_the_service():
     code = "import sys; from bot.cli.commands import ask, pair, start; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"bot.app", "bot.commands.framework", "core.agent.agent"} & set(loaded)
+
+
+async def test_a_run_is_waited_for_until_it_asks_or_ends(new_process):
+    new_process.write("graphs/broken.json", parsing("not JSON"))
+    status, out, errors = await new_process.command("ask", "/run hello Ann")
+    assert (status, errors) == (0, "") and "Tea or coffee?" in out
+    status, out, errors = await new_process.command(
+        "chat", stdin=b"/reply tea\n/tasks\n/run broken\n"
+    )
+    assert out.index(": done") < out.index("**Runs**")
+    assert status == 1 and ": failed" in errors
+    assert new_process.rows("SELECT * FROM outbox") == []

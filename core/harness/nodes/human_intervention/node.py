@@ -6,9 +6,8 @@ from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.execution.job import NeedsAnswer
 from core.harness.runs.records import Question
-from core.harness.values import as_list, as_text, chosen, names_in
+from core.harness.values import as_list, as_text, chosen, names_in, option_named
 
-HUMAN = "human_intervention"
 _MOST_OPTIONS = 20
 
 
@@ -34,6 +33,8 @@ class Node(BaseNode):
     async def execute(
         self, inputs: Json, force_push_msgs: list[str], context: Context
     ) -> Json | NeedsAnswer:
+        question = _question(self.config, inputs, context.job.language)
         if not force_push_msgs:
-            return NeedsAnswer(_question(self.config, inputs, context.job.language))
-        return {"human_reply": force_push_msgs[-1], "context_data": inputs.get("context_data")}
+            return NeedsAnswer(question)
+        reply = option_named(question.options, force_push_msgs[-1]) or force_push_msgs[-1]
+        return {"human_reply": reply, "context_data": inputs.get("context_data")}

@@ -9,14 +9,10 @@ from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
-from core.harness.values import as_number, as_text, chosen, same
+from core.harness.nodes.if_else_router.amounts import comparable
+from core.harness.values import as_text, chosen, same
 
 _LONGEST_PATTERN = 10_000
-
-
-def _ordered(a: Any, b: Any) -> tuple[Any, Any]:
-    numbers = as_number(a), as_number(b)
-    return (as_text(a).strip(), as_text(b).strip()) if None in numbers else numbers
 
 
 def _contains(a: Any, b: Any) -> bool:
@@ -32,10 +28,10 @@ def _is_empty(a: Any, _: Any) -> bool:
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "==": same,
     "!=": lambda a, b: not same(a, b),
-    ">": lambda a, b: operator.gt(*_ordered(a, b)),
-    "<": lambda a, b: operator.lt(*_ordered(a, b)),
-    ">=": lambda a, b: operator.ge(*_ordered(a, b)),
-    "<=": lambda a, b: operator.le(*_ordered(a, b)),
+    ">": lambda a, b: operator.gt(*comparable(a, b)),
+    "<": lambda a, b: operator.lt(*comparable(a, b)),
+    ">=": lambda a, b: operator.ge(*comparable(a, b)),
+    "<=": lambda a, b: operator.le(*comparable(a, b)),
     "contains": _contains,
     "not_contains": lambda a, b: not _contains(a, b),
     "startswith": lambda a, b: as_text(a).lstrip().startswith(as_text(b).lstrip()),

@@ -1,0 +1,101 @@
+"""Which wires can be live together, and the warnings that follow from it.
+
+Routers are tried in `_TRIALS` seeded combinations at once: bit N of a mask says whether a wire is
+live in the Nth. So the work is linear in the graph, and every combination found is a possible one.
+"""
+
+import functools
+import graphlib
+import operator
+import random
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from core.base.chat import inline
+from core.base.texts import Text
+from core.harness.definition.graph import Edge, Fault, Graph
+from core.harness.node_types.registry import NodeType
+from core.harness.node_types.schema import TRIGGER
+
+_TRIALS = 4096
+_ALWAYS = (1 << _TRIALS) - 1
+_ROUTERS = ("if_else_router", "switch_router")
+
+_Output = tuple[str, str]  # node, port
+
+
+def branch_lints(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:
+    """Find ports that two values can reach, and nodes that a branch fails to gate. Blocks."""
+    routers = {node.id for node in graph.written if node.type in _ROUTERS}
+    runs, live = _liveness(graph, types, routers)
+    # A node of one's own may be a router too, so two of its outputs are given the benefit.
+    own = {node.id for node in graph.written if not types[node.type].built_in}
+    apart = _liveness(graph, types, routers | own)[1] if own else live
+    for node, edges in graph.into.items():
+        if clash := _clash(edges, apart):
+            first, second = map(_shown, clash)
+            port = inline(clash[0].target_port)
+            yield Fault(node, Text("harness.may_clash", port=port, first=first, second=second))
+            continue
+        branches = [edge for edge in edges if runs[node] & ~live[_output(edge)]]
+        steady = [edge for edge in edges if not runs[node] & ~live[_output(edge)]]
+        if branches and steady and runs[node] & ~_any(live[_output(e)] for e in branches):
+            branch, other = _shown(branches[0]), _shown(steady[0])
+            yield Fault(node, Text("harness.ungated", branch=branch, other=other))
+
+
+def _clash(edges: Sequence[Edge], live: Mapping[_Output, int]) -> tuple[Edge, Edge] | None:
+    """Find two wires from different outputs that can reach one port together."""
+    distinct = {(e.target_port, _output(e)): e for e in edges if e.target_port != TRIGGER}.values()
+    fed: dict[str, int] = {}
+    for edge in distinct:
+        port, mask = edge.target_port, live[_output(edge)]
+        if fed.get(port, 0) & mask:
+            rivals = (e for e in distinct if e.target_port == port and live[_output(e)] & mask)
+            return next(rivals), edge
+        fed[port] = fed.get(port, 0) | mask
+    return None
+
+
+def _liveness(
+    graph: Graph, types: Mapping[str, NodeType], routers: Collection[str]
+) -> tuple[dict[str, int], dict[_Output, int]]:
+    """Give the masks in which each node runs, and in which each output is filled."""
+    runs: dict[str, int] = {}
+    live: dict[_Output, int] = {}
+    chance = random.Random(0)
+    sources = {node: [edge.source for edge in edges] for node, edges in graph.into.items()}
+    for node in graphlib.TopologicalSorter(sources).static_order():
+        ports = types[graph.nodes[node].type].schema.ports(graph.nodes[node].config)
+        fed: dict[str, int] = {}
+        for edge in graph.into[node]:
+            fed[edge.target_port] = fed.get(edge.target_port, 0) | live[_output(edge)]
+        gates = (
+            mask for port, mask in fed.items() if port == TRIGGER or ports.inputs[port].required
+        )
+        mask = runs[node] = functools.reduce(
+            operator.and_, gates, _any(fed.values()) if fed else _ALWAYS
+        )
+        count = len(ports.outputs)
+        masks = _split(mask, count, chance) if node in routers and count else [mask] * count
+        live |= {(node, port): each for port, each in zip(ports.outputs, masks, strict=True)}
+    return runs, live
+
+
+def _split(mask: int, count: int, chance: random.Random) -> list[int]:
+    """Deal a mask's bits out into `count` masks."""
+    if count == 1:
+        return [mask]
+    half, some = count // 2, chance.getrandbits(_TRIALS)
+    return _split(mask & some, half, chance) + _split(mask & ~some, count - half, chance)
+
+
+def _any(masks: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, masks, 0)
+
+
+def _output(edge: Edge) -> _Output:
+    return edge.source, edge.source_port
+
+
+def _shown(edge: Edge) -> str:
+    return inline(f"{edge.source}.{edge.source_port}")
