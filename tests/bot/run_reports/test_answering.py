@@ -108,7 +108,7 @@ async def test_a_failure_is_told_while_another_branch_waits(bot):
     nodes = {"ask": ("human_intervention", {}), "parse": ("json_extractor", {"data": "nope"})}
     bot.write("graphs/two.json", graph(nodes))
     run = await start(bot, "two")
-    assert f"/retry {run}" in (await milestone(bot.chat, run, " has a failed node")).commands
+    assert f"/retry {run}#1" in (await milestone(bot.chat, run, " has a failed node")).commands
     assert (await bot.chat.ask("/retry")).endswith(": parse")
     assert "not JSON" in (await milestone(bot.chat, run, " has a failed node", 2)).text
     assert f"/retry {run}" in (await bot.chat.answer("/task")).commands

@@ -117,7 +117,7 @@ async def test_the_id_may_be_left_out_only_where_one_run_fits(bot):
         await milestone(bot.chat, run, " asks")
     assert "no run" in await bot.chat.ask("/reply zzz9 go")
     choices = (await bot.chat.answer("/reply go on")).commands
-    assert sorted(choices) == sorted(f"/reply {run} go on" for run in (first, second))
+    assert sorted(choices) == sorted(f"/reply {run}#1 go on" for run in (first, second))
     await bot.chat.ask(f"/reply {first.upper()} go on")
     await milestone(bot.chat, first, ": done")
     await bot.chat.ask("/reply 2027")

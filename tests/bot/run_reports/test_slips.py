@@ -28,7 +28,7 @@ async def test_each_slip_is_named_and_what_editors_leave_is_not(bot):
     ]:
         [warning] = await warnings(written)
         assert words in warning
-    edited = asking(name="Ask", color="red", inputs=[], outputs=[], note="x") | {"viewport": {}}
+    edited = asking(name="Ask", color="red", inputs=[], outputs=[], label="x") | {"viewport": {}}
     edited["nodes"][0] |= {"id": " ask ", "position": [0, 0], "width": 9, "selected": True}
     edited["edges"][0] |= {"id": "e1", "animated": True, "target": "out "}
     assert await warnings(edited) == []

@@ -90,9 +90,8 @@ async def test_a_model_steers_nothing_behind_a_question(bot, provider, claim):
 async def test_a_double_click_on_retry_acts_once(bot, numbered):
     bot.write("graphs/p.json", parsing("not JSON"))
     run = await start(bot, "p")
-    first = (
-        (await milestone(bot.chat, run, ": failed")).commands[0] if numbered else f"/retry {run}"
-    )
+    failed = await milestone(bot.chat, run, ": failed")
+    first = failed.commands[0] if numbered else f"/retry {run}"
     assert "Retrying" in await press(bot, first)
     second = (await milestone(bot.chat, run, ": failed", 2)).commands[0]
     assert "earlier attempt" in await press(bot, first)
