@@ -44,6 +44,13 @@ class Operations:
         )
         self.switcher = ParadigmSwitcher(paradigms, sessions, requirements)
         self.retention = Retention(
-            home, settings, db, storage.key_values, sessions, supervisor, messaging.sender
+            home,
+            settings,
+            db,
+            storage.key_values,
+            sessions,
+            supervisor,
+            messaging.sender,
+            storage.vault,
         )
         self.retirements = RetirementNotices(models, messaging.notices)

@@ -16,6 +16,8 @@ from core.config.schema import M, fold_keys
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.runs.questions import RUN_QUESTION
+from core.harness.runs.unsealed import seal_earlier_runs
+from core.harness.runs.vault import Vault
 from core.requests.approvals import APPROVAL
 from core.requests.confirmations import CONFIRMATION
 from core.requests.request import RequestKind
@@ -46,6 +48,7 @@ class Storage:
         self.inbox, self.key_values, self.sessions = Inbox(db), KeyValues(db), Sessions(db)
         self.ledger, self.requests = Ledger(db, self.current), Requests(db, _REQUEST_KINDS)
         self.pictures = Pictures(db)
+        self.vault = Vault(home.run_secrets)
         self.updates = AtomicUpdates(home, db, self.key_values)
 
     def current(self) -> Settings:
@@ -74,6 +77,7 @@ class Storage:
             await self.settings.edit(add_token)
         self.settings.essential = True
         await self.requests.start()
+        await seal_earlier_runs(self.db, self.vault)
 
     async def follow_settings(self) -> None:
         """Take up an edit of the settings, and learn their secrets so that they are masked."""

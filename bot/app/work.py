@@ -60,7 +60,7 @@ class Work:
         types, requests = abilities.node_types, storage.requests
 
         # Runs as they are stored. Storing an order wakes the executors, which come further down.
-        store = RunStore(db, types)
+        store = RunStore(db, types, storage.vault)
         runs = self.runs = Runs(settings, secrets, store, types, abilities.graphs, requests)
         self.cards = Cards(db, key_values, messaging.sender, replies, runs)
         self.reports = Reports(home, settings, db, sessions, replies, self.cards, inbox)

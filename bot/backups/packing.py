@@ -119,14 +119,18 @@ class _Packer:
             if count >= MOST_ENTRIES:
                 raise Problem(Text("backup.too_many", limit=MOST_ENTRIES))
             self._total += item.size
-        early = ("sensor", "state")
+        secrets = str(home.run_secrets.relative_to(home.root))  # The database names these too.
+
+        def is_early(item: _Item) -> bool:
+            return item.top in ("sensor", "state") and item.name != secrets
+
         for item in _contents(home, {}):
-            if item.top in early:
+            if is_early(item):
                 self._add(item)
         for item in database:
             self._add_database(item)
         for item in _contents(home, self._packed.missed):
-            if item.top not in early:
+            if not is_early(item):
                 self._add(item)
         return self._packed
 

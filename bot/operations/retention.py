@@ -22,6 +22,7 @@ from core.base.rights import OWNER_SPACE, Space
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.settings import Settings
+from core.harness.runs.vault import Vault
 from core.store import pictures
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
@@ -66,6 +67,7 @@ class Retention:
     sessions: Sessions
     supervisor: Supervisor
     sender: Sender
+    vault: Vault
 
     async def tidy(self) -> None:
         """Sweep, if a day has passed. What one sweep leaves undone, the next finishes."""
@@ -105,6 +107,7 @@ class Retention:
         await self._delete("conversations", "key", ended)
         unused = "version NOT IN (SELECT json_extract(body, '$.version') FROM runs)"
         await self._delete("run_graphs", "version", unused)
+        await self.db.commit(Change().call(self.vault.forget_unused))
 
     async def _sessions(self, cutoff: float) -> None:
         """Delete old sessions: each at once, and then its entries bit by bit."""

@@ -26,6 +26,10 @@ class Home:
     def database(self) -> Path:
         return self.state / "purrcat.db"
 
+    @property
+    def run_secrets(self) -> Path:
+        return self.state / "run-secrets.json"
+
     def mcp_login(self, server: str) -> Path:
         """Give the folder of one server's login. Names that are spelled alike do not share one."""
         digest = hashlib.sha256(server.encode()).hexdigest()

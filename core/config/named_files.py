@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 import os
 import re
 import unicodedata
@@ -14,9 +15,11 @@ from typing import Generic, TypeVar
 from core.base.texts import Problem, Text
 from core.config.document import Bounds
 from core.config.files import Report, stamp_of
+from core.config.home import write_atomically
 from core.config.settings import Settings
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _MOST_REPORTED = 10
 
@@ -49,6 +52,15 @@ def folders_in(folder: Path) -> list[Path]:
     """List the folders in a folder, without those like `__MACOSX` and `__pycache__`."""
     paths = (path for path in paths_in(folder) if not path.name.startswith("__"))
     return [path for path in paths if os.path.isdir(path)]  # noqa: PTH112 (it never raises)
+
+
+def keep_copy(copy: Path, source: str, shown: str) -> None:
+    """Write a valid version for `NamedFiles._recall`, unless it is there already. Blocks."""
+    try:
+        if not copy.is_file() or copy.read_bytes() != source.encode():
+            write_atomically(copy, source.encode())
+    except OSError as error:
+        log.warning("Could not keep a copy of %s: %s", shown, error)
 
 
 @dataclass(frozen=True)

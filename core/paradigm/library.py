@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +11,16 @@ from core.base.chat import inline
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, check_size
 from core.config.files import Report, not_in_use, read_text, write_text
-from core.config.home import Home, write_atomically
-from core.config.named_files import NamedFile, NamedFiles, Reading, is_name, name_key, paths_in
+from core.config.home import Home
+from core.config.named_files import (
+    NamedFile,
+    NamedFiles,
+    Reading,
+    is_name,
+    keep_copy,
+    name_key,
+    paths_in,
+)
 from core.config.schema import suggestion
 from core.paradigm.actions import Actions
 from core.paradigm.parsing import Version, read_paradigm
@@ -23,8 +30,6 @@ DEFAULT = "default"
 _DEFAULT_FILE = "PARADIGM"
 _BUNDLED = Path(__file__).with_name("bundled")
 _SUFFIX = re.compile(r"\.ya?ml$", re.IGNORECASE)
-
-log = logging.getLogger(__name__)
 
 
 class UnknownParadigm(Problem):
@@ -130,21 +135,13 @@ class Paradigms(NamedFiles[Version]):
         bounds = Bounds() if file.bundled else self._bounds
         version = read_paradigm(file.shown, read_text(file.path, file.shown, bounds), bounds)
         if not file.bundled:
-            self._keep_copy(file, version.source)
+            keep_copy(self._copies / file.path.name, version.source, file.shown)
         return version
 
     def _remarks(self, reading: Reading[Version]) -> Sequence[Text]:
         if reading.problem:
             return [not_in_use(reading.file.shown, reading.problem.text, kept=bool(reading.value))]
         return reading.value.warnings if reading.value and not reading.file.bundled else ()
-
-    def _keep_copy(self, file: NamedFile, source: str) -> None:
-        copy = self._copies / file.path.name
-        try:
-            if not copy.is_file() or copy.read_bytes() != source.encode():
-                write_atomically(copy, source.encode())
-        except OSError as error:
-            log.warning("Could not keep a copy of %s: %s", file.shown, error)
 
     def _recall(self, file: NamedFile) -> Version | None:
         with contextlib.suppress(Problem):

@@ -420,3 +420,24 @@ async def test_without_a_good_code_the_page_asks_for_the_token_and_does_not_keep
     assert TOKEN not in await page.evaluate("JSON.stringify([localStorage, sessionStorage])")
     editor.bot.configure(admin={"port": 0, "token": f"new-{TOKEN}"})
     await expect(editor.dialog).to_contain_text("paste the admin token")
+
+
+async def test_a_draft_is_stored_without_its_env_and_gets_it_back(editor):
+    page, written = editor.page, saying() | {"env": {"KEY": "planted"}}
+    editor.bot.write("graphs/mine.json", written)
+    await editor.open("mine")
+    await editor.select("say")
+    await editor.fill("Template", "later")
+    await page.reload()
+    await editor.told("changes are back")
+    stored = await page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+    assert "later" in stored and "planted" not in stored
+    await editor.click("Deploy")
+    assert (await editor.deployed("mine"))["env"] == written["env"]
+
+    older = json.dumps({"name": "old", "stamp": "", "graph": written})
+    await page.evaluate("(draft) => localStorage.setItem('purrcat.draft.old', draft)", older)
+    await page.reload()
+    await expect(editor.card("say")).to_be_visible()
+    stored = await page.evaluate("localStorage.getItem('purrcat.draft.old')")
+    assert "say" in stored and "planted" not in stored

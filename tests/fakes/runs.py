@@ -165,7 +165,7 @@ class Rig:
         files, fetch, bash = parts.file_system, parts.fetch, parts.bash
         services = Services(home, settings, secrets, files, fetch, bash, parts.sandboxes, None)
         self.player.real = runner = self.runner or LocalRunner(types, services)
-        store, requests = RunStore(db, types), parts.requests
+        store, requests = RunStore(db, types, storage.vault), parts.requests
         self.runs = Runs(settings, secrets, store, types, self.graphs, requests)
         agents = Agents(parts.engine, parts.agent, parts.nodes)
         self.waits["agent_loop"] = agents

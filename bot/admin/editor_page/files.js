@@ -3,6 +3,7 @@
 import { overlook, path, Refusal } from "./api.js";
 import { ask, pick, toast } from "./dialogs.js";
 import { h } from "./dom.js";
+import { restored } from "./drafts.js";
 import { finishTyping, labelled, untaken } from "./fields.js";
 import { emptyGraph, freeId, idsOf, moved, positionOf } from "./graph.js";
 import { pretty } from "./json.js";
@@ -105,7 +106,7 @@ export class Files extends EventTarget {
     });
     if (!draft) return this.#store.open(saved, saved.graph, name);
     await this.#catalogue.learn(draft.graph);
-    this.#store.open({ ...saved, stamp: draft.stamp }, draft.graph, draft.name);
+    this.#store.open({ ...saved, stamp: draft.stamp }, restored(draft, saved.graph), draft.name);
     toast(t("editor.draft_restored"));
   }
 

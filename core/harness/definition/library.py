@@ -16,7 +16,15 @@ from core.base.texts import Problem, Text
 from core.config.document import Document, check_size, fault, parse_json
 from core.config.files import Report, not_in_use, read_text, stamp_of, write_text
 from core.config.home import Home
-from core.config.named_files import NamedFile, NamedFiles, Reading, is_name, name_key, paths_in
+from core.config.named_files import (
+    NamedFile,
+    NamedFiles,
+    Reading,
+    is_name,
+    keep_copy,
+    name_key,
+    paths_in,
+)
 from core.config.schema import suggestion
 from core.config.settings import Settings
 from core.harness.definition.graph import Fault, Graph
@@ -46,6 +54,8 @@ class Entry:
 
 
 class Graphs(NamedFiles[Entry]):
+    """Finds graphs, and keeps a private copy of each last valid version across restarts."""
+
     def __init__(
         self,
         home: Home,
@@ -55,7 +65,8 @@ class Graphs(NamedFiles[Entry]):
         report: Report,
     ) -> None:
         super().__init__(home.root / "graphs", settings, report, bundled)
-        self._types = types
+        self._types, self._copies = types, home.state / "graphs"
+        self._has_scanned = False
 
     async def entries(self) -> list[Entry]:
         await self._types.current()
@@ -172,7 +183,34 @@ class Graphs(NamedFiles[Entry]):
         source = self._source(file)
         document = parse_json(file.shown, source, self._bounds)
         plan = self._checked(file, document)
+        if not file.bundled:
+            keep_copy(self._copy_of(file), plan.body, file.shown)
         return Entry(file.name, file.bundled, plan, None, document.data, _digest(source))
+
+    def _copy_of(self, file: NamedFile) -> Path:
+        return self._copies / f"{_digest(key_of(file.name))}.json"
+
+    def _recall(self, file: NamedFile) -> Entry | None:
+        with contextlib.suppress(Problem, OSError, ValueError, KeyError):
+            kept = json.loads(self._copy_of(file).read_bytes())
+            plan = Plan.read(kept, self._types.in_use).check(self._types.why_not)
+            return Entry(file.name, file.bundled, plan, None, plan.graph.data, "")
+        return None
+
+    def _forget(self, file: NamedFile) -> None:
+        super()._forget(file)
+        with contextlib.suppress(OSError):
+            self._copy_of(file).unlink()
+
+    def _scan(self) -> dict[str, NamedFile]:
+        files = super()._scan()
+        if not self._has_scanned:  # A graph deleted while the service was down takes its env along.
+            self._has_scanned = True
+            wanted = {self._copy_of(file) for file in files.values() if not file.bundled}
+            for copy in set(paths_in(self._copies)) - wanted:
+                with contextlib.suppress(OSError):
+                    copy.unlink()
+        return files
 
     def _remarks(self, reading: Reading[Entry]) -> Sequence[Text]:
         """Report only a fault that would go unseen: with no valid version, each use raises it."""

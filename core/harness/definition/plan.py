@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import itertools
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -56,8 +55,8 @@ class Plan:
                 self.required[node.id] = [n for n, port in ports.inputs.items() if port.required]
 
     @classmethod
-    def read(cls, body: str, types: Mapping[str, NodeType]) -> "Plan":
-        kept = json.loads(body)
+    def read(cls, kept: Json, types: Mapping[str, NodeType]) -> "Plan":
+        """Make a plan again from its parsed `body`."""
         return cls(_stored_graph(kept["name"], kept["data"], kept["env"]), types)
 
     def mended(self, configs: Mapping[str, Json], env: Json) -> "Plan":

@@ -24,6 +24,7 @@ from core.harness.execution.job import (
 from core.harness.execution.state import RunState
 from core.harness.runs.questions import obtain, waiter_of
 from core.harness.runs.records import NodeRecord
+from core.harness.runs.vault import holds_a_token
 from core.requests.approvals import Approval
 from core.requests.confirmations import Asker, Consequence, Exposure
 from core.store import links
@@ -161,13 +162,16 @@ class ActiveNode:
         run, graph = run_state.run, run_state.plan.graph
         nodes = await self._with_inputs()
         run_state.plan.require_agreement(self.node, nodes)
+        inputs = run_state.plan.inputs_of(self.node, nodes, run_state.inputs)
+        if graph.env and holds_a_token([graph.env, inputs]):
+            raise Problem(Text("harness.secrets_lost"))
         return Job(
             run_id=run.id,
             node_id=self.node,
             attempt=record.attempt,
             type=graph.nodes[self.node].type,
             config=graph.nodes[self.node].config,
-            inputs=run_state.plan.inputs_of(self.node, nodes, run_state.inputs),
+            inputs=inputs,
             role=run.role,
             conversation=run.conversation,
             language=self.needs.settings().language,

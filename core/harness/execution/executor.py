@@ -373,7 +373,7 @@ class Executor:
         if run != self._stored:
             store.update(change, run)
         if news.nodes:
-            store.put(change, run, news.nodes)
+            store.put(change, run, news.nodes, self._state.plan.graph.env)
         for node, lines in news.lines.items():
             store.add_lines(change, run, lines, node, self._state.nodes[node].logged)
         for node in news.no_longer_asking:

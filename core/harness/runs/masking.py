@@ -1,6 +1,7 @@
 """What people and models are shown of a run holds no value of its `env`, and no other secret."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from core.base.messages import Json
@@ -11,13 +12,27 @@ HIDDEN = "[secret]"
 _SHORTEST_SECRET = 4  # Masking "1" or "on" would maul a log.
 
 
+def secrets_in(value: Any) -> list[str | float]:
+    """List the texts and numbers in an `env`, however deep, that are long enough to be secret."""
+    if isinstance(value, dict | list):
+        inside = value.values() if isinstance(value, dict) else value
+        return [secret for each in inside for secret in secrets_in(each)]
+    is_secret = not isinstance(value, bool | None) and len(str(value)) >= _SHORTEST_SECRET
+    return [value] if is_secret else []
+
+
+def spellings(secrets: Iterable[object]) -> set[str]:
+    """Give each secret as text, bare and as it looks between quotes."""
+    bare = set(map(str, secrets))
+    return bare | {quote(each)[1:-1] for each in bare for quote in (repr, json.dumps)}
+
+
 class Mask:
     """Hides the service's secrets, and the values of one graph's `env`, be they bare or quoted."""
 
     def __init__(self, env: Json, secrets: Secrets) -> None:
-        values = {str(value) for value in env.values() if not isinstance(value, bool | None)}
-        values = {value for value in values if len(value) >= _SHORTEST_SECRET}
-        values |= {quote(value)[1:-1] for value in values for quote in (repr, json.dumps)}
+        wholes = [str(value) for value in env.values() if isinstance(value, dict | list)]
+        values = spellings(secrets_in([env, wholes]))
         self._hidden, self._secrets = sorted(values, key=len, reverse=True), secrets
 
     def text(self, text: str) -> str:

@@ -139,7 +139,7 @@ class Runs:
         )
         links.supply(change, run.space, found)
         self._store.keep(change, plan)
-        self._store.add(change, run, given)
+        self._store.add(change, run, given, plan.graph.env)
         change.then(lambda: self._staged.discard(run_id))
         return run
 

@@ -1,4 +1,7 @@
-"""Runs in the database. A large value is stored once in a run, however many ports carry it."""
+"""Runs in the database. A large value is stored once in a run, however many ports carry it.
+
+What may hold a value of the graph's `env` goes through the `Vault`, both ways.
+"""
 
 import asyncio
 import dataclasses
@@ -12,12 +15,13 @@ from typing import Any
 
 from core.base.messages import Json
 from core.base.rights import Space
-from core.base.serialization import dump, load, well_formed
+from core.base.serialization import convert, dump, load, well_formed
 from core.base.texts import Problem, Text
 from core.harness.definition.plan import Plan
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.large_values import LARGE, Stored
 from core.harness.runs.records import LogLine, NodeRecord, Order, Run, State
+from core.harness.runs.vault import Seal, Vault
 from core.store.database import Change, Database
 
 MOST_LOG_LINES = 250  # Kept for each node, and given for a whole run.
@@ -55,20 +59,28 @@ class Backlog:
 class RunStore:
     """Reads and writes runs. A new run or order wakes the run's worker through `backlog`."""
 
-    def __init__(self, db: Database, types: NodeTypes) -> None:
+    def __init__(self, db: Database, types: NodeTypes, vault: Vault) -> None:
+        self._vault = vault
         self._db, self._types, self.backlog = db, types, Backlog()
         self._plans: OrderedDict[str, Plan] = OrderedDict()
 
     # Graphs
 
     def keep(self, change: Change, plan: Plan) -> None:
-        change.sql("INSERT OR IGNORE INTO run_graphs VALUES (?, ?)", plan.version, plan.body)
+        def write(db: Connection) -> None:
+            env = plan.graph.env  # With one, the row is renewed, in case the vault has been lost.
+            body = sealed_graph(self._vault, plan.body, env) if env else plan.body
+            query = f"INSERT OR {'REPLACE' if env else 'IGNORE'} INTO run_graphs VALUES (?, ?)"
+            db.execute(query, (plan.version, body))
+
+        change.call(write)
         self._remember(plan)
 
     async def plan(self, run: Run) -> Plan:
         if (plan := self._plans.get(run.version)) is None:
             rows = await self._db.rows("SELECT body FROM run_graphs WHERE version = ?", run.version)
-            plan = await asyncio.to_thread(Plan.read, rows[0][0], await self._types.current())
+            types = await self._types.current()
+            plan = await asyncio.to_thread(lambda: Plan.read(self._vault.loads(rows[0][0]), types))
         return self._remember(plan)
 
     def _remember(self, plan: Plan) -> Plan:
@@ -80,10 +92,14 @@ class RunStore:
 
     # Runs
 
-    def add(self, change: Change, run: Run, inputs: Json) -> None:
+    def add(self, change: Change, run: Run, inputs: Json, env: Json) -> None:
         row = run.id, run.space.key, run.state, dump(run)
-        query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?)"
-        change.call(lambda db: db.execute(query, (*row, _packed(db, run.id, inputs, {}))))
+
+        def write(db: Connection) -> None:
+            packed = _packed(db, run.id, inputs, {}, self._vault.sealer(env))
+            db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", (*row, packed))
+
+        change.call(write)
         change.then(lambda: self.backlog.add(run.id))
 
     def update(self, change: Change, run: Run) -> None:
@@ -121,13 +137,13 @@ class RunStore:
     async def inputs(self, run: Run) -> Json:
         def read(db: Connection) -> Json:
             (packed,) = db.execute("SELECT inputs FROM runs WHERE id = ?", (run.id,)).fetchone()
-            return _unpacked(db, run.id, packed, {})
+            return _unpacked(db, self._vault, run.id, packed, {})
 
         return await self._db.read(read)
 
     # Nodes
 
-    def put(self, change: Change, run: Run, nodes: Mapping[str, NodeRecord]) -> None:
+    def put(self, change: Change, run: Run, nodes: Mapping[str, NodeRecord], env: Json) -> None:
         """Store nodes as they are now. After the commit, their large outputs are `Stored`.
 
         Outputs are not otherwise altered, so the writer may read them.
@@ -140,8 +156,14 @@ class RunStore:
         large: dict[str, Json] = {node: {} for node in nodes}
 
         def write(db: Connection) -> None:
+            seal = self._vault.sealer(env)
             packed = [
-                (run.id, node, dump(body), _packed(db, run.id, outputs, large[node]))
+                (
+                    run.id,
+                    node,
+                    dump(sealed_waits(seal, body)),
+                    _packed(db, run.id, outputs, large[node], seal),
+                )
                 for node, body, outputs in rows
             ]
             db.executemany("REPLACE INTO run_nodes VALUES (?, ?, ?, ?)", packed)
@@ -171,11 +193,11 @@ class RunStore:
             values: dict[str, Any] = {}
             query = "SELECT node_id, body, outputs FROM run_nodes WHERE run_id = ?"
             for node, body, outputs in db.execute(query, (run.id,)):
-                found[node] = load(NodeRecord, body)
+                found[node] = convert(NodeRecord, self._vault.loads(body))
                 if by_reference:
-                    found[node].outputs = _references(outputs)
+                    found[node].outputs = _references(self._vault.loads(outputs))
                 elif node in outputs_of:
-                    found[node].outputs = _unpacked(db, run.id, outputs, values)
+                    found[node].outputs = _unpacked(db, self._vault, run.id, outputs, values)
             return {node: found.get(node) or NodeRecord() for node in plan.graph.nodes}
 
         return await self._db.read(read)
@@ -207,7 +229,7 @@ class RunStore:
             for each in stored:
                 if (room := room - len(body := _body(db, run.id, each.digest))) < 0:
                     raise Problem(Text("harness.large_inputs", limit=most))
-                found[each] = json.loads(body)
+                found[each] = self._vault.loads(body)
             return found
 
         values, filled = await self._db.read(read), {}
@@ -240,7 +262,8 @@ class RunStore:
     # Orders
 
     def add_order(self, change: Change, run: Run, order: Order) -> None:
-        change.sql("INSERT INTO run_orders (run_id, body) VALUES (?, ?)", run.id, dump(order))
+        query, body = "INSERT INTO run_orders (run_id, body) VALUES (?, ?)", dump(order)
+        change.call(lambda db: db.execute(query, (run.id, sealed_order(self._vault, body))))
         change.then(lambda: self.backlog.add(run.id))
 
     def remove_order(self, change: Change, number: int) -> None:
@@ -248,17 +271,40 @@ class RunStore:
 
     async def orders(self, run: Run) -> list[tuple[int, Order]]:
         query = "SELECT id, body FROM run_orders WHERE run_id = ? ORDER BY id"
-        return [(number, load(Order, body)) for number, body in await self._db.rows(query, run.id)]
+
+        def read(db: Connection) -> list[tuple[int, Order]]:
+            rows = db.execute(query, (run.id,))
+            return [(number, convert(Order, self._vault.loads(body))) for number, body in rows]
+
+        return await self._db.read(read)
 
 
-def _packed(db: Connection, run_id: str, values: Json, large: Json) -> str:
+def sealed_graph(vault: Vault, body: str, env: Json) -> str:
+    """Seal a plan's body. It lists every token that its runs may use, which keeps those alive."""
+    tokens = sorted(vault.tokens_for(env).values())
+    return dump(vault.sealer(env)(json.loads(body)) | {"tokens": tokens})
+
+
+def sealed_order(vault: Vault, body: str) -> str:
+    """Seal what a retry brings from the graph's file."""
+    order = json.loads(body)
+    seal = vault.sealer(order.get("env", {}))
+    return dump(order | {name: seal(order.get(name, {})) for name in ("configs", "env")})
+
+
+def sealed_waits(seal: Seal, record: Json) -> Json:
+    """Seal the fields of a node's record that hold values. Its texts for people are masked."""
+    return record | {name: seal(record.get(name)) for name in ("suspension", "resumed")}
+
+
+def _packed(db: Connection, run_id: str, values: Json, large: Json, seal: Seal) -> str:
     """Store the longer values apart, and put a `Stored` into `large` for each large one."""
     packed: Json = {}
     for name, value in values.items():
         if isinstance(value, Stored):
             packed[name] = value.digest
-        elif len(body := dump(value)) <= _LONGEST_INLINE:
-            packed[name] = [value]
+        elif len(body := dump(sealed := seal(value))) <= _LONGEST_INLINE:
+            packed[name] = [sealed]
         else:
             digest = packed[name] = hashlib.sha256(body.encode()).hexdigest()[:32]
             db.execute("INSERT OR IGNORE INTO run_values VALUES (?, ?, ?)", (run_id, digest, body))
@@ -267,8 +313,8 @@ def _packed(db: Connection, run_id: str, values: Json, large: Json) -> str:
     return dump(packed)
 
 
-def _references(packed: str) -> Json:
-    kept = json.loads(packed).items()
+def _references(packed: Json) -> Json:
+    kept = packed.items()
     return {name: Stored(each) if isinstance(each, str) else each[0] for name, each in kept}
 
 
@@ -277,10 +323,12 @@ def _body(db: Connection, run_id: str, digest: str) -> str:
     return str(db.execute(query, (run_id, digest)).fetchone()[0])
 
 
-def _unpacked(db: Connection, run_id: str, packed: str, known: dict[str, Any]) -> Json:
+def _unpacked(
+    db: Connection, vault: Vault, run_id: str, packed: str, known: dict[str, Any]
+) -> Json:
     values = {}
-    for name, kept in json.loads(packed).items():
+    for name, kept in vault.loads(packed).items():
         if isinstance(kept, str) and kept not in known:
-            known[kept] = json.loads(_body(db, run_id, kept))
+            known[kept] = vault.loads(_body(db, run_id, kept))
         values[name] = known[kept] if isinstance(kept, str) else kept[0]
     return values

@@ -91,3 +91,19 @@ async def test_a_graph_reads_the_same_however_it_was_saved(rig, encoding):
     rig.write("graphs/g.json", "")
     (rig.home.root / "graphs/g.json").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert (await rig.graphs.plan("g")).graph.description("en") == "问候"
+
+
+@pytest.mark.parametrize("broken", ["graph.json", "env.json"])
+async def test_the_last_good_version_survives_a_restart_until_the_graph_is_deleted(rig, broken):
+    rig.write("graphs/one/graph.json", graph("a"))
+    rig.write("graphs/one/env.json", {"KEY": "planted"})
+    good = await rig.graphs.plan("one")
+    rig.write(f"graphs/one/{broken}", "{oops")
+    await rig.crash()
+    entry = await rig.graphs.find("one")
+    assert entry.plan.version == good.version and entry.problem
+    assert "still in use" in str(rig.reports[-1])
+    (rig.home.root / "graphs/one/graph.json").unlink()
+    await rig.crash()
+    await rig.graphs.entries()
+    assert list((rig.home.state / "graphs").iterdir()) == []

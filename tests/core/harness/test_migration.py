@@ -62,7 +62,7 @@ async def test_a_waiting_question_becomes_its_request(released, upgrade, place, 
     store_run(released, *place, ask=ask, done={"state": "COMPLETED", "question": None})
     db = await upgrade()
     await (requests := Requests(db, [RUN_QUESTION])).start()
-    wanted = request_for(await RunStore(db, None).run("r1"), "ask", question)
+    wanted = request_for(await RunStore(db, None, None).run("r1"), "ask", question)
     assert requests.all_open(RUN_QUESTION) == [dataclasses.replace(wanted, asked=5.0)]
 
 
