@@ -10,6 +10,7 @@ from bot.sensor_protocol.messages import Origin
 from core.base.chat import Target
 from core.base.conversation import OWNER_CHAT, Conversation, DirectChat, GroupChat, SensorEvents
 from core.base.rights import Role, Space, highest_role
+from core.base.shares import Claimant
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.settings import Settings, identity_of
@@ -31,6 +32,10 @@ class Principal:
     @property
     def space(self) -> Space:
         return self.conversation.space
+
+    @property
+    def claimant(self) -> Claimant:
+        return Claimant(self.role, self.space, self.identity)
 
     @property
     def speaker(self) -> str:

@@ -80,7 +80,12 @@ async def running(
             *(abilities.mcp, abilities.sandboxes, work.runner, interface.admin),
         ):
             stack.push_async_callback(used.close)
-        for stored in (messaging.chats, messaging.sender, interface.held_messages):
+        for stored in (
+            messaging.chats,
+            messaging.sender,
+            interface.held_messages,
+            interface.slow_commands,
+        ):
             await stored.start()
         await interface.late.withdraw_forgotten()
 
@@ -106,7 +111,13 @@ async def _begin_work(
     operations, interface = service.operations, service.interface
     supervisor = service.messaging.supervisor
     for part in (
-        *(interface.protocol, supervisor, interface.voice_answers, work.agent),
+        *(
+            interface.command_intake,
+            interface.protocol,
+            supervisor,
+            interface.voice_answers,
+            work.agent,
+        ),
         *(interface.held_messages, work.cards, work.executors, operations.installs),
     ):
         stack.push_async_callback(part.close)

@@ -40,6 +40,7 @@ from bot.gateway.handshake import Handshake
 from bot.gateway.intake import Intake
 from bot.gateway.rpc import Method, Protocol, by_meta_key
 from bot.gateway.screening import Screening
+from bot.gateway.slow_commands import SlowCommands
 from bot.media.held_messages import HeldMessages
 from bot.media.speech import Speech
 from bot.media.voice_answers import VoiceAnswers
@@ -70,7 +71,8 @@ class Interface:
         confirm = ConfirmCommand(work.confirmations, work.approvals, self.late, replies)
         self.commands = Commands(FAMILIES, [confirm, *_command_groups(*layers)])
         screening = Screening(settings, db, inbox, key_values, pairing, replies, notices)
-        command_intake = CommandIntake(
+        self.slow_commands = SlowCommands(key_values)
+        command_intake = self.command_intake = CommandIntake(
             *common,
             storage.requests,
             work.confirmations,
@@ -79,6 +81,8 @@ class Interface:
             held,
             self.late,
             self.commands,
+            access,
+            self.slow_commands,
         )
         intake = Intake(*common, access, replies, notices, screening, held, command_intake)
         handshake = Handshake(
@@ -101,8 +105,15 @@ class Interface:
             "_purrcat/due": work.timetable.due,
             "_purrcat/fetch_feed": work.subscriptions.fetch,
         }
-        on_connect = held.resume, work.timetable.greet, work.subscriptions.greet
-        self.protocol = Protocol(storage.current, db, replies, sender, notices, methods, on_connect)
+        on_connect = (
+            held.resume,
+            command_intake.resume,
+            work.timetable.greet,
+            work.subscriptions.greet,
+        )
+        self.protocol = Protocol(
+            access, storage.current, db, replies, sender, notices, methods, on_connect
+        )
         self.admin = AdminServer(settings, secrets, self.protocol, *_admin_routes(*layers))
 
 

@@ -60,7 +60,8 @@ class ConversationCommands:
         session = await chat.session()
         model: Text | str
         try:
-            tokens, window = await self.agent.context_tokens(session), await self.models.window()
+            tokens = await self.agent.context_tokens(session)
+            window = await chat.patiently(self.models.window())
             name = await answering(self.models)
             model = Text("conversation.model_in_use", name=name, tokens=tokens, window=window)
         except ModelError:
@@ -142,7 +143,7 @@ class ConversationCommands:
     @command("compact", Text("conversation.about_compact"))
     async def compact(self, chat: Chat, words: str) -> Post | None:
         session, who = await chat.session(), chat.who
-        item = Input(chat.key, "compact", who.turn_role, asker=who.target)
+        item = Input(f"{chat.key} compact", "compact", who.turn_role, asker=who.target)
         self.inbox.submit(chat.change, session, item)
         if session.id in self.agent.running():
             self.replies.send(chat.change, who.target, Post(Text("conversation.compact_later")))

@@ -10,10 +10,10 @@ import functools
 import logging
 import re
 import unicodedata
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from bot.access.people import Principal
 from bot.delivery.attachments import path_of
@@ -22,6 +22,7 @@ from bot.operations.configuring.masking import hidden
 from bot.sensor_protocol.messages import Block
 from core.base.chat import Post
 from core.base.rights import Role
+from core.base.tasks import background
 from core.base.texts import Problem, Text
 from core.config.secrets import LOGIN_ADDRESS, Secrets
 from core.config.settings import Settings
@@ -50,6 +51,9 @@ _FOLDERS = {
 }
 
 _MOST_PASTED, _LONGEST_PASTE = 10, 10_000
+_QUICK_SECONDS = 0.5
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -57,7 +61,8 @@ class Chat:
     """One command being carried out.
 
     What it puts into `change` is committed with its answer and the record of its message. If it
-    raises `Problem`, none of that is.
+    raises `Problem`, none of that is. Its chat's later messages wait for it, so it calls
+    `step_aside` before anything slow.
     """
 
     who: Principal
@@ -71,8 +76,25 @@ class Chat:
     secrets: Secrets
     sessions: Sessions
     commands: "Commands"
+    leave_queue: Callable[["Chat"], Awaitable[None]]
     waits: bool = False  # The sender wants to wait for a run that the command sets going.
     goes_on: bool = False  # Set by such a command: the run's report will end the answer.
+    paths: list[str] | None = None  # Of its files, once `files` has found them.
+
+    async def step_aside(self) -> None:
+        """Let the chat go on, before a wait for the network, a child process or a large file.
+
+        The command is stored, with what is in `change` so far, and after a restart it is run again
+        from its beginning. It goes on once its sender's earlier commands of this name have ended.
+        """
+        await self.leave_queue(self)
+
+    async def patiently(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await what is seldom slow, and step aside only if it is."""
+        async with background(work) as task:
+            if not (await asyncio.wait([task], timeout=_QUICK_SECONDS))[0]:
+                await self.step_aside()
+            return await task
 
     @property
     def actor(self) -> Actor:
@@ -101,9 +123,12 @@ class Chat:
 
         If none did, take up to `earlier` of those sent just before it that still wait for words.
         """
-        sensor, limit = self.who.target.sensor, self.settings.limits.file_bytes
-        paths = (path_of(self.workspace, sensor, block, limit) for block in self.blocks)
-        return await asyncio.to_thread(lambda: list(filter(None, paths))) or self.held.take(earlier)
+        if not self.paths:
+            sensor, limit = self.who.target.sensor, self.settings.limits.file_bytes
+            paths = (path_of(self.workspace, sensor, block, limit) for block in self.blocks)
+            came = await asyncio.to_thread(lambda: list(filter(None, paths)))
+            self.paths = came or self.held.take(earlier)
+        return self.paths
 
     async def session(self) -> Session:
         return await self.sessions.enter(self.who.conversation)

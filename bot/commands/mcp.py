@@ -36,6 +36,7 @@ class McpCommand:
     @owner_command("mcp", Text("setup.about_mcp"), args="[login|logout NAME]", redact=_redact)
     async def servers(self, chat: Chat, words: str) -> Post:
         """List the servers, or log in or out. No answer repeats the words: they may hold a code."""
+        await chat.step_aside()
         await self.mcp.refresh()
         action, name = first_word(words)
         if addresses := LOGIN_ADDRESS.findall(words):

@@ -20,6 +20,7 @@ class MemoryCommands:
     async def recall(self, chat: Chat, words: str) -> Post:
         space = chat.who.space
         if words:
+            await chat.step_aside()
             hits = await self.memory.search(space, words)
             return Post(Text("recall.found" if hits else "recall.none", lines=_lines(chat, hits)))
         profile, hits = await self.memory.profile(space), await self.memory.latest(space)

@@ -27,7 +27,7 @@ class ModelCommand:
             return await self._replace(chat, rest.split())
         if words:
             return Post(Text("setup.model_chosen", name=inline(await self.models.choose(words))))
-        return await _overview(self.models)
+        return await chat.patiently(_overview(self.models))
 
     async def _replace(self, chat: Chat, names: list[str]) -> Post:
         if len(names) != 2 or not _NAME.fullmatch(names[1]) or any(map(looks_secret, names)):
@@ -37,7 +37,7 @@ class ModelCommand:
         lines = [Text("setup.model_replaced", old=inline(old), new=inline(new))]
         _, by_role = await self.models.entry_named(new)
         async with Trial(chat.secrets) as trial:
-            served = await trial.look_up(new, next(iter(by_role.values())))
+            served = await chat.patiently(trial.look_up(new, next(iter(by_role.values()))))
         if served and served.is_unlisted:
             lines.append(Text("setup.model_unlisted", name=new))
         return Post(Text.lines(lines))

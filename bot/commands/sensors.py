@@ -62,16 +62,16 @@ class SensorCommands:
     async def sensor(self, chat: Chat, words: str) -> Post | None:
         return await self._act(chat, words)
 
-    async def _listed(self) -> tuple[list[SensorState], set[str]]:
+    async def _listed(self, chat: Chat) -> tuple[list[SensorState], set[str]]:
         """List the sensors and those not installed. One that is both off and absent is left out."""
-        await self.supervisor.reconcile()
+        await chat.patiently(self.supervisor.reconcile())
         surveyed, every = await self.supervisor.survey(), self.supervisor.states()
         missing = {name for name, each in surveyed.items() if each.missing}
         states = [each for each in every if each.state != "disabled" or each.name not in missing]
         return states, missing
 
-    async def _overview(self) -> Post:
-        states, missing = await self._listed()
+    async def _overview(self, chat: Chat) -> Post:
+        states, missing = await self._listed(chat)
         lines: list[Text] = []
         for each in states:
             why = Text("sensors.not_installed", name=each.name) if each.name in missing else ""
@@ -87,12 +87,12 @@ class SensorCommands:
         action, words = first_word(words)
         name, words = first_word(words)
         if not (action := folded(action)):
-            return await self._overview()
+            return await self._overview(chat)
         if action not in _ACTIONS:
             usage, hint = chat.commands.by_name["sensor"].usage, suggestion(action, _ACTIONS)
             raise Problem(Text("sensors.unknown_action", usage=usage, hint=hint))
         if not name:
-            states, _ = await self._listed()
+            states, _ = await self._listed(chat)
             buttons = (Button(each.name, f"/sensor {action} {each.name}") for each in states)
             return Post(Text("sensors.which"), tuple(buttons))
 

@@ -26,7 +26,7 @@ class UpkeepCommands:
     async def reload(self, chat: Chat, words: str) -> Post:
         if folded(words) not in ("", "sensor", "sensors", "all", "传感器"):
             raise WrongWords
-        done = await self.reloader.reload()
+        done = await chat.patiently(self.reloader.reload())
         lines = [Text("upkeep.reloaded", files=", ".join(done.files), **done.counts)]
         if done.faults:
             shown = [Text("upkeep.item", text=fault) for fault in done.faults[:_MOST_FAULTS]]

@@ -23,7 +23,7 @@ class VoiceCommand:
             raise Problem(Text("voice.usage"))
         is_on = word == "on" or (not word and await wants_voice(self.key_values, target))
         turn_off = Button(Text("voice.turn_off"), "/voice off")
-        await self.supervisor.refresh()
+        await chat.patiently(self.supervisor.refresh())
         if word != "off" and not self.supervisor.enabled_with("speech"):
             advice = Text("voice.nothing_speaks" if is_on and not word else "voice.needs_sensor")
             if chat.who.role is not Role.OWNER:

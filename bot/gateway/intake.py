@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 
 from bot.access.people import Access, Principal
@@ -11,16 +12,17 @@ from bot.delivery.attachments import Attachments, quoted, read_blocks, store_upl
 from bot.delivery.notices import Notices
 from bot.delivery.offers import OwnWords
 from bot.delivery.routing import Replies
+from bot.gateway.chat_order import ChatOrder
 from bot.gateway.command_intake import CommandIntake, Outcome
 from bot.gateway.screening import Refusal, Screening
-from bot.media.held_messages import MOST_WAITING, HeldMessage, HeldMessages
+from bot.media.held_messages import MOST_WAITING, HeldMessage, HeldMessages, lane_of
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Meta, Origin, Prompt, Upload
 from core.base.chat import Post
-from core.base.locks import Locks
 from core.base.messages import Json
 from core.base.rights import Role
+from core.base.shares import work_for
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.home import Home
@@ -50,7 +52,7 @@ class Intake:
     screening: Screening
     held_messages: HeldMessages
     command_intake: CommandIntake
-    _chat_locks: Locks = field(init=False, default_factory=Locks)
+    _order: ChatOrder = field(init=False, default_factory=ChatOrder)
 
     async def prompt(self, link: Link, params: object) -> Json:
         """`session/prompt`: take a prompt in, and answer once it is committed."""
@@ -76,6 +78,7 @@ class Intake:
         sensor, upload = link.sensor, Upload.model_validate(params)
         limit = (await self.settings.current()).limits.file_bytes
         who = self.access.require_known(sensor, upload.meta.origin)
+        work_for(who.claimant.at_intake())
         arguments = self._workspace(who), sensor.name, upload.name, upload.content_b64, limit
         return {"path": await asyncio.to_thread(store_upload, *arguments)}
 
@@ -89,23 +92,28 @@ class Intake:
         typed, message_id = commands.read(command), origin.message_id or uuid.uuid4().hex
         assert typed
         key = message_key(sensor.name, origin.chat_id, message_id, "late", typed.name)
-        async with self._chat_locks.hold((sensor.name, origin.chat_id)):
+        async with self._turn(sensor, origin):
             if not await self.inbox.has(key):
                 await as_command.screen(who, key, command, typed)
                 await as_command.obey(who, key, typed, Prompt(prompt=[], _meta=meta))
         raise Problem(Text("gateway.late_call"))
 
+    def _turn(self, sensor: Sensor, origin: Origin) -> AbstractAsyncContextManager[None]:
+        is_owner = f"{sensor.name}:{origin.sender_id}" in self.settings.value.owners
+        return self._order.turn((sensor.name, origin.chat_id), origin.sender_id, is_owner=is_owner)
+
     async def _accept(self, sensor: Sensor, prompt: Prompt) -> tuple[str, Outcome]:
-        """Store a message or carry a command out. A chat's prompts are taken strictly in order."""
+        """Store a message or carry a command out. A chat's prompts are taken in order."""
         origin = prompt.meta.origin
         as_command, commands = self.command_intake, self.command_intake.commands
         prompt_id = origin.message_id or uuid.uuid4().hex
         key = message_key(sensor.name, origin.chat_id, prompt_id)
-        async with self._chat_locks.hold((sensor.name, origin.chat_id)):
+        async with self._turn(sensor, origin):
             await self.settings.current()
             if origin.message_id and await self.inbox.has(key):
                 return prompt_id, "ignored"
             who, text = self.access.identify(sensor, origin), prompt.text
+            work_for(who.claimant.at_intake())
             was_typed = who.role is not Role.EVENT and not prompt.meta.spoken
             typed = commands.read(text) if was_typed else None
             if _is_overheard(who, origin, typed):
@@ -176,7 +184,7 @@ class Intake:
         A recording waits for its transcript and a picture for its words, and what their chat sends
         meanwhile waits behind them.
         """
-        lane = (who.target.sensor, who.target.chat_id)
+        lane = lane_of(who)
         session = await self.sessions.enter(who.conversation)
         ahead = self.held_messages.waiting(lane)
         if clips and sum(bool(note.clips) for note in ahead) >= MOST_WAITING:

@@ -7,20 +7,25 @@ import logging
 import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
 
+from bot.access.people import Access
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.delivery.sender import Sender
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import TERMINAL
-from bot.sensor_protocol.messages import Ack
+from bot.sensor_protocol.messages import Ack, Origin
 from core.base.chat import Target
 from core.base.json_fields import parse_line
 from core.base.lines import TooLong
 from core.base.messages import Json
+from core.base.rights import Role
+from core.base.shares import SERVICE, Claim, Claimant, Shares, Size
 from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
 from core.config.settings import Settings
@@ -31,16 +36,26 @@ log = logging.getLogger(__name__)
 Respond = Callable[[Json], Awaitable[None]]
 Method = Callable[[Link, object], Awaitable[Json]]
 
-_MOST_AT_ONCE = 256
+_CALLS = Size.of(256)  # Of one sensor, at once.
+_MOST_WAITING = 1024  # Calls of its people that are beyond their shares.
 _LARGE_LINE = 2**18
 _ID = re.compile(rb'"id"\s*:\s*(\d{1,18}|"[\w-]{1,64}")')
 _INVALID_REQUEST, _NO_METHOD, _BAD_PARAMS = -32600, -32601, -32602
 _INTERNAL, _FAILED = -32603, -32000
 
 
+@dataclass
+class _Room:
+    """One link's calls under way."""
+
+    shares: Shares = field(default_factory=lambda: Shares(_CALLS))
+    large: asyncio.Task[None] | None = None  # Of its latest large line.
+
+
 class Protocol:
     def __init__(
         self,
+        access: Access,
         settings: Callable[[], Settings],
         db: Database,
         replies: Replies,
@@ -52,8 +67,8 @@ class Protocol:
         self.methods = {**methods, "_purrcat/ack": self._acknowledge}
         self._settings, self._db, self._on_connect = settings, db, on_connect
         self._replies, self._sender, self._notices = replies, sender, notices
-        self._tasks = Tasks()
-        self._room: WeakKeyDictionary[Link, asyncio.Semaphore] = WeakKeyDictionary()
+        self._access, self._tasks = access, Tasks()
+        self._rooms: WeakKeyDictionary[Link, _Room] = WeakKeyDictionary()
 
     async def receive(
         self, link: Link, line: bytes | TooLong, respond: Respond | None = None
@@ -61,12 +76,16 @@ class Protocol:
         """Start on a line, and return whether it is protocol.
 
         This waits while the sensor has too many calls under way, so one that floods or does not
-        read its answers holds up only itself.
+        read its answers holds up only itself. A person's calls beyond their share wait aside, and
+        the lines behind them are read. Of large lines, one at a time is worked on.
         """
         respond = respond or link.send
         if isinstance(line, TooLong):
             await self._refuse_long(link, line, respond)
             return True
+        room = self._rooms.get(link) or self._rooms.setdefault(link, _Room())
+        if (is_large := len(line) > _LARGE_LINE) and room.large:
+            await asyncio.wait([room.large])
         try:
             message = parse_line(line)
         except (ValueError, RecursionError):
@@ -77,13 +96,38 @@ class Protocol:
             if is_response := "id" in message and ("result" in message or "error" in message):
                 link.settle(message)
             return is_response
-        room = self._room.get(link) or self._room.setdefault(link, asyncio.Semaphore(_MOST_AT_ONCE))
-        await room.acquire()
-        task = self._tasks.start(self._call(link, message, respond))
-        task.add_done_callback(lambda _: room.release())
-        if len(line) > _LARGE_LINE:
-            await asyncio.wait([task])
+        claimant = self._claimant(link, message.get("params"))
+        most = self._settings().limits.member_messages_per_minute
+        if room.shares.waiting(claimant) >= most and claimant.role < Role.OWNER:
+            await self._refuse_flood(message, respond, most)
+            return True
+        claim = room.shares.claim(claimant)
+        if claimant.role is Role.OWNER or room.shares.waiting() > _MOST_WAITING:
+            await claim.wait()
+        task = self._tasks.start(self._call(link, message, respond, claim))
+        task.add_done_callback(lambda _: claim.release())
+        if is_large:
+            room.large = task
         return True
+
+    def _claimant(self, link: Link, params: Any) -> Claimant:
+        """Say whose call it is. One that names no sender is the sensor's own."""
+        try:
+            origin = Origin.model_validate(params["_meta"]["purrcat.origin"])
+        except (TypeError, KeyError, ValidationError):
+            return SERVICE
+        who = self._access.identify(link.sensor, origin)
+        return who.claimant if who.identity and who.role is not Role.EVENT else SERVICE
+
+    async def _refuse_flood(self, message: Json, respond: Respond, most: int) -> None:
+        """Refuse a call of someone who has more waiting than they may send in a minute."""
+        reason = Text("gateway.too_fast", limit=most).render(self._settings().language)
+        answer = _error(_FAILED, reason)
+        if message["method"] == "session/prompt":
+            answer = {"result": {"accepted": False, "reason": reason}}
+        if "id" in message:
+            with contextlib.suppress(ConnectionError):
+                await respond({"id": _as_id(message["id"]), **answer})
 
     def disconnect(self, link: Link) -> None:
         link.close()
@@ -92,7 +136,8 @@ class Protocol:
     async def close(self) -> None:
         await self._tasks.close()
 
-    async def _call(self, link: Link, message: Json, respond: Respond) -> None:
+    async def _call(self, link: Link, message: Json, respond: Respond, claim: Claim) -> None:
+        await claim.wait()
         name, answer = message["method"], {}
         try:
             if name in self.methods:

@@ -21,6 +21,7 @@ from bot.sensor_protocol.connection import Link
 from core.base.chat import Inline, Post, StopReason, inline
 from core.base.errors import ToolError
 from core.base.locks import Locks
+from core.base.rights import Role
 from core.base.serialization import dump, load
 from core.base.shares import work_for
 from core.base.tasks import Workers, background
@@ -53,6 +54,12 @@ class HeldMessage:
     alone: bool = False  # Nothing came with the recordings.
     early: bool = False  # It has no words of its own, and they may be on their way.
     sender: str | None = None  # An identity: two people may show the same name.
+
+
+def lane_of(who: Principal) -> ChatKey:
+    """Name the queue for a person's messages. In a group, owners' do not wait behind members'."""
+    sensor, chat_id = who.target.sensor, who.target.chat_id
+    return sensor, f"{chat_id}\nowners" if who.group and who.role is Role.OWNER else chat_id
 
 
 @dataclass
@@ -122,10 +129,18 @@ class HeldMessages:
     @contextlib.asynccontextmanager
     async def reserved(self, who: Principal) -> AsyncIterator[HeldFiles]:
         """Offer a person's waiting files to a command. None of them starts its turn meanwhile."""
-        async with self._reservations.hold(chat := (who.target.sensor, who.target.chat_id)):
+        chat = lane_of(who)
+
+        def own() -> list[tuple[str, HeldMessage]]:
             waiting = self.waiting(chat) if chat in self._arrivals else []
-            own = (each for each in waiting if each.early and each.sender == who.identity)
-            yield HeldFiles([(path, each) for each in own for path in each.item.files])
+            early = (each for each in waiting if each.early and each.sender == who.identity)
+            return [(path, each) for each in early for path in each.item.files]
+
+        if own():
+            async with self._reservations.hold(chat):
+                yield HeldFiles(own())
+        else:
+            yield HeldFiles([])
 
     def consume(self, change: Change, files: HeldFiles) -> None:
         """Drop the messages whose files a command has taken. Call this while they are reserved."""

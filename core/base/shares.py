@@ -23,6 +23,19 @@ class Claimant(NamedTuple):
     space: Space
     speaker: str = ""  # An identity. Work that nobody in particular asked for has none.
 
+    @property
+    def is_an_owner(self) -> bool:
+        """Whether it is an owner in person, and not the service or an alarm."""
+        return self.role is Role.OWNER and bool(self.speaker)
+
+    def at_intake(self) -> "Claimant":
+        """Give shares of their own to a person's new messages, which others queue behind.
+
+        Otherwise those would wait for all the slow work that the person has asked for earlier.
+        """
+        space = Space(f"intake {self.space.key}")
+        return Claimant(self.role, space, self.speaker and f"intake {self.speaker}")
+
 
 SERVICE = Claimant(Role.OWNER, Space("service"))  # The service's own work.
 _current = ContextVar("claimant", default=SERVICE)
@@ -154,9 +167,11 @@ class Shares:
         claim.release()
         return None
 
-    def waiting(self, claimant: Claimant) -> int:
-        """Count a claimant's claims that are not granted yet, so that a queue can be bounded."""
-        return len(self._waiting.get(claimant, ()))
+    def waiting(self, claimant: Claimant | None = None) -> int:
+        """Count the claims not granted yet, one claimant's or all, so a queue can be bounded."""
+        if claimant:
+            return len(self._waiting.get(claimant, ()))
+        return sum(map(len, self._waiting.values()))
 
     def _release(self, claim: Claim) -> None:
         if claim.granted:

@@ -36,7 +36,7 @@ from core.store.inbox import Inbox, message_key
 from core.store.key_values import KeyValues
 
 SUBSCRIPTION = "purrcat.subscription"
-_FETCHES = Size(total=100, reserve=50, per_chat=10, per_speaker=10)  # Endless feeds fill memory.
+_FETCHES = Size(total=250, reserve=200, per_chat=10, per_speaker=10)  # A feed may be endless.
 _FEED_TAG = re.compile(r"<(\w+:)?(rss|feed|rdf)\b", re.IGNORECASE)
 _ENABLED = "feed sensor enabled"
 

@@ -32,10 +32,11 @@ class FeedsCommand:
     @command("feeds", Text("feeds.about"), args="[add URL [daily HH:MM] | remove NAME]")
     async def feeds(self, chat: Chat, words: str) -> Post:
         verb, rest = first_word(words)
-        ours = [a for a in await self.alarms.list(chat.who.space) if a.feed_url]
+        if folded(verb) == "add" and (rest or chat.blocks or chat.held.files):
+            return await self._add(chat, rest[:4000])
+        await chat.step_aside()  # So that it comes after an `add` that is under way.
+        ours = await self._ours(chat)
         match folded(verb):
-            case "add" if rest or chat.blocks or chat.held.files:
-                return await self._add(chat, ours, rest[:4000])
             case "remove" | "delete" if rest:
                 return await self._remove(chat, ours, rest)
             case "remove" | "delete" | "list" | "" if not ours:
@@ -47,7 +48,10 @@ class FeedsCommand:
                 return Post(Text.lines(lines + self._warnings(ours)))
         raise WrongWords
 
-    async def _add(self, chat: Chat, ours: list[Alarm], words: str) -> Post:
+    async def _ours(self, chat: Chat) -> list[Alarm]:
+        return [alarm for alarm in await self.alarms.list(chat.who.space) if alarm.feed_url]
+
+    async def _add(self, chat: Chat, words: str) -> Post:
         who, clock = chat.who, None
         if daily := _DAILY.search(words):
             try:
@@ -57,6 +61,7 @@ class FeedsCommand:
         words = words or next(iter(await chat.files()), "")
         link = _LINK.fullmatch(words)
         found = await self._find(chat, link[1] if link else words.strip("<>`"))
+        ours = await self._ours(chat)
         old = next((a for a in ours if [a.feed_url] == [feed.url for feed in found]), None)
         if old and (old.trigger_time != clock if clock else old.schedule):
             return await self._reschedule(chat, old, clock)
@@ -86,12 +91,14 @@ class FeedsCommand:
         finder, who = self.finder, chat.who
         if "://" not in address:
             try:
-                return await finder.listed_in(await asyncio.to_thread(chat.workspace.read, address))
+                content = await asyncio.to_thread(chat.workspace.read, address)
+                return await chat.patiently(finder.listed_in(content))
             except ToolError:
                 if not _SITE.match(address):
                     raise Problem(Text("feeds.no_file", name=inline(address, 200))) from None
         if len(address.split()) != 1:
             raise WrongWords
+        await chat.step_aside()
         return await finder.at(address, guarded=who.turn_role < Role.OWNER)
 
     async def _remove(self, chat: Chat, ours: list[Alarm], name: str) -> Post:

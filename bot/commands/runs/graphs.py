@@ -187,6 +187,7 @@ async def _pictured(
     chat: Chat, post: Post, shown: Graph, title: str, nodes: Mapping[str, NodeRecord] | None = None
 ) -> Post:
     """Add the graph's picture. The text says it all too, for channels without pictures."""
+    await chat.step_aside()
     try:
         picture = await draw(shown, title, chat.settings.language, nodes)
     except Problem as problem:

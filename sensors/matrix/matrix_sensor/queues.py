@@ -10,7 +10,7 @@ from matrix_sensor.timeline import Said
 from sensorkit import GatewayError, Json
 from sensorkit.courier import keep_trying
 from sensorkit.messenger import Refused, TryLater
-from sensorkit.tasks import Locks, spawn
+from sensorkit.tasks import ChatOrder, spawn
 
 Hear = Callable[[Said], Awaitable[None]]
 
@@ -26,7 +26,7 @@ class Queues:
     def __init__(self, client: Client, state: State) -> None:
         self._client = client
         self._state = state
-        self._turns = Locks()
+        self._order = ChatOrder()
         self._queued: set[str] = set()
 
     def resume(self, hear: Hear) -> None:
@@ -36,7 +36,8 @@ class Queues:
 
     def add(self, said: Said, hear: Hear) -> None:
         if (event_id := said.event["event_id"]) not in self._state.unheard:
-            self._state.unheard[event_id] = {"room_id": said.room_id, "alone": said.alone}
+            note = {"room_id": said.room_id, "alone": said.alone}
+            self._state.unheard[event_id] = note | {"sender": said.event.get("sender", "")}
             self._queue(event_id, said.event, hear)
 
     async def make_room(self) -> None:
@@ -56,7 +57,7 @@ class Queues:
 
         async def in_turn() -> None:
             try:
-                async with self._turns(room_id):
+                async with self._order(room_id, note.get("sender", "")):
                     await keep_trying(f"the message {event_id}", attempt, TryLater, GatewayError)
             except Refused as refusal:
                 log.warning("Cannot read the message %s any more: %s", event_id, refusal)

@@ -15,7 +15,7 @@ from sensorkit.messenger.seen import Seen
 from sensorkit.messenger.sent import Sent
 from sensorkit.overheard import Overheard
 from sensorkit.recent import Recent
-from sensorkit.tasks import Locks
+from sensorkit.tasks import ChatOrder, Locks
 from sensorkit.wire import GatewayError
 
 IGNORED = Receipt(accepted=True, outcome="ignored")
@@ -32,7 +32,7 @@ class Intake(Inbox):
         self._words = words
         self._sent = sent
         self._seen = seen
-        self._turns = Locks()  # By chat for messages, and by card for presses.
+        self._order, self._cards = ChatOrder(), Locks()
         self._overheard = Overheard()
         # Messages, cards that have had their choice, and threads that have had their root. The
         # gateway drops a repeat too, but only in the same chat, and after its downloads.
@@ -40,7 +40,7 @@ class Intake(Inbox):
 
     async def hear(self, message: Incoming) -> Receipt:
         origin = message.origin
-        async with self._turns(origin.chat_id):
+        async with self._order(origin.chat_id, origin.sender_id):
             if self._settled.get(origin.message_id):
                 return IGNORED
             receipt = await self._persist(partial(self._sort, message))
@@ -49,7 +49,7 @@ class Intake(Inbox):
             return receipt
 
     async def press(self, card: str, command: str, origin: Origin, *, once: bool) -> Receipt | None:
-        async with self._turns(card):
+        async with self._cards(card):
             if self._settled.get(f"chosen {card}"):
                 return None
             receipt = await self._persist(partial(self._press, command, origin))
