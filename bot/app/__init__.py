@@ -145,7 +145,7 @@ async def _begin_work(
         (1, [*follow_edits, operations.installs.run_due]),
         (1, automation),
         (1, [operations.retirements.check]),
-        (1, [storage.requests.expire_due]),
+        (1, [work.agent.remind, storage.requests.expire_due]),
         (60, [abilities.memory.catch_up, operations.retention.tidy]),
     ]
     for seconds, jobs in schedule:

@@ -10,6 +10,7 @@ from bot.app.operations import Operations
 from bot.app.storage import Storage
 from bot.app.work import Work
 from bot.automation.feeds.subscriptions import SUBSCRIPTION
+from bot.commands.again import AgainCommand
 from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
@@ -69,7 +70,7 @@ class Interface:
 
         self.late = LateCommands(db, storage.requests, replies)
         confirm = ConfirmCommand(work.confirmations, work.approvals, self.late, replies)
-        self.commands = Commands(FAMILIES, [confirm, *_command_groups(*layers)])
+        self.commands = Commands(FAMILIES, [confirm, *_command_groups(*layers, held)])
         screening = Screening(settings, db, inbox, key_values, pairing, replies, notices)
         self.slow_commands = SlowCommands(key_values)
         command_intake = self.command_intake = CommandIntake(
@@ -118,7 +119,12 @@ class Interface:
 
 
 def _command_groups(
-    storage: Storage, messaging: Messaging, abilities: Abilities, work: Work, operations: Operations
+    storage: Storage,
+    messaging: Messaging,
+    abilities: Abilities,
+    work: Work,
+    operations: Operations,
+    held: HeldMessages,
 ) -> list[object]:
     home, db, agent, runs = storage.home, storage.db, work.agent, work.runs
     chats, replies, supervisor = messaging.chats, messaging.replies, messaging.supervisor
@@ -127,6 +133,7 @@ def _command_groups(
     return [
         ConversationCommands(agent, models, work.approvals, chats, runs, replies, inbox, ledger),
         VoiceCommand(storage.key_values, supervisor),
+        AgainCommand(db, storage.requests, inbox),
         ResendCommand(db, messaging.sender, replies, chats),
         ParadigmCommands(abilities.paradigms, operations.switcher, agent),
         GraphCommands(runs, CommandQuestions(storage.requests), replies, abilities.graphs),
@@ -136,7 +143,17 @@ def _command_groups(
         FeedsCommand(alarms, work.subscriptions, abilities.finder, supervisor),
         HeartbeatCommand(work.heartbeat, supervisor, home, notices),
         ApprovalCommands(work.approvals, replies),
-        PeopleCommands(messaging.pairing, messaging.access, notices, replies, runs, agent, chats),
+        PeopleCommands(
+            messaging.pairing,
+            messaging.access,
+            notices,
+            replies,
+            runs,
+            agent,
+            chats,
+            held,
+            storage.requests,
+        ),
         ModelCommand(models, operations.config),
         SetupCommands(abilities.paradigms, abilities.skills, home),
         McpCommand(abilities.mcp, home),

@@ -9,6 +9,7 @@ from bot.commands.questions import COMMAND_QUESTION
 from bot.market.atomic_update import AtomicUpdates
 from bot.market.jobs import INSTALL_QUESTION
 from bot.service.faults import Faults
+from core.agent.resilience.set_aside import SET_ASIDE
 from core.base.texts import Problem
 from core.config.files import JsonFile
 from core.config.home import Home
@@ -36,6 +37,7 @@ _REQUEST_KINDS: list[RequestKind[Any]] = [
     LATE_COMMAND,
     INSTALL_QUESTION,
     RUN_QUESTION,
+    SET_ASIDE,
 ]
 
 

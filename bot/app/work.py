@@ -75,6 +75,7 @@ class Work:
             sessions,
             storage.pictures,
             storage.ledger,
+            requests,
             self.approvals,
             self.confirmations,
             replies,
@@ -85,7 +86,7 @@ class Work:
             chat,
             audience=EventReports(replies, inbox, sessions),
             largest_window=_EVENT_WINDOW,
-            outlasts_outage=True,
+            in_outage="outlast",
         )
         self.news = News(engine, events, alarms, destinations)
         pulse = storage.file("core/heartbeat.json", HeartbeatConfig)
@@ -101,6 +102,8 @@ class Work:
                 NodeWork: self.nodes.profile,
             },
         )
+
+        models.on_change.append(self.agent.try_model_again)
 
         # What carries runs out.
         tools = abilities.file_system, abilities.fetch, abilities.bash, abilities.sandboxes

@@ -1,5 +1,6 @@
 """Every command, in the order that `/help` shows."""
 
+from bot.commands.again import AgainCommand
 from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
@@ -23,7 +24,7 @@ from bot.commands.upkeep import UpkeepCommands
 from bot.commands.voice import VoiceCommand
 from core.base.texts import Text
 
-_TALKING = ConversationCommands, VoiceCommand, ConfirmCommand, ResendCommand
+_TALKING = ConversationCommands, VoiceCommand, ConfirmCommand, AgainCommand, ResendCommand
 _EXTENDING = ModelCommand, SetupCommands, McpCommand, SensorCommands, InstallCommands
 
 FAMILIES = (

@@ -3,25 +3,36 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from bot.access.chats import Chats
 from bot.access.pairing import Pairing, issue_code
 from bot.access.people import LISTINGS, Access
 from bot.commands.framework import Chat, WrongWords, command, folded, owner_command
+from bot.commands.late import LATE_COMMAND
+from bot.commands.questions import COMMAND_QUESTION
 from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
+from bot.media.held_messages import HeldMessages
 from bot.operations.configuring.masking import HIDDEN
 from core.agent.agent import Agent
+from core.agent.resilience.set_aside import SET_ASIDE
 from core.base.chat import Button, Post, inline
 from core.base.conversation import OWNER_CHAT, DirectChat
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import UNFINISHED
+from core.requests.confirmations import CONFIRMATION
+from core.requests.request import RequestKind
+from core.requests.requests import Requests
 from core.store.audit import record
+from core.store.sessions import Session
 
 _MOST_BUTTONS = 20
 _MOST_RUNS = 10_000
+# The requests that no turn withdraws as it ends.
+_UNATTENDED: list[RequestKind[Any]] = [LATE_COMMAND, COMMAND_QUESTION, SET_ASIDE, CONFIRMATION]
 _TITLES = {
     "owners": Text("people.owners"),
     "members": Text("people.members"),
@@ -38,6 +49,8 @@ class PeopleCommands:
     runs: Runs
     agent: Agent
     chats: Chats
+    held: HeldMessages
+    requests: Requests
 
     @command(
         "pair",
@@ -131,11 +144,28 @@ class PeopleCommands:
             raise Problem(Text("people.not_yourself"))
         await self.access.revoke(identity)
         chat.audit("revoked", identity)
-        for space in (Space(identity), DirectChat(identity).space):
+        await self._end_work(chat, identity)
+        return Post(Text("people.revoked", identity=identity))
+
+    async def _end_work(self, chat: Chat, identity: str) -> None:
+        """End all that runs or waits in a person's or a group's space, or on a person's word."""
+        spaces = Space(identity), DirectChat(identity).space
+
+        def is_meant(session: Session, sender: str) -> bool:
+            return session.space in spaces or sender == identity
+
+        # In the order in which a message passes them, so that none slips through between.
+        for item in [*await self.held.dismiss(is_meant), *await self.agent.dismiss(is_meant)]:
+            if item.asker:
+                self.replies.respond(chat.change, item.asker, Post(""), "cancelled")
+        for space in spaces:
             for run in await self.runs.listing(space, UNFINISHED, _MOST_RUNS):
                 await self.runs.cancel(chat.change, chat.actor, run)
-            await self.agent.stop(space)
-        return Post(Text("people.revoked", identity=identity))
+        for kind in _UNATTENDED:
+            for request in self.requests.all_open(kind):
+                is_theirs = request.answerers.people == (identity,)
+                if is_theirs or request.waiter.conversation.space in spaces:
+                    self.requests.expire(chat.change, request)
 
     def _spellings(self, identity: str) -> set[str]:
         name, platforms_id = self.chats.name_of(identity), identity.partition(":")[2]

@@ -21,8 +21,11 @@ class Directory:
     ) -> None:
         self._settings, self._sensors, self._links, self._chats = settings, sensors, links, chats
 
-    def owner_chats(self) -> list[Target]:
-        """List the owner's bound chats, but none of a disabled sensor or a closed terminal."""
+    def owner_chats(self, *, ringing: bool = False) -> list[Target]:
+        """List the owner's bound chats, but none of a disabled sensor or a closed terminal.
+
+        An alarm that is `ringing` takes the unbound ones, if there are no others.
+        """
         live = {name: each for name, each in self._sensors.items() if each.enabled}
         direct = (
             chat for owner in self._settings().owners for chat in self._chats.with_peer(owner)
@@ -36,7 +39,8 @@ class Directory:
         if TERMINAL in self._links:
             targets.append(Target(TERMINAL, ""))
         known = {target: self._chats.get(target.sensor, target.chat_id) for target in targets}
-        return [target for target, chat in known.items() if chat is None or chat.bound]
+        bound = [target for target, chat in known.items() if chat is None or chat.bound]
+        return list(known) if ringing and not bound else bound
 
     def notice_chats(self) -> list[Target]:
         """List the owner's chats, or while there are none the sensors' default ones."""

@@ -30,6 +30,7 @@ class EventReports(Audience):
         assert isinstance(session.conversation, SensorEvents)
         if text := self._replies.rendered(outcome.text):
             source, owners = session.conversation.sensor, await self._sessions.enter(OWNER_CHAT)
-            self._replies.tell_owner(change, Post(Text("gateway.report", source=source, text=text)))
+            report = Text("gateway.report", source=source, text=text)
+            self._replies.tell_owner(change, Post(report, outcome.buttons))
             self._inbox.submit(change, owners, Input.report(source, text))
             links.supply(change, owners.space, links.digests_in(text))  # It knew nothing private.

@@ -14,8 +14,16 @@ from bot.delivery.attachments import linked_files
 from bot.delivery.directory import Directory, named
 from bot.delivery.offers import OwnWords, offered_in
 from bot.delivery.sender import Sender, addressed
-from bot.sensor_protocol.manifest import Sensor
-from core.agent.audience import Draft, Progress, Thought, ToolEnded, ToolStarted, WindowUsed
+from bot.sensor_protocol.manifest import TERMINAL, Sensor
+from core.agent.audience import (
+    Audience,
+    Draft,
+    Progress,
+    Thought,
+    ToolEnded,
+    ToolStarted,
+    WindowUsed,
+)
 from core.agent.outcome import Outcome
 from core.base.chat import Post, StopReason, Target
 from core.base.conversation import (
@@ -45,7 +53,7 @@ _LONGEST_DOING = 100
 
 
 @dataclass
-class Replies:
+class Replies(Audience):
     """Turns answers and posts into deliveries. It is the `Audience` of a chat's turns."""
 
     home: Home
@@ -72,14 +80,18 @@ class Replies:
         """Deliver the end of a turn. What no chat asked for, such as an alarm's, is the owner's."""
         text, stop = self.rendered(outcome.text), outcome.stop
         drafted, private = self._drafted.pop(key, ""), session.conversation.reaches_only_the_owner
-        post = await self.with_linked_files(session.space, Post(outcome.text, key=key))
+        post = await self.with_linked_files(session.space, Post(outcome.text, outcome.buttons, key))
         if unsent := self.rendered(post.text).removeprefix(text).strip():  # The model must know.
             self.inbox.submit(change, session, Input.report("delivery", unsent, outside=False))
-        if private and not askers and not (askers := self.directory.owner_chats()):
+        rings = outcome.rings and bool(text)
+        if private and not askers and not (askers := self.directory.owner_chats(ringing=rings)):
             self.tell_owner(change, post)
             return
         everyone = stop == "end_turn" and private  # Why a turn failed is only its askers' business.
-        for target, answers in self._targets(askers, everyone=everyone):
+        targets = self._targets(askers, everyone=everyone)
+        if rings and not targets:
+            targets = [(askers[-1], ())]
+        for target, answers in targets:
             shown = post
             if stop == "cancelled" and not outcome.notice and self.hears_of_stop(target):
                 shown = dataclasses.replace(post, text=_stopped(drafted or text))
@@ -103,6 +115,18 @@ class Replies:
     def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
         for target, answers in self._targets(askers, everyone=False):
             self.send(change, target, post, None, answers)
+
+    def remind(self, change: Change, chat: Target | None, post: Post) -> None:
+        targets = [chat] if chat else self.directory.owner_chats(ringing=True)
+        for target in targets:
+            self.send(change, target, post)
+        if not targets:
+            self.tell_owner(change, post)
+
+    def release(self, change: Change, asker: Target, post: Post) -> bool:
+        if blocks := asker.sensor == TERMINAL and bool(asker.reply_to):
+            self.respond(change, asker, post, "refusal")
+        return blocks
 
     def tell_owner(self, change: Change, post: Post, *, but: Target | None = None) -> None:
         """Send to the owner's chats, other than `but`. With none, it waits for their first."""

@@ -6,10 +6,11 @@ A voice note waits for its transcript, and a file for the words that follow it.
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import itertools
 import logging
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
 from bot.access.people import Principal
@@ -148,9 +149,32 @@ class HeldMessages:
             self._delete(change, held)
             self._tell(change, held.item, Post(""), "end_turn")
 
+    async def dismiss(self, is_meant: Callable[[Session, str], bool]) -> list[Input]:
+        """Drop and return the messages that `is_meant` picks by session and sender."""
+        ids = {held.session_id for queue in self._queues.values() for held in queue}
+        sessions = {each: await self._sessions.get(each) for each in ids}
+        change, dropped = Change(), []
+        for chat, queue in self._queues.items():
+            for held in list(queue):
+                if (session := sessions.get(held.session_id)) and is_meant(
+                    session, held.sender or ""
+                ):
+                    dropped.append(held.item)
+                    queue.remove(held)
+                    self._delete(change, held)
+                    self._arrivals.pop(chat, None)
+                    self._workers.cancel(chat)
+                    change.then(functools.partial(self._workers.wake, chat))
+        await self._db.commit_with_retries(change)
+        return dropped
+
     def _delete(self, change: Change, held: HeldMessage) -> None:
+        def forget() -> None:
+            if held in (queue := self.waiting(held.lane)):  # It may have been dismissed meanwhile.
+                queue.remove(held)
+
         change.sql("DELETE FROM voice_notes WHERE key = ?", held.item.key)
-        change.then(lambda: self._queues[held.lane].remove(held))
+        change.then(forget)
 
     async def _release_next(self, chat: ChatKey) -> None:
         """Hand a chat's oldest message to the agent, with the files that waited for it."""

@@ -35,6 +35,7 @@ _MARK = "tidied"
 _BATCH_ROWS, _BATCH_PAGES, _FOUND_AT_ONCE = 50, 128, 5000
 _PAUSE_SECONDS = 0.005
 _LEAST_KEY_DAYS = 30  # A platform may send a message again for days.
+_LEAP_DAYS = 30  # After a longer gap the clock may be wrong, and gets a day to be set right.
 _LEAST_AUDIT_DAYS = 365
 _LATE_WRITE_SECONDS = 60
 
@@ -72,10 +73,12 @@ class Retention:
     async def tidy(self) -> None:
         """Sweep, if a day has passed. What one sweep leaves undone, the next finishes."""
         now, days = time.time(), self.settings.value.retention_days
-        if days and abs(now - float(await self.key_values.get(_MARK) or 0)) >= _DAY:
+        last = float(await self.key_values.get(_MARK) or 0) if days else now
+        if abs(now - last) >= _DAY:
             self.key_values.set(change := Change(), _MARK, str(now))
             await self.db.commit(change)  # First, so that a fault is not met again every minute.
-            await self._sweep(now, cutoff=now - min(days, int(now / _DAY)) * _DAY)
+            if not last or now - last < _LEAP_DAYS * _DAY:
+                await self._sweep(now, cutoff=now - min(days, int(now / _DAY)) * _DAY)
 
     async def _sweep(self, now: float, cutoff: float) -> None:
         self._rows = 0

@@ -1,38 +1,35 @@
 """Runs turns: one at a time in a session, any number of sessions at once, and on after a crash."""
 
 import asyncio
-import contextlib
-import itertools
 import logging
 import sqlite3
-import time
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from core.agent import markup
 from core.agent.calls import close_calls
 from core.agent.compaction import compact_on_request
-from core.agent.ending import with_reminders
 from core.agent.engine import Engine
-from core.agent.loop import run_turn
 from core.agent.outcome import Outcome
 from core.agent.profile import ProfileSource
-from core.agent.recovery import withdraw_unanswered
+from core.agent.resilience.outages import Outages
+from core.agent.resilience.reminders import Patience, say_reminders, with_reminders
+from core.agent.resilience.set_aside import set_aside
+from core.agent.resilience.strikes import MOST_STRIKES, CloseWatch
 from core.agent.state import TurnState
 from core.agent.turn import Turn
 from core.agent.unanswered import shed_unanswered
 from core.agent.versions import Versions
 from core.agent.words import said
-from core.base.backoff import Backoff
-from core.base.chat import Post, inline
+from core.base.chat import inline
 from core.base.conversation import Conversation
 from core.base.messages import UserMessage
 from core.base.rights import Role, Space
 from core.base.serialization import load
 from core.base.tasks import Workers
 from core.base.texts import Problem, Text
-from core.models.model import ModelError, Overflow
+from core.models.model import ModelError
 from core.requests.previews import Inert, without_made_up_links
 from core.store.database import Change
 from core.store.inbox import Input
@@ -41,9 +38,7 @@ from core.store.sessions import Session
 
 log = logging.getLogger(__name__)
 
-_MOST_CRASHES = 3
-_OUTAGE = Backoff(15, 600)
-_QUIET_SECONDS = 600  # Between two words to the owner about the model failing in other chats.
+_MOST_FAILURES = 3  # In a row, of a session that cannot be read.
 _IDLE_BYTES = 32 * 2**20  # Of journals in memory. Any other is read when its chat next speaks.
 _DESK_BYTES = 2**12
 
@@ -57,7 +52,8 @@ class _Desk:
     journal: Journal | None = None
     idle_bytes: int = 0  # What it took when it became idle.
     unfinished: bool = False  # The database holds an open turn.
-    crashed: bool = False  # ...which a crash of the service cut short.
+    crashed: bool = False  # A crash of the service cut its work short.
+    patience: Patience = field(default_factory=Patience)
     work: asyncio.Task[Outcome] | None = None
     turn: Turn | None = None
     stopped: asyncio.Event | None = None  # There while a stop is wanted; set once it is stored.
@@ -82,9 +78,8 @@ class Agent:
         self._workers = Workers(self._serve)
         self._idle: OrderedDict[Conversation, _Desk] = OrderedDict()
         self._idle_bytes = 0
-        self._last_chance = asyncio.Lock()
+        self._outages, self._alone = Outages(engine), asyncio.Lock()
         self._running = False
-        self._quiet_until = 0.0
         self.turns_ended = 0
         engine.inbox.on_arrival.append(self._receive)
 
@@ -102,6 +97,7 @@ class Agent:
             if found := await engine.sessions.get(session_id):
                 desk = self._desk(found)
                 desk.waiting = items | desk.waiting  # Before what a quick sensor has just brought.
+                desk.crashed = after_crash and desk.has_work
         self._running = True
         for desk in self._desks.values():
             self._wake(desk)
@@ -114,14 +110,52 @@ class Agent:
 
     def interrupt(self, within: Conversation | Space) -> list[asyncio.Event]:
         """Begin to end those turns. Each event is set once its turn's end is stored."""
-        ends = []
+        return [
+            self._interrupt(desk)
+            for desk in map(self._desks.__getitem__, self._workers)
+            if within in (desk.session.conversation, desk.session.space)
+        ]
+
+    def _interrupt(self, desk: _Desk) -> asyncio.Event:
+        desk.stopped = desk.stopped or asyncio.Event()
+        if desk.work:
+            desk.work.cancel()
+        return desk.stopped
+
+    async def dismiss(self, is_meant: Callable[[Session, str], bool]) -> list[Input]:
+        """Drop the inputs and end the turns that `is_meant` picks by session and sender.
+
+        Their alarms stay silent. Returns the inputs that no turn had taken.
+        """
+        change, dropped, ends = Change(), [], []
+        for desk in self._desks.values():
+            turn = desk.turn
+            for item in turn.untaken() if turn else list(desk.waiting.values()):
+                if item.kind != "report" and is_meant(desk.session, item.sender):
+                    dropped.append(desk.waiting.pop(item.key))
+                    self._engine.inbox.consume(change, item.key)
+            is_whole = is_meant(desk.session, "")
+            if turn and is_whole:
+                turn.state.reminders = []
+            if desk.session.id in self._workers and (
+                is_whole or (turn and _is_for(turn, is_meant))
+            ):
+                ends.append(self._interrupt(desk))
+        await self._engine.db.commit_with_retries(change)
+        await asyncio.gather(*(end.wait() for end in ends))
+        return dropped
+
+    def try_model_again(self) -> None:
+        """Have the turns that wait for a model ask it now."""
+        self._outages.try_now()
+
+    async def remind(self) -> None:
+        """Say the words of alarms that are held up. The service calls this every second."""
         for desk in map(self._desks.__getitem__, self._workers):
-            if within in (desk.session.conversation, desk.session.space):
-                desk.stopped = desk.stopped or asyncio.Event()
-                ends.append(desk.stopped)
-                if desk.work:
-                    desk.work.cancel()
-        return ends
+            if desk.turn and desk.work and desk.patience.is_over(desk.turn):
+                desk.patience = Patience()
+                say_reminders(desk.turn)
+                desk.turn.save()
 
     def running(self) -> set[str]:
         """Give the ids of the sessions that are at work."""
@@ -148,6 +182,8 @@ class Agent:
     def _receive(self, session: Session, item: Input) -> None:
         desk = self._desk(session)
         desk.waiting[item.key] = item
+        if item.kind == "message":
+            self._outages.try_now(session.id)
         self._wake(desk)
         if not (desk.has_work or session.id in self._workers):  # A report starts no turn.
             self._rest(desk)
@@ -189,7 +225,7 @@ class Agent:
         """Run a session's next turn. If this raises, it is called again after a pause."""
         desk = self._desks[session_id]
         try:
-            if self._workers.failures(session_id) >= _MOST_CRASHES:
+            if self._workers.failures(session_id) >= _MOST_FAILURES:
                 await self._give_up(desk)
             elif desk.has_work:
                 await self._one_turn(desk)
@@ -199,7 +235,7 @@ class Agent:
         finally:
             if desk.turn:
                 desk.turn.abandon()
-            desk.turn = None
+            desk.turn, desk.patience = None, Patience()
             if desk.stopped and self._running:
                 desk.stopped.set()
                 desk.stopped = None
@@ -223,10 +259,12 @@ class Agent:
         if outcome.stop == "cancelled":
             turn.take_new_input()
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
-        elif not turn.entries and not turn.state.compacting:
+        elif not turn.inputs() and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.
         shed_unanswered(turn)
         outcome, askers = with_reminders(outcome, turn.state.reminders), turn.state.askers
+        if any("alarm" in entry.details for entry in turn.inputs()):
+            outcome = replace(outcome, rings=True)
         if turn.journal.holds_outside_text:
             outcome = await _guarded(turn, outcome)
         await turn.profile.audience.answer(turn.change, session, askers, outcome, turn.key)
@@ -256,13 +294,17 @@ class Agent:
             first = state.first_seq
             for entry in await engine.db.read(lambda db: entries_since(db, session.id, first)):
                 turn.remember(entry)
-            state.crashes += desk.crashed
+            state.crashes += desk.crashed and state.at_work
+        elif not desk.due:  # It was dismissed meanwhile.
+            desk.unfinished = False
+            return None
         elif desk.due[0].kind == "compact":
             state.compacting = True
             turn.take(desk.due[0])
         else:
-            for item in itertools.takewhile(lambda item: item.kind != "compact", desk.due):
-                turn.join(item)
+            turn.join(desk.due[0])
+        if desk.crashed or state.crashes or state.at_work:
+            state.at_work, turn.watch = False, CloseWatch(state, turn.save, self._alone)
         if not stored:
             close_calls(turn)
         if not named:
@@ -275,7 +317,7 @@ class Agent:
 
     async def _outcome(self, desk: _Desk, turn: Turn) -> Outcome:
         state = turn.state
-        while state.crashes < _MOST_CRASHES and not desk.stopped:
+        while state.crashes < MOST_STRIKES and not desk.stopped:
             desk.work = asyncio.create_task(self._work(turn))
             try:
                 return await desk.work
@@ -283,7 +325,7 @@ class Agent:
                 if not self._running or not desk.stopped:
                     raise
             except ModelError as error:
-                return Outcome(said(turn), self._model_failed(turn, error.text), "refusal")
+                return Outcome(said(turn), self._outages.explain(turn, error), "refusal")
             except Problem as problem:
                 return Outcome.failed(problem, said(turn))
             except Exception:
@@ -293,51 +335,11 @@ class Agent:
                 desk.work = None
         if desk.stopped:
             return Outcome(said(turn), stop="cancelled")
-        if not turn.entries and not state.compacting:
-            turn.take_new_input()
-        withdraw_unanswered(turn)
-        return Outcome(said(turn), Text("agent.set_aside"), "refusal")
-
-    def _model_failed(self, turn: Turn, cause: Text) -> Text | None:
-        """Say that the model failed. Only the owner hears why: it may name their account."""
-        log.warning("%s", cause)
-        if turn.session.conversation.reaches_only_the_owner:
-            return cause
-        if time.monotonic() >= self._quiet_until:
-            self._quiet_until = time.monotonic() + _QUIET_SECONDS
-            chat = inline(self._engine.chats.name_of(turn.session.conversation))
-            post = Post(Text("agent.model_failed_in", chat=chat, cause=cause))
-            self._engine.chats.tell_owner(turn.change, post)
-        return None if turn.profile.outlasts_outage else Text("agent.model_failed")
+        return set_aside(turn)
 
     async def _work(self, turn: Turn) -> Outcome:
-        """Run a turn to its outcome.
-
-        One on its last chance runs alone among such, and only then is the strike stored. So a
-        message that kills the service does not take the other chats' messages with it.
-        """
-        last = turn.state.crashes == _MOST_CRASHES - 1
-        async with self._last_chance if last else contextlib.nullcontext():
-            if turn.state.crashes:
-                await turn.save()
-            if turn.profile.outlasts_outage:
-                return await self._outlast_the_model(turn)
-            return await (compact_on_request if turn.state.compacting else run_turn)(turn)
-
-    async def _outlast_the_model(self, turn: Turn) -> Outcome:
-        """Run a turn again and again, until the model is back."""
-        failures = 0
-        while True:
-            try:
-                return await run_turn(turn)
-            except Overflow:
-                raise
-            except ModelError as error:
-                if not failures:
-                    self._model_failed(turn, Text("agent.events_wait", cause=error.text))
-            failures += 1
-            await turn.save()
-            await asyncio.sleep(_OUTAGE.pause(failures))
+        await turn.watch.begin()
+        return await (compact_on_request if turn.state.compacting else self._outages.run)(turn)
 
     async def _give_up(self, desk: _Desk) -> None:
         """Refuse the input of a session that cannot be read: there is no journal to put it in."""
@@ -354,6 +356,12 @@ class Agent:
         desk.unfinished = False
         for item in items:
             del desk.waiting[item.key]
+
+
+def _is_for(turn: Turn, is_meant: Callable[[Session, str], bool]) -> bool:
+    """Tell whether a turn works only for those who are meant, or for one of them as an owner."""
+    meant = [is_meant(turn.session, each) for each in turn.state.people]
+    return any(meant) and (all(meant) or turn.state.role is Role.OWNER)
 
 
 async def _guarded(turn: Turn, outcome: Outcome) -> Outcome:

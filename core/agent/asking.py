@@ -79,7 +79,7 @@ async def _complete(turn: Turn, errors_are_refusals: bool) -> Reply:
         journal.transcript, (), role, key_id, drafter.hear, errors_are_refusals=errors_are_refusals
     )
     try:
-        return await turn.profile.model.complete(request)
+        return await turn.ask(request)
     finally:
         drafter.stop()
 

@@ -1,12 +1,15 @@
 """The seam between a turn and the people who wait for it."""
 
+import contextlib
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from core.agent.outcome import Outcome
 from core.base.chat import Post, Target
 from core.base.messages import ToolCall
+from core.requests.approvals import RequestAudience
 from core.store.database import Change
 from core.store.sessions import Session
 
@@ -65,3 +68,19 @@ class Audience(Protocol):
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
         """Take progress, which is not stored."""
         return
+
+    def resting(self) -> AbstractAsyncContextManager[None]:
+        """Surround a pause in which the turn waits for its model to come back."""
+        return contextlib.nullcontext()
+
+
+class Chats(RequestAudience, Protocol):
+    """The chats themselves."""
+
+    def remind(self, change: Change, chat: Target | None, post: Post) -> None:
+        """Send an alarm's words to a chat, or else to the owner, even if their replies are off."""
+        ...
+
+    def release(self, change: Change, asker: Target, post: Post) -> bool:
+        """If a program blocks until this asker is answered, end that with a post, and say so."""
+        ...

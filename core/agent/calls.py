@@ -48,7 +48,8 @@ async def _run_pending(turn: Turn) -> None:
     async def collect() -> None:
         while started:
             call, task = started[0]
-            output = await task
+            async with turn.watch.waiting():
+                output = await task
             unseen = (each for each in output.instructions if not turn.journal.holds(each))
             text = "\n\n".join([output.text, *unseen])
             if output.outside:
@@ -59,13 +60,17 @@ async def _run_pending(turn: Turn) -> None:
             turn.show(ToolEnded(call, output.failed))
             await turn.save()
 
+    async def perform(call: ToolCall, action: Action) -> Output:
+        async with turn.watch.working():
+            return await _perform(turn, call, action)
+
     try:
         for call in turn.calls_pending():
             action = await _prepare(turn, call)
             alone = not action.read_only or action.approval is not None
             if alone or len(started) == _MOST_AT_ONCE:
                 await collect()
-            started.append((call, asyncio.create_task(_perform(turn, call, action))))
+            started.append((call, asyncio.create_task(perform(call, action))))
             if alone:
                 await collect()
         await collect()
@@ -92,7 +97,7 @@ async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
     try:
         turn.show(ToolStarted(call))
         show_draft(turn, call=call)
-        output = await action.run()
+        output = await turn.perform(action)
     except Exception as error:
         output = _failure(call, error)
         if not action.read_only:

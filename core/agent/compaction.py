@@ -2,15 +2,16 @@
 
 import itertools
 import logging
+import math
 from collections.abc import Sequence
 
 from core.agent import markup
 from core.agent.outcome import Outcome
-from core.agent.summaries import digest, summarise
+from core.agent.summaries import digest, is_model_away, summarise
 from core.agent.turn import Turn
 from core.base.messages import estimate_tokens
 from core.base.texts import Problem, Text
-from core.models.model import ModelError
+from core.models.model import ModelError, Unavailable
 from core.store.journal import Entry
 
 log = logging.getLogger(__name__)
@@ -18,12 +19,22 @@ log = logging.getLogger(__name__)
 # Shares of the room that the system prompt and the tools leave in the window.
 _FULL = 0.8
 _KEPT = 0.25
+_INPUTS = 0.5  # Of one turn, which are all kept.
 _SHORTEST_CLIP = 200  # tokens
 
 
 async def window_of(turn: Turn) -> int:
-    window = await turn.profile.model.window()
+    async with turn.watch.waiting():
+        window = await turn.profile.model.window()
     return min(window, turn.profile.largest_window or window)
+
+
+async def room_for_input(turn: Turn) -> float:
+    """Say how many tokens of input a turn may take. What queues beyond that gets the next turn."""
+    waiting = sum(item.kind != "report" for item in turn.untaken())
+    if not waiting or waiting + len(turn.inputs()) == 1:
+        return math.inf
+    return (await window_of(turn) - turn.journal.fixed_tokens) * _INPUTS
 
 
 async def make_room(turn: Turn, window: int) -> None:
@@ -56,6 +67,8 @@ async def compact(turn: Turn, window: int, budget: int, *, urgent: bool = True) 
         turn.summary_failed = True
         if not urgent:
             return False
+        if isinstance(error, Unavailable) and await is_model_away(turn):
+            raise  # Nothing is cut for a request that could not be answered anyway.
         summary = digest(journal.prefix.summary, dropped, max(budget, _SHORTEST_CLIP))
         turn.tell(Text("agent.cut_unsummarised", count=len(dropped), cause=turn.cause_of(error)))
     await turn.begin_prefix(markup.summary(summary), kept)

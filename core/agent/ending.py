@@ -1,7 +1,6 @@
 """Decides whether a reply ends its turn, and what the person is then told."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 from core.agent.hooks import Stage
@@ -53,15 +52,6 @@ def out_of_steps(turn: Turn) -> Outcome:
     return Outcome(said(turn), notice, "max_turn_requests")
 
 
-def with_reminders(outcome: Outcome, reminders: Sequence[str]) -> Outcome:
-    """Say the alarms' own words, if the model failed or was stopped before it could."""
-    if not reminders or (outcome.answer and outcome.stop == "end_turn"):
-        return outcome
-    lines = [Text("alarms.bare", words=inline(words, 500)) for words in reminders]
-    lines += filter(None, [outcome.notice])
-    return replace(outcome, notice=Text("config.lines", lines=lines))
-
-
 def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:
     end = next(entry.details["end"] for entry in turn.entries if entry.seq == turn.state.reply_seq)
     if end == "length":
@@ -72,6 +62,9 @@ def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:
         return Outcome(answer, Text("agent.filtered"), "refusal")
     if answer:
         return Outcome(answer)
+    only_alarms = all("alarm" in entry.details for entry in turn.inputs())
+    if only_alarms and turn.state.may_be_silent:
+        return Outcome()
     if finished:
         return Outcome(notice=Text("agent.done"))
     return Outcome.failed(EmptyAnswer(Text("agent.empty")))

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from core.agent.audience import Chats
 from core.config.settings import Settings
-from core.requests.approvals import Approvals, RequestAudience
+from core.requests.approvals import Approvals
 from core.requests.confirmations import Confirmations
+from core.requests.requests import Requests
 from core.store.database import Database
 from core.store.inbox import Inbox
 from core.store.pictures import Pictures
@@ -21,6 +23,7 @@ class Engine:
     sessions: Sessions
     pictures: Pictures
     ledger: Ledger
+    requests: Requests
     approvals: Approvals
     confirmations: Confirmations
-    chats: RequestAudience  # For what the owner must hear of any turn.
+    chats: Chats  # For what people must hear, whatever a turn's audience.

@@ -2,6 +2,7 @@
 
 from core.agent.asking import ask_model
 from core.agent.calls import run_calls
+from core.agent.compaction import room_for_input
 from core.agent.ending import conclude, out_of_steps
 from core.agent.outcome import Outcome
 from core.agent.turn import Turn
@@ -13,7 +14,7 @@ async def run_turn(turn: Turn) -> Outcome:
     while turn.epoch <= turn.most_model_calls:
         reply = turn.reply
         if reply is None:
-            turn.take_new_input()
+            turn.take_new_input(await room_for_input(turn))
         with working_for(turn.claimant):
             if reply is None:
                 await turn.gather_hints()

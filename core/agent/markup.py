@@ -1,7 +1,7 @@
 """Words inputs, notes and hints for the model. The operating rules explain the tags."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 
 from core.store.inbox import LATE_SECONDS, Input
@@ -49,6 +49,14 @@ def time_passed(since: float, now: float, zone: tzinfo) -> str:
     return note(
         f"It is now {_time(now, zone)}: {_span(now - since)} have passed in this turn."
         " Allow for that in what you do next."
+    )
+
+
+def reminded(reminders: Sequence[str]) -> str:
+    return note(
+        "The person has already been shown the words of these alarms, so do not repeat them. Do"
+        " whatever else they ask for. If that leaves nothing to say, call finish_task with no"
+        " summary.\n" + "\n".join(f"- {clipped(each, 200)}" for each in reminders)
     )
 
 

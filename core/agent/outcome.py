@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from core.base.chat import StopReason
+from core.base.chat import Button, StopReason
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 
@@ -32,6 +32,8 @@ class Outcome:
     conclusion: str = ""  # That, after any earlier ending that a check sent back.
     problem: Problem | None = None  # What ended it, if one did.
     exposed: bool = False  # Outside text may have dictated the model's words.
+    buttons: tuple[Button, ...] = ()
+    rings: bool = False  # It answers an alarm, which reaches a chat whose replies are off too.
 
     @classmethod
     def failed(cls, problem: Problem, answer: str = "") -> "Outcome":

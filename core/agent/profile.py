@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from core.agent.audience import Audience
 from core.agent.hooks import HookSource
@@ -22,7 +23,10 @@ class Profile:
 
     most_model_calls: int | None = None  # Where that is below `limits.model_calls`.
     largest_window: int | None = None  # Tokens, where that is below the model's own window.
-    outlasts_outage: bool = False  # Nobody would send its input again, so it waits for the model.
+    # `wait`: for `limits.outage_hours`, if waiting can cure the fault. `outlast`: for any fault and
+    # any time, since nobody would send its input again.
+    in_outage: Literal["fail", "wait", "outlast"] = "wait"
+    offers_another_try: bool = True  # Of an input that is set aside.
     answers_in_chat: bool = True  # Otherwise its answer is data, and is left as it is.
 
     # What its tools are told; see `Caller`.

@@ -11,7 +11,7 @@ from core.agent.outcome import InputRefused
 from core.agent.turn import Turn
 from core.base.messages import AssistantMessage, Message, Transcript, UserMessage
 from core.base.texts import Text
-from core.models.model import ModelError, NoModel, Overflow, Refused, Request
+from core.models.model import ModelError, NoModel, Overflow, Refused, Request, Unavailable
 from core.store.journal import Entry
 
 _MOST_OVERFLOWS = 3
@@ -35,7 +35,7 @@ class Recovery:
         self.errors_are_refusals = False  # Once the provider has answered a greeting.
         self._turn = turn
         self._blamed: Literal["history", "size", "content"] | None = None
-        self._overflows = self._removals = self._cuts = 0
+        self._overflows = self._removals = self._cuts = self._rounds = 0
 
     async def recover(self, error: ModelError) -> None:
         """Make the request worth another try, or raise what the person should hear."""
@@ -43,6 +43,12 @@ class Recovery:
             await self._shrink(error)
         elif isinstance(error, Refused):
             await self._answer_refusal(error)
+        elif isinstance(error, Unavailable):
+            # Only if it fails twice over while greetings pass may its content be the cause.
+            self._rounds += 1
+            if self.errors_are_refusals or await self._probe([_GREETING]):
+                raise error
+            self.errors_are_refusals = self._rounds > 1
         elif (
             isinstance(error, NoModel) or self.errors_are_refusals or not self._has_failed_before()
         ):
@@ -164,7 +170,7 @@ class Recovery:
             errors_are_refusals=self.errors_are_refusals,
         )
         try:
-            turn.count(await turn.profile.model.complete(request))
+            turn.count(await turn.ask(request))
         except ModelError as error:
             return error
         return None

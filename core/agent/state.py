@@ -20,7 +20,10 @@ class TurnState:
     people: list[str] = field(default_factory=list)  # Who has spoken in it, the latest last.
     read_outside: bool = False  # Outside text has entered the context in this turn.
     unshown: str = ""  # A lasting change that has begun, and that the person is yet to hear of.
-    crashes: int = 0
+    crashes: int = 0  # Its strikes in this epoch.
+    at_work: bool = False  # A crash now would be a strike. Kept only after a first crash.
+    outage_since: float = 0  # When it began to wait for the model.
+    outage_told: list[Target | None] = field(default_factory=list)  # None: the owner's chats.
     briefed: bool = False
     time_told: float = 0  # When the model last learnt the time in this turn.
     epoch: int = 1
@@ -31,5 +34,7 @@ class TurnState:
     begun: dict[str, tuple[str, bool] | None] = field(default_factory=dict)
     later_hints: list[str] = field(default_factory=list)  # They follow the tool results.
     replays: int = 0
-    reminders: list[str] = field(default_factory=list)  # Of the alarms that it has taken.
+    reminders: list[str] = field(default_factory=list)  # Of its alarms, and not yet said.
+    reminded: list[str] = field(default_factory=list)  # Said, which the model is yet to hear.
+    may_be_silent: bool = False  # Its alarms' words have been said, and may be all there is to say.
     trace: list[Fired] = field(default_factory=list)

@@ -7,7 +7,7 @@ from core.agent import markup
 from core.agent.turn import Turn
 from core.base.messages import AssistantMessage, Transcript, UserMessage
 from core.base.texts import Text
-from core.models.model import ModelError, Overflow, Refused, Request
+from core.models.model import ModelError, Overflow, Refused, Request, Unavailable
 from core.store.journal import Entry
 
 _MOST_PARTS = 16
@@ -45,6 +45,16 @@ async def summarise(turn: Turn, dropped: Sequence[Entry], window: int) -> str:
     return summary
 
 
+async def is_model_away(turn: Turn) -> bool:
+    """Tell whether even a greeting goes unanswered."""
+    transcript = Transcript("", messages=[UserMessage("Say OK.")])
+    try:
+        turn.count(await turn.ask(Request(transcript, probe=True)))
+    except ModelError as error:
+        return isinstance(error, Unavailable)
+    return False
+
+
 def digest(earlier: str, dropped: Sequence[Entry], tokens: int) -> str:
     """Summarise with no model: the last summary, and how each message began."""
     said = (entry.details["said"] for entry in dropped if entry.kind == "input")
@@ -54,7 +64,7 @@ def digest(earlier: str, dropped: Sequence[Entry], tokens: int) -> str:
 
 
 async def _ask(turn: Turn, request: Request, size: int) -> str:
-    reply = await turn.profile.model.complete(request)
+    reply = await turn.ask(request)
     turn.count(reply)
     if reply.finish != "complete" or reply.message.tool_calls or not reply.message.text.strip():
         raise _NoSummary(Text("agent.no_summary"))

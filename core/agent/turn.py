@@ -6,6 +6,7 @@ and the state that accounts for it. `save` may therefore be called at any moment
 
 import asyncio
 import dataclasses
+import math
 import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,15 +16,23 @@ from core.agent.audience import Draft, Progress
 from core.agent.engine import Engine
 from core.agent.hooks import Fired, Heard, Hooks, Stage, Verdict
 from core.agent.profile import Profile
+from core.agent.resilience.strikes import Watch
 from core.agent.state import TurnState
 from core.base.chat import Post
 from core.base.errors import ToolError
-from core.base.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from core.base.messages import (
+    AssistantMessage,
+    Message,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+    estimate_tokens,
+)
 from core.base.rights import Role
 from core.base.serialization import dump
 from core.base.shares import Claimant
 from core.base.texts import Text
-from core.models.model import ChatRole, ModelError, Reply
+from core.models.model import ChatRole, ModelError, Reply, Request
 from core.requests.confirmations import Asker, Consequence, Exposure
 from core.requests.request import Waiter
 from core.store import links
@@ -60,6 +69,7 @@ class Turn:
         self.results: list[tuple[ToolCall, ToolResult, Entry]] = []
         self.change = Change()
         self.summary_failed = self.model_failed = False
+        self.watch = Watch()
         self._waiting = waiting
         self._caller: Caller | None = None
         self._calls: dict[str, ToolCall] = {}
@@ -100,6 +110,12 @@ class Turn:
         for usage in filter(None, (reply.wasted, reply.usage)):
             self.engine.ledger.record(self.change, self.session.space, self.session.id, usage)
 
+    async def ask(self, request: Request) -> Reply:
+        """Ask the turn's model. Only writing the request is the turn's own work."""
+        async with self.watch.waiting():
+            request = dataclasses.replace(request, encoding=self.watch.working)
+            return await self.profile.model.complete(request)
+
     def hint(self, texts: Sequence[str]) -> None:
         for text in texts:
             self.append("hint", UserMessage(markup.hint(text, self.hooks.name)), said=text)
@@ -120,6 +136,7 @@ class Turn:
         await self.engine.db.commit_with_retries(change)
 
     def abandon(self) -> None:
+        self.watch.end()
         if self._saving:
             self._saving.cancel()
 
@@ -145,33 +162,50 @@ class Turn:
         self.engine.inbox.consume(self.change, item.key)
         self.change.then(lambda: self._waiting.pop(item.key))
 
-    def take_new_input(self) -> None:
+    def revise(self, item: Input) -> None:
+        """Replace an input that it has not taken."""
+        self._waiting[item.key] = item
+        self.engine.inbox.revise(self.change, item)
+
+    def take_new_input(self, room: float = math.inf) -> None:
+        """Take what waits, while the turn's inputs fit in `room` tokens. The first always does."""
         zone, now, told = self.engine.settings().zone, time.time(), self.state.time_told
         if told and now - told > LATE_SECONDS:  # The service was down, or the work is long.
             self.append("note", UserMessage(markup.time_passed(told, now, zone)))
             self.state.time_told = now
+        used = sum(estimate_tokens(e.message) for e in self.inputs()) if room < math.inf else 0
         for item in self.untaken():
             if item.kind == "compact":
                 continue
+            message = UserMessage(markup.said(item, zone, now), item.pictures)
+            if item.kind != "report" and room < math.inf:
+                size = estimate_tokens(message)
+                if used and used + size > room:
+                    break
+                used += size
             self.take(item)
             if outside := item.outside or item.kind == "event":
                 self.expose()
-            message = UserMessage(markup.said(item, zone, now), item.pictures)
             if item.kind == "report":
                 self.append("note", message)
                 continue
             self.state.time_told = now
+            details: dict[str, object] = {"name": item.name, "outside": outside}
             if item.kind == "alarm":  # Its text is not talk, for the memory to keep each time.
-                self.append(
-                    "input", message, said=item.name, name=item.name, alarm=True, outside=outside
-                )
+                task = item.reminder or item.reminded
+                self.append("input", message, said=item.name, alarm=True, task=task, **details)
+                self.state.reminded += filter(None, [item.reminded])
                 continue
+            self.state.outage_since = 0
             self.append(
-                "input", message, said=item.text, name=item.name, files=item.files, outside=outside
+                "input", message, said=item.text, files=item.files, sender=item.sender, **details
             )
-            if not self.session.title and len(self._inputs()) == 1:
+            if not self.session.title and len(self.inputs()) == 1:
                 title = " ".join(item.text[:1000].split())[:_TITLE_LENGTH]
                 self.engine.sessions.rename(self.change, self.session, title)
+        if self.state.reminded:
+            self.append("note", UserMessage(markup.reminded(self.state.reminded)))
+            self.state.reminded, self.state.may_be_silent = [], True
 
     async def brief(self) -> None:
         """Give a new session its prefix, and tell an older one what has changed since."""
@@ -220,6 +254,7 @@ class Turn:
         state = self.state
         state.epoch += 1
         state.fired, state.begun, state.reply_seq, state.crashes = [], {}, None, 0
+        state.outage_since, state.outage_told = 0, []
 
     def _forget_hook_actions(self) -> None:
         self.state.begun = {key: None for key in self.state.begun if key.startswith("call ")}
@@ -239,13 +274,21 @@ class Turn:
         if action.approval:
             await self.save()
             unique = f"{self.key} {self.state.epoch} {len(self.entries)} {key}"
-            names = [str(entry.details.get("name") or "") for entry in self._inputs()]
-            await self.engine.approvals.obtain(
-                unique, action.approval, shown, self._waiter, self.state.askers, names
-            )
+            names = [str(entry.details.get("name") or "") for entry in self.inputs()]
+            async with self.watch.waiting():
+                await self.engine.approvals.obtain(
+                    unique, action.approval, shown, self._waiter, self.state.askers, names
+                )
         if not action.read_only:
             self.state.begun[key], self.state.unshown = None, unshown
             await self.save()
+
+    async def perform(self, action: Action) -> Output:
+        """Run an action that is authorised. One that never runs again cannot crash again."""
+        if action.read_only and not action.asks_model:
+            return await action.run()
+        async with self.watch.waiting():
+            return await action.run()
 
     async def _confirm(self, key: str, shown: str, consequences: Sequence[Consequence]) -> bool:
         """Have the person confirm those that need it, and tell whether any did."""
@@ -253,7 +296,8 @@ class Turn:
         if asked := await confirmations.unconfirmed(consequences, self.exposure, space):
             await self.save()
             unique = f"{self.key} {self.state.epoch} {key}"
-            await confirmations.obtain(unique, asked, shown, self._waiter, self._asker)
+            async with self.watch.waiting():
+                await confirmations.obtain(unique, asked, shown, self._waiter, self._asker)
         return bool(asked)
 
     async def _may_connect(self, host: str) -> None:
@@ -312,7 +356,7 @@ class Turn:
             await self.authorise(key, shown, dataclasses.replace(action, consequences=()))
             if action.reads_outside:
                 self.expose()
-            output = await asyncio.wait_for(action.run(), seconds)
+            output = await asyncio.wait_for(self.perform(action), seconds)
         except TimeoutError:
             raise ToolError(f"The hook was stopped after {seconds:g} seconds.") from None
         if (output := await self.take_output(output)).outside:
@@ -352,10 +396,10 @@ class Turn:
 
     def _new_caller(self) -> Caller:
         session, profile, role = self.session, self.profile, self.state.role
-        events = self._inputs() if role is Role.EVENT else []
+        events = self.inputs() if role is Role.EVENT else []
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
         own_links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
-        by_alarm = {"alarm" in entry.details for entry in self._inputs()} == {True}
+        by_alarm = {"alarm" in entry.details for entry in self.inputs()} == {True}
         return Caller(
             role,
             profile.acts_for or session.conversation,
@@ -395,7 +439,7 @@ class Turn:
         return None
 
     def query(self) -> str:
-        inputs = [] if self.state.role is Role.EVENT else self._inputs()
+        inputs = [] if self.state.role is Role.EVENT else self.inputs()
         return str(inputs[-1].details["said"]) if inputs else ""
 
     def batch(self) -> list[Heard]:
@@ -427,5 +471,5 @@ class Turn:
         if len(trace) > _MOST_TRACED:  # The start and the end say the most.
             del trace[_MOST_TRACED // 2]
 
-    def _inputs(self) -> list[Entry]:
+    def inputs(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.kind == "input"]

@@ -58,7 +58,7 @@ class FeedFinder:
         if url not in self._found:
             return None
         at, was_guarded, response = self._found.pop(url)
-        usable = time.time() - at < _KEPT_SECONDS and (was_guarded or not guarded)
+        usable = 0 <= time.time() - at < _KEPT_SECONDS and (was_guarded or not guarded)
         return await _with_text(response) if usable else None
 
     async def at(self, address: str, *, guarded: bool) -> list[Feed]:

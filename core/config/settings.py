@@ -88,6 +88,7 @@ class Limits(Section):
     config_bytes: PositiveInt = Bounds.size
     config_depth: Annotated[int, Field(ge=8, le=200)] = Bounds.depth
     model_calls: PositiveInt = 100
+    outage_hours: Annotated[float, Field(ge=0, le=168)] = 6
     member_messages_per_minute: PositiveInt = 30
     chat_tokens_per_day: PositiveInt = 2_000_000
     pairing_code_seconds: PositiveFloat = 3600

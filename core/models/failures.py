@@ -25,6 +25,7 @@ class Cause(Enum):
 
 
 OVERFLOWS = (Cause.OVERFLOW, Cause.TOO_LARGE)
+PASSING = (Cause.BUSY, Cause.DOWN, Cause.UNREACHABLE, Cause.STALLED, Cause.BROKEN)
 REFUSALS = (Cause.REFUSED, Cause.FILTERED, Cause.NO_PICTURES)
 
 

@@ -1,6 +1,8 @@
 """The seam between the agent and whatever answers it."""
 
+import contextlib
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -30,6 +32,8 @@ class Request:
     first: str = ""  # An entry to ask before the role's own.
     probe: bool = False  # Asked only to find the cause of a failure, so tried once.
     errors_are_refusals: bool = False  # A probe has just been answered, so the provider works.
+    # Surrounds the writing of each body, which unlike the waiting is work done in this process.
+    encoding: Callable[[], AbstractAsyncContextManager[None]] = contextlib.nullcontext
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class ModelError(Problem):
 
 class NoModel(ModelError):
     """No model is configured."""
+
+
+class Unavailable(ModelError):
+    """An entry is down, out of reach or limiting requests, so waiting may cure it."""
 
 
 class Overflow(ModelError):

@@ -7,7 +7,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from core.base.texts import Problem, Text
@@ -49,6 +49,7 @@ class ModelRegistry:
         self._answering = ""  # The entry that last answered for `main`.
         self._report = report  # Hears of a fault that another key or entry is hiding.
         self._quiet_until: dict[object, float] = {}
+        self.on_change: list[Callable[[], None]] = []  # Called once a new version is in use.
 
     async def refresh(self) -> None:
         """Take in the file's latest version, and have all its keys masked."""
@@ -66,6 +67,8 @@ class ModelRegistry:
                     self._routes[identity] = known.get(identity) or self._route(name, entry)
                 self._roles[role][name] = self._routes[identity]
         self._config = config
+        for listener in self.on_change:
+            listener()
 
     async def complete(self, request: Request) -> Reply:
         routes = await self._routes_of(request.role, request.first)

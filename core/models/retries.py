@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from core.base.backoff import Backoff
 from core.base.texts import Text
-from core.models.failures import OVERFLOWS, REFUSALS, Cause, Failure
-from core.models.model import ModelError, Overflow, Refused
+from core.models.failures import OVERFLOWS, PASSING, REFUSALS, Cause, Failure
+from core.models.model import ModelError, Overflow, Refused, Unavailable
 from core.models.route import Key, Route
 
 T = TypeVar("T")
@@ -64,6 +64,8 @@ class Attempts:
         kind = Refused if failed[0][1].cause in REFUSALS else ModelError
         if kind is not Refused and (small := self._overflowed):
             raise Overflow(small.explain(self.failures[small]), small.model.window)
+        if kind is not Refused and any(failure.cause in PASSING for _, failure in failed):
+            kind = Unavailable
         lines = [route.explain(failure) for route, failure in failed]
         raise kind(lines[0] if len(lines) == 1 else Text("models.all_failed", lines=lines))
 

@@ -98,10 +98,11 @@ class Route:
         refusals: dict[bytes, Failure] = {}  # By request, so that a guess is a different one.
         while True:
             dialect = search.dialect
-            encoder = CODECS[dialect.wire][0].of(request.transcript, request.tail, dialect)
-            if is_fallback and encoder.tokens > self.model.window:
-                raise Failure(Cause.OVERFLOW)
-            body = encoder.body(self._longest_reply(dialect), self._chosen)
+            async with request.encoding():
+                encoder = CODECS[dialect.wire][0].of(request.transcript, request.tail, dialect)
+                if is_fallback and encoder.tokens > self.model.window:
+                    raise Failure(Cause.OVERFLOW)
+                body = encoder.body(self._longest_reply(dialect), self._chosen)
             if not (failure := refusals.get(_digest(body)) if search.is_guessing else None):
                 try:
                     reply = await self._ask(request, key, encoder, body, search.record())

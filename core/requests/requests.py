@@ -126,14 +126,18 @@ class Requests:
         """Have `handle` add the consequences to the change in which such a request expires."""
         self._on_expiry[kind.name] = handle
 
+    def expire(self, change: Change, request: Request[Any]) -> None:
+        """Settle a request as if its time were up."""
+        consequences = self.settle(change, request, "expired")
+        if handle := self._on_expiry.get(request.kind.name):
+            handle(consequences, request)
+
     async def expire_due(self) -> None:
         """Settle the requests whose time is up. The service calls this every second."""
         change = Change()
         for name in self._kinds:
             for request in [each for each in self._open.get(name, {}).values() if not each.is_open]:
-                consequences = self.settle(change, request, "expired")
-                if handle := self._on_expiry.get(name):
-                    handle(consequences, request)
+                self.expire(change, request)
         if change.steps:
             await self._db.commit(change)
 

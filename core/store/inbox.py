@@ -1,6 +1,7 @@
 """Keeps what has been accepted until a turn takes it, and its key so that a repeat is known."""
 
 import json
+import math
 import time
 import uuid
 from collections.abc import Callable
@@ -35,7 +36,8 @@ class Input:
     pictures: tuple[Picture, ...] = ()
     at: float = field(default_factory=time.time)
     sent_at: float | None = None  # By the messenger's clock, if it says.
-    reminder: str = ""  # What an alarm says by itself, should the model give no answer.
+    reminder: str = ""  # What an alarm says by itself, should the model not say it in time.
+    reminded: str = ""  # The same, in its place, once it has been said.
     files: tuple[str, ...] = ()  # The paths in the workspace of those that came with it.
     sender: str = ""  # The identity of the person who sent it, if that is known.
     outside: bool = False  # It holds words that are not the person's or ours. An event always does.
@@ -56,8 +58,9 @@ class Inbox:
         self._db = db
         self.on_arrival: list[Callable[[Session, Input], None]] = []  # Called once it is committed.
 
-    async def has(self, key: str) -> bool:
-        return bool(await self._db.rows("SELECT 1 FROM inbox WHERE key = ?", key))
+    async def has(self, key: str, *, before: float = math.inf) -> bool:
+        query = "SELECT 1 FROM inbox WHERE key = ? AND at < ?"
+        return bool(await self._db.rows(query, key, before))
 
     async def backlog(self, space: Space) -> int:
         """Count the characters of the messages that wait in a space. They are in memory too."""
@@ -88,6 +91,11 @@ class Inbox:
     def add_handled(self, change: Change, key: str) -> None:
         """Store only the key of a message that this change deals with, such as a command."""
         change.sql("INSERT OR IGNORE INTO inbox (key, at) VALUES (?, ?)", key, time.time())
+
+    def revise(self, change: Change, item: Input) -> None:
+        """Store a new version of an input that still waits."""
+        statement = "UPDATE inbox SET body = ? WHERE key = ? AND body IS NOT NULL"
+        change.sql(statement, dump(item), item.key)
 
     def consume(self, change: Change, key: str) -> None:
         """Drop an input that a turn has taken, and keep its key."""

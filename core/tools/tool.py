@@ -63,6 +63,7 @@ class Action:
     approval: Approval | None = None
     consequences: tuple[Consequence, ...] = ()
     reads_outside: bool = False  # Whatever it gives is outside text, even an error.
+    asks_model: bool = False  # It spends its time waiting for a model.
 
     @classmethod
     def giving(cls, output: Output) -> "Action":

@@ -33,4 +33,4 @@ class Vision:
             await self._db.commit(change)
             return Output(reply.message.text, outside=read.outside)
 
-        return dataclasses.replace(reading, run=look)
+        return dataclasses.replace(reading, run=look, asks_model=True)

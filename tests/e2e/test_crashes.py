@@ -1,11 +1,13 @@
 """Promises 1 and 2, through the real command and `kill -9`."""
 
+import asyncio
+
 import psutil
 import pytest
 
-from tests.fakes.bot import eventually, is_alive
+from tests.fakes.bot import PURRCAT, eventually, is_alive
 from tests.fakes.models.prefixes import breaks
-from tests.fakes.models.provider import Say, Stall, echo
+from tests.fakes.models.provider import Fail, Say, echo
 
 
 @pytest.mark.parametrize("chats", [20, 1])
@@ -60,26 +62,45 @@ async def test_a_kill_during_bash_does_not_run_the_command_twice(process, provid
     assert not any(map(is_alive, tree))
 
 
-async def test_a_message_that_kills_the_service_thrice_is_set_aside_alone(process, provider):
-    provider.default = lambda request: Stall()
-    await process.chat.say("poison", "member")
-    innocent = await process.chat.say("innocent")
-    # A turn's first request does not wait for its commit, and only a stored turn is counted.
-    await eventually(lambda: process.rows("SELECT sum(busy) FROM sessions") == [(2,)])
-    for requests in (2, 4):
-        await provider.wait_for(requests)
-        await process.kill()
-        if requests == 4:
-            provider.default = lambda request: (
-                Stall() if b"poison" in request.raw else echo(request)
-            )
-        await process.start()
-    await eventually(lambda: any(b"poison" in each.raw for each in provider.requests[4:]))
-    await process.kill()
-    await process.start()
-    await process.chat.gets("set it aside", "dm-member")
-    assert "innocent" in (await process.chat.answers_to(innocent))[0].text
-    assert "fine" in await process.chat.ask("fine", "member")
+KILLER = """
+import os
+from core.models.wires.encoder import Encoder
+body = Encoder.body
+def deadly(self, *arguments):
+    written = body(self, *arguments)
+    if b"poison" in written and os.path.exists(os.environ["ARMED"]):
+        os.kill(os.getpid(), 9)
+    return written
+Encoder.body = deadly
+"""
+
+
+async def test_only_the_message_that_kills_the_service_is_set_aside(
+    new_process, provider, tmp_path
+):
+    bot, armed = new_process, tmp_path / "fault/sitecustomize.py"
+    armed.parent.mkdir()
+    armed.write_text(KILLER)
+    bot.environment |= {"PYTHONPATH": str(armed.parent), "ARMED": str(armed)}
+    await bot.start()
+    provider.gate.clear()
+    innocent = await bot.chat.say("innocent")
+    await provider.wait_for(1)
+    saying = asyncio.create_task(bot.chat.say("poison", "member"))
+    await eventually(lambda: bot.process.returncode is not None)
+    saying.cancel()
+    for _ in range(3):
+        dying = await asyncio.create_subprocess_exec(
+            PURRCAT, "serve", "--home", bot.home.root, env=bot.environment
+        )
+        assert await dying.wait() == -9
+    provider.gate.set()
+    await bot.start()
+    told = await bot.chat.gets("> poison", "dm-member")
+    assert "innocent" in (await bot.chat.answers_to(innocent))[0].text
+    assert "fine" in await bot.chat.ask("fine", "member")
+    armed.unlink()
+    assert "poison" in await bot.chat.ask(told.commands[0], "member")
 
 
 @pytest.mark.thorough
@@ -114,3 +135,13 @@ async def test_thirty_turns_with_restarts_and_a_new_soul_only_extend(new_process
         await bot.chat.ask(f"第 {turn} 回")
     assert (len(provider.requests), provider.rejected, breaks(provider.requests)) == (40, [], [])
     assert provider.requests[-1].raw.count(b"lighthouse") == 1
+
+
+async def test_ask_does_not_wait_out_an_outage_and_its_message_is_answered_later(process, provider):
+    await process.chat.ask("/bind")
+    provider.default = lambda request: Fail(503, headers={"Retry-After": "0.01"})
+    status, printed, errors = await process.command("ask", "plums?")
+    assert (status, printed) == (1, "") and "keep trying for up to 6 h" in errors
+    provider.default = echo
+    process.write("model.json", provider.model_json(timeout=99))
+    await process.chat.gets("plums?")

@@ -80,7 +80,7 @@ async def kill_something(storm, ever):
 
 
 def every_message_is_answered_once_and_in_order(storm):
-    """An answer is the model's, or the plain word that the message could not be handled."""
+    """No message here is to blame for a kill, so the model answers every one."""
     stops = Counter()
     for place in PLACES:
         sent, answered = set(storm.sent[place]), []
@@ -89,7 +89,8 @@ def every_message_is_answered_once_and_in_order(storm):
             answered += tags
             why = "answered" if end.meta["purrcat.stop"] == "end_turn" else end.text[:50]
             stops.update([why] * len(tags))
-            assert why != "answered" or set(tags) <= set(TAG.findall(end.text)), end
+            assert why == "answered" or not tags, end
+            assert set(tags) <= set(TAG.findall(end.text)), end
         assert answered == storm.sent[place]
     said = [
         tag for text in storm.chat.texts() if text.startswith("answer") for tag in TAG.findall(text)

@@ -79,8 +79,7 @@ class Model:
         self.provider.requests.clear()
         session = text_of(request.body["messages"][1])
         earlier, self._latest[session] = self._latest.pop(session, None), request
-        withdrawn = b"could not be processed"  # A message that was set aside: an allowed break.
-        if earlier and not extends(request, earlier) and withdrawn not in request.raw:
+        if earlier and not extends(request, earlier):
             self.breaks.append(session)
         if len(self._latest) > 50:
             del self._latest[next(iter(self._latest))]

@@ -132,6 +132,7 @@ PROOFS = {
     "command_output_bytes": command_output_bytes,
     "tool_output_bytes": "test_a_result_of_700_kb_is_capped_and_the_rest_is_in_a_file",
     "model_calls": "test_a_turn_has_a_limit_of_model_calls",
+    "outage_hours": "test_the_wait_ends_at_its_limit_which_counts_across_a_restart",
     "member_messages_per_minute": "test_a_member_who_floods_is_told_once_and_can_still_stop",
     "chat_tokens_per_day": "test_a_chat_that_is_not_the_owners_has_a_daily_budget",
     "pairing_code_seconds": "test_a_code_expires",

@@ -43,7 +43,7 @@ def column(table, role):
 COMMANDS = {
     "pair WRONG": ANYONE,
     **dict.fromkeys(["help", "status", "stop", "new", "sessions", "switch", "compact"], MEMBERS),
-    **dict.fromkeys(["usage", "unbind", "bind", "voice on", "confirm", "resend"], MEMBERS),
+    **dict.fromkeys(["usage", "unbind", "bind", "voice on", "confirm", "again", "resend"], MEMBERS),
     **dict.fromkeys(["paradigms", "paradigm", "trace"], MEMBERS),
     **dict.fromkeys(["graphs", "graph", "run hello who=me", "tasks", "task", "log"], MEMBERS),
     **dict.fromkeys(["cancel", "reply", "retry", "inject", "rollback"], MEMBERS),

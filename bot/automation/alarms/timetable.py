@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,11 +18,12 @@ from core.store.inbox import Inbox
 
 _RUNG = 0.0
 _LATE_SECONDS = 30
+_SET_BACK_SECONDS = 600  # A clock that goes back further was wrong, and what it stored is too.
 
 
 @dataclass(frozen=True)
 class Due:
-    key: str  # The same however often this time of this entry is announced.
+    key: str  # For what this ringing stores.
     at: float
     late: bool
 
@@ -83,6 +85,8 @@ class Timetable:
                     continue
                 if slots is not self._given.get(name):
                     await self._take(name, slots)
+                if now < self._looked.get(name, math.inf) - _SET_BACK_SECONDS:
+                    await self._bring_back(slots, now)
                 self._looked[name] = now
 
     async def greet(self, link: Link) -> None:
@@ -105,14 +109,16 @@ class Timetable:
         async with self._ringing.hold(said.id):
             await self.refresh(said.id.partition(":")[0])
             slot, key = self._slots.get(said.id), f"due {said.id} {said.at}"
-            repeat = await self._inbox.has(key)
+            repeat = await self._inbox.has(key, before=time.time() + _SET_BACK_SECONDS)
             if not slot or not said.at or self._times.get(said.id) != (slot.schedule, said.at):
                 return {"accepted": repeat}
             if (now := time.time()) < said.at:
                 raise Problem(Text("alarms.not_yet"))
-            late = said.at < self._connected or now - said.at > _LATE_SECONDS
+            late = said.at < self._connected <= now or now - said.at > _LATE_SECONDS
             change = Change()
-            since = None if repeat else await slot.ring(change, Due(key, said.at, late))
+            since = (
+                None if repeat else await slot.ring(change, Due(f"{key} {now:.0f}", said.at, late))
+            )
             self._inbox.add_handled(change, key)
             self._advance(change, slot, _RUNG if slot.once else slot.next_after(since or now))
             await self._db.commit(change)
@@ -129,12 +135,22 @@ class Timetable:
         statement = "UPDATE timetable SET due = ? WHERE id = ? AND schedule = ?"
         change.sql(statement, due, slot.id, slot.schedule).then(remember)
 
+    async def _bring_back(self, slots: Sequence[Slot], now: float) -> None:
+        """Count again from now the times that were counted by a clock that was ahead."""
+        change, soon = Change(), now + _SET_BACK_SECONDS
+        for slot in slots:
+            due = self._times[slot.id][1]
+            if due and due > soon and due > (slot.next_after(soon) or math.inf):
+                self._advance(change, slot, slot.next_after(now))
+        if change.steps:
+            await self._db.commit(change)
+
     async def _take(self, name: str, slots: Sequence[Slot]) -> None:
-        change, looked = Change(), self._looked.get(name, 0)
+        change, looked, now = Change(), self._looked.get(name, 0), time.time()
         wanted = {slot.id: slot for slot in slots}
         gone = [key for key in self._times if key.startswith(f"{name}:") and key not in wanted]
         fresh = {
-            slot.id: (slot.schedule, slot.next_after(max(slot.written, looked)))
+            slot.id: (slot.schedule, slot.next_after(min(max(slot.written, looked), now)))
             for slot in slots
             if self._times.get(slot.id, ("",))[0] != slot.schedule
         }

@@ -155,7 +155,9 @@ class News(Audience):
         ]
         hint = _HINT.format(language=_LANGUAGES[self._engine.settings().language])
         hooks = Briefing(_SOURCE, self._events.paradigms, clipped("\n".join([hint, *wishes]), 4000))
-        return dataclasses.replace(self._events, paradigms=hooks, audience=self)
+        return dataclasses.replace(
+            self._events, paradigms=hooks, audience=self, offers_another_try=False
+        )
 
 
 def _chat_of(session: Session) -> Conversation:

@@ -96,7 +96,7 @@ class Heartbeat:
 
     async def _ring(self, change: Change, due: Due) -> float | None:
         pulse = self.file.value
-        if time.time() < self._owner_spoke + pulse.interval:
+        if 0 <= time.time() - self._owner_spoke < pulse.interval:
             return self._owner_spoke
         quiet = pulse.is_quiet(datetime.now(self.engine.settings().zone))
         if quiet or await self._is_busy(OWNER_CHAT) or await self._is_busy(HEARTBEAT):

@@ -56,6 +56,8 @@ class Rounds(Audience):
             audience=self,
             most_model_calls=_MODEL_CALLS,
             largest_window=_WINDOW,
+            in_outage="fail",  # The next round does its work.
+            offers_another_try=False,
             acts_for=OWNER_CHAT,
         )
 

@@ -1,8 +1,9 @@
 """Shapes the turns of a node's agent, and passes what they do on to the node."""
 
 import asyncio
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from core.agent.audience import Audience, Progress, ToolEnded, ToolStarted
 from core.agent.engine import Engine
@@ -33,7 +34,9 @@ class Listener:
 
     run_state: RunState
     node: str
-    ended: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
+    # Its agent's turn has ended, or has begun or ended a rest.
+    news: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
+    may_work: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +47,14 @@ class NodeProfiles:
     models: ModelRegistry
     paradigms: Paradigms
     listeners: dict[Conversation, Listener] = dataclasses.field(default_factory=dict)
+    resting: set[Conversation] = dataclasses.field(default_factory=set)  # Waiting for the model.
 
     async def profile(self, session: Session) -> Profile:
         """Shape a turn. If its node is no longer wanted, it only closes its open calls and ends."""
         engine, query = self.engine, "SELECT brief FROM run_agents WHERE conversation = ?"
         ((body,),) = await engine.db.rows(query, session.conversation.key)
         task = load(NodeTask, body)
-        audience = _NodeAudience(engine, self.listeners, session.conversation)
+        audience = _NodeAudience(engine, self.listeners, self.resting, session.conversation)
         try:
             if not await self._is_wanted(task):
                 raise Problem(Text("harness.cancelled"))
@@ -66,6 +70,7 @@ class NodeProfiles:
             audience.checks,
             self.chat.toolbox,
             audience,
+            offers_another_try=False,
             answers_in_chat=False,
             acts_for=task.chat,
             taskspace=task.taskspace,
@@ -98,6 +103,7 @@ class _NodeAudience(Audience):
 
     engine: Engine
     listeners: dict[Conversation, Listener]
+    at_rest: set[Conversation]
     conversation: Conversation
     checks: EndChecks | None = None
     failure: Text | None = None
@@ -131,6 +137,20 @@ class _NodeAudience(Audience):
         elif isinstance(progress, ToolEnded) and progress.failed:
             self._log(Text("harness.tool_failed", tool=inline(progress.call.name)))
 
+    @contextlib.asynccontextmanager
+    async def resting(self) -> AsyncIterator[None]:
+        """Leave the node's slots to others meanwhile."""
+        self.at_rest.add(self.conversation)
+        try:
+            self._wake()
+            yield
+        finally:
+            self.at_rest.discard(self.conversation)
+        if listener := self.listeners.get(self.conversation):
+            listener.may_work.clear()
+            listener.news.set()
+            await listener.may_work.wait()
+
     def count(self, tokens: int) -> None:
         if listener := self.listeners.get(self.conversation):
             listener.run_state.edit(listener.node).tokens += tokens
@@ -157,4 +177,4 @@ class _NodeAudience(Audience):
 
     def _wake(self) -> None:
         if listener := self.listeners.get(self.conversation):
-            listener.ended.set()
+            listener.news.set()

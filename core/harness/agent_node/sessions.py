@@ -17,6 +17,7 @@ from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.harness.agent_node.profile import Listener, NodeProfiles
 from core.harness.agent_node.task import NodeTask
+from core.harness.execution.dependencies import HeldSlots
 from core.harness.execution.job import Failed, Job, NeedsAnswer
 from core.harness.execution.state import RunState
 from core.harness.runs.records import Push, Question, Run
@@ -37,7 +38,7 @@ class Agents:
     is_work = True
 
     async def wait(
-        self, run_state: RunState, job: Job, details: Json
+        self, run_state: RunState, job: Job, details: Json, slots: HeldSlots
     ) -> Json | NeedsAnswer | Failed:
         """Wait until the agent asks, fails, or gives its `answer` and `summary`."""
         db, run, record = self.engine.db, run_state.run, run_state.nodes[job.node_id]
@@ -52,9 +53,15 @@ class Agents:
             await db.commit(change)
             query = "SELECT ending FROM run_agents WHERE conversation = ?"
             while not (stored := (await db.rows(query, conversation.key))[0][0]):
-                await listener.ended.wait()
-                listener.ended.clear()
+                if conversation in self.profiles.resting:
+                    slots.stand_aside()
+                else:
+                    await slots.take_slots()
+                    listener.may_work.set()
+                await listener.news.wait()
+                listener.news.clear()
         finally:
+            listener.may_work.set()
             if self.profiles.listeners.get(conversation) is listener:
                 del self.profiles.listeners[conversation]
         used = await self.engine.ledger.totals(session.space, session_id=session.id)

@@ -124,7 +124,7 @@ class ActiveNode:
 
     async def _await_people(self, note: Text) -> None:
         self.run_state.log(self.node, self.needs.words(note))
-        self._stand_aside()
+        self.stand_aside()
         await self.saved()
 
     async def _wait(self, name: str, details: Json) -> Json | NeedsAnswer | Failed:
@@ -133,11 +133,15 @@ class ActiveNode:
         if wait.is_work:
             await self._begin()
         else:
-            self._stand_aside()
+            self.stand_aside()
         await self.saved()
-        return await wait.wait(self.run_state, await self._job(), details)
+        return await wait.wait(self.run_state, await self._job(), details, self)
 
     async def _begin(self) -> None:
+        await self.take_slots()
+        self.run_state.begin(self.node)
+
+    async def take_slots(self) -> None:
         for number, slots in enumerate(self.slots):
             if number == len(self.claims):
                 self.claims.append(slots.claim())
@@ -146,9 +150,8 @@ class ActiveNode:
             except asyncio.CancelledError:
                 del self.claims[number:]  # It has left that queue.
                 raise
-        self.run_state.begin(self.node)
 
-    def _stand_aside(self) -> None:
+    def stand_aside(self) -> None:
         self.release_slots()
         self.freed()
 

@@ -21,13 +21,21 @@ from core.requests.requests import Requests
 from core.store.database import Change, Database
 
 
+class HeldSlots(Protocol):
+    """The slots of a node whose wait is work, for when that work rests."""
+
+    def stand_aside(self) -> None: ...
+
+    async def take_slots(self) -> None: ...
+
+
 class Wait(Protocol):
     """An agent, a timer, another run. It lives in the service, wherever the node's jobs run."""
 
     is_work: bool  # The node stays RUNNING and keeps its slots. Otherwise it is WAITING, with none.
 
     async def wait(
-        self, run_state: RunState, job: Job, details: Json
+        self, run_state: RunState, job: Job, details: Json, slots: HeldSlots
     ) -> Json | NeedsAnswer | Failed:
         """Wait, and give what the node resumes with. `details` are committed by now.
 

@@ -148,7 +148,7 @@ class FeedStore:
     def _may_complain(self, feed: Feed) -> bool:
         """Allow one notice a week, so that a feed that comes and goes is not reported each time."""
         now = time.time()
-        self._db.execute("DELETE FROM complaints WHERE at < ?", (now - BETWEEN_COMPLAINTS,))
+        self._db.execute("DELETE FROM complaints WHERE abs(at - ?) > ?", (now, BETWEEN_COMPLAINTS))
         statement = "INSERT OR IGNORE INTO complaints VALUES (?, ?)"
         return self._db.execute(statement, (feed.key, now)).rowcount == 1
 

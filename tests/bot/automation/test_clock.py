@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from core.agent.resilience import reminders
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Fail, Say
 from tests.fakes.workflows import working
@@ -317,3 +318,97 @@ async def test_rung_alarms_leave_the_file_only_once_the_others_have_rung(
     go_on.set()
     await ringing
     await eventually(lambda: not any(a.get("active", True) for a in new_bot.read("core/cron.json")))
+
+
+@pytest.fixture
+def tea(new_bot, monkeypatch):
+    monkeypatch.setattr(reminders, "_HELD_SECONDS", 0)
+    new_bot.write("core/cron.json", [alarm("Tea", 3600, description="Boil water")])
+
+
+def said(bot, words="Boil water"):
+    return [each.chat for each in bot.chat.received if words in each.text]
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "host"], ids=["command", "approval"])
+async def test_a_reminder_passes_a_turn_that_waits_and_is_said_once(
+    new_bot, provider, hand, tea, sandbox
+):
+    new_bot.configure(sandbox=sandbox)
+    command = "until test -e go; do sleep 0.02; done"
+    provider.script(Say(calls=[("Bash", {"command": command})]), "Finished.")
+    bot = await new_bot.start()
+    receipt = await bot.chat.say("work")
+    await provider.wait_for(1)
+    await hand.strike()
+    await bot.chat.gets("⏰ Tea Boil water")
+    bot.write("agent_vm/go", "")
+    await bot.restart()
+    await bot.chat.ask("/deny")
+    await bot.chat.answers_to(receipt)
+    await bot.settled()
+    assert said(bot) == ["dm-owner"]
+    assert "already been shown" in provider.requests[-1].new_texts[-1]
+
+
+async def test_a_reminder_is_said_in_an_outage_and_its_task_is_done_later(
+    new_bot, provider, hand, tea
+):
+    provider.default = lambda request: Fail(503, headers={"Retry-After": "0.001"})
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    await hand.strike()
+    await bot.chat.gets("⏰ Tea Boil water")
+    before = bot.chat.texts()
+    write = ("FileSystem", {"action": "write", "path": "kettle", "content": "on"})
+    provider.script(Say(calls=[write]), Say(calls=[("finish_task", {})]))
+    await bot.restart()
+    await bot.settled()
+    assert (bot.home.root / "agent_vm/kettle").exists() and bot.chat.texts() == before
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize(("who", "maker"), [("owner", {}), ("member", {"maker": MEMBER})])
+async def test_a_reminder_reaches_a_chat_whose_replies_are_off(
+    new_bot, provider, hand, who, maker, fails
+):
+    if fails:
+        provider.default = lambda request: Fail(401)
+    new_bot.write("core/cron.json", [alarm("Tea", 3600, description="Boil water", **maker)])
+    bot = await new_bot.start()
+    await bot.chat.ask("/unbind", who)
+    await hand.strike()
+    await bot.chat.gets("Boil water", f"dm-{who}")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_clock_that_was_a_year_ahead_silences_nothing(
+    new_bot, provider, hand, monkeypatch, restarts
+):
+    clock = SimpleNamespace(time=lambda: hand.now)
+    for module in ("core.store.inbox", "bot.automation.heartbeat.heartbeat"):
+        monkeypatch.setattr(f"{module}.time", clock)
+    daily = {"trigger_time": f"{datetime.fromtimestamp(hand.now + 3000, UTC):%H:%M}"}
+    daily |= {"repeat_rule": "everyday", "timezone": "UTC"}
+    digest = {"id": "digest", "feed_url": "https://example.com/feed"}
+    new_bot.write("core/cron.json", [{"id": "a", "title": "Tea"} | daily, digest | daily])
+    new_bot.write("core/heartbeat.json", {"active": True, "interval": 7200})
+    new_bot.write("core/GOAL.md", "Count plums.")
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    right, due = hand.now, await hand.times()
+    hand.now += 365 * 86_400
+    await bot.chat.ask("hello")
+    for name, at in due.items():
+        await hand.sensor.request("_purrcat/due", {"id": name, "at": at})
+    await bot.settled()
+    assert len(due) == 3 and min((await hand.times()).values()) > hand.now
+    hand.now = right
+    if restarts:
+        await bot.restart()
+    assert await hand.times() == due
+    for _ in due:
+        await hand.strike()
+        await bot.settled()
+    assert (rings(bot, "Tea"), rings(bot, "heartbeat")) == (2, 1)
+    assert "It is late" not in [text for text in bot.chat.texts() if "Tea" in text][-1]

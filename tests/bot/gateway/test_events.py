@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from core.agent import agent
+from core.agent.resilience import outages
 from core.base.backoff import Backoff
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say
@@ -84,7 +84,7 @@ async def test_while_a_variable_is_empty_the_first_prompt_is_copied_to_the_owner
 
 
 async def test_events_wait_for_the_model_and_the_owner_is_told_once(new_bot, feed, monkeypatch):
-    monkeypatch.setattr(agent, "_OUTAGE", Backoff(0.01, 0.01))
+    monkeypatch.setattr(outages, "_PAUSES", Backoff(0.01, 0.01))
     await new_bot.chat.ask("/bind")
     new_bot.write("model.json", {})
     for text in ("one", "two", "three"):

@@ -139,6 +139,7 @@ async def test_records_keep_their_least_ages_and_the_file_shrinks(bot, sweep):
     assert bot.rows("PRAGMA page_count")[0][0] < pages / 5
     await sweep(31)
     assert [count(bot, each) for each in ("inbox", "audit", strangers)] == [0, 1, 0]
+    await sweep(364)
     await sweep(366)
     assert count(bot, "audit") == 0
 
@@ -148,10 +149,10 @@ async def test_it_sweeps_once_a_day_and_never_with_zero_days(bot, sweep):
     file = put(bot, "state/undo/a/1.zip")
     await sweep(200.9)
     await bot.chat.ask("/config retention_days 0")
-    await sweep(300)
+    await sweep(210)
     assert file.exists()
     await bot.chat.ask("/config retention_days reset")
-    await sweep(300)
+    await sweep(210)
     assert not file.exists()
 
 
@@ -178,3 +179,15 @@ async def test_an_mcp_servers_log_rotates_and_masks(home):
     contents = [path.read_text() for path in home.state.iterdir()]
     assert len(contents) == 2
     assert all(len(each) <= 2**18 and "sk-" not in each and "[secret]" in each for each in contents)
+
+
+async def test_a_clock_that_leaps_a_year_for_a_while_neither_deletes_nor_ends_sweeps(bot, sweep):
+    for text in ("one", "/new", "two"):
+        await bot.chat.ask(text)
+    for days in (0, 365, 0):
+        await sweep(days)
+    assert count(bot, "sessions") == 2
+    bot.configure(retention_days=1)
+    await bot.chat.ask("/status")
+    await sweep(2)
+    assert count(bot, "sessions") == 1

@@ -32,7 +32,7 @@ class Timer:
     def __init__(self):
         self.now, self.abandoned = 0, []
 
-    async def wait(self, run_state, job, details):
+    async def wait(self, run_state, job, details, slots):
         while self.now < details["until"]:
             await asyncio.sleep(0.003)
         return {"woke": self.now}
@@ -49,7 +49,7 @@ class ChildRun:
     def __init__(self, rig):
         self.rig = rig
 
-    async def wait(self, run_state, job, details):
+    async def wait(self, run_state, job, details, slots):
         runs, run, marks = self.rig.runs, run_state.run, KeyValues(self.rig.db)
         mark = f"child {run.id} {job.node_id} {run_state.nodes[job.node_id].life}"
         if not (child_id := await marks.get(mark)):

@@ -9,7 +9,7 @@ import pytest
 from core.models.error_answers import failure_of, window_in
 from core.models.failures import Cause
 from core.models.limits import Limiter
-from core.models.model import ModelError, Overflow, Refused
+from core.models.model import ModelError, Overflow, Refused, Unavailable
 from tests.fakes.models.provider import Cut, Fail, Raw, Stall
 
 SECOND_KEY = "sk-second-0123456789"
@@ -60,7 +60,8 @@ async def test_lasting_trouble_ends_in_one_plain_message(bench, p, trouble, word
     p.default = lambda _: trouble
     with pytest.raises(ModelError, match=words) as caught:
         await bench.ask()
-    assert type(caught.value) is ModelError and len(p.requests) == calls
+    kind = Unavailable if words in ("Try again in a while", "limiting requests") else ModelError
+    assert type(caught.value) is kind and len(p.requests) == calls
     assert "openai:stand-in" in caught.value.text.render("zh")
 
 

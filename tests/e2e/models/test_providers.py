@@ -13,7 +13,7 @@ import pytest_asyncio
 from PIL import Image
 
 from core.config.home import Home
-from tests.fakes.bot import ProcessBot
+from tests.fakes.bot import ProcessBot, eventually
 from tests.fakes.models import prefixes
 from tests.fakes.models.provider import Fail, Provider, Raw, Say
 from tests.fakes.models.vendors import Internet, Qwen, error
@@ -248,7 +248,9 @@ async def test_gemini_s_wait_is_read_from_the_body(chat):
     steps = vendor.quota_spent("0.3s"), "Here.", vendor.quota_spent("4000s")
     vendor.script(*(lambda _, step=step: times.append(time.monotonic()) or step for step in steps))
     assert await chat.ask("hi") == "Here." and times[1] - times[0] >= 0.3
-    assert "4000 s" in await chat.ask("again")
+    await chat.messenger.say("again")
+    await chat.messenger.gets("4000 s")
+    await chat.ask("/stop")
 
 
 async def test_a_request_above_groq_s_allowance_is_made_smaller(chat, monkeypatch):
@@ -417,10 +419,13 @@ async def test_a_filter_that_judges_the_last_message_costs_only_that_message(cha
 async def test_an_outage_withdraws_nothing(chat, status, only_large):
     outage = Fail(status, headers={"Retry-After": "0.01"})
     chat.any.rule = lambda request: (b"first" in request.raw or not only_large) and outage
-    for text in ("first", "second"):
-        assert "failed to run" in await chat.ask(text)
+    first = await chat.messenger.say("first")
+    await chat.messenger.until(lambda: "failed to run" in "".join(chat.messenger.texts()[-1:]))
+    await chat.messenger.say("second")
+    await eventually(lambda: any(b"second" in each.raw for each in chat.any.requests))
     chat.any.rule = lambda request: None
-    answer = await chat.ask("third")
+    await chat.ask("third")
+    answer = (await chat.messenger.answers_to(first))[-1].text
     assert "first" in answer and "second" in answer
 
 
