@@ -43,10 +43,16 @@ class InstantModel:
         self.request = json.loads(raw)
         tickets = (_TICKET.search(each["content"]) for each in reversed(self.request["messages"]))
         text = f"{_ANSWER} {next(found[0] for found in tickets if found)}"
-        events = [
-            {"choices": [{"index": 0, "delta": {"role": "assistant", "content": text}}]},
-            {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]},
-            {"choices": [], "usage": {"prompt_tokens": len(raw) // 4, "completion_tokens": 40}},
-        ]
-        stream = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"])
-        return web.Response(text=stream, content_type="text/event-stream")
+        return completion({"content": text}, len(raw) // 4)
+
+
+def completion(delta: Json, prompt_tokens: int) -> web.Response:
+    """A whole reply, as a stream."""
+    reason = "tool_calls" if "tool_calls" in delta else "stop"
+    events = [
+        {"choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]},
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]},
+        {"choices": [], "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 40}},
+    ]
+    stream = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"])
+    return web.Response(text=stream, content_type="text/event-stream")

@@ -13,7 +13,7 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _LONGEST_SIDE = 2000
 _PICTURE_BYTES = 3 * 2**20
 _MOST_PIXELS = 50_000_000
-_STRIP_PIXELS = 2**20
+_STRIP_PIXELS = 2**17
 
 
 def _fitted(raw: bytes) -> tuple[str, bytes]:
