@@ -41,16 +41,13 @@ class Sink(Provider):
     """A model that takes a request of any size, and keeps only that size."""
 
     size = 0
-    call: Json | None = None  # For its next reply.
+    delta: Json | None = None  # Its next reply, if that is not the usual one.
 
     async def serve(self, request: web.Request) -> web.Response:
         if request.method != "POST":
             return web.Response(status=404)
         self.size = sum([len(chunk) async for chunk in request.content.iter_any()])
-        delta: Json = {"content": "Noted."}
-        if self.call:
-            delta = {"tool_calls": [{"index": 0, "id": "c", "function": self.call}]}
-            self.call = None
+        delta, self.delta = self.delta or {"content": "Noted."}, None
         return completion(delta, min(self.size // 4, 200_000))
 
 
@@ -138,7 +135,8 @@ async def mcp_line(bot: ProcessBot) -> None:
     await bot.chat.ask("/reload")
     # It writes a space after each comma.
     call = {"server_name": "a", "tool_name": "flood", "arguments": {"lists": _LISTS * 3 // 4}}
-    bot.provider.call = {"name": "CallMCP", "arguments": json.dumps(call)}
+    function = {"name": "CallMCP", "arguments": json.dumps(call)}
+    bot.provider.delta = {"tool_calls": [{"index": 0, "id": "c", "function": function}]}
     await bot.chat.ask("Go.")
     _require(list(bot.home.root.rglob("calls")), "the tool was not called")
 
@@ -148,6 +146,15 @@ async def largest_file(bot: ProcessBot) -> None:
     data = base64.b64encode(random.Random(1).randbytes(20 * 2**20)).decode()
     await bot.chat.ask("Keep it. 🐈", blocks=[{"type": "file", "name": "big.bin", "data": data}])
     _require(list(bot.home.root.rglob("big.bin")), "the file was not kept")
+
+
+async def files_out(bot: ProcessBot) -> None:
+    """A reply with ten files of 20 MB"""
+    for number in range(10):
+        bot.write(f"agent_vm/{number}.txt", "a" * 20 * 2**20)
+    bot.provider.delta = {"content": " ".join(f"[It]({number}.txt)" for number in range(10))}
+    answers = await bot.chat.answers_to(await bot.chat.say("Send them."))
+    _require(sum(bool(each.file) for each in answers) == 10, "not all files came")
 
 
 async def past_budget(bot: ProcessBot) -> None:
@@ -164,7 +171,7 @@ CASES: dict[str, Case] = {
     case.__name__: case
     for case in (
         *(at_rest, png, photos, idle_chats, large_value),
-        *(sensor_line, admin_line, mcp_line, largest_file, past_budget),
+        *(sensor_line, admin_line, mcp_line, largest_file, files_out, past_budget),
     )
 }
 

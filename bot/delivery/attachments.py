@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 from bot.sensor_protocol.messages import Block, Quote, Unread
 from core.agent.markup import clipped
 from core.base.chat import Inline, inline
+from core.base.disk import Spool
 from core.base.errors import ToolError
 from core.base.messages import Picture
 from core.base.texts import Problem, Text
@@ -20,6 +21,8 @@ from core.store.pictures import Pictures
 from core.tools.documents import to_picture
 from core.workspace.provenance import UPLOADS
 from core.workspace.workspace import Workspace
+
+File = tuple[str, bytes | Spool]  # name, content
 
 _MOST_FILES = 10
 _UNREAD = {
@@ -123,7 +126,7 @@ def unread(attachments: Sequence[Unread], limit: int) -> tuple[list[str], list[T
     return [f"[The person has been told: {fault}]" for fault in faults], faults
 
 
-def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes]], list[Text]]:
+def linked_files(workspace: Workspace, text: str) -> tuple[list[File], list[Text]]:
     """Read the workspace files that a reply links to, and say why any cannot be sent. Blocks."""
     from markdown_it import MarkdownIt
 
@@ -136,14 +139,12 @@ def linked_files(workspace: Workspace, text: str) -> tuple[list[tuple[str, bytes
     return read_files(workspace, list(dict.fromkeys(paths)))
 
 
-def read_files(
-    workspace: Workspace, paths: Sequence[str]
-) -> tuple[list[tuple[str, bytes]], list[Text]]:
+def read_files(workspace: Workspace, paths: Sequence[str]) -> tuple[list[File], list[Text]]:
     """Return each file's name and content, and why any of them cannot be sent. Blocks."""
     files, faults = [], []
     for path in paths[:_MOST_FILES]:
         try:
-            files.append((PurePosixPath(path).name, workspace.read(path)))
+            files.append((PurePosixPath(path).name, workspace.snapshot(path)))
         except ToolError:
             faults.append(Text("gateway.file_not_sent", name=inline(path)))
     if len(paths) > _MOST_FILES:

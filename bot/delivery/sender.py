@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -14,6 +15,7 @@ from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Ack
 from core.base.backoff import Backoff
 from core.base.chat import Target
+from core.base.disk import Spool
 from core.base.messages import Json
 from core.base.tasks import Workers
 from core.store import undelivered
@@ -46,7 +48,7 @@ class Sender:
         """Stop sending. What has not been acknowledged stays in the outbox."""
         await self._workers.close()
 
-    def post(self, change: Change, delivery: Delivery, file: bytes | None = None) -> None:
+    def post(self, change: Change, delivery: Delivery, file: bytes | Spool | None = None) -> None:
         """Add a delivery to the outbox, to be sent once `change` is committed."""
         self._outbox.add(change, delivery, file)
         change.then(lambda: self._enqueue(delivery))
@@ -160,8 +162,7 @@ class Sender:
             # The refused message's key ends its draft, but must not replace what did arrive of it.
             keyless = {"purrcat.key": None} if delivery.about_refusal else {}
             while not ack.done():
-                method, params = await self._content(link, delivery)
-                await link.notify(method, params | {"_meta": meta | keyless})
+                await self._write(link, delivery, meta | keyless)
                 if "ack" not in link.sensor.can:
                     self.acknowledge(link, answer)
                 if not ack.done():
@@ -172,6 +173,12 @@ class Sender:
         if delivery.stop and not answer.error:
             await link.notify("_purrcat/turn_end", {"stopReason": delivery.stop, "_meta": meta})
         return answer
+
+    async def _write(self, link: Link, delivery: Delivery, meta: Json) -> None:
+        """Send it once. A sensor's files go one at a time, so that only one is in memory."""
+        async with link.sending_file if delivery.file_name else contextlib.nullcontext():
+            method, params = await self._content(link, delivery)
+            await link.notify(method, params | {"_meta": meta})
 
     async def _content(self, link: Link, delivery: Delivery) -> tuple[str, Json]:
         if name := delivery.file_name:

@@ -33,7 +33,7 @@ class Link:
         self.default_chat = ""
         self.state, self.detail = "starting", ""
         self.prompted = False
-        self.launching = asyncio.Lock()
+        self.launching, self.sending_file = asyncio.Lock(), asyncio.Lock()
         self.deaf = asyncio.Event()  # Set when the sensor has stopped reading.
         self._write = write
         self._progress = Tasks()

@@ -137,6 +137,7 @@ class Turn:
 
     def abandon(self) -> None:
         self.watch.end()
+        self._caller = None  # It refers back to the turn, and that cycle would hold the journal.
         if self._saving:
             self._saving.cancel()
 

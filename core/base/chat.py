@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from core.base.disk import Spool
 from core.base.texts import Language, Text
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
@@ -33,7 +34,7 @@ class Post:
     text: Text | str  # Markdown
     buttons: tuple[Button, ...] = ()
     key: str | None = None  # A later post with the same key replaces this one where it can.
-    files: tuple[tuple[str, bytes], ...] = ()  # name, content
+    files: tuple[tuple[str, bytes | Spool], ...] = ()  # name, content
     field: Button | None = None  # A text field: what is typed there is added to the command.
 
 

@@ -6,6 +6,8 @@ import errno
 import os
 import secrets
 import stat
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -128,6 +130,20 @@ def _require_file(found: os.stat_result) -> None:
     if not stat.S_ISREG(found.st_mode):
         kinds = {stat.S_IFDIR: errno.EISDIR, stat.S_IFLNK: errno.ELOOP}
         raise OSError(kinds.get(stat.S_IFMT(found.st_mode), errno.ENXIO), "not an ordinary file")
+
+
+class Spool:
+    """Holds bytes in a nameless file of `folder`, for as long as it is referred to. It blocks."""
+
+    def __init__(self, folder: Path, content: bytes) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._file.write(content)
+        self._file.flush()
+
+    def read(self) -> bytes:
+        self._file.seek(0)
+        return self._file.read()
 
 
 def read(path: Path, shown: str, limit: int) -> bytes:

@@ -64,19 +64,25 @@ class Context:
     ) -> None:
         self.job, self.services, self.evaluator = job, services, evaluator
         self.task_id, self.env = job.run_id, dict(job.env)
-        self.caller = Caller(
-            job.role,
-            job.conversation,
-            job.run_id,
-            progress=lambda text: progress(self.words(text)),
-            exposed=job.exposed,
-            may_connect=self._may_connect,
-        )
+        self._progress = progress
         self.lines: list[str] = []
         self.files: list[str] = []
         self.tokens = 0
         self.has_acted = False  # It may have had a side effect.
         self._approved, self._mask = list(job.approved), Mask(job.env, services.secrets)
+
+    @property
+    def caller(self) -> Caller:
+        """The node as tools see it. Kept, it would make a cycle that holds the job's inputs."""
+        job = self.job
+        return Caller(
+            job.role,
+            job.conversation,
+            job.run_id,
+            progress=lambda text: self._progress(self.words(text)),
+            exposed=job.exposed,
+            may_connect=self._may_connect,
+        )
 
     def words(self, text: object) -> str:
         """Render a text in the run's language, with no secret in it."""

@@ -1,10 +1,12 @@
 """Keeps what the bot has said until a sensor acknowledges it."""
 
+import sqlite3
 import time
 import uuid
 from dataclasses import dataclass, field
 
 from core.base.chat import StopReason, Target
+from core.base.disk import Spool
 from core.base.serialization import dump, load
 from core.store.database import Change, Database
 
@@ -34,11 +36,15 @@ class Outbox:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, change: Change, delivery: Delivery, file: bytes | None = None) -> None:
-        change.sql(
-            "INSERT INTO outbox (delivery_id, body, file, at) VALUES (?, ?, ?, ?)",
-            *(delivery.id, dump(delivery), file, time.time()),
-        )
+    def add(self, change: Change, delivery: Delivery, file: bytes | Spool | None = None) -> None:
+        row = delivery.id, dump(delivery), time.time()
+
+        def insert(db: sqlite3.Connection) -> None:
+            content = file.read() if isinstance(file, Spool) else file
+            query = "INSERT INTO outbox (delivery_id, body, at, file) VALUES (?, ?, ?, ?)"
+            db.execute(query, (*row, content))
+
+        change.call(insert)
 
     def readdress(self, change: Change, delivery: Delivery) -> None:
         """Store a delivery again, with the target that it has been given."""

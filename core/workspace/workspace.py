@@ -17,6 +17,7 @@ from core.workspace.paths import MOUNT, Place, View, Zone
 from core.workspace.private import PrivatePaths
 
 _MOST_ENTRIES = 200_000
+_SPOOLED_BYTES = 2**20
 # Control characters, halves of characters, and the marks that make a name read backwards.
 _UNFIT = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 
@@ -30,6 +31,13 @@ class Workspace:
     def read(self, path: str) -> bytes:
         place = self._find(path)
         return disk.read(place.real, place.shown, self._settings().limits.file_bytes)
+
+    def snapshot(self, path: str) -> bytes | disk.Spool:
+        """Read a file to be stored a little later. A large one waits on the disk."""
+        if len(content := self.read(path)) <= _SPOOLED_BYTES:
+            return content
+        with disk.explained(path):
+            return disk.Spool(self._home.state, content)
 
     def write(self, path: str, data: bytes) -> str:
         """Write a file, and return its path as the sandbox sees it."""

@@ -1,15 +1,20 @@
 """What the service holds in memory, and what it refuses. benchmarks/peaks.py measures the sizes."""
 
+import gc
 import itertools
+import weakref
 
 import aiohttp
 import pytest
 
+from bot.delivery.attachments import read_files
 from core.agent import agent
+from core.base.rights import OWNER_SPACE
 from core.harness.execution.job import Done
 from core.harness.runs.large_values import Stored
 from core.harness.runs.store import RunStore
 from core.store.journal import Journal
+from core.workspace.workspace import Workspace
 from tests.fakes.bot import TOKEN, eventually
 from tests.fakes.models.prefixes import breaks, extends
 from tests.fakes.runs import Rig, graph, node
@@ -147,3 +152,24 @@ async def test_a_node_whose_inputs_are_too_much_together_fails(rig):
     await rig.until(run, "WAITING")
     await rig.do("reply", run, "e", "go")
     assert "together pass 30,000 bytes" in (await rig.until(run, "ERROR"))["out"].error
+
+
+async def test_a_nodes_inputs_are_freed_when_it_ends_and_not_at_some_later_collection(rig):
+    gc.disable()
+    try:
+        await rig.until(await rig.start(graph([node("a", "string", value="a")])), "COMPLETED")
+        job = weakref.ref(rig.player.passed_on.pop())
+        assert job() is None
+    finally:
+        gc.enable()
+
+
+async def test_a_large_file_for_a_reply_waits_on_disk_as_it_was_and_arrives_whole(bot, provider):
+    bot.write("agent_vm/big.txt", text := "0123456789" * 200_000)
+    provider.script("[Here](/agent_vm/big.txt)")
+    assert (await bot.chat.answers_to(await bot.chat.say("send it")))[-1].file == text.encode()
+
+    workspace = Workspace(bot.home, OWNER_SPACE, bot.parts.engine.settings)
+    [(_, held)], _ = read_files(workspace, ["big.txt"])
+    bot.write("agent_vm/big.txt", "changed")
+    assert not isinstance(held, bytes) and held.read() == text.encode()

@@ -1,10 +1,12 @@
 """`purrcat serve`."""
 
 import argparse
+import asyncio
 
 from bot.app import running
 from bot.cli.commands.pair import new_owner_code
 from bot.cli.signals import stop_request
+from bot.service.allocator import return_large_blocks
 from core.base.texts import Text
 from core.config.home import Home
 
@@ -16,5 +18,6 @@ async def run(home: Home, arguments: argparse.Namespace) -> int:
         lines = [] if settings.owners else [await new_owner_code(service.storage.db, settings)]
         lines.append(Text("service.serving", home=home.root, url=service.url))
         print(*(line.render(settings.language) for line in lines), sep="\n", flush=True)
+        await asyncio.to_thread(return_large_blocks)
         await stopping.wait()
     return 0

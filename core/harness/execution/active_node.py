@@ -22,6 +22,7 @@ from core.harness.execution.job import (
     Suspended,
 )
 from core.harness.execution.state import RunState
+from core.harness.runs.large_values import most_input
 from core.harness.runs.questions import obtain, waiter_of
 from core.harness.runs.records import NodeRecord
 from core.harness.runs.vault import holds_a_token
@@ -32,7 +33,6 @@ from core.store import links
 log = logging.getLogger(__name__)
 
 _MOST_APPROVALS = 100
-_FILES_OF_INPUT = 3
 
 
 @dataclass(eq=False)
@@ -194,7 +194,7 @@ class ActiveNode:
             e for n in (plan.output_nodes if is_output else [self.node]) for e in plan.graph.into[n]
         )
         ports = ((edge.source, edge.source_port) for edge in edges)
-        most = _FILES_OF_INPUT * self.needs.settings().limits.file_bytes
+        most = most_input(self.needs.settings().limits)
         return await self.needs.store.with_values(run_state.run, run_state.nodes, ports, most)
 
     def _remark(self, text: str) -> None:

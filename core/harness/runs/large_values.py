@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from core.config.settings import Limits
+
 LARGE = 8 * 2**10  # Characters of JSON.
 
 
@@ -11,6 +13,11 @@ class Stored:
     """Stands for a value among a node's outputs. `RunStore.with_values` reads it."""
 
     digest: str
+
+
+def most_input(limits: Limits) -> int:
+    """Give how much the stored values that reach one node may hold together."""
+    return 3 * limits.file_bytes
 
 
 def size_up_to(most: int, value: Any) -> int:

@@ -27,6 +27,7 @@ from core.harness.definition.graph import Graph
 from core.harness.definition.inputs import checked_inputs
 from core.harness.definition.library import Graphs, UnknownGraph, key_of
 from core.harness.node_types.registry import NodeTypes
+from core.harness.runs.large_values import most_input
 from core.harness.runs.masking import HIDDEN, Mask
 from core.harness.runs.questions import (
     answerers_of,
@@ -297,7 +298,12 @@ class Runs:
         """Read a node's inputs, as far as they have come, and its outputs."""
         node, plan = await self.node_named(run, node), await self._store.plan(run)
         near = {node, *(edge.source for edge in plan.graph.into[node])}
-        nodes, given = await self._store.nodes(run, plan, near), await self._store.inputs(run)
+        nodes = await self._store.nodes(run, plan, by_reference=True)
+        ports = [(edge.source, edge.source_port) for edge in plan.graph.into[node]]
+        ports += ((node, port) for port in nodes[node].outputs)
+        most = most_input(self._settings().limits) + self._settings().limits.file_bytes
+        nodes = dict(await self._store.with_values(run, nodes, ports, most))
+        given = await self._store.inputs(run)
         mask = Mask(plan.graph.env, self._secrets)
 
         def shown() -> tuple[Json, Json]:
