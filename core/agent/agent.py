@@ -17,9 +17,9 @@ from core.agent.resilience.outages import Outages
 from core.agent.resilience.reminders import Patience, say_reminders, with_reminders
 from core.agent.resilience.set_aside import set_aside
 from core.agent.resilience.strikes import MOST_STRIKES, CloseWatch
+from core.agent.resilience.unanswered import shed_unanswered
 from core.agent.state import TurnState
 from core.agent.turn import Turn
-from core.agent.unanswered import shed_unanswered
 from core.agent.versions import Versions
 from core.agent.words import said
 from core.base.chat import inline

@@ -27,6 +27,14 @@ async def rig(new_bot):
     await rig.close()
 
 
+@pytest.fixture
+def no_collector():
+    """The collector goes by the number of objects, so what is large must not wait for it."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
 def journals(bot):
     return [desk.journal for desk in bot.parts.agent._desks.values() if desk.journal]
 
@@ -44,7 +52,7 @@ async def test_the_admin_socket_refuses_a_frame_of_too_many_values_and_goes_on(b
 
 
 async def test_idle_chats_leave_memory_by_their_bytes_and_go_on_as_they_were(
-    bot, provider, monkeypatch
+    no_collector, bot, provider, monkeypatch
 ):
     monkeypatch.setattr(agent, "_IDLE_BYTES", 1_000_000)
     names = [f"p{number}" for number in range(6)]
@@ -56,10 +64,11 @@ async def test_idle_chats_leave_memory_by_their_bytes_and_go_on_as_they_were(
     await bot.settled()
     assert len(journals(bot)) == 6
 
+    earlier = [weakref.ref(each) for each in journals(bot)]
     for name in names:  # Each is held three times: as said, as stored, and as sent.
         await bot.chat.ask("long " * 25_000, name)
     await bot.settled()
-    assert len(journals(bot)) == 2
+    assert len(journals(bot)) == 2 and not any(each() for each in earlier[:4])
     await bot.chat.ask("again", names[0])
     assert not breaks(provider.requests[::6])
 
@@ -154,14 +163,10 @@ async def test_a_node_whose_inputs_are_too_much_together_fails(rig):
     assert "together pass 30,000 bytes" in (await rig.until(run, "ERROR"))["out"].error
 
 
-async def test_a_nodes_inputs_are_freed_when_it_ends_and_not_at_some_later_collection(rig):
-    gc.disable()
-    try:
-        await rig.until(await rig.start(graph([node("a", "string", value="a")])), "COMPLETED")
-        job = weakref.ref(rig.player.passed_on.pop())
-        assert job() is None
-    finally:
-        gc.enable()
+async def test_a_nodes_inputs_are_freed_when_it_ends(no_collector, rig):
+    await rig.until(await rig.start(graph([node("a", "string", value="a")])), "COMPLETED")
+    job = weakref.ref(rig.player.passed_on.pop())
+    assert job() is None
 
 
 async def test_a_large_file_for_a_reply_waits_on_disk_as_it_was_and_arrives_whole(bot, provider):

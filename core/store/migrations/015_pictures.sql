@@ -7,6 +7,7 @@ CREATE TABLE pictures (
 );
 
 -- Each picture of each message. It is a view, so that only one of them is in memory at a time.
+-- The offsets keep SQLite from working a column out anew for each of its uses.
 CREATE TEMP VIEW inline_pictures AS
 SELECT source, id, place, mime, CAST(substr(quoted, 2, length(quoted) - 2) AS BLOB) AS data
 FROM (
@@ -17,8 +18,8 @@ FROM (
         UNION ALL SELECT 'inbox', id, body, '$.pictures' FROM inbox
         UNION ALL SELECT 'voice_notes', id, body, '$.item.pictures' FROM voice_notes
     ) AS message, json_each(message.body, message.path) AS each
-    WHERE instr(message.body, '"mime"')
-);
+    WHERE instr(message.body, '"mime"') LIMIT -1 OFFSET 0
+) LIMIT -1 OFFSET 0;
 
 INSERT OR IGNORE INTO pictures SELECT sha256(data), strftime('%s'), data FROM inline_pictures;
 
