@@ -56,7 +56,9 @@ class Connector:
 
     async def _host(self) -> str:
         from bot.app import running
+        from bot.cli.commands.pair import ensure_home
 
+        ensure_home(self._home)
         service = running(self._home, sensors=self._sensors)
         self.hosted = await self._stack.enter_async_context(service)
         return self.hosted.url

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import math
 import os
+import sys
 
 from bot.access.pairing import issue_code
 from bot.cli.printing import say, settings_or_defaults
@@ -30,12 +31,20 @@ async def store_owner_code(home: Home) -> Text:
         await db.close()
 
 
-def ensure_home(home: Home) -> None:
-    """Prepare a home that has never been used. Any other is spared importing the service."""
-    if not os.path.lexists(home.database):
-        from bot.app import prepare_home
+def ensure_home(home: Home) -> bool:
+    """Prepare a home that has never been used, and tell whether it was taken over from PurrCat.
 
-        prepare_home(home)
+    Any other home is spared importing the service."""
+    if os.path.lexists(home.database):
+        return False
+    from bot.app import prepare_home
+    from bot.cli.setup.import_purrcat import take_over
+
+    changes = take_over(home)
+    for change in changes:
+        say(home, change, sys.stderr)
+    prepare_home(home)
+    return bool(changes)
 
 
 def run(home: Home, arguments: argparse.Namespace) -> int:

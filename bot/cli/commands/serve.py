@@ -4,7 +4,7 @@ import argparse
 import asyncio
 
 from bot.app import running
-from bot.cli.commands.pair import new_owner_code
+from bot.cli.commands.pair import ensure_home, new_owner_code
 from bot.cli.signals import stop_request
 from bot.service.allocator import return_large_blocks
 from core.base.texts import Text
@@ -13,6 +13,7 @@ from core.config.home import Home
 
 async def run(home: Home, arguments: argparse.Namespace) -> int:
     stopping = stop_request()
+    ensure_home(home)
     async with running(home, console=True) as service:
         settings = service.storage.settings.value
         lines = [] if settings.owners else [await new_owner_code(service.storage.db, settings)]

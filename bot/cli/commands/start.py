@@ -51,13 +51,7 @@ async def _welcome(home: Home, *, is_new: bool) -> None:
 
 def run(home: Home, arguments: argparse.Namespace) -> int:
     is_new = not os.path.lexists(home.root / "settings.json")
-    if not os.path.lexists(home.database):  # It may be PurrCat's, and never opened by this bot.
-        from bot.cli.setup.import_purrcat import take_over
-
-        for change in take_over(home):
-            say(home, change)
-            is_new = True
-    ensure_home(home)
+    is_new |= ensure_home(home)
     try:
         asyncio.run(_welcome(home, is_new=is_new))
     except (EOFError, KeyboardInterrupt):

@@ -21,9 +21,9 @@ from core.config.home import Home
 def run(home: Home, arguments: argparse.Namespace) -> int:
     switched = any(getattr(arguments, name) for name in setup_flags.SWITCHES)
     asks = chat.on_a_terminal() and not setup_flags.values_in(arguments) and not switched
-    ensure_home(home)
     for line in take_over(home):
         say(home, line)
+    ensure_home(home)
     try:
         if asks:
             return chat.run(home, arguments) if asyncio.run(_run_wizard(home)) else 0

@@ -25,6 +25,7 @@ SECRET_FILES = ("settings.json", "model.json", "mcp_config.json", "activate_sens
 _FILES = (*SECRET_FILES, "file.json")
 _GRANTS = ["readonly", "writable"]
 _ORIGINALS = "before-takeover"
+_DEFAULT_JUDGED = "file-default-judged"  # In `state`. From then on the default is the owner's.
 _SIGNS = ("acp_token", "data/checkpoints", "graph", "memory.json", "core/loop.json", _ORIGINALS)
 _READ_IN_CORE = (
     *("SOUL.md", "SOLO.md", "MEMORY.md", "GOAL.md"),
@@ -51,6 +52,8 @@ def take_over(home: Home) -> list[Text]:
     try:
         home.state.mkdir(mode=0o700, exist_ok=True)
         done = [*_rewrite_files(home), *_close_files(home)]
+        if _read(home, "file.json") or not (home.root / "file.json").exists():
+            (home.state / _DEFAULT_JUDGED).touch()
         # Only once, or a graph that was deleted here would come back.
         if not (mark := home.state / "taken-over").exists():
             done += [*_copy_work(home), *_link_workspace(home)]
@@ -147,11 +150,16 @@ def _mend_servers(home: Home, data: Json) -> Iterator[Text]:
 
 
 def _mend_rules(home: Home, data: Json) -> Iterator[Text]:
-    """Drop the unusable rules that grant access, since one such rule voids the file.
+    """Close PurrCat's open default, and drop the unusable rules that grant access.
 
-    One that forbids must be mended by the owner: dropping it would open what it closed."""
+    One such rule voids the file. One that forbids must be mended by the owner: dropping it would
+    open what it closed."""
     lists = object_in(data.get("permissions"))
-    grants = ["writable"] if data.get("default_permission") == "writable" else _GRANTS
+    default = text_in(data.get("default_permission")).strip().lower()
+    grants = ["writable"] if default == "writable" else _GRANTS
+    if default in _GRANTS and not (home.state / _DEFAULT_JUDGED).exists():
+        data["default_permission"] = "blocked"
+        yield Text("doctor.closed_default", was=default)
     for kind in grants:
         for rule in list(lists[kind]) if isinstance(lists.get(kind), list) else ():
             try:

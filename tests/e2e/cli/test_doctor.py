@@ -283,6 +283,7 @@ async def test_purrcats_home_is_taken_over_with_nothing_lost(new_process, provid
         "readonly": [],
         "writable": ["/srv/out"],
     }
+    assert bot.read("file.json")["default_permission"] == "blocked"
     after = files_of(root)
     assert set(before) <= set(after) and set(before.values()) <= set(after.values())
 
@@ -301,3 +302,19 @@ async def test_purrcats_home_is_taken_over_with_nothing_lost(new_process, provid
     assert take_over(bot.home) == [] and not (root / "graphs" / "default").exists()
     status, out, _ = await bot.command("ask", "hello")
     assert status == 0 and "echo:" in out and "green tea" in json.dumps(provider.requests[-1].body)
+
+
+@pytest.mark.parametrize("command", ["serve", "ask"])
+async def test_purrcats_open_default_is_closed_unattended_and_once(new_process, command):
+    bot, opened = new_process, {"_version": 1, "default_permission": "readonly"}
+    bot.write("file.json", opened)
+    if command == "serve":
+        await bot.start()
+    else:
+        status, out, err = await bot.command("ask", "hello")
+        assert status == 0 and "file.json" not in out
+        assert "/config file.default_permission readonly" in err
+    assert bot.read("file.json") == {"default_permission": "blocked"}
+    bot.write("file.json", opened)  # The owner's choice, with PurrCat's next stamp.
+    assert take_over(bot.home)
+    assert bot.read("file.json") == {"default_permission": "readonly"}
