@@ -38,6 +38,7 @@ PLACES = {
     "core/paradigm/test_actions.py::test_a_bundled_paradigm_says_what_is_unmet": THOROUGH,
     "core/paradigm/test_actions.py::test_coder_": THOROUGH,
     "core/sandbox/test_every_sandbox.py": THOROUGH,
+    "core/sandbox/test_fair_shares.py": THOROUGH,
     "core/sandbox/test_packages.py": THOROUGH,
     "core/tools/test_bash.py::test_a_home_may_have_any_name": THOROUGH,
     # A process for each test, waits, or thousands of generated inputs.

@@ -98,6 +98,8 @@ class Limits(Section):
     approval_seconds: PositiveFloat = 900
     command_seconds: PositiveFloat = 3600
     command_output_bytes: PositiveInt = 10 * MB
+    command_concurrency: PositiveInt = 16
+    disk_reserve_bytes: NonNegativeInt = 512 * MB
     sandbox_memory_bytes: PositiveInt = 2048 * MB
     sandbox_processes: PositiveInt = 256
     fetch_seconds: PositiveFloat = 30
@@ -155,6 +157,7 @@ class Settings(Section):
     timezone: Zone = Field(default_factory=machine_timezone)
     sandbox: Literal["auto", "docker", "bubblewrap", "host"] = "auto"
     sandbox_network: Literal["owner", "all", "none"] = "owner"
+    sandbox_raw_network: bool = False
     sandbox_image: str = Field(default_factory=default_sandbox_image)
     admin: Admin = Field(default_factory=Admin)
     owners: list[Identity] = Field(default_factory=list)

@@ -140,7 +140,13 @@ class Context:
         self.has_acted = True
         await asyncio.to_thread(self._provenance.before_command, exposed=caller.exposed)
         result = await self.services.sandboxes.run(
-            caller.space, script, seconds, approved=approval is not None, progress=caller.progress
+            caller.space,
+            script,
+            seconds,
+            approved=approval is not None,
+            exposed=caller.exposed,
+            progress=caller.progress,
+            may_connect=caller.may_connect,
         )
         if isinstance(result.ending, Cap):
             raise Problem(Text("config.lines", lines=list(result.notes)))

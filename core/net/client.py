@@ -116,7 +116,7 @@ class WebClient:
         raise Failed(url.host, cause)
 
     async def _exchange(self, url: URL, request: Request, cookies: aiohttp.CookieJar) -> Response:
-        checked = await self._check(url) if request.guarded else ()
+        checked = await self.check(url) if request.guarded else ()
         proxy, target, headers = self.proxy_for(url), url, {**_HEADERS, **request.headers}
         if proxy and checked:
             # A proxy that was given the name would look it up again, and might get another answer.
@@ -146,7 +146,7 @@ class WebClient:
                 str(url), reply.status, reply.headers, reply.content_type, reply.charset, body
             )
 
-    async def _check(self, url: URL) -> Sequence[Address]:
+    async def check(self, url: URL) -> Sequence[Address]:
         """Give the addresses to connect to; none for a host that the owner allows by name."""
         allowed, host = self._settings().fetch_allow, url.raw_host or ""
         if allows_host(allowed, url):

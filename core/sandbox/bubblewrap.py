@@ -12,9 +12,11 @@ from typing import Self
 from core.base import processes
 from core.base.texts import Problem, Text
 from core.config.home import Home
+from core.sandbox import syscall_filter
+from core.sandbox.network.listeners import Listeners
 from core.sandbox.packages import service_python
 from core.sandbox.process_tree import run_tree
-from core.sandbox.sandbox import WORKSPACE, Cap, Command, Policy, Python, Sandbox
+from core.sandbox.sandbox import WORKSPACE, Cap, Command, Network, Policy, Python, Sandbox
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc")
@@ -22,9 +24,8 @@ _NOT_PROGRAMS = ("/usr/src", "/usr/local/src", "/usr/local/etc")
 # Each mount costs every command a quarter of a millisecond, so single files are copied.
 _CONFIGURATION = "alternatives crypto-policies fonts"
 _COPIED = ("group", "hosts", "ld.so.cache", "passwd", "ssl/openssl.cnf")
-_FOR_NETWORK = (
-    "nsswitch.conf resolv.conf ssl/cert.pem ssl/certs"
-    " ca-certificates/extracted pki/ca-trust pki/tls/cert.pem pki/tls/certs"
+_CERTIFICATES = (
+    "ssl/cert.pem ssl/certs ca-certificates/extracted pki/ca-trust pki/tls/cert.pem pki/tls/certs"
 )
 _TRIAL_SECONDS = 60
 _VARIABLES = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": WORKSPACE, "LANG": "C.UTF-8"}
@@ -44,6 +45,7 @@ class Bubblewrap(Sandbox):
     def __init__(self, base: Sequence[str], system: Sequence[str], python: Python) -> None:
         self._base, self._system, self.python = base, system, python
         self._can_size_tmpfs = False
+        self._listeners = Listeners()
 
     @classmethod
     async def open(cls, home: Home) -> Self:
@@ -62,15 +64,26 @@ class Bubblewrap(Sandbox):
         return sandbox
 
     async def run(self, command: Command, policy: Policy) -> int | Cap:
-        argv = [*self._base, *(["--share-net", *_from_etc(_FOR_NETWORK)] if policy.network else [])]
+        argv = [*self._base, *([] if policy.network is Network.NONE else _from_etc(_CERTIFICATES))]
+        if policy.network is Network.RAW:
+            argv += ["--share-net", *_from_etc("nsswitch.conf resolv.conf")]
         for folder in ("/tmp", "/dev/shm"):
             size = ["--size", str(policy.memory_bytes // 2)] if self._can_size_tmpfs else []
             argv += [*size, "--tmpfs", folder]
         argv += [*self._system, "--bind", str(policy.workspace), WORKSPACE]
         for target, source in policy.read_only:
             argv += ["--ro-bind", str(source), target]
-        with contextlib.ExitStack() as opened:
-            files = []
+        async with contextlib.AsyncExitStack() as opened:
+            files, listen = [], None
+            if policy.network is Network.PROXY:
+                listening = self._listeners.listening(command.accept)
+                info, listen = await opened.enter_async_context(listening)
+                files.append(info)
+                argv += ["--info-fd", str(info)]
+            if policy.has_quota:
+                files.append(_pipe_with(syscall_filter.program()))
+                opened.callback(os.close, files[-1])
+                argv += ["--seccomp", str(files[-1])]
             for path in (f"/etc/{name}" for name in _COPIED):
                 with contextlib.suppress(FileNotFoundError, PermissionError):
                     files.append(os.open(path, os.O_RDONLY))
@@ -78,7 +91,10 @@ class Bubblewrap(Sandbox):
                     argv += ["--file", str(files[-1]), path]
             argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
             argv += ["bash", "-c", _READ.format(len(command.script))]
-            return await run_tree(argv, _VARIABLES, command, policy, files=files)
+            return await run_tree(argv, _VARIABLES, command, policy, files=files, prepare=listen)
+
+    async def close(self) -> None:
+        await self._listeners.close()
 
     async def _fault(self, *options: str) -> str:
         """Try an empty command with these options, and return why it failed, or ""."""
@@ -119,3 +135,11 @@ def _system_mounts(home: Home, interpreter: Path) -> list[str]:
 
 def _from_etc(names: str) -> list[str]:
     return [word for name in names.split() for word in ("--ro-bind-try", *[f"/etc/{name}"] * 2)]
+
+
+def _pipe_with(data: bytes) -> int:
+    """Make a file from which these few bytes can be read."""
+    readable, writable = os.pipe()
+    os.write(writable, data)
+    os.close(writable)
+    return readable

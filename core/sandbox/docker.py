@@ -13,28 +13,43 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils.socket import STDERR, frames_iter
 
 from core.base.processes import Capture
-from core.base.tasks import uninterrupted
+from core.base.tasks import Tasks, background, uninterrupted
 from core.base.texts import Problem, Text
 from core.config.home import Home
+from core.sandbox import docker_scripts as scripts
 from core.sandbox.docker_mounts import HostPaths, Mounts
-from core.sandbox.docker_scripts import CAPS_BY_EXIT_CODE, DESCRIBE_PYTHON, INIT, LAUNCH, NAME_CAP
-from core.sandbox.sandbox import BASH, SKILLS, WORKSPACE, Cap, Command, Policy, Python, Sandbox
+from core.sandbox.network.container_link import ContainerLink
+from core.sandbox.sandbox import (
+    BASH,
+    SKILLS,
+    WORKSPACE,
+    Cap,
+    Command,
+    Network,
+    Policy,
+    Python,
+    Sandbox,
+)
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 LABEL = "purrcat.sandbox"
 _IDLE_CONTAINERS = 8
-_LAUNCHER = ("bash", "-c", LAUNCH, "launch", *BASH)
+_LAUNCHER = ("bash", "-c", scripts.LAUNCH, "launch", *BASH)
+_MEASURE_SECONDS = 1
+_RELAY_SECONDS = 60
 _FAILURES = (DockerException, OSError)  # Those of `requests` are OSErrors.
 
 
@@ -43,6 +58,7 @@ class _Call:
     command: Command
     cancelled: threading.Event = field(default_factory=threading.Event)
     connection: socket.socket | None = None
+    container: str = ""
 
     def hang_up(self) -> None:
         self.cancelled.set()
@@ -68,6 +84,8 @@ class Docker(Sandbox):
         as_root = "name=rootless" in security and paths.shares is None
         self._user = "0:0" if as_root else f"{os.getuid()}:{os.getgid()}"
         self._idle: list[tuple[object, str]] = []  # What each was made for, and its name.
+        self._links: dict[str, ContainerLink] = {}  # Of the containers behind the proxy.
+        self._following = Tasks()
         self._lock = threading.Lock()
 
     @classmethod
@@ -101,9 +119,13 @@ class Docker(Sandbox):
 
     def examine_image(self) -> None:
         """Learn which Python the image has, which also shows that a command really runs."""
-        command, name = Command(DESCRIBE_PYTHON, Capture(4096), Capture(300)), self._new_name()
+        command, name = (
+            Command(scripts.DESCRIBE_PYTHON, Capture(4096), Capture(300)),
+            self._new_name(),
+        )
         try:
-            self._start(name, 2**28, 64, network=False, mounts={})
+            self._create(name, 2**28, 64, Network.NONE, {})
+            self._api.start(name)
             self._execute(self._new_exec(name), _Call(command))
             executable, version, machine, libc, release = json.loads(command.stdout.content())
         except (*_FAILURES, ValueError) as error:
@@ -119,32 +141,53 @@ class Docker(Sandbox):
 
     async def run(self, command: Command, policy: Policy) -> int | Cap:
         call = _Call(command)
-        # A thread of its own: long commands would use up the loop's few.
-        thread = ThreadPoolExecutor(1, "docker")
-        work = asyncio.get_running_loop().run_in_executor(thread, self._run, call, policy)
-        thread.shutdown(wait=False)
+        work = _in_own_thread(self._run, call, policy, asyncio.get_running_loop())
         try:
-            return await uninterrupted(work, on_cancel=call.hang_up)
+            async with background(
+                self._keep_measuring(call) if policy.has_quota else asyncio.sleep(0)
+            ):
+                return await uninterrupted(work, on_cancel=call.hang_up)
         except _FAILURES as error:
             raise Problem(Text("sandbox.docker_failed", cause=_cause(error))) from error
 
     async def close(self) -> None:
         idle, self._idle = self._idle, []
         await asyncio.gather(*(asyncio.to_thread(self._remove, name) for _, name in idle))
+        await self._following.close()
         self._api.close()
 
-    def _run(self, call: _Call, policy: Policy) -> int | Cap:
+    async def _keep_measuring(self, call: _Call) -> None:
+        """Ask the container what its command holds. Most commands end before the first time."""
+        usage = call.command.usage
+        while True:
+            await asyncio.sleep(_MEASURE_SECONDS)
+            probe = _Call(Command(b"", Capture(100), Capture(0)))
+            try:
+                await _in_own_thread(self._measure, call.container, probe)
+            finally:
+                probe.hang_up()
+            with contextlib.suppress(ValueError):  # It said nothing.
+                usage.memory, usage.deleted = map(int, probe.command.stdout.content().split())
+
+    def _measure(self, container: str, probe: _Call) -> None:
+        with contextlib.suppress(*_FAILURES):
+            self._execute(self._api.exec_create(container, list(scripts.MEASURE))["Id"], probe)
+
+    def _run(self, call: _Call, policy: Policy, loop: asyncio.AbstractEventLoop) -> int | Cap:
         # A folder that was deleted and made again is not the one that a container has mounted.
         folders = [policy.workspace, *(source for _, source in policy.read_only)]
         folders.append(policy.workspace / SKILLS.rpartition("/")[2])
         purpose = (policy, [folder.lstat().st_ino for folder in folders])
-        name, exec_id = self._reuse(purpose) or (self._new_name(), "")
+        argv = (*scripts.FILTERED, *_LAUNCHER) if policy.has_quota else _LAUNCHER
+        name, exec_id = self._reuse(purpose, argv) or (self._new_name(), "")
         spare = [name]
         try:
             if not exec_id:
-                mounts = self._mounts.of(policy)
-                self._start(name, policy.memory_bytes, policy.processes, policy.network, mounts)
-                exec_id = self._new_exec(name)
+                self._start(name, policy, loop)
+                exec_id = self._new_exec(name, argv)
+            call.container = name
+            if link := self._links.get(name):
+                link.accept = call.command.accept
             code = self._execute(exec_id, call)
             if code < 128:  # After a signal, the container may not have been swept.
                 with self._lock:
@@ -158,9 +201,11 @@ class Docker(Sandbox):
                 self._remove(container)
 
     def _cap_reached(self, container: str) -> Cap | None:
-        call = _Call(Command(NAME_CAP, Capture(), Capture()))
+        call = _Call(Command(scripts.NAME_CAP, Capture(), Capture()))
         try:
-            return CAPS_BY_EXIT_CODE.get(self._execute(self._new_exec(container, BASH), call))
+            return scripts.CAPS_BY_EXIT_CODE.get(
+                self._execute(self._new_exec(container, BASH), call)
+            )
         except _FAILURES:  # The container has ended too.
             return None
 
@@ -170,28 +215,45 @@ class Docker(Sandbox):
         except NotFound:  # The engine runs beside the bot, inside another engine's container.
             return None
 
-    def _reuse(self, purpose: object) -> tuple[str, str] | None:
+    def _reuse(self, purpose: object, argv: Sequence[str]) -> tuple[str, str] | None:
         """Take an idle container that was made for the same, and return its name and a new exec."""
         with self._lock:
             found = next((each for each in reversed(self._idle) if each[0] == purpose), None)
             if not found:
                 return None
             self._idle.remove(found)
-        try:
-            return found[1], self._new_exec(found[1])
-        except APIError:  # Someone stopped it, or the engine restarted.
-            self._remove(found[1])
-            return None
+        name, link = found[1], self._links.get(found[1])
+        with contextlib.suppress(APIError):  # Someone stopped it, or the engine restarted.
+            if not (link and link.is_broken):
+                return name, self._new_exec(name, argv)
+        self._remove(name)
+        return None
 
     def _new_name(self) -> str:
         return f"purrcat-{self._label}-{uuid.uuid4().hex[:12]}"
 
-    def _start(
-        self, name: str, memory: int, processes: int, network: bool, mounts: dict[str, list[Any]]
+    def _start(self, name: str, policy: Policy, loop: asyncio.AbstractEventLoop) -> None:
+        """Start a container. Behind the proxy, wait until its relay listens."""
+        mounts = self._mounts.of(policy)
+        self._create(name, policy.memory_bytes, policy.processes, policy.network, mounts)
+        if policy.network is not Network.PROXY:
+            self._api.start(name)
+            return
+        streams = {"stdin": 1, "stdout": 1, "stream": 1}
+        link = self._links[name] = ContainerLink(self._api.attach_socket(name, streams))
+        loop.call_soon_threadsafe(lambda: self._following.start(link.follow()))
+        self._api.start(name)
+        if not link.ready.wait(_RELAY_SECONDS) or link.is_broken:
+            raise Problem(Text("sandbox.no_proxy", cause=Text("sandbox.no_relay")))
+
+    def _create(
+        self, name: str, memory: int, processes: int, network: Network, mounts: dict[str, list[Any]]
     ) -> None:
+        relays = network is Network.PROXY
         config = {
             "Image": self._image,
-            "Entrypoint": ["python3", "-I", "-c", INIT],
+            "Entrypoint": scripts.RELAY if relays else scripts.INIT,
+            **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout"), relays),
             "User": self._user,
             "Labels": {LABEL: self._label},
             # Bytecode for the image's Python cannot be made beforehand, nor beside the packages.
@@ -200,7 +262,8 @@ class Docker(Sandbox):
                 **mounts,
                 "ReadonlyRootfs": True,
                 "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={memory // 2}"},
-                "NetworkMode": "default" if network else "none",
+                "NetworkMode": "default" if network is Network.RAW else "none",
+                "LogConfig": {"Type": "none"},  # Or the engine would keep all that the relay sends.
                 "CapDrop": ["ALL"],
                 "SecurityOpt": ["no-new-privileges"],
                 "Memory": memory,
@@ -210,7 +273,6 @@ class Docker(Sandbox):
             },
         }
         self._api.create_container_from_config(config, name)  # type: ignore[no-untyped-call]
-        self._api.start(name)
 
     def _new_exec(self, container: str, argv: Sequence[str] = _LAUNCHER) -> str:
         return str(self._api.exec_create(container, list(argv), stdin=True)["Id"])
@@ -222,7 +284,8 @@ class Docker(Sandbox):
         call.connection = connection = getattr(stream, "_sock", stream)
         with contextlib.closing(connection), contextlib.closing(stream):
             if not call.cancelled.is_set():
-                connection.sendall(command.script + b"\0")
+                if command.script:
+                    connection.sendall(command.script + b"\0")
                 for channel, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
                     (command.stderr if channel == STDERR else command.stdout).write(data)
         # The engine records the exit code a moment after it ends the stream.
@@ -235,11 +298,20 @@ class Docker(Sandbox):
         raise DockerException("the connection ended before the command did")
 
     def _remove(self, container: str) -> None:
+        self._links.pop(container, None)
         try:
             with contextlib.suppress(NotFound):
                 self._api.remove_container(container, v=True, force=True)
         except _FAILURES as error:
             log.warning("Could not remove the container %s: %s", container, _cause(error))
+
+
+def _in_own_thread(work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+    """Start blocking work in a new thread: long commands would use up the loop's few."""
+    thread = ThreadPoolExecutor(1, "docker")
+    result = asyncio.get_running_loop().run_in_executor(thread, work, *arguments)
+    thread.shutdown(wait=False)
+    return result
 
 
 def _cause(error: BaseException) -> str:

@@ -1,7 +1,9 @@
 """The seam between a command and the place where it runs."""
 
+import socket
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from core.base.processes import Capture
 WORKSPACE = "/agent_vm"
 SKILLS = "/agent_vm/skills"
 PACKAGES = "/opt/purrcat"
+PROXY_PORT = 61080  # On the sandbox's own loopback, above the ports that the system hands out.
 
 # A script travels on standard input, ended by a NUL, since an argument holds only 128 KB.
 BASH = (
@@ -33,6 +36,15 @@ class Cap(Enum):
     MEMORY = auto()
     PROCESSES = auto()
     DISK = auto()
+    CHAT_MEMORY = auto()
+    MEMORY_RESERVE = auto()
+    DISK_RESERVE = auto()
+
+
+class Network(Enum):
+    NONE = auto()
+    PROXY = auto()  # None, but for `PROXY_PORT`.
+    RAW = auto()
 
 
 @dataclass(frozen=True)
@@ -50,9 +62,18 @@ class Policy:
 
     workspace: Path
     read_only: tuple[tuple[str, Path], ...]  # Where the command sees each folder; parents first.
-    network: bool
+    network: Network
     memory_bytes: int
     processes: int
+    has_quota: bool = False  # Its `Usage` is needed, so it must not get round being measured.
+
+
+@dataclass
+class Usage:
+    """What a command holds now, as far as its sandbox has measured."""
+
+    memory: int = 0
+    deleted: int = 0  # On the disk, in files that are deleted but open.
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,8 @@ class Command:
     script: bytes  # Bash.
     stdout: Capture
     stderr: Capture
+    accept: Callable[[socket.socket], None] = socket.socket.close  # Takes what comes to the proxy.
+    usage: Usage = field(default_factory=Usage)
 
 
 class Sandbox(ABC):

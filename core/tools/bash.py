@@ -40,6 +40,8 @@ class Bash:
 
     def __init__(self, sandboxes: Sandboxes, home: Home) -> None:
         self._sandboxes, self._home, self._shells = sandboxes, home, Shells(home)
+        # By session: a command that gave up before the person said yes, and to which hosts.
+        self._allowed_late: dict[str, tuple[str, frozenset[str]]] = {}
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
@@ -60,16 +62,27 @@ class Bash:
         shell = await asyncio.to_thread(self._shells.load, session)
         provenance = Provenance(self._home, caller.space)
         outside = await asyncio.to_thread(provenance.before_command, exposed=caller.exposed)
+        earlier, allowed = self._allowed_late.pop(session, ("", frozenset()))
+
+        async def may_connect(host: str) -> None:
+            if earlier != call.command or host not in allowed:
+                await caller.may_connect(host)
+
         try:
             result = await self._sandboxes.run(
                 caller.space,
                 shell.script(call.command),
                 call.timeout,
                 approved=approved,
+                exposed=caller.exposed,
                 progress=caller.progress,
+                may_connect=may_connect,
             )
         except Problem as problem:
             raise ToolError(str(problem.text)) from problem
+        if result.allowed_late:
+            kept = allowed if earlier == call.command else frozenset()
+            self._allowed_late[session] = call.command, result.allowed_late | kept
         left, said = shell.after(result.stderr)
         if left != shell:
             try:
@@ -85,5 +98,5 @@ class Bash:
         return Output(
             "\n".join(filter(None, parts)) or "(no output)",
             failed=result.ending != 0,
-            outside=outside,
+            outside=outside or result.outside,
         )

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+import shutil
 import stat
 from collections.abc import Callable
 from pathlib import PurePosixPath
@@ -18,6 +19,7 @@ from core.workspace.private import PrivatePaths
 
 _MOST_ENTRIES = 200_000
 _SPOOLED_BYTES = 2**20
+_BLOCK = 4096
 # Control characters, halves of characters, and the marks that make a name read backwards.
 _UNFIT = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 
@@ -79,17 +81,27 @@ class Workspace:
                     if stat.S_ISDIR(found.st_mode):
                         ahead.append((path / name, depth + 1))
                     elif stat.S_ISREG(found.st_mode):
-                        total += found.st_size
+                        total += max(found.st_size, found.st_blocks * 512 - _BLOCK)  # Or reserved.
             except PermissionError:
                 return max(total, over)
             except OSError:  # A command has just removed or replaced it.
                 continue
         return total
 
+    def spare_disk(self) -> int:
+        """Count what its disk has free beyond the reserve for the owner and the database."""
+        root = self._home.workspace(self._space)
+        nearest = next(path for path in (root, *root.parents) if path.exists())
+        return shutil.disk_usage(nearest).free - self._settings().limits.disk_reserve_bytes
+
     def require_room(self, growth: int) -> None:
         quota = self._settings().allowance(self._space).workspace_bytes
-        if growth > 0 and quota is not None and self.usage() + growth > quota:
+        if growth <= 0 or quota is None:
+            return
+        if self.usage() + growth > quota:
             raise ToolError(Text("files.no_room", growth=growth, quota=quota))
+        if growth > self.spare_disk():
+            raise ToolError(Text("files.disk_reserve"))
 
     def _store(self, place: Place, data: bytes) -> bool:
         with disk.explained(place.shown):

@@ -140,6 +140,8 @@ PROOFS = {
     "alarm_gap_seconds": "test_only_the_owner_may_fire_within_the_gap",
     "approval_seconds": "test_unanswered_it_is_denied",
     "command_seconds": "test_the_settings_cap_the_timeout",
+    "command_concurrency": "test_a_speaker_has_a_share_of_the_commands_and_the_owner_a_reserve",
+    "disk_reserve_bytes": "test_the_disk_keeps_a_reserve_however_many_chats_there_are",
     "sandbox_memory_bytes": "test_a_command_past_the_memory_cap_is_stopped_and_told_so",
     "sandbox_processes": "test_a_command_past_the_process_cap_is_stopped_and_told_so",
     "fetch_seconds": "test_costly_page_is_given_up_and_leaves_no_process",

@@ -100,7 +100,7 @@ async def test_a_graph_is_found_where_people_put_it(bot, file, words):
 
 
 async def test_a_long_wait_for_the_sandbox_is_told_at_once(bot, monkeypatch):
-    async def installing(self, space, script, timeout, *, approved, progress):
+    async def installing(self, space, script, timeout, *, progress, **options):
         progress(Text("sandbox.preparing"))
         await asyncio.Event().wait()
 

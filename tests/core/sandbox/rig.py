@@ -1,9 +1,11 @@
 """A Bash tool on real sandboxes, for tests."""
 
 import asyncio
+import io
 import os
 import shutil
 import tempfile
+import zipfile
 from pathlib import Path
 
 import psutil
@@ -51,9 +53,9 @@ class Rig:
     def limit(self, **limits):
         self.set(limits=Limits(**limits))
 
-    def caller(self, space=OWNER_SPACE, session="one", role=None):
+    def caller(self, space=OWNER_SPACE, session="one", role=None, **more):
         role = role or highest_role(space)
-        return Caller(role, main_conversation(space), session, progress=self.told.append)
+        return Caller(role, main_conversation(space), session, progress=self.told.append, **more)
 
     async def run(self, command, timeout=None, **caller):
         arguments = {"command": command, "timeout": timeout}
@@ -77,3 +79,23 @@ async def until(condition):
     async with asyncio.timeout(120):
         while not condition():
             await asyncio.sleep(0.03)
+
+
+def wheel(requires=""):
+    """The bytes of `purr-1-py3-none-any.whl`, whose module prints "purring"."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("purr.py", "print('purring')")
+        about = "Metadata-Version: 2.1\nName: purr\nVersion: 1\n"
+        archive.writestr(
+            "purr-1.dist-info/METADATA", about + (requires and f"Requires-Dist: {requires}\n")
+        )
+        archive.writestr("purr-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("purr-1.dist-info/RECORD", "")
+    return content.getvalue()
+
+
+def serve_index(site):
+    """Have a site be a package index with that wheel, and return the index's address."""
+    site.serve("/purr-1-py3-none-any.whl", wheel(), "application/octet-stream")
+    site.serve("/simple/purr/", '<a href="/purr-1-py3-none-any.whl">purr-1-py3-none-any.whl</a>')
+    return f"{site.url}/simple"

@@ -29,6 +29,7 @@ async def test_neither_a_home_nor_other_files_beside_the_interpreter_are_seen(
     monkeypatch.setattr(sys, "base_prefix", str(prefix))
     rig = Rig(Home(prefix / "lib/bot"), kind)
     assert await rig.says(f"find {prefix} -type f") == f"{prefix}/lib/library"
+    await rig.sandboxes.close()
 
 
 async def test_the_machine_passwords_and_keys_are_not_mounted(rig):

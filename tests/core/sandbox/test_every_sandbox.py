@@ -4,14 +4,13 @@ import asyncio
 import os
 import sys
 import uuid
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from core.base.rights import OWNER_SPACE
 from core.config.settings import MB
-from tests.core.sandbox.rig import GROUP, REAL_DOCKER, running, until
+from tests.core.sandbox.rig import GROUP, REAL_DOCKER, running, until, wheel
 
 pytestmark = pytest.mark.parametrize(
     "kind", ["bubblewrap", "docker", "host", REAL_DOCKER], indirect=True
@@ -201,12 +200,7 @@ async def test_a_member_charts_a_spreadsheet_with_no_chinese_glyph_missing(rig):
 async def test_what_pip_installs_lasts_in_that_space_alone(rig):
     await rig.with_packages()
     rig.workspace.mkdir()
-    with zipfile.ZipFile(rig.workspace / "purr-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("purr.py", "print('purring')")
-        about = "Metadata-Version: 2.1\nName: purr\nVersion: 1\nRequires-Dist: pandas\n"
-        wheel.writestr("purr-1.dist-info/METADATA", about)
-        wheel.writestr("purr-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("purr-1.dist-info/RECORD", "")
+    (rig.workspace / "purr-1-py3-none-any.whl").write_bytes(wheel(requires="pandas"))
     await rig.says("pip install --no-index purr-1-py3-none-any.whl")
     assert await rig.says("python3 -m purr", session="later") == "purring"
     assert "No module named purr" in (await rig.run("python3 -m purr", space=GROUP)).text

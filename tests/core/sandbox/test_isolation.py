@@ -6,7 +6,6 @@ import socket
 import docker
 import pytest
 
-from core.base.rights import OWNER_SPACE
 from tests.core.sandbox.rig import GROUP, REAL_DOCKER
 
 pytestmark = pytest.mark.parametrize("kind", ["bubblewrap", "docker", REAL_DOCKER], indirect=True)
@@ -60,7 +59,7 @@ async def test_a_linked_skill_is_seen_unless_its_link_passes_through_a_workspace
     assert (await rig.run("touch linked/new")).failed
 
 
-async def test_network_follows_the_setting(rig, request):
+async def test_raw_network_is_the_owners_by_a_setting_and_never_an_exposed_turns(rig, request):
     if request.node.get_closest_marker("real_docker"):
         with contextlib.closing(docker.from_env()) as client:
             if not client.networks.list(names=["bridge"]):
@@ -68,9 +67,10 @@ async def test_network_follows_the_setting(rig, request):
     with socket.create_server(("127.0.0.1", 0)) as server:
         # A real container has a loopback of its own, so there its interface is the sign.
         probe = f": 2>&- </dev/tcp/127.0.0.1/{server.getsockname()[1]} || grep eth0 /proc/net/dev"
-        reached = {}
-        for setting in ("owner", "all", "none"):
-            rig.set(sandbox_network=setting)
-            outputs = [await rig.run(probe, space=space) for space in (OWNER_SPACE, GROUP)]
-            reached[setting] = [not output.failed for output in outputs]
-    assert reached == {"owner": [True, False], "all": [True, True], "none": [False, False]}
+        assert (await rig.run(probe)).failed
+        rig.set(sandbox_raw_network=True, sandbox_network="all")
+        callers = [{}, {"exposed": True}, {"space": GROUP}]
+        assert [(await rig.run(probe, **each)).failed for each in callers] == [False, True, True]
+        assert (await rig.run(": curl")).outside
+        rig.set(sandbox_network="none")
+        assert (await rig.run(probe)).failed

@@ -7,7 +7,7 @@ import pytest
 
 from core.config.home import Home
 from core.sandbox.docker_mounts import HostPaths, Mounts, Share
-from core.sandbox.sandbox import Policy
+from core.sandbox.sandbox import Network, Policy
 from tests.core.sandbox.rig import GROUP, Rig
 
 pytestmark = pytest.mark.parametrize("kind", ["docker"], indirect=True)
@@ -66,7 +66,7 @@ async def test_a_folder_with_another_mounted_in_it_keeps_its_label(
 def test_a_volume_within_a_containers_home_keeps_its_label(kind, home, tmp_path):
     volume, papers = tmp_path / "volume", tmp_path / "papers"
     shares = Share(home.root, volume), Share(home.root / "agent_vm/papers", papers)
-    policy = Policy(home.root / "agent_vm", (), False, 1, 1)
+    policy = Policy(home.root / "agent_vm", (), Network.NONE, 1, 1)
     given = Mounts(home, HostPaths(shares), selinux=True).of(policy)
     assert given["Binds"] == [f"{volume}/agent_vm:/agent_vm:rw,z"]
     assert [mount["Source"] for mount in given["Mounts"]] == [str(papers)]

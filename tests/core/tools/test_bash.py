@@ -73,7 +73,9 @@ async def test_known_secrets_are_masked(rig):
 )
 async def test_the_folder_is_kept_however_a_command_ends_and_across_a_restart(rig, ending):
     assert "__" not in (await rig.run(f"mkdir a; cd a; {ending}")).text
-    assert await Rig(rig.home, "bubblewrap").says("pwd; cd") == "/agent_vm/a"
+    later = Rig(rig.home, "bubblewrap")
+    assert await later.says("pwd; cd") == "/agent_vm/a"
+    await later.sandboxes.close()
 
 
 @pytest.mark.parametrize(

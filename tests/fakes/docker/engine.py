@@ -3,6 +3,8 @@
 As in the real one, what a command leaves running stays until its container is removed, a client
 that hangs up only closes the command's input, and a container gets what it asks for and no more.
 At a cap only one process dies, and only the counters of a version 2 control group say why.
+A container's commands share the network of its process 1, which runs only if it has an input, and
+one that has no input sees the processes of the one that it starts beside.
 """
 
 import contextlib
@@ -29,7 +31,7 @@ import psutil
 
 _HOST_CONFIG = {
     *("Mounts", "ReadonlyRootfs", "Tmpfs", "NetworkMode", "CapDrop", "SecurityOpt"),
-    *("Binds", "Memory", "MemorySwap", "PidsLimit", "CgroupnsMode"),
+    *("Binds", "Memory", "MemorySwap", "PidsLimit", "CgroupnsMode", "LogConfig"),
 }
 
 
@@ -44,6 +46,8 @@ class Container:
     mounts: list
     running: bool = False
     namespaces: list = field(default_factory=list)
+    first: psutil.Process | None = None  # Process 1.
+    started: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self):
         for name in ("tmp", "cgroup"):
@@ -52,8 +56,8 @@ class Container:
         self.count("pids.events", "max 0")
 
     def count(self, name, lines):
-        (self.folder / name).write_text(f"{lines}\n")
-        (self.folder / name).replace(self.folder / "cgroup" / name)
+        (draft := self.folder / uuid.uuid4().hex).write_text(f"{lines}\n")
+        draft.replace(self.folder / "cgroup" / name)
 
     def processes(self):
         found = []
@@ -64,7 +68,7 @@ class Container:
 
     def kill(self):
         processes = self.processes()
-        for init in list(self.namespaces):
+        for init in filter(None, [*self.namespaces, self.first]):
             with contextlib.suppress(psutil.Error):
                 init.kill()
         for process in processes:
@@ -78,21 +82,53 @@ class Container:
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 sizes[process] = process.memory_full_info().pss
+        files = 0
+        with contextlib.suppress(OSError):
+            files = sum(path.lstat().st_size for path in (self.folder / "tmp").iterdir())
+        self.count("memory.stat", f"anon {sum(sizes.values())}\nfile {files}\nshmem {files}")
         end = psutil.Process.kill
         victims = sorted(sizes, key=lambda process: process.pid)[limits["PidsLimit"] :]
         if victims:
             self.count("pids.events", "max 1")
             end = psutil.Process.suspend  # The kernel refuses a fork, and Bash waits to try again.
-        elif sum(sizes.values()) > limits["Memory"]:
+        elif sizes and sum(sizes.values()) + files > limits["Memory"]:
             self.count("memory.events", "low 0\nhigh 0\nmax 9\noom 1\noom_kill 1\noom_group_kill 0")
             victims = [max(sizes, key=sizes.get)]
         for process in victims:
             with contextlib.suppress(psutil.Error):
                 end(process)
 
+    def start(self, command, stdin, *, is_first=False):
+        """Start a process in the container."""
+        streams = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {"env": {}, "cwd": "/", "start_new_session": True, **streams}
+        if stdin == subprocess.DEVNULL and (beside := next(iter(self.processes()[1:]), None)):
+            argv = [*_entering(beside, "--mount", "--pid"), "/usr/bin/env", *self.variables()]
+            return subprocess.Popen([*argv, *command], **options)
+        read, write = os.pipe()
+        argv = [*self.argv(), "--info-fd", str(write)]
+        if self.first:
+            argv = [*_entering(self.first, "--net"), *argv, "--share-net"]
+        process = subprocess.Popen([*argv, *command], pass_fds=[write], **options)
+        os.close(write)
+        with os.fdopen(read) as info, contextlib.suppress(psutil.Error, ValueError):
+            init = psutil.Process(json.load(info)["child-pid"])
+            if is_first:
+                self.first = init
+            else:
+                self.namespaces.append(init)
+        if not self.running:
+            self.kill()
+        return process
+
+    def variables(self):
+        prefix = os.path.realpath(sys.base_prefix)
+        return f"PATH={prefix}/bin:/usr/bin:/bin", *self.config.get("Env", [])
+
     def argv(self):
         host, prefix = self.config["HostConfig"], os.path.realpath(sys.base_prefix)
         argv = [shutil.which("bwrap"), "--unshare-all", "--proc", "/proc", "--dev", "/dev"]
+        argv += ["--unshare-user", "--uid", "0", "--gid", "0"]  # So that all can be entered.
         argv += [] if host.get("NetworkMode") == "none" else ["--share-net"]
         argv += ["--cap-drop", "ALL"] if "ALL" in host.get("CapDrop", []) else []
         argv += ["--bind", self.folder / "tmp", "/tmp"] if "/tmp" in host.get("Tmpfs", {}) else []
@@ -104,9 +140,45 @@ class Container:
             kind = "--ro-bind" if mount.get("ReadOnly") else "--bind"
             argv += [kind, mount["Source"], mount["Target"]]
         argv += ["--remount-ro", "/"] if host.get("ReadonlyRootfs") else []
-        for variable in (f"PATH={prefix}/bin:/usr/bin:/bin", *self.config.get("Env", [])):
+        for variable in self.variables():
             argv += ["--setenv", *variable.split("=", 1)]
         return argv
+
+
+def _entering(process, *namespaces):
+    return [
+        shutil.which("nsenter"),
+        f"-t{process.pid}",
+        "--user",
+        "--preserve-credentials",
+        *namespaces,
+    ]
+
+
+def _carry(process, connection, channels):
+    """Join a process to a client, and return the threads that send its output."""
+    sending = threading.Lock()
+
+    def receive():
+        if not process.stdin:
+            return
+        with contextlib.suppress(OSError), process.stdin:
+            while data := connection.recv(65536):
+                process.stdin.write(data)
+                process.stdin.flush()
+
+    def send(channel, pipe):
+        with pipe:
+            while data := pipe.read1(65536):
+                with sending, contextlib.suppress(OSError):
+                    if channel in channels:
+                        connection.sendall(struct.pack(">BxxxL", channel, len(data)) + data)
+
+    pipes = [(1, process.stdout), (2, process.stderr)]
+    senders = [threading.Thread(target=send, args=pipe, daemon=True) for pipe in pipes]
+    for thread in (*senders, threading.Thread(target=receive, daemon=True)):
+        thread.start()
+    return senders
 
 
 class DockerEngine:
@@ -162,6 +234,7 @@ class DockerEngine:
                 return 201, {"Id": self._create(query["name"], body)}
             case "POST", ["containers", name, "start"]:
                 self._container(name).running = True
+                self._container(name).started.set()
                 return 204, None
             case "GET", ["containers", name, "json"] if name in self.neighbours:
                 return 200, {"Id": name, "Mounts": self.neighbours[name]}
@@ -185,42 +258,26 @@ class DockerEngine:
                 return 200, {"Running": code is None, "ExitCode": code}
         raise Refusal(404, "page not found")
 
+    def attach_to_container(self, name, query, connection):
+        container = self._container(name)
+        if not (container.config.get("OpenStdin") and container.started.wait(60)):
+            return
+        stdin = subprocess.PIPE if query.get("stdin") == query.get("stream") == "1" else None
+        process = container.start(container.config["Entrypoint"], stdin, is_first=True)
+        channels = [n for n, stream in ((1, "stdout"), (2, "stderr")) if query.get(stream) == "1"]
+        for thread in _carry(process, connection, channels):
+            thread.join()
+        process.wait()
+        container.running = False
+        with contextlib.suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
     def attach(self, key, connection):
         call = self.execs[key]
-        container, sending = call["container"], threading.Lock()
-        read, write = os.pipe()
-        process = subprocess.Popen(
-            [*container.argv(), "--info-fd", str(write), *call["Cmd"]],
-            stdin=subprocess.PIPE if call["AttachStdin"] else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={},
-            cwd="/",
-            pass_fds=[write],
-            start_new_session=True,
-        )
-        os.close(write)
-        with os.fdopen(read) as info, contextlib.suppress(psutil.Error):
-            container.namespaces.append(psutil.Process(json.load(info)["child-pid"]))
-        if not container.running:
-            container.kill()
-
-        def receive():
-            with contextlib.suppress(OSError), process.stdin:
-                while data := connection.recv(65536):
-                    process.stdin.write(data)
-                    process.stdin.flush()
-
-        def send(channel, pipe):
-            with pipe:
-                while data := pipe.read1(65536):
-                    with sending, contextlib.suppress(OSError):
-                        connection.sendall(struct.pack(">BxxxL", channel, len(data)) + data)
-
-        pipes = [(1, process.stdout), (2, process.stderr)]
-        senders = [threading.Thread(target=send, args=pipe, daemon=True) for pipe in pipes]
-        for thread in (*senders, threading.Thread(target=receive, daemon=True)):
-            thread.start()
+        container = call["container"]
+        stdin = subprocess.PIPE if call["AttachStdin"] else subprocess.DEVNULL
+        process = container.start(call["Cmd"], stdin)
+        senders = _carry(process, connection, (1, 2))
         while process.poll() is None:
             container.enforce_limits()
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -277,16 +334,19 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         path = re.sub(r"^/(v1\.\d+/)?", "", unquote(url.path))
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-        if start := re.fullmatch(r"exec/(\w+)/start", path):
+        query = dict(parse_qsl(url.query))
+        if start := re.fullmatch(r"exec/(\w+)/start|containers/([\w.-]+)/attach", path):
             self.close_connection = True
             self.wfile.write(
                 b"HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n"
                 b"Content-Type: application/vnd.docker.multiplexed-stream\r\n\r\n"
             )
-            self.server.engine.attach(start[1], self.connection)
+            if start[1]:
+                self.server.engine.attach(start[1], self.connection)
+            else:
+                self.server.engine.attach_to_container(start[2], query, self.connection)
             return
         try:
-            query = dict(parse_qsl(url.query))
             status, answer = self.server.engine.answer(self.command, path, query, body)
         except Refusal as refusal:
             status, answer = refusal.args[0], {"message": refusal.args[1]}
