@@ -113,6 +113,7 @@ async def test_a_home_may_have_any_name(tmp_path, kind):
     await rig.with_packages()
     assert await rig.says("python -c 'import openpyxl' && touch note") == "(no output)"
     assert (rig.workspace / "note").exists()
+    await rig.sandboxes.close()
 
 
 async def test_the_folder_is_told_whenever_it_is_not_the_workspace(rig):
