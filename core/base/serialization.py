@@ -18,7 +18,7 @@ _adapter = functools.cache(TypeAdapter)
 @functools.cache
 def _writer(kind: Any) -> Callable[[Any], dict[str, Any]]:
     if issubclass(kind, Conversation):
-        return kind.stored
+        return Conversation.stored
     names = [field.name for field in dataclasses.fields(kind)]
     if len(names) < 2:  # `attrgetter` gives a tuple only for several.
         return lambda value: {name: getattr(value, name) for name in names}
