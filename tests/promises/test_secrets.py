@@ -111,11 +111,13 @@ async def assert_nothing_shown(bot):
     for folder in ("state", "agent_vm", "workspaces", "memory"):
         for path in filter(lambda path: path.is_file(), (bot.home.root / folder).rglob("*")):
             seen[str(path.relative_to(bot.home.root))] = path.read_bytes()
-    # A run goes on after a restart, so its graph and its nodes' values are stored whole.
-    seen["state/purrcat.db"] = seen["state/purrcat.db"].replace(PLANTED["graph"].encode(), b"")
+    # Runs, and a graph's last good version, get its env from private files after a restart.
+    for place in seen:
+        if place.startswith(("state/run-secrets.json", "state/graphs/")):
+            assert (bot.home.root / place).stat().st_mode & 0o077 == 0
+            seen[place] = seen[place].replace(PLANTED["graph"].encode(), b"")
     for (table,) in bot.rows("SELECT name FROM sqlite_master WHERE type = 'table'"):
-        if table not in ("run_graphs", "run_nodes", "run_values"):
-            seen[f"the table {table}"] = str(bot.rows(f"SELECT * FROM {table}")).encode()
+        seen[f"the table {table}"] = str(bot.rows(f"SELECT * FROM {table}")).encode()
     shown = [
         (name, place, content[max(at - 100, 0) : at + 50])
         for place, content in seen.items()

@@ -1,5 +1,7 @@
 """Joins and branches: what fails when it runs, and what checking warns of beforehand."""
 
+import re
+
 import pytest
 
 from bot.bundled import GRAPHS
@@ -67,10 +69,13 @@ async def test_any_setting_that_a_built_in_node_lacks_is_named(rig):
     assert 'no setting "approver"' in warning and "answered_by" in warning
 
 
-async def test_the_bundled_graphs_draw_no_warning(rig):
-    files = graph_files(GRAPHS)
-    plans = [await rig.graphs.check(name, path.read_text()) for name, path in files]
-    assert len(plans) == 4 and [str(each) for plan in plans for each in plan.warnings] == []
+async def test_the_bundled_graphs_and_the_docs_examples_draw_no_warning(rig):
+    sources = [path.read_text() for _, path in graph_files(GRAPHS)]
+    for page in (GRAPHS.parent / "docs").glob("*.md"):
+        blocks = re.findall(r"(?s)```json\n(.*?)```", page.read_text())
+        sources += (block for block in blocks if '"edges"' in block)
+    plans = [await rig.graphs.check("example", source) for source in sources]
+    assert len(plans) > 4 and [str(each) for plan in plans for each in plan.warnings] == []
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from bot.service.home_lock import HomeLock
 from tests.fakes.bot import PURRCAT, eventually
 from tests.fakes.models.provider import Fail, Say, Stall
 from tests.fakes.terminal import terminal
-from tests.fakes.workflows import parsing
+from tests.fakes.workflows import parsing, working
 
 
 @pytest.fixture
@@ -240,3 +240,14 @@ async def test_a_run_is_waited_for_until_it_asks_or_ends(new_process):
     assert out.index(": done") < out.index("**Runs**")
     assert status == 1 and ": failed" in errors
     assert new_process.rows("SELECT * FROM outbox") == []
+
+
+async def test_ctrl_c_stops_waiting_for_a_run_and_leaves_it_going(process, provider, asking):
+    process.write("graphs/slow.json", working())
+    provider.script(Stall())
+    waiting = await asking("/run slow")
+    assert b"running" in await waiting.stdout.readline()
+    await eventually(lambda: provider.requests)
+    waiting.send_signal(signal.SIGINT)
+    assert (await result(waiting))[0] == 130
+    assert process.rows("SELECT state FROM runs") == [("RUNNING",)]
