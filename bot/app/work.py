@@ -6,6 +6,7 @@ from bot.app.abilities import Abilities
 from bot.app.messaging import Messaging
 from bot.app.storage import Storage
 from bot.automation.alarms.firing import AlarmFiring
+from bot.automation.alarms.late_rings import LateRings
 from bot.automation.alarms.timetable import Source, Timetable
 from bot.automation.alarms.triggers import Triggers
 from bot.automation.feeds.news import News
@@ -127,7 +128,8 @@ class Work:
 
         # What starts work when nobody asks.
         report = storage.faults.report
-        self.firing = AlarmFiring(settings, report, alarms, destinations, self.news, runs)
+        late = LateRings(db, key_values, alarms)
+        self.firing = AlarmFiring(settings, report, alarms, destinations, self.news, runs, late)
         self.heartbeat = Heartbeat(home, pulse, engine, self.agent, rounds)
         triggers = Triggers(settings, sessions, paradigms, destinations, self.firing)
         sources: dict[str, Source] = {

@@ -113,6 +113,22 @@ class Alarms:
 
         await self._file.edit(apply)
 
+    async def revive(self, entries: Collection[Fields]) -> None:
+        """Undo `retire` for these one-offs, which rang before their time."""
+
+        def apply(data: Any) -> None:
+            alarms, _ = usable(Document(self._file.name, "", data))
+            places = {alarm.id: place for place, alarm in alarms.items()}
+            for entry in entries:
+                place = places.get(entry["id"])
+                if place is None and entry.get("maker"):
+                    data.append(dict(entry))
+                elif place is not None and alarms[place].rung:
+                    data[place] = fold_keys(data[place], Alarm.known_keys()) | {"active": True}
+                    del data[place]["rung"]
+
+        await self._file.edit(apply)
+
     async def update(
         self, role: Role, conversation: Conversation, name: str, fields: Fields
     ) -> Alarm:

@@ -8,6 +8,7 @@ import pytest
 from tests.fakes.bot import PURRCAT, eventually, is_alive
 from tests.fakes.models.prefixes import breaks
 from tests.fakes.models.provider import Fail, Say, echo
+from tests.fakes.workflows import working
 
 
 @pytest.mark.parametrize("chats", [20, 1])
@@ -142,6 +143,10 @@ async def test_ask_does_not_wait_out_an_outage_and_its_message_is_answered_later
     provider.default = lambda request: Fail(503, headers={"Retry-After": "0.01"})
     status, printed, errors = await process.command("ask", "plums?")
     assert (status, printed) == (1, "") and "keep trying for up to 6 h" in errors
+    process.write("graphs/work.json", working())
+    status, _, errors = await process.command("ask", "/run work")
+    assert status == 1 and "keep trying" in errors
     provider.default = echo
     process.write("model.json", provider.model_json(timeout=99))
     await process.chat.gets("plums?")
+    await eventually(lambda: process.rows("SELECT state FROM runs") == [("COMPLETED",)])

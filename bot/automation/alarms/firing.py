@@ -1,5 +1,6 @@
 """Carries out the entries of `cron.json` when they are due."""
 
+import contextlib
 import functools
 import logging
 import time
@@ -7,6 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from bot.automation.alarms.late_rings import LateRings
 from bot.automation.alarms.timetable import Due, Slot
 from bot.automation.destinations import Destination, Destinations
 from bot.automation.feeds.news import News
@@ -37,6 +39,7 @@ class AlarmFiring:
     destinations: Destinations
     news: News
     runs: Runs
+    late_rings: LateRings
 
     def __post_init__(self) -> None:
         self._entries: Sequence[Alarm] | None = None
@@ -55,9 +58,13 @@ class AlarmFiring:
         return self._slots
 
     async def retire(self, slot_ids: Collection[str]) -> None:
+        """Retire the one-offs that have rung, and revive any that a wrong clock rang early."""
+        with contextlib.suppress(Problem):  # A broken file is reported by itself.
+            await self.late_rings.restore()
         rung = [a for a in self._entries or () if f"alarm:{a.id}" in slot_ids] if slot_ids else []
         if rung and rung != self._retiring:
             try:
+                await self.late_rings.note(rung, self.settings().zone)
                 await self.alarms.retire(rung)
                 rung = []
             except Problem as problem:  # The timetable knows that they have rung.

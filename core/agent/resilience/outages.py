@@ -19,6 +19,7 @@ from core.models.model import ModelError, Overflow, Unavailable
 log = logging.getLogger(__name__)
 
 _PAUSES = Backoff(5, 120)
+_MOST_QUEUED = 4 * 2**20  # Characters behind a turn. With more it fails, and so sheds some.
 _QUIET_SECONDS = 600  # Between two words to the owner about the model failing in other chats.
 
 
@@ -74,6 +75,9 @@ class Outages:
         if turn.profile.in_outage == "outlast":
             return not isinstance(error, Overflow)
         if turn.profile.in_outage == "fail" or not isinstance(error, Unavailable):
+            return False
+        if sum(len(item.text) for item in turn.untaken()) > _MOST_QUEUED:
+            state.outage_since = 0
             return False
         if self._hours and not 0 < state.outage_since <= now:
             state.outage_since = now

@@ -412,3 +412,40 @@ async def test_a_clock_that_was_a_year_ahead_silences_nothing(
         await bot.settled()
     assert (rings(bot, "Tea"), rings(bot, "heartbeat")) == (2, 1)
     assert "It is late" not in [text for text in bot.chat.texts() if "Tea" in text][-1]
+
+
+async def test_a_one_off_that_a_wrong_clock_rang_early_rings_at_its_time(
+    new_bot, hand, monkeypatch
+):
+    for module in ("core.store.inbox", "bot.automation.alarms.late_rings"):
+        monkeypatch.setattr(f"{module}.time", SimpleNamespace(time=lambda: hand.now))
+    new_bot.write("core/cron.json", [alarm("ours", 3600, maker=MEMBER), alarm("written", 7200)])
+    bot = await new_bot.start()
+    await bot.chat.ask("/status", "member")
+    right, due = hand.now, await hand.times()
+    hand.now += 365 * 86_400
+    for name, at in due.items():
+        await hand.sensor.request("_purrcat/due", {"id": name, "at": at})
+    await bot.parts.firing.retire(bot.parts.timetable.rung())
+    assert await hand.times() == {}
+    hand.now = right
+    await bot.restart()
+    await bot.parts.firing.retire(())
+    assert await hand.times() == due
+    for name, at in due.items():
+        hand.now = at
+        await hand.sensor.request("_purrcat/due", {"id": name, "at": at})
+    await eventually(lambda: (rings(bot, "ours"), rings(bot, "written")) == (2, 2))
+
+
+async def test_an_alarm_that_is_set_aside_says_its_words_and_can_be_tried_again(
+    new_bot, hand, tea, monkeypatch
+):
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    with monkeypatch.context() as patch:
+        patch.setattr(bot.parts.models, "complete", None)
+        await hand.strike()
+        [button] = (await bot.chat.gets("⏰ Tea Boil water")).commands
+    answer = await bot.chat.ask(button)
+    assert '<purrcat-alarm source="Tea"' in answer and "Boil water" in answer

@@ -1,5 +1,6 @@
 import pytest
 
+from core.agent.resilience import outages
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Fail
 from tests.fakes.workflows import milestone, parsing, start, working
@@ -119,3 +120,11 @@ async def test_no_history_is_cut_for_want_of_a_summary_in_an_outage(new_bot, pro
     await bot.chat.answers_to(receipt)
     assert b"purrcat-summary>" in provider.requests[-1].raw
     assert "no summary could be made" not in str(bot.chat.texts())
+
+
+async def test_a_flood_behind_a_waiting_turn_does_not_pile_up(outage, bot, monkeypatch):
+    monkeypatch.setattr(outages, "_MOST_QUEUED", 100_000)
+    first = await bot.chat.say("plums?", "member")
+    await bot.chat.gets("keep trying")
+    await bot.chat.say("word " * 200_000, "member")
+    assert "Your message is kept" in (await bot.chat.answers_to(first))[-1].text
