@@ -16,7 +16,7 @@ from core.agent.profile import ProfileSource
 from core.agent.resilience.outages import Outages
 from core.agent.resilience.reminders import Patience, say_reminders, with_reminders
 from core.agent.resilience.set_aside import set_aside
-from core.agent.resilience.strikes import MOST_STRIKES, CloseWatch
+from core.agent.resilience.strikes import MOST_STRIKES, CloseWatch, Suspects
 from core.agent.resilience.unanswered import shed_unanswered
 from core.agent.state import TurnState
 from core.agent.turn import Turn
@@ -78,7 +78,7 @@ class Agent:
         self._workers = Workers(self._serve)
         self._idle: OrderedDict[Conversation, _Desk] = OrderedDict()
         self._idle_bytes = 0
-        self._outages, self._alone = Outages(engine), asyncio.Lock()
+        self._outages, self._suspects = Outages(engine), Suspects()
         self._running = False
         self.turns_ended = 0
         engine.inbox.on_arrival.append(self._receive)
@@ -304,7 +304,7 @@ class Agent:
         else:
             turn.join(desk.due[0])
         if desk.crashed or state.crashes or state.at_work:
-            state.at_work, turn.watch = False, CloseWatch(state, turn.save, self._alone)
+            state.at_work, turn.watch = False, CloseWatch(state, turn.save, self._suspects)
         if not stored:
             close_calls(turn)
         if not named:

@@ -56,6 +56,7 @@ async def _run_pending(turn: Turn) -> None:
                 turn.expose()
             turn.append("result", ToolResult(call.id, text, output.pictures, output.failed))
             turn.show_change()
+            turn.state.crashes = 0  # It has got further than ever.
             del started[0]
             turn.show(ToolEnded(call, output.failed))
             await turn.save()

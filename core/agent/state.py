@@ -20,7 +20,7 @@ class TurnState:
     people: list[str] = field(default_factory=list)  # Who has spoken in it, the latest last.
     read_outside: bool = False  # Outside text has entered the context in this turn.
     unshown: str = ""  # A lasting change that has begun, and that the person is yet to hear of.
-    crashes: int = 0  # Its strikes in this epoch.
+    crashes: int = 0  # Its strikes since it last got further.
     at_work: bool = False  # A crash now would be a strike. Kept only after a first crash.
     outage_since: float = 0  # When it began to wait for the model.
     outage_told: list[Target | None] = field(default_factory=list)  # None: the owner's chats.

@@ -65,7 +65,9 @@ async def test_a_kill_during_bash_does_not_run_the_command_twice(process, provid
 
 KILLER = """
 import os
+from core.agent.resilience import strikes
 from core.models.wires.encoder import Encoder
+strikes._CALM_SECONDS = 1
 body = Encoder.body
 def deadly(self, *arguments):
     written = body(self, *arguments)

@@ -198,7 +198,7 @@ class Storm:
                 if command.startswith("/approve") and self.chance.random() < 0.3:
                     command = message.commands[-1]
                     self.denied.update(TAG.findall(message.text))
-                if command.startswith(("/approve", "/deny", "/reply")):
+                if command.startswith(("/approve", "/deny", "/reply", "/confirm")):
                     await self._say(command, *place)
                     await self._say(command, *place)
                 self._pressed += 1

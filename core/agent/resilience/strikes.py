@@ -6,6 +6,7 @@ whether it is at work before each step, and the next crash is a strike only if i
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
@@ -13,6 +14,7 @@ from core.agent.state import TurnState
 
 MOST_STRIKES = 3
 _LONGEST_QUEUE_SECONDS = 2
+_CALM_SECONDS = 10
 
 
 class Watch:
@@ -33,17 +35,28 @@ class Watch:
         return contextlib.nullcontext()
 
 
+class Suspects:
+    """What the watched turns of one run of the service share."""
+
+    def __init__(self) -> None:
+        self.alone = asyncio.Lock()
+        self.calm_at = time.monotonic() + _CALM_SECONDS
+
+
 class CloseWatch(Watch):
     """Keeps `state.at_work` on the disk. Several calls may run at once, so it counts the blocks.
 
     Turns with strikes take turns at their work, so that one that kills the service does not take
     the others with it. None holds `alone` while it waits, or queues for more than a moment.
+    A last try begins only once the service has lasted a while without it: one that keeps dying
+    sooner has another cause.
     """
 
     def __init__(
-        self, state: TurnState, save: Callable[[], Awaitable[None]], alone: asyncio.Lock
+        self, state: TurnState, save: Callable[[], Awaitable[None]], suspects: Suspects
     ) -> None:
-        self._state, self._save, self._alone = state, save, alone
+        self._state, self._save = state, save
+        self._alone, self._calm_at = suspects.alone, suspects.calm_at
         self._blocks = 1  # The turn and its blocks that work, less those that wait.
         self._is_alone = False
         self._storing = asyncio.Lock()
@@ -87,6 +100,8 @@ class CloseWatch(Watch):
                 self.end()
 
     async def _queue(self) -> None:
+        if self._state.crashes == MOST_STRIKES - 1:
+            await asyncio.sleep(self._calm_at - time.monotonic())
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_QUEUE_SECONDS):
                 self._is_alone = self._is_alone or await self._alone.acquire()

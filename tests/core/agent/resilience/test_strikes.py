@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from core.agent.resilience.strikes import CloseWatch
+from core.agent.resilience.strikes import CloseWatch, Suspects
 from core.agent.state import TurnState
 from core.base.rights import Role
 from tests.fakes.bot import eventually
@@ -59,7 +59,8 @@ async def test_waiting_for_a_person_or_a_command_is_no_strike(bot, provider):
     assert bot.rows("SELECT turn ->> 'crashes', turn ->> 'at_work' FROM sessions") == [(0, 0)]
 
 
-async def test_a_turn_on_its_last_try_holds_up_no_other(bot, provider):
+async def test_a_turn_on_its_last_try_holds_up_no_other(bot, provider, monkeypatch):
+    monkeypatch.setattr("core.agent.resilience.strikes._CALM_SECONDS", 0)
     provider.default = lambda request: Stall()
     await bot.chat.say("slow", "member")
     await bot.chat.say("quick")
@@ -80,12 +81,27 @@ async def test_a_turn_on_its_last_try_holds_up_no_other(bot, provider):
     await bot.chat.gets("quick")
 
 
+async def test_a_service_that_keeps_dying_early_uses_up_no_last_try(bot, provider):
+    provider.gate.clear()
+    await bot.chat.say("patient", "member")
+    await eventually(lambda: bot.rows("SELECT 1 FROM sessions WHERE busy"))
+    await bot.stop()
+    bot.rows("UPDATE sessions SET turn = json_set(turn, '$.crashes', 2)")
+    asked = len(provider.requests)
+    provider.gate.set()
+    await bot.start()
+    for _ in range(2):
+        assert "hello" in await bot.chat.ask("hello")
+        await crash(bot)
+    assert strikes(bot) == 2 and len(provider.requests) == asked + 2
+
+
 async def test_turns_with_strikes_are_at_work_one_at_a_time():
     async def save():
         await asyncio.sleep(0)
 
-    alone, states = asyncio.Lock(), [TurnState(0, Role.OWNER, None, crashes=2) for _ in "ab"]
-    first, second = (CloseWatch(state, save, alone) for state in states)
+    suspects, states = Suspects(), [TurnState(0, Role.OWNER, None, crashes=1) for _ in "ab"]
+    first, second = (CloseWatch(state, save, suspects) for state in states)
     await first.begin()
     queueing = asyncio.create_task(second.begin())
     await asyncio.sleep(0.01)
