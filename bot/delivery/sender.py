@@ -1,5 +1,7 @@
 """Sends the outbox: each chat in order and on its own, again and again until it is acknowledged."""
 
+from core.base.shares import SERVICE, Claimant, current_claimant
+from core.base.rights import Role
 import asyncio
 import base64
 import contextlib
@@ -24,6 +26,7 @@ from core.store.outbox import Delivery, Outbox
 
 log = logging.getLogger(__name__)
 
+_BACKLOG = 2  # With more of the members' deliveries waiting in a group, an owner's passes them.
 _REPEATS = Backoff(40, 600)
 ChatKey = tuple[str, str]  # sensor, chat id
 
@@ -38,6 +41,7 @@ class Sender:
         self._workers = Workers(self._send_next)
         self._acks: dict[tuple[str, str], asyncio.Future[Ack]] = {}
         self._unaddressed: dict[str, Delivery] = {}
+        self._for_members: set[str] = set()  # The ids of waiting deliveries that may be passed.
 
     async def start(self) -> None:
         """Queue what the last run left unsent."""
@@ -51,7 +55,7 @@ class Sender:
     def post(self, change: Change, delivery: Delivery, file: bytes | Spool | None = None) -> None:
         """Add a delivery to the outbox, to be sent once `change` is committed."""
         self._outbox.add(change, delivery, file)
-        change.then(lambda: self._enqueue(delivery))
+        change.then(functools.partial(self._enqueue, delivery, current_claimant()))
 
     def send_unstored(self, target: Target, text: str) -> bool:
         """Send a text once, without the outbox. Return whether its sensor is connected."""
@@ -81,6 +85,7 @@ class Sender:
             if rest := deque(each for each in queue if each.id not in delivery_ids):
                 self._queues[chat] = rest
         for delivery_id in given_up:
+            self._for_members.discard(delivery_id)
             self._outbox.remove(change, delivery_id)
 
     def attach(self, link: Link) -> None:
@@ -117,13 +122,29 @@ class Sender:
     def waiting(self) -> int:
         return len(self._unaddressed) + sum(map(len, self._queues.values()))
 
-    def _enqueue(self, delivery: Delivery) -> None:
+    def _enqueue(self, delivery: Delivery, claimant: Claimant = SERVICE) -> None:
         if delivery.target is None:
             self._unaddressed[delivery.id] = delivery
             return
         chat = delivery.target.sensor, delivery.target.chat_id
-        self._queues.setdefault(chat, deque()).append(delivery)
+        queue = self._queues.setdefault(chat, deque())
+        if claimant.role < Role.OWNER and queue:
+            self._for_members.add(delivery.id)
+        passed = self._passable(queue, delivery) if claimant.is_an_owner else 0
+        queue.insert(len(queue) - passed if passed > _BACKLOG else len(queue), delivery)
         self._workers.wake(chat)
+
+    def _passable(self, queue: deque[Delivery], delivery: Delivery) -> int:
+        """Count the members' deliveries at a queue's end, back to one that this one replaces.
+
+        The queue's first is being sent, and stays first.
+        """
+        count = 0
+        for each in itertools.islice(reversed(queue), max(0, len(queue) - 1)):
+            if each.id not in self._for_members or (each.key and each.key == delivery.key):
+                break
+            count += 1
+        return count
 
     async def _send_next(self, chat: ChatKey) -> None:
         """Send a chat's oldest delivery, and store what became of it."""
@@ -131,6 +152,7 @@ class Sender:
         if not (link and queue):
             return
         change, delivery = Change(), queue[0]
+        self._for_members.discard(delivery.id)
         try:
             ack = await self._deliver(link, delivery)
         except ConnectionError:

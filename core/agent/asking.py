@@ -85,7 +85,5 @@ async def _complete(turn: Turn, errors_are_refusals: bool) -> Reply:
 
 
 async def _check_budget(turn: Turn) -> None:
-    space = turn.session.space
-    budget = turn.engine.settings().allowance(space).tokens_per_day
-    if budget is not None and await turn.engine.ledger.spent_today(space) >= budget:
-        raise Problem(Text("agent.budget_spent", budget=budget))
+    if refusal := await turn.engine.ledger.refusal(turn.claimant):
+        raise Problem(refusal)

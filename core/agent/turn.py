@@ -108,7 +108,7 @@ class Turn:
 
     def count(self, reply: Reply) -> None:
         for usage in filter(None, (reply.wasted, reply.usage)):
-            self.engine.ledger.record(self.change, self.session.space, self.session.id, usage)
+            self.engine.ledger.record(self.change, self.claimant, self.session.id, usage)
 
     async def ask(self, request: Request) -> Reply:
         """Ask the turn's model. Only writing the request is the turn's own work."""

@@ -1,5 +1,6 @@
 """Listing and changing a space's alarms."""
 
+from core.base.shares import current_claimant
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -22,6 +23,7 @@ Subscribed = tuple[list[Alarm], list[tuple[Fields, Text]]]
 T = TypeVar("T")
 
 _MOST_ENTRIES = {Role.OWNER: 1000, Role.MEMBER: 50}
+_OWNERS_RESERVE = 25  # In a group, beyond what its members can fill.
 _SHORTEST_GAP = 60  # Seconds. Only an entry that is written by hand may ring more often.
 SCHEDULE = ("trigger_time", "repeat_rule", "at", "cron", "every")
 
@@ -163,6 +165,8 @@ class Alarms:
 
     def _append(self, data: Any, ours: dict[int, Alarm], maker: Fields, fields: Fields) -> Alarm:
         most = _MOST_ENTRIES[highest_role(Space(maker["space"]))]
+        if Space(maker["space"]) != OWNER_SPACE and current_claimant().is_an_owner:
+            most += _OWNERS_RESERVE
         if len(ours) >= most:
             raise Problem(Text("alarms.too_many", limit=most))
         # PurrCat expects its own fields in every entry.

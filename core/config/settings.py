@@ -1,5 +1,6 @@
 """The format of `settings.json`, with its defaults."""
 
+import math
 import functools
 import os
 import re
@@ -91,6 +92,7 @@ class Limits(Section):
     outage_hours: Annotated[float, Field(ge=0, le=168)] = 6
     member_messages_per_minute: PositiveInt = 30
     chat_tokens_per_day: PositiveInt = 2_000_000
+    speaker_share: Annotated[float, Field(gt=0, le=1)] = 0.5
     pairing_code_seconds: PositiveFloat = 3600
     tool_output_bytes: Annotated[int, Field(ge=1024)] = 16 * 1024
     workspace_bytes: PositiveInt = 1024 * MB
@@ -186,6 +188,10 @@ class Settings(Section):
     def claimant(self, role: Role, space: Space, speaker: str = "") -> Claimant:
         """Say whom work is for. An owner is one in a group too, whatever their rights there."""
         return Claimant(Role.OWNER if speaker in self.owners else role, space, speaker)
+
+    def speakers_part(self, space: Space, limit: int) -> int:
+        """Say how much of a chat's limit one speaker may use: in a group, only a share."""
+        return math.ceil(limit * self.limits.speaker_share) if space.key in self.groups else limit
 
     def allowance(self, space: Space) -> Allowance:
         """Say what a space may use."""

@@ -1,5 +1,6 @@
 """Asking the `vision` model about a picture, for an agent whose own model may not see."""
 
+from core.base.shares import current_claimant
 import dataclasses
 
 from core.base.errors import ToolError
@@ -29,7 +30,8 @@ class Vision:
             except ModelError as error:
                 cause = f" {error}" if caller.conversation.reaches_only_the_owner else ""
                 raise ToolError(f"The vision model did not answer.{cause}") from None
-            self._ledger.record(change := Change(), caller.space, caller.session_id, reply.usage)
+            payer = current_claimant()._replace(space=caller.space)
+            self._ledger.record(change := Change(), payer, caller.session_id, reply.usage)
             await self._db.commit(change)
             return Output(reply.message.text, outside=read.outside)
 

@@ -328,10 +328,23 @@ class Runs:
         owners = highest_role(actor.space) is Role.OWNER
         adds = not run or (revives and run.state not in UNFINISHED)
         if adds and (actor.is_model or not owners):
-            limit = self._settings().limits.chat_runs
-            if await self._store.unfinished(actor.space, by_model=owners) >= limit:
-                key = "harness.too_many_by_models" if owners else "harness.too_many_runs"
-                raise Problem(Text(key, limit=limit))
+            await self._require_room(actor)
+
+    async def _require_room(self, actor: Actor) -> None:
+        """Hold a chat to its limit of runs. In a group, owners' are counted apart from members'."""
+        settings, person = self._settings(), actor.identity or actor.on_behalf_of
+        limit, owners = settings.limits.chat_runs, highest_role(actor.space) is Role.OWNER
+        people = await self._store.unfinished(actor.space, by_model=owners)
+        if owners:
+            if len(people) >= limit:
+                raise Problem(Text("harness.too_many_by_models", limit=limit))
+            return
+        is_owner = person in settings.owners
+        if sum((each in settings.owners) == is_owner for each in people) >= limit:
+            raise Problem(Text("harness.too_many_runs", limit=limit))
+        share = settings.speakers_part(actor.space, limit)
+        if not is_owner and people.count(person) >= share:
+            raise Problem(Text("harness.too_many_of_yours", limit=share))
 
     async def _push(
         self,

@@ -124,10 +124,12 @@ class RunStore:
         )
         return [load(Run, body) for (body,) in rows]
 
-    async def unfinished(self, space: Space, *, by_model: bool) -> int:
-        query = f"SELECT count(*) FROM runs WHERE {_UNFINISHED} AND space = ?"
+    async def unfinished(self, space: Space, *, by_model: bool) -> list[str]:
+        """Name, for each of a space's unfinished runs, the person it works for, if any."""
+        person = "coalesce(json_extract(body, '$.people[0]'), json_extract(body, '$.starter'))"
+        query = f"SELECT {person} FROM runs WHERE {_UNFINISHED} AND space = ?"
         query += " AND json_extract(body, '$.by_model')" * by_model
-        return int((await self._db.rows(query, space.key))[0][0])
+        return [each or "" for (each,) in await self._db.rows(query, space.key)]
 
     async def with_work(self) -> list[str]:
         """List the runs that need an executor."""
