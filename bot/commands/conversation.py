@@ -88,7 +88,7 @@ class ConversationCommands:
     async def stop(self, chat: Chat, words: str) -> Post:
         agent, session = self.agent, await chat.session()
         was_running = session.id in agent.running()
-        stopped = await agent.stop(chat.who.conversation)
+        stopped = await agent.stop_for(chat.who.conversation, chat.who.role)
         turn = await agent.latest_turn(session) if was_running else None
         told = self._tell_askers(chat, turn.askers if turn else [])
         if chat.who.conversation == OWNER_CHAT:
@@ -143,7 +143,9 @@ class ConversationCommands:
     @command("compact", Text("conversation.about_compact"))
     async def compact(self, chat: Chat, words: str) -> Post | None:
         session, who = await chat.session(), chat.who
-        item = Input(f"{chat.key} compact", "compact", who.turn_role, asker=who.target)
+        item = Input(
+            f"{chat.key} compact", "compact", who.turn_role, asker=who.target, sender=who.identity
+        )
         self.inbox.submit(chat.change, session, item)
         if session.id in self.agent.running():
             self.replies.send(chat.change, who.target, Post(Text("conversation.compact_later")))

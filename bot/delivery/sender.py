@@ -1,7 +1,5 @@
 """Sends the outbox: each chat in order and on its own, again and again until it is acknowledged."""
 
-from core.base.shares import SERVICE, Claimant, current_claimant
-from core.base.rights import Role
 import asyncio
 import base64
 import contextlib
@@ -19,6 +17,8 @@ from core.base.backoff import Backoff
 from core.base.chat import Target
 from core.base.disk import Spool
 from core.base.messages import Json
+from core.base.rights import Role
+from core.base.shares import SERVICE, Claimant, current_claimant
 from core.base.tasks import Workers
 from core.store import undelivered
 from core.store.database import Change, Database

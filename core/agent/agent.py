@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 from core.agent import markup
 from core.agent.calls import close_calls
 from core.agent.compaction import compact_on_request
+from core.agent.ending import guarded
 from core.agent.engine import Engine
+from core.agent.giving_way import end_put_off, note_put_off, unless_an_owner_waits
 from core.agent.outcome import Outcome
 from core.agent.profile import ProfileSource
 from core.agent.resilience.outages import Outages
@@ -23,14 +25,14 @@ from core.agent.turn import Turn
 from core.agent.versions import Versions
 from core.agent.words import said
 from core.base.chat import inline
-from core.base.conversation import Conversation
+from core.base.conversation import Conversation, GroupChat
 from core.base.messages import UserMessage
 from core.base.rights import Role, Space
 from core.base.serialization import load
+from core.base.shares import work_for
 from core.base.tasks import Workers
 from core.base.texts import Problem, Text
 from core.models.model import ModelError
-from core.requests.previews import Inert, without_made_up_links
 from core.store.database import Change
 from core.store.inbox import Input
 from core.store.journal import Journal, entries_since
@@ -108,6 +110,23 @@ class Agent:
         await asyncio.gather(*(end.wait() for end in ends))
         return bool(ends)
 
+    async def stop_for(self, conversation: Conversation, role: Role) -> bool:
+        """Stop a conversation's turn at a person's word. An owner's reaches a group's threads.
+
+        Raises `Problem` if a member would stop the answer to an owner.
+        """
+        desks = [self._desks[each] for each in self._workers]
+        here = [desk for desk in desks if desk.session.conversation == conversation]
+        if role < Role.OWNER:
+            turns = filter(None, (desk.turn for desk in here))
+            if any(turn.serves_an_owner or turn.owners_message() for turn in turns):
+                raise Problem(Text("agent.owners_turn"))
+        elif isinstance(conversation, GroupChat) and not conversation.thread_id:
+            chats = (desk for desk in desks if isinstance(desk.session.conversation, GroupChat))
+            here = [desk for desk in chats if desk.session.space == conversation.space]
+        await asyncio.gather(*(self._interrupt(desk).wait() for desk in here))
+        return bool(here)
+
     def interrupt(self, within: Conversation | Space) -> list[asyncio.Event]:
         """Begin to end those turns. Each event is set once its turn's end is stored."""
         return [
@@ -182,6 +201,8 @@ class Agent:
     def _receive(self, session: Session, item: Input) -> None:
         desk = self._desk(session)
         desk.waiting[item.key] = item
+        if desk.turn:
+            desk.turn.news.set()
         if item.kind == "message":
             self._outages.try_now(session.id)
         self._wake(desk)
@@ -253,7 +274,9 @@ class Agent:
             return
         outcome = await self._outcome(desk, turn)
 
+        work_for(turn.claimant)
         close_calls(turn)
+        note_put_off(turn)
         engine.approvals.withdraw(turn.change, session.id)
         engine.confirmations.withdraw(turn.change, session.id)
         if outcome.stop == "cancelled":
@@ -265,8 +288,7 @@ class Agent:
         outcome, askers = with_reminders(outcome, turn.state.reminders), turn.state.askers
         if any("alarm" in entry.details for entry in turn.inputs()):
             outcome = replace(outcome, rings=True)
-        if turn.journal.holds_outside_text:
-            outcome = await _guarded(turn, outcome)
+        outcome = await guarded(turn, outcome)
         await turn.profile.audience.answer(turn.change, session, askers, outcome, turn.key)
         await turn.save(ended=True)
         self.turns_ended += 1
@@ -339,7 +361,14 @@ class Agent:
 
     async def _work(self, turn: Turn) -> Outcome:
         await turn.watch.begin()
-        return await (compact_on_request if turn.state.compacting else self._outages.run)(turn)
+        work_for(turn.claimant)
+        if turn.state.compacting:
+            done = await unless_an_owner_waits(turn, compact_on_request(turn))
+            return done or Outcome(notice=Text("agent.compact_gave_way"))
+        try:
+            return await self._outages.run(turn)
+        finally:
+            await end_put_off(turn)
 
     async def _give_up(self, desk: _Desk) -> None:
         """Refuse the input of a session that cannot be read: there is no journal to put it in."""
@@ -362,15 +391,6 @@ def _is_for(turn: Turn, is_meant: Callable[[Session, str], bool]) -> bool:
     """Tell whether a turn works only for those who are meant, or for one of them as an owner."""
     meant = [is_meant(turn.session, each) for each in turn.state.people]
     return any(meant) and (all(meant) or turn.state.role is Role.OWNER)
-
-
-async def _guarded(turn: Turn, outcome: Outcome) -> Outcome:
-    """Make inert the addresses that an exposed model made up, if people are to read its words."""
-    if turn.profile.answers_in_chat:
-        answer = await without_made_up_links(turn.engine.db, turn.session.space, outcome.answer)
-        notice = outcome.notice and Inert(outcome.notice)
-        outcome = replace(outcome, answer=answer, notice=notice)
-    return replace(outcome, exposed=True)
 
 
 def _stored_state(db: sqlite3.Connection, session_id: str, also: str = "") -> TurnState | None:

@@ -8,7 +8,7 @@ from core.agent.recovery import Recovery
 from core.agent.turn import Turn
 from core.agent.words import show_draft
 from core.base.messages import AssistantMessage
-from core.base.texts import Problem, Text
+from core.base.texts import Problem
 from core.models.model import Delta, ModelError, Reply, Request
 
 _DRAFT_SECONDS = 0.1
@@ -85,5 +85,12 @@ async def _complete(turn: Turn, errors_are_refusals: bool) -> Reply:
 
 
 async def _check_budget(turn: Turn) -> None:
-    if refusal := await turn.engine.ledger.refusal(turn.claimant):
-        raise Problem(refusal)
+    """Raise `Problem` unless one of the turn's members has tokens left, who then pays."""
+    ledger, payer = turn.engine.ledger, turn.claimant
+    if not (refusal := await ledger.refusal(payer)):
+        return
+    for person in set(turn.state.people) - set(turn.engine.settings().owners):
+        if not await ledger.refusal(payer._replace(speaker=person)):
+            turn.state.works_for = person
+            return
+    raise Problem(refusal)

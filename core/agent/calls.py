@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from core.agent.audience import ToolEnded, ToolStarted
 from core.agent.hooks import Stage
@@ -13,14 +13,25 @@ from core.base.errors import ToolError
 from core.base.messages import ToolCall, ToolResult
 from core.base.tasks import cancel_and_wait
 from core.base.texts import Problem
-from core.tools.tool import Action, Output
+from core.tools.tool import Action, Caller, Output
 
 log = logging.getLogger(__name__)
 
 _MOST_AT_ONCE = 8
 
 
-async def run_calls(turn: Turn) -> None:
+@dataclass
+class Batch:
+    """The open calls of one reply, and the turn as it was when they were made."""
+
+    calls: list[ToolCall]
+    caller: Caller
+    is_put_off: bool = False  # The turn has gone on, so results go to `late` and not the journal.
+    late: dict[str, Output] = field(default_factory=dict)  # By call id.
+
+
+async def screen_calls(turn: Turn) -> None:
+    """Run the hooks that come before a reply's calls, and answer those that they hold back."""
     await turn.save()
     verdict = await turn.check(Stage.TOOL_CALLING)
     turn.state.later_hints += verdict.hints
@@ -28,9 +39,6 @@ async def run_calls(turn: Turn) -> None:
         for call in turn.calls_pending():
             result = ToolResult(call.id, "\n\n".join(verdict.held_back), failed=True)
             turn.append("result", result, held_back=True)
-    await _run_pending(turn)
-    turn.hint(turn.state.later_hints)
-    turn.state.later_hints = []
 
 
 def close_calls(turn: Turn) -> None:
@@ -41,7 +49,7 @@ def close_calls(turn: Turn) -> None:
     turn.show_change()
 
 
-async def _run_pending(turn: Turn) -> None:
+async def run_batch(turn: Turn, batch: Batch) -> None:
     """Run the open calls: read-only ones that stand together at once, any other alone."""
     started: list[tuple[ToolCall, asyncio.Task[Output]]] = []
 
@@ -54,7 +62,10 @@ async def _run_pending(turn: Turn) -> None:
             text = "\n\n".join([output.text, *unseen])
             if output.outside:
                 turn.expose()
-            turn.append("result", ToolResult(call.id, text, output.pictures, output.failed))
+            if batch.is_put_off:
+                batch.late[call.id] = replace(output, text=text)
+            else:
+                turn.append("result", ToolResult(call.id, text, output.pictures, output.failed))
             turn.show_change()
             turn.state.crashes = 0  # It has got further than ever.
             del started[0]
@@ -66,8 +77,8 @@ async def _run_pending(turn: Turn) -> None:
             return await _perform(turn, call, action)
 
     try:
-        for call in turn.calls_pending():
-            action = await _prepare(turn, call)
+        for call in batch.calls:
+            action = await _prepare(turn, call, batch)
             alone = not action.read_only or action.approval is not None
             if alone or len(started) == _MOST_AT_ONCE:
                 await collect()
@@ -79,12 +90,15 @@ async def _run_pending(turn: Turn) -> None:
         await cancel_and_wait(*(task for _, task in started))
 
 
-async def _prepare(turn: Turn, call: ToolCall) -> Action:
+async def _prepare(turn: Turn, call: ToolCall, batch: Batch) -> Action:
     """Prepare a call. One that cannot be made becomes an action that only says why."""
     try:
         if _key(call) in turn.state.begun:
             raise ToolError(INTERRUPTED)
-        return await turn.profile.toolbox.prepare(call, turn.caller)
+        caller = turn.caller
+        if batch.is_put_off:  # It is not the call of whoever has spoken since.
+            caller = replace(caller, sender=batch.caller.sender, asker=batch.caller.asker)
+        return await turn.profile.toolbox.prepare(call, caller)
     except Exception as error:
         return Action.giving(_failure(call, error))
 

@@ -10,6 +10,7 @@ from core.agent.words import conclusion, ending_calls, latest_progress, said, wo
 from core.base.chat import inline
 from core.base.messages import AssistantMessage
 from core.base.texts import Text
+from core.requests.previews import Inert, without_made_up_links
 from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN, summary_of
 
 _SAME_FAILURES = 4
@@ -50,6 +51,17 @@ def out_of_steps(turn: Turn) -> Outcome:
     """End a turn that has used all its model calls."""
     notice = Text("agent.out_of_steps", limit=turn.most_model_calls)
     return Outcome(said(turn), notice, "max_turn_requests")
+
+
+async def guarded(turn: Turn, outcome: Outcome) -> Outcome:
+    """Make inert the addresses that an exposed model made up, if people are to read its words."""
+    if not turn.journal.holds_outside_text:
+        return outcome
+    if turn.profile.answers_in_chat:
+        answer = await without_made_up_links(turn.engine.db, turn.session.space, outcome.answer)
+        notice = outcome.notice and Inert(outcome.notice)
+        outcome = replace(outcome, answer=answer, notice=notice)
+    return replace(outcome, exposed=True)
 
 
 def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:

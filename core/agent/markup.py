@@ -68,6 +68,13 @@ def _headed(item: Input, when: str) -> str:
     return _tagged(tag, item.text, source=item.name, at=when)
 
 
+def late_result(tool: str, call_id: str, text: str, *, failed: bool) -> str:
+    """Word the result of a call that was put off. It is quoted: a note would pass as our word."""
+    ending = "failed" if failed else "ended"
+    told = note(f"Your call {call_id} of {tool} has {ending}. Go on with what it was for.")
+    return f"{told}\n{_tagged('quote', text, source=tool)}"
+
+
 def note(text: str) -> str:
     return _tagged("note", text)
 

@@ -9,6 +9,16 @@ from core.base.rights import Role
 
 
 @dataclass
+class PutOff:
+    """The tool calls that run on beside a group's turn, while an owner is answered."""
+
+    calls: dict[str, str] = field(default_factory=dict)  # Their tools' names, by call id.
+    askers: list[Target] = field(default_factory=list)  # Who waits for their results.
+    works_for: str = ""
+    is_awaited: bool = False  # The owner has been answered.
+
+
+@dataclass
 class TurnState:
     first_seq: int
     role: Role
@@ -18,6 +28,9 @@ class TurnState:
     compacting: bool = False  # The turn is a `/compact`, and answers nothing.
     askers: list[Target] = field(default_factory=list)
     people: list[str] = field(default_factory=list)  # Who has spoken in it, the latest last.
+    works_for: str = ""  # Whose shares it uses. Of those who spoke together, an owner's.
+    put_off: PutOff | None = None
+    said_seq: int = 0  # The replies before this entry have been delivered already.
     read_outside: bool = False  # Outside text has entered the context in this turn.
     unshown: str = ""  # A lasting change that has begun, and that the person is yet to hear of.
     crashes: int = 0  # Its strikes since it last got further.

@@ -19,6 +19,7 @@ from core.agent.profile import Profile
 from core.agent.resilience.strikes import Watch
 from core.agent.state import TurnState
 from core.base.chat import Post
+from core.base.conversation import GroupChat
 from core.base.errors import ToolError
 from core.base.messages import (
     AssistantMessage,
@@ -70,6 +71,9 @@ class Turn:
         self.change = Change()
         self.summary_failed = self.model_failed = False
         self.watch = Watch()
+        self.news = asyncio.Event()  # Set when an input arrives.
+        # The tasks of calls that may be or have been put off, each with its results by call id.
+        self.batches: dict[asyncio.Task[None], dict[str, Output]] = {}
         self._waiting = waiting
         self._caller: Caller | None = None
         self._calls: dict[str, ToolCall] = {}
@@ -159,6 +163,8 @@ class Turn:
 
     def take(self, item: Input) -> None:
         self.join(item)
+        if item.sender and not self.serves_an_owner:
+            self.state.works_for = item.sender
         self._taken.add(item.key)
         self.engine.inbox.consume(self.change, item.key)
         self.change.then(lambda: self._waiting.pop(item.key))
@@ -168,7 +174,24 @@ class Turn:
         self._waiting[item.key] = item
         self.engine.inbox.revise(self.change, item)
 
-    def take_new_input(self, room: float = math.inf) -> None:
+    def owners_message(self) -> Input | None:
+        """Find the oldest message of an owner that waits to be taken."""
+        return next(filter(self._is_owners, self.untaken()), None)
+
+    def _is_owners(self, item: Input) -> bool:
+        return item.kind == "message" and item.sender in self.engine.settings().owners
+
+    def take_next_input(self, room: float) -> None:
+        """Take the input for the next model call.
+
+        In a group an owner's always fits. While an owner is answered, others wait for a turn of
+        their own, so that they neither delay that answer nor work on the owner's shares.
+        """
+        self.take_new_input(room, owners_only=self.serves_an_owner)
+        if self._in_group and self.owners_message():
+            self.take_new_input(owners_only=True)
+
+    def take_new_input(self, room: float = math.inf, *, owners_only: bool = False) -> None:
         """Take what waits, while the turn's inputs fit in `room` tokens. The first always does."""
         zone, now, told = self.engine.settings().zone, time.time(), self.state.time_told
         if told and now - told > LATE_SECONDS:  # The service was down, or the work is long.
@@ -176,7 +199,8 @@ class Turn:
             self.state.time_told = now
         used = sum(estimate_tokens(e.message) for e in self.inputs()) if room < math.inf else 0
         for item in self.untaken():
-            if item.kind == "compact":
+            is_others = item.kind == "message" and not self._is_owners(item)
+            if item.kind == "compact" or (owners_only and is_others):
                 continue
             message = UserMessage(markup.said(item, zone, now), item.pictures)
             if item.kind != "report" and room < math.inf:
@@ -418,9 +442,23 @@ class Turn:
 
     @property
     def claimant(self) -> Claimant:
-        """Whose shares the turn uses: those of the person who spoke last."""
-        speaker = self.state.people[-1] if self.state.people else ""
-        return self.engine.settings().claimant(self.state.role, self.session.space, speaker)
+        """Whose shares the turn uses."""
+        state = self.state
+        return self.engine.settings().claimant(state.role, self.session.space, state.works_for)
+
+    @property
+    def _in_group(self) -> bool:
+        return isinstance(self.session.conversation, GroupChat)
+
+    @property
+    def serves_an_owner(self) -> bool:
+        """Whether it is a group's turn that is answering an owner."""
+        return self._in_group and self.claimant.is_an_owner
+
+    @property
+    def gives_way(self) -> bool:
+        """Whether it is a group's turn that an owner's message does not wait for."""
+        return self._in_group and not self.claimant.is_an_owner
 
     @property
     def epoch(self) -> int:

@@ -79,4 +79,5 @@ def _is_progress(reply: AssistantMessage) -> bool:
 
 
 def _replies(turn: Turn) -> list[AssistantMessage]:
-    return [each.message for each in turn.entries if isinstance(each.message, AssistantMessage)]
+    unsaid = (each for each in turn.entries if each.seq >= turn.state.said_seq)
+    return [each.message for each in unsaid if isinstance(each.message, AssistantMessage)]

@@ -1,6 +1,5 @@
 """Listing and changing a space's alarms."""
 
-from core.base.shares import current_claimant
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -10,6 +9,7 @@ from core.alarms.entry import Alarm, Maker
 from core.alarms.file import CronFile, derived_id, usable
 from core.base.conversation import Conversation
 from core.base.rights import OWNER_SPACE, Role, Space, highest_role
+from core.base.shares import current_claimant
 from core.base.texts import Problem, Text
 from core.config.document import Document
 from core.config.files import Report

@@ -1,7 +1,7 @@
 """The format of `settings.json`, with its defaults."""
 
-import math
 import functools
+import math
 import os
 import re
 import unicodedata

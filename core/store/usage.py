@@ -1,14 +1,14 @@
 """Counts the tokens used, by space, day and session, and holds chats to their budgets."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from core.base.shares import Claimant
-from core.base.texts import Text
-from collections import Counter
 from core.base.messages import Usage
 from core.base.rights import Space
+from core.base.shares import Claimant
+from core.base.texts import Text
 from core.config.settings import Settings
 from core.store.database import Change, Database
 

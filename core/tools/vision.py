@@ -1,10 +1,10 @@
 """Asking the `vision` model about a picture, for an agent whose own model may not see."""
 
-from core.base.shares import current_claimant
 import dataclasses
 
 from core.base.errors import ToolError
 from core.base.messages import Transcript, UserMessage
+from core.base.shares import current_claimant
 from core.models.model import Model, ModelError, Request
 from core.store.database import Change, Database
 from core.store.usage import Ledger

@@ -135,6 +135,7 @@ PROOFS = {
     "outage_hours": "test_the_wait_ends_at_its_limit_which_counts_across_a_restart",
     "member_messages_per_minute": "test_a_member_who_floods_is_told_once_and_can_still_stop",
     "chat_tokens_per_day": "test_a_chat_that_is_not_the_owners_has_a_daily_budget",
+    "speaker_share": "test_a_member_spends_only_a_share_and_the_owner_is_never_silenced",
     "pairing_code_seconds": "test_a_code_expires",
     "workspace_bytes": "test_a_full_workspace_takes_no_more_but_can_be_tidied",
     "alarm_gap_seconds": "test_only_the_owner_may_fire_within_the_gap",
