@@ -40,7 +40,7 @@ async def bot(new_bot, provider):
     """Its model fetches each address after the word `fetch`, and never ends after `ramble`."""
 
     def model(request):
-        said = request.new_texts[-1] if request.new_texts else ""
+        said = next((t for t in reversed(request.new_texts) if "<purrcat-hint" not in t), "")
         if "ramble" in said:
             return Stall()
         if urls := said.partition("fetch ")[2].split():
@@ -124,8 +124,10 @@ async def test_a_slow_command_has_its_senders_rights_of_after_the_restart(bot, s
 
 
 async def test_a_slow_commands_secret_is_not_stored_and_its_loss_is_told(bot, monkeypatch):
-    monkeypatch.setattr(bot.parts.mcp, "refresh", asyncio.Event().wait)
-    receipt = await bot.chat.say("/mcp login http://localhost/?code=plum-secret-0123")
+    monkeypatch.setattr(bot.parts.mcp, "finish_login", lambda address: asyncio.Event().wait())
+    receipt = await bot.chat.say(
+        f"/mcp login http://localhost/purrcat-login/{32 * 'a'}?code=plum-secret"
+    )
     await owner_is_answered(bot)
     await bot.restart()
     assert "send it again" in (await bot.chat.answers_to(receipt))[0].text

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from sensorkit import tasks
 from sensorkit.pacing import Pacer, Rate
 from sensorkit.recent import Recent
 from sensorkit.tasks import spawn
@@ -140,3 +141,19 @@ async def test_a_background_task_that_fails_is_logged(caplog):
 
     await asyncio.wait([spawn(fail())])
     assert "lost in the background" in caplog.text
+
+
+async def test_a_slow_message_is_passed_by_other_peoples_and_never_by_its_senders(monkeypatch):
+    monkeypatch.setattr(tasks, "HOLD_SECONDS", 0.01)
+    order, downloaded, heard = tasks.ChatOrder(), asyncio.Event(), []
+
+    async def hear(name):
+        async with order("team", name[0]):
+            await (downloaded.wait() if name == "a1" else asyncio.sleep(0))
+            heard.append(name)
+
+    hearing = [asyncio.create_task(hear(name)) for name in ("b1", "a1", "a2", "b2", "a3", "b3")]
+    await hearing[-1]
+    downloaded.set()
+    await asyncio.gather(*hearing)
+    assert heard == ["b1", "b2", "b3", "a1", "a2", "a3"]
