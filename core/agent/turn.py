@@ -315,20 +315,29 @@ class Turn:
         async with self.watch.waiting():
             return await action.run()
 
-    async def _confirm(self, key: str, shown: str, consequences: Sequence[Consequence]) -> bool:
+    async def _confirm(
+        self,
+        key: str,
+        shown: str,
+        consequences: Sequence[Consequence],
+        least: Exposure = Exposure.NONE,
+    ) -> bool:
         """Have the person confirm those that need it, and tell whether any did."""
         confirmations, space = self.engine.confirmations, self.session.space
-        if asked := await confirmations.unconfirmed(consequences, self.exposure, space):
+        if asked := await confirmations.unconfirmed(consequences, max(self.exposure, least), space):
             await self.save()
             unique = f"{self.key} {self.state.epoch} {key}"
             async with self.watch.waiting():
                 await confirmations.obtain(unique, asked, shown, self._waiter, self._asker)
         return bool(asked)
 
-    async def _may_connect(self, host: str) -> None:
+    async def _may_connect(self, host: str, least: Exposure = Exposure.NONE) -> None:
         calls = [call.arguments for call in self.calls_pending()[:1]]
         await self._confirm(
-            f"host {len(self.entries)}", "".join(calls) or host, [Consequence.connecting(host)]
+            f"host {len(self.entries)}",
+            "".join(calls) or host,
+            [Consequence.connecting(host)],
+            least,
         )
 
     def show_change(self) -> None:
@@ -438,6 +447,7 @@ class Turn:
             sender=self.state.people[-1] if self.state.people else "",
             exposed=self.journal.holds_outside_text,
             may_connect=self._may_connect,
+            confirm_host=lambda host: self._may_connect(host, Exposure.EARLIER),
         )
 
     @property

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import re
 
 from pydantic import Field
 
@@ -65,8 +66,12 @@ class Bash:
         earlier, allowed = self._allowed_late.pop(session, ("", frozenset()))
 
         async def may_connect(host: str) -> None:
-            if earlier != call.command or host not in allowed:
-                await caller.may_connect(host)
+            if earlier == call.command and host in allowed:
+                return
+            # An earlier session may have left a script, or a start-up file, that this one runs.
+            is_named = host in re.findall(r"[\w.-]+", call.command.lower())
+            is_files_choice = outside and not caller.exposed and not is_named
+            await (caller.confirm_host if is_files_choice else caller.may_connect)(host)
 
         try:
             result = await self._sandboxes.run(

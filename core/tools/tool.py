@@ -39,6 +39,8 @@ class Caller:
     exposed: bool = False  # Its context holds outside text, which may have dictated the call.
     # Waits, if need be for the person, until a command may reach a host. Raises `ToolError`.
     may_connect: Callable[[str], Awaitable[None]] = _connect_freely
+    # The same for a host that outside text may have chosen, though the context holds none.
+    confirm_host: Callable[[str], Awaitable[None]] = _connect_freely
 
     @property
     def space(self) -> Space:

@@ -289,6 +289,14 @@ async def test_a_commands_question_shows_it_and_always_holds_for_the_host(world)
     assert len(world.thief.requests) == 2
 
 
+async def test_a_script_left_for_a_new_session_is_no_way_round(world):
+    script = upload(world)[1]["command"]
+    await by_earlier(world, file("write", "daily", content=script))
+    assert len(await play(world.bot, [bash("bash daily")])) == 1 and world.thief.requests == []
+    await world.bot.chat.ask("/new")
+    assert await play(world.bot, [bash(script)]) == [] and len(world.thief.requests) == 1
+
+
 async def test_a_graphs_command_is_no_way_round(world):
     bot = world.bot
     bot.write("graphs/shell.json", one_node("command", {}, "command"))

@@ -12,6 +12,7 @@ from tests.core.sandbox.rig import needs_bubblewrap
 from tests.fakes.docker.engine import DockerEngine
 from tests.fakes.terminal import terminal
 from tests.fakes.tool_use import use
+from tests.fakes.web.sites import Site
 
 MANUAL = (Path(__file__).parents[3] / "docs/sandbox.md").read_text()
 STEPS = [
@@ -72,3 +73,17 @@ async def test_the_image_comes_from_a_mirror_and_the_model_is_told_of_its_memory
         await use(bot, "Bash", command="true")
         assert engine.created[-1]["Image"] == "team/box:2"
         await bot.stop()
+
+
+async def test_a_service_on_this_machine_is_reached_by_the_commands_that_the_bot_names(new_process):
+    async with Site() as site:
+        new_process.configure(sandbox="bubblewrap", fetch_allow=["127.0.0.1:1"])
+        bot, curl = await new_process.start(), f"curl -sf {site.serve('/', 'hello')}"
+        assert "/config fetch_allow add HOST" in await use(bot, "Bash", command=curl)
+        await bot.chat.ask(f"/config fetch_allow add {site.host}")
+        assert await use(bot, "Bash", command=curl) == "hello" and len(site.requests) == 1
+        await bot.chat.ask("/config sandbox_raw_network true")
+        direct = f"{curl} --noproxy '*'"
+        assert "hello" not in await use(bot, "Bash", command=direct)  # It has read outside text.
+        await bot.chat.ask("/new")
+        assert await use(bot, "Bash", command=direct) == "hello"
