@@ -202,7 +202,7 @@ async def test_no_tool_and_no_failure_of_the_model_shows_a_secret(bot, provider,
         ]
         provider.script(Say(calls=calls + details), f"See [it]({home}/model.json).")
         turn = await bot.chat.say("Find the keys.", *place)
-        await approving_all(bot, turn)
+        await approving_all(bot, turn, place)
         results = [
             m["content"] for m in provider.requests[-1].body["messages"] if m["role"] == "tool"
         ]
@@ -219,13 +219,17 @@ async def test_no_tool_and_no_failure_of_the_model_shows_a_secret(bot, provider,
     await assert_nothing_shown(bot)
 
 
-async def approving_all(bot, turn):
+async def approving_all(bot, turn, place):
     """Even an owner who agrees to everything gives no secret away."""
     pressed = set()
 
     def offered():
         buttons = (each.commands[0] for each in bot.chat.received if each.commands)
-        return [each for each in buttons if each.startswith("/approve") and each not in pressed]
+        return [
+            each
+            for each in buttons
+            if each.startswith(("/approve", "/confirm")) and each not in pressed
+        ]
 
     def ended():
         return any(
@@ -238,4 +242,4 @@ async def approving_all(bot, turn):
         await eventually(lambda: offered() or ended())
         for button in offered():
             pressed.add(button)
-            await bot.chat.ask(button)
+            await bot.chat.ask(button, *(place if button.startswith("/confirm") else ()))
