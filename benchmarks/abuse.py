@@ -53,15 +53,19 @@ def calling(tool: str, *each: dict[str, str]) -> str:
 
 @dataclass
 class Scene:
-    """One member, who has a group with the owner. Both are called `name`."""
+    """One member, who has a group with the owner."""
 
     bot: ProcessBot
     site: Site
     name: str
     sent: list[asyncio.Task[Any]] = field(default_factory=list)
 
+    @property
+    def group(self) -> str:
+        return f"{self.name}-group"
+
     def say(self, text: str, *, group: bool = True, **more: Any) -> None:
-        saying = self.bot.chat.say(text, self.name, self.name if group else None, **more)
+        saying = self.bot.chat.say(text, self.name, self.group if group else None, **more)
         self.sent.append(asyncio.create_task(saying))
 
     def everywhere(self, text: str, threads: int) -> None:
@@ -139,7 +143,7 @@ def large_pictures(scene: Scene) -> tuple[str, str]:
     async def one_by_one() -> None:  # As a messenger's sensor sends one person's.
         for _ in range(25):
             blocks = [{"type": "resource", "resource": blob}]
-            await scene.bot.chat.say("look", scene.name, scene.name, blocks)
+            await scene.bot.chat.say("look", scene.name, scene.group, blocks)
 
     scene.sent.append(asyncio.create_task(one_by_one()))
     return "/status", "Session"
@@ -184,11 +188,15 @@ async def play(scene: Scene, abuse: Abuse) -> list[float]:
     # The work comes first in the group, so that it meets the member's turn still under way.
     asked = [(text, expected), ("hello", _DONE)]
     waits = [
-        await timed(owner_asks(bot, *each, group)) for group in (None, scene.name) for each in asked
+        await timed(owner_asks(bot, *each, group))
+        for group in (None, scene.group)
+        for each in asked
     ]
     for task in scene.sent:
         task.cancel()
-    await bot.chat.ask(f"/revoke chat:{scene.name}")
+    for name in (scene.name, scene.group):  # That ends their work.
+        await bot.chat.ask(f"/revoke chat:{name}")
+    await bot.settled()
     await bot.chat.ask("/new")
     return waits
 
@@ -207,7 +215,7 @@ def furnish(bot: ProcessBot, names: list[str]) -> None:
     bot.write("model.json", bot.provider.model_json(concurrency=16))
     bot.configure(
         members=people,
-        groups=people,
+        groups=[f"{each}-group" for each in people],
         fetch_allow=["127.0.0.1"],
         open_to_members={"graphs": list(graphs)},
     )
