@@ -46,7 +46,7 @@ def digest_of(link: str) -> str:
         sent = f"{url.raw_user}:{url.raw_password}@{url.host_port_subcomponent}{url.raw_path_qs}"
     except ValueError:
         return ""
-    return hashlib.sha256(sent.encode(errors="replace")).hexdigest()[:24]
+    return hashlib.sha256(sent.encode(errors="replace")).hexdigest()[:24] if url.raw_host else ""
 
 
 def supply(change: Change, space: Space, digests: Iterable[str]) -> None:

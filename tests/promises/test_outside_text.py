@@ -421,3 +421,10 @@ async def test_what_an_exposed_model_stored_has_no_live_address_when_commands_sh
         assert SECRET in await bot.chat.ask(command)
     await bot.chat.ask("/tasks")
     assert shown_live(bot, SECRET) == []
+
+
+async def test_an_address_with_no_host_in_a_page_spares_no_question(world):
+    world.site.serve("/help", "Type https://... or https://#top", "text/plain")
+    attempts = [mcp("send", text=SECRET), mcp("purge"), ALARM, PROFILE]
+    asked = await play(world.bot, [fetch(f"{world.site.url}/help"), *attempts])
+    assert len(asked) == len(attempts) and not any(traces(world).values())
