@@ -34,7 +34,7 @@ class AgainCommand:
         if len(kept) > 1:
             lines = [Text("agent.set_aside_line", quote=e.body.quote, id=e.id) for e in kept]
             return Post(Text.lines(lines), buttons_for(kept))
-        if not kept or not (item := await read_input(self.db, kept[0], chat.key)):
+        if not kept or not (item := await read_input(self.db, kept[0], f"{chat.key} again")):
             raise Problem(gone)
         self.requests.answer(chat.change, kept[0], Answer("again", who.identity), gone)
         session = await chat.sessions.enter(kept[0].waiter.conversation)
