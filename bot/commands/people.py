@@ -158,8 +158,8 @@ class PeopleCommands:
         for item in [*await self.held.dismiss(is_meant), *await self.agent.dismiss(is_meant)]:
             if item.asker:
                 self.replies.respond(chat.change, item.asker, Post(""), "cancelled")
-        for space in spaces:
-            for run in await self.runs.listing(space, UNFINISHED, _MOST_RUNS):
+        for run in await self.runs.listing(None, UNFINISHED, _MOST_RUNS):
+            if run.space in spaces or identity in run.people:
                 await self.runs.cancel(chat.change, chat.actor, run)
         for kind in _UNATTENDED:
             for request in self.requests.all_open(kind):

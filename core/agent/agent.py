@@ -59,6 +59,7 @@ class _Desk:
     work: asyncio.Task[Outcome] | None = None
     turn: Turn | None = None
     stopped: asyncio.Event | None = None  # There while a stop is wanted; set once it is stored.
+    spares_waiting: bool = False  # That stop leaves what the turn has not taken to the next.
 
     @property
     def due(self) -> list[Input]:
@@ -135,7 +136,8 @@ class Agent:
             if within in (desk.session.conversation, desk.session.space)
         ]
 
-    def _interrupt(self, desk: _Desk) -> asyncio.Event:
+    def _interrupt(self, desk: _Desk, *, spares_waiting: bool = False) -> asyncio.Event:
+        desk.spares_waiting = spares_waiting and (desk.spares_waiting or not desk.stopped)
         desk.stopped = desk.stopped or asyncio.Event()
         if desk.work:
             desk.work.cancel()
@@ -159,7 +161,7 @@ class Agent:
             if desk.session.id in self._workers and (
                 is_whole or (turn and _is_for(turn, is_meant))
             ):
-                ends.append(self._interrupt(desk))
+                ends.append(self._interrupt(desk, spares_waiting=not is_whole))
         await self._engine.db.commit_with_retries(change)
         await asyncio.gather(*(end.wait() for end in ends))
         return dropped
@@ -280,7 +282,8 @@ class Agent:
         engine.approvals.withdraw(turn.change, session.id)
         engine.confirmations.withdraw(turn.change, session.id)
         if outcome.stop == "cancelled":
-            turn.take_new_input()
+            if not desk.spares_waiting:
+                turn.take_new_input()
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
         elif not turn.inputs() and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.

@@ -68,7 +68,7 @@ async def answer_meanwhile(turn: Turn, outcome: Outcome) -> None:
     await turn.profile.audience.answer(change, turn.session, askers, outcome, turn.key)
     turn.change.steps += change.steps  # The calls may have saved the turn's own in the meantime.
     turn.change.followers += change.followers
-    state.askers, state.works_for = list(state.put_off.askers), state.put_off.works_for
+    turn.return_to(state.put_off)
     state.id, state.said_seq = uuid.uuid4().hex[:16], turn.journal.next_seq
     state.put_off.is_awaited = True
 
@@ -111,6 +111,7 @@ def _put_off(turn: Turn, batch: Batch) -> None:
     state, batch.is_put_off = turn.state, True
     put_off = state.put_off = state.put_off or PutOff()
     put_off.askers, put_off.works_for = list(state.askers), state.works_for
+    put_off.people = list(state.people)
     for call in turn.calls_pending():
         if ends := tool_key(call.name) in (FINISH_TASK, YIELD_TO_HUMAN):
             text = _TOO_EARLY

@@ -14,6 +14,7 @@ class PutOff:
 
     calls: dict[str, str] = field(default_factory=dict)  # Their tools' names, by call id.
     askers: list[Target] = field(default_factory=list)  # Who waits for their results.
+    people: list[str] = field(default_factory=list)
     works_for: str = ""
     is_awaited: bool = False  # The owner has been answered.
 

@@ -17,7 +17,7 @@ from core.agent.engine import Engine
 from core.agent.hooks import Fired, Heard, Hooks, Stage, Verdict
 from core.agent.profile import Profile
 from core.agent.resilience.strikes import Watch
-from core.agent.state import TurnState
+from core.agent.state import PutOff, TurnState
 from core.base.chat import Post
 from core.base.conversation import GroupChat
 from core.base.errors import ToolError
@@ -168,6 +168,12 @@ class Turn:
         self._taken.add(item.key)
         self.engine.inbox.consume(self.change, item.key)
         self.change.then(lambda: self._waiting.pop(item.key))
+
+    def return_to(self, put_off: PutOff) -> None:
+        """Work again for those whose calls were put off, and for nobody who has spoken since."""
+        state, self._caller = self.state, None
+        state.askers, state.people = list(put_off.askers), list(put_off.people)
+        state.works_for = put_off.works_for
 
     def revise(self, item: Input) -> None:
         """Replace an input that it has not taken."""

@@ -189,14 +189,27 @@ async def test_calls_that_are_put_off_for_the_owner_run_once_and_reach_their_ask
     assert after[: len(before)] == before
 
 
-@pytest.mark.parametrize("end", ["restart", "stop"])
+async def test_work_that_gave_way_goes_on_in_its_askers_name_and_not_the_owners(bot, site):
+    bot.write("graphs/quick.json", workflows.parsing('{"a": "plums"}'))
+    bot.configure(open_to_members={"graphs": ["quick"]})
+    fetching = await bot.chat.say(f"fetch {site.slow}", "member", "team")
+    await eventually(lambda: site.requests)
+    await owner_is_answered(bot)
+    bot.provider.script(Say(calls=[("Task", {"action": "add", "graph_name": "quick"})]))
+    site.gate.set()
+    await bot.chat.answers_to(fetching)
+    assert bot.rows("SELECT body ->> '$.people[0]' FROM runs") == [("chat:member",)]
+
+
+@pytest.mark.parametrize("end", ["restart", "stop", "revoke"])
 async def test_the_model_hears_of_put_off_calls_that_were_cut_short(bot, site, end):
     fetching = await bot.chat.say(f"fetch {site.slow}", "member", "team")
     await eventually(lambda: site.requests)
     await owner_is_answered(bot)
-    await (bot.restart() if end == "restart" else bot.chat.say("/stop", "member", "team"))
+    words = ("/stop", "member", "team") if end == "stop" else ("/revoke chat:member",)
+    await (bot.restart() if end == "restart" else bot.chat.say(*words))
     await bot.chat.answers_to(fetching)
-    await bot.chat.ask("and now?", "member", "team")
+    await bot.chat.ask("and now?", "bob", "team")
     assert "its outcome is unknown" in bot.provider.requests[-1].raw.decode()
     assert len(site.requests) == 1
 

@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from tests.fakes import workflows
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Stall, echo
 from tests.fakes.speech import Transcriptions, block, silence
@@ -50,3 +51,26 @@ async def test_revoking_a_member_leaves_what_others_have_waiting_in_a_group(new_
         assert "mine" not in (await bot.chat.gets("hers", "team")).text
         endpoint.gate.set()
         await bot.close()
+
+
+async def test_revoking_the_member_whose_turn_runs_leaves_the_messages_behind_it(bot, provider):
+    provider.script(Stall())
+    provider.default = echo
+    running = await bot.chat.say("mine", "member", "team")
+    await provider.wait_for(1)
+    behind = await bot.chat.say("hers", "ann", "team")
+    await bot.chat.ask("/revoke chat:member")
+    await bot.chat.answers_to(running)
+    assert bot.chat.stop_reason(running) == "cancelled"
+    [answer] = await bot.chat.answers_to(behind)
+    assert "hers" in answer.text and bot.chat.stop_reason(behind) == "end_turn"
+
+
+async def test_revoking_a_member_cancels_their_runs_in_a_group_and_no_others(bot, provider):
+    provider.default = lambda request: Stall()
+    bot.write("graphs/slow.json", workflows.graph({"a": ("agent_loop", {"messages": "work"})}))
+    bot.configure(open_to_members={"graphs": ["slow"]})
+    theirs, hers = [await workflows.start(bot, "slow", who, "team") for who in ("member", "ann")]
+    await bot.chat.ask("/revoke chat:member")
+    states = {run.id: run.state.name for run in await bot.parts.runs.listing(None)}
+    assert states == {theirs: "CANCELLED", hers: "RUNNING"}
