@@ -10,7 +10,6 @@ from bot.app.operations import Operations
 from bot.app.storage import Storage
 from bot.app.work import Work
 from bot.automation.feeds.subscriptions import SUBSCRIPTION
-from bot.commands.again import AgainCommand
 from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
@@ -28,6 +27,7 @@ from bot.commands.model import ModelCommand
 from bot.commands.paradigms import ParadigmCommands
 from bot.commands.people import PeopleCommands
 from bot.commands.questions import CommandQuestions
+from bot.commands.recover import RecoverCommand
 from bot.commands.resend import ResendCommand
 from bot.commands.runs.graphs import GraphCommands
 from bot.commands.runs.intervention import InterventionCommands
@@ -133,7 +133,7 @@ def _command_groups(
     return [
         ConversationCommands(agent, models, work.approvals, chats, runs, replies, inbox, ledger),
         VoiceCommand(storage.key_values, supervisor),
-        AgainCommand(db, storage.requests, inbox),
+        RecoverCommand(db, storage.requests, inbox),
         ResendCommand(db, messaging.sender, replies, chats),
         ParadigmCommands(abilities.paradigms, operations.switcher, agent),
         GraphCommands(runs, CommandQuestions(storage.requests), replies, abilities.graphs),

@@ -1,6 +1,5 @@
 """Every command, in the order that `/help` shows."""
 
-from bot.commands.again import AgainCommand
 from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
@@ -15,6 +14,7 @@ from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
 from bot.commands.paradigms import ParadigmCommands
 from bot.commands.people import PeopleCommands
+from bot.commands.recover import RecoverCommand
 from bot.commands.resend import ResendCommand
 from bot.commands.runs.graphs import GraphCommands
 from bot.commands.runs.intervention import InterventionCommands
@@ -24,7 +24,7 @@ from bot.commands.upkeep import UpkeepCommands
 from bot.commands.voice import VoiceCommand
 from core.base.texts import Text
 
-_TALKING = ConversationCommands, VoiceCommand, ConfirmCommand, AgainCommand, ResendCommand
+_TALKING = ConversationCommands, VoiceCommand, ConfirmCommand, RecoverCommand, ResendCommand
 _EXTENDING = ModelCommand, SetupCommands, McpCommand, SensorCommands, InstallCommands
 
 FAMILIES = (

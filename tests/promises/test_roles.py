@@ -43,7 +43,9 @@ def column(table, role):
 COMMANDS = {
     "pair WRONG": ANYONE,
     **dict.fromkeys(["help", "status", "stop", "new", "sessions", "switch", "compact"], MEMBERS),
-    **dict.fromkeys(["usage", "unbind", "bind", "voice on", "confirm", "again", "resend"], MEMBERS),
+    **dict.fromkeys(
+        ["usage", "unbind", "bind", "voice on", "confirm", "recover", "resend"], MEMBERS
+    ),
     **dict.fromkeys(["paradigms", "paradigm", "trace"], MEMBERS),
     **dict.fromkeys(["graphs", "graph", "run hello who=me", "tasks", "task", "log"], MEMBERS),
     **dict.fromkeys(["cancel", "reply", "retry", "inject", "rollback"], MEMBERS),
@@ -201,8 +203,8 @@ CALLS = [
     (task("get_details", task_id="OWNERS"), "Ship it?", OWNER_ALONE),
     (task("get_details", graph_name="closed"), "Ship it?", OWNER_ALONE),
     (task("submit_request", task_id="RUN", node_id="ask", content="Yes"), "Task", NOBODY),
-    (task("submit_request", task_id="RUN", node_id="do", content="Hi"), "Task", MEMBERS),
-    (task("submit_request", task_id="OWNERS", node_id="do", content="Hi"), "Task", OWNER_ALONE),
+    (task("submit_request", task_id="RUN", node_id="do", content="Hi"), "Task", NOBODY),
+    (task("submit_request", task_id="OWNERS", node_id="do", content="Hi"), "Task", NOBODY),
     (task("kill", task_id="OWNERS"), "Task", OWNER_ALONE),
     (task("kill", task_id="SPARE"), "Task", MEMBERS),
     (task("add", graph_name="open"), "Started", MEMBERS),

@@ -49,7 +49,7 @@ def set_aside(turn: Turn) -> Outcome:
 
 def buttons_for(kept: list[Request[SetAside]]) -> tuple[Button, ...]:
     return tuple(
-        Button(Text("agent.try_again") if len(kept) == 1 else each.id, f"/again {each.id}")
+        Button(Text("agent.try_again") if len(kept) == 1 else each.id, f"/recover {each.id}")
         for each in kept[:_MOST_BUTTONS]
     )
 

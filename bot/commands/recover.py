@@ -1,4 +1,4 @@
-"""`/again`: tries a message again that was set aside."""
+"""`/recover`: tries a message again that was set aside."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ _MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
-class AgainCommand:
+class RecoverCommand:
     db: Database
     requests: Requests
     inbox: Inbox
 
-    @command("again", Text("agent.about_again"), args="ID")
-    async def again(self, chat: Chat, words: str) -> Post | None:
+    @command("recover", Text("agent.about_recover"), args="ID")
+    async def recover(self, chat: Chat, words: str) -> Post | None:
         who, gone = chat.who, Text("agent.nothing_set_aside")
         kept = [
             each
