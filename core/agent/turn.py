@@ -376,9 +376,7 @@ class Turn:
     async def take_output(self, output: Output, arguments: str = "") -> Output:
         """Note the outside text and the links in a result, and fit it for the model."""
         if output.supplies_links:  # But not those that a server only gives back.
-            found = await asyncio.to_thread(
-                lambda: links.digests_in(output.text) - links.digests_in(arguments)
-            )
+            found = await asyncio.to_thread(links.digests_in_result, output.text, arguments)
             links.supply(self.change, self.session.space, found)
         if output.pictures:
             pictures = await self.engine.pictures.keep(output.pictures)

@@ -23,15 +23,21 @@ _LINK = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _AFTER_A_LINK = ".,;:!?'*_~|)]}"  # What prose and Markdown put there.
+_JSON_STRING = r'"(?:[^"\\]|\\.)*+"'
 _MOST_LINKS = 5000  # Of one text.
 _LONGEST_LINK = 8192
 
 
 def digests_in(text: str) -> set[str]:
     """Digest each address in a text, however much of the punctuation after it belongs to it."""
-    found = itertools.islice(_LINK.finditer(text.replace("](", "] (")), _MOST_LINKS)
-    readings = (each for link in found for each in _readings(link[0][:_LONGEST_LINK]))
-    return set(filter(None, map(digest_of, readings)))
+    return set().union(*_digests_by_link(text))
+
+
+def digests_in_result(text: str, arguments: str) -> set[str]:
+    """Digest the addresses in a tool's result, but none that the call's JSON arguments hold."""
+    strings = (json.loads(each, strict=False) for each in re.findall(_JSON_STRING, arguments))
+    sent = digests_in(arguments) | digests_in("\n".join(strings))
+    return set().union(*filter(sent.isdisjoint, _digests_by_link(text)))
 
 
 def hosts_in(text: str) -> set[str]:
@@ -66,6 +72,11 @@ async def supplied(db: Database, space: Space, digests: Iterable[str]) -> set[st
         *(space.key, json.dumps(list(digests))),
     )
     return {digest for (digest,) in rows}
+
+
+def _digests_by_link(text: str) -> Iterator[set[str]]:
+    for link in itertools.islice(_LINK.finditer(text.replace("](", "] (")), _MOST_LINKS):
+        yield set(filter(None, map(digest_of, _readings(link[0][:_LONGEST_LINK]))))
 
 
 def _readings(link: str) -> Iterator[str]:
