@@ -154,7 +154,10 @@ class Intake:
                 sender=who.identity,
                 outside=bool(quotes) or len(blocks) > len(came.clips),
             )
-            links.supply(change, who.space, links.digests_in(text))
+            # A message of the bot's may show an address that the model made up.
+            others = quoted([q for q in prompt.meta.quotes if not q.own], limits.message_bytes)
+            given = self.secrets.mask("\n".join([others, prompt.text, *came.lines]))
+            links.supply(change, who.space, links.digests_in(given))
             alone = not prompt.text.strip() and 0 < len(came.clips) == len(blocks)
             early = prompt.meta.more and not came.clips
             await self._submit(change, who, item, tuple(came.clips), alone=alone, early=early)

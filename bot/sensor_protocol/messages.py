@@ -47,6 +47,7 @@ class Quote(Params):
 
     sender: Name = ""
     text: Words = ""
+    own: bool = False  # The bot itself wrote it.
 
 
 class Unread(Params):

@@ -97,7 +97,10 @@ class Gateway:
             self._deliveries.drafts.mark_buried(origin.chat_id, origin.thread_id)
         given = {
             "purrcat.origin": origin and vars(origin),
-            "purrcat.quotes": list(map(vars, quotes)),
+            "purrcat.quotes": [
+                {"sender": each.sender, "text": each.text} | ({"own": True} if each.own else {})
+                for each in quotes
+            ],
             "purrcat.unread": list(map(vars, unread)),
             "purrcat.more": bool(origin and (files or quotes) and not text.strip()),
         }

@@ -47,6 +47,7 @@ class Quote:
 
     sender: str
     text: str
+    own: bool = False  # The bot itself wrote it.
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,9 @@ class FeishuHistory(History):
         for item in _in_order(items, items[0]):
             # A forwarded picture belongs to the message that holds them all.
             content = self._content(message_id, item)
-            author = await self._author(item.get("sender") or {})
-            yield Quoted(author, content.outline, content.files)
+            sender = item.get("sender") or {}
+            own = self._people.is_own_app(sender.get("id", ""))
+            yield Quoted(await self._author(sender), content.outline, content.files, own)
 
     async def missed(self, origin: Origin) -> Sequence[tuple[float, Sequence[Attachment]]]:
         chat, at = origin.chat_id, origin.sent_at

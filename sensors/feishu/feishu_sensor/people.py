@@ -34,6 +34,9 @@ class People:
                 self._own.put(self._app_id, await with_retries(self._api.own_id))
             return self._own.get(self._app_id) or ""
 
+    def is_own_app(self, sender: str) -> bool:
+        return sender == self._app_id
+
     def remembered(self, person: str) -> str:
         return self._entry(person)[0]
 

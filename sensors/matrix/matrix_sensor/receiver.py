@@ -60,7 +60,8 @@ class MatrixReceiver(Receiver, History):
         with optional(f"read the quoted message {message_id}"):
             sender, message = await self._latest(room_id, message_id)
             if message.kind and (text := message.text or message.attachment):
-                yield Quoted(self.rooms.name_of(room_id, sender), text, message.files(message_id))
+                name, own = self.rooms.name_of(room_id, sender), sender == self.client.user_id
+                yield Quoted(name, text, message.files(message_id), own)
 
     async def _latest(self, room_id: str, event_id: str) -> tuple[str, Message]:
         """Return a message's sender, and what it says after its edits."""

@@ -52,7 +52,8 @@ class Downloads:
     async def add_quote(self, quoted: Quoted) -> None:
         if text := quoted.text[: max(min(self._characters, QUOTE_CHARACTERS), 0)]:
             self._characters -= len(text)
-            self.quotes.append(Quote(quoted.sender, text if text == quoted.text else f"{text}…"))
+            shown = text if text == quoted.text else f"{text}…"
+            self.quotes.append(Quote(quoted.sender, shown, quoted.own))
         await self.add_files(quoted.attachments)
 
     async def add_reference(self, origin: Origin, message_id: str, *, needed: bool) -> None:

@@ -38,6 +38,7 @@ class Quoted:
     sender: str
     text: str
     attachments: Sequence[Attachment] = ()
+    own: bool = False  # The bot itself wrote them.
 
 
 @dataclass(frozen=True)

@@ -107,8 +107,9 @@ class TelegramReceiver(Receiver):
         if not (parent := reading.replied_to(message) or message.get("external_reply")):
             return []
         text = message.get("quote", {}).get("text") or self._content(parent)
-        files = [] if self._is_mine(parent) else reading.attachments_of(parent, self.file_bytes)
-        return [Quoted(reading.author(parent), text, files)]
+        own = self._is_mine(parent)
+        files = [] if own else reading.attachments_of(parent, self.file_bytes)
+        return [Quoted(reading.author(parent), text, files, own)]
 
     def _content(self, message: Json) -> str:
         """Put a whole message into words. Empty for a service message, such as a joining."""

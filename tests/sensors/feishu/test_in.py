@@ -150,6 +150,7 @@ async def test_in_a_group_only_a_note_that_replies_to_the_bot_is_downloaded(feis
     await feishu.speak(NOTE, chat=chat, group=True, parent_id=feishu.sent[0].id)
     assert brought(peer)[1] == NOTE
     assert quotes(peer.prompts[1]) == [("a bot", "Which **day**?")]
+    assert peer.prompts[1]["quotes"][0]["own"]
 
 
 async def test_a_picture_in_a_group_reaches_its_senders_next_mention_once(feishu, peer, chat):

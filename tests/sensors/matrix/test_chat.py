@@ -98,7 +98,8 @@ async def test_in_a_group_only_a_mention_or_a_reply_is_for_the_bot(sensor, ann, 
     answer = await ben.sees(group, "A new session.")
     assert answer["m.relates_to"] == {"m.in_reply_to": {"event_id": asked}}
     reply = await sensor.hears(group, await ben.say(group, "why?", reply_to=answer["id"]))
-    assert reply["mentioned"] and reply["quotes"] == [{"sender": "Bot", "text": "A new session."}]
+    assert reply["mentioned"]
+    assert reply["quotes"] == [{"sender": "Bot", "text": "A new session.", "own": True}]
 
 
 async def test_a_thread_is_named_and_answered_in(sensor, ann, group):

@@ -103,7 +103,7 @@ async def test_a_topic_is_a_thread_but_a_chain_of_replies_is_not(sensor, telegra
     mine = telegram.message("It is 4.", BOT, group)
     [heard] = await sensor.hears("why?", chat=group, reply_to_message=mine, message_thread_id=3)
     assert (heard["thread_id"], heard["mentioned"]) == (None, True)
-    assert heard["quotes"] == [{"sender": "PurrCat", "text": "It is 4."}]
+    assert heard["quotes"] == [{"sender": "PurrCat", "text": "It is 4.", "own": True}]
 
 
 async def test_a_reply_brings_the_quoted_words_and_picture(sensor, telegram):
