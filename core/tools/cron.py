@@ -81,7 +81,7 @@ class CronTool:
 
         async def run() -> Output:
             try:
-                return Output(await self._perform(given, changed, caller, is_filled))
+                return await self._perform(given, changed, caller, is_filled)
             except Problem as problem:
                 raise ToolError(str(problem.text)) from None
 
@@ -94,12 +94,12 @@ class CronTool:
 
     async def _perform(
         self, given: CronArguments, fields: Json, caller: Caller, is_filled: bool
-    ) -> str:
+    ) -> Output:
         who = caller.role, caller.conversation
         name = given.id or given.name or ""
         if given.action == "delete":
             alarm = await self._alarms.delete(caller.space, name)
-            return f"Deleted [{alarm.id}] {alarm.title}"
+            return Output(f"Deleted [{alarm.id}] {alarm.title}", outside=_is_news(alarm, caller))
         if given.feed_url:
             found = await self._finder.at(given.feed_url, guarded=True)
             if len(found) > 1:
@@ -126,7 +126,7 @@ class CronTool:
         repeats = alarm.schedule and not alarm.is_one_off
         if repeats and given.repeat_rule and fields.keys() & SCHEDULE <= {"trigger_time"}:
             lines.append(_STILL_REPEATS)
-        return "\n".join(lines)
+        return Output("\n".join(lines), outside=_is_news(alarm, caller))
 
     async def _is_active_meant(self, space: Space, name: str, fields: Json) -> bool:
         """Tell whether `active` is the point of an update whose other arguments are filled in:
@@ -155,6 +155,11 @@ class CronTool:
         if alarm.description:
             parts.append(" ".join(alarm.description.split())[:200])
         return f"[{alarm.id}] {alarm.title}: {'; '.join(parts)}"
+
+
+def _is_news(alarm: Alarm, caller: Caller) -> bool:
+    """Tell whether a receipt that quotes this alarm brings outside text into a clean context."""
+    return alarm.exposed and not caller.exposed
 
 
 def _consequences(given: CronArguments, changed: Json) -> tuple[Consequence, ...]:

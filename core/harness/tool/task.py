@@ -83,7 +83,7 @@ class TaskTool:
             else:
                 await self.runs.inject(change, actor, run, given.node_id or "", text or "")
             await self.db.commit(change)
-            return Output(_line(await self.runs.find(run.id, None)))
+            return _listed([await self.runs.find(run.id, None)])
 
         what = Text("confirmations.steer", id=run.id, node=inline(given.node_id))
         lasts = given.action != "kill" and run.has_side_effects
@@ -130,7 +130,7 @@ class TaskTool:
 
     async def _list_runs(self, actor: Actor) -> Output:
         runs = await self.runs.listing(actor.space, most=_MOST_RUNS)
-        return Output("\n".join(map(_line, runs)) or "This chat has no tasks.")
+        return _listed(runs) if runs else Output("This chat has no tasks.")
 
     async def _source(self, name: str, actor: Actor) -> Action:
         entry = await self.graphs.find(name)
@@ -150,6 +150,12 @@ class TaskTool:
         lines += [f"{line.node}: {line.text}" for line in (await runs.log(run, node))[-_LOG_LINES:]]
         text = "\n".join([*lines, json.dumps(values, ensure_ascii=False)])
         return Output(text, outside=run.exposed or run.reads_outside)
+
+
+def _listed(runs: list[Run]) -> Output:
+    """List runs. A model may have written a title, and an error may quote a page."""
+    outside = any(run.exposed or (run.error and run.reads_outside) for run in runs)
+    return Output("\n".join(map(_line, runs)), outside=outside)
 
 
 def _line(run: Run) -> str:

@@ -154,7 +154,8 @@ class Call:
         search = Search(pattern, page)
         if self.action == "search" and await asyncio.to_thread(_is_folder, place):
             walk = Walk(access, place, depth, looking=True)
-            return Output(await search.in_folder(walk, place.shown, limits.file_bytes))
+            hits = await search.in_folder(walk, place.shown, limits.file_bytes)
+            return Output(hits, outside=await asyncio.to_thread(lambda: search.found_foreign))
         raw = await asyncio.to_thread(disk.read, place.real, place.shown, limits.file_bytes)
         if self.action == "read" and (picture := await to_picture(raw)):
             return Output(f"{place.shown} is a picture.", (picture,))

@@ -15,7 +15,8 @@ from core.base.processes import run_script
 from core.tools.files.access import Access, Entry, Walk, existing
 from core.tools.files.pages import Page
 from core.tools.files.text import TextContent
-from core.workspace.paths import Place
+from core.workspace.paths import Place, Zone
+from core.workspace.provenance import is_foreign
 
 _MOST_HITS = 1000
 _MOST_ALTERNATIVES = 32
@@ -58,6 +59,13 @@ class Search:
         self._pattern, self._page = pattern, page
         self._hits: list[str] = []
         self._passed_over = 0
+        self._foreign: list[str] = []  # How the hits in others' host files begin.
+
+    @property
+    def found_foreign(self) -> bool:
+        """Whether a folder's hits quote a host file that others may have written."""
+        starts = tuple(self._foreign)
+        return any(hit.startswith(starts) for hit in self._hits)
 
     async def in_text(self, shown: str, text: str) -> str:
         await self._match({_printable(shown): text})
@@ -94,6 +102,8 @@ class Search:
                 except ToolError:
                     self._passed_over += 1
                     continue
+                if place.zone is Zone.HOST and is_foreign(place.real):
+                    self._foreign.append(f"{_printable(place.shown)}:")
                 size += len(raw)
                 if size > _BATCH_CHARACTERS:
                     break

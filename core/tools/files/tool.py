@@ -103,6 +103,7 @@ class FileSystem:
                     outside, trusted = await asyncio.to_thread(self._trace, call, caller)
                     if reads:
                         output = await call.look(limits, self._convert)
+                        outside |= output.outside
                         return replace(output, outside=outside, supplies_links=trusted)
                     workspace = Workspace(self._home, caller.space, self._settings)
                     changes = Changes(call.access, workspace, history, limits, keep=undoable)
@@ -132,6 +133,8 @@ class FileSystem:
             for place, _ in source
         )
         if call.action not in READING:
+            # A folder of the host's may hold others' files.
+            outside |= any(place.zone is Zone.HOST and place.real.is_dir() for place, _ in source)
             if caller.exposed or (outside and call.action in ("move", "copy")):
                 provenance.note_influence()
             return False, False
