@@ -23,7 +23,7 @@ ENDLESS = 400  # Megabytes: more than the service may hold.
 
 async def tool_result(bot, name, **arguments):
     bot.provider.script(Say(calls=[(name, arguments)]), "Done.")
-    await bot.chat.ask("go", "member")
+    await bot.chat.ask(f"Use {arguments.get('url', 'it')}", "member")
     return bot.provider.requests[-1].body["messages"][-1]["content"]
 
 

@@ -217,7 +217,8 @@ CALLS = [
     (("finish_task", {"summary": PLUMS}), PLUMS, EVENTS_TOO),
 ]
 REFUSAL = re.compile(
-    r"an event|in this turn|no tool can reach|fetch_allow|[Oo]nly (the owner|a person)|There is no run"
+    r"an event|in this turn|no tool can reach|fetch_allow|[Oo]nly (the owner|a person)"
+    r"|There is no run"
 )
 
 
