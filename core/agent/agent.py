@@ -288,7 +288,8 @@ class Agent:
         elif not turn.inputs() and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.
         shed_unanswered(turn)
-        outcome, askers = with_reminders(outcome, turn.state.reminders), turn.state.askers
+        exposed, askers = turn.journal.holds_outside_text, turn.state.askers
+        outcome = with_reminders(outcome, turn.state.reminders, exposed=exposed)
         if any("alarm" in entry.details for entry in turn.inputs()):
             outcome = replace(outcome, rings=True)
         outcome = await guarded(turn, outcome)
@@ -382,7 +383,8 @@ class Agent:
         change.sql("UPDATE sessions SET busy = 0 WHERE id = ?", desk.session.id)
         askers = [item.asker for item in items if item.asker]
         outcome = Outcome(notice=Text("agent.session_broken"), stop="refusal")
-        outcome = with_reminders(outcome, [item.reminder for item in items if item.reminder])
+        reminders = [item.reminder for item in items if item.reminder]
+        outcome = with_reminders(outcome, reminders, exposed=any(item.outside for item in items))
         await profile.audience.answer(change, desk.session, askers, outcome, None)
         await engine.db.commit(change)
         desk.unfinished = False

@@ -9,6 +9,7 @@ from core.agent.turn import Turn
 from core.base.chat import Post, inline
 from core.base.conversation import OWNER_CHAT
 from core.base.texts import Text
+from core.requests.previews import Inert
 
 _HELD_SECONDS = 2  # Behind other work, or behind a call.
 _LATEST_SECONDS = 60  # Behind the model that is answering it.
@@ -46,7 +47,8 @@ def say_reminders(turn: Turn) -> None:
     askers = filter(None, [*state.askers, *(item.asker for item in queued)])
     chat = None if turn.session.conversation == OWNER_CHAT else next(askers, None)
     chat = chat and dataclasses.replace(chat, reply_to=None)
-    chats.remind(turn.change, chat, Post(Text.lines(_lines(words))))
+    exposed = turn.journal.holds_outside_text or any(item.outside for item in queued)
+    chats.remind(turn.change, chat, Post(Text.lines(_lines(words, exposed))))
     for item in queued:
         turn.revise(dataclasses.replace(item, reminder="", reminded=item.reminder))
     taken = {entry.details.get("task") for entry in turn.inputs()}
@@ -54,13 +56,15 @@ def say_reminders(turn: Turn) -> None:
     state.reminders = []
 
 
-def with_reminders(outcome: Outcome, reminders: Sequence[str]) -> Outcome:
+def with_reminders(outcome: Outcome, reminders: Sequence[str], *, exposed: bool) -> Outcome:
     """Say the alarms' own words, if the model failed or was stopped before it could."""
     if not reminders or (outcome.answer and outcome.stop == "end_turn"):
         return outcome
-    notice = Text.lines(filter(None, [*_lines(reminders), outcome.notice]))
+    notice = Text.lines(filter(None, [*_lines(reminders, exposed), outcome.notice]))
     return dataclasses.replace(outcome, notice=notice, rings=True)
 
 
-def _lines(reminders: Sequence[str]) -> list[Text]:
-    return [Text("alarms.bare", words=inline(words, 500)) for words in reminders]
+def _lines(reminders: Sequence[str], exposed: bool) -> list[Text]:
+    """Word them, with no live address if outside text may have dictated them."""
+    lines = [Text("alarms.bare", words=inline(words, 500)) for words in reminders]
+    return [Inert(line) if exposed else line for line in lines]

@@ -184,6 +184,18 @@ async def test_a_reminder_is_given_even_if_the_model_fails(new_bot, provider, ha
     await bot.chat.gets("⏰ Tea Boil water", "dm-owner")
 
 
+@pytest.mark.parametrize("exposed", [True, False])
+async def test_a_bare_reminder_has_no_live_address_if_outside_text_may_have_dictated_it(
+    new_bot, provider, hand, exposed
+):
+    provider.default, link = lambda request: Fail(400, "No."), "https://a.example/?q=plums"
+    new_bot.write("core/cron.json", [alarm("Tea", 3600, description=link, exposed=exposed)])
+    bot = await new_bot.start()
+    await bot.chat.ask("/status")
+    await hand.strike()
+    await bot.chat.gets(f"⏰ Tea `{link}`" if exposed else f"⏰ Tea {link}", "dm-owner")
+
+
 async def test_a_paradigms_trigger_rings_once_in_each_chat_that_uses_it(new_bot, hand):
     source = 'name: m\ntrigger: [{cron: {time: "08:30", injection: Deadlines}}]\nhooks: {}'
     new_bot.write("paradigms/morning.yaml", source)
@@ -328,6 +340,18 @@ def tea(new_bot, monkeypatch):
 
 def said(bot, words="Boil water"):
     return [each.chat for each in bot.chat.received if words in each.text]
+
+
+async def test_a_dictated_reminder_that_passes_a_turn_is_inert(new_bot, provider, hand, tea):
+    link = "https://a.example/?q=plums"
+    new_bot.write("core/cron.json", [alarm("Tea", 3600, description=link, exposed=True)])
+    new_bot.configure(sandbox="host")
+    provider.script(Say(calls=[("Bash", {"command": "true"})]))
+    bot = await new_bot.start()
+    await bot.chat.say("work")
+    await provider.wait_for(1)
+    await hand.strike()
+    await bot.chat.gets(f"⏰ Tea `{link}`")
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "host"], ids=["command", "approval"])
