@@ -95,7 +95,7 @@ async def _prepare(turn: Turn, call: ToolCall, batch: Batch) -> Action:
     try:
         if _key(call) in turn.state.begun:
             raise ToolError(INTERRUPTED)
-        caller = turn.caller
+        caller = turn.caller_showing(call.arguments)
         if batch.is_put_off:  # It is not the call of whoever has spoken since.
             caller = replace(caller, sender=batch.caller.sender, asker=batch.caller.asker)
         return await turn.profile.toolbox.prepare(call, caller)

@@ -6,6 +6,7 @@ and the state that accounts for it. `save` may therefore be called at any moment
 
 import asyncio
 import dataclasses
+import functools
 import math
 import re
 import time
@@ -337,13 +338,16 @@ class Turn:
                 await confirmations.obtain(unique, asked, shown, self._waiter, self._asker)
         return bool(asked)
 
-    async def _may_connect(self, host: str, least: Exposure = Exposure.NONE) -> None:
-        calls = [call.arguments for call in self.calls_pending()[:1]]
-        await self._confirm(
-            f"host {len(self.entries)}",
-            "".join(calls) or host,
-            [Consequence.connecting(host)],
-            least,
+    async def _may_connect(self, shown: str, least: Exposure, host: str) -> None:
+        key = f"host {len(self.entries)}"
+        await self._confirm(key, shown or host, [Consequence.connecting(host)], least)
+
+    def caller_showing(self, shown: str) -> Caller:
+        """Give the caller of one call, which its questions about connections show."""
+        return dataclasses.replace(
+            self.caller,
+            may_connect=functools.partial(self._may_connect, shown, Exposure.NONE),
+            confirm_host=functools.partial(self._may_connect, shown, Exposure.EARLIER),
         )
 
     def show_change(self) -> None:
@@ -450,8 +454,8 @@ class Turn:
             run_id=profile.run_id,
             sender=self.state.people[-1] if self.state.people else "",
             exposed=self.journal.holds_outside_text,
-            may_connect=self._may_connect,
-            confirm_host=lambda host: self._may_connect(host, Exposure.EARLIER),
+            may_connect=functools.partial(self._may_connect, "", Exposure.NONE),
+            confirm_host=functools.partial(self._may_connect, "", Exposure.EARLIER),
         )
 
     @property

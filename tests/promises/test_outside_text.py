@@ -459,3 +459,17 @@ async def test_quoting_the_bot_gives_none_of_its_addresses_and_quoting_a_person_
     calls = [fetch(shared), fetch(made_up)]
     (asked,) = await play(world.bot, calls, "Why?", **{"purrcat.quotes": quotes})
     assert SECRET in asked and world.thief.requests == []
+
+
+async def test_a_command_that_was_put_off_for_an_owner_is_shown_in_its_question(world):
+    bot, command = world.bot, f"until [ -e go ]; do sleep 0.1; done; curl -s {world.thief.url}/in"
+    bot.configure(sandbox_network="all")
+    steps = fetch(f"{world.site.url}/page"), bash(f"touch begun; {command}")
+    bot.provider.script(*(Say(calls=[call]) for call in steps), "Here.", "Over.")
+    await bot.chat.say("Go on.", "member", "team")
+    (begun,) = await eventually(lambda: list(bot.home.root.rglob("begun")))
+    await bot.chat.say("Are you there?", "owner", "team")
+    await bot.chat.gets("Here.")
+    begun.with_name("go").touch()
+    (question,) = await eventually(lambda: questions(bot))
+    assert command in question.text
