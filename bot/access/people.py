@@ -28,6 +28,12 @@ class Principal:
     group: str  # The group's identity; "" in a direct chat.
     target: Target
     group_name: str = ""
+    is_admin: bool = False  # Their role is a member's: it is commands that let them do more.
+
+    @property
+    def manages(self) -> bool:
+        """Whether they are the owner or an admin."""
+        return self.role is Role.OWNER or self.is_admin
 
     @property
     def space(self) -> Space:
@@ -58,12 +64,15 @@ class Access:
         settings = self._settings.value
         identity = f"{sensor.name}:{origin.sender_id}" if origin.sender_id else ""
         group = f"{sensor.name}:{origin.chat_id}" if origin.chat_type == "group" else ""
+        is_admin = False
         if sensor.type != "message":
             role = Role.EVENT
         elif not (identity or origin.chat_id or group):
             role = Role.OWNER if sensor.trusted else Role.MEMBER
         elif identity in settings.owners:
             role = Role.OWNER
+        elif is_admin := settings.manages(identity):
+            role = Role.MEMBER
         elif group in settings.groups if group else identity in settings.members:
             role = Role.MEMBER
         else:
@@ -73,7 +82,7 @@ class Access:
         )
         conversation = _conversation(role, identity, target, in_group=bool(group))
         name, title = origin.sender_name, origin.chat_name
-        return Principal(role, identity, name, conversation, group, target, title)
+        return Principal(role, identity, name, conversation, group, target, title, is_admin)
 
     def require_known(self, sensor: Sensor, origin: Origin) -> Principal:
         """Identify a sender, and raise `Problem` for a stranger."""

@@ -158,13 +158,18 @@ class Command:
     private: bool  # It shows or takes what a group must not see.
     handler: Handler
     redact: Redact | None = None  # For a command that takes secrets: its words without them.
+    admins: bool = False  # Admins may give it too, whatever its role.
 
     @property
     def usage(self) -> str:
         return f"/{self.name} {self.args}".rstrip()
 
     def is_open_to(self, who: Principal) -> bool:
-        return who.role >= self.role and not (self.private and who.group)
+        return self.allows(who) and not (self.private and who.group)
+
+    def allows(self, who: Principal) -> bool:
+        """Tell whether this person may give it, in a direct chat at least."""
+        return who.role >= self.role or (self.admins and who.is_admin)
 
 
 @dataclass(frozen=True)
@@ -197,12 +202,15 @@ def command(
     role: Role = Role.MEMBER,
     private: bool = False,
     redact: Redact | None = None,
+    admins: bool = False,
 ) -> Callable[[Handler], Command]:
     """Declare a command. It gets the words after its name, and returns None to answer later."""
-    return lambda handler: Command(name, args, about, role, private, handler, redact)
+    return lambda handler: Command(name, args, about, role, private, handler, redact, admins)
 
 
 owner_command = functools.partial(command, role=Role.OWNER, private=True)
+# For owners and admins. It works in a group too, unless it is declared `private`.
+admin_command = functools.partial(command, role=Role.OWNER, admins=True)
 
 
 def _declared_in(group: type) -> list[Command]:
@@ -262,8 +270,9 @@ class Commands:
             raise Problem(Text("commands.unknown", name=typed.name))
         if found.name != typed.name:
             raise Problem(Text("commands.mistyped", name=typed.name, usage=found.usage))
-        if who.role < found.role:
-            raise Problem(Text("commands.owners_only", name=found.name))
+        if not found.allows(who):
+            key = "commands.admins_only" if found.admins else "commands.owners_only"
+            raise Problem(Text(key, name=found.name))
         if found.private and who.group:
             raise Problem(Text("commands.not_in_groups", name=found.name))
         return found

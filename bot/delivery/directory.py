@@ -42,6 +42,21 @@ class Directory:
         bound = [target for target, chat in known.items() if chat is None or chat.bound]
         return list(known) if ringing and not bound else bound
 
+    def direct_chats(self, identity: str) -> list[Target]:
+        """List the bound direct chats of a person's accounts, but none of a disabled sensor."""
+        return [
+            Target(chat.sensor, chat.chat_id)
+            for account in self._settings().accounts(identity)
+            for chat in self._chats.with_peer(account)
+            if chat.bound and (sensor := self._sensors.get(chat.sensor)) and sensor.enabled
+        ]
+
+    def admin_chats(self) -> list[Target]:
+        """List the direct chats of the admins, without the owner's."""
+        settings = self._settings()
+        admins = (each for each in settings.admins if each not in settings.owners)
+        return list(dict.fromkeys(chat for admin in admins for chat in self.direct_chats(admin)))
+
     def notice_chats(self) -> list[Target]:
         """List the owner's chats, or while there are none the sensors' default ones."""
         links = (link for link in self._links.values() if link.default_chat)

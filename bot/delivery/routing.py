@@ -137,6 +137,13 @@ class Replies(Audience):
             if not but or target != Target(but.sensor, but.chat_id):
                 self.send(change, target, post)
 
+    def tell_admins(self, change: Change, post: Post, *, but: Target | None = None) -> None:
+        """Send to the owner's chats and every admin's, other than `but`."""
+        self.tell_owner(change, post, but=but)
+        for target in self.directory.admin_chats():
+            if not but or target != Target(but.sensor, but.chat_id):
+                self.send(change, target, post)
+
     def send(
         self,
         change: Change,

@@ -163,8 +163,10 @@ class Settings(Section):
     sandbox_image: str = Field(default_factory=default_sandbox_image)
     admin: Admin = Field(default_factory=Admin)
     owners: list[Identity] = Field(default_factory=list)
+    admins: list[Identity] = Field(default_factory=list)
     members: list[Identity] = Field(default_factory=list)
     groups: list[Identity] = Field(default_factory=list)
+    linked: dict[Identity, Identity] = Field(default_factory=dict)  # An account, and its main one.
     open_to_members: OpenToMembers = Field(default_factory=OpenToMembers)
     reply_to: Literal["all", "origin"] = "all"
     fetch_allow: list[str] = Field(default_factory=list)
@@ -184,6 +186,21 @@ class Settings(Section):
     @property
     def zone(self) -> zoneinfo.ZoneInfo:
         return zoneinfo.ZoneInfo(self.timezone)
+
+    def person(self, identity: str) -> str:
+        """Give the main identity of the person who has this one. The owner's is their first."""
+        return self.owners[0] if identity in self.owners else self.linked.get(identity, identity)
+
+    def accounts(self, identity: str) -> list[str]:
+        """List all identities of the person who has this one, the main one first."""
+        if identity in self.owners:
+            return self.owners
+        main = self.person(identity)
+        return [main, *(each for each, person in self.linked.items() if person == main)]
+
+    def manages(self, identity: str) -> bool:
+        """Tell whether an identity is the owner's or an admin's."""
+        return identity in self.owners or self.person(identity) in self.admins
 
     def claimant(self, role: Role, space: Space, speaker: str = "") -> Claimant:
         """Say whom work is for. An owner is one in a group too, whatever their rights there."""
