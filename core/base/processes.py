@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from core.base.script_jobs import LENGTH_BYTES
 from core.base.shares import Shares, Size
 from core.base.tasks import uninterrupted
 
@@ -217,11 +218,7 @@ async def run_script(
     This is for work whose cost a file or a pattern decides, since a thread cannot be ended.
     It waits for its claimant's turn, and `seconds` count from then.
     """
-    limits = (
-        str(math.ceil(seconds) + 30),
-        str(memory_bytes // 1024 if memory_bytes else "unlimited"),
-    )
-    argv = ["/bin/sh", "-c", _LIMITED, "sh", *limits, *_python(script)]
+    argv = _limited(script, math.ceil(seconds) + 30, memory_bytes)
     env = inherited(_SCRIPT_VARIABLES)
     try:
         async with _SCRIPTS.claim():
@@ -230,6 +227,53 @@ async def run_script(
     except TimeoutError:
         return None
     return None if done.code or done.stdout.dropped else done.stdout.content()
+
+
+class ScriptServer:
+    """Like `run_script`, for many jobs: the script is started once, and calls `script_jobs.serve`.
+
+    It holds a share only during a job. After a job that fails or is cancelled, it is started anew.
+    """
+
+    def __init__(self, script: Path, memory_bytes: int) -> None:
+        self._argv = _limited(script, None, memory_bytes)
+        self._child: Child | None = None
+        self._one_at_a_time = asyncio.Lock()
+
+    async def ask(self, job: bytes, given: bytes, *, seconds: float) -> bytes | None:
+        """Return the script's answer, or None if it crashes or passes a limit."""
+        async with self._one_at_a_time, _SCRIPTS.claim():
+            if not self._child or self._child.exited.done():
+                await self.stop()
+                env = inherited(_SCRIPT_VARIABLES)
+                self._child = await start(self._argv, env=env, stderr=Capture(0))
+            child, retiring = self._child, True
+            try:
+                async with asyncio.timeout(seconds):
+                    for field in (b"%d" % math.ceil(seconds), job, given):
+                        await child.write(len(field).to_bytes(LENGTH_BYTES))
+                        await child.write(field)
+                    head = await child.stdout.readexactly(1 + LENGTH_BYTES)
+                    if (size := int.from_bytes(head[1:])) > _SCRIPT_OUTPUT_BYTES:
+                        return None
+                    output, retiring = await child.stdout.readexactly(size), bool(head[0])
+                    return output
+            except (TimeoutError, ConnectionError, asyncio.IncompleteReadError):
+                return None
+            finally:
+                if retiring:
+                    await self.stop()
+
+    async def stop(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            await child.stop()
+
+
+def _limited(script: Path, seconds: int | None, memory_bytes: int | None) -> list[str]:
+    limits = (seconds, memory_bytes and memory_bytes // 1024)
+    words = (str(limit or "unlimited") for limit in limits)
+    return ["/bin/sh", "-c", _LIMITED, "sh", *words, *_python(script)]
 
 
 def _python(script: Path, *arguments: str) -> list[str]:

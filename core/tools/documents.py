@@ -1,8 +1,6 @@
 """Files that are not plain text, in the forms that a model takes: Markdown, or a picture."""
 
-import asyncio
 import base64
-import json
 import re
 from pathlib import Path
 
@@ -10,9 +8,9 @@ from core.base.errors import ToolError
 from core.base.messages import Picture
 from core.base.processes import run_script
 from core.base.texts import Text
+from core.documents.reader import read_document
 
-_CONVERTER = Path(__file__).parent / "files" / "convert.py"
-_FITTER = _CONVERTER.with_name("fit_picture.py")
+_FITTER = Path(__file__).parent / "files" / "fit_picture.py"
 _SECONDS, _MEMORY_BYTES = 60, 2**30
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # Also the wrapping of a new file that has a password.
 _PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0|II\*\0|MM\0\*", re.S)
@@ -31,13 +29,7 @@ async def to_markdown(raw: bytes, name: str) -> str:
         raise ToolError(Text("files.old_office", path=name))
     if not raw.startswith(b"PK") and b"%PDF-" not in raw[:1024]:
         raise ToolError(Text("files.no_document", path=name))
-    output = await run_script(_CONVERTER, given=raw, seconds=_SECONDS, memory_bytes=_MEMORY_BYTES)
-    if output is None:
-        raise ToolError(Text("files.heavy", path=name))
-    answer: dict[str, str] = await asyncio.to_thread(json.loads, output)
-    if "fault" in answer:
-        raise ToolError(Text(answer["fault"], path=name, detail=answer.get("detail")))
-    return answer["text"]
+    return (await read_document(raw, name)).text
 
 
 async def to_picture(raw: bytes) -> Picture | None:

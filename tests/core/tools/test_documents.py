@@ -105,7 +105,7 @@ async def test_a_vast_sheet_is_cut_short_with_a_note():
         (lambda: b"\xd0\xcf\x11\xe0" + bytes(600), "password, or in an old Office format"),
         (lambda: archive("word/document.xml"), "damaged"),
         (lambda: archive("word/document.xml", 201), "unpacks to more than"),
-        (lambda: archive("notes.txt"), "not a Word or Excel"),
+        (lambda: archive("notes.txt"), "neither text nor a document"),
         (lambda: b"", "not a PDF"),
     ],
 )
@@ -115,7 +115,7 @@ async def test_an_unreadable_document_is_named_with_the_cause(make, cause):
 
 
 async def test_a_document_that_takes_too_long_is_given_up(monkeypatch):
-    monkeypatch.setattr(documents, "_SECONDS", 0)
+    monkeypatch.setattr("core.documents.reader._SECONDS", 0)
     with pytest.raises(ToolError, match="too much time"):
         await to_markdown(pdf("x"), "a.pdf")
 

@@ -1,14 +1,14 @@
-"""A script: a PDF, Word or Excel file on stdin, and `{"text"}` or `{"fault"}` on stdout."""
+"""PDF, Word and Excel files as Markdown."""
 
 import datetime
 import io
 import itertools
-import json
 import re
-import sys
 import zipfile
 from collections.abc import Iterator
 from typing import Any
+
+from core.documents.document import Cause, Unreadable
 
 _UNPACKED = 200 * 2**20
 _PAGES = 1000
@@ -17,23 +17,19 @@ _CHARACTERS = 4_000_000
 _REST = "Use Python in Bash for the rest.]"
 
 
-class Unreadable(Exception):
-    """The file cannot be converted. The arguments are a message's key, and perhaps a detail."""
-
-
 def _blocks(raw: bytes) -> Iterator[str]:
     if not raw.startswith(b"PK"):
         return _pdf(raw)
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         if sum(part.file_size for part in archive.infolist()) > _UNPACKED:
-            raise Unreadable("files.unpacks_large", _UNPACKED >> 20)
+            raise Unreadable(Cause.UNPACKS_LARGE, detail=_UNPACKED >> 20)
         names = archive.namelist()
         if any(name.startswith("word/") for name in names):
             return _word(raw)
         if sheets := [name for name in names if name.startswith("xl/worksheets/")]:
             formulas = any(re.search(rb"[<:]f[ >]", archive.read(name)) for name in sheets)
             return _excel(raw, formulas)
-    raise Unreadable("files.archive")
+    raise Unreadable(Cause.UNSUPPORTED)
 
 
 def _pdf(raw: bytes) -> Iterator[str]:
@@ -42,7 +38,7 @@ def _pdf(raw: bytes) -> Iterator[str]:
     reader = pypdf.PdfReader(io.BytesIO(raw))
     # Many files are encrypted only to forbid printing, and open with an empty password.
     if reader.is_encrypted and not reader.decrypt(""):
-        raise Unreadable("files.password")
+        raise Unreadable(Cause.LOCKED)
     for number, page in enumerate(itertools.islice(reader.pages, _PAGES), 1):
         yield f"## Page {number}"
         yield page.extract_text().strip() or "[No text on this page. It may be a scan.]"
@@ -139,7 +135,7 @@ def _escaped(cell: str) -> str:
     return "<br>".join(cell.replace("|", "\\|").splitlines())
 
 
-def _markdown(raw: bytes) -> str:
+def markdown(raw: bytes) -> str:
     kept, room = [], _CHARACTERS
     for block in filter(None, _blocks(raw)):
         kept.append(block[:room])
@@ -148,22 +144,3 @@ def _markdown(raw: bytes) -> str:
             kept.append(f"[Only the first {_CHARACTERS:,} characters are shown. {_REST}")
             break
     return "\n\n".join(kept).encode(errors="replace").decode()
-
-
-def main() -> None:
-    # openpyxl would load numpy for nothing, and its threads reserve more memory than the cap.
-    sys.modules["numpy"] = None  # type: ignore[assignment]
-    try:
-        answer = {"text": _markdown(sys.stdin.buffer.read())}
-    except Unreadable as error:
-        answer = dict(zip(("fault", "detail"), error.args, strict=False))
-    except MemoryError:
-        answer = {"fault": "files.heavy"}
-    except Exception as error:  # The parsers raise errors of every kind for a broken file.
-        cause = str(error)[:200] or type(error).__name__
-        answer = {"fault": "files.damaged", "detail": cause}
-    json.dump(answer, sys.stdout)
-
-
-if __name__ == "__main__":
-    main()
