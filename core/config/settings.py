@@ -37,6 +37,14 @@ def machine_language() -> Language:
     return "zh" if next(filter(None, names), "").lower().startswith("zh") else "en"
 
 
+def language_code(value: Any) -> Any:
+    """Read a language as people write it: `zh-CN`, `中文`, `English`."""
+    if not isinstance(value, str):
+        return value
+    name = re.split("[-_]", unicodedata.normalize("NFKC", value).strip().lower())[0]
+    return {"中文": "zh", "chinese": "zh", "cn": "zh", "english": "en"}.get(name, name)
+
+
 @functools.cache
 def machine_timezone() -> str:
     import tzlocal
@@ -178,10 +186,7 @@ class Settings(Section):
     @field_validator("language", mode="before")
     @classmethod
     def _without_region(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        name = re.split("[-_]", unicodedata.normalize("NFKC", value).strip().lower())[0]
-        return {"中文": "zh", "chinese": "zh", "cn": "zh", "english": "en"}.get(name, name)
+        return language_code(value)
 
     @property
     def zone(self) -> zoneinfo.ZoneInfo:

@@ -1,0 +1,163 @@
+"""The format of `chats.json`, and which of its entries holds for a space."""
+
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    RootModel,
+    model_validator,
+)
+
+from core.base.conversation import (
+    DirectChat,
+    FeedReading,
+    GroupChat,
+    OwnerChat,
+    main_conversation,
+)
+from core.base.rights import Space
+from core.base.texts import Language, Text
+from core.config.files import JsonFile
+from core.config.schema import STAMPS, Invalid, Section, fold_keys
+from core.config.settings import Settings, identity_of, language_code
+
+CHATS_FILE = "chats.json"
+OWNER_KEY = "owner"  # Names the owner's chat, as each of the owner's identities does.
+LONGEST_NAME = 80
+LONGEST_INSTRUCTIONS = 8000
+LONGEST_LIST = 200
+
+
+def _at_most(limit: int, field: str) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if len(value) > limit:
+            key = "chats.too_long" if isinstance(value, str) else "chats.too_many"
+            raise Invalid(Text(key, field=field, limit=limit))
+        return value
+
+    return AfterValidator(check)
+
+
+def _names(value: Any) -> Any:
+    """Take one name for a list of one."""
+    return [value] if isinstance(value, str) else value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, names))))
+
+
+_Word = Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
+_Names = Annotated[list[str], BeforeValidator(_names), AfterValidator(_distinct)]
+
+
+class ChatSettings(Section):
+    """One chat's entry. What is empty or None is left to `settings.json` and `model.json`."""
+
+    name: Annotated[_Word, _at_most(LONGEST_NAME, "name")] = ""
+    instructions: Annotated[
+        str, AfterValidator(str.strip), _at_most(LONGEST_INSTRUCTIONS, "instructions")
+    ] = ""
+    model: _Word = ""
+    paradigm: _Word = ""
+    language: Annotated[Language | None, BeforeValidator(language_code)] = None
+    listen: bool = False
+    graphs: Annotated[_Names, _at_most(LONGEST_LIST, "graphs")] = Field(default_factory=list)
+    mcp: Annotated[_Names, _at_most(LONGEST_LIST, "mcp")] = Field(default_factory=list)
+    fetch_allow: Annotated[_Names, _at_most(LONGEST_LIST, "fetch_allow")] = Field(
+        default_factory=list
+    )
+    network: bool | None = None
+    budget: Any = None
+    libraries: Annotated[_Names, _at_most(LONGEST_LIST, "libraries")] = Field(default_factory=list)
+
+
+def chat_key(written: str) -> str:
+    """Give the one spelling of an entry's key. Raises `Invalid`."""
+    return OWNER_KEY if written.strip().lower() == OWNER_KEY else identity_of(written)
+
+
+class ChatEntries(RootModel[dict[Annotated[str, AfterValidator(chat_key)], ChatSettings]]):
+    model_config = ConfigDict(defer_build=True)
+    root: dict[Annotated[str, AfterValidator(chat_key)], ChatSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _each_chat_once(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        seen: set[str] = set()
+        for written in data:
+            try:
+                key = chat_key(written)
+            except Invalid as invalid:
+                raise Invalid(invalid.text, written) from None
+            if key in seen:
+                raise Invalid(Text("config.repeated_key", key=key), written)
+            seen.add(key)
+        return {key: entry for key, entry in data.items() if entry is not None}
+
+
+@functools.cache
+def _unset() -> ChatSettings:
+    return ChatSettings.model_construct()
+
+
+# A feed's items are strangers' words, so their reading gets nothing else of what its chat has.
+_FOR_FEEDS = ("name", "instructions", "model", "language", "fetch_allow", "budget")
+
+
+class ChatConfig:
+    """What each chat has been given. It answers from memory."""
+
+    def __init__(self, file: JsonFile[ChatEntries], settings: Callable[[], Settings]) -> None:
+        self.file, self._settings = file, settings
+
+    def keys_of(self, space: Space) -> list[str]:
+        """List the keys that name a space's chat. Where two set one thing, the first counts."""
+        match main_conversation(space):
+            case OwnerChat():
+                return [*self._settings().owners, OWNER_KEY]
+            case DirectChat(person):
+                return [person]
+            case GroupChat() as group:
+                return [group.identity]
+        return []
+
+    def of(self, space: Space) -> ChatSettings:
+        """Give the settings of a space's chat, which its threads, alarms and runs share."""
+        if not (entries := self.file.value.root):
+            return _unset()
+        if isinstance(conversation := main_conversation(space), FeedReading):
+            chat = self.of(conversation.chat.space)
+            return _unset().model_copy(update={key: getattr(chat, key) for key in _FOR_FEEDS})
+        found = [entries[key] for key in self.keys_of(space) if key in entries]
+        if len(found) < 2:
+            return found[0] if found else _unset()
+        given = {key: getattr(each, key) for each in found[::-1] for key in each.model_fields_set}
+        return _unset().model_copy(update=given)
+
+    async def edit(self, space: Space, key: str, value: Any) -> ChatSettings:
+        """Set one key of a chat to a JSON value, or unset it with None. Raises `Problem`."""
+        keys = self.keys_of(space)
+
+        def change(data: dict[str, Any]) -> None:
+            written = {chat_key(each): each for each in data if each not in STAMPS}
+            places = [written[each] for each in keys if each in written] or keys[:1]
+            for place in places:
+                entry = fold_keys(data.get(place) or {}, ChatSettings.known_keys())
+                if value is not None and place == places[0]:
+                    entry[key] = value
+                else:
+                    entry.pop(key, None)
+                data[place] = entry
+                if not entry:
+                    del data[place]
+
+        await self.file.edit(change)
+        return self.of(space)
