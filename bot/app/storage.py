@@ -20,6 +20,7 @@ from core.config.settings import Settings
 from core.harness.runs.questions import RUN_QUESTION
 from core.harness.runs.unsealed import seal_earlier_runs
 from core.harness.runs.vault import Vault
+from core.memory.talk import Talk
 from core.requests.approvals import APPROVAL
 from core.requests.confirmations import CONFIRMATION
 from core.requests.request import RequestKind
@@ -51,6 +52,7 @@ class Storage:
         self.chat_config = ChatConfig(self.file(CHATS_FILE, ChatEntries), self.current)
         self.inbox, self.key_values, self.sessions = Inbox(db), KeyValues(db), Sessions(db)
         self.ledger, self.requests = Ledger(db, self.current), Requests(db, _REQUEST_KINDS)
+        self.talk = Talk(db, self.current, self.chat_config)
         self.pictures = Pictures(db)
         self.vault = Vault(home.run_secrets)
         self.updates = AtomicUpdates(home, db, self.key_values)
@@ -82,6 +84,7 @@ class Storage:
         self.settings.essential = True
         await self.chat_config.file.current()
         await self.requests.start()
+        await self.talk.start()
         await seal_earlier_runs(self.db, self.vault)
 
     async def follow_settings(self) -> None:

@@ -181,6 +181,7 @@ class Settings(Section):
     search: WebSearch = Field(default_factory=WebSearch)
     markets: Markets = Field(default_factory=Markets)
     retention_days: NonNegativeInt = 180  # 0 keeps everything.
+    listen_days: Annotated[int, Field(ge=1, le=3650)] = 30
     limits: Limits = Field(default_factory=Limits)
 
     @field_validator("language", mode="before")
