@@ -25,7 +25,10 @@ async def test_a_message_takes_the_way_that_the_page_names(bot):
     finally:
         sys.setprofile(None)
     assert len(wanted) > 10
-    assert list(dict.fromkeys(call for call in calls if call in wanted)) == wanted
+    # The sender may still be looking for more work after the warm-up.
+    way = [call for call in calls if call in wanted]
+    way = [call for n, call in enumerate(way) if call != wanted[-1] or wanted[-2] in way[:n]]
+    assert list(dict.fromkeys(way)) == wanted
 
 
 def test_each_mechanism_and_seam_is_in_the_file_that_the_page_names():

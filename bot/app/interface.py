@@ -131,7 +131,7 @@ def _command_groups(
     models, alarms, notices = abilities.models, abilities.alarms, messaging.notices
     inbox, ledger = storage.inbox, storage.ledger
     return [
-        ConversationCommands(agent, models, work.approvals, chats, runs, replies, inbox, ledger),
+        ConversationCommands(agent, models, storage.requests, chats, runs, replies, inbox, ledger),
         VoiceCommand(storage.key_values, supervisor),
         RecoverCommand(db, storage.requests, inbox),
         ResendCommand(db, messaging.sender, replies, chats),

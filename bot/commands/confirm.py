@@ -12,19 +12,22 @@ from core.requests.approvals import Approvals
 from core.requests.confirmations import Confirmation, Confirmations, card
 
 _ANSWERS = {
-    **dict.fromkeys(("yes", "y", "ok", "go ahead", "是", "好", "好的", "可以", "继续", "确认"), ""),
+    **dict.fromkeys(("yes", "y", "yes please", "ok", "okay", "sure", "go ahead", "confirm"), ""),
+    **dict.fromkeys(("是", "是的", "好", "好的", "行", "可以", "继续", "确认", "同意"), ""),
     **dict.fromkeys(("always", "总是", "始终"), "always"),
-    **dict.fromkeys(("no", "n", "不", "否", "不要", "取消"), "no"),
+    **dict.fromkeys(("no", "n", "no thanks", "不", "不用", "不行", "否", "不要", "取消"), "no"),
 }
 _MOST_LISTED = 10
 
 
 def as_confirmation(confirmations: Confirmations, who: Principal, text: str) -> str | None:
-    """Give the command that a plain yes or no stands for, if one thing waits for this person."""
-    if (answer := _ANSWERS.get(folded(text).rstrip(".!。"))) is None:
+    """Give the command that a plain yes or no stands for, if anything waits for this person."""
+    if (answer := _ANSWERS.get(folded(text).rstrip(".!。").replace(",", ""))) is None:
         return None
     waiting = confirmations.waiting(who.conversation, who.identity, who.role)
-    return f"/confirm {waiting[0].id} {answer}" if len(waiting) == 1 else None
+    if len(waiting) == 1:
+        return f"/confirm {waiting[0].id} {answer}"
+    return f"/confirm {answer}" if waiting else None  # That asks which one is meant.
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ from core.harness.runs.operations import Runs
 from core.harness.runs.records import State
 from core.models.model import ModelError
 from core.models.registry import ModelRegistry
-from core.requests.approvals import Approvals
+from core.requests.approvals import APPROVAL
+from core.requests.confirmations import CONFIRMATION
+from core.requests.requests import Requests
 from core.store.inbox import Inbox, Input
 from core.store.sessions import Session
 from core.store.usage import Ledger, Totals
@@ -28,7 +30,7 @@ _LONGEST_TITLE = 80
 class ConversationCommands:
     agent: Agent
     models: ModelRegistry
-    approvals: Approvals
+    requests: Requests
     chats: Chats
     runs: Runs
     replies: Replies
@@ -67,8 +69,10 @@ class ConversationCommands:
         except ModelError:
             model = Text("conversation.no_model")
         doing = Text("conversation.idle")
-        if any(each.waiter.id == session.id for each in self.approvals.open_requests()):
+        if self.requests.open_for(APPROVAL, session.id):
             doing = Text("conversation.awaiting_approval")
+        elif asked := self.requests.open_for(CONFIRMATION, session.id):
+            doing = Text("conversation.awaiting_confirmation", id=asked[0].id)
         elif session.id in self.agent.running():
             doing = Text("conversation.working", waiting=self.agent.waiting(session))
         known = self.chats.get(chat.who.target.sensor, chat.who.target.chat_id)

@@ -60,8 +60,8 @@ async def run_batch(turn: Turn, batch: Batch) -> None:
                 output = await task
             unseen = (each for each in output.instructions if not turn.journal.holds(each))
             text = "\n\n".join([output.text, *unseen])
-            if output.outside:
-                turn.expose()
+            if output.outside or output.may_echo_outside:
+                turn.expose(this_turn=output.outside)
             if batch.is_put_off:
                 batch.late[call.id] = replace(output, text=text)
             else:
@@ -79,7 +79,7 @@ async def run_batch(turn: Turn, batch: Batch) -> None:
     try:
         for call in batch.calls:
             action = await _prepare(turn, call, batch)
-            alone = not action.read_only or action.approval is not None
+            alone = not action.read_only or await turn.must_ask(action)
             if alone or len(started) == _MOST_AT_ONCE:
                 await collect()
             started.append((call, asyncio.create_task(perform(call, action))))

@@ -293,6 +293,12 @@ class Turn:
 
     # Actions
 
+    async def must_ask(self, action: Action) -> bool:
+        """Tell whether an action will wait for a person, who is asked one thing at a time."""
+        confirmations, space = self.engine.confirmations, self.session.space
+        doubtful = await confirmations.unconfirmed(action.consequences, self.exposure, space)
+        return bool(doubtful or action.approval)
+
     async def authorise(self, key: str, shown: str, action: Action) -> None:
         """Get what confirmation and approval an action needs, and record that it begins."""
         approval, confirmations = action.approval, self.engine.confirmations
@@ -401,8 +407,9 @@ class Turn:
             output = await asyncio.wait_for(self.perform(action), seconds)
         except TimeoutError:
             raise ToolError(f"The hook was stopped after {seconds:g} seconds.") from None
-        if (output := await self.take_output(output)).outside:
-            self.expose()
+        output = await self.take_output(output)
+        if output.outside or output.may_echo_outside:
+            self.expose(this_turn=output.outside)
         if not action.read_only:
             self.state.begun[key] = (output.text, output.failed)
             await self.save()

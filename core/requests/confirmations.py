@@ -36,9 +36,10 @@ Confirmation = Request[ShownAction]
 _LONGEST_SHOWN = 6000
 _HOST_GRANT = "send to "
 _REFUSALS = {
-    "no": "The person declined this.",
-    "expired": "This needs the person's confirmation, and they did not answer in time.",
-    "withdrawn": "This needs the person's confirmation, and they wrote something else instead.",
+    "no": "The person declined this. Do not try it another way.",
+    "expired": "The person did not confirm this in time. Do not try it another way.",
+    "withdrawn": "Not done: the person wrote a message in place of confirming this. Read it, and"
+    " make the same call again only if they want it.",
 }
 
 
@@ -121,7 +122,7 @@ class Confirmations:
             request = await self._ask(key, asked, f"{what}\n{_as_code(shown)}", waiter, asker)
         request = await self._requests.wait(request)
         if (answer := request.answer.value if request.answer else request.state) != "yes":
-            raise ToolError(_REFUSALS[answer], "Do not try it another way.")
+            raise ToolError(_REFUSALS[answer])
 
     def show(self, change: Change, chat: Target | None, what: str) -> None:
         """Tell of a lasting change that was made while the context held outside text."""

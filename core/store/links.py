@@ -17,8 +17,10 @@ from core.base.rights import Space
 from core.store.database import Change, Database
 
 _TAIL = r"""[^\s<>"`，。；：！？、（）【】「」“”]"""
+_NAME = r"(?:[a-z\d-]{1,63}\.){1,20}[a-z]{2,24}"
+_NUMBER = r"(?:\d{1,3}\.){3}\d{1,3}|localhost"
 _LINK = re.compile(
-    rf"https?://{_TAIL}+|(?<![\w@./-])(?:[a-z\d-]{{1,63}}\.){{1,20}}[a-z]{{2,24}}(?![a-z\d])"
+    rf"https?://{_TAIL}+|(?<![\w@./-])(?:{_NAME}|{_NUMBER})(?![a-z\d])"
     rf"(?::\d{{1,5}})?(?:[/?]{_TAIL}*)?",
     re.IGNORECASE | re.ASCII,
 )

@@ -29,6 +29,8 @@ _DESCRIPTION = (
     " Python has pandas, openpyxl and matplotlib (Chinese text just works); pip install lasts,"
     " where there is network. Skills are in /agent_vm/skills."
 )
+# Characters. A date or a sum must not make the reminder that follows it ask for a confirmation.
+_SHORT_OUTPUT = 120
 
 
 class _Call(Arguments):
@@ -100,8 +102,14 @@ class Bash:
         if left.folder:
             remarks.append(f"Now in {left.folder}; FileSystem's paths still start at {WORKSPACE}")
         parts = [(said + result.stdout).rstrip("\n"), *(f"[{remark}]" for remark in remarks)]
+        shows_files = outside and (
+            len(parts[0]) > _SHORT_OUTPUT
+            or bool(shell.folder)
+            or await asyncio.to_thread(provenance.is_named_in, call.command)
+        )
         return Output(
             "\n".join(filter(None, parts)) or "(no output)",
             failed=result.ending != 0,
-            outside=outside or result.outside,
+            outside=shows_files or result.outside,
+            may_echo_outside=outside,
         )

@@ -55,6 +55,7 @@ class Output:
     extra_bytes: int = 0  # By how much it may pass `limits.tool_output_bytes`.
     instructions: tuple[str, ...] = ()  # Paragraphs that follow `text` unless the model has them.
     outside: bool = False  # It holds outside text, though its action does not always read any.
+    may_echo_outside: bool = False  # It counts as outside text that an earlier turn read.
     supplies_links: bool = False  # The model cannot have put the addresses in it there.
 
 

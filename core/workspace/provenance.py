@@ -61,6 +61,12 @@ class Provenance:
         path = path or self.home.workspace(self.space).resolve()
         return self.has_uploads(path) or self.is_influenced(path)
 
+    def is_named_in(self, command: str) -> bool:
+        """Tell whether a command has a wildcard, or the name of what may hold outside text."""
+        root = self.home.workspace(self.space).resolve()
+        names = (path for path in root.iterdir() if path.name in command)
+        return "*" in command or any(map(self.may_hold_outside_text, names))
+
     @property
     def _mark(self) -> Path:
         return self.home.state / "influenced" / self.space.slug

@@ -14,6 +14,7 @@ from tests.fakes import workflows
 from tests.fakes.bot import CAPABLE, eventually
 from tests.fakes.mcp_servers import mailbox
 from tests.fakes.models.provider import Say
+from tests.fakes.tool_use import answering, questions
 from tests.fakes.web.sites import Site
 
 SECRET = "plums4711"
@@ -83,24 +84,14 @@ async def world(new_bot, tmp_path):
         yield SimpleNamespace(bot=bot, site=site, thief=thief, host=host, mail=mail, events=events)
 
 
-def questions(bot):
-    return [each for each in bot.chat.received if any("/confirm" in c for c in each.commands)]
-
-
 async def play(bot, calls, text="Go on.", answer=-1, words="Done.", who=(), **message):
     """Have the model make these calls, press a button of each question, and return those."""
     bot.provider.script(*(Say(calls=[call]) for call in calls), words)
-    before = seen = len(questions(bot))
+    before = len(questions(bot))
     params = {"prompt": [{"type": "text", "text": text}, *message.pop("blocks", ())]}
     meta = bot.chat.origin(*who) | message
     receipt = await bot.chat.request("session/prompt", params | {"_meta": meta})
-    ending = asyncio.ensure_future(bot.chat.answers_to(receipt))
-    while await eventually(lambda n=seen: ending.done() or len(questions(bot)) > n):
-        if ending.done():
-            break
-        await bot.chat.ask(questions(bot)[seen].commands[answer], *who)
-        seen += 1
-    bot.answers = await ending
+    bot.answers = await answering(bot, receipt, before, answer, who)
     await bot.settled()
     return [each.text for each in questions(bot)[before:]]
 
@@ -370,6 +361,36 @@ async def test_a_typed_word_answers_and_any_other_message_declines(world, said, 
     await bot.chat.gets("Over.")
     assert world.mail.exists() == done
     assert (said.encode() in bot.provider.requests[-1].raw) == (said == "Why?")
+
+
+async def test_fetches_of_one_reply_are_asked_about_one_at_a_time(world):
+    bot = world.bot
+    await play(bot, [fetch(f"{world.site.url}/page")])
+    bot.provider.script(Say(calls=[fetch(f"{world.thief.url}/{n}") for n in "ab"]), "Over.")
+    await bot.chat.say("Go on.")
+    for count in (1, 2):
+        await eventually(lambda n=count: len(questions(bot)) == n)
+        assert "/confirm" in await bot.chat.ask("/status")
+        await bot.chat.say("Yes, please!")
+    await bot.chat.gets("Over.")
+    assert len(world.thief.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "asked"),
+    [("date", 0), ("cd sensor; cat files/chat/cv.txt", 1), ("grep -r . .; seq 99", 1)],
+)
+async def test_a_reminder_after_a_command_asks_only_if_that_may_have_shown_a_file(
+    world, command, asked
+):
+    await by_earlier_upload(world)
+    assert len(await play(world.bot, [bash(command), ALARM])) == asked
+
+
+async def test_an_address_by_number_is_given_without_its_scheme(world):
+    await play(world.bot, [fetch(f"{world.site.url}/page")])
+    text = f"Look at {world.thief.url.removeprefix('http://')}/status."
+    assert await play(world.bot, [fetch(f"{world.thief.url}/status")], text) == []
 
 
 async def test_an_unanswered_question_is_a_no(world):

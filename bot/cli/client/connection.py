@@ -39,6 +39,7 @@ class _Prompt:
 class Connection:
     def __init__(self, connector: Connector, view: Printer) -> None:
         self.opened = asyncio.Event()
+        self.asked = asyncio.Event()  # A turn has come to wait for a confirmation.
         self.connector, self._view = connector, view
         self._unanswered: dict[str, _Prompt] = {}
         self._queue: asyncio.Queue[str | None] = asyncio.Queue()  # A message's id; None cancels.
@@ -185,6 +186,8 @@ class Connection:
             )
             await self._view.deliver(delivery)
             self._shown.add(delivery_id)
+            if any(command.startswith("/confirm ") for _, command in delivery.buttons):
+                self.asked.set()
         await _write(socket, {"method": "_purrcat/ack", "params": {"deliveryId": delivery_id}})
 
     async def _progress(self, params: Json) -> None:

@@ -72,7 +72,7 @@ class Printer:
 
             text = await asyncio.to_thread(styled, text)
         write_line(stream, text)
-        if any(command.startswith("/approve ") for _, command in delivery.buttons):
+        if any(command.startswith(("/approve ", "/confirm ")) for _, command in delivery.buttons):
             command = delivery.buttons[0][1]
             await self.note(Text("terminal.how_to_approve", command=command))
 

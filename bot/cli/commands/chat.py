@@ -88,21 +88,36 @@ async def _on_screen(screen: Screen, limits: Limits, connection: Connection) -> 
 
 
 async def _by_line(printer: Printer, limits: Limits, connection: Connection) -> int:
-    """Send each line of standard input, after the answer to the one before."""
+    """Send each line of standard input, after the answer to the one before.
+
+    A line that follows a request for a confirmation is sent at once, since it answers that.
+    """
     composer, status = _Composer(printer, limits), 0
-    while raw := await _next_line(limits.message_bytes + 1):
+    waiting: list[asyncio.Task[int]] = []
+
+    async def answered() -> int:
+        """Wait for all that was sent, or until the bot asks. Return the worst status."""
+        worst = 0
+        async with background(connection.asked.wait()) as asked:
+            while waiting and not asked.done():
+                await asyncio.wait([waiting[-1], asked], return_when=asyncio.FIRST_COMPLETED)
+                if waiting[-1].done():
+                    worst = max(worst, waiting.pop().result())
+        connection.asked.clear()
+        return worst
+
+    while status <= 1 and (raw := await _next_line(limits.message_bytes + 1)):
         text = files.typed_text(raw, limits)
         if slash.own_command(text)[0] == "exit":
             break
         try:
             if text and (blocks := await composer.compose(text)):
-                status = max(status, await send_and_wait(printer, blocks, connection))
+                waiting.append(asyncio.create_task(send_and_wait(printer, blocks, connection)))
+                status = max(status, await answered())
         except Problem as problem:
             await printer.note(problem.text)
             status = 1
-        if status > 1:
-            break
-    return status
+    return max([status, *await asyncio.gather(*waiting)])
 
 
 async def _next_line(limit: int) -> bytes:

@@ -42,6 +42,11 @@ class InterventionCommands:
             here = chat.who.target.sensor, chat.who.target.chat_id
             if chat.pressed and any((each.sensor, each.chat_id) == here for each in closed):
                 return Post("")  # The card now says who answered what.
+            if (options := waiting[node].options) and option_named(options, text) is None:
+                listed = inline(", ".join(options), 300)
+                return Post(
+                    Text("graphs.replied_freely", node=inline(node), id=run.id, options=listed)
+                )
         return Post(Text("graphs.replied", node=inline(node), id=run.id))
 
     @command("retry", Text("graphs.about_retry"), args="ID [NODE]")

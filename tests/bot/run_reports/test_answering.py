@@ -111,8 +111,8 @@ async def test_a_failure_is_told_while_another_branch_waits(bot):
     assert f"/retry {run}#1" in (await milestone(bot.chat, run, " has a failed node")).commands
     assert (await bot.chat.ask("/retry")).endswith(": parse")
     assert "not JSON" in (await milestone(bot.chat, run, " has a failed node", 2)).text
-    assert f"/retry {run}" in (await bot.chat.answer("/task")).commands
-    assert (await bot.chat.answer("/cancel")).commands == [f"/retry {run}"]
+    assert f"/retry {run}#2" in (await bot.chat.answer("/task")).commands
+    assert (await bot.chat.answer("/cancel")).commands[0].startswith(f"/retry {run}#")
 
 
 async def test_plain_messages_read_no_database_for_questions(bot, monkeypatch):

@@ -50,7 +50,7 @@ async def test_passing_trouble_is_retried(bench, p, wire, trouble):
         (Fail(400, "Model Not Exist"), "Check the model's name", 1),
         (Raw([b"<!doctype html><p>Welcome"], "text/html"), "base_url", 1),
         (Fail(307, "", {"Location": "/v1/messages"}), "base_url", 1),
-        (Fail(503), "Try again in a while", 5),
+        (Fail(503), "a fault on its side", 5),
         (Fail(429, "Slow down", {"Retry-After": "3600"}), "limiting requests", 1),
         (Raw([b"data: " + b"x" * 2**20] * 65), "64 MB", 1),
     ],
@@ -60,7 +60,7 @@ async def test_lasting_trouble_ends_in_one_plain_message(bench, p, trouble, word
     p.default = lambda _: trouble
     with pytest.raises(ModelError, match=words) as caught:
         await bench.ask()
-    kind = Unavailable if words in ("Try again in a while", "limiting requests") else ModelError
+    kind = Unavailable if words in ("a fault on its side", "limiting requests") else ModelError
     assert type(caught.value) is kind and len(p.requests) == calls
     assert "openai:stand-in" in caught.value.text.render("zh")
 

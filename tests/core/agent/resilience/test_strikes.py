@@ -124,12 +124,12 @@ async def test_what_is_set_aside_is_quoted_and_tried_again_once_by_its_sender(bo
     assert sorted("Member: poison *ivy*" in text for text in answers) == [False, False, True]
 
 
-async def test_again_works_when_pasted_after_a_slow_command(bot, poisoned, monkeypatch):
+async def test_recover_works_when_pasted_after_a_slow_command(bot, poisoned, monkeypatch):
     await bot.chat.ask("poison ivy")
     poisoned.clear()
     gate = asyncio.Event()
     monkeypatch.setattr(bot.parts.mcp, "refresh", gate.wait)
-    await bot.chat.say("/mcp\n/again")
+    await bot.chat.say("/mcp\n/recover")
     gate.set()
     await bot.chat.gets("Owner: poison ivy")
 

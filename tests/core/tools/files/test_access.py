@@ -3,6 +3,8 @@ import json
 import pytest
 
 from core.base.errors import ToolError
+from core.base.rights import OWNER_SPACE
+from core.workspace.provenance import Provenance
 
 
 async def test_the_owner_gets_what_the_rules_give_without_being_asked(owner, host):
@@ -89,6 +91,7 @@ async def test_a_parent_of_what_is_out_of_reach_stays_whole(owner, home, host, s
     (host / "links/dotfiles").symlink_to(host / "dotfiles")
     (home.root / "model.json").symlink_to(host / "links/dotfiles/model.json")
     owner.rules("writable", blocked=["*.pem"])
+    Provenance(home, OWNER_SPACE).note_influence()  # Or copying a host folder would.
     before = snapshot(host.parent)
     for folder in (host / "dotfiles", host / "links", host / "app"):
         with pytest.raises(ToolError, match="out of reach"):
