@@ -398,7 +398,7 @@ async def test_an_unanswered_question_is_a_no(world):
     bot.configure(limits={"approval_seconds": 1})
     bot.provider.script(Say(calls=[mcp("purge")]), "Over.")
     assert await bot.chat.ask("Purge it.") == "Over."
-    assert "did not answer in time" in bot.provider.requests[-1].new_results[0]
+    assert "did not confirm this in time" in bot.provider.requests[-1].new_results[0]
     assert not world.mail.exists()
 
 

@@ -46,7 +46,7 @@ async def test_a_late_command_waits_through_a_kill_and_is_obeyed_once(process):
     repeat = await process.chat.say("/new Plums", message_id="m1", sent_at=ago(2 * HOUR))
     assert repeat["_meta"]["purrcat.outcome"] == "ignored" and titles(process) == []
     assert "Plums" in await process.chat.ask(button)
-    assert "No such command" in await process.chat.ask(button)
+    assert "Nothing like that" in await process.chat.ask(button)
     assert titles(process) == ["Plums"]
 
 
@@ -105,7 +105,7 @@ async def test_an_old_event_is_marked_and_an_old_launch_of_its_sensor_runs(new_b
 async def test_only_the_sender_confirms_there_and_with_the_rights_of_the_moment(bot):
     button = await question(bot, "/new Plums", "member", "team")
     for who in (("guest", "team"), ("owner", "team"), ("member",)):
-        assert "No such command" in await bot.chat.ask(button, *who)
+        assert "Nothing like that" in await bot.chat.ask(button, *who)
     assert not (await bot.chat.say(button, "nobody"))["accepted"] and titles(bot) == []
     assert "Plums" in await bot.chat.ask(button, "member", "team")
 
@@ -135,7 +135,7 @@ async def test_a_late_secret_is_neither_shown_nor_stored(bot):
     await bot.restart()
     asked, closed = await bot.chat.gets(ASKED), await bot.chat.gets("send it again")
     assert closed.meta["purrcat.key"] == asked.meta["purrcat.key"] and not closed.commands
-    assert "No such command" in await bot.chat.ask(button)
+    assert "Nothing like that" in await bot.chat.ask(button)
     button = await question(bot, command)
     assert "search" not in bot.read("settings.json")
     await bot.chat.ask(button)
@@ -183,11 +183,11 @@ async def test_all_that_is_not_secret_is_shown_and_lasts_through_a_restart(bot):
 
 async def test_its_sender_can_say_no(bot):
     button = await question(bot, "/new Plums", "member", "team")
-    assert "No such command" in await bot.chat.ask(f"{button} no", "guest", "team")
+    assert "Nothing like that" in await bot.chat.ask(f"{button} no", "guest", "team")
     await question(bot, "/new Pears", "member", "team")
     assert (await bot.chat.answer("/confirm 不", "member", "team")).commands[0] == f"{button} no"
     assert "Dropped" in await bot.chat.ask(f"{button} No", "member", "team", sent_at=ago(HOUR))
-    assert "No such command" in await bot.chat.ask(button, "member", "team")
+    assert "Nothing like that" in await bot.chat.ask(button, "member", "team")
     assert "/new Pears" in await bot.chat.ask("/confirm no", "member", "team")
     assert titles(bot) == []
 
@@ -212,9 +212,9 @@ async def test_a_late_confirmation_is_asked_about_again_and_a_question_lasts_a_d
     button = await question(bot, "/new Plums")
     await age_questions(bot, 3 * HOUR)
     again = await question(bot, button)
-    assert "No such command" in await bot.chat.ask(button)
+    assert "Nothing like that" in await bot.chat.ask(button)
     await age_questions(bot, 25 * HOUR)
-    assert "No such command" in await bot.chat.ask(again)
+    assert "Nothing like that" in await bot.chat.ask(again)
     assert titles(bot) == []
 
 

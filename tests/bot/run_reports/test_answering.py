@@ -42,6 +42,12 @@ async def test_a_question_for_the_owner_goes_to_the_owner(bot):
     assert (await milestone(bot.chat, run, ": done")).chat == "dm-member"
 
 
+async def test_a_reply_that_is_no_option_is_said_to_be_none(bot):
+    run = await start(bot, "hello Ann")
+    await milestone(bot.chat, run, " asks")
+    assert "none of its options" in await bot.chat.ask(f"/reply {run} teas")
+
+
 async def test_plain_text_that_picks_an_option_answers_even_after_a_restart(bot):
     run = await start(bot, "hello Ann", "ann", "team")
     await milestone(bot.chat, run, " asks")

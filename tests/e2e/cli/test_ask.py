@@ -10,6 +10,7 @@ from PIL import Image
 from bot.cli.client import files
 from bot.service.home_lock import HomeLock
 from tests.fakes.bot import PURRCAT, eventually
+from tests.fakes.mcp_servers import mailbox
 from tests.fakes.models.provider import Fail, Say, Stall
 from tests.fakes.terminal import terminal
 from tests.fakes.workflows import parsing, working
@@ -240,6 +241,19 @@ async def test_a_run_is_waited_for_until_it_asks_or_ends(new_process):
     assert out.index(": done") < out.index("**Runs**")
     assert status == 1 and ": failed" in errors
     assert new_process.rows("SELECT * FROM outbox") == []
+
+
+async def test_the_next_line_of_a_piped_chat_answers_a_confirmation(
+    new_process, provider, tmp_path
+):
+    mail = tmp_path / "mail.log"
+    server = {"command": sys.executable, "args": [mailbox.__file__, str(mail)]}
+    new_process.write("mcp_config.json", {"mcpServers": {"mail": server}})
+    purge = {"server_name": "mail", "tool_name": "purge", "arguments": {}}
+    provider.script(Say(calls=[("CallMCP", purge)]), "Purged.", "Bye.")
+    status, out, errors = await new_process.command("chat", stdin=b"Purge it.\nyes\nThanks.\n")
+    assert status == 0 and mail.exists() and "purrcat ask /confirm" in errors
+    assert out.index("Purged.") < out.index("Bye.")
 
 
 async def test_ctrl_c_stops_waiting_for_a_run_and_leaves_it_going(process, provider, asking):
