@@ -191,7 +191,7 @@ async def test_after_a_week_what_had_a_time_limit_has_expired_and_the_rest_waits
     assert stored.sent("did not answer in time") and not stored.stamps()
     assert "has expired" in await chat.ask(stored.buttons["install"])
     assert "echo:" in await chat.ask("Bob", "member", "team", thread_id="t2")
-    assert "No such command" in await chat.ask("/confirm", "member", "team", thread_id="t3")
+    assert "Nothing like that" in await chat.ask("/confirm", "member", "team", thread_id="t3")
     await chat.ask(stored.buttons["tea"], "member", "team")
     await chat.gets("A pot of tea for Ann", "team")
 
@@ -201,10 +201,10 @@ async def test_a_late_command_and_a_refused_reply_still_wait(stored):
     bot = await stored.restore().start()
     chat, late = bot.chat, stored.buttons["late"]
     assert "/config search.api_key" in (await chat.gets("send it again", "dm-owner")).text
-    assert "No such command" in await chat.ask(late, "owner", "team", thread_id="t3")
-    assert "No such command" in await chat.ask(late, "member", "team")
+    assert "Nothing like that" in await chat.ask(late, "owner", "team", thread_id="t3")
+    assert "Nothing like that" in await chat.ask(late, "member", "team")
     assert "Plums" in await chat.ask(late, "member", "team", thread_id="t3")
-    assert "No such command" in await chat.ask(late, "member", "team", thread_id="t3")
+    assert "Nothing like that" in await chat.ask(late, "member", "team", thread_id="t3")
     assert bot.rows("SELECT count(*) FROM sessions WHERE title = 'Plums'") == [(1,)]
     assert await chat.ask(stored.buttons["resend"], "refused") == "Write to ann@example.com."
     await delivered(bot)
