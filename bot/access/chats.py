@@ -1,9 +1,14 @@
 """The chats that have spoken, and whether each wants replies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.access.people import Principal
+from core.base.chat import Target
+from core.base.conversation import DirectChat, GroupChat, main_conversation
+from core.base.rights import Space
 from core.base.serialization import dump, load
+from core.config.settings import Settings
 from core.store.database import Change, Database
 
 
@@ -17,8 +22,9 @@ class KnownChat:
 
 
 class Chats:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, settings: Callable[[], Settings]) -> None:
+        self._db, self._settings = db, settings
+        self._noted: dict[tuple[str, str], KnownChat] = {}  # Until their change is committed.
         self._known: dict[tuple[str, str], KnownChat] = {}
         self._by_peer: dict[str, dict[tuple[str, str], KnownChat]] = {}
 
@@ -32,9 +38,34 @@ class Chats:
     def with_peer(self, identity: str) -> list[KnownChat]:
         return list(self._by_peer.get(identity, {}).values())
 
+    def peers(self) -> list[str]:
+        """List the people who have a direct chat."""
+        return [peer for peer, chats in self._by_peer.items() if peer and chats]
+
     def name_of(self, identity: str) -> str:
-        """Give a person's name, or "" if none of their chats knows it."""
-        return next((chat.name for chat in self.with_peer(identity) if chat.name), "")
+        """Give a person's or a group's name: that of `chats.json`, the platform's, or ""."""
+        settings, (sensor, _, chat_id) = self._settings(), identity.partition(":")
+        accounts = [identity, *settings.accounts(identity)]
+        given = (settings.chat(Space(account)).name for account in accounts)
+        chats = [chat for account in accounts for chat in self.with_peer(account)]
+        if (group := self.get(sensor, chat_id)) and not group.peer:
+            chats.append(group)
+        return next(filter(None, (*given, *(chat.name for chat in chats))), "")
+
+    def title_of(self, space: Space) -> str:
+        """Give the name of the group or the member whose space it is, or ""."""
+        match main_conversation(space):
+            case GroupChat() as group:
+                return self.name_of(group.identity)
+            case DirectChat(person):
+                return self.name_of(person)
+        return ""
+
+    def peer_in(self, chat: Target) -> str:
+        """Give the identity of the one person in a chat, from their very first message on."""
+        key = chat.sensor, chat.chat_id
+        known = self._noted.get(key) or self._known.get(key)
+        return known.peer if known else ""
 
     def note(self, change: Change, who: Principal, *, bound: bool | None = None) -> None:
         """Record the chat that `who` speaks in. With no `bound` it stays as it is, or starts on."""
@@ -45,11 +76,13 @@ class Chats:
         peer, name = ("", who.group_name) if who.group else (who.identity, who.name)
         chat = KnownChat(sensor, chat_id, peer, name or (known.name if known else ""), bound)
         if chat != known:
+            self._noted[sensor, chat_id] = chat
             change.sql("INSERT OR REPLACE INTO chats VALUES (?, ?, ?)", sensor, chat_id, dump(chat))
             change.then(lambda: self._remember(chat))
 
     def _remember(self, chat: KnownChat) -> None:
         key = chat.sensor, chat.chat_id
+        self._noted.pop(key, None)
         if earlier := self._known.get(key):
             del self._by_peer[earlier.peer][key]
         self._known[key] = self._by_peer.setdefault(chat.peer, {})[key] = chat

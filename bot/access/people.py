@@ -71,9 +71,9 @@ class Access:
             role = Role.OWNER if sensor.trusted else Role.MEMBER
         elif identity in settings.owners:
             role = Role.OWNER
-        elif is_admin := settings.manages(identity):
-            role = Role.MEMBER
-        elif group in settings.groups if group else identity in settings.members:
+        elif (is_admin := settings.manages(identity)) or (
+            group in settings.groups if group else identity in settings.members
+        ):
             role = Role.MEMBER
         else:
             role = Role.STRANGER

@@ -6,6 +6,7 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field
 
+from bot.access.chats import Chats
 from bot.admin.handlers import body_of, get, language_of, post, said, text_of
 from bot.run_reports.cards import starter_of
 from bot.run_reports.reports import Reports
@@ -71,13 +72,16 @@ def graph_routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
     ]
 
 
-def task_routes(db: Database, runs: Runs, reports: Reports) -> list[web.RouteDef]:
+def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> list[web.RouteDef]:
+    def described(run: Run) -> Json:
+        return _described(run) | {"chat_name": chats.title_of(run.space)}
+
     async def named(request: web.Request) -> Run:
         return await runs.find(request.match_info["id"], None)
 
     async def carried_out(change: Change, run: Run) -> Json:
         await db.commit(change)
-        return _described(await runs.find(run.id, None))
+        return described(await runs.find(run.id, None))
 
     async def start(request: web.Request) -> Json:
         body, change = await body_of(request, _Start), Change()
@@ -88,13 +92,13 @@ def task_routes(db: Database, runs: Runs, reports: Reports) -> list[web.RouteDef
         return {"task_id": run.id}
 
     async def every(request: web.Request) -> list[Json]:
-        return list(map(_described, await runs.listing(None, most=_MOST_RUNS)))
+        return list(map(described, await runs.listing(None, most=_MOST_RUNS)))
 
     async def state(request: web.Request) -> Json:
         run = await named(request)
         nodes = {node: _node(record) for node, record in (await runs.nodes(run)).items()}
         more = {"outputs": await runs.outputs(run), "outdated": await runs.is_outdated(run)}
-        return _described(run) | {"nodes": nodes} | more
+        return described(run) | {"nodes": nodes} | more
 
     async def values(request: web.Request) -> Json:
         inputs, outputs = await runs.values(await named(request), request.match_info["node"])

@@ -8,7 +8,8 @@ from aiohttp import web
 from pydantic import Field
 
 from bot import bundled
-from bot.admin.handlers import get, post, said
+from bot.access.chats import Chats
+from bot.admin.handlers import SETTINGS, get, post, said
 from bot.delivery.sender import Sender
 from bot.operations.reloading import Reloader
 from bot.sensor_host.supervisor import Supervisor
@@ -37,6 +38,7 @@ def routes(
     supervisor: Supervisor,
     db: Database,
     reloader: Reloader,
+    chats: Chats,
 ) -> list[web.RouteDef]:
     started = time.time()
 
@@ -56,9 +58,10 @@ def routes(
             {
                 "id": session.id,
                 "title": session.title,
-                "paradigm": session.paradigm or "default",
+                "paradigm": session.paradigm_in_use(request.app[SETTINGS].value) or "default",
                 "active": active,
                 "conversation": session.conversation.key,
+                "chat_name": chats.title_of(session.space),
             }
             for session, active in await sessions.every()
             if isinstance(session.conversation, PEOPLES_CHATS)

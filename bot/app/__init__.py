@@ -83,6 +83,7 @@ async def running(
         for stored in (
             messaging.chats,
             messaging.sender,
+            operations.listen_notices,
             interface.held_messages,
             interface.slow_commands,
         ):
@@ -128,6 +129,7 @@ async def _begin_work(
     follow_edits: list[PeriodicJob] = [
         *(storage.follow_settings, abilities.models.refresh, abilities.file_rules.current),
         *(abilities.skills.refresh, abilities.mcp.refresh, supervisor.refresh),
+        *(operations.listen_notices.follow, operations.chat_checks.follow),
     ]
     for job in follow_edits:
         await job()

@@ -2,6 +2,7 @@
 
 from bot import bundled
 from bot.app.storage import Storage
+from bot.operations.chats.profiles import ChatProfiles
 from core.alarms.alarms import Alarms
 from core.alarms.feed_finder import FeedFinder
 from core.harness.definition.library import Graphs
@@ -49,6 +50,7 @@ class Abilities:
         self.fetch = Fetch(Reader(client, settings), skills, mcp)
         self.search = Search(Searcher(client, settings, secrets), skills, mcp, memory.recall)
 
+        self.chat_profiles = ChatProfiles(settings, secrets, self.models, mcp)
         sources = Sources(home, settings, report, memory, skills, mcp)
         hooks = Actions(settings, sources, memory, skills, self.bash, self.file_system, self.search)
         self.paradigms = Paradigms(home, report, hooks)

@@ -2,6 +2,7 @@
 
 from aiohttp.web import RouteDef
 
+from bot.admin import chats as chat_routes
 from bot.admin import editor_drafts, graphs, installs, paradigms, status
 from bot.admin.server import AdminServer
 from bot.app.abilities import Abilities
@@ -14,6 +15,7 @@ from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
 from bot.commands.automation.heartbeat import HeartbeatCommand
+from bot.commands.chats.command import ChatCommands
 from bot.commands.config import ConfigCommand
 from bot.commands.confirm import ConfirmCommand
 from bot.commands.conversation import ConversationCommands
@@ -130,7 +132,11 @@ def _command_groups(
     chats, replies, supervisor = messaging.chats, messaging.replies, messaging.supervisor
     models, alarms, notices = abilities.models, abilities.alarms, messaging.notices
     inbox, ledger = storage.inbox, storage.ledger
+    by_chat = ChatCommands(
+        operations.chat_listing, operations.chat_editor, operations.listen_notices, agent
+    )
     return [
+        by_chat,
         ConversationCommands(agent, models, storage.requests, chats, runs, replies, inbox, ledger),
         VoiceCommand(storage.key_values, supervisor),
         RecoverCommand(db, storage.requests, inbox),
@@ -154,12 +160,12 @@ def _command_groups(
             held,
             storage.requests,
         ),
-        ModelCommand(models, operations.config),
+        ModelCommand(models, operations.config, storage.chat_config),
         SetupCommands(abilities.paradigms, abilities.skills, home),
         McpCommand(abilities.mcp, home),
         SensorCommands(supervisor, operations.installs),
         InstallCommands(operations.installs, db),
-        ConfigCommand(storage.files, operations.config, models),
+        ConfigCommand(storage.files, operations.config, models, by_chat),
         UpkeepCommands(operations.reloader, db, supervisor),
     ]
 
@@ -173,10 +179,20 @@ def _admin_routes(
     for_editor = [
         *graphs.graph_routes(abilities.graphs, abilities.node_types),
         *editor_drafts.routes(abilities.graphs, abilities.node_types),
-        *graphs.task_routes(db, work.runs, work.reports),
+        *graphs.task_routes(db, work.runs, work.reports, messaging.chats),
     ]
     for_owner = [
-        *status.routes(ledger, sessions, work.agent, sender, supervisor, db, operations.reloader),
+        *status.routes(
+            ledger,
+            sessions,
+            work.agent,
+            sender,
+            supervisor,
+            db,
+            operations.reloader,
+            messaging.chats,
+        ),
+        *chat_routes.routes(operations.chat_listing),
         *paradigms.routes(db, sessions, abilities.paradigms, operations.switcher),
         *installs.routes(operations.installs, abilities.skills, abilities.mcp, abilities.mcp_file),
     ]

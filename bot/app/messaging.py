@@ -23,7 +23,11 @@ class Messaging:
         inbox, sessions = storage.inbox, storage.sessions
         sensors: dict[str, Sensor] = {}  # The supervisor keeps it up to date.
         links: dict[str, Link] = {}  # The sender does.
-        self.access, self.pairing, self.chats = Access(storage.settings), Pairing(db), Chats(db)
+        self.access, self.pairing, self.chats = (
+            Access(storage.settings),
+            Pairing(db),
+            Chats(db, settings),
+        )
 
         directory = Directory(settings, sensors, links, self.chats)
         sender = self.sender = Sender(db, Outbox(db), links, Refusals(settings, secrets, directory))

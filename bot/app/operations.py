@@ -6,6 +6,10 @@ from bot.app.storage import Storage
 from bot.market.installs import Installs
 from bot.market.requirements import Requirements
 from bot.market.services import InstallServices
+from bot.operations.chats.editing import ChatEditor
+from bot.operations.chats.listing import ChatListing
+from bot.operations.chats.names import Choices
+from bot.operations.chats.notices import ListenNotices, NameChecks
 from bot.operations.configuring.editing import ConfigEditor
 from bot.operations.reloading import Reloader
 from bot.operations.retention import Retention
@@ -38,11 +42,23 @@ class Operations:
             services, storage.updates, storage.requests, messaging.replies, messaging.notices
         )
         self.config = ConfigEditor(home, settings, files, secrets, models)
+        by_chat, choices = (
+            storage.chat_config,
+            Choices(storage.current, models, paradigms, graphs, mcp),
+        )
+        self.chat_listing = ChatListing(storage.current, by_chat, messaging.chats)
+        self.chat_editor = ChatEditor(storage.current, by_chat, choices)
+        self.listen_notices = ListenNotices(
+            storage.current, by_chat, db, storage.key_values, messaging.replies
+        )
+        self.chat_checks = NameChecks(
+            by_chat, choices, messaging.chats, list(files.values()), storage.faults.report
+        )
         self.reloader = Reloader(
             *(files, models, paradigms, graphs, abilities.node_types),
-            *(skills, mcp, supervisor, abilities.alarms),
+            *(skills, mcp, supervisor, abilities.alarms, self.chat_checks),
         )
-        self.switcher = ParadigmSwitcher(paradigms, sessions, requirements)
+        self.switcher = ParadigmSwitcher(paradigms, sessions, requirements, storage.current)
         self.retention = Retention(
             home,
             settings,

@@ -11,7 +11,7 @@ from bot.market.jobs import INSTALL_QUESTION
 from bot.service.faults import Faults
 from core.agent.resilience.set_aside import SET_ASIDE
 from core.base.texts import Problem
-from core.config.chats import CHATS_FILE, ChatConfig, ChatEntries
+from core.config.chats import SettingsFile
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.schema import M, fold_keys
@@ -47,9 +47,11 @@ class Storage:
     def __init__(self, home: Home, secrets: Secrets, db: Database) -> None:
         self.home, self.secrets, self.db = home, secrets, db
         self.faults = Faults()
-        self.files: dict[str, JsonFile[Any]] = {}
-        self.settings = self.file("settings.json", Settings)
-        self.chat_config = ChatConfig(self.file(CHATS_FILE, ChatEntries), self.current)
+        self.settings = SettingsFile(home, self.faults.report)
+        self.chat_config = self.settings.chats
+        self.files: dict[str, JsonFile[Any]] = {
+            each.name: each for each in (self.settings, self.chat_config.file)
+        }
         self.inbox, self.key_values, self.sessions = Inbox(db), KeyValues(db), Sessions(db)
         self.ledger, self.requests = Ledger(db, self.current), Requests(db, _REQUEST_KINDS)
         self.talk = Talk(db, self.current, self.chat_config)
@@ -76,13 +78,12 @@ class Storage:
             data["admin"] = fold_keys(data.get("admin", {}), ["token"]) | {"token": token}
 
         await self.updates.recover()
-        settings = await self.settings.current()
+        settings = await self.settings.open()
         if self.settings.problem:
             raise Problem(self.settings.problem)
         if not settings.admin.token:
             await self.settings.edit(add_token)
         self.settings.essential = True
-        await self.chat_config.file.current()
         await self.requests.start()
         await self.talk.start()
         await seal_earlier_runs(self.db, self.vault)
@@ -90,7 +91,6 @@ class Storage:
     async def follow_settings(self) -> None:
         """Take up an edit of the settings, and learn their secrets so that they are masked."""
         current = await self.settings.current()
-        await self.chat_config.file.current()
         for secret in (current.admin.token, current.search.api_key):
             with contextlib.suppress(Problem):  # Whoever uses it says that it is not set.
                 self.secrets.resolve(secret, self.settings.name)

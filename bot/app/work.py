@@ -18,16 +18,18 @@ from bot.run_reports.progress import Cards
 from bot.run_reports.reports import Reports
 from core.agent.agent import Agent
 from core.agent.engine import Engine
-from core.agent.profile import Profile, always
+from core.agent.profile import Profile, ProfileSource, always
 from core.agent.toolbox import Toolbox
 from core.alarms.heartbeat import HeartbeatConfig
 from core.base.conversation import (
     PEOPLES_CHATS,
+    Conversation,
     FeedReading,
     HeartbeatRounds,
     NodeWork,
     SensorEvents,
 )
+from core.base.rights import OWNER_SPACE
 from core.harness.agent_node.profile import NodeProfiles
 from core.harness.agent_node.sessions import Agents
 from core.harness.context import Services
@@ -89,20 +91,20 @@ class Work:
             largest_window=_EVENT_WINDOW,
             in_outage="outlast",
         )
-        self.news = News(engine, events, alarms, destinations)
+        by_chat = abilities.chat_profiles
+        self.news = News(engine, events, by_chat.model, alarms, destinations)
         pulse = storage.file("core/heartbeat.json", HeartbeatConfig)
-        rounds = Rounds(pulse, engine, chat, key_values, messaging.notices, destinations)
+        owners = dataclasses.replace(chat, model=by_chat.model(OWNER_SPACE))
+        rounds = Rounds(pulse, engine, owners, key_values, messaging.notices, destinations)
         self.nodes = NodeProfiles(home, engine, chat, models, paradigms)
-        self.agent = Agent(
-            engine,
-            {
-                **dict.fromkeys(PEOPLES_CHATS, always(chat)),
-                SensorEvents: always(events),
-                FeedReading: self.news.profile,
-                HeartbeatRounds: always(rounds.profile),
-                NodeWork: self.nodes.profile,
-            },
-        )
+        profiles: dict[type[Conversation], ProfileSource] = {
+            **dict.fromkeys(PEOPLES_CHATS, always(chat)),
+            SensorEvents: always(events),
+            FeedReading: self.news.profile,
+            HeartbeatRounds: always(rounds.profile),
+            NodeWork: self.nodes.profile,
+        }
+        self.agent = Agent(engine, {kind: by_chat.following(of) for kind, of in profiles.items()})
 
         models.on_change.append(self.agent.try_model_again)
 
@@ -148,7 +150,7 @@ def _toolbox(storage: Storage, abilities: Abilities, runs: Runs, reports: Report
     """List the tools. Their order is part of every session's prefix."""
     db, graphs = storage.db, abilities.graphs
     authoring = Authoring(graphs, abilities.node_types, storage.current)
-    vision = Vision(abilities.file_system, abilities.models, db, storage.ledger)
+    vision = Vision(abilities.file_system, abilities.chat_profiles.model, db, storage.ledger)
     tools: list[Tool] = [
         abilities.bash,
         abilities.file_system,

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bot.commands.chats.command import ChatCommands
+from bot.commands.chats.words import after_file_name
 from bot.commands.framework import Chat, at_most, first_word, folded, owner_command
 from bot.operations.configuring import values
 from bot.operations.configuring.editing import ConfigEditor
@@ -25,6 +27,7 @@ _PARTS = {
     "file": Text("upkeep.part_file"),
     "mcp": Text("upkeep.part_mcp"),
     "heartbeat": Text("upkeep.part_heartbeat"),
+    "chats": Text("chats.part"),
 }
 
 
@@ -33,11 +36,14 @@ class ConfigCommand:
     files: Mapping[str, JsonFile[Any]]
     config: ConfigEditor
     models: ModelRegistry
+    chats: ChatCommands
 
     def _redact(self, words: str) -> str:
         """Hide a secret key's value, and all the words if they name no key."""
         if not (rest := _without_verb(words)):
             return words
+        if after_file_name(rest) is not None:
+            return hidden(words)
         try:
             found, typed = _meant(Keys(self.files), _SURE.sub(r"\1", rest))
         except Problem:
@@ -56,6 +62,8 @@ class ConfigCommand:
         if not (words := _without_verb(words)):
             buttons = (Button(label, f"/config {part}") for part, label in _PARTS.items())
             return Post(Text("upkeep.which_part"), tuple(buttons))
+        if (about_a_chat := after_file_name(words)) is not None:
+            return await self.chats.list_or_set_up(chat, about_a_chat)
         for name in FILES.values():
             await self.files[name].current()
         words, is_sure = _SURE.subn(r"\1", words)

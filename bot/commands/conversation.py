@@ -14,6 +14,7 @@ from core.base.texts import Problem, Text
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import State
 from core.models.model import ModelError
+from core.models.preferred import PreferredModel
 from core.models.registry import ModelRegistry
 from core.requests.approvals import APPROVAL
 from core.requests.confirmations import CONFIRMATION
@@ -63,8 +64,9 @@ class ConversationCommands:
         model: Text | str
         try:
             tokens = await self.agent.context_tokens(session)
-            window = await chat.patiently(self.models.window())
-            name = await answering(self.models)
+            own = PreferredModel(self.models, lambda: chat.settings.chat(session.space).model)
+            window = await chat.patiently(own.window())
+            name = inline(await own.entry()) or await answering(self.models)
             model = Text("conversation.model_in_use", name=name, tokens=tokens, window=window)
         except ModelError:
             model = Text("conversation.no_model")
@@ -83,7 +85,7 @@ class ConversationCommands:
                 session=_named(session),
                 doing=doing,
                 model=model,
-                paradigm=inline(session.paradigm or "default"),
+                paradigm=inline(session.paradigm_in_use(chat.settings) or "default"),
                 replies=replies,
             )
         )
@@ -123,6 +125,9 @@ class ConversationCommands:
         if not (earlier and earlier.paradigm):
             return Post(Text("conversation.begun", session=_named(session)))
         again = Button(earlier.paradigm, f"/paradigm {earlier.paradigm}")
+        if usual := chat.settings.chat(who.space).paradigm:
+            text = Text("chats.begun_on", session=_named(session), paradigm=inline(usual))
+            return Post(text, (again,))
         return Post(Text("conversation.begun_on_default", session=_named(session)), (again,))
 
     @command("sessions", Text("conversation.about_sessions"))

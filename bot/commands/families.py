@@ -4,6 +4,7 @@ from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
 from bot.commands.automation.heartbeat import HeartbeatCommand
+from bot.commands.chats.command import ChatCommands
 from bot.commands.config import ConfigCommand
 from bot.commands.confirm import ConfirmCommand
 from bot.commands.conversation import ConversationCommands
@@ -35,6 +36,6 @@ FAMILIES = (
     Family(Text("commands.family_memory"), (MemoryCommands,)),
     Family(Text("alarms.family"), (CronCommand, FeedsCommand, HeartbeatCommand)),
     Family(Text("commands.family_approvals"), (ApprovalCommands,)),
-    Family(Text("commands.family_people"), (PeopleCommands,)),
+    Family(Text("commands.family_people"), (PeopleCommands, ChatCommands)),
     Family(Text("commands.family_setup"), (*_EXTENDING, ConfigCommand, UpkeepCommands)),
 )

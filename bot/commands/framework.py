@@ -23,7 +23,7 @@ from bot.sensor_protocol.messages import Block
 from core.base.chat import Post
 from core.base.rights import Role
 from core.base.tasks import background
-from core.base.texts import Problem, Text
+from core.base.texts import Language, Problem, Text
 from core.config.secrets import LOGIN_ADDRESS, Secrets
 from core.config.settings import Settings
 from core.harness.runs.records import Actor
@@ -95,6 +95,10 @@ class Chat:
             if not (await asyncio.wait([task], timeout=_QUICK_SECONDS))[0]:
                 await self.step_aside()
             return await task
+
+    @property
+    def language(self) -> Language:
+        return self.settings.language_in(self.who.space)
 
     @property
     def actor(self) -> Actor:

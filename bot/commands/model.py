@@ -1,5 +1,6 @@
 """`/model`: show the model, make another the default, or replace one that is retired."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from bot.operations.configuring.masking import looks_secret
 from bot.operations.retired_models import switch_buttons
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
+from core.config.chats import ChatConfig
 from core.models.registry import ModelRegistry
 from core.models.trial import Trial
 
@@ -19,6 +21,7 @@ _NAME = re.compile(r"(?!NEW$)[\w.:/@+~-]{1,200}", re.ASCII)  # NEW is what our o
 class ModelCommand:
     models: ModelRegistry
     config: ConfigEditor
+    chats: ChatConfig
 
     @owner_command("model", Text("setup.about_model"), args="[NAME | replace OLD NEW]")
     async def model(self, chat: Chat, words: str) -> Post:
@@ -26,13 +29,20 @@ class ModelCommand:
         if folded(action) in ("replace", "替换"):
             return await self._replace(chat, rest.split())
         if words:
-            return Post(Text("setup.model_chosen", name=inline(await self.models.choose(words))))
-        return await chat.patiently(_overview(self.models))
+            post = Post(Text("setup.model_chosen", name=inline(await self.models.choose(words))))
+        else:
+            post = await chat.patiently(_overview(self.models))
+        if own := self.chats.of(chat.who.space).model:
+            text = Text.lines([post.text, Text("chats.has_own_model", name=inline(own))])
+            return Post(text, post.buttons)
+        return post
 
     async def _replace(self, chat: Chat, names: list[str]) -> Post:
         if len(names) != 2 or not _NAME.fullmatch(names[1]) or any(map(looks_secret, names)):
             raise Problem(Text("setup.how_to_replace"))
         old, new = await self.config.replace_model(*names)
+        with contextlib.suppress(Problem):  # The owner hears of a chat that names no model.
+            await self.chats.rename_model(old, new)
         chat.audit("configured", f"model.{old}", f"{old} → {new}")
         lines = [Text("setup.model_replaced", old=inline(old), new=inline(new))]
         _, by_role = await self.models.entry_named(new)

@@ -66,7 +66,8 @@ class ParadigmCommands:
 
     async def _picker(self, chat: Chat, action: str) -> Post:
         every = await self.paradigms.entries()
-        entries, active = every[:_MOST_LISTED], (await chat.session()).paradigm or DEFAULT
+        entries, session = every[:_MOST_LISTED], await chat.session()
+        active = session.paradigm_in_use(chat.settings) or DEFAULT
         lines = [_listed(chat, entry, active) for entry in entries]
         if len(every) > len(entries):
             lines.append(Text("paradigms.more", count=len(every) - len(entries)))
@@ -79,7 +80,7 @@ class ParadigmCommands:
 def _listed(chat: Chat, entry: Entry, active: str) -> Text:
     about: Text | str = Text("paradigms.broken")
     if entry.version:
-        about = inline(entry.version.paradigm.described(chat.settings.language), 160)
+        about = inline(entry.version.paradigm.described(chat.language), 160)
     mark = Text("paradigms.in_use") if entry.name == active else ""
     about = about and Text("paradigms.described", about=about)
     return Text("paradigms.listed", name=inline(entry.name), mark=mark, about=about)

@@ -8,6 +8,7 @@ from typing import Any
 from bot.access.chats import Chats
 from bot.access.pairing import Pairing, issue_code
 from bot.access.people import LISTINGS, Access
+from bot.commands.chats.cards import welcome
 from bot.commands.framework import Chat, WrongWords, command, folded, owner_command
 from bot.commands.late import LATE_COMMAND
 from bot.commands.questions import COMMAND_QUESTION
@@ -106,8 +107,8 @@ class PeopleCommands:
         if not chat.who.group:
             raise Problem(Text("people.allow_in_group"))
         await self.access.admit("groups", chat.who.group)
-        chat.audit("allowed", chat.who.group)
-        return Post(Text("people.allowed"))
+        chat.audit("allowed", chat.who.group, chat.who.group_name[:200])
+        return welcome(chat, Text("people.allowed"))
 
     @owner_command("users", Text("people.about_users"))
     async def users(self, chat: Chat, words: str) -> Post:

@@ -6,6 +6,9 @@ from bot.access.chats import Chats
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import TERMINAL, Sensor
 from core.base.chat import Target
+from core.base.conversation import DirectChat
+from core.base.rights import OWNER_SPACE, Space
+from core.base.texts import Language
 from core.config.settings import Settings
 
 _LONGEST_NAME = 30
@@ -64,9 +67,21 @@ class Directory:
 
     def chat_name(self, chat: Target) -> str:
         """Name a chat for the owner, by its person or group and their identity."""
-        known = self._chats.get(chat.sensor, chat.chat_id)
-        identity = (known and known.peer) or f"{chat.sensor}:{chat.chat_id}"
-        return named(known.name if known else "", identity)
+        identity = self._chats.peer_in(chat) or f"{chat.sensor}:{chat.chat_id}"
+        return named(self._chats.name_of(identity), identity)
+
+    def language(self, place: Target | Space | None) -> Language:
+        """Give the language of a chat or a space. None is whichever chat of the owner's."""
+        space = self._space_of(place) if isinstance(place, Target) else place or OWNER_SPACE
+        return self._settings().language_in(space)
+
+    def _space_of(self, chat: Target) -> Space:
+        settings, sensor = self._settings(), self._sensors.get(chat.sensor)
+        if peer := self._chats.peer_in(chat):
+            return OWNER_SPACE if peer in settings.owners else DirectChat(peer).space
+        if chat.sensor == TERMINAL or (sensor and sensor.trusted and not chat.chat_id):
+            return OWNER_SPACE
+        return Space(f"{chat.sensor}:{chat.chat_id}")
 
 
 def named(name: str, identity: str) -> str:

@@ -69,7 +69,7 @@ class Refusals:
             return self._delivery(chat, missing)
         # The cause may quote the very words that were refused.
         with_cause = Text("gateway.with_cause", word=missing, cause=inline(cause, 200))
-        return replace(self._delivery(chat, with_cause), fallback=self._rendered(missing))
+        return replace(self._delivery(chat, with_cause), fallback=self._rendered(missing, chat))
 
     def _notices(self, chat: Target, cause: str) -> list[Delivery]:
         """Tell the owner's other chats, or the first to turn up, unless they have heard enough."""
@@ -84,10 +84,10 @@ class Refusals:
 
     def _delivery(self, target: Target | None, text: Text | str) -> Delivery:
         offers = tuple(sorted(offered_in(text, self._settings().language)))
-        return Delivery(target, self._rendered(text), about_refusal=True, offers=offers)
+        return Delivery(target, self._rendered(text, target), about_refusal=True, offers=offers)
 
-    def _rendered(self, text: Text | str) -> str:
-        return self._secrets.mask(render(text, self._settings().language))
+    def _rendered(self, text: Text | str, chat: Target | None = None) -> str:
+        return self._secrets.mask(render(text, self._directory.language(chat)))
 
 
 def _what_is_missing(refused: Delivery, kept_id: str, arrived: int) -> Text:

@@ -30,6 +30,7 @@ from core.base.conversation import (
     OWNER_CHAT,
     Conversation,
     DirectChat,
+    FeedReading,
     GroupChat,
     HeartbeatRounds,
     NodeWork,
@@ -37,7 +38,7 @@ from core.base.conversation import (
 )
 from core.base.messages import Json, ToolCall
 from core.base.rights import Role, Space
-from core.base.texts import Text, render
+from core.base.texts import Language, Text, render
 from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -78,10 +79,12 @@ class Replies(Audience):
         key: str | None,
     ) -> None:
         """Deliver the end of a turn. What no chat asked for, such as an alarm's, is the owner's."""
-        text, stop = self.rendered(outcome.text), outcome.stop
+        text, stop = self.rendered(outcome.text, session.space), outcome.stop
         drafted, private = self._drafted.pop(key, ""), session.conversation.reaches_only_the_owner
         post = await self.with_linked_files(session.space, Post(outcome.text, outcome.buttons, key))
-        if unsent := self.rendered(post.text).removeprefix(text).strip():  # The model must know.
+        if (
+            unsent := self.rendered(post.text, session.space).removeprefix(text).strip()
+        ):  # The model must know.
             self.inbox.submit(change, session, Input.report("delivery", unsent, outside=False))
         rings = outcome.rings and bool(text)
         if private and not askers and not (askers := self.directory.owner_chats(ringing=rings)):
@@ -104,12 +107,12 @@ class Replies(Audience):
                 self.send(change, asker, Post(""), stop, (asker.reply_to,))
 
     async def with_linked_files(self, space: Space, post: Post) -> Post:
-        text = self.rendered(post.text)
+        text = self.rendered(post.text, space)
         if "](" not in text and "]:" not in text:
             return post
         workspace = Workspace(self.home, space, self.settings)
         files, faults = await asyncio.to_thread(linked_files, workspace, text)
-        text = "\n\n".join([text, *map(self.rendered, faults)])
+        text = "\n\n".join([text, *(self.rendered(each, space) for each in faults)])
         return dataclasses.replace(post, text=text, files=(*post.files, *files))
 
     def tell(self, change: Change, askers: Sequence[Target], post: Post) -> None:
@@ -155,15 +158,19 @@ class Replies(Audience):
         is_own: bool = False,
     ) -> None:
         """Queue a post. With `is_own`, any command that it quotes is one that it offers."""
-        buttons = tuple((self.rendered(each.label), each.command) for each in post.buttons)
-        text, ends = self.rendered(post.text), [*[None] * len(post.files), stop]
+        language = self.directory.language(target)
+        words = functools.partial(self._rendered_in, language)
+        buttons = tuple((words(each.label), each.command) for each in post.buttons)
+        text, ends = words(post.text), [*[None] * len(post.files), stop]
         if text or ends[0]:
-            field = (self.rendered(post.field.label), post.field.command) if post.field else None
+            field = (words(post.field.label), post.field.command) if post.field else None
             first = Delivery(target, text, buttons, post.key, None, ends[0], answers, 0, field)
             offers = self.offers([post.text, OwnWords(text if is_own else "")])
-            self.sender.post(change, dataclasses.replace(first, offers=offers))
+            self.sender.post(change, dataclasses.replace(first, offers=offers, language=language))
         for (name, content), end in zip(post.files, ends[1:], strict=True):
-            delivery = Delivery(target, file_name=name, stop=end, answers=answers)
+            delivery = Delivery(
+                target, file_name=name, stop=end, answers=answers, language=language
+            )
             self.sender.post(change, delivery, content)
 
     def respond(self, change: Change, target: Target, post: Post, stop: StopReason | None) -> None:
@@ -196,7 +203,7 @@ class Replies(Audience):
         if not self.can_edit(target):
             return post
         self.send(change, target, post)
-        return Post(self.rendered(post.text).partition("\n")[0])
+        return Post(self.rendered(post.text, target).partition("\n")[0])
 
     def show(self, session: Session, askers: Sequence[Target], progress: Progress) -> None:
         draft = isinstance(progress, Draft)
@@ -208,19 +215,20 @@ class Replies(Audience):
                     if progress.exposed:  # Which links were given is looked up only for the answer.
                         progress = dataclasses.replace(progress, text=without_links(progress.text))
                     self._drafted[progress.key] = progress.text
-                    link.offer("_purrcat/draft", self._draft(progress, meta))
+                    link.offer("_purrcat/draft", self._draft(progress, meta, target))
                 else:
                     link.offer("session/update", {"update": _update(progress), "_meta": meta})
 
-    def _draft(self, draft: Draft, meta: Json) -> Json:
-        stop = {"label": self.rendered(Text("gateway.stop")), "command": "/stop"}
+    def _draft(self, draft: Draft, meta: Json, target: Target) -> Json:
+        language = self.directory.language(target)
+        stop = {"label": Text("gateway.stop").render(language), "command": "/stop"}
         tool = self.rendered(_doing(draft.call))[:_LONGEST_DOING] if draft.call else ""
         words = {
             "key": draft.key,
             "text": self.rendered(draft.text),
             "tool": without_links(tool) if draft.exposed else tool,
         }
-        return words | {"_meta": meta | {"purrcat.buttons": [stop]}}
+        return words | {"_meta": meta | {"purrcat.buttons": [stop], "purrcat.language": language}}
 
     def name_of(self, conversation: Conversation) -> str:
         """Name a conversation's chat as an owner would."""
@@ -231,9 +239,10 @@ class Replies(Audience):
                 return self.name_of(main_conversation(space))
             case DirectChat(person):
                 return named(self.chats.name_of(person), person)
-            case GroupChat(sensor, chat_id):
-                group = self.chats.get(sensor, chat_id)
-                return named(group.name if group else "", conversation.identity)
+            case GroupChat():
+                return named(self.chats.name_of(conversation.identity), conversation.identity)
+            case FeedReading(chat):
+                return f"/feeds: {self.name_of(chat)}"
         return named("", conversation.space.key)
 
     def _targets(
@@ -258,8 +267,12 @@ class Replies(Audience):
     def offers(self, text: object) -> tuple[str, ...]:
         return tuple(sorted(offered_in(text, self.settings().language)))
 
-    def rendered(self, text: Text | str) -> str:
-        return self.secrets.mask(render(text, self.settings().language))
+    def rendered(self, text: Text | str, place: Target | Space | None = None) -> str:
+        """Word a text in the language of a chat or a space, or else of the owner's."""
+        return self._rendered_in(self.directory.language(place), text)
+
+    def _rendered_in(self, language: Language, text: Text | str) -> str:
+        return self.secrets.mask(render(text, language))
 
 
 def _stopped(words: str) -> Text:

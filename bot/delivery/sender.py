@@ -241,4 +241,5 @@ def _meta(delivery: Delivery) -> Json:
         "purrcat.answers": delivery.answers,
         "purrcat.stop": delivery.stop,
         "purrcat.arrived": delivery.arrived,
+        "purrcat.language": delivery.language or None,
     }

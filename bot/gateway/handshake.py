@@ -54,8 +54,9 @@ class Handshake:
         """`session/new`: give the paradigms, as modes."""
         who = self.access.identify(link.sensor, WithMeta.model_validate(params).meta.origin)
         session = await self.sessions.active(who.conversation)
+        usual = self.settings.value.chat(who.space).paradigm or DEFAULT
         modes = {
-            "currentModeId": (session and session.paradigm) or DEFAULT,
+            "currentModeId": (session and session.paradigm) or usual,
             "availableModes": [{"id": name, "name": name} for name in self.paradigms.names()],
         }
         meta = {"purrcat.follow_active": True}

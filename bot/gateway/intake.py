@@ -69,7 +69,8 @@ class Intake:
         try:
             prompt_id, outcome = await self._accept(sensor, prompt)
         except Refusal as refusal:
-            language = self.settings.value.language
+            who = self.access.identify(sensor, prompt.meta.origin)
+            language = self.settings.value.language_in(who.space)
             return {"accepted": False, "reason": refusal.text.render(language)}
         return {"accepted": True, "promptId": prompt_id, "_meta": {"purrcat.outcome": outcome}}
 

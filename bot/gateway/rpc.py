@@ -24,7 +24,7 @@ from core.base.chat import Target
 from core.base.json_fields import parse_line
 from core.base.lines import TooLong
 from core.base.messages import Json
-from core.base.rights import Role
+from core.base.rights import Role, Space
 from core.base.shares import SERVICE, Claim, Claimant, Shares, Size
 from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
@@ -99,7 +99,7 @@ class Protocol:
         claimant = self._claimant(link, message.get("params"))
         most = self._settings().limits.member_messages_per_minute
         if room.shares.waiting(claimant) >= most and claimant.role < Role.OWNER:
-            await self._refuse_flood(message, respond, most)
+            await self._refuse_flood(message, respond, most, claimant.space)
             return True
         claim = room.shares.claim(claimant)
         if claimant.role is Role.OWNER or room.shares.waiting() > _MOST_WAITING:
@@ -119,9 +119,9 @@ class Protocol:
         who = self._access.identify(link.sensor, origin)
         return who.claimant if who.identity and who.role is not Role.EVENT else SERVICE
 
-    async def _refuse_flood(self, message: Json, respond: Respond, most: int) -> None:
+    async def _refuse_flood(self, message: Json, respond: Respond, most: int, space: Space) -> None:
         """Refuse a call of someone who has more waiting than they may send in a minute."""
-        reason = Text("gateway.too_fast", limit=most).render(self._settings().language)
+        reason = Text("gateway.too_fast", limit=most).render(self._settings().language_in(space))
         answer = _error(_FAILED, reason)
         if message["method"] == "session/prompt":
             answer = {"result": {"accepted": False, "reason": reason}}
@@ -150,7 +150,9 @@ class Protocol:
         except Problem as problem:
             if isinstance(problem, StoreError):
                 log.error("%s", problem)
-            answer = _error(_FAILED, problem.text.render(self._settings().language))
+            answer = _error(
+                _FAILED, problem.text.render(self._settings().language_in(claim.claimant.space))
+            )
         except Exception:
             log.exception("%s from %s failed", name, link.sensor.name)
             answer = _error(_INTERNAL, "Internal error; see state/purrcat.log.")

@@ -10,6 +10,7 @@ from bot.market.kinds import Kind, kind_named
 from bot.market.records import Record
 from bot.market.sources.markets import Offer
 from core.base.chat import Button, Post, inline
+from core.base.rights import OWNER_SPACE
 from core.base.texts import Problem, Text
 from core.config.named_files import loose_key
 from core.config.settings import Settings
@@ -107,7 +108,10 @@ async def browse(installer: Installer, settings: Settings, query: str) -> Catalo
         found = await asyncio.gather(*(state_of(known[name], from_market[name]) for name in known))
         states, items = dict(zip(known, found, strict=True)), []
         for offer in offers:
-            about, state = offer.description(settings.language), states.get(offer.name, "available")
+            about, state = (
+                offer.description(settings.language_in(OWNER_SPACE)),
+                states.get(offer.name, "available"),
+            )
             items.append(Item(kind, offer.name, about, state, from_market.get(offer.name)))
         for record in here:
             if record.origin.entry not in states and fits(record.name):

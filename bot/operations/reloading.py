@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bot.operations.chats.notices import NameChecks
 from bot.sensor_host.supervisor import Supervisor
 from core.alarms.alarms import Alarms
 from core.base.errors import ToolError
@@ -40,6 +41,7 @@ class Reloader:
     mcp: McpServers
     supervisor: Supervisor
     alarms: Alarms
+    chat_checks: NameChecks
 
     async def reload(self) -> Reloaded:
         """Read every file again. Sensors and MCP servers whose entries are unchanged run on."""
@@ -70,6 +72,7 @@ class Reloader:
             if each.state == "failed"
         ]
         faults += await self._retry_servers()
+        faults += await self.chat_checks.faults()
         counts = {
             "models": len(await self.models.names()),
             "paradigms": sum(bool(each.version) for each in paradigms),

@@ -1,13 +1,15 @@
 """Switching a session's paradigm: one operation, behind the command, the protocol and the API."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.market.requirements import Requirements, needs
 from core.base.chat import inline
 from core.base.conversation import SensorEvents
 from core.base.texts import Problem, Text
+from core.config.settings import Settings
 from core.paradigm.format import Dependency
-from core.paradigm.library import DEFAULT, Paradigms
+from core.paradigm.library import DEFAULT, Paradigms, paradigm_key
 from core.store.database import Change
 from core.store.sessions import Session, Sessions
 
@@ -24,6 +26,7 @@ class ParadigmSwitcher:
     paradigms: Paradigms
     sessions: Sessions
     requirements: Requirements
+    settings: Callable[[], Settings]
 
     async def switch(self, change: Change, session: Session, name: str) -> Switched:
         """Switch from the first turn after `change` is committed. Raises `Problem`."""
@@ -36,5 +39,7 @@ class ParadigmSwitcher:
         notes = [needs(each) for each in missing]
         if entry.problem:
             notes.append(Text("config.previous_kept", fault=entry.problem, file=inline(entry.name)))
-        self.sessions.set_paradigm(change, session, None if entry.name == DEFAULT else entry.name)
+        usual = self.settings().chat(session.space).paradigm or DEFAULT
+        is_usual = paradigm_key(entry.name) == paradigm_key(usual)
+        self.sessions.set_paradigm(change, session, None if is_usual else entry.name)
         return Switched(entry.name, missing, notes)

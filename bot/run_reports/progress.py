@@ -61,7 +61,7 @@ class Cards:
         if not chats:
             return post
         mark = _mark(run) + _asking(node, asked)
-        card = _QuestionCard(self._replies.rendered(post.text), chats)
+        card = _QuestionCard(self._replies.rendered(post.text, chats[0]), chats)
         self._key_values.set(change, mark, dump(card))
         return dataclasses.replace(post, key=mark)
 

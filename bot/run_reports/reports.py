@@ -106,7 +106,9 @@ class Reports:
         """Make inert the addresses that an exposed model may have made up."""
         if not run.exposed:
             return post
-        text = await without_made_up_links(self.db, run.space, self.replies.rendered(post.text))
+        text = await without_made_up_links(
+            self.db, run.space, self.replies.rendered(post.text, run.space)
+        )
         return dataclasses.replace(post, text=text)
 
     def _has_room(self, change: Change, run: Run, more: str, most: int = _MOST_MESSAGES) -> bool:
@@ -146,6 +148,6 @@ class Reports:
     async def _note(self, change: Change, run: Run, post: Post) -> None:
         """Show the chat's agent what the chat heard, as outside text, at its next turn."""
         chat = OWNER_CHAT if isinstance(run.conversation, SensorEvents) else run.conversation
-        text = clipped(render(post.text, self.settings().language), _LONGEST_NOTE)
+        text = clipped(render(post.text, self.settings().language_in(run.space)), _LONGEST_NOTE)
         item = Input.report(f"run {run.id}", text, outside=run.exposed or run.reads_outside)
         self.inbox.submit(change, await self.sessions.enter(chat), item)

@@ -306,10 +306,13 @@ class Agent:
         if stored is None and not desk.due:
             desk.unfinished = False
             return None
-        state = stored or TurnState(journal.next_seq, Role.OWNER, session.paradigm)
+        paradigm = session.paradigm_in_use(engine.settings())
+        state = stored or TurnState(journal.next_seq, Role.OWNER, paradigm)
         profile = await self._profiles[type(session.conversation)](session)
         named = await profile.paradigms.hooks_for(state.paradigm)
-        hooks = named or await profile.paradigms.hooks_for(None)
+        usual = engine.settings().chat(session.space).paradigm or None
+        hooks = named or await profile.paradigms.hooks_for(usual)
+        hooks = hooks or await profile.paradigms.hooks_for(None)
         assert hooks
         if state.version:
             named = hooks = await self._versions.recall(state.version, hooks)
@@ -337,7 +340,7 @@ class Agent:
             turn.tell(Text("agent.paradigm_gone", name=inline(state.paradigm)))
             if session.paradigm == state.paradigm:
                 engine.sessions.set_paradigm(turn.change, session, None)
-            state.paradigm = None
+            state.paradigm = None if usual == state.paradigm else usual
         desk.unfinished = desk.crashed = False
         return turn
 

@@ -47,11 +47,21 @@ class Heard:
     from_person: bool
 
 
+class ChatBrief(NamedTuple):
+    """What the system prompt says of the chat that a turn works for."""
+
+    instructions: str = ""  # The chat's own, which add to the persona.
+    description: str = ""  # What kind of chat it is, and what it can reach.
+
+
 class TurnView(Protocol):
     """What hooks may know of a turn, and do in it."""
 
     @property
     def caller(self) -> Caller: ...
+
+    @property
+    def chat(self) -> ChatBrief: ...
 
     @property
     def epoch(self) -> int: ...

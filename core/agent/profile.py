@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from core.agent.audience import Audience
-from core.agent.hooks import HookSource
+from core.agent.hooks import ChatBrief, HookSource
 from core.agent.toolbox import Toolbox
 from core.base.conversation import Conversation
 from core.models.model import Model
@@ -20,6 +20,7 @@ class Profile:
     paradigms: HookSource
     toolbox: Toolbox
     audience: Audience
+    chat: ChatBrief = ChatBrief()  # noqa: RUF009 (it is immutable)
 
     most_model_calls: int | None = None  # Where that is below `limits.model_calls`.
     largest_window: int | None = None  # Tokens, where that is below the model's own window.

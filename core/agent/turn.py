@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from core.agent import markup
 from core.agent.audience import Draft, Progress
 from core.agent.engine import Engine
-from core.agent.hooks import Fired, Heard, Hooks, Stage, Verdict
+from core.agent.hooks import ChatBrief, Fired, Heard, Hooks, Stage, Verdict
 from core.agent.profile import Profile
 from core.agent.resilience.strikes import Watch
 from core.agent.state import PutOff, TurnState
@@ -306,7 +306,7 @@ class Turn:
         seen = approval and not approval.grant and self.session.conversation.reaches_only_the_owner
         asked = seen or await self._confirm(key, shown, action.consequences)
         if self.exposure is Exposure.EARLIER and not asked and not action.read_only:
-            unshown = confirmations.describe(action.consequences)
+            unshown = confirmations.describe(action.consequences, self.session.space)
         else:
             unshown = ""
         if action.approval:
@@ -484,6 +484,10 @@ class Turn:
     def gives_way(self) -> bool:
         """Whether it is a group's turn that an owner's message does not wait for."""
         return self._in_group and not self.claimant.is_an_owner
+
+    @property
+    def chat(self) -> ChatBrief:
+        return self.profile.chat
 
     @property
     def epoch(self) -> int:

@@ -13,6 +13,7 @@ from urllib.parse import urljoin, urlsplit
 
 from core.base.chat import Inline
 from core.base.json_fields import join_surrogates
+from core.base.rights import Space
 from core.base.texts import Problem, Text
 from core.config.settings import MB, Settings
 from core.net.client import Request, Response, TooLarge, WebClient, WebError
@@ -37,14 +38,16 @@ class Feed:
 class FeedFinder:
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._web, self._settings = WebClient(settings), settings
-        self._found: dict[str, tuple[float, bool, Response]] = {}
+        self._found: dict[str, tuple[float, bool, Space | None, Response]] = {}
 
     async def fetch(
-        self, url: str, conditions: Mapping[str, str], *, guarded: bool
+        self, url: str, conditions: Mapping[str, str], *, guarded: bool, space: Space | None = None
     ) -> tuple[Response, str]:
         """Fetch a response and its text, which is empty if it is binary. Raises `WebError`."""
         limit = min(self._settings().limits.file_bytes, _LARGEST_FEED)
-        request = Request(url, {"Accept": _ACCEPT, **conditions}, guarded=guarded, most_bytes=limit)
+        request = Request(
+            url, {"Accept": _ACCEPT, **conditions}, guarded=guarded, space=space, most_bytes=limit
+        )
         try:
             response = await self._web.send(request)
         except TooLarge:
@@ -53,21 +56,28 @@ class FeedFinder:
             raise WebError(Text("web.large_feed")) from None
         return await _with_text(response)
 
-    async def as_first_found(self, url: str, *, guarded: bool) -> tuple[Response, str] | None:
+    async def as_first_found(
+        self, url: str, *, guarded: bool, space: Space | None = None
+    ) -> tuple[Response, str] | None:
         """Give, once, the feed as it was when it was found: whatever came later is news."""
         if url not in self._found:
             return None
-        at, was_guarded, response = self._found.pop(url)
-        usable = 0 <= time.time() - at < _KEPT_SECONDS and (was_guarded or not guarded)
+        at, was_guarded, finder, response = self._found.pop(url)
+        may_see = not guarded or (was_guarded and finder == space)
+        usable = may_see and 0 <= time.time() - at < _KEPT_SECONDS
         return await _with_text(response) if usable else None
 
-    async def at(self, address: str, *, guarded: bool) -> list[Feed]:
+    async def at(self, address: str, *, guarded: bool, space: Space | None = None) -> list[Feed]:
         """Find the feed itself, a site's feed, or those of an OPML list. Raises `Problem`."""
         url = address if "://" in address else f"https://{address}"
         try:
             async with asyncio.timeout(_SEARCH_SECONDS):
-                kind, found = await self._look(url, guarded=guarded)
-                found = await self._first(found, url, guarded=guarded) if kind == "page" else found
+                kind, found = await self._look(url, guarded=guarded, space=space)
+                found = (
+                    await self._first(found, url, guarded=guarded, space=space)
+                    if kind == "page"
+                    else found
+                )
         except TimeoutError:
             raise Problem(Text("feeds.slow", seconds=_SEARCH_SECONDS)) from None
         except WebError as error:
@@ -83,23 +93,29 @@ class FeedFinder:
             raise Problem(Text("feeds.not_opml"))
         return found
 
-    async def _look(self, url: str, *, guarded: bool) -> tuple[str, list[Feed]]:
-        response, text = await self.fetch(url, {}, guarded=guarded)
+    async def _look(
+        self, url: str, *, guarded: bool, space: Space | None = None
+    ) -> tuple[str, list[Feed]]:
+        response, text = await self.fetch(url, {}, guarded=guarded, space=space)
         if response.status != 200:
             raise WebError(Text("web.status", status=response.status))
         kind, found = await asyncio.to_thread(_read, text, response.url)
         if kind == "feed":
-            self._found[url] = time.time(), guarded, response
+            self._found[url] = time.time(), guarded, space, response
             self._found = dict(list(self._found.items())[-_MOST_KEPT:])
         # Where a redirect ends may be temporary, so a feed keeps the address that was given.
         return kind, [Feed(found[0].title, url)] if kind == "feed" else found
 
-    async def _first(self, candidates: list[Feed], site: str, *, guarded: bool) -> list[Feed]:
+    async def _first(
+        self, candidates: list[Feed], site: str, *, guarded: bool, space: Space | None = None
+    ) -> list[Feed]:
         for candidate in candidates:
             with contextlib.suppress(WebError, ValueError):
                 # An address on another host is the page's choice, not the owner's.
                 elsewhere = urlsplit(candidate.url).netloc != urlsplit(site).netloc
-                kind, found = await self._look(candidate.url, guarded=guarded or elsewhere)
+                kind, found = await self._look(
+                    candidate.url, guarded=guarded or elsewhere, space=space
+                )
                 if kind == "feed":
                     return found
         return []

@@ -1,5 +1,7 @@
 """The format of `chats.json`, and which of its entries holds for a space."""
 
+import asyncio
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -20,9 +22,12 @@ from core.base.conversation import (
     OwnerChat,
     main_conversation,
 )
-from core.base.rights import Space
-from core.base.texts import Language, Text
-from core.config.files import JsonFile
+from core.base.rights import OWNER_SPACE, Space
+from core.base.texts import Language, Problem, Text
+from core.config.document import Bounds
+from core.config.files import JsonFile, Report, read_text
+from core.config.home import Home
+from core.config.named_files import keep_copy
 from core.config.schema import STAMPS, Invalid, Section, fold_keys
 from core.config.settings import Settings, identity_of, language_code
 
@@ -76,10 +81,26 @@ class ChatSettings(Section):
     budget: Any = None
     libraries: Annotated[_Names, _at_most(LONGEST_LIST, "libraries")] = Field(default_factory=list)
 
+    @property
+    def given(self) -> list[str]:
+        """The keys that are set, in their usual order."""
+        return [key for key in self.known_keys() if key in self.model_fields_set]
+
 
 def chat_key(written: str) -> str:
     """Give the one spelling of an entry's key. Raises `Invalid`."""
     return OWNER_KEY if written.strip().lower() == OWNER_KEY else identity_of(written)
+
+
+def is_let_in(settings: Settings, key: str) -> bool:
+    """Tell whether the group or the person of an entry's key may use the bot."""
+    listed = (*settings.groups, *settings.members)
+    everyone = f"{key.partition(':')[0]}:*"
+    return (
+        key == OWNER_KEY
+        or settings.manages(key)
+        or bool({settings.person(key), everyone} & {*listed})
+    )
 
 
 class ChatEntries(RootModel[dict[Annotated[str, AfterValidator(chat_key)], ChatSettings]]):
@@ -104,12 +125,63 @@ class ChatEntries(RootModel[dict[Annotated[str, AfterValidator(chat_key)], ChatS
 
 
 @functools.cache
-def _unset() -> ChatSettings:
+def unset() -> ChatSettings:
+    """Give the settings of a chat that has no entry."""
     return ChatSettings.model_construct()
 
 
 # A feed's items are strangers' words, so their reading gets nothing else of what its chat has.
 _FOR_FEEDS = ("name", "instructions", "model", "language", "fetch_allow", "budget")
+
+
+class ChatsFile(JsonFile[ChatEntries]):
+    """Keeps a copy of the last valid version.
+
+    To go without it after a restart would lift budgets, and delete the talk of groups that listen.
+    """
+
+    def __init__(self, home: Home, report: Report, bounds: Callable[[], Bounds]) -> None:
+        super().__init__(home, CHATS_FILE, ChatEntries, report, bounds)
+        self.essential, self._copy = True, home.state / CHATS_FILE
+
+    async def open(self) -> None:
+        """Read the file, beginning from the copy in case the file is broken."""
+        with contextlib.suppress(Problem):
+            if source := await asyncio.to_thread(read_text, self._copy, self.name, self._bounds()):
+                self.value, self._loaded = self.parse(source)[0], True
+        await self.current()
+
+    async def _reload(self, *, warn: bool = True) -> None:
+        before = self.value
+        await super()._reload(warn=warn)
+        if self.value is not before:
+            source = self.value.model_dump_json(exclude_unset=True, indent=2)
+            await asyncio.to_thread(keep_copy, self._copy, source, self.name)
+
+
+class SettingsFile(JsonFile[Settings]):
+    """`settings.json`, joined with `chats.json` so that `Settings.chat` answers."""
+
+    def __init__(self, home: Home, report: Report) -> None:
+        super().__init__(home, "settings.json", Settings, report, lambda: self.value.limits.bounds)
+        self._chats_file = ChatsFile(home, report, self._bounds)
+        self.chats = ChatConfig(self._chats_file, lambda: self.value)
+
+    def parse(self, source: str) -> tuple[Settings, list[Text]]:
+        settings, warnings = super().parse(source)
+        settings.follow(self.chats.of)
+        return settings, warnings
+
+    async def open(self) -> Settings:
+        """Read both files for the first time."""
+        await super().current()
+        await self._chats_file.open()
+        return self.value
+
+    async def current(self) -> Settings:
+        await super().current()
+        await self._chats_file.current()
+        return self.value
 
 
 class ChatConfig:
@@ -124,7 +196,7 @@ class ChatConfig:
             case OwnerChat():
                 return [*self._settings().owners, OWNER_KEY]
             case DirectChat(person):
-                return [person]
+                return self._settings().accounts(person)
             case GroupChat() as group:
                 return [group.identity]
         return []
@@ -132,15 +204,15 @@ class ChatConfig:
     def of(self, space: Space) -> ChatSettings:
         """Give the settings of a space's chat, which its threads, alarms and runs share."""
         if not (entries := self.file.value.root):
-            return _unset()
+            return unset()
         if isinstance(conversation := main_conversation(space), FeedReading):
             chat = self.of(conversation.chat.space)
-            return _unset().model_copy(update={key: getattr(chat, key) for key in _FOR_FEEDS})
+            return unset().model_copy(update={key: getattr(chat, key) for key in _FOR_FEEDS})
         found = [entries[key] for key in self.keys_of(space) if key in entries]
         if len(found) < 2:
-            return found[0] if found else _unset()
-        given = {key: getattr(each, key) for each in found[::-1] for key in each.model_fields_set}
-        return _unset().model_copy(update=given)
+            return found[0] if found else unset()
+        given = {key: getattr(each, key) for each in found[::-1] for key in each.given}
+        return unset().model_copy(update=given)
 
     async def edit(self, space: Space, key: str, value: Any) -> ChatSettings:
         """Set one key of a chat to a JSON value, or unset it with None. Raises `Problem`."""
@@ -161,3 +233,10 @@ class ChatConfig:
 
         await self.file.edit(change)
         return self.of(space)
+
+    async def rename_model(self, old: str, new: str) -> None:
+        """Have the chats that name one entry of `model.json` name its replacement."""
+        names = old.lower(), old.lower().partition(":")[2]
+        for key, entry in self.file.value.root.items():
+            if entry.model.lower() in names:
+                await self.edit(OWNER_SPACE if key == OWNER_KEY else Space(key), "model", new)

@@ -6,7 +6,8 @@ import os
 import re
 import unicodedata
 import zoneinfo
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +15,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     field_validator,
 )
 
@@ -22,6 +24,9 @@ from core.base.shares import Claimant
 from core.base.texts import Language, Text
 from core.config.document import Bounds
 from core.config.schema import Invalid, Section, suggestion
+
+if TYPE_CHECKING:
+    from core.config.chats import ChatSettings
 
 MB = 2**20
 _MARKET = "https://raw.githubusercontent.com/PurrPod/{}/main"
@@ -162,6 +167,14 @@ class Allowance(NamedTuple):
     sandbox_network: bool
 
 
+class Opened(NamedTuple):
+    """What a chat's members may use with no approval: what all chats have, and its own."""
+
+    graphs: list[str]
+    mcp: list[str]
+    fetch_allow: list[str]
+
+
 class Settings(Section):
     language: Language = Field(default_factory=machine_language)
     timezone: Zone = Field(default_factory=machine_timezone)
@@ -183,6 +196,8 @@ class Settings(Section):
     retention_days: NonNegativeInt = 180  # 0 keeps everything.
     listen_days: Annotated[int, Field(ge=1, le=3650)] = 30
     limits: Limits = Field(default_factory=Limits)
+
+    _chats: "Callable[[Space], ChatSettings] | None" = PrivateAttr(None)
 
     @field_validator("language", mode="before")
     @classmethod
@@ -216,10 +231,41 @@ class Settings(Section):
         """Say how much of a chat's limit one speaker may use: in a group, only a share."""
         return math.ceil(limit * self.limits.speaker_share) if space.key in self.groups else limit
 
+    def follow(self, chats: "Callable[[Space], ChatSettings]") -> None:
+        """Take each chat's own settings from there. Until then no chat has any."""
+        self._chats = chats
+
+    def chat(self, space: Space) -> "ChatSettings":
+        """Give the entry of `chats.json` that holds for a space."""
+        if chats := self._chats:
+            return chats(space)
+        from core.config.chats import unset  # That module builds on this one.
+
+        return unset()
+
+    def language_in(self, space: Space) -> Language:
+        """Give the language of the bot's own messages to a chat."""
+        return self.chat(space).language or self.language
+
+    def opened_to(self, space: Space | None) -> Opened:
+        """Say what is open to a space, or with none to every chat."""
+        common = Opened(self.open_to_members.graphs, self.open_to_members.mcp, self.fetch_allow)
+        if space is None:
+            return common
+        chat = self.chat(space)
+        pairs = zip(common, (chat.graphs, chat.mcp, chat.fetch_allow), strict=True)
+        return Opened(*(list(dict.fromkeys([*usual, *own])) for usual, own in pairs))
+
+    def has_network(self, space: Space, chosen: bool | None) -> bool:
+        """Tell whether a sandbox has network, if its chat's `network` is `chosen`."""
+        if self.sandbox_network == "none":
+            return False
+        usual = self.sandbox_network == "all" or highest_role(space) is Role.OWNER
+        return usual if chosen is None else chosen
+
     def allowance(self, space: Space) -> Allowance:
         """Say what a space may use."""
+        limits, network = self.limits, self.has_network(space, self.chat(space).network)
         if highest_role(space) is Role.OWNER:
-            return Allowance(None, None, self.sandbox_network != "none")
-        limits = self.limits
-        network = self.sandbox_network == "all"
+            return Allowance(None, None, network)
         return Allowance(limits.chat_tokens_per_day, limits.workspace_bytes, network)

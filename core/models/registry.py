@@ -142,6 +142,10 @@ class ModelRegistry:
         await self.refresh()
         return list(self._role(role))
 
+    async def chat_names(self) -> list[str]:
+        """List the entries that can answer a chat, with those of `main` first."""
+        return list(dict.fromkeys([*await self.names(), *self._chat_entries()]))
+
     async def find(self, name: str) -> str | None:
         """Find the full name of the chat model, of any role, that a person means by `name`."""
         await self.refresh()

@@ -12,6 +12,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from core.base.errors import ToolError
+from core.base.rights import Space
 from core.base.texts import Text
 from core.config.settings import Settings
 from core.net.guard import Address, allows_address, allows_host, is_public, written_address
@@ -50,6 +51,7 @@ class Request:
     guarded: bool = True  # False for an address that the owner configured.
     most_bytes: int = 0  # In place of `limits.file_bytes`.
     seconds: float = 0  # In place of `limits.fetch_seconds`.
+    space: Space | None = None  # Whose own `fetch_allow` counts too.
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class WebClient:
         raise Failed(url.host, cause)
 
     async def _exchange(self, url: URL, request: Request, cookies: aiohttp.CookieJar) -> Response:
-        checked = await self.check(url) if request.guarded else ()
+        checked = await self.check(url, request.space) if request.guarded else ()
         proxy, target, headers = self.proxy_for(url), url, {**_HEADERS, **request.headers}
         if proxy and checked:
             # A proxy that was given the name would look it up again, and might get another answer.
@@ -146,9 +148,9 @@ class WebClient:
                 str(url), reply.status, reply.headers, reply.content_type, reply.charset, body
             )
 
-    async def check(self, url: URL) -> Sequence[Address]:
+    async def check(self, url: URL, space: Space | None = None) -> Sequence[Address]:
         """Give the addresses to connect to; none for a host that the owner allows by name."""
-        allowed, host = self._settings().fetch_allow, url.raw_host or ""
+        allowed, host = self._settings().opened_to(space).fetch_allow, url.raw_host or ""
         if allows_host(allowed, url):
             return ()
         written = written_address(host)

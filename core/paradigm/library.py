@@ -28,7 +28,7 @@ from core.paradigm.runner import Runner
 
 DEFAULT = "default"
 _DEFAULT_FILE = "PARADIGM"
-_BUNDLED = Path(__file__).with_name("bundled")
+BUNDLED = Path(__file__).with_name("bundled")
 _SUFFIX = re.compile(r"\.ya?ml$", re.IGNORECASE)
 
 
@@ -48,7 +48,7 @@ class Paradigms(NamedFiles[Version]):
     """Finds paradigms, and keeps a copy of each last valid version across restarts."""
 
     def __init__(self, home: Home, report: Report, actions: Actions) -> None:
-        super().__init__(home.root / "paradigms", actions.settings, report, _BUNDLED)
+        super().__init__(home.root / "paradigms", actions.settings, report, BUNDLED)
         self._actions, self.soul = actions, actions.sources.soul
         self._copies = home.state / "paradigms"
         self._runners: dict[str, tuple[Version, Version, Runner]] = {}

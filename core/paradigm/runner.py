@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _TRACED_CHARACTERS = 200
 _SEPARATE_HINTS = 8  # More become one, since each costs a journal entry and a tag's tokens.
+_INSTRUCTIONS, _CHAT = "Who you are in this chat", "This chat"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,9 @@ class Runner(Hooks):
         stages = {Stage.SYSTEM_PROMPT: usual_prompt} | dict(paradigm.hooks.given())
         self._steps = {stage: _steps(stages.get(stage, ())) for stage in Stage}
         self._actions = actions
+        prompt = self._steps[Stage.SYSTEM_PROMPT]
+        self._persona = next((s for s in prompt if "SOUL" in names_in(s.hook.subject)), None)
+        self._describes_chat = any({"RULES", "SYS"} & {*names_in(s.hook.subject)} for s in prompt)
         self.version = json.dumps([name, own.source, usual.source], ensure_ascii=False)
 
     async def as_of(self, version: str) -> "Runner":
@@ -69,7 +73,9 @@ class Runner(Hooks):
         return Runner(name, own, usual, self._actions)
 
     async def sections(self, turn: TurnView, told: Mapping[str, str] | None) -> dict[str, str]:
+        """Run the prompt's hooks. A chat's instructions follow the persona, or else the rest."""
         sections, told = {}, told or {}
+        own = _headed(_INSTRUCTIONS, turn.chat.instructions)
         for step in self._steps[Stage.SYSTEM_PROMPT]:
             if step.uses_tools and step.title in told:
                 sections[step.title] = told[step.title]
@@ -77,14 +83,16 @@ class Runner(Hooks):
                 text = sections[step.title] = ran.said()
                 if text != told.get(step.title):
                     _trace(ran, text, Stage.SYSTEM_PROMPT, turn)
-        return sections
+            if step is self._persona:
+                sections |= own
+        return sections | own | _headed(_CHAT, turn.chat.description * self._describes_chat)
 
     async def fire(self, stage: Stage, turn: TurnView) -> Verdict:
         verdict, epoch = Verdict(), turn.epoch
         due = [step for step in self._steps[stage] if step.hook.is_due(epoch)]
         runs = [ran for step in due if (ran := await self._run(step, stage, turn))]
         if stage is Stage.LOOP_END:
-            verdict.unmet = [self._for_the_person(ran.step) for ran in runs if not ran.passed]
+            verdict.unmet = [self._for_the_person(r.step, turn) for r in runs if not r.passed]
         for ran in runs:
             if verdict.unmet and not ran.passed and not ran.prompt:
                 ran = ran._replace(prompt=f"This check is unmet: {_unmet(ran)}")
@@ -118,8 +126,9 @@ class Runner(Hooks):
             passed, prompt, why = False, hook.failed_prompt, self._explain(step, error)
         return _Outcome(step, passed, text.strip(), prompt.strip(), why)
 
-    def _for_the_person(self, step: _Step) -> str:
-        return step.hook.when_unmet(self._actions.settings().language) or _named(step)
+    def _for_the_person(self, step: _Step, turn: TurnView) -> str:
+        language = self._actions.settings().language_in(turn.caller.space)
+        return step.hook.when_unmet(language) or _named(step)
 
     def _explain(self, step: _Step, error: Exception) -> str:
         if isinstance(error, ToolError | Problem):
@@ -140,6 +149,10 @@ def _steps(items: Sequence[Item]) -> list[_Step]:
         subject = _short(" ".join((hook.heading or hook.subject)[:200].split()), 60)
         steps[title] = _Step(hook, f"{hook.ACTION}: {subject}", title, uses_tools(hook))
     return list(steps.values())
+
+
+def _headed(title: str, text: str) -> dict[str, str]:
+    return {title: f"# {title}\n{text}"} if text else {}
 
 
 def _named(step: _Step) -> str:

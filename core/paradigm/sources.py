@@ -76,4 +76,4 @@ class Sources:
             case "SKILLS":
                 return await self._skills.listing()
         await self._servers.refresh()
-        return self._servers.listing(highest_role(caller.space))
+        return self._servers.listing(highest_role(caller.space), caller.space)

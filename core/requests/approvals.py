@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from core.base.chat import Button, Post, Target, fenced, inline
-from core.base.conversation import Conversation, GroupChat
+from core.base.conversation import Conversation, GroupChat, main_conversation
 from core.base.errors import ToolError
 from core.base.ids import short_id
+from core.base.rights import OWNER_SPACE, Space
 from core.base.texts import Text
 from core.config.settings import Settings
 from core.requests.request import OWNERS, Answer, Request, RequestKind, Waiter
@@ -159,8 +160,10 @@ class Approvals:
         )
 
     async def grants(self) -> list[Grant]:
-        """List the grants, oldest first."""
-        return [Grant(**row) for row in await self._db.rows("SELECT * FROM grants ORDER BY rowid")]
+        """List the grants, oldest first, each with the name that its chat has now."""
+        rows = await self._db.rows("SELECT * FROM grants ORDER BY rowid")
+        names = (self._audience.name_of(main_conversation(Space(row["space"]))) for row in rows)
+        return [Grant(**{**row, "chat": name}) for row, name in zip(rows, names, strict=True)]
 
     def revoke(self, change: Change, grant: Grant, who: str) -> None:
         """Delete a grant."""
@@ -184,9 +187,10 @@ class Approvals:
         settings, conversation = self._settings(), waiter.conversation
         while await self.find(request_id := short_id(4)):
             pass
+        language = settings.language_in(OWNER_SPACE)
         action = ShownAction(
             chat_name=self._audience.name_of(conversation),
-            what=f"{approval.what.render(settings.language)}\n{fenced(escape_invisible(shown))}",
+            what=f"{approval.what.render(language)}\n{fenced(escape_invisible(shown))}",
             offer=approval.grant,
         )
         seconds = settings.limits.approval_seconds

@@ -115,7 +115,7 @@ class Confirmations:
         self, key: str, asked: Sequence[Consequence], shown: str, waiter: Waiter, asker: Asker
     ) -> None:
         """Return once the person confirms, or raise `ToolError`. A restart finds it by `key`."""
-        what = "\n".join(self._words(each.what) for each in asked)
+        what = "\n".join(self._words(each.what, waiter.conversation.space) for each in asked)
         key = f"{key} {hashlib.sha256(f'{what}{shown}'.encode()).hexdigest()[:16]}"
         request = await self._requests.find_by_key(CONFIRMATION, key)
         if request is None:
@@ -128,9 +128,11 @@ class Confirmations:
         """Tell of a lasting change that was made while the context held outside text."""
         self._tell(change, chat, Post(Text("confirmations.changed", what=what)))
 
-    def describe(self, consequences: Iterable[Consequence]) -> str:
+    def describe(self, consequences: Iterable[Consequence], space: Space) -> str:
         """Word the lasting ones among these consequences, for `show`."""
-        return "; ".join(self._words(each.what) for each in consequences if each.kind == "lasting")
+        return "; ".join(
+            self._words(each.what, space) for each in consequences if each.kind == "lasting"
+        )
 
     def waiting(self, conversation: Conversation, identity: str, role: Role) -> list[Confirmation]:
         """List those that this person may answer in this conversation, oldest first."""
@@ -202,8 +204,8 @@ class Confirmations:
         else:
             self._audience.tell_owner(change, post)
 
-    def _words(self, what: Text) -> str:
-        return without_links(what.render(self._settings().language))
+    def _words(self, what: Text, space: Space) -> str:
+        return without_links(what.render(self._settings().language_in(space)))
 
 
 def card(request: Confirmation, text: str, **values: object) -> Post:

@@ -196,7 +196,7 @@ class Sandboxes:
             await self._note_influence(job.space)
         variables = {
             "TZ": settings.timezone,
-            **(gate.variables(settings.fetch_allow) if gate else {}),
+            **(gate.variables(settings.opened_to(job.space).fetch_allow) if gate else {}),
         }
         source = _prelude(sandbox, policy, packages, variables, quota) + job.script
         most = limits.command_output_bytes

@@ -29,6 +29,7 @@ class Delivery:
     fallback: str = ""  # What is said in its place, if it is about a refusal and is refused too.
     kept_id: str = ""  # It sends again what is kept under this id.
     arrived: int = 0  # How many of its first pieces the chat has already.
+    language: str = ""  # Its chat's, for the words that a sensor adds.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

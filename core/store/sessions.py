@@ -5,10 +5,11 @@ import time
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from core.base.conversation import Conversation, read_conversation
+from core.base.conversation import PEOPLES_CHATS, Conversation, read_conversation
 from core.base.ids import short_id
 from core.base.locks import Locks
 from core.base.rights import Space
+from core.config.settings import Settings
 from core.store.database import Change, Database
 
 
@@ -17,12 +18,18 @@ class Session:
     id: str
     conversation: Conversation
     title: str = ""
-    paradigm: str | None = None
+    paradigm: str | None = None  # One that it was switched to.
     created: float = field(default_factory=time.time)
 
     @property
     def space(self) -> Space:
         return self.conversation.space
+
+    def paradigm_in_use(self, settings: Settings) -> str | None:
+        """Name its own paradigm, or else its chat's. None is the default."""
+        if self.paradigm or not isinstance(self.conversation, PEOPLES_CHATS):
+            return self.paradigm
+        return settings.chat(self.space).paradigm or None
 
 
 class Sessions:

@@ -36,19 +36,19 @@ class CallMcp:
         if caller.role < Role.MEMBER:
             raise ToolError("MCP tools cannot be used while handling an event.")
         given = _Arguments.parse(arguments)
-        server = await self._servers.find(given.server_name, caller.role)
+        server = await self._servers.find(given.server_name, caller.role, caller.space)
         tool = await server.find(given.tool_name, caller)
         if missing := tool.missing_from(given.arguments):
             raise ToolError(f"arguments lacks {', '.join(missing)}. Its schema: {tool.arguments}")
 
         async def run() -> Output:
             # An approval takes time, in which the server's entry may have been edited.
-            current = await self._servers.find(server.name, caller.role)
+            current = await self._servers.find(server.name, caller.role, caller.space)
             output = await current.call(tool.name, given.arguments, caller)
             return replace(output, instructions=current.instructions, supplies_links=True)
 
         name, approval = f"{server.name}.{tool.name}", None
-        if not self._servers.is_open(server.name, caller.role):
+        if not self._servers.is_open(server.name, caller.role, caller.space):
             what = Text("mcp.approve_call", server=server.name, tool=tool.name)
             approval = Approval(what, f"mcp {name}")
         what = Text("confirmations.mcp", server=inline(server.name), tool=inline(tool.name))

@@ -101,7 +101,7 @@ class CronTool:
             alarm = await self._alarms.delete(caller.space, name)
             return Output(f"Deleted [{alarm.id}] {alarm.title}", outside=_is_news(alarm, caller))
         if given.feed_url:
-            found = await self._finder.at(given.feed_url, guarded=True)
+            found = await self._finder.at(given.feed_url, guarded=True, space=caller.space)
             if len(found) > 1:
                 raise ToolError("That is a list of feeds. The person can send /feeds add URL.")
             fields |= {"feed_url": found[0].url, "guarded": True}

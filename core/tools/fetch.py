@@ -57,9 +57,9 @@ class Fetch:
             given.require("name")
             return Action(functools.partial(self._skill, given.name or ""), read_only=True)
         given.require("server_name")
-        name = (await self._servers.find(given.server_name or "", caller.role)).name
+        name = (await self._servers.find(given.server_name or "", caller.role, caller.space)).name
         run = functools.partial(self._tools, name, given.tool_names, caller)
-        if self._servers.is_open(name, caller.role):
+        if self._servers.is_open(name, caller.role, caller.space):
             return Action(run, read_only=True)
         approval = Approval(Text("mcp.approve_reading", server=name), f"mcp-schemas {name}")
         return Action(run, read_only=True, approval=approval)
@@ -73,7 +73,7 @@ class Fetch:
             )
 
         async def read() -> Output:
-            return replace(await self._reader.read(url), supplies_links=True)
+            return replace(await self._reader.read(url, caller.space), supplies_links=True)
 
         consequences = ways_out if caller.role >= Role.MEMBER else ()
         return Action(read, read_only=True, consequences=consequences, reads_outside=True)
@@ -82,7 +82,7 @@ class Fetch:
         return Output(await self._skills.read(name), extra_bytes=LONGEST_SKILL)
 
     async def _tools(self, name: str, wanted: list[str], caller: Caller) -> Output:
-        server = await self._servers.find(name, caller.role)
+        server = await self._servers.find(name, caller.role, caller.space)
         tools = [await server.find(each, caller) for each in wanted]
         tools = tools or list((await server.tools(caller)).values())
         text = "\n\n".join(f"{t.name}: {t.description}\narguments: {t.arguments}" for t in tools)

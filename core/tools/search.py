@@ -90,7 +90,9 @@ class Search:
         if route != "mcp":
             for skill in (await self._skills.current()).values():
                 abilities.append(_Ability(skill.name, skill.description, f'skill "{skill.name}"'))
-        for server in await self._servers.searchable(caller.role) if route != "skill" else ():
+        for server in (
+            await self._servers.searchable(caller.role, caller.space) if route != "skill" else ()
+        ):
             for tool in server.known_tools.values():
                 label = f'MCP server "{server.name}", tool "{tool.name}"'
                 label += f"({', '.join(tool.argument_names[:12])})"

@@ -1,9 +1,11 @@
 """Asking the `vision` model about a picture, for an agent whose own model may not see."""
 
 import dataclasses
+from collections.abc import Callable
 
 from core.base.errors import ToolError
 from core.base.messages import Transcript, UserMessage
+from core.base.rights import Space
 from core.base.shares import current_claimant
 from core.models.model import Model, ModelError, Request
 from core.store.database import Change, Database
@@ -12,8 +14,10 @@ from core.tools.tool import Action, Caller, Output, Tool
 
 
 class Vision:
-    def __init__(self, files: Tool, model: Model, db: Database, ledger: Ledger) -> None:
-        self._files, self._model, self._db, self._ledger = files, model, db, ledger
+    def __init__(
+        self, files: Tool, model_of: Callable[[Space], Model], db: Database, ledger: Ledger
+    ) -> None:
+        self._files, self._model_of, self._db, self._ledger = files, model_of, db, ledger
 
     async def about(self, path: str, question: str, caller: Caller) -> Action:
         """Prepare a question about a picture, with the rights and approval that a read needs."""
@@ -24,7 +28,7 @@ class Vision:
                 raise ToolError(f"{path} is not a picture. Read it with FileSystem.")
             asked = UserMessage(question or "Describe this picture, with any text in it.", pictures)
             try:
-                reply = await self._model.complete(
+                reply = await self._model_of(caller.space).complete(
                     Request(Transcript("", messages=[asked]), role="vision")
                 )
             except ModelError as error:

@@ -63,10 +63,11 @@ class Triggers:
             if isinstance(each.conversation, PEOPLES_CHATS)
         ]
         uses: dict[str | None, bool] = {}
-        for name in {session.paradigm for session in active}:
+        names = {session.id: session.paradigm_in_use(self.settings()) for session in active}
+        for name in set(names.values()):
             hooks = await self.paradigms.hooks_for(name)
             uses[name] = hooks is not None and hooks.name == paradigm
         active.sort(key=lambda each: (each.conversation.key == each.space.key, each.created))
-        chats = {each.space: each.conversation for each in active if uses[each.paradigm]}
+        chats = {each.space: each.conversation for each in active if uses[names[each.id]]}
         destinations = map(self.destinations.find, chats.values())
         return [place for place in destinations if place]

@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import time
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from bot.automation.briefing import Briefing
 from bot.automation.destinations import Destination, Destinations
@@ -18,9 +18,9 @@ from core.agent.profile import Profile
 from core.alarms.alarms import Alarms
 from core.base.chat import Post, Target, inline
 from core.base.conversation import Conversation, FeedReading, read_conversation
-from core.base.rights import Role
-from core.base.texts import Text, render
-from core.models.model import ModelError
+from core.base.rights import Role, Space
+from core.base.texts import LANGUAGE_NAMES, Text, render
+from core.models.model import Model, ModelError
 from core.store import links
 from core.store.database import Change
 from core.store.inbox import Input
@@ -32,7 +32,6 @@ _SOURCE = "feeds"
 _PORTION_BYTES = 24_000  # A third of an event's window, so that nothing is cut to fit.
 _LONGEST_ITEM = 4000  # Characters. A longer one goes in pieces.
 _ORPHAN_SECONDS = 30 * 86_400
-_LANGUAGES = {"en": "English", "zh": "Chinese"}
 _HINT = (
     "These are new items of feeds that this chat subscribes to. Your answer goes to the chat:"
     " give each item a short line with its link, in {language}."
@@ -43,10 +42,15 @@ class News(Audience):
     """Queues the items, shapes the turns that read them, and sends the reports."""
 
     def __init__(
-        self, engine: Engine, events: Profile, alarms: Alarms, destinations: Destinations
+        self,
+        engine: Engine,
+        events: Profile,
+        model_of: Callable[[Space], Model],
+        alarms: Alarms,
+        destinations: Destinations,
     ) -> None:
         """`events` is the profile of a sensor's events, which a feed's items are much like."""
-        self._engine, self._events = engine, events
+        self._engine, self._events, self._model_of = engine, events, model_of
         self._alarms, self._destinations = alarms, destinations
         self._waiting = True  # There may be a portion to hand out.
         self._lock = asyncio.Lock()
@@ -121,7 +125,7 @@ class News(Audience):
             log.warning("No report on the feeds of %s: %s", chat.key, outcome.notice)
             report = Text("feeds.bare", lines=[_listed(text) for (text,) in rows])
         self._destinations.tell(change, place, Post(Text("feeds.report", text=report)))
-        quoted = render(report, self._engine.settings().language)
+        quoted = render(report, self._engine.settings().language_in(chat.space))
         await self._destinations.quote(change, place, _SOURCE, quoted)
 
     def _mark_waiting(self) -> None:
@@ -134,7 +138,7 @@ class News(Audience):
             await engine.db.commit(change.sql(f"DELETE {ready}", chat.key))
             return
         with contextlib.suppress(ModelError):
-            size = min(size, await self._events.model.window() // 2)
+            size = min(size, await self._model_of(chat.space).window() // 2)
         query, portion = f"SELECT id, text {ready} ORDER BY id LIMIT 1000", list[str]()
         for number, text in await engine.db.rows(query, chat.key):
             size -= len(text.encode()) + 2
@@ -153,7 +157,9 @@ class News(Audience):
             for alarm in await self._alarms.every() or ()
             if alarm.space == _chat_of(session).space and alarm.feed_url and alarm.description
         ]
-        hint = _HINT.format(language=_LANGUAGES[self._engine.settings().language])
+        hint = _HINT.format(
+            language=LANGUAGE_NAMES[self._engine.settings().language_in(session.space)]
+        )
         hooks = Briefing(_SOURCE, self._events.paradigms, clipped("\n".join([hint, *wishes]), 4000))
         return dataclasses.replace(
             self._events, paradigms=hooks, audience=self, offers_another_try=False

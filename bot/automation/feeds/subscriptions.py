@@ -25,7 +25,7 @@ from core.alarms.feed_finder import FeedFinder
 from core.alarms.file import derived_id
 from core.base.chat import Post, inline
 from core.base.messages import Json
-from core.base.rights import Role, highest_role
+from core.base.rights import OWNER_SPACE, Role, highest_role
 from core.base.shares import Claimant, Shares, Size, work_for
 from core.base.texts import Problem, Text
 from core.config.secrets import Secrets
@@ -128,23 +128,30 @@ class Subscriptions:
         """`_purrcat/fetch_feed`: fetch a feed under its subscriber's rights."""
         self._readers.require(link)
         poll = _Poll.model_validate(params)
-        url, guarded = poll.url, False
+        url, guarded, space = poll.url, False, OWNER_SPACE
         if poll.id:
             await self.refresh()
             if poll.id not in self._active:
                 raise Problem(Text("feeds.no_subscription"))
             alarm = self._active[poll.id].alarm
             url, guarded = alarm.feed_url or "", alarm.guarded or alarm.rights < Role.OWNER
-            work_for(Claimant(highest_role(alarm.space), alarm.space))
+            space = alarm.space
+            work_for(Claimant(highest_role(space), space))
         given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
         conditions = {name: value for name, value in given.items() if value}
-        known = await self.finder.as_first_found(url, guarded=guarded) if poll.first else None
+        known = (
+            await self.finder.as_first_found(url, guarded=guarded, space=space)
+            if poll.first
+            else None
+        )
         try:
             async with self._fetches.claim():
-                response, text = known or await self.finder.fetch(url, conditions, guarded=guarded)
+                response, text = known or await self.finder.fetch(
+                    url, conditions, guarded=guarded, space=space
+                )
         except WebError as error:
             self._failing.add(poll.id)
-            return {"failure": error.text.render(self.settings().language)}
+            return {"failure": error.text.render(self.settings().language_in(space))}
         if response.status == 304 or (response.status == 200 and _FEED_TAG.search(text, 0, 50_000)):
             self._failing.discard(poll.id)
         else:

@@ -12,6 +12,7 @@ from bot.service.home_lock import HomeLock
 from core.alarms.file import CronFile
 from core.alarms.heartbeat import HeartbeatConfig
 from core.base.texts import Problem, Text
+from core.config.chats import CHATS_FILE, ChatEntries
 from core.config.document import Bounds
 from core.config.files import EditedFile, JsonFile, Report, TextFile
 from core.config.home import Home
@@ -47,13 +48,14 @@ class Snapshot:
         self.settings_file = JsonFile(home, name, Settings, self._reporter(name))
         self.models = self._json("model.json", ModelsConfig)
         self.servers = self._json("mcp_config.json", McpConfig)
+        self.chats = self._json(CHATS_FILE, ChatEntries)
         self.activation = self._json(ACTIVATION_FILE, Activation)
         self.pulse = self._json("core/heartbeat.json", HeartbeatConfig)
         self.alarms = CronFile(home, self._reporter("core/cron.json"), self.bounds)
         notes = (f"core/{name}.md" for name in ("SOUL", "SOLO", "MEMORY", "GOAL"))
         self.files: list[EditedFile[Any]] = [
             *(self.settings_file, self.models, self._json("file.json", FileRules), self.servers),
-            *(self.activation, self.alarms, self.pulse),
+            *(self.chats, self.activation, self.alarms, self.pulse),
             InfoFile(home, "core/info.json", "", self._reporter("core/info.json"), self.bounds),
             *(TextFile(home, name, "", self._reporter(name), self.bounds) for name in notes),
         ]

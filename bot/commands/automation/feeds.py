@@ -99,7 +99,7 @@ class FeedsCommand:
         if len(address.split()) != 1:
             raise WrongWords
         await chat.step_aside()
-        return await finder.at(address, guarded=who.turn_role < Role.OWNER)
+        return await finder.at(address, guarded=who.turn_role < Role.OWNER, space=who.space)
 
     async def _remove(self, chat: Chat, ours: list[Alarm], name: str) -> Post:
         wanted = name.strip("`<>").casefold()
@@ -127,4 +127,4 @@ class FeedsCommand:
 
 def _reason(chat: Chat, why: Text) -> str:
     """Put a reason, which may quote a feed's title, as one line of plain text."""
-    return inline(why.render(chat.settings.language), 300)
+    return inline(why.render(chat.language), 300)

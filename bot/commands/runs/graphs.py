@@ -49,7 +49,7 @@ class GraphCommands:
     @command("graph", Text("graphs.about_graph"), args="NAME")
     async def graph(self, chat: Chat, words: str) -> Post:
         shown, warnings, _ = await self._meant_graph(chat, "graph", words)
-        language = chat.settings.language
+        language = chat.language
         inputs = [
             Text(
                 "graphs.input" if wanted.is_needed else "graphs.optional_input",
@@ -166,7 +166,7 @@ class GraphCommands:
         return plan.graph, await asyncio.to_thread(lambda: plan.warnings), rest
 
     async def _graph_picker(self, chat: Chat, name: str) -> Post:
-        language = chat.settings.language
+        language = chat.language
         entries = await self.graphs.entries()
         every: list[Text] = []
         for entry in entries:
@@ -189,7 +189,7 @@ async def _pictured(
     """Add the graph's picture. The text says it all too, for channels without pictures."""
     await chat.step_aside()
     try:
-        picture = await draw(shown, title, chat.settings.language, nodes)
+        picture = await draw(shown, title, chat.language, nodes)
     except Problem as problem:
         return dataclasses.replace(post, text=Text.lines([post.text, "", problem.text]))
     return dataclasses.replace(post, files=(*post.files, (f"{shown.name}.png", picture)))

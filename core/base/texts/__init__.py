@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 Language = Literal["en", "zh"]
+LANGUAGE_NAMES: dict[Language, str] = {"en": "English", "zh": "Chinese"}  # For the model.
 
 
 @functools.cache

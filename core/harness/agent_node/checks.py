@@ -1,39 +1,31 @@
 """The model and the end checks of a node's agent."""
 
 import asyncio
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from core.agent.hooks import Hooks, Stage, TurnView, Verdict
 from core.harness.agent_node.task import NodeTask
-from core.models.model import ChatRole, Reply, Request
+from core.models.model import Reply, Request
+from core.models.preferred import PreferredModel
 from core.models.registry import ModelRegistry
 from core.tools.control import FINISH_TASK, summary_of, tool_key
 from core.workspace.paths import View
 from core.workspace.workspace import Workspace
 
 
-class TaskModel:
-    """The `task` role, with the graph's `core` asked first."""
+class TaskModel(PreferredModel):
+    """The `task` role, with the graph's `core`, or else the chat's model, asked first."""
 
-    def __init__(self, registry: ModelRegistry, core: str, spent: Callable[[int], None]) -> None:
-        self.last_words = ""
-        self._registry, self._core, self._spent = registry, core, spent
+    def __init__(self, registry: ModelRegistry, first: str, spent: Callable[[int], None]) -> None:
+        super().__init__(registry, lambda: first, "task")
+        self.last_words, self._spent = "", spent
 
     async def complete(self, request: Request) -> Reply:
-        if (
-            request.role != "vision"
-            or await self._registry.names("vision") == await self._registry.names()
-        ):
-            request = dataclasses.replace(request, role="task", first=self._core)
-        reply = await self._registry.complete(request)
+        reply = await super().complete(request)
         self.last_words = reply.message.text
         self._spent(reply.usage.prompt + reply.usage.output)
         return reply
-
-    async def window(self, role: ChatRole = "main") -> int:
-        return await self._registry.window("task", self._core)
 
 
 class EndChecks(Hooks):

@@ -62,7 +62,8 @@ class NodeProfiles:
         except Problem as problem:
             audience.failure = problem.text
             return dataclasses.replace(self.chat, audience=audience, most_model_calls=0)
-        model = TaskModel(self.models, task.model, audience.count)
+        first = task.model or engine.settings().chat(session.space).model
+        model = TaskModel(self.models, first, audience.count)
         workspace = Workspace(self.home, session.space, engine.settings)
         audience.checks = EndChecks(hooks, task, model, workspace, View(self.home, session.space))
         return Profile(
@@ -156,7 +157,7 @@ class _NodeAudience(Audience):
             listener.run_state.edit(listener.node).tokens += tokens
 
     async def _ending(self, outcome: Outcome) -> Json:
-        language = self.engine.settings().language
+        language = self.engine.settings().language_in(self.conversation.space)
         if outcome.pending:
             return {"question": render(outcome.text, language)}
         if not self.checks or outcome.stop not in ("end_turn", "max_tokens"):
@@ -173,7 +174,8 @@ class _NodeAudience(Audience):
 
     def _log(self, text: Text | str) -> None:
         if listener := self.listeners.get(self.conversation):
-            listener.run_state.log(listener.node, render(text, self.engine.settings().language))
+            language = self.engine.settings().language_in(self.conversation.space)
+            listener.run_state.log(listener.node, render(text, language))
 
     def _wake(self) -> None:
         if listener := self.listeners.get(self.conversation):

@@ -53,10 +53,10 @@ class ActiveNode:
         try:
             return await self._work()
         except (Problem, ToolError) as error:
-            return Failed(self.needs.words(error.text))
+            return Failed(self.needs.words(error.text, self.run_state.run.space))
         except Exception:
             log.exception("Node %s of run %s crashed", self.node, self.run_state.run.id)
-            return Failed(self.needs.words(Text("harness.crashed")))
+            return Failed(self.needs.words(Text("harness.crashed"), self.run_state.run.space))
 
     def stop(self) -> None:
         """Cancel its work, and drop a result that comes in spite of that."""
@@ -123,7 +123,7 @@ class ActiveNode:
         await self.saved()
 
     async def _await_people(self, note: Text) -> None:
-        self.run_state.log(self.node, self.needs.words(note))
+        self.run_state.log(self.node, self.needs.words(note, self.run_state.run.space))
         self.stand_aside()
         await self.saved()
 
@@ -177,7 +177,7 @@ class ActiveNode:
             inputs=inputs,
             role=run.role,
             conversation=run.conversation,
-            language=self.needs.settings().language,
+            language=self.needs.settings().language_in(run.space),
             env=graph.env,
             force_push_msgs=[push.text for push in record.pushed],
             approved=record.approved,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from core.base.messages import Json
+from core.base.rights import Space
 from core.base.texts import Text
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -65,6 +66,6 @@ class Dependencies:
     confirmations: Confirmations
     watcher: Watcher
 
-    def words(self, text: Text) -> str:
-        """Render a text in the service's language."""
-        return text.render(self.settings().language)
+    def words(self, text: Text, space: Space) -> str:
+        """Render a text in the language of a run's chat."""
+        return text.render(self.settings().language_in(space))

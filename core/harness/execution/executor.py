@@ -141,7 +141,7 @@ class Executor:
             self._update(admitted=True)
         else:
             self._state.due.clear()
-            error = self._needs.words(Text("harness.not_approved"))
+            error = self._needs.words(Text("harness.not_approved"), self._state.run.space)
             self._update(state=State.CANCELLED, error=error)
         self._admission = None
 
@@ -268,7 +268,7 @@ class Executor:
         unfinished = [node for node, each in run_state.nodes.items() if each.state in UNFINISHED]
         self._abandon(run_state.nodes)
         for node in unfinished:
-            run_state.fail(node, self._needs.words(Text("harness.cancelled")))
+            run_state.fail(node, self._needs.words(Text("harness.cancelled"), run_state.run.space))
         self._stop_admission()
         run_state.due.clear()
         self._update(state=State.CANCELLED)
@@ -385,5 +385,5 @@ class Executor:
     def _last_words(self, run: Run) -> str:
         states = {self._state.nodes[node].state for node in self._state.plan.output_nodes}
         if run.state is State.COMPLETED and states == {State.SKIPPED}:
-            return self._needs.words(Text("harness.output_skipped", id=run.id))
+            return self._needs.words(Text("harness.output_skipped", id=run.id), run.space)
         return run.error

@@ -88,7 +88,7 @@ class Runs:
 
     def approval_for(self, graph: str, actor: Actor) -> Approval | None:
         """Say what an owner must agree to, if anything, before `actor` may run the graph."""
-        opened = map(key_of, self._settings().open_to_members.graphs)
+        opened = map(key_of, self._settings().opened_to(actor.conversation.space).graphs)
         is_free = actor.role is Role.OWNER or key_of(graph) in opened
         return None if is_free else approval_to_run(graph)
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Iterable
 
 from core.base.chat import inline
+from core.base.rights import OWNER_SPACE
 from core.base.texts import Problem, Text
 from core.config.settings import Settings
 from core.harness.definition.library import Entry, Graphs, UnknownGraph
@@ -66,7 +67,7 @@ class Authoring:
                 data["env"] = env | data.get("env", {})
         files = [(f"{graph.name}.json", written.encode())]
         with contextlib.suppress(Problem):
-            picture = await draw(graph, graph.name, self._settings().language)
+            picture = await draw(graph, graph.name, self._settings().language_in(OWNER_SPACE))
             files.insert(0, (f"{graph.name}.png", picture))
         shown = "\n".join(json.dumps(node, ensure_ascii=False) for node in graph.data["nodes"])
         digest = hashlib.sha256(written.encode()).hexdigest()[:16]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from yarl import URL
 
 from core.base.errors import ToolError
+from core.base.rights import Space
 from core.base.shares import Claim, Claimant, Shares, Size
 from core.base.tasks import Tasks
 from core.base.texts import Text
@@ -35,6 +36,7 @@ class Oversight:
     may_connect: Callable[[str], Awaitable[None]]  # Raises `ToolError` for a no.
     progress: Callable[[Text], None]
     before_reading: Callable[[], Awaitable[None]]  # Before the first byte from outside.
+    space: Space | None = None  # Whose own `fetch_allow` counts too.
 
 
 class Gate:
@@ -123,7 +125,7 @@ class Gate:
     async def _check(self, origin: URL) -> Sequence[Address]:
         try:
             async with self._looking_up:
-                return await self._web.check(origin)
+                return await self._web.check(origin, self._oversight.space)
         except (OSError, UnicodeError):
             raise Failed(origin.host, Text("web.no_name")) from None
 
@@ -167,5 +169,5 @@ class Gates:
         progress: Callable[[Text], None],
         before_reading: Callable[[], Awaitable[None]],
     ) -> Gate:
-        oversight = Oversight(may_connect, progress, before_reading)
+        oversight = Oversight(may_connect, progress, before_reading, claimant.space)
         return Gate(self._web, self._indexes, oversight, lambda: self._connections.claim(claimant))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from weakref import WeakValueDictionary
 
 from core.base.errors import ToolError
-from core.base.rights import Role
+from core.base.rights import Role, Space
 from core.base.tasks import Tasks
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile, Report
@@ -58,15 +58,16 @@ class McpServers:
             for name in self._config.servers
         ]
 
-    def listing(self, role: Role) -> str:
+    def listing(self, role: Role, space: Space | None = None) -> str:
         """Name, for the prompt, the servers that `role` may use without asking."""
-        return ", ".join(self._open_to(role))
+        return ", ".join(self._open_to(role, space))
 
-    def is_open(self, name: str, role: Role) -> bool:
-        opened = (each.strip().casefold() for each in self._settings().open_to_members.mcp)
+    def is_open(self, name: str, role: Role, space: Space | None = None) -> bool:
+        """Tell whether a role may use a server in a space, or with none in every chat."""
+        opened = (each.strip().casefold() for each in self._settings().opened_to(space).mcp)
         return role is Role.OWNER or (role is Role.MEMBER and name.casefold() in opened)
 
-    async def find(self, name: str, role: Role) -> Server:
+    async def find(self, name: str, role: Role, space: Space | None = None) -> Server:
         """Find a server by name, or raise a `ToolError` that names only those open to `role`."""
         await self.refresh()
         alike = [server for key, server in self._servers.items() if key.lower() == name.lower()]
@@ -74,14 +75,14 @@ class McpServers:
             return server
         if name in self._config.servers:
             raise ToolError(f'The MCP server "{name}" is disabled in mcp_config.json.')
-        known = self._open_to(role)
+        known = self._open_to(role, space)
         choices = f"The servers are: {', '.join(known)}." if known else "None is available."
         raise ToolError(f'There is no MCP server "{name}".{suggestion(name, known)} {choices}')
 
-    async def searchable(self, role: Role) -> list[Server]:
+    async def searchable(self, role: Role, space: Space | None = None) -> list[Server]:
         """List the servers open to `role`, after a short wait for any that are still starting."""
         await self.refresh()
-        servers = [self._servers[name] for name in self._open_to(role)]
+        servers = [self._servers[name] for name in self._open_to(role, space)]
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_SEARCH_WAIT_SECONDS):
                 for server in servers:
@@ -123,8 +124,8 @@ class McpServers:
         self._adopt(McpConfig())
         await self._tasks.wait()
 
-    def _open_to(self, role: Role) -> list[str]:
-        return [name for name in sorted(self._servers) if self.is_open(name, role)]
+    def _open_to(self, role: Role, space: Space | None) -> list[str]:
+        return [name for name in sorted(self._servers) if self.is_open(name, role, space)]
 
     def _adopt(self, config: McpConfig) -> None:
         self._config = config

@@ -10,6 +10,7 @@ from yarl import URL
 
 from core.base.errors import ToolError
 from core.base.processes import run_script
+from core.base.rights import Space
 from core.base.shares import Shares, Size
 from core.config.settings import Settings
 from core.net.client import Request, Response, WebClient
@@ -30,10 +31,10 @@ class Reader:
         self._web, self._settings = web, settings
         self._pages = Shares(_PAGES)
 
-    async def read(self, url: str) -> Output:
+    async def read(self, url: str, space: Space | None = None) -> Output:
         """Fetch a URL, and convert it for the model. Raises `ToolError`."""
         async with self._pages.claim():
-            response = await self._web.send(Request(url))
+            response = await self._web.send(Request(url, space=space))
             if response.status >= 300:
                 raise ToolError(await self._refusal(response))
             source = f"From {response.url} {_OUTSIDE}"

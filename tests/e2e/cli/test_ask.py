@@ -243,9 +243,7 @@ async def test_a_run_is_waited_for_until_it_asks_or_ends(new_process):
     assert new_process.rows("SELECT * FROM outbox") == []
 
 
-async def test_a_piped_chats_next_line_answers_a_confirmation(
-    new_process, provider, tmp_path
-):
+async def test_a_piped_chats_next_line_answers_a_confirmation(new_process, provider, tmp_path):
     mail = tmp_path / "mail.log"
     server = {"command": sys.executable, "args": [mailbox.__file__, str(mail)]}
     new_process.write("mcp_config.json", {"mcpServers": {"mail": server}})

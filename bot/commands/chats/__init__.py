@@ -1,0 +1,1 @@
+"""`/chat` and `/chats`, which set chats up."""
