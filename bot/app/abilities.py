@@ -5,6 +5,7 @@ from bot.app.storage import Storage
 from bot.operations.chats.profiles import ChatProfiles
 from core.alarms.alarms import Alarms
 from core.alarms.feed_finder import FeedFinder
+from core.documents.scans import Scans
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.memory.memory import Memory
@@ -46,8 +47,9 @@ class Abilities:
         self.sandboxes = Sandboxes(home, settings, secrets)
         self.bash = Bash(self.sandboxes, home)
         self.file_rules = storage.file("file.json", FileRules)
-        self.file_system = FileSystem(home, settings, self.file_rules)
-        self.fetch = Fetch(Reader(client, settings), skills, mcp)
+        scans = self.scans = Scans(self.models, storage.chat_config, storage.db, storage.ledger)
+        self.file_system = FileSystem(home, settings, self.file_rules, scans)
+        self.fetch = Fetch(Reader(client, settings, scans), skills, mcp)
         self.search = Search(Searcher(client, settings, secrets), skills, mcp, memory.recall)
 
         self.chat_profiles = ChatProfiles(settings, secrets, self.models, mcp)

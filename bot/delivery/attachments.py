@@ -16,9 +16,9 @@ from core.base.disk import Spool
 from core.base.errors import ToolError
 from core.base.messages import Picture
 from core.base.texts import Problem, Text
+from core.documents.pictures import fit_picture
 from core.models.transcription import is_audio
 from core.store.pictures import Pictures
-from core.tools.documents import to_picture
 from core.workspace.provenance import UPLOADS
 from core.workspace.workspace import Workspace
 
@@ -100,8 +100,9 @@ async def read_blocks(
             content = await asyncio.to_thread(workspace.read, path)
             if block.type == "audio" or block.mime.startswith("audio/") or is_audio(content):
                 came.clips.append(path)
-            elif seen := await to_picture(content):
-                came.pictures.extend(await pictures.keep([seen]))
+            elif fitted := await fit_picture(content):
+                came.pictures.extend(await pictures.keep(fitted.pictures))
+                came.lines[-1] = fitted.after(came.lines[-1])
         except ToolError as error:
             came.lines.append(f"[It cannot be opened: {error}]")
     return came

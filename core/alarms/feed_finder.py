@@ -146,7 +146,7 @@ def _mend_references(markup: str) -> str:
 
 def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Feed]]:
     """Say what a document is, and which feeds it is, lists, or may have. Blocks."""
-    from lxml import etree  # type: ignore[import-untyped]
+    from lxml import etree
 
     raw = text.strip().encode() or b"<html/>"
     root = None

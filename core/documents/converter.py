@@ -1,42 +1,45 @@
-"""A script that serves a `DocumentReader`: a file in, and its parts or its fault out."""
+"""A script that serves a `DocumentReader`: a job and a file in, and the answer as JSON out."""
 
+import base64
 import json
 import sys
-from collections.abc import Iterator
-from dataclasses import astuple, replace
+from typing import Any
 
 from core.base.script_jobs import serve
-from core.config.files import plain_text
-from core.documents.document import Cause, Part, Unreadable
-from core.documents.formats.office import markdown
-from core.documents.formats.outline import by_headings
+from core.documents.document import Cause, Unreadable
+from core.documents.formats.any_file import convert
+from core.net.detector import text_codec
 
 
-def _parts(raw: bytes) -> tuple[str, Iterator[Part]]:
-    if raw.startswith(b"PK\3\4"):
-        return "office", by_headings(markdown(raw))
-    if b"%PDF-" in raw[:1024]:
-        return "pdf", (replace(p, place=p.place.lower()) for p in by_headings(markdown(raw)))
-    try:
-        return "text", by_headings(plain_text(raw))
-    except UnicodeError:
-        raise Unreadable(Cause.UNSUPPORTED) from None
+def _work(job: dict[str, Any], raw: bytes) -> dict[str, object]:
+    match job["do"]:
+        case "codec":
+            return {"codec": text_codec(raw)}
+        case "draw":
+            from core.documents.formats.pdf import drawn
+
+            return {"jpeg": base64.b64encode(drawn(raw, job["page"])).decode()}
+        case _:
+            document = convert(raw, job["name"])
+            parts = [(part.place, part.text, part.scan) for part in document.parts]
+            return {"kind": document.kind, "parts": parts}
 
 
 def _answer(job: bytes, raw: bytes) -> bytes:
     try:
-        kind, parts = _parts(raw)
-        answer: dict[str, object] = {"kind": kind, "parts": list(map(astuple, parts))}
+        answer = _work(json.loads(job), raw)
     except Unreadable as error:
         answer = {"cause": error.cause, "detail": error.detail}
-    except MemoryError:
+    except (MemoryError, RecursionError):
         answer = {"cause": Cause.HEAVY, "detail": ""}
-    except Exception as error:  # The parsers raise errors of every kind for a broken file.
+    except ImportError:  # The installation's fault, and not the file's.
+        raise
+    except BaseException as error:  # Parsers raise errors of every kind, and Rust's panics.
         answer = {"cause": Cause.DAMAGED, "detail": str(error)[:200] or type(error).__name__}
-    return json.dumps(answer).encode()
+    return json.dumps(answer, ensure_ascii=False).encode(errors="replace")
 
 
 if __name__ == "__main__":
-    # openpyxl would load numpy for nothing, and its threads reserve more memory than the cap.
+    # Libraries would load numpy for nothing, and its threads reserve more memory than the cap.
     sys.modules["numpy"] = None  # type: ignore[assignment]
     serve(_answer)

@@ -6,6 +6,8 @@ from enum import StrEnum
 from core.base.errors import ToolError
 from core.base.texts import Text
 
+SCAN_MARK = "[Page {} is a scan, and is not shown.]"  # A line in the text of such a part.
+
 
 @dataclass(frozen=True, slots=True)
 class Part:
@@ -20,12 +22,16 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    kind: str  # What its content is, whatever its name: "pdf", "word", "text", "zip" and so on.
+    kind: str  # By its content: pdf, word, slides, sheets, book, mail, html, text or zip.
     parts: tuple[Part, ...]
 
     @property
     def text(self) -> str:
         return "\n\n".join(part.text for part in self.parts)
+
+    @property
+    def scans(self) -> list[int]:
+        return [part.scan for part in self.parts if part.scan]
 
 
 class Cause(StrEnum):
@@ -35,6 +41,7 @@ class Cause(StrEnum):
     LOCKED = "password"
     HEAVY = "heavy"  # It passed the limit of time or memory.
     UNPACKS_LARGE = "unpacks_large"
+    PICTURE = "picture"  # It has no text, though a model can look at it.
     UNSUPPORTED = "unsupported"  # It is no document or text, or of a format that is not read.
 
 

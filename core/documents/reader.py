@@ -1,10 +1,12 @@
 """The one way to read a document. The work is done in a capped child process."""
 
 import asyncio
+import contextlib
 import json
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from core.base.messages import Picture
 from core.base.processes import ScriptServer
 from core.documents.document import Cause, Document, Part, Unreadable
 
@@ -15,7 +17,8 @@ _SECONDS, _MEMORY_BYTES = 60, 2**30
 class DocumentReader:
     """Reads files one after another, in one process that lives until the `async with` ends.
 
-    Each file takes its turn among the shared processes, as the current claimant.
+    Each file takes its turn among the shared processes, as the current claimant. The methods raise
+    `Unreadable`, and call the file `name` in it.
     """
 
     def __init__(self) -> None:
@@ -28,21 +31,33 @@ class DocumentReader:
         await self._converter.stop()
 
     async def read(self, raw: bytes, name: str) -> Document:
-        """Read a document or a text file, by what it is. Raises `Unreadable`, calling it `name`."""
-        job = json.dumps({"name": name}).encode()
+        """Read a document, a web page or a text, by what it is."""
+        answer = await self._ask("read", raw, name)
+        return Document(answer["kind"], tuple(Part(*part) for part in answer["parts"]))
+
+    async def codec(self, raw: bytes, name: str) -> str | None:
+        """Name the codec of a text, or None for binary data. UTF-8 needs no process."""
+        with contextlib.suppress(UnicodeError):
+            if "\0" not in await asyncio.to_thread(raw.decode):
+                return "utf_8"
+        codec: str | None = (await self._ask("codec", raw, name))["codec"]
+        return codec
+
+    async def draw(self, raw: bytes, name: str, page: int) -> Picture:
+        """Draw a page of a PDF, for a model to read."""
+        return Picture("image/jpeg", (await self._ask("draw", raw, name, page=page))["jpeg"])
+
+    async def _ask(self, do: str, raw: bytes, name: str, **more: int) -> Any:
+        job = json.dumps({"do": do, "name": name, **more}).encode()
         if (output := await self._converter.ask(job, raw, seconds=_SECONDS)) is None:
             raise Unreadable(Cause.HEAVY, name)
-        return await asyncio.to_thread(_parsed, output, name)
+        answer = await asyncio.to_thread(json.loads, output)
+        if "cause" in answer:
+            raise Unreadable(Cause(answer["cause"]), name, answer["detail"])
+        return answer
 
 
 async def read_document(raw: bytes, name: str) -> Document:
     """Read one file. For several, a `DocumentReader` is many times faster."""
     async with DocumentReader() as reader:
         return await reader.read(raw, name)
-
-
-def _parsed(output: bytes, name: str) -> Document:
-    answer = json.loads(output)
-    if "cause" in answer:
-        raise Unreadable(Cause(answer["cause"]), name, answer["detail"])
-    return Document(answer["kind"], tuple(Part(*part) for part in answer["parts"]))

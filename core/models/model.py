@@ -43,6 +43,7 @@ class Reply:
     finish: Finish = "complete"
     key_id: str = ""  # A fingerprint, safe to store.
     wasted: Usage | None = None  # Of an empty reply before this one, which was paid for too.
+    saw_pictures: bool = True  # False if the model could not be sent all that the request holds.
 
 
 class ModelError(Problem):

@@ -146,6 +146,15 @@ class ModelRegistry:
         """List the entries that can answer a chat, with those of `main` first."""
         return list(dict.fromkeys([*await self.names(), *self._chat_entries()]))
 
+    async def seeing(self, own: str = "") -> list[str]:
+        """List the entries that may be able to see: a chat's `own` or the default, the vision
+        models, and then the fallbacks."""
+        await self.refresh()
+        entries, main = self._chat_entries(), list(self._roles["main"])
+        first = _meant(own, entries)
+        names = dict.fromkeys([*([first] if first else main[:1]), *self._roles["vision"], *main])
+        return [name for name in names if isinstance(each := entries[name], Route) and each.sees]
+
     async def find(self, name: str) -> str | None:
         """Find the full name of the chat model, of any role, that a person means by `name`."""
         await self.refresh()

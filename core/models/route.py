@@ -93,7 +93,7 @@ class Route:
         A conversation is fitted to the default's window, so a fallback checks its own.
         """
         await self.model.refresh()
-        usual = self._dialect if self._sees else dataclasses.replace(self._dialect, sees=False)
+        usual = self._dialect if self.sees else dataclasses.replace(self._dialect, sees=False)
         search = DialectSearch(usual, request.transcript)
         refusals: dict[bytes, Failure] = {}  # By request, so that a guess is a different one.
         while True:
@@ -114,10 +114,12 @@ class Route:
         if changes := search.about_the_server():
             self._dialect = dataclasses.replace(self._dialect, **changes)
         self.model.note_answer()
+        if not dialect.sees or dialect.hidden_pictures:
+            return dataclasses.replace(reply, saw_pictures=False)
         return reply
 
     @property
-    def _sees(self) -> bool:
+    def sees(self) -> bool:
         if "vision" in self._entry.model_fields_set:
             return self._entry.vision
         return self.model.facts.vision is not False

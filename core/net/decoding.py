@@ -7,20 +7,13 @@ from pathlib import Path
 
 from core.base.processes import run_script
 from core.config.files import plain_text
+from core.net.detector import WIDER, is_nearly
 
 _DETECTOR = Path(__file__).with_name("detector.py")
 _DETECTOR_SECONDS = 20
 _DECLARATION = re.compile(
     rb"""<(?:meta|\?xml)\s[^<>]{0,200}?(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE
 )
-# Pages that name the first of these use the second's characters as well.
-_WIDER = {
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "big5": "cp950",
-    "shift_jis": "cp932",
-    "euc_kr": "cp949",
-}
 # Not Latin-1, which servers send as a default; nor codecs such as punycode, which are quadratic.
 _BELIEVED = re.compile(r"gb|big5|cp|iso(?!8859-1$)|euc|koi8|tis|mac")
 
@@ -43,8 +36,7 @@ def _declared_codec(raw: bytes, declared: str | None) -> str | None:
     named = list(filter(None, map(_codec, (declared, inside[1].decode() if inside else None))))
     # Other text is seldom valid UTF-8, so that goes first, but ISO-2022 is all ASCII.
     for codec in [*named, "utf-8"] if raw.isascii() else ["utf-8-sig", *named]:
-        text = raw.decode(codec, "replace")
-        if text.count("\ufffd") * 10 <= len(text) - len(text.encode("ascii", "ignore")):
+        if is_nearly(raw, codec):
             return codec
     return None
 
@@ -54,5 +46,5 @@ def _codec(label: str | None) -> str | None:
         name = codecs.lookup(str(label).lower().removeprefix("x-")).name
     except (LookupError, ValueError):
         return None
-    name = _WIDER.get(name, name)
+    name = WIDER.get(name, name)
     return name if _BELIEVED.match(name) else None

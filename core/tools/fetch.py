@@ -73,7 +73,7 @@ class Fetch:
             )
 
         async def read() -> Output:
-            return replace(await self._reader.read(url, caller.space), supplies_links=True)
+            return replace(await self._reader.read(url, caller), supplies_links=True)
 
         consequences = ways_out if caller.role >= Role.MEMBER else ()
         return Action(read, read_only=True, consequences=consequences, reads_outside=True)

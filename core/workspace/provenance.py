@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.base import disk
+from core.base.file_kinds import MAIL_SUFFIXES, SUFFIXES
 from core.base.rights import Space
 from core.config.home import Home
 
 UPLOADS = "sensor/files"  # In the workspace.
 _CLOCK_SLACK = 2  # Seconds. File systems round their times.
-_SENT_AROUND = {".pdf", ".doc", ".docx", ".xls", ".xlsx", ".ppt", ".pptx", ".epub", ".eml", ".msg"}
-_SAVED_FROM_THE_WEB = {".html", ".htm", ".mhtml", ".png", ".jpg", ".jpeg", ".gif", ".webp"}
+_SENT_AROUND = SUFFIXES | MAIL_SUFFIXES | {".zip"}
+_SAVED_FROM_THE_WEB = {".html", ".htm", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".heic"}
 _DOWNLOADS = {"downloads", "下载"}
 
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import stat
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -14,13 +13,15 @@ from core.base import disk
 from core.base.errors import ToolError
 from core.base.texts import Text
 from core.config.settings import Limits
+from core.documents.pictures import fit_picture
+from core.documents.reader import DocumentReader
 from core.tools.arguments import VERBATIM, Arguments
-from core.tools.documents import is_document, to_picture
 from core.tools.files.access import Access, Walk, existing
 from core.tools.files.changes import Changes
-from core.tools.files.finding import Search, glob, listing
+from core.tools.files.finding import glob, listing
 from core.tools.files.pages import Page
-from core.tools.files.text import TextContent
+from core.tools.files.reading import Reading
+from core.tools.files.search import Search
 from core.tools.tool import Output
 from core.workspace.history import History, Record
 from core.workspace.paths import Place
@@ -28,7 +29,6 @@ from core.workspace.rules import Permission
 
 # Besides the tool's own actions, three that only a paradigm's hook has.
 READING = ("list", "read", "search", "glob", "read_whole", "exist_check")
-Converter = Callable[[bytes, str], Awaitable[str]]
 _NEEDED = {
     "read": ("path",),
     "write": ("path", "content"),
@@ -117,7 +117,19 @@ class Call:
             return Text("files.ask_read", action=self.request.action, paths=paths)
         return Text("files.ask_change", action=self.request.action, paths=paths)
 
-    def change(self, changes: Changes) -> str:
+    async def codec(self, limits: Limits) -> str | None:
+        """Find the encoding of the text that the call changes, if there is one."""
+        if self.action not in ("write", "append", "edit"):
+            return None
+        place = self.places[0][0]
+        try:
+            raw = await asyncio.to_thread(disk.read, place.real, place.shown, limits.file_bytes)
+        except ToolError:  # The change reads it too, and says why it cannot.
+            return "utf_8"
+        async with DocumentReader() as reader:
+            return await reader.codec(raw, place.shown)
+
+    def change(self, changes: Changes, codec: str | None) -> str:
         """Carry out an action that changes files. Blocks."""
         request = self.request
         if self.action == "undo":
@@ -131,17 +143,17 @@ class Call:
         match self.action:
             case "write" | "append":
                 store = changes.write if self.action == "write" else changes.append
-                return store(first, request.content or "")
+                return store(first, request.content or "", codec)
             case "edit":
                 old, new = request.old_string or "", request.new_string or ""
-                return changes.edit(first, old, new, everywhere=request.replace_all)
+                return changes.edit(first, old, new, codec, everywhere=request.replace_all)
             case "move" | "copy":
                 carry = changes.move if self.action == "move" else changes.copy
                 return carry(first, last, into=(request.destination or "").endswith("/"))
             case _:
                 return changes.delete(first)
 
-    async def look(self, limits: Limits, convert: Converter) -> Output:
+    async def look(self, limits: Limits, reading: Reading) -> Output:
         request, access, place = self.request, self.access, self.places[0][0]
         page = Page(request.offset or 1, request.limit or None, limits.tool_output_bytes)
         pattern, depth = request.pattern or "", request.depth or None
@@ -157,16 +169,13 @@ class Call:
             hits = await search.in_folder(walk, place.shown, limits.file_bytes)
             return Output(hits, outside=await asyncio.to_thread(lambda: search.found_foreign))
         raw = await asyncio.to_thread(disk.read, place.real, place.shown, limits.file_bytes)
-        if self.action == "read" and (picture := await to_picture(raw)):
-            return Output(f"{place.shown} is a picture.", (picture,))
-        if is_document(raw, place.shown):
-            text = await convert(raw, place.shown)
-        else:
-            text = await asyncio.to_thread(lambda: TextContent(raw, place.shown).plain)
         if self.action == "search":
-            return Output(await search.in_text(place.shown, text))
+            return Output(await search.in_file(reading, raw, place.shown))
         if self.action == "read":
-            return Output(await asyncio.to_thread(page.of_text, text))
+            if fitted := await fit_picture(raw):
+                return Output(fitted.after(f"{place.shown} is a picture."), fitted.pictures)
+            return await reading.page(raw, place.shown, page)
+        text = await reading.whole(raw, place.shown)
         if len(text.encode()) > limits.message_bytes:
             raise ToolError(Text("files.long_text", path=place.shown, limit=limits.message_bytes))
         return Output(text)

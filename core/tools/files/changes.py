@@ -40,23 +40,24 @@ class Changes:
         self._access, self._workspace, self._history = access, workspace, past
         self._view, self._limits, self._keep = access.view, limits, keep
 
-    def write(self, place: Place, content: str) -> str:
+    def write(self, place: Place, content: str, codec: str | None) -> str:
+        """Write a text. `codec` is that of what the file holds now, here and below."""
         if place.real.suffix.lower() in _NOT_TEXT:
             raise ToolError(f"write makes text files. Make {place.shown} with Python in Bash.")
         try:
-            old = self._text(place)
+            old = self._text(place, codec)
         except ToolError:
-            old = TextContent(b"", place.shown)
+            old = _empty(place)
         return self._store("write", place, old.rewritten(content))
 
-    def append(self, place: Place, content: str) -> str:
+    def append(self, place: Place, content: str, codec: str | None) -> str:
         with disk.explained(place.shown):
-            old = self._text(place) if disk.status(place.real) else TextContent(b"", place.shown)
+            old = self._text(place, codec) if disk.status(place.real) else _empty(place)
         return self._store("write", place, old.extended(content))
 
-    def edit(self, place: Place, old: str, new: str, *, everywhere: bool) -> str:
+    def edit(self, place: Place, old: str, new: str, codec: str | None, *, everywhere: bool) -> str:
         limit = self._limits.file_bytes
-        data, count = self._text(place).edited(old, new, everywhere=everywhere, limit=limit)
+        data, count = self._text(place, codec).edited(old, new, everywhere=everywhere, limit=limit)
         self._store("edit", place, data)
         return f"Edited {place.shown} in {count} place{'s' * (count > 1)}."
 
@@ -121,8 +122,9 @@ class Changes:
             self._judge_rename(self._tree(target), source)
         return bool(at_target)
 
-    def _text(self, place: Place) -> TextContent:
-        return TextContent(disk.read(place.real, place.shown, self._limits.file_bytes), place.shown)
+    def _text(self, place: Place, codec: str | None) -> TextContent:
+        raw = disk.read(place.real, place.shown, self._limits.file_bytes)
+        return TextContent(raw, place.shown, codec)
 
     def _store(self, action: str, place: Place, data: bytes) -> str:
         require_size(len(data), self._limits.file_bytes)
@@ -281,3 +283,7 @@ def _changed_since(place: Place) -> ToolError:
         f"{place.shown} has changed since, and undo would lose that, so nothing was undone. "
         "Mend it with edit, or give another path to undo the last change to that one."
     )
+
+
+def _empty(place: Place) -> TextContent:
+    return TextContent(b"", place.shown, "utf_8")

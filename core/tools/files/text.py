@@ -4,23 +4,20 @@ import bisect
 import re
 
 from core.base.errors import ToolError
+from core.base.file_kinds import is_packed, is_picture
 from core.base.texts import Text
-from core.config.files import decode
-from core.tools.documents import is_document
+from core.net.detector import is_binary
 
 _MARK = "\ufeff"
-_CONTROLS = re.compile("[\0-\x06\x0e-\x19]")
 
 
 class TextContent:
-    def __init__(self, raw: bytes, shown: str) -> None:
+    def __init__(self, raw: bytes, shown: str, codec: str | None) -> None:
         self._shown = shown
-        try:
-            text, self._codec = decode(raw)
-            if is_document(raw, shown) or len(_CONTROLS.findall(text[:1000])) > 20:
-                raise UnicodeError
-        except UnicodeError:
-            raise ToolError(Text("files.not_text", path=shown)) from None
+        text = raw.decode(codec, "replace") if codec else ""
+        if not codec or is_packed(raw, shown) or is_picture(raw) or is_binary(text):
+            raise ToolError(Text("files.not_text", path=shown))
+        self._raw, self._codec = raw, codec
         self._mark = _MARK if text.startswith(_MARK) else ""
         self._text = text.removeprefix(_MARK)
         pairs = text.count("\r\n")
@@ -32,7 +29,12 @@ class TextContent:
         return _plain(self._text)
 
     def rewritten(self, content: str) -> bytes:
-        return self._encoded(self._in_style(content.removeprefix(self._mark)))
+        """Replace all of it. What its encoding cannot hold makes it UTF-8."""
+        text = self._mark + self._in_style(content.removeprefix(self._mark))
+        try:
+            return text.encode(self._codec)
+        except UnicodeError:
+            return text.encode()
 
     def extended(self, content: str) -> bytes:
         return self._encoded(self._text + self._in_style(content))
@@ -65,7 +67,16 @@ class TextContent:
         return text if self._ending == "\n" else _plain(text).replace("\n", self._ending)
 
     def _encoded(self, text: str) -> bytes:
-        return (self._mark + text).encode(self._codec)
+        advice = "Convert it to UTF-8 with iconv in Bash first."
+        if (self._mark + self._text).encode(self._codec, "replace") != self._raw:
+            raise ToolError(f"{self._shown} has bytes that a change would lose.", advice)
+        try:
+            return (self._mark + text).encode(self._codec)
+        except UnicodeEncodeError as error:
+            letter = error.object[error.start]
+            raise ToolError(
+                f"{self._shown} is in the encoding {self._codec}, which has no {letter!r}.", advice
+            ) from None
 
 
 def require_size(size: int, limit: int) -> None:

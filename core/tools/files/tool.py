@@ -1,7 +1,6 @@
 """The FileSystem tool."""
 
 import asyncio
-import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,12 +17,13 @@ from core.base.texts import Text
 from core.config.files import JsonFile
 from core.config.home import Home
 from core.config.settings import Settings
+from core.documents.scans import Scans
 from core.requests.approvals import Approval
 from core.requests.confirmations import Consequence
-from core.tools import documents
 from core.tools.files.access import Access
 from core.tools.files.call import READING, Call, Request
 from core.tools.files.changes import Changes
+from core.tools.files.reading import LastDocument, Reading
 from core.tools.tool import Action, Caller, Output
 from core.workspace.history import History
 from core.workspace.paths import MOUNT, Zone
@@ -33,7 +33,7 @@ from core.workspace.workspace import Workspace
 
 _DESCRIPTION = (
     "Work with files. A relative path or /agent_vm/... is this chat's workspace; other paths "
-    "are the host's, where the owner allows. read also takes PDF, Word, Excel and pictures. "
+    "are the host's, where the owner allows. read also takes PDF, Office, mail, zip, pictures. "
     "edit replaces old_string, which must be unique unless replace_all. move and copy take "
     "destination. undo reverts the last change (to path, if given)."
 )
@@ -52,11 +52,11 @@ class FileSystem:
     spec = Request.spec("FileSystem", _DESCRIPTION)
 
     def __init__(
-        self, home: Home, settings: Callable[[], Settings], rules: JsonFile[FileRules]
+        self, home: Home, settings: Callable[[], Settings], rules: JsonFile[FileRules], scans: Scans
     ) -> None:
         self._home, self._settings, self._rules = home, settings, rules
         self._changing, self._reading = Locks(), Shares(_READS)
-        self._converted = (b"", "")
+        self._documents, self._scans = LastDocument(), scans
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         request = Request.parse(arguments).completed()
@@ -102,13 +102,15 @@ class FileSystem:
                     limits = self._settings().limits
                     outside, trusted = await asyncio.to_thread(self._trace, call, caller)
                     if reads:
-                        output = await call.look(limits, self._convert)
+                        output = await call.look(
+                            limits, Reading(self._documents, self._scans, caller)
+                        )
                         outside |= output.outside
                         return replace(output, outside=outside, supplies_links=trusted)
                     workspace = Workspace(self._home, caller.space, self._settings)
                     changes = Changes(call.access, workspace, history, limits, keep=undoable)
                     # Once `stopped` is set, the thread takes its change back.
-                    changing = asyncio.to_thread(call.change, changes)
+                    changing = asyncio.to_thread(call.change, changes, await call.codec(limits))
                     return Output(await uninterrupted(changing, on_cancel=stopped.set))
                 finally:
                     stopped.set()
@@ -141,10 +143,3 @@ class FileSystem:
         if call.action not in ("read", "read_whole", "search"):
             return False, False
         return outside, call.action != "search" and not provenance.is_influenced(source[0][0].real)
-
-    async def _convert(self, raw: bytes, name: str) -> str:
-        """Convert a document, and remember it: it is likely to be read on from the next offset."""
-        digest = await asyncio.to_thread(lambda: hashlib.sha256(raw).digest())
-        if digest != self._converted[0]:
-            self._converted = digest, await documents.to_markdown(raw, name)
-        return self._converted[1]

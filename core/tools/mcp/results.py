@@ -14,7 +14,7 @@ import mcp_types as types
 from core.base.errors import ToolError
 from core.base.json_weight import outweighs
 from core.base.messages import Picture
-from core.tools.documents import to_picture
+from core.documents.pictures import fit_picture
 from core.tools.tool import Output
 
 Save = Callable[[str, bytes], str]  # Saves a file under a name like that, and gives its path.
@@ -45,16 +45,16 @@ async def to_output(result: types.CallToolResult, tool: str, save: Save) -> Outp
             texts.append(f"[{what}: damaged]")
             return
         attached.extend([data] if len(data) > _SHORTEST_FILE else [])
-        picture = None
+        fitted = None
         if len(pictures) < _MOST_PICTURES:
             with contextlib.suppress(ToolError):
-                picture = await to_picture(raw)
-        pictures.extend([picture] if picture else [])
+                fitted = await fit_picture(raw)
+        pictures.extend(fitted.pictures if fitted else [])
         try:
             fate = f"saved as {await asyncio.to_thread(save, _file_name(uri, tool, mime), raw)}"
         except ToolError as error:
             fate = f"not saved. {error}"
-        texts.append(f"[{what}: {'attached, ' if picture else ''}{fate}]")
+        texts.append(fitted.after(f"[{what}: attached, {fate}]") if fitted else f"[{what}: {fate}]")
 
     for block in result.content:
         match block:

@@ -8,17 +8,20 @@ from pathlib import Path
 
 from yarl import URL
 
+from core import documents
 from core.base.errors import ToolError
+from core.base.file_kinds import is_document
 from core.base.processes import run_script
-from core.base.rights import Space
 from core.base.shares import Shares, Size
 from core.config.settings import Settings
+from core.documents.pictures import fit_picture
+from core.documents.reader import read_document
+from core.documents.scans import MOST_SCANS, Scans
 from core.net.client import Request, Response, WebClient
 from core.net.decoding import page_text
-from core.tools.documents import is_document, to_markdown, to_picture
-from core.tools.tool import Output
+from core.tools.tool import Caller, Output
 
-_CONVERTER = Path(__file__).with_name("page.py")
+_CONVERTER = Path(documents.__file__).parent / "formats" / "html.py"
 _PAGES = Size(total=24, reserve=8, per_chat=8, per_speaker=4)  # Each may be a whole file in memory.
 _MEMORY = 2**30
 _ERROR_CHARACTERS = 1000
@@ -27,20 +30,20 @@ _HTML = re.compile(r"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
 
 
 class Reader:
-    def __init__(self, web: WebClient, settings: Callable[[], Settings]) -> None:
-        self._web, self._settings = web, settings
+    def __init__(self, web: WebClient, settings: Callable[[], Settings], scans: Scans) -> None:
+        self._web, self._settings, self._scans = web, settings, scans
         self._pages = Shares(_PAGES)
 
-    async def read(self, url: str, space: Space | None = None) -> Output:
+    async def read(self, url: str, caller: Caller) -> Output:
         """Fetch a URL, and convert it for the model. Raises `ToolError`."""
         async with self._pages.claim():
-            response = await self._web.send(Request(url, space=space))
+            response = await self._web.send(Request(url, space=caller.space))
             if response.status >= 300:
                 raise ToolError(await self._refusal(response))
             source = f"From {response.url} {_OUTSIDE}"
-            if picture := await to_picture(response.body):
-                return Output(source, (picture,))
-            text = await self._text(response)
+            if fitted := await fit_picture(response.body):
+                return Output(fitted.after(source), fitted.pictures)
+            text = await self._document(response, caller) or await self._text(response)
         return Output(f"{source}\n\n{text.strip() or '[No text. The page may need JavaScript.]'}")
 
     async def _refusal(self, response: Response) -> str:
@@ -51,14 +54,22 @@ class Reader:
                 return f"{status}. It said {_OUTSIDE}:\n\n{said[:_ERROR_CHARACTERS]}"
         return status
 
+    async def _document(self, response: Response, caller: Caller) -> str:
+        """Read the response as a document, if it is one."""
+        raw, name = response.body, URL(response.url).name[-100:] or "The file"
+        # A page about a file, such as a viewer or a login, often has that file's name.
+        if not is_document(raw, "" if response.mime == "text/html" else name):
+            return ""
+        document = await read_document(raw, name)
+        read = await self._scans.read(document, raw, caller.space, caller.session_id)
+        rest = "\n\n[For more scanned pages, download it with Bash and read it with FileSystem.]"
+        return (read.text or "[The file is empty.]") + rest * (len(document.scans) > MOST_SCANS)
+
     async def _text(self, response: Response) -> str:
-        name = URL(response.url).name[-100:] or "The file"
-        if is_document(response.body, name):
-            return await to_markdown(response.body, name)
         if (text := await page_text(response.body, response.charset)) is None:
             raise ToolError(
                 f"{response.url} is binary ({response.mime}, {len(response.body)} bytes). Fetch "
-                "reads pages, text, PDF, Word, Excel and pictures; download other files with Bash."
+                "reads pages, text, documents and pictures; download other files with Bash."
             )
         return await self._convert(text, response.url) if _is_html(response.mime, text) else text
 

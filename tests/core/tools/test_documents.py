@@ -8,6 +8,7 @@ import docx
 import openpyxl
 import pypdf
 import pytest
+from core.tools.documents import is_document, to_markdown, to_picture
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from PIL import Image
@@ -15,7 +16,6 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from core.base.errors import ToolError
 from core.tools import documents
-from core.tools.documents import is_document, to_markdown, to_picture
 
 
 def saved(save, *arguments, **options):

@@ -46,7 +46,7 @@ async def read(hands, url, caller=OWNER):
 
 def converters():
     children = psutil.Process().children()
-    return [child for child in children if "page.py" in " ".join(child.as_dict()["cmdline"] or ())]
+    return [child for child in children if "html.py" in " ".join(child.as_dict()["cmdline"] or ())]
 
 
 @pytest.mark.parametrize(("name", "most"), [("Fetch", 650), ("Search", 550), ("CallMCP", 450)])

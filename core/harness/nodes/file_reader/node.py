@@ -1,4 +1,4 @@
-"""Reads a text, PDF, Word or Excel file, or a web address."""
+"""Reads a text, a document or a web address."""
 
 import re
 
@@ -12,7 +12,7 @@ from core.harness.values import as_text, text_in
 
 _ADDRESS = re.compile(r"https?://\S+", re.IGNORECASE)
 _PATH = re.compile(r"(~|\.{0,2})/.*|.*\.[a-z]\w{0,7}", re.IGNORECASE | re.ASCII)
-_PICTURE = re.compile(r".*\.(png|jpe?g|gif|webp|bmp|tiff?)", re.IGNORECASE)
+_PICTURE = re.compile(r".*\.(png|jpe?g|gif|webp|bmp|tiff?|hei[cf]|avif)", re.IGNORECASE)
 
 
 class Node(BaseNode):

@@ -1,6 +1,6 @@
 import pytest
 
-from core.tools.web.page import to_markdown
+from core.documents.formats.html import to_markdown
 
 URL = "https://news.example/2026/story.html"
 STORY = "The harbour reopened on Monday after three weeks of repairs. " * 5

@@ -11,6 +11,8 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
+from core.documents.formats.outline import not_shown
+
 _UNSEEN = {"script", "style", "template", "noscript", "svg", "canvas", "iframe", "select", "dialog"}
 _AROUND = {"nav", "footer", "navigation", "banner", "contentinfo"}
 # Blocks that the converter does not know, and would run together.
@@ -38,7 +40,8 @@ def to_markdown(html: str, url: str) -> str:
             # Pictures that load late keep their address in data-src.
             tag[attribute] = _absolute(url, str(tag.get("data-src") or tag.get(attribute) or ""))
             if name == "img" and not tag[attribute]:
-                tag.replace_with(str(tag.get("alt") or ""))
+                alt = str(tag.get("alt") or "")  # On the web, such a picture is an ornament.
+                tag.replace_with(alt if url else not_shown("picture", alt))
     for tag in content.select(_BLOCKS):
         tag.name = "div"
     for tag in content.select("sup, sub"):

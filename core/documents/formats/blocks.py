@@ -1,0 +1,124 @@
+"""Writes the blocks that anydoc reads as Markdown.
+
+Its own writer drops pictures, and its escapes and emphasis would keep a search from finding words.
+"""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+
+import anydoc
+
+from core.documents.document import Cause, Unreadable
+from core.documents.formats.numerals import item_number, spelled_out
+from core.documents.formats.outline import Piece, not_shown, table, written
+
+_OBJECT = "Embedded object: "  # How anydoc describes one.
+_UPRIGHT = re.compile(r"\\mathrm\{([^A-Za-z{}\\]*)\}")  # Digits and signs are upright anyway.
+
+
+def parsed(raw: bytes, kind: anydoc.Format) -> anydoc.Document:
+    """Have anydoc read a file. Raises `Unreadable`."""
+    try:
+        return anydoc.to_document(raw, kind)
+    except anydoc.EncryptedError:
+        raise Unreadable(Cause.LOCKED) from None
+    except anydoc.ResourceLimitError:
+        raise Unreadable(Cause.HEAVY) from None
+    except anydoc.UnsupportedError:
+        raise Unreadable(Cause.UNSUPPORTED) from None
+
+
+def pieces_of(raw: bytes, kind: anydoc.Format) -> Iterator[Piece]:
+    """Read a file's headings and paragraphs. A footnote follows the first that refers to it."""
+    document = parsed(raw, kind)
+    writer = _Writer(document)
+    for block in document.blocks:
+        text = spelled_out(writer.block(block))
+        if text and block.kind == "heading":
+            yield min(block.level or 1, 6), " ".join(text.split())
+        elif text:
+            yield 0, text
+        yield from ((0, note) for note in writer.due_notes())
+
+
+class _Writer:
+    def __init__(self, document: anydoc.Document) -> None:
+        self._notes = {note.id: note for note in document.notes}
+        self._numbers: dict[str, int] = {}
+        self._due: list[str] = []
+
+    def due_notes(self) -> Iterator[str]:
+        while self._due:
+            name = self._due.pop(0)
+            text = self._blocks(self._notes[name].blocks) if name in self._notes else "[Missing]"
+            yield f"[^{self._numbers[name]}]: {spelled_out(text)}"
+
+    def block(self, block: anydoc.Block) -> str:
+        match block.kind:
+            case "list" if listed := block.list:
+                return "\n".join(self._items(listed))
+            case "table" if found := block.table:
+                return table([self._cell(slot.cell) for slot in row] for row in found.grid)
+            case "block_quote":
+                return textwrap.indent(self._blocks(block.blocks or ()), "> ")
+            case "code_block":
+                return f"```{block.lang or ''}\n{block.text}\n```"
+            case "math":
+                return f"$${_formula(block.text)}$$"
+            case _:
+                return self._inlines(block.content or ()).strip()
+
+    def _blocks(self, blocks: Iterable[anydoc.Block]) -> str:
+        pieces = ((each.level or 0, self.block(each)) for each in blocks)
+        return "\n".join(written(piece) for piece in pieces if piece[1])
+
+    def _cell(self, cell: anydoc.Cell | None) -> str:
+        return self._blocks(cell.blocks) if cell else ""
+
+    def _items(self, listed: anydoc.List) -> Iterator[str]:
+        for number, item in enumerate(listed.items, listed.start):
+            label = item.marker_label or item_number(listed.marker, number)
+            if text := self._blocks(item.blocks):
+                yield f"{label} {text}".replace("\n", "\n  ")
+
+    def _inlines(self, inlines: Iterable[anydoc.Inline]) -> str:
+        texts = []
+        for is_struck, run in itertools.groupby(inlines, _is_struck):
+            text = "".join(map(self._inline, run))
+            words = text.strip()
+            texts.append(text.replace(words, f"~~{words}~~") if is_struck and words else text)
+        return "".join(texts)
+
+    def _inline(self, inline: anydoc.Inline) -> str:
+        match inline.kind:
+            case "link":
+                words, target = self._inlines(inline.content or ()), inline.target
+                address = target.value if target and target.kind == "external" else ""
+                return f"[{words}]({address})" if address not in ("", words) else words
+            case "image":
+                alt = inline.alt or ""
+                what = "embedded object" if alt.startswith(_OBJECT) else "picture"
+                return not_shown(what, alt.removeprefix(_OBJECT))
+            case "note_ref":
+                if (name := inline.note_id or "") not in self._numbers:
+                    self._numbers[name] = len(self._numbers) + 1
+                    self._due.append(name)
+                return f"[^{self._numbers[name]}]"
+            case "line_break":
+                return "\n"
+            case "math":
+                return f"${_formula(inline.text)}$"
+            case "checkbox":
+                return "☒ " if inline.checked else "☐ "
+            case _:
+                return inline.text or ""
+
+
+def _is_struck(inline: anydoc.Inline) -> bool:
+    return bool((style := inline.style) and style.strike)
+
+
+def _formula(latex: str | None) -> str:
+    return _UPRIGHT.sub(r"\1", latex or "")
