@@ -18,6 +18,7 @@ from bot.sensor_protocol.manifest import Activation, find_sensors
 from core.config.document import Bounds
 from core.config.home import Home
 from core.config.secrets import Secrets
+from core.net.detector import text_codec
 from core.tools.files.text import TextContent
 from tests.fakes.bot import eventually
 from tests.fakes.workflows import graph, milestone, names, start
@@ -161,7 +162,8 @@ def put(home, name, content):
 def reading(home, name):
     """What `purrcat check --json` has read, or None; and its errors and warnings."""
     if name == HOOKS_FILE:
-        return TextContent((home.root / name).read_bytes(), name).plain.strip(), ""
+        raw = (home.root / name).read_bytes()
+        return TextContent(raw, name, text_codec(raw)).plain.strip(), ""
     with (
         contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as out,
         contextlib.redirect_stderr(io.StringIO()) as errors,

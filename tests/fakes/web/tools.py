@@ -18,6 +18,7 @@ from core.tools.skills import Skills
 from core.tools.tool import Caller
 from core.tools.web.reader import Reader
 from core.tools.web.searcher import Searcher
+from tests.fakes.documents import scans_without_a_model
 
 OWNER = Caller(Role.OWNER, OWNER_CHAT, "s1")
 MEMBER = Caller(Role.MEMBER, GroupChat("feishu", "oc_1"), "s2")
@@ -45,7 +46,9 @@ class Hands:
         self.tools = {
             tool.spec.name: tool
             for tool in (
-                Fetch(Reader(web, settings), self.skills, self.servers),
+                Fetch(
+                    Reader(web, settings, scans_without_a_model(home)), self.skills, self.servers
+                ),
                 Search(Searcher(web, settings, self.secrets), self.skills, self.servers, recall),
                 CallMcp(self.servers),
             )

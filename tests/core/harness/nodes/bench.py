@@ -18,6 +18,7 @@ from core.sandbox.sandboxes import Sandboxes
 from core.tools.bash import Bash
 from core.tools.files.tool import FileSystem
 from core.workspace.rules import FileRules
+from tests.fakes.documents import scans_without_a_model
 from tests.fakes.web.tools import Hands
 
 MEMBER = {"role": Role.MEMBER, "conversation": GroupChat("feishu", "oc_1")}
@@ -41,7 +42,8 @@ class Bench(Hands):
         self.workspace.mkdir(exist_ok=True)
         self.types = NodeTypes(home, report, settings)
         self.sandboxes = Sandboxes(home, settings, self.secrets)
-        files = FileSystem(home, settings, JsonFile(home, "file.json", FileRules, report))
+        rules = JsonFile(home, "file.json", FileRules, report)
+        files = FileSystem(home, settings, rules, scans_without_a_model(home))
         models = JsonFile(home, "model.json", ModelsConfig, report)
         images = Images(models, self.secrets, WebClient(settings, environ={}), environ={})
         tools = files, self.tools["Fetch"], Bash(self.sandboxes, home), self.sandboxes, images

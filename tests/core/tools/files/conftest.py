@@ -9,6 +9,7 @@ from core.config.settings import Settings
 from core.tools.files.tool import FileSystem
 from core.tools.tool import Caller
 from core.workspace.rules import FileRules
+from tests.fakes.documents import scans_without_a_model
 
 
 class Chat:
@@ -25,7 +26,9 @@ class Chat:
 
     def restart(self):
         rules = JsonFile(self.home, "file.json", FileRules, self.reports.append)
-        self.tool = FileSystem(self.home, lambda: self.settings, rules)
+        self.tool = FileSystem(
+            self.home, lambda: self.settings, rules, scans_without_a_model(self.home)
+        )
 
     def limit(self, **limits):
         self.settings = Settings(limits=limits)

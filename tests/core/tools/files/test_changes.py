@@ -61,7 +61,7 @@ LINES = st.lists(st.sampled_from(["a", "猫", "\n", "\r\n"]), max_size=12).map("
 @given(LINES, LINES, LINES)
 def test_an_edit_leaves_every_other_byte_alone(before, middle, after):
     assume(before or after)
-    content = TextContent(f"{before}<{middle}>{after}".encode(), "a")
+    content = TextContent(f"{before}<{middle}>{after}".encode(), "a", "utf_8")
     old = f"<{middle}>".replace("\r\n", "\n")
     assert content.edited(old, "X", everywhere=False, limit=99) == (f"{before}X{after}".encode(), 1)
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from core.base.errors import ToolError
-from core.tools.files import access, finding
+from core.tools.files import access
 from core.tools.files.pages import Page
 
 
@@ -44,7 +44,7 @@ async def test_only_the_four_looking_actions_are_read_only(owner):
         ("write", {"path": "a"}, "needs content"),
         ("edit", {"path": "a", "old_string": "", "new_string": "b"}, "old_string must"),
         ("read", {"path": "a", "offset": 3}, "past the end. The last one is 1"),
-        ("read", {"path": "binary"}, "is binary"),
+        ("read", {"path": "binary"}, "not a text file"),
         ("read", {"path": "pipe"}, "pipe"),
         ("read", {"path": "."}, "is a folder"),
         ("list", {"path": "nowhere"}, "does not exist"),
@@ -86,7 +86,7 @@ async def test_spreadsheets_and_pictures_are_read_by_what_they_are(owner):
     Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
     owner.has({"cat.jpg": picture.getvalue()})
     assert "| 城市 | 12 |" in await owner("read", "sales")
-    assert await owner("search", "sales", pattern="城") == "/agent_vm/sales:3: | 城市 | 12 |"
+    assert await owner("search", "sales", pattern="城") == "/agent_vm/sales:3 (sheet Sheet): | 城市 | 12 |"
     output = await (await owner.prepare("read", "cat.jpg")).run()
     assert [each.mime for each in output.pictures] == ["image/png"]
 
@@ -125,7 +125,7 @@ async def test_search_reads_every_encoding_and_says_what_it_passed_over(owner):
     first, second, note = (await owner("search", pattern=r"发票 \d+$")).splitlines()
     assert first == "/agent_vm/a:2: 发票 12"
     assert second == f"/agent_vm/b/c:1: …{'y' * 100}发票 3"
-    assert note.startswith("[Binary or huge files not searched: 1.")
+    assert note.startswith("[Binary, huge or unreadable files not searched: 1.")
 
 
 async def test_many_matches_and_vast_trees_are_cut_short_with_a_note(owner, monkeypatch):
@@ -150,7 +150,7 @@ async def test_a_runaway_pattern_is_ended_by_its_time_or_by_a_stop(owner, monkey
     search.cancel()
     await asyncio.wait([search])
     assert not matchers()
-    monkeypatch.setattr(finding, "_MATCH_SECONDS", 0.3)
+    monkeypatch.setattr("core.tools.files.search._MATCH_SECONDS", 0.3)
     with pytest.raises(ToolError, match="takes too long"):
         await owner("search", pattern="(a+)+$")
     assert not matchers()

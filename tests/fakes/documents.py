@@ -1,0 +1,81 @@
+"""Documents for the tests, each made by a library that the reader does not use."""
+
+import io
+import zipfile
+
+from core.config.chats import CHATS_FILE, ChatConfig, ChatEntries
+from core.config.files import JsonFile
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.documents.scans import Scans
+from core.models.config import ModelsConfig
+from core.models.registry import ModelRegistry
+
+
+def scans_without_a_model(home):
+    models = JsonFile(home, "model.json", ModelsConfig, print)
+    chats = ChatConfig(JsonFile(home, CHATS_FILE, ChatEntries, print), Settings)
+    return Scans(ModelRegistry(models, Secrets({}), environ={}), chats, None, None)
+
+
+def saved(save, *arguments, **options):
+    save(file := io.BytesIO(), *arguments, **options)
+    return file.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out:
+        for name, content in files.items():
+            out.writestr(name, content)
+    return file.getvalue()
+
+
+def unzipped(raw):
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def patched(raw, name, old, new):
+    """Change a part of a zip, as another program might have written it."""
+    files = unzipped(raw)
+    assert old.encode() in files[name]
+    return zipped(files | {name: files[name].replace(old.encode(), new.encode())})
+
+
+def word(*paragraphs):
+    import docx
+
+    document = docx.Document()
+    for text in paragraphs:
+        document.add_paragraph(text)
+    return saved(document.save)
+
+
+def pdf_writer(*pages):
+    """Make a page of each text's lines. None makes a scanned page."""
+    import pypdf
+    from PIL import Image
+    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+    def named(**values):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
+
+    writer = pypdf.PdfWriter()
+    font = named(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        if text is None:
+            writer.append(io.BytesIO(saved(Image.new("L", (20, 200), 200).save, "PDF")))
+            continue
+        page, content = writer.add_blank_page(200, 200), DecodedStreamObject()
+        lines = " ".join(f"({line}) '" for line in text.splitlines())
+        content.set_data(f"BT /F 12 Tf 14 TL 10 180 Td {lines} ET".encode("latin-1"))
+        page[NameObject("/Resources")] = named(Font=named(F=font))
+        page.replace_contents(content)
+    return writer
+
+
+def pdf(*pages, password=None):
+    writer = pdf_writer(*pages)
+    if password is not None:
+        writer.encrypt(password, "owner", algorithm="AES-128")
+    return saved(writer.write)
