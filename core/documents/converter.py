@@ -32,8 +32,8 @@ def _answer(job: bytes, raw: bytes) -> bytes:
         answer = {"cause": error.cause, "detail": error.detail}
     except (MemoryError, RecursionError):
         answer = {"cause": Cause.HEAVY, "detail": ""}
-    except ImportError:  # The installation's fault, and not the file's.
-        raise
+    except ImportError as error:  # The installation's fault, and not the file's.
+        answer = {"missing": str(error)}
     except BaseException as error:  # Parsers raise errors of every kind, and Rust's panics.
         answer = {"cause": Cause.DAMAGED, "detail": str(error)[:200] or type(error).__name__}
     return json.dumps(answer, ensure_ascii=False).encode(errors="replace")

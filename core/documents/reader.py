@@ -52,6 +52,8 @@ class DocumentReader:
         if (output := await self._converter.ask(job, raw, seconds=_SECONDS)) is None:
             raise Unreadable(Cause.HEAVY, name)
         answer = await asyncio.to_thread(json.loads, output)
+        if "missing" in answer:
+            raise ImportError(f"{answer['missing']}. Install the bot's dependencies again.")
         if "cause" in answer:
             raise Unreadable(Cause(answer["cause"]), name, answer["detail"])
         return answer

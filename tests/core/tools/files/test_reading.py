@@ -86,7 +86,10 @@ async def test_spreadsheets_and_pictures_are_read_by_what_they_are(owner):
     Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
     owner.has({"cat.jpg": picture.getvalue()})
     assert "| 城市 | 12 |" in await owner("read", "sales")
-    assert await owner("search", "sales", pattern="城") == "/agent_vm/sales:3 (sheet Sheet): | 城市 | 12 |"
+    assert (
+        await owner("search", "sales", pattern="城")
+        == "/agent_vm/sales:3 (sheet Sheet): | 城市 | 12 |"
+    )
     output = await (await owner.prepare("read", "cat.jpg")).run()
     assert [each.mime for each in output.pictures] == ["image/png"]
 
