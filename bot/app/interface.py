@@ -89,7 +89,7 @@ class Interface:
         )
         intake = Intake(*common, access, replies, notices, screening, held, command_intake)
         handshake = Handshake(
-            settings, access, pairing, sessions, abilities.paradigms, self.commands
+            settings, access, pairing, sessions, abilities.paradigms, self.commands, notices
         )
         controls = Controls(
             *(settings, db, inbox, sessions, access, replies, notices),

@@ -2,9 +2,11 @@
 
 from bot.access.chats import Chats
 from bot.access.pairing import Pairing
+from bot.access.participants import Participants
 from bot.access.people import Access
 from bot.app.storage import Storage
 from bot.automation.destinations import Destinations
+from bot.delivery.direct import DirectMessages
 from bot.delivery.directory import Directory
 from bot.delivery.notices import Notices
 from bot.delivery.refusals import Refusals
@@ -31,7 +33,11 @@ class Messaging:
 
         directory = Directory(settings, sensors, links, self.chats)
         sender = self.sender = Sender(db, Outbox(db), links, Refusals(settings, secrets, directory))
-        replies = Replies(home, settings, secrets, sensors, self.chats, directory, sender, inbox)
+        participants = Participants(db)
+        replies = Replies(
+            home, settings, secrets, sensors, self.chats, directory, sender, inbox, participants
+        )
+        self.direct = DirectMessages(settings, participants, replies, inbox)
         notices = Notices(db, storage.key_values, replies, sender, storage.ledger.today)
         db.on_failure.append(notices.tell_store_failure)
         self.replies, self.notices = replies, notices

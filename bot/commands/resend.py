@@ -51,6 +51,8 @@ class ResendCommand:
             id=uuid.uuid4().hex,
             target=here,
             key=None,
+            mentions=(),  # They may have been notified, or be another chat's people.
+            sent_for=None,
             stop="end_turn",
             answers=(here.reply_to,) if here.reply_to else (),
             kept_id=refused.id if is_theirs else "",  # Else it stays kept for them.
@@ -92,4 +94,6 @@ class ResendCommand:
 
 
 def _is_meant_for_here(chat: Chat, refused: Refused) -> bool:
-    return refused.chat == Target(chat.who.target.sensor, chat.who.target.chat_id)
+    who, meant = chat.who, refused.chat
+    by_their_id = not who.group and who.identity == f"{meant.sensor}:{meant.chat_id}"
+    return by_their_id or meant == Target(who.target.sensor, who.target.chat_id)

@@ -1,5 +1,6 @@
-"""Finds the chats in which the owner can be reached, and names a chat for them."""
+"""Finds the chats in which the owner and others can be reached, and names a chat."""
 
+import itertools
 from collections.abc import Callable, Mapping
 
 from bot.access.chats import Chats
@@ -23,6 +24,7 @@ class Directory:
         chats: Chats,
     ) -> None:
         self._settings, self._sensors, self._links, self._chats = settings, sensors, links, chats
+        self._refusing: set[Target] = set()  # Owners' accounts that could not be written to first.
 
     def owner_chats(self, *, ringing: bool = False) -> list[Target]:
         """List the owner's bound chats, but none of a disabled sensor or a closed terminal.
@@ -55,15 +57,34 @@ class Directory:
         ]
 
     def admin_chats(self) -> list[Target]:
-        """List the direct chats of the admins, without the owner's."""
+        """List the direct chats of the admins, also those not yet opened, without the owner's."""
         settings = self._settings()
         admins = (each for each in settings.admins if each not in settings.owners)
-        return list(dict.fromkeys(chat for admin in admins for chat in self.direct_chats(admin)))
+        chats = (self.direct_chats(admin) or self._unopened(admin)[:1] for admin in admins)
+        return list(dict.fromkeys(itertools.chain.from_iterable(chats)))
+
+    def chat_with(self, identity: str) -> Target | None:
+        """Pick one chat in which to write to a person, if possible on this account's messenger."""
+        chats = self.direct_chats(identity)[::-1] or self._unopened(identity)
+        sensor = identity.partition(":")[0]
+        return min(chats, key=lambda chat: chat.sensor != sensor, default=None)
 
     def notice_chats(self) -> list[Target]:
-        """List the owner's chats, or while there are none the sensors' default ones."""
+        """List the owner's chats, or while there are none the sensors' default ones, or else one
+        that a connected messenger can open."""
         links = (link for link in self._links.values() if link.default_chat)
-        return self.owner_chats() or [Target(link.sensor.name, link.default_chat) for link in links]
+        chats = self.owner_chats() or [
+            Target(link.sensor.name, link.default_chat) for link in links
+        ]
+        return chats or [chat for chat in self._owners_unopened() if self._may_work(chat)][:1]
+
+    def give_up_owner_at(self, chat: Target) -> bool:
+        """Note that a chat cannot be opened, and say whether it was to be the owner's first."""
+        link = self._links.get(chat.sensor)
+        if chat not in self._owners_unopened() or (link and link.default_chat == chat.chat_id):
+            return False
+        self._refusing.add(chat)
+        return True
 
     def chat_name(self, chat: Target) -> str:
         """Name a chat for the owner, by its person or group and their identity."""
@@ -82,6 +103,27 @@ class Directory:
         if chat.sensor == TERMINAL or (sensor and sensor.trusted and not chat.chat_id):
             return OWNER_SPACE
         return Space(f"{chat.sensor}:{chat.chat_id}")
+
+    def _unopened(self, identity: str) -> list[Target]:
+        """List the direct chats that messengers can open with a person who has none at all.
+
+        Their own id stands for each. One who has a chat and has turned its replies off gets none.
+        """
+        accounts = self._settings().accounts(identity)
+        if any(map(self._chats.with_peer, accounts)):
+            return []
+        return [
+            Target(name, person)
+            for name, _, person in (account.partition(":") for account in accounts)
+            if (sensor := self._sensors.get(name)) and sensor.enabled and "direct" in sensor.can
+        ]
+
+    def _owners_unopened(self) -> list[Target]:
+        return [chat for owner in self._settings().owners[:1] for chat in self._unopened(owner)]
+
+    def _may_work(self, chat: Target) -> bool:
+        link = self._links.get(chat.sensor)
+        return link is not None and link.state == "connected" and chat not in self._refusing
 
 
 def named(name: str, identity: str) -> str:

@@ -72,6 +72,13 @@ class Notices:
                 self._replies.tell_owner(change, Post(text, buttons))
                 await self._db.commit(change)
 
+    async def release(self) -> None:
+        """Send what has waited for the owner's first chat, if there is now a way to them."""
+        for target in self._replies.directory.notice_chats()[:1]:
+            self._sender.release(change := Change(), target)
+            if change.steps:
+                await self._db.commit(change)
+
     async def close(self) -> None:
         """Wait until the notices that are under way have been stored."""
         await self._tasks.wait()

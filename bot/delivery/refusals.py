@@ -1,6 +1,7 @@
 """Handles a delivery that a messenger will not take: keeps it, and tells the chat and the owner."""
 
 import logging
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -28,6 +29,14 @@ class Refusals:
         self._settings, self._secrets, self._directory = settings, secrets, directory
         self._hourly = Rate(3600)
 
+    def readdressed(self, refused: Delivery) -> Delivery | None:
+        """Give what was for an owner who has no chat yet to another account, or let it wait."""
+        assert refused.target
+        if not self._directory.give_up_owner_at(refused.target):
+            return None
+        target = next(iter(self._directory.notice_chats()), None)
+        return replace(refused, target=target, id=uuid.uuid4().hex)
+
     def handle(
         self, change: Change, refused: Delivery, ack: Ack
     ) -> tuple[Delivery, list[Delivery]]:
@@ -45,7 +54,7 @@ class Refusals:
             substitute = self._delivery(chat, unfit)
         elif not refused.about_refusal:
             substitute = self._keep(change, chat, refused, cause, max(ack.arrived, refused.arrived))
-            notices = self._notices(chat, cause)
+            notices = self._notices(chat, cause, refused.sent_for)
         elif refused.fallback:
             substitute = replace(substitute, offers=refused.offers)
         stop = refused.stop and "refusal"
@@ -71,14 +80,17 @@ class Refusals:
         with_cause = Text("gateway.with_cause", word=missing, cause=inline(cause, 200))
         return replace(self._delivery(chat, with_cause), fallback=self._rendered(missing, chat))
 
-    def _notices(self, chat: Target, cause: str) -> list[Delivery]:
-        """Tell the owner's other chats, or the first to turn up, unless they have heard enough."""
+    def _notices(self, chat: Target, cause: str, sent_for: Target | None) -> list[Delivery]:
+        """Tell whoever had it sent. Else tell the owner, unless they have heard enough."""
+        name = inline(self._directory.chat_name(chat))
+        if sent_for:
+            notice = Text("direct.refused", person=name, cause=inline(cause, 200))
+            return [self._delivery(sent_for, notice)]
         owners: Sequence[Target | None] = self._directory.notice_chats() or [None]
         others = [each for each in owners if each != Target(chat.sensor, chat.chat_id)]
         is_news = others and self._hourly.allow((chat.sensor, chat.chat_id, cause), 1)
         if not (is_news and self._hourly.allow(chat.sensor, _NOTICES_AN_HOUR)):
             return []
-        name = inline(self._directory.chat_name(chat))
         notice = Text("gateway.refusal_notice", chat=name, cause=inline(cause, 200))
         return [self._delivery(target, notice) for target in others]
 

@@ -9,9 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.access.chats import Chats
+from bot.access.participants import Participants
 from bot.access.people import Principal
 from bot.delivery.attachments import linked_files
 from bot.delivery.directory import Directory, named
+from bot.delivery.mentions import Mentions
 from bot.delivery.offers import OwnWords, offered_in
 from bot.delivery.sender import Sender, addressed
 from bot.sensor_protocol.manifest import TERMINAL, Sensor
@@ -65,8 +67,10 @@ class Replies(Audience):
     directory: Directory
     sender: Sender
     inbox: Inbox
+    participants: Participants
 
     def __post_init__(self) -> None:
+        self.mentions = Mentions(self.participants)
         self._drafted: dict[str | None, str] = {}  # The latest words of each running turn.
         self.on_answer: list[Callable[[Target, str], None]] = []  # Called once it is committed.
 
@@ -86,6 +90,9 @@ class Replies(Audience):
             unsent := self.rendered(post.text, session.space).removeprefix(text).strip()
         ):  # The model must know.
             self.inbox.submit(change, session, Input.report("delivery", unsent, outside=False))
+        own = self.secrets.mask(outcome.answer)  # The text begins with it, and a notice follows.
+        if mentions := await self.mentions.find(session.space, own, outcome.sources):
+            post = dataclasses.replace(post, mentions=mentions)
         rings = outcome.rings and bool(text)
         if private and not askers and not (askers := self.directory.owner_chats(ringing=rings)):
             self.tell_owner(change, post)
@@ -97,7 +104,7 @@ class Replies(Audience):
         for target, answers in targets:
             shown = post
             if stop == "cancelled" and not outcome.notice and self.hears_of_stop(target):
-                shown = dataclasses.replace(post, text=_stopped(drafted or text))
+                shown = dataclasses.replace(post, text=_stopped(drafted or text), mentions=())
             self.send(change, target, shown, stop, answers)
             for follow in self.on_answer if text and stop == "end_turn" else ():
                 context = contextvars.copy_context()  # It is work for the same claimant.
@@ -156,21 +163,22 @@ class Replies(Audience):
         answers: tuple[str, ...] = (),
         *,
         is_own: bool = False,
+        sent_for: Target | None = None,
     ) -> None:
         """Queue a post. With `is_own`, any command that it quotes is one that it offers."""
         language = self.directory.language(target)
         words = functools.partial(self._rendered_in, language)
+        completed = functools.partial(dataclasses.replace, language=language, sent_for=sent_for)
         buttons = tuple((words(each.label), each.command) for each in post.buttons)
         text, ends = words(post.text), [*[None] * len(post.files), stop]
         if text or ends[0]:
             field = (words(post.field.label), post.field.command) if post.field else None
             first = Delivery(target, text, buttons, post.key, None, ends[0], answers, 0, field)
             offers = self.offers([post.text, OwnWords(text if is_own else "")])
-            self.sender.post(change, dataclasses.replace(first, offers=offers, language=language))
+            first = dataclasses.replace(first, offers=offers, mentions=post.mentions)
+            self.sender.post(change, completed(first))
         for (name, content), end in zip(post.files, ends[1:], strict=True):
-            delivery = Delivery(
-                target, file_name=name, stop=end, answers=answers, language=language
-            )
+            delivery = completed(Delivery(target, file_name=name, stop=end, answers=answers))
             self.sender.post(change, delivery, content)
 
     def respond(self, change: Change, target: Target, post: Post, stop: StopReason | None) -> None:
@@ -182,6 +190,7 @@ class Replies(Audience):
         """Record the chat that someone spoke in, and give an owner what waited for them."""
         if who.role >= Role.MEMBER:
             self.chats.note(change, who, bound=bound)
+            self.participants.note_speaker(change, who)
         if who.conversation == OWNER_CHAT:
             self.sender.release(change, Target(who.target.sensor, who.target.chat_id))
 

@@ -73,7 +73,7 @@ class Sender:
 
         for waiting in self._unaddressed.values():
             delivery = dataclasses.replace(waiting, target=target)
-            self._outbox.readdress(change, delivery)
+            self._outbox.readdress(change, delivery.id, delivery)
             change.then(functools.partial(move, delivery))
 
     def abandon(self, change: Change, delivery_ids: set[str]) -> None:
@@ -157,7 +157,10 @@ class Sender:
             ack = await self._deliver(link, delivery)
         except ConnectionError:
             return  # The sensor's next link wakes this chat's worker.
-        if ack.error:
+        if ack.error and (elsewhere := self._refusals.readdressed(delivery)):
+            self._outbox.readdress(change, queue.popleft().id, elsewhere)
+            change.then(functools.partial(self._enqueue, elsewhere))
+        elif ack.error:
             queue[0], notices = self._refusals.handle(change, delivery, ack)
             self._outbox.replace(change, delivery.id, queue[0])
             for notice in notices:
@@ -242,4 +245,5 @@ def _meta(delivery: Delivery) -> Json:
         "purrcat.stop": delivery.stop,
         "purrcat.arrived": delivery.arrived,
         "purrcat.language": delivery.language or None,
+        "purrcat.mentions": delivery.mentions,
     }

@@ -6,6 +6,7 @@ from bot import bundled
 from bot.access.pairing import Pairing
 from bot.access.people import Access
 from bot.commands.framework import Commands
+from bot.delivery.notices import Notices
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Status, WithMeta
 from core.base.messages import Json
@@ -24,6 +25,7 @@ class Handshake:
     sessions: Sessions
     paradigms: Paradigms
     commands: Commands
+    notices: Notices
 
     async def initialize(self, link: Link, params: object) -> Json:
         """`initialize`: give the language, the limits and the menu of commands."""
@@ -73,4 +75,6 @@ class Handshake:
         status = Status.model_validate(params)
         if link.state != "closed":
             link.state, link.detail = status.state, status.detail
+        if link.state == "connected" and "direct" in link.sensor.can:
+            await self.notices.release()
         return {}

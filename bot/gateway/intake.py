@@ -132,6 +132,8 @@ class Intake:
         limits = self.settings.value.limits
         change, came = Change(), Attachments()
         self.replies.note_speaker(change, who, bound=True)
+        if who.role is not Role.EVENT:
+            self.replies.participants.note_mentioned(change, who, prompt.meta.mentions)
         if blocks := [block for block in prompt.prompt if block.type != "text"]:
             places = self._workspace(who), Pictures(self.db)
             came = await read_blocks(*places, sensor.name, blocks, limits.file_bytes)

@@ -155,6 +155,7 @@ class Retention:
         await self._delete("usage", "space, day, session_id", f"day < ? AND {_NO_SESSION}", day)
         await self._delete("requests", "kind, id", "settled < ?", cutoff)
         await self._delete("supplied_links", "space, digest", "at < ?", cutoff)
+        await self._delete("participants", "space, identity", "at < ?", cutoff)
         await self._delete("undelivered", "id", "at < ?", cutoff)
         await self._delete("pairing_codes", "digest", "expires < ?", now)
         await self._delete("audit", "id", "at < ?", min(cutoff, now - _LEAST_AUDIT_DAYS * _DAY))

@@ -64,6 +64,7 @@ class Capabilities(Section):
     stream: bool = False
     buttons: bool = False
     edit: bool = False
+    direct: bool = False
     schedule: bool = False
     feeds: bool = False
     speech: bool = False

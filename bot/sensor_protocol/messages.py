@@ -50,6 +50,13 @@ class Quote(Params):
     own: bool = False  # The bot itself wrote it.
 
 
+class Mentioned(Params):
+    """Someone whom a message mentions. With no `id`, the platform knows them by `@name` alone."""
+
+    id: Id = ""
+    name: Name = ""
+
+
 class Unread(Params):
     """An attachment that the sensor could not bring."""
 
@@ -65,6 +72,7 @@ class Meta(Params):
     spoken: bool = Field(False, alias="purrcat.spoken")  # What was heard is never a command.
     quotes: list[Quote] = Field([], alias="purrcat.quotes", max_length=500)
     unread: list[Unread] = Field([], alias="purrcat.unread", max_length=100)
+    mentions: list[Mentioned] = Field([], alias="purrcat.mentions", max_length=100)
     pressed: bool = Field(False, alias="purrcat.pressed")  # A button sent it.
     wait: bool = Field(False, alias="purrcat.wait")  # End its answer when its run ends or asks.
     more: bool = Field(False, alias="purrcat.more")  # The words that go with it may follow.

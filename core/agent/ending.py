@@ -4,13 +4,14 @@ from collections import Counter
 from dataclasses import replace
 
 from core.agent.hooks import Stage
-from core.agent.outcome import EmptyAnswer, Outcome
+from core.agent.outcome import EmptyAnswer, Outcome, Sources
 from core.agent.turn import Turn
 from core.agent.words import conclusion, ending_calls, latest_progress, said, words_of
 from core.base.chat import inline
 from core.base.messages import AssistantMessage
 from core.base.texts import Text
 from core.requests.previews import Inert, without_made_up_links
+from core.store.journal import Entry
 from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN, summary_of
 
 _SAME_FAILURES = 4
@@ -61,7 +62,25 @@ async def guarded(turn: Turn, outcome: Outcome) -> Outcome:
         answer = await without_made_up_links(turn.engine.db, turn.session.space, outcome.answer)
         notice = outcome.notice and Inert(outcome.notice)
         outcome = replace(outcome, answer=answer, notice=notice)
+        if _has_at_sign(answer):
+            outcome = replace(outcome, sources=_sources(turn))
     return replace(outcome, exposed=True)
+
+
+def _sources(turn: Turn) -> Sources:
+    def lines(entries: list[Entry], *, quoted: bool) -> str:
+        every = (line for entry in entries for line in entry.message.text.splitlines())
+        return "\n".join(line for line in every if line.startswith(">") == quoted)
+
+    shown = [entry for entry in turn.journal.entries if _has_at_sign(entry.message.text)]
+    read = [entry.message.text for entry in shown if entry.kind == "result"]
+    notes = [entry.message.text for entry in shown if entry.kind == "note"]
+    quotes = lines([entry for entry in shown if entry.kind == "input"], quoted=True)
+    return Sources(lines(turn.inputs(), quoted=False), tuple(read), (*notes, quotes))
+
+
+def _has_at_sign(text: str) -> bool:
+    return "@" in text or "＠" in text
 
 
 def _answered(turn: Turn, answer: str, *, finished: bool) -> Outcome:

@@ -21,6 +21,15 @@ class InputRefused(Problem):
 
 
 @dataclass(frozen=True)
+class Sources:
+    """What the model had before it, as far as that tells its own `@Name`s from relayed ones."""
+
+    asked: str = ""  # People's own words in this turn.
+    read: tuple[str, ...] = ()  # Tools' results.
+    quoted: tuple[str, ...] = ()  # Quoted messages, reports, and a group's talk.
+
+
+@dataclass(frozen=True)
 class Outcome:
     answer: str = ""  # All that the model said.
     notice: Text | None = None  # Ours, after them.
@@ -32,6 +41,7 @@ class Outcome:
     conclusion: str = ""  # That, after any earlier ending that a check sent back.
     problem: Problem | None = None  # What ended it, if one did.
     exposed: bool = False  # Outside text may have dictated the model's words.
+    sources: Sources = Sources()  # Only if it is exposed, and has an `@`.
     buttons: tuple[Button, ...] = ()
     rings: bool = False  # It answers an alarm, which reaches a chat whose replies are off too.
 

@@ -30,12 +30,22 @@ class Button:
 
 
 @dataclass(frozen=True)
+class Mention:
+    """The characters of a text, from an `@` on, that notify someone."""
+
+    id: str  # The platform's. With none, those characters are a username that it knows.
+    offset: int
+    length: int
+
+
+@dataclass(frozen=True)
 class Post:
     text: Text | str  # Markdown
     buttons: tuple[Button, ...] = ()
     key: str | None = None  # A later post with the same key replaces this one where it can.
     files: tuple[tuple[str, bytes | Spool], ...] = ()  # name, content
     field: Button | None = None  # A text field: what is typed there is added to the command.
+    mentions: tuple[Mention, ...] = ()  # In `text` as it is sent, with its secrets masked.
 
 
 def inline(text: object, longest: int = 80) -> str:

@@ -5,7 +5,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from core.base.chat import StopReason, Target
+from core.base.chat import Mention, StopReason, Target
 from core.base.disk import Spool
 from core.base.serialization import dump, load
 from core.store.database import Change, Database
@@ -30,6 +30,8 @@ class Delivery:
     kept_id: str = ""  # It sends again what is kept under this id.
     arrived: int = 0  # How many of its first pieces the chat has already.
     language: str = ""  # Its chat's, for the words that a sensor adds.
+    mentions: tuple[Mention, ...] = ()
+    sent_for: Target | None = None  # The chat that had it written to a person.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -47,9 +49,10 @@ class Outbox:
 
         change.call(insert)
 
-    def readdress(self, change: Change, delivery: Delivery) -> None:
-        """Store a delivery again, with the target that it has been given."""
-        change.sql("UPDATE outbox SET body = ? WHERE delivery_id = ?", dump(delivery), delivery.id)
+    def readdress(self, change: Change, delivery_id: str, delivery: Delivery) -> None:
+        """Store a delivery again, with its file and the target that it has been given."""
+        statement = "UPDATE outbox SET delivery_id = ?, body = ? WHERE delivery_id = ?"
+        change.sql(statement, delivery.id, dump(delivery), delivery_id)
 
     def replace(self, change: Change, delivery_id: str, delivery: Delivery) -> None:
         """Put a text in another delivery's place in the order."""

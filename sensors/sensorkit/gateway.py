@@ -16,6 +16,7 @@ from sensorkit.messages import (
     File,
     Limits,
     Origin,
+    Person,
     Quote,
     Receipt,
     Standing,
@@ -24,6 +25,8 @@ from sensorkit.messages import (
 from sensorkit.wire import GatewayError, Handler, Json, Wire
 
 State = Literal["connecting", "connected", "waiting", "failed"]
+
+MOST_MENTIONS = 100
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +89,7 @@ class Gateway:
         files: Sequence[File] = (),
         quotes: Sequence[Quote] = (),
         unread: Sequence[Unread] = (),
+        mentions: Sequence[Person] = (),
         meta: Json | None = None,
     ) -> Receipt:
         """Pass a message on, and return once it is committed. Raises `GatewayError` if not.
@@ -102,6 +106,7 @@ class Gateway:
                 for each in quotes
             ],
             "purrcat.unread": list(map(vars, unread)),
+            "purrcat.mentions": list(map(vars, mentions[:MOST_MENTIONS])),
             "purrcat.more": bool(origin and (files or quotes) and not text.strip()),
         }
         known = {name: value for name, value in given.items() if value}

@@ -51,6 +51,23 @@ class Quote:
 
 
 @dataclass(frozen=True)
+class Person:
+    """Someone whom a message mentions. With no `id`, the platform knows them by `@name` alone."""
+
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Mention:
+    """Words of a delivery's text that are to notify someone. The gateway has decided that."""
+
+    id: str  # As in `Person`.
+    offset: int
+    text: str  # With its `@`.
+
+
+@dataclass(frozen=True)
 class Unread:
     """An attachment that could not be brought. The gateway tells the person."""
 
@@ -113,6 +130,7 @@ class Delivery:
     answers: tuple[str, ...] = ()  # The ids of the messages that it responds to.
     offers: tuple[str, ...] = ()  # The names of the commands that the bot itself names in `text`.
     arrived: int = 0  # How many of its first pieces came before it was refused, and are left out.
+    mentions: tuple[Mention, ...] = ()  # In the text's order. No other name in it may notify.
 
 
 @dataclass(frozen=True)
@@ -157,6 +175,7 @@ def read_delivery(params: Json, text: str = "", file: File | None = None) -> Del
         answers=tuple(meta.get("purrcat.answers") or ()),
         offers=tuple(meta.get("purrcat.offers") or ()),
         arrived=meta.get("purrcat.arrived") or 0,
+        mentions=tuple(_mention(each, text) for each in meta.get("purrcat.mentions") or ()),
     )
 
 
@@ -175,6 +194,11 @@ def _target(meta: Json) -> Target:
     asked = target.get("reply_to")
     reply_to = None if str(asked).startswith(PRESS) else asked
     return Target(target.get("chat_id") or "", target.get("thread_id"), reply_to)
+
+
+def _mention(given: Json, text: str) -> Mention:
+    start = given["offset"]
+    return Mention(given["id"], start, text[start : start + given["length"]])
 
 
 def _button(given: Json) -> Button:

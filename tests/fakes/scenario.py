@@ -21,7 +21,7 @@ class StandIn:
     name: str
     sensor: str  # Its folder, from the repository's root.
     # Of: buttons, edit and stream, as in its manifest; deletes; groups; marks (a message as
-    # seen); quotes (what is replied to); and splits (a reply of 36 KB).
+    # seen); quotes (what is replied to); splits (a reply of 36 KB); mentions; and direct.
     can: list[str]
     # Run it with the packages that its script declares, so that the tests' own need not have them.
     own_environment: bool = False
@@ -57,8 +57,14 @@ class Seen:
 
 
 class Chat(Protocol):
-    async def say(self, person: str, text: str, *, mention=False, reply_to: Seen = None) -> None:
-        """It may wait until the sensor has acknowledged the message."""
+    async def say(
+        self, person: str, text: str, *, mention=False, reply_to: Seen = None, about: str = ""
+    ) -> None:
+        """It may wait until the sensor has acknowledged the message. With `mentions`, the text is
+        followed by a mention of the person whom it is `about`."""
+
+    async def notified(self, *ids: str) -> dict[str, list]:
+        """With `mentions`: for each person's id, the `Seen.id` of each message that pinged them."""
 
     async def send_file(self, person: str, name: str, content: bytes) -> None:
         """With no caption. A name that ends in .png is sent as a picture."""
@@ -86,6 +92,15 @@ class Platform(Protocol):
 
     async def group(self, *people: str) -> Chat:
         """Made by the first of them, with the bot in it."""
+
+    async def id_of(self, person: str, *, started: bool = False) -> str:
+        """With `mentions` or `direct`. One who has `started` lets bots write to them."""
+
+    async def written_to(self, person: str) -> Chat:
+        """With `direct`: the one chat that the bot has opened with them."""
+
+    async def make_unreachable(self, person: str, write) -> str:
+        """With `direct`: return words of the refusal. `await write()` has the bot write first."""
 
     def refuse(self, what: str, *, with_cause: bool = True) -> None:
         """From now on refuse each call that holds those words, or else "formatting", "edits" or

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from sensorkit import Button, Json
+from sensorkit import Button, Json, Mention
 from sensorkit.markdown import (
     FileLink,
     Room,
@@ -13,6 +13,7 @@ from sensorkit.markdown import (
     replace_outside_code,
     split,
 )
+from sensorkit.mentions import MARK, unmarked
 
 # Feishu takes 30 KB. The rest is for the card's frame and the request's other fields.
 CARD_BYTES = 28_000
@@ -33,7 +34,11 @@ ACTIVE = re.compile(
 INERT = {"![": "[", "![]": "[image]", "!": "&#33;", "\\!": "&#33;"}
 MENTION = re.compile(r"<(?=\s*/?\s*at\b)", re.IGNORECASE)
 MARKUP = re.compile(r"[&<>*_~`\[\]\\|#]")
-UNSUMMARISED = re.compile(r"\]\([^)\n]*\)|<br ?/?>|^[#> -]+|[*`~|\\<\[\]\u200b]", re.MULTILINE)
+UNSUMMARISED = re.compile(
+    r"\]\([^)\n]*\)|<br ?/?>|<at id=\w+></at>|^[#> -]+|[*`~|\\<\[\]\u200b]", re.MULTILINE
+)
+OPEN_ID = re.compile(r"ou_\w{1,64}", re.ASCII)  # So it is never "all".
+MENTION_BYTES = 80
 UPLOADED = "\ufdd3"  # Stands for the `!` of an uploaded picture, while the others are made inert.
 
 
@@ -45,11 +50,15 @@ def pieces(markdown: str, below: Sequence[Json] = ()) -> list[str]:
 
 
 def card(
-    markdown: str, below: Sequence[Json] = (), pictures: Mapping[str, str] | None = None
+    markdown: str,
+    below: Sequence[Json] = (),
+    pictures: Mapping[str, str] | None = None,
+    mentions: Sequence[Mention] = (),
 ) -> Json:
     """Make a card. `pictures` has Feishu's key for the path of each uploaded picture."""
-    text = {"tag": "markdown", "content": _shown(markdown, pictures or {})}
-    return _frame([text, *below], summary=summary(markdown))
+    shown = _with_mentions(_shown(markdown, pictures or {}), mentions, "<at id={}></at>")
+    text = {"tag": "markdown", "content": shown}
+    return _frame([text, *below], summary=summary(unmarked(markdown, mentions)))
 
 
 def summary(markdown: str) -> Json:
@@ -106,10 +115,11 @@ def person(open_id: str, name: str) -> str:
     return literal(name) or f"<person id='{open_id}' show_name=true show_avatar=false></person>"
 
 
-def plain(markdown: str, buttons: Sequence[Button] = ()) -> Json:
+def plain(markdown: str, buttons: Sequence[Button] = (), mentions: Sequence[Mention] = ()) -> Json:
     commands = (f"{button.label}: {button.command}" for button in buttons)
     text = replace_file_links(_file_name, markdown)
-    return {"text": _without_mentions("\n".join([text, *commands]))}
+    text = _without_mentions("\n".join([text, *commands]))
+    return {"text": _with_mentions(text, mentions, '<at user_id="{}"></at>')}
 
 
 def _frame(elements: list[Json], **config: object) -> Json:
@@ -155,6 +165,13 @@ def _inert(markdown: str) -> str:
     return _without_mentions(inert)
 
 
+def _with_mentions(inert: str, mentions: Sequence[Mention], tag: str) -> str:
+    def form(mention: Mention) -> str:
+        return tag.format(mention.id) if OPEN_ID.fullmatch(mention.id) else literal(mention.text)
+
+    return unmarked(inert, mentions, form)
+
+
 def _without_mentions(text: str) -> str:
     """Break the tag with a space of no width, where an entity would be shown as it is written."""
     return MENTION.sub("<\u200b", text)
@@ -163,6 +180,7 @@ def _without_mentions(text: str) -> str:
 def _bytes_in_request(markdown: str) -> int:
     """Bound its size once made inert and escaped twice: a card is JSON within a JSON string."""
     escaped = _escaped_bytes(json.dumps(markdown, ensure_ascii=False)) - len(r"\"\"")
+    escaped += MENTION_BYTES * len(MARK.findall(markdown))
     return escaped + 4 * (markdown.count("<") + markdown.count("!"))
 
 

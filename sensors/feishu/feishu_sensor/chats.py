@@ -18,6 +18,7 @@ class Chats:
         self._api = api
         self._types = Recent("chats", 20_000)
         self._topics = Recent("topics")
+        self._direct = Recent("direct")  # By the open_id that was written to.
 
     def note(self, origin: Origin) -> None:
         if self.type_of(origin.chat_id) != origin.chat_type:
@@ -29,11 +30,15 @@ class Chats:
         known = self._types.get(chat)
         return None if known is None else "direct" if known == "direct" else "group"
 
+    def chat_of(self, receiver: str) -> str:
+        return self._direct.get(receiver) or receiver
+
     async def send(self, target: Target, message: Message) -> str:
         """Send a message, and return its id."""
         placed = await self._place(target, message)
         if target.chat_id.startswith("ou_") and placed.get("chat_id"):
             self._types.put(placed["chat_id"], "direct")
+            self._direct.put(target.chat_id, placed["chat_id"])
         return str(placed.get("message_id", ""))
 
     async def _place(self, target: Target, message: Message) -> Json:

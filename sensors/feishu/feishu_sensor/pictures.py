@@ -1,12 +1,12 @@
 """Puts the pictures that follow a reply in their places in its cards."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from feishu_sensor import cards
-from sensorkit import Json
+from sensorkit import Json, Mention
 from sensorkit.markdown import file_links
 from sensorkit.messenger import optional, with_retries
 from sensorkit.recent import Latest
@@ -21,6 +21,7 @@ class _Reply:
     awaited: dict[str, str] = field(default_factory=dict)  # path -> name, in the files' order
     cards: dict[str, tuple[str, Edit]] = field(default_factory=dict)  # By a picture's path.
     keys: dict[str, str] = field(default_factory=dict)
+    mentions: Sequence[Mention] = ()
 
 
 class Pictures:
@@ -32,11 +33,13 @@ class Pictures:
     def forget(self, chat: str) -> None:
         self._replies.pop(chat, None)
 
-    async def expect(self, chat: str, markdown: str, edit: Edit) -> None:
+    async def expect(
+        self, chat: str, markdown: str, mentions: Sequence[Mention], edit: Edit
+    ) -> None:
         """Note that a card with this text has been sent, and that `edit` replaces it."""
         for link in await asyncio.to_thread(file_links, markdown):
             self._replies.put(chat, reply := self._replies.get(chat) or _Reply())
-            reply.awaited[link.path] = link.name
+            reply.awaited[link.path], reply.mentions = link.name, mentions
             if link.is_picture:
                 reply.cards.setdefault(link.path, (markdown, edit))
 
@@ -48,7 +51,7 @@ class Pictures:
         if not key or path not in reply.cards:
             return False
         (markdown, edit), keys = reply.cards[path], reply.keys | {path: key}
-        card = await asyncio.to_thread(cards.card, markdown, (), keys)
+        card = await asyncio.to_thread(cards.card, markdown, (), keys, reply.mentions)
         with optional("put a picture in its card, so it is sent by itself"):
             await with_retries(partial(edit, card))
             reply.keys = keys

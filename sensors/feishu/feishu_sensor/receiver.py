@@ -16,7 +16,7 @@ from feishu_sensor.health import AppHealth
 from feishu_sensor.history import FeishuHistory
 from feishu_sensor.people import People
 from feishu_sensor.text import PASSED_ON, Content, Reading, mentioned, seconds_of
-from sensorkit import File, Json, Origin, Unread
+from sensorkit import File, Json, Origin, Person, Unread
 from sensorkit.messenger import Attachment, Inbox, Incoming, Receiver, Refused, optional
 from sensorkit.tasks import spawn
 
@@ -106,7 +106,8 @@ class FeishuReceiver(Receiver):
             self.history.note_talk(origin.chat_id)
         name = self.people.remembered(origin.sender_id)
         origin = replace(origin, mentioned=own_id in names, sender_name=name)
-        await inbox.hear(self._read(message, origin, own_id))
+        others = [Person(*each) for each in names.items() if each[0] != own_id]
+        await inbox.hear(replace(self._read(message, origin, own_id), mentions=others))
 
     def _read(self, message: Json, origin: Origin, own_id: str) -> Incoming:
         kind, parent = message["message_type"], message.get("parent_id") or None

@@ -14,6 +14,7 @@ from feishu_sensor.health import AppHealth
 from feishu_sensor.pictures import Edit, Pictures
 from feishu_sensor.streams import Streams
 from sensorkit import Button, Delivery, Json, Target, Withheld
+from sensorkit.mentions import marked, unmarked
 from sensorkit.messenger import STALLED, Outgoing, Refused, Sender, TryLater
 
 IMAGE_BYTES = 10 << 20
@@ -52,11 +53,12 @@ class FeishuSender(Sender[Piece]):
         # Feishu tells only the person who pressed of error 200340, so a card must explain it.
         if below and (hint := self.health.doubt("press", "buttons_hint")):
             below.append(cards.note(hint))
-        *first, last = cards.pieces(delivery.text, below) or ["…"]
+        *first, last = cards.pieces(marked(delivery), below) or ["…"]
+        card = partial(cards.card, mentions=delivery.mentions)
         typed = [Button(entry.label, f"{entry.command} …")] if entry else []
         return [
-            *(Piece(CARD, cards.card(each), audit, each) for each in first),
-            Piece(CARD, cards.card(last, below), audit, last, [*delivery.buttons, *typed]),
+            *(Piece(CARD, card(each), audit, each) for each in first),
+            Piece(CARD, card(last, below), audit, last, [*delivery.buttons, *typed]),
         ]
 
     @contextlib.asynccontextmanager
@@ -79,7 +81,9 @@ class FeishuSender(Sender[Piece]):
         message_id = await self.chats.send(target, sent)
         if piece.kind == CARD:
             if piece.buttons and not message.delivery.key:
-                self.buttons.note_picker(message_id, piece.markdown)
+                self.buttons.note_picker(
+                    message_id, unmarked(piece.markdown, message.delivery.mentions)
+                )
             await self._expect(message, partial(self.api.edit, message_id, audit=piece.audit))
         return message_id
 
@@ -102,8 +106,11 @@ class FeishuSender(Sender[Piece]):
             return [replace(message, content=Piece("file", {}, piece.audit), key=key)]
         if piece.kind != CARD or refusal.code == REFUSED:  # To an audit, plain text says the same.
             return []
-        plain = Piece("text", cards.plain(piece.markdown, piece.buttons), piece.audit)
-        return [replace(message, content=plain, key=key)]
+        plain = cards.plain(piece.markdown, piece.buttons, message.delivery.mentions)
+        return [replace(message, content=Piece("text", plain, piece.audit), key=key)]
+
+    def chat_of(self, chat_id: str) -> str:
+        return self.chats.chat_of(chat_id)
 
     async def probe(self, target: Target) -> bool:
         """Make a cheap call, since the long connection outlives an outage of the API."""
@@ -116,4 +123,5 @@ class FeishuSender(Sender[Piece]):
 
     async def _expect(self, message: Outgoing[Piece], edit: Edit) -> None:
         if not message.content.buttons:  # A card with buttons will change, and lose its pictures.
-            await self.pictures.expect(message.target.chat_id, message.content.markdown, edit)
+            chat, mentions = message.target.chat_id, message.delivery.mentions
+            await self.pictures.expect(chat, message.content.markdown, mentions, edit)

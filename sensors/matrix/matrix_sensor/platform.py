@@ -4,6 +4,7 @@ from pathlib import Path
 
 from matrix_sensor.account import Account
 from matrix_sensor.client import Client
+from matrix_sensor.direct_rooms import DirectRooms
 from matrix_sensor.identity import Identity
 from matrix_sensor.invitations import Invitations
 from matrix_sensor.keys import Keys
@@ -33,7 +34,8 @@ def matrix(
     # Each homeserver has a rate of its own, and says how long to wait once it is reached.
     pacer = Pacer([Rate(10, 1)], overall=[Rate(30, 1)])
     commands = {command.name for command in gateway.commands}
-    sender = MatrixSender(client, rooms, keys, health.words, commands, Courier(pacer))
+    direct = DirectRooms(client, rooms, health.words)
+    sender = MatrixSender(client, rooms, direct, keys, health.words, commands, Courier(pacer))
     queues = Queues(client, state)
     receiver = MatrixReceiver(gateway, syncing, client, state, rooms, keys, queues, sender)
     return Platform(

@@ -86,12 +86,20 @@ class Message:
         name, key = self.attachment, event_id if self.kind in MEDIA else ""
         return [Attachment(self.kind, name, key, event_id, source=self)] if name else []
 
-    def mentions(self, user_id: str) -> bool:
+    @property
+    def mentioned(self) -> list[str]:
         listed = part(self.content, "m.mentions").get("user_ids")
-        typed = re.search(rf"{re.escape(user_id)}(?![.:-]?\w)", self.text)
-        return (isinstance(listed, list) and user_id in listed) or bool(
-            typed or self._labels(user_id)
+        html = FALLBACK.sub("", string(self.content, "formatted_body"))
+        pills = [unquote(target) for target, _ in PILL.findall(html)]
+        return (
+            [*(each for each in listed if isinstance(each, str)), *pills]
+            if isinstance(listed, list)
+            else pills
         )
+
+    def mentions(self, user_id: str) -> bool:
+        typed = re.search(rf"{re.escape(user_id)}(?![.:-]?\w)", self.text)
+        return bool(typed) or user_id in self.mentioned
 
     def text_for(self, user_id: str, name: str) -> str:
         """Return the text without an opening mention, so that `Bot: /new` is a command."""

@@ -16,7 +16,7 @@ from matrix_sensor.sender import MatrixSender
 from matrix_sensor.state import State
 from matrix_sensor.syncing import Syncing
 from matrix_sensor.timeline import Said, news
-from sensorkit import File, Gateway, Json, Origin, Target, Unread
+from sensorkit import File, Gateway, Json, Origin, Person, Target, Unread
 from sensorkit.messenger import (
     Attachment,
     History,
@@ -107,6 +107,7 @@ class MatrixReceiver(Receiver, History):
             return
         origin, kind = await self._origin(said), message.kind
         text = message.text_for(me, self.rooms.name_of(room_id, me))
+        others = sorted(self.rooms.people(room_id).intersection(message.mentioned))
         incoming = Incoming(
             origin,
             with_slashes(text, {command.name for command in self.gateway.commands}),
@@ -114,6 +115,7 @@ class MatrixReceiver(Receiver, History):
             message.reply_to,
             references=[message.reply_to] if message.reply_to else [],
             keepable=[Attachment(kind, kind, room_id, origin.message_id)] if kind in KEPT else [],
+            mentions=[Person(each, self.rooms.name_of(room_id, each)) for each in others],
         )
         if (await inbox.hear(incoming)).outcome != "ignored":
             mark, thread = self.client.update_receipt_marker, origin.thread_id or "main"

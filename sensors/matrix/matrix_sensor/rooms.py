@@ -1,6 +1,7 @@
 """Knows who is in which room, and so whether a room is a direct chat."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass
 
 import nio  # type: ignore[import-untyped]
@@ -35,6 +36,7 @@ class Rooms:
     def __init__(self, client: Client) -> None:
         self._client = client
         self.known = asyncio.Event()  # Nothing is sent until a sync has brought the whole state.
+        self._synced = asyncio.Condition()
 
     def __contains__(self, room_id: str) -> bool:
         return room_id in self._client.rooms
@@ -52,6 +54,22 @@ class Rooms:
         self._client.next_batch = ""  # Or nio skips a sync that brings the whole state again.
         response = nio.SyncResponse.from_dict(news | {"next_batch": sync["next_batch"]})
         await self._client.receive_response(response)
+        async with self._synced:
+            self._synced.notify_all()
+
+    async def shows(self, chat: Chat, seconds: float) -> bool:
+        """Wait until a sync has brought a new direct chat, and say whether one did in time."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds), self._synced:
+                return await self._synced.wait_for(
+                    lambda: chat.room_id in self.alone_with(chat.person)
+                )
+        return False
+
+    def alone_with(self, person: str) -> list[str]:
+        """List the rooms that only this person is in or invited to, beside the bot."""
+        rooms = self._client.rooms.items()
+        return [each for each, room in rooms if person in room.users and len(room.users) == 2]
 
     def people(self, room_id: str) -> set[str]:
         """List who is joined or invited, without the bot, as of the last sync."""

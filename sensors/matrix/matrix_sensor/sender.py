@@ -9,11 +9,13 @@ from functools import partial
 
 from matrix_sensor import media, writing
 from matrix_sensor.client import Client, endpoint, expected
+from matrix_sensor.direct_rooms import DirectRooms
 from matrix_sensor.keys import ENCRYPTED, Keys
 from matrix_sensor.rooms import Chat, Rooms
 from sensorkit import Delivery, Draft, File, Json, Target, Undeliverable, UnfitFile
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
+from sensorkit.mentions import marked
 from sensorkit.messenger import Outgoing, Refused, Sender, TryLater
 
 LONGEST_TOOL = 120
@@ -31,6 +33,7 @@ class MatrixSender(Sender[Json]):
 
     client: Client
     rooms: Rooms
+    direct_rooms: DirectRooms
     keys: Keys
     words: Catalogue
     commands: Collection[str]
@@ -43,7 +46,7 @@ class MatrixSender(Sender[Json]):
         buttons = filter(None, [*delivery.buttons, delivery.field])
         offered = {button.command[1:].partition(" ")[0] for button in buttons}
         offered |= {name for name in delivery.offers if name in self.commands}
-        return writing.pieces(writing.with_bangs(delivery.text, offered))
+        return writing.pieces(writing.with_bangs(marked(delivery), offered), delivery.mentions)
 
     def render_draft(self, draft: Draft) -> Json:
         tool = f"{writing.as_code(draft.tool[:LONGEST_TOOL])} " if draft.tool else ""
@@ -80,6 +83,10 @@ class MatrixSender(Sender[Json]):
         forms = [bare, replace(bare, target=Target(message.target.chat_id))]
         return [each for each in forms if bare.content and _placed(each) != _placed(message)][:1]
 
+    def chat_of(self, chat_id: str) -> str:
+        chat = self.direct_rooms.chosen(chat_id)
+        return chat.id if chat else chat_id
+
     async def try_remark(self, target: Target, text: str, name: str) -> bool:
         """Make one try at a remark, since syncs wait for it. False if it may work later."""
         try:
@@ -114,6 +121,8 @@ class MatrixSender(Sender[Json]):
     async def _room_for(self, target: Target) -> str:
         await self.rooms.known.wait()
         chat = Chat.of(target.chat_id)
+        if target.chat_id.startswith("@"):  # A person's id.
+            chat = await self.direct_rooms.open(target.chat_id)
         if chat.room_id not in self.rooms or not self.rooms.people(chat.room_id):
             raise Undeliverable("the bot is not in that room, or is alone in it")
         if chat.person and not await self.rooms.is_private(chat):

@@ -55,7 +55,8 @@ async def news(client: Client, room_id: str, timeline: Json, since: str, people:
         elif event["type"] == MEMBER and who != client.user_id:
             people = people | {who} if before.get("membership") in PRESENT else people - {who}
         elif event["type"] == MEMBER and before.get("membership") != "join":
-            return News(said[::-1], event["event_id"])
+            # Nobody has written to it unheard in a room that it made, and so joined uninvited.
+            return News(said[::-1], event["event_id"] if before else "")
     return News(said[::-1])
 
 

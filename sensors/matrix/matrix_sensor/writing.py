@@ -4,13 +4,15 @@ import html
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from urllib.parse import quote
 
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 
 from matrix_sensor.reading import AUTOMATED
-from sensorkit import Json, Target
+from sensorkit import Json, Mention, Target
 from sensorkit.markdown import Room, chat_parser, replace_file_links, replace_outside_code, split
+from sensorkit.mentions import mentions_in, unmarked
 
 # An event holds 65,536 bytes. Encryption adds a third, and edits and footers their share.
 CONTENT_BYTES = 38_000
@@ -26,9 +28,10 @@ COMMAND = re.compile(
 QUIET: Json = {"m.mentions": {}, AUTOMATED: True}
 
 
-def pieces(markdown: str) -> list[Json]:
+def pieces(markdown: str, mentions: Sequence[Mention] = ()) -> list[Json]:
+    """Render a text, in which the `mentions` are marked."""
     named = replace_file_links(lambda link: link.label or link.name, markdown)
-    return list(_pieces(named, PIECE_BYTES))
+    return list(_pieces(named, PIECE_BYTES, mentions))
 
 
 def with_bangs(markdown: str, commands: Collection[str]) -> str:
@@ -87,15 +90,24 @@ def as_code(line: str) -> str:
     return f"{fence} {' '.join(line.split())} {fence}"
 
 
-def _pieces(markdown: str, size: int) -> Iterator[Json]:
+def _pieces(markdown: str, size: int, mentions: Sequence[Mention]) -> Iterator[Json]:
     for piece in split(markdown, Room(size, lambda text: len(json.dumps(text)) - 2)):
-        content = plain(piece) | _formatted(_html(replace_outside_code(EVERYONE, _unping, piece)))
+        text = plain(unmarked(piece, mentions))
+        if people := [each.id for each in mentions_in(piece, mentions)]:
+            text["m.mentions"] = {"user_ids": list(dict.fromkeys(people))}
+        rendered = _html(replace_outside_code(EVERYONE, _unping, piece))
+        content = text | _formatted(unmarked(rendered, mentions, _pill))
         if len(json.dumps(content)) <= CONTENT_BYTES:
             yield content
         elif size > SMALLEST_PIECE:
-            yield from _pieces(piece, size // 2)
+            yield from _pieces(piece, size // 2, mentions)
         else:
-            yield plain(piece)
+            yield text
+
+
+def _pill(mention: Mention) -> str:
+    label = html.escape(EVERYONE.sub(lambda found: _unping(found[0]), mention.text))
+    return f'<a href="https://matrix.to/#/{quote(mention.id, safe="@:")}">{label}</a>'
 
 
 def _formatted(rendered: str) -> Json:

@@ -109,7 +109,12 @@ class Intake(Inbox):
         is_empty = not (message.text or brought.files or brought.quotes or brought.unread)
         text = self._words("only_mention") if is_empty else message.text
         receipt = await self._gateway.prompt(
-            text, origin, files=brought.files, quotes=brought.quotes, unread=brought.unread
+            text,
+            origin,
+            files=brought.files,
+            quotes=brought.quotes,
+            unread=brought.unread,
+            mentions=message.mentions,
         )
         if receipt.outcome != "turn":
             self._seen.unmark(Target(origin.chat_id, origin.thread_id), [origin.message_id])

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
-from sensorkit.messages import Delivery, Draft, File, Origin, Receipt, Target, Unread
+from sensorkit.messages import Delivery, Draft, File, Origin, Person, Receipt, Target, Unread
 from sensorkit.messenger.errors import Refused
 from sensorkit.pacing import Pacer
 
@@ -53,6 +53,7 @@ class Incoming:
     references: Sequence[str] = ()  # The messages that it quotes or forwards, for `History.read`.
     thread_root: str | None = None  # A reference that its thread's session needs only once.
     keepable: Sequence[Attachment] = ()  # For its sender's next mention, if this is mere talk.
+    mentions: Sequence[Person] = ()  # Whom its sender's own words mention, but for the bot.
 
     @property
     def is_command(self) -> bool:
@@ -111,6 +112,10 @@ class Sender(ABC, Generic[C]):
     def plainer(self, message: Outgoing[C], refusal: Refused) -> Sequence[Outgoing[C]]:
         """Return what to try in place of a refused message. Nothing gives the delivery up."""
         return ()
+
+    def chat_of(self, chat_id: str) -> str:
+        """Give the direct chat that a person's id has led to, where that has an id of its own."""
+        return chat_id
 
     async def probe(self, target: Target) -> bool:
         """Say whether another call succeeds just now. Needed only where `receive` is no poll."""

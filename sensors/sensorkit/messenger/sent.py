@@ -1,7 +1,7 @@
 """Remembers the bot's own messages, also through a restart."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sensorkit.fields import Fields
 from sensorkit.messages import Target
@@ -9,13 +9,16 @@ from sensorkit.recent import Recent
 
 # In place of an id: a first draft went out, and no answer came back.
 UNSURE = "?"
+DRAFT = "draft"
 
 
 class Sent:
-    def __init__(self) -> None:
+    def __init__(self, chat_of: Callable[[str], str]) -> None:
+        self._chat_of = chat_of
         self.fields = Fields()
         self._sent = Recent("sent")  # Each message's id, and each piece's key with its messages.
         self._shown = Recent("shown")  # "chat key number" -> message id
+        self._begun = Recent("begun", 1000)  # "chat key" -> DRAFT, or a delivery's id
 
     def add(self, message_id: str) -> None:
         if not self.has(message_id):
@@ -33,10 +36,23 @@ class Sent:
 
     def shown(self, target: Target, key: str | None) -> list[str]:
         """List the messages that a delivery with this key is to replace."""
-        stored = (self._shown.get(f"{target.chat_id} {key} {n}") or "" for n in itertools.count())
+        place = self._place(target, key)
+        stored = (self._shown.get(f"{place} {number}") or "" for number in itertools.count())
         return list(itertools.takewhile(bool, stored)) if key else []
 
     def show(self, target: Target, key: str | None, message_ids: Sequence[str]) -> None:
         for number, message_id in enumerate([*message_ids, ""] if key else ()):
-            if (self._shown.get(place := f"{target.chat_id} {key} {number}") or "") != message_id:
+            place = f"{self._place(target, key)} {number}"
+            if (self._shown.get(place) or "") != message_id:
                 self._shown.put(place, message_id)
+
+    def begun_by(self, target: Target, key: str) -> str | None:
+        """Say what first had this key, if that was a `DRAFT` or a delivery with mentions."""
+        return self._begun.get(self._place(target, key))
+
+    def begin(self, target: Target, key: str, by: str) -> None:
+        if self.begun_by(target, key) != by:
+            self._begun.put(self._place(target, key), by)
+
+    def _place(self, target: Target, key: str | None) -> str:
+        return f"{self._chat_of(target.chat_id)} {key}"

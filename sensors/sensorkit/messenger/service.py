@@ -15,7 +15,7 @@ from sensorkit.messenger.writer import Writer
 
 async def serve_platform(gateway: Gateway, health: Health, platform: Platform[Any]) -> None:
     """Pass the platform's messages in and the gateway's deliveries out, for ever."""
-    sent, seen = Sent(), Seen(platform.reacting)
+    sent, seen = Sent(platform.sender.chat_of), Seen(platform.reacting)
     intake = Intake(gateway, platform, health.words, sent, seen)
     writer = Writer(platform, health, sent)
 

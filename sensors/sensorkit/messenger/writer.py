@@ -12,11 +12,11 @@ from typing import Generic
 
 from sensorkit.courier import Courier, TryLater
 from sensorkit.deliveries import Undeliverable, UnfitFile
-from sensorkit.messages import Delivery, Draft, Target, TurnEnd
+from sensorkit.messages import MOVED, Delivery, Draft, Target, TurnEnd
 from sensorkit.messenger.errors import STALLED, Problem, Refused, optional
 from sensorkit.messenger.health import Health
 from sensorkit.messenger.platform import C, Outgoing, Platform
-from sensorkit.messenger.sent import UNSURE, Sent
+from sensorkit.messenger.sent import DRAFT, UNSURE, Sent
 from sensorkit.stalls import Stalls, Unexplained
 
 Attempt = Callable[[], Awaitable[None]]
@@ -60,6 +60,8 @@ class Writer(Generic[C]):
             raise Undeliverable("no chat to write to: nobody has spoken, and none is the default")
         if (file := delivery.file) and len(file.content) not in platform.traits.upload_bytes:
             raise UnfitFile(self._health.words("file_too_big" if file.content else "file_empty"))
+        if delivery.mentions and key:
+            delivery = await self._notifying_once(delivery, key)
         contents = await asyncio.to_thread(platform.sender.render, delivery)
         if delivery.file and not contents:  # It is kept for /resend, and the chat is told.
             raise Undeliverable("This messenger's sensor sends no files.")
@@ -81,6 +83,7 @@ class Writer(Generic[C]):
     async def show(self, draft: Draft) -> None:
         """Show a draft, or skip it if it cannot go now: a newer one or the answer will follow."""
         streaming, drafts, target = self._platform.streaming, self._platform.drafts, draft.target
+        self._sent.begin(target, draft.key, DRAFT)
         if streaming:
             try:
                 if message_id := await streaming.show(draft):
@@ -114,6 +117,23 @@ class Writer(Generic[C]):
             contents = await asyncio.to_thread(drafts.render_closed, last, end.moved)
             with optional("close a draft"):
                 await self._write(self._begin(last), contents)
+
+    async def _notifying_once(self, delivery: Delivery, key: str) -> Delivery:
+        """Clear the way for a new message, since a mention in an edit notifies nobody.
+
+        A later version of a message loses its mentions, as it may have to be sent anew.
+        """
+        target = delivery.target
+        first = self._sent.begun_by(target, key)
+        if first == DRAFT:
+            if self._sent.shown(target, self._draft_key(target, key)):  # Also before a restart.
+                self._drafts.setdefault((target.chat_id, key), _OpenDraft())
+            await self.close(TurnEnd(target, key, (), MOVED))
+            self._sent.show(target, key, [])
+        elif first != delivery.id and (first or self._sent.shown(target, key)):
+            return replace(delivery, mentions=())
+        self._sent.begin(target, key, delivery.id)
+        return delivery
 
     def _draft_key(self, target: Target, key: str) -> str:
         drafts = self._platform.drafts

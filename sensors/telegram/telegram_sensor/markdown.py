@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from sensorkit import Json
+from sensorkit import Json, Mention
 from sensorkit.markdown import Room, chat_parser, split
+from sensorkit.mentions import MARK, mention_at, unmarked
 
 LENGTH = 4096
 # Telegram ignores any more entities than this, and refuses some 9 KB of them.
@@ -62,8 +63,9 @@ def unpinging(text: str) -> str:
     return MENTION.sub("@\u2060", text)
 
 
-def pieces(markdown: str) -> list[Piece]:
-    return [piece for part in _parts(markdown) for piece in _fitted(part)]
+def pieces(markdown: str, mentions: Sequence[Mention] = ()) -> list[Piece]:
+    """Render a text, in which the `mentions` are marked."""
+    return [piece for part in _parts(markdown) for piece in _fitted(part, mentions)]
 
 
 def last_piece(markdown: str) -> Piece:
@@ -75,7 +77,7 @@ def _parts(markdown: str) -> list[str]:
     return [markdown] if units(markdown) < 2 * LENGTH else split(markdown, Room(LENGTH - 96, units))
 
 
-def _fitted(markdown: str) -> list[Piece]:
+def _fitted(markdown: str, mentions: Sequence[Mention] = ()) -> list[Piece]:
     # A link's definition stays as text: it may land in another piece than the link.
     parser = chat_parser(maxNesting=NESTING).disable("reference")
 
@@ -83,7 +85,7 @@ def _fitted(markdown: str) -> list[Piece]:
         tokens = parser.parse(source)
         if any(token.level >= NESTING - 1 for token in tokens):
             raise RecursionError  # The parser drops what lies any deeper.
-        piece = _Page(Node(tokens)).piece()
+        piece = _Page(Node(tokens), mentions).piece()
         links = sum(len(entity.get("url", "")) for entity in piece.entities)
         excess = max(units(piece.text) / LENGTH, len(piece.entities) / ENTITIES, links / LINK_BYTES)
         if excess > 1:
@@ -98,11 +100,12 @@ def _fitted(markdown: str) -> list[Piece]:
     except RecursionError:
         formatted = []
     # Some Markdown renders to nothing, such as an empty heading.
-    return formatted or (Piece(markdown).plain() if markdown.strip() else [])
+    return formatted or (Piece(unmarked(markdown, mentions)).plain() if markdown.strip() else [])
 
 
 class _Page:
-    def __init__(self, tree: Node) -> None:
+    def __init__(self, tree: Node, mentions: Sequence[Mention]) -> None:
+        self._mentions = mentions
         self._parts: list[str] = []
         self._length = 0
         self._entities: list[Json] = []
@@ -122,11 +125,22 @@ class _Page:
         return Piece(text, entities)
 
     def _write(self, text: str) -> None:
+        for number, part in enumerate(MARK.split(text)):
+            if not (number % 2 and (mention := mention_at(part, self._mentions))):
+                self._append(part)
+            elif mention.id.isdecimal():
+                user = {"id": int(mention.id), "is_bot": False, "first_name": mention.text[1:]}
+                with self._entity("text_mention", user=user):
+                    self._append(unpinging(mention.text))  # It may be someone else's username.
+            else:
+                self._append(unpinging(mention.text) if mention.id else mention.text)
+
+    def _append(self, text: str) -> None:
         self._parts.append(text)
         self._length += units(text)
 
     @contextmanager
-    def _entity(self, kind: str, **more: str) -> Iterator[None]:
+    def _entity(self, kind: str, **more: object) -> Iterator[None]:
         start = self._length
         yield
         if self._length > start:
@@ -175,6 +189,7 @@ class _Page:
         cells = [[_words(cell) for cell in row] for row in rows]
         widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
         rich = any(n.type in UNALIGNED for row in rows for cell in row for n in cell.walk())
+        rich = rich or any(MARK.search(cell) for row in cells for cell in row)
         if len(rows) > 1 and (rich or sum(widths) + 2 * len(widths) > TABLE_WIDTH):
             self._records(cells[0], rows[1:])
             return

@@ -1,9 +1,10 @@
 """Reads what a Telegram message says and carries, who said it, and to whom."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from sensorkit import Json
+from sensorkit import Json, Person
 from sensorkit.catalogue import Catalogue
 from sensorkit.messenger import Attachment
 from telegram_sensor.rich import Markdown, files_in, nodes
@@ -50,8 +51,7 @@ def replied_to(message: Json) -> Json:
 
 def addressed(message: Json, me: Json) -> tuple[str, bool] | None:
     """Return the text without the bot's name, and whether that was in it. None if for another."""
-    pieces = nodes(message["rich_message"]) if "rich_message" in message else _entities(message)
-    own = [piece for piece in pieces if _names(message, piece, me)]
+    own = [piece for piece in _pieces(message) if _names(message, piece, me)]
     bare = _written(message, own, marked=False)
     if not bare.startswith("/"):
         return _written(message, own, marked=True), bool(own)
@@ -63,6 +63,17 @@ def addressed(message: Json, me: Json) -> tuple[str, bool] | None:
     if start := START.fullmatch(bare):
         bare = f"/pair {start[1]}" if start[1] else "/help"
     return bare, bool(own or suffixed)
+
+
+def mentioned(message: Json, me: Json) -> list[Person]:
+    """List the others whom it mentions. Telegram does not say whose a username is."""
+    people = []
+    for piece in (each for each in _pieces(message) if not _names(message, each, me)):
+        if piece.get("type") == "text_mention":
+            people.append(Person(str(piece["user"]["id"]), name_of(piece["user"])))
+        elif piece.get("type") == "mention":
+            people.append(Person("", _username(message, piece)))
+    return people
 
 
 def text_of(message: Json) -> str:
@@ -106,6 +117,10 @@ def _attachment(kind: str, file: Any, most: int) -> Attachment:
     return Attachment(kind, name, file["file_id"], mime=mime, size=file.get("file_size", 0))
 
 
+def _pieces(message: Json) -> Iterable[Json]:
+    return nodes(message["rich_message"]) if "rich_message" in message else _entities(message)
+
+
 def _entities(message: Json) -> list[Json]:
     return message.get("entities") or message.get("caption_entities") or []
 
@@ -123,11 +138,14 @@ def _names(message: Json, piece: Json, me: Json) -> bool:
     """Return whether an entity, or an object of a rich message, mentions the bot."""
     if piece.get("type") == "text_mention":
         return bool(piece["user"]["id"] == me["id"])
-    if piece.get("type") != "mention":
-        return False
+    is_mention = piece.get("type") == "mention"
+    return is_mention and _username(message, piece).lower() == me["username"].lower()
+
+
+def _username(message: Json, piece: Json) -> str:
     if not (name := piece.get("username")):
         name = _encoded(message)[slice(*_bounds(piece))].decode("utf-16-le", "replace")
-    return bool(name.lower().removeprefix("@") == me["username"].lower())
+    return str(name).removeprefix("@")
 
 
 def _written(message: Json, dropped: list[Json], *, marked: bool) -> str:

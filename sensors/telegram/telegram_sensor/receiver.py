@@ -101,7 +101,8 @@ class TelegramReceiver(Receiver):
             text = "" if files or quotes[0].attachments else self.words("only_mention")
         origin = replace(origin, mentioned=mentioned, sent_at=message["date"])
         keepable = [each for each in files if each.kind in KEPT]
-        return Incoming(origin, text, files, reply_to, quotes, keepable=keepable)
+        others = [] if is_forward else reading.mentioned(message, self.me)
+        return Incoming(origin, text, files, reply_to, quotes, keepable=keepable, mentions=others)
 
     def _quoted(self, message: Json) -> list[Quoted]:
         if not (parent := reading.replied_to(message) or message.get("external_reply")):

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from sensorkit import Button, Delivery, Draft, File, Json, Origin, Target, Undeliverable
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
+from sensorkit.mentions import marked
 from sensorkit.messenger import Outgoing, Refused, Sender, TryLater
 from telegram_sensor.api import Api, Moved, says
 from telegram_sensor.buttons import Buttons
@@ -24,6 +25,7 @@ PHOTO_TYPES = {"image/png", "image/jpeg", "image/webp"}
 TOOL_CHARACTERS = 200
 # A preview would have Telegram fetch whatever address a model writes.
 NO_PREVIEW = {"is_disabled": True}
+NOT_STARTED = ("can't initiate conversation", "chat not found")
 SEEN = [{"type": "emoji", "emoji": "👀"}]
 
 
@@ -60,7 +62,8 @@ class TelegramSender(Sender[Content]):
             is_photo = file.mime in PHOTO_TYPES and len(file.content) <= PHOTO_BYTES
             return [Upload(file, "voice" if file.voice_ms else "photo" if is_photo else "document")]
         hint = f"\n\n{self.words('field', hint=delivery.field.label)}" if delivery.field else ""
-        parts = pieces(delivery.text + hint) or ([Piece("…")] if delivery.buttons else [])
+        parts = pieces(marked(delivery) + hint, delivery.mentions)
+        parts = parts or ([Piece("…")] if delivery.buttons else [])
         return [Text(part, delivery.buttons if part is parts[-1] else ()) for part in parts]
 
     def render_draft(self, draft: Draft) -> Content:
@@ -167,6 +170,10 @@ class TelegramSender(Sender[Content]):
         except Moved as moved:
             self.chats.moved(chat, moved.to)
             raise TryLater("the group has become a supergroup") from None
+        except Refused as refusal:
+            if is_group(target.chat_id) or not says(refusal, *NOT_STARTED):
+                raise
+            raise Refused(refusal.code, self.words("not_started"), final=True) from None
 
 
 def _file(upload: Upload) -> Json:

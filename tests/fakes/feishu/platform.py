@@ -3,9 +3,11 @@
 import contextlib
 import html
 import itertools
+import re
 
 from tests.fakes.feishu.cards import Refusal
-from tests.fakes.feishu.server import REPEATS, Feishu, new_id
+from tests.fakes.feishu.rest import BOT, chat_id_of
+from tests.fakes.feishu.server import REPEATS, Feishu, mention_of, new_id
 from tests.fakes.scenario import Seen
 
 
@@ -13,10 +15,13 @@ class Chat:
     def __init__(self, feishu, chat_id, group):
         self._feishu, self._id, self._group = feishu, chat_id, group
 
-    async def say(self, person, text, *, mention=False, reply_to=None):
+    async def say(self, person, text, *, mention=False, reply_to=None, about=""):
         """Feishu sends again what the sensor has answered with an error."""
         where = self._from(person) | {"message_id": new_id(), "mention": mention}
         where |= {"parent_id": reply_to.id} if reply_to else {}
+        if about:
+            people = [mention_of(1, BOT, "PurrCat"), mention_of(2, f"ou_{about}", about.title())]
+            text, where["mentions"] = f"{text} @_user_2", people[not mention :]
         for _ in range(REPEATS):
             if await self._feishu.say(text, **where) == 200:
                 return
@@ -40,11 +45,18 @@ class Chat:
             for each in self._messages()
         ]
 
+    async def notified(self, *ids):
+        pings = [(each.id, ping) for each in self._messages() for ping in each.notified]
+        return {
+            person: [sent for sent, ping in pings if re.search(rf"\b({person}|all)\b", ping)]
+            for person in ids
+        }
+
     async def is_marked(self):
         return any(self._feishu.places[each][0] == self._id for each in self._feishu.reacted)
 
     def _messages(self):
-        return [each for each in self._feishu.sent if each.chat == self._id]
+        return [each for each in self._feishu.sent if chat_id_of(each.chat) == self._id]
 
     def _from(self, person):
         self._feishu.names[f"ou_{person}"] = person.title()
@@ -75,6 +87,15 @@ class Platform:
 
     async def direct(self, person):
         return Chat(self._feishu, f"oc_with_ou_{person}", group=False)
+
+    written_to = direct
+
+    async def id_of(self, person, *, started=False):
+        return f"ou_{person}"
+
+    async def make_unreachable(self, person, write):
+        self._feishu.out_of_audience.add(f"ou_{person}")
+        return "230013"
 
     async def group(self, *people):
         return Chat(self._feishu, f"oc_group_{next(self._numbers)}", group=True)

@@ -57,6 +57,7 @@ class Sent:
     face: Face = field(default_factory=Face)
     versions: list = field(default_factory=list)  # Each text that the card has had.
     entity: object = None
+    notified: list = field(default_factory=list)  # Its `pings` when sent. An edit notifies nobody.
     presses: int = 0  # Those that await their answer.
 
     def show(self, face):
@@ -350,6 +351,7 @@ class Rest(CardKit):
             message = Sent(f"om_{uuid.uuid4().hex}", chat, kind, "", key, thread, parent)
             message.at = self.now()
             self._fill(message, json.loads(body["content"]))
+            message.notified = message.pings
             self.places[message.id] = (chat, thread)
             self.sent.append(message)
         if self.lose_answers:

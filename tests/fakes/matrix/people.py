@@ -56,6 +56,26 @@ class Person:
         await self.sees(room, "Hello")
         return room
 
+    async def invitation(self):
+        """The one room to which they are invited."""
+
+        async def rooms():
+            await self.sync(200)
+            return list(self.client.invited_rooms)
+
+        [room] = await eventually(rooms)
+        return room
+
+    async def highlights(self, room):
+        """The bot's events of which the server has notified them as a mention, oldest first."""
+        path = "/_matrix/client/v3/notifications?only=highlight"
+        bearer = {"Authorization": f"Bearer {self.client.access_token}"}
+        found = (await (await self.client.send("GET", path, headers=bearer)).json())[
+            "notifications"
+        ]
+        events = [each["event"] for each in reversed(found) if each["room_id"] == room]
+        return [each["event_id"] for each in events if each["sender"] == self.bot_id]
+
     async def bot_membership(self, room):
         state = await self.client.room_get_state_event(room, "m.room.member", self.bot_id)
         return state.content["membership"]

@@ -49,6 +49,22 @@ class Matrix:
         host = await self.person(person)
         return Room(self, host, await host.open(encrypted=self.encrypts))
 
+    async def id_of(self, person, *, started=False):
+        return (await self.person(person)).id
+
+    async def written_to(self, person):
+        guest = await self.person(person)
+        await guest.client.join(room := await guest.invitation())
+        await guest.sync()
+        assert guest.client.rooms[room].encrypted
+        return Room(self, guest, room)
+
+    async def make_unreachable(self, person, write):
+        guest = await self.person(person)
+        await write()
+        await guest.client.room_leave(await guest.invitation())
+        return "turned down"
+
     async def group(self, *people):
         host, *others = [await self.person(name) for name in people]
         return Room(self, host, await host.open(*others))
@@ -60,9 +76,17 @@ class Room:
     host: Person
     id: str
 
-    async def say(self, person, text, *, mention=False, reply_to=None):
+    async def say(self, person, text, *, mention=False, reply_to=None, about=""):
         writer = self.matrix.people[person]
-        await writer.say(self.id, text, mention=mention, reply_to=reply_to and reply_to.id)
+        more = {}
+        if about:
+            ids = [writer.bot_id] * mention + [self.matrix.people[about].id]
+            text, more = f"{text} {about.title()}", {"m.mentions": {"user_ids": ids}}
+        await writer.say(self.id, text, mention=mention, reply_to=reply_to and reply_to.id, **more)
+
+    async def notified(self, *ids):
+        people = {each.id: each for each in self.matrix.people.values()}
+        return {person: await people[person].highlights(self.id) for person in ids}
 
     async def send_file(self, person, name, content):
         kind = "m.image" if name.endswith(".png") else "m.file"

@@ -5,7 +5,7 @@ import itertools
 import mimetypes
 
 from tests.fakes.scenario import Seen
-from tests.fakes.telegram.rules import Refusal, bad
+from tests.fakes.telegram.rules import Refusal, bad, units
 from tests.fakes.telegram.server import BOT, GROUP, Telegram, person
 
 
@@ -13,7 +13,7 @@ class Chat:
     def __init__(self, platform, number):
         self._telegram, self._user, self._number = platform.telegram, platform.user, number
 
-    async def say(self, person, text, *, mention=False, reply_to=None):
+    async def say(self, person, text, *, mention=False, reply_to=None, about=""):
         name = f"@{BOT['username']}"
         if mention and text.startswith("/"):
             command, space, rest = text.partition(" ")
@@ -21,7 +21,18 @@ class Chat:
         elif mention:
             text = f"{name} {text}"
         more = {"reply_to_message": reply_to.id.as_json()} if reply_to else {}
+        if about:
+            user, entities = self._user(about), self._telegram.message(text).get("entities", [])
+            span = {"offset": units(text) + 1, "length": units(user["first_name"])}
+            more["entities"] = [*entities, {"type": "text_mention", "user": user, **span}]
+            text = f"{text} {user['first_name']}"
         self._telegram.say(text, self._user(person), self._number, **more)
+
+    async def notified(self, *ids):
+        shown = self._telegram.shown(self._number) + self._telegram.deleted
+        ours = [sent for sent in shown if sent.chat == self._number]
+        assert {ping for sent in ours for ping in sent.notified} <= set(ids)
+        return {person: [sent for sent in ours if person in sent.notified] for person in ids}
 
     async def send_file(self, person, name, content):
         if name.endswith(".png"):
@@ -71,6 +82,16 @@ class Platform:
 
     async def direct(self, person):
         return Chat(self, self.user(person)["id"])
+
+    written_to = direct
+
+    async def id_of(self, person, *, started=False):
+        if not started:
+            self.telegram.not_started.add(self.user(person)["id"])
+        return str(self.user(person)["id"])
+
+    async def make_unreachable(self, person, write):
+        return "pressed Start"
 
     async def group(self, *people):
         number, maker = next(self._groups), self.user(people[0])

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 STYLES = {"bold", "italic", "underline", "strikethrough", "spoiler"}
 CODE = {"code", "pre"}
-KINDS = STYLES | CODE | {"blockquote", "text_link", "url", "bot_command", "mention"}
+KINDS = STYLES | CODE | {"blockquote", "text_link", "url", "bot_command", "mention", "text_mention"}
 MENTION = re.compile(r"(?<!\w)(@[A-Za-z]\w{3,31})", re.ASCII)
 
 
@@ -43,6 +43,7 @@ def pinged(text, entities):
         for found in MENTION.finditer(text)
         if not any(units(text[: found.start()]) in span for span in code)
     ]
+    names += [str(e["user"]["id"]) for e in entities if e["type"] == "text_mention"]
     return names + [e["url"] for e in entities if e.get("url", "").startswith("tg://user")]
 
 

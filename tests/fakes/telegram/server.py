@@ -59,6 +59,7 @@ class Sent:
     content: bytes = b""
     earlier: list = field(default_factory=list)  # Its texts before each edit.
     rang: bool = True
+    notified: list = field(default_factory=list)  # Whom it pinged when sent. An edit pings nobody.
     date: int = field(default_factory=lambda: int(time.time()))
 
     @property
@@ -78,12 +79,13 @@ class Telegram:
     def __init__(self):
         self.updates = []  # Those not confirmed yet.
         self.next_update = 500_000
-        self.sent = []
+        self.sent, self.deleted = [], []
         self.calls = []  # (method, parameters, the answer's body)
         self.reactions = {}
         self.commands = []
         self.toasts = {}
         self.blocked = set()
+        self.not_started = set()  # People who have never pressed Start.
         self.migrated = {}
         self.deleted_topics = set()
         self.refuses = lambda method, params: None  # May return a `Refusal`, or a web page.
@@ -222,6 +224,8 @@ class Telegram:
         chat = params["chat_id"] = int(params["chat_id"])
         if chat in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")
+        if chat in self.not_started:
+            raise Refusal(403, "Forbidden: bot can't initiate conversation with a user")
         if new := self.migrated.get(chat):
             raise bad("group chat was upgraded to a supergroup chat", migrate_to_chat_id=new)
         if params.get("message_thread_id") in self.deleted_topics:
@@ -289,7 +293,8 @@ class Telegram:
     def _on_sendMessage(self, params):
         text, entities = params.get("text", ""), params.get("entities", [])
         rules.check_text(text, entities)
-        return self._add(params, text=text, entities=entities)
+        notified = rules.pinged(text, entities)
+        return self._add(params, text=text, entities=entities, notified=notified)
 
     def _upload(self, kind, params):
         name, content = params[kind]
@@ -335,7 +340,8 @@ class Telegram:
         return self._on_editMessageText({**params, "text": sent.text, "entities": sent.entities})
 
     def _on_deleteMessage(self, params):
-        self.sent.remove(self._find(params, "delete"))
+        self.deleted.append(self._find(params, "delete"))
+        self.sent.remove(self.deleted[-1])
         return True
 
     def _on_setMessageReaction(self, params):
