@@ -115,7 +115,7 @@ async def verdict_on_command(bot, role, text):
         return "no"
     answer = " ".join(each.text for each in await bot.chat.answers_to(receipt))
     assert answer and "unexpectedly" not in answer
-    return "no" if re.search(r"Only the owner can use /|is not for groups", answer) else "yes"
+    return "no" if re.search(r"Only the owner( or an admin)? can use /|is not for groups", answer) else "yes"
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -341,6 +341,7 @@ ROUTES = {
     "GET /api/chat": ADMIN,
     "GET /api/status": ADMIN,
     "GET /api/audit": ADMIN,
+    "GET /api/chats": ADMIN,
     "GET /api/sessions": ADMIN,
     "POST /api/sessions/{session_id}/paradigm": ADMIN,
     "GET /api/paradigms": ADMIN,

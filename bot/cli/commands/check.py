@@ -17,6 +17,7 @@ from core.alarms.feed_finder import FeedFinder
 from core.alarms.file import CronFile
 from core.alarms.heartbeat import HeartbeatConfig
 from core.base.texts import Problem, Text
+from core.config.chats import ChatEntries
 from core.config.document import Bounds, Document, fault, parse_json
 from core.config.files import read_text
 from core.config.home import Home
@@ -37,6 +38,7 @@ Reading = tuple[str, Any, list[Text]]  # The kind, what was read, and the warnin
 
 _MODELS: dict[str, type[BaseModel]] = {
     "settings": Settings,
+    "chats": ChatEntries,
     "model": ModelsConfig,
     "file": FileRules,
     "mcp_config": McpConfig,
