@@ -56,7 +56,8 @@ class RandomVectors:
         self.on, self._chance = False, np.random.default_rng(1)
 
     async def __call__(self, texts):
-        return ("random", self._chance.normal(size=(len(texts), DIMENSIONS))) if self.on else None
+        size = len(texts), DIMENSIONS
+        return ("random", self._chance.normal(size=size).tolist()) if self.on else None
 
 
 async def fill(db, memory):

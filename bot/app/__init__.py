@@ -76,7 +76,7 @@ async def running(
 
         # Parts close in reverse: what makes work before what does it, and then what those use.
         for used in (
-            *(messaging.sender, messaging.notices, abilities.models),
+            *(messaging.sender, messaging.notices, abilities.models, abilities.embedding.local),
             *(abilities.mcp, abilities.sandboxes, work.runner, interface.admin),
         ):
             stack.push_async_callback(used.close)

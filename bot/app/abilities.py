@@ -11,6 +11,7 @@ from core.harness.node_types.registry import NodeTypes
 from core.memory.memory import Memory
 from core.models.config import ModelsConfig
 from core.models.images import Images
+from core.models.local_embedding import Embedding
 from core.models.registry import ModelRegistry
 from core.net.client import WebClient
 from core.paradigm.actions import Actions
@@ -38,7 +39,8 @@ class Abilities:
             model_file, secrets, report=report, pictures=storage.pictures.read
         )
         self.images = Images(model_file, secrets, client)
-        memory = self.memory = Memory(storage.db, home, settings, report, self.models.embed)
+        self.embedding = Embedding(home.embedding_models, settings, self.models)
+        memory = self.memory = Memory(storage.db, home, settings, report, self.embedding.embed)
         self.alarms, self.finder = Alarms(home, settings, report), FeedFinder(settings)
 
         skills = self.skills = Skills(home, report, settings)

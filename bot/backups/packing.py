@@ -41,7 +41,7 @@ _WORKSPACES = ("agent_vm", "workspaces")
 _LEFT_OUT = re.compile(
     r"state/(lock|service\.json|purrcat\.db(-\w+)?|[^/]*\.log(\.\d+)?|logs|sandbox|sensors)"
     r"|state/mcp-logins"  # A copy would open the accounts, and its tokens work only once.
-    r"|sensor/audio/models"
+    r"|(state|sensor/audio)/models"
     r"|(sensor|nodes|skills)/(.*/)?__pycache__"
     rf"|{ASIDE}[^/]*|(.*/)?{re.escape(DRAFT)}[^/]*"
 )

@@ -12,6 +12,7 @@ from pathlib import Path
 from bot import bundled
 from bot.sensor_protocol.manifest import Sensor
 from core.base import processes
+from core.base.processes import for_downloads
 from core.base.texts import Problem, Text
 from core.config.home import Home, write_atomically
 from core.net.proxies import with_proxies
@@ -19,11 +20,6 @@ from core.net.proxies import with_proxies
 # Every descendant inherits this variable, also one that leaves the process group, so a tree can be
 # found again after the service was killed, and no reused process id can be taken for it.
 _TREE = "PURRCAT_SENSOR_TREE"
-_INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|LANG|LANGUAGE|TZ|TMPDIR|(HTTPS?|ALL|NO|WSS?)_PROXY"
-    r"|(REQUESTS|CURL)_CA_BUNDLE|(LC|XDG|SSL_CERT|PIP|HF|UV(?!_PUBLISH))_\w+",
-    re.IGNORECASE,
-)
 METADATA = re.compile(
     rb"^(?:\xef\xbb\xbf)?# /// script\s*$(.*?)^# ///\s*$", re.MULTILINE | re.DOTALL
 )
@@ -35,13 +31,12 @@ def folder_of(home: Home, name: str) -> Path:
 
 
 def _inherited(home: Home, name: str) -> dict[str, str]:
-    passed = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key)}
-    return passed | {_TREE: str(folder_of(home, name))}
+    return for_downloads(os.environ) | {_TREE: str(folder_of(home, name))}
 
 
 def is_given(variable: str) -> bool:
     """Say whether a sensor gets this variable, if it is set, without declaring it."""
-    return variable == "PURRCAT_STATE_DIR" or bool(_INHERITED.fullmatch(variable))
+    return variable == "PURRCAT_STATE_DIR" or bool(for_downloads({variable: ""}))
 
 
 def has_metadata(script: Path) -> bool:

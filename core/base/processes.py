@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import math
 import os
+import re
 import signal
 import sys
 from asyncio.subprocess import SubprocessStreamProtocol
@@ -27,6 +28,11 @@ _LIMITED = 'ulimit -t "$1"; ulimit -v "$2"; shift 2; exec "$@"'  # macOS refuses
 # The machine's processors and memory are one resource, whichever script uses them.
 _SCRIPTS = Shares(Size(total=6, reserve=2, per_chat=3, per_speaker=2))
 _SCRIPT_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
+_DOWNLOAD_VARIABLES = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LANGUAGE|TZ|TMPDIR|(HTTPS?|ALL|NO|WSS?)_PROXY"
+    r"|(REQUESTS|CURL)_CA_BUNDLE|(LC|XDG|SSL_CERT|PIP|HF|UV(?!_PUBLISH))_\w+",
+    re.IGNORECASE,
+)
 
 
 class Capture:
@@ -204,10 +210,15 @@ def inherited(names: Sequence[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
+def for_downloads(environ: Mapping[str, str]) -> dict[str, str]:
+    """Pick the variables of a child that downloads: proxies, mirrors, certificates, the locale."""
+    return {key: value for key, value in environ.items() if _DOWNLOAD_VARIABLES.fullmatch(key)}
+
+
 async def start_script(script: Path, *arguments: str) -> Child:
     """Start one of our own Python scripts, with none of the service's secrets."""
     env = inherited(_SCRIPT_VARIABLES)
-    return await start(_python(script, *arguments), env=env, stderr=Capture(0))
+    return await start(python(script, *arguments), env=env, stderr=Capture(0))
 
 
 async def run_script(
@@ -235,7 +246,7 @@ class ScriptServer:
     It holds a share only during a job. After a job that fails or is cancelled, it is started anew.
     """
 
-    def __init__(self, script: Path, memory_bytes: int) -> None:
+    def __init__(self, script: Path, memory_bytes: int | None) -> None:
         self._argv = _limited(script, None, memory_bytes)
         self._child: Child | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -273,8 +284,9 @@ class ScriptServer:
 def _limited(script: Path, seconds: int | None, memory_bytes: int | None) -> list[str]:
     limits = (seconds, memory_bytes and memory_bytes // 1024)
     words = (str(limit or "unlimited") for limit in limits)
-    return ["/bin/sh", "-c", _LIMITED, "sh", *words, *_python(script)]
+    return ["/bin/sh", "-c", _LIMITED, "sh", *words, *python(script)]
 
 
-def _python(script: Path, *arguments: str) -> list[str]:
+def python(script: Path, *arguments: str) -> list[str]:
+    """Give the command line that runs one of our own scripts."""
     return [sys.executable, "-P", "-B", str(script), *arguments]

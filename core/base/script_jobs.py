@@ -11,7 +11,7 @@ _SPARE_SECONDS = 30
 _RETIRING_BYTES = 100 * 2**20
 
 
-def serve(answer: Callable[[bytes, bytes], bytes]) -> None:
+def serve(answer: Callable[[bytes, bytes], bytes], *, retires: bool = True) -> None:
     """Answer each job. After one that took much memory, ask to be ended, which frees it."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not pass for an answer.
@@ -20,7 +20,7 @@ def serve(answer: Callable[[bytes, bytes], bytes]) -> None:
         signal.alarm(int(seconds) + _SPARE_SECONDS)  # Ends it even if the service is gone.
         output = answer(_field(), _field())
         signal.alarm(0)
-        retiring = _peak_bytes() - at_start > _RETIRING_BYTES
+        retiring = retires and _peak_bytes() - at_start > _RETIRING_BYTES
         answers.writelines((bytes([retiring]), len(output).to_bytes(LENGTH_BYTES), output))
         answers.flush()
 

@@ -30,6 +30,10 @@ class Home:
     def run_secrets(self) -> Path:
         return self.state / "run-secrets.json"
 
+    @property
+    def embedding_models(self) -> Path:
+        return self.state / "models"
+
     def mcp_login(self, server: str) -> Path:
         """Give the folder of one server's login. Names that are spelled alike do not share one."""
         digest = hashlib.sha256(server.encode()).hexdigest()

@@ -193,6 +193,7 @@ class Settings(Section):
     fetch_allow: list[str] = Field(default_factory=list)
     search: WebSearch = Field(default_factory=WebSearch)
     markets: Markets = Field(default_factory=Markets)
+    local_embedding: str = ""  # A model's name on Hugging Face, or its folder.
     retention_days: NonNegativeInt = 180  # 0 keeps everything.
     listen_days: Annotated[int, Field(ge=1, le=3650)] = 30
     limits: Limits = Field(default_factory=Limits)

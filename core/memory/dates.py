@@ -15,12 +15,55 @@ _CLOCK = re.compile(r"[T ]*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d
 _THROUGH = re.compile(r"\s*(?:\.\.+|~|–|—|到|至|\bto\b|\s-\s|[/,-](?=\s*\d{4}))\s*")
 _DAYS_AGO = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
 _YEARS = range(1901, 2400)
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_CHINESE_MONTHS = ("一", "二", "三", "四", "五", "六", "七", "八", "九", "十", "十一", "十二")
+_MONTH_NUMBERS = {
+    name: n for names in (_MONTHS, _CHINESE_MONTHS) for n, name in enumerate(names, 1)
+}
+_NAMED_MONTH = (
+    rf"\b({'|'.join(month for month in _MONTHS if month != 'may')})\b"
+    r"|(?:\b(?:in|of|last|this|early|late|since)|\d)\s(may)\b|\b(may)\s\d"  # Not the verb.
+    r"|(?<!\d)(\d\d?|十[一二]?|[一二三四五六七八九])\s?月|\b\d{4}[-/](\d\d?)\b"
+)
 
 
 @dataclass(frozen=True)
 class Period:
     start: float
     end: float  # The first moment after it.
+
+
+@dataclass(frozen=True)
+class Month:
+    """A month of one year, or of any."""
+
+    number: int
+    year: int | None
+    zone: tzinfo
+
+    def holds(self, at: float) -> bool:
+        day = datetime.fromtimestamp(at, self.zone)
+        return day.month == self.number and self.year in (None, day.year)
+
+    def latest(self) -> Period:
+        """Give the last time that it began."""
+        today = datetime.now(self.zone)
+        year = self.year or today.year - (self.number > today.month)
+        return _whole(f"{year}-{self.number}", self.zone)
+
+
+def month_in(text: str, zone: tzinfo) -> Month | None:
+    """Find the first month that a question names."""
+    text = unicodedata.normalize("NFKC", text).lower()
+    if not (found := re.search(_NAMED_MONTH, text)):
+        return None
+    name = next(filter(None, found.groups()))
+    number = _MONTH_NUMBERS.get(name) or int(name)
+    year = re.search(r"(?<!\d)(?:19[7-9]|20\d)\d(?!\d)", text)
+    return Month(number, int(year[0]) if year else None, zone) if 1 <= number <= 12 else None
 
 
 def period(text: str, zone: tzinfo) -> Period:

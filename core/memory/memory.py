@@ -1,6 +1,7 @@
 """One memory for each space: its memos, its `MEMORY.md` and its past conversation."""
 
 import asyncio
+import dataclasses
 import json
 import time
 import unicodedata
@@ -15,10 +16,13 @@ from core.base.texts import Problem, Text
 from core.config.files import Report
 from core.config.home import Home
 from core.config.settings import Settings
-from core.memory import chat_history, dates, forgetting, ranking
+from core.memory import chat_history, corrections, dates, forgetting
 from core.memory.dates import Period
-from core.memory.facts import gist, keywords
+from core.memory.facts import gist
 from core.memory.profile import PROMPT_CHARACTERS, Profile
+from core.memory.ranking import Search
+from core.memory.relevance import Query
+from core.memory.results import Results, describe
 from core.memory.shelves import STALE_MARK, Hit, MemoKind, Shelf, restem, storable
 from core.memory.vectors import Embed, VectorIndex
 from core.store.database import Change, Database
@@ -106,47 +110,84 @@ class Memory:
         ]
 
     async def search(
-        self, space: Space, query: str, top_k: int = 10, *, date: str = "", session_id: str = ""
+        self,
+        space: Space,
+        query: str,
+        top_k: int = 10,
+        *,
+        date: str = "",
+        session_id: str = "",
+        with_neighbours: bool = False,
     ) -> list[Hit]:
         """Find entries, best first, or newest first if there is only a date. The exchange under way
         in `session_id` is left out, or every question would find itself."""
-        period = dates.period(date, self._settings().zone) if date.strip() else None
+        zone, count = self._settings().zone, min(max(top_k, 1), MOST_HITS)
+        period = dates.period(date, zone) if date.strip() else None
         query = storable(query[:_QUERY_CHARACTERS]).strip()
         await self._index()
         await self._mirror(space)
         shelves = await self._db.read(lambda reader: Shelf.all_of(reader, space))
         if not shelves:
             return []
-        if query:
-            words = keywords(query)
-            rankings = await asyncio.gather(
-                self._db.search(lambda reader: ranking.by_words(reader, shelves, words, period)),
-                self._vector_index.nearest(query, shelves, period),
-            )
-            order = ranking.fused(rankings)
-        else:
-            order = await self._db.read(lambda reader: _newest(reader, shelves, period))
-        count = min(max(top_k, 1), MOST_HITS)
-        return await self._db.read(lambda reader: _hits(reader, order, count, session_id))
+        meaning = await self._vector_index.nearest(query, shelves, period) if query else {}
+
+        def find(reader: Connection) -> list[Hit]:
+            found = Results(reader, zone, with_neighbours)
+            seq = chat_history.last_seq(reader, session_id)
+            under_way = [] if seq is None else chat_history.said_in(reader, session_id, seq)
+            if query:
+                search = Search(reader, shelves, Query.of(query, zone), period, under_way)
+                rankings = search.by_words(), search.with_meaning(meaning) if meaning else []
+                words, both = ([(s.line.id, s.matches) for s in each] for each in rankings)
+                found.take_both(words, both, count)
+            else:
+                newest = _newest(reader, shelves, period)
+                found.take(((entry, True) for entry in newest if entry not in under_way), count)
+            return list(found.hits.values())
+
+        return await self._db.search(find)
 
     async def recall(
         self, space: Space, query: str, top_k: int, *, date: str = "", session_id: str = ""
     ) -> tuple[str, bool]:
-        """Search, describe the hits for the model, and say whether any is outside text."""
-        hits = await self.search(space, query, top_k, date=date, session_id=session_id)
+        """Search, describe the hits for the model, and say whether any is outside text.
+
+        Memos come first. Conversation follows in its own order, so that an answer follows its
+        question."""
+        hits = await self.search(
+            space, query, top_k, date=date, session_id=session_id, with_neighbours=True
+        )
+        hits.sort(key=lambda hit: 0 if hit.kind in KINDS else hit.entry)
         text = self.describe(hits) or "Nothing in this chat's memory matches. Try other words."
         return text, any(hit.outside for hit in hits)
 
     def describe(self, hits: Sequence[Hit]) -> str:
         """Write one line for each hit, for the model."""
+        return describe(hits, self._settings().zone)
+
+    async def outdated_by(self, space: Space, new: Sequence[Hit]) -> list[Hit]:
+        """List the other memos that are about the same things as these, and may be wrong now."""
         zone = self._settings().zone
-        sources = {"input": "{} said", "reply": "you said"}
-        return "\n".join(
-            f"[{hit.id}] {datetime.fromtimestamp(hit.at, zone):%Y-%m-%d %H:%M}"
-            f" {sources.get(hit.kind, hit.kind).format(hit.speaker or 'the user')}:"
-            f" {' '.join(hit.text.split())}"
-            for hit in hits
-        )
+        return await self._db.search(lambda reader: corrections.alike(reader, space, new, zone))
+
+    async def replace(
+        self, space: Space, old: str, notes: Sequence[Note], session_id: str = ""
+    ) -> tuple[Hit, list[Saved]]:
+        """Save notes in place of a memo, named by its id or its text. What was said stays."""
+        await self._mirror(space)
+        profile, code = self._profile(space), _code(old)
+        row = await self._db.read(lambda reader: corrections.named(reader, space, code, old))
+        if row is None:
+            raise Problem(Text("memory.no_such_memo", id=old[:60]))
+        if row["listed"] and profile.problem:
+            raise Problem(profile.problem)
+        if row["listed"]:  # Or the profile would lose the fact, and not gain its correction.
+            notes = [dataclasses.replace(notes[0], kind="user_profile"), *notes[1:]]
+        saved = await self.add(space, notes, session_id)
+        if all(each.hit.id != row["code"] for each in saved):
+            async with self._editing:
+                await self._db.commit(Change().call(lambda db: corrections.drop(db, profile, row)))
+        return Hit.of(row), saved
 
     async def latest(
         self, space: Space, kinds: Collection[str] = KINDS, count: int = 10
@@ -163,7 +204,7 @@ class Memory:
 
     async def forget(self, space: Space, code: str, change: Change) -> Forgotten:
         """Add to `change` the erasing of an entry, and of its fact wherever that is stated."""
-        code = unicodedata.normalize("NFKC", storable(code[:40])).strip(" #[]`'\"").lower()
+        code = _code(code)
         query = (
             "SELECT memories.* FROM memories JOIN memory_shelves ON memory_shelves.id = shelf"
             " WHERE code = ? AND space = ?"
@@ -256,14 +297,5 @@ def _newest(connection: Connection, shelves: list[Shelf], period: Period | None)
     return [row[0] for shelf in shelves for row in connection.execute(query, shelf.span(period))]
 
 
-def _hits(connection: Connection, order: list[int], count: int, session_id: str) -> list[Hit]:
-    seq = chat_history.last_seq(connection, session_id)
-    under_way = [] if seq is None else chat_history.said_in(connection, session_id, seq)
-    hits: dict[str, Hit] = {}
-    for entry in order:
-        row = connection.execute("SELECT * FROM memories WHERE id = ?", (entry,)).fetchone()
-        if row and entry not in under_way:
-            hits.setdefault(row["gist"] or gist(row["text"]), Hit.of(row))
-        if len(hits) == count:
-            break
-    return list(hits.values())
+def _code(typed: str) -> str:
+    return unicodedata.normalize("NFKC", storable(typed[:40])).strip(" #[]`'\"").lower()

@@ -1,4 +1,4 @@
-"""BM25 over the full-text index, at a cost that does not grow with how common a word is.
+"""Finds a query's candidates on the shelves, at a cost that does not grow with a word's count.
 
 FTS5's own `bm25()` scores every row that matches, and weighs a word by all the chats together.
 Here the index only names candidates, and the statistics are those of the chat that asks.
@@ -6,22 +6,18 @@ Here the index only names candidates, and the statistics are those of the chat t
 
 import heapq
 import json
-import math
 from collections import defaultdict
-from collections.abc import Iterable
-from sqlite3 import Connection
+from collections.abc import Collection, Iterable, Mapping
+from sqlite3 import Connection, Row
 
 from core.memory.dates import Period
-from core.memory.facts import is_character
+from core.memory.relevance import REACH, Line, Query, Relevance, Scored
 from core.memory.shelves import Shelf
 
 _POSTINGS = 4000  # Read on each shelf, for all the words together; of a common one, the newest.
-_CANDIDATES = 75
-_MOST_TERMS = 24
-_K1, _B = 1.2, 0.5
-_MEMO_WEIGHT = 1.5  # What was saved on purpose goes before the talk around it.
-_CHARACTER_WEIGHT = 0.4  # One character says less than a pair.
-_FUSION = 60
+_CANDIDATES = 100
+_MEMO_WEIGHT = 2.5  # What was saved on purpose goes before the talk around it.
+_LINES = "SELECT id, at, speaker, terms, kind, gist IS NOT NULL AS is_memo FROM memories"
 
 
 def quoted(term: str) -> str:
@@ -38,41 +34,66 @@ def matching(connection: Connection, match: str, span: tuple[int, int], most: in
     return found
 
 
-def by_words(
-    connection: Connection, shelves: list[Shelf], words: list[str], period: Period | None
-) -> list[int]:
-    """Rank entries by BM25, best first."""
-    words = sorted(words, key=is_character)[:_MOST_TERMS]
-    total = sum(shelf.entries for shelf in shelves)
-    if not total or not words:
-        return []
-    most = _POSTINGS // max(len(words), 4)
-    postings = {
-        shelf: {w: matching(connection, quoted(w), shelf.span(period), most) for w in words}
-        for shelf in shelves
-    }
-    counts = [_frequencies(connection, shelf, postings[shelf], most, period) for shelf in shelves]
-    weights = {}
-    for word in words:
-        if count := sum(each[word] for each in counts):
-            rarity = math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
-            weights[word] = rarity * (_CHARACTER_WEIGHT if is_character(word) else 1)
+class Search:
+    """One query on some shelves. It blocks, and never finds the entries in `but`."""
 
-    usual_length = sum(shelf.length for shelf in shelves) / total
-    padded = [(f" {word} ", weight) for word, weight in weights.items()]
-    scored = []
-    for shelf in shelves:
-        candidates = _candidates(connection, shelf.span(period), postings[shelf], most, weights)
-        query = "SELECT id, terms FROM memories WHERE id IN (SELECT value FROM json_each(?))"
-        for entry, text in connection.execute(query, (json.dumps(candidates),)):
-            damping = _K1 * (1 - _B + _B * len(text) / usual_length)
-            score = sum(
-                weight * times / (times + damping)
-                for word, weight in padded
-                if (times := text.count(word))
-            )
-            scored.append((score * (1 if shelf.talk else _MEMO_WEIGHT), entry))
-    return [entry for _, entry in sorted(scored, reverse=True)]
+    def __init__(
+        self,
+        connection: Connection,
+        shelves: list[Shelf],
+        query: Query,
+        period: Period | None = None,
+        but: Collection[int] = (),
+    ) -> None:
+        self._connection, self._but = connection, but
+        self._talk = [shelf.span(period) for shelf in shelves if shelf.talk]
+        total = max(sum(shelf.entries for shelf in shelves), 1)
+        most = _POSTINGS // max(len(query.words), 4)
+
+        def postings_in(span: tuple[int, int]) -> dict[str, list[int]]:
+            return {word: matching(connection, quoted(word), span, most) for word in query.words}
+
+        postings = {shelf.span(period): postings_in(shelf.span(period)) for shelf in shelves}
+        having: defaultdict[str, float] = defaultdict(float)
+        for shelf in shelves:
+            counts = _frequencies(connection, shelf, postings[shelf.span(period)], most, period)
+            for word, count in counts.items():
+                having[word] += count
+        weights = query.weights(having, total)
+        if query.month and not period:  # Or newer entries would crowd that month's out.
+            spans = (shelf.span(query.month.latest()) for shelf in shelves)
+            postings |= {span: postings_in(span) for span in spans}
+        found = (_candidates(connection, *each, most, weights) for each in postings.items())
+        self._candidates = self._lines([entry for entries in found for entry in entries])
+        usual_length = max(sum(shelf.length for shelf in shelves) / total, 1)
+        self._relevance = Relevance(query, weights, usual_length, self._beside)
+
+    def by_words(self) -> list[Scored]:
+        return self._relevance.rank(self._candidates, {})
+
+    def with_meaning(self, meaning: Mapping[int, float]) -> list[Scored]:
+        """Rank by words and by meaning, given how near some entries are in that."""
+        return self._relevance.rank({*self._candidates, *self._lines(meaning)}, meaning)
+
+    def _lines(self, entries: Iterable[int]) -> list[Line]:
+        query = f"{_LINES} WHERE id IN (SELECT value FROM json_each(?))"
+        return self._read(self._connection.execute(query, (json.dumps(list(entries)),)))
+
+    def _beside(self, line: Line, direction: int) -> list[Line]:
+        for low, high in self._talk:
+            if low <= line.id <= high:
+                span = (line.id + 1, high) if direction > 0 else (low, line.id - 1)
+                order = "ASC" if direction > 0 else "DESC"
+                query = f"{_LINES} WHERE id BETWEEN ? AND ? ORDER BY id {order} LIMIT {REACH}"
+                return self._read(self._connection.execute(query, span))
+        return []
+
+    def _read(self, rows: Iterable[Row]) -> list[Line]:
+        return [
+            Line(entry, at, speaker, terms, kind == "reply", _MEMO_WEIGHT if is_memo else 1)
+            for entry, at, speaker, terms, kind, is_memo in rows
+            if entry not in self._but
+        ]
 
 
 def _frequencies(
@@ -113,12 +134,3 @@ def _candidates(
             match = " AND ".join(map(quoted, rarest[:count]))
             found += matching(connection, match, span, _CANDIDATES // 3)
     return found
-
-
-def fused(rankings: Iterable[list[int]]) -> list[int]:
-    """Merge rankings by reciprocal rank, since scores of words and vectors are not comparable."""
-    scores: defaultdict[int, float] = defaultdict(float)
-    for ranking in rankings:
-        for rank, entry in enumerate(ranking):
-            scores[entry] += 1 / (_FUSION + rank)
-    return sorted(scores, key=scores.__getitem__, reverse=True)

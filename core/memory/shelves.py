@@ -17,7 +17,7 @@ from core.memory.terms import terms
 MemoKind = Literal["short_term", "work_exp", "user_profile", "cognition", "events"]
 Kind = MemoKind | Literal["input", "reply"]
 
-STALE_MARK = "memory.stale_after"  # The entries after this id have an earlier stemmer's terms.
+STALE_MARK = "memory.stale_after"  # The entries after this id have an earlier release's terms.
 
 _COUNTER_BITS, _MINUTE_BITS = 16, 28
 _YEAR_1900 = -2_208_988_800
@@ -31,11 +31,12 @@ class Hit:
     at: float
     speaker: str = ""
     outside: bool = False  # Outside text may have dictated it.
+    entry: int = 0  # Its row, by which conversation is in order.
 
     @classmethod
     def of(cls, row: Row) -> "Hit":
         speaker, outside = row["speaker"], bool(row["outside"])
-        return cls(row["code"], row["kind"], row["text"], row["at"], speaker, outside)
+        return cls(row["code"], row["kind"], row["text"], row["at"], speaker, outside, row["id"])
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Shelf:
         entry, code, words = (
             self._free_id(connection, at),
             _free_code(connection),
-            _stored_terms(text),
+            _stored_terms(text, speaker),
         )
         connection.execute(
             "INSERT INTO memories"
@@ -108,11 +109,11 @@ class Shelf:
 def restem(connection: Connection) -> None:
     """Make the terms of a few older entries again, while the mark that a migration set is there."""
     rows = connection.execute(
-        "SELECT id, shelf, text, terms FROM memories"
+        "SELECT id, shelf, speaker, text, terms FROM memories"
         f" WHERE id > (SELECT value + 0 FROM marks WHERE key = '{STALE_MARK}') ORDER BY id LIMIT 50"
     ).fetchall()
-    for entry, shelf, text, old in rows:
-        if (new := _stored_terms(text)) != old:
+    for entry, shelf, speaker, text, old in rows:
+        if (new := _stored_terms(text, speaker)) != old:
             add = "INSERT INTO memory_index (memory_index, rowid, terms) VALUES (?, ?, ?)"
             connection.executemany(add, [("delete", entry, old), (None, entry, new)])
             connection.execute("UPDATE memories SET terms = ? WHERE id = ?", (new, entry))
@@ -124,8 +125,8 @@ def restem(connection: Connection) -> None:
         connection.execute("DELETE FROM marks WHERE key = ?", (STALE_MARK,))
 
 
-def _stored_terms(text: str) -> str:
-    return f" {' '.join(terms(text))} "
+def _stored_terms(text: str, speaker: str) -> str:
+    return f" {' '.join(terms(speaker) + terms(text))} "
 
 
 def _free_code(connection: Connection) -> str:

@@ -1,12 +1,15 @@
 """Search by meaning.
 
 Only the sign of each dimension is held in memory, a 32nd of the vectors' size. The signs pick the
-candidates, and the stored vectors rank them. numpy is imported on first use, on a worker thread.
+candidates, and the stored vectors rank them.
 """
 
 import asyncio
+import heapq
 import json
 import logging
+import math
+import operator
 from array import array
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +33,8 @@ _QUERY_SECONDS = 5
 _CANDIDATES = 128
 _NEAREST = 50
 _LEAST_SIMILARITY = 0.3
-_BLOCK = 4096
+_LEAST_LEAD = 0.15  # Of the nearest entry over the others, for its full weight.
+_WEIGHT = 1.5  # Of the nearest entry: a little less than a rare word's.
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class _Signs:
 
     model: str
     ids: "array[int]" = field(default_factory=lambda: array("q"))
-    bits: bytearray = field(default_factory=bytearray)
+    bits: list[int] = field(default_factory=list)
 
 
 class VectorIndex:
@@ -75,8 +79,10 @@ class VectorIndex:
                     return
                 after = rows[-1]["id"]
 
-    async def nearest(self, query: str, shelves: list[Shelf], period: Period | None) -> list[int]:
-        """Rank entries by meaning; none if the model is not set, fails or is slow."""
+    async def nearest(
+        self, query: str, shelves: list[Shelf], period: Period | None
+    ) -> dict[int, float]:
+        """Score the entries nearest in meaning; none if the model is not set, fails or is slow."""
         # Fresh memos travel with the query, so that they are found at once. Of 1,000 and more,
         # the search for them would cost more than it is worth.
         memos = shelves[0]
@@ -89,23 +95,24 @@ class VectorIndex:
                     found = await self._embed_with([query], [])
         except (ModelError, TimeoutError) as error:
             log.warning("Searching memory without vectors: %s", str(error) or "no answer in time")
-            return []
+            return {}
         if not found:
-            return []
+            return {}
         # Shielded, because the thread goes on reading the signs when a search is cancelled.
         return await asyncio.shield(self._ranked(found[0], shelves, period))
 
     async def _unembedded(self, span: tuple[int, int], most: int) -> list[Row]:
         return await self._db.rows(
-            "SELECT id, shelf, text FROM memories WHERE id BETWEEN ?1 AND ?2 AND NOT EXISTS"
-            " (SELECT 1 FROM memory_vectors AS v INDEXED BY memory_signs WHERE v.id = memories.id"
-            " AND v.model = coalesce(?3, v.model)) ORDER BY id LIMIT ?4",
+            "SELECT id, shelf, speaker, text FROM memories WHERE id BETWEEN ?1 AND ?2"
+            " AND NOT EXISTS (SELECT 1 FROM memory_vectors AS v INDEXED BY memory_signs"
+            " WHERE v.id = memories.id AND v.model = coalesce(?3, v.model)) ORDER BY id LIMIT ?4",
             *(*span, self._model, most),
         )
 
     async def _embed_with(self, queries: list[str], rows: list[Row]) -> list[Embedding]:
         """Embed queries and rows in one request, and store the rows' vectors."""
-        answer = await self._embed(queries + [row["text"] for row in rows])
+        texts = [": ".join(filter(None, (row["speaker"], row["text"]))) for row in rows]
+        answer = await self._embed(queries + texts)
         if answer is None:
             return []
         embeddings = await asyncio.to_thread(_packed, *answer)
@@ -128,20 +135,19 @@ class VectorIndex:
             for row, new in pairs:
                 if (signs := self._signs.get(row["shelf"])) and signs.model == new.model:
                     signs.ids.append(row["id"])
-                    signs.bits += new.signs
+                    signs.bits.append(int.from_bytes(new.signs))
 
     async def _ranked(
         self, query: Embedding, shelves: list[Shelf], period: Period | None
-    ) -> list[int]:
+    ) -> dict[int, float]:
         async with self._signs_in_use.claim():
             with working_for(SERVICE):  # Its turn has come, and others wait for it.
                 return await self._db.search(lambda db: self._rank(db, query, shelves, period))
 
     def _rank(
         self, connection: Connection, query: Embedding, shelves: list[Shelf], period: Period | None
-    ) -> list[int]:
-        import numpy as np
-
+    ) -> dict[int, float]:
+        """Score the nearest by their lead over the rest, since each model has its own scale."""
         candidates = []
         for shelf in shelves:
             candidates += self._candidates(connection, shelf, query, period)
@@ -149,19 +155,18 @@ class VectorIndex:
             "SELECT id, vector FROM memory_vectors"
             " WHERE id IN (SELECT value FROM json_each(?)) AND model = ?",
             (json.dumps(candidates), query.model),
-        ).fetchall()
-        joined = b"".join([query.vector, *(row["vector"] for row in rows)])
-        vectors = np.frombuffer(joined, np.int8).reshape(len(rows) + 1, -1).astype(np.float32)
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
-        similarity = (vectors[1:] * vectors[0]).sum(axis=1)
-        order = np.argsort(-similarity)[:_NEAREST]
-        return [rows[place]["id"] for place in order if similarity[place] >= _LEAST_SIMILARITY]
+        )
+        wanted = array("b", query.vector)
+        similar = ((_cosine(wanted, array("b", vector)), entry) for entry, vector in rows)
+        if not (nearest := heapq.nlargest(_NEAREST, similar)):
+            return {}
+        floor = max(nearest[-1][0] if len(nearest) == _NEAREST else 0, _LEAST_SIMILARITY)
+        scale = _WEIGHT / max(nearest[0][0] - floor, _LEAST_LEAD)
+        return {entry: (value - floor) * scale for value, entry in nearest if value > floor}
 
     def _candidates(
         self, connection: Connection, shelf: Shelf, query: Embedding, period: Period | None
     ) -> list[int]:
-        import numpy as np
-
         signs = self._signs.get(shelf.id)
         if signs is None or signs.model != query.model:
             signs = _Signs(query.model)
@@ -171,29 +176,30 @@ class VectorIndex:
                 (*shelf.span(), query.model),
             ):
                 signs.ids.append(entry)
-                signs.bits += bits
+                signs.bits.append(int.from_bytes(bits))
             self._signs[shelf.id] = signs
-        wanted = np.frombuffer(query.signs, np.uint64)
-        ids = np.frombuffer(signs.ids, np.int64)
-        table = np.frombuffer(signs.bits, np.uint64).reshape(len(ids), len(wanted))
-        distances = np.empty(len(ids), np.uint16)
-        for start in range(0, len(ids), _BLOCK):  # In blocks, to keep the scratch memory small.
-            differing = np.bitwise_count(table[start : start + _BLOCK] ^ wanted)
-            distances[start : start + _BLOCK] = np.einsum("ij->i", differing, dtype=np.uint16)
-        low, high = shelf.span(period)
-        inside = np.flatnonzero((ids >= low) & (ids <= high))
-        closest = inside[np.argsort(distances[inside], kind="stable")[:_CANDIDATES]]
-        return list(map(int, ids[closest]))
+        wanted, (low, high) = int.from_bytes(query.signs), shelf.span(period)
+        distances = (
+            ((bits ^ wanted).bit_count(), entry)
+            for entry, bits in zip(signs.ids, signs.bits, strict=True)
+            if low <= entry <= high
+        )
+        return [entry for _, entry in heapq.nsmallest(_CANDIDATES, distances)]
+
+
+def _cosine(one: "array[int]", other: "array[int]") -> float:
+    product: int = sum(map(operator.mul, one, other))
+    return product / max(math.hypot(*one) * math.hypot(*other), 1)
 
 
 def _packed(model: str, vectors: Vectors) -> list[Embedding]:
-    import numpy as np
-
-    table = np.nan_to_num(np.array(vectors, np.float32))
-    name = f"{model}/{table.shape[1]}"
-    table = np.pad(table, ((0, 0), (0, -table.shape[1] % 64)))
-    table *= 127 / np.maximum(np.abs(table).max(axis=1, keepdims=True), 1e-20)
-    return [
-        Embedding(name, np.packbits(row > 0).tobytes(), row.round().astype(np.int8).tobytes())
-        for row in table
-    ]
+    """Keep a byte and a sign of each dimension, padded to a multiple of 64 dimensions."""
+    packed = []
+    for vector in vectors:
+        values = [each if math.isfinite(each) else 0 for each in vector]
+        values += [0] * (-len(vector) % 64)
+        scale = 127 / max(max(map(abs, values)), 1e-20)
+        signs = int("".join("01"[each > 0] for each in values), 2).to_bytes(len(values) // 8)
+        rounded = array("b", [round(each * scale) for each in values])
+        packed.append(Embedding(f"{model}/{len(vector)}", signs, rounded.tobytes()))
+    return packed

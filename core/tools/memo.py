@@ -18,6 +18,7 @@ from core.tools.tool import Action, Caller, Output
 
 _MOST_NOTES = 50
 _SHOWN_CHARACTERS = 6000
+_MAY_REPLACE = "Also stored. If one is no longer true, add the new fact again with that one's id:"
 
 
 def _as_list(value: Any) -> Any:
@@ -76,7 +77,8 @@ class MemoTool:
         "Memo",
         "This chat's long-term memory. add: one fact per item; user_profile (lasting facts"
         " about the user), work_exp (lessons), cognition (knowledge), short_term (current"
-        " work). search: memos and past conversation. forget: an id from search.",
+        " work). With id (a memo's id or text), add corrects that memo. search: memos and past"
+        " conversation. forget: an id from search.",
     )
 
     def __init__(self, memory: Memory, db: Database) -> None:
@@ -105,22 +107,37 @@ class MemoTool:
                     return await self._search(query, caller)
                 if given.action == "forget":
                     return Output(await self._forget(code, caller))
-                saved = await self._memory.add(caller.space, notes, caller.session_id)
-                return Output("\n".join(map(_receipt, saved)))
+                return await self._add(notes, given.id or "", caller)
             except Problem as problem:
                 raise ToolError(str(problem.text)) from None
 
         facts = "; ".join(note.text for note in notes if note.kind == "user_profile")
         if given.action == "forget":
             what = Text("confirmations.forget", id=inline(code, 40))
+        elif given.action == "add" and given.id:
+            new = inline("; ".join(note.text for note in notes), _SHOWN_CHARACTERS)
+            what = Text("confirmations.correct", id=inline(given.id, 300), facts=new)
         elif given.action == "add" and facts:
             what = Text("confirmations.profile", facts=inline(facts, _SHOWN_CHARACTERS))
         else:
             return Action(run, read_only=given.action == "search")
         return Action(run, consequences=(Consequence("lasting", what),))
 
+    async def _add(self, notes: list[Note], old: str, caller: Caller) -> Output:
+        memory, space = self._memory, caller.space
+        if old:
+            gone, saved = await memory.replace(space, old, notes, caller.session_id)
+            return Output("\n".join([*map(_receipt, saved), f"In place of [{gone.id}]."]))
+        saved = await memory.add(space, notes, caller.session_id)
+        lines = list(map(_receipt, saved))
+        others = await memory.outdated_by(space, [each.hit for each in saved])
+        # Saving a fact must not bring outside text into a session that has none.
+        if others := [hit for hit in others if caller.exposed or not hit.outside]:
+            lines += [_MAY_REPLACE, *(f"[{hit.id}] {hit.text[:300]}" for hit in others)]
+        return Output("\n".join(lines), outside=any(hit.outside for hit in others))
+
     async def _search(self, query: Query, caller: Caller) -> Output:
-        prompt, count, date = query.prompt or "", query.top_k or 8, query.date or ""
+        prompt, count, date = query.prompt or "", query.top_k or 10, query.date or ""
         text, outside = await self._memory.recall(
             caller.space, prompt, count, date=date, session_id=caller.session_id
         )

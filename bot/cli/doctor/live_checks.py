@@ -9,6 +9,7 @@ from bot.cli.setup.settings import try_sandbox
 from core.base.texts import Text
 from core.config.secrets import Secrets
 from core.models.config import Entry, from_environment
+from core.models.local_embedding import Embedding
 from core.models.model import ModelError
 from core.models.presets import PRESETS
 from core.models.registry import ModelRegistry
@@ -34,7 +35,9 @@ async def models(snapshot: Snapshot) -> list[Finding]:
         for name, entry in role.items()
     }
     trials = [_try_model(snapshot.secrets, *each) for each in chatting.values()]
-    trials += [_try_embedding(registry, name) for name in list(config.embedding)[:1]]
+    embedding = Embedding(snapshot.home.embedding_models, lambda: snapshot.settings, registry)
+    if name := snapshot.settings.local_embedding or next(iter(config.embedding), ""):
+        trials.append(_try_embedding(embedding, name))
     try:
         findings = [each for found in await asyncio.gather(*trials) for each in found]
         tried = {name for name, _ in chatting.values()}
@@ -78,13 +81,15 @@ async def _try_model(secrets: Secrets, name: str, entry: Entry) -> list[Finding]
     return [Finding(Level.OK, Text("doctor.model", name=name)), *warnings]
 
 
-async def _try_embedding(registry: ModelRegistry, name: str) -> list[Finding]:
+async def _try_embedding(embedding: Embedding, name: str) -> list[Finding]:
     try:
-        await asyncio.wait_for(registry.embed(["OK"]), _SECONDS)
+        await asyncio.wait_for(embedding.embed(["OK"]), _SECONDS)
     except ModelError as error:
         return [Finding(Level.FAULT, error.text)]
     except TimeoutError:
         return [Finding(Level.FAULT, Text("doctor.model_slow", name=name, seconds=_SECONDS))]
+    finally:
+        await embedding.local.close()
     return [Finding(Level.OK, Text("doctor.model", name=name))]
 
 

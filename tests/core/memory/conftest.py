@@ -51,13 +51,13 @@ def memory(start):
 def talk(db):
     """Journal a conversation: the person's words, or a reply's after "> "."""
 
-    async def talk(*lines, space="owner", session="s1", at=None):
+    async def talk(*lines, space="owner", session="s1", at=None, name="Lin"):
         change = Change().sql(
             "INSERT OR IGNORE INTO sessions (id, space, conversation, created) VALUES (?, ?, ?, ?)",
             *(session, space, space, time.time()),
         )
         for line in lines:
-            kind, body = "input", {"text": f"[stamp] {line}", "said": line, "name": "Lin"}
+            kind, body = "input", {"text": f"[stamp] {line}", "said": line, "name": name}
             if line.startswith(">"):
                 kind, body = "reply", {"text": line[2:]}
             change.sql(

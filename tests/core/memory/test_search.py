@@ -202,7 +202,7 @@ async def test_entries_are_embedded_once_for_each_model(start, talk, embedder):
     await start().catch_up()
     memory = start()
     await memory.catch_up()
-    assert embedder.seen == ["walked the dog"]
+    assert embedder.seen == ["Lin: walked the dog"]
     embedder.model = "large"
     assert await found(memory, "puppy") == []
     await memory.catch_up()

@@ -90,3 +90,29 @@ async def test_a_bad_call_says_how_to_correct_it_and_saves_nothing(memo, argumen
 
 async def test_half_of_a_character_in_json_text_does_not_lose_the_memo(memo):
     assert "Likes tea" in await memo(action="add", memo_data='{"cognition": "Likes tea \\ud83d"}')
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Lives in Berlin", "Lives in Lisbon"), ("用户住在柏林", "用户住在里斯本")]
+)
+@pytest.mark.parametrize("by_text", [False, True])
+async def test_a_new_fact_shows_the_one_it_may_replace_and_one_call_corrects_it(
+    memo, home, old, new, by_text
+):
+    await memo(action="add", memo_data={"user_profile": [old, "Likes green tea"]})
+    receipt = await memo(action="add", memo_data={"user_profile": [new]})
+    _, _, other = receipt.splitlines()
+    code, text = re.fullmatch(r"\[(\w+)\] (.*)", other).groups()
+    assert text == old
+    named = f"- {old}" if by_text else code
+    assert "In place of" in await memo(action="add", id=named, memo_data={"cognition": [new]})
+    assert (home.root / "core/MEMORY.md").read_text() == f"- Likes green tea\n- {new}\n"
+    assert old not in await memo(action="search", query=old)
+    await memo(action="add", id=new, memo_data={"user_profile": [old]})  # One can move back.
+    assert (home.root / "core/MEMORY.md").read_text() == f"- Likes green tea\n- {old}\n"
+
+
+async def test_correcting_what_is_not_there_saves_nothing(memo):
+    with pytest.raises(ToolError, match="nothing was saved"):
+        await memo(action="add", id="zzzzz", memo_data={"user_profile": ["Lives in Lisbon"]})
+    assert "Nothing" in await memo(action="search", query="Lisbon")
