@@ -55,7 +55,8 @@ def _sessions(rig: Ours, count: int) -> None:
         "INSERT INTO journal (session_id, seq, kind, body, at)"
         " SELECT 'old' || n, seq, kind, body, at FROM numbers CROSS JOIN journal",
         "INSERT INTO usage"
-        " SELECT space, day, 'old' || n, calls, prompt, cached, output FROM numbers, usage",
+        " SELECT space, day, 'old' || n, currency, calls, prompt, cached, output, cost, saved"
+        " FROM numbers, usage",
     )
 
 

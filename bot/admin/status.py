@@ -21,7 +21,7 @@ from core.config.schema import Section, validate
 from core.store.audit import decisions
 from core.store.database import Database
 from core.store.sessions import Sessions
-from core.store.usage import Ledger
+from core.store.usage import Ledger, Scope
 
 
 class _Page(Section):
@@ -43,14 +43,15 @@ def routes(
     started = time.time()
 
     async def status(request: web.Request) -> Json:
-        used = await ledger.totals()
+        used = await ledger.totals(Scope())
+        counts = {name: getattr(used, name) for name in ("calls", "prompt", "cached", "output")}
         return {
             "version": bundled.VERSION,
             "uptime_seconds": round(time.time() - started),
             "sensors": [dataclasses.asdict(each) for each in supervisor.states()],
             "queues": {"inbox": agent.waiting(), "outbox": sender.waiting()},
             "turns": {"running": len(agent.running()), "ended": agent.turns_ended},
-            "tokens": dataclasses.asdict(used) | {"cached_share": round(used.cached_share, 4)},
+            "tokens": counts | {"cached_share": round(used.cached_share, 4)},
         }
 
     async def list_sessions(request: web.Request) -> list[Json]:

@@ -36,11 +36,11 @@ class Abilities:
         report, client = storage.faults.report, WebClient(settings)
         model_file = storage.file("model.json", ModelsConfig)
         self.models = ModelRegistry(
-            model_file, secrets, report=report, pictures=storage.pictures.read
+            model_file, secrets, report=report, pictures=storage.pictures.read, meter=storage.ledger
         )
-        self.images = Images(model_file, secrets, client)
         self.embedding = Embedding(home.embedding_models, settings, self.models)
         memory = self.memory = Memory(storage.db, home, settings, report, self.embedding.embed)
+        self.images = Images(model_file, secrets, client, meter=storage.ledger)
         self.alarms, self.finder = Alarms(home, settings, report), FeedFinder(settings)
 
         skills = self.skills = Skills(home, report, settings)

@@ -3,7 +3,7 @@
 from aiohttp.web import RouteDef
 
 from bot.admin import chats as chat_routes
-from bot.admin import editor_drafts, graphs, installs, paradigms, status
+from bot.admin import editor_drafts, graphs, installs, paradigms, status, usage
 from bot.admin.server import AdminServer
 from bot.app.abilities import Abilities
 from bot.app.messaging import Messaging
@@ -36,6 +36,7 @@ from bot.commands.runs.intervention import InterventionCommands
 from bot.commands.sensors import SensorCommands
 from bot.commands.setup import SetupCommands
 from bot.commands.upkeep import UpkeepCommands
+from bot.commands.usage import UsageCommand
 from bot.commands.voice import VoiceCommand
 from bot.gateway.command_intake import CommandIntake
 from bot.gateway.controls import Controls
@@ -131,13 +132,14 @@ def _command_groups(
     home, db, agent, runs = storage.home, storage.db, work.agent, work.runs
     chats, replies, supervisor = messaging.chats, messaging.replies, messaging.supervisor
     models, alarms, notices = abilities.models, abilities.alarms, messaging.notices
-    inbox, ledger = storage.inbox, storage.ledger
+    inbox = storage.inbox
     by_chat = ChatCommands(
         operations.chat_listing, operations.chat_editor, operations.listen_notices, agent
     )
     return [
         by_chat,
-        ConversationCommands(agent, models, storage.requests, chats, runs, replies, inbox, ledger),
+        ConversationCommands(agent, models, storage.requests, chats, runs, replies, inbox),
+        UsageCommand(operations.usage),
         VoiceCommand(storage.key_values, supervisor),
         RecoverCommand(db, storage.requests, inbox),
         ResendCommand(db, messaging.sender, replies, chats),
@@ -192,6 +194,7 @@ def _admin_routes(
             operations.reloader,
             messaging.chats,
         ),
+        *usage.routes(operations.usage),
         *chat_routes.routes(operations.chat_listing),
         *paradigms.routes(db, sessions, abilities.paradigms, operations.switcher),
         *installs.routes(operations.installs, abilities.skills, abilities.mcp, abilities.mcp_file),

@@ -1,5 +1,7 @@
 """Builds what reaches people: who they are, the sensors, and the way out to them."""
 
+import functools
+
 from bot.access.chats import Chats
 from bot.access.pairing import Pairing
 from bot.access.participants import Participants
@@ -7,6 +9,7 @@ from bot.access.people import Access
 from bot.app.storage import Storage
 from bot.automation.destinations import Destinations
 from bot.delivery.direct import DirectMessages
+from bot.delivery.budget_notices import tell_of_budget
 from bot.delivery.directory import Directory
 from bot.delivery.notices import Notices
 from bot.delivery.refusals import Refusals
@@ -40,6 +43,7 @@ class Messaging:
         self.direct = DirectMessages(settings, participants, replies, inbox)
         notices = Notices(db, storage.key_values, replies, sender, storage.ledger.today)
         db.on_failure.append(notices.tell_store_failure)
+        storage.budgets.on_alert.append(functools.partial(tell_of_budget, replies))
         self.replies, self.notices = replies, notices
         self.destinations = Destinations(settings, sensors, self.chats, sessions, replies, inbox)
 

@@ -15,6 +15,7 @@ from bot.operations.reloading import Reloader
 from bot.operations.retention import Retention
 from bot.operations.retired_models import RetirementNotices
 from bot.operations.switching import ParadigmSwitcher
+from bot.operations.usage import UsageReports
 
 
 class Operations:
@@ -70,3 +71,6 @@ class Operations:
             storage.vault,
         )
         self.retirements = RetirementNotices(models, messaging.notices)
+        self.usage = UsageReports(
+            storage.ledger, storage.current, messaging.chats, storage.chat_config
+        )

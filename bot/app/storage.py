@@ -25,6 +25,7 @@ from core.requests.approvals import APPROVAL
 from core.requests.confirmations import CONFIRMATION
 from core.requests.request import RequestKind
 from core.requests.requests import Requests
+from core.store.budgets import Budgets
 from core.store.database import Database
 from core.store.inbox import Inbox
 from core.store.key_values import KeyValues
@@ -53,7 +54,8 @@ class Storage:
             each.name: each for each in (self.settings, self.chat_config.file)
         }
         self.inbox, self.key_values, self.sessions = Inbox(db), KeyValues(db), Sessions(db)
-        self.ledger, self.requests = Ledger(db, self.current), Requests(db, _REQUEST_KINDS)
+        self.budgets = Budgets(db, self.current, self.chat_config, self.key_values)
+        self.ledger, self.requests = Ledger(db, self.budgets), Requests(db, _REQUEST_KINDS)
         self.talk = Talk(db, self.current, self.chat_config)
         self.pictures = Pictures(db)
         self.vault = Vault(home.run_secrets)
@@ -85,6 +87,7 @@ class Storage:
             await self.settings.edit(add_token)
         self.settings.essential = True
         await self.requests.start()
+        await self.budgets.start()
         await self.talk.start()
         await seal_earlier_runs(self.db, self.vault)
 

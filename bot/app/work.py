@@ -150,7 +150,7 @@ def _toolbox(storage: Storage, abilities: Abilities, runs: Runs, reports: Report
     """List the tools. Their order is part of every session's prefix."""
     db, graphs = storage.db, abilities.graphs
     authoring = Authoring(graphs, abilities.node_types, storage.current)
-    vision = Vision(abilities.file_system, abilities.chat_profiles.model, db, storage.ledger)
+    vision = Vision(abilities.file_system, abilities.chat_profiles.model)
     tools: list[Tool] = [
         abilities.bash,
         abilities.file_system,

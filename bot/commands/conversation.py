@@ -21,7 +21,6 @@ from core.requests.confirmations import CONFIRMATION
 from core.requests.requests import Requests
 from core.store.inbox import Inbox, Input
 from core.store.sessions import Session
-from core.store.usage import Ledger, Totals
 
 _MOST_LISTED = 10
 _LONGEST_TITLE = 80
@@ -36,7 +35,6 @@ class ConversationCommands:
     runs: Runs
     replies: Replies
     inbox: Inbox
-    ledger: Ledger
 
     @command("help", Text("conversation.about_help"), args="[command]")
     async def help(self, chat: Chat, words: str) -> Post:
@@ -160,23 +158,6 @@ class ConversationCommands:
             self.replies.send(chat.change, who.target, Post(Text("conversation.compact_later")))
         return None
 
-    @command("usage", Text("conversation.about_usage"))
-    async def usage(self, chat: Chat, words: str) -> Post:
-        ledger, space = self.ledger, chat.who.space
-        session_id, today = (await chat.session()).id, ledger.today()
-        periods = {
-            "conversation.this_session": await ledger.totals(space, session_id=session_id),
-            "conversation.today": await ledger.totals(space, day=today),
-            "conversation.all_time": await ledger.totals(space),
-        }
-        lines = [_used(label, totals) for label, totals in periods.items()]
-        if (budget := chat.settings.allowance(space).tokens_per_day) is None:
-            lines.append(_used("conversation.all_chats_today", await ledger.totals(day=today)))
-        else:
-            spent = await ledger.spent_today(space)
-            lines.append(Text("conversation.budget", spent=spent, budget=budget))
-        return Post(Text("conversation.usage", lines=lines))
-
     @command("bind", Text("conversation.about_bind"))
     async def bind(self, chat: Chat, words: str) -> Post:
         self.chats.note(chat.change, chat.who, bound=True)
@@ -209,7 +190,3 @@ def _picker(chat: Chat, choices: list[Session], active: Session, total: int) -> 
     others = (session for session in choices[:_MOST_LISTED] if session is not active)
     buttons = (Button(each.title[:24] or each.id, f"/switch {each.id}") for each in others)
     return Post(Text("conversation.sessions", lines=lines), tuple(buttons))
-
-
-def _used(label: str, totals: Totals) -> Text:
-    return Text("conversation.used", label=Text(label), share=totals.cached_share, **vars(totals))

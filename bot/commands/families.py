@@ -22,10 +22,18 @@ from bot.commands.runs.intervention import InterventionCommands
 from bot.commands.sensors import SensorCommands
 from bot.commands.setup import SetupCommands
 from bot.commands.upkeep import UpkeepCommands
+from bot.commands.usage import UsageCommand
 from bot.commands.voice import VoiceCommand
 from core.base.texts import Text
 
-_TALKING = ConversationCommands, VoiceCommand, ConfirmCommand, RecoverCommand, ResendCommand
+_TALKING = (
+    ConversationCommands,
+    UsageCommand,
+    VoiceCommand,
+    ConfirmCommand,
+    RecoverCommand,
+    ResendCommand,
+)
 _EXTENDING = ModelCommand, SetupCommands, McpCommand, SensorCommands, InstallCommands
 
 FAMILIES = (

@@ -10,6 +10,7 @@ from bot.operations.configuring.masking import looks_secret
 from bot.operations.retired_models import switch_buttons
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
+from core.config.budget import money
 from core.config.chats import ChatConfig
 from core.models.registry import ModelRegistry
 from core.models.trial import Trial
@@ -69,8 +70,10 @@ async def _overview(models: ModelRegistry) -> Post:
         lines.append(Text("setup.model_answering", name=await answering(models)))
     else:
         lines.append(Text("setup.model_window", window=served.window))
-        if prices := served.facts.prices:
-            lines.append(Text("setup.model_prices", input=prices.input, output=prices.output))
+        prices = served.prices
+        if prices and prices.input is not None and prices.output is not None:
+            fresh, output = (money(each, prices.currency) for each in (prices.input, prices.output))
+            lines.append(Text("setup.model_prices", input=fresh, output=output))
     lines.append(Text("setup.other_models") if others else Text("setup.no_other_model"))
     buttons = [Button(name, f"/model {name}") for name in others]
     for retirement in await models.retirements():

@@ -180,7 +180,7 @@ class Installs:
         def say_working() -> None:
             if self._jobs.get(job.id) is job:
                 self._replies.respond(change := Change(), job.target, Post(working), None)
-                services.db.submit(change).add_done_callback(lambda stored: stored.exception())
+                services.db.commit_later(change)
 
         working = Text("installs.working")
         timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, say_working)

@@ -19,6 +19,7 @@ from bot.delivery.routing import Replies
 from bot.delivery.sender import ChatKey
 from bot.media.speech import NoSpeech, Speech
 from bot.sensor_protocol.connection import Link
+from core.base.charges import OverBudget, charge_to
 from core.base.chat import Inline, Post, StopReason, inline
 from core.base.errors import ToolError
 from core.base.locks import Locks
@@ -221,6 +222,7 @@ class HeldMessages:
         session = await self._sessions.get(held.session_id)
         assert session
         work_for(self._settings.value.claimant(item.role, session.space, item.sender))
+        charge_to(session.id)
         lines: list[str] = []
         said: list[Text] = []
         stop: StopReason | None = "end_turn" if held.alone else None
@@ -257,7 +259,7 @@ class HeldMessages:
                 next_report = time.monotonic() + _PROGRESS_SECONDS
                 post = Post(Text("voice.progress", detail=inline(detail, 200)))
                 self._tell(change := Change(), held.item, post, None)
-                self._db.submit(change).add_done_callback(lambda stored: stored.exception())
+                self._db.commit_later(change)
 
         workspace = Workspace(self._home, session.space, lambda: settings)
         try:
@@ -276,6 +278,8 @@ class HeldMessages:
     def _explain(self, problem: Problem, session: Session) -> Text:
         """Word a failure for the chat. Its cause may name the owner's paths, so only they hear."""
         is_private = session.conversation.reaches_only_the_owner
+        if isinstance(problem, OverBudget):
+            return problem.text
         if isinstance(problem, NoSpeech):
             return problem.text if is_private else Text("voice.not_enabled")
         if is_private:

@@ -37,6 +37,7 @@ _PAUSE_SECONDS = 0.005
 _LEAST_KEY_DAYS = 30  # A platform may send a message again for days.
 _LEAP_DAYS = 30  # After a longer gap the clock may be wrong, and gets a day to be set right.
 _LEAST_AUDIT_DAYS = 365
+_LEAST_USAGE_DAYS = 731  # Of the daily sums, so that a month can be compared with last year's.
 _LATE_WRITE_SECONDS = 60
 
 # The memory reads the journal by row id, which SQLite would give out again if the last row went.
@@ -151,8 +152,7 @@ class Retention:
         known = "coalesce(session_id, '') NOT IN (SELECT session_id FROM run_agents)"
         keys = f"body IS NULL AND at < ? AND {known}"
         await self._delete("inbox", "id", keys, min(cutoff, now - _LEAST_KEY_DAYS * _DAY))
-        day = datetime.fromtimestamp(cutoff, self.settings.value.zone).date().isoformat()
-        await self._delete("usage", "space, day, session_id", f"day < ? AND {_NO_SESSION}", day)
+        await self._usage(now, cutoff)
         await self._delete("requests", "kind, id", "settled < ?", cutoff)
         await self._delete("supplied_links", "space, digest", "at < ?", cutoff)
         await self._delete("participants", "space, identity", "at < ?", cutoff)
@@ -163,6 +163,17 @@ class Retention:
         dating = f"UPDATE marks SET value = '{int(now)}'"
         await self._apply(dating, "marks", "key", f"{_TOLD} AND value = ''")
         await self._delete("marks", "key", f"{_TOLD} AND value != '' AND value + 0 < ?", cutoff)
+
+    async def _usage(self, now: float, cutoff: float) -> None:
+        day, long_ago = (
+            datetime.fromtimestamp(at, self.settings.value.zone).date().isoformat()
+            for at in (cutoff, min(cutoff, now - _LEAST_USAGE_DAYS * _DAY))
+        )
+        await self._delete("model_calls", "id", "at < ?", cutoff)
+        keys = "session_id, day, space, currency"
+        await self._delete("usage", keys, f"day < ? AND {_NO_SESSION}", day)
+        keys = "day, space, speaker, model, kind, currency"
+        await self._delete("daily_usage", keys, "day < ?", long_ago)
 
     async def _undeliverable(self, cutoff: float) -> None:
         """Give up deliveries for a sensor that is gone or off, or for an owner who never came."""

@@ -24,6 +24,7 @@ from core.agent.state import TurnState
 from core.agent.turn import Turn
 from core.agent.versions import Versions
 from core.agent.words import said
+from core.base.charges import charge_to
 from core.base.chat import inline
 from core.base.conversation import Conversation, GroupChat
 from core.base.messages import UserMessage
@@ -369,6 +370,7 @@ class Agent:
     async def _work(self, turn: Turn) -> Outcome:
         await turn.watch.begin()
         work_for(turn.claimant)
+        charge_to(turn.session.id, turn.profile.run_id)
         if turn.state.compacting:
             done = await unless_an_owner_waits(turn, compact_on_request(turn))
             return done or Outcome(notice=Text("agent.compact_gave_way"))

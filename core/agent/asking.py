@@ -7,8 +7,8 @@ from core.agent.compaction import make_room, window_of
 from core.agent.recovery import Recovery
 from core.agent.turn import Turn
 from core.agent.words import show_draft
+from core.base.charges import OverBudget
 from core.base.messages import AssistantMessage
-from core.base.texts import Problem
 from core.models.model import Delta, ModelError, Reply, Request
 
 _DRAFT_SECONDS = 0.1
@@ -40,7 +40,7 @@ class _Drafter:
 
 
 async def ask_model(turn: Turn) -> AssistantMessage:
-    await _check_budget(turn)
+    _check_budget(turn)
     window = await window_of(turn)
     await make_room(turn, window)
     recovery = Recovery(turn, window)
@@ -61,7 +61,6 @@ async def ask_model(turn: Turn) -> AssistantMessage:
         outside=turn.journal.holds_outside_text,
     )
     turn.state.reply_seq = entry.seq
-    turn.count(reply)
     if reply.message.reasoning:
         turn.show(Thought(reply.message.reasoning))
     turn.show(WindowUsed(tokens, recovery.window))
@@ -84,13 +83,13 @@ async def _complete(turn: Turn, errors_are_refusals: bool) -> Reply:
         drafter.stop()
 
 
-async def _check_budget(turn: Turn) -> None:
-    """Raise `Problem` unless one of the turn's members has tokens left, who then pays."""
-    ledger, payer = turn.engine.ledger, turn.claimant
-    if not (refusal := await ledger.refusal(payer)):
+def _check_budget(turn: Turn) -> None:
+    """Raise `OverBudget` unless one of the turn's members has budget left, who then pays."""
+    budgets, payer = turn.engine.ledger.budgets, turn.claimant
+    if not (refusal := budgets.refusal(payer)):
         return
     for person in set(turn.state.people) - set(turn.engine.settings().owners):
-        if not await ledger.refusal(payer._replace(speaker=person)):
+        if not budgets.refusal(payer._replace(speaker=person)):
             turn.state.works_for = person
             return
-    raise Problem(refusal)
+    raise OverBudget(refusal)

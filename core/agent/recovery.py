@@ -170,7 +170,7 @@ class Recovery:
             errors_are_refusals=self.errors_are_refusals,
         )
         try:
-            turn.count(await turn.ask(request))
+            await turn.ask(request)
         except ModelError as error:
             return error
         return None

@@ -49,7 +49,7 @@ async def is_model_away(turn: Turn) -> bool:
     """Tell whether even a greeting goes unanswered."""
     transcript = Transcript("", messages=[UserMessage("Say OK.")])
     try:
-        turn.count(await turn.ask(Request(transcript, probe=True)))
+        await turn.ask(Request(transcript, probe=True))
     except ModelError as error:
         return isinstance(error, Unavailable)
     return False
@@ -65,7 +65,6 @@ def digest(earlier: str, dropped: Sequence[Entry], tokens: int) -> str:
 
 async def _ask(turn: Turn, request: Request, size: int) -> str:
     reply = await turn.ask(request)
-    turn.count(reply)
     if reply.finish != "complete" or reply.message.tool_calls or not reply.message.text.strip():
         raise _NoSummary(Text("agent.no_summary"))
     return markup.clipped(reply.message.text.strip(), size)

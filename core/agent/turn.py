@@ -19,6 +19,7 @@ from core.agent.hooks import ChatBrief, Fired, Heard, Hooks, Stage, Verdict
 from core.agent.profile import Profile
 from core.agent.resilience.strikes import Watch
 from core.agent.state import PutOff, TurnState
+from core.base.charges import Charge
 from core.base.chat import Post
 from core.base.conversation import GroupChat
 from core.base.errors import ToolError
@@ -111,14 +112,13 @@ class Turn:
         elif isinstance(message, ToolResult) and message.call_id in self._calls:
             self.results.append((self._calls[message.call_id], message, entry))
 
-    def count(self, reply: Reply) -> None:
-        for usage in filter(None, (reply.wasted, reply.usage)):
-            self.engine.ledger.record(self.change, self.claimant, self.session.id, usage)
+    def _pay(self, charge: Charge) -> None:
+        self.engine.ledger.record(self.change, self.claimant, charge)
 
     async def ask(self, request: Request) -> Reply:
         """Ask the turn's model. Only writing the request is the turn's own work."""
         async with self.watch.waiting():
-            request = dataclasses.replace(request, encoding=self.watch.working)
+            request = dataclasses.replace(request, encoding=self.watch.working, paid=self._pay)
             return await self.profile.model.complete(request)
 
     def hint(self, texts: Sequence[str]) -> None:

@@ -33,6 +33,12 @@ def count_in(value: object) -> int:
     return value if type(value) is int and 0 < value < 10**9 else 0
 
 
+def amount_in(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if 0 <= value < 10**9 else None
+
+
 def join_surrogates(text: str) -> str:
     """Join the surrogate pairs that a stream has split, and replace lone ones."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

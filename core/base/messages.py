@@ -83,6 +83,10 @@ class Usage:
     prompt: int = 0  # The whole request, cached part included.
     cached: int = 0
     output: int = 0
+    written: int = 0  # The part of `prompt` that was put into the cache, which may cost more.
+    media: int = 0  # The part that is speech to transcribe, or a picture to edit.
+    seconds: float = 0  # Of speech.
+    pictures: int = 0  # That were drawn.
 
 
 def estimate_tokens(message: Message | str) -> int:

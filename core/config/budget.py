@@ -53,6 +53,14 @@ def with_currency(number: str, currency: str) -> str:
     return f"{_SIGNS[currency]}{number}" if currency in _SIGNS else f"{number} {currency}"
 
 
+def money(amount: float, currency: str) -> str:
+    """Write an amount to the cent, or a small one to three digits, so that none looks like 0."""
+    if amount >= 1 or amount <= 0:
+        return with_currency(f"{amount:,.2f}".removesuffix(".00"), currency)
+    digits = Decimal(f"{amount:.3g}")
+    return with_currency(f"{digits:f}" if digits != round(digits, 1) else f"{digits:.2f}", currency)
+
+
 @dataclass(frozen=True)
 class Budget:
     """How much a chat may spend in a calendar day or month."""
@@ -88,8 +96,8 @@ class Budget:
 
 @functools.lru_cache(maxsize=1024)
 def budget_in(setting: str) -> Budget | None:
-    """Give the budget of a `BudgetSetting` that is not empty. None is no limit."""
-    return Budget.parse(setting)
+    """Give the budget of a `BudgetSetting`. None if it is empty, or sets no limit."""
+    return Budget.parse(setting) if setting else None
 
 
 def _unit(word: str) -> str:

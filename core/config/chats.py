@@ -24,6 +24,7 @@ from core.base.conversation import (
 )
 from core.base.rights import OWNER_SPACE, Space
 from core.base.texts import Language, Problem, Text
+from core.config.budget import BudgetSetting
 from core.config.document import Bounds
 from core.config.files import JsonFile, Report, read_text
 from core.config.home import Home
@@ -78,7 +79,7 @@ class ChatSettings(Section):
         default_factory=list
     )
     network: bool | None = None
-    budget: Any = None
+    budget: BudgetSetting = ""
     libraries: Annotated[_Names, _at_most(LONGEST_LIST, "libraries")] = Field(default_factory=list)
 
     @property

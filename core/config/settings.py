@@ -22,6 +22,7 @@ from pydantic import (
 from core.base.rights import Role, Space, highest_role
 from core.base.shares import Claimant
 from core.base.texts import Language, Text
+from core.config.budget import BudgetSetting
 from core.config.document import Bounds
 from core.config.schema import Invalid, Section, suggestion
 
@@ -194,6 +195,7 @@ class Settings(Section):
     search: WebSearch = Field(default_factory=WebSearch)
     markets: Markets = Field(default_factory=Markets)
     local_embedding: str = ""  # A model's name on Hugging Face, or its folder.
+    budget: BudgetSetting = ""  # For each chat that has none of its own, but the owner's.
     retention_days: NonNegativeInt = 180  # 0 keeps everything.
     listen_days: Annotated[int, Field(ge=1, le=3650)] = 30
     limits: Limits = Field(default_factory=Limits)

@@ -8,17 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from core.base.serialization import convert
+from core.models.prices import Prices
 
 NOTICE = timedelta(days=60)  # How long before its retirement a model is no longer a good choice.
-
-
-@dataclass(frozen=True)
-class Prices:
-    """US dollars for a million tokens, in the lowest tier."""
-
-    input: float
-    output: float
-    cached: float | None = None
 
 
 @dataclass(frozen=True)

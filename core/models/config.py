@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from core.base.texts import Problem, Text
+from core.config.budget import Currency
 from core.config.schema import Invalid, Section
 from core.config.secrets import Secrets
 from core.models.presets import (
@@ -28,6 +29,7 @@ from core.models.presets import (
     preset_at,
     preset_serving,
 )
+from core.models.prices import DOLLARS, Price, Prices
 from core.models.quirks import Wire
 
 _FIRST_CHOICES = (OPENAI, DEEPSEEK, ANTHROPIC)
@@ -87,6 +89,12 @@ class Entry(Section):
     timeout: PositiveFloat = 180
     vision: bool = True
     extra_body: dict[str, Any] = Field(default_factory=dict)
+    price: Price | None = None
+    currency: Currency = DOLLARS  # Of a `price` that names none.
+
+    @property
+    def prices(self) -> Prices | None:
+        return self.price.as_prices(self.currency) if self.price else None
 
     def has_account_of(self, other: "Entry") -> bool:
         return (self.api_keys, self.base_url) == (other.api_keys, other.base_url)

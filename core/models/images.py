@@ -12,14 +12,15 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from core.base.charges import Charge, Cost, Meter
 from core.base.json_fields import count_in, object_in, objects_in, text_in
-from core.base.messages import Json
+from core.base.messages import Json, Usage
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
 from core.config.secrets import Secrets
 from core.models.config import Entry, ModelsConfig, address_of, endpoint
 from core.models.failures import Cause, Failure
-from core.models.presets import OPENAI
+from core.models.presets import OPENAI, facts_at, provider_of
 from core.models.quirks import dialect_for
 from core.models.transport import Transport
 from core.net.client import Request, WebClient
@@ -40,7 +41,9 @@ class Images:
         secrets: Secrets,
         web: WebClient,
         environ: Mapping[str, str] = os.environ,
+        meter: Meter | None = None,
     ) -> None:
+        self._meter = meter or Meter()
         self._file, self._secrets, self._web, self._environ = file, secrets, web, environ
 
     async def draw(self, fields: Json, sources: list[bytes], key: str) -> tuple[list[bytes], int]:
@@ -50,6 +53,7 @@ class Images:
         if not entries:
             example = json.dumps({"image": {_USUAL.name: {"api_keys": ["sk-..."]}}})[1:-1]
             raise Problem(Text("nodes.no_image_model", example=example))
+        self._meter.require_budget()
         faults = []
         # A node's own key is meant for one provider, and goes to no other.
         for name, entry in list(entries.items())[: 1 if key else None]:
@@ -58,11 +62,19 @@ class Images:
             except Problem as problem:
                 faults.append(problem.text)
                 continue
+            usage = _usage_in(answer)
+            self._meter.charge(Charge(name, usage, self._cost(name, entry, usage), "image"))
             pictures = [await self._picture(each) for each in objects_in(answer.get("data"))]
             if not pictures or not all(map(kind_of, pictures)):
                 raise Problem(Text("nodes.no_picture", model=name))
-            return pictures, count_in(object_in(answer.get("usage")).get("total_tokens"))
+            return pictures, usage.prompt + usage.output
         raise Problem(Text("config.lines", lines=faults))
+
+    def _cost(self, name: str, entry: Entry, usage: Usage) -> Cost | None:
+        model = name.partition(":")[2]
+        provider = provider_of(address_of(name, entry, self._secrets), model)
+        prices = entry.prices or facts_at(provider, model).prices
+        return prices.cost_of(usage) if prices else None
 
     async def _ask(
         self, name: str, entry: Entry, fields: Json, sources: list[bytes], own_key: str
@@ -99,6 +111,15 @@ class Images:
             return await asyncio.to_thread(base64.b64decode, encoded)
         except ValueError:
             return b""
+
+
+def _usage_in(answer: Json) -> Usage:
+    usage = object_in(answer.get("usage"))
+    prompt = count_in(usage.get("input_tokens"))
+    media = count_in(object_in(usage.get("input_tokens_details")).get("image_tokens"))
+    output = max(count_in(usage.get("output_tokens")), count_in(usage.get("total_tokens")) - prompt)
+    pictures = len(objects_in(answer.get("data")))
+    return Usage(prompt, output=output, media=min(media, prompt), pictures=pictures)
 
 
 async def _body(fields: Json, sources: list[bytes]) -> tuple[str, bytes]:

@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import math
 import re
 from datetime import date, timedelta
 from typing import Any
 
 from core.base.json_fields import count_in, object_in, objects_in, text_in
 from core.base.messages import Json
-from core.models.catalogue import Facts, Prices
+from core.models.catalogue import Facts
 from core.models.config import endpoint
 from core.models.failures import Cause, Failure
+from core.models.prices import Prices
 from core.models.transport import Transport
 
 _PASSING = (Cause.UNREACHABLE, Cause.STALLED, Cause.DOWN, Cause.BUSY)
@@ -106,11 +108,14 @@ def _prices(pricing: Json) -> Prices | None:
     """Read OpenRouter's prices, which are text, and for one token."""
     try:
         fresh, output = (round(float(pricing[name]) * 1e6, 6) for name in ("prompt", "completion"))
-        cached = pricing.get("input_cache_read")
-        prices = Prices(fresh, output, round(float(cached) * 1e6, 6) if cached else None)
+        cached, written = (
+            round(float(price) * 1e6, 6) if (price := pricing.get(name)) else None
+            for name in ("input_cache_read", "input_cache_write")
+        )
     except (LookupError, TypeError, ValueError, OverflowError):
         return None
-    return prices if fresh >= 0 and output >= 0 else None
+    are_prices = all(0 <= (each or 0) < math.inf for each in (fresh, output, cached, written))
+    return Prices(fresh, output, cached, written) if are_prices else None
 
 
 def _loaded_window(loaded: object, model: str) -> int:

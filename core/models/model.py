@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from core.base.charges import Paid
 from core.base.messages import AssistantMessage, Message, Transcript, Usage
 from core.base.texts import Problem, Text
 
@@ -34,6 +35,8 @@ class Request:
     errors_are_refusals: bool = False  # A probe has just been answered, so the provider works.
     # Surrounds the writing of each body, which unlike the waiting is work done in this process.
     encoding: Callable[[], AbstractAsyncContextManager[None]] = contextlib.nullcontext
+    # Hears of each attempt that costs money, answered or not. With none, the registry's meter does.
+    paid: Paid | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,6 @@ class Reply:
     usage: Usage  # Estimated if the provider reported none.
     finish: Finish = "complete"
     key_id: str = ""  # A fingerprint, safe to store.
-    wasted: Usage | None = None  # Of an empty reply before this one, which was paid for too.
     saw_pictures: bool = True  # False if the model could not be sent all that the request holds.
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from core.base.charges import Meter
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile, Report
 from core.config.schema import suggestion
@@ -39,9 +40,10 @@ class ModelRegistry:
         policy: RetryPolicy | None = None,
         report: Report = lambda text: None,
         pictures: ReadPicture | None = None,
+        meter: Meter | None = None,
     ) -> None:
         self._file, self._secrets, self._environ = file, secrets, environ
-        self._policy = policy or RetryPolicy()
+        self._policy, self._meter = policy or RetryPolicy(), meter or Meter()
         self._transport = Transport(environ, pictures)
         self._config: ModelsConfig | None = None
         self._roles: dict[str, dict[str, Route | Text]] = {}  # A text says why there is no route.
@@ -72,6 +74,8 @@ class ModelRegistry:
 
     async def complete(self, request: Request) -> Reply:
         routes = await self._routes_of(request.role, request.first)
+        if request.paid is None:
+            request = dataclasses.replace(request, paid=self._meter.charge)
 
         async def ask(route: Route, key: Key) -> Reply:
             return await route.complete(request, key, is_fallback=route is not routes[0])
@@ -87,9 +91,7 @@ class ModelRegistry:
         if reply.finish == "complete" and not (reply.message.text or reply.message.tool_calls):
             if request.listener and reply.message.reasoning:
                 request.listener(Delta("restart"))
-            wasted = reply.usage
             reply = await Attempts(routes, reply.key_id, self._policy).run(ask)
-            reply = dataclasses.replace(reply, wasted=wasted)
         return reply
 
     async def window(self, role: ChatRole = "main", first: str = "") -> int:
@@ -109,13 +111,17 @@ class ModelRegistry:
             raise ModelError(route)
         vectors = []
         for start in range(0, len(texts), _EMBEDDING_BATCH):
-            embed = functools.partial(Route.embed, texts=texts[start : start + _EMBEDDING_BATCH])
+            batch = texts[start : start + _EMBEDDING_BATCH]
+            embed = functools.partial(Route.embed, texts=batch, paid=self._meter.charge)
             vectors += await Attempts([route], "", self._policy).run(embed)
         return route.name, vectors
 
     async def transcribe(self, audio: bytes) -> str:
+        self._meter.require_budget()
         attempts = Attempts(await self._routes_of("transcription"), "", self._policy)
-        return await attempts.run(lambda route, key: route.transcribe(audio, key))
+        return await attempts.run(
+            lambda route, key: route.transcribe(audio, key, self._meter.charge)
+        )
 
     async def answering(self) -> str:
         """Name the entry that answered last, which may be a fallback. Raises `NoModel`."""

@@ -2,12 +2,14 @@
 
 import dataclasses
 import hashlib
+import itertools
 import time
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
-from core.base.json_fields import count_in, objects_in
-from core.base.messages import AssistantMessage, Json, Message, estimate_tokens
+from core.base.charges import Charge, Cost, Paid
+from core.base.json_fields import count_in, object_in, objects_in
+from core.base.messages import AssistantMessage, Json, Message, Usage, estimate_tokens
 from core.base.texts import Problem, Text
 from core.config.secrets import Secrets
 from core.models import catalogue, transcription
@@ -18,12 +20,14 @@ from core.models.failures import OVERFLOWS, REFUSALS, Cause, Failure
 from core.models.limits import Limiter
 from core.models.listing import Listing
 from core.models.model import Reply, Request
-from core.models.presets import provider_of
+from core.models.presets import OPENROUTER, provider_of
+from core.models.prices import DOLLARS
 from core.models.quirks import Dialect, dialect_for
 from core.models.served_model import ServedModel
 from core.models.splicing import Spliced
 from core.models.transport import Events, Transport
 from core.models.wires import CODECS
+from core.models.wires.draft import Draft
 from core.models.wires.encoder import Encoder, dump
 from core.models.wires.think_tags import Preview
 
@@ -59,7 +63,7 @@ class Route:
         self._dialect = dialect_for(name, urlsplit(base).netloc, provider)
         listed_at = base if self._dialect.lists_models else ""
         listing = Listing(transport, listed_at, self.keys[0].headers)
-        self.model = ServedModel(name, provider, base, entry.max_token, listing)
+        self.model = ServedModel(name, provider, base, entry.max_token, listing, entry.prices)
         if wire == "openai" and self.model.facts.responses_only:
             self._dialect = dataclasses.replace(self._dialect, wire="responses")
         self.down_until = 0.0  # Until then its fallbacks go first.
@@ -140,6 +144,7 @@ class Route:
         draft.extra |= encoder.origin() | record
         whole = Spliced.of(body, encoder.stored) if encoder.stored else None
         events, tools = Events(draft.take), [tool.name for tool in request.transcript.tools]
+        reply = None
         async with self._limiter.admit(tokens) as charge:
             try:
                 url, timeout = self._urls[dialect.wire], self._entry.timeout
@@ -162,12 +167,16 @@ class Route:
                         used = draft.usage.prompt + draft.usage.output
                         self.model.note_overflow(failure, used or tokens)
                 raise
+            finally:
+                if request.paid and (reply or draft.has_begun):
+                    usage = reply.usage if reply else _cut_short(draft, request, key, tokens)
+                    request.paid(self._charge(usage, billed=draft.billed))
             charge.tokens = reply.usage.prompt + reply.usage.output
         self._gives_reasons = draft.finish == "complete" and not reply.message.tool_calls
         self._thinks_unopened = draft.unopened_thought
         return reply
 
-    async def transcribe(self, audio: bytes, key: Key) -> str:
+    async def transcribe(self, audio: bytes, key: Key, paid: Paid) -> str:
         """Turn speech into text. Raises `Failure`."""
         kind, body = transcription.form(self._fields({}), audio)
         url, headers = endpoint(self._base, "audio/transcriptions"), {"Content-Type": kind}
@@ -175,17 +184,22 @@ class Route:
             answer = await self._transport.fetch(
                 url, key.headers | headers, body, self._entry.timeout
             )
+        paid(self._charge(transcription.usage_in(answer), "transcription"))
         if not isinstance(text := answer.get("text"), str):
             raise Failure(Cause.BROKEN)
         return text.strip()
 
-    async def embed(self, key: Key, texts: list[str]) -> list[list[float]]:
+    async def embed(self, key: Key, texts: list[str], paid: Paid) -> list[list[float]]:
         """Give a vector for each text. Raises `Failure`."""
         body = dump(self._fields({"input": [text if text.strip() else "." for text in texts]}))
-        async with self._limiter.admit(sum(map(estimate_tokens, texts))):
+        tokens = sum(map(estimate_tokens, texts))
+        async with self._limiter.admit(tokens):
             answer = await self._transport.fetch(
                 endpoint(self._base, "embeddings"), key.headers, body, self._entry.timeout
             )
+        counts = object_in(answer.get("usage"))
+        tokens = count_in(counts.get("prompt_tokens") or counts.get("total_tokens")) or tokens
+        paid(self._charge(Usage(tokens), "embedding"))
         rows = sorted(objects_in(answer.get("data")), key=lambda row: count_in(row.get("index")))
         try:
             vectors = [[float(number) for number in row["embedding"]] for row in rows]
@@ -195,8 +209,30 @@ class Route:
             raise Failure(Cause.BROKEN)
         return vectors
 
+    def _charge(self, usage: Usage, kind: str = "chat", billed: float | None = None) -> Charge:
+        """Price a call. OpenRouter's own figure counts, since its price depends on who serves."""
+        model = self.model
+        cost = model.prices.cost_of(usage) if model.prices else None
+        if billed is not None and model.provider == OPENROUTER.provider and not model.stated_prices:
+            cost = Cost(billed, DOLLARS, cost.saved if cost else 0)
+        return Charge(self.name, usage, cost, kind)
+
     def _fields(self, ours: Json) -> Json:
         return {name: value for name, value in (ours | self._chosen).items() if value is not None}
+
+
+def _cut_short(draft: Draft, request: Request, key: Key, tokens: int) -> Usage:
+    """Give the usage of a reply that was stopped or broke off, which is paid for all the same.
+
+    Most providers count only at the end. The key's earlier requests are then taken to be cached.
+    """
+    output = max(draft.usage.output, draft.tokens_so_far())
+    if draft.usage.prompt:
+        return draft.counted(tokens, output)
+    latest = reversed([*request.transcript.messages, *request.tail])
+    new = itertools.takewhile(lambda each: not isinstance(each, AssistantMessage), latest)
+    cached = max(tokens - sum(map(estimate_tokens, new)), 0) if key.id == request.key_id else 0
+    return Usage(tokens, cached, output)
 
 
 def _mentions_a_tag(message: Message) -> bool:

@@ -13,6 +13,7 @@ from core.models.error_answers import window_in
 from core.models.failures import Cause, Failure
 from core.models.listing import OLLAMA_WINDOW, Listing, as_listed, listed_window
 from core.models.presets import OLLAMA, OPENROUTER, PRESETS, facts_at, preset_at
+from core.models.prices import Prices
 
 _USUAL_WINDOW = 128_000
 _SMALLEST_WINDOW = 2048
@@ -43,7 +44,13 @@ class Retirement:
 
 class ServedModel:
     def __init__(
-        self, entry: str, provider: str, base_url: str, stated_window: int, listing: Listing
+        self,
+        entry: str,
+        provider: str,
+        base_url: str,
+        stated_window: int,
+        listing: Listing,
+        stated_prices: Prices | None = None,
     ) -> None:
         """Start from the catalogue's facts. `stated_window` is the entry's `max_token`."""
         self._entry, self.name, self.provider = entry, entry.partition(":")[2], provider
@@ -51,6 +58,7 @@ class ServedModel:
         self.is_ollama = self.provider == OLLAMA.provider
         self._may_be_ollama = preset_at(base_url) in (None, OLLAMA)
         self._stated, self._listed, self._learnt = stated_window, 0, 0
+        self.stated_prices = stated_prices
         self._listing, self._lock = listing, asyncio.Lock()
         self._fresh_until = 0.0
         self.served: dict[str, Facts] = {}  # Those that the provider lists of its alternatives.
@@ -61,6 +69,11 @@ class ServedModel:
         """Give the smallest figure that the owner or the provider has named, else a likely one."""
         usual = OLLAMA_WINDOW if self.is_ollama else self.facts.window or _USUAL_WINDOW
         return min(filter(None, (self._stated, self._listed, self._learnt)), default=usual)
+
+    @property
+    def prices(self) -> Prices | None:
+        """Give the entry's own prices, else its provider's or the catalogue's."""
+        return self.stated_prices or self.facts.prices
 
     @property
     def is_unlisted(self) -> bool:

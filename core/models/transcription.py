@@ -4,7 +4,8 @@ import json
 import re
 import uuid
 
-from core.base.messages import Json
+from core.base.json_fields import amount_in, count_in, object_in
+from core.base.messages import Json, Usage
 
 _SIGNATURES = {
     "ogg": rb"OggS.{24,300}?(OpusHead|\x01vorbis|\x7fFLAC|Speex)",
@@ -40,6 +41,16 @@ def form(fields: Json, audio: bytes) -> tuple[str, bytes]:
     file = f'name="file"; filename="voice.{extension}"\r\nContent-Type: application/octet-stream'
     body = b"".join([*parts, part(file, audio), f"--{boundary}--\r\n".encode()])
     return f"multipart/form-data; boundary={boundary}", body
+
+
+def usage_in(answer: Json) -> Usage:
+    """Read what a transcription is charged by: its tokens, or its length."""
+    usage = object_in(answer.get("usage"))
+    prompt = count_in(usage.get("input_tokens"))
+    text = count_in(object_in(usage.get("input_token_details")).get("text_tokens"))
+    seconds = amount_in(usage.get("seconds") or answer.get("duration")) or 0
+    output = count_in(usage.get("output_tokens"))
+    return Usage(prompt, output=output, media=max(prompt - text, 0), seconds=seconds)
 
 
 def simplified(text: str) -> str:

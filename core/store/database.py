@@ -89,6 +89,10 @@ class Database:
     async def commit(self, change: Change) -> None:
         await self.submit(change)
 
+    def commit_later(self, change: Change) -> None:
+        """Queue a change that nobody waits for. Those who listen for failures hear of its own."""
+        self.submit(change).add_done_callback(lambda stored: stored.exception())
+
     async def commit_with_retries(self, change: Change) -> None:
         """Commit, trying until it works: a full disk holds the caller up and loses nothing."""
         for failures in itertools.count(1):

@@ -1,107 +1,122 @@
-"""Counts the tokens used, by space, day and session, and holds chats to their budgets."""
+"""Records each model call with its price, and reads the records and their sums."""
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from sqlite3 import Connection, Row
+from typing import Any, Literal
 
-from core.base.messages import Usage
+from core.base.charges import Charge, Cost, Meter, OverBudget, charged_work
 from core.base.rights import Space
-from core.base.shares import Claimant
-from core.base.texts import Text
-from core.config.settings import Settings
+from core.base.shares import Claimant, current_claimant
+from core.store.budgets import Budgets
 from core.store.database import Change, Database
 
-_OWNERS = "owners"  # In place of a speaker. What they spend in a group is not the group's.
+UNKNOWN = "unknown"  # The speaker and the model of calls from before those were recorded.
+Column = Literal["day", "space", "speaker", "model"]
+
+_SUMS = "currency, sum(calls), sum(prompt), sum(cached), sum(output), sum(cost), sum(saved)"
+_UNPRICED = Cost(0, "")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Totals:
-    calls: int
-    prompt: int
-    cached: int
-    output: int
+    """The sum of some calls. Money is kept by currency, and leaves out the `unpriced` calls."""
+
+    calls: int = 0
+    prompt: int = 0
+    cached: int = 0
+    output: int = 0
+    unpriced: int = 0
+    costs: dict[str, float] = field(default_factory=dict)
+    saved: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt + self.output
 
     @property
     def cached_share(self) -> float:
         return self.cached / self.prompt if self.prompt else 0.0
 
+    def add(self, sums: Sequence[Any]) -> None:
+        """Add the sums of one currency: it, calls, prompt, cached, output, cost and saved."""
+        currency, calls, prompt, cached, output, cost, saved = sums
+        self.calls += calls
+        self.prompt += prompt
+        self.cached += cached
+        self.output += output
+        if currency:
+            self.costs[currency] = self.costs.get(currency, 0) + cost
+            self.saved[currency] = self.saved.get(currency, 0) + saved
+        else:
+            self.unpriced += calls
 
-class Ledger:
-    def __init__(self, db: Database, settings: Callable[[], Settings]) -> None:
-        self._db, self._settings = db, settings
-        self._day = ""
-        self._spent: dict[Space, int] = {}
-        self._speakers: dict[Space, Counter[str]] = {}
 
-    def today(self) -> str:
-        """Give the date in the owner's time zone. A new day clears the totals in memory."""
-        day = datetime.now(self._settings().zone).date().isoformat()
-        if day != self._day:
-            self._day, self._spent, self._speakers = day, {}, {}
-        return day
+@dataclass(frozen=True)
+class Scope:
+    """The calls of some spaces, or with none of all, from one day to another."""
 
-    def record(self, change: Change, payer: Claimant, session_id: str, usage: Usage) -> None:
-        space, tokens = payer.space, usage.prompt - usage.cached + usage.output
+    spaces: Sequence[Space] = ()
+    first: str = ""
+    last: str = "9999"
+
+
+class Ledger(Meter):
+    def __init__(self, db: Database, budgets: Budgets) -> None:
+        self._db, self.budgets, self.today = db, budgets, budgets.today
+
+    def record(self, change: Change, payer: Claimant, charge: Charge) -> None:
+        """Record a call in `change`, under the session and run that the task is charged to."""
+        day, usage, cost = self.today(), charge.usage, charge.cost or _UNPRICED
         change.sql(
-            "INSERT INTO usage VALUES (?, ?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-            " calls = calls + 1, prompt = prompt + excluded.prompt,"
-            " cached = cached + excluded.cached, output = output + excluded.output",
-            *(space.key, self.today(), session_id, usage.prompt, usage.cached, usage.output),
+            "INSERT INTO model_calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(time.time(), day, payer.space.key, payer.speaker, *charged_work()),
+            *(charge.model, charge.kind, cost.currency),
+            *(usage.prompt, usage.cached, usage.output, cost.amount, cost.saved),
         )
-        if space in self._spent:
-            self._spent[space] += tokens
-        if space.key in self._settings().groups:
-            speaker = _OWNERS if payer.is_an_owner else payer.speaker
-            change.sql(
-                "INSERT INTO speaker_usage VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-                " tokens = excluded.tokens + tokens * (day = excluded.day), day = excluded.day",
-                *(space.key, speaker, self.today(), tokens),
-            )
-            if space in self._speakers:
-                self._speakers[space][speaker] += tokens
+        self.budgets.count(change, payer, charge)
 
-    async def refusal(self, payer: Claimant) -> Text | None:
-        """Say why no more tokens may be spent for someone today. An owner is never refused."""
-        settings, space = self._settings(), payer.space
-        if (budget := settings.allowance(space).tokens_per_day) is None:
-            return None
-        spent = await self.spent_today(space)  # From now on it is kept in memory.
-        if payer.is_an_owner:
-            return None
-        if spent >= budget:
-            return Text("agent.budget_spent", budget=budget)
-        share = settings.speakers_part(space, budget)
-        if (await self._by_speaker(space))[payer.speaker] >= share:
-            return Text("agent.share_spent", share=share)
-        return None
+    def charge(self, charge: Charge) -> None:
+        """Record a call that is no turn's own. It is stored before anything that comes of it."""
+        self.record(change := Change(), current_claimant(), charge)
+        self._db.commit_later(change)
 
-    async def spent_today(self, space: Space) -> int:
-        """Count the tokens that go against a chat's daily budget: neither cached nor an owner's."""
-        owners, day = (await self._by_speaker(space))[_OWNERS], self.today()
-        if space not in self._spent:
-            used = await self.totals(space, day=day)
-            self._spent.setdefault(space, used.prompt - used.cached + used.output)
-        return self._spent[space] - owners
+    def require_budget(self) -> None:
+        if refusal := self.budgets.refusal(current_claimant()):
+            raise OverBudget(refusal)
 
-    async def _by_speaker(self, space: Space) -> Counter[str]:
-        day = self.today()
-        if space.key not in self._settings().groups:
-            return Counter()
-        if space not in self._speakers:
-            query = "SELECT speaker, tokens FROM speaker_usage WHERE space = ? AND day = ?"
-            rows = await self._db.rows(query, space.key, day)
-            self._speakers.setdefault(space, Counter(dict(map(tuple, rows))))
-        return self._speakers[space]
+    async def of_session(self, session_id: str) -> Totals:
+        query, totals = f"SELECT {_SUMS} FROM usage WHERE session_id = ? GROUP BY 1", Totals()
+        for row in await self._db.rows(query, session_id):
+            totals.add(row)
+        return totals
 
-    async def totals(
-        self, space: Space | None = None, *, day: str | None = None, session_id: str | None = None
-    ) -> Totals:
-        given = {"space": space and space.key, "day": day, "session_id": session_id}
-        filters = {column: value for column, value in given.items() if value}
-        where = "".join(f" AND {column} = ?" for column in filters)
-        rows = await self._db.rows(
-            f"SELECT sum(calls), sum(prompt), sum(cached), sum(output) FROM usage WHERE 1{where}",
-            *filters.values(),
+    async def totals(self, scope: Scope) -> Totals:
+        return (await self.sums(scope, (), lambda: "")).get("", Totals())
+
+    async def sums(
+        self, scope: Scope, columns: Sequence[Column], key_of: Callable[..., str]
+    ) -> dict[str, Totals]:
+        """Sum up calls by the key that `key_of` makes of their `columns`, off the event loop."""
+        grouping, spaces = "".join(f"{each}, " for each in columns), [s.key for s in scope.spaces]
+        among = f"AND space IN ({', '.join('?' * len(spaces))})" if spaces else ""
+        query = (
+            f"SELECT {grouping}{_SUMS} FROM daily_usage WHERE day BETWEEN ? AND ? {among}"
+            f" GROUP BY {grouping}currency"
         )
-        return Totals(*(value or 0 for value in rows[0]))
+
+        def read(db: Connection) -> dict[str, Totals]:
+            found: dict[str, Totals] = defaultdict(Totals)
+            for row in db.execute(query, (scope.first, scope.last, *spaces)):
+                found[key_of(*row[: len(columns)])].add(row[len(columns) :])
+            return dict(found)
+
+        return await self._db.search(read)
+
+    async def calls(self, limit: int, before: int | None = None, run_id: str = "") -> list[Row]:
+        """Read single calls, newest first: those before an id, and of one run if it is named."""
+        of_run = "AND run_id = ?3 AND run_id != ''" if run_id else "AND ?3 = ''"
+        query = f"SELECT * FROM model_calls WHERE id < ?1 {of_run} ORDER BY id DESC LIMIT ?2"
+        return await self._db.rows(query, before or 2**62, limit, run_id)

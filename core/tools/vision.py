@@ -6,18 +6,13 @@ from collections.abc import Callable
 from core.base.errors import ToolError
 from core.base.messages import Transcript, UserMessage
 from core.base.rights import Space
-from core.base.shares import current_claimant
 from core.models.model import Model, ModelError, Request
-from core.store.database import Change, Database
-from core.store.usage import Ledger
 from core.tools.tool import Action, Caller, Output, Tool
 
 
 class Vision:
-    def __init__(
-        self, files: Tool, model_of: Callable[[Space], Model], db: Database, ledger: Ledger
-    ) -> None:
-        self._files, self._model_of, self._db, self._ledger = files, model_of, db, ledger
+    def __init__(self, files: Tool, model_of: Callable[[Space], Model]) -> None:
+        self._files, self._model_of = files, model_of
 
     async def about(self, path: str, question: str, caller: Caller) -> Action:
         """Prepare a question about a picture, with the rights and approval that a read needs."""
@@ -34,9 +29,6 @@ class Vision:
             except ModelError as error:
                 cause = f" {error}" if caller.conversation.reaches_only_the_owner else ""
                 raise ToolError(f"The vision model did not answer.{cause}") from None
-            payer = current_claimant()._replace(space=caller.space)
-            self._ledger.record(change := Change(), payer, caller.session_id, reply.usage)
-            await self._db.commit(change)
             return Output(reply.message.text, outside=read.outside)
 
         return dataclasses.replace(reading, run=look, asks_model=True)

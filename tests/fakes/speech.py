@@ -95,7 +95,7 @@ class Transcriptions(Server):
         if form.get("model") != "gpt-transcribe" or name.rpartition(".")[2] not in self.EXTENSIONS:
             return web.json_response({"error": {"message": "Invalid file format."}}, status=400)
         await self.gate.wait()
-        return web.json_response({"text": self.text})
+        return web.json_response({"text": self.text, "usage": {"type": "duration", "seconds": 30}})
 
 
 class Hub(Server):

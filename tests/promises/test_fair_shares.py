@@ -265,11 +265,11 @@ async def test_a_member_spends_only_a_share_and_the_owner_is_never_silenced(bot)
     assert "echo" in await bot.chat.ask("three", "bob", "team")
     for _ in range(2):
         assert "echo" in await bot.chat.ask("four", "member")
-    spent = await bot.parts.ledger.spent_today(MEMBER.space)
+    spent = bot.parts.budgets.standings(MEMBER.space)[0].spent
     bot.configure(limits={"chat_tokens_per_day": 100})
     assert "This chat has used" in await bot.chat.ask("five", "cy", "team")
     await owner_is_answered(bot)
-    assert await bot.parts.ledger.spent_today(MEMBER.space) == spent > 0
+    assert bot.parts.budgets.standings(MEMBER.space)[0].spent == spent > 0
 
 
 async def test_an_owners_answer_passes_a_members_backlog_in_the_outbox(bot):

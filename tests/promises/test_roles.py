@@ -342,6 +342,8 @@ ROUTES = {
     "GET /api/status": ADMIN,
     "GET /api/audit": ADMIN,
     "GET /api/chats": ADMIN,
+    "GET /api/usage": ADMIN,
+    "GET /api/usage/calls": ADMIN,
     "GET /api/sessions": ADMIN,
     "POST /api/sessions/{session_id}/paradigm": ADMIN,
     "GET /api/paradigms": ADMIN,

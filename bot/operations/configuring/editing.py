@@ -95,12 +95,19 @@ class ConfigEditor:
                 preset = None if has_address else preset_for(old, entry)
                 address = {"base_url": preset.base_url} if preset else {}
                 data[role] = dict(
-                    (new, (fields or {}) | address) if entry_name(each) == old else (each, fields)
+                    (new, _unpriced(fields or {}) | address)
+                    if entry_name(each) == old
+                    else (each, fields)
                     for each, fields in entries.items()
                 )
 
         await file.edit(apply)
         return old, new
+
+
+def _unpriced(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leave out an entry's price, which was another model's."""
+    return {key: value for key, value in fields.items() if loose(key) != "price"}
 
 
 async def _unbroken(file: JsonFile[Any]) -> JsonFile[Any]:

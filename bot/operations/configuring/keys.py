@@ -13,6 +13,7 @@ from core.config.files import JsonFile
 from core.config.schema import Section, suggestion
 from core.models.config import Entry, ModelsConfig, preset_for, split_wire
 from core.models.presets import PRESETS, Preset
+from core.models.prices import Price
 
 FILES = {
     "settings": "settings.json",
@@ -38,6 +39,8 @@ _CHINESE = {
     "模型": "model",
     "密钥": "key",
     "地址": "url",
+    "价格": "price",
+    "额度": "budget",
     "文件": "file",
     "心跳": "heartbeat",
     "间隔": "interval",
@@ -202,14 +205,16 @@ _FIELDS = (*Entry.model_fields, *(name for names in _OTHER_NAMES.values() for na
 
 def _fields(section: Section, part: str, prefix: str, *path: str) -> Iterator[Key]:
     for name, field in type(section).model_fields.items():
-        value, steps = getattr(section, name), (*path, name)
+        value, steps, kind = getattr(section, name), (*path, name), field.annotation
+        if Price in get_args(kind):  # Its figures belong together, so it is set as one value.
+            value, kind = value and value.model_dump(exclude_unset=True), dict[str, Any]
         if isinstance(value, Section):
             yield from _fields(value, part, prefix, *steps)
             continue
         default = field.get_default(call_default_factory=True)
         others = (f"file.{name}",) if part == "file" and path else ()
         whole, secret = prefix + ".".join(steps), name in _SECRETS
-        yield Key(whole, FILES[part], steps, field.annotation, value, default, secret, others)
+        yield Key(whole, FILES[part], steps, kind, value, default, secret, others)
 
 
 def _of_entry(

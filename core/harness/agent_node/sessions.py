@@ -64,8 +64,7 @@ class Agents:
             listener.may_work.set()
             if self.profiles.listeners.get(conversation) is listener:
                 del self.profiles.listeners[conversation]
-        used = await self.engine.ledger.totals(session.space, session_id=session.id)
-        record.tokens = used.prompt + used.output
+        record.tokens = (await self.engine.ledger.of_session(session.id)).tokens
         ending: Json = json.loads(stored)
         if ending.pop("exposed", False):
             run_state.run = dataclasses.replace(run_state.run, exposed=True)

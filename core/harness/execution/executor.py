@@ -11,6 +11,7 @@ import time
 from collections.abc import Awaitable, Iterable
 from typing import Any
 
+from core.base.charges import charge_to
 from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.messages import Json
@@ -95,6 +96,7 @@ class Executor:
         assert run
         speaker = "".join(run.people[:1]) or run.starter
         work_for(self._needs.settings().claimant(run.role, run.space, speaker))
+        charge_to(run_id=run.id)
         plan, inputs = await store.plan(run), await store.inputs(run)
         nodes = await store.nodes(run, plan, by_reference=True)
         self._state = RunState(run, plan, inputs, nodes, self._needs.secrets, self._wanted.set)

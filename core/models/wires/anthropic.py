@@ -143,5 +143,6 @@ class AnthropicDraft(Draft):
         counts = self._counts
         counts.update({k: n for k, n in object_in(holder.get("usage")).items() if count_in(n)})
         cached = counts.get("cache_read_input_tokens", 0)
-        fresh = counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0)
-        self.usage = Usage(fresh + cached, cached, counts.get("output_tokens", 0))
+        written = counts.get("cache_creation_input_tokens", 0)
+        prompt = counts.get("input_tokens", 0) + written + cached
+        self.usage = Usage(prompt, cached, counts.get("output_tokens", 0), written)

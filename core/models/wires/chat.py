@@ -3,7 +3,7 @@
 import json
 import re
 
-from core.base.json_fields import count_in, object_in, objects_in, text_in
+from core.base.json_fields import amount_in, count_in, object_in, objects_in, text_in
 from core.base.messages import (
     AssistantMessage,
     Json,
@@ -137,17 +137,25 @@ class ChatDraft(Draft):
         self.stop(choice.get("finish_reason") or (is_whole and "stop"))
         # Kimi puts the usage inside the choice.
         if usage := object_in(event.get("usage") or choice.get("usage")):
-            cached = (
-                object_in(usage.get("prompt_tokens_details")).get("cached_tokens"),
-                usage.get("prompt_cache_hit_tokens"),
-                usage.get("cached_tokens"),
-                usage.get("cache_read_input_tokens"),
-            )
-            self.usage = Usage(
-                count_in(usage.get("prompt_tokens")),
-                max(map(count_in, cached)),
-                count_in(usage.get("completion_tokens")),
-            )
+            self._count(usage)
+
+    def _count(self, usage: Json) -> None:
+        details = object_in(usage.get("prompt_tokens_details"))
+        cached = (
+            details.get("cached_tokens"),
+            usage.get("prompt_cache_hit_tokens"),
+            usage.get("cached_tokens"),
+            usage.get("cache_read_input_tokens"),
+        )
+        written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+        prompt, output, total = (
+            count_in(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
+        )
+        if prompt:  # Some gateways to Gemini count its thinking only in the total.
+            output = max(output, total - prompt)
+        self.usage = Usage(prompt, max(map(count_in, cached)), output, count_in(written))
+        if not usage.get("is_byok"):  # With one's own key at the maker, it is only a fee.
+            self.billed = amount_in(usage.get("cost"))
 
     def conclude(self) -> None:
         if self._details:

@@ -74,6 +74,7 @@ class Draft(ABC):
         self.extra: Json = {}
         self.is_commentary = False
         self.usage = Usage()
+        self.billed: float | None = None  # What the provider says that it has charged.
         self.finish: Finish | Failure | None = None
         self.unopened_thought = False  # The reply began with reasoning and no opening tag.
         self.is_about_tags = False  # The question mentions the tags of reasoning.
@@ -95,6 +96,22 @@ class Draft(ABC):
 
     def has(self, kind: Literal["text", "thought"]) -> bool:
         return bool(self._pieces[kind])
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the model has set to work, so that the provider charges for the request."""
+        return bool(self.usage.prompt or self.calls or self.parts or any(self._pieces.values()))
+
+    def tokens_so_far(self) -> int:
+        pieces = (*self._pieces.values(), *(call.arguments for call in self.calls))
+        return estimate_tokens("".join(map("".join, pieces)))
+
+    def counted(self, prompt_estimate: int, output: int) -> Usage:
+        """Give the provider's counts of the request, made to add up, or else the estimate."""
+        prompt = self.usage.prompt or prompt_estimate
+        cached = min(self.usage.cached, prompt)
+        written = min(self.usage.written, prompt - cached)
+        return Usage(prompt, cached, output, written)
 
     def stop(self, reason: object) -> None:
         """Take the provider's reason for ending the reply, if it is one."""
@@ -133,9 +150,8 @@ class Draft(ABC):
         message = AssistantMessage(
             text, calls, reasoning, dialect.name, _kept(self.extra), self.is_commentary
         )
-        prompt = self.usage.prompt or prompt_estimate
         output = self.usage.output or estimate_tokens(message)
-        return Reply(message, Usage(prompt, min(self.usage.cached, prompt), output), finish, key_id)
+        return Reply(message, self.counted(prompt_estimate, output), finish, key_id)
 
     def _take_written_calls(self, text: str, tools: Collection[str], cut_off: bool) -> str:
         text, written = split_calls(text, tools)

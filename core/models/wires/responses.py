@@ -138,8 +138,9 @@ class ResponsesDraft(Draft):
         self._items = self._items or objects_in(response.get("output"))
         self.stop(object_in(response.get("incomplete_details")).get("reason") or status)
         usage = object_in(response.get("usage"))
-        cached = object_in(usage.get("input_tokens_details")).get("cached_tokens")
-        counts = usage.get("input_tokens"), cached, usage.get("output_tokens")
+        details = object_in(usage.get("input_tokens_details"))
+        cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+        counts = usage.get("input_tokens"), cached, usage.get("output_tokens"), written
         self.usage = Usage(*map(count_in, counts))
 
     def _take_item(self, item: Json) -> None:

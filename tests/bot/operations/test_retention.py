@@ -52,6 +52,7 @@ async def test_old_sessions_go_and_memory_and_the_active_context_stay(bot, provi
     for table in ("journal", "usage"):
         assert bot.rows(f"SELECT DISTINCT session_id FROM {table}") == [(active,)]
     assert (count(bot, "inbox"), count(bot, "memories")) == (0, memories)
+    assert (count(bot, "model_calls"), count(bot, "daily_usage")) == (0, 1)
     await bot.restart()
     assert "Lisbon" in await bot.chat.ask("/memory bees")
     await bot.chat.ask("pears")

@@ -11,7 +11,8 @@ import pytest
 
 from bot.cli import setup_flags
 from core.models import catalogue, served_model
-from core.models.catalogue import Facts, Prices, look_up, successor_of
+from core.models.catalogue import Facts, look_up, successor_of
+from core.models.prices import Prices
 from core.models.config import endpoint
 from core.models.listing import as_listed
 from core.models.model import NoModel
@@ -25,6 +26,9 @@ DAY = date(2026, 12, 31)
 def test_the_script_keeps_the_figures_of_real_models_and_gives_credit(tmp_path):
     row = {"litellm_provider": "dashscope", "mode": "chat", "max_input_tokens": 9000}
     tiers = [{"input_cost_per_token": 4e-07, "output_cost_per_token": 1.6e-06}]
+    tiers.append({"input_cost_per_token": 8e-07, "range": [5000, 9000]})
+    tiers[0] |= {"cache_creation_input_token_cost": 0}
+    row["off_peak_pricing"] = {"input_cost_per_token": 1e-07, "hours_utc": "22:00-00:30"}
     ending = {"deprecation_date": "2027-03-01", "successor_model": "dashscope/new"}
     table = {
         "dashscope/Old": row | ending | {"tiered_pricing": tiers, "supports_vision": False},
@@ -37,11 +41,13 @@ def test_the_script_keeps_the_figures_of_real_models_and_gives_credit(tmp_path):
     subprocess.run([sys.executable, script, wheel, "--output", output], check=True)
     written = json.loads(output.read_text())
     assert "LiteLLM 9.8.7" in written["credit"]
+    usual, nights = {"input": 0.4, "output": 1.6}, [["1234567", 22, 24], ["1234567", 0, 0.5]]
+    variants = [usual | {"input": 0.8, "above": 5000}, usual | {"input": 0.1, "hours": nights}]
     facts = {
         "chats": True,
         "window": 9000,
         "vision": False,
-        "prices": {"input": 0.4, "output": 1.6},
+        "prices": usual | {"variants": variants},
     }
     assert written["models"] == {
         "dashscope/old": facts | {"retires": "2027-03-01", "successor": "new"}

@@ -47,4 +47,6 @@ class ImageService:
         kind = fields.get("output_format", "png")
         drawn = (base64.b64encode(picture(n * 20, kind)) for n in range(int(fields.get("n", 1))))
         data = [{"b64_json": each.decode()} for each in drawn]
-        return web.json_response({"data": data, "usage": {"total_tokens": 272}})
+        details = {"text_tokens": 32, "image_tokens": 0}
+        usage = {"input_tokens": 32, "input_tokens_details": details, "output_tokens": 240}
+        return web.json_response({"data": data, "usage": usage | {"total_tokens": 272}})
