@@ -77,10 +77,10 @@ class UsageCommand:
         scope = Scope(spaces) if period == _ALL else Scope(spaces, period, f"{period}-99")
         found = await self.reports.report(by, scope)
         names = Counter(line.name for line in found)
-        lines = [_used(_label(by, line, names), line.totals) for line in found[:_MOST_LINES]]
-        listed = at_most(_MOST_LINES, [*lines, *[""] * (len(found) - len(lines))])
+        lines = [_used(_label(by, line, names), line.totals) for line in found]
+        listed = at_most(_MOST_LINES, lines)
         if len(found) > 1:
-            listed.append(_used(Text("usage.total"), await self.reports.ledger.totals(scope)))
+            listed.append(_used(Text("usage.total"), Totals.of_all([x.totals for x in found])))
         text = Text(
             "usage.breakdown",
             by=_BUTTONS[by],

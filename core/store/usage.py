@@ -53,6 +53,16 @@ class Totals:
         else:
             self.unpriced += calls
 
+    @classmethod
+    def of_all(cls, parts: Sequence["Totals"]) -> "Totals":
+        whole = cls()
+        for part in parts:
+            whole.add(("", part.calls, part.prompt, part.cached, part.output, 0, 0))
+            for currency, cost in part.costs.items():
+                whole.add((currency, 0, 0, 0, 0, cost, part.saved[currency]))
+        whole.unpriced = sum(part.unpriced for part in parts)
+        return whole
+
 
 @dataclass(frozen=True)
 class Scope:

@@ -9,6 +9,7 @@ import pytest
 from core.store import budgets
 from core.store.schema import MIGRATIONS, migrate
 from tests.fakes import workflows
+from tests.fakes.bot import CAPABLE
 from tests.fakes.models.images import ImageService, picture
 from tests.fakes.models.provider import Cut, Raw, Say, Stall
 from tests.fakes.speech import Transcriptions, block, silence
@@ -77,6 +78,7 @@ async def test_calls_keep_the_price_of_their_time_and_no_sum_hides_what_is_unkno
     bot, ask = team, team.chat.ask
     bot.provider.default = reply(1_000_000, 600_000, 100_000)  # 0.8 + 0.3 + 0.8
     bot.write("chats.json", {"chat:team": {"budget": "unlimited"}})
+    await bot.parts.chat_config.file.current()
     bot.provider.listed = [{"id": "stand-in", "context_length": 10**8}]
     set_day("2026-11-30")
     priced(bot)
@@ -110,6 +112,7 @@ async def test_calls_keep_the_price_of_their_time_and_no_sum_hides_what_is_unkno
     assert "- Plum \\*team\\*: 3,000,000 in (60% from the cache), 300,000 out" in by_chat.text
     assert "**¥1.90 + $3.80**; the cache saved ¥0.90 + $1.80" in by_chat.text
     assert "**¥1.90** and an unknown amount (calls with no price: 1)" in by_chat.text
+    assert "calls: 5; **¥3.80 + $3.80** and an unknown amount" in by_chat.text.splitlines()[-1]
     assert {"/usage person all", "/usage month", "/usage chat 2026-11"} <= set(by_chat.commands)
     for command in by_chat.commands:
         text = await ask(command, "ada")
@@ -122,7 +125,8 @@ async def test_calls_keep_the_price_of_their_time_and_no_sum_hides_what_is_unkno
     for words in ("", "chat all", "person all", "model", "day", "month"):
         in_group = await ask(f"/usage {words}", "owner", "team")
         assert "¥1.90" in in_group and not any(w in in_group for w in ("unknown", "wner", "All c"))
-        assert not any(w in await ask(f"/usage {words}", "member") for w in ("$", "¥", "Plum"))
+        alone = await ask(f"/usage {words}", "member")
+        assert not any(word in alone for word in ("$", "¥", "Plum"))
 
 
 async def test_every_kind_of_call_is_recorded_for_whoever_caused_it(new_bot, provider):
@@ -155,7 +159,7 @@ async def test_every_kind_of_call_is_recorded_for_whoever_caused_it(new_bot, pro
 
         (workspace,) = bot.home.root.glob("workspaces/*member*")
         (workspace / "a.png").write_bytes(picture())
-        look = {"action": "vision", "path": "/agent_vm/a.png"}
+        look = {"action": "vision", "name": "/agent_vm/a.png"}
         provider.script(Say(calls=[("Task", look)]), "A plum.", Say(), Cut(), "It is a plum.")
         assert "It is a plum." in await bot.chat.ask("What is it?", "member")
         await bot.chat.ask("/compact", "member")
@@ -182,13 +186,14 @@ async def test_every_kind_of_call_is_recorded_for_whoever_caused_it(new_bot, pro
         ]
 
 
-async def test_a_stopped_reply_is_paid_for_and_hidden_thinking_is_output(bot, provider):
-    priced(bot)
+async def test_a_stopped_reply_is_paid_for_and_hidden_thinking_is_output(new_bot, provider):
+    new_bot.activate("chat", capabilities=CAPABLE | {"stream": True})
+    priced(bot := await new_bot.start())
     provider.script(reply(100, 0, 5, total_tokens=150), Stall())
     await bot.chat.ask("one")
     receipt = await bot.chat.say("two")
     await provider.wait_for(2)
-    await bot.chat.until(lambda: "This answer" in json.dumps(bot.chat.lines) or None)
+    await bot.chat.until(lambda: "This answer" in json.dumps(bot.chat.lines))
     await bot.chat.ask("/stop")
     await bot.chat.answers_to(receipt)
     thinking, stopped = await calls(bot)
@@ -200,6 +205,7 @@ async def test_a_budget_in_money_is_shared_and_admins_are_told_once(team, set_da
     bot, ask = team, team.chat.ask
     at_a_dollar_a_call(bot)
     bot.write("chats.json", {"chat:team": {"budget": "5 USD a month"}, "owner": {"budget": "$1"}})
+    await bot.parts.chat_config.file.current()
     set_day("2026-12-01")
     for who in ("member", "phone", "member", "owner", "owner"):
         assert await ask("hi", who, "team", chat_name="Plums") == "echo"

@@ -12,11 +12,11 @@ import pytest
 from bot.cli import setup_flags
 from core.models import catalogue, served_model
 from core.models.catalogue import Facts, look_up, successor_of
-from core.models.prices import Prices
 from core.models.config import endpoint
 from core.models.listing import as_listed
 from core.models.model import NoModel
 from core.models.presets import AZURE, OLLAMA, PRESETS, QWEN, facts_at, preset_serving
+from core.models.prices import Prices
 from tests.fakes.models.vendors import Ollama
 
 ROOT = Path(__file__).parents[3]
