@@ -45,7 +45,7 @@ async def measure(storage):
     )
     await storage.db.commit(Change().call(lambda db: db.executemany(insert, calls(today))))
     print(f"Reading the budgets at the start: {(await timed(storage.budgets.start()))[0]:.0f} ms")
-    reports = UsageReports(ledger, storage.current, Chats(storage.db), storage.chat_config)
+    reports = UsageReports(ledger, storage.current, Chats(storage.db, storage.current))
     medians = []
     for name, scope in (("a month", Scope((), f"{today:%Y-%m}")), ("the year", Scope())):
         for by in get_args(Grouping):

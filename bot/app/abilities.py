@@ -49,7 +49,7 @@ class Abilities:
         self.sandboxes = Sandboxes(home, settings, secrets)
         self.bash = Bash(self.sandboxes, home)
         self.file_rules = storage.file("file.json", FileRules)
-        scans = self.scans = Scans(self.models, storage.chat_config, storage.db, storage.ledger)
+        scans = self.scans = Scans(self.models, storage.chat_config, storage.budgets)
         self.file_system = FileSystem(home, settings, self.file_rules, scans)
         self.fetch = Fetch(Reader(client, settings, scans), skills, mcp)
         self.search = Search(Searcher(client, settings, secrets), skills, mcp, memory.recall)

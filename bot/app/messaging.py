@@ -8,8 +8,8 @@ from bot.access.participants import Participants
 from bot.access.people import Access
 from bot.app.storage import Storage
 from bot.automation.destinations import Destinations
-from bot.delivery.direct import DirectMessages
 from bot.delivery.budget_notices import tell_of_budget
+from bot.delivery.direct import DirectMessages
 from bot.delivery.directory import Directory
 from bot.delivery.notices import Notices
 from bot.delivery.refusals import Refusals

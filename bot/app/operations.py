@@ -71,6 +71,4 @@ class Operations:
             storage.vault,
         )
         self.retirements = RetirementNotices(models, messaging.notices)
-        self.usage = UsageReports(
-            storage.ledger, storage.current, messaging.chats, storage.chat_config
-        )
+        self.usage = UsageReports(storage.ledger, storage.current, messaging.chats)

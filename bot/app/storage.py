@@ -54,7 +54,7 @@ class Storage:
             each.name: each for each in (self.settings, self.chat_config.file)
         }
         self.inbox, self.key_values, self.sessions = Inbox(db), KeyValues(db), Sessions(db)
-        self.budgets = Budgets(db, self.current, self.chat_config, self.key_values)
+        self.budgets = Budgets(db, self.current, self.key_values)
         self.ledger, self.requests = Ledger(db, self.budgets), Requests(db, _REQUEST_KINDS)
         self.talk = Talk(db, self.current, self.chat_config)
         self.pictures = Pictures(db)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.access.chats import Chats
-from core.base.conversation import DirectChat, GroupChat, OwnerChat, main_conversation
+from core.base.conversation import DirectChat, OwnerChat, main_conversation
 from core.base.rights import Space
-from core.config.chats import ChatConfig
 from core.config.settings import Settings
 from core.store.budgets import chat_of
 from core.store.usage import Column, Ledger, Scope, Totals
@@ -29,7 +28,6 @@ class UsageReports:
     ledger: Ledger
     settings: Callable[[], Settings]
     chats: Chats
-    chat_config: ChatConfig
 
     async def report(self, by: Grouping, scope: Scope) -> list[Line]:
         """Sum up calls. Dates come newest first, and all else dearest first."""
@@ -64,11 +62,4 @@ class UsageReports:
         return settings.person(chat.person if isinstance(chat, DirectChat) else speaker) or NOBODY
 
     def _name(self, by: Grouping, key: str) -> str:
-        if by not in ("chat", "person"):
-            return ""
-        chat = main_conversation(Space(key))
-        if by == "chat" and isinstance(chat, GroupChat):
-            group = self.chats.get(chat.sensor, chat.chat_id)
-            if name := self.chat_config.of(chat.space).name or (group and group.name):
-                return name
-        return next(filter(None, map(self.chats.name_of, self.settings().accounts(key))), "")
+        return self.chats.name_of(key) if by in ("chat", "person") and ":" in key else ""

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from core.base.charges import charge_to, charged_work
 from core.base.errors import ToolError
 from core.base.messages import Picture, Transcript, UserMessage
 from core.base.rights import Space
-from core.base.shares import current_claimant
+from core.base.shares import current_claimant, working_for
 from core.config.chats import ChatConfig
 from core.documents.document import SCAN_MARK, Document
 from core.documents.reader import DocumentReader
 from core.models.model import ModelError, Reply, Request
 from core.models.registry import ModelRegistry
-from core.store.database import Change, Database
-from core.store.usage import Ledger
+from core.store.budgets import Budgets
 
 PAGES_AT_ONCE = 4
 MOST_SCANS = 20  # For a call that takes a whole document.
@@ -41,10 +41,8 @@ class Scanned(NamedTuple):
 
 
 class Scans:
-    def __init__(
-        self, models: ModelRegistry, chats: ChatConfig, db: Database, ledger: Ledger
-    ) -> None:
-        self._models, self._chats, self._db, self._ledger = models, chats, db, ledger
+    def __init__(self, models: ModelRegistry, chats: ChatConfig, budgets: Budgets) -> None:
+        self._models, self._chats, self._budgets = models, chats, budgets
         self._kept: OrderedDict[tuple[Space, bytes, int], str] = OrderedDict()
         self._blind: set[str] = set()  # Entries that turned out not to take pictures.
         models.on_change.append(self._blind.clear)
@@ -118,15 +116,12 @@ class Scans:
 
     async def _ask(self, name: str, picture: Picture, space: Space, session_id: str) -> Reply:
         payer = current_claimant()._replace(space=space)
-        if refusal := await self._ledger.refusal(payer):
+        if refusal := self._budgets.refusal(payer):
             raise ToolError(refusal)
         transcript = Transcript("", messages=[UserMessage(_TASK, (picture,))])
+        charge_to(session_id, run_id=charged_work()[1])
         try:
-            reply = await self._models.complete(Request(transcript, role="vision", first=name))
+            with working_for(payer):
+                return await self._models.complete(Request(transcript, role="vision", first=name))
         except ModelError:  # Its words may be for an owner alone.
             raise ToolError(_NO_ANSWER) from None
-        change = Change()
-        for usage in filter(None, (reply.wasted, reply.usage)):
-            self._ledger.record(change, payer, session_id, usage)
-        await self._db.commit(change)
-        return reply

@@ -14,7 +14,6 @@ from core.base.rights import OWNER_SPACE, Space
 from core.base.shares import SERVICE, Claimant
 from core.base.texts import Text
 from core.config.budget import Budget, budget_in, money
-from core.config.chats import ChatConfig
 from core.config.settings import Settings
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
@@ -95,10 +94,8 @@ class _Spent:
 
 
 class Budgets:
-    def __init__(
-        self, db: Database, settings: Callable[[], Settings], chats: ChatConfig, marks: KeyValues
-    ) -> None:
-        self._db, self._settings, self._chats, self._marks = db, settings, chats, marks
+    def __init__(self, db: Database, settings: Callable[[], Settings], marks: KeyValues) -> None:
+        self._db, self._settings, self._marks = db, settings, marks
         self.on_alert: list[Callable[[Change, Alert], None]] = []  # Each hears of an alert once.
         self._day = ""
         self._spent: dict[str, dict[Space, _Spent]] = {}  # By day, and by month.
@@ -179,7 +176,7 @@ class Budgets:
         if space == SERVICE.space:
             return []
         settings, chat = self._settings(), chat_of(space)
-        setting, tokens = self._chats.of(chat).budget, settings.allowance(space).tokens_per_day
+        setting, tokens = settings.chat(chat).budget, settings.allowance(space).tokens_per_day
         usual = [Limit(space, Budget(Decimal(tokens)))] if tokens else []
         if chat == OWNER_SPACE:  # Its budget stops nothing, so its feeds keep a limit of their own.
             own = budget_in(setting)

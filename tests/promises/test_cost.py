@@ -77,8 +77,7 @@ def set_day(monkeypatch):
 async def test_calls_keep_the_price_of_their_time_and_no_sum_hides_what_is_unknown(team, set_day):
     bot, ask = team, team.chat.ask
     bot.provider.default = reply(1_000_000, 600_000, 100_000)  # 0.8 + 0.3 + 0.8
-    bot.write("chats.json", {"chat:team": {"budget": "unlimited"}})
-    await bot.parts.chat_config.file.current()
+    assert "unlimited" in await ask("/chat budget off", "ada", "team")
     bot.provider.listed = [{"id": "stand-in", "context_length": 10**8}]
     set_day("2026-11-30")
     priced(bot)

@@ -41,6 +41,7 @@ _CHINESE = {
     "地址": "url",
     "价格": "price",
     "额度": "budget",
+    "预算": "budget",
     "文件": "file",
     "心跳": "heartbeat",
     "间隔": "interval",
