@@ -15,7 +15,7 @@ from core.models.registry import ModelRegistry
 def scans_without_a_model(home):
     models = JsonFile(home, "model.json", ModelsConfig, print)
     chats = ChatConfig(JsonFile(home, CHATS_FILE, ChatEntries, print), Settings)
-    return Scans(ModelRegistry(models, Secrets({}), environ={}), chats, None, None)
+    return Scans(ModelRegistry(models, Secrets({}), environ={}), chats, None)
 
 
 def saved(save, *arguments, **options):
