@@ -77,8 +77,8 @@ class MemoTool:
         "Memo",
         "This chat's long-term memory. add: one fact per item; user_profile (lasting facts"
         " about the user), work_exp (lessons), cognition (knowledge), short_term (current"
-        " work). With id (a memo's id or text), add corrects that memo. search: memos and past"
-        " conversation. forget: an id from search.",
+        " work); with id (or its text), corrects that memo. search: memos and past conversation."
+        " forget: a found id.",
     )
 
     def __init__(self, memory: Memory, db: Database) -> None:

@@ -322,7 +322,7 @@ async def test_unknown_keys_and_large_numbers_survive_an_edit_and_an_export(edit
 async def test_an_import_says_why_it_is_invalid_and_replaces_no_graph_unasked(editor):
     editor.bot.write("graphs/mine.json", saying("old"))
     await editor.open()
-    for content, why in ((b'{"nodes": [],\n}', "line 1"), (b'{"nodes": [{"id": 1}]}', "type")):
+    for content, why in ((b'{"nodes": [],\n}', "line 2"), (b'{"nodes": [{"id": 1}]}', "type")):
         await editor.upload(content)
         await editor.told(why)
     await editor.upload(json.dumps(saying("你好"), ensure_ascii=False).encode("utf-16"))

@@ -115,7 +115,11 @@ async def verdict_on_command(bot, role, text):
         return "no"
     answer = " ".join(each.text for each in await bot.chat.answers_to(receipt))
     assert answer and "unexpectedly" not in answer
-    return "no" if re.search(r"Only the owner( or an admin)? can use /|is not for groups", answer) else "yes"
+    return (
+        "no"
+        if re.search(r"Only the owner( or an admin)? can use /|is not for groups", answer)
+        else "yes"
+    )
 
 
 @pytest.mark.parametrize("role", ROLES)

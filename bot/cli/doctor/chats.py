@@ -48,7 +48,7 @@ async def chats(snapshot: Snapshot) -> list[Finding]:
 async def _choices(snapshot: Snapshot) -> dict[str, list[str]]:
     home, settings = snapshot.home, lambda: snapshot.settings
     types = NodeTypes(home, lambda _: None, settings)  # Other checks report these files' faults.
-    graphs = Graphs(home, bundled.GRAPHS, types, settings, lambda _: None)
+    graphs = Graphs(home, bundled.GRAPHS, types, settings, lambda _: None, read_only=True)
     models = ModelRegistry(snapshot.models, snapshot.secrets)
     model_names = await models.chat_names()
     await models.close()

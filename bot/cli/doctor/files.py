@@ -83,7 +83,9 @@ async def graphs(snapshot: Snapshot) -> list[Finding]:
         findings.append(Finding(Level.FAULT, text))
 
     types = NodeTypes(snapshot.home, report, lambda: snapshot.settings)
-    library = Graphs(snapshot.home, bundled.GRAPHS, types, lambda: snapshot.settings, report)
+    library = Graphs(
+        snapshot.home, bundled.GRAPHS, types, lambda: snapshot.settings, report, read_only=True
+    )
     for entry in await library.entries():
         if entry.problem:
             report(entry.problem.text)

@@ -63,10 +63,12 @@ class Graphs(NamedFiles[Entry]):
         types: NodeTypes,
         settings: Callable[[], Settings],
         report: Report,
+        *,
+        read_only: bool = False,  # It leaves the copies as they are.
     ) -> None:
         super().__init__(home.root / "graphs", settings, report, bundled)
         self._types, self._copies = types, home.state / "graphs"
-        self._has_scanned = False
+        self._read_only = self._has_scanned = read_only
 
     async def entries(self) -> list[Entry]:
         await self._types.current()
@@ -183,7 +185,7 @@ class Graphs(NamedFiles[Entry]):
         source = self._source(file)
         document = parse_json(file.shown, source, self._bounds)
         plan = self._checked(file, document)
-        if not file.bundled:
+        if not (file.bundled or self._read_only):
             keep_copy(self._copy_of(file), plan.body, file.shown)
         return Entry(file.name, file.bundled, plan, None, document.data, _digest(source))
 
