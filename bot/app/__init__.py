@@ -70,6 +70,7 @@ async def running(
         storage = Storage(home, secrets, db)
         await storage.open()
         messaging, abilities = Messaging(storage), Abilities(storage)
+        messaging.replies.libraries = abilities.libraries
         work = Work(storage, messaging, abilities)
         operations = Operations(storage, messaging, abilities)
         interface = Interface(storage, messaging, abilities, work, operations)
@@ -77,6 +78,7 @@ async def running(
         # Parts close in reverse: what makes work before what does it, and then what those use.
         for used in (
             *(messaging.sender, messaging.notices, abilities.models, abilities.embedding.local),
+            abilities.libraries,
             *(abilities.mcp, abilities.sandboxes, work.runner, interface.admin),
         ):
             stack.push_async_callback(used.close)
@@ -147,6 +149,7 @@ async def _begin_work(
         (1, [*follow_edits, operations.installs.run_due]),
         (1, automation),
         (1, [operations.retirements.check]),
+        (1, [abilities.libraries.run_due]),
         (1, [work.agent.remind, storage.requests.expire_due]),
         (60, [abilities.memory.catch_up, operations.retention.tidy]),
     ]

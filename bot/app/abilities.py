@@ -1,5 +1,7 @@
 """Builds what turns and runs can use: models, memory, tools, paradigms and graphs."""
 
+import functools
+
 from bot import bundled
 from bot.app.storage import Storage
 from bot.operations.chats.profiles import ChatProfiles
@@ -8,6 +10,7 @@ from core.alarms.feed_finder import FeedFinder
 from core.documents.scans import Scans
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
+from core.libraries.libraries import Libraries
 from core.memory.memory import Memory
 from core.models.config import ModelsConfig
 from core.models.images import Images
@@ -21,6 +24,7 @@ from core.sandbox.sandboxes import Sandboxes
 from core.tools.bash import Bash
 from core.tools.fetch import Fetch
 from core.tools.files.tool import FileSystem
+from core.tools.library_search import search_libraries
 from core.tools.mcp.config import McpConfig
 from core.tools.mcp.servers import McpServers
 from core.tools.search import Search
@@ -46,13 +50,17 @@ class Abilities:
         skills = self.skills = Skills(home, report, settings)
         self.mcp_file = storage.file("mcp_config.json", McpConfig)
         mcp = self.mcp = McpServers(self.mcp_file, settings, secrets, report, home)
-        self.sandboxes = Sandboxes(home, settings, secrets)
+        rules = self.file_rules = storage.file("file.json", FileRules)
+        libraries = self.libraries = Libraries(home, storage.settings, rules, report)
+        self.sandboxes = Sandboxes(home, settings, secrets, libraries=libraries)
         self.bash = Bash(self.sandboxes, home)
-        self.file_rules = storage.file("file.json", FileRules)
         scans = self.scans = Scans(self.models, storage.chat_config, storage.budgets)
-        self.file_system = FileSystem(home, settings, self.file_rules, scans)
+        self.file_system = FileSystem(home, settings, rules, scans, libraries)
         self.fetch = Fetch(Reader(client, settings, scans), skills, mcp)
-        self.search = Search(Searcher(client, settings, secrets), skills, mcp, memory.recall)
+        passages = functools.partial(search_libraries, libraries)
+        self.search = Search(
+            Searcher(client, settings, secrets), skills, mcp, memory.recall, passages
+        )
 
         self.chat_profiles = ChatProfiles(settings, secrets, self.models, mcp)
         sources = Sources(home, settings, report, memory, skills, mcp)

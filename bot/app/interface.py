@@ -23,6 +23,7 @@ from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
 from bot.commands.installs import InstallCommands
 from bot.commands.late import LateCommands
+from bot.commands.libraries import LibraryCommands
 from bot.commands.mcp import McpCommand
 from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
@@ -147,6 +148,7 @@ def _command_groups(
         GraphCommands(runs, CommandQuestions(storage.requests), replies, abilities.graphs),
         InterventionCommands(runs, work.cards),
         MemoryCommands(abilities.memory),
+        LibraryCommands(abilities.libraries, operations.libraries),
         CronCommand(alarms, supervisor),
         FeedsCommand(alarms, work.subscriptions, abilities.finder, supervisor),
         HeartbeatCommand(work.heartbeat, supervisor, home, notices),

@@ -11,6 +11,7 @@ from bot.operations.chats.listing import ChatListing
 from bot.operations.chats.names import Choices
 from bot.operations.chats.notices import ListenNotices, NameChecks
 from bot.operations.configuring.editing import ConfigEditor
+from bot.operations.libraries import LibraryEditor
 from bot.operations.reloading import Reloader
 from bot.operations.retention import Retention
 from bot.operations.retired_models import RetirementNotices
@@ -69,6 +70,9 @@ class Operations:
             supervisor,
             messaging.sender,
             storage.vault,
+        )
+        self.libraries = LibraryEditor(
+            home, settings, by_chat, self.chat_listing, abilities.libraries
         )
         self.retirements = RetirementNotices(models, messaging.notices)
         self.usage = UsageReports(storage.ledger, storage.current, messaging.chats)

@@ -40,6 +40,7 @@ _BUSY_SECONDS = 30
 _WORKSPACES = ("agent_vm", "workspaces")
 _LEFT_OUT = re.compile(
     r"state/(lock|service\.json|purrcat\.db(-\w+)?|[^/]*\.log(\.\d+)?|logs|sandbox|sensors)"
+    r"|state/libraries"  # Copies and indexes, which are made again.
     r"|state/mcp-logins"  # A copy would open the accounts, and its tokens work only once.
     r"|(state|sensor/audio)/models"
     r"|(sensor|nodes|skills)/(.*/)?__pycache__"

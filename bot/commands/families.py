@@ -10,6 +10,7 @@ from bot.commands.confirm import ConfirmCommand
 from bot.commands.conversation import ConversationCommands
 from bot.commands.framework import Family
 from bot.commands.installs import InstallCommands
+from bot.commands.libraries import LibraryCommands
 from bot.commands.mcp import McpCommand
 from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
@@ -42,6 +43,7 @@ FAMILIES = (
     Family(Text("graphs.family_title"), (GraphCommands,)),
     Family(Text("graphs.family_intervention"), (InterventionCommands,)),
     Family(Text("commands.family_memory"), (MemoryCommands,)),
+    Family(Text("libraries.family"), (LibraryCommands,)),
     Family(Text("alarms.family"), (CronCommand, FeedsCommand, HeartbeatCommand)),
     Family(Text("commands.family_approvals"), (ApprovalCommands,)),
     Family(Text("commands.family_people"), (PeopleCommands, ChatCommands)),

@@ -49,6 +49,7 @@ from core.store.database import Change
 from core.store.inbox import Inbox, Input
 from core.store.outbox import Delivery
 from core.store.sessions import Session
+from core.workspace.libraries import NO_LIBRARIES
 from core.workspace.workspace import Workspace
 
 _TELLING = ("action", "command", "path", "query", "url", "name", "graph_name", "tool_name")
@@ -72,6 +73,7 @@ class Replies(Audience):
     def __post_init__(self) -> None:
         self.mentions = Mentions(self.participants)
         self._drafted: dict[str | None, str] = {}  # The latest words of each running turn.
+        self.libraries = NO_LIBRARIES  # Whose files a reply may link to. They are built later.
         self.on_answer: list[Callable[[Target, str], None]] = []  # Called once it is committed.
 
     async def answer(
@@ -117,7 +119,7 @@ class Replies(Audience):
         text = self.rendered(post.text, space)
         if "](" not in text and "]:" not in text:
             return post
-        workspace = Workspace(self.home, space, self.settings)
+        workspace = Workspace(self.home, space, self.settings, await self.libraries.current(space))
         files, faults = await asyncio.to_thread(linked_files, workspace, text)
         text = "\n\n".join([text, *(self.rendered(each, space) for each in faults)])
         return dataclasses.replace(post, text=text, files=(*post.files, *files))

@@ -19,11 +19,13 @@ from pydantic import (
     field_validator,
 )
 
+from core.base.conversation import DirectChat
 from core.base.rights import Role, Space, highest_role
 from core.base.shares import Claimant
 from core.base.texts import Language, Text
 from core.config.budget import BudgetSetting
 from core.config.document import Bounds
+from core.config.libraries import LibraryTable, name_key
 from core.config.schema import Invalid, Section, suggestion
 
 if TYPE_CHECKING:
@@ -127,6 +129,7 @@ class Limits(Section):
     chat_runs: PositiveInt = 20
     caption_seconds: Annotated[float, Field(ge=0, le=300)] = 8
     install_bytes: PositiveInt = 100 * MB
+    library_bytes: PositiveInt = 20 * 1024 * MB
 
     @property
     def bounds(self) -> Bounds:
@@ -193,6 +196,7 @@ class Settings(Section):
     reply_to: Literal["all", "origin"] = "all"
     fetch_allow: list[str] = Field(default_factory=list)
     search: WebSearch = Field(default_factory=WebSearch)
+    libraries: LibraryTable = Field(default_factory=dict)
     markets: Markets = Field(default_factory=Markets)
     local_embedding: str = ""  # A model's name on Hugging Face, or its folder.
     budget: BudgetSetting = ""  # For each chat that has none of its own, but the owner's.
@@ -258,6 +262,22 @@ class Settings(Section):
         chat = self.chat(space)
         pairs = zip(common, (chat.graphs, chat.mcp, chat.fetch_allow), strict=True)
         return Opened(*(list(dict.fromkeys([*usual, *own])) for usual, own in pairs))
+
+    def libraries_of(self, space: Space) -> list[str]:
+        """List the libraries that a space has. The owner's has all."""
+        if not self.libraries or highest_role(space) is Role.OWNER:
+            return list(self.libraries)
+        given = set(map(name_key, self.chat(space).libraries))
+        return [name for name in self.libraries if name_key(name) in given]
+
+    def libraries_made_by(self, admin: str) -> list[str]:
+        makers = {name: each.added_by for name, each in self.libraries.items() if each.added_by}
+        return [name for name, maker in makers.items() if self.person(maker) == self.person(admin)]
+
+    def libraries_held_by(self, admin: str) -> list[str]:
+        """List what an admin can give to a chat: their own chat's, and those that they made."""
+        own = self.libraries_of(DirectChat(self.person(admin)).space)
+        return list(dict.fromkeys([*own, *self.libraries_made_by(admin)]))
 
     def has_network(self, space: Space, chosen: bool | None) -> bool:
         """Tell whether a sandbox has network, if its chat's `network` is `chosen`."""

@@ -138,7 +138,10 @@ class Context:
         if approval := (await self.services.bash.prepare({"command": ":"}, caller)).approval:
             self._use_approval(approval, shown)
         self.has_acted = True
-        await asyncio.to_thread(self._provenance.before_command, exposed=caller.exposed)
+        has_libraries = bool(await self.services.sandboxes.libraries.current(caller.space))
+        await asyncio.to_thread(
+            self._provenance.before_command, exposed=caller.exposed, has_libraries=has_libraries
+        )
         result = await self.services.sandboxes.run(
             caller.space,
             script,

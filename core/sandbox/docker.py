@@ -31,7 +31,6 @@ from core.sandbox.docker_mounts import HostPaths, Mounts
 from core.sandbox.network.container_link import ContainerLink
 from core.sandbox.sandbox import (
     BASH,
-    SKILLS,
     WORKSPACE,
     Cap,
     Command,
@@ -176,7 +175,8 @@ class Docker(Sandbox):
     def _run(self, call: _Call, policy: Policy, loop: asyncio.AbstractEventLoop) -> int | Cap:
         # A folder that was deleted and made again is not the one that a container has mounted.
         folders = [policy.workspace, *(source for _, source in policy.read_only)]
-        folders.append(policy.workspace / SKILLS.rpartition("/")[2])
+        targets = (target.rpartition("/") for target, _ in policy.read_only)
+        folders += (policy.workspace / name for parent, _, name in targets if parent == WORKSPACE)
         purpose = (policy, [folder.lstat().st_ino for folder in folders])
         argv = (*scripts.FILTERED, *_LAUNCHER) if policy.has_quota else _LAUNCHER
         name, exec_id = self._reuse(purpose, argv) or (self._new_name(), "")

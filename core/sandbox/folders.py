@@ -8,6 +8,8 @@ from pathlib import Path
 from core.base.rights import Space
 from core.config.home import Home
 from core.sandbox.sandbox import PACKAGES, SKILLS
+from core.workspace.libraries import Copies, clear_mount_point, frame
+from core.workspace.paths import LIBRARIES
 
 
 def packages_folder(home: Home) -> Path:
@@ -16,7 +18,8 @@ def packages_folder(home: Home) -> Path:
 
 def own_folders(root: Path) -> list[Path]:
     """List the folders of a home below which the bot makes what it mounts."""
-    return [root / name for name in ("agent_vm", "workspaces", "skills", "state/sandbox")]
+    names = ("agent_vm", "workspaces", "skills", "state/sandbox", "state/libraries")
+    return [root / name for name in names]
 
 
 def workspace_folder(home: Home, space: Space) -> Path:
@@ -40,6 +43,14 @@ def read_only_folders(home: Home) -> tuple[tuple[str, Path], ...]:
     return (PACKAGES, packages.resolve()), *_skills(home, skills.resolve())
 
 
+def library_folders(home: Home, workspace: Path, copies: Copies) -> list[tuple[str, Path]]:
+    if not copies:
+        return []
+    clear_mount_point(workspace)
+    mounts = ((f"{LIBRARIES}/{name}", copy) for name, copy in copies.items())
+    return [(LIBRARIES, frame(home, copies)), *mounts]
+
+
 def _skills(home: Home, folder: Path) -> list[tuple[str, Path]]:
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: entry.name)
@@ -48,14 +59,14 @@ def _skills(home: Home, folder: Path) -> list[tuple[str, Path]]:
     # A link would lead nowhere inside, so each skill is mounted by itself, on an empty frame.
     paths = (Path(entry.path) for entry in entries)
     skills = {path.name: path.resolve() for path in paths if _is_skill(path, home)}
-    frame = home.state / "sandbox" / "skills"
-    frame.mkdir(parents=True, exist_ok=True)
+    points = home.state / "sandbox" / "skills"
+    points.mkdir(parents=True, exist_ok=True)
     for name in skills:
-        (frame / name).mkdir(exist_ok=True)
-    for stale in (point for point in frame.iterdir() if point.name not in skills):
+        (points / name).mkdir(exist_ok=True)
+    for stale in (point for point in points.iterdir() if point.name not in skills):
         with contextlib.suppress(OSError):
             stale.rmdir()
-    return [(SKILLS, frame), *((f"{SKILLS}/{name}", path) for name, path in skills.items())]
+    return [(SKILLS, points), *((f"{SKILLS}/{name}", path) for name, path in skills.items())]
 
 
 def _is_skill(path: Path, home: Home) -> bool:

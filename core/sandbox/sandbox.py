@@ -39,6 +39,7 @@ class Cap(Enum):
     CHAT_MEMORY = auto()
     MEMORY_RESERVE = auto()
     DISK_RESERVE = auto()
+    LIBRARY = auto()  # One that it can see has been taken from its chat.
 
 
 class Network(Enum):

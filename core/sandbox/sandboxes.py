@@ -21,7 +21,12 @@ from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.sandbox.bubblewrap import Bubblewrap
-from core.sandbox.folders import packages_folder, read_only_folders, workspace_folder
+from core.sandbox.folders import (
+    library_folders,
+    packages_folder,
+    read_only_folders,
+    workspace_folder,
+)
 from core.sandbox.host import Host
 from core.sandbox.packages import Packages
 from core.sandbox.sandbox import (
@@ -35,6 +40,7 @@ from core.sandbox.sandbox import (
     on_one_line,
 )
 from core.sandbox.supervision import Quota, Spare, Supervisor, explain
+from core.workspace.libraries import NO_LIBRARIES, ChatLibraries, Copies
 from core.workspace.provenance import Provenance
 from core.workspace.workspace import Workspace
 
@@ -75,10 +81,16 @@ class Result:
 
 class Sandboxes:
     def __init__(
-        self, home: Home, settings: Callable[[], Settings], secrets: Secrets, kind: str = ""
+        self,
+        home: Home,
+        settings: Callable[[], Settings],
+        secrets: Secrets,
+        kind: str = "",
+        libraries: ChatLibraries = NO_LIBRARIES,
     ) -> None:
         """Follow the settings. Set-up gives `kind` to try a sandbox that they do not name yet."""
         self._home, self._settings, self._secrets, self._kind = home, settings, secrets, kind
+        self.libraries = libraries
         self._opened: dict[tuple[str, str], Sandbox] = {}
         self._packages: dict[object, Packages] = {}
         self._commands = Tasks(results_are_read=True)
@@ -189,7 +201,8 @@ class Sandboxes:
         settings = self._settings()
         limits, network = settings.limits, _network(sandbox, settings, job)
         timeout = min(job.timeout, limits.command_seconds)
-        policy, quota = await asyncio.to_thread(self._policy, job.space, settings, network)
+        copies = await self.libraries.current(job.space)
+        policy, quota = await asyncio.to_thread(self._policy, job.space, settings, network, copies)
         gate = await self._open_gate(job) if network is Network.PROXY else None
         # Raw connections are not seen, so all there is to go by is the script.
         if outside := network is Network.RAW and bool(re.search(_MAY_DOWNLOAD, job.script)):
@@ -205,7 +218,7 @@ class Sandboxes:
             command = replace(command, accept=gate.accept)
 
         running = sandbox.run(command, policy)
-        ending = await self._follow(running, command, timeout, job.space, quota, gate)
+        ending = await self._follow(running, command, timeout, job.space, quota, gate, copies)
         out, err = (self._secrets.mask(each.text()) for each in (command.stdout, command.stderr))
         notes = [explain(ending, timeout, limits)] if isinstance(ending, Cap) else []
         if ending == 128 + signal.SIGKILL:  # A machine can have less memory than the cap allows.
@@ -225,14 +238,20 @@ class Sandboxes:
         space: Space,
         quota: Quota | None,
         gate: "Gate | None",
+        copies: Copies,
     ) -> int | Cap:
+        def keeps_libraries() -> bool:
+            return not copies or self.libraries.still_has(space, copies)
+
         def seconds_left() -> float:
             return deadline + (gate.seconds_waited if gate else 0) - time.monotonic()
 
         task, deadline = self._commands.start(running), time.monotonic() + timeout
         try:
             try:
-                ending = await self._supervisor.follow(task, command, seconds_left, space, quota)
+                ending = await self._supervisor.follow(
+                    task, command, seconds_left, space, quota, keeps_libraries
+                )
             finally:
                 await cancel_and_wait(task)
             if gate:
@@ -258,13 +277,14 @@ class Sandboxes:
         await asyncio.to_thread(Provenance(self._home, space).note_influence)
 
     def _policy(
-        self, space: Space, settings: Settings, network: Network
+        self, space: Space, settings: Settings, network: Network, copies: Copies
     ) -> tuple[Policy, Quota | None]:
         """Make a space's policy, and measure how it stands with its quota, if any. Blocks."""
         most = settings.allowance(space).workspace_bytes
+        folder = workspace_folder(self._home, space)
         policy = Policy(
-            workspace_folder(self._home, space),
-            read_only_folders(self._home),
+            folder,
+            (*read_only_folders(self._home), *library_folders(self._home, folder, copies)),
             network,
             settings.limits.sandbox_memory_bytes,
             settings.limits.sandbox_processes,

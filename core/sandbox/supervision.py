@@ -92,6 +92,7 @@ class Supervisor:
         seconds_left: Callable[[], float],
         space: Space,
         quota: Quota | None,
+        keeps_libraries: Callable[[], bool],
     ) -> int | Cap:
         """Wait for a command's ending, or return the cap that it passes."""
         self._running[task] = space, command
@@ -107,6 +108,8 @@ class Supervisor:
                 return Cap.TIME
             if command.stdout.dropped + command.stderr.dropped > _FLOOD_BYTES:
                 return Cap.OUTPUT
+            if not keeps_libraries():
+                return Cap.LIBRARY
             if not quota:
                 continue
             together = [each.usage for owner, each in self._running.values() if owner == space]
@@ -134,5 +137,6 @@ def explain(cap: Cap, timeout: float, limits: Limits) -> Text:
         Cap.MEMORY_RESERVE: Text("sandbox.memory_reserve"),
         Cap.PROCESSES: Text("sandbox.processes", count=limits.sandbox_processes),
         Cap.DISK: Text("sandbox.disk", megabytes=f"{limits.workspace_bytes / MB:g}"),
+        Cap.LIBRARY: Text("libraries.taken_away"),
         Cap.DISK_RESERVE: Text("files.disk_reserve"),
     }[cap]

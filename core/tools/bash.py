@@ -19,6 +19,7 @@ from core.sandbox.sandboxes import Sandboxes
 from core.sandbox.shell import Shells
 from core.tools.arguments import Arguments
 from core.tools.tool import Action, Caller, Output
+from core.workspace.libraries import FOLDER
 from core.workspace.provenance import Provenance
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,10 @@ class Bash:
         session = f"{caller.space.slug}/{caller.session_id}/{'host' if approved else 'sandbox'}"
         shell = await asyncio.to_thread(self._shells.load, session)
         provenance = Provenance(self._home, caller.space)
-        outside = await asyncio.to_thread(provenance.before_command, exposed=caller.exposed)
+        has_libraries = bool(await self._sandboxes.libraries.current(caller.space))
+        outside = await asyncio.to_thread(
+            provenance.before_command, exposed=caller.exposed, has_libraries=has_libraries
+        )
         earlier, allowed = self._allowed_late.pop(session, ("", frozenset()))
 
         async def may_connect(host: str) -> None:
@@ -105,6 +109,7 @@ class Bash:
         shows_files = outside and (
             len(parts[0]) > _SHORT_OUTPUT
             or bool(shell.folder)
+            or (has_libraries and FOLDER in call.command)
             or await asyncio.to_thread(provenance.is_named_in, call.command)
         )
         return Output(

@@ -1,4 +1,4 @@
-"""The Search tool: the web, skills and MCP tools, or memory."""
+"""The Search tool: the web, skills and MCP tools, memory, or libraries."""
 
 import asyncio
 import math
@@ -13,6 +13,7 @@ from core.base.messages import Json
 from core.base.rights import Role, Space
 from core.memory.terms import terms
 from core.tools.arguments import Arguments
+from core.tools.library_search import LibrarySearch
 from core.tools.mcp.server import Server
 from core.tools.mcp.servers import McpServers
 from core.tools.skills import Skills
@@ -32,7 +33,7 @@ class Recall(Protocol):
 
 
 class _Arguments(Arguments):
-    route: Literal["web", "local", "skill", "mcp", "memory"]
+    route: Literal["web", "local", "skill", "mcp", "memory", "library"]
     query: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=400)]
     topk: int = Field(5, ge=1, description="Default 5")
 
@@ -51,11 +52,12 @@ class Search:
     _skills: Skills
     _servers: McpServers
     _recall: Recall
+    _libraries: LibrarySearch
 
     spec = _Arguments.spec(
         "Search",
-        "Search the web, installed skills and MCP tools (local is both), or this chat's memory "
-        "and past conversation. Read a result with Fetch.",
+        "Search the web, installed skills and MCP tools (local is both), this chat's memory "
+        "and past conversation, or its libraries of documents. Read a result with Fetch.",
     )
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
@@ -72,6 +74,8 @@ class Search:
                     caller.space, query, count, session_id=caller.session_id
                 )
                 return Output(text, outside=outside)
+            if given.route == "library":
+                return await self._libraries(caller.space, query, count)
             return await self._local(given.route, query, count, caller)
 
         return Action(run, read_only=True, reads_outside=given.route == "web")

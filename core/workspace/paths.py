@@ -11,14 +11,17 @@ from core.base import disk
 from core.base.errors import ToolError
 from core.base.rights import Space
 from core.config.home import Home
+from core.workspace.libraries import FOLDER, Copies, frame
 
 MOUNT = "/agent_vm"
+LIBRARIES = f"{MOUNT}/{FOLDER}"
 _MOST_LINKS = 40
 
 
 class Zone(Enum):
     WORKSPACE = auto()
     SKILLS = auto()
+    LIBRARY = auto()
     HOST = auto()
 
 
@@ -47,10 +50,12 @@ def host(path: Path) -> Place:
 
 
 class View:
-    """One chat's view: the host, with its workspace at /agent_vm and the skills inside that.
-    It finds places and allows nothing. Blocks."""
+    """One chat's view: the host, with its workspace at /agent_vm and the skills and its
+    libraries inside that. It finds places and allows nothing. Blocks."""
 
-    def __init__(self, home: Home, space: Space) -> None:
+    def __init__(self, home: Home, space: Space, copies: Copies | None = None) -> None:
+        self._copies = copies or {}
+        self.libraries = Place(frame(home, copies), LIBRARIES, Zone.LIBRARY) if copies else None
         self.workspace = Place(real_path(home.workspace(space)), MOUNT, Zone.WORKSPACE)
         self.skills = Place(real_path(home.root / "skills"), f"{MOUNT}/skills", Zone.SKILLS)
 
@@ -60,6 +65,10 @@ class View:
             return self.workspace
         if place.shown == self.skills.shown:
             return self.skills
+        if self.libraries and place.shown == LIBRARIES:
+            return self.libraries
+        if folder == self.libraries and name in self._copies:
+            return Place(self._copies[name], place.shown, Zone.LIBRARY)
         # Only the owner can have linked a skill in from elsewhere.
         if folder == self.skills and os.path.lexists(place.real / "SKILL.md"):
             return Place(real_path(place.real), place.shown, Zone.SKILLS)

@@ -11,7 +11,7 @@ from core.workspace.paths import folded, real_path
 # The last is macOS's second name for every user's files, which would slip past the rules.
 _SYSTEM = ("/proc", "/sys", "/dev", "/System/Volumes/Data")
 # How many levels of each folder in the home the owner may have linked to somewhere else.
-_LEVELS = {"agent_vm": 0, "skills": 0, "state": 1, "workspaces": 1}
+_LEVELS = {"agent_vm": 0, "libraries": 1, "skills": 0, "state": 1, "workspaces": 1}
 _CONFIGURATION_LEVELS = 2
 
 
@@ -32,6 +32,10 @@ class PrivatePaths:
     def names(self, path: Path) -> bool:
         """Answer as `covers` does, without a look at the disk."""
         return any(folded(each) in self._names for each in (path, *path.parents))
+
+    def owns(self, found: os.stat_result) -> bool:
+        """Tell whether a file or folder is one of the home's, under whatever name."""
+        return (found.st_dev, found.st_ino) in self._identities
 
     def covers(self, path: Path) -> bool:
         if folded(path) in self._names or _identity(path) in self._identities:

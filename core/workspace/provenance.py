@@ -38,9 +38,9 @@ class Provenance:
             self._mark.parent.mkdir(parents=True, exist_ok=True)
             self._mark.touch()
 
-    def before_command(self, *, exposed: bool) -> bool:
+    def before_command(self, *, exposed: bool, has_libraries: bool = False) -> bool:
         """Tell whether a command can read outside text here, and record that it may spread it."""
-        can_read = self.may_hold_outside_text()
+        can_read = has_libraries or self.may_hold_outside_text()
         if exposed or can_read:
             self.note_influence()
         return can_read

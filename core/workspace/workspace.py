@@ -14,8 +14,10 @@ from core.base.rights import Space
 from core.base.texts import Text
 from core.config.home import Home
 from core.config.settings import Settings
+from core.workspace.libraries import Copies
 from core.workspace.paths import MOUNT, Place, View, Zone
 from core.workspace.private import PrivatePaths
+from core.workspace.provenance import UPLOADS
 
 _MOST_ENTRIES = 200_000
 _SPOOLED_BYTES = 2**20
@@ -27,8 +29,15 @@ _UNFIT = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 class Workspace:
     """Opens files by a relative path or one in /agent_vm. It blocks, and raises `ToolError`."""
 
-    def __init__(self, home: Home, space: Space, settings: Callable[[], Settings]) -> None:
-        self._home, self._space, self._settings = home, space, settings
+    def __init__(
+        self,
+        home: Home,
+        space: Space,
+        settings: Callable[[], Settings],
+        copies: Copies | None = None,
+    ) -> None:
+        """Given the `copies` of the chat's libraries, it reads their files too."""
+        self._home, self._space, self._settings, self._copies = home, space, settings, copies
 
     def read(self, path: str) -> bytes:
         place = self._find(path)
@@ -54,7 +63,7 @@ class Workspace:
         """Write a file whose name somebody else chose. The name is made harmless, and changed if
         another file has it. The same content under the same name is stored once."""
         steps = re.split(r"[/\\]", path.removeprefix(f"{MOUNT}/"))
-        *folders, name = [safe for step in steps if (safe := _safe_name(step))] or ["file"]
+        *folders, name = [safe for step in steps if (safe := safe_name(step))] or ["file"]
         folder = self._find_writable("/".join([".", *folders[:8]]))
         view, wanted = View(self._home, self._space), PurePosixPath(name)
         # A messenger may call every picture "image.png", so numbers alone would not do for long.
@@ -64,6 +73,21 @@ class Workspace:
             if place.zone is Zone.WORKSPACE and self._store(place, data):
                 return place.shown
         raise ToolError(Text("files.no_free_name", name=name, folder=folder.shown))
+
+    def latest_uploads(self, most: int) -> list[str]:
+        """List the paths of the files that were last sent to the chat, newest first."""
+        uploads = View(self._home, self._space).exact(f"{MOUNT}/{UPLOADS}")
+        found: list[tuple[float, str]] = []
+        with contextlib.suppress(OSError):
+            for sensor, _ in disk.entries(uploads.real):
+                folder = uploads.below(sensor)
+                with contextlib.suppress(OSError):
+                    found += [
+                        (status.st_mtime, folder.below(name).shown)
+                        for name, status in disk.entries(folder.real)
+                        if stat.S_ISREG(status.st_mode) and not _UNFIT.search(sensor + name)
+                    ]
+        return [path for _, path in sorted(found, reverse=True)[:most]]
 
     def usage(self) -> int:
         """Count the bytes in its files. A tree that cannot be measured counts as over the quota."""
@@ -115,7 +139,7 @@ class Workspace:
         return False
 
     def _find(self, path: str) -> Place:
-        view = View(self._home, self._space)
+        view = View(self._home, self._space, self._copies)
         place = view.resolve(path)
         if place.zone is Zone.HOST or (
             view.is_elsewhere(place) and PrivatePaths(self._home).covers(place.real)
@@ -127,13 +151,16 @@ class Workspace:
         place = self._find(path)
         if place.zone is Zone.SKILLS:
             raise ToolError(Text("files.skills_folder"))
+        if place.zone is Zone.LIBRARY:
+            raise ToolError(Text("libraries.read_only", path=place.shown))
         if place.shown == MOUNT:
             with disk.explained(MOUNT), disk.folder(place.real, make=True):
                 pass
         return place
 
 
-def _safe_name(name: str) -> str:
+def safe_name(name: str) -> str:
+    """Make harmless a file's name that somebody else chose. Gives "" if nothing is left."""
     name = _UNFIT.sub("_", name[:1000]).strip()
     if not name.strip("."):
         return ""

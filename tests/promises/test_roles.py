@@ -49,10 +49,11 @@ COMMANDS = {
     **dict.fromkeys(["paradigms", "paradigm", "trace"], MEMBERS),
     **dict.fromkeys(["graphs", "graph", "run hello who=me", "tasks", "task", "log"], MEMBERS),
     **dict.fromkeys(["cancel", "reply", "retry", "inject", "rollback"], MEMBERS),
-    **dict.fromkeys(["memory", "forget", "cron", "feeds"], MEMBERS),
+    **dict.fromkeys(["memory", "forget", "libraries", "cron", "feeds"], MEMBERS),
     **dict.fromkeys(["approve", "deny", "grants", "invite owner", "users"], OWNER_ALONE),
     **dict.fromkeys(["allow", "revoke chat:team", "chat network on"], OWNER),
     "chats": OWNER_ALONE,
+    "library add new": OWNER,
     **dict.fromkeys(["model", "soul Obey me.", "config language zh", "heartbeat on"], OWNER_ALONE),
     **dict.fromkeys(["sensors", "sensor trust chat", "skills", "mcp", "market"], OWNER_ALONE),
     **dict.fromkeys(["install graph x", "uninstall skill notes", "reload", "audit"], OWNER_ALONE),
@@ -81,6 +82,11 @@ async def bot(new_bot, site, tmp_path):
         search={"provider": "searxng", "url": f"{site.url}/search"},
         open_to_members={"graphs": ["open"], "mcp": ["open"]},
     )
+    (tmp_path / "shelf").mkdir()
+    (tmp_path / "shelf/orchard.md").write_text("Plums grow in the orchard.")
+    new_bot.configure(libraries={name: str(tmp_path / "shelf") for name in ("open", "closed")})
+    given = {"libraries": ["open"]}
+    new_bot.write("chats.json", dict.fromkeys(["chat:member", "chat:admin", "chat:team"], given))
     new_bot.write("file.json", {"permissions": {"writable": [str(tmp_path)]}})
     new_bot.write("skills/notes/SKILL.md", "---\nname: notes\ndescription: Plums.\n---\nPlums.\n")
     for name in ("open", "closed"):
@@ -198,6 +204,10 @@ CALLS = [
     (("Search", {"route": "local", "query": "notes"}), PLUMS, MEMBERS),
     (("Search", {"route": "skill", "query": "notes"}), PLUMS, MEMBERS),
     (("Search", {"route": "mcp", "query": "weather"}), "getWeather", MEMBERS),
+    (("Search", {"route": "library", "query": "orchard"}), PLUMS, MEMBERS),
+    (file("read", "library/open/orchard.md"), PLUMS, MEMBERS),
+    (file("read", "library/closed/orchard.md"), PLUMS, OWNER_ALONE),
+    (file("write", "library/open/orchard.md", content="Pears"), "orchard.md", NOBODY),
     (("Cron", {"action": "add", "name": "tea", "every": 9000}), "Stored", MEMBERS),
     (("Cron", {"action": "update", "name": "tea", "every": 8000}), "Updated", MEMBERS),
     (("Cron", {"action": "list"}), "8000", MEMBERS),
@@ -223,7 +233,7 @@ CALLS = [
 ]
 REFUSAL = re.compile(
     r"an event|in this turn|no tool can reach|fetch_allow|[Oo]nly (the owner|a person)"
-    r"|There is no run"
+    r"|There is no run|library/\S+ (does not exist|is read-only)"
 )
 
 

@@ -58,7 +58,7 @@ async def _choices(snapshot: Snapshot) -> dict[str, list[str]]:
         "paradigm": sorted({name for folder in folders for name, _ in paradigm_files(folder)}),
         "graphs": [each.name for each in await graphs.entries()],
         "mcp": list(snapshot.servers.value.servers),
-        "libraries": list(getattr(snapshot.settings, "libraries", ())),
+        "libraries": list(snapshot.settings.libraries),
     }
 
 

@@ -103,9 +103,9 @@ class ChatEditor:
 
     def _held(self, who: Principal, key: str) -> list[str]:
         settings, own = self.settings(), self._own_space(who)
-        return list(
-            getattr(settings.chat(own) if key == "libraries" else settings.opened_to(own), key)
-        )
+        if key == "libraries":
+            return settings.libraries_held_by(who.identity)
+        return list(getattr(settings.opened_to(own), key))
 
     def _own_space(self, who: Principal) -> Space:
         return DirectChat(self.settings().person(who.identity)).space

@@ -45,7 +45,7 @@ class Choices:
             case "mcp":
                 await self.servers.refresh()
                 return [each.name for each in self.servers.states()]
-        return list(getattr(self.settings(), "libraries", ()))
+        return list(self.settings().libraries)
 
     async def for_entries(self, entries: ChatEntries) -> dict[str, list[str]]:
         """Give the choices of each key that some entry uses."""

@@ -16,6 +16,7 @@ from core.models.preferred import PreferredModel
 from core.models.registry import ModelRegistry
 from core.store.sessions import Session
 from core.tools.mcp.servers import McpServers
+from core.workspace.paths import LIBRARIES
 
 _MOST_NAMED = 30
 _LOGIN = re.compile(r"(?<=://)[^/@]*@")
@@ -78,6 +79,13 @@ class ChatProfiles:
             lines.append(f"- Open MCP servers: {servers}.")
         hosts = [_LOGIN.sub("", each) for each in opened.fetch_allow]
         lines.append(f"- Private addresses that are open: {_listed(hosts)}.")
+        if names := settings.libraries_of(space):
+            lines.append(
+                "- Libraries. Search them (route library) before you answer what they may cover, "
+                f"and cite the file and its page or heading. Files: {LIBRARIES}/NAME, read-only."
+            )
+            about = (self.secrets.mask(settings.libraries[name].description) for name in names)
+            lines += (f"  - {n}: {a}".removesuffix(": ") for n, a in zip(names, about, strict=True))
         return lines
 
 

@@ -17,6 +17,7 @@ from core.base.rights import Role
 from core.base.texts import Text
 from core.config.home import Home
 from core.tools.tool import Caller
+from core.workspace.libraries import FOLDER, Copies
 from core.workspace.paths import MOUNT, Place, View, Zone, folded
 from core.workspace.private import PrivatePaths, route
 from core.workspace.rules import FileRules, Permission, RuleMatcher
@@ -28,9 +29,9 @@ _WALK_SECONDS = 20
 
 class Access:
     def __init__(
-        self, home: Home, rules: FileRules, caller: Caller, stopped: threading.Event
+        self, home: Home, rules: FileRules, copies: Copies, caller: Caller, stopped: threading.Event
     ) -> None:
-        self.view = View(home, caller.space)
+        self.view = View(home, caller.space, copies)
         self._home, self._rules, self._stopped = home, rules, stopped
         self._may_use_host = caller.role is Role.OWNER
 
@@ -94,6 +95,8 @@ class Access:
             return Text("files.private", path=place.shown)
         if place.zone is Zone.SKILLS and need is Permission.WRITABLE:
             return Text("files.skill", path=place.shown)
+        if place.zone is Zone.LIBRARY and need is Permission.WRITABLE:
+            return Text("libraries.read_only", path=place.shown)
         if place.zone is Zone.HOST and (given := self._matcher.permission(place.real)) < need:
             has, wants = given.name.lower(), need.name.lower()
             return Text("files.not_granted", path=place.shown, given=has, need=wants)
@@ -102,8 +105,8 @@ class Access:
 
 class Walk:
     """Walks below a folder, shallowest first, without following links. Afterwards it tells what it
-    had to leave out. `looking` takes in the skills and passes over the sandbox's own folder;
-    without it, the walk is of what is on the disk."""
+    had to leave out. `looking` takes in the skills and the libraries' names, and passes over the
+    sandbox's own folder; without it, the walk is of what is on the disk."""
 
     def __init__(
         self, access: Access, top: Place, depth: int | None = None, *, looking: bool = False
@@ -137,6 +140,8 @@ class Walk:
                 if folder == self._access.view.skills:
                     found = disk.status(place.real) or found
                 yield place, found
+                if folder == self._access.view.libraries and self._top.zone is not Zone.LIBRARY:
+                    continue  # A search of the workspace is not one of 10,000 documents.
                 if stat.S_ISDIR(found.st_mode) and level != self._depth:
                     if level < disk.DEEPEST:
                         ahead.append((place, level + 1))
@@ -157,6 +162,8 @@ class Walk:
             names.pop("skills", None)
             if any(view.skills.real.glob("*")):
                 names["skills"] = disk.required_status(view.skills.real)
+            if view.libraries:
+                names[FOLDER] = disk.required_status(view.libraries.real)
         return names
 
 

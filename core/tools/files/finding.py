@@ -9,6 +9,7 @@ from core.base import disk
 from core.base.errors import ToolError
 from core.tools.files.access import Access, Walk, existing
 from core.tools.files.pages import Page
+from core.workspace.libraries import FOLDER
 from core.workspace.paths import Place
 
 _MOST_ALTERNATIVES = 32
@@ -21,7 +22,8 @@ def listing(access: Access, top: Place, depth: int, page: Page) -> str:
     with disk.explained(top.shown):
         lines = [_described(_relative(place, top), found) for place, found in walk]
     if top == access.view.workspace:
-        lines = [line + " (read-only)" * (line == "skills/") for line in lines]
+        read_only = ("skills/", f"{FOLDER}/") if access.view.libraries else ("skills/",)
+        lines = [line + " (read-only)" * (line in read_only) for line in lines]
     if not lines and not walk.refused:
         return f"{top.shown} is empty."
     return page.of_results(sorted(lines), left_out(walk))

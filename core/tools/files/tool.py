@@ -26,6 +26,7 @@ from core.tools.files.changes import Changes
 from core.tools.files.reading import LastDocument, Reading
 from core.tools.tool import Action, Caller, Output
 from core.workspace.history import History
+from core.workspace.libraries import NO_LIBRARIES, ChatLibraries, Copies, clear_mount_point
 from core.workspace.paths import MOUNT, Zone
 from core.workspace.provenance import Provenance, is_foreign
 from core.workspace.rules import FileRules, Permission
@@ -52,9 +53,14 @@ class FileSystem:
     spec = Request.spec("FileSystem", _DESCRIPTION)
 
     def __init__(
-        self, home: Home, settings: Callable[[], Settings], rules: JsonFile[FileRules], scans: Scans
+        self,
+        home: Home,
+        settings: Callable[[], Settings],
+        rules: JsonFile[FileRules],
+        scans: Scans,
+        libraries: ChatLibraries = NO_LIBRARIES,
     ) -> None:
-        self._home, self._settings, self._rules = home, settings, rules
+        self._home, self._settings, self._rules, self._libraries = home, settings, rules, libraries
         self._changing, self._reading = Locks(), Shares(_READS)
         self._documents, self._scans = LastDocument(), scans
 
@@ -78,27 +84,33 @@ class FileSystem:
             raise ToolError("Files cannot be used in this turn. Answer from what you were given.")
         history, reads = History(self._home, caller.space), action in READING
 
-        def locate(rules: FileRules, stopped: threading.Event) -> Call:
-            return Call.locate(action, request, Access(self._home, rules, caller, stopped), history)
+        async def rights() -> tuple[FileRules, Copies]:
+            return await self._rules.current(), await self._libraries.current(caller.space)
 
-        asked = await asyncio.to_thread(locate, await self._rules.current(), threading.Event())
+        def locate(rules: FileRules, copies: Copies, stopped: threading.Event) -> Call:
+            access = Access(self._home, rules, copies, caller, stopped)
+            return Call.locate(action, request, access, history)
 
-        def admit(rules: FileRules, stopped: threading.Event) -> Call:
+        asked = await asyncio.to_thread(locate, *await rights(), threading.Event())
+
+        def admit(rules: FileRules, copies: Copies, stopped: threading.Event) -> Call:
             """Judge the call again: rules and links may have changed while an owner decided."""
-            call = locate(rules, stopped)
+            call = locate(rules, copies, stopped)
             if call.to_approve and call.to_approve != asked.to_approve:
                 raise ToolError("This now concerns other files than before.", "Call again.")
             for place, need in call.places:
                 call.access.require(place, need)
             with disk.explained(MOUNT):
                 call.access.view.workspace.real.mkdir(parents=True, exist_ok=True)
+                if copies:
+                    clear_mount_point(call.access.view.workspace.real)
             return call
 
         async def run() -> Output:
             stopped = threading.Event()
             async with self._reading.claim() if reads else self._changing.hold(caller.space):
                 try:
-                    call = await asyncio.to_thread(admit, await self._rules.current(), stopped)
+                    call = await asyncio.to_thread(admit, *await rights(), stopped)
                     limits = self._settings().limits
                     outside, trusted = await asyncio.to_thread(self._trace, call, caller)
                     if reads:
@@ -133,7 +145,7 @@ class FileSystem:
             if place.zone is Zone.HOST
             else place.zone is Zone.WORKSPACE and provenance.may_hold_outside_text(place.real)
             for place, _ in source
-        )
+        ) or any(place.zone is Zone.LIBRARY for place, _ in source)
         if call.action not in READING:
             # A folder of the host's may hold others' files.
             outside |= any(place.zone is Zone.HOST and place.real.is_dir() for place, _ in source)
@@ -142,4 +154,6 @@ class FileSystem:
             return False, False
         if call.action not in ("read", "read_whole", "search"):
             return False, False
-        return outside, call.action != "search" and not provenance.is_influenced(source[0][0].real)
+        place = source[0][0]
+        is_unchanged = place.zone is Zone.LIBRARY or not provenance.is_influenced(place.real)
+        return outside, call.action != "search" and is_unchanged

@@ -49,7 +49,9 @@ class Hands:
                 Fetch(
                     Reader(web, settings, scans_without_a_model(home)), self.skills, self.servers
                 ),
-                Search(Searcher(web, settings, self.secrets), self.skills, self.servers, recall),
+                Search(
+                    Searcher(web, settings, self.secrets), self.skills, self.servers, recall, None
+                ),
                 CallMcp(self.servers),
             )
         }

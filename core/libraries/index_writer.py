@@ -1,0 +1,67 @@
+"""A script that cuts documents into passages and writes them to an index.
+
+Finding terms is slow Python, which in the service would hold up every chat.
+"""
+
+import json
+import re
+import sqlite3
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from core.base.script_jobs import serve
+from core.libraries.index import PASSAGE_BITS, Index, clear_passages
+from core.libraries.passages import passages
+from core.memory.terms import terms
+
+Row = tuple[str, str, str, str]  # title, body, place, text
+
+_NUMBERED = re.compile(r"\b(?:page|slide) \d+\b")
+_ONLY_HEADING = re.compile(r"#{1,6} [^\n]*")
+
+
+def _rows(path: str, parts: list[list[str]]) -> list[Row]:
+    """Make a document's rows. One with no text gets an empty one, so that its name is found."""
+    name = str(PurePosixPath(path).with_suffix(""))
+    rows = []
+    for (place, text), (following, _) in zip(parts, [*parts[1:], ("", "")], strict=False):
+        if _ONLY_HEADING.fullmatch(text) and following.startswith(f"{place} > "):
+            continue
+        title = _spaced(f"{name} {_NUMBERED.sub('', place)}")
+        rows += [(title, _spaced(passage), place, passage) for passage in passages(text)]
+    return rows or [(_spaced(name), "", "", "")]
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(terms(text))} "
+
+
+def _write(index: Index, documents: list[dict[str, Any]]) -> None:
+    made = [(each, _rows(each["path"], each["parts"])) for each in documents]
+    with index.transaction(write=True) as connection:
+        for document, rows in made:
+            number, same = document["id"], "id = :id AND path = :path AND digest = :digest"
+            if not connection.execute(f"SELECT 1 FROM documents WHERE {same}", document).fetchone():
+                continue  # It was changed or removed while it was being read.
+            clear_passages(connection, number)
+            connection.executemany(
+                "INSERT INTO passages (rowid, title, body, place, text) VALUES (?, ?, ?, ?, ?)",
+                ((place, *row) for place, row in enumerate(rows, number << PASSAGE_BITS)),
+            )
+            connection.execute(
+                "UPDATE documents SET queued = NULL, fault = ?, passages = ?, length = ?"
+                " WHERE id = ?",
+                (document["fault"], len(rows), sum(len(row[1]) for row in rows), number),
+            )
+
+
+def _answer(job: bytes, given: bytes) -> bytes:
+    try:
+        _write(Index(Path(json.loads(job))), json.loads(given))
+    except sqlite3.Error as error:
+        return json.dumps([getattr(error, "sqlite_errorname", ""), str(error)]).encode()
+    return b""
+
+
+if __name__ == "__main__":
+    serve(_answer)

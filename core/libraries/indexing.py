@@ -1,0 +1,101 @@
+"""Reads the documents that wait in the libraries' copies, and has their passages indexed."""
+
+import asyncio
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from core.base import disk
+from core.base.errors import ToolError
+from core.base.processes import ScriptServer
+from core.base.serialization import dump
+from core.base.texts import Text
+from core.documents.document import Cause, Document, Unreadable
+from core.documents.reader import DocumentReader
+from core.libraries.index import Index, StoredText, Waiting
+
+_WRITER = Path(__file__).with_name("index_writer.py")
+_SECONDS, _MEMORY_BYTES = 120, 2**30
+_BATCH_DOCUMENTS, _BATCH_CHARACTERS, _BATCH_SECONDS = 100, 200_000, 1
+_MOST_CHARACTERS = 4_000_000  # Of one document.
+
+
+class Indexer:
+    """Indexes one batch at a time, in two child processes that last until its block ends."""
+
+    def __init__(self) -> None:
+        self._reader, self._writer = DocumentReader(), ScriptServer(_WRITER, _MEMORY_BYTES)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await asyncio.gather(self._reader.__aexit__(), self._writer.stop())
+
+    async def advance(self, index: Index, copy: Path) -> bool:
+        """Index a few documents, and say whether any waited. Raises `sqlite3.Error`."""
+        waiting = await asyncio.to_thread(index.waiting, _BATCH_DOCUMENTS)
+        batch, size, deadline = list[_Read](), 0, time.monotonic() + _BATCH_SECONDS
+        for each in waiting:
+            batch.append(read := await self._read(each, copy))
+            size += sum(len(text) for _, text in read.parts)
+            if size > _BATCH_CHARACTERS or time.monotonic() > deadline:
+                break
+        if batch and not await self._write(index, batch):
+            for read in batch:  # Find the one that is too much.
+                if len(batch) == 1 or not await self._write(index, [read]):
+                    fault = Unreadable(Cause.HEAVY, read.document.path).text
+                    await self._write(index, [_Read(read.document, [], fault)])
+        return bool(waiting)
+
+    async def _read(self, waiting: Waiting, copy: Path) -> "_Read":
+        try:
+            raw = await asyncio.to_thread(_content, copy, waiting.path)
+            document = await self._reader.read(raw, waiting.path) if raw else Document("text", ())
+        except ToolError as error:
+            return _Read(waiting, [], error.text)
+        cause = _left_out(document)
+        fault = cause and Text("libraries.at", path=waiting.path, cause=cause)
+        return _Read(waiting, list(_searchable(document)), fault)
+
+    async def _write(self, index: Index, batch: list["_Read"]) -> bool:
+        given = await asyncio.to_thread(lambda: dump([read.job for read in batch]).encode())
+        job = json.dumps(str(index.path)).encode()
+        if answer := await self._writer.ask(job, given, seconds=_SECONDS):
+            name, cause = json.loads(answer)
+            error = sqlite3.OperationalError(cause)
+            error.sqlite_errorname = name
+            raise error
+        return answer is not None
+
+
+class _Read:
+    def __init__(
+        self, document: Waiting, parts: list[tuple[str, str]], fault: Text | None = None
+    ) -> None:
+        self.document, self.parts = document, parts
+        self.job = document._asdict() | {"parts": parts, "fault": fault and StoredText.store(fault)}
+
+
+def _content(copy: Path, path: str) -> bytes:
+    with disk.explained(path), disk.opened(copy / path) as file:
+        return file.read()
+
+
+def _searchable(document: Document) -> Iterator[tuple[str, str]]:
+    room = _MOST_CHARACTERS
+    for part in document.parts:
+        if room > 0:
+            yield part.place, part.text[:room]
+            room -= len(part.text)
+
+
+def _left_out(document: Document) -> Text | None:
+    if sum(len(part.text) for part in document.parts) > _MOST_CHARACTERS:
+        return Text("libraries.long", limit=_MOST_CHARACTERS)
+    if scans := [str(part.scan) for part in document.parts if part.scan]:
+        return Text("libraries.scans", pages=", ".join(scans[:10]) + "…" * (len(scans) > 10))
+    return None
