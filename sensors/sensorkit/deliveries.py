@@ -39,7 +39,8 @@ class Withheld(Exception):
 
 class Deliveries:
     def __init__(self, wire: Wire) -> None:
-        self.drafts = Drafts(wire)
+        self.languages: Latest[str, str] = Latest(REMEMBERED)  # By chat id.
+        self.drafts = Drafts(wire, self._note_language)
         self.end: End | None = None
         self._wire = wire
         self._deliver: Deliver | None = None
@@ -54,12 +55,19 @@ class Deliveries:
         self._deliver = deliver
         self._ready.set()
 
+    def _note_language(self, params: Json) -> None:
+        meta = params.get("_meta") or {}
+        if language := meta.get("purrcat.language"):
+            self.languages.put(meta["purrcat.target"]["chat_id"], language)
+
     def _on_update(self, params: Json) -> None:
+        self._note_language(params)
         update = params.get("update") or {}
         if update.get("sessionUpdate") == "agent_message_chunk":
             self._take(read_delivery(params, text=update["content"].get("text", "")))
 
     def _on_file(self, params: Json) -> None:
+        self._note_language(params)
         content = base64.b64decode(params["content_b64"])
         file = File(params["name"], params.get("mime") or "", content, params.get("voice_ms") or 0)
         self._take(read_delivery(params, file=file))

@@ -26,7 +26,9 @@ def pause(every: float, shown: int) -> float:
 
 
 class Drafts:
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, note: Callable[[Json], None]) -> None:
+        """`note` sees each draft as it came."""
+        self._note = note
         self._show: Show | None = None
         self._every = 1.0
         self._newest: dict[Stream, Draft] = {}
@@ -60,6 +62,7 @@ class Drafts:
         return buried
 
     def _take(self, params: Json) -> None:
+        self._note(params)
         draft = read_draft(params)
         stream = draft.target.chat_id, draft.key
         if self._show and self._is_open(stream):

@@ -38,6 +38,7 @@ class Gateway:
         meta = hello.get("_meta") or {}
         limits = meta.get("purrcat.limits") or {}
         self.language: str = meta.get("purrcat.language", "en")
+        self.chat_languages = deliveries.languages  # Of the chats that have been written to.
         self.timezone: str = meta.get("purrcat.timezone", "UTC")  # An IANA name.
         self.limits = Limits(**{f.name: limits[f.name] for f in fields(Limits) if f.name in limits})
         self.commands = tuple(

@@ -137,6 +137,7 @@ class Subscriptions:
             url, guarded = alarm.feed_url or "", alarm.guarded or alarm.rights < Role.OWNER
             space = alarm.space
             work_for(Claimant(highest_role(space), space))
+        language = self.settings().language_in(space)
         given = {"If-None-Match": poll.etag, "If-Modified-Since": poll.modified}
         conditions = {name: value for name, value in given.items() if value}
         known = (
@@ -151,7 +152,7 @@ class Subscriptions:
                 )
         except WebError as error:
             self._failing.add(poll.id)
-            return {"failure": error.text.render(self.settings().language_in(space))}
+            return {"failure": error.text.render(language)}
         if response.status == 304 or (response.status == 200 and _FEED_TAG.search(text, 0, 50_000)):
             self._failing.discard(poll.id)
         else:
@@ -159,7 +160,8 @@ class Subscriptions:
         kept = {"etag": "ETag", "modified": "Last-Modified"}
         marks = ((key, response.headers.get(header, "")) for key, header in kept.items())
         validators = {key: mark for key, mark in marks if mark.isascii() and len(mark) <= 1000}
-        return {"status": response.status, "url": response.url, "text": text, **validators}
+        answer = {"status": response.status, "url": response.url, "text": text}
+        return answer | validators | {"language": language}
 
     async def take(self, link: Link, params: Any) -> Json:
         """Take a prompt with `purrcat.subscription`: news, or as a notice, word of a failure."""

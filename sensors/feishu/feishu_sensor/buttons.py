@@ -70,26 +70,27 @@ class Buttons:
         if work.done() and not may_refuse(work.result()):
             return work.result()
         aside(f"settle the card {press.card}", self._settle_late(press.card, work))
-        return {} if work.done() else self._toast("info", "press_slow")
+        return {} if work.done() else self._toast(press, "info", "press_slow")
 
     async def _carry_out(self, inbox: Inbox, press: Press) -> Json:
         # Rights differ between a group and a direct chat, so the kind is never guessed.
         if (kind := self._chats.type_of(press.origin.chat_id)) is None:
-            return self._toast("warning", "press_unknown_chat")
+            return self._toast(press, "warning", "press_unknown_chat")
         origin, picker = replace(press.origin, chat_type=kind), self._pickers.get(press.card)
         try:
             receipt = await inbox.press(press.card, press.command, origin, once=bool(picker))
         except GatewayError as error:
             log.warning("The gateway could not take a press: %s", error)
-            return self._toast("error", "press_failed")
+            return self._toast(press, "error", "press_failed")
         if receipt and (not receipt.accepted or receipt.outcome == "declined"):
-            return self._toast("warning", "press_refused")
+            return self._toast(press, "warning", "press_refused")
         if not picker or (receipt and receipt.outcome == "ignored"):
             return {}
         markdown, chosen = json.loads(self._pickers.get(press.card) or picker)
         if receipt:
             who = cards.person(origin.sender_id, self._people.remembered(origin.sender_id))
-            chosen = self._health.words("chose", who=who, what=cards.literal(press.choice))
+            words = self._health.words.to(origin.chat_id)
+            chosen = words("chose", who=who, what=cards.literal(press.choice))
             self._pickers.put(press.card, json.dumps([markdown, chosen]))
         # A card that comes with the answer costs no call.
         return {"card": {"type": "raw", "data": cards.card(markdown, [cards.note(chosen)])}}
@@ -99,8 +100,9 @@ class Buttons:
             await self.until_editable(message_id)
             await with_retries(partial(self._api.edit, message_id, card["data"]))
 
-    def _toast(self, kind: str, text: str) -> Json:
-        return {"toast": {"type": kind, "content": self._health.words(text)}}
+    def _toast(self, press: Press, kind: str, text: str) -> Json:
+        words = self._health.words.to(press.origin.chat_id)
+        return {"toast": {"type": kind, "content": words(text)}}
 
 
 async def _until_landed(work: asyncio.Task[Json]) -> None:

@@ -48,7 +48,7 @@ class FeishuSender(Sender[Piece]):
             is_picture = file.mime in IMAGE_TYPES and len(file.content) <= IMAGE_BYTES
             kind = "audio" if file.voice_ms else "image" if is_picture else "file"
             return [Piece(kind, {}, audit)]
-        submit = self.health.words("send")
+        submit = self.health.words.to(delivery.target.chat_id)("send")
         below = cards.controls(delivery.buttons, entry, delivery.target.thread_id, submit)
         # Feishu tells only the person who pressed of error 200340, so a card must explain it.
         if below and (hint := self.health.doubt("press", "buttons_hint")):

@@ -100,7 +100,7 @@ class Streams:
         text = self._texts.pop(slot, "")
         if not stream or stream.state in ("answered", "closed"):
             return
-        last_words = self._words("answer_below" if answered else "ended")
+        last_words = self._words.to(target.chat_id)("answer_below" if answered else "ended")
         faces = [cards.card(text, [cards.note(last_words)])] if text and not answered else []
         for card in [*faces, cards.card(last_words)]:
             await self._pacer.wait(slot)

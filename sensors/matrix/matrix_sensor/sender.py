@@ -50,10 +50,12 @@ class MatrixSender(Sender[Json]):
 
     def render_draft(self, draft: Draft) -> Json:
         tool = f"{writing.as_code(draft.tool[:LONGEST_TOOL])} " if draft.tool else ""
-        return writing.with_footer(draft.text, f"⏳ {tool}{self.words('stop_hint')}")
+        hint = self.words.to(draft.target.chat_id)("stop_hint")
+        return writing.with_footer(draft.text, f"⏳ {tool}{hint}")
 
     def render_closed(self, words: Delivery, moved: bool) -> list[Json]:
-        return [writing.with_footer(words.text, self.words("answer_below" if moved else "ended"))]
+        footer = self.words.to(words.target.chat_id)("answer_below" if moved else "ended")
+        return [writing.with_footer(words.text, footer)]
 
     @contextlib.asynccontextmanager
     async def delivering(self, delivery: Delivery, contents: Sequence[Json]) -> AsyncIterator[None]:
@@ -98,7 +100,7 @@ class MatrixSender(Sender[Json]):
 
     async def _remark(self, target: Target, text: str, name: str) -> None:
         """Say one of the sensor's own texts. The server drops a second of the same `name`."""
-        content = writing.pieces(self.words(text))[0] | {"msgtype": "m.notice"}
+        content = writing.pieces(self.words.to(target.chat_id)(text))[0] | {"msgtype": "m.notice"}
         transaction = hashlib.sha256(name.encode()).hexdigest()[:32]
         with self.client.stalls.watch(f"remark in {target.chat_id}", name):
             await self._post(target, writing.placed(content, target, quoting=True), transaction)
@@ -107,7 +109,8 @@ class MatrixSender(Sender[Json]):
         encrypted = self.rooms.is_encrypted(await self._room_for(target))
         # Past its limit a server may just hang up, which would look like an outage.
         if len(file.content) > (limit := await media.upload_limit(self.client)):
-            raise UnfitFile(self.words("file_too_big", megabytes=f"{limit / 2**20:g}"))
+            words = self.words.to(target.chat_id)
+            raise UnfitFile(words("file_too_big", megabytes=f"{limit / 2**20:g}"))
         return await media.upload(self.client, file, encrypted=encrypted)
 
     async def _post(self, target: Target, content: Json, transaction: str) -> str:

@@ -87,6 +87,7 @@ class Watcher:
 
     async def _read(self, feed: Feed, response: Json) -> None:
         status, reason = response.get("status"), response.get("failure", "")
+        words = self._words.translated(response.get("language"))
         if status == 304:
             self._store.unchanged(feed)
             return
@@ -97,8 +98,8 @@ class Watcher:
                 self._store.fetched(feed, items, response)
                 return
             except NotAFeed:
-                reason = self._words("not_a_feed")
-        reason = reason or self._words("status", status=status)
+                reason = words("not_a_feed")
+        reason = reason or words("status", status=status)
         log.warning("%s: %s", feed.label, reason)
         self._store.failed(feed, reason, lasting=status in GONE)
 

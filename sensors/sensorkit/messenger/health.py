@@ -26,7 +26,7 @@ class Health:
     def __init__(self, gateway: Gateway, folder: Path) -> None:
         """`folder` is the sensor's own, which holds `texts`."""
         shared = Path(__file__).with_name("texts")
-        self.words = Catalogue(folder / "texts", gateway.language, shared)
+        self.words = Catalogue(folder / "texts", gateway.language, shared, gateway.chat_languages)
         self.values: dict[str, object] = {}  # What every problem's text may use.
         self.notice = gateway.notice
         self._gateway = gateway

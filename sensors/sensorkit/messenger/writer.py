@@ -59,7 +59,8 @@ class Writer(Generic[C]):
         if not target.chat_id:
             raise Undeliverable("no chat to write to: nobody has spoken, and none is the default")
         if (file := delivery.file) and len(file.content) not in platform.traits.upload_bytes:
-            raise UnfitFile(self._health.words("file_too_big" if file.content else "file_empty"))
+            words = self._health.words.to(target.chat_id)
+            raise UnfitFile(words("file_too_big" if file.content else "file_empty"))
         if delivery.mentions and key:
             delivery = await self._notifying_once(delivery, key)
         contents = await asyncio.to_thread(platform.sender.render, delivery)

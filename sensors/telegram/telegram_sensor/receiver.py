@@ -129,16 +129,17 @@ class TelegramReceiver(Receiver):
 
         message, choice = query.get("message"), self.buttons.choice(query.get("data", ""))
         if not (message and choice):
-            toast(self.words("expired"))
+            toast(self.words.to(str(message["chat"]["id"]) if message else "")("expired"))
             return
         card = self.chats.message_name(message["chat"]["id"], message["message_id"])
         who = query["from"]
         origin = self.chats.origin(message, f"query{query['id']}", who["id"], reading.name_of(who))
         receipt = await inbox.press(card, choice.command, origin, once=choice.picker)
-        toast("" if receipt else self.words("already_chosen"))
+        words = self.words.to(origin.chat_id)
+        toast("" if receipt else words("already_chosen"))
         if choice.picker and receipt and receipt.outcome in ("obeyed", "turn"):
             rows = message.get("reply_markup", {}).get("inline_keyboard", [])
             labels = {key.get("callback_data"): key["text"] for row in rows for key in row}
             label = labels.get(query["data"], choice.command)
-            verdict = self.words("chosen", name=origin.sender_name, label=label)
+            verdict = words("chosen", name=origin.sender_name, label=label)
             aside("settle a picker", self.sender.settle(Target(origin.chat_id), message, verdict))

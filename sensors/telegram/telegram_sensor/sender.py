@@ -61,7 +61,8 @@ class TelegramSender(Sender[Content]):
         if file := delivery.file:
             is_photo = file.mime in PHOTO_TYPES and len(file.content) <= PHOTO_BYTES
             return [Upload(file, "voice" if file.voice_ms else "photo" if is_photo else "document")]
-        hint = f"\n\n{self.words('field', hint=delivery.field.label)}" if delivery.field else ""
+        words = self.words.to(delivery.target.chat_id)
+        hint = f"\n\n{words('field', hint=delivery.field.label)}" if delivery.field else ""
         parts = pieces(marked(delivery) + hint, delivery.mentions)
         parts = parts or ([Piece("…")] if delivery.buttons else [])
         return [Text(part, delivery.buttons if part is parts[-1] else ()) for part in parts]

@@ -145,3 +145,13 @@ async def test_a_stopped_turn_keeps_its_words_and_offers_no_stop(talk):
     talk.end_turn()
     [seen] = await talk.shows(lambda seen: not (seen[0].buttons or "!stop" in seen[0].text))
     assert seen.text.startswith("Half")
+
+
+@needs("stream")
+async def test_the_sensors_own_words_are_in_the_chats_language(talk):
+    await talk.deliver("Hello", language="zh")
+    talk.draft("Half")
+    await talk.shows(lambda seen: len(seen) == 2)
+    talk.end_turn()
+    seen = await talk.shows(lambda seen: not (seen[1].buttons or "!stop" in seen[1].text))
+    assert re.findall("[A-Za-z]+", seen[1].text) == ["Half"]  # Any word on its end is Chinese.
