@@ -150,7 +150,8 @@ async def _begin_work(
         (1, automation),
         (1, [operations.retirements.check]),
         (1, [abilities.libraries.run_due]),
-        (1, [work.agent.remind, storage.requests.expire_due]),
+        (1, [work.agent.remind, storage.requests.expire_due, storage.talk_upkeep.follow_edits]),
+        (1, [storage.talk_upkeep.sweep, storage.talk_upkeep.index]),
         (60, [abilities.memory.catch_up, operations.retention.tidy]),
     ]
     for seconds, jobs in schedule:

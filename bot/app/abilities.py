@@ -22,6 +22,7 @@ from core.paradigm.library import Paradigms
 from core.paradigm.sources import Sources
 from core.sandbox.sandboxes import Sandboxes
 from core.tools.bash import Bash
+from core.tools.chat_search import ChatSearch
 from core.tools.fetch import Fetch
 from core.tools.files.tool import FileSystem
 from core.tools.library_search import search_libraries
@@ -58,8 +59,9 @@ class Abilities:
         self.file_system = FileSystem(home, settings, rules, scans, libraries)
         self.fetch = Fetch(Reader(client, settings, scans), skills, mcp)
         passages = functools.partial(search_libraries, libraries)
+        chat = ChatSearch(storage.db, storage.talk, storage.talk_upkeep, settings)
         self.search = Search(
-            Searcher(client, settings, secrets), skills, mcp, memory.recall, passages
+            Searcher(client, settings, secrets), skills, mcp, memory.recall, passages, chat
         )
 
         self.chat_profiles = ChatProfiles(settings, secrets, self.models, mcp)

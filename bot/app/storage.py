@@ -21,6 +21,7 @@ from core.harness.runs.questions import RUN_QUESTION
 from core.harness.runs.unsealed import seal_earlier_runs
 from core.harness.runs.vault import Vault
 from core.memory.talk import Talk
+from core.memory.talk_upkeep import TalkUpkeep
 from core.requests.approvals import APPROVAL
 from core.requests.confirmations import CONFIRMATION
 from core.requests.request import RequestKind
@@ -57,6 +58,7 @@ class Storage:
         self.budgets = Budgets(db, self.current, self.key_values)
         self.ledger, self.requests = Ledger(db, self.budgets), Requests(db, _REQUEST_KINDS)
         self.talk = Talk(db, self.current, self.chat_config)
+        self.talk_upkeep = TalkUpkeep(db, self.talk, self.current, self.chat_config)
         self.pictures = Pictures(db)
         self.vault = Vault(home.run_secrets)
         self.updates = AtomicUpdates(home, db, self.key_values)

@@ -81,6 +81,7 @@ class Work:
             requests,
             self.approvals,
             self.confirmations,
+            storage.talk,
             replies,
         )
         self.engine, self.toolbox = engine, _toolbox(storage, abilities, runs, self.reports)

@@ -92,7 +92,7 @@ class ConversationCommands:
     async def stop(self, chat: Chat, words: str) -> Post:
         agent, session = self.agent, await chat.session()
         was_running = session.id in agent.running()
-        stopped = await agent.stop_for(chat.who.conversation, chat.who.role)
+        stopped = await agent.stop_for(chat.who.conversation, chat.who.role, chat.who.identity)
         turn = await agent.latest_turn(session) if was_running else None
         told = self._tell_askers(chat, turn.askers if turn else [])
         if chat.who.conversation == OWNER_CHAT:

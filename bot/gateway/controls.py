@@ -70,7 +70,7 @@ class Controls:
         await self.intake.require_timely(link.sensor, meta, "/stop")
         who = self.access.identify(link.sensor, meta.origin)
         if who.role is not Role.STRANGER:
-            await self.agent.stop_for(who.conversation, who.role)
+            await self.agent.stop_for(who.conversation, who.role, who.identity)
         return {}
 
     async def launch_task(self, link: Link, params: object) -> Json:

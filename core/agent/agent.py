@@ -8,11 +8,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from core.agent import markup
+from core.agent.askers import next_input, tell_those_who_wait
 from core.agent.calls import close_calls
 from core.agent.compaction import compact_on_request
-from core.agent.ending import guarded
 from core.agent.engine import Engine
-from core.agent.giving_way import end_put_off, note_put_off, unless_an_owner_waits
+from core.agent.giving_way import (
+    answer,
+    answer_meanwhile,
+    end_put_off,
+    note_put_off,
+    unless_an_owner_waits,
+)
 from core.agent.outcome import Outcome
 from core.agent.profile import ProfileSource
 from core.agent.resilience.outages import Outages
@@ -60,7 +66,8 @@ class _Desk:
     work: asyncio.Task[Outcome] | None = None
     turn: Turn | None = None
     stopped: asyncio.Event | None = None  # There while a stop is wanted; set once it is stored.
-    spares_waiting: bool = False  # That stop leaves what the turn has not taken to the next.
+    # Each of those stops picks what it also ends, of other people's input that waits.
+    stopping: list[Callable[[Input], bool]] = field(default_factory=list)
 
     @property
     def due(self) -> list[Input]:
@@ -112,33 +119,51 @@ class Agent:
         await asyncio.gather(*(end.wait() for end in ends))
         return bool(ends)
 
-    async def stop_for(self, conversation: Conversation, role: Role) -> bool:
+    async def stop_for(self, conversation: Conversation, role: Role, sender: str) -> bool:
         """Stop a conversation's turn at a person's word. An owner's reaches a group's threads.
 
-        Raises `Problem` if a member would stop the answer to an owner.
+        Other people's messages that wait behind it still get their turns. A member whose own wait
+        takes back only those. Raises `Problem` if a member would stop the answer to an owner.
         """
         desks = [self._desks[each] for each in self._workers]
         here = [desk for desk in desks if desk.session.conversation == conversation]
         if role < Role.OWNER:
-            turns = filter(None, (desk.turn for desk in here))
-            if any(turn.serves_an_owner or turn.owners_message() for turn in turns):
-                raise Problem(Text("agent.owners_turn"))
+            for desk, turn in ((desk, desk.turn) for desk in here if desk.turn):
+                if await self._take_back(desk, turn, sender):
+                    return True
+                if turn.serves_an_owner or turn.owners_message():
+                    raise Problem(Text("agent.owners_turn"))
         elif isinstance(conversation, GroupChat) and not conversation.thread_id:
             chats = (desk for desk in desks if isinstance(desk.session.conversation, GroupChat))
             here = [desk for desk in chats if desk.session.space == conversation.space]
-        await asyncio.gather(*(self._interrupt(desk).wait() for desk in here))
+        ends = [self._interrupt(desk, lambda item: item.sender == sender) for desk in here]
+        await asyncio.gather(*(end.wait() for end in ends))
         return bool(here)
+
+    async def _take_back(self, desk: _Desk, turn: Turn, sender: str) -> bool:
+        """Drop a person's messages that wait for another's turn, and tell whether any did."""
+        waiting = (item for item in turn.untaken() if item.kind == "message")
+        items = [item for item in waiting if item.sender == sender and not turn.is_for(item)]
+        if not items or sender in turn.state.people:
+            return False
+        change, askers = Change(), [item.asker for item in items if item.asker]
+        for item in items:
+            self._engine.inbox.consume(change, desk.waiting.pop(item.key).key)
+        stopped = Outcome(stop="cancelled")
+        await turn.profile.audience.answer(change, desk.session, askers, stopped, None)
+        await self._engine.db.commit_with_retries(change)
+        return True
 
     def interrupt(self, within: Conversation | Space) -> list[asyncio.Event]:
         """Begin to end those turns. Each event is set once its turn's end is stored."""
         return [
-            self._interrupt(desk)
+            self._interrupt(desk, lambda item: True)
             for desk in map(self._desks.__getitem__, self._workers)
             if within in (desk.session.conversation, desk.session.space)
         ]
 
-    def _interrupt(self, desk: _Desk, *, spares_waiting: bool = False) -> asyncio.Event:
-        desk.spares_waiting = spares_waiting and (desk.spares_waiting or not desk.stopped)
+    def _interrupt(self, desk: _Desk, ends_too: Callable[[Input], bool] | None) -> asyncio.Event:
+        desk.stopping += filter(None, [ends_too])
         desk.stopped = desk.stopped or asyncio.Event()
         if desk.work:
             desk.work.cancel()
@@ -162,7 +187,7 @@ class Agent:
             if desk.session.id in self._workers and (
                 is_whole or (turn and _is_for(turn, is_meant))
             ):
-                ends.append(self._interrupt(desk, spares_waiting=not is_whole))
+                ends.append(self._interrupt(desk, (lambda item: True) if is_whole else None))
         await self._engine.db.commit_with_retries(change)
         await asyncio.gather(*(end.wait() for end in ends))
         return dropped
@@ -172,8 +197,10 @@ class Agent:
         self._outages.try_now()
 
     async def remind(self) -> None:
-        """Say the words of alarms that are held up. The service calls this every second."""
+        """Speak for alarms and to people that are held up. The service calls this every second."""
         for desk in map(self._desks.__getitem__, self._workers):
+            if desk.turn and desk.work and tell_those_who_wait(desk.turn):
+                desk.turn.save()
             if desk.turn and desk.work and desk.patience.is_over(desk.turn):
                 desk.patience = Patience()
                 say_reminders(desk.turn)
@@ -262,7 +289,7 @@ class Agent:
             desk.turn, desk.patience = None, Patience()
             if desk.stopped and self._running:
                 desk.stopped.set()
-                desk.stopped = None
+                desk.stopped, desk.stopping = None, []
         if desk.has_work:
             self._wake(desk)
         else:
@@ -279,22 +306,26 @@ class Agent:
 
         work_for(turn.claimant)
         close_calls(turn)
+        if (put_off := turn.state.put_off) and not put_off.is_awaited:
+            # It ended while an owner was answered, and so did what had been put off for that.
+            if outcome.stop == "cancelled":
+                _take_stopped(desk, turn)
+            await answer_meanwhile(turn, outcome)
+            outcome = replace(outcome, answer=said(turn))
         note_put_off(turn)
         engine.approvals.withdraw(turn.change, session.id)
         engine.confirmations.withdraw(turn.change, session.id)
         if outcome.stop == "cancelled":
-            if not desk.spares_waiting:
-                turn.take_new_input()
+            _take_stopped(desk, turn)
             turn.append("note", UserMessage(markup.note("The person stopped this turn.")))
         elif not turn.inputs() and not turn.state.compacting:
             turn.take_new_input()  # It failed before it took any, and would only fail again.
         shed_unanswered(turn)
-        exposed, askers = turn.journal.holds_outside_text, turn.state.askers
+        exposed = turn.journal.holds_outside_text
         outcome = with_reminders(outcome, turn.state.reminders, exposed=exposed)
         if any("alarm" in entry.details for entry in turn.inputs()):
             outcome = replace(outcome, rings=True)
-        outcome = await guarded(turn, outcome)
-        await turn.profile.audience.answer(turn.change, session, askers, outcome, turn.key)
+        await answer(turn, outcome)
         await turn.save(ended=True)
         self.turns_ended += 1
 
@@ -332,7 +363,7 @@ class Agent:
             state.compacting = True
             turn.take(desk.due[0])
         else:
-            turn.join(desk.due[0])
+            turn.join(next_input(turn, desk.due))
         if desk.crashed or state.crashes or state.at_work:
             state.at_work, turn.watch = False, CloseWatch(state, turn.save, self._suspects)
         if not stored:
@@ -395,6 +426,12 @@ class Agent:
         desk.unfinished = False
         for item in items:
             del desk.waiting[item.key]
+
+
+def _take_stopped(desk: _Desk, turn: Turn) -> None:
+    """Take the waiting input that a stop ends together with the turn."""
+    if desk.stopping:
+        turn.take_new_input(also=lambda item: any(ends(item) for ends in desk.stopping))
 
 
 def _is_for(turn: Turn, is_meant: Callable[[Session, str], bool]) -> bool:

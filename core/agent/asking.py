@@ -60,7 +60,7 @@ async def ask_model(turn: Turn) -> AssistantMessage:
         end=reply.finish,
         outside=turn.journal.holds_outside_text,
     )
-    turn.state.reply_seq = entry.seq
+    turn.state.reply_seq, turn.state.window = entry.seq, recovery.window
     if reply.message.reasoning:
         turn.show(Thought(reply.message.reasoning))
     turn.show(WindowUsed(tokens, recovery.window))
@@ -84,12 +84,6 @@ async def _complete(turn: Turn, errors_are_refusals: bool) -> Reply:
 
 
 def _check_budget(turn: Turn) -> None:
-    """Raise `OverBudget` unless one of the turn's members has budget left, who then pays."""
-    budgets, payer = turn.engine.ledger.budgets, turn.claimant
-    if not (refusal := budgets.refusal(payer)):
-        return
-    for person in set(turn.state.people) - set(turn.engine.settings().owners):
-        if not budgets.refusal(payer._replace(speaker=person)):
-            turn.state.works_for = person
-            return
-    raise OverBudget(refusal)
+    """Raise `OverBudget` unless the person whom the turn works for has budget left."""
+    if refusal := turn.engine.ledger.budgets.refusal(turn.claimant):
+        raise OverBudget(refusal)

@@ -31,8 +31,8 @@ async def window_of(turn: Turn) -> int:
 
 async def room_for_input(turn: Turn) -> float:
     """Say how many tokens of input a turn may take. What queues beyond that gets the next turn."""
-    waiting = sum(item.kind != "report" for item in turn.untaken())
-    if not waiting or waiting + len(turn.inputs()) == 1:
+    waiting = sum(item.kind != "report" and turn.is_for(item) for item in turn.untaken())
+    if not waiting or turn.state.put_off or waiting + len(turn.inputs()) == 1:
         return math.inf
     return (await window_of(turn) - turn.journal.fixed_tokens) * _INPUTS
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from core.agent.audience import Chats
 from core.config.settings import Settings
+from core.memory.talk import Talk
 from core.requests.approvals import Approvals
 from core.requests.confirmations import Confirmations
 from core.requests.requests import Requests
@@ -26,4 +27,5 @@ class Engine:
     requests: Requests
     approvals: Approvals
     confirmations: Confirmations
+    talk: Talk
     chats: Chats  # For what people must hear, whatever a turn's audience.

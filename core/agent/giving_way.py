@@ -1,7 +1,7 @@
 """Lets an owner be answered in a group while the turn there works for someone else.
 
-A request to the model is given up, and made again with the owner's words in it. Tool calls are put
-off: they run on beside the turn, which answers the owner, and then waits for their results.
+That person's request is put off: a call of the model is given up, and tool calls run on beside the
+turn. It answers the owner in a reply of their own, waits for those calls, and goes back.
 """
 
 import asyncio
@@ -13,9 +13,11 @@ from typing import Any, TypeVar
 from core.agent import markup
 from core.agent.calls import Batch, run_batch, screen_calls
 from core.agent.ending import guarded
+from core.agent.group_talk import keep_answer, show_talk
 from core.agent.outcome import Outcome
 from core.agent.state import PutOff
-from core.agent.turn import INTERRUPTED, Turn
+from core.agent.turn import INTERRUPTED, OWNERS_KEY, Turn
+from core.agent.words import said
 from core.base.messages import ToolResult, UserMessage
 from core.base.tasks import background, cancel_and_wait
 from core.store.database import Change
@@ -28,6 +30,10 @@ _PATIENCE_SECONDS, _LEAST_SECONDS = 0.5, 0.05  # What is about to end anyway may
 _PUT_OFF = (
     "This call goes on in the background, so that the next message is answered now. Do not repeat"
     " it or wait for it. Answer that message only; you will then be given this call's result."
+)
+_OWNER_FIRST = (
+    "Leave the request above for now, and answer only the next message. You will be told when to go"
+    " back."
 )
 _TOO_EARLY = "Not done: the calls before it have no results yet."
 
@@ -59,32 +65,43 @@ async def run_calls(turn: Turn) -> bool:
     return not batch.is_put_off
 
 
-async def answer_meanwhile(turn: Turn, outcome: Outcome) -> None:
-    """Give the answer so far to those who spoke after calls were put off. The turn goes on."""
+async def answer(turn: Turn, outcome: Outcome) -> None:
+    """Give an outcome to those whom the turn now works for."""
     state, change = turn.state, Change()
-    assert state.put_off
-    askers = [each for each in state.askers if each not in state.put_off.askers]
+    askers = state.askers
+    if state.put_off and not state.put_off.is_awaited:
+        askers = [each for each in askers if each not in state.put_off.askers]
     outcome = await guarded(turn, outcome)
     await turn.profile.audience.answer(change, turn.session, askers, outcome, turn.key)
     turn.change.steps += change.steps  # The calls may have saved the turn's own in the meantime.
     turn.change.followers += change.followers
-    turn.return_to(state.put_off)
-    state.id, state.said_seq = uuid.uuid4().hex[:16], turn.journal.next_seq
-    state.put_off.is_awaited = True
+    keep_answer(turn, outcome)
 
 
-async def await_put_off(turn: Turn) -> None:
-    """Wait for the calls that were put off, and show the model their results.
+async def answer_meanwhile(turn: Turn, outcome: Outcome) -> None:
+    """Answer the owner, and go back to what was put off."""
+    assert turn.state.put_off
+    await answer(turn, outcome)
+    turn.return_to(turn.state.put_off)
 
-    If an owner speaks first, this returns without them.
+
+async def attend_to_next(turn: Turn) -> None:
+    """Before a model call, turn to an owner who waits, or else back to what was put off.
+
+    That waits for its calls, and shows the model their results, unless an owner speaks first.
     """
-    if not (put_off := turn.state.put_off) or not put_off.is_awaited:
-        return
-    await turn.save()
-    if await _end_or_owner(turn, list(turn.batches)) and not turn.owners_message():
-        note_put_off(turn)
-    else:
-        put_off.is_awaited = False
+    put_off = turn.state.put_off
+    if put_off and put_off.is_awaited:
+        await turn.save()
+        if await _end_or_owner(turn, list(turn.batches)) and not turn.owners_message():
+            note_put_off(turn)
+            turn.append("note", UserMessage(markup.going_back(turn.askers_name)))
+    if turn.gives_way and turn.owners_message() and turn.state.asker_key != OWNERS_KEY:
+        if not turn.inputs():
+            await show_talk(turn)
+            turn.take_new_input(room=0)
+        _turn_to_the_owner(turn)
+        turn.append("note", UserMessage(markup.note(_OWNER_FIRST)))
 
 
 def note_put_off(turn: Turn) -> None:
@@ -107,11 +124,25 @@ async def end_put_off(turn: Turn) -> None:
         await cancel_and_wait(*turn.batches)
 
 
+def _turn_to_the_owner(turn: Turn) -> PutOff:
+    """Set aside whom the turn works for, and what it has said to them."""
+    state = turn.state
+    put_off = state.put_off = PutOff(
+        calls=state.put_off.calls if state.put_off else {},
+        askers=list(state.askers),
+        people=list(state.people),
+        works_for=state.works_for,
+        asker_key=state.asker_key,
+        id=state.id,
+        said=said(turn),
+    )
+    state.asker_key, state.id = OWNERS_KEY, uuid.uuid4().hex[:16]
+    state.said_before, state.said_seq = "", turn.journal.next_seq
+    return put_off
+
+
 def _put_off(turn: Turn, batch: Batch) -> None:
-    state, batch.is_put_off = turn.state, True
-    put_off = state.put_off = state.put_off or PutOff()
-    put_off.askers, put_off.works_for = list(state.askers), state.works_for
-    put_off.people = list(state.people)
+    put_off, batch.is_put_off = _turn_to_the_owner(turn), True
     for call in turn.calls_pending():
         if ends := tool_key(call.name) in (FINISH_TASK, YIELD_TO_HUMAN):
             text = _TOO_EARLY

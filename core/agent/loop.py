@@ -3,7 +3,8 @@
 from core.agent.asking import ask_model
 from core.agent.compaction import room_for_input
 from core.agent.ending import conclude, out_of_steps
-from core.agent.giving_way import answer_meanwhile, await_put_off, run_calls, unless_an_owner_waits
+from core.agent.giving_way import answer_meanwhile, attend_to_next, run_calls, unless_an_owner_waits
+from core.agent.group_talk import show_talk
 from core.agent.outcome import Outcome
 from core.agent.turn import Turn
 from core.base.shares import work_for
@@ -13,8 +14,9 @@ async def run_turn(turn: Turn) -> Outcome:
     await turn.brief()
     while turn.epoch <= turn.most_model_calls:
         while (reply := turn.reply) is None:
-            await await_put_off(turn)
-            turn.take_next_input(await room_for_input(turn))
+            await attend_to_next(turn)
+            await show_talk(turn)
+            turn.take_new_input(await room_for_input(turn))
             work_for(turn.claimant)
             await turn.gather_hints()
             await unless_an_owner_waits(turn, ask_model(turn))

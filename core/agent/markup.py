@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 
+from core.base.messages import inert
 from core.store.inbox import LATE_SECONDS, Input
 
-_OUR_TAGS = re.compile(r"<(?=/?\s*purrcat-)", re.IGNORECASE)
 _OLD_MESSAGE = (
     'Count "today" or "in an hour" from then. If what it asks for may no longer be wanted,'
     " ask before you act."
@@ -15,11 +15,7 @@ _OLD_MESSAGE = (
 
 def _tagged(tag: str, text: str, **attributes: str) -> str:
     shown = "".join(f' {name}="{_label(value)}"' for name, value in attributes.items())
-    return f"<purrcat-{tag}{shown}>\n{_inert(text)}\n</purrcat-{tag}>"
-
-
-def _inert(text: str) -> str:
-    return _OUR_TAGS.sub("&lt;", text)
+    return f"<purrcat-{tag}{shown}>\n{inert(text)}\n</purrcat-{tag}>"
 
 
 def _label(name: str) -> str:
@@ -63,7 +59,7 @@ def reminded(reminders: Sequence[str]) -> str:
 def _headed(item: Input, when: str) -> str:
     if item.kind == "message":
         speaker = f" {_label(item.name)}:" if item.name else ""
-        return f"[{when}]{speaker} {_inert(item.text)}"
+        return f"[{when}]{speaker} {inert(item.text)}"
     tag = "quote" if item.kind == "report" else item.kind
     return _tagged(tag, item.text, source=item.name, at=when)
 
@@ -72,7 +68,16 @@ def late_result(tool: str, call_id: str, text: str, *, failed: bool) -> str:
     """Word the result of a call that was put off. It is quoted: a note would pass as our word."""
     ending = "failed" if failed else "ended"
     told = note(f"Your call {call_id} of {tool} has {ending}. Go on with what it was for.")
-    return f"{told}\n{_tagged('quote', text, source=tool)}"
+    return f"{told}\n{quote(text, tool)}"
+
+
+def quote(text: str, source: str) -> str:
+    return _tagged("quote", text, source=source)
+
+
+def going_back(name: str) -> str:
+    whose = f"{_label(name)}'s" if name else "the earlier"
+    return note(f"That has been answered. Now go back to {whose} request, and answer only that.")
 
 
 def note(text: str) -> str:

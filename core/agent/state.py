@@ -10,12 +10,15 @@ from core.base.rights import Role
 
 @dataclass
 class PutOff:
-    """The tool calls that run on beside a group's turn, while an owner is answered."""
+    """What a group's turn has put off while an owner is answered, with the calls that run on."""
 
     calls: dict[str, str] = field(default_factory=dict)  # Their tools' names, by call id.
     askers: list[Target] = field(default_factory=list)  # Who waits for their results.
     people: list[str] = field(default_factory=list)
     works_for: str = ""
+    asker_key: str | None = None
+    id: str = ""  # The turn's, under which their draft stands.
+    said: str = ""  # To them, so far.
     is_awaited: bool = False  # The owner has been answered.
 
 
@@ -30,8 +33,12 @@ class TurnState:
     askers: list[Target] = field(default_factory=list)
     people: list[str] = field(default_factory=list)  # Who has spoken in it, the latest last.
     works_for: str = ""  # Whose shares it uses. Of those who spoke together, an owner's.
+    asker_key: str | None = None  # In a group, whose inputs it takes: see `Turn.key_of`.
     put_off: PutOff | None = None
     said_seq: int = 0  # The replies before this entry have been delivered already.
+    said_before: str = ""  # What was said before that and has not been, since it was put off.
+    talk_seq: int = 0  # Up to which line it has been shown its group's talk.
+    window: int = 0  # The model's, in tokens, when it was last asked.
     read_outside: bool = False  # Outside text has entered the context in this turn.
     unshown: str = ""  # A lasting change that has begun, and that the person is yet to hear of.
     crashes: int = 0  # Its strikes since it last got further.

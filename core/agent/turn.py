@@ -35,6 +35,7 @@ from core.base.rights import Role
 from core.base.serialization import dump
 from core.base.shares import Claimant
 from core.base.texts import Text
+from core.memory.talk import Line
 from core.models.model import ChatRole, ModelError, Reply, Request
 from core.requests.confirmations import Asker, Consequence, Exposure
 from core.requests.request import Waiter
@@ -52,6 +53,7 @@ INTERRUPTED = (
 _LINK = re.compile(r"""https?://[^\s<>"'，。；）]+""")
 _MOST_TRACED = 200
 _TITLE_LENGTH = 40
+OWNERS_KEY, _ALARMS_KEY = "owner", "alarms"  # No identity is spelled so.
 
 
 class Turn:
@@ -155,6 +157,8 @@ class Turn:
         self._caller = None
         if item.kind != "report":
             self.state.role = min(self.state.role, item.role)
+            if self.state.asker_key is None:
+                self.state.asker_key = self.key_of(item)
         if item.asker and item.asker not in self.state.askers:
             self.state.askers.append(item.asker)
         if item.sender:
@@ -174,7 +178,9 @@ class Turn:
         """Work again for those whose calls were put off, and for nobody who has spoken since."""
         state, self._caller = self.state, None
         state.askers, state.people = list(put_off.askers), list(put_off.people)
-        state.works_for = put_off.works_for
+        state.works_for, state.asker_key = put_off.works_for, put_off.asker_key
+        state.id, state.said_before = put_off.id or state.id, put_off.said
+        state.said_seq, put_off.is_awaited = self.journal.next_seq, True
 
     def revise(self, item: Input) -> None:
         """Replace an input that it has not taken."""
@@ -183,31 +189,44 @@ class Turn:
 
     def owners_message(self) -> Input | None:
         """Find the oldest message of an owner that waits to be taken."""
-        return next(filter(self._is_owners, self.untaken()), None)
+        return next(filter(self.is_owners, self.untaken()), None)
 
-    def _is_owners(self, item: Input) -> bool:
+    def is_owners(self, item: Input) -> bool:
         return item.kind == "message" and item.sender in self.engine.settings().owners
 
-    def take_next_input(self, room: float) -> None:
-        """Take the input for the next model call.
+    def key_of(self, item: Input) -> str:
+        """Say who asks: a person, the owner on any account, or the chat's alarms."""
+        if item.sender in self.engine.settings().owners:
+            return OWNERS_KEY
+        return item.sender or (_ALARMS_KEY if item.kind == "alarm" else "")
 
-        In a group an owner's always fits. While an owner is answered, others wait for a turn of
-        their own, so that they neither delay that answer nor work on the owner's shares.
-        """
-        self.take_new_input(room, owners_only=self.serves_an_owner)
-        if self._in_group and self.owners_message():
-            self.take_new_input(owners_only=True)
+    def is_for(self, item: Input) -> bool:
+        """Tell whether an input joins this turn. In a group, another's waits for its own."""
+        if item.kind == "report" or not self.in_group:
+            return True
+        return self.state.asker_key in (None, self.key_of(item))
 
-    def take_new_input(self, room: float = math.inf, *, owners_only: bool = False) -> None:
-        """Take what waits, while the turn's inputs fit in `room` tokens. The first always does."""
+    def has_message_to_take(self) -> bool:
+        return any(item.kind == "message" and self.is_for(item) for item in self.untaken())
+
+    @property
+    def askers_name(self) -> str:
+        """The name of the person whom it works for; "" for an alarm."""
+        theirs = (e for e in self.inputs() if e.details.get("sender") == self.state.works_for)
+        return next((str(entry.details["name"]) for entry in theirs), "")
+
+    def take_new_input(
+        self, room: float = math.inf, *, also: Callable[[Input], bool] = lambda item: False
+    ) -> None:
+        """Take what waits for this turn, and what `also` picks, while the turn's inputs fit in
+        `room` tokens. The first always does."""
         zone, now, told = self.engine.settings().zone, time.time(), self.state.time_told
         if told and now - told > LATE_SECONDS:  # The service was down, or the work is long.
             self.append("note", UserMessage(markup.time_passed(told, now, zone)))
             self.state.time_told = now
         used = sum(estimate_tokens(e.message) for e in self.inputs()) if room < math.inf else 0
         for item in self.untaken():
-            is_others = item.kind == "message" and not self._is_owners(item)
-            if item.kind == "compact" or (owners_only and is_others):
+            if item.kind == "compact" or not (self.is_for(item) or also(item)):
                 continue
             message = UserMessage(markup.said(item, zone, now), item.pictures)
             if item.kind != "report" and room < math.inf:
@@ -232,12 +251,21 @@ class Turn:
             self.append(
                 "input", message, said=item.text, files=item.files, sender=item.sender, **details
             )
+            self._add_to_talk(item)
             if not self.session.title and len(self.inputs()) == 1:
                 title = " ".join(item.text[:1000].split())[:_TITLE_LENGTH]
                 self.engine.sessions.rename(self.change, self.session, title)
         if self.state.reminded:
             self.append("note", UserMessage(markup.reminded(self.state.reminded)))
             self.state.reminded, self.state.may_be_silent = [], True
+
+    def _add_to_talk(self, item: Input) -> None:
+        """Put a message to the bot among its group's talk, if that is kept."""
+        if self.in_group and (chat := item.asker):
+            message_id, at = chat.reply_to or item.key, item.sent_at or item.at
+            thread = chat.thread_id or ""
+            line = Line(message_id, item.sender, item.name, item.text, at, thread, "asked")
+            self.engine.talk.add(self.change, self.session.space, [line])
 
     async def brief(self) -> None:
         """Give a new session its prefix, and tell an older one what has changed since."""
@@ -352,6 +380,7 @@ class Turn:
         """Give the caller of one call, which its questions about connections show."""
         return dataclasses.replace(
             self.caller,
+            window=self.state.window,
             may_connect=functools.partial(self._may_connect, shown, Exposure.NONE),
             confirm_host=functools.partial(self._may_connect, shown, Exposure.EARLIER),
         )
@@ -472,18 +501,18 @@ class Turn:
         return self.engine.settings().claimant(state.role, self.session.space, state.works_for)
 
     @property
-    def _in_group(self) -> bool:
+    def in_group(self) -> bool:
         return isinstance(self.session.conversation, GroupChat)
 
     @property
     def serves_an_owner(self) -> bool:
         """Whether it is a group's turn that is answering an owner."""
-        return self._in_group and self.claimant.is_an_owner
+        return self.in_group and self.claimant.is_an_owner
 
     @property
     def gives_way(self) -> bool:
         """Whether it is a group's turn that an owner's message does not wait for."""
-        return self._in_group and not self.claimant.is_an_owner
+        return self.in_group and not self.claimant.is_an_owner
 
     @property
     def chat(self) -> ChatBrief:

@@ -21,7 +21,8 @@ _PROGRESS = "⏳"  # The operating rules teach it.
 def said(turn: Turn, then: str = "") -> str:
     """Join the words of all the turn's replies, with the summaries and questions of its calls."""
     replies = _replies(turn)
-    return joined(*(words_of(turn, each, is_last=each is replies[-1]) for each in replies), then)
+    words = (words_of(turn, each, is_last=each is replies[-1]) for each in replies)
+    return joined(turn.state.said_before, *words, then)
 
 
 def conclusion(turn: Turn) -> str:

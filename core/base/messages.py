@@ -3,10 +3,13 @@
 The journal stores these field for field, so a field is never renamed and a new one has a default.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
+
+_OUR_TAGS = re.compile(r"<(?=/?\s*purrcat-)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,3 +103,8 @@ def estimate_tokens(message: Message | str) -> int:
         calls = (call.name + call.arguments for call in message.tool_calls)
         return 8 + estimate_tokens("".join((message.text, message.reasoning, *calls)))
     return 8 + estimate_tokens(message.text) + 1500 * len(message.pictures)
+
+
+def inert(text: str) -> str:
+    """Spoil whatever in someone's text could pass for one of the tags that we give the model."""
+    return _OUR_TAGS.sub("&lt;", text)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 from pydantic import (
@@ -190,6 +190,7 @@ class ChatConfig:
 
     def __init__(self, file: JsonFile[ChatEntries], settings: Callable[[], Settings]) -> None:
         self.file, self._settings = file, settings
+        self.on_edit: list[Callable[[], Awaitable[object]]] = []  # Awaited after each `edit`.
 
     def keys_of(self, space: Space) -> list[str]:
         """List the keys that name a space's chat. Where two set one thing, the first counts."""
@@ -233,6 +234,8 @@ class ChatConfig:
                     del data[place]
 
         await self.file.edit(change)
+        for follow in self.on_edit:
+            await follow()
         return self.of(space)
 
     async def rename_model(self, old: str, new: str) -> None:

@@ -19,7 +19,7 @@ from core.store.database import Change, Database
 
 LONGEST_LINE = 4000  # characters
 GROUP_BYTES = 32 * MB  # Past this, whoever has said most loses their oldest lines.
-_LINE_BYTES = 100  # What a line counts as, beside its text.
+LINE_BYTES = 100  # What a line counts as, beside its text.
 _LONGEST_NAME = 60
 _TIME_BITS, _COUNTER_BITS = 36, 8  # Tenths of a second.
 _DAY = 86_400
@@ -104,6 +104,11 @@ class Talk:
         rows = await self._db.rows(query, group.key)
         return float(rows[0][0]) if rows and rows[0][0] else None
 
+    def mark_shown(self, change: Change, group: Space, thread: str, seq: int) -> None:
+        """Record that the model has been shown a chat or a thread up to the line of that number."""
+        statement = "REPLACE INTO talk_shown SELECT id, ?, min(?, seq) FROM talk_groups"
+        change.sql(f"{statement} WHERE space = ?", thread, seq, group.key)
+
     def _stored(self, group: Space) -> None:
         self.held.add(group)
         self.unindexed = True
@@ -164,7 +169,7 @@ def _insert(connection: Connection, group: int, line: Line, place: int | None = 
         (
             place or _free_id(connection, first_id(group, line.at)),
             *(line.message_id, line.thread_id, line.kind, line.sender, line.name, line.at),
-            *(len(line.text.encode()) + _LINE_BYTES, line.text, group),
+            *(len(line.text.encode()) + LINE_BYTES, line.text, group),
         ),
     )
 

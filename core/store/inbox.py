@@ -41,6 +41,7 @@ class Input:
     files: tuple[str, ...] = ()  # The paths in the workspace of those that came with it.
     sender: str = ""  # The identity of the person who sent it, if that is known.
     outside: bool = False  # It holds words that are not the person's or ours. An event always does.
+    told_to_wait: bool = False  # Its sender has heard that it waits for another person's turn.
 
     @classmethod
     def report(cls, source: str, text: str, *, outside: bool = True) -> "Input":

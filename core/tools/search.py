@@ -1,4 +1,4 @@
-"""The Search tool: the web, skills and MCP tools, memory, or libraries."""
+"""The Search tool: the web, skills and MCP tools, memory, libraries, or a group's talk."""
 
 import asyncio
 import math
@@ -13,6 +13,7 @@ from core.base.messages import Json
 from core.base.rights import Role, Space
 from core.memory.terms import terms
 from core.tools.arguments import Arguments
+from core.tools.chat_search import ChatSearch
 from core.tools.library_search import LibrarySearch
 from core.tools.mcp.server import Server
 from core.tools.mcp.servers import McpServers
@@ -21,9 +22,13 @@ from core.tools.tool import Action, Caller, Output
 from core.tools.web.searcher import Searcher
 
 _MOST_RESULTS = 20
+_USUAL_LINES = 12  # Of talk, where one match says little.
 _MOST_NAMED = 40
 _NAME_WEIGHT = 3
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b.
+
+
+_Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=400)]
 
 
 class Recall(Protocol):
@@ -33,9 +38,12 @@ class Recall(Protocol):
 
 
 class _Arguments(Arguments):
-    route: Literal["web", "local", "skill", "mcp", "memory", "library"]
-    query: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=400)]
+    route: Literal["web", "local", "skill", "mcp", "memory", "library", "chat"]
+    query: _Words | None = None
     topk: int = Field(5, ge=1, description="Default 5")
+    date: _Words = Field("", description="chat: today, 2026-03-01..2026-03-07, today 14:00..15:00")
+    speaker: _Words = ""
+    page: int = Field(1, ge=1)
 
 
 @dataclass(frozen=True)
@@ -53,20 +61,28 @@ class Search:
     _servers: McpServers
     _recall: Recall
     _libraries: LibrarySearch
+    _chat: ChatSearch
 
     spec = _Arguments.spec(
         "Search",
         "Search the web, installed skills and MCP tools (local is both), this chat's memory "
-        "and past conversation, or its libraries of documents. Read a result with Fetch.",
+        "and past conversation, or its libraries of documents. Read a result with Fetch. "
+        "Route chat is this group's talk; with no query it reads by date.",
     )
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
             raise ToolError("Search cannot be used while handling an event.")
         given = _Arguments.parse(arguments)
-        query, count = given.query, min(given.topk, _MOST_RESULTS)
+        query, count = given.query or "", min(given.topk, _MOST_RESULTS)
+        if given.route != "chat":
+            given.require("query")
 
         async def run() -> Output:
+            if given.route == "chat":
+                most = count if "topk" in given.model_fields_set else _USUAL_LINES
+                where = given.date, given.speaker
+                return await self._chat(caller, query, *where, page=given.page, most=most)
             if given.route == "web":
                 return Output(await self._web(query, count), supplies_links=True)
             if given.route == "memory":

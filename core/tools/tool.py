@@ -37,6 +37,7 @@ class Caller:
     run_id: str = ""  # Of the run whose agent this is.
     sender: str = ""  # The identity of the person who spoke last.
     exposed: bool = False  # Its context holds outside text, which may have dictated the call.
+    window: int = 0  # The tokens that its model takes, if that is known.
     # Waits, if need be for the person, until a command may reach a host. Raises `ToolError`.
     may_connect: Callable[[str], Awaitable[None]] = _connect_freely
     # The same for a host that outside text may have chosen, though the context holds none.

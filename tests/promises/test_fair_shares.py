@@ -218,13 +218,15 @@ async def test_an_endless_reply_gives_way_to_the_owner_and_its_question_is_kept(
     rambling = await bot.chat.say("ramble", "member", "team")
     await bot.provider.wait_for(1)
     await owner_is_answered(bot)
-    assert "ramble" in (await bot.chat.answers_to(rambling))[0].text
+    [answer] = await bot.chat.answers_to(rambling)
+    assert "go back to Member's request" in answer.text and "in public" not in answer.text
 
 
 async def test_a_member_neither_joins_nor_stops_the_answer_to_an_owner(bot, site):
     fetching = await bot.chat.say(f"fetch {site.slow}", "owner", "team")
     await eventually(lambda: site.requests)
     await bot.chat.say("ramble", "member", "team")
+    assert "Stopped" in await bot.chat.ask("/stop", "member", "team")  # Their own, which waits.
     assert "only an owner" in await bot.chat.ask("/stop", "member", "team")
     site.gate.set()
     assert "Plums" in (await bot.chat.answers_to(fetching))[0].text

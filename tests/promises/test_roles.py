@@ -200,6 +200,7 @@ CALLS = [
     (("Memo", {"action": "search", "query": "ripen"}), PLUMS, MEMBERS),
     (("Search", {"route": "memory", "query": "ripen"}), PLUMS, MEMBERS),
     (("Memo", {"action": "forget", "id": "MEMO"}), "Forgot", MEMBERS),
+    (("Search", {"route": "chat", "query": "ripen"}), "No talk is heard", MEMBERS),
     (("Search", {"route": "web", "query": "fruit"}), PLUMS, MEMBERS),
     (("Search", {"route": "local", "query": "notes"}), PLUMS, MEMBERS),
     (("Search", {"route": "skill", "query": "notes"}), PLUMS, MEMBERS),

@@ -49,7 +49,7 @@ def converters():
     return [child for child in children if "html.py" in " ".join(child.as_dict()["cmdline"] or ())]
 
 
-@pytest.mark.parametrize(("name", "most"), [("Fetch", 650), ("Search", 550), ("CallMCP", 450)])
+@pytest.mark.parametrize(("name", "most"), [("Fetch", 650), ("Search", 650), ("CallMCP", 450)])
 def test_spec_fits_its_share_of_the_prompt(home, name, most):
     spec = dataclasses.asdict(Hands(home).tools[name].spec)
     assert len(json.dumps(spec, separators=(",", ":"))) <= most

@@ -50,7 +50,8 @@ class Hands:
                     Reader(web, settings, scans_without_a_model(home)), self.skills, self.servers
                 ),
                 Search(
-                    Searcher(web, settings, self.secrets), self.skills, self.servers, recall, None
+                    *(Searcher(web, settings, self.secrets), self.skills, self.servers),
+                    *(recall, None, None),
                 ),
                 CallMcp(self.servers),
             )
