@@ -62,6 +62,7 @@ def _unhide(records: bytearray) -> list[_Sheet]:
             name = bytes(body[8:]).decode("utf-16-le" if body[7] & 1 else "latin-1", "replace")
             found = _Sheet(" ".join(name[: body[6]].split()), bool(body[4] & 3))
             sheets[int.from_bytes(body[:4], "little")] = found
+            found.objects.update(["chart"] * (body[5] == 2))  # A sheet that is only a chart.
             body[4] &= ~3
         elif kind == _ROW and body[12] & 0x20:
             sheet.hidden_rows += 1

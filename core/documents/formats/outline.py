@@ -8,6 +8,7 @@ from core.documents.document import Part
 Piece = tuple[int, str]  # A heading's level and title, or 0 and any other text.
 
 REST = "Use Python in Bash for the rest."
+DIAGRAM = "[Diagram, as its words:]"
 _HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _LONGEST_TITLE = 80

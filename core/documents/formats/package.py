@@ -20,7 +20,7 @@ class Package:
         self._archive = archive
         self._entries = {_key(entry.filename): entry for entry in archive.infolist()}
         self._spellings: dict[str, str] = {}
-        self.edited: dict[str, Element] = {}
+        self._edited: dict[str, Element] = {}
 
     def __contains__(self, name: str) -> bool:
         return _key(name) in self._entries
@@ -39,7 +39,9 @@ class Package:
 
     def edit(self, name: str) -> Element:
         """Give a part's XML, whose changes `packed` takes in."""
-        return self.edited.setdefault(name, self.xml(name))
+        if name not in self._edited:
+            self._edited[name] = self.xml(name)
+        return self._edited[name]
 
     def stream(self, name: str, *tags: str) -> Iterator[Element]:
         """Give the elements of these names one by one, in memory that does not grow."""
@@ -68,7 +70,7 @@ class Package:
 
     def packed(self) -> bytes:
         """Make the file again, with the edits, and a byte in place of each picture or object."""
-        edited = {_key(name): root for name, root in self.edited.items()}
+        edited = {_key(name): root for name, root in self._edited.items()}
         with zipfile.ZipFile(file := io.BytesIO(), "w") as out:
             for key, entry in self._entries.items():
                 if key in edited:

@@ -74,8 +74,8 @@ def _opened(raw: bytes) -> contextlib.closing[Any]:
 
 def _part(document: Any, page: Any, number: int) -> Part:
     characters = page.get_textpage()
-    text = _cleaned(characters.get_text_range())
     pictures, cover, curves = _graphics(page)
+    text = _cleaned(_recognised(characters) if cover > 0.5 else characters.get_text_range())
     is_garbled = _unmapped(characters, text) > 0.3
     is_scan = is_garbled or (
         (cover > 0.5 or curves > 1000) and len(text) < _STAMP_CHARACTERS
@@ -90,6 +90,23 @@ def _part(document: Any, page: Any, number: int) -> Part:
         texts.append(not_shown("drawing or chart") if curves > _DRAWING_PATHS else "")
     texts.append("\n".join(dict.fromkeys(_annotations(document, page, characters))))
     return replace(titled("page", number, texts), scan=number if is_scan else 0)
+
+
+def _recognised(characters: Any) -> str:
+    """Give the text that a scanner has laid over its picture.
+
+    Its letters are spaced to fit the picture, and PDFium guesses spaces inside its words."""
+    text: str = characters.get_text_range()
+    spaces = [at for at, letter in enumerate(text[:-1]) if letter == " " and at]
+    guessed = [at for at in spaces if pdfium.FPDFText_IsGenerated(characters, at) == 1]
+    if len(text) != characters.count_chars() or len(guessed) > len(spaces) * 0.7:
+        return text  # It has no spaces of its own.
+    letters = list(text)
+    for at in guessed:
+        (left, low, right, high), after = (characters.get_charbox(at + n, True) for n in (-1, 1))
+        gap = max(after[0] - right, left - after[2], after[1] - high, low - after[3])
+        letters[at] = " " * (gap > max(high - low, right - left) / 2)
+    return "".join(letters)
 
 
 def _cleaned(text: str) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from core.documents.document import Part
+from core.documents.formats.charts import title_of
 from core.documents.formats.number_formats import as_shown
 from core.documents.formats.outline import REST, comment, not_shown, table, titled
 from core.documents.formats.package import Element, Package, is_on, link_id, tag_of, words_in
@@ -24,7 +25,6 @@ _NUMBERS_AT_ONCE = 10_000
 _TRUE = ("1", "true")
 _REFERENCE = re.compile(r"([A-Za-z]{1,3})(\d+)")
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
-_DRAWN = {"pic": "picture", "graphicFrame": "chart"}
 
 Grid = defaultdict[int, dict[int, str]]  # Texts by row and column, which count from 1.
 
@@ -171,8 +171,12 @@ class Workbook:
         kinds = Counter(
             "embedded object" for _ in self._package.related(sheet, "oleObject", "package")
         )
-        for root in map(self._package.xml, self._package.related(sheet, "drawing")):
-            kinds.update(_DRAWN[tag_of(each)] for each in root.iter("{*}pic", "{*}graphicFrame"))
+        for name in self._package.related(sheet, "drawing"):
+            root = self._package.xml(name)
+            kinds.update("picture" for _ in root.iter("{*}pic"))
+            for chart in self._package.related(name, "chart", "chartEx"):
+                yield not_shown("chart", title_of(self._package.xml(chart)))
+            kinds.update("diagram" for _ in self._package.related(name, "diagramData"))
             yield from (f"[Text box: {words}]" for words in map(words_in, root) if words)
         yield from (not_shown(kind, count=count) for kind, count in kinds.items())
 

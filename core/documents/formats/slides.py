@@ -7,13 +7,14 @@ from lxml import etree
 
 from core.documents.document import Part
 from core.documents.formats.blocks import pieces_of
-from core.documents.formats.outline import comment, not_shown, raised, titled, written
+from core.documents.formats.charts import take_chart
+from core.documents.formats.outline import DIAGRAM, comment, not_shown, raised, titled, written
 from core.documents.formats.package import Element, Package, link_id, words_in
 
 _P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
 _A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 _START = "\ufdd3"  # No character of any text.
-_FRAMES = {"chart": "[Chart, as its data:]", "diagram": "[Diagram, as its words:]"}
+_FRAMES = {"table": "", "ole": not_shown("embedded object"), "diagram": DIAGRAM}
 
 
 def slide_parts(package: Package) -> Iterator[Part]:
@@ -32,7 +33,7 @@ def slide_parts(package: Package) -> Iterator[Part]:
         if slide.get("show") in ("0", "false"):
             hidden.add(number)
         for shapes in slide.iterfind("{*}cSld/{*}spTree"):
-            _spell_out(shapes)
+            _spell_out(package, name, shapes)
             shapes.insert(0, _text_box(f"{_START}{number}"))
             shapes.extend(map(_text_box, _comments(package, name)))
         if slide.find("{*}cSld/{*}bg//{*}blip") is not None:
@@ -47,7 +48,7 @@ def slide_parts(package: Package) -> Iterator[Part]:
     return (titled("slide", n, texts, hidden=n in hidden) for n, texts in slides.items())
 
 
-def _spell_out(shapes: Element) -> None:
+def _spell_out(package: Package, name: str, shapes: Element) -> None:
     for placeholder in shapes.findall(".//{*}ph[@type='ftr']"):  # So that it is read like any text.
         placeholder.getparent().remove(placeholder)
     for run in shapes.iter("{*}r"):
@@ -57,8 +58,8 @@ def _spell_out(shapes: Element) -> None:
             text.text = raised(text.text or "")
     for frame in shapes.findall(".//{*}graphicFrame"):
         for data in frame.iterfind("{*}graphic/{*}graphicData"):
-            if (kind := data.get("uri", "").rpartition("/")[2]) not in ("table", "ole"):
-                frame.addprevious(_text_box(_FRAMES.get(kind) or not_shown("drawing")))
+            mark = _FRAMES.get(data.get("uri", "").rpartition("/")[2], not_shown("drawing"))
+            frame.addprevious(_text_box(take_chart(package, name, frame) or mark))
     for shape in list(shapes.iter("{*}pic", "{*}sp")):
         for path, what in (
             (".//{*}videoFile", "video"),

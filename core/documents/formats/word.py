@@ -8,7 +8,8 @@ from lxml import etree
 from core.documents.document import Part
 from core.documents.formats import numerals
 from core.documents.formats.blocks import pieces_of
-from core.documents.formats.outline import by_headings, comment, not_shown, raised
+from core.documents.formats.charts import take_chart
+from core.documents.formats.outline import DIAGRAM, by_headings, comment, not_shown, raised
 from core.documents.formats.package import (
     Element,
     Package,
@@ -38,8 +39,11 @@ def word_parts(package: Package, text_of: Callable[[bytes, str], str]) -> Iterat
     _insert_comments(package, main, root)
     for name in package.related(main, "numbering"):
         _wrap_numerals(package.edit(name))
-    for tree in (root, *map(package.edit, package.related(main, "footnotes", "endnotes"))):
-        _spell_out(tree)
+    for name in (main, *package.related(main, "footnotes", "endnotes")):
+        for drawing in list(package.edit(name).iter("{*}drawing", "{*}pict")):
+            chart = "".join(take_chart(package, name, frame) for frame in drawing)
+            _say(drawing, chart or _drawing_mark(drawing))
+        _spell_out(package.edit(name))
     links = package.links(main)
     for chunk in list(root.iter("{*}altChunk")):
         _, name = links.get(link_id(chunk), ("", ""))
@@ -93,8 +97,6 @@ def _wrap_numerals(numbering: Element) -> None:
 def _spell_out(root: Element) -> None:
     for each in list(root.iter("{*}noBreakHyphen", "{*}sym", "{*}ruby", "{*}ffData")):
         _say(each.getparent() if tag_of(each) == "ffData" else each, _stands_for(each))
-    for drawing in list(root.iter("{*}drawing", "{*}pict")):
-        _say(drawing, _drawing_mark(drawing))
     follows_raised = None
     for run in root.iter("{*}r"):
         if (properties := run.find("{*}rPr")) is None or (text := run.find("{*}t")) is None:
@@ -134,9 +136,9 @@ def _field_value(field: Element) -> str:
 
 
 def _drawing_mark(drawing: Element) -> str:
-    inside = {tag_of(each) for each in drawing.iter("{*}chart", "{*}relIds", *_READ_BY_ANYDOC)}
-    if inside & {"chart", "relIds"}:
-        return "[Chart, as its data:]" if "chart" in inside else "[Diagram, as its words:]"
+    inside = {tag_of(each) for each in drawing.iter("{*}relIds", *_READ_BY_ANYDOC)}
+    if "relIds" in inside:
+        return DIAGRAM
     if "txbxContent" in inside:  # anydoc then reads only the text boxes of a group.
         pictures = drawing.xpath(
             ".//*[local-name()='blip'][not(ancestor::*[local-name()='txbxContent'])]"
