@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import html
+import json
 import re
 import sys
 import time
@@ -13,18 +14,21 @@ from urllib.parse import urljoin, urlsplit
 
 from core.base.chat import Inline
 from core.base.json_fields import join_surrogates
+from core.base.json_weight import outweighs
 from core.base.rights import Space
+from core.base.serialization import well_formed
 from core.base.texts import Problem, Text
 from core.config.settings import MB, Settings
 from core.net.client import Request, Response, TooLarge, WebClient, WebError
 from core.net.decoding import page_text
 
-_LARGEST_FEED = 10 * MB
-_MOST_LISTED = 1000
+_LARGEST_FEED, _HEAVIEST_JSON = 10 * MB, 60 * MB
+_MOST_LISTED, _LONGEST_VALUE = 1000, 4000
 _SEARCH_SECONDS = 20  # A chat's next message waits for its command.
 _MOST_KEPT, _KEPT_SECONDS = 5, 3600
-_ACCEPT = "application/rss+xml, application/atom+xml, application/xml;q=0.9, */*;q=0.5"
-_USUAL_PATHS = ("feed", "feed.xml", "rss.xml", "atom.xml", "index.xml")
+_KINDS = [f"application/{kind}" for kind in ("rss+xml", "atom+xml", "rdf+xml", "feed+json")]
+_ACCEPT = f"{', '.join(_KINDS)}, application/xml;q=0.9, */*;q=0.5"
+_USUAL_PATHS = ("feed", "feed.xml", "rss.xml", "atom.xml", "index.xml", "feed.json")
 # A character's number. In a summary's HTML, its `&` is escaped once more.
 _REFERENCE = re.compile(r"&(?:amp;)?#(?:x([0-9a-f]+)|([0-9]+));", re.IGNORECASE)
 
@@ -148,6 +152,8 @@ def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Fe
     """Say what a document is, and which feeds it is, lists, or may have. Blocks."""
     from lxml import etree
 
+    if (title := _json_feed_title(text)) is not None:
+        return "feed", [_named(title, url)]
     raw = text.strip().encode() or b"<html/>"
     root = None
     with contextlib.suppress(etree.XMLSyntaxError):
@@ -160,22 +166,12 @@ def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Fe
         if heading is not None and heading.get("type") in ("html", "text/html"):
             title = html.unescape(re.sub(r"<[^<>]*>", "", title))
         return "feed", [_named(title, url)]
-    if name == "opml":  # An editor may have curled the quotes around a value.
-        raw = re.sub('(?<==)[“”]([^“”"<>]*)[“”]', r'"\1"', raw.decode()).encode()
-    # Exports often hold a bare "&", which the HTML parser keeps and the XML parser drops.
+    if name == "opml":
+        return "list", _listed(text)
     page = etree.fromstring(raw, etree.HTMLParser(encoding="utf-8"))
     if page is None:
         return "page", []
-    if name == "opml":
-        outlines = [each for each in page.iter("outline") if each.get("xmlurl", "").strip()]
-        if len(outlines) > _MOST_LISTED:
-            raise Problem(Text("feeds.long_list", limit=_MOST_LISTED))
-        return "list", [
-            _named(each.get("title") or each.get("text"), each.get("xmlurl", "").strip())
-            for each in outlines
-        ]
-    kinds = ("application/rss+xml", "application/atom+xml", "application/rdf+xml")
-    links = [each for each in page.iter("link") if each.get("type", "").strip().lower() in kinds]
+    links = [each for each in page.iter("link") if each.get("type", "").strip().lower() in _KINDS]
     # The nearest first: below the page, beside it, and at the top of the site.
     folders = (f"./{urlsplit(url).path.rpartition('/')[2]}/".replace("//", "/"), "./", "/")
     usual = (folder + path for folder in folders for path in _USUAL_PATHS)
@@ -184,6 +180,38 @@ def _read(text: str, url: str) -> tuple[Literal["feed", "list", "page"], list[Fe
         with contextlib.suppress(ValueError):
             candidates.append(Feed("", urljoin(url, link)))
     return "page", list(dict.fromkeys(candidates))
+
+
+def _json_feed_title(text: str) -> str | None:
+    """Give the title of a JSON Feed, or None for any other text."""
+    if text.lstrip().startswith("{") and not outweighs(text, _HEAVIEST_JSON):
+        with contextlib.suppress(ValueError, RecursionError):
+            feed = json.loads(text, strict=False)
+            if "jsonfeed.org/version/" in str(feed.get("version")):
+                return well_formed(str(feed.get("title") or "")[:2000])
+    return None
+
+
+def _listed(opml: str) -> list[Feed]:
+    """List an OPML file's feeds. No parser would do: exports hold bare quotes, "&" and markup."""
+    feeds = []
+    for outline in re.split(r"(?i)<outline\b", re.sub(r"(?s)<!--.*?(-->|$)", "", opml)):
+        if url := _value_of("xmlUrl", outline):
+            feeds.append(_named(_value_of("title", outline) or _value_of("text", outline), url))
+        if len(feeds) > _MOST_LISTED:
+            raise Problem(Text("feeds.long_list", limit=_MOST_LISTED))
+    return feeds
+
+
+def _value_of(attribute: str, outline: str) -> str:
+    """Read an attribute. It ends at the quote before the next attribute or the tag's end."""
+    start = re.search(rf"""(?i)(?<![\w:]){attribute}\s*=\s*(["'“”]?)""", outline)
+    if not start:
+        return ""
+    quote = "'" if start[1] == "'" else '["“”]'
+    end = rf"""{quote}(?=\s*([\w:]+\s*=\s*["'“”]|/?>|$))""" if start[1] else r"\s|/?>"
+    value = re.split(end, outline[start.end() :][:_LONGEST_VALUE], maxsplit=1)[0]
+    return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), value).strip()
 
 
 def _named(title: str | None, url: str) -> Feed:

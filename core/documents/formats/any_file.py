@@ -21,6 +21,8 @@ from core.net.detector import decoded, text_codec
 if TYPE_CHECKING:
     from anydoc import Format
 
+    from core.documents.formats.package import Package
+
 _UNPACKED_BYTES = 200 * 2**20
 _CHARACTERS = 4_000_000
 _DEEPEST = 2  # Files in files: a forwarded mail's attachment.
@@ -28,14 +30,15 @@ _MARKDOWN = (".md", ".markdown", ".mdx")
 _FOLDERS = {"word": "docx", "ppt": "pptx", "xl": "xlsx"}
 # What anydoc leaves out of the formats that it reads alone.
 _LEFT_OUT = {
-    "doc": "headers, footers, comments, text boxes and drawings",
-    "rtf": "headers, footers, comments and drawings",
-    "odt": "headers, footers, comments and charts",
+    "doc": "drawings, equations, and which characters are raised",
+    "rtf": "headers, footers, comments, drawings, and which characters are raised",
+    "odt": "charts and drawings",
     "ppt": "pictures, charts and comments",
     "odp": "charts and comments",
-    "ods": "pictures, charts and comments",
+    "ods": "pictures and charts",
     "xlsx": "hidden sheets, rows and columns, pictures, charts and comments",
 }
+_KINDS = {"odt": "word", "odp": "slides", "ods": "sheets", "xlsx": "sheets", "epub": "book"}
 _Read = tuple[str, Iterable[Part]]  # A kind, and the parts.
 
 
@@ -90,6 +93,8 @@ def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
     if not kind and suffix in file_kinds.SUFFIXES:
         folders = {re.split(r"[/\\]", name.lower())[0] for name in archive.namelist()}
         kind = next((_FOLDERS[each] for each in _FOLDERS if each in folders), None)  # type: ignore[misc]
+    if kind and _is_locked(package):
+        raise Unreadable(Cause.LOCKED)
     if kind == "docx":
         from core.documents.formats.word import word_parts
 
@@ -102,12 +107,21 @@ def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
         from core.documents.formats.sheets import Workbook
 
         return "sheets", Workbook(package).parts()
-    if kind == "epub" and any(f"META-INF/{each}" in package for each in ("rights.xml", "sinf.xml")):
-        raise Unreadable(Cause.LOCKED)
+    if kind in ("odt", "ods", "odp"):
+        from core.documents.formats.open_document import headers_and_footers, prepared
+
+        around = headers_and_footers(package) if kind == "odt" else []
+        return _KINDS[kind], _by_anydoc(prepared(package), kind, around)
     if kind:
-        named = {"odt": "word", "odp": "slides", "epub": "book"}.get(kind, "sheets")
-        return named, _by_anydoc(raw, kind)
+        return _KINDS[kind], _by_anydoc(raw, kind)
     return "zip", [Part("", _listing(archive))]
+
+
+def _is_locked(package: "Package") -> bool:
+    """Tell a book with copy protection, or an OpenDocument file with a password."""
+    if (name := "META-INF/manifest.xml") in package:
+        return any(True for _ in package.stream(name, "encryption-data"))
+    return any(f"META-INF/{each}" in package for each in ("rights.xml", "sinf.xml"))
 
 
 def _old_office(raw: bytes, depth: int) -> _Read:
@@ -117,7 +131,9 @@ def _old_office(raw: bytes, depth: int) -> _Read:
     if container.exists("EncryptedPackage"):  # How a new file with a password is wrapped.
         raise Unreadable(Cause.LOCKED)
     if container.exists("WordDocument"):
-        return "word", _by_anydoc(raw, "doc")
+        from core.documents.formats.old_word import side_texts
+
+        return "word", _by_anydoc(raw, "doc", side_texts(container))
     if container.exists("PowerPoint Document"):
         return "slides", _by_anydoc(raw, "ppt")
     if container.exists("Workbook"):
@@ -133,12 +149,13 @@ def _old_office(raw: bytes, depth: int) -> _Read:
     raise Unreadable(Cause.UNSUPPORTED)
 
 
-def _by_anydoc(raw: bytes, kind: "Format") -> Iterator[Part]:
+def _by_anydoc(raw: bytes, kind: "Format", besides: Iterable[str] = ()) -> Iterator[Part]:
     from core.documents.formats.blocks import pieces_of
 
     for part in by_headings(pieces_of(raw, kind)):
         is_sheet = kind in ("xlsx", "ods") and part.place
         yield titled("sheet", part.place, part.text.split("\n\n")[1:]) if is_sheet else part
+    yield from (Part("", text) for text in besides)
     if kind in _LEFT_OUT:
         yield Part("", f"[Not shown from a file of this format, if it has any: {_LEFT_OUT[kind]}.]")
 

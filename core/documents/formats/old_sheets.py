@@ -16,7 +16,8 @@ from core.documents.formats.sheets import hidden_note
 
 # The records' numbers and layouts are those of [MS-XLS].
 _PASSWORD, _OBJECT, _COLUMNS, _SHEET, _STYLE, _ROW = 0x2F, 0x5D, 0x7D, 0x85, 0xE0, 0x208
-_OBJECTS = {5: "chart", 6: "text box", 8: "picture", 25: "comment"}
+_TEXT, _CONTINUED = 0x1B6, 0x3C
+_OBJECTS = {5: "chart", 8: "picture"}
 
 
 @dataclass
@@ -26,6 +27,7 @@ class _Sheet:
     hidden_rows: int = 0
     hidden_columns: int = 0
     objects: Counter[str] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)
 
 
 def old_sheet_parts(raw: bytes) -> Iterator[Part]:
@@ -43,7 +45,7 @@ def old_sheet_parts(raw: bytes) -> Iterator[Part]:
     for sheet in sheets:
         marks = (not_shown(kind, count=count) for kind, count in sheet.objects.items())
         hidden = hidden_note(sheet.hidden_rows, sheet.hidden_columns)
-        texts = [tables.pop(sheet.name, ""), hidden, *marks]
+        texts = [tables.pop(sheet.name, ""), hidden, *sheet.remarks, *marks]
         yield titled("sheet", sheet.name, texts, hidden=sheet.is_hidden)
     yield from (titled("sheet", name, [text]) for name, text in tables.items())
 
@@ -51,16 +53,16 @@ def old_sheet_parts(raw: bytes) -> Iterator[Part]:
 def _unhide(records: bytearray) -> list[_Sheet]:
     """Make all visible, and list the sheets with what was hidden or drawn in each."""
     sheets: dict[int, _Sheet] = {}  # By where their records begin.
-    sheet, start = _Sheet(), 0
+    sheet, start, kind = _Sheet(), 0, 0
     while start + 4 <= len(records):
         sheet = sheets.get(start, sheet)
-        kind, size = struct.unpack_from("<HH", records, start)
+        previous, (kind, size) = kind, struct.unpack_from("<HH", records, start)
         body, start = memoryview(records)[start + 4 : start + 4 + size], start + 4 + size
         if kind == _PASSWORD:
             raise Unreadable(Cause.LOCKED)
         if kind == _SHEET:
-            name = bytes(body[8:]).decode("utf-16-le" if body[7] & 1 else "latin-1", "replace")
-            found = _Sheet(" ".join(name[: body[6]].split()), bool(body[4] & 3))
+            name = _string(body[7:])[: body[6]]
+            found = _Sheet(" ".join(name.split()), bool(body[4] & 3))
             sheets[int.from_bytes(body[:4], "little")] = found
             found.objects.update(["chart"] * (body[5] == 2))  # A sheet that is only a chart.
             body[4] &= ~3
@@ -75,4 +77,10 @@ def _unhide(records: bytearray) -> list[_Sheet]:
             body[2] = DATE_AND_TIME
         elif kind == _OBJECT and body[4] in _OBJECTS:
             sheet.objects[_OBJECTS[body[4]]] += 1
+        elif kind == _CONTINUED and previous == _TEXT:
+            sheet.remarks.append(f"[Comment or text box: {' '.join(_string(body).split())}]")
     return list(sheets.values())
+
+
+def _string(field: memoryview) -> str:
+    return bytes(field[1:]).decode("utf-16-le" if field[0] & 1 else "latin-1", "replace")

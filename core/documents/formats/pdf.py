@@ -75,7 +75,7 @@ def _opened(raw: bytes) -> contextlib.closing[Any]:
 def _part(document: Any, page: Any, number: int) -> Part:
     characters = page.get_textpage()
     pictures, cover, curves = _graphics(page)
-    text = _cleaned(_recognised(characters) if cover > 0.5 else characters.get_text_range())
+    text = _cleaned(_text(characters, is_over_a_picture=cover > 0.5))
     is_garbled = _unmapped(characters, text) > 0.3
     is_scan = is_garbled or (
         (cover > 0.5 or curves > 1000) and len(text) < _STAMP_CHARACTERS
@@ -92,21 +92,39 @@ def _part(document: Any, page: Any, number: int) -> Part:
     return replace(titled("page", number, texts), scan=number if is_scan else 0)
 
 
-def _recognised(characters: Any) -> str:
-    """Give the text that a scanner has laid over its picture.
-
-    Its letters are spaced to fit the picture, and PDFium guesses spaces inside its words."""
+def _text(characters: Any, *, is_over_a_picture: bool) -> str:
     text: str = characters.get_text_range()
+    if len(text) != characters.count_chars():  # The letters' boxes cannot be told.
+        return text
+    letters = list(text)
+    for at in (
+        _false_spaces(characters, text) if is_over_a_picture else _exponents(characters, text)
+    ):
+        letters[at] = "" if is_over_a_picture else f"^{text[at]}"
+    return "".join(letters)
+
+
+def _false_spaces(characters: Any, text: str) -> Iterator[int]:
+    """Find the spaces that PDFium has guessed inside the words that a scanner recognised."""
     spaces = [at for at, letter in enumerate(text[:-1]) if letter == " " and at]
     guessed = [at for at in spaces if pdfium.FPDFText_IsGenerated(characters, at) == 1]
-    if len(text) != characters.count_chars() or len(guessed) > len(spaces) * 0.7:
-        return text  # It has no spaces of its own.
-    letters = list(text)
-    for at in guessed:
+    for at in guessed if len(guessed) < len(spaces) * 0.7 else ():  # Else it has none of its own.
         (left, low, right, high), after = (characters.get_charbox(at + n, True) for n in (-1, 1))
         gap = max(after[0] - right, left - after[2], after[1] - high, low - after[3])
-        letters[at] = " " * (gap > max(high - low, right - left) / 2)
-    return "".join(letters)
+        if gap <= max(high - low, right - left) / 2:
+            yield at
+
+
+def _exponents(characters: Any, text: str) -> Iterator[int]:
+    """Find where a number goes on in small raised digits, so that 10^6 does not become 106."""
+    for number in re.finditer(r"\d+[-−–]?\d+", text):
+        _, low, right, high = characters.get_charbox(number.start(), True)
+        for at in range(number.end() - 1, number.start() - 1, -1):
+            box, height = characters.get_charbox(at, True), high - low
+            is_raised = box[1] > low + height / 5 and box[3] - box[1] < height * 0.9
+            if not (is_raised and box[2] > right):
+                yield from [at + 1] * (at + 1 < number.end())
+                break
 
 
 def _cleaned(text: str) -> str:

@@ -4,8 +4,10 @@ import calendar
 import contextlib
 import hashlib
 import io
+import json
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import urljoin
@@ -42,6 +44,12 @@ class _TextOfHtml(HTMLParser):
 
 def items_of(text: str, url: str) -> list[Item]:
     """Parse a feed's text. Blocks. Raises `NotAFeed`."""
+    entries = (_json_entries if text.lstrip().startswith("{") else _xml_entries)(text)[:MOST_ITEMS]
+    links = Counter(entry.get("link") for entry in entries)
+    return [_item(entry, url, own_link=links[entry.get("link")] == 1) for entry in entries]
+
+
+def _xml_entries(text: str) -> list[Any]:
     try:
         feed = feedparser.parse(
             io.BytesIO(text.strip().encode()),  # A string might be read as a path.
@@ -53,9 +61,39 @@ def items_of(text: str, url: str) -> list[Item]:
         raise NotAFeed from error
     if not feed.get("version") or (feed.bozo and not feed.entries):
         raise NotAFeed
-    entries = feed.entries[:MOST_ITEMS]
-    links = Counter(entry.get("link") for entry in entries)
-    return [_item(entry, url, own_link=links[entry.get("link")] == 1) for entry in entries]
+    return list(feed.entries)
+
+
+def _json_entries(text: str) -> list[Any]:
+    """Read a JSON Feed's items, in the shape in which feedparser gives those of XML."""
+    try:
+        feed = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        raise NotAFeed from None
+    items = feed.get("items") or []
+    if "jsonfeed.org/version/" not in str(feed.get("version")) or not isinstance(items, list):
+        raise NotAFeed
+    return [_json_entry(item) for item in items[:MOST_ITEMS] if isinstance(item, dict)]
+
+
+def _json_entry(item: dict[str, Any]) -> dict[str, Any]:
+    def first(*fields: str) -> str:
+        value = next(filter(None, map(item.get, fields)), "")
+        return str(value).encode(errors="replace").decode()
+
+    words, date = first("summary", "content_text"), first("date_published", "date_modified")
+    entry: dict[str, Any] = {
+        "id": first("id"),
+        "link": first("url", "external_url"),
+        "title": first("title"),
+        "title_detail": {"type": "text/plain"},
+        "summary": words or first("content_html"),
+        "summary_detail": {"type": "text/plain" if words else "text/html"},
+        "published": date,
+    }
+    with contextlib.suppress(ValueError, OverflowError):
+        entry["published_parsed"] = datetime.fromisoformat(date).utctimetuple()
+    return entry
 
 
 def _item(entry: Any, url: str, *, own_link: bool) -> Item:

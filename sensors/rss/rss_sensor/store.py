@@ -171,8 +171,6 @@ class FeedStore:
 def _horizon(first: Sequence[Item]) -> float:
     """Choose the date before which an item counts as old, from a feed's first fetch.
 
-    When a feed drops an item, an older one that was never seen may come into view. Two days are
-    allowed for new items whose dates lag, but nothing older than the whole first fetch."""
+    When a feed drops an item, one that is older than all the others may come into view."""
     now = time.time()
-    dates = [item.date for item in first if item.date is not None and item.date <= now]
-    return max(min(dates), min(max(dates), now - 2 * DAY)) if dates else 0
+    return min((item.date for item in first if item.date and item.date <= now), default=0)

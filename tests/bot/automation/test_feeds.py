@@ -10,6 +10,8 @@ from html import escape
 import pytest
 from aiohttp import web
 
+from core.alarms.feed_finder import Feed, FeedFinder
+from core.config.settings import Settings
 from rss_sensor.items import NotAFeed, items_of
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say
@@ -51,6 +53,55 @@ async def reported(bot):
 @pytest.fixture
 def watch(sensor):
     return lambda **env: sensor("rss", INTERVAL="0.1", **env)
+
+
+async def test_a_json_feed_is_found_and_an_item_dated_between_two_others_is_news(bot, site, watch):
+    def feed(*days):
+        items = [
+            {
+                "id": day,
+                "url": f"/posts/{day}",
+                "title": f"Day <{day}>",
+                "content_html": "<p>Some <b>words</b></p>",
+                "date_published": f"2020-01-{day:02}T08:00:00Z",
+            }
+            for day in days
+        ]
+        version = "https://jsonfeed.org/version/1.1"
+        return json.dumps({"items": [*items, None], "version": version, "title": "Notes"})
+
+    site.serve("/notes.json", feed(10, 2))
+    home = site.serve("/", '<link rel="alternate" type="application/feed+json" href="notes.json">')
+    assert "**Notes**" in await bot.chat.ask(f"/feeds add {home}")
+    await watch()
+    await polled(site, "/notes.json")
+    site.serve("/notes.json", feed(10, 5, 2, 1))
+    await polled(site, "/notes.json")
+    (report,) = await reported(bot)
+    assert re.findall(r"\[Notes\] (.*)", report) == ["Day <5>"]
+    assert f"{site.url}/posts/5" in report and "Some words" in report
+
+
+@pytest.mark.parametrize(
+    "text", ["{", '{"items": []}', '{"version": "jsonfeed.org/version/1", "items": 1}']
+)
+def test_other_json_is_no_feed(text):
+    with pytest.raises(NotAFeed):
+        items_of(text, "https://example.com")
+
+
+async def test_every_feed_of_a_list_with_bare_quotes_and_markup_is_found():
+    listing = """<opml><body><!-- <outline xmlUrl="https://gone.example/"/> -->
+    <outline text="The "A" team" description="Say "hi" > <a href="x">now</a>"
+        xmlUrl="https://a.example/?a=1&copy=2&amp;b=3"/>
+    <outline description="A 5" disk, it's" title='Bob's' xmlurl='https://b.example/'></outline>
+    <outline text="Folder"><outline text=C xmlUrl=https://c.example/feed /></outline>
+    </body></opml>"""
+    assert await FeedFinder(Settings).listed_in(listing.encode()) == [
+        Feed('The "A" team', "https://a.example/?a=1&copy=2&b=3"),
+        Feed("Bob's", "https://b.example/"),
+        Feed("C", "https://c.example/feed"),
+    ]
 
 
 async def test_only_new_items_are_reported_whatever_restarts_drops_or_reorders(bot, site, watch):
