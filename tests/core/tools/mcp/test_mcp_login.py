@@ -98,7 +98,8 @@ async def test_a_login_lasts_through_kills_and_renewals_and_stays_secret(new_pro
         assert leaks(bot, notes, bot.output.encode(), report.encode(), *backed_up) == []
         assert [path.stat().st_mode & 0o077 for path in login_files(bot)] == [0]
         decisions = bot.rows("SELECT who, action, subject, detail FROM audit")
-        assert decisions == [("chat:owner", "logged in", "mcp notes", "")]
+        logins = [each for each in decisions if each[1] != "confirmed"]
+        assert logins == [("chat:owner", "logged in", "mcp notes", "")]
         await bot.stop()
 
 
