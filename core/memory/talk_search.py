@@ -10,8 +10,8 @@ from collections import defaultdict
 from sqlite3 import Row
 
 from core.memory.dates import Period
+from core.memory.facts import is_character, keywords
 from core.memory.talk_reading import SHORT_LINE, Excerpt, Reading
-from core.memory.terms import terms
 
 _MOST_TERMS = 24
 _POSTINGS = 1000  # Read for each word: the newest.
@@ -69,10 +69,10 @@ def _weights(reading: Reading, query: str) -> dict[str, float]:
     total = connection.execute("SELECT count(*) FROM talk WHERE grp = ?", (reading.group,))
     lines, weights = total.fetchone()[0], {}
     counting = "SELECT count(*) FROM talk_index WHERE talk_index MATCH ? AND rowid BETWEEN ? AND ?"
-    for term in sorted(dict.fromkeys(terms(query)), key=_is_character)[:_MOST_TERMS]:
+    for term in sorted(keywords(query), key=is_character)[:_MOST_TERMS]:
         if count := connection.execute(counting, (f'"{term}"', *span)).fetchone()[0]:
             rarity = math.log(1 + lines / count)
-            weights[term] = rarity * (_CHARACTER_WEIGHT if _is_character(term) else 1)
+            weights[term] = rarity * (_CHARACTER_WEIGHT if is_character(term) else 1)
     return dict(sorted(weights.items(), key=lambda pair: -pair[1]))
 
 
@@ -108,7 +108,3 @@ def _score(line: Row, around: list[Row], weights: dict[str, float]) -> float:
         for term, weight in weights.items()
     )
     return score * _KIND_WEIGHTS.get(line["kind"], 1) / (1 + len(line["text"]) / _HALVING_LENGTH)
-
-
-def _is_character(term: str) -> bool:
-    return len(term) == 1

@@ -222,6 +222,19 @@ async def test_a_recalled_line_is_gone_for_good_and_the_model_hears_if_it_has_se
     assert not holds(bot, "zyzzyva")
 
 
+async def test_a_forgotten_fact_is_cut_from_what_is_read_until_a_person_says_it_again(bot):
+    fact = "The door code is 48151"
+    await hear(bot, line("ann", f"{fact}. Lunch is at noon.", THEN))
+    bot.provider.script(Say(calls=[("Memo", {"action": "add", "memo_data": {"work_exp": [fact]}})]))
+    await bot.chat.ask("remember that", "zed", "team")
+    code = re.search(r"\[(\w+)\] Saved", bot.provider.requests[-1].new_results[0])[1]
+    await bot.chat.ask(f"/forget {code}", "owner", "team")
+    await hear(bot, line("bob", fact))
+    assert sorted(hits(await search(bot, query="door code"))) == [
+        *("Ann: […] Lunch is at noon.", f"Bob: {fact}")
+    ]
+
+
 @pytest.mark.parametrize("end", ["command", "file", "while down", "revoke", "age"])
 async def test_talk_is_removed_and_so_are_the_copies_that_are_no_longer_sent(bot, end):
     old = line("ann", "the zyzzyva", THEN)
