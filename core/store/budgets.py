@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Literal
 
 from core.base.charges import Charge
-from core.base.conversation import PEOPLES_CHATS, FeedReading, GroupChat, main_conversation
+from core.base.conversation import PEOPLES_CHATS, FeedReading, main_conversation
 from core.base.rights import OWNER_SPACE, Space
 from core.base.shares import SERVICE, Claimant
 from core.base.texts import Text
@@ -131,8 +131,10 @@ class Budgets:
             limit = standing.limit
             is_free = cost and not amount
             if limit.budget.currency not in ("", currency) and not is_free:
+                # The default is every chat's budget, and one word of it does for them all.
+                whose = limit.chat.key if limit.source == "chat" else limit.source
                 state = f"{limit.budget.currency} {currency}"
-                self._alert(change, f"price {charge.model}", state, Uncountable(limit, charge))
+                self._alert(change, f"{whose} {charge.model}", state, Uncountable(limit, charge))
             self._review(change, standing)
 
     def refusal(self, payer: Claimant) -> Text | None:
@@ -155,7 +157,7 @@ class Budgets:
         """Refuse a group's speaker, or any chat's feeds, once they have had their share."""
         settings, limit = self._settings(), standing.limit
         speaker = settings.person(payer.speaker) if payer.space == limit.chat else _FEEDS
-        if speaker != _FEEDS and not isinstance(main_conversation(limit.chat), GroupChat):
+        if speaker != _FEEDS and limit.chat.key not in settings.groups:
             return None
         part = float(limit.budget.amount) * settings.limits.speaker_share
         if standing.by_speaker.get(speaker, 0) < part * (1 - _ROUNDING):
@@ -217,15 +219,14 @@ class Budgets:
     def _review(self, change: Change, standing: Standing) -> None:
         if (share := standing.share) >= WARNING_SHARE:
             limit = standing.limit
-            topic = f"{'spent' if share >= 1 else 'low'} {limit.besides}"
+            topic = f"{limit.chat.key} {'spent' if share >= 1 else 'low'} {limit.besides}"
             self._alert(change, topic, f"{self._period_of(limit)} {limit.budget}", standing)
 
     def _alert(self, change: Change, topic: str, state: str, alert: Alert) -> None:
-        """Raise an alert, unless the last one on this topic of its chat was about this `state`."""
-        key = f"{alert.limit.chat.key} {topic}"
-        if self._told.get(key) != state:
-            self._told[key] = state
-            self._marks.set(change, _MARKS + key, state)
+        """Raise an alert, unless the last one on this topic was about this `state`."""
+        if self._told.get(topic) != state:
+            self._told[topic] = state
+            self._marks.set(change, _MARKS + topic, state)
             for listener in self.on_alert:
                 listener(change, alert)
 

@@ -6,6 +6,12 @@ from datetime import datetime
 
 import pytest
 
+from core.base.charges import Charge, Cost
+from core.base.conversation import DirectChat, FeedReading
+from core.base.messages import Usage
+from core.base.rights import Role
+from core.base.shares import Claimant, working_for
+from core.models import route
 from core.store import budgets
 from core.store.schema import MIGRATIONS, migrate
 from tests.fakes import workflows
@@ -242,9 +248,39 @@ async def test_money_that_cannot_be_counted_falls_back_to_tokens_and_says_so(tea
         await bot.restart()
     assert "used its 3,000 tokens for today" in await ask("hi", "member")
     assert "no price in CNY today: 3,600 tokens of 3,000" in await ask("/usage", "member")
+    assert await ask("hi", "bob", "team") == "echo"
     unknown, other, low, spent = await alerts(bot, "dm-ada")
     assert "whose price is unknown" in unknown and "priced in USD" in other
     assert "80%" in low and "has spent" in spent
+
+
+async def test_a_chat_s_feeds_get_a_share_of_its_budget_and_count_as_its_own(team):
+    bot, chat = team, DirectChat("chat:member")
+    person = Claimant(Role.MEMBER, chat.space, "chat:member")
+    feeds = Claimant(Role.EVENT, FeedReading(chat).space)
+    refusal = bot.parts.budgets.refusal
+    await bot.chat.ask("/bind", "member")
+    await bot.chat.ask("/chat Member budget $2")
+    for payer, is_chat_spent in ((feeds, False), (person, True)):
+        assert refusal(payer) is None
+        with working_for(payer):
+            bot.parts.ledger.charge(Charge("openai:m", Usage(1), Cost(1, "USD")))
+        assert refusal(feeds) and bool(refusal(person)) == is_chat_spent
+    await bot.chat.gets("has spent its budget", "dm-ada")
+    for by in ("chat", "person"):
+        assert await report(bot, by, "name", "cost") == {"chat:member": ("Member", 2)}
+
+
+async def test_openrouter_s_own_charge_counts_but_no_other_host_s(bot, provider, monkeypatch):
+    provider.default = reply(1000, cost=0.25)
+    await bot.chat.ask("one")
+    monkeypatch.setattr(route, "provider_of", lambda base, model: "openrouter")
+    for price in (PRICE, None):
+        priced(bot, price)
+        await bot.chat.ask("two")
+    provider.default = reply(1000, cost=0.01, is_byok=True)
+    await bot.chat.ask("three")
+    assert [each["cost"] for each in await calls(bot)] == [None, 0.002008, 0.25, None]
 
 
 async def test_a_price_and_a_budget_are_set_from_the_chat(bot):
