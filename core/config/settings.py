@@ -130,6 +130,7 @@ class Limits(Section):
     caption_seconds: Annotated[float, Field(ge=0, le=300)] = 8
     install_bytes: PositiveInt = 100 * MB
     library_bytes: PositiveInt = 20 * 1024 * MB
+    library_scans_per_day: NonNegativeInt = 200
 
     @property
     def bounds(self) -> Bounds:

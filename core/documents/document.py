@@ -1,6 +1,7 @@
 """A document as the reader gives it, and the reasons why it may give none."""
 
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from core.base.errors import ToolError
@@ -32,6 +33,20 @@ class Document:
     @property
     def scans(self) -> list[int]:
         return [part.scan for part in self.parts if part.scan]
+
+    def with_scans(self, texts: Mapping[int, str], unread: Container[int] = ()) -> "Document":
+        """Put these pages' texts in place of their marks. The `unread` ones stay scans."""
+        parts = (
+            replace(
+                part,
+                text=part.text.replace(SCAN_MARK.format(part.scan), texts[part.scan]),
+                scan=part.scan if part.scan in unread else 0,
+            )
+            if part.scan in texts
+            else part
+            for part in self.parts
+        )
+        return replace(self, parts=tuple(parts))
 
 
 class Cause(StrEnum):

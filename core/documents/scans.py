@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from core.base.charges import charge_to, charged_work
@@ -13,7 +12,7 @@ from core.base.messages import Picture, Transcript, UserMessage
 from core.base.rights import Space
 from core.base.shares import current_claimant, working_for
 from core.config.chats import ChatConfig
-from core.documents.document import SCAN_MARK, Document
+from core.documents.document import Document
 from core.documents.reader import DocumentReader
 from core.models.model import ModelError, Reply, Request
 from core.models.registry import ModelRegistry
@@ -54,13 +53,8 @@ class Scans:
 
         A page that could not be read keeps its `scan`."""
         pages = await self.pages(raw, document.scans[:most], space, session_id)
-        parts = []
-        for part in document.parts:
-            if page := pages.get(part.scan):
-                text = part.text.replace(SCAN_MARK.format(part.scan), page.text)
-                part = replace(part, text=text, scan=0 if page.is_read else part.scan)
-            parts.append(part)
-        return replace(document, parts=tuple(parts))
+        unread = [number for number, page in pages.items() if not page.is_read]
+        return document.with_scans({number: page.text for number, page in pages.items()}, unread)
 
     async def pages(
         self, raw: bytes, numbers: Sequence[int], space: Space, session_id: str
@@ -91,6 +85,9 @@ class Scans:
         while len(self._kept) > _KEPT_PAGES:
             self._kept.popitem(last=False)
         return texts
+
+    async def can_see(self, space: Space) -> bool:
+        return bool({*await self._models.seeing(self._chats.of(space).model)} - self._blind)
 
     async def _seeing(self, space: Space) -> str:
         """Name the chat's own model if it can see, or else the vision model. Raises `ToolError`."""

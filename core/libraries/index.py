@@ -16,7 +16,7 @@ from core.base.serialization import well_formed
 from core.base.texts import Language, Text
 
 # Raise it after a change to the tables, the passages or the terms: every index is then made anew.
-FORMAT = 1
+FORMAT = 2
 PASSAGE_BITS = 20  # A passage's row id is its document's, and then its number.
 
 _TABLES = """
@@ -36,10 +36,18 @@ CREATE TABLE IF NOT EXISTS documents (
 );
 CREATE INDEX IF NOT EXISTS waiting ON documents (queued DESC, size) WHERE queued IS NOT NULL;
 CREATE INDEX IF NOT EXISTS faulty ON documents (path) WHERE fault IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_digest ON documents (digest);
 CREATE INDEX IF NOT EXISTS by_source_id ON documents (source_id) WHERE source_id != '';
 -- The terms are split beforehand, so the tokenizer only has to find the spaces.
 CREATE VIRTUAL TABLE IF NOT EXISTS passages USING fts5 (
     title, body, place UNINDEXED, text UNINDEXED, tokenize = ascii
+);
+CREATE TABLE IF NOT EXISTS scans (
+    digest TEXT NOT NULL,           -- of the file
+    page INTEGER NOT NULL,
+    tried REAL NOT NULL DEFAULT 0,  -- when a model was last asked to read it
+    text TEXT,
+    PRIMARY KEY (digest, page)
 );
 CREATE TABLE IF NOT EXISTS library (
     id INTEGER PRIMARY KEY CHECK (id = 1),
@@ -73,6 +81,7 @@ class Waiting(NamedTuple):
     id: int
     path: str
     digest: str
+    queued: float
 
 
 class Counts(NamedTuple):
@@ -151,10 +160,21 @@ class Index:
     def waiting(self, most: int) -> list[Waiting]:
         """List what is to be read: the latest changes first, and of those the small files."""
         query = (
-            "SELECT id, path, digest FROM documents WHERE queued IS NOT NULL"
+            "SELECT id, path, digest, queued FROM documents WHERE queued IS NOT NULL"
             " ORDER BY queued DESC, size LIMIT ?"
         )
         return [Waiting(*row) for row in self.rows(query, most)]
+
+    def scanned(self, digest: str) -> dict[int, str]:
+        """Give the text of a file's scanned pages, as far as a model has read them."""
+        query = "SELECT page, text FROM scans WHERE digest = ? AND text IS NOT NULL"
+        return {row["page"]: row["text"] for row in self.rows(query, digest)}
+
+    def retry_faults(self, now: float) -> None:
+        with self.transaction(write=True) as connection:
+            again = "UPDATE documents SET queued = ? WHERE fault IS NOT NULL AND digest != ''"
+            connection.execute(again, (now,))
+            connection.execute("UPDATE scans SET tried = 0 WHERE text IS NULL")
 
     def counts(self) -> Counts:
         return Counts(*self.rows("SELECT count(*), count(queued), count(fault) FROM documents")[0])

@@ -3,6 +3,7 @@
 Finding terms is slow Python, which in the service would hold up every chat.
 """
 
+import functools
 import json
 import re
 import sqlite3
@@ -33,17 +34,30 @@ def _rows(path: str, parts: list[list[str]]) -> list[Row]:
 
 
 def _spaced(text: str) -> str:
-    return f" {' '.join(terms(text))} "
+    found = ((_of_word if len(each) < 30 else _of_any)(each) for each in text.split())
+    return f" {' '.join(filter(None, found))} "
+
+
+def _of_any(text: str) -> str:
+    return " ".join(terms(text))
+
+
+_of_word = functools.lru_cache(maxsize=100_000)(_of_any)  # Stemming is most of the work.
 
 
 def _write(index: Index, documents: list[dict[str, Any]]) -> None:
     made = [(each, _rows(each["path"], each["parts"])) for each in documents]
     with index.transaction(write=True) as connection:
         for document, rows in made:
-            number, same = document["id"], "id = :id AND path = :path AND digest = :digest"
+            number = document["id"]
+            same = "id = :id AND path = :path AND digest = :digest AND queued = :queued"
             if not connection.execute(f"SELECT 1 FROM documents WHERE {same}", document).fetchone():
                 continue  # It was changed or removed while it was being read.
             clear_passages(connection, number)
+            connection.executemany(
+                "INSERT OR IGNORE INTO scans (digest, page) VALUES (?, ?)",
+                ((document["digest"], page) for page in document["scans"]),
+            )
             connection.executemany(
                 "INSERT INTO passages (rowid, title, body, place, text) VALUES (?, ?, ?, ?, ?)",
                 ((place, *row) for place, row in enumerate(rows, number << PASSAGE_BITS)),

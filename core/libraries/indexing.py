@@ -1,10 +1,12 @@
 """Reads the documents that wait in the libraries' copies, and has their passages indexed."""
 
 import asyncio
+import hashlib
 import json
 import sqlite3
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -21,6 +23,19 @@ _WRITER = Path(__file__).with_name("index_writer.py")
 _SECONDS, _MEMORY_BYTES = 120, 2**30
 _BATCH_DOCUMENTS, _BATCH_CHARACTERS, _BATCH_SECONDS = 100, 200_000, 1
 _MOST_CHARACTERS = 4_000_000  # Of one document.
+
+
+@dataclass(frozen=True)
+class _Read:
+    document: Waiting
+    parts: list[tuple[str, str]]  # Each one's place and text.
+    fault: Text | None = None
+    scans: list[int] = field(default_factory=list)  # The pages that no model has read yet.
+
+    @property
+    def job(self) -> dict[str, object]:
+        fault = self.fault and StoredText.store(self.fault)
+        return self.document._asdict() | {"parts": self.parts, "fault": fault, "scans": self.scans}
 
 
 class Indexer:
@@ -40,7 +55,7 @@ class Indexer:
         waiting = await asyncio.to_thread(index.waiting, _BATCH_DOCUMENTS)
         batch, size, deadline = list[_Read](), 0, time.monotonic() + _BATCH_SECONDS
         for each in waiting:
-            batch.append(read := await self._read(each, copy))
+            batch.append(read := await self._read(each, index, copy))
             size += sum(len(text) for _, text in read.parts)
             if size > _BATCH_CHARACTERS or time.monotonic() > deadline:
                 break
@@ -51,17 +66,21 @@ class Indexer:
                     await self._write(index, [_Read(read.document, [], fault)])
         return bool(waiting)
 
-    async def _read(self, waiting: Waiting, copy: Path) -> "_Read":
+    async def _read(self, waiting: Waiting, index: Index, copy: Path) -> _Read:
         try:
-            raw = await asyncio.to_thread(_content, copy, waiting.path)
+            raw = await asyncio.to_thread(content_of, copy, waiting.path, waiting.digest)
             document = await self._reader.read(raw, waiting.path) if raw else Document("text", ())
         except ToolError as error:
             return _Read(waiting, [], error.text)
+        except ImportError as error:
+            return _Read(waiting, [], Text("libraries.at", path=waiting.path, cause=error))
+        if document.scans:
+            document = document.with_scans(await asyncio.to_thread(index.scanned, waiting.digest))
         cause = _left_out(document)
         fault = cause and Text("libraries.at", path=waiting.path, cause=cause)
-        return _Read(waiting, list(_searchable(document)), fault)
+        return _Read(waiting, list(_searchable(document)), fault, document.scans)
 
-    async def _write(self, index: Index, batch: list["_Read"]) -> bool:
+    async def _write(self, index: Index, batch: list[_Read]) -> bool:
         given = await asyncio.to_thread(lambda: dump([read.job for read in batch]).encode())
         job = json.dumps(str(index.path)).encode()
         if answer := await self._writer.ask(job, given, seconds=_SECONDS):
@@ -72,17 +91,13 @@ class Indexer:
         return answer is not None
 
 
-class _Read:
-    def __init__(
-        self, document: Waiting, parts: list[tuple[str, str]], fault: Text | None = None
-    ) -> None:
-        self.document, self.parts = document, parts
-        self.job = document._asdict() | {"parts": parts, "fault": fault and StoredText.store(fault)}
-
-
-def _content(copy: Path, path: str) -> bytes:
+def content_of(copy: Path, path: str, digest: str) -> bytes:
+    """Read a file of a copy. Raises `ToolError` if it no longer has that digest. Blocks."""
     with disk.explained(path), disk.opened(copy / path) as file:
-        return file.read()
+        raw = file.read()
+    if hashlib.sha256(raw).hexdigest() != digest:
+        raise ToolError(Text("files.changed", path=path))
+    return raw
 
 
 def _searchable(document: Document) -> Iterator[tuple[str, str]]:
@@ -96,6 +111,6 @@ def _searchable(document: Document) -> Iterator[tuple[str, str]]:
 def _left_out(document: Document) -> Text | None:
     if sum(len(part.text) for part in document.parts) > _MOST_CHARACTERS:
         return Text("libraries.long", limit=_MOST_CHARACTERS)
-    if scans := [str(part.scan) for part in document.parts if part.scan]:
+    if scans := list(map(str, document.scans)):
         return Text("libraries.scans", pages=", ".join(scans[:10]) + "…" * (len(scans) > 10))
     return None

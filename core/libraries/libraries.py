@@ -9,23 +9,26 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from core.base.rights import Role, Space
+from core.base.rights import OWNER_SPACE, Role, Space
 from core.base.shares import Claimant, Shares, Size, work_for
 from core.base.tasks import Tasks, Workers
 from core.base.texts import Problem, Text
 from core.config.chats import SettingsFile
 from core.config.files import JsonFile, Report
 from core.config.home import Home
+from core.documents.scans import Scans
 from core.libraries import ranking
 from core.libraries.indexing import Indexer
 from core.libraries.library import Library, folder_name
 from core.libraries.ranking import Passage
+from core.libraries.scanning import read_scans, tried_today
 from core.libraries.source import Document, Listing, OpenRemote, Unavailable
 from core.workspace.libraries import ChatLibraries, Copies
 from core.workspace.rules import FileRules
 
 _PATIENCE_SECONDS = 10  # After a start or a change of settings, so long do questions wait.
 _TELL_SECONDS = 120  # The owner is told of a problem that has lasted so long.
+_SCAN_SECONDS = 600  # How often scanned pages are looked for, unless something was indexed.
 _SEARCHES = Size(total=3, reserve=1, per_chat=1, per_speaker=1)
 
 
@@ -50,15 +53,17 @@ class Libraries(ChatLibraries):
         home: Home,
         settings: SettingsFile,
         rules: JsonFile[FileRules],
+        scans: Scans,
         report: Report,
     ) -> None:
         self._home, self._settings = home, settings
-        self._rules, self._report = rules, report
+        self._rules, self._scans, self._report = rules, scans, report
         self.open_remote: OpenRemote = _NoRemote
         self._open: dict[str, Library] = {}  # By the name of their folder.
         self._followed: object = None  # The table in the settings that they were opened from.
         self._following = Workers(self._follow_source)
         self._indexing = Workers(self._index)
+        self._scanning, self._scan_at = Workers(self._read_scans), 0.0
         self._unread: dict[Library, int] = {}  # Those with documents to index, and their wakes.
         self._patient_until: dict[Library, float] = {}
         self._told: set[Library] = set()
@@ -139,6 +144,9 @@ class Libraries(ChatLibraries):
     async def run_due(self) -> None:
         """Begin the listings that are due, and tell the owner of problems that last."""
         await self.follow_edits()
+        if self._open and self._scan_at <= time.monotonic():
+            self._scan_at = time.monotonic() + _SCAN_SECONDS
+            self._scanning.wake("all")
         for key, library in self._open.items():
             if library.due_at <= time.monotonic() and self._is_usable(library):
                 self._following.wake(key)
@@ -149,7 +157,8 @@ class Libraries(ChatLibraries):
                 self._report(Text("libraries.failing", name=library.name, cause=library.problem))
 
     async def close(self) -> None:
-        await asyncio.gather(self._following.close(), self._indexing.close(), self._tasks.close())
+        parts = self._following, self._indexing, self._scanning, self._tasks
+        await asyncio.gather(*(part.close() for part in parts))
 
     def _given(self, space: Space) -> list[Library]:
         settings = self._settings.value
@@ -231,6 +240,22 @@ class Libraries(ChatLibraries):
                             self._tasks.start(self._index_later(library))
                     if not more and self._unread.get(library) == wakes:
                         del self._unread[library]
+        self._scanning.wake("all")
+
+    async def _read_scans(self, _: str) -> None:
+        """Have scanned pages read, a few of each library in turn, until the day's are used up."""
+        work_for(Claimant(Role.MEMBER, Space("indexing")))
+        ahead = [each for each in self._open.values() if self._is_usable(each)]
+        with contextlib.suppress(sqlite3.Error):  # Searching and indexing will meet it too.
+            indexes = [each.copy.index for each in ahead]
+            while ahead and await self._scans.can_see(OWNER_SPACE):
+                used = await asyncio.to_thread(lambda: sum(map(tried_today, indexes)))
+                if (left := self._settings.value.limits.library_scans_per_day - used) <= 0:
+                    return
+                copy = (library := ahead.pop(0)).copy
+                if await read_scans(self._scans, copy.index, copy.files, left):
+                    ahead.append(library)
+                    self._wake_indexer(library)
 
     async def _index_later(self, library: Library) -> None:
         await asyncio.sleep(_PATIENCE_SECONDS)

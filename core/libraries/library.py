@@ -128,8 +128,7 @@ class Library:
         """Have what failed tried again, and take an empty folder at its word."""
         if isinstance(self._source, Folder):
             self._source.mounts = {}
-        again = "UPDATE documents SET queued = ? WHERE fault IS NOT NULL AND digest != ''"
-        await self._locked(lambda: self.copy.index.execute(again, time.time()))
+        await self._locked(lambda: self.copy.index.retry_faults(time.time()))
         self._retry_at = 0
         self.list_soon()
 

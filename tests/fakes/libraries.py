@@ -8,6 +8,7 @@ from core.config.files import JsonFile
 from core.libraries.libraries import Libraries
 from core.workspace.rules import FileRules
 from tests.fakes.bot import eventually
+from tests.fakes.documents import scans_without_a_model
 
 
 def fill(folder, files):
@@ -43,7 +44,7 @@ class Stacks:
         home, tell = self.home, self.told.append
         settings = SettingsFile(home, tell)
         rules = JsonFile(home, "file.json", FileRules, tell)
-        self.libraries = Libraries(home, settings, rules, tell)
+        self.libraries = Libraries(home, settings, rules, scans_without_a_model(home), tell)
         self.libraries.open_remote = self.open_remote or self.libraries.open_remote
         return await self.caught_up()
 
