@@ -13,6 +13,7 @@ from core.store.database import Change, Database
 GUESS_SECONDS = 600
 _GUESSES_EACH = 5
 _GUESSES_IN_ALL = 100
+_LIKE_A_CODE = re.compile(r"(?<![A-Z0-9])(?=([A-Z0-9]{4}-[A-Z0-9]{4})(?![A-Z0-9]))", re.I | re.A)
 
 
 def issue_code(change: Change, role: Role, seconds: float) -> str:
@@ -35,6 +36,16 @@ class Pairing:
     async def is_open(self) -> bool:
         query = "SELECT 1 FROM pairing_codes WHERE expires > ? LIMIT 1"
         return bool(await self._db.rows(query, time.time()))
+
+    async def mask(self, text: str) -> str:
+        """Hide the open codes in a text. One with nothing like a code in it costs no query."""
+        if candidates := set(_LIKE_A_CODE.findall(text)):
+            digests = {
+                row["digest"] for row in await self._db.rows("SELECT digest FROM pairing_codes")
+            }
+            for code in (each for each in candidates if _digest(each) in digests):
+                text = text.replace(code, "[secret]")
+        return text
 
     async def redeem(self, change: Change, code: str, identity: str) -> Role | None:
         digest = _digest(code)

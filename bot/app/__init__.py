@@ -88,6 +88,7 @@ async def running(
             operations.listen_notices,
             interface.held_messages,
             interface.slow_commands,
+            interface.listening,
         ):
             await stored.start()
         await interface.late.withdraw_forgotten()
@@ -116,6 +117,7 @@ async def _begin_work(
     for part in (
         *(
             interface.command_intake,
+            interface.listening,
             interface.protocol,
             supervisor,
             interface.voice_answers,
@@ -150,6 +152,7 @@ async def _begin_work(
         (1, automation),
         (1, [operations.retirements.check]),
         (1, [abilities.libraries.run_due]),
+        (1, [interface.listening.follow]),
         (1, [work.agent.remind, storage.requests.expire_due, storage.talk_upkeep.follow_edits]),
         (1, [storage.talk_upkeep.sweep, storage.talk_upkeep.index]),
         (60, [abilities.memory.catch_up, operations.retention.tidy]),

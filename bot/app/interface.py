@@ -43,9 +43,11 @@ from bot.gateway.command_intake import CommandIntake
 from bot.gateway.controls import Controls
 from bot.gateway.handshake import Handshake
 from bot.gateway.intake import Intake
+from bot.gateway.listening import Listening
 from bot.gateway.rpc import Method, Protocol, by_meta_key
 from bot.gateway.screening import Screening
 from bot.gateway.slow_commands import SlowCommands
+from bot.gateway.talk_intake import TalkIntake
 from bot.media.held_messages import HeldMessages
 from bot.media.speech import Speech
 from bot.media.voice_answers import VoiceAnswers
@@ -89,7 +91,13 @@ class Interface:
             access,
             self.slow_commands,
         )
-        intake = Intake(*common, access, replies, notices, screening, held, command_intake)
+        listening = Listening(storage.current, db, key_values, storage.talk, replies, sender.links)
+        self.listening = listening
+        talk = TalkIntake(
+            *(settings, storage.chat_config, secrets, db, storage.talk),
+            *(access, pairing, self.commands, listening),
+        )
+        intake = Intake(*common, access, replies, notices, screening, held, command_intake, talk)
         handshake = Handshake(
             settings, access, pairing, sessions, abilities.paradigms, self.commands, notices
         )
@@ -104,6 +112,8 @@ class Interface:
             "session/cancel": controls.cancel,
             "session/set_mode": controls.set_mode,
             "_purrcat/upload_file": intake.upload,
+            "_purrcat/talk": talk.take_news,
+            "_purrcat/cannot_listen": listening.cannot_listen,
             "_purrcat/standing": handshake.standing,
             "_purrcat/status": handshake.status,
             "_purrcat/launch_task": controls.launch_task,
@@ -111,13 +121,22 @@ class Interface:
             "_purrcat/fetch_feed": work.subscriptions.fetch,
         }
         on_connect = (
+            listening.greet,
             held.resume,
             command_intake.resume,
             work.timetable.greet,
             work.subscriptions.greet,
         )
         self.protocol = Protocol(
-            access, storage.current, db, replies, sender, notices, methods, on_connect
+            access,
+            storage.current,
+            db,
+            replies,
+            sender,
+            notices,
+            methods,
+            on_connect,
+            talk.is_talk_call,
         )
         self.admin = AdminServer(settings, secrets, self.protocol, *_admin_routes(*layers))
 

@@ -31,6 +31,7 @@ _UNREAD = {
     "folder": "gateway.unread_folder",
     "forwarded": "gateway.unread_forwarded",
     "failed": "gateway.unread_failed",
+    "talk": "gateway.unread_talk",
 }
 # Markdown allows no bare space in a link, but models write a file's name as they were given it.
 _WITH_SPACES = re.compile(r"""\]\(((?:sandbox:)?/agent_vm/[^\n<>"\]]{1,300}?\.\w{1,8})\)""")

@@ -6,7 +6,6 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 
 from bot.access.people import Access, Principal
-from bot.commands.framework import Typed
 from bot.commands.late import is_late
 from bot.delivery.attachments import Attachments, quoted, read_blocks, store_upload, unread
 from bot.delivery.notices import Notices
@@ -15,6 +14,7 @@ from bot.delivery.routing import Replies
 from bot.gateway.chat_order import ChatOrder
 from bot.gateway.command_intake import CommandIntake, Outcome
 from bot.gateway.screening import Refusal, Screening
+from bot.gateway.talk_intake import TalkIntake
 from bot.media.held_messages import MOST_WAITING, HeldMessage, HeldMessages, lane_of
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import Sensor
@@ -52,6 +52,7 @@ class Intake:
     screening: Screening
     held_messages: HeldMessages
     command_intake: CommandIntake
+    talk_intake: TalkIntake
     _order: ChatOrder = field(init=False, default_factory=ChatOrder)
 
     async def prompt(self, link: Link, params: object) -> Json:
@@ -107,6 +108,8 @@ class Intake:
         """Store a message or carry a command out. A chat's prompts are taken in order."""
         origin = prompt.meta.origin
         as_command, commands = self.command_intake, self.command_intake.commands
+        if self.talk_intake.is_talk(sensor, prompt):
+            return await self.talk_intake.hear(sensor, prompt), "ignored"
         prompt_id = origin.message_id or uuid.uuid4().hex
         key = message_key(sensor.name, origin.chat_id, prompt_id)
         async with self._turn(sensor, origin):
@@ -117,15 +120,15 @@ class Intake:
             work_for(who.claimant.at_intake())
             was_typed = who.role is not Role.EVENT and not prompt.meta.spoken
             typed = commands.read(text) if was_typed else None
-            if _is_overheard(who, origin, typed):
-                return prompt_id, "ignored"
             if typed and (pasted := commands.read_each_line(text)):
                 *earlier, typed = pasted
                 await as_command.obey_earlier(who, key, earlier, prompt)
             await as_command.screen(who, key, text, typed)
             self.screening.check_clock(who, origin)
             if typed := typed or (None if prompt.meta.spoken else as_command.continued(who, text)):
-                return prompt_id, await as_command.obey(who, key, typed, prompt)
+                outcome = await as_command.obey(who, key, typed, prompt)
+                await self.talk_intake.listening.follow()  # It may have turned listening on.
+                return prompt_id, outcome
             return prompt_id, await self._store(who, key, sensor, prompt)
 
     async def _store(self, who: Principal, key: str, sensor: Sensor, prompt: Prompt) -> Outcome:
@@ -208,12 +211,3 @@ class Intake:
 
     def _workspace(self, who: Principal) -> Workspace:
         return Workspace(self.home, who.space, lambda: self.settings.value)
-
-
-def _is_overheard(who: Principal, origin: Origin, typed: Typed | None) -> bool:
-    """Tell whether it was said in a group, and not to the bot.
-
-    A command that is nothing like ours, or that mentions someone else, is another bot's.
-    """
-    addressed = origin.mentioned or bool(typed and typed.likely and not typed.after_mention)
-    return bool(who.group) and who.role is not Role.EVENT and not addressed

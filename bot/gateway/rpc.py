@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
@@ -18,7 +17,7 @@ from bot.delivery.notices import Notices
 from bot.delivery.routing import Replies
 from bot.delivery.sender import Sender
 from bot.sensor_protocol.connection import Link
-from bot.sensor_protocol.manifest import TERMINAL
+from bot.sensor_protocol.manifest import TERMINAL, Sensor
 from bot.sensor_protocol.messages import Ack, Origin
 from core.base.chat import Target
 from core.base.json_fields import parse_line
@@ -63,11 +62,12 @@ class Protocol:
         notices: Notices,
         methods: Mapping[str, Method],
         on_connect: Sequence[Callable[[Link], Awaitable[None]]],
+        is_talk: Callable[[Sensor, Json], bool],
     ) -> None:
         self.methods = {**methods, "_purrcat/ack": self._acknowledge}
         self._settings, self._db, self._on_connect = settings, db, on_connect
         self._replies, self._sender, self._notices = replies, sender, notices
-        self._access, self._tasks = access, Tasks()
+        self._access, self._is_talk, self._tasks = access, is_talk, Tasks()
         self._rooms: WeakKeyDictionary[Link, _Room] = WeakKeyDictionary()
 
     async def receive(
@@ -96,7 +96,7 @@ class Protocol:
             if is_response := "id" in message and ("result" in message or "error" in message):
                 link.settle(message)
             return is_response
-        claimant = self._claimant(link, message.get("params"))
+        claimant = self._claimant(link, message)
         most = self._settings().limits.member_messages_per_minute
         if room.shares.waiting(claimant) >= most and claimant.role < Role.OWNER:
             await self._refuse_flood(message, respond, most, claimant.space)
@@ -110,11 +110,18 @@ class Protocol:
             room.large = task
         return True
 
-    def _claimant(self, link: Link, params: Any) -> Claimant:
-        """Say whose call it is. One that names no sender is the sensor's own."""
+    def _claimant(self, link: Link, call: Json) -> Claimant:
+        """Say whose call it is. One that names no sender is the sensor's own, and so is a group's
+        talk: that is never refused, and takes nothing from its speaker's share."""
         try:
-            origin = Origin.model_validate(params["_meta"]["purrcat.origin"])
+            origin = Origin.model_validate(call["params"]["_meta"]["purrcat.origin"])
         except (TypeError, KeyError, ValidationError):
+            return SERVICE
+        if (
+            origin.chat_type == "group"
+            and not origin.mentioned
+            and self._is_talk(link.sensor, call)
+        ):
             return SERVICE
         who = self._access.identify(link.sensor, origin)
         return who.claimant if who.identity and who.role is not Role.EVENT else SERVICE

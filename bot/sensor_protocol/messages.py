@@ -61,7 +61,7 @@ class Unread(Params):
     """An attachment that the sensor could not bring."""
 
     name: Name = ""
-    why: Literal["too_large", "unsupported", "folder", "forwarded", "failed"] = "failed"
+    why: Literal["too_large", "unsupported", "folder", "forwarded", "failed", "talk"] = "failed"
 
 
 class Meta(Params):
@@ -76,6 +76,9 @@ class Meta(Params):
     pressed: bool = Field(False, alias="purrcat.pressed")  # A button sent it.
     wait: bool = Field(False, alias="purrcat.wait")  # End its answer when its run ends or asks.
     more: bool = Field(False, alias="purrcat.more")  # The words that go with it may follow.
+    # Of a group's talk, for which nothing is fetched:
+    reply_to: Id = Field("", alias="purrcat.reply_to")
+    attachments: list[Name] = Field([], alias="purrcat.attachments", max_length=100)
     default_chat: Id = Field("", alias="purrcat.default_chat")
 
 
@@ -108,6 +111,31 @@ class Prompt(WithMeta):
     def text(self) -> str:
         texts = (block.resource.text if block.resource else block.text for block in self.prompt)
         return "\n".join(filter(None, texts))
+
+
+class Said(Origin):
+    """A message of a group's talk."""
+
+    text: Words = ""
+    reply_to: Id = ""
+    attachments: list[Name] = Field([], max_length=100)
+    quotes: list[Quote] = Field([], max_length=500)
+
+
+class TalkNews(Params):
+    """What a group's history held, and what was changed or taken back."""
+
+    chat_id: Id
+    said: list[Said] = Field([], max_length=500)
+    edited: list[Said] = Field([], max_length=500)
+    recalled: list[Id] = Field([], max_length=500)
+
+
+class Obstacle(Params):
+    """Why a group's talk does not come, and how to mend that."""
+
+    chat_id: Id
+    text: Annotated[Words, AfterValidator(lambda text: text[:4000])]
 
 
 class Upload(WithMeta):

@@ -4,9 +4,11 @@ A line's row id is its group, then its time, then a counter. "This group, that d
 therefore one range of ids, in the table and in the index, however late a line arrived.
 """
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
 from sqlite3 import Connection, Row
 from typing import Literal
 
@@ -23,6 +25,7 @@ LINE_BYTES = 100  # What a line counts as, beside its text.
 _LONGEST_NAME = 60
 _TIME_BITS, _COUNTER_BITS = 36, 8  # Tenths of a second.
 _DAY = 86_400
+_REPLY_MARK = re.compile(r"\[replying to [^\n]{0,100}?, \d\d-\d\d \d\d:\d\d\] ")
 
 # `asked` was addressed to the bot, and `answer` is the bot's. Of a recalled line only the place is
 # kept, so that it cannot come again: as `recalled` if the model has been shown it, else as `gone`.
@@ -40,6 +43,7 @@ class Line:
     at: float  # When it was sent.
     thread_id: str = ""
     kind: Kind = "said"  # `edited` replaces the text of a line that is stored.
+    reply_to: str = ""  # A message's id. The stored text begins with its speaker and time.
 
 
 class Talk:
@@ -66,14 +70,14 @@ class Talk:
         recalled, is too old, or is from a group that is not listened to."""
         if not self.listens(group):
             return
-        now, cutoff = time.time(), self.cutoff
+        now, cutoff, zone = time.time(), self.cutoff, self._settings().zone
         kept = [_fitted(line, now) for line in lines if line.at >= cutoff and line.text.strip()]
 
         def store(connection: Connection) -> None:
             number, since = _open(connection, group)
             for line in kept:
                 if line.at >= int(since):  # Some platforms give whole seconds.
-                    _store(connection, number, line)
+                    _store(connection, number, _as_reply(connection, number, line, zone))
             _trim(connection, number)
 
         if kept:
@@ -142,9 +146,24 @@ def _find(connection: Connection, group: int, message_id: str) -> Row | None:
     return row
 
 
+def _as_reply(connection: Connection, group: int, line: Line, zone: tzinfo) -> Line:
+    """Name what a line replies to. None of its words are copied, since it may be recalled."""
+    if line.kind == "edited":
+        old = _find(connection, group, line.message_id)
+        mark = _REPLY_MARK.match(old["text"]) if old else None
+        return replace(line, text=mark[0] + line.text) if mark else line
+    if line.reply_to and (parent := _find(connection, group, line.reply_to)) and parent["text"]:
+        when = datetime.fromtimestamp(parent["at"], zone).strftime("%m-%d %H:%M")
+        name = " ".join(parent["name"].split()) or "you"
+        return replace(line, text=f"[replying to {name}, {when}] {line.text}")
+    return line
+
+
 def _store(connection: Connection, group: int, line: Line) -> None:
     old = _find(connection, group, line.message_id)
     if old is None:
+        if line.kind == "edited":  # It was said before listening began, or is no longer kept.
+            return
         _insert(connection, group, line)
         if line.kind == "said":
             statement = "UPDATE talk_groups SET latest = max(coalesce(latest, 0), ?) WHERE id = ?"

@@ -69,10 +69,10 @@ class Mention:
 
 @dataclass(frozen=True)
 class Unread:
-    """An attachment that could not be brought. The gateway tells the person."""
+    """An attachment, or a group's earlier talk, that could not be brought. The person is told."""
 
     name: str
-    why: Literal["too_large", "unsupported", "folder", "forwarded", "failed"]
+    why: Literal["too_large", "unsupported", "folder", "forwarded", "failed", "talk"]
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Unreachable(Exception):
 class Setup:
     def __init__(self, wire: Wire, folder: Path, language: str) -> None:
         self.language = language
+        self.advice: list[str] = []  # Add what works but is worth mending, and how.
         self._wire, self._folder = wire, folder
 
     @cached_property
@@ -47,7 +48,7 @@ async def _serve(folder: Path, module: str) -> None:
         step = getattr(importlib.import_module(module), params["step"])
         setup = Setup(wire, folder, params["language"])
         try:
-            return {"value": await step(setup, *params["arguments"])}
+            return {"value": await step(setup, *params["arguments"]), "advice": setup.advice}
         except SetupError as error:
             return {"problem": str(error)}
         except Unreachable as error:

@@ -21,7 +21,8 @@ class StandIn:
     name: str
     sensor: str  # Its folder, from the repository's root.
     # Of: buttons, edit and stream, as in its manifest; deletes; groups; marks (a message as
-    # seen); quotes (what is replied to); splits (a reply of 36 KB); mentions; and direct.
+    # seen); quotes (what is replied to); splits (a reply of 36 KB); mentions; direct; and
+    # corrections and recalls (it tells of a person's edit, and of a message that they take back).
     can: list[str]
     # Run it with the packages that its script declares, so that the tests' own need not have them.
     own_environment: bool = False
@@ -59,12 +60,18 @@ class Seen:
 class Chat(Protocol):
     async def say(
         self, person: str, text: str, *, mention=False, reply_to: Seen = None, about: str = ""
-    ) -> None:
+    ) -> Seen:
         """It may wait until the sensor has acknowledged the message. With `mentions`, the text is
-        followed by a mention of the person whom it is `about`."""
+        followed by a mention of the person whom it is `about`. In a group, it returns it."""
 
     async def notified(self, *ids: str) -> dict[str, list]:
         """With `mentions`: for each person's id, the `Seen.id` of each message that pinged them."""
+
+    async def edit(self, person: str, message: Seen, text: str) -> None:
+        """Change what they said. Called only where there are corrections."""
+
+    async def recall(self, person: str, message: Seen) -> None:
+        """Take back what they said. Called only where there are recalls."""
 
     async def send_file(self, person: str, name: str, content: bytes) -> None:
         """With no caption. A name that ends in .png is sent as a picture."""

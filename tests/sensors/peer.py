@@ -5,6 +5,7 @@ import base64
 import json
 import os
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -101,6 +102,22 @@ class Peer:
         delivery = self.offer(*args, **kwargs)
         return (await self.until(lambda: self.acks(delivery)))[0].get("error")
 
+    async def listen(self, chat, since=None):
+        """Listen to this group alone, or with None to none, and wait until the sensor knows."""
+        groups = {str(chat): since or time.time() - 60} if chat else {}
+        self.write(
+            id=(call := uuid.uuid4().hex), method="_purrcat/listening", params={"groups": groups}
+        )
+        await self.until(lambda: any(each.get("id") == call for each in self.received))
+
+    def talk(self, what):
+        """List all that was "said" in a history, "edited" or "recalled"."""
+        return [each for news in self.calls("_purrcat/talk") for each in news.get(what, ())]
+
+    def on_disk(self):
+        """Give all that the sensor's folder holds."""
+        return b"".join(path.read_bytes() for path in self.folder.rglob("*") if path.is_file())
+
     def knows(self, params):
         origin = params["_meta"].get("purrcat.origin", {})
         return not {origin.get("sender_id"), origin.get("chat_id")} & set(map(str, self.strangers))
@@ -121,5 +138,7 @@ class Peer:
                 case "_purrcat/standing":
                     standing = {"known": self.knows(message["params"]), "pairing": self.pairing}
                     self.write(id=message["id"], result=standing)
+                case "_purrcat/talk" | "_purrcat/cannot_listen":
+                    self.write(id=message["id"], result={})
                 case "session/prompt" if answer := self.receipt(message):
                     self.write(id=message["id"], **answer)

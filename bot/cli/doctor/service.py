@@ -130,14 +130,19 @@ async def _check_messenger(snapshot: Snapshot, messenger: Messenger) -> Finding:
         return Finding(Level.OK, Text("doctor.sensor_ready", name=name))
     for secret in form.secrets_in(sensor.env):
         snapshot.secrets.add(secret)
+    advice: list[Text] = []
+    language = snapshot.settings.language
     try:
         python = await asyncio.wait_for(build(snapshot.home, messenger), _BUILD_SECONDS)
-        bot = await run_step(messenger, "check", str, python, snapshot.settings.language, {})
+        bot = await run_step(messenger, "check", str, python, language, {}, advise=advice.append)
     except TimeoutError:
         return Finding(Level.WARNING, Text("doctor.not_built", name=name, seconds=_BUILD_SECONDS))
     except Problem as problem:
         return Finding(Level.FAULT, Text("doctor.account_failed", name=name, cause=problem.text))
-    return Finding(Level.OK, Text("wizard.accepted", name=messenger.label, bot=bot[:100]))
+    accepted = Text("wizard.accepted", name=messenger.label, bot=bot[:100])
+    if advice:
+        return Finding(Level.NOTE, Text.lines([accepted, *advice]))
+    return Finding(Level.OK, accepted)
 
 
 def _shared_accounts(snapshot: Snapshot, enabled: list[Sensor]) -> Iterator[Finding]:

@@ -37,6 +37,7 @@ class MessengerSetup:
         self.values = {name: saved.get(name, "") for name in self._form.fields}
         self._build: asyncio.Task[str] | None = None
         self._saved, self._new_owner = False, ""
+        self._advice: list[Text] = []  # The sensor's, not told yet.
 
     @classmethod
     async def open(cls, wizard: Wizard, messenger: Messenger) -> Self:
@@ -66,6 +67,8 @@ class MessengerSetup:
             with wizard.waiting(Text("wizard.asking", name=label)):
                 bot = await self._run("check", str, python, values)
             wizard.tell(Text("wizard.accepted", name=label, bot=bot[:100]))
+            while self._advice:
+                wizard.tell(self._advice.pop(0))
 
     async def save(self) -> None:
         wizard = self._wizard
@@ -126,7 +129,15 @@ class MessengerSetup:
 
             language = self._wizard.language
             return await run_step(
-                self.messenger, step, returns, python, language, values, arguments, show
+                self.messenger,
+                step,
+                returns,
+                python,
+                language,
+                values,
+                arguments,
+                show,
+                self._advice.append,
             )
 
     async def _scan(self, step: Step, values: dict[str, str]) -> Grant:

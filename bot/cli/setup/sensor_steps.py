@@ -56,6 +56,7 @@ async def run_step(
     values: Mapping[str, str],
     arguments: Sequence[str] = (),
     show: Callable[[Link], None] = lambda link: None,
+    advise: Callable[[Text], object] = lambda advice: None,
 ) -> T:
     """Run a step with `values` over the manifest's defaults. Raises `Problem`.
 
@@ -71,7 +72,10 @@ async def run_step(
         (folder := environment.folder_of(home, sensor.name)).mkdir(parents=True)
         try:
             async with await start(argv, env=env, cwd=folder, stderr=log) as child:
-                return convert(returns, _value_of(await _exchange(child, params, show)))
+                value = _value_of(response := await _exchange(child, params, show))
+                for words in response["result"]["advice"]:
+                    advise(Text("config.lines", lines=[words]))
+                return convert(returns, value)
         except TimeoutError:
             raise Problem(Text("wizard.step_slow", name=messenger.label)) from None
         except EOFError:

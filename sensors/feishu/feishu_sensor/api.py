@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from requests_toolbelt import MultipartEncoder  # type: ignore[import-untyped]
 
+from feishu_sensor.app import granted_scopes
 from feishu_sensor.audit import REFUSED, Audit, rewordings
 from feishu_sensor.client import NOT_ALLOWED, UNTIL_MENDED, Client, MissingScope, NoToken, encoded
 from feishu_sensor.health import AppHealth
@@ -52,8 +53,7 @@ class Api:
         return str(answer["bot"]["open_id"])
 
     async def scopes(self) -> set[str]:
-        data = await self.call("GET", "application/v6/scopes", scope=READING)
-        return {each["scope_name"] for each in data.get("scopes", ()) if each["grant_status"] == 1}
+        return granted_scopes(await self.call("GET", "application/v6/scopes", scope=READING))
 
     async def name_of(self, person: str) -> str:
         path = f"contact/v3/users/{person}?user_id_type=open_id"
@@ -80,13 +80,12 @@ class Api:
         data = await self.call("GET", f"im/v1/messages/{message_id}?{query}")
         return list(data.get("items") or ())
 
-    async def latest(self, chat: str, topic: str | None, most: int) -> list[Json]:
-        """List the last messages of a chat or a topic, 50 at most, the newest first."""
+    async def history(self, chat: str, topic: str | None, token: str, most: int = 50) -> Json:
+        """Read messages of a chat or a topic, the newest first, from a page's token on."""
         where = f"container_id_type={'thread' if topic else 'chat'}&container_id={topic or chat}"
-        data = await self.call(
-            "GET", f"im/v1/messages?{where}&sort_type=ByCreateTimeDesc&page_size={most}"
-        )
-        return list(data.get("items") or ())
+        query = f"{where}&sort_type=ByCreateTimeDesc&page_size={most}&with_sender_name=true"
+        page = f"&page_token={quote(token, safe='')}" if token else ""
+        return await self.call("GET", f"im/v1/messages?{query}{page}")
 
     async def download(self, file: Attachment, most: int) -> tuple[bytes, str]:
         kind = "image" if file.kind == "image" else "file"  # Only pictures have a type here.

@@ -7,9 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from sensorkit import Json
+
 FOLDER = Path(__file__).parents[1]
 PERMISSIONS = json.loads((FOLDER / "permissions.json").read_bytes())
 SCOPES = [*PERMISSIONS["scopes"], *PERMISSIONS["optional_scopes"]]
+GROUP_SCOPE = "im:message.group_msg"
+# A scope that the sensor asks for, and the older or broader one that does its work too.
+SUBSTITUTES = {
+    "im:message:readonly": "im:message",
+    "im:message.reactions:write_only": "im:message",
+    "im:message:send_as_bot": "im:message",
+    "im:resource": "im:resource:upload",
+    GROUP_SCOPE: "im:message.group_msg:readonly",
+}
 HOSTS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.com"}
 
 # Seconds for any one step on the network.
@@ -36,6 +47,16 @@ class App:
         """Give an error's words without the secret, a socket's ticket or a proxy's password."""
         text = (str(error) or type(error).__name__).replace(self.secret, "***")
         return re.sub(r"(?<=://)[^/\s]*@|\?\w+=\S*", "", text)[:300]
+
+
+def granted_scopes(data: Json) -> set[str]:
+    """Read Feishu's list of the app's scopes."""
+    return {each["scope_name"] for each in data.get("scopes", ()) if each["grant_status"] == 1}
+
+
+def missing_scopes(granted: set[str]) -> list[str]:
+    """List the scopes that the sensor asks for, and that nothing granted stands for."""
+    return [scope for scope in SCOPES if granted.isdisjoint([scope, SUBSTITUTES.get(scope)])]
 
 
 def clean(value: str | None) -> str:

@@ -20,10 +20,10 @@ class Chats:
         self._topics = Recent("topics")
         self._direct = Recent("direct")  # By the open_id that was written to.
 
-    def note(self, origin: Origin) -> None:
+    def note(self, origin: Origin, *, is_addressed: bool) -> None:
         if self.type_of(origin.chat_id) != origin.chat_type:
             self._types.put(origin.chat_id, origin.chat_type)
-        if origin.thread_id:
+        if origin.thread_id and is_addressed:
             self._topics.put(origin.thread_id, origin.message_id)
 
     def type_of(self, chat: str) -> Literal["direct", "group"] | None:

@@ -1,23 +1,12 @@
 """Tells the owner what the Feishu app lacks: scopes, events and callbacks."""
 
-import time
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from feishu_sensor.app import FOLDER, SCOPES, App
+from feishu_sensor.app import FOLDER, SCOPES, App, missing_scopes
 from sensorkit import Gateway
 from sensorkit.messenger import Health, Problem
 from sensorkit.recent import Recent
-
-MISSING_SECONDS = 3600  # For so long a scope that was found missing is not tried again unasked.
-# A scope that the sensor asks for, and the older or broader one that does its work too.
-SUBSTITUTES = {
-    "im:message:readonly": "im:message",
-    "im:message.reactions:write_only": "im:message",
-    "im:message:send_as_bot": "im:message",
-    "im:resource": "im:resource:upload",
-    "im:message.group_msg": "im:message.group_msg:readonly",
-}
 
 
 class AppHealth(Health):
@@ -26,7 +15,7 @@ class AppHealth(Health):
         console = f"{app.host}/app"
         self.values = {"console": console, "app": f"{console}/{quote(app.id, safe='')}"}
         self._app = app
-        self._missing: dict[str, float] = {}  # When each scope was last found to be.
+        self._missing: set[str] = set()
         self._proven = Recent("proven")
 
     def connected(self) -> None:
@@ -45,17 +34,12 @@ class AppHealth(Health):
         return "" if self._proven.get(f"{self._app.id} {what}") else self.explain(Problem(text))
 
     async def compare_scopes(self, granted: set[str]) -> None:
-        held = granted | {scope for scope, other in SUBSTITUTES.items() if other in granted}
-        await self.lacks([scope for scope in SCOPES if scope not in held])
-
-    def is_missing(self, scope: str) -> bool:
-        """Say whether the app has lately been found to lack it."""
-        return time.time() - self._missing.get(scope, 0) < MISSING_SECONDS
+        await self.lacks(missing_scopes(granted))
 
     async def lacks(self, scopes: Sequence[str]) -> str:
         """Tell the owner of each scope once, and return a few words for a status."""
         news = [scope for scope in scopes if scope not in self._missing]
-        self._missing |= dict.fromkeys(scopes, time.time())
+        self._missing |= set(scopes)
         if news:
             lines = "\n".join(
                 f"- `{scope}`: {self.words(scope)}" if scope in SCOPES else f"- `{scope}`"

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import logging
+import math
 import time
 
 from feishu_sensor.api import Api
 from sensorkit.messenger import Refused, TryLater, with_retries
-from sensorkit.recent import Recent
+from sensorkit.recent import Latest, Recent
 
 # Seconds until a name, or the lack of one, is asked about again.
 NAME_LASTS, NAMELESS_LASTS = 7 * 86400, 3600
@@ -23,6 +24,7 @@ class People:
         self._own = Recent("own")
         self._asking_own_id = asyncio.Lock()
         self._names = Recent("names")
+        self._overheard: Latest[str, str] = Latest(5000)  # Names from talk, which are not stored.
 
     async def own_id(self, *, ask: bool = True) -> str:
         """Return the bot's id, or nothing if it is unknown and need not be asked for.
@@ -40,9 +42,12 @@ class People:
     def remembered(self, person: str) -> str:
         return self._entry(person)[0]
 
+    def overhear(self, person: str, name: str) -> None:
+        self._overheard.put(person, name)
+
     def learn(self, person: str, name: str) -> None:
         """Keep the name that a mention carries, with or without the scope for names."""
-        if name and name != self.remembered(person):
+        if name and name != self._stored(person)[0]:
             self._names.put(person, json.dumps([name, time.time() + NAME_LASTS]))
 
     async def name_of(self, person: str) -> str:
@@ -62,5 +67,11 @@ class People:
         return name
 
     def _entry(self, person: str) -> tuple[str, float]:
+        name, until = self._stored(person)
+        if not name and (heard := self._overheard.get(person)):
+            return heard, math.inf
+        return name, until
+
+    def _stored(self, person: str) -> tuple[str, float]:
         name, until = json.loads(self._names.get(person) or '["", 0]')
         return name, until

@@ -12,6 +12,7 @@ from feishu_sensor.people import People
 from feishu_sensor.receiver import FeishuReceiver
 from feishu_sensor.sender import FeishuSender, Piece
 from feishu_sensor.streams import Streams
+from feishu_sensor.talk import FeishuTalk
 from sensorkit.messenger import Pacer, Platform, Rate, Traits
 from sensorkit.recent import Recent
 
@@ -22,11 +23,12 @@ def feishu(app: App, health: AppHealth, timezone: str, draft_seconds: float) -> 
     api = Api(Client(app), health, pacer)
     chats, people = Chats(api), People(api, app.id)
     history = FeishuHistory(api, people, health, timezone)
+    talk = FeishuTalk(api, people, health, timezone)
     buttons = Buttons(api, health, chats, people)
     streams = Streams(api, chats, buttons, pacer, health.words)
     sender = FeishuSender(api, health, chats, buttons, streams)
     connection = Connection(app, health)
-    receiver = FeishuReceiver(connection, api, health, chats, people, history, buttons, timezone)
+    receiver = FeishuReceiver(connection, api, health, chats, people, talk, buttons, timezone)
     traits = Traits(
         download_files=20,
         upload_bytes=range(1, (30 << 20) + 1),
@@ -35,7 +37,16 @@ def feishu(app: App, health: AppHealth, timezone: str, draft_seconds: float) -> 
         redelivers=True,
     )
     return Platform(
-        receiver, sender, pacer, traits, sender, reacting=api, streaming=streams, history=history
+        receiver,
+        sender,
+        pacer,
+        traits,
+        sender,
+        reacting=api,
+        streaming=streams,
+        history=history,
+        listening=talk,
+        backfill=talk,
     )
 
 

@@ -13,8 +13,8 @@ from feishu_sensor.chats import Chats
 from feishu_sensor.client import IN_A_FORWARD, TOO_LARGE
 from feishu_sensor.connection import Connection
 from feishu_sensor.health import AppHealth
-from feishu_sensor.history import FeishuHistory
 from feishu_sensor.people import People
+from feishu_sensor.talk import FeishuTalk
 from feishu_sensor.text import PASSED_ON, Content, Reading, mentioned, seconds_of
 from sensorkit import File, Json, Origin, Person, Unread
 from sensorkit.messenger import Attachment, Inbox, Incoming, Receiver, Refused, optional
@@ -32,7 +32,7 @@ class FeishuReceiver(Receiver):
     health: AppHealth
     chats: Chats
     people: People
-    history: FeishuHistory
+    talk: FeishuTalk
     buttons: Buttons
     timezone: str
     _has_checked_scopes = False
@@ -74,11 +74,15 @@ class FeishuReceiver(Receiver):
         match header.get("event_type"):
             case "im.message.receive_v1":
                 await self._hear(inbox, event)
+            case "im.message.updated_v1":
+                await self._hear(inbox, event, is_edit=True)
+            case "im.message.recalled_v1" if event and event.keys() >= {"chat_id", "message_id"}:
+                await inbox.recall(event["chat_id"], event["message_id"])
             case "card.action.trigger":
                 return await self.buttons.hear(inbox, header, event)
         return None
 
-    async def _hear(self, inbox: Inbox, event: Json) -> None:
+    async def _hear(self, inbox: Inbox, event: Json, *, is_edit: bool = False) -> None:
         """Pass a message on. If that takes over 3 s Feishu sends it again, which is dropped."""
         try:
             message, sender = event["message"], event["sender"]
@@ -98,33 +102,42 @@ class FeishuReceiver(Receiver):
             log.warning("Ignored a message that cannot be read: %r", error)
             return
         self.health.arrived("message")
-        self.chats.note(origin)
         own_id = await self.people.own_id(ask=bool(names))
-        for person, name in names.items():
-            self.people.learn(person, name)
-        if origin.chat_type == "group" and own_id not in names:
-            self.history.note_talk(origin.chat_id)
-        name = self.people.remembered(origin.sender_id)
+        kind, body = message["message_type"], message.get("content", "")
+        name = names.get(origin.sender_id) or self.people.remembered(origin.sender_id)
         origin = replace(origin, mentioned=own_id in names, sender_name=name)
+        mentions, words = message.get("mentions"), self.health.words
+        reading = partial(Reading, origin.message_id, mentions, own_id, words, self.timezone)
+        parent = message.get("parent_id") or None
+        heard = _for_the_bot(reading(), origin, kind, body, parent)
+        if is_edit or not (is_addressed := inbox.is_addressed(heard)):
+            heard, is_addressed = reading().as_talk(origin, kind, body, parent), False
+        self.chats.note(origin, is_addressed=is_addressed)
+        for person, name in names.items():
+            (self.people.learn if is_addressed else self.people.overhear)(person, name)
+        # A mention of everyone may come to an app that hears nothing else.
+        if origin.chat_type == "group" and not (is_edit or origin.mentioned or "@_all" in body):
+            self.talk.note_pushed(origin.chat_id)
         others = [Person(*each) for each in names.items() if each[0] != own_id]
-        await inbox.hear(replace(self._read(message, origin, own_id), mentions=others))
+        heard = replace(heard, mentions=others)
+        await (inbox.correct(heard) if is_edit else inbox.hear(heard))
 
-    def _read(self, message: Json, origin: Origin, own_id: str) -> Incoming:
-        kind, parent = message["message_type"], message.get("parent_id") or None
-        # All of a topic's messages reply to its first.
-        content, references = Content(), [parent] if parent and not origin.thread_id else []
-        if kind in PASSED_ON:
-            references.append(origin.message_id)
-        else:
-            mentions, words = message.get("mentions"), self.health.words
-            reading = Reading(origin.message_id, mentions, own_id, words, self.timezone)
-            content = reading.content(kind, message.get("content", ""))
-        return Incoming(
-            origin,
-            content.text,
-            content.attachments,
-            reply_to=parent,
-            references=references,
-            thread_root=origin.thread_id and parent,
-            keepable=content.files,
-        )
+
+def _for_the_bot(
+    reading: Reading, origin: Origin, kind: str, body: str, parent: str | None
+) -> Incoming:
+    """Read a message, with references to all that it quotes or passes on."""
+    # All of a topic's messages reply to its first.
+    content, references = Content(), [parent] if parent and not origin.thread_id else []
+    if kind in PASSED_ON:
+        references.append(origin.message_id)
+    else:
+        content = reading.content(kind, body)
+    return Incoming(
+        origin,
+        content.text,
+        content.attachments,
+        reply_to=parent,
+        references=references,
+        thread_root=origin.thread_id and parent,
+    )

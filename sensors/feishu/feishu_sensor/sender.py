@@ -116,7 +116,7 @@ class FeishuSender(Sender[Piece]):
         """Make a cheap call, since the long connection outlives an outage of the API."""
         try:
             with contextlib.suppress(Refused):
-                await self.api.latest(target.chat_id, None, 1)
+                await self.api.history(target.chat_id, None, "", 1)
         except TryLater:
             return False
         return True

@@ -6,6 +6,7 @@ installed. So each half imports its own library when it is used.
 
 import asyncio
 import base64
+import contextlib
 import gzip
 import json
 import re
@@ -14,7 +15,15 @@ from typing import Any
 from urllib.parse import urlencode
 
 from feishu_sensor import sdk
-from feishu_sensor.app import DEADLINE, HOSTS, PERMISSIONS, SCOPES, App
+from feishu_sensor.app import (
+    DEADLINE,
+    HOSTS,
+    PERMISSIONS,
+    SCOPES,
+    App,
+    granted_scopes,
+    missing_scopes,
+)
 from sensorkit import Json
 from sensorkit.messenger import Problem, Refused, TryLater
 from sensorkit.setup import Setup, SetupError, Unreachable
@@ -36,6 +45,11 @@ async def check(setup: Setup) -> str:
     answer = await _call(setup, "setup_no_bot", "GET", "bot/v3/info")
     if not (bot := answer.get("bot") or {}).get("open_id"):
         raise SetupError(setup.words("setup_no_bot", cause=_reason(answer, "code", "msg")))
+    with contextlib.suppress(SetupError, Unreachable):  # The running sensor looks again.
+        listed = await _call(setup, "setup_refused", "GET", "application/v6/scopes")
+        if (granted := granted_scopes(listed.get("data") or {})) and missing_scopes(granted):
+            lines = (f"  {scope}: {setup.words(scope)}" for scope in missing_scopes(granted))
+            setup.advice.append(setup.words("setup_lacks", lines="\n".join(lines)))
     return str(bot.get("app_name") or app.id)
 
 

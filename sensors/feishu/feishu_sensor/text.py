@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from sensorkit import Json
+from sensorkit import Json, Origin
 from sensorkit.catalogue import Catalogue
-from sensorkit.messenger import Attachment
+from sensorkit.messenger import Attachment, Incoming, Quoted
 
 MENTION = re.compile(r"(@_user_\d+|@_all\b)( ?)")
 DOWNLOADABLE = {"image", "file", "audio", "media"}
@@ -81,6 +81,14 @@ class Reading:
             words = words.replace(f"[{each.name}]", "")
         # Pictures with no words between them wait for their text like a picture alone.
         return Content(text.strip() if words.strip() else "", self._attachments)
+
+    def as_talk(self, origin: Origin, kind: str, body: str, parent: str | None) -> Incoming:
+        """Read a message on which no call is spent. A forward is only named."""
+        content = self.content(kind, body)
+        if kind in PASSED_ON:
+            return Incoming(origin, "", quotes=[Quoted("", content.outline)])
+        parent = None if origin.thread_id else parent  # A topic's messages all name its first.
+        return Incoming(origin, content.text, content.attachments, parent, keepable=content.files)
 
     def _text(self, kind: str, content: Json) -> str:
         match kind:

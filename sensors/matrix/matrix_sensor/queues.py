@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 class Queues:
     """Holds a queue for each room. The queued ids are saved with the sync token, so that may move
-    on at once. No text is written to the disk: after a restart, the server is asked for it."""
+    on at once. No text is written to the disk: after a restart, the server is asked for it. Of talk
+    that is not listened to, not even the id is."""
 
     def __init__(self, client: Client, state: State) -> None:
         self._client = client
@@ -32,21 +33,23 @@ class Queues:
     def resume(self, hear: Hear) -> None:
         """Queue what the last process left unheard."""
         for event_id in [each for each in self._state.unheard if each not in self._queued]:
-            self._queue(event_id, None, hear)
+            self._queue(event_id, self._state.unheard[event_id], None, hear)
 
-    def add(self, said: Said, hear: Hear) -> None:
-        if (event_id := said.event["event_id"]) not in self._state.unheard:
-            note = {"room_id": said.room_id, "alone": said.alone}
-            self._state.unheard[event_id] = note | {"sender": said.event.get("sender", "")}
-            self._queue(event_id, said.event, hear)
+    def add(self, said: Said, hear: Hear, *, is_wanted: bool) -> None:
+        """Queue a message. Only one that `is_wanted` outlives the process."""
+        event_id, sender = said.event["event_id"], said.event.get("sender", "")
+        if event_id not in self._queued:
+            note = {"room_id": said.room_id, "alone": said.alone, "sender": sender}
+            if is_wanted:
+                self._state.unheard[event_id] = note
+            self._queue(event_id, note, said.event, hear)
 
     async def make_room(self) -> None:
         """Wait while too many messages are queued. Newer ones stay on the server meanwhile."""
         while len(self._queued) > MOST_QUEUED:  # noqa: ASYNC110
             await asyncio.sleep(1)
 
-    def _queue(self, event_id: str, event: Json | None, hear: Hear) -> None:
-        note = self._state.unheard[event_id]
+    def _queue(self, event_id: str, note: Json, event: Json | None, hear: Hear) -> None:
         room_id = note["room_id"]
 
         async def attempt() -> None:

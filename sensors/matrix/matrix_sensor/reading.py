@@ -49,6 +49,16 @@ class Message:
         return self._relation.get("rel_type") in ("m.replace", "m.annotation", "m.reference")
 
     @property
+    def replaces(self) -> str | None:
+        """Give the message of which it is an edit."""
+        return _id(self._relation) if self._relation.get("rel_type") == "m.replace" else None
+
+    @property
+    def new_version(self) -> "Message":
+        """Give what an edit makes of its message."""
+        return Message(part(self.content, "m.new_content"))
+
+    @property
     def is_from_a_person(self) -> bool:
         """Say whether a person wrote it, and has not deleted it, which leaves it no kind."""
         silent = self.kind in ("", "m.notice", "m.key.verification.request")

@@ -28,12 +28,16 @@ class State:
     @classmethod
     def load(cls, path: Path) -> "State":
         try:
-            return cls(path, **json.loads(path.read_bytes()))
+            state = cls(path, **json.loads(path.read_bytes()))
         except FileNotFoundError:
             return cls(path)
         except (ValueError, TypeError):
             log.warning("%s is damaged, so this counts as a first start", path)
             return cls(path)
+        for note in state.sealed.values():
+            if said := note.pop("said", None):  # Version 0.1 stored the whole event.
+                note |= {"room_id": said["room_id"], "alone": said["alone"]}
+        return state
 
     def belong_to(self, user_id: str) -> None:
         if user_id != self.user_id:

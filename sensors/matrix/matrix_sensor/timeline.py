@@ -12,7 +12,8 @@ from matrix_sensor.rooms import MEMBER, PRESENT, STATE
 from sensorkit import Json
 from sensorkit.messenger import Refused
 
-MESSAGES = ("m.room.message", "m.sticker", ENCRYPTED)
+REDACTION = "m.room.redaction"
+MESSAGES = ("m.room.message", "m.sticker", ENCRYPTED, REDACTION)
 TYPES = [*MESSAGES, *STATE]
 PAGE = 100
 MOST_PAGES = 500

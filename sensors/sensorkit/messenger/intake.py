@@ -1,28 +1,30 @@
 """Passes messages and presses on: decides who was addressed and who counts, and prompts."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import astuple, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import keep_trying
 from sensorkit.gateway import Gateway
-from sensorkit.messages import Origin, Receipt, Target
+from sensorkit.messages import Origin, Receipt, Target, Unread
 from sensorkit.messenger.downloads import Downloads
-from sensorkit.messenger.platform import Attachment, Inbox, Incoming, Platform
+from sensorkit.messenger.platform import Inbox, Incoming, Platform
 from sensorkit.messenger.seen import Seen
 from sensorkit.messenger.sent import Sent
-from sensorkit.overheard import Overheard
+from sensorkit.messenger.talk import GroupTalk
 from sensorkit.recent import Recent
 from sensorkit.tasks import ChatOrder, Locks
 from sensorkit.wire import GatewayError
+
+T = TypeVar("T")
 
 IGNORED = Receipt(accepted=True, outcome="ignored")
 
 
 class Intake(Inbox):
-    """Passes a platform's events to the gateway. Strangers and mere talk cost no call."""
+    """Passes a platform's events to the gateway. Strangers cost no call."""
 
     def __init__(
         self, gateway: Gateway, platform: Platform[Any], words: Catalogue, sent: Sent, seen: Seen
@@ -33,7 +35,7 @@ class Intake(Inbox):
         self._sent = sent
         self._seen = seen
         self._order, self._cards = ChatOrder(), Locks()
-        self._overheard = Overheard()
+        self._talk = GroupTalk(gateway, platform)
         # Messages, cards that have had their choice, and threads that have had their root. The
         # gateway drops a repeat too, but only in the same chat, and after its downloads.
         self._settled = Recent("settled")
@@ -44,9 +46,22 @@ class Intake(Inbox):
             if self._settled.get(origin.message_id):
                 return IGNORED
             receipt = await self._persist(partial(self._sort, message))
-            if receipt is not IGNORED:
+            if receipt.outcome != "ignored" or self._is_surely_ours(message):
                 self._settled.put(origin.message_id, origin.chat_id)
             return receipt
+
+    async def correct(self, message: Incoming) -> None:
+        async with self._order(message.origin.chat_id, message.origin.sender_id):
+            await self._persist(partial(self._talk.correct, message))
+
+    async def recall(self, chat: str, message_id: str) -> None:
+        await self._persist(partial(self._talk.recall, chat, message_id))
+
+    def is_addressed(self, message: Incoming) -> bool:
+        return message.is_command or self._is_surely_ours(message)
+
+    def listens(self, chat: str) -> bool:
+        return self._talk.listens(chat)
 
     async def press(self, card: str, command: str, origin: Origin, *, once: bool) -> Receipt | None:
         async with self._cards(card):
@@ -57,7 +72,7 @@ class Intake(Inbox):
                 self._settled.put(f"chosen {card}", origin.chat_id)
             return receipt
 
-    async def _persist(self, attempt: Callable[[], Awaitable[Receipt]]) -> Receipt:
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Offer something until the gateway has stored it, unless the platform will do that."""
         if self._platform.traits.redelivers:
             return await attempt()
@@ -70,25 +85,27 @@ class Intake(Inbox):
 
     async def _sort(self, message: Incoming) -> Receipt:
         """Pass a message on as talk, as a stranger's, or in full."""
-        mentioned = message.origin.mentioned or self._sent.has(message.reply_to)
-        origin = replace(message.origin, mentioned=mentioned)
+        if not self.is_addressed(message):
+            await self._talk.relay(message)
+            return IGNORED
+        origin = replace(message.origin, mentioned=self._is_mention(message))
         answer = self._sent.fields.filled(message.reply_to, message.text)
         if answer and not message.attachments:
             message = Incoming(origin, answer)
-        if not (mentioned or origin.chat_type == "direct" or message.is_command):
-            self._keep(origin, origin.sent_at or 0, message.keepable)
-            if not self._platform.traits.relays_talk:
-                return IGNORED
-        elif (standing := await self._gateway.standing(origin)).known:
+        if (standing := await self._gateway.standing(origin)).known:
             return await self._pass_on(message, origin)
-        elif standing.pairing and message.is_command:
+        if standing.pairing and message.is_command:
             origin = await self._named(origin, known=False)
         names = " ".join(f"[{each.name}]" for each in message.attachments)
         return await self._gateway.prompt(message.text or names or "…", origin)
 
     async def _pass_on(self, message: Incoming, origin: Origin) -> Receipt:
         """Pass on the message of someone who is known, on whom calls may be spent."""
-        earlier = [] if message.is_command else await self._kept(origin)
+        is_heard, earlier = True, []
+        if not message.is_command:
+            if self._platform.backfill and self.listens(origin.chat_id):
+                self._seen.mark(origin)
+            is_heard, earlier = await self._talk.catch_up(origin), self._talk.files_for(origin)
         thread = f"thread {origin.thread_id}"
         root = None if self._settled.get(thread) else message.thread_root
         references = list(filter(None, [root, *message.references]))
@@ -108,6 +125,8 @@ class Intake(Inbox):
 
         is_empty = not (message.text or brought.files or brought.quotes or brought.unread)
         text = self._words("only_mention") if is_empty else message.text
+        if not is_heard:
+            brought.unread.append(Unread("", "talk"))
         receipt = await self._gateway.prompt(
             text,
             origin,
@@ -121,7 +140,7 @@ class Intake(Inbox):
             return receipt
         self._seen.mark(origin)
         if earlier:
-            self._overheard.forget(origin)
+            self._talk.forget_files(origin, earlier)
         if origin.thread_id and not self._settled.get(thread):
             self._settled.put(thread, origin.chat_id)
         return receipt
@@ -130,13 +149,9 @@ class Intake(Inbox):
         name = await self._platform.receiver.name_of(origin, known=known)
         return replace(origin, sender_name=name)
 
-    def _keep(self, origin: Origin, at: float, attachments: Sequence[Attachment]) -> None:
-        self._overheard.keep(origin, at, [astuple(replace(a, source=None)) for a in attachments])
+    def _is_mention(self, message: Incoming) -> bool:
+        return message.origin.mentioned or self._sent.has(message.reply_to)
 
-    async def _kept(self, origin: Origin) -> list[Attachment]:
-        """List what the sender has just sent in this group without a mention."""
-        if self._platform.history and origin.chat_type == "group":
-            for at, attachments in await self._platform.history.missed(origin):
-                self._keep(origin, at, attachments)
-        kept = self._overheard.kept(origin, origin.sent_at or 0)
-        return [Attachment(*each) for each in kept if isinstance(each, list)]
+    def _is_surely_ours(self, message: Incoming) -> bool:
+        """Say whether it is for this bot. A group's bare command may be another bot's."""
+        return message.origin.chat_type == "direct" or self._is_mention(message)

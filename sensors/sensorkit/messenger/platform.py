@@ -54,6 +54,7 @@ class Incoming:
     thread_root: str | None = None  # A reference that its thread's session needs only once.
     keepable: Sequence[Attachment] = ()  # For its sender's next mention, if this is mere talk.
     mentions: Sequence[Person] = ()  # Whom its sender's own words mention, but for the bot.
+    is_edited: bool = False  # In a `Page`.
 
     @property
     def is_command(self) -> bool:
@@ -76,6 +77,18 @@ class Inbox(Protocol):
 
     async def hear(self, message: Incoming) -> Receipt:
         """Pass a message on, with all that belongs to it. A chat's messages keep their order."""
+
+    async def correct(self, message: Incoming) -> None:
+        """Pass on what a message says after an edit, under its first id. It starts nothing."""
+
+    async def recall(self, chat: str, message_id: str) -> None:
+        """Pass on that a message was taken back."""
+
+    def is_addressed(self, message: Incoming) -> bool:
+        """Say whether it is for the bot. Of any other, a sensor keeps nothing on its disk."""
+
+    def listens(self, chat: str) -> bool:
+        """Say whether a group's talk is stored, so that it must not be lost on its way."""
 
     async def press(self, card: str, command: str, origin: Origin, *, once: bool) -> Receipt | None:
         """Pass on a button of the message `card`. If that takes a choice only `once`, and has had
@@ -175,9 +188,34 @@ class History(ABC):
     def read(self, origin: Origin, message_id: str) -> AsyncIterator[Quoted]:
         """Yield that message of the origin's chat, or all that it forwards."""
 
-    async def missed(self, origin: Origin) -> Sequence[tuple[float, Sequence[Attachment]]]:
-        """List the files, with their times, that a mention's sender sent there unheard."""
-        return ()
+
+class Listening(Protocol):
+    """For a platform that can keep a group's talk from the bot."""
+
+    async def obstacle(self, chat: str) -> str:
+        """Say why this group's talk does not come, and how to mend that. Empty if it does."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """Some of a group's history, the newest first."""
+
+    said: Sequence[Incoming]  # By people.
+    recalled: Sequence[str]
+    threads: Sequence[str]  # Those whose replies have pages of their own.
+    size: int  # Of all its messages, also those that are not listed here.
+    oldest: float  # When the first of those was sent.
+    earlier: str  # The token for the page before it, if there is one.
+
+
+class Backfill(Protocol):
+    """For a platform that may push only a group's mentions, and has the rest in its history."""
+
+    def is_pushed(self, chat: str) -> bool:
+        """Say whether mere talk has come from this group."""
+
+    async def page(self, mention: Origin, thread: str | None, token: str) -> Page:
+        """Read a page of the mention's chat, or of a thread in it. With no token, the latest."""
 
 
 @dataclass(frozen=True)
@@ -191,7 +229,6 @@ class Traits:
     draft_seconds: float = 0  # The least pause between drafts; 0 for no drafts.
     drops_repeats: bool = False  # It stores one message for each `Outgoing.key`.
     redelivers: bool = False  # It sends an event again if `Inbox` has raised `GatewayError`.
-    relays_talk: bool = True  # The gateway is told of a group's talk that is not for the bot.
 
 
 @dataclass(frozen=True)
@@ -206,3 +243,5 @@ class Platform(Generic[C]):
     drafts: EditedDrafts[C] | None = None
     streaming: Streaming | None = None  # In place of `drafts`.
     history: History | None = None
+    listening: Listening | None = None
+    backfill: Backfill | None = None

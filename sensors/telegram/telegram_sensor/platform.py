@@ -21,7 +21,6 @@ TRAITS = Traits(
     download_bytes=20 << 20,
     upload_bytes=range(1, (50 << 20) + 1),
     draft_seconds=1,
-    relays_talk=False,
 )
 
 
@@ -59,6 +58,7 @@ async def telegram(gateway: Gateway, health: Health, api: Api) -> Platform[Conte
         deleting=sender,
         reacting=sender,
         drafts=drafts,
+        listening=receiver,
     )
 
 

@@ -19,7 +19,7 @@ from sensorkit.tasks import spawn
 from telegram_sensor.api import Api, says
 from telegram_sensor.rich import nodes
 
-KINDS = ("message", "callback_query")
+KINDS = ("message", "edited_message", "callback_query")
 # Telegram shows this many updates, from the oldest that is not confirmed.
 WINDOW = 100
 # Seconds that a poll waits for news.
@@ -97,8 +97,11 @@ class Polling:
         self._next: Json = {"timeout": 0}
         self._rival_seen = -math.inf
 
-    async def poll(self, hear: Callable[[Json], Awaitable[None]]) -> None:
-        """Poll once, and run `hear` for each new update, all at once, after the backlog's."""
+    async def poll(
+        self, hear: Callable[[Json], Awaitable[None]], is_wanted: Callable[[Json], bool]
+    ) -> None:
+        """Poll once, and run `hear` for each new update, all at once, after the backlog's. Only
+        one that `is_wanted` is ever written to the disk."""
         self._take(self._resumed, hear)
         # An offset comes from the latest answer alone, and is never stored. Ids start anew after
         # a quiet week or with another bot, and an old offset would erase new messages.
@@ -121,7 +124,7 @@ class Polling:
         unfinished = [each for each in updates if not self._in_hand[each["update_id"]].done()]
         # A full window hides newer updates, so the slow ones make way.
         if unfinished and len(updates) >= WINDOW:
-            unfinished = await self._backlog.keep(unfinished)
+            unfinished = await self._backlog.keep(list(filter(is_wanted, unfinished)))
         after = numbers[-1] + 1 if numbers else None
         self._next = {
             "offset": unfinished[0]["update_id"] if unfinished else after,

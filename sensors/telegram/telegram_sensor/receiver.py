@@ -7,7 +7,16 @@ from functools import partial
 
 from sensorkit import File, Json, Target, Unread
 from sensorkit.catalogue import Catalogue
-from sensorkit.messenger import Attachment, Inbox, Incoming, Quoted, Receiver, Refused, aside
+from sensorkit.messenger import (
+    Attachment,
+    Inbox,
+    Incoming,
+    Listening,
+    Quoted,
+    Receiver,
+    Refused,
+    aside,
+)
 from sensorkit.recent import Recent
 from telegram_sensor import reading
 from telegram_sensor.api import Api, says
@@ -19,12 +28,13 @@ from telegram_sensor.sender import TelegramSender
 # Seconds for the rest of an album to arrive, each picture as a message of its own.
 ALBUM = 1
 KEPT = ("photo", "document", "video")
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class TelegramReceiver(Receiver):
+class TelegramReceiver(Receiver, Listening):
     polling: Polling
     api: Api
     words: Catalogue
@@ -36,7 +46,7 @@ class TelegramReceiver(Receiver):
     _albums: Recent = field(default_factory=partial(Recent, "albums", capacity=100))
 
     async def receive(self, inbox: Inbox) -> None:
-        await self.polling.poll(partial(self._route, inbox))
+        await self.polling.poll(partial(self._route, inbox), partial(self._is_wanted, inbox))
 
     async def download(self, attachment: Attachment, most: int) -> File | Unread:
         try:
@@ -48,13 +58,34 @@ class TelegramReceiver(Receiver):
         content = await self.api.download(found.get("file_path", ""), most)
         return File(attachment.name, attachment.mime, content)
 
+    async def obstacle(self, chat: str) -> str:
+        if (await self.api.call("getMe")).get("can_read_all_group_messages"):
+            return ""
+        where = self.chats.address(Target(chat))
+        member = await self.api.call("getChatMember", chat_id=where, user_id=self.me["id"])
+        return "" if member["status"] == "administrator" else self.words("privacy_mode")
+
+    def _is_wanted(self, inbox: Inbox, update: Json) -> bool:
+        """Say whether an update is more than the talk of a group that is not listened to."""
+        if "callback_query" in update:
+            return True
+        try:
+            if not (heard := self._read(update.get("message") or update["edited_message"])):
+                return False
+        except UNREADABLE:
+            return False
+        is_addressed = "message" in update and inbox.is_addressed(heard)
+        return is_addressed or inbox.listens(heard.origin.chat_id)
+
     async def _route(self, inbox: Inbox, update: Json) -> None:
         try:
             if "message" in update:
                 await self._hear(inbox, update["message"])
+            elif (edited := update.get("edited_message")) and (heard := self._read(edited)):
+                await inbox.correct(heard)
             elif query := update.get("callback_query"):
                 await self._press(inbox, query)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except UNREADABLE:
             log.exception("Ignored update %s, which cannot be read", update["update_id"])
 
     async def _hear(self, inbox: Inbox, message: Json) -> None:
@@ -92,7 +123,8 @@ class TelegramReceiver(Receiver):
         files = reading.attachments_of(message, self.file_bytes)
         quotes = [] if text.startswith("/") else self._quoted(message)
         reply_to = None
-        if parent and text:  # Only their own words may fill in a field, and no description.
+        # Only their own words may fill in a field, and no description.
+        if parent and (text or not self._is_mine(parent)):
             reply_to = self.chats.message_name(message["chat"]["id"], parent["message_id"])
         if is_forward:
             quotes.append(Quoted(reading.author(message), self._content(message)))

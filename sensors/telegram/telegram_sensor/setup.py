@@ -19,4 +19,6 @@ async def check(setup: Setup) -> str:
         raise SetupError(setup.words("setup_refused", cause=refusal)) from None
     except TryLater as error:
         raise Unreachable(api.base, error) from None
+    if not me.get("can_read_all_group_messages"):
+        setup.advice.append(setup.words("setup_privacy_mode"))
     return f"@{me['username']}"

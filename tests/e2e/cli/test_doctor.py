@@ -216,7 +216,12 @@ async def test_messengers_credentials_are_tried_while_the_service_is_stopped(new
     async with Feishu() as feishu, Telegram() as telegram:
         new_bot.activate("feishu", enabled=True, env=feishu.env)
         new_bot.activate("telegram", enabled=True, env=telegram.env)
-        assert await faults() == []
+        feishu.scopes.remove("im:message.group_msg")
+        telegram.privacy_mode = True
+        findings = await service.sensors(await snapshot_of(new_bot))
+        notes = "".join(str(text) for level, text in findings if level is Level.NOTE)
+        assert "im:message.group_msg: " in notes and "/setprivacy" in notes
+        assert Level.FAULT not in [level for level, _ in findings]
         new_bot.activate("feishu", env=feishu.env | {"FEISHU_APP_SECRET": "wrong"})
         new_bot.activate("telegram", env=telegram.env | {"TELEGRAM_BOT_TOKEN": "1:wrong"})
         matrix = {"MATRIX_HOMESERVER": provider.url, "MATRIX_TOKEN": "wrong"}

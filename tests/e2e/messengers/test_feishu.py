@@ -182,3 +182,25 @@ async def read_at_the_terminal_what_the_audit_withholds(bot, feishu, provider):
     await at_the_terminal(word.text.split("`")[1], "evil@example.com")
     await feishu.say("/deny")
     await bot.settled()
+
+
+async def test_a_mention_brings_the_talk_that_feishu_did_not_push(new_process, provider):
+    new_process.configure(owners=["feishu:ou_owner"], groups=["feishu:oc_team"])
+    async with Feishu() as feishu:
+        feishu.pushes_talk, feishu.names = False, {"ou_ann": "Ann"}
+        new_process.activate("feishu", enabled=True, env=feishu.env)
+        bot, group = await new_process.start(), {"chat": "oc_team", "group": True}
+        await feishu.connected(timeout=240)
+        await feishu.say("said in private", "ou_ann", age=5, **group)
+        await feishu.say("/chat listen on", mention=True, **group)
+        await bot.settled()
+        for number in range(120):
+            await feishu.say(f"point {number:03}", "ou_ann", message_id=f"om_{number}", **group)
+        await feishu.recall("om_118")
+        provider.script("Many points.")
+        await feishu.say("Summarise today", mention=True, **group)
+        await feishu.until(lambda: any("Many points" in each.text for each in feishu.sent))
+    sent = provider.requests[-1].raw.decode()
+    assert "Ann" in sent and "point 119" in sent and "point 118" not in sent
+    assert bot.rows("SELECT count(*) FROM talk WHERE kind = 'said'") == [(119,)]
+    assert b"said in private" not in bot.everything_stored()

@@ -33,7 +33,7 @@ async def test_pair_chat_group_file_approval_graph_and_long_reply(stand_in, new_
         new_process.write("graphs/ship.json", asking())
         scene = Scene(await new_process.start(), provider, platform)
         await eventually(lambda: is_connected(scene), seconds=240)
-        for step in (pair, chat, group, files, approval, graph_with_a_question, long_reply):
+        for step in (pair, chat, group, talk, files, approval, graph_with_a_question, long_reply):
             await step(scene)
             await scene.bot.settled()
         assert not provider.rejected
@@ -73,6 +73,33 @@ async def group(scene):
     sent = scene.provider.requests[-1].raw.decode()
     assert "When is lunch?" in sent and "just between us" not in sent and "weather" not in sent
     assert not any("Noon suits" in each.text for each in await scene.owner.seen())
+
+
+async def talk(scene):
+    """With listening on, what people say to each other is stored as they last left it."""
+    bot, team = scene.bot, scene.team
+
+    def stored():
+        return bot.rows("SELECT name, text FROM talk WHERE kind IN ('said', 'edited') ORDER BY id")
+
+    assert b"just between us" not in bot.everything_stored()
+    await team.say("olga", "/chat listen on", mention=True)
+    await sees(team, "I am listening")
+    await bot.settled()
+    before = len(scene.provider.requests), len(await team.seen())
+    said = await team.say("max", "We ship on Friday")
+    await eventually(lambda: stored() == [("Max", "We ship on Friday")])
+    await team.edit("max", said, "We ship on Monday")
+    await eventually(lambda: stored() == [("Max", "We ship on Monday")])
+    if hasattr(team, "recall"):
+        await team.recall("max", await team.say("max", "wrong group"))
+        await eventually(lambda: bot.rows("SELECT 1 FROM talk WHERE kind = 'gone'"))
+    assert (len(scene.provider.requests), len(await team.seen())) == before
+    scene.provider.script("At the start of the week.")
+    await team.say("olga", "When do we ship?", mention=True)
+    await sees(team, "start of the week")
+    sent = scene.provider.requests[-1].raw.decode()
+    assert "on Monday" in sent and "on Friday" not in sent and "wrong group" not in sent
 
 
 async def files(scene):

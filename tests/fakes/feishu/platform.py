@@ -24,8 +24,14 @@ class Chat:
             text, where["mentions"] = f"{text} @_user_2", people[not mention :]
         for _ in range(REPEATS):
             if await self._feishu.say(text, **where) == 200:
-                return
+                return Seen(text, id=where["message_id"])
         raise AssertionError(f"{text!r} was never acknowledged")
+
+    async def edit(self, person, message, text):
+        assert await self._feishu.edit(message.id, text) == 200
+
+    async def recall(self, person, message):
+        assert await self._feishu.recall(message.id) == 200
 
     async def send_file(self, person, name, content):
         if name.endswith(".png"):

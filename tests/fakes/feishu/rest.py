@@ -271,8 +271,17 @@ class Rest(CardKit):
                     found.append(self._items[message_id][0])
                 begun.add(thread)
         newest_first = query.get("sort_type") == "ByCreateTimeDesc"
-        items = (found[::-1] if newest_first else found)[:size]
-        return {"data": {"items": items, "has_more": len(found) > size}}
+        found, token = found[::-1] if newest_first else found, query.get("page_token")
+        rest = found[[f"{each['message_id']}+/=" for each in found].index(token) if token else 0 :]
+        items = rest[:size]
+        if query.get("with_sender_name") == "true":
+            items = [each | {"sender": self._with_name(each["sender"])} for each in items]
+        more = {"page_token": f"{rest[size]['message_id']}+/="} if rest[size:] else {}
+        return {"data": {"items": items, "has_more": bool(more), **more}}
+
+    def _with_name(self, sender):
+        name = self.names.get(sender["id"])
+        return sender | {"sender_name": name} if name else sender
 
     def _admit_reader(self, chat):
         if chat in self.groups and GROUP_SCOPE not in self.scopes:

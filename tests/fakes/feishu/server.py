@@ -52,11 +52,13 @@ class Feishu(Rest):
         self.pings = 0
         self.hung_discoveries = 0
         self.callbacks = {"card.action.trigger"}
+        self.events = {"im.message.recalled_v1", "im.message.updated_v1"}  # Beside messages.
         self.repeated = 0
         self.pushes_talk = True  # Some apps that a QR code made get only mentions, with any scope.
         self.is_other_brand = False  # The app is Lark's, and this is Feishu's server.
         self._silent = []
         self._acks = {}
+        self._said = {}  # Each message's event.
 
     async def __aenter__(self):
         app = web.Application(client_max_size=40 << 20)
@@ -115,12 +117,31 @@ class Feishu(Rest):
         self._items.setdefault(message["message_id"], [_item(message, sender)])
         if group:
             self.groups.add(chat)
+        author = {"sender_id": {"open_id": sender}, "sender_type": sender_type}
+        event = self._said[message["message_id"]] = {"sender": author, "message": message}
         if not self._may_hear(message):
             return None
-        author = {"sender_id": {"open_id": sender}, "sender_type": sender_type}
-        return await self.emit(
-            "im.message.receive_v1", {"sender": author, "message": message}, parts
-        )
+        return await self.emit("im.message.receive_v1", event, parts)
+
+    async def edit(self, message_id, text):
+        """Its sender changes a text. The event is in no SDK: its shape is from others' reports."""
+        event, content = self._said[message_id], json.dumps({"text": text})
+        event["message"] |= {"content": content, "update_time": str(int(self.clock() * 1000))}
+        self._items[message_id][0] |= {"updated": True, "body": {"content": content}}
+        return await self._tell_of(message_id, "im.message.updated_v1", event)
+
+    async def recall(self, message_id):
+        """The history keeps its place, without its words."""
+        gone = {"deleted": True, "body": {"content": "This message was recalled"}}
+        self._items[message_id][0] |= gone
+        event = {"message_id": message_id, "chat_id": self.places[message_id][0]}
+        event |= {"recall_time": str(int(self.clock() * 1000)), "recall_type": "message_owner"}
+        return await self._tell_of(message_id, "im.message.recalled_v1", event)
+
+    async def _tell_of(self, message_id, event_type, event):
+        if event_type in self.events and self._may_hear(self._said[message_id]["message"]):
+            return await self.emit(event_type, event)
+        return None
 
     def clock(self):
         """Unix seconds, as Feishu has them."""
@@ -321,7 +342,9 @@ def _item(message, sender):
     return {
         "message_id": message["message_id"],
         "msg_type": message["message_type"],
-        **{key: message[key] for key in ("create_time", "thread_id") if key in message},
+        **{
+            key: message[key] for key in ("create_time", "thread_id", "parent_id") if key in message
+        },
         "sender": {"id": sender, "id_type": "open_id", "sender_type": "user"},
         "body": {"content": message["content"]},
         "mentions": mentions,

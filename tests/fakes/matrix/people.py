@@ -106,6 +106,12 @@ class Person:
                 relation["is_falling_back"] = not reply_to
         return await self.send(room, content | more)
 
+    async def edit(self, room, event_id, text):
+        content = {"msgtype": "m.text", "body": f"* {text}"}
+        content["m.new_content"] = {"msgtype": "m.text", "body": text}
+        content["m.relates_to"] = {"rel_type": "m.replace", "event_id": event_id}
+        return await self.send(room, content)
+
     async def send_file(self, room, name, data, mime="text/plain", kind="m.file", **more):
         await self.sync()
         encrypt = self.client.rooms[room].encrypted

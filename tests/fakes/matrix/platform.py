@@ -82,11 +82,20 @@ class Room:
         if about:
             ids = [writer.bot_id] * mention + [self.matrix.people[about].id]
             text, more = f"{text} {about.title()}", {"m.mentions": {"user_ids": ids}}
-        await writer.say(self.id, text, mention=mention, reply_to=reply_to and reply_to.id, **more)
+        said = await writer.say(
+            self.id, text, mention=mention, reply_to=reply_to and reply_to.id, **more
+        )
+        return Seen(text, id=said)
 
     async def notified(self, *ids):
         people = {each.id: each for each in self.matrix.people.values()}
         return {person: await people[person].highlights(self.id) for person in ids}
+
+    async def edit(self, person, message, text):
+        await self.matrix.people[person].edit(self.id, message.id, text)
+
+    async def recall(self, person, message):
+        await self.matrix.people[person].client.room_redact(self.id, message.id)
 
     async def send_file(self, person, name, content):
         kind = "m.image" if name.endswith(".png") else "m.file"

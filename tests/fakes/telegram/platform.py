@@ -6,7 +6,7 @@ import mimetypes
 
 from tests.fakes.scenario import Seen
 from tests.fakes.telegram.rules import Refusal, bad, units
-from tests.fakes.telegram.server import BOT, GROUP, Telegram, person
+from tests.fakes.telegram.server import BOT, GROUP, Sent, Telegram, person
 
 
 class Chat:
@@ -20,13 +20,18 @@ class Chat:
             text = f"{command}{name}{space}{rest}"
         elif mention:
             text = f"{name} {text}"
-        more = {"reply_to_message": reply_to.id.as_json()} if reply_to else {}
+        parent = reply_to and reply_to.id
+        parent = parent.as_json() if isinstance(parent, Sent) else parent
+        more = {"reply_to_message": parent} if parent else {}
         if about:
             user, entities = self._user(about), self._telegram.message(text).get("entities", [])
             span = {"offset": units(text) + 1, "length": units(user["first_name"])}
             more["entities"] = [*entities, {"type": "text_mention", "user": user, **span}]
             text = f"{text} {user['first_name']}"
-        self._telegram.say(text, self._user(person), self._number, **more)
+        return Seen(text, id=self._telegram.say(text, self._user(person), self._number, **more))
+
+    async def edit(self, person, message, text):
+        self._telegram.edit(message.id, text)
 
     async def notified(self, *ids):
         shown = self._telegram.shown(self._number) + self._telegram.deleted

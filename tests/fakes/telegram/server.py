@@ -90,6 +90,9 @@ class Telegram:
         self.deleted_topics = set()
         self.refuses = lambda method, params: None  # May return a `Refusal`, or a web page.
         self.webhook = False
+        self.privacy_mode = False
+        self.administers = set()  # The groups of which the bot is an admin.
+        self._allowed = None  # The kinds of update that the last poll to name any asked for.
         self.files = {}
         self.slow_files = {}  # A download waits for its file's event.
         self._faults = []
@@ -117,6 +120,8 @@ class Telegram:
         await self._runner.cleanup()
 
     def push(self, **update):
+        if self._allowed and not update.keys() & self._allowed:
+            return
         self.updates.append({"update_id": self.next_update, **update})
         self.next_update += 1
 
@@ -148,8 +153,20 @@ class Telegram:
         message = self.message(*args, **kwargs)
         blocked = time.monotonic() < self._live_drafts.get(message["chat"]["id"], 0)
         assert not blocked, "under a live draft, the Android app has no Send button"
-        self.push(message=message)
+        if self._may_hear(message):
+            self.push(message=message)
         return message
+
+    def edit(self, message, text):
+        self.push(edited_message=message | {"text": text, "edit_date": int(time.time())})
+
+    def _may_hear(self, message):
+        """In privacy mode a mere member gets only the commands and replies that are for it."""
+        chat, text = message["chat"]["id"], message.get("text", "")
+        if chat > 0 or chat in self.administers or not self.privacy_mode:
+            return True
+        is_reply = message.get("reply_to_message", {}).get("from") == BOT
+        return is_reply or bool(re.match(rf"/\w+@{BOT['username']}", text))
 
     def file(self, content, **more):
         """The description of a file that a person has uploaded."""
@@ -243,12 +260,17 @@ class Telegram:
         self._times["all"].append(now)
 
     def _on_getMe(self, _):
-        return BOT | {"can_join_groups": True, "can_read_all_group_messages": False}
+        return BOT | {"can_join_groups": True, "can_read_all_group_messages": not self.privacy_mode}
+
+    def _on_getChatMember(self, params):
+        is_admin = params["user_id"] == BOT["id"] and params["chat_id"] in self.administers
+        return {"status": "administrator" if is_admin else "member", "user": BOT}
 
     async def _on_getUpdates(self, params):
         if self.webhook:
             raise Refusal(409, f"Conflict: {WEBHOOK}")
         mine = self._poll = object()
+        self._allowed = set(params.get("allowed_updates", self._allowed or ()))
         offset, now = params.get("offset", 0), time.monotonic()
         limit, timeout = min(params.get("limit", 100), 100), params.get("timeout", 0)
         # The server throttles a client that repeats its offset.

@@ -137,7 +137,7 @@ async def test_strangers_and_overheard_talk_cost_no_call(feishu, peer, chat):
     await feishu.forward([("ou_ann", "text", {"text": "hi"})], **eve)
     await feishu.send_picture(PNG, sender="ou_chatty", chat=chat, group=True)
     assert [call for call in feishu.calls if "reactions" not in call] == []
-    assert len(peer.prompts) == 4 and all(prompt["text"] for prompt in peer.prompts)
+    assert len(peer.prompts) == 4 and all(prompt["text"] for prompt in peer.prompts[:3])
     peer.pairing = True
     await feishu.say("/pair 2", **eve)
     assert peer.prompts[-1]["origin"]["sender_name"] == "Eve"

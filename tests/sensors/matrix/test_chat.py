@@ -342,6 +342,20 @@ async def test_a_message_whose_key_never_comes_gets_a_short_reply(sensor, ann, r
     assert reply["msgtype"] == "m.notice"
 
 
+async def test_edits_and_redactions_in_an_encrypted_room_reach_its_talk(sensor, ann, ben, group):
+    await sensor.listen(group)
+    said = await ben.say(group, "at ten")
+    edit = await ben.edit(group, said, "at eleven")
+    await sensor.until(lambda: sensor.talk("edited"))
+    await ann.client.room_redact(group, edit)
+    await sensor.until(lambda: sensor.talk("edited")[1:])
+    versions = [(it["message_id"], it["sender_id"], it["text"]) for it in sensor.talk("edited")]
+    assert versions == [(said, ben.id, "at eleven"), (said, ben.id, "at ten")]
+    await ann.client.room_redact(group, said)
+    assert await sensor.until(lambda: sensor.talk("recalled")) == [said]
+    await sensor.listen(None)
+
+
 async def test_a_strangers_invitation_waits_until_they_are_known(sensor, ben):
     sensor.strangers = {ben.id}
     room = await ben.invite_bot()

@@ -198,3 +198,22 @@ async def test_a_key_that_comes_late_opens_its_message_even_after_a_restart(worl
         await world.synapse.call("PUT", path, key, ann.client.access_token)
         assert (await sensor.hears(room, sent.event_id))["text"] == "early"
     assert await ann.texts(room) == []
+
+
+async def test_a_restart_finds_no_word_of_a_sealed_message_and_no_trace_of_talk(world):
+    kind = "m.room.encrypted"
+    sealed = {"algorithm": "m.megolm.v1.aes-sha2", "ciphertext": "AwgAplum", "session_id": "lost"}
+    async with world.sensor("matrix_receiver.KEY_SECONDS = 4") as sensor:
+        await sensor.connected()
+        ann, ben = await world.person("Ann"), await world.person("Ben")
+        room = await ann.open(ben)
+        sensor.holding = True
+        talk = await ben.say(room, "just us")
+        await sensor.hears(room, talk)
+        unread = await ann.send(room, sealed | {"sender_key": "k", "device_id": "D"}, kind)
+        await sensor.until(lambda: b'"until"' in sensor.on_disk())
+        assert unread.encode() in (stored := sensor.on_disk())
+        assert talk.encode() not in stored and b"AwgAplum" not in stored
+    async with world.sensor():
+        reply = await ann.sees(room, "could not decrypt")
+    assert reply["m.relates_to"]["m.in_reply_to"]["event_id"] == unread

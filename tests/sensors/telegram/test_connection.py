@@ -75,6 +75,22 @@ async def test_a_slow_download_in_a_full_window_hides_nothing_and_outlives_a_kil
     assert heard == [("first", 1), ("second", 0), ("third", 0)]
 
 
+@pytest.mark.parametrize("listening", [False, True])
+async def test_talk_behind_a_slow_download_is_written_down_only_if_listened_to(
+    telegram, tmp_path, listening
+):
+    document = telegram.file(b"slow")
+    telegram.slow_files[document["file_id"]] = asyncio.Event()
+    (tmp_path / "overheard.jsonl").write_text('["-1  1001", "[[\\"a plum\\", 0]]"]\n')
+    async with Sensor(telegram, tmp_path) as sensor:
+        await sensor.listen(listening and GROUP)
+        telegram.say(f"@{BOT['username']} first", chat=GROUP, document=document)
+        for _ in range(110):
+            telegram.say("a plum", chat=GROUP)
+        await sensor.until(lambda: list(tmp_path.glob("backlog-*.json")))
+        assert b"first" in sensor.on_disk() and (b"plum" in sensor.on_disk()) == listening
+
+
 async def test_a_command_behind_a_slow_download_is_not_written_to_the_disk(telegram, tmp_path):
     document, command = telegram.file(b"slow"), "/config search.api_key sk-0123456789"
     telegram.slow_files[document["file_id"]] = arrived = asyncio.Event()

@@ -65,8 +65,8 @@ async def test_the_menu_holds_what_telegram_allows(telegram):
 @pytest.mark.parametrize(
     ("said", "expected"),
     [
-        ("just us", None),
-        (f"{NAME}_two hello", None),
+        ("just us", ("just us", False)),
+        (f"{NAME}_two hello", (f"{NAME}_two hello", False)),
         ("/new@other_bot", None),
         (f"🐱 {NAME.upper()} ask @bobby", ("🐱  ask @bobby", True)),
         (f"{NAME} /new", ("/new", True)),
@@ -75,7 +75,9 @@ async def test_the_menu_holds_what_telegram_allows(telegram):
         (NAME, ("[a mention, with no text]", True)),
     ],
 )
-async def test_in_a_group_only_what_is_meant_for_the_bot_is_passed_on(sensor, said, expected):
+async def test_in_a_group_only_what_is_meant_for_the_bot_counts_as_a_mention(
+    sensor, said, expected
+):
     heard = await sensor.hears(said, chat=sensor.new_group())
     assert [(each["text"], each["mentioned"]) for each in heard] == ([expected] if expected else [])
 
@@ -97,7 +99,8 @@ async def test_links_and_code_reach_the_model_but_do_not_spoil_a_command(sensor)
 
 async def test_a_topic_is_a_thread_but_a_chain_of_replies_is_not(sensor, telegram):
     group = sensor.new_group()
-    assert not await sensor.hears("talk in a topic that the bot opened", chat=group, thread=9)
+    [talk] = await sensor.hears("talk in a topic that the bot opened", chat=group, thread=9)
+    assert not talk["mentioned"] and "reply_to" not in talk
     [heard] = await sensor.hears(f"{NAME} hi", chat=group, thread=9)
     assert heard["thread_id"] == "9" and "quotes" not in heard
     mine = telegram.message("It is 4.", BOT, group)
@@ -244,3 +247,16 @@ async def test_struck_out_words_stay_struck_out(sensor):
     struck = {"type": "strikethrough", "offset": 0, "length": 6}
     [heard] = await sensor.hears("Monday Friday", sensor.someone(), entities=[struck])
     assert heard["text"] == "~~Monday~~ Friday"
+
+
+async def test_privacy_mode_is_reported_unless_the_bot_is_the_groups_admin(sensor):
+    telegram, deaf, heard = sensor.telegram, sensor.new_group(), sensor.new_group()
+    telegram.privacy_mode, telegram.administers = True, {heard}
+    try:
+        await sensor.listen(heard)
+        await telegram.until(lambda: telegram.asked("getChatMember", heard))
+        await sensor.listen(deaf)
+        [obstacle] = await sensor.until(lambda: sensor.calls("_purrcat/cannot_listen"))
+    finally:
+        telegram.privacy_mode = False
+    assert obstacle["chat_id"] == str(deaf) and "/setprivacy" in obstacle["text"]
