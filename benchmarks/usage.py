@@ -15,6 +15,7 @@ from typing import get_args
 
 from benchmarks.memory import timed
 from bot.access.chats import Chats
+from bot.access.participants import Participants
 from bot.app.storage import Storage
 from bot.operations.usage import Grouping, UsageReports
 from core.base.charges import Charge, Cost
@@ -45,7 +46,8 @@ async def measure(storage):
     )
     await storage.db.commit(Change().call(lambda db: db.executemany(insert, calls(today))))
     print(f"Reading the budgets at the start: {(await timed(storage.budgets.start()))[0]:.0f} ms")
-    reports = UsageReports(ledger, storage.current, Chats(storage.db, storage.current))
+    names = Chats(storage.db, storage.current), Participants(storage.db)
+    reports = UsageReports(ledger, storage.current, *names)
     medians = []
     for name, scope in (("a month", Scope((), f"{today:%Y-%m}")), ("the year", Scope())):
         for by in get_args(Grouping):

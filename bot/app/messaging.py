@@ -36,7 +36,7 @@ class Messaging:
 
         directory = Directory(settings, sensors, links, self.chats)
         sender = self.sender = Sender(db, Outbox(db), links, Refusals(settings, secrets, directory))
-        participants = Participants(db)
+        participants = self.participants = Participants(db)
         replies = Replies(
             home, settings, secrets, sensors, self.chats, directory, sender, inbox, participants
         )

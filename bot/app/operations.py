@@ -75,4 +75,6 @@ class Operations:
             home, settings, by_chat, self.chat_listing, abilities.libraries
         )
         self.retirements = RetirementNotices(models, messaging.notices)
-        self.usage = UsageReports(storage.ledger, storage.current, messaging.chats)
+        self.usage = UsageReports(
+            storage.ledger, storage.current, messaging.chats, messaging.participants
+        )

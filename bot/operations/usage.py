@@ -1,10 +1,11 @@
 """Reports what was used and what it cost, by chat, person, model, day or month."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from bot.access.chats import Chats
+from bot.access.participants import Participants
 from core.base.conversation import DirectChat, OwnerChat, main_conversation
 from core.base.rights import Space
 from core.config.settings import Settings
@@ -28,6 +29,7 @@ class UsageReports:
     ledger: Ledger
     settings: Callable[[], Settings]
     chats: Chats
+    participants: Participants
 
     async def report(self, by: Grouping, scope: Scope) -> list[Line]:
         """Sum up calls. Dates come newest first, and all else dearest first."""
@@ -39,7 +41,8 @@ class UsageReports:
             "month": (("day",), lambda day: day[:7]),
         }
         sums = await self.ledger.sums(scope, *keys[by])
-        lines = [Line(key, self._name(by, key), totals) for key, totals in sums.items()]
+        names = await self._names(by, scope, sums)
+        lines = [Line(key, names.get(key, ""), totals) for key, totals in sums.items()]
         if by in ("day", "month"):
             return sorted(lines, key=lambda line: line.key, reverse=True)
         # Amounts are compared only within a currency.
@@ -61,5 +64,12 @@ class UsageReports:
             return next(iter(settings.owners), chat.key)
         return settings.person(chat.person if isinstance(chat, DirectChat) else speaker) or NOBODY
 
-    def _name(self, by: Grouping, key: str) -> str:
-        return self.chats.name_of(key) if by in ("chat", "person") and ":" in key else ""
+    async def _names(self, by: Grouping, scope: Scope, keys: Iterable[str]) -> dict[str, str]:
+        """Name chats or people. One who has no direct chat is named as the scope's groups do."""
+        if by not in ("chat", "person"):
+            return {}
+        people = await self.participants.of(next(iter(scope.spaces), None))
+        in_groups = {self.settings().person(each.identity): each.name for each in people}
+        return {
+            key: self.chats.name_of(key) or in_groups.get(key, "") for key in keys if ":" in key
+        }

@@ -125,6 +125,7 @@ async def test_calls_keep_the_price_of_their_time_and_no_sum_hides_what_is_unkno
     for words in ("person last month", "按人 2026年11月", "people yesterday"):
         assert "calls: 2; **$3.80**" in await ask(f"/usage {words}")
     assert "Use it like this" in await ask("/usage 2026-13")
+    assert "- Bob: 1,000,000 in" in await ask("/usage person", "member", "team")
 
     # In a group even the owner is shown only that group, and a member only their own chat.
     for words in ("", "chat all", "person all", "model", "day", "month"):
@@ -167,6 +168,10 @@ async def test_every_kind_of_call_is_recorded_for_whoever_caused_it(new_bot, pro
         look = {"action": "vision", "name": "/agent_vm/a.png"}
         provider.script(Say(calls=[("Task", look)]), "A plum.", Say(), Cut(), "It is a plum.")
         assert "It is a plum." in await bot.chat.ask("What is it?", "member")
+        (workspace / "a.pdf").write_bytes(picture(kind="pdf"))
+        read = {"action": "read", "path": "/agent_vm/a.pdf"}
+        provider.script(Say(calls=[("FileSystem", read)]), "PLUMS", "A scan of plums.")
+        assert "A scan of plums." in await bot.chat.ask("And this?", "member")
         await bot.chat.ask("/compact", "member")
         await bot.parts.memory.catch_up()
         await bot.chat.ask("/memory plum", "member")
