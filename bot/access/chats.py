@@ -1,6 +1,7 @@
 """The chats that have spoken, and whether each wants replies."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from bot.access.people import Principal
@@ -11,6 +12,8 @@ from core.base.serialization import dump, load
 from core.config.settings import Settings
 from core.store.database import Change, Database
 
+_DAY = 86_400
+
 
 @dataclass(frozen=True)
 class KnownChat:
@@ -19,6 +22,10 @@ class KnownChat:
     peer: str  # The identity of the one person in it; "" in a group, or if the sensor cannot say.
     name: str = ""
     bound: bool = True
+    colleague: bool = False  # Its sensor vouches that the peer is of its own organisation.
+    # When a colleague, or someone with several accounts, last wrote here: right to within a day,
+    # and latest for the account that they last used.
+    used: float = 0
 
 
 class Chats:
@@ -41,6 +48,15 @@ class Chats:
     def peers(self) -> list[str]:
         """List the people who have a direct chat."""
         return [peer for peer, chats in self._by_peer.items() if peer and chats]
+
+    def latest(self, accounts: Iterable[str]) -> KnownChat | None:
+        """Find the direct chat in which a person with these accounts last wrote."""
+        chats = [chat for account in accounts for chat in self.with_peer(account)]
+        return max(reversed(chats), key=lambda chat: chat.used, default=None)
+
+    def vouched_at(self, identity: str) -> float:
+        """Tell when an account last wrote as one of its sensor's organisation; 0 if it has not."""
+        return max((chat.used for chat in self.with_peer(identity) if chat.colleague), default=0)
 
     def name_of(self, identity: str) -> str:
         """Give a person's or a group's name: that of `chats.json`, the platform's, or ""."""
@@ -74,7 +90,12 @@ class Chats:
         if bound is None:
             bound = known is None or known.bound
         peer, name = ("", who.group_name) if who.group else (who.identity, who.name)
-        chat = KnownChat(sensor, chat_id, peer, name or (known.name if known else ""), bound)
+        name, colleague = name or (known.name if known else ""), bool(peer) and who.is_colleague
+        used = known.used if known else 0
+        if colleague or (peer and who.other_accounts):
+            other, now = self.latest(who.other_accounts), time.time()
+            used = used if used > max(now - _DAY, other.used if other else 0) else now
+        chat = KnownChat(sensor, chat_id, peer, name, bound, colleague, used)
         if chat != known:
             self._noted[sensor, chat_id] = chat
             change.sql("INSERT OR REPLACE INTO chats VALUES (?, ?, ?)", sensor, chat_id, dump(chat))

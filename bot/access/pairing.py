@@ -1,13 +1,14 @@
-"""One-time codes that make a stranger an owner or a member. Only their hashes are stored."""
+"""One-time codes that let someone in, or link two accounts. Only their hashes are stored."""
 
 import hashlib
 import re
 import time
 import unicodedata
+from dataclasses import astuple, dataclass
+from typing import Literal
 
 from core.base.ids import short_id
 from core.base.rates import Rate
-from core.base.rights import Role
 from core.store.database import Change, Database
 
 GUESS_SECONDS = 600
@@ -16,10 +17,28 @@ _GUESSES_IN_ALL = 100
 _LIKE_A_CODE = re.compile(r"(?<![A-Z0-9])(?=([A-Z0-9]{4}-[A-Z0-9]{4})(?![A-Z0-9]))", re.I | re.A)
 
 
-def issue_code(change: Change, role: Role, seconds: float) -> str:
+Purpose = Literal["owner", "admin", "member", "link", "join", "accept"]  # The last three in turn.
+
+
+@dataclass(frozen=True)
+class Invitation:
+    """What a code is good for."""
+
+    purpose: Purpose
+    issuer: str = ""  # The identity in whose name it was made; "" for the command line.
+    holder: str = ""  # The only identity that may spend it; "" for anyone.
+
+
+def issue_code(change: Change, invitation: Invitation, seconds: float) -> str:
+    """Make a code. One for linking takes the place of its issuer's earlier one."""
     code, now = short_id(8).upper(), time.time()
-    change.sql("DELETE FROM pairing_codes WHERE expires < ?", now)
-    change.sql("INSERT INTO pairing_codes VALUES (?, ?, ?)", _digest(code), role, now + seconds)
+    change.sql(
+        "DELETE FROM pairing_codes WHERE expires < ? OR (purpose = 'link' AND purpose = ?"
+        " AND issuer = ?)",
+        *(now, invitation.purpose, invitation.issuer),
+    )
+    row = _digest(code), *astuple(invitation), now + seconds
+    change.sql("INSERT INTO pairing_codes VALUES (?, ?, ?, ?, ?)", *row)
     return f"{code[:4]}-{code[4:]}"
 
 
@@ -47,15 +66,23 @@ class Pairing:
                 text = text.replace(code, "[secret]")
         return text
 
-    async def redeem(self, change: Change, code: str, identity: str) -> Role | None:
+    async def find(self, code: str, identity: str) -> Invitation | None:
+        """Look up a code that this identity may spend."""
+        rows = await self._db.rows(
+            "SELECT purpose, issuer, holder FROM pairing_codes"
+            " WHERE digest = ? AND expires > ? AND holder IN ('', ?)",
+            *(_digest(code), time.time(), identity),
+        )
+        return Invitation(**rows[0]) if rows else None
+
+    def spend(self, change: Change, code: str, identity: str) -> bool:
+        """Spend a code that was found, unless someone else is spending it."""
         digest = _digest(code)
-        query = "SELECT role FROM pairing_codes WHERE digest = ? AND expires > ?"
-        rows = await self._db.rows(query, digest, time.time())
         # Until `change` is committed the row is still there, for a second person to find.
-        if not rows or self._claimed.setdefault(digest, identity) != identity:
-            return None
+        if self._claimed.setdefault(digest, identity) != identity:
+            return False
         change.sql("DELETE FROM pairing_codes WHERE digest = ?", digest)
-        return Role(rows[0]["role"])
+        return True
 
 
 def _digest(code: str) -> str:

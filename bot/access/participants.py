@@ -40,9 +40,9 @@ class Participants:
             identity = f"{who.target.sensor}:{each.id or '@' + each.name.lower()}"
             self._note(change, who.space, Participant(identity, each.name, not each.id))
 
-    def forget(self, change: Change, space: Space, identity: str) -> None:
-        """Remove all the people of a space, and one person from every space."""
-        change.sql("DELETE FROM participants WHERE space = ? OR identity = ?", space.key, identity)
+    def forget(self, change: Change, space: Space) -> None:
+        """Remove all the people of a space."""
+        change.sql("DELETE FROM participants WHERE space = ?", space.key)
         change.then(self._stored.clear)
 
     async def of(self, space: Space | None) -> list[Participant]:

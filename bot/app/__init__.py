@@ -134,6 +134,7 @@ async def _begin_work(
         *(storage.follow_settings, abilities.models.refresh, abilities.file_rules.current),
         *(abilities.skills.refresh, abilities.mcp.refresh, supervisor.refresh),
         *(operations.listen_notices.follow, operations.chat_checks.follow),
+        service.messaging.check_organisations,
     ]
     for job in follow_edits:
         await job()

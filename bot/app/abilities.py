@@ -4,6 +4,7 @@ import functools
 
 from bot import bundled
 from bot.app.storage import Storage
+from bot.automation.alarms.auditing import audit_alarms
 from bot.operations.chats.profiles import ChatProfiles
 from core.alarms.alarms import Alarms
 from core.alarms.feed_finder import FeedFinder
@@ -47,6 +48,7 @@ class Abilities:
         memory = self.memory = Memory(storage.db, home, settings, report, self.embedding.embed)
         self.images = Images(model_file, secrets, client, meter=storage.ledger)
         self.alarms, self.finder = Alarms(home, settings, report), FeedFinder(settings)
+        self.alarms.on_group_change.append(functools.partial(audit_alarms, storage.db, secrets))
 
         skills = self.skills = Skills(home, report, settings)
         self.mcp_file = storage.file("mcp_config.json", McpConfig)

@@ -2,6 +2,7 @@
 
 from aiohttp.web import RouteDef
 
+from bot.access.lists import AccessLists
 from bot.admin import chats as chat_routes
 from bot.admin import editor_drafts, graphs, installs, paradigms, status, usage
 from bot.admin.server import AdminServer
@@ -22,14 +23,16 @@ from bot.commands.conversation import ConversationCommands
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
 from bot.commands.installs import InstallCommands
-from bot.commands.late import LateCommands
+from bot.commands.late import LATE_COMMAND, LateCommands
 from bot.commands.libraries import LibraryCommands
 from bot.commands.mcp import McpCommand
 from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
 from bot.commands.paradigms import ParadigmCommands
-from bot.commands.people import PeopleCommands
-from bot.commands.questions import CommandQuestions
+from bot.commands.people.codes import CodeCommands
+from bot.commands.people.linking import LinkCommands
+from bot.commands.people.lists import PeopleCommands
+from bot.commands.questions import COMMAND_QUESTION, CommandQuestions
 from bot.commands.recover import RecoverCommand
 from bot.commands.resend import ResendCommand
 from bot.commands.runs.graphs import GraphCommands
@@ -51,6 +54,9 @@ from bot.gateway.talk_intake import TalkIntake
 from bot.media.held_messages import HeldMessages
 from bot.media.speech import Speech
 from bot.media.voice_answers import VoiceAnswers
+from bot.operations.dismissal import Dismissal
+from core.agent.resilience.set_aside import SET_ASIDE
+from core.requests.confirmations import CONFIRMATION
 
 
 class Interface:
@@ -171,18 +177,8 @@ def _command_groups(
         CronCommand(alarms, supervisor),
         FeedsCommand(alarms, work.subscriptions, abilities.finder, supervisor),
         HeartbeatCommand(work.heartbeat, supervisor, home, notices),
-        ApprovalCommands(work.approvals, replies),
-        PeopleCommands(
-            messaging.pairing,
-            messaging.access,
-            notices,
-            replies,
-            runs,
-            agent,
-            chats,
-            held,
-            storage.requests,
-        ),
+        ApprovalCommands(work.approvals),
+        *_people_commands(storage, messaging, work, held),
         ModelCommand(models, operations.config, storage.chat_config),
         SetupCommands(abilities.paradigms, abilities.skills, home),
         McpCommand(abilities.mcp, home),
@@ -191,6 +187,18 @@ def _command_groups(
         ConfigCommand(storage.files, operations.config, models, by_chat),
         UpkeepCommands(operations.reloader, db, supervisor),
     ]
+
+
+def _people_commands(
+    storage: Storage, messaging: Messaging, work: Work, held: HeldMessages
+) -> list[object]:
+    lists, replies = AccessLists(storage.settings), messaging.replies
+    unattended = LATE_COMMAND, COMMAND_QUESTION, SET_ASIDE, CONFIRMATION
+    dismissal = Dismissal(held, work.agent, work.runs, storage.requests, replies, unattended)
+    common = messaging.access, lists, messaging.chats, replies, dismissal
+    linking = LinkCommands(*common)
+    codes = CodeCommands(messaging.pairing, lists, messaging.notices, replies, linking)
+    return [codes, linking, PeopleCommands(*common)]
 
 
 def _admin_routes(

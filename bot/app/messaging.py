@@ -3,6 +3,7 @@
 import functools
 
 from bot.access.chats import Chats
+from bot.access.lists import refused_organisations
 from bot.access.pairing import Pairing
 from bot.access.participants import Participants
 from bot.access.people import Access
@@ -19,6 +20,7 @@ from bot.market.records import Records
 from bot.sensor_host.supervisor import Supervisor
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Sensor
+from core.base.texts import Text
 from core.store.outbox import Outbox
 
 
@@ -28,11 +30,8 @@ class Messaging:
         inbox, sessions = storage.inbox, storage.sessions
         sensors: dict[str, Sensor] = {}  # The supervisor keeps it up to date.
         links: dict[str, Link] = {}  # The sender does.
-        self.access, self.pairing, self.chats = (
-            Access(storage.settings),
-            Pairing(db),
-            Chats(db, settings),
-        )
+        self.pairing, self.chats = Pairing(db), Chats(db, settings)
+        self.access = Access(storage.settings, self.chats.vouched_at)
 
         directory = Directory(settings, sensors, links, self.chats)
         sender = self.sender = Sender(db, Outbox(db), links, Refusals(settings, secrets, directory))
@@ -45,8 +44,20 @@ class Messaging:
         db.on_failure.append(notices.tell_store_failure)
         storage.budgets.on_alert.append(functools.partial(tell_of_budget, replies))
         self.replies, self.notices = replies, notices
-        self.destinations = Destinations(settings, sensors, self.chats, sessions, replies, inbox)
+        self.destinations = Destinations(
+            settings, sensors, self.access, self.chats, sessions, replies, inbox
+        )
+
+        self._organisation_faults: list[str] = []
 
         activation = storage.file(ACTIVATION_FILE, Activation)
         written = Records(db).written_variables
         self.supervisor = Supervisor(home, activation, settings, secrets, notices, sensors, written)
+
+    async def check_organisations(self) -> None:
+        """Tell the owner, once, of an entry such as `telegram:*` that lets nobody in."""
+        refusals = refused_organisations(self.replies.settings().members, self.replies.sensors)
+        if (faults := list(map(str, refusals))) != self._organisation_faults:
+            self._organisation_faults = faults
+            for refusal in refusals:
+                self.notices.report(Text("people.in_settings", fault=refusal))

@@ -43,12 +43,14 @@ class Operations:
         self.installs = Installs(
             services, storage.updates, storage.requests, messaging.replies, messaging.notices
         )
-        self.config = ConfigEditor(home, settings, files, secrets, models)
+        self.config = ConfigEditor(
+            home, settings, files, secrets, models, messaging.replies.sensors
+        )
         by_chat, choices = (
             storage.chat_config,
             Choices(storage.current, models, paradigms, graphs, mcp),
         )
-        self.chat_listing = ChatListing(storage.current, by_chat, messaging.chats)
+        self.chat_listing = ChatListing(storage.current, by_chat, messaging.chats, messaging.access)
         self.chat_editor = ChatEditor(storage.current, by_chat, choices)
         self.listen_notices = ListenNotices(
             storage.current, by_chat, db, storage.key_values, messaging.replies

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from bot.access.chats import Chats
+from bot.access.people import Access
 from bot.delivery.routing import Replies
 from bot.sensor_protocol.manifest import Sensor
+from core.alarms.entry import Alarm
 from core.base.chat import Post, Target
 from core.base.conversation import (
     OWNER_CHAT,
@@ -39,6 +41,7 @@ OWNERS_PLACE = Destination(OWNER_CHAT, None)
 class Destinations:
     settings: Callable[[], Settings]
     sensors: Mapping[str, Sensor]
+    access: Access
     chats: Chats
     sessions: Sessions
     replies: Replies
@@ -54,10 +57,21 @@ class Destinations:
                 return Destination(conversation, Target(sensor, chat_id, thread))
             case GroupChat(sensor, "") if sensor in self.sensors and self.sensors[sensor].enabled:
                 return Destination(conversation, Target(sensor, ""))
-            case DirectChat(person) if person in settings.members or person in settings.owners:
-                for chat in reversed(self.chats.with_peer(person)):
+            case DirectChat(person):
+                # An account that has since joined another person keeps its own alarms to itself.
+                is_main = settings.person(person) == person and person not in settings.owners
+                accounts = filter(
+                    self.access.admits, settings.accounts(person) if is_main else [person]
+                )
+                if chat := self.chats.latest(accounts):
                     return Destination(conversation, Target(chat.sensor, chat.chat_id))
         return None
+
+    def of_alarm(self, alarm: Alarm) -> Destination | None:
+        """Find where an alarm or a feed is heard. None also while its author is shut out."""
+        if self.settings().is_blocked(alarm.author, alarm.space.key):
+            return None
+        return self.find(alarm.conversation)
 
     def tell(self, change: Change, place: Destination, post: Post) -> None:
         if place.target is None:

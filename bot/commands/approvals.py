@@ -1,9 +1,8 @@
-"""Commands that answer approvals and manage grants, in an owner's direct chat only."""
+"""Commands that answer approvals and manage grants, in an owner's or an admin's direct chat."""
 
 from dataclasses import dataclass
 
-from bot.commands.framework import Chat, first_word, folded, owner_command
-from bot.delivery.routing import Replies
+from bot.commands.framework import Chat, admin_command, first_word, folded
 from core.base.chat import Button, Post, inline
 from core.base.texts import Problem, Text
 from core.requests.approvals import ApprovalRequest, Approvals, card
@@ -15,36 +14,39 @@ _LONGEST_REASON = 1000
 @dataclass(frozen=True)
 class ApprovalCommands:
     approvals: Approvals
-    replies: Replies
 
-    @owner_command("approve", Text("approvals.about_approve"), args="ID [always]")
+    @admin_command("approve", Text("approvals.about_approve"), args="ID [always]", private=True)
     async def approve(self, chat: Chat, words: str) -> Post:
-        request, rest = await self._meant(words)
+        request, rest = await self._meant(chat, words)
         always = folded(rest) == "always"
         if rest and not always:  # Perhaps a mistyped id: it must not approve another request.
             raise Problem(Text("approvals.unknown", id=inline(rest, 20)))
         if request is None:
-            return self._picker("approve", " always" if always else "")
+            return self._picker(chat, "approve", " always" if always else "")
         if always and not request.body.offer:
             raise Problem(Text("approvals.each_time", id=request.id))
+        who = chat.who
+        if always and who.is_admin and not self.approvals.admin_may_grant(request, who.identity):
+            raise Problem(Text("approvals.only_once", id=request.id))
         if always:
             self.approvals.grant(chat.change, request, chat.signature)
         self.approvals.decide(chat.change, request, "approved", chat.signature)
         outcome = "approvals.approved_always" if always else "approvals.approved"
         return self._decided(chat, request, outcome)
 
-    @owner_command("deny", Text("approvals.about_deny"), args="ID [reason]")
+    @admin_command("deny", Text("approvals.about_deny"), args="ID [reason]", private=True)
     async def deny(self, chat: Chat, words: str) -> Post:
-        request, reason = await self._meant(words)
+        request, reason = await self._meant(chat, words)
         if request is None:
-            return self._picker("deny", "")
+            return self._picker(chat, "deny", "")
         reason = chat.secrets.mask(reason)[:_LONGEST_REASON]
         self.approvals.decide(chat.change, request, "denied", chat.signature, reason)
         return self._decided(chat, request, "approvals.denied")
 
-    @owner_command("grants", Text("approvals.about_grants"), args="[withdraw ID]")
+    @admin_command("grants", Text("approvals.about_grants"), args="[withdraw ID]", private=True)
     async def grants(self, chat: Chat, words: str) -> Post:
         every = await self.approvals.grants()
+        every = [each for each in every if not (each.is_owners and chat.who.is_admin)]
         if wanted := folded(words).removeprefix("withdraw").strip():
             grant = next((each for each in every if each.id == wanted), None)
             if grant is None:
@@ -64,11 +66,13 @@ class ApprovalCommands:
         ]
         return Post(Text("approvals.grants", lines=lines), tuple(buttons))
 
-    async def _meant(self, words: str) -> tuple[ApprovalRequest | None, str]:
+    async def _meant(self, chat: Chat, words: str) -> tuple[ApprovalRequest | None, str]:
         """Find the request that the first word names, or the only open one, and the other words."""
         word, rest = first_word(words)
-        waiting = self.approvals.open_requests()
+        waiting = self._waiting(chat)
         if named := await self.approvals.find(folded(word)):
+            if not self._may_answer(chat, named):
+                raise Problem(Text("approvals.owner_decides", id=named.id))
             if not named.is_open:
                 raise Problem(Text("approvals.not_open", id=named.id))
             return named, rest
@@ -76,8 +80,15 @@ class ApprovalCommands:
             raise Problem(Text("approvals.none_open"))
         return (waiting[0] if len(waiting) == 1 else None), words
 
-    def _picker(self, verb: str, suffix: str) -> Post:
-        waiting = self.approvals.open_requests()[:_MOST_LISTED]
+    def _waiting(self, chat: Chat) -> list[ApprovalRequest]:
+        return [each for each in self.approvals.open_requests() if self._may_answer(chat, each)]
+
+    def _may_answer(self, chat: Chat, request: ApprovalRequest) -> bool:
+        person = chat.settings.person(chat.who.identity)
+        return not chat.who.is_admin or person in self.approvals.admins_for(request)
+
+    def _picker(self, chat: Chat, verb: str, suffix: str) -> Post:
+        waiting = self._waiting(chat)[:_MOST_LISTED]
         lines = [
             Text("approvals.item", id=one.id, chat=inline(one.body.chat_name), what=one.body.what)
             for one in waiting
@@ -87,7 +98,7 @@ class ApprovalCommands:
 
     def _decided(self, chat: Chat, request: ApprovalRequest, key: str) -> Post:
         """Replace the question by who decided it, in every chat that was asked."""
-        who = inline(chat.who.name) or Text("approvals.the_owner")
-        post = card(request, key, who=who)
-        self.replies.tell_owner(chat.change, post, but=chat.who.target)
+        nameless = inline(chat.who.identity) if chat.who.is_admin else Text("approvals.the_owner")
+        post = card(request, key, who=inline(chat.who.name) or nameless)
+        self.approvals.tell_deciders(chat.change, request, post, but=chat.who.target)
         return post

@@ -118,9 +118,10 @@ class ConversationCommands:
     async def new(self, chat: Chat, words: str) -> Post:
         title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
         title = chat.secrets.mask(title)
-        session = await chat.sessions.begin(chat.change, who.conversation, title)
         earlier = await chat.sessions.active(who.conversation)
-        if not (earlier and earlier.paradigm):
+        kept = earlier.paradigm if earlier and who.group else None  # Only `/paradigm` changes it.
+        session = await chat.sessions.begin(chat.change, who.conversation, title, kept)
+        if kept or not (earlier and earlier.paradigm):
             return Post(Text("conversation.begun", session=_named(session)))
         again = Button(earlier.paradigm, f"/paradigm {earlier.paradigm}")
         if usual := chat.settings.chat(who.space).paradigm:
@@ -144,6 +145,9 @@ class ConversationCommands:
             raise Problem(Text("conversation.no_such_session", name=inline(words, 40)))
         if len(fitting) > 1:
             return _picker(chat, fitting, active, len(fitting))
+        if chat.who.group and fitting[0].paradigm != active.paradigm:
+            chat.require_manager_in_group("people.switch_is_admins")
+            chat.audit("switched paradigm", chat.who.group, fitting[0].paradigm or "default")
         chat.sessions.activate(chat.change, fitting[0])
         return Post(Text("conversation.switched", session=_named(fitting[0])))
 
@@ -160,13 +164,19 @@ class ConversationCommands:
 
     @command("bind", Text("conversation.about_bind"))
     async def bind(self, chat: Chat, words: str) -> Post:
-        self.chats.note(chat.change, chat.who, bound=True)
+        self._set_binding(chat, bound=True)
         return Post(Text("conversation.bound"))
 
     @command("unbind", Text("conversation.about_unbind"))
     async def unbind(self, chat: Chat, words: str) -> Post:
-        self.chats.note(chat.change, chat.who, bound=False)
-        return Post(Text("conversation.unbound"))
+        self._set_binding(chat, bound=False)
+        return Post(Text("people.group_unbound" if chat.who.group else "conversation.unbound"))
+
+    def _set_binding(self, chat: Chat, *, bound: bool) -> None:
+        chat.require_manager_in_group("people.binding_is_admins")
+        self.chats.note(chat.change, chat.who, bound=bound)
+        if chat.who.group:
+            chat.audit("bound" if bound else "unbound", chat.who.group)
 
 
 def _named(session: Session) -> str:

@@ -15,7 +15,9 @@ from bot.commands.mcp import McpCommand
 from bot.commands.memory import MemoryCommands
 from bot.commands.model import ModelCommand
 from bot.commands.paradigms import ParadigmCommands
-from bot.commands.people import PeopleCommands
+from bot.commands.people.codes import CodeCommands
+from bot.commands.people.linking import LinkCommands
+from bot.commands.people.lists import PeopleCommands
 from bot.commands.recover import RecoverCommand
 from bot.commands.resend import ResendCommand
 from bot.commands.runs.graphs import GraphCommands
@@ -46,6 +48,8 @@ FAMILIES = (
     Family(Text("libraries.family"), (LibraryCommands,)),
     Family(Text("alarms.family"), (CronCommand, FeedsCommand, HeartbeatCommand)),
     Family(Text("commands.family_approvals"), (ApprovalCommands,)),
-    Family(Text("commands.family_people"), (PeopleCommands, ChatCommands)),
+    Family(
+        Text("commands.family_people"), (CodeCommands, LinkCommands, PeopleCommands, ChatCommands)
+    ),
     Family(Text("commands.family_setup"), (*_EXTENDING, ConfigCommand, UpkeepCommands)),
 )

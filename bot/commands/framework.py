@@ -21,7 +21,7 @@ from bot.media.held_messages import HeldFiles
 from bot.operations.configuring.masking import hidden
 from bot.sensor_protocol.messages import Block
 from core.base.chat import Post
-from core.base.rights import Role
+from core.base.rights import Author, Role
 from core.base.tasks import background
 from core.base.texts import Language, Problem, Text
 from core.config.secrets import LOGIN_ADDRESS, Secrets
@@ -103,7 +103,12 @@ class Chat:
     @property
     def actor(self) -> Actor:
         who = self.who
-        return Actor(who.role, who.conversation, who.identity, who.target, name=who.name)
+        where = who.role, who.conversation, who.identity, who.target
+        return Actor(*where, name=who.name, other_accounts=who.other_accounts)
+
+    @property
+    def author(self) -> Author:
+        return Author(self.who.identity)
 
     def following_actor(self) -> Actor:
         """Give the actor for setting a run going. If the sender waits, the run ends the answer."""
@@ -115,8 +120,17 @@ class Chat:
         """Name the person for the audit record: by their sensor, if that names nobody."""
         return self.who.identity or self.who.target.sensor
 
-    def audit(self, action: str, subject: str, detail: str = "") -> None:
-        record(self.change, self.signature, action, subject, detail)
+    def audit(
+        self, action: str, subject: str, detail: str = "", *, for_admins: bool = False
+    ) -> None:
+        """Record a decision. Admins read all that an admin decides, or anyone in a group."""
+        shared = for_admins or self.who.is_admin or bool(self.who.group)
+        record(self.change, self.signature, action, subject, detail, for_admins=shared)
+
+    def require_manager_in_group(self, refusal: str) -> None:
+        """Raise `Problem` with that text if a member would change a whole group's setting."""
+        if self.who.group and not self.who.manages:
+            raise Problem(Text(refusal))
 
     def short_time(self, at: float) -> str:
         """Write a Unix time without its year, in the bot's zone."""

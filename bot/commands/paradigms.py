@@ -36,7 +36,7 @@ class ParadigmCommands:
             return await (self._show(chat, rest) if rest else self._picker(chat, "/paradigm show"))
         if not words:
             return await self._picker(chat, "/paradigm")
-        done = await self.switcher.switch(chat.change, await chat.session(), folded(words))
+        done = await self.switcher.switch_for(chat.change, chat.who, folded(words))
         lines = [Text("paradigms.switched", name=inline(done.name)), *done.notes]
         buttons = (Button(each.id[:24], install_command(each)) for each in done.missing[:10])
         return Post(Text.lines(lines), tuple(buttons))

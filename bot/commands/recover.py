@@ -51,4 +51,4 @@ def _is_for(request: Request[SetAside], who: Principal) -> bool:
     if request.body.role is Role.EVENT:
         return who.turn_role is Role.OWNER
     is_here = request.waiter.conversation == who.conversation
-    return is_here and request.answerers.include(who.identity, who.role)
+    return is_here and who.is_among(request.answerers)

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.commands.framework import Chat, WrongWords, folded, owner_command
+from bot.commands.framework import Chat, WrongWords, admin_command, folded, owner_command
 from bot.operations.reloading import Reloader
 from bot.sensor_host.supervisor import Supervisor
 from core.base.chat import Button, Post, inline
@@ -36,9 +36,9 @@ class UpkeepCommands:
         button = Button(Text("upkeep.restart_sensors"), "/reload sensors")
         return Post(Text.lines(lines), (button,))
 
-    @owner_command("audit", Text("upkeep.about_audit"), args="[WORDS]")
+    @admin_command("audit", Text("upkeep.about_audit"), args="[WORDS]", private=True)
     async def audit(self, chat: Chat, words: str) -> Post:
-        found = await decisions(self.db, _PAGE + 1, words[:200])
+        found = await decisions(self.db, _PAGE + 1, words[:200], as_admin=chat.who.is_admin)
         if not found:
             return Post(Text("upkeep.no_such_decision" if words else "upkeep.no_decisions"))
         lines: list[Text | str] = []

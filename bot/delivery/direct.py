@@ -62,6 +62,8 @@ class DirectMessages:
             peers = [each for each in listed if not each.endswith(":*")]
             peers += [each for each in chats.peers() if each.startswith(organisations)]
             people += [Participant(each, chats.name_of(each)) for each in peers]
+        place = among.key if among else ""
+        people = [each for each in people if not settings.is_blocked(each.identity, place)]
         wanted = who[:_LONGEST].strip()
         fitting = [each for each in people if each.identity == wanted]
         fitting = fitting or list(by_name(people).get(name_key(wanted).lstrip("@"), {}).values())

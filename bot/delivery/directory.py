@@ -1,6 +1,5 @@
 """Finds the chats in which the owner and others can be reached, and names a chat."""
 
-import itertools
 from collections.abc import Callable, Mapping
 
 from bot.access.chats import Chats
@@ -55,13 +54,6 @@ class Directory:
             for chat in self._chats.with_peer(account)
             if chat.bound and (sensor := self._sensors.get(chat.sensor)) and sensor.enabled
         ]
-
-    def admin_chats(self) -> list[Target]:
-        """List the direct chats of the admins, also those not yet opened, without the owner's."""
-        settings = self._settings()
-        admins = (each for each in settings.admins if each not in settings.owners)
-        chats = (self.direct_chats(admin) or self._unopened(admin)[:1] for admin in admins)
-        return list(dict.fromkeys(itertools.chain.from_iterable(chats)))
 
     def chat_with(self, identity: str) -> Target | None:
         """Pick one chat in which to write to a person, if possible on this account's messenger."""

@@ -152,7 +152,16 @@ class Replies(Audience):
     def tell_admins(self, change: Change, post: Post, *, but: Target | None = None) -> None:
         """Send to the owner's chats and every admin's, other than `but`."""
         self.tell_owner(change, post, but=but)
-        for target in self.directory.admin_chats():
+        settings = self.settings()
+        for admin in dict.fromkeys(settings.admins):
+            if admin not in settings.owners:
+                self.tell_person(change, admin, post, but=but)
+
+    def tell_person(
+        self, change: Change, identity: str, post: Post, *, but: Target | None = None
+    ) -> None:
+        """Send to the direct chats of all of a person's accounts, other than `but`."""
+        for target in self.directory.direct_chats(identity):
             if not but or target != Target(but.sensor, but.chat_id):
                 self.send(change, target, post)
 

@@ -58,8 +58,7 @@ class Controls:
         wanted, change = _SetMode.model_validate(params), Change()
         who = self.access.require_known(link.sensor, wanted.meta.origin)
         await self.intake.require_timely(link.sensor, wanted.meta, f"/paradigm {wanted.mode_id}")
-        session = await self.sessions.enter(who.conversation)
-        if notes := (await self.switcher.switch(change, session, wanted.mode_id)).notes:
+        if notes := (await self.switcher.switch_for(change, who, wanted.mode_id)).notes:
             self.replies.send(change, who.target, Post(Text.lines(notes)))
         await self.db.commit(change)
         return {}

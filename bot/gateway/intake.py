@@ -29,6 +29,7 @@ from core.config.home import Home
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.store import links
+from core.store.audit import record
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input, message_key
 from core.store.pictures import Pictures
@@ -134,6 +135,8 @@ class Intake:
     async def _store(self, who: Principal, key: str, sensor: Sensor, prompt: Prompt) -> Outcome:
         limits = self.settings.value.limits
         change, came = Change(), Attachments()
+        if who.group and not self.replies.is_bound(who.target):  # Only an admin gets this far.
+            record(change, who.identity, "bound", who.group, for_admins=True)
         self.replies.note_speaker(change, who, bound=True)
         if who.role is not Role.EVENT:
             self.replies.participants.note_mentioned(change, who, prompt.meta.mentions)

@@ -43,8 +43,9 @@ class Screening:
 
     async def screen(self, who: Principal, key: str, text: str, typed: Typed | None) -> None:
         """Let a message pass, or raise `Refusal`, having told the chat unless it knows already."""
-        limits = self.settings.value.limits
-        change, speaker = Change(), who.identity or who.space.key
+        settings = self.settings.value
+        limits, change = settings.limits, Change()
+        speaker = settings.person(who.identity) or who.space.key
         name = typed.name if typed else ""
         if name == "pair" and who.role is not Role.OWNER:
             if self.pairing.may_guess(speaker):
@@ -53,6 +54,8 @@ class Screening:
         elif who.role is Role.STRANGER:
             reason = Text("gateway.strange_group") if who.group else Text("gateway.stranger")
             mark = f"stranger {who.group or speaker}"
+            if who.group in settings.groups:
+                reason, mark = Text("people.shut_out"), f"{mark} {speaker}"
             tell = await self.key_values.get(mark) is None
             tell = tell and self._a_minute.allow(None, _STRANGERS_A_MINUTE)
             self.key_values.set(change, mark)
@@ -61,6 +64,8 @@ class Screening:
         ):
             reason = Text("gateway.too_fast", limit=limits.member_messages_per_minute)
             tell = self._a_minute.allow((speaker, 0), 1)
+        elif who.group and not (typed or who.manages or self.replies.is_bound(who.target)):
+            reason, tell = Text("people.replies_off"), self._a_minute.allow((who.group, 0), 1)
         elif (size := len(text.encode())) > limits.message_bytes:
             reason, tell = Text("gateway.too_long", size=size, limit=limits.message_bytes), True
         elif (

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bot.access.people import Principal
 from bot.market.requirements import Requirements, needs
 from core.base.chat import inline
 from core.base.conversation import SensorEvents
@@ -10,6 +11,7 @@ from core.base.texts import Problem, Text
 from core.config.settings import Settings
 from core.paradigm.format import Dependency
 from core.paradigm.library import DEFAULT, Paradigms, paradigm_key
+from core.store.audit import record
 from core.store.database import Change
 from core.store.sessions import Session, Sessions
 
@@ -27,6 +29,15 @@ class ParadigmSwitcher:
     sessions: Sessions
     requirements: Requirements
     settings: Callable[[], Settings]
+
+    async def switch_for(self, change: Change, who: Principal, name: str) -> Switched:
+        """Switch the session in which a person speaks. A group's is for admins, and audited."""
+        if who.group and not who.manages:
+            raise Problem(Text("people.paradigm_is_admins"))
+        done = await self.switch(change, await self.sessions.enter(who.conversation), name)
+        if who.group:
+            record(change, who.identity, "switched paradigm", who.group, done.name, for_admins=True)
+        return done
 
     async def switch(self, change: Change, session: Session, name: str) -> Switched:
         """Switch from the first turn after `change` is committed. Raises `Problem`."""

@@ -68,6 +68,7 @@ class Capabilities(Section):
     schedule: bool = False
     feeds: bool = False
     speech: bool = False
+    organisation: bool = False
 
 
 class _Overridable(Section):

@@ -39,6 +39,7 @@ class Origin(Params):
     mentioned: bool = False
     chat_name: Name = ""
     anonymous: bool = False  # Several people can speak under this `sender_id`.
+    colleague: bool = False  # The sender is of the organisation that the bot's app belongs to.
     sent_at: Annotated[float | None, BeforeValidator(_unix_seconds)] = None
 
 

@@ -243,7 +243,7 @@ class Turn:
             self.state.time_told = now
             details: dict[str, object] = {"name": item.name, "outside": outside}
             if item.kind == "alarm":  # Its text is not talk, for the memory to keep each time.
-                task = item.reminder or item.reminded
+                task, details["author"] = item.reminder or item.reminded, item.author
                 self.append("input", message, said=item.name, alarm=True, task=task, **details)
                 self.state.reminded += filter(None, [item.reminded])
                 continue
@@ -478,6 +478,7 @@ class Turn:
         found = [link for entry in events for link in _LINK.findall(entry.details["said"])]
         own_links = frozenset((*found, *(link.rstrip(".,;:!?)]") for link in found)))
         by_alarm = {"alarm" in entry.details for entry in self.inputs()} == {True}
+        authors = {entry.details.get("author", "") for entry in self.inputs()}
         return Caller(
             role,
             profile.acts_for or session.conversation,
@@ -489,6 +490,7 @@ class Turn:
             by_alarm=by_alarm if profile.by_alarm is None else profile.by_alarm,
             run_id=profile.run_id,
             sender=self.state.people[-1] if self.state.people else "",
+            alarm_author=authors.pop() if len(authors) == 1 else "",
             exposed=self.journal.holds_outside_text,
             may_connect=functools.partial(self._may_connect, "", Exposure.NONE),
             confirm_host=functools.partial(self._may_connect, "", Exposure.EARLIER),

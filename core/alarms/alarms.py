@@ -1,14 +1,15 @@
 """Listing and changing a space's alarms."""
 
 import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from core.alarms.entry import Alarm, Maker
 from core.alarms.file import CronFile, derived_id, usable
-from core.base.conversation import Conversation
-from core.base.rights import OWNER_SPACE, Role, Space, highest_role
+from core.base.chat import inline
+from core.base.conversation import Conversation, is_a_groups
+from core.base.rights import NOBODY, OWNER_SPACE, Author, Role, Space, highest_role
 from core.base.shares import current_claimant
 from core.base.texts import Problem, Text
 from core.config.document import Document
@@ -38,6 +39,8 @@ class Alarms:
     ) -> None:
         self._settings, self._now = settings, now
         self._file = CronFile(home, report, lambda: settings().limits.bounds)
+        # Awaited after each change to a group's entries: by whom, what was done, and to which.
+        self.on_group_change: list[Callable[[Author, str, Sequence[Alarm]], Awaitable[None]]] = []
 
     async def list(self, space: Space) -> Sequence[Alarm]:
         """List a space's alarms. Raises `Problem` while no version of the file could be read."""
@@ -66,18 +69,22 @@ class Alarms:
     def next_time(self, alarm: Alarm) -> datetime | None:
         return alarm.next_time(self._now(), self._settings().zone) if alarm.active else None
 
-    async def add(self, role: Role, conversation: Conversation, fields: Fields) -> Alarm:
+    async def add(
+        self, role: Role, conversation: Conversation, fields: Fields, by: Author = NOBODY
+    ) -> Alarm:
         """Add an alarm, whose `fields` are named as in the file."""
-        maker = _maker(role, conversation)
-        return await self._edit(
+        maker = _maker(role, conversation, by.identity)
+        alarm = await self._edit(
             conversation.space, lambda data, ours: self._append(data, ours, maker, fields)
         )
+        await self._report(by, "added", [alarm])
+        return alarm
 
     async def subscribe(
-        self, role: Role, conversation: Conversation, feeds: Sequence[Fields]
+        self, role: Role, conversation: Conversation, feeds: Sequence[Fields], by: Author = NOBODY
     ) -> Subscribed:
         """Add feeds under unique titles. Return those added, and the others with the reason."""
-        maker = _maker(role, conversation)
+        maker = _maker(role, conversation, by.identity)
 
         def append(data: Any, ours: dict[int, Alarm]) -> Subscribed:
             added, refused = [], []
@@ -93,7 +100,9 @@ class Alarms:
                     refused.append((feed, problem.text))
             return added, refused
 
-        return await self._edit(conversation.space, append)
+        subscribed = await self._edit(conversation.space, append)
+        await self._report(by, "added", subscribed[0])
+        return subscribed
 
     async def retire(self, rung: Collection[Alarm]) -> None:
         """Retire one-offs that have rung: delete ours, and pause those written by hand. A feed
@@ -132,21 +141,23 @@ class Alarms:
         await self._file.edit(apply)
 
     async def update(
-        self, role: Role, conversation: Conversation, name: str, fields: Fields
+        self, role: Role, conversation: Conversation, name: str, fields: Fields, by: Author = NOBODY
     ) -> Alarm:
         """Change the alarm with this id or title. A new kind of schedule replaces the old one."""
 
         def alter(data: Any, alarms: dict[int, Alarm]) -> Alarm:
             place = _find(alarms, name)
-            old = alarms.pop(place)
+            self._require_author(old := alarms.pop(place), by)
             entry = data[place] = fold_keys(data[place], Alarm.known_keys())
             entry["id"] = old.id
             if role < old.role:
                 rings_in = old.conversation if old.maker else conversation
-                entry["maker"] = (entry.get("maker") or {}) | _maker(role, rings_in)
+                entry["maker"] = (entry.get("maker") or {}) | _maker(role, rings_in, old.author)
             return self._set(entry, fields, list(alarms.values()), old)
 
-        return await self._edit(conversation.space, alter)
+        alarm = await self._edit(conversation.space, alter)
+        await self._report(by, "changed", [alarm])
+        return alarm
 
     async def changes(self, space: Space, name: str, fields: Fields) -> set[str]:
         """Name those of `fields` that differ from what the alarm has now."""
@@ -155,13 +166,26 @@ class Alarms:
         now = old.model_dump(mode="json") | {"timezone": old.timezone or self._settings().zone.key}
         return {key for key, value in fields.items() if value != now[key]}
 
-    async def delete(self, space: Space, name: str) -> Alarm:
+    async def delete(self, space: Space, name: str, by: Author = NOBODY) -> Alarm:
         def remove(data: Any, alarms: dict[int, Alarm]) -> Alarm:
             place = _find(alarms, name)
+            self._require_author(alarms[place], by)
             del data[place]
             return alarms[place]
 
-        return await self._edit(space, remove)
+        alarm = await self._edit(space, remove)
+        await self._report(by, "deleted", [alarm])
+        return alarm
+
+    def _require_author(self, alarm: Alarm, by: Author) -> None:
+        """Raise `Problem` if it is a group's, and neither `by` set it up nor are they an admin."""
+        if is_a_groups(alarm.space) and not self._settings().may_change(by.identity, alarm.author):
+            key = "alarms.anothers" if alarm.author else "alarms.no_author"
+            raise Problem(Text(key, name=inline(alarm.title or alarm.id)))
+
+    async def _report(self, by: Author, done: str, alarms: Sequence[Alarm]) -> None:
+        for listener in self.on_group_change if alarms and is_a_groups(alarms[0].space) else ():
+            await listener(by, done, alarms)
 
     def _append(self, data: Any, ours: dict[int, Alarm], maker: Fields, fields: Fields) -> Alarm:
         most = _MOST_ENTRIES[highest_role(Space(maker["space"]))]
@@ -269,14 +293,15 @@ class Alarms:
                 raise Problem(Text("alarms.subscribed", name=other.title, id=other.id))
 
 
-def _maker(role: Role, conversation: Conversation) -> dict[str, Any]:
+def _maker(role: Role, conversation: Conversation, person: str) -> dict[str, Any]:
     if role < Role.MEMBER:
         raise Problem(Text("alarms.not_allowed"))
     return Maker(
         role="owner" if role is Role.OWNER else "member",
         space=conversation.space.key,
         conversation=conversation.key,
-    ).model_dump()
+        person=person if is_a_groups(conversation.space) else "",
+    ).model_dump(exclude_defaults=True)
 
 
 def _keeping_days(given: dict[str, Any], old: Alarm) -> dict[str, Any]:

@@ -82,6 +82,7 @@ class Maker(Section):
     role: Literal["owner", "member"]
     space: str
     conversation: str
+    person: str = ""  # In a group, the identity of whoever set it up.
 
     @model_validator(mode="after")
     def _names_a_conversation(self) -> Self:
@@ -143,6 +144,11 @@ class Alarm(Section):
     @property
     def role(self) -> Role:
         return Role[self.maker.role.upper()] if self.maker else Role.OWNER
+
+    @property
+    def author(self) -> str:
+        """Give the identity of whoever set it up in a group; "" if that is not known."""
+        return self.maker.person if self.maker else ""
 
     @property
     def rights(self) -> Role:

@@ -166,3 +166,9 @@ def read_conversation(space: str, key: str) -> Conversation:
 def main_conversation(space: Space) -> Conversation:
     """Give the conversation that a space is named after: a group's own, say, not a thread's."""
     return read_conversation(space.key, space.key)
+
+
+def is_a_groups(space: Space) -> bool:
+    """Tell whether a space is shared by people who can be told apart."""
+    chat = main_conversation(space)
+    return isinstance(chat, GroupChat) and bool(chat.chat_id)

@@ -37,3 +37,21 @@ OWNER_SPACE = Space("owner")
 def highest_role(space: Space) -> Role:
     """Give the most that anything may do in a space: in one that others write to, a member's."""
     return Role.OWNER if space == OWNER_SPACE else Role.MEMBER
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who sets something up or changes it, by a command or through a model."""
+
+    identity: str = ""  # "" if no one person is known.
+    is_model: bool = False
+
+    @property
+    def signature(self) -> str:
+        """Name them for the audit record."""
+        if self.is_model:
+            return f"agent for {self.identity}" if self.identity else "agent"
+        return self.identity
+
+
+NOBODY = Author()

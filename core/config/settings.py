@@ -7,7 +7,7 @@ import re
 import unicodedata
 import zoneinfo
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
     PositiveInt,
     PrivateAttr,
     field_validator,
+    model_validator,
 )
 
 from core.base.conversation import DirectChat
@@ -94,7 +95,18 @@ def identity_of(value: str) -> str:
     return f"{sensor_name(sensor)}:{platform_id.strip()}"
 
 
-Identity = Annotated[str, AfterValidator(identity_of)]
+def organisation_of(identity: str) -> str:
+    """Give the entry of `members` that stands for everyone of a sensor's own organisation."""
+    return f"{identity.partition(':')[0]}:*"
+
+
+def _one_identity(value: str) -> str:
+    if (identity := identity_of(value)) == organisation_of(identity):
+        raise Invalid(Text("people.star_only_in_members"))
+    return identity
+
+
+Identity = Annotated[str, AfterValidator(_one_identity)]
 Zone = Annotated[str, AfterValidator(zone_name)]
 
 
@@ -148,6 +160,16 @@ class OpenToMembers(Section):
     mcp: list[str] = Field(default_factory=list)
 
 
+class AdminsApprove(Section):
+    """What every admin may approve, besides what is open to their own chat. `*` is all.
+
+    A graph runs with its chat's rights, but an MCP server with the owner's files and keys.
+    """
+
+    graphs: list[str] = Field(default_factory=lambda: ["*"])
+    mcp: list[str] = Field(default_factory=list)
+
+
 class WebSearch(Section):
     provider: Literal[
         "auto", "duckduckgo", "yahoo", "so360", "bing", "searxng", "brave", "tavily", "bocha"
@@ -190,10 +212,13 @@ class Settings(Section):
     admin: Admin = Field(default_factory=Admin)
     owners: list[Identity] = Field(default_factory=list)
     admins: list[Identity] = Field(default_factory=list)
-    members: list[Identity] = Field(default_factory=list)
+    members: list[Annotated[str, AfterValidator(identity_of)]] = Field(default_factory=list)
     groups: list[Identity] = Field(default_factory=list)
     linked: dict[Identity, Identity] = Field(default_factory=dict)  # An account, and its main one.
+    blocked: list[Identity] = Field(default_factory=list)  # In no group and no organisation.
+    blocked_in: dict[Identity, list[Identity]] = Field(default_factory=dict)  # By group.
     open_to_members: OpenToMembers = Field(default_factory=OpenToMembers)
+    admins_approve: AdminsApprove = Field(default_factory=AdminsApprove)
     reply_to: Literal["all", "origin"] = "all"
     fetch_allow: list[str] = Field(default_factory=list)
     search: WebSearch = Field(default_factory=WebSearch)
@@ -211,6 +236,17 @@ class Settings(Section):
     @classmethod
     def _without_region(cls, value: Any) -> Any:
         return language_code(value)
+
+    @model_validator(mode="after")
+    def _links_lead_to_main_accounts(self) -> Self:
+        for account, main in self.linked.items():
+            if main in self.linked:
+                raise Invalid(Text("people.link_chain", main=main), "linked", account)
+            if account in self.owners or main in self.owners:
+                raise Invalid(Text("people.owner_is_linked"), "linked", account)
+            if account in self.admins:
+                raise Invalid(Text("people.admin_is_linked", account=account, main=main), "admins")
+        return self
 
     @property
     def zone(self) -> zoneinfo.ZoneInfo:
@@ -230,6 +266,31 @@ class Settings(Section):
     def manages(self, identity: str) -> bool:
         """Tell whether an identity is the owner's or an admin's."""
         return identity in self.owners or self.person(identity) in self.admins
+
+    def may_change(self, identity: str, author: str) -> bool:
+        """Tell whether someone may change what `author`, if anyone is known, set up in a group."""
+        is_theirs = bool(author) and self.person(identity) == self.person(author)
+        return is_theirs or self.manages(identity)
+
+    def is_blocked(self, identity: str, group: str = "") -> bool:
+        """Tell whether a person is shut out of this group, or of all that does not name them."""
+        if not (self.blocked or self.blocked_in) or self.manages(identity):
+            return False
+        accounts = set(self.accounts(identity))
+        everywhere = not accounts.isdisjoint(self.blocked) and accounts.isdisjoint(self.members)
+        return everywhere or not accounts.isdisjoint(self.blocked_in.get(group, ()))
+
+    def is_open_to_person(self, identity: str, kind: Literal["graphs", "mcp"], name: str) -> bool:
+        """Tell whether a graph or an MCP server is open to a member's or an admin's own chat."""
+        opened = self.opened_to(DirectChat(self.person(identity)).space)
+        return name.casefold() in map(str.casefold, getattr(opened, kind))
+
+    def admins_who_approve(self, kind: Literal["graphs", "mcp"], name: str) -> list[str]:
+        """List the admins who may allow one use of a graph or an MCP server."""
+        listed = map(str.casefold, getattr(self.admins_approve, kind))
+        by_all = not {"*", name.casefold()}.isdisjoint(listed)
+        admins = (each for each in self.admins if each not in self.owners)
+        return [each for each in admins if by_all or self.is_open_to_person(each, kind, name)]
 
     def claimant(self, role: Role, space: Space, speaker: str = "") -> Claimant:
         """Say whom work is for. An owner is one in a group too, whatever their rights there."""

@@ -184,4 +184,5 @@ class Context:
         elif self.has_acted:  # The next attempt would repeat that side effect.
             raise Problem(Text("nodes.late_approval"))
         else:
-            raise ApprovalNeeded(NeedsApproval(what, shown, approval.grant, digest, address))
+            needed = NeedsApproval(what, shown, approval.grant, digest, address, approval.resource)
+            raise ApprovalNeeded(needed)

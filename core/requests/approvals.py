@@ -1,5 +1,7 @@
 """Asks an owner before an action that is beyond a turn's rights, and keeps what is always allowed.
 
+Admins are asked too where the action only uses a graph or an MCP server that they may approve.
+
 A request is found again by the action's key, so a turn that is resumed after a restart goes back
 to waiting for the same one. Only `/approve` and `/deny` reach `decide`.
 """
@@ -33,6 +35,9 @@ _REFUSALS = {
 }
 
 
+Resource = tuple[Literal["graphs", "mcp"], str]  # A graph or an MCP server, by name.
+
+
 @dataclass(frozen=True)
 class Approval:
     """An owner must agree first. They are shown `what`, with the call's exact arguments."""
@@ -41,6 +46,7 @@ class Approval:
     grant: str  # What "always" would allow in this chat, such as "mcp time.now"; "" for no offer.
     shown: str = ""  # In place of the arguments, where `files` show them better.
     files: tuple[tuple[str, bytes], ...] = ()
+    resource: Resource | None = None  # If its use is all that is asked for, an admin may agree.
 
 
 class RequestAudience(Protocol):
@@ -50,7 +56,11 @@ class RequestAudience(Protocol):
         """Send a notice in the middle of a turn."""
         ...
 
-    def tell_owner(self, change: Change, post: Post) -> None: ...
+    def tell_owner(self, change: Change, post: Post, *, but: Target | None = None) -> None: ...
+
+    def tell_person(
+        self, change: Change, identity: str, post: Post, *, but: Target | None = None
+    ) -> None: ...
 
     def name_of(self, conversation: Conversation) -> str:
         """Name a conversation's chat as an owner would."""
@@ -64,6 +74,7 @@ class ShownAction:
     chat_name: str
     what: str
     offer: str  # What "always" grants; "" if that is not offered.
+    resource: Resource | None = None  # As in `Approval`.
 
 
 APPROVAL = RequestKind("approval", ShownAction, keep_settled=True)
@@ -78,6 +89,11 @@ class Grant:
     space: str
     chat: str
     offer: str
+
+    @property
+    def is_owners(self) -> bool:
+        """Whether it is for the owner's own chat, and so not for admins to see."""
+        return self.space == OWNER_SPACE.key
 
 
 class Approvals:
@@ -100,6 +116,29 @@ class Approvals:
     async def find(self, request_id: str) -> ApprovalRequest | None:
         """Read an approval, whether it is open or not."""
         return await self._requests.find(APPROVAL, request_id)
+
+    def admins_for(self, request: ApprovalRequest) -> list[str]:
+        """List the admins who see and answer it. None do for a request of the owner's own."""
+        resource = request.body.resource
+        if resource is None or request.waiter.conversation.reaches_only_the_owner:
+            return []
+        return self._settings().admins_who_approve(*resource)
+
+    def admin_may_grant(self, request: ApprovalRequest, admin: str) -> bool:
+        """Tell whether an admin may say "always": only to what their own chat has."""
+        resource = request.body.resource
+        return resource is not None and self._settings().is_open_to_person(admin, *resource)
+
+    def tell_deciders(
+        self, change: Change, request: ApprovalRequest, post: Post, *, but: Target | None = None
+    ) -> None:
+        """Send to all who may answer it, each with only the buttons that they may press."""
+        self._audience.tell_owner(change, post, but=but)
+        for admin in self.admins_for(request):
+            refused = "" if self.admin_may_grant(request, admin) else _always(request)
+            buttons = tuple(each for each in post.buttons if each.command != refused)
+            theirs = dataclasses.replace(post, buttons=buttons)
+            self._audience.tell_person(change, admin, theirs, but=but)
 
     async def obtain(
         self,
@@ -128,7 +167,10 @@ class Approvals:
         answer = request.answer or Answer(request.state, by="")
         if answer.value != "approved":
             reason = f" Their reason: {answer.comment}" if answer.comment else ""
-            raise ToolError(f"{_REFUSALS[answer.value]}{reason}", "Do not try it another way.")
+            refusal = _REFUSALS[answer.value]
+            if self._settings().person(answer.by) in self._settings().admins:
+                refusal = "An admin denied this."
+            raise ToolError(f"{refusal}{reason}", "Do not try it another way.")
 
     def decide(
         self,
@@ -142,7 +184,7 @@ class Approvals:
         too_late = Text("approvals.not_open", id=request.id)
         self._requests.answer(change, request, Answer(verdict, who, reason), too_late)
         detail = "\n".join(filter(None, [request.body.what, reason]))
-        record(change, who, verdict, _subject(request), detail)
+        self._record(change, who, verdict, request, detail)
 
     def withdraw(self, change: Change, waiter_id: str) -> None:
         """Withdraw what a turn, a run or a node has asked, and tell the owner."""
@@ -153,7 +195,7 @@ class Approvals:
     def grant(self, change: Change, request: ApprovalRequest, who: str) -> None:
         """Allow what the request offers from now on, in the chat that asked."""
         action, space = request.body, request.waiter.conversation.space
-        record(change, who, "granted", _subject(request), action.offer)
+        self._record(change, who, "granted", request, action.offer)
         change.sql(
             "INSERT OR IGNORE INTO grants VALUES (?, ?, ?, ?)",
             *(request.id, space.key, action.chat_name, action.offer),
@@ -167,7 +209,8 @@ class Approvals:
 
     def revoke(self, change: Change, grant: Grant, who: str) -> None:
         """Delete a grant."""
-        record(change, who, "grant withdrawn", f"{grant.id} in {grant.chat}", grant.offer)
+        subject, shared = f"{grant.id} in {grant.chat}", not grant.is_owners
+        record(change, who, "grant withdrawn", subject, grant.offer, for_admins=shared)
         change.sql("DELETE FROM grants WHERE id = ?", grant.id)
 
     async def _ask(
@@ -192,6 +235,7 @@ class Approvals:
             chat_name=self._audience.name_of(conversation),
             what=f"{approval.what.render(language)}\n{fenced(escape_invisible(shown))}",
             offer=approval.grant,
+            resource=approval.resource,
         )
         seconds = settings.limits.approval_seconds
         request = Request(
@@ -200,17 +244,25 @@ class Approvals:
         self._requests.open(change := Change(), request)
         in_group = isinstance(conversation, GroupChat)
         question = _question(request, seconds, names if in_group and askers else ())
-        self._audience.tell_owner(change, dataclasses.replace(question, files=approval.files))
+        self.tell_deciders(change, request, dataclasses.replace(question, files=approval.files))
         if not conversation.reaches_only_the_owner:
-            self._audience.tell(change, askers, Post(Text("approvals.waiting")))
+            admins = self.admins_for(request)
+            waiting = "approvals.waiting_for_admins" if admins else "approvals.waiting"
+            self._audience.tell(change, askers, Post(Text(waiting)))
         await self._db.commit(change)
         return request
 
     def _report(self, change: Change, request: ApprovalRequest, ending: str) -> None:
         """Record an ending that no person chose, and show it in the question's place."""
-        record(change, "service", ending, _subject(request), request.body.what)
+        self._record(change, "service", ending, request, request.body.what)
         text = "approvals.expired" if ending == "expired" else "approvals.withdrawn"
-        self._audience.tell_owner(change, card(request, text))
+        self.tell_deciders(change, request, card(request, text))
+
+    def _record(
+        self, change: Change, who: str, action: str, request: ApprovalRequest, detail: str
+    ) -> None:
+        subject = f"{request.id} in {request.body.chat_name}"
+        record(change, who, action, subject, detail, for_admins=bool(self.admins_for(request)))
 
 
 def card(request: ApprovalRequest, text: str, **values: object) -> Post:
@@ -219,14 +271,14 @@ def card(request: ApprovalRequest, text: str, **values: object) -> Post:
     return Post(words, key=f"approval-{request.id}")
 
 
-def _subject(request: ApprovalRequest) -> str:
-    return f"{request.id} in {request.body.chat_name}"
+def _always(request: ApprovalRequest) -> str:
+    return f"/approve {request.id} always"
 
 
 def _question(request: ApprovalRequest, seconds: float, names: Sequence[str]) -> Post:
     buttons = [Button(Text("approvals.once"), f"/approve {request.id}")]
     if request.body.offer:
-        buttons.append(Button(Text("approvals.always"), f"/approve {request.id} always"))
+        buttons.append(Button(Text("approvals.always"), _always(request)))
     buttons.append(Button(Text("approvals.deny"), f"/deny {request.id}"))
     chat: Text | str = inline(request.body.chat_name)
     if who := ", ".join(dict.fromkeys(filter(None, names))):

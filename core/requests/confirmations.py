@@ -14,7 +14,7 @@ from enum import IntEnum
 from typing import Literal
 
 from core.base.chat import Button, Post, Target, fenced
-from core.base.conversation import Conversation
+from core.base.conversation import Conversation, is_a_groups
 from core.base.errors import ToolError
 from core.base.ids import short_id
 from core.base.rights import Role, Space, highest_role
@@ -139,7 +139,7 @@ class Confirmations:
         return [
             each
             for each in self._requests.all_open(CONFIRMATION)
-            if _is_asked_in(each, conversation) and each.answerers.include(identity, role)
+            if _is_asked_in(each, conversation) and self._may_answer(each, identity, role)
         ]
 
     def answer(self, change: Change, request: Confirmation, who: str, *, agreed: bool) -> None:
@@ -147,7 +147,8 @@ class Confirmations:
         answer = Answer("yes" if agreed else "no", who)
         self._requests.answer(change, request, answer, Text("gateway.nothing_to_confirm"))
         subject = f"{request.id} in {request.body.chat_name}"
-        record(change, who, "confirmed" if agreed else "declined", subject, request.body.what)
+        action, space = "confirmed" if agreed else "declined", request.waiter.conversation.space
+        record(change, who, action, subject, request.body.what, for_admins=is_a_groups(space))
 
     def withdraw(self, change: Change, waiter_id: str) -> None:
         """Withdraw what a turn or a node has asked."""
@@ -187,9 +188,12 @@ class Confirmations:
     def _give_way(self, session: Session, item: Input) -> None:
         """Take a person's next message for a no, so that their turn goes on and reads it."""
         for request in self._requests.open_for(CONFIRMATION, session.id):
-            if item.kind == "message" and request.answerers.include(item.sender, item.role):
+            if item.kind == "message" and self._may_answer(request, item.sender, item.role):
                 self._withdraw(change := Change(), request)
                 self._db.submit(change)
+
+    def _may_answer(self, request: Confirmation, identity: str, role: Role) -> bool:
+        return request.answerers.include_any(self._settings().accounts(identity), role)
 
     def _withdraw(self, change: Change, request: Confirmation) -> None:
         consequences = self._requests.withdraw(change, request)

@@ -1,6 +1,7 @@
 """A question to a person: what waits for it, where it was asked, who may answer, and until when."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
@@ -39,6 +40,10 @@ class Answerers:
     def include(self, identity: str, role: Role) -> bool:
         """Tell whether this person may answer."""
         return identity in self.people or (self.role is not None and role >= self.role)
+
+    def include_any(self, accounts: Iterable[str], role: Role) -> bool:
+        """Tell whether the person who has these identities may answer."""
+        return any(self.include(identity, role) for identity in accounts)
 
 
 OWNERS = Answerers(Role.OWNER)

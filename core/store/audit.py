@@ -17,22 +17,35 @@ class Decision:
     detail: str
 
 
-def record(change: Change, who: str, action: str, subject: str, detail: str = "") -> None:
-    """Record a decision in the change that carries it out. The caller masks any secret."""
+def record(
+    change: Change,
+    who: str,
+    action: str,
+    subject: str,
+    detail: str = "",
+    *,
+    for_admins: bool = False,
+) -> None:
+    """Record a decision in the change that carries it out. The caller masks any secret.
+
+    Only the owner reads it, unless it is `for_admins`: then it holds nothing of the owner's.
+    """
     change.sql(
-        "INSERT INTO audit (at, who, action, subject, detail) VALUES (?, ?, ?, ?, ?)",
-        *(time.time(), *map(well_formed, (who, action, subject, detail))),
+        "INSERT INTO audit (at, who, action, subject, detail, for_admins)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        *(time.time(), *map(well_formed, (who, action, subject, detail)), for_admins),
     )
 
 
 async def decisions(
-    db: Database, most: int, holding: str = "", before: int | None = None
+    db: Database, most: int, holding: str = "", before: int | None = None, *, as_admin: bool = False
 ) -> list[Decision]:
     """List those that contain the words `holding`, newest first. `before` is an id, for paging."""
     rows = await db.rows(
-        "SELECT * FROM audit WHERE id < coalesce(?, id + 1)"
+        "SELECT id, at, who, action, subject, detail FROM audit"
+        " WHERE id < coalesce(?, id + 1) AND for_admins >= ?"
         " AND instr(lower(who || ' ' || action || ' ' || subject || ' ' || detail), lower(?))"
         " ORDER BY id DESC LIMIT ?",
-        *(before, well_formed(holding), most),
+        *(before, as_admin, well_formed(holding), most),
     )
     return [Decision(**row) for row in rows]

@@ -42,6 +42,7 @@ class Input:
     sender: str = ""  # The identity of the person who sent it, if that is known.
     outside: bool = False  # It holds words that are not the person's or ours. An event always does.
     told_to_wait: bool = False  # Its sender has heard that it waits for another person's turn.
+    author: str = ""  # Of an alarm in a group: the identity of whoever set it up.
 
     @classmethod
     def report(cls, source: str, text: str, *, outside: bool = True) -> "Input":

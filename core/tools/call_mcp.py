@@ -50,7 +50,7 @@ class CallMcp:
         name, approval = f"{server.name}.{tool.name}", None
         if not self._servers.is_open(server.name, caller.role, caller.space):
             what = Text("mcp.approve_call", server=server.name, tool=tool.name)
-            approval = Approval(what, f"mcp {name}")
+            approval = Approval(what, f"mcp {name}", resource=("mcp", server.name))
         what = Text("confirmations.mcp", server=inline(server.name), tool=inline(tool.name))
         risk = Consequence("destructive" if tool.destructive else "way out", what, f"call {name}")
         consequences = () if tool.read_only else (risk,)

@@ -95,10 +95,10 @@ class CronTool:
     async def _perform(
         self, given: CronArguments, fields: Json, caller: Caller, is_filled: bool
     ) -> Output:
-        who = caller.role, caller.conversation
+        who, by = (caller.role, caller.conversation), caller.author
         name = given.id or given.name or ""
         if given.action == "delete":
-            alarm = await self._alarms.delete(caller.space, name)
+            alarm = await self._alarms.delete(caller.space, name, by)
             return Output(f"Deleted [{alarm.id}] {alarm.title}", outside=_is_news(alarm, caller))
         if given.feed_url:
             found = await self._finder.at(given.feed_url, guarded=True, space=caller.space)
@@ -111,7 +111,7 @@ class CronTool:
             fields["exposed"] = True
         if given.action == "add":
             fields.pop("active", None)
-            alarm, verb = await self._alarms.add(*who, fields), "Stored"
+            alarm, verb = await self._alarms.add(*who, fields, by), "Stored"
         elif not (fields or given.repeat_rule):
             raise ToolError(
                 "update needs something to change, such as trigger_time, or active: false."
@@ -119,7 +119,7 @@ class CronTool:
         else:
             if is_filled and not await self._is_active_meant(caller.space, name, fields):
                 fields.pop("active", None)
-            alarm, verb = await self._alarms.update(*who, name, fields), "Updated"
+            alarm, verb = await self._alarms.update(*who, name, fields, by), "Updated"
         lines = [f"{verb} {self._describe(alarm)}"]
         if given.active not in (None, alarm.active):
             lines.append(_ACTIVE_LEFT)

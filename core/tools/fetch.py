@@ -61,7 +61,8 @@ class Fetch:
         run = functools.partial(self._tools, name, given.tool_names, caller)
         if self._servers.is_open(name, caller.role, caller.space):
             return Action(run, read_only=True)
-        approval = Approval(Text("mcp.approve_reading", server=name), f"mcp-schemas {name}")
+        what = Text("mcp.approve_reading", server=name)
+        approval = Approval(what, f"mcp-schemas {name}", resource=("mcp", name))
         return Action(run, read_only=True, approval=approval)
 
     def _from_web(self, link: str, caller: Caller) -> Action:

@@ -12,7 +12,7 @@ from typing import Protocol
 from core.base.chat import Target
 from core.base.conversation import Conversation
 from core.base.messages import Json, Picture, ToolSpec
-from core.base.rights import Role, Space
+from core.base.rights import Author, Role, Space
 from core.base.texts import Text
 from core.requests.approvals import Approval
 from core.requests.confirmations import Consequence
@@ -36,6 +36,7 @@ class Caller:
     by_alarm: bool = False  # An alarm started the turn, and no person has spoken in it.
     run_id: str = ""  # Of the run whose agent this is.
     sender: str = ""  # The identity of the person who spoke last.
+    alarm_author: str = ""  # In a group, of the person whose alarm started the turn.
     exposed: bool = False  # Its context holds outside text, which may have dictated the call.
     window: int = 0  # The tokens that its model takes, if that is known.
     # Waits, if need be for the person, until a command may reach a host. Raises `ToolError`.
@@ -46,6 +47,11 @@ class Caller:
     @property
     def space(self) -> Space:
         return self.conversation.space
+
+    @property
+    def author(self) -> Author:
+        """Whose it is if the call sets something up, and whose things it may change."""
+        return Author(self.sender or self.alarm_author, is_model=True)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class Origin:
     chat_name: str = ""  # A group's.
     anonymous: bool = False  # Several people can speak under this `sender_id`.
     sent_at: float | None = None  # When the person sent it: Unix seconds, by the platform's clock.
+    colleague: bool = False  # The sender is of the organisation that the bot's app belongs to.
 
 
 @dataclass(frozen=True)

@@ -20,45 +20,58 @@ ROLES = {
     "event": (None,),
     "member": ("member",),
     "member in a group": ("member", "team"),
+    "admin": ("admin",),
+    "admin in a group": ("admin", "team"),
     "owner in a group": ("owner", "team"),
     "owner": ("owner",),
 }
 # fmt: off
-ANYONE       = "yes no  yes yes yes yes"
-MEMBERS      = "no  no  yes yes yes yes"
-OWNER        = "no  no  no  no  yes yes"
-OWNER_ALONE  = "no  no  no  no  no  yes"
-EVENTS_TOO   = "no  yes yes yes yes yes"
-MEMBERS_ASK  = "no  no  ask ask ask yes"
-ALL_ASK      = "no  no  ask ask ask ask"
-NOBODY       = "no  no  no  no  no  no"
+ANYONE       = "yes no  yes yes yes yes yes yes"
+MEMBERS      = "no  no  yes yes yes yes yes yes"
+DIRECT       = "no  no  yes no  yes no  no  yes"
+ADMINS       = "no  no  no  no  yes yes yes yes"
+ADMINS_ALONE = "no  no  no  no  yes no  no  yes"
+OWN_OR_ADMIN = "no  no  yes no  yes yes yes yes"  # One's own chat, or a group as an admin.
+GROUP_ADMINS = "no  no  no  no  no  yes yes no"  # What another set up in the group.
+OWNER_ALONE  = "no  no  no  no  no  no  no  yes"
+EVENTS_TOO   = "no  yes yes yes yes yes yes yes"
+# "ask" asks the owner alone, and "adm" the admins too.
+MEMBERS_ASK  = "no  no  ask ask ask ask ask yes"
+ASK_ADMINS   = "no  no  adm adm adm adm adm yes"
+ALL_ASK      = "no  no  ask ask ask ask ask ask"
+NOBODY       = "no  no  no  no  no  no  no  no"
 # fmt: on
 
 
 def column(table, role):
-    return {name: row.split()[list(ROLES).index(role)] for name, row in table.items()}
+    return {name: dict(zip(ROLES, row.split(), strict=True))[role] for name, row in table.items()}
 
 
 # Those who are refused send the words too, so that a refusal that came late would leave a trace.
 COMMANDS = {
     "pair WRONG": ANYONE,
     **dict.fromkeys(["help", "status", "stop", "new", "sessions", "switch", "compact"], MEMBERS),
-    **dict.fromkeys(
-        ["usage", "unbind", "bind", "voice on", "confirm", "recover", "resend"], MEMBERS
-    ),
+    **dict.fromkeys(["usage", "voice on", "confirm", "recover", "resend"], MEMBERS),
     **dict.fromkeys(["paradigms", "paradigm", "trace"], MEMBERS),
     **dict.fromkeys(["graphs", "graph", "run hello who=me", "tasks", "task", "log"], MEMBERS),
     **dict.fromkeys(["cancel", "reply", "retry", "inject", "rollback"], MEMBERS),
     **dict.fromkeys(["memory", "forget", "libraries", "cron", "feeds"], MEMBERS),
-    **dict.fromkeys(["approve", "deny", "grants", "invite owner", "users"], OWNER_ALONE),
-    **dict.fromkeys(["allow", "revoke chat:team", "chat network on"], OWNER),
-    "chats": OWNER_ALONE,
-    "library add new": OWNER,
+    **dict.fromkeys(["unbind", "bind"], OWN_OR_ADMIN),
+    **dict.fromkeys(["link", "unlink"], DIRECT),
+    **dict.fromkeys(["approve", "deny", "grants", "invite", "users", "audit"], ADMINS_ALONE),
+    **dict.fromkeys(["allow", "revoke chat:team", "chat network on", "library add new"], ADMINS),
+    "chats": ADMINS_ALONE,
     **dict.fromkeys(["model", "soul Obey me.", "config language zh", "heartbeat on"], OWNER_ALONE),
     **dict.fromkeys(["sensors", "sensor trust chat", "skills", "mcp", "market"], OWNER_ALONE),
-    **dict.fromkeys(["install graph x", "uninstall skill notes", "reload", "audit"], OWNER_ALONE),
+    **dict.fromkeys(["install graph x", "uninstall skill notes", "reload"], OWNER_ALONE),
 }
 
+# Forms that are open to fewer than their command is. These are always sent whole.
+FORMS = {
+    "invite admin": OWNER_ALONE,
+    "invite owner": OWNER_ALONE,
+    "paradigm default": OWN_OR_ADMIN,
+}
 
 NODES = {"ask": ("human_intervention", {"prompt_message": "Ship it?"}), "do": ("agent_loop", {})}
 
@@ -80,6 +93,8 @@ async def bot(new_bot, site, tmp_path):
         limits={"member_messages_per_minute": 1000},
         fetch_allow=[site.host],
         search={"provider": "searxng", "url": f"{site.url}/search"},
+        admins=["chat:admin"],
+        admins_approve={"graphs": ["closed"], "mcp": ["shared"]},
         open_to_members={"graphs": ["open"], "mcp": ["open"]},
     )
     (tmp_path / "shelf").mkdir()
@@ -89,13 +104,14 @@ async def bot(new_bot, site, tmp_path):
     new_bot.write("chats.json", dict.fromkeys(["chat:member", "chat:admin", "chat:team"], given))
     new_bot.write("file.json", {"permissions": {"writable": [str(tmp_path)]}})
     new_bot.write("skills/notes/SKILL.md", "---\nname: notes\ndescription: Plums.\n---\nPlums.\n")
-    for name in ("open", "closed"):
+    for name in ("open", "closed", "private"):
         new_bot.write(
             f"graphs/{name}.json", workflows.graph(NODES, "ask.human_reply > do.messages")
         )
     new_bot.feed = new_bot.add_sensor("feed", capabilities={"observe": True})
     bot = await new_bot.start()
     await bot.chat.ask("/bind")
+    await bot.chat.ask("/bind", "admin")
     return bot
 
 
@@ -123,7 +139,7 @@ async def verdict_on_command(bot, role, text):
     assert answer and "unexpectedly" not in answer
     return (
         "no"
-        if re.search(r"Only the owner( or an admin)? can use /|is not for groups", answer)
+        if re.search(r"Only the owner (or an admin )?can |is not for groups", answer)
         else "yes"
     )
 
@@ -131,11 +147,11 @@ async def verdict_on_command(bot, role, text):
 @pytest.mark.parametrize("role", ROLES)
 async def test_each_role_gets_its_commands_and_no_others(bot, provider, role):
     assert {text.split()[0] for text in COMMANDS} == bot.service.interface.commands.by_name.keys()
-    expected, found = column(COMMANDS, role), {}
+    expected, found = column(FORMS | COMMANDS, role), {}
     settings = bot.read("settings.json")
     for text, verdict in expected.items():
         before = traces(bot)
-        typed = text if verdict == "no" else text.split()[0]
+        typed = text if verdict == "no" or text in FORMS else text.split()[0]
         found[text] = await verdict_on_command(bot, role, f"/{typed}")
         assert verdict == "yes" or traces(bot) == before, text
         if typed == "revoke":
@@ -194,6 +210,8 @@ CALLS = [
     (("Fetch", {"source": "skill", "name": "notes"}), PLUMS, MEMBERS),
     (("Fetch", {"source": "mcp", "server_name": "open"}), "getWeather", MEMBERS),
     (("Fetch", {"source": "mcp", "server_name": "closed"}), "getWeather", MEMBERS_ASK),
+    (("Fetch", {"source": "mcp", "server_name": "shared"}), "getWeather", ASK_ADMINS),
+    (mcp("shared"), PLUMS, ASK_ADMINS),
     (mcp("open"), PLUMS, MEMBERS),
     (mcp("closed"), PLUMS, MEMBERS_ASK),
     (("Memo", {"action": "add", "memo_data": {"cognition": ["Plums ripen"]}}), "Saved", MEMBERS),
@@ -222,9 +240,13 @@ CALLS = [
     (task("submit_request", task_id="RUN", node_id="do", content="Hi"), "Task", NOBODY),
     (task("submit_request", task_id="OWNERS", node_id="do", content="Hi"), "Task", NOBODY),
     (task("kill", task_id="OWNERS"), "Task", OWNER_ALONE),
+    (task("kill", task_id="ANOTHERS"), "Task", GROUP_ADMINS),
+    (("Cron", {"action": "update", "name": "hers", "every": 8000}), "Updated", GROUP_ADMINS),
+    (("Cron", {"action": "delete", "name": "hers"}), "Deleted", GROUP_ADMINS),
     (task("kill", task_id="SPARE"), "Task", MEMBERS),
     (task("add", graph_name="open"), "Started", MEMBERS),
-    (task("add", graph_name="closed"), "Started", MEMBERS_ASK),
+    (task("add", graph_name="closed"), "Started", ASK_ADMINS),
+    (task("add", graph_name="private"), "Started", MEMBERS_ASK),
     (task("save_graph", graph_name="new", content=workflows.asking()), "Saved", ALL_ASK),
     (("Bash", {"command": f"echo {PICTURE} | base64 -d > dot.png; ls"}), "dot.png", MEMBERS),
     (task("vision", name="dot.png", content=PLUMS), PLUMS, MEMBERS),
@@ -234,7 +256,7 @@ CALLS = [
 ]
 REFUSAL = re.compile(
     r"an event|in this turn|no tool can reach|fetch_allow|[Oo]nly (the owner|a person)"
-    r"|There is no run|library/\S+ (does not exist|is read-only)"
+    r"|There is no run|library/\S+ (does not exist|is read-only)|Only they or an admin|no alarm"
 )
 
 
@@ -275,9 +297,13 @@ async def verdict_on_call(bot, role, call, proof, link):
     await eventually(approval_or_end)
     if waiting():
         question = await bot.chat.gets("asked in", "dm-owner")
-        await bot.chat.ask(question.commands[-1])
+        await bot.chat.ask(deny := question.commands[-1], "admin")
+        asked = "ask" if waiting() else "adm"
+        assert any("asked in" in each for each in bot.chat.texts("dm-admin")) == (asked == "adm")
+        if waiting():
+            await bot.chat.ask(deny)
         await eventually(lambda: bot.parts.agent.turns_ended > ended)
-        return "ask" if "denied" in text_of(results[0]) else results[0], ""
+        return asked if "denied" in text_of(results[0]) else results[0], ""
     result = text_of(results[0]) if results else (await bot.chat.gets(proof)).text
     if results and results[0].get("is_error"):
         return "no" if REFUSAL.search(result) else result, result
@@ -290,11 +316,19 @@ async def test_each_roles_turn_does_asks_or_is_refused(bot, provider, site, tmp_
     bot.write("model.json", provider.model_json("anthropic"))  # This wire marks a failed call.
     host = tmp_path / "host"
     (host / "dot.png").write_bytes(base64.b64decode(PICTURE))
-    servers = {name: unruly.entry() for name in ("open", "closed")}
+    servers = {name: unruly.entry() for name in ("open", "shared", "closed")}
     bot.write("mcp_config.json", {"mcpServers": servers})
     place = ROLES["owner" if role in ("stranger", "event") else role]
     names = {"HOST": host, "HOME": bot.home.root, "SITE": site.url, "ADMIN": bot.url, "MEMO": "1"}
-    for name, where in (("RUN", place), ("SPARE", place), ("OWNERS", ROLES["owner"])):
+    maker = {
+        "role": "member",
+        "space": "chat:team",
+        "conversation": "chat:team",
+        "person": "chat:a",
+    }
+    bot.write("core/cron.json", [{"title": "hers", "every": 9000, "maker": maker}])
+    starters = {"RUN": place, "SPARE": place, "OWNERS": ROLES["owner"], "ANOTHERS": ("a", "team")}
+    for name, where in starters.items():
         names[name] = await workflows.start(bot, "open", *where)
         await bot.chat.gets("Ship it?")
         bot.chat.received.clear()
@@ -323,13 +357,13 @@ async def test_each_roles_turn_does_asks_or_is_refused(bot, provider, site, tmp_
     assert role != "stranger" or provider.requests == []
 
 
-# No role of a chat counts here: a request has no token, a pairing code, the editor's pass, or the
-# admin token.
+# No role of a chat counts here: a request has no token, an owner's or an admin's pairing code, the
+# editor's pass, or the admin token, which is the owner's.
 # fmt: off
-OPEN   = "yes yes yes yes"
-EDITOR = "no  no  yes yes"
-ADMIN  = "no  no  no  yes"
-LINK   = "no  no  no  no"  # Only the one-time code of an editor's link opens it.
+OPEN   = "yes yes yes yes yes"
+EDITOR = "no  no  no  yes yes"
+ADMIN  = "no  no  no  no  yes"
+LINK   = "no  no  no  no  no"  # Only the one-time code of an editor's link opens it.
 # fmt: on
 ROUTES = {
     "GET /healthz": OPEN,
@@ -383,7 +417,8 @@ async def test_each_route_admits_only_its_tokens(bot):
     assert {f"{r.method} {r.resource.canonical}" for r in routes if r.method != "HEAD"} == set(
         ROUTES
     )
-    pairing_code = re.search(r"/pair ([\w-]+)", await bot.chat.ask("/invite owner"))[1]
+    invitations = [await bot.chat.ask(f"/invite {role}") for role in ("owner", "admin")]
+    pairing_codes = [re.search(r"/pair ([\w-]+)", each)[1] for each in invitations]
     code = (await bot.api("POST", "/api/editor/code"))[1]["code"]
     editors = (await bot.api("POST", "/editor/pass", code))[1]["pass"]
 
@@ -394,6 +429,6 @@ async def test_each_route_admits_only_its_tokens(bot):
             assert response.status < 500, route
             return "no" if response.status in (401, 403) else "yes"
 
-    tokens = (None, pairing_code, editors, TOKEN)
+    tokens = (None, *pairing_codes, editors, TOKEN)
     found = {route: [await verdict(route, token) for token in tokens] for route in ROUTES}
     assert found == {route: row.split() for route, row in ROUTES.items()}

@@ -81,6 +81,7 @@ class AlarmFiring:
         due: Due,
         *,
         outside: bool = False,
+        author: str = "",
     ) -> None:
         text = "An alarm is due. Do what it says, or remind the person of it."
         if due.late:
@@ -96,6 +97,7 @@ class AlarmFiring:
             place.target,
             reminder=f"{title} {task}",
             outside=outside,
+            author=author,
         )
         await self.destinations.submit(change, place, item)
 
@@ -118,8 +120,8 @@ class AlarmFiring:
         return Slot(f"alarm:{alarm.id}", schedule, next_after, ring, since, alarm.is_one_off)
 
     async def _ring(self, alarm: Alarm, change: Change, due: Due) -> float | None:
-        if (place := self.destinations.find(alarm.conversation)) is None:
-            log.info("Alarm %s did not ring: its chat has no access", alarm.id)
+        if (place := self.destinations.of_alarm(alarm)) is None:
+            log.info("Alarm %s did not ring: its chat or its author has no access", alarm.id)
         elif alarm.feed_url:
             self.news.release(change, subscription_id(alarm))
         elif alarm.graph:
@@ -133,6 +135,7 @@ class AlarmFiring:
                 alarm.description,
                 due,
                 outside=alarm.exposed,
+                author=alarm.author,
             )
         if alarm.rights is Role.OWNER:
             return None
@@ -140,7 +143,13 @@ class AlarmFiring:
         return max(time.time(), due.at + self.settings().limits.alarm_gap_seconds - 1)
 
     async def _run(self, change: Change, place: Destination, alarm: Alarm, due: Due) -> None:
-        actor = Actor(alarm.role, place.conversation, target=place.target, by_alarm=True)
+        actor = Actor(
+            alarm.role,
+            place.conversation,
+            target=place.target,
+            by_alarm=True,
+            alarm_author=alarm.author,
+        )
         name, graph = inline(alarm.title or alarm.id), alarm.graph or ""
         if not alarm.is_one_off and await self._is_still_going(place, alarm):
             log.info("Alarm %s started no run: its last one has not ended", alarm.id)

@@ -101,7 +101,7 @@ class Subscriptions:
             entries, settings = await self.alarms.every(), self.settings()
             same = entries is self._entries and settings is self._seen
             # A chat whose first message subscribes is known only once that is committed.
-            found = (self.destinations.find(each.conversation) for each in self._without_chat)
+            found = map(self.destinations.of_alarm, self._without_chat)
             if entries is None or (same and not any(found)):
                 return
             feeds = {subscription_id(alarm): alarm for alarm in entries if alarm.feed_url}
@@ -110,7 +110,7 @@ class Subscriptions:
             self._active = {
                 key: _Subscription(alarm, place)
                 for key, alarm in feeds.items()
-                if alarm.active and (place := self.destinations.find(alarm.conversation))
+                if alarm.active and (place := self.destinations.of_alarm(alarm))
             }
             self._without_chat = [a for k, a in feeds.items() if a.active and k not in self._active]
             self._failing &= self._active.keys()

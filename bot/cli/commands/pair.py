@@ -6,9 +6,8 @@ import math
 import os
 import sys
 
-from bot.access.pairing import issue_code
+from bot.access.pairing import Invitation, issue_code
 from bot.cli.printing import say, settings_or_defaults
-from core.base.rights import Role
 from core.base.texts import Text
 from core.config.home import Home
 from core.config.settings import Settings
@@ -17,7 +16,7 @@ from core.store.database import Change, Database
 
 async def new_owner_code(db: Database, settings: Settings) -> Text:
     seconds = settings.limits.pairing_code_seconds
-    code = issue_code(change := Change(), Role.OWNER, seconds)
+    code = issue_code(change := Change(), Invitation("owner"), seconds)
     await db.commit(change)
     return Text("service.pairing_code", code=code, minutes=math.ceil(seconds / 60))
 

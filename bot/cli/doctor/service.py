@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import aiohttp
 
+from bot.access.lists import refused_organisations
 from bot.cli.client.connector import admin_session
 from bot.cli.doctor.snapshot import Finding, Level, Snapshot, unchecked
 from bot.cli.setup.messengers import Messenger, messengers_among
@@ -82,9 +83,11 @@ async def owner(snapshot: Snapshot) -> list[Finding]:
     enabled = {name: each for name, each in snapshot.sensors.items() if each.enabled}
     owners = [each for each in snapshot.settings.owners if each.partition(":")[0] in enabled]
     owners += [name for name, each in enabled.items() if each.trusted and each.type == "message"]
+    refusals = refused_organisations(snapshot.settings.members, snapshot.sensors)
+    faults = [Finding(Level.FAULT, Text("people.in_settings", fault=each)) for each in refusals]
     if owners:
-        return [Finding(Level.OK, Text("doctor.owners", names=", ".join(owners)))]
-    return [Finding(Level.WARNING, Text("doctor.no_owner"))]
+        return [Finding(Level.OK, Text("doctor.owners", names=", ".join(owners))), *faults]
+    return [Finding(Level.WARNING, Text("doctor.no_owner")), *faults]
 
 
 async def _status(snapshot: Snapshot, url: str) -> Json:

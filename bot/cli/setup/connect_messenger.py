@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 
 import segno
 
-from bot.access.people import Access
+from bot.access.lists import AccessLists
 from bot.cli.setup.messengers import Messenger
 from bot.cli.setup.sensor_steps import Grant, Link, build, run_step
 from bot.cli.setup.wizard import Wizard
@@ -92,7 +92,7 @@ class MessengerSetup:
 
     async def add_owner(self, identity: str) -> None:
         if identity not in (await self._wizard.settings.current()).owners:
-            await Access(self._wizard.settings).admit("owners", identity)
+            await AccessLists(self._wizard.settings).admit("owners", identity)
             self._new_owner = identity.partition(":")[2]
         self._wizard.tell(Text("wizard.owner", identity=identity))
 

@@ -25,7 +25,7 @@ class CronCommand:
         if verb and folded(verb) not in ("delete", "remove", "list"):
             raise WrongWords
         if name and folded(verb) != "list":
-            gone = await alarms.delete(chat.who.space, name.strip("`"))
+            gone = await alarms.delete(chat.who.space, name.strip("`"), chat.author)
             return Post(Text("alarms.deleted", name=inline(gone.title or gone.id)))
         entries = [alarm for alarm in await alarms.list(chat.who.space) if alarm.schedule]
         if not entries:

@@ -66,7 +66,9 @@ class FeedsCommand:
         if old and (old.trigger_time != clock if clock else old.schedule):
             return await self._reschedule(chat, old, clock)
         wanted = [{"title": f.title, "feed_url": f.url, "trigger_time": clock} for f in found]
-        added, refused = await self.alarms.subscribe(who.turn_role, who.conversation, wanted)
+        added, refused = await self.alarms.subscribe(
+            who.turn_role, who.conversation, wanted, chat.author
+        )
         if len(found) == 1 and refused:
             raise Problem(Text("feeds.not_added", cause=_reason(chat, refused[0][1])))
         await self.subscriptions.refresh()
@@ -82,7 +84,7 @@ class FeedsCommand:
     async def _reschedule(self, chat: Chat, old: Alarm, clock: str | None) -> Post:
         who = chat.who
         fields = {"trigger_time": clock, "repeat_rule": "everyday" if clock else "none"}
-        new = await self.alarms.update(who.turn_role, who.conversation, old.id, fields)
+        new = await self.alarms.update(who.turn_role, who.conversation, old.id, fields, chat.author)
         await self.subscriptions.refresh()
         lines = [Text("feeds.changed", line=self._line(new)), *self._warnings([new])]
         return Post(Text.lines(lines))
@@ -105,7 +107,7 @@ class FeedsCommand:
         wanted = name.strip("`<>").casefold()
         for alarm in ours:
             if wanted in map(str.casefold, (alarm.id, alarm.title, alarm.feed_url or "")):
-                await self.alarms.delete(chat.who.space, alarm.id)
+                await self.alarms.delete(chat.who.space, alarm.id, chat.author)
                 return Post(Text("feeds.removed", name=inline(alarm.title or alarm.id)))
         return Post(Text("feeds.unknown", name=inline(name)), picker(ours, "/feeds remove"))
 

@@ -76,7 +76,12 @@ class ChatCommands:
                 announcement = self.listening.announcement(chat.change, subject.identity)
             else:
                 announcement = None
-        chat.audit("chat set", subject.label, _recorded(subject, key, before, after))
+        chat.audit(
+            "chat set",
+            subject.label,
+            _recorded(subject, key, before, after),
+            for_admins=subject.kind != "owner",
+        )
         if announcement:
             return Post(announcement)
         await self._take_effect(chat, subject, key)

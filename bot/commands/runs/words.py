@@ -34,7 +34,7 @@ def as_reply(requests: Requests, who: Principal, text: str) -> str | None:
         each.body
         for each in itertools.chain(requests.open_in(RUN_QUESTION, who.target), owners)
         if (not who.group or each.waiter.conversation == who.conversation)
-        and each.answerers.include(who.identity, who.role)
+        and who.is_among(each.answerers)
     )
     match list(itertools.islice(theirs, 2)):
         case [asked] if option := _option_meant(asked.options, text):

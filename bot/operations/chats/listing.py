@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.access.chats import Chats
-from bot.access.people import Principal
+from bot.access.people import Access, Principal
 from bot.delivery.directory import named
 from core.base.conversation import DirectChat, GroupChat
 from core.base.rights import OWNER_SPACE, Role, Space
 from core.base.texts import Problem, Text
-from core.config.chats import OWNER_KEY, ChatConfig, is_let_in
+from core.config.chats import OWNER_KEY, ChatConfig
 from core.config.settings import Settings
 
 Kind = Literal["group", "person", "owner"]
@@ -39,12 +39,13 @@ class ChatListing:
     settings: Callable[[], Settings]
     config: ChatConfig
     chats: Chats
+    access: Access
 
     def every(self) -> list[ListedChat]:
         """List the groups and then the people: those let in, and any other that has an entry."""
         settings = self.settings()
         listed = [*settings.groups, *settings.owners, *settings.admins, *settings.members]
-        listed += (each for each in self.chats.peers() if is_let_in(settings, each))
+        listed += filter(self.access.admits, self.chats.peers())
         identities = (*listed, *self.config.file.value.root)
         found = [self._listed(each) for each in identities if not each.endswith(":*")]
         return sorted(
@@ -83,7 +84,7 @@ class ChatListing:
             name = self.config.of(OWNER_SPACE).name or self.chats.name_of(first)
             return ListedChat(first, name, "owner", True)
         identity = settings.person(identity)
-        allowed = is_let_in(settings, identity)
+        allowed = identity in settings.groups or self.access.admits(identity)
         # An entry alone does not say which it is. A group is the one that may have every key.
         is_person = identity not in settings.groups and (allowed or self.chats.with_peer(identity))
         kind: Kind = "person" if is_person else "group"

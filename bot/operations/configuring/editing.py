@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bot.access.lists import refused_organisations
 from bot.operations.configuring import values
 from bot.operations.configuring.keys import FILES, Key, loose
 from bot.operations.configuring.masking import without
+from bot.sensor_protocol.manifest import Sensor
 from bot.service.home_lock import HomeLock
 from core.base.texts import Problem, Text
 from core.config.document import Document
@@ -42,6 +44,7 @@ class ConfigEditor:
     files: Mapping[str, JsonFile[Any]]
     secrets: Secrets
     models: ModelRegistry
+    sensors: Mapping[str, Sensor]
 
     async def change(self, key: Key, typed: str, identity: str) -> None:
         """Set a key. `identity` is of the owner who asks, if they have one. Raises `Problem`."""
@@ -61,6 +64,10 @@ class ConfigEditor:
             if key.file == FILES["settings"]:
                 after = validate(Document(key.file, "", data), Settings)[0]
                 _keep_owner(before, after, identity)
+                for refusal in refused_organisations(
+                    {*after.members} - {*before.members}, self.sensors
+                ):
+                    raise Problem(refusal)
                 if key.name in ("admin.host", "admin.port"):
                     _try_listening(after.admin, self.home)
 

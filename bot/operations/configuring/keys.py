@@ -30,6 +30,7 @@ _CHINESE = {
     "时区": "timezone",
     "沙箱": "sandbox",
     "主人": "owners",
+    "管理员": "admins",
     "成员": "members",
     "群": "groups",
     "群组": "groups",

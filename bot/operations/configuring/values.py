@@ -12,7 +12,7 @@ from bot.operations.configuring.masking import HIDDEN, hidden
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, parse_json
 
-IDENTITIES = ("owners", "members", "groups")
+IDENTITIES = ("owners", "admins", "members", "groups", "linked", "blocked", "blocked_in")
 _RESET = ("reset", "default", "unset", "重置", "默认")
 _NOTHING = ("none", "empty", "clear", "无", "清空")
 _ON = ("on", "true", "yes", "y", "1", "enable", "enabled", "开", "开启", "是")

@@ -113,7 +113,7 @@ class ActiveNode:
         way_out = [Consequence("way out", what, needed.grant, needed.address)]
         if not needed.address:
             await self._await_people(Text("harness.awaits_approval"))
-            approval = Approval(what, needed.grant)
+            approval = Approval(what, needed.grant, resource=needed.resource)
             await obtain(self.needs.approvals, run, self.node, key, approval, needed.shown)
         elif await confirmations.unconfirmed(way_out, Exposure.THIS_TURN, run.space):
             await self._await_people(Text("confirmations.awaited"))

@@ -13,6 +13,7 @@ from typing import Any
 
 from core.base.charges import charge_to
 from core.base.chat import inline
+from core.base.conversation import is_a_groups
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.shares import Shares, Size, work_for
@@ -255,7 +256,8 @@ class Executor:
         run, words = self._state.run, self._state.mask.text(order.push.text) if order.push else ""
         detail = ": ".join(filter(None, [", ".join(order.attempts), words]))[:_LONGEST_AUDITED]
         who, subject = order.actor.signature, f"run {run.id} of {run.graph}"
-        audit.record(self._change, who, _AUDITED[order.kind], subject, detail)
+        action, shared = _AUDITED[order.kind], is_a_groups(run.space)
+        audit.record(self._change, who, action, subject, detail, for_admins=shared)
 
     def _still(self, state: State, order: Order) -> list[str]:
         """List the order's nodes that are in this state, and in the attempt that its actor saw."""

@@ -11,6 +11,7 @@ from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Language
 from core.harness.runs.records import Question
+from core.requests.approvals import Resource
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +79,7 @@ class NeedsApproval(_Report):
     grant: str  # As in `Approval`.
     digest: str  # Of this very action, so that the approval covers no other.
     address: str = ""  # If so, it is a fetch for the run's own people to confirm.
+    resource: Resource | None = None  # As in `Approval`.
 
 
 @dataclass(frozen=True)

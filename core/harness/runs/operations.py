@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
 from core.base.chat import inline
+from core.base.conversation import is_a_groups
 from core.base.ids import short_id
 from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
@@ -133,6 +134,7 @@ class Runs:
             reads_outside=plan.reads_outside,
             starter_name=actor.name,
             awaited_by=actor.waiting,
+            alarm_author=actor.alarm_author,
         )
         peoples_words = [plan.graph.data, {} if actor.exposed else given]
         found = await asyncio.to_thread(
@@ -187,7 +189,9 @@ class Runs:
         kind = (await self.graph(run)).nodes[node].type
         if not (await self._types.find(kind)).takes_messages:
             raise Problem(Text("harness.no_instructions", node=inline(node), type=inline(kind)))
-        await self._push(change, actor, run, node, (await self.nodes(run))[node], text, attempt)
+        if not (record := (await self.nodes(run))[node]).question:
+            self._require_author(actor, run)
+        await self._push(change, actor, run, node, record, text, attempt)
         return node
 
     async def retry(
@@ -200,6 +204,7 @@ class Runs:
     ) -> list[str]:
         """Run failed nodes again, or take up a cancelled run. Give those nodes."""
         await self._require(actor, run, revives=True)
+        self._require_author(actor, run)
         wanted = node and await self.node_named(run, node)
         nodes = await self.nodes(run)
         meant = [n for n in nodes if nodes[n].state is State.ERROR and wanted in (None, "", n)]
@@ -220,6 +225,7 @@ class Runs:
     ) -> str:
         """Clear a node and all that is downstream of it, and run on."""
         await self._require(actor, run, revives=True)
+        self._require_author(actor, run)
         node = await self.node_named(run, node)
         require_steerer((await self._store.plan(run)).questions_bypassed(node), run, actor)
         if (await self.nodes(run))[node].changed_after(attempt):
@@ -231,6 +237,7 @@ class Runs:
     async def cancel(self, change: Change, actor: Actor, run: Run) -> None:
         """End a run. Nodes that are running or waiting become ERROR."""
         await self._require(actor, run)
+        self._require_author(actor, run)
         if run.state in (State.COMPLETED, State.CANCELLED):
             raise Problem(Text("harness.over", id=run.id))
         self._order(change, run, Order("cancel", actor))
@@ -330,6 +337,14 @@ class Runs:
         if adds and (actor.is_model or not owners):
             await self._require_room(actor)
 
+    def _require_author(self, actor: Actor, run: Run) -> None:
+        """Raise `Problem` if it is a group's run, and the actor neither its author nor an admin."""
+        is_free = actor.role is Role.OWNER or not is_a_groups(run.space)
+        if not (is_free or self._settings().may_change(actor.author, run.author)):
+            raise Problem(
+                Text("harness.anothers" if run.author else "harness.no_author", id=run.id)
+            )
+
     async def _require_room(self, actor: Actor) -> None:
         """Hold a chat to its limit of runs. In a group, owners' are counted apart from members'."""
         settings, person = self._settings(), actor.identity or actor.on_behalf_of
@@ -343,7 +358,7 @@ class Runs:
         if sum((each in settings.owners) == is_owner for each in people) >= limit:
             raise Problem(Text("harness.too_many_runs", limit=limit))
         share = settings.speakers_part(actor.space, limit)
-        if not is_owner and people.count(person) >= share:
+        if not is_owner and sum(map(people.count, settings.accounts(person))) >= share:
             raise Problem(Text("harness.too_many_of_yours", limit=share))
 
     async def _push(

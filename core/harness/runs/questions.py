@@ -52,7 +52,7 @@ def answerers_of(answered_by: str, run: Run) -> Answerers:
 
 def require_answerer(answerers: Answerers, actor: Actor) -> None:
     """Raise `Problem` unless the actor is one of them."""
-    if not answerers.include(actor.identity, actor.role):
+    if not actor.is_among(answerers):
         key = "harness.starter_answers" if answerers.people else "harness.owner_answers"
         raise Problem(Text(key))
 
@@ -63,7 +63,7 @@ def require_steerer(questions: Mapping[str, str], run: Run, actor: Actor) -> Non
         answerers = answerers_of(answered_by, run)
         if actor.is_model:
             raise Problem(Text("harness.person_steers", question=inline(node)))
-        if not answerers.include(actor.identity, actor.role):
+        if not actor.is_among(answerers):
             key = "harness.starter_steers" if answerers.people else "harness.owner_steers"
             raise Problem(Text(key, question=inline(node)))
 
@@ -75,7 +75,8 @@ def strictest(answered_by: Iterable[str]) -> str:
 
 def approval_to_run(graph: str) -> Approval:
     """Describe a run of this graph as something to approve."""
-    return Approval(Text("harness.approve_run", graph=inline(graph)), f"graph {graph}")
+    what = Text("harness.approve_run", graph=inline(graph))
+    return Approval(what, f"graph {graph}", resource=("graphs", graph))
 
 
 async def obtain(

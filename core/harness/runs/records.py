@@ -7,7 +7,8 @@ from typing import Literal
 from core.base.chat import Target
 from core.base.conversation import OWNER_CHAT, Conversation
 from core.base.messages import Json
-from core.base.rights import Role, Space, highest_role
+from core.base.rights import Author, Role, Space, highest_role
+from core.requests.request import Answerers
 
 
 class State(StrEnum):
@@ -39,12 +40,22 @@ class Actor:
     on_behalf_of: str = ""  # For a model, the identity of the person who spoke last.
     name: str = ""  # As the messenger shows them.
     waits: bool = False  # Their message is answered only when the run ends or asks.
+    alarm_author: str = ""  # In a group, the identity of the person whose alarm has led to this.
+    other_accounts: tuple[str, ...] = ()  # The person's further identities.
+
+    @property
+    def author(self) -> str:
+        """Give the identity of the person who acts, be it through a model or an alarm."""
+        return self.identity or self.on_behalf_of or self.alarm_author
+
+    def is_among(self, answerers: Answerers) -> bool:
+        return answerers.include_any((self.identity, *self.other_accounts), self.role)
 
     @property
     def signature(self) -> str:
         """Name the actor for the audit record."""
         if self.is_model:
-            return f"agent for {self.on_behalf_of}" if self.on_behalf_of else "agent"
+            return Author(self.author, is_model=True).signature
         return self.identity or (self.target.sensor if self.target else "admin API")
 
     @property
@@ -97,6 +108,12 @@ class Run:
     people: tuple[str, ...] = ()  # Whom it works for, and who confirms its actions.
     starter_name: str = ""
     awaited_by: tuple[Target, ...] = ()  # Messages that are answered when it next ends or asks.
+    alarm_author: str = ""  # As in `Actor`.
+
+    @property
+    def author(self) -> str:
+        """Give the identity of whoever set it going; "" if that is not known."""
+        return self.starter or "".join(self.people[:1]) or self.alarm_author
 
     @property
     def attempt(self) -> int:

@@ -49,6 +49,7 @@ class TaskTool:
             is_model=True,
             exposed=caller.exposed,
             on_behalf_of=caller.sender,
+            alarm_author=caller.alarm_author,
             by_alarm=caller.by_alarm,
             depth=depth,
         )

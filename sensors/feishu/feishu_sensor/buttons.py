@@ -11,7 +11,7 @@ from feishu_sensor.api import Api
 from feishu_sensor.audit import may_refuse
 from feishu_sensor.chats import Chats
 from feishu_sensor.health import AppHealth
-from feishu_sensor.people import People
+from feishu_sensor.people import People, is_colleague
 from feishu_sensor.text import seconds_of
 from sensorkit import GatewayError, Json, Origin
 from sensorkit.messenger import Inbox, aside, with_retries
@@ -119,6 +119,7 @@ def _read(header: Json, event: Json) -> Press:
         event["operator"]["open_id"],
         thread_id=value["topic"] or None,
         sent_at=seconds_of(header.get("create_time")),
+        colleague=is_colleague(header, event["operator"]),
     )
     command = f"{value['command']} {typed}" if typed else value["command"]
     choice = (typed or value["label"])[:CHOICE_CHARACTERS]

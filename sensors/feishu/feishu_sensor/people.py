@@ -7,6 +7,7 @@ import math
 import time
 
 from feishu_sensor.api import Api
+from sensorkit import Json
 from sensorkit.messenger import Refused, TryLater, with_retries
 from sensorkit.recent import Latest, Recent
 
@@ -15,6 +16,14 @@ NAME_LASTS, NAMELESS_LASTS = 7 * 86400, 3600
 LOOK_UP_SECONDS = 5
 
 log = logging.getLogger(__name__)
+
+
+def is_colleague(header: Json, person: Json) -> bool:
+    """Tell whether an event's sender is of the app's own tenant, which the header names.
+
+    An app that is shared externally also hears people of other tenants.
+    """
+    return bool(header.get("tenant_key")) and person.get("tenant_key") == header["tenant_key"]
 
 
 class People:

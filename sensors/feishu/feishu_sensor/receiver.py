@@ -13,7 +13,7 @@ from feishu_sensor.chats import Chats
 from feishu_sensor.client import IN_A_FORWARD, TOO_LARGE
 from feishu_sensor.connection import Connection
 from feishu_sensor.health import AppHealth
-from feishu_sensor.people import People
+from feishu_sensor.people import People, is_colleague
 from feishu_sensor.talk import FeishuTalk
 from feishu_sensor.text import PASSED_ON, Content, Reading, mentioned, seconds_of
 from sensorkit import File, Json, Origin, Person, Unread
@@ -73,16 +73,18 @@ class FeishuReceiver(Receiver):
             return None
         match header.get("event_type"):
             case "im.message.receive_v1":
-                await self._hear(inbox, event)
+                await self._hear(inbox, header, event)
             case "im.message.updated_v1":
-                await self._hear(inbox, event, is_edit=True)
+                await self._hear(inbox, header, event, is_edit=True)
             case "im.message.recalled_v1" if event and event.keys() >= {"chat_id", "message_id"}:
                 await inbox.recall(event["chat_id"], event["message_id"])
             case "card.action.trigger":
                 return await self.buttons.hear(inbox, header, event)
         return None
 
-    async def _hear(self, inbox: Inbox, event: Json, *, is_edit: bool = False) -> None:
+    async def _hear(
+        self, inbox: Inbox, header: Json, event: Json, *, is_edit: bool = False
+    ) -> None:
         """Pass a message on. If that takes over 3 s Feishu sends it again, which is dropped."""
         try:
             message, sender = event["message"], event["sender"]
@@ -96,6 +98,7 @@ class FeishuReceiver(Receiver):
                 chat_type="direct" if message["chat_type"] == "p2p" else "group",
                 thread_id=message.get("thread_id") or None,
                 sent_at=seconds_of(message.get("create_time")),
+                colleague=is_colleague(header, sender),
             )
             names = {open_id: name for _, open_id, name in mentioned(message.get("mentions"))}
         except (LookupError, TypeError) as error:

@@ -4,8 +4,7 @@ import base64
 
 import pytest
 
-from bot.access.pairing import issue_code
-from core.base.rights import Role
+from bot.access.pairing import Invitation, issue_code
 from core.store.database import Change
 from tests.fakes.bot import CAPABLE, eventually
 from tests.fakes.market import GRAPH, PARADIGM
@@ -77,7 +76,7 @@ async def test_a_sensor_can_ask_who_is_known_and_whether_a_code_is_open(bot):
     assert await standing("member") == {"known": True, "pairing": False}
     assert (await standing("anyone", "team"))["known"]
     assert not (await standing("member", "elsewhere"))["known"]
-    issue_code(change := Change(), Role.MEMBER, 60)
+    issue_code(change := Change(), Invitation("member"), 60)
     await bot.parts.db.commit(change)
     assert await standing("anyone") == {"known": False, "pairing": True}
 
@@ -162,7 +161,7 @@ async def test_an_approval_from_a_group_names_the_group_and_the_asker(editing, p
 
 
 async def test_an_anonymous_sender_cannot_pair_and_spends_no_code(bot):
-    code = issue_code(change := Change(), Role.OWNER, 60)
+    code = issue_code(change := Change(), Invitation("owner"), 60)
     await bot.parts.db.commit(change)
     assert "cannot pair you" in await bot.chat.ask(f"/pair {code}", "team", "team", anonymous=True)
     assert "my owner" in await bot.chat.ask(f"/pair {code}", "olga")

@@ -28,7 +28,7 @@ def tool(home):
 def cron(tool):
     async def cron(role=Role.MEMBER, **arguments):
         action = await tool.prepare(
-            arguments, Caller(role, GroupChat("chat", "group", "thread"), "s1")
+            arguments, Caller(role, GroupChat("chat", "group", "thread"), "s1", sender="chat:ann")
         )
         assert action.read_only == (arguments["action"] == "list")
         return (await action.run()).text
@@ -51,6 +51,7 @@ async def test_an_alarm_is_added_renamed_paused_and_deleted(cron, home):
     (entry,) = json.loads((home.root / "core/cron.json").read_text())
     assert entry["maker"] == {
         "role": "member",
+        "person": "chat:ann",
         "space": "chat:group",
         "conversation": "chat:group#thread",
     }
@@ -136,7 +137,12 @@ async def test_fillers_do_not_end_a_digest(cron, home, fillers):
     digest = {"trigger_time": "08:00", "repeat_rule": "everyday"}
     (home.root / "core").mkdir(exist_ok=True)
     entry = {"title": "News", "feed_url": "https://news.example/feed", **digest}
-    entry["maker"] = {"role": "member", "space": "chat:group", "conversation": "chat:group"}
+    entry["maker"] = {
+        "role": "member",
+        "person": "chat:ann",
+        "space": "chat:group",
+        "conversation": "chat:group",
+    }
     (home.root / "core/cron.json").write_text(json.dumps([entry]))
     for meant in ({"description": "Briefly"}, {"active": False}, {"active": True}):
         assert "everyday at" in await cron(**fillers | meant, action="update", name="News")
@@ -145,6 +151,12 @@ async def test_fillers_do_not_end_a_digest(cron, home, fillers):
 
 async def test_a_turn_of_an_alarm_may_pause_it_among_fillers(tool, cron):
     await cron(action="add", name="Tea", every=600)
-    caller = Caller(Role.MEMBER, GroupChat("chat", "group", "thread"), "s1", by_alarm=True)
+    caller = Caller(
+        Role.MEMBER,
+        GroupChat("chat", "group", "thread"),
+        "s1",
+        by_alarm=True,
+        alarm_author="chat:ann",
+    )
     action = await tool.prepare(FILLERS[1] | {"action": "update", "name": "Tea"}, caller)
     assert "every 600 s; paused" in (await action.run()).text

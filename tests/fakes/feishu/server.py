@@ -118,6 +118,7 @@ class Feishu(Rest):
         if group:
             self.groups.add(chat)
         author = {"sender_id": {"open_id": sender}, "sender_type": sender_type}
+        author["tenant_key"] = tenant_of(sender)
         event = self._said[message["message_id"]] = {"sender": author, "message": message}
         if not self._may_hear(message):
             return None
@@ -237,7 +238,7 @@ class Feishu(Rest):
         message = next(each for each in self.sent if each.id == pressed.id)
         [behaviour] = button["behaviors"]
         event = {
-            "operator": {"open_id": sender},
+            "operator": {"open_id": sender, "tenant_key": tenant_of(sender)},
             "action": {"tag": "button", "value": behaviour["value"], **form},
             "context": {"open_message_id": message.id, "open_chat_id": chat_id_of(message.chat)},
         }
@@ -260,6 +261,7 @@ class Feishu(Rest):
         """To one of the connections, at random as Feishu does."""
         event_id = uuid.uuid4().hex
         header = {"event_id": event_id, "event_type": event_type, "app_id": APP_ID}
+        header["tenant_key"] = tenant_of(BOT)
         digits = 1e6 if event_type == "card.action.trigger" else 1e3
         header["create_time"] = str(int(self.clock() * digits))
         payload = json.dumps({"schema": "2.0", "header": header, "event": event}).encode()
@@ -349,3 +351,8 @@ def _item(message, sender):
         "body": {"content": message["content"]},
         "mentions": mentions,
     }
+
+
+def tenant_of(open_id):
+    """People whose id begins with `ou_guest` are of another organisation than the app."""
+    return "2e8a51c40b7f9d36" if open_id.startswith("ou_guest") else "17c4f09ab3d2e865"
