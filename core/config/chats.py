@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from core.base.chat import legible
 from core.base.conversation import (
     DirectChat,
     FeedReading,
@@ -58,7 +59,7 @@ def _distinct(names: list[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
-_Word = Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
+_Word = Annotated[str, AfterValidator(lambda text: legible(" ".join(text.split())))]
 _Names = Annotated[list[str], BeforeValidator(_names), AfterValidator(_distinct)]
 
 

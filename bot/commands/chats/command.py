@@ -53,8 +53,9 @@ class ChatCommands:
     async def set_up(self, chat: Chat, words: str) -> Post:
         who, subject = chat.who, self.listing.here(chat.who)
         # In a group no other chat can be named, so that it hears of none.
-        if words and not who.group and (other := other_chat(words, self.listing.open_to(who))):
-            subject, words = other
+        if words and not who.group:
+            other = other_chat(words, self.listing.open_to(who), pressed=chat.pressed)
+            subject, words = other or (subject, words)
         cards = Cards(subject, chat.settings, is_here=subject.space == who.space)
         if not words:
             post = cards.overview()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from bot.commands.framework import Picker, at_most, folded
+from bot.commands.framework import Picker, at_most, first_word, folded
 from bot.operations.chats.listing import ListedChat
 from bot.operations.configuring import values
 from core.base.chat import Button, Post, inline
@@ -57,20 +57,26 @@ def unknown_key(words: str) -> Problem:
     return Problem(Text("chats.unknown_key", key=inline(word, 40), hint=hint, keys=", ".join(KEYS)))
 
 
-def other_chat(words: str, chats: Sequence[ListedChat]) -> tuple[ListedChat, str] | None:
+def other_chat(words: str, chats: Sequence[ListedChat], *, pressed: bool) -> tuple[ListedChat, str] | None:
     """Find the chat that the words begin with, and give the rest. None if they begin with a key.
 
     Raises `Picker` if several fit, and `Problem` if none does.
     """
+    # People choose their own names, so no name can stand in for an identity or a button's key.
+    first, after = first_word(words)
+    if certain := next((each for each in chats if each.identity == first), None):
+        return certain, after
+    if (begins_with_key := key_and_value(words) is not None) and pressed:
+        return None
     ends = [word.end() for word in re.finditer(r"\S+", words[:400])][:_LONGEST_NAME_WORDS]
     splits = [(words[:end], words[end:].strip()) for end in ends]
     splits = [(name, rest) for name, rest in splits if not rest or key_and_value(rest)]
-    begins_with_key = key_and_value(words) is not None
     for name, rest in splits:
         # "Budget 2026" can be a group, but a key alone is always the key.
         if begins_with_key and len(name.split()) == 1:
             continue
-        if len(fitting := [each for each in chats if _plain(name) in _spellings(each)]) == 1:
+        fitting = [each for each in chats if _plain(name) in _spellings(each)]
+        if len(fitting := [c for c in fitting if c.kind == "group" or not begins_with_key]) == 1:
             return fitting[0], rest
         if fitting:
             raise _which(Text("chats.several_called", name=inline(name)), fitting, rest)
@@ -79,7 +85,7 @@ def other_chat(words: str, chats: Sequence[ListedChat]) -> tuple[ListedChat, str
     name, rest = splits[0] if splits else (words, "")
     if near := [each for each in chats if _plain(name) and _plain(name) in _plain(each.name)]:
         raise _which(Text("chats.none_called", name=inline(name)), near, rest)
-    if not rest and suggestion(words.split()[0], KEYS):
+    if not rest and suggestion(first, KEYS):
         raise unknown_key(words)
     listed = at_most(MOST_LISTED, [f"- {inline(each.label, 120)}" for each in chats])
     raise Problem(Text("chats.unknown_chat", name=inline(name, 60), chats=listed))

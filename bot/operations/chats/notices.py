@@ -45,7 +45,7 @@ class ListenNotices:
         if group in settings.groups and settings.chat(Space(group)).listen:
             self._told.add(group)
             self.key_values.set(change, _TOLD + group)
-            return Text("chats.listening", days=getattr(settings, "listen_days", 30))
+            return Text("chats.listening", days=settings.listen_days)
         self._told.discard(group)
         self.key_values.clear(change, _TOLD + group)
         return Text("chats.not_listening")

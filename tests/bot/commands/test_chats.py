@@ -95,8 +95,11 @@ async def test_bad_input_changes_nothing_and_gives_the_choices(bot):
         assert said in answer.text, words
         assert not place or "payroll" not in answer.text
     assert bot.read("chats.json") == {} and not bot.rows("SELECT * FROM audit")
+    await bot.chat.ask("/status", "member", sender_name="chat:plan")
     await press(bot, answer, "chat:plan network on")
-    assert bot.read("chats.json") == {"chat:plan": {"network": True}}
+    await bot.chat.ask("/status", "member", sender_name="network off")
+    await bot.chat.ask("/chat network off")
+    assert bot.read("chats.json") == {"chat:plan": {"network": True}, "chat:owner": {"network": False}}
 
 
 async def test_an_admin_grants_only_what_their_own_chat_has(bot):
