@@ -60,13 +60,21 @@ class Chats:
 
     def name_of(self, identity: str) -> str:
         """Give a person's or a group's name: that of `chats.json`, the platform's, or ""."""
-        settings, (sensor, _, chat_id) = self._settings(), identity.partition(":")
+        return self.given_name(identity) or self.platform_name(identity)
+
+    def given_name(self, identity: str) -> str:
+        """Give the `name` in `chats.json`. It is for that chat, the owner and admins to see."""
+        settings = self._settings()
         accounts = [identity, *settings.accounts(identity)]
-        given = (settings.chat(Space(account)).name for account in accounts)
+        return next(filter(None, (settings.chat(Space(each)).name for each in accounts)), "")
+
+    def platform_name(self, identity: str) -> str:
+        sensor, _, chat_id = identity.partition(":")
+        accounts = [identity, *self._settings().accounts(identity)]
         chats = [chat for account in accounts for chat in self.with_peer(account)]
         if (group := self.get(sensor, chat_id)) and not group.peer:
             chats.append(group)
-        return next(filter(None, (*given, *(chat.name for chat in chats))), "")
+        return next((chat.name for chat in chats if chat.name), "")
 
     def title_of(self, space: Space) -> str:
         """Give the name of the group or the member whose space it is, or ""."""

@@ -198,7 +198,7 @@ def _people_commands(
     common = messaging.access, lists, messaging.chats, replies, dismissal
     linking = LinkCommands(*common)
     codes = CodeCommands(messaging.pairing, lists, messaging.notices, replies, linking)
-    return [codes, linking, PeopleCommands(*common)]
+    return [codes, linking, PeopleCommands(*common, storage.chat_config)]
 
 
 def _admin_routes(

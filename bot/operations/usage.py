@@ -70,6 +70,8 @@ class UsageReports:
             return {}
         people = await self.participants.of(next(iter(scope.spaces), None))
         in_groups = {self.settings().person(each.identity): each.name for each in people}
-        return {
-            key: self.chats.name_of(key) or in_groups.get(key, "") for key in keys if ":" in key
-        }
+        # One chat's report is shown there, where its people's given names do not belong.
+        name_of = (
+            self.chats.platform_name if scope.spaces and by == "person" else self.chats.name_of
+        )
+        return {key: name_of(key) or in_groups.get(key, "") for key in keys if ":" in key}

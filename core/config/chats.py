@@ -94,17 +94,6 @@ def chat_key(written: str) -> str:
     return OWNER_KEY if written.strip().lower() == OWNER_KEY else identity_of(written)
 
 
-def is_let_in(settings: Settings, key: str) -> bool:
-    """Tell whether the group or the person of an entry's key may use the bot."""
-    listed = (*settings.groups, *settings.members)
-    everyone = f"{key.partition(':')[0]}:*"
-    return (
-        key == OWNER_KEY
-        or settings.manages(key)
-        or bool({settings.person(key), everyone} & {*listed})
-    )
-
-
 class ChatEntries(RootModel[dict[Annotated[str, AfterValidator(chat_key)], ChatSettings]]):
     model_config = ConfigDict(defer_build=True)
     root: dict[Annotated[str, AfterValidator(chat_key)], ChatSettings] = Field(default_factory=dict)
@@ -222,7 +211,7 @@ class ChatConfig:
         keys = self.keys_of(space)
 
         def change(data: dict[str, Any]) -> None:
-            written = {chat_key(each): each for each in data if each not in STAMPS}
+            written = _written_keys(data)
             places = [written[each] for each in keys if each in written] or keys[:1]
             for place in places:
                 entry = fold_keys(data.get(place) or {}, ChatSettings.known_keys())
@@ -245,3 +234,20 @@ class ChatConfig:
         for key, entry in self.file.value.root.items():
             if entry.model.lower() in names:
                 await self.edit(OWNER_SPACE if key == OWNER_KEY else Space(key), "model", new)
+
+    async def keep_for_owner(self, account: str) -> None:
+        """Move the entry of an account that is no longer the owner's to the owner's chat."""
+
+        def change(data: dict[str, Any]) -> None:
+            written, known = _written_keys(data), ChatSettings.known_keys()
+            moved = data.pop(written[account], None) or {}
+            place = written.get(OWNER_KEY, OWNER_KEY)
+            data[place] = fold_keys(data.get(place) or {}, known) | fold_keys(moved, known)
+
+        if account in self.file.value.root:
+            await self.file.edit(change)
+
+
+def _written_keys(data: dict[str, Any]) -> dict[str, str]:
+    """Give each entry's key as the file spells it."""
+    return {chat_key(each): each for each in data if each not in STAMPS}

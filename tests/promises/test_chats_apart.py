@@ -110,6 +110,7 @@ async def found_by(bot, place, *, commands=True, **more):
     return set(re.findall(rf"zq({'|'.join(HOMES)})([a-z]+)", "\n".join(seen)))
 
 
+@pytest.mark.thorough
 async def test_a_planted_word_stays_in_its_chat(bot):
     async def is_indexed():
         return ("mine", "document") in await found_by(bot, HOMES["mine"], commands=False)
@@ -124,6 +125,7 @@ async def test_a_planted_word_stays_in_its_chat(bot):
         assert await found_by(bot, place) == set(), place
     assert await found_by(bot, ("bob", "sales"), thread_id="t1", commands=False) == set()
 
-    # An admin sees what they may set, and nothing of the owner's but what the lists call them.
+    # An admin sees what they may set, the audit record of who set up an alarm in a group, and
+    # nothing of the owner's but what the lists call them.
     settings = {(home, kind) for home in ("team", "bobs") for kind in SETTINGS}
-    assert await found_by(bot, ("ada", None)) - {("mine", "name")} == settings
+    assert await found_by(bot, ("ada", None)) == settings | {("team", "alarm"), ("mine", "name")}

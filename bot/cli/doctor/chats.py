@@ -12,7 +12,8 @@ from bot.delivery.directory import named
 from bot.operations.chats.names import unknown_names
 from core.base.serialization import load
 from core.base.texts import Text
-from core.config.chats import CHATS_FILE, is_let_in, unset
+from core.config.chats import CHATS_FILE, OWNER_KEY, unset
+from core.config.settings import Settings, organisation_of
 from core.harness.definition.library import Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.models.registry import ModelRegistry
@@ -37,12 +38,20 @@ async def chats(snapshot: Snapshot) -> list[Finding]:
     doubts = [
         Text("chats.doctor_not_let_in", file=CHATS_FILE, chat=label(key))
         for key in entries.root
-        if not is_let_in(settings, key)
+        if not _may_be_let_in(settings, key)
     ][:_MOST_LISTED]
     if entries.root:
         doubts += unknown_names(entries, await _choices(snapshot), label)
     listed = Finding(Level.OK, Text.lines(lines) if lines else Text("doctor.none"))
     return [listed, *(Finding(Level.WARNING, each) for each in doubts)]
+
+
+def _may_be_let_in(settings: Settings, key: str) -> bool:
+    """Go by the lists alone. Only a message shows who is of an organisation."""
+    listed = {OWNER_KEY, *settings.groups, *settings.members}
+    return settings.manages(key) or not listed.isdisjoint(
+        [*settings.accounts(key), organisation_of(key)]
+    )
 
 
 async def _choices(snapshot: Snapshot) -> dict[str, list[str]]:

@@ -57,7 +57,9 @@ def unknown_key(words: str) -> Problem:
     return Problem(Text("chats.unknown_key", key=inline(word, 40), hint=hint, keys=", ".join(KEYS)))
 
 
-def other_chat(words: str, chats: Sequence[ListedChat], *, pressed: bool) -> tuple[ListedChat, str] | None:
+def other_chat(
+    words: str, chats: Sequence[ListedChat], *, pressed: bool
+) -> tuple[ListedChat, str] | None:
     """Find the chat that the words begin with, and give the rest. None if they begin with a key.
 
     Raises `Picker` if several fit, and `Problem` if none does.

@@ -25,6 +25,7 @@ class Names:
 
     chats: Chats
     seen: Sequence[Participant] = ()
+    group: str = ""  # The one that they are shown in, which sees no given name but its own.
 
     def __post_init__(self) -> None:
         self.in_groups: dict[str, list[str]] = {}  # By identity.
@@ -65,7 +66,8 @@ class Names:
         return Picker(Post(Text.lines([question, *lines]), tuple(buttons)))
 
     def _all_of(self, identity: str) -> list[str]:
-        return [*self.in_groups.get(identity, ()), self.chats.name_of(identity)]
+        given = self.chats.given_name(identity) if self.group in ("", identity) else ""
+        return [given, *self.in_groups.get(identity, ()), self.chats.platform_name(identity)]
 
 
 def _plain(name: str) -> str:

@@ -24,6 +24,7 @@ SENDING = "im:message:send_as_bot"
 READING = "im:message:readonly"
 REACTING = "im:message.reactions:write_only"
 NAMES = "contact:contact.base:readonly"
+GROUP_NAMES = "im:chat:read"
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,10 @@ class Api:
         path = f"contact/v3/users/{person}?user_id_type=open_id"
         data = await self.call("GET", path, scope=NAMES)
         return str(data.get("user", {}).get("name") or "")
+
+    async def group_name(self, chat: str) -> str:
+        data = await self.call("GET", f"im/v1/chats/{chat}", scope=GROUP_NAMES)
+        return str(data.get("name") or "")
 
     async def send(self, chat: str, message: Message) -> Json:
         """Send to a chat. The answer, here and to a reply, holds `message_id` and `chat_id`."""

@@ -13,13 +13,14 @@ FOLDER = Path(__file__).parents[1]
 PERMISSIONS = json.loads((FOLDER / "permissions.json").read_bytes())
 SCOPES = [*PERMISSIONS["scopes"], *PERMISSIONS["optional_scopes"]]
 GROUP_SCOPE = "im:message.group_msg"
-# A scope that the sensor asks for, and the older or broader one that does its work too.
+# A scope that the sensor asks for, and the older or broader ones that do its work too.
 SUBSTITUTES = {
-    "im:message:readonly": "im:message",
-    "im:message.reactions:write_only": "im:message",
-    "im:message:send_as_bot": "im:message",
-    "im:resource": "im:resource:upload",
-    GROUP_SCOPE: "im:message.group_msg:readonly",
+    "im:message:readonly": ("im:message",),
+    "im:message.reactions:write_only": ("im:message",),
+    "im:message:send_as_bot": ("im:message",),
+    "im:resource": ("im:resource:upload",),
+    GROUP_SCOPE: ("im:message.group_msg:readonly",),
+    "im:chat:read": ("im:chat:readonly", "im:chat"),
 }
 HOSTS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.com"}
 
@@ -56,7 +57,7 @@ def granted_scopes(data: Json) -> set[str]:
 
 def missing_scopes(granted: set[str]) -> list[str]:
     """List the scopes that the sensor asks for, and that nothing granted stands for."""
-    return [scope for scope in SCOPES if granted.isdisjoint([scope, SUBSTITUTES.get(scope)])]
+    return [scope for scope in SCOPES if granted.isdisjoint([scope, *SUBSTITUTES.get(scope, ())])]
 
 
 def clean(value: str | None) -> str:

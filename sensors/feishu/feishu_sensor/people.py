@@ -1,10 +1,11 @@
-"""Looks up the bot's own id and people's names, and keeps them, as each call is metered."""
+"""Looks up the bot's own id, and names, and keeps them, as each call is metered."""
 
 import asyncio
 import json
 import logging
 import math
 import time
+from collections.abc import Awaitable, Callable
 
 from feishu_sensor.api import Api
 from sensorkit import Json
@@ -12,7 +13,7 @@ from sensorkit.messenger import Refused, TryLater, with_retries
 from sensorkit.recent import Latest, Recent
 
 # Seconds until a name, or the lack of one, is asked about again.
-NAME_LASTS, NAMELESS_LASTS = 7 * 86400, 3600
+NAME_LASTS, GROUP_NAME_LASTS, NAMELESS_LASTS = 7 * 86400, 86400, 3600
 LOOK_UP_SECONDS = 5
 
 log = logging.getLogger(__name__)
@@ -61,18 +62,24 @@ class People:
 
     async def name_of(self, person: str) -> str:
         """Look a name up. It is empty if Feishu will not say."""
-        name, until = self._entry(person)
+        return await self._looked_up(person, self._api.name_of, NAME_LASTS)
+
+    async def group_name(self, chat: str) -> str:
+        return await self._looked_up(chat, self._api.group_name, GROUP_NAME_LASTS)
+
+    async def _looked_up(self, key: str, ask: Callable[[str], Awaitable[str]], lasts: int) -> str:
+        name, until = self._entry(key)
         if time.time() < until:
             return name
         try:
             async with asyncio.timeout(LOOK_UP_SECONDS):
-                name = await self._api.name_of(person) or name
+                name = await ask(key) or name
         except Refused as refusal:
-            log.info("Feishu does not name %s: %s", person, refusal)
+            log.info("Feishu does not name %s: %s", key, refusal)
         except (TryLater, TimeoutError):
             return name
-        until = time.time() + (NAME_LASTS if name else NAMELESS_LASTS)
-        self._names.put(person, json.dumps([name, until]))
+        until = time.time() + (lasts if name else NAMELESS_LASTS)
+        self._names.put(key, json.dumps([name, until]))
         return name
 
     def _entry(self, person: str) -> tuple[str, float]:

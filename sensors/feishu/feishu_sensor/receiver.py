@@ -59,6 +59,9 @@ class FeishuReceiver(Receiver):
             await asyncio.wait([spawn(self._check_scopes())], timeout=1)
         return await self.people.name_of(origin.sender_id)
 
+    async def group_name(self, origin: Origin) -> str:
+        return await self.people.group_name(origin.chat_id)
+
     async def _check_scopes(self) -> None:
         with optional("list the app's scopes"):
             if granted := await self.api.scopes():

@@ -81,7 +81,7 @@ class Rooms:
         return name or user_id
 
     def title(self, room_id: str) -> str:
-        return self._client.rooms[room_id].name or ""
+        return self._client.rooms[room_id].named_room_name() or ""  # Its name, or its alias.
 
     def is_encrypted(self, room_id: str) -> bool:
         return bool(self._client.rooms[room_id].encrypted)

@@ -146,8 +146,10 @@ class Intake(Inbox):
         return receipt
 
     async def _named(self, origin: Origin, *, known: bool) -> Origin:
-        name = await self._platform.receiver.name_of(origin, known=known)
-        return replace(origin, sender_name=name)
+        receiver = self._platform.receiver
+        if known and origin.chat_type == "group":
+            origin = replace(origin, chat_name=await receiver.group_name(origin))
+        return replace(origin, sender_name=await receiver.name_of(origin, known=known))
 
     def _is_mention(self, message: Incoming) -> bool:
         return message.origin.mentioned or self._sent.has(message.reply_to)

@@ -110,6 +110,10 @@ class Receiver(ABC):
         """Look up a name that costs a call, for someone who is `known` or about to pair."""
         return origin.sender_name
 
+    async def group_name(self, origin: Origin) -> str:
+        """Look up a group's name, if that costs a call, when someone who is known speaks there."""
+        return origin.chat_name
+
 
 class Sender(ABC, Generic[C]):
     """Turns deliveries into a platform's messages, and sends those."""

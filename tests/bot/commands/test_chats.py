@@ -99,7 +99,10 @@ async def test_bad_input_changes_nothing_and_gives_the_choices(bot):
     await press(bot, answer, "chat:plan network on")
     await bot.chat.ask("/status", "member", sender_name="network off")
     await bot.chat.ask("/chat network off")
-    assert bot.read("chats.json") == {"chat:plan": {"network": True}, "chat:owner": {"network": False}}
+    assert bot.read("chats.json") == {
+        "chat:plan": {"network": True},
+        "chat:owner": {"network": False},
+    }
 
 
 async def test_an_admin_grants_only_what_their_own_chat_has(bot):
@@ -185,3 +188,12 @@ async def test_groups_show_by_name_and_the_key_beats_the_platform(bot):
         "allowed": True,
         "settings": {"name": "Platform"},
     }
+
+
+async def test_the_owners_settings_outlast_the_account_that_they_were_written_for(bot):
+    bot.configure(owners=["chat:old", "chat:owner"])
+    await bot.chat.ask("/chat instructions Rhyme.")
+    assert list(bot.read("chats.json")) == ["chat:old"]
+    await bot.chat.ask("/revoke chat:old")
+    assert bot.read("chats.json") == {"owner": {"instructions": "Rhyme."}}
+    assert "Rhyme." in await bot.chat.ask("/chat")

@@ -34,6 +34,7 @@ async def test_in_a_group_a_mention_a_reply_and_a_command_are_for_the_bot(group)
     assert heard == [("well?", True), ("why?", True), ("/status", False)]
     assert sum(each["mentioned"] for each in group.prompts) == 2
     assert {each["chat_type"] for each in group.prompts} == {"group"}
+    assert group.prompts[-1]["chat_name"] == "Team"
 
 
 @needs("quotes")

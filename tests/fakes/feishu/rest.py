@@ -29,6 +29,7 @@ SCOPES = {
     "im:resource",
     "cardkit:card:write",
     GROUP_SCOPE,
+    "im:chat:read",
     "contact:contact.base:readonly",
     "contact:user.base:readonly",
 }
@@ -165,6 +166,7 @@ class Rest(CardKit):
             web.get("/open-apis/bot/v3/info", guarded(self._bot)),
             web.get("/open-apis/application/v6/scopes", guarded(self._granted)),
             web.get("/open-apis/contact/v3/users/{id}", user),
+            web.get("/open-apis/im/v1/chats/{id}", guarded(self._chat, "im:chat:read")),
             web.post("/open-apis/im/v1/messages", guarded(self._message, send)),
             web.get("/open-apis/im/v1/messages", guarded(self._history, read)),
             web.post(message + "/reply", guarded(self._message, send)),
@@ -232,6 +234,11 @@ class Rest(CardKit):
             {"scope_name": s, "grant_status": 1, "scope_type": "tenant"} for s in self.scopes
         ]
         return {"data": {"scopes": granted}}
+
+    async def _chat(self, request):
+        if request.match_info["id"] not in self.groups:
+            return {"data": {"chat_mode": "p2p"}}
+        return {"data": {"name": "Team", "chat_mode": "group", "chat_type": "private"}}
 
     async def _user(self, request):
         person = request.match_info["id"]

@@ -67,7 +67,7 @@ class Matrix:
 
     async def group(self, *people):
         host, *others = [await self.person(name) for name in people]
-        return Room(self, host, await host.open(*others))
+        return Room(self, host, await host.open(*others, name="Team"))
 
 
 @dataclass
