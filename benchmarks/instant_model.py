@@ -41,7 +41,9 @@ class InstantModel:
     async def _answer(self, http: web.Request) -> web.Response:
         raw = await http.read()
         self.request = json.loads(raw)
-        tickets = (_TICKET.search(each["content"]) for each in reversed(self.request["messages"]))
+        tickets = (
+            _TICKET.search(each["content"] or "") for each in reversed(self.request["messages"])
+        )
         text = f"{_ANSWER} {next(found[0] for found in tickets if found)}"
         return completion({"content": text}, len(raw) // 4)
 
