@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -23,8 +24,15 @@ _CANDIDATES = 150
 _K1, _B = 1.2, 0.6
 _TITLE_WEIGHT = 2.0  # Of a word in the file's name or the headings, beside one in the text.
 _CHARACTER_WEIGHT = 0.3  # One character says less than a pair.
+_TITLE_BONUS = 0.25  # So that a title still counts where the text repeats the word.
 _PAIR_WEIGHT = 0.4  # For two words that follow each other as in the question.
 _REPEAT_WEIGHT = 0.85  # For each passage of the same file that is shown already.
+# Questions have these words and documents seldom do, which would make them seem to say much.
+_ASKING = re.compile(
+    r"\b(?:how (?:many|much|long|often)|why|tell me|anyone|is there|are there)\b"
+    r"|请问|为什么|怎么样|怎么办|怎么|怎样|如何|多少|多久|哪些|哪里|哪个|是否|能否|有没有|可不可以",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class _Candidate:
 
 def search(indexes: Mapping[str, Index], query: str, count: int) -> list[Passage]:
     """Give the best passages of some libraries, best first. Raises `sqlite3.Error`."""
-    in_order = keywords(query)
+    in_order = keywords(_ASKING.sub(" ", query)) or keywords(query)
     words = sorted(in_order, key=is_character)[:_MOST_TERMS]
     with contextlib.ExitStack() as stack:
         opened = {name: stack.enter_context(each.transaction()) for name, each in indexes.items()}
@@ -146,8 +154,9 @@ class _Scorer:
     def score(self, title: str, body: str) -> float:
         damping, score = 1 - _B + _B * len(body) / self._usual_length, 0.0
         for word, weight in self._words:
-            times = body.count(word) / damping + _TITLE_WEIGHT * (word in title)
-            score += weight * times / (times + _K1)
+            in_title = word in title
+            times = body.count(word) / damping + _TITLE_WEIGHT * in_title
+            score += weight * (times / (times + _K1) + _TITLE_BONUS * in_title)
         return score + sum(weight for pair, weight in self._pairs if pair in body or pair in title)
 
 
