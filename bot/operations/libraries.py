@@ -23,7 +23,7 @@ from core.config.home import Home
 from core.config.libraries import LibrarySettings, check_name, name_key
 from core.config.schema import Invalid, fold_keys, suggestion
 from core.config.settings import Settings
-from core.libraries.folder import require_allowed
+from core.libraries.folder import require_readable
 from core.libraries.libraries import Libraries
 from core.libraries.library import Library
 from core.libraries.sent_files import SentFiles
@@ -155,11 +155,7 @@ class LibraryEditor:
 
     def _check_source(self, name: str, wanted: LibrarySettings, *, is_owner: bool) -> None:
         if wanted.kind == "folder":
-            require_allowed(self.home, folder := Path(wanted.source))
-            try:
-                next(folder.iterdir(), None)
-            except OSError as error:
-                raise Problem(Text("libraries.no_folder", cause=error.strerror)) from None
+            require_readable(self.home, Path(wanted.source))
         elif wanted.kind == "files" and not is_owner and SentFiles(self.home, name).names():
             # They are left from a library that was taken out of the settings by hand.
             raise Problem(Text("libraries.name_taken", name=inline(name)))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, model_validator
 
+from core.base.chat import legible
 from core.base.disk import LONGEST_PATH
 from core.base.texts import Text
 from core.config.schema import Invalid, Section
@@ -24,7 +25,7 @@ def name_key(name: str) -> str:
 
 def _source(written: str) -> str:
     source = written.strip().strip("\"'“”`")
-    if source.lower() == SENT_FILES:
+    if name_key(source) == SENT_FILES:
         return SENT_FILES
     if len(source) > LONGEST_PATH or re.search("[\0-\x1f\ud800-\udfff]", source):
         raise Invalid(Text("libraries.bad_source"))
@@ -40,7 +41,7 @@ def _source(written: str) -> str:
 def _description(written: str) -> str:
     if len(line := " ".join(written.split())) > _LONGEST_DESCRIPTION:
         raise Invalid(Text("libraries.long_description", limit=_LONGEST_DESCRIPTION))
-    return line
+    return legible(line)
 
 
 class LibrarySettings(Section):

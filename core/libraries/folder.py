@@ -36,6 +36,15 @@ def require_allowed(home: Home, folder: Path) -> None:
         raise Problem(Text("libraries.holds_home"))
 
 
+def require_readable(home: Home, folder: Path) -> None:
+    """Raise `Problem` unless a folder could be a library's source now. Blocks."""
+    require_allowed(home, folder)
+    try:
+        next(folder.iterdir(), None)
+    except OSError as error:
+        raise Problem(Text("libraries.no_folder", cause=error.strerror)) from None
+
+
 @dataclass
 class Folder:
     home: Home

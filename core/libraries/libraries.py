@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from core.base.rights import OWNER_SPACE, Role, Space
+from core.base.rights import Role, Space
 from core.base.shares import Claimant, Shares, Size, work_for
 from core.base.tasks import Tasks, Workers
 from core.base.texts import Problem, Text
@@ -18,10 +18,9 @@ from core.config.files import JsonFile, Report
 from core.config.home import Home
 from core.documents.scans import Scans
 from core.libraries import ranking
-from core.libraries.indexing import Indexer
+from core.libraries.index_queue import IndexQueue
 from core.libraries.library import Library, folder_name
 from core.libraries.ranking import Passage
-from core.libraries.scanning import read_scans, tried_today
 from core.libraries.source import Document, Listing, OpenRemote, Unavailable
 from core.workspace.libraries import ChatLibraries, Copies
 from core.workspace.rules import FileRules
@@ -57,14 +56,15 @@ class Libraries(ChatLibraries):
         report: Report,
     ) -> None:
         self._home, self._settings = home, settings
-        self._rules, self._scans, self._report = rules, scans, report
+        self._rules, self._report = rules, report
         self.open_remote: OpenRemote = _NoRemote
         self._open: dict[str, Library] = {}  # By the name of their folder.
         self._followed: object = None  # The table in the settings that they were opened from.
         self._following = Workers(self._follow_source)
-        self._indexing = Workers(self._index)
-        self._scanning, self._scan_at = Workers(self._read_scans), 0.0
-        self._unread: dict[Library, int] = {}  # Those with documents to index, and their wakes.
+        self._queue = IndexQueue(
+            self._usable, scans, lambda: settings.value.limits.library_scans_per_day
+        )
+        self._scan_at = 0.0
         self._patient_until: dict[Library, float] = {}
         self._told: set[Library] = set()
         self._changing, self._searches, self._tasks = asyncio.Lock(), Shares(_SEARCHES), Tasks()
@@ -109,7 +109,7 @@ class Libraries(ChatLibraries):
         return False
 
     def is_working(self, library: Library) -> bool:
-        return self._is_usable(library) and (library.is_behind or library in self._unread)
+        return self._is_usable(library) and (library.is_behind or library in self._queue)
 
     async def wait_briefly(self, libraries: Iterable[Library]) -> None:
         """Give libraries that were just opened or refreshed a few seconds to catch up."""
@@ -146,7 +146,7 @@ class Libraries(ChatLibraries):
         await self.follow_edits()
         if self._open and self._scan_at <= time.monotonic():
             self._scan_at = time.monotonic() + _SCAN_SECONDS
-            self._scanning.wake("all")
+            self._queue.look_for_scans()
         for key, library in self._open.items():
             if library.due_at <= time.monotonic() and self._is_usable(library):
                 self._following.wake(key)
@@ -157,8 +157,7 @@ class Libraries(ChatLibraries):
                 self._report(Text("libraries.failing", name=library.name, cause=library.problem))
 
     async def close(self) -> None:
-        parts = self._following, self._indexing, self._scanning, self._tasks
-        await asyncio.gather(*(part.close() for part in parts))
+        await asyncio.gather(self._following.close(), self._queue.close(), self._tasks.close())
 
     def _given(self, space: Space) -> list[Library]:
         settings = self._settings.value
@@ -168,6 +167,9 @@ class Libraries(ChatLibraries):
     def _is_usable(self, library: Library) -> bool:
         """Tell whether its copy has been held to the present rules. If not, nobody sees it."""
         return library.rules == self._rules.value
+
+    def _usable(self) -> list[Library]:
+        return list(filter(self._is_usable, self._open.values()))
 
     def _unprepared(self) -> list[Library]:
         return [
@@ -180,7 +182,7 @@ class Libraries(ChatLibraries):
         if self._open.get(key := library.copy.folder.name) is library:
             self._patient_until[library] = time.monotonic() + _PATIENCE_SECONDS
             self._following.wake(key)
-            self._wake_indexer(library)
+            self._queue.wake(library)
 
     async def _wait(self, libraries: list[Library], is_busy: Callable[[Library], bool]) -> None:
         def is_awaited(library: Library) -> bool:
@@ -196,7 +198,6 @@ class Libraries(ChatLibraries):
         for key in self._open.keys() - wanted.keys():
             self._following.cancel(key)
             library = self._open.pop(key)
-            self._unread.pop(library, None)
             self._patient_until.pop(library, None)
             self._told.discard(library)
             await library.wait_for_writes()
@@ -207,15 +208,10 @@ class Libraries(ChatLibraries):
             if key not in self._open:
                 self._open[key] = Library(
                     *(self._home, name, table[name], lambda: self._settings.value.limits),
-                    *(self.open_remote, self._wake_indexer),
+                    *(self.open_remote, self._queue.wake),
                 )
             self._open[key].settings = table[name]
         self._followed = table
-
-    def _wake_indexer(self, library: Library) -> None:
-        if library in self._open.values():
-            self._unread[library] = self._unread.get(library, 0) + 1
-            self._indexing.wake("all")
 
     async def _follow_source(self, key: str) -> None:
         # Not as the service, which could take what is reserved for the owner.
@@ -224,42 +220,6 @@ class Libraries(ChatLibraries):
             await library.follow_source()
             if library.is_behind:
                 self._following.wake(key)
-
-    async def _index(self, _: str) -> None:
-        """Index until nothing waits. Libraries take turns, so a large one holds up no other."""
-        work_for(Claimant(Role.MEMBER, Space("indexing")))
-        async with Indexer() as indexer:
-            while self._unread:
-                for library, wakes in list(self._unread.items()):
-                    try:
-                        more = await indexer.advance(library.copy.index, library.copy.files)
-                    except sqlite3.Error as error:
-                        more = False
-                        if library in self._unread:
-                            await library.mend(error)
-                            self._tasks.start(self._index_later(library))
-                    if not more and self._unread.get(library) == wakes:
-                        del self._unread[library]
-        self._scanning.wake("all")
-
-    async def _read_scans(self, _: str) -> None:
-        """Have scanned pages read, a few of each library in turn, until the day's are used up."""
-        work_for(Claimant(Role.MEMBER, Space("indexing")))
-        ahead = [each for each in self._open.values() if self._is_usable(each)]
-        with contextlib.suppress(sqlite3.Error):  # Searching and indexing will meet it too.
-            indexes = [each.copy.index for each in ahead]
-            while ahead and await self._scans.can_see(OWNER_SPACE):
-                used = await asyncio.to_thread(lambda: sum(map(tried_today, indexes)))
-                if (left := self._settings.value.limits.library_scans_per_day - used) <= 0:
-                    return
-                copy = (library := ahead.pop(0)).copy
-                if await read_scans(self._scans, copy.index, copy.files, left):
-                    ahead.append(library)
-                    self._wake_indexer(library)
-
-    async def _index_later(self, library: Library) -> None:
-        await asyncio.sleep(_PATIENCE_SECONDS)
-        self._wake_indexer(library)
 
 
 def _is_behind(library: Library) -> bool:

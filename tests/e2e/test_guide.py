@@ -8,6 +8,7 @@ import pytest
 
 from tests.core.sandbox.rig import needs_bubblewrap
 from tests.fakes.bot import eventually
+from tests.fakes.libraries import fill
 from tests.fakes.models.provider import Fail, Say
 from tests.fakes.speech import Transcriptions, block, silence
 from tests.fakes.web.sites import Site
@@ -49,6 +50,10 @@ MODEL = {
     "Remember": [
         call("Memo", action="add", memo_data={"user_profile": ["Ann is vegetarian"]}),
         "I will remember that.",
+    ],
+    "How many days of leave": [
+        call("Search", route="library", query="days of leave"),
+        "25 days a year (leave.md, Annual leave).",
     ],
     "/heartbeat now": ["The tax return is due tomorrow."],
     "(a voice note)": ["When shall I remind you?"],
@@ -123,7 +128,7 @@ class Reader:
 
     async def send(self, prompt, typed):
         bot, chat = self.bot, self.bot.chat
-        if prompt == ">":
+        if prompt == ">" or (prompt == "Group>" and typed.startswith(tuple(MODEL))):
             bot.provider.script(*next((MODEL[k] for k in MODEL if typed.startswith(k)), ()))
         if typed == "/reload":
             bot.write("file.json", '{\n  "default_permission": "blocked",\n}\n')
@@ -149,6 +154,7 @@ async def test_the_bot_says_what_the_guide_shows(new_process, provider, tmp_path
     provider.keys.add(KEY)
     (tmp_path / "weekly-report").mkdir()
     (tmp_path / "weekly-report/SKILL.md").write_text(SKILL)
+    fill(tmp_path / "handbook", {"leave.md": "# Annual leave\n25 days a year."})
     async with Site() as site, Transcriptions() as transcriptions:
         transcriptions.text = "Remind me to buy some milk"
         site.serve("/feed.xml", FEED)

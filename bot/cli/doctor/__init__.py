@@ -10,7 +10,7 @@ from collections import Counter
 from rich.cells import set_cell_size
 
 from bot.cli.client.printer import print_fitted, wrapped
-from bot.cli.doctor import chats, files, live_checks, service, storage
+from bot.cli.doctor import chats, files, libraries, live_checks, service, storage
 from bot.cli.doctor.snapshot import Check, Finding, Level, Snapshot
 from bot.cli.setup.import_purrcat import ignored, take_over
 from core.base.texts import Problem, Text
@@ -35,6 +35,7 @@ _CHECKS: dict[str, Check] = {
     "sensors": service.sensors,
     "owner": service.owner,
     "chats": chats.chats,
+    "libraries": libraries.libraries,
 }
 _LABELS = {
     Level.OK: Text("doctor.ok"),
