@@ -55,6 +55,10 @@ class Directory:
             if chat.bound and (sensor := self._sensors.get(chat.sensor)) and sensor.enabled
         ]
 
+    def chats_of(self, identity: str) -> list[Target]:
+        """List a person's direct chats, or else one that a messenger can open with them."""
+        return self.direct_chats(identity) or self._unopened(identity)[:1]
+
     def chat_with(self, identity: str) -> Target | None:
         """Pick one chat in which to write to a person, if possible on this account's messenger."""
         chats = self.direct_chats(identity)[::-1] or self._unopened(identity)

@@ -160,8 +160,8 @@ class Replies(Audience):
     def tell_person(
         self, change: Change, identity: str, post: Post, *, but: Target | None = None
     ) -> None:
-        """Send to the direct chats of all of a person's accounts, other than `but`."""
-        for target in self.directory.direct_chats(identity):
+        """Send to a person's direct chats, other than `but`. With none, one is opened."""
+        for target in self.directory.chats_of(identity):
             if not but or target != Target(but.sensor, but.chat_id):
                 self.send(change, target, post)
 
