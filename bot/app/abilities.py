@@ -59,7 +59,8 @@ class Abilities:
         self.sandboxes = Sandboxes(home, settings, secrets, libraries=libraries)
         self.bash = Bash(self.sandboxes, home)
         self.file_system = FileSystem(home, settings, rules, scans, libraries)
-        self.fetch = Fetch(Reader(client, settings, scans), skills, mcp)
+        self.reader = Reader(client, settings, scans)
+        self.fetch = Fetch(self.reader, skills, mcp)
         passages = functools.partial(search_libraries, libraries)
         chat = ChatSearch(storage.db, storage.talk, storage.talk_upkeep, settings)
         self.search = Search(

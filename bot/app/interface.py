@@ -103,7 +103,10 @@ class Interface:
             *(settings, storage.chat_config, secrets, db, storage.talk),
             *(access, pairing, self.commands, listening),
         )
-        intake = Intake(*common, access, replies, notices, screening, held, command_intake, talk)
+        intake = Intake(
+            *(*common, access, replies, notices, screening, held),
+            *(command_intake, talk, work.linked_documents),
+        )
         handshake = Handshake(
             settings, access, pairing, sessions, abilities.paradigms, self.commands, notices
         )

@@ -19,6 +19,7 @@ from bot.delivery.sender import Sender
 from bot.market.records import Records
 from bot.sensor_host.supervisor import Supervisor
 from bot.sensor_protocol.connection import Link
+from bot.sensor_protocol.documents import SensorDocuments
 from bot.sensor_protocol.manifest import ACTIVATION_FILE, Activation, Sensor
 from core.base.texts import Text
 from core.store.outbox import Outbox
@@ -39,6 +40,7 @@ class Messaging:
         replies = Replies(
             home, settings, secrets, sensors, self.chats, directory, sender, inbox, participants
         )
+        self.documents = SensorDocuments(sensors, links)
         self.direct = DirectMessages(settings, participants, replies, inbox)
         notices = Notices(db, storage.key_values, replies, sender, storage.ledger.today)
         db.on_failure.append(notices.tell_store_failure)

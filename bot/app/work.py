@@ -1,6 +1,7 @@
 """Builds what does the work: the agent and its profiles, the runs, and what starts them."""
 
 import dataclasses
+import functools
 
 from bot.app.abilities import Abilities
 from bot.app.messaging import Messaging
@@ -14,6 +15,8 @@ from bot.automation.feeds.subscriptions import Subscriptions
 from bot.automation.heartbeat.heartbeat import Heartbeat
 from bot.automation.heartbeat.rounds import Rounds
 from bot.delivery.event_reports import EventReports
+from bot.media.linked_documents import LinkedDocuments
+from bot.media.remote_library import RemoteLibrary
 from bot.run_reports.progress import Cards
 from bot.run_reports.reports import Reports
 from core.agent.agent import Agent
@@ -61,6 +64,12 @@ class Work:
         links = messaging.sender.links
         models, paradigms, alarms = abilities.models, abilities.paradigms, abilities.alarms
         types, requests = abilities.node_types, storage.requests
+
+        # The documents that only a sensor can read.
+        documents, libraries = messaging.documents, abilities.libraries
+        self.linked_documents = LinkedDocuments(settings, db, documents, libraries.holds)
+        abilities.reader.private = self.linked_documents
+        libraries.open_remote = functools.partial(RemoteLibrary, settings, documents)
 
         # Runs as they are stored. Storing an order wakes the executors, which come further down.
         store = RunStore(db, types, storage.vault)

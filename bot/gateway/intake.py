@@ -16,6 +16,7 @@ from bot.gateway.command_intake import CommandIntake, Outcome
 from bot.gateway.screening import Refusal, Screening
 from bot.gateway.talk_intake import TalkIntake
 from bot.media.held_messages import MOST_WAITING, HeldMessage, HeldMessages, lane_of
+from bot.media.linked_documents import LinkedDocuments
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import Sensor
 from bot.sensor_protocol.messages import Meta, Origin, Prompt, Upload
@@ -54,6 +55,7 @@ class Intake:
     held_messages: HeldMessages
     command_intake: CommandIntake
     talk_intake: TalkIntake
+    linked_documents: LinkedDocuments
     _order: ChatOrder = field(init=False, default_factory=ChatOrder)
 
     async def prompt(self, link: Link, params: object) -> Json:
@@ -126,6 +128,7 @@ class Intake:
                 await as_command.obey_earlier(who, key, earlier, prompt)
             await as_command.screen(who, key, text, typed)
             self.screening.check_clock(who, origin)
+            await self.linked_documents.note(who, [text, *(q.text for q in prompt.meta.quotes)])
             if typed := typed or (None if prompt.meta.spoken else as_command.continued(who, text)):
                 outcome = await as_command.obey(who, key, typed, prompt)
                 await self.talk_intake.listening.follow()  # It may have turned listening on.

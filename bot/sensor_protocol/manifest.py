@@ -48,6 +48,12 @@ def _variable_value(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
+def _link_pattern(given: str) -> str:
+    """Read HOST/PATH, in which `*` is anything. A host alone stands for all its paths."""
+    host, _, path = re.sub(r"(?i)^https?://", "", given.strip()).partition("/")
+    return f"{host.lower().partition(':')[0]}/{path or '*'}"
+
+
 Variables = dict[
     Annotated[str, AfterValidator(_variable_name)], Annotated[str, BeforeValidator(_variable_value)]
 ]
@@ -69,6 +75,7 @@ class Capabilities(Section):
     feeds: bool = False
     speech: bool = False
     organisation: bool = False
+    documents: bool = False
 
 
 class _Overridable(Section):
@@ -81,6 +88,7 @@ class _Overridable(Section):
     tool_detail: bool = False
     type: SensorType = "message"
     capabilities: Capabilities = Field(default_factory=Capabilities)
+    links: list[Annotated[str, AfterValidator(_link_pattern)]] = Field([], max_length=100)
 
 
 class Manifest(_Overridable):
@@ -125,6 +133,7 @@ class Sensor:
     trusted: bool = False
     type: SensorType = "message"
     can: frozenset[str] = frozenset()
+    links: tuple[str, ...] = ()  # The addresses whose `documents` it reads.
     tool_detail: bool = False
     env: dict[str, str] = field(default_factory=dict, repr=False)
     fault: str = ""  # Why it cannot be started.
@@ -247,6 +256,7 @@ def _combined(
         trusted=entry.trusted,
         type=given.get("type", "message" if "express" in can else "subscribe"),
         can=can,
+        links=tuple(given.get("links", ())),
         tool_detail=given.get("tool_detail", False),
         env=manifest.env | {spelling.get(key.upper(), key): value for key, value in chosen.items()},
         setup=manifest.setup,

@@ -42,6 +42,11 @@ def digests_in_result(text: str, arguments: str) -> set[str]:
     return set().union(*filter(sent.isdisjoint, _digests_by_link(text)))
 
 
+def links_in(text: str) -> set[str]:
+    """List the addresses in a text, each with and without the punctuation after it."""
+    return {reading for readings in _readings_by_link(text) for reading in readings}
+
+
 def hosts_in(text: str) -> set[str]:
     """List the hosts of the whole web addresses in a text."""
     return {host.lower() for host in re.findall(r"https?://([\w.-]{1,253})(?![\w.$@{-])", text)}
@@ -77,8 +82,12 @@ async def supplied(db: Database, space: Space, digests: Iterable[str]) -> set[st
 
 
 def _digests_by_link(text: str) -> Iterator[set[str]]:
+    return (set(filter(None, map(digest_of, each))) for each in _readings_by_link(text))
+
+
+def _readings_by_link(text: str) -> Iterator[Iterator[str]]:
     for link in itertools.islice(_LINK.finditer(text.replace("](", "] (")), _MOST_LINKS):
-        yield set(filter(None, map(digest_of, _readings(link[0][:_LONGEST_LINK]))))
+        yield _readings(link[0][:_LONGEST_LINK])
 
 
 def _readings(link: str) -> Iterator[str]:

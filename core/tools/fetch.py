@@ -73,10 +73,14 @@ class Fetch:
                 "While handling an event, only its own links can be fetched, unchanged."
             )
 
-        async def read() -> Output:
-            return replace(await self._reader.read(url, caller), supplies_links=True)
+        # A private document is no way out: it is asked of its own platform, if someone linked it.
+        private = self._reader.is_private(url)
 
-        consequences = ways_out if caller.role >= Role.MEMBER else ()
+        async def read() -> Output:
+            output = await self._reader.read(url, caller, private=private)
+            return replace(output, supplies_links=True)
+
+        consequences = ways_out if caller.role >= Role.MEMBER and not private else ()
         return Action(read, read_only=True, consequences=consequences, reads_outside=True)
 
     async def _skill(self, name: str) -> Output:

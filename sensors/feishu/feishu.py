@@ -15,9 +15,10 @@ import asyncio
 import os
 
 from feishu_sensor import sdk
-from feishu_sensor.app import App, clean, draft_seconds
+from feishu_sensor.app import WIKI_CALLS, App, clean, draft_seconds, wiki_calls
 from feishu_sensor.health import AppHealth
 from sensorkit import Gateway, run
+from sensorkit.documents import serve_documents
 from sensorkit.messenger import Problem, serve_platform
 
 
@@ -38,7 +39,11 @@ async def main(gateway: Gateway) -> None:
 
     if (seconds := draft_seconds(clean(os.environ.get("FEISHU_STREAM")))) is None:
         await gateway.notice(health.words("bad_stream"))
-    platform = feishu(app, health, gateway.timezone, 1 if seconds is None else seconds)
+    if (calls := wiki_calls(clean(os.environ.get("FEISHU_WIKI_CALLS")))) is None:
+        await gateway.notice(health.words("bad_wiki_calls"))
+    seconds, calls = 1 if seconds is None else seconds, calls or WIKI_CALLS
+    platform, documents = feishu(app, health, gateway.timezone, seconds, calls)
+    serve_documents(gateway, documents)
     await serve_platform(gateway, health, platform)
 
 

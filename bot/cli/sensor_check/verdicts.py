@@ -27,6 +27,7 @@ _SIGNS = {
     "stream": {"_purrcat/draft", "on_draft()", "draft_seconds="},
     "schedule": {"_purrcat/due"},
     "feeds": {"purrcat.subscription"},
+    "documents": {"_purrcat/read_document", "serve_documents()"},
     "speech": {"_purrcat/transcribe", "_purrcat/speak"},
 }
 _WITH_SESSION = ("session/prompt", "session/cancel", "session/set_mode")

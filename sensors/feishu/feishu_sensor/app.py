@@ -28,6 +28,7 @@ HOSTS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.com
 DEADLINE = 10
 # A card takes 10 operations a second, and closing it needs two.
 QUICKEST_DRAFTS = 0.2
+WIKI_CALLS = 100  # Free organisations have a monthly quota.
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,12 @@ def draft_seconds(value: str) -> float | None:
     if not (number := re.fullmatch(r"(\d{1,3}(?:\.\d{1,3})?) ?s?", word)):
         return None
     return float(number[1]) and max(float(number[1]), QUICKEST_DRAFTS)
+
+
+def wiki_calls(value: str) -> int | None:
+    """Read how many calls a day may go to listing one wiki. None for nonsense."""
+    digits = value.replace(",", "") or str(WIKI_CALLS)
+    return (int(digits) or None) if digits.isdecimal() and len(digits) < 10 else None
 
 
 def host_of(domain: str) -> str | None:

@@ -13,7 +13,7 @@ from sensorkit.markdown import (
     replace_outside_code,
     split,
 )
-from sensorkit.mentions import MARK, unmarked
+from sensorkit.messenger.mentions import MARK, unmarked
 
 # Feishu takes 30 KB. The rest is for the card's frame and the request's other fields.
 CARD_BYTES = 28_000

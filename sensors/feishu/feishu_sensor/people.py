@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from feishu_sensor.api import Api
-from sensorkit import Json
+from sensorkit import Json, Origin
 from sensorkit.messenger import Refused, TryLater, with_retries
 from sensorkit.recent import Latest, Recent
 
@@ -35,6 +35,7 @@ class People:
         self._asking_own_id = asyncio.Lock()
         self._names = Recent("names")
         self._overheard: Latest[str, str] = Latest(5000)  # Names from talk, which are not stored.
+        self._colleagues = Recent("colleagues", 20_000)
 
     async def own_id(self, *, ask: bool = True) -> str:
         """Return the bot's id, or nothing if it is unknown and need not be asked for.
@@ -48,6 +49,14 @@ class People:
 
     def is_own_app(self, sender: str) -> bool:
         return sender == self._app_id
+
+    def note_asker(self, origin: Origin) -> None:
+        """Keep whether someone who speaks to the bot is of its own organisation."""
+        if origin.colleague != self.is_known_colleague(origin.sender_id):
+            self._colleagues.put(origin.sender_id, "yes" * origin.colleague)
+
+    def is_known_colleague(self, person: str) -> bool:
+        return bool(self._colleagues.get(person))
 
     def remembered(self, person: str) -> str:
         return self._entry(person)[0]

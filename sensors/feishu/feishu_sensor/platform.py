@@ -6,6 +6,9 @@ from feishu_sensor.buttons import Buttons
 from feishu_sensor.chats import Chats
 from feishu_sensor.client import Client
 from feishu_sensor.connection import Connection
+from feishu_sensor.documents.calls import Calls
+from feishu_sensor.documents.reading import FeishuDocuments
+from feishu_sensor.documents.wiki import Wiki
 from feishu_sensor.health import AppHealth
 from feishu_sensor.history import FeishuHistory
 from feishu_sensor.people import People
@@ -17,10 +20,12 @@ from sensorkit.messenger import Pacer, Platform, Rate, Traits
 from sensorkit.recent import Recent
 
 
-def feishu(app: App, health: AppHealth, timezone: str, draft_seconds: float) -> Platform[Piece]:
+def feishu(
+    app: App, health: AppHealth, timezone: str, draft_seconds: float, wiki_calls: int
+) -> tuple[Platform[Piece], FeishuDocuments]:
     Recent("keyed").migrate(Recent("shown"), _without_topic)
     pacer = Pacer([Rate(5, 1)], overall=[Rate(50, 1), Rate(1000, 60)])
-    api = Api(Client(app), health, pacer)
+    api = Api(client := Client(app), health, pacer)
     chats, people = Chats(api), People(api, app.id)
     history = FeishuHistory(api, people, health, timezone)
     talk = FeishuTalk(api, people, health, timezone)
@@ -36,7 +41,7 @@ def feishu(app: App, health: AppHealth, timezone: str, draft_seconds: float) -> 
         drops_repeats=True,  # For an hour.
         redelivers=True,
     )
-    return Platform(
+    platform = Platform(
         receiver,
         sender,
         pacer,
@@ -48,6 +53,8 @@ def feishu(app: App, health: AppHealth, timezone: str, draft_seconds: float) -> 
         listening=talk,
         backfill=talk,
     )
+    calls = Calls(client, health)
+    return platform, FeishuDocuments(calls, Wiki(calls, wiki_calls), people, timezone)
 
 
 def _without_topic(place: str, message_id: str) -> dict[str, str]:

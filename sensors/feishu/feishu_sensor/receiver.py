@@ -57,6 +57,8 @@ class FeishuReceiver(Receiver):
         if known and not self._has_checked_scopes:
             self._has_checked_scopes = True
             await asyncio.wait([spawn(self._check_scopes())], timeout=1)
+        if origin.mentioned or origin.chat_type == "direct":
+            self.people.note_asker(origin)
         return await self.people.name_of(origin.sender_id)
 
     async def group_name(self, origin: Origin) -> str:

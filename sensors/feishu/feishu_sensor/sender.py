@@ -14,8 +14,8 @@ from feishu_sensor.health import AppHealth
 from feishu_sensor.pictures import Edit, Pictures
 from feishu_sensor.streams import Streams
 from sensorkit import Button, Delivery, Json, Target, Withheld
-from sensorkit.mentions import marked, unmarked
 from sensorkit.messenger import STALLED, Outgoing, Refused, Sender, TryLater
+from sensorkit.messenger.mentions import marked, unmarked
 
 IMAGE_BYTES = 10 << 20
 IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"}

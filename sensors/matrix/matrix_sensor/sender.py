@@ -15,8 +15,8 @@ from matrix_sensor.rooms import Chat, Rooms
 from sensorkit import Delivery, Draft, File, Json, Target, Undeliverable, UnfitFile
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
-from sensorkit.mentions import marked
 from sensorkit.messenger import Outgoing, Refused, Sender, TryLater
+from sensorkit.messenger.mentions import marked
 
 LONGEST_TOOL = 120
 

@@ -12,7 +12,7 @@ from markdown_it.token import Token
 from matrix_sensor.reading import AUTOMATED
 from sensorkit import Json, Mention, Target
 from sensorkit.markdown import Room, chat_parser, replace_file_links, replace_outside_code, split
-from sensorkit.mentions import mentions_in, unmarked
+from sensorkit.messenger.mentions import mentions_in, unmarked
 
 # An event holds 65,536 bytes. Encryption adds a third, and edits and footers their share.
 CONTENT_BYTES = 38_000

@@ -13,7 +13,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from sensorkit import Json, Mention
 from sensorkit.markdown import Room, chat_parser, split
-from sensorkit.mentions import MARK, mention_at, unmarked
+from sensorkit.messenger.mentions import MARK, mention_at, unmarked
 
 LENGTH = 4096
 # Telegram ignores any more entities than this, and refuses some 9 KB of them.

@@ -13,8 +13,8 @@ from typing import Any, Literal
 from sensorkit import Button, Delivery, Draft, File, Json, Origin, Target, Undeliverable
 from sensorkit.catalogue import Catalogue
 from sensorkit.courier import Courier
-from sensorkit.mentions import marked
 from sensorkit.messenger import Outgoing, Refused, Sender, TryLater
+from sensorkit.messenger.mentions import marked
 from telegram_sensor.api import Api, Moved, says
 from telegram_sensor.buttons import Buttons
 from telegram_sensor.chats import Chats, is_group, topic

@@ -12,6 +12,7 @@ from aiohttp import web
 from tests.fakes.feishu.audit import audit
 from tests.fakes.feishu.cardkit import EDITABLE_SECONDS, CardKit
 from tests.fakes.feishu.cards import Face, Refusal, face_of
+from tests.fakes.feishu.documents import Documents
 
 APP_ID = "cli_a1b2c3d4e5f60718"
 APP_SECRET = "k7Qw2ZrT9xLm4VbN8cYd3HsJ6fGp1AeU"
@@ -93,8 +94,9 @@ class Resource:
     mime: str = "application/octet-stream"
 
 
-class Rest(CardKit):
+class Rest(CardKit, Documents):
     def __init__(self):
+        Documents.__init__(self)
         self.sent = []
         self.calls = []  # "METHOD path" of each metered call.
         self.quota = None  # The calls that are left this month, if they are counted.
@@ -177,6 +179,7 @@ class Rest(CardKit):
             web.delete(message + "/reactions/{reaction}", guarded(self._unreact, react)),
             web.post("/open-apis/im/v1/{kind:image|file}s", guarded(self._upload, "im:resource")),
             *self._cardkit_routes(),
+            *self._document_routes(),
         ]
 
     async def _token(self, request):
@@ -199,6 +202,7 @@ class Rest(CardKit):
                 answer = await handler(request)
             except Refusal as refusal:
                 return refusal.response
+            answer = Resource(answer) if isinstance(answer, bytes) else answer
             if isinstance(answer, Resource):
                 headers = {"Content-Type": answer.mime, "Content-Disposition": "attachment"}
                 return web.Response(body=answer.data, headers=headers)
@@ -245,6 +249,8 @@ class Rest(CardKit):
         if person not in self.names:
             raise Refusal(41050, "no user authority error")
         name = {"name": self.names[person]} if "contact:user.base:readonly" in self.scopes else {}
+        if "contact:user.department:readonly" in self.scopes:
+            name["department_ids"] = self.departments.get(person, [])
         return {"data": {"user": {"open_id": person, **name}}}
 
     async def _read(self, request):

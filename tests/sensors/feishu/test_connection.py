@@ -207,6 +207,7 @@ def test_each_scope_that_set_up_asks_for_is_explained_and_documented():
     permissions = json.loads(FEISHU.with_name("permissions.json").read_text())
     texts = tomllib.loads((FEISHU.parent / "texts" / "en.toml").read_text())
     page = (FEISHU.parents[2] / "docs" / "feishu.md").read_text()
+    page += (FEISHU.parents[2] / "docs" / "feishu-documents.md").read_text()
     assert {*permissions["scopes"], *permissions["optional_scopes"]} <= set(texts)
     assert all(f"`{name}`" in page for names in permissions.values() for name in names)
 
