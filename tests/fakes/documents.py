@@ -1,6 +1,7 @@
 """Documents for the tests, each made by a library that the reader does not use."""
 
 import io
+import struct
 import zipfile
 
 from core.config.chats import CHATS_FILE, ChatConfig, ChatEntries
@@ -40,6 +41,40 @@ def patched(raw, name, old, new):
     files = unzipped(raw)
     assert old.encode() in files[name]
     return zipped(files | {name: files[name].replace(old.encode(), new.encode())})
+
+
+def compound_file(streams):
+    """Make the container of Office's old formats, by [MS-CFB]. A dict is a folder.
+
+    Each stream takes one small sector, so it holds at most 64 bytes."""
+    none, end, entries, contents = 0xFFFFFFFF, 0xFFFFFFFE, [], []
+
+    def add(name, value, sibling=none):
+        entries.append(None)
+        place, child, start, size = len(entries) - 1, none, 0, 0
+        if isinstance(value, dict):
+            for item in value.items():
+                child = add(*item, child)
+        else:
+            start, size = len(contents), len(value)
+            contents.append(value.ljust(64, b"\0"))
+        kind = 5 if not place else 1 if isinstance(value, dict) else 2
+        start, size = (start, size) if place else (2, 512)
+        fields = (name.encode("utf-16-le"), 2 * len(name) + 2, kind, 1, none, sibling, child)
+        entries[place] = struct.pack("<64sHBB3I36xIQ", *fields, start, size)
+        return place
+
+    add("Root Entry", streams)
+    head = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(16)
+    head += struct.pack("<5H6x10I", 62, 3, 0xFFFE, 9, 6, 0, 1, 3, 0, 4096, 1, 1, end, 0, 0)
+    chains = (
+        struct.pack("<5I", 0xFFFFFFFD, end, end, 4, end),
+        struct.pack("<I", end) * len(contents),
+    )
+    tables = (each.ljust(512, b"\xff") for each in (head, *chains))
+    return b"".join(
+        (*tables, b"".join(contents).ljust(512, b"\0"), b"".join(entries).ljust(1024, b"\0"))
+    )
 
 
 def word(*paragraphs):

@@ -59,7 +59,8 @@ def _read(raw: bytes, name: str, depth: int) -> _Read:
 
         return "pdf", pdf_parts(raw)
     if raw.startswith(file_kinds.RTF):
-        return "word", _by_anydoc(raw, "rtf")
+        is_cut = not raw.rstrip(b"\0\x1a\r\n ").endswith(b"}")
+        return "word", _by_anydoc(raw, "rtf", ["[The file is cut short here.]"] * is_cut)
     if file_kinds.is_mail(raw, name):
         from core.documents.formats.mail import mime_parts
 

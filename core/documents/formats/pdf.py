@@ -191,7 +191,9 @@ def _field(form: Any, widget: Any) -> str:
     if kind == pdfium.FPDF_FORMFIELD_SIGNATURE:
         return not_shown("signature field", name)
     if kind in _BUTTONS:
-        value = "☐" if value in ("", "Off") else f"☒ {value}"
+        # PDFium knows a box's state only if the file says how to draw it.
+        states = [each for each in (value, _entry(widget, b"V")) if each not in ("", "Off")]
+        value = f"☒ {states[0]}" if states else "☐"
     elif chosen := [
         _string(pdfium.FPDFAnnot_GetOptionLabel, form, widget, option)
         for option in range(pdfium.FPDFAnnot_GetOptionCount(form, widget))

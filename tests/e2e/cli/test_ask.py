@@ -10,6 +10,7 @@ from PIL import Image
 from bot.cli.client import files
 from bot.service.home_lock import HomeLock
 from tests.fakes.bot import PURRCAT, eventually
+from tests.fakes.documents import pdf
 from tests.fakes.mcp_servers import mailbox
 from tests.fakes.models.provider import Fail, Say, Stall
 from tests.fakes.terminal import terminal
@@ -70,6 +71,19 @@ async def test_piped_text_and_files_reach_the_model(new_process, provider, tmp_p
     assert status == 0 and "Explain:\n\n第一行\n二" in out and "照片.png" in out
     assert b"image_url" in provider.requests[0].raw
     assert next((new_process.home.root / "agent_vm").rglob("notes.txt")).read_text() == "milk"
+
+
+async def test_a_sent_document_is_read_with_its_scanned_page(new_process, provider, tmp_path):
+    (tmp_path / "a.pdf").write_bytes(pdf("Invoice 7", None))
+    search = ("FileSystem", {"action": "glob", "pattern": "a.pdf"})
+
+    def read(request):
+        return Say(calls=[("FileSystem", {"action": "read", "path": request.new_results[0]})])
+
+    provider.script(Say(calls=[search]), read, "Paid 70", lambda request: request.new_results[0])
+    status, out, _ = await new_process.command("ask", "What is due?", "--file", "a.pdf")
+    assert status == 0 and "Invoice 7" in out and "as a model read it:]\nPaid 70" in out
+    assert len(provider.requests[2].pictures) == 1
 
 
 @pytest.mark.parametrize(
