@@ -50,19 +50,19 @@ class Document:
 
 
 class Cause(StrEnum):
-    """Why a file cannot be read. Each is the name of its message in `files.toml`."""
+    """Why a file cannot be read. Each is the key of its message."""
 
-    DAMAGED = "damaged"
-    LOCKED = "password"
-    HEAVY = "heavy"  # It passed the limit of time or memory.
-    UNPACKS_LARGE = "unpacks_large"
-    PICTURE = "picture"  # It has no text, though a model can look at it.
-    UNSUPPORTED = "unsupported"  # It is no document or text, or of a format that is not read.
+    DAMAGED = "files.damaged"
+    LOCKED = "files.password"
+    HEAVY = "files.heavy"  # It passed the limit of time or memory.
+    UNPACKS_LARGE = "files.unpacks_large"
+    PICTURE = "files.picture"  # It has no text, though a model can look at it.
+    UNSUPPORTED = "files.unsupported"  # It is no document or text, or of a format that is not read.
 
 
 class Unreadable(ToolError):
     """A file cannot be read. `text` names it with the cause and the fix, in either language."""
 
     def __init__(self, cause: Cause, name: str = "", detail: object = "") -> None:
-        super().__init__(Text(f"files.{cause}", path=name, detail=detail))
+        super().__init__(Text(cause.value, path=name, detail=detail))
         self.cause, self.detail = cause, detail

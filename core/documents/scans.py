@@ -86,7 +86,7 @@ class Scans:
         return texts
 
     async def can_see(self, space: Space) -> bool:
-        return bool({*await self._models.seeing(self._chats.of(space).model)} - self._blind)
+        return bool(await self._models.seeing(self._chats.of(space).model))
 
     async def _seeing(self, space: Space, blind: set[str]) -> str:
         """Name the chat's own model if it can see, or else the vision model. Raises `ToolError`."""
