@@ -15,11 +15,15 @@ from tests.fakes.web.sites import Site
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/guide.md").read_text("utf-8")
-TRANSCRIPTS = re.findall(r"```text\n(.*?)```", GUIDE, re.S)
+TRANSCRIPT = re.compile(r"```text\n(.*?)```", re.S)
+FOR_A_TEAM = re.search(r"## Set it up for a team\n.*?(?=\n## )", GUIDE, re.S)[0]  # From a new home.
+TRANSCRIPTS = TRANSCRIPT.findall(GUIDE.replace(FOR_A_TEAM, ""))
 TIME_SERVER = ROOT / ".cache/mcp-time/bin/mcp-server-time"
 STEP = re.compile(r"^(\w*>|\$) (.*)\n((?:(?!\w*> |\$ ).*\n)*)", re.M)
 SPEAKERS = {">": ("ann", None), "Phone>": ("phone", None), "Bob>": ("bob", None)}
-SPEAKERS["Group>"] = ("ann", "team")
+GROUPS = ("support", "dev", "sales")
+SPEAKERS |= {"Group>": ("ann", "team"), "Talk>": ("carol", "dev")}
+SPEAKERS |= {f"{group.title()}>": ("ann", group) for group in GROUPS}
 IDS = ("ape39", "9kex3", "7fbf08", "56gu5", "vyau9", "rf62", "bw84", "3q63", "027fbd070cc5b6a6")
 IDS += ("37JM-Z4B7", "QRHP-W4H8")
 KEY = "sk-0123456789abcdef"
@@ -136,7 +140,9 @@ class Reader:
             typed = chat.received[-1].commands[0]
         blocks = [ATTACHED[words] for words in ATTACHED if words in typed]
         text = re.sub(r" ?\(.*\)$", "", typed) if blocks else self.real(typed)
-        await chat.say(text, *SPEAKERS[prompt], blocks=blocks)
+        sender, group = SPEAKERS[prompt]
+        more = {"chat_name": group.title(), "mentioned": prompt != "Talk>"} if group else {}
+        await chat.say(text, sender, group, blocks=blocks, **more)
         if typed.startswith("/approve"):
             await chat.gets("asks:", "dm-bob")  # Bob's run must not take the next scripted answers.
         if typed.startswith("/install yes"):
@@ -182,6 +188,34 @@ async def test_the_bot_says_what_the_guide_shows(new_process, provider, tmp_path
             for step in STEP.findall(transcript):
                 await reader.step(*step)
             bot.write("model.json", models)  # With no fallback, for the failures further on.
+
+
+def answer_from_what_is_shown(request):
+    """A model that knows only what its chat lets it read."""
+    shown = "\n".join([*request.new_texts, *request.new_results])
+    if "five working days" in shown:
+        return "Five working days (refunds.md)."
+    if "release to Thursday" in shown:
+        return "It moves to Thursday."
+    if request.new_results:
+        return "I cannot tell."
+    return call("Search", route="library", query="refund")
+
+
+async def test_a_lead_sets_up_three_groups_as_the_guide_shows(new_process, provider, tmp_path):
+    bot, provider.default = new_process, answer_from_what_is_shown
+    bot.configure(owners=["chat:ann"], members=[], groups=[])
+    fill(tmp_path / "handbook", {"refunds.md": "A refund takes five working days."})
+    names = {"/home/ann": str(tmp_path), **{f"feishu:oc_{each}": f"chat:{each}" for each in GROUPS}}
+    reader = Reader(await bot.start(), names)
+    for transcript in TRANSCRIPT.findall(FOR_A_TEAM):
+        for step in STEP.findall(transcript):
+            await reader.step(*step)
+    assert "three lines at most" in provider.requests[0].messages[0]["content"]
+    assert await bot.chat.ask("Refunds? The release?", "ann", "sales") == "I cannot tell."
+
+    printed = (await bot.command("doctor"))[1]
+    assert re.search(r"ok +chats +Support \(chat:support\): instructions, libraries\n", printed)
 
 
 async def test_each_setting_that_the_guide_suggests_is_taken(bot):
