@@ -2,6 +2,8 @@
 
 import pytest
 
+from core.base.conversation import GroupChat
+from core.store.database import Change
 from tests.fakes import workflows
 from tests.fakes.bot import eventually
 from tests.fakes.mcp_servers import unruly
@@ -81,6 +83,19 @@ async def test_a_chats_model_answers_its_turns_and_nodes_and_has_fallbacks(bot, 
     assert bot.read("chats.json")["chat:team"]["model"] == "openai:newer"
     provider.rule = lambda request: request.body["model"] == "newer" and Fail(404, "No such model")
     assert (await request_for(bot, "Hello", *TEAM)).body["model"] == "stand-in"
+
+
+async def test_its_feeds_are_read_with_its_model_and_language_but_not_its_reach(bot, provider):
+    entry = {"model": "own", "language": "zh", "instructions": "Rhyme.", "graphs": ["count"]}
+    bot.write("chats.json", {"chat:team": entry})
+    await bot.chat.ask("/status", *TEAM)
+    place = bot.parts.destinations.find(GroupChat("chat", "team"))
+    bot.parts.news.add(change := Change(), place, "", "Plums are ripe", held=False)
+    await bot.parts.db.commit(change)
+    assert (await bot.chat.gets("Plums are ripe", "team")).text.startswith("**订阅")
+    (request,) = provider.requests
+    assert request.body["model"] == "own" and "in Chinese" in "".join(request.new_texts)
+    assert "Rhyme." in system(request) and "Open graphs" not in system(request)
 
 
 async def test_a_chats_paradigm_outlasts_new_and_a_session_can_leave_it(bot):
