@@ -101,13 +101,6 @@ class Talk:
         if self.listens(group):
             change.call(remove).then(lambda: self._stored(group))
 
-    async def latest(self, group: Space) -> float | None:
-        """Say from when a group's history is worth fetching, if not from as far back as is kept:
-        the time of the newest line that was overheard, or of the last end of listening."""
-        query = "SELECT max(since, coalesce(latest, 0)) FROM talk_groups WHERE space = ?"
-        rows = await self._db.rows(query, group.key)
-        return float(rows[0][0]) if rows and rows[0][0] else None
-
     def mark_shown(self, change: Change, group: Space, thread: str, seq: int) -> None:
         """Record that the model has been shown a chat or a thread up to the line of that number."""
         statement = "REPLACE INTO talk_shown SELECT id, ?, min(?, seq) FROM talk_groups"
@@ -165,9 +158,6 @@ def _store(connection: Connection, group: int, line: Line) -> None:
         if line.kind == "edited":  # It was said before listening began, or is no longer kept.
             return
         _insert(connection, group, line)
-        if line.kind == "said":
-            statement = "UPDATE talk_groups SET latest = max(coalesce(latest, 0), ?) WHERE id = ?"
-            connection.execute(statement, (line.at, group))
     elif not old["text"] or old["sender"] != line.sender:
         return
     elif line.kind == "asked" or (line.kind == "edited" and line.text != old["text"]):

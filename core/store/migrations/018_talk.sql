@@ -3,7 +3,6 @@ CREATE TABLE talk_groups (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     space TEXT UNIQUE,
     since REAL NOT NULL DEFAULT 0,      -- when the stretch before it ended
-    latest REAL,                        -- when the newest overheard line was sent
     seq INTEGER NOT NULL DEFAULT 0,     -- of the line that was stored last
     bytes INTEGER NOT NULL DEFAULT 0
 );

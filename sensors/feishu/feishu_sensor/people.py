@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable
 
@@ -34,7 +33,7 @@ class People:
         self._own = Recent("own")
         self._asking_own_id = asyncio.Lock()
         self._names = Recent("names")
-        self._overheard: Latest[str, str] = Latest(5000)  # Names from talk, which are not stored.
+        self._overheard: Latest[str, tuple[str, float]] = Latest(5000)  # From talk: never stored.
         self._colleagues = Recent("colleagues", 20_000)
 
     async def own_id(self, *, ask: bool = True) -> str:
@@ -62,21 +61,23 @@ class People:
         return self._entry(person)[0]
 
     def overhear(self, person: str, name: str) -> None:
-        self._overheard.put(person, name)
+        self._overheard.put(person, (name, time.time() + NAME_LASTS))
 
     def learn(self, person: str, name: str) -> None:
         """Keep the name that a mention carries, with or without the scope for names."""
         if name and name != self._stored(person)[0]:
             self._names.put(person, json.dumps([name, time.time() + NAME_LASTS]))
 
-    async def name_of(self, person: str) -> str:
+    async def name_of(self, person: str, *, for_talk: bool = False) -> str:
         """Look a name up. It is empty if Feishu will not say."""
-        return await self._looked_up(person, self._api.name_of, NAME_LASTS)
+        return await self._looked_up(person, self._api.name_of, NAME_LASTS, for_talk=for_talk)
 
     async def group_name(self, chat: str) -> str:
         return await self._looked_up(chat, self._api.group_name, GROUP_NAME_LASTS)
 
-    async def _looked_up(self, key: str, ask: Callable[[str], Awaitable[str]], lasts: int) -> str:
+    async def _looked_up(
+        self, key: str, ask: Callable[[str], Awaitable[str]], lasts: int, *, for_talk: bool = False
+    ) -> str:
         name, until = self._entry(key)
         if time.time() < until:
             return name
@@ -88,14 +89,15 @@ class People:
         except (TryLater, TimeoutError):
             return name
         until = time.time() + (lasts if name else NAMELESS_LASTS)
-        self._names.put(key, json.dumps([name, until]))
+        if for_talk:
+            self._overheard.put(key, (name, until))
+        else:
+            self._names.put(key, json.dumps([name, until]))
         return name
 
     def _entry(self, person: str) -> tuple[str, float]:
-        name, until = self._stored(person)
-        if not name and (heard := self._overheard.get(person)):
-            return heard, math.inf
-        return name, until
+        entries = self._stored(person), self._overheard.get(person, ("", 0))
+        return max(entries, key=lambda entry: (bool(entry[0]), entry[1]))
 
     def _stored(self, person: str) -> tuple[str, float]:
         name, until = json.loads(self._names.get(person) or '["", 0]')

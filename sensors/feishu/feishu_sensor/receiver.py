@@ -57,9 +57,10 @@ class FeishuReceiver(Receiver):
         if known and not self._has_checked_scopes:
             self._has_checked_scopes = True
             await asyncio.wait([spawn(self._check_scopes())], timeout=1)
-        if origin.mentioned or origin.chat_type == "direct":
+        for_talk = origin.chat_type == "group" and not origin.mentioned
+        if not for_talk:
             self.people.note_asker(origin)
-        return await self.people.name_of(origin.sender_id)
+        return await self.people.name_of(origin.sender_id, for_talk=for_talk)
 
     async def group_name(self, origin: Origin) -> str:
         return await self.people.group_name(origin.chat_id)

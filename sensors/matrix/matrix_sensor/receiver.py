@@ -103,8 +103,11 @@ class MatrixReceiver(Receiver, History):
             return False
         if not (event := self.keys.decrypt(said.room_id, said.event)):
             return True
-        origin = self._origin_in_group(replace(said, event=event))
-        return inbox.is_addressed(self._read(said.room_id, origin, Message.of(event)))
+        try:
+            origin = self._origin_in_group(replace(said, event=event))
+            return inbox.is_addressed(self._read(said.room_id, origin, Message.of(event)))
+        except Exception:  # No message may stop the sync. Its own turn in the queue logs it.
+            return False
 
     async def _hear(self, inbox: Inbox, said: Said) -> None:
         """Pass a message on, or set it aside until its key comes."""

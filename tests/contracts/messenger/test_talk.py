@@ -67,7 +67,7 @@ async def test_the_sensor_keeps_no_trace_of_talk(sensor, group, listening):
     await group.say("Lunch?", mention=True)
     talk = [each["message_id"] for each in group.prompts if not each["mentioned"]]
     assert len(talk) == 2
-    traces = [each.encode() for each in ("plum is", "plum.txt", *talk)]
+    traces = [each.encode() for each in ("plum is", "plum.txt", group.people[1].title(), *talk)]
     if listening:  # Its id may wait on the disk until the gateway has it.
         await sensor.until(lambda: not any(each in sensor.on_disk() for each in traces))
     else:

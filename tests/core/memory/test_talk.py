@@ -79,14 +79,12 @@ async def test_talk_is_kept_once_and_in_order_and_is_shown_once(bot):
     await hear(bot, line("bob", "unheard"), group=Space("chat:deaf"))
     await bot.restart()
     assert bot.provider.requests == [] and not holds(bot, "unheard") and not holds(bot, "too old")
-    assert await bot.parts.talk.latest(TEAM) == third.at
     assert said(await shown(bot)) == ["Ann: line 1", "Ann: line 3"]
 
     await hear(bot, first, second, line("ann", "line three", key=third.message_id, kind="edited"))
     await bot.restart()
     assert said(await shown(bot)) == ["Ann: line 2", "Ann [edited]: line three"]
     assert await shown(bot) == ""
-    assert await bot.parts.talk.latest(TEAM) == third.at  # What the bot was told moves nothing.
     for before, after in itertools.pairwise(each.messages for each in bot.provider.requests):
         assert after[: len(before)] == before
 
