@@ -16,7 +16,7 @@ from bot.cli.commands import check
 from bot.cli.main import parser
 from bot.commands.families import FAMILIES
 from bot.commands.framework import Commands
-from bot.sensor_protocol.messages import WithMeta
+from bot.sensor_protocol.messages import TalkNews, WithMeta
 from tests.fakes.bot import eventually
 
 ROOT = Path(__file__).parent.parent
@@ -76,6 +76,8 @@ def kind_of(example):
         return "typed" if typed else None if not language and text[0] in "{[" else "output"
     if language == "json" and text.startswith('"_meta"'):
         return "meta"
+    if language == "json" and '"recalled"' in text:
+        return "talk"
     if language == "json" and '"findings"' in text:
         return "findings"
     if language == "markdown":
@@ -111,6 +113,12 @@ def test_a_file_loads_with_no_warning(example, home, capsys):
     path.write_text(example.text, "utf-8")
     status = check.run(home, argparse.Namespace(files=[str(path)], json=True))
     assert (status, capsys.readouterr().err) == (0, "")
+
+
+@each("talk")
+def test_a_groups_news_is_understood_whole(example):
+    read = TalkNews.model_validate_json(example.text).model_dump(exclude_unset=True)
+    assert read == json.loads(example.text.replace("null", '""'))
 
 
 @each("meta")

@@ -79,6 +79,15 @@ async def test_talk_is_stored_once_with_what_belongs_to_it_and_starts_nothing(li
     assert not (provider.requests or bot.chat.received or list(bot.home.root.rglob("plan*")))
 
 
+async def test_someone_who_is_shut_out_is_not_heard(listening):
+    bot = listening
+    bot.configure(blocked=["chat:eve"], blocked_in={"chat:team": ["chat:mal"]})
+    for person in ("eve", "mal", "ann"):
+        await talk(bot, "live", person)
+        await news(bot, said=[said(person, "fetched", person)])
+    assert lines(bot) == [("Ann", "live"), ("Ann", "fetched")] and not bot.chat.received
+
+
 async def test_no_secret_code_or_command_is_kept(listening):
     bot = listening
     code = re.search(r"/pair (\w{4}-\w{4})", await bot.chat.ask("/invite"))[1]
