@@ -7,8 +7,6 @@ where they stand, and with the statistics of the libraries that the chat has. Ev
 import contextlib
 import itertools
 import json
-import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,22 +15,16 @@ from sqlite3 import Connection
 from core.base.texts import Text
 from core.libraries.index import PASSAGE_BITS, Index, StoredText
 from core.memory.facts import is_character, keywords
+from core.memory.ranking import quoted
+from core.memory.relevance import MOST_TERMS, rarity
 
-_MOST_TERMS = 24
 _POSTINGS = 8000  # How many the indexes rank, for all the words and libraries together.
 _CANDIDATES = 150
 _K1, _B = 1.2, 0.6
 _TITLE_WEIGHT = 2.0  # Of a word in the file's name or the headings, beside one in the text.
-_CHARACTER_WEIGHT = 0.3  # One character says less than a pair.
 _TITLE_BONUS = 0.25  # So that a title still counts where the text repeats the word.
 _PAIR_WEIGHT = 0.4  # For two words that follow each other as in the question.
 _REPEAT_WEIGHT = 0.85  # For each passage of the same file that is shown already.
-# Questions have these words and documents seldom do, which would make them seem to say much.
-_ASKING = re.compile(
-    r"\b(?:how (?:many|much|long|often)|why|tell me|anyone|is there|are there)\b"
-    r"|请问|为什么|怎么样|怎么办|怎么|怎样|如何|多少|多久|哪些|哪里|哪个|是否|能否|有没有|可不可以",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -59,8 +51,8 @@ class _Candidate:
 
 def search(indexes: Mapping[str, Index], query: str, count: int) -> list[Passage]:
     """Give the best passages of some libraries, best first. Raises `sqlite3.Error`."""
-    in_order = keywords(_ASKING.sub(" ", query)) or keywords(query)
-    words = sorted(in_order, key=is_character)[:_MOST_TERMS]
+    in_order = keywords(query)
+    words = sorted(in_order, key=is_character)[:MOST_TERMS]
     with contextlib.ExitStack() as stack:
         opened = {name: stack.enter_context(each.transaction()) for name, each in indexes.items()}
         sizes = {
@@ -74,7 +66,7 @@ def search(indexes: Mapping[str, Index], query: str, count: int) -> list[Passage
             name: _spreads(opened[name], words, int(_POSTINGS * parts[name])) for name in opened
         }
         spread = sum(spreads.values(), Counter[str]())
-        weights = {word: _weight(word, spread[word], total) for word in in_order if spread[word]}
+        weights = {word: rarity(word, spread[word], total) for word in in_order if spread[word]}
         scorer = _Scorer(weights, sum(size["length"] for size in sizes.values()) / total)
         scored = [
             _Candidate(scorer.score(title, body), name, row, body)
@@ -89,15 +81,6 @@ def search(indexes: Mapping[str, Index], query: str, count: int) -> list[Passage
         return [_passage(opened[each.library], each) for each in best]
 
 
-def _weight(word: str, spread: int, total: int) -> float:
-    rarity = math.log(1 + (max(total - spread, 0) + 0.5) / (spread + 0.5))
-    return rarity * (_CHARACTER_WEIGHT if is_character(word) else 1)
-
-
-def _quoted(word: str) -> str:
-    return '"' + word.replace('"', '""') + '"'
-
-
 def _spreads(connection: Connection, words: list[str], most: int) -> Counter[str]:
     """Count the passages that have each word. For a common one, judge by how soon `most` come."""
     query = (
@@ -109,7 +92,7 @@ def _spreads(connection: Connection, words: list[str], most: int) -> Counter[str
     ).fetchone()
     found = Counter[str]()
     for word in words:
-        count, reached = connection.execute(query, (_quoted(word), most)).fetchone()
+        count, reached = connection.execute(query, (quoted(word), most)).fetchone()
         if count == most:
             count *= (last - first + 1) / ((reached >> PASSAGE_BITS) - first + 1)
         if count:
@@ -129,14 +112,14 @@ def _candidates(connection: Connection, spreads: Counter[str], part: float) -> l
         return [row for (row,) in connection.execute(query, (match, limit))]
 
     ranked = f"bm25(passages, {_TITLE_WEIGHT}, 1)"
-    found = matching(" OR ".join(map(_quoted, rare)), most, ranked) if rare else []
+    found = matching(" OR ".join(map(quoted, rare)), most, ranked) if rare else []
     if len(rare) < len(words):
         # A passage can stand out only by having several common words, or one in its title.
         for count in sorted({len(words), min(len(words), 3), min(len(words), 2)}, reverse=True):
-            found += matching(" AND ".join(map(_quoted, words[:count])), most // 3)
+            found += matching(" AND ".join(map(quoted, words[:count])), most // 3)
         for word in words[len(rare) : len(rare) + 2]:
-            found += matching(f"title: {_quoted(word)}", most // 6)
-        found = found or matching(_quoted(words[0]), most)
+            found += matching(f"title: {quoted(word)}", most // 6)
+        found = found or matching(quoted(words[0]), most)
     return found
 
 

@@ -12,6 +12,12 @@ what which who when where how can could would should please"""
 _FILLERS = frozenset(
     (*terms(_FILLER_WORDS), *"的了是我你他她它们吗呢吧啊在和与对把什么这那很也都就")
 )
+# Questions have these words and documents seldom do, which would make them seem to say much.
+_ASKING = re.compile(
+    r"\b(?:how (?:many|much|long|often)|why|tell me|anyone|is there|are there)\b"
+    r"|请问|为什么|怎么样|怎么办|怎么|怎样|如何|多少|多久|哪些|哪里|哪个|是否|能否|有没有|可不可以",
+    re.IGNORECASE,
+)
 _SUBJECT = re.compile(r"^\W*(?:(?:the )?user(?:['’]s)?\s|用户的?)", re.IGNORECASE)
 _PERSON = re.compile(r"\b(?:i|you|user)\b(?:['’]\w+)?|[我你您]|用户", re.IGNORECASE)
 _LETTER = rf"[^\W\d{DENSE}]"
@@ -33,7 +39,7 @@ STATED = 0.75  # The share of a fact's parts that a text must have to state it.
 def keywords(query: str) -> list[str]:
     """Pick the terms worth looking up. Fillers count only in a query that has nothing else."""
     found: list[str] = []
-    for part in re.split(_DENSE_RUN, unicodedata.normalize("NFKC", query)):
+    for part in re.split(_DENSE_RUN, _ASKING.sub(" ", unicodedata.normalize("NFKC", query))):
         words = [word for word in terms(part) if not _is_filler(word)]
         # Two characters by themselves are one word: 周报 does not ask for 周五 or 报告.
         found += [part] if len(part) == 2 and len(words) == 3 and is_character(part[0]) else words

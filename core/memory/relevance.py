@@ -17,7 +17,7 @@ from core.memory.terms import terms
 
 REACH = 8  # How many lines on each side can matter: four of people's and four of the bot's.
 
-_MOST_TERMS = 24
+MOST_TERMS = 24
 _SEEDS = 40  # The best lines by themselves, whose neighbours are looked at.
 _K1, _B = 1.2, 0.4
 _CHARACTER_WEIGHT = 0.4  # One Chinese character says less than a pair.
@@ -29,6 +29,12 @@ _SPEAKER_WEIGHT, _MONTH_WEIGHT = 2, 3
 _MEANING = ""  # Stands among the words for how near a line is in meaning.
 
 
+def rarity(word: str, having: float, total: float) -> float:
+    """Give a word's BM25 weight, where so many of all entries have it."""
+    weight = math.log(1 + (max(total - having, 0) + 0.5) / (having + 0.5))
+    return weight * (_CHARACTER_WEIGHT if is_character(word) else 1)
+
+
 @dataclass(frozen=True)
 class Query:
     words: tuple[str, ...]
@@ -36,17 +42,12 @@ class Query:
 
     @classmethod
     def of(cls, text: str, zone: tzinfo) -> "Query":
-        words = sorted(keywords(text), key=is_character)[:_MOST_TERMS]
+        words = sorted(keywords(text), key=is_character)[:MOST_TERMS]
         return cls(tuple(words), month_in(text, zone))
 
     def weights(self, having: Mapping[str, float], total: float) -> dict[str, float]:
         """Weigh each word by its rarity, given how many of `total` entries have it."""
-        return {
-            word: math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
-            * (_CHARACTER_WEIGHT if is_character(word) else 1)
-            for word in self.words
-            if (count := having.get(word))
-        }
+        return {word: rarity(word, having[word], total) for word in self.words if having.get(word)}
 
     def names(self, speaker: str) -> bool:
         """Tell whether it has a speaker's name, or a word of that."""

@@ -50,7 +50,7 @@ class Reading:
     """One look at a group's talk, on a reader's thread."""
 
     def __init__(self, connection: Connection, group: Space, cutoff: float, zone: tzinfo) -> None:
-        self.connection, self._cutoff, self._zone = connection, cutoff, zone
+        self.connection, self._cutoff, self.zone = connection, cutoff, zone
         query = "SELECT id, seq FROM talk_groups WHERE space = ?"
         found = connection.execute(query, (group.key,)).fetchone() or (0, 0)
         self.group: int = found[0]
@@ -105,7 +105,7 @@ class Reading:
     # Wording
 
     def when(self, at: float) -> str:
-        return datetime.fromtimestamp(at, self._zone).strftime("%Y-%m-%d %H:%M")
+        return datetime.fromtimestamp(at, self.zone).strftime("%Y-%m-%d %H:%M")
 
     def line(self, row: Row, longest: int | None = None, thread: str = "") -> str:
         """Word one message, marking any thread but this one."""
@@ -114,16 +114,14 @@ class Reading:
         text = "⏎".join(filter(None, map(str.strip, text.splitlines())))
         where = f" [thread {_digest(row['thread'])}]" if row["thread"] else " [main chat]"
         marks = _MARKS.get(row["kind"], "") + where * (row["thread"] != thread)
-        clock = datetime.fromtimestamp(row["at"], self._zone).strftime("%H:%M")
+        clock = datetime.fromtimestamp(row["at"], self.zone).strftime("%H:%M")
         return f"{clock} {self._label(row)}{marks}: {inert(text)}"
 
     def excerpt(self, lines: Sequence[tuple[Row, str]], *remarks: str) -> Excerpt:
         """Put worded lines under their days."""
         parts, day = [HEADING], ""
         for row, text in lines:
-            if day != (
-                day := datetime.fromtimestamp(row["at"], self._zone).strftime("%Y-%m-%d %a")
-            ):
+            if day != (day := datetime.fromtimestamp(row["at"], self.zone).strftime("%Y-%m-%d %a")):
                 parts.append(f"# {day}")
             parts.append(text)
         overheard = "\n".join(row["text"] for row, _ in lines if row["kind"] in ("said", "edited"))

@@ -1,26 +1,19 @@
-"""Finds words in one group's talk.
-
-A line of a chat seldom stands by itself: one names the release, and the next says "Friday, then".
-So a line is also credited with its neighbours' words, and is shown with them.
-"""
+"""Finds words in one group's talk, and shows each match among its neighbours."""
 
 import heapq
-import math
 from collections import defaultdict
 from sqlite3 import Row
 
 from core.memory.dates import Period
-from core.memory.facts import is_character, keywords
+from core.memory.ranking import quoted
+from core.memory.relevance import REACH, Line, Query, Relevance
 from core.memory.talk_reading import SHORT_LINE, Excerpt, Reading
 
-_MOST_TERMS = 24
 _POSTINGS = 1000  # Read for each word: the newest.
 _CANDIDATES = 80
 _BEFORE, _AFTER = 2, 4
-_CHARACTER_WEIGHT = 0.2  # One Chinese character says less than a pair.
-_NEIGHBOUR_WEIGHT = 0.5
 _KIND_WEIGHTS = {"asked": 0.6, "answer": 0.6}  # They often only repeat what people said.
-_HALVING_LENGTH = 2000  # A long line has many words by chance.
+_USUAL_LENGTH = 100  # Of a line's terms.
 _LEAST_SHARE = 0.25  # Of the best score.
 
 
@@ -38,23 +31,33 @@ def search(
 
     `but` is the id of the message that asks, which would be the best match of all.
     """
-    weights = _weights(reading, query)
-    scored = []
-    for row in reading.with_ids(_candidates(reading, weights, period, speaker)):
-        if row["message_id"] != but:
-            around = [*reading.beside(row, -_BEFORE), *reading.beside(row, _AFTER)]
-            around = [each for each in around if each["message_id"] != but]
-            scored.append((_score(row, around, weights), row["id"], row, around))
-    scored.sort(key=lambda each: each[:2], reverse=True)
-    good = [each for each in scored if each[0] >= scored[0][0] * _LEAST_SHARE]
+    asked, rows = Query.of(query, reading.zone), dict[int, Row]()
+
+    def read(found: list[Row]) -> list[Line]:
+        wanted = {row["id"]: row for row in found if row["message_id"] != but}
+        rows.update(wanted)
+        return list(map(_line, wanted.values()))
+
+    def beside(line: Line, direction: int) -> list[Line]:
+        return read(reading.beside(rows[line.id], direction * REACH))
+
+    weights = _weights(reading, asked)
+    candidates = read(reading.with_ids(_candidates(reading, weights, period, speaker)))
+    ranked = Relevance(asked, weights, _USUAL_LENGTH, beside).rank(candidates, {})
+    # A neighbour that ranks well may be another speaker's, or outside the period.
+    allowed = set(candidates)
+    scored = [each for each in ranked if each.line in allowed]
+    good = [rows[each.line.id] for each in scored if each.score >= scored[0].score * _LEAST_SHARE]
     if not good:
         return Excerpt(remarks=(f"No match. Try other words, or read by date. {reading.extent()}",))
 
     lines: dict[int, tuple[Row, str]] = {}
     shown = 0
-    for _, hit, row, around in good[:most]:
+    for row in good[:most]:
+        around = [*reading.beside(row, -_BEFORE), *reading.beside(row, _AFTER)]
+        around = [each for each in around if each["message_id"] != but]
         passage = {each["id"]: (each, reading.line(each, SHORT_LINE)) for each in around}
-        more = passage | lines | {hit: (row, f"> {reading.line(row)}")}
+        more = passage | lines | {row["id"]: (row, f"> {reading.line(row)}")}
         if lines and sum(len(text.encode()) for _, text in more.values()) > size:
             break
         lines, shown = more, shown + 1
@@ -63,16 +66,16 @@ def search(
     return reading.excerpt([lines[each] for each in sorted(lines)], remark)
 
 
-def _weights(reading: Reading, query: str) -> dict[str, float]:
+def _weights(reading: Reading, query: Query) -> dict[str, float]:
     """Weigh the query's terms by how rare they are in this group. The rarest comes first."""
     connection, span = reading.connection, reading.span()
     total = connection.execute("SELECT count(*) FROM talk WHERE grp = ?", (reading.group,))
-    lines, weights = total.fetchone()[0], {}
+    lines = total.fetchone()[0]
     counting = "SELECT count(*) FROM talk_index WHERE talk_index MATCH ? AND rowid BETWEEN ? AND ?"
-    for term in sorted(keywords(query), key=is_character)[:_MOST_TERMS]:
-        if count := connection.execute(counting, (f'"{term}"', *span)).fetchone()[0]:
-            rarity = math.log(1 + lines / count)
-            weights[term] = rarity * (_CHARACTER_WEIGHT if is_character(term) else 1)
+    having = {
+        w: connection.execute(counting, (quoted(w), *span)).fetchone()[0] for w in query.words
+    }
+    weights = query.weights(having, lines)
     return dict(sorted(weights.items(), key=lambda pair: -pair[1]))
 
 
@@ -86,7 +89,7 @@ def _candidates(
             "SELECT id FROM talk_index CROSS JOIN talk ON id = talk_index.rowid"
             f" WHERE talk_index MATCH ? AND talk_index.rowid BETWEEN ? AND ? AND {where}"
             " ORDER BY talk_index.rowid DESC LIMIT ?",
-            (" AND ".join(f'"{word}"' for word in words), *reading.span(period), *values, most),
+            (" AND ".join(map(quoted, words)), *reading.span(period), *values, most),
         )
         return [line for (line,) in rows]
 
@@ -100,11 +103,8 @@ def _candidates(
     return found
 
 
-def _score(line: Row, around: list[Row], weights: dict[str, float]) -> float:
-    own = set((line["terms"] or "").split())
-    near = {term for each in around for term in (each["terms"] or "").split()}
-    score = sum(
-        weight * (1 if term in own else _NEIGHBOUR_WEIGHT * (term in near))
-        for term, weight in weights.items()
+def _line(row: Row) -> Line:
+    kind, terms = row["kind"], f" {row['terms'] or ''} "
+    return Line(
+        row["id"], row["at"], row["name"], terms, kind == "answer", _KIND_WEIGHTS.get(kind, 1)
     )
-    return score * _KIND_WEIGHTS.get(line["kind"], 1) / (1 + len(line["text"]) / _HALVING_LENGTH)
