@@ -13,7 +13,7 @@ from bot.sensor_protocol.connection import Declined, Link
 from bot.sensor_protocol.messages import Params, Words
 from core.base.chat import inline
 from core.base.messages import Json
-from core.base.shares import Shares, Size
+from core.base.shares import Shares, Size, current_claimant
 from core.base.tasks import background
 from core.base.texts import Problem, Text
 from core.config.files import JsonFile
@@ -110,7 +110,7 @@ class Speech:
             name, state = enabled
             if state == "installing":  # That has a time limit of its own.
                 deadline = time.monotonic() + _STARTING_SECONDS
-                language = self._settings.value.language
+                language = self._settings.value.language_in(current_claimant().space)
                 progress(Text("voice.installing", name=name).render(language))
             elif state == "idle":
                 raise Problem(Text("voice.needs_service", name=name))

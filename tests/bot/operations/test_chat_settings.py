@@ -106,11 +106,15 @@ async def test_a_chats_paradigm_outlasts_new_and_a_session_can_leave_it(bot):
     await bot.chat.ask("/paradigm coder", "owner", "team")
     await bot.chat.ask("/chat paradigm plan-only", "owner", "team")
     assert "plan-only" in await in_use() and "plan-only" in await in_use(thread_id="t1")
-    await bot.chat.ask("/paradigm default", "owner", "team")
-    assert "default" in await in_use()
-    assert "plan-only" in await bot.chat.ask("/new", "owner", "team")
+    await bot.chat.ask("/new", *TEAM)
     assert "plan-only" in await bot.chat.ask("/status", *TEAM)
     assert "plan-only" not in await bot.chat.ask("/status", *SALES)
+    await bot.chat.ask("/paradigm default", "owner", "team")
+    assert "default" in await in_use()
+
+    for words in ("chat paradigm coder", "paradigm default"):
+        await bot.chat.ask(f"/{words}")
+    assert "this chat's paradigm, coder" in await bot.chat.ask("/new")
 
 
 async def test_the_bots_own_words_are_in_each_chats_language(bot, provider):
