@@ -16,6 +16,8 @@ from benchmarks.rig import MEMBERS, OWNER, QUESTION, Rig, Talk
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
 _SENSOR = "traffic"
+_ROOM = "team"
+GROUP = f"{_SENSOR}:{_ROOM}"
 _WINDOW = 200_000  # tokens; a thousand turns fit, so the long chat is sent whole.
 
 
@@ -42,6 +44,14 @@ class Ours(Rig):
         """The owner gives it."""
         return await self._timed(self._order(names=[OWNER], turns=times, text=text))
 
+    async def in_group(self, text: str) -> Talk:
+        """The owner says it to the bot, in `GROUP`."""
+        return await self._timed(self._order(names=[OWNER], turns=1, text=text, group=_ROOM))
+
+    async def chatter(self, lines: int) -> Talk:
+        """Eight members say that many lines to each other, in `GROUP`."""
+        return await self._timed(self._order(names=MEMBERS[:8], lines=lines, group=_ROOM))
+
     async def _converse(self, names: Sequence[str], turns: int) -> Json:
         return await self._order(names=names, turns=turns, text=QUESTION)
 
@@ -66,6 +76,7 @@ class Ours(Rig):
             "admin": {"port": 0},
             "owners": [f"{_SENSOR}:{OWNER}"],
             "members": [f"{_SENSOR}:{name}" for name in MEMBERS],
+            "groups": [GROUP],
         }
         self.write("settings.json", json.dumps(settings))
         (self.home / "sensor").mkdir()

@@ -295,3 +295,21 @@ async def test_a_broken_or_briefly_missing_file_removes_nothing(bot):
     bot.write("chats.json", good)
     await bot.start()
     assert said(await shown(bot)) == ["Ann: the zyzzyva"]
+
+
+async def test_the_real_service_keeps_talk_and_each_askers_place_through_a_kill(new_process):
+    new_process.write("chats.json", {TEAM.key: {"listen": True}})
+    bot = await new_process.start()
+    await bot.chat.say("We release on Friday.", "cy", "team", mentioned=False)
+    bot.provider.gate.clear()
+    ann = await bot.chat.say("what did Cy say?", "ann", "team")
+    await bot.provider.wait_for(1)
+    await bot.chat.say("Or on Monday.", "cy", "team", mentioned=False)
+    bob = await bot.chat.say("and then?", "bob", "team")
+    await bot.kill()
+    bot.provider.gate.set()
+    await bot.start()
+    anns, bobs = [(await bot.chat.answers_to(each))[-1].text for each in (ann, bob)]
+    assert "Cy: We release on Friday." in anns and "and then?" not in anns
+    assert "Cy: Or on Monday." in bobs and "Friday" not in bobs
+    assert hits(await search(bot, query="released", speaker="cy")) == ["Cy: We release on Friday."]
