@@ -99,6 +99,8 @@ async def measure(root: Path, count: int) -> Json:
     await rig.start()
     try:
         await rig.talk([OWNER], 20)
+        await rig.command("/libraries", 1)
+        before = rig.service.memory_info().rss / MIB
         began, waits, peak = time.perf_counter(), [], 0
         await rig.command(f"/library add big {folder}", 1)
         index = Index(next(rig.home.glob("state/libraries/*/index.db")))
@@ -109,7 +111,11 @@ async def measure(root: Path, count: int) -> Json:
             waits += (await rig.talk([OWNER], 1)).waits
             peak = max(peak, rig.service.memory_info().rss)
             await asyncio.sleep(1)
-        figures = {"index_s": time.perf_counter() - began, "text_mb": text_bytes / MIB}
+        figures = {
+            "index_s": time.perf_counter() - began,
+            "text_mb": text_bytes / MIB,
+            "before": before,
+        }
         figures["turn_ms"] = statistics.median(waits or [0]) * 1000
         figures["worst_turn_ms"] = max(waits or [0]) * 1000
         for name, query in QUERIES.items():
@@ -144,7 +150,8 @@ ROWS = {
     **{name: (f"Search: {name}", "{:.0f} ms") for name in QUERIES},
     "change_s": ("A changed file is found after", "{:.0f} s"),
     "idle_ms": ("The idle service's CPU", "{:.0f} ms/s"),
-    "rss": ("The service's memory, highest seen", "{:.0f} MiB"),
+    "before": ("The service's memory before", "{:.0f} MiB"),
+    "rss": ("The highest seen after that", "{:.0f} MiB"),
 }
 
 

@@ -139,8 +139,8 @@ class Library:
         """List the source, and fetch what differs until it is time to list again."""
         self.due_at, pause = math.inf, self._source.pause
         try:
-            if not await self._catch_up():
-                pause = 0
+            is_done = await self._catch_up()
+            pause = self._source.pause * is_done  # A listing may have shown what it costs.
             self.problem = self.failing_since = None
         except Unavailable as away:
             self.fail(away.text)

@@ -18,7 +18,7 @@ from core.memory.facts import is_character, keywords
 from core.memory.ranking import quoted
 from core.memory.relevance import MOST_TERMS, rarity
 
-_POSTINGS = 8000  # How many the indexes rank, for all the words and libraries together.
+_POSTINGS = 6000  # How many the indexes rank, for all the words and libraries together.
 _CANDIDATES = 150
 _K1, _B = 1.2, 0.6
 _TITLE_WEIGHT = 2.0  # Of a word in the file's name or the headings, beside one in the text.
@@ -63,7 +63,10 @@ def search(indexes: Mapping[str, Index], query: str, count: int) -> list[Passage
             return []
         parts = {name: max(size["passages"] / total, 0.1) for name, size in sizes.items()}
         spreads = {
-            name: _spreads(opened[name], words, int(_POSTINGS * parts[name])) for name in opened
+            name: _spreads(
+                opened[name], words, int(_POSTINGS * parts[name]), sizes[name]["passages"]
+            )
+            for name in opened
         }
         spread = sum(spreads.values(), Counter[str]())
         weights = {word: rarity(word, spread[word], total) for word in in_order if spread[word]}
@@ -81,8 +84,8 @@ def search(indexes: Mapping[str, Index], query: str, count: int) -> list[Passage
         return [_passage(opened[each.library], each) for each in best]
 
 
-def _spreads(connection: Connection, words: list[str], most: int) -> Counter[str]:
-    """Count the passages that have each word. For a common one, judge by how soon `most` come."""
+def _spreads(connection: Connection, words: list[str], postings: int, size: int) -> Counter[str]:
+    """Count the passages that have each word. For a common one, judge by the first of them."""
     query = (
         "SELECT count(*), max(rowid)"
         " FROM (SELECT rowid FROM passages WHERE passages MATCH ? LIMIT ?)"
@@ -92,9 +95,11 @@ def _spreads(connection: Connection, words: list[str], most: int) -> Counter[str
     ).fetchone()
     found = Counter[str]()
     for word in words:
+        most = max(postings // (10 if is_character(word) else 2), 1)
         count, reached = connection.execute(query, (quoted(word), most)).fetchone()
-        if count == most:
-            count *= (last - first + 1) / ((reached >> PASSAGE_BITS) - first + 1)
+        if count == most:  # A word that fills the first document need not be in all the others.
+            guess = count * (last - first + 1) / ((reached >> PASSAGE_BITS) - first + 1)
+            count = max(count, min(guess, size / 2))
         if count:
             found[word] = round(count)
     return found
@@ -107,15 +112,19 @@ def _candidates(connection: Connection, spreads: Counter[str], part: float) -> l
     totals = itertools.accumulate(spreads[word] for word in words)
     rare = [word for word, total in zip(words, totals, strict=True) if total <= postings]
 
-    def matching(match: str, limit: int, order: str = "rowid") -> list[int]:
-        query = f"SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY {order} LIMIT ?"
+    def matching(match: str, limit: int) -> list[int]:
+        query = "SELECT rowid FROM passages WHERE passages MATCH ? LIMIT ?"
         return [row for (row,) in connection.execute(query, (match, limit))]
 
-    ranked = f"bm25(passages, {_TITLE_WEIGHT}, 1)"
-    found = matching(" OR ".join(map(quoted, rare)), most, ranked) if rare else []
+    ranked = (  # The inner limit holds where a word was guessed to be rarer than it is.
+        f"SELECT rowid FROM (SELECT rowid, bm25(passages, {_TITLE_WEIGHT}, 1) AS score"
+        " FROM passages WHERE passages MATCH ? LIMIT ?) ORDER BY score LIMIT ?"
+    )
+    values = " OR ".join(map(quoted, rare)), 2 * postings, most
+    found = [row for (row,) in connection.execute(ranked, values)] if rare else []
     if len(rare) < len(words):
         # A passage can stand out only by having several common words, or one in its title.
-        for count in sorted({len(words), min(len(words), 3), min(len(words), 2)}, reverse=True):
+        for count in sorted({min(len(words), each) for each in (6, 3, 2)}, reverse=True):
             found += matching(" AND ".join(map(quoted, words[:count])), most // 3)
         for word in words[len(rare) : len(rare) + 2]:
             found += matching(f"title: {quoted(word)}", most // 6)
@@ -130,17 +139,29 @@ class _Scorer:
         self._usual_length = usual_length or 1
         self._words = [(f" {word} ", weight) for word, weight in weights.items()]
         self._pairs = [
-            (f" {one} {other} ", _PAIR_WEIGHT * min(weights[one], weights[other]))
+            (
+                f" {one} ",
+                f" {other} ",
+                f" {one} {other} ",
+                _PAIR_WEIGHT * min(weights[one], weights[other]),
+            )
             for one, other in itertools.pairwise(weights)
         ]
 
     def score(self, title: str, body: str) -> float:
         damping, score = 1 - _B + _B * len(body) / self._usual_length, 0.0
+        present = set()
         for word, weight in self._words:
             in_title = word in title
             times = body.count(word) / damping + _TITLE_WEIGHT * in_title
-            score += weight * (times / (times + _K1) + _TITLE_BONUS * in_title)
-        return score + sum(weight for pair, weight in self._pairs if pair in body or pair in title)
+            if times:
+                present.add(word)
+                score += weight * (times / (times + _K1) + _TITLE_BONUS * in_title)
+        return score + sum(
+            weight
+            for one, other, pair, weight in self._pairs
+            if one in present and other in present and (pair in body or pair in title)
+        )
 
 
 def _varied(candidates: list[_Candidate]) -> Iterator[_Candidate]:
