@@ -119,7 +119,9 @@ async def measure(root: Path, count: int) -> Json:
         figures["turn_ms"] = statistics.median(waits or [0]) * 1000
         figures["worst_turn_ms"] = max(waits or [0]) * 1000
         for name, query in QUERIES.items():
+            cpu = rig.cpu()
             figures[name] = statistics.median([await search(rig, query) for _ in range(RUNS)])
+            figures["cpu_ms"] = max(figures.get("cpu_ms", 0), (rig.cpu() - cpu) * 1000 / RUNS)
             if "\n\n1. /agent_vm/library/big/" not in rig.model.result:
                 raise BenchmarkError(f"Nothing was found for {name}: {rig.model.result}")
 
@@ -148,6 +150,7 @@ ROWS = {
     "turn_ms": ("Message to reply meanwhile, median", "{:.0f} ms"),
     "worst_turn_ms": ("The same, worst", "{:.0f} ms"),
     **{name: (f"Search: {name}", "{:.0f} ms") for name in QUERIES},
+    "cpu_ms": ("CPU for /new and a turn with the slowest", "{:.0f} ms"),
     "change_s": ("A changed file is found after", "{:.0f} s"),
     "idle_ms": ("The idle service's CPU", "{:.0f} ms/s"),
     "before": ("The service's memory before", "{:.0f} MiB"),
