@@ -111,7 +111,7 @@ class LibraryCommands:
             lines.append(Text("libraries.send_files", name=library.name))
             buttons += await self._recent_files(chat, library)
         await self.libraries.wait_briefly([library])
-        lines = [*await self._lines(chat, library, _FAULTS_IN_LIST), "", *at_most(10, lines)]
+        lines = [*await self._lines(chat, library, _FAULTS_IN_LIST), *at_most(10, lines)]
         if not self.editor.holders(library.name):
             lines.append(Text("libraries.give_it", name=library.name))
         lines += self._holders(chat, library)

@@ -21,7 +21,7 @@ from core.libraries import ranking
 from core.libraries.index_queue import IndexQueue
 from core.libraries.library import Library, folder_name
 from core.libraries.ranking import Passage
-from core.libraries.source import Document, Listing, OpenRemote, Unavailable
+from core.libraries.source import OpenRemote
 from core.workspace.libraries import ChatLibraries, Copies
 from core.workspace.rules import FileRules
 
@@ -31,22 +31,9 @@ _SCAN_SECONDS = 600  # How often scanned pages are looked for, unless something 
 _SEARCHES = Size(total=3, reserve=1, per_chat=1, per_speaker=1)
 
 
-class _NoRemote:
-    """Stands for a wiki until a sensor's side is plugged in."""
-
-    pause = 60.0
-
-    def __init__(self, address: str) -> None:
-        self._away = Text("libraries.no_remote")
-
-    async def list(self) -> Listing:
-        raise Unavailable(self._away)
-
-    async def fetch(self, document: Document) -> bytes:
-        raise Unavailable(self._away)
-
-
 class Libraries(ChatLibraries):
+    open_remote: OpenRemote  # Set it before the first use: the sensors that it asks come later.
+
     def __init__(
         self,
         home: Home,
@@ -57,7 +44,6 @@ class Libraries(ChatLibraries):
     ) -> None:
         self._home, self._settings = home, settings
         self._rules, self._report = rules, report
-        self.open_remote: OpenRemote = _NoRemote
         self._open: dict[str, Library] = {}  # By the name of their folder.
         self._followed: object = None  # The table in the settings that they were opened from.
         self._following = Workers(self._follow_source)

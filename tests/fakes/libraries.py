@@ -45,7 +45,7 @@ class Stacks:
         settings = SettingsFile(home, tell)
         rules = JsonFile(home, "file.json", FileRules, tell)
         self.libraries = Libraries(home, settings, rules, scans_without_a_model(home), tell)
-        self.libraries.open_remote = self.open_remote or self.libraries.open_remote
+        self.libraries.open_remote = self.open_remote
         return await self.caught_up()
 
     async def caught_up(self):

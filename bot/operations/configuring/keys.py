@@ -210,6 +210,8 @@ def _fields(section: Section, part: str, prefix: str, *path: str) -> Iterator[Ke
         value, steps, kind = getattr(section, name), (*path, name), field.annotation
         if Price in get_args(kind):  # Its figures belong together, so it is set as one value.
             value, kind = value and value.model_dump(exclude_unset=True), dict[str, Any]
+        if get_origin(kind) is dict:  # A table, such as the libraries, is shown and set as JSON.
+            value = section.model_dump(include={name}, exclude_unset=True).get(name, value)
         if isinstance(value, Section):
             yield from _fields(value, part, prefix, *steps)
             continue

@@ -1,7 +1,9 @@
 """`/library` and `/libraries`."""
 
 import base64
+import tarfile
 
+from bot.backups.packing import pack
 from core.base.rights import Space
 from tests.fakes.libraries import fill
 
@@ -31,6 +33,8 @@ async def test_the_owner_makes_a_library_of_a_folder(bot, tmp_path):
     entry = {"source": str(folder), "description": "How we work"}
     assert bot.read("settings.json")["libraries"] == {"Handbook": entry}
     assert "Ready. Documents: 33" in answer and "- scan 00.pdf is damaged" in answer
+    for words in ("libraries", "settings"):
+        assert "How we work" in await ask(f"/config {words}")
     assert "in use" in await ask(f'/library add handbook "{folder}/.."')
     assert "Add or delete the file there" in await ask("/library remove handbook leave.md")
 
@@ -92,6 +96,11 @@ async def test_an_admin_makes_one_of_sent_files_and_reaches_no_other(new_bot, tm
     assert "Removed price.md" in (await ann(added.commands[0])).text
     found = await bot.service.abilities.libraries.search(Space("chat:team"), "euros", 5)
     assert [each.text for each in found] == ["Twelve euros."]
+
+    pack(bot.home, tmp_path / "backup.tar.gz", lambda done, total: None)
+    with tarfile.open(tmp_path / "backup.tar.gz") as backup:
+        kept = [name.partition("/")[2] for name in backup.getnames() if "price-2" in name]
+    assert [name for name in kept if "workspaces" not in name] == ["libraries/faq/price-2.md"]
 
     assert "faq" in (await ann("/libraries", group=None)).text
     assert "hr" not in (await ann("/libraries", group=None)).text
