@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from tests.contracts.messenger.rig import Sensor, Talk
+from tests.contracts.messenger.test_reaching import mentions
 from tests.fakes.scenario import STAND_INS
 from tests.sensors.peer import SENSORS, Peer
 
@@ -20,7 +21,7 @@ def test_every_bundled_messenger_has_a_stand_in_and_a_page():
 
 def test_the_manifest_declares_what_is_tested(stand_in):
     declared = json.loads((stand_in.folder / "config.json").read_text())["capabilities"]
-    optional = {"buttons", "edit", "stream"}
+    optional = {"buttons", "edit", "stream", "direct"}
     assert set(filter(declared.get, optional)) == optional & set(stand_in.can)
 
 
@@ -63,3 +64,22 @@ async def test_a_kill_repeats_no_reply_and_forgets_no_key_or_field(stand_in, tmp
             await talk.shows(lambda seen: seen[-1].text == "Answered")
         left = [] if "edit" in stand_in.can else ["Name?"]
         assert await talk.texts() == ["Once", *left, "Answered"]
+
+
+@pytest.mark.thorough
+@pytest.mark.needs("mentions", "stream")
+async def test_kills_neither_lose_nor_repeat_the_mention_of_a_drafted_answer(stand_in, tmp_path):
+    async with stand_in.platform() as platform:
+        async with Sensor(stand_in, tmp_path, platform.env) as sensor:
+            group = await Talk.open(sensor, platform, size=2)
+            group.draft("Digging")
+            await group.shows(len)
+            await group.deliver("Noted")  # By now the draft is, too.
+        other = await platform.id_of(group.people[1])
+        answer = {"key": "turn", "delivery_id": "one", "mentions": mentions("@Ann go", Ann=other)}
+        for _ in range(2):
+            async with Sensor(stand_in, tmp_path, platform.env) as group.sensor:
+                assert await group.deliver("@Ann go", **answer) == {}
+        seen = await group.shows(lambda seen: seen[-1].text.endswith(" go"))
+        assert not any("Digging" in each.text or each.buttons for each in seen)
+        assert await group.chat.notified(other) == {other: [seen[-1].id]}
