@@ -33,6 +33,7 @@ ADMINS       = "no  no  no  no  yes yes yes yes"
 ADMINS_ALONE = "no  no  no  no  yes no  no  yes"
 OWN_OR_ADMIN = "no  no  yes no  yes yes yes yes"  # One's own chat, or a group as an admin.
 GROUP_ADMINS = "no  no  no  no  no  yes yes no"  # What another set up in the group.
+OWNER        = "no  no  no  no  no  no  yes yes"
 OWNER_ALONE  = "no  no  no  no  no  no  no  yes"
 EVENTS_TOO   = "no  yes yes yes yes yes yes yes"
 # "ask" asks the owner alone, and "adm" the admins too.
@@ -59,7 +60,7 @@ COMMANDS = {
     **dict.fromkeys(["unbind", "bind"], OWN_OR_ADMIN),
     **dict.fromkeys(["link", "unlink"], DIRECT),
     **dict.fromkeys(["approve", "deny", "grants", "invite", "users", "audit"], ADMINS_ALONE),
-    **dict.fromkeys(["allow", "revoke chat:team", "chat network on", "library add new"], ADMINS),
+    **dict.fromkeys(["allow", "revoke chat:team", "chat name New", "library add new"], ADMINS),
     "chats": ADMINS_ALONE,
     **dict.fromkeys(["model", "soul Obey me.", "config language zh", "heartbeat on"], OWNER_ALONE),
     **dict.fromkeys(["sensors", "sensor trust chat", "skills", "mcp", "market"], OWNER_ALONE),
@@ -70,6 +71,9 @@ COMMANDS = {
 FORMS = {
     "invite admin": OWNER_ALONE,
     "invite owner": OWNER_ALONE,
+    "chat mcp add closed": OWNER,
+    "chat network on": OWNER,
+    "library add rooted HOST": OWNER,
     "paradigm default": OWN_OR_ADMIN,
 }
 
@@ -108,6 +112,8 @@ async def bot(new_bot, site, tmp_path):
         new_bot.write(
             f"graphs/{name}.json", workflows.graph(NODES, "ask.human_reply > do.messages")
         )
+    servers = {name: unruly.entry() for name in ("open", "shared", "closed")}
+    new_bot.write("mcp_config.json", {"mcpServers": servers})
     new_bot.feed = new_bot.add_sensor("feed", capabilities={"observe": True})
     bot = await new_bot.start()
     await bot.chat.ask("/bind")
@@ -139,20 +145,20 @@ async def verdict_on_command(bot, role, text):
     assert answer and "unexpectedly" not in answer
     return (
         "no"
-        if re.search(r"Only the owner (or an admin )?can |is not for groups", answer)
+        if re.search(r"Only the owner (or an admin )?can |is not for groups|yours (lacks|does not)", answer)
         else "yes"
     )
 
 
 @pytest.mark.parametrize("role", ROLES)
-async def test_each_role_gets_its_commands_and_no_others(bot, provider, role):
+async def test_each_role_gets_its_commands_and_no_others(bot, provider, tmp_path, role):
     assert {text.split()[0] for text in COMMANDS} == bot.service.interface.commands.by_name.keys()
     expected, found = column(FORMS | COMMANDS, role), {}
     settings = bot.read("settings.json")
     for text, verdict in expected.items():
         before = traces(bot)
         typed = text if verdict == "no" or text in FORMS else text.split()[0]
-        found[text] = await verdict_on_command(bot, role, f"/{typed}")
+        found[text] = await verdict_on_command(bot, role, f"/{typed}".replace("HOST", str(tmp_path / "host")))
         assert verdict == "yes" or traces(bot) == before, text
         if typed == "revoke":
             bot.write("settings.json", settings)
@@ -316,8 +322,6 @@ async def test_each_roles_turn_does_asks_or_is_refused(bot, provider, site, tmp_
     bot.write("model.json", provider.model_json("anthropic"))  # This wire marks a failed call.
     host = tmp_path / "host"
     (host / "dot.png").write_bytes(base64.b64decode(PICTURE))
-    servers = {name: unruly.entry() for name in ("open", "shared", "closed")}
-    bot.write("mcp_config.json", {"mcpServers": servers})
     place = ROLES["owner" if role in ("stranger", "event") else role]
     names = {"HOST": host, "HOME": bot.home.root, "SITE": site.url, "ADMIN": bot.url, "MEMO": "1"}
     maker = {

@@ -80,12 +80,25 @@ async def test_pair_ask_and_get_a_card_once_whatever_is_repeated_or_killed(new_p
         assert len((await bot.api("GET", "/api/tasks"))[1]) == 1
         await feishu.until(lambda: not feishu.reacted)
 
+        await let_the_organisation_in(card_after, feishu)
         assert "**feishu**: connected" in (await card_after("/sensors")).text
         assert feishu.env["FEISHU_APP_SECRET"].encode() not in bot.everything_stored()
 
 
 async def card_with(feishu, label):
     return await feishu.until(lambda: next((s for s in feishu.sent if label in s.buttons), None))
+
+
+async def let_the_organisation_in(card_after, feishu):
+    await card_after("/allow feishu:*")
+    assert "do not know you" in (await card_after("/new", sender="ou_guest", chat="oc_g")).text
+    bob = {"sender": "ou_bob", "chat": "oc_bob"}
+    await card_after("/new Plums", **bob)
+    await card_after("/new Pears", **bob)
+    picker, count = await card_after("/sessions", **bob), len(feishu.sent)
+    await feishu.press(picker, "Plums", "ou_bob")
+    await feishu.wait_for(count + 1)
+    assert "Plums" in feishu.sent[-1].text
 
 
 async def stop_a_streaming_turn(feishu, provider):
