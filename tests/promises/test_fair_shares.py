@@ -277,10 +277,10 @@ async def test_a_member_spends_only_a_share_and_the_owner_is_never_silenced(bot)
 async def test_an_owners_answer_passes_a_members_backlog_in_the_outbox(bot):
     bot.chat.acks = False
     for _ in range(8):
-        await bot.chat.say("/bind", "member", "team")
+        await bot.chat.say("/cron", "member", "team")
     await bot.chat.say("/unbind", "owner", "team")
     bot.chat.acks = True
-    first = await bot.chat.gets("are on")
+    first = await bot.chat.gets("alarms")
     await bot.chat.notify("_purrcat/ack", {"deliveryId": first.meta["purrcat.delivery_id"]})
     await bot.settled()
     assert ["are off" in text for text in bot.chat.texts("team")] == [False, True, *[False] * 7]
