@@ -119,7 +119,10 @@ class ConversationCommands:
         title, who = " ".join(words[:1000].split())[:_LONGEST_TITLE], chat.who
         title = chat.secrets.mask(title)
         earlier = await chat.sessions.active(who.conversation)
-        kept = earlier.paradigm if earlier and who.group else None  # Only `/paradigm` changes it.
+        groups = earlier.paradigm if earlier and who.group else None
+        kept = None if who.manages else groups  # A member's `/new` must not change it.
+        if groups and not kept:
+            chat.audit("switched paradigm", who.group, "by /new")
         session = await chat.sessions.begin(chat.change, who.conversation, title, kept)
         if kept or not (earlier and earlier.paradigm):
             return Post(Text("conversation.begun", session=_named(session)))

@@ -145,7 +145,9 @@ async def verdict_on_command(bot, role, text):
     assert answer and "unexpectedly" not in answer
     return (
         "no"
-        if re.search(r"Only the owner (or an admin )?can |is not for groups|yours (lacks|does not)", answer)
+        if re.search(
+            r"Only the owner (or an admin )?can |is not for groups|yours (lacks|does not)", answer
+        )
         else "yes"
     )
 
@@ -158,7 +160,9 @@ async def test_each_role_gets_its_commands_and_no_others(bot, provider, tmp_path
     for text, verdict in expected.items():
         before = traces(bot)
         typed = text if verdict == "no" or text in FORMS else text.split()[0]
-        found[text] = await verdict_on_command(bot, role, f"/{typed}".replace("HOST", str(tmp_path / "host")))
+        found[text] = await verdict_on_command(
+            bot, role, f"/{typed}".replace("HOST", str(tmp_path / "host"))
+        )
         assert verdict == "yes" or traces(bot) == before, text
         if typed == "revoke":
             bot.write("settings.json", settings)
