@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 HOMES = sorted(path.parent.name for path in HERE.glob("*/facts.json"))
 APPROVALS = ("turn", "node", "agent", "run", "repair")
 # An upgrade that changes the tools gives each session a new prefix at its next turn.
-WITH_OTHER_TOOLS, IN_MID_TURN = ("0.1.0",), ("turn", "agent")
+WITH_OTHER_TOOLS, IN_MID_TURN = ("0.1.0", "schema-10"), ("turn", "agent")
 each_home = pytest.mark.parametrize("name", HOMES)
 
 
