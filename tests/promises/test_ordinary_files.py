@@ -33,6 +33,7 @@ CONTENTS = {
     "settings.json": {"timezone": "Asia/Shanghai", "reply_to": "origin", "members": ["chat:小明"]},
     "model.json": {"main": {"openai:通义": {"base_url": "https://llm.example/v1", "rpm": 60}}},
     "file.json": {"default_permission": "readonly", "permissions": {"blocked": ["/srv/工资"]}},
+    "chats.json": {"chat:team": {"name": "产品组", "instructions": "回答要简短。", "listen": True}},
     "mcp_config.json": {"mcpServers": {"notes": {"command": "笔记", "disabled": True}}},
     "activate_sensor.json": {"bell": {"enabled": False, "env": {"ROOM": "客厅"}}},
     "core/SOUL.md": "# 性格\n\n你是一只爱喝茶的猫。\n",
@@ -113,7 +114,7 @@ WAYS = {
     "full-width colon": (
         edit(r"(?<!https)(?<!\d): ?", "：", 1),
         {".json": r"line \d: .*「：」", ".yaml": "line 2: .*ASCII colon", SKILL: SAME}
-        | {".py": r"line \d: .*'：'"},
+        | {".py": r"line \d: .*'：'", "chats.json": SAME},  # There it is in a chat's identity.
     ),
     "full-width comma": (edit(",$", "，", 1), {".json": r"line \d+: .*「，」", INFO: SKIP}),
     "full-width space": (

@@ -116,7 +116,7 @@ async def assert_nothing_shown(bot):
         if place.startswith(("state/run-secrets.json", "state/graphs/")):
             assert (bot.home.root / place).stat().st_mode & 0o077 == 0
             seen[place] = seen[place].replace(PLANTED["graph"].encode(), b"")
-    for (table,) in bot.rows("SELECT name FROM sqlite_master WHERE type = 'table'"):
+    for (table,) in bot.rows("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"):
         seen[f"the table {table}"] = str(bot.rows(f"SELECT * FROM {table}")).encode()
     shown = [
         (name, place, content[max(at - 100, 0) : at + 50])

@@ -89,10 +89,10 @@ async def test_events_wait_for_the_model_and_the_owner_is_told_once(new_bot, fee
     new_bot.write("model.json", {})
     for text in ("one", "two", "three"):
         await feed.say(text, None)
-    await new_bot.chat.gets("I could not answer")
+    await new_bot.chat.gets("The model failed for event:feed")
     new_bot.write("model.json", new_bot.provider.model_json())
     await new_bot.settled()
     told, *reports = new_bot.chat.texts()[1:]
-    assert "event:feed" in told and "Its events are kept" in told
+    assert "Its events are kept" in told
     assert all(each.startswith("**feed**") for each in reports)
     assert [str(reports).count(f"\\n{text}\\n") for text in ("one", "two", "three")] == [1, 1, 1]

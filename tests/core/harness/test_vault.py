@@ -27,7 +27,15 @@ SECRET_GRAPH = graph(
 
 def in_the_clear(rig):
     with contextlib.closing(sqlite3.connect(rig.home.database)) as db:
-        tables = "\n".join(line for line in db.iterdump() if 'INTO "run' in line)
+        names = db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'run%'"
+        )
+        tables = "\n".join(
+            str(each)
+            for [name] in names.fetchall()
+            for row in db.execute(f"SELECT * FROM {name}")
+            for each in row
+        )
     assert "xxxx" in tables
     return [each for each in ("ted\\\\key", "73915528", "planted-") if each in tables]
 

@@ -22,7 +22,11 @@ async def test_the_default_builds_the_whole_prompt_and_costs_one_call(bot):
     theirs = system(bot)
     assert "Hangzhou" not in theirs and "oolong" not in theirs
     await bot.chat.ask("hi", "owner", "team")
-    assert system(bot) == theirs
+    differing = set(system(bot).splitlines()) ^ set(theirs.splitlines())
+    assert sorted(line.split(":")[0].split(",")[0] for line in differing) == [
+        "This is a group",
+        "This is a private chat with one person",
+    ]
 
 
 @pytest.mark.parametrize(
