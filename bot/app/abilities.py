@@ -5,11 +5,14 @@ import functools
 from bot import bundled
 from bot.app.storage import Storage
 from bot.automation.alarms.auditing import audit_alarms
+from bot.market.kinds import Kind
+from bot.market.records import Records
 from bot.operations.chats.profiles import ChatProfiles
 from core.alarms.alarms import Alarms
 from core.alarms.feed_finder import FeedFinder
 from core.documents.scans import Scans
 from core.harness.definition.library import Graphs
+from core.harness.definition.variables import Variables
 from core.harness.node_types.registry import NodeTypes
 from core.libraries.libraries import Libraries
 from core.memory.memory import Memory
@@ -72,4 +75,7 @@ class Abilities:
         hooks = Actions(settings, sources, memory, skills, self.bash, self.file_system, self.search)
         self.paradigms = Paradigms(home, report, hooks)
         self.node_types = NodeTypes(home, report, settings)
-        self.graphs = Graphs(home, bundled.GRAPHS, self.node_types, settings, report)
+        variables = Variables(secrets, functools.partial(Records(storage.db).has, Kind.GRAPH))
+        self.graphs = Graphs(
+            home, bundled.GRAPHS, self.node_types, settings, report, variables=variables
+        )

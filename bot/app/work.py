@@ -17,6 +17,7 @@ from bot.automation.heartbeat.rounds import Rounds
 from bot.delivery.event_reports import EventReports
 from bot.media.linked_documents import LinkedDocuments
 from bot.media.remote_library import RemoteLibrary
+from bot.run_reports.messages import Messages
 from bot.run_reports.progress import Cards
 from bot.run_reports.reports import Reports
 from core.agent.agent import Agent
@@ -40,6 +41,7 @@ from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.executors import Executors
 from core.harness.execution.runner import LocalRunner
 from core.harness.nodes.agent_loop.node import AGENT
+from core.harness.nodes.send_message.node import MESSAGE
 from core.harness.runs.operations import Runs
 from core.harness.runs.store import RunStore
 from core.harness.tool.authoring import Authoring
@@ -120,7 +122,9 @@ class Work:
 
         # What carries runs out.
         tools = abilities.file_system, abilities.fetch, abilities.bash, abilities.sandboxes
-        services = Services(home, settings, secrets, *tools, abilities.images)
+        calls = abilities.reader, CallMcp(abilities.mcp), models, storage.ledger
+        services = Services(home, settings, secrets, *tools, abilities.images, *calls)
+        self.messages = Messages(self.reports, messaging.direct, self.approvals, self.confirmations)
         self.runner = LocalRunner(types, services)
         self.executors = Executors(
             Dependencies(
@@ -130,7 +134,7 @@ class Work:
                 types=types,
                 store=store,
                 runner=self.runner,
-                waits={AGENT: Agents(engine, self.agent, self.nodes)},
+                waits={AGENT: Agents(engine, self.agent, self.nodes), MESSAGE: self.messages},
                 requests=requests,
                 approvals=self.approvals,
                 confirmations=self.confirmations,
@@ -159,7 +163,9 @@ class Work:
 def _toolbox(storage: Storage, abilities: Abilities, runs: Runs, reports: Reports) -> Toolbox:
     """List the tools. Their order is part of every session's prefix."""
     db, graphs = storage.db, abilities.graphs
-    authoring = Authoring(graphs, abilities.node_types, storage.current)
+    authoring = Authoring(
+        graphs, abilities.node_types, storage.current, abilities.paradigms, abilities.models
+    )
     vision = Vision(abilities.file_system, abilities.chat_profiles.model)
     tools: list[Tool] = [
         abilities.bash,

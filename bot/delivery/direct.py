@@ -54,6 +54,16 @@ class DirectMessages:
 
         Raises `Problem` for nobody, and with the choices for several.
         """
+        found, wanted = await self.matching(who, among), inline(who[:_LONGEST])
+        if len(found) > 1:
+            choices = sorted(f"- {_shown(each)}" for each in found)[:_MOST_CHOICES]
+            raise Problem(Text("direct.ambiguous", name=wanted, choices=choices))
+        if not found:
+            raise Problem(Text("direct.unknown", name=wanted))
+        return found[0]
+
+    async def matching(self, who: str, among: Space | None) -> list[Participant]:
+        """List the people whom a name or an identity may mean, each once."""
         settings, people = self.settings(), await self.participants.of(among)
         if among is None:
             chats = self.replies.chats
@@ -68,12 +78,7 @@ class DirectMessages:
         fitting = [each for each in people if each.identity == wanted]
         fitting = fitting or list(by_name(people).get(name_key(wanted).lstrip("@"), {}).values())
         persons = {settings.person(each.identity): each for each in reversed(fitting)}
-        if len(persons) > 1:
-            choices = sorted(f"- {_shown(each)}" for each in persons.values())[:_MOST_CHOICES]
-            raise Problem(Text("direct.ambiguous", name=inline(wanted), choices=choices))
-        if not persons:
-            raise Problem(Text("direct.unknown", name=inline(wanted)))
-        return fitting[0]
+        return list(persons.values())
 
 
 def _shown(person: Participant) -> str:

@@ -51,6 +51,9 @@ class Records:
         clause = "WHERE kind = ? AND key = ?"
         return next(iter(await self._select(clause, kind.value, loose_key(name))), None)
 
+    async def has(self, kind: Kind, name: str) -> bool:
+        return await self.get(kind, name) is not None
+
     async def written_variables(self) -> dict[str, dict[str, str]]:
         """Return `written_in` for each installed sensor."""
         sensors = await self._select("WHERE kind = ?", Kind.SENSOR.value)

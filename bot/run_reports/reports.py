@@ -42,7 +42,7 @@ class Reports:
     _burst: Rate = dataclasses.field(default_factory=lambda: Rate(_BURST_SECONDS))
 
     def started(self, change: Change, run: Run) -> None:
-        self._tell(change, run, cards.started(run))
+        self.tell(change, run, cards.started(run))
 
     async def asked(self, change: Change, run: Run, node: str, question: Question) -> None:
         post, elsewhere = cards.question(run, node, question), question.goes_to_owner(run)
@@ -57,8 +57,8 @@ class Reports:
             post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
             self._tell_once(change, run, post)
         card = self.live_cards.keyed(change, hearers, node, question, full)
-        self._tell(change, hearers, cards.answerable(card, run, node, question))
-        await self._note(change, run, post)
+        self.tell(change, hearers, cards.answerable(card, run, node, question))
+        await self.note(change, run, post)
 
     async def remarked(self, change: Change, run: Run, text: str) -> None:
         remark = Text("graphs.remark", title=inline(run.title), id=run.id, text=text)
@@ -67,14 +67,14 @@ class Reports:
     async def failed(self, change: Change, run: Run, errors: Mapping[str, str]) -> None:
         if self._has_room(change, run, "graphs.more_failures"):
             post = cards.failure(run, errors)
-            self._tell(change, run, await self._guarded(run, post))
-            await self._note(change, run, post)
+            self.tell(change, run, await self.guarded(run, post))
+            await self.note(change, run, post)
 
     async def made(self, change: Change, run: Run, node: str, files: Sequence[str]) -> None:
         files = [f for f in files if self._has_room(change, run, "graphs.more_files", _MOST_FILES)]
         workspace = Workspace(self.home, run.space, self.settings)
         read, faults = await asyncio.to_thread(read_files, workspace, files)
-        self._tell(change, run, Post(Text("config.lines", lines=faults), files=tuple(read)))
+        self.tell(change, run, Post(Text("config.lines", lines=faults), files=tuple(read)))
 
     async def ended(
         self, change: Change, run: Run, outputs: Json, errors: Mapping[str, str]
@@ -82,10 +82,10 @@ class Reports:
         post = cards.result(run, outputs, errors)
         stop: StopReason = "end_turn" if run.state is State.COMPLETED else "refusal"
         if run.state is not State.CANCELLED or run.error:  # Whoever cancelled it has been answered.
-            self._tell(change, run, await self._prepared(run, post), stop)
+            self.tell(change, run, await self._prepared(run, post), stop)
         else:
             self._answer_waiting(change, run, post, stop)
-        await self._note(change, run, post)
+        await self.note(change, run, post)
 
     async def paused(self, change: Change, run: Run) -> None:
         self._answer_waiting(change, run, Post(""), "end_turn")
@@ -99,10 +99,14 @@ class Reports:
     async def changed(self, change: Change, run: Run) -> None:
         self.live_cards.outdate(change, run)
 
-    async def _prepared(self, run: Run, post: Post) -> Post:
-        return await self.replies.with_linked_files(run.space, await self._guarded(run, post))
+    def is_heard(self, run: Run) -> bool:
+        """Tell whether anyone gets what `tell` sends: a chat may have turned replies off."""
+        return bool(run.awaited_by) or run.target is None or self.replies.is_bound(run.target)
 
-    async def _guarded(self, run: Run, post: Post) -> Post:
+    async def _prepared(self, run: Run, post: Post) -> Post:
+        return await self.replies.with_linked_files(run.space, await self.guarded(run, post))
+
+    async def guarded(self, run: Run, post: Post) -> Post:
         """Make inert the addresses that an exposed model may have made up."""
         if not run.exposed:
             return post
@@ -124,9 +128,9 @@ class Reports:
 
     def _tell_once(self, change: Change, run: Run, post: Post) -> None:
         if self._burst.allow((run.id, run.steered, run.target, str(post.text)), 1):
-            self._tell(change, run, post)
+            self.tell(change, run, post)
 
-    def _tell(self, change: Change, run: Run, post: Post, stop: StopReason | None = None) -> None:
+    def tell(self, change: Change, run: Run, post: Post, stop: StopReason | None = None) -> None:
         """Send to the run's chat, and to whoever waits for the run, whose answer a `stop` ends."""
         self._answer_waiting(change, run, post, stop)
         told = {(each.sensor, each.chat_id) for each in run.awaited_by}
@@ -145,7 +149,7 @@ class Reports:
             answers = (target.reply_to,) if target.reply_to else ()
             self.replies.send(change, target, post, stop, answers)
 
-    async def _note(self, change: Change, run: Run, post: Post) -> None:
+    async def note(self, change: Change, run: Run, post: Post) -> None:
         """Show the chat's agent what the chat heard, as outside text, at its next turn."""
         chat = OWNER_CHAT if isinstance(run.conversation, SensorEvents) else run.conversation
         text = clipped(render(post.text, self.settings().language_in(run.space)), _LONGEST_NOTE)

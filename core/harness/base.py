@@ -19,6 +19,9 @@ class BaseNode:
     execute: Callable[..., Awaitable[Json | NeedsAnswer | Suspended]]
     # Each is given the configuration before anything runs, and raises `Problem` if it is wrong.
     config_checks: Sequence[Callable[[Json], object]] = ()
+    asks_model = False  # A model reads its inputs, so outside text among them exposes the run.
+    # After a crash it is executed even if it is in doubt, and itself repeats no side effect.
+    settles_doubt = False
 
     def __init__(self, node_id: str, config: Json) -> None:
         self.node_id, self.config = node_id, config
@@ -30,6 +33,14 @@ class BaseNode:
         It is "starter", "owner" or "anyone". With None, whoever may steer the run may, a model too.
         """
         return None
+
+    @classmethod
+    def only_reads(cls, inputs: Json) -> bool:
+        """Tell whether a call with these inputs has no side effect, though its type can have one.
+
+        Before a run it is given only the inputs that have no edge.
+        """
+        return False
 
     def log(self, context: Context, level: object, text: object, *_: object) -> None:
         context.log(text, str(getattr(level, "name", level)))

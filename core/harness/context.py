@@ -1,11 +1,13 @@
 """What a running node can reach, under the rights of its run."""
 
 import asyncio
+import dataclasses
 import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from core.base.charges import Meter
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role
@@ -15,16 +17,20 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.evaluator import Evaluator
 from core.harness.execution.job import Job, NeedsApproval
-from core.harness.runs.masking import Mask
+from core.harness.runs.masking import Mask, variables_of
 from core.harness.values import as_text
 from core.models.images import Images
+from core.models.registry import ModelRegistry
 from core.requests.approvals import Approval
+from core.requests.confirmations import Consequence
 from core.sandbox.sandbox import Cap
 from core.sandbox.sandboxes import Result, Sandboxes
 from core.tools.bash import Bash
+from core.tools.call_mcp import CallMcp
 from core.tools.fetch import Fetch
 from core.tools.files.tool import FileSystem
 from core.tools.tool import Action, Caller, Output
+from core.tools.web.reader import Reader
 from core.workspace.paths import MOUNT, Place, View
 from core.workspace.provenance import Provenance
 from core.workspace.workspace import Workspace
@@ -47,6 +53,10 @@ class Services:
     bash: Bash
     sandboxes: Sandboxes
     images: Images
+    reader: Reader
+    call_mcp: CallMcp
+    models: ModelRegistry
+    meter: Meter
 
 
 class ApprovalNeeded(BaseException):
@@ -88,6 +98,10 @@ class Context:
         """Render a text in the run's language, with no secret in it."""
         return self._mask.text(render(text, self.job.language))
 
+    def without_secrets(self, text: str) -> str:
+        """Mask the service's secrets and variables for a model or a file, but no other `env`."""
+        return Mask(variables_of(self.job.env), self.services.secrets).text(text)
+
     def log(self, text: object, level: str = "") -> None:
         """Add a line to the node's log, up to its limit."""
         if len(self.lines) == _MOST_LINES:
@@ -100,10 +114,14 @@ class Context:
         """Have a file of the workspace sent to the chat."""
         self.files.append(path if path.startswith("/") else f"{MOUNT}/{path}")
 
+    def require_member(self) -> None:
+        """Raise `Problem` if the run has no more than an event's rights."""
+        if self.job.role < Role.MEMBER:
+            raise Problem(Text("nodes.not_allowed"))
+
     def workspace(self) -> Workspace:
         """Open the run's workspace. Raises `Problem` if the run may not use one."""
-        if self.caller.role < Role.MEMBER:
-            raise Problem(Text("nodes.not_allowed"))
+        self.require_member()
         return Workspace(self.services.home, self.caller.space, self.services.settings)
 
     async def locate(self, path: str) -> Place:
@@ -127,8 +145,6 @@ class Context:
         """Call the Fetch tool."""
         action = await self.services.fetch.prepare(arguments, self.caller)
         output = await self.perform(arguments, action)
-        if action.reads_outside:  # A later node may write it to a file.
-            await asyncio.to_thread(self._provenance.note_influence)
         return "\n\n".join([*output.instructions, output.text])
 
     async def run_script(self, script: str, seconds: float, shown: Json) -> Result:
@@ -157,14 +173,18 @@ class Context:
 
     async def perform(self, shown: Json | str, action: Action) -> Output:
         """Run an action. Raises `ToolError` if it fails."""
-        for each in action.consequences if self.job.exposed else ():
-            if each.address:
-                self._use_approval(Approval(each.what, each.grant), shown, each.address)
+        if self.job.in_doubt and not action.read_only:
+            raise Problem(Text("harness.interrupted"))
+        for each in action.consequences:
+            if each.kind == "destructive" or (each.kind == "way out" and self.job.exposed):
+                self._use_approval(Approval(each.what, each.grant), shown, each)
         if action.approval:
             self._use_approval(action.approval, shown)
         self.has_acted |= not action.read_only
         if (output := await action.run()).failed:
             raise ToolError(output.text)
+        if action.reads_outside:  # A later node may write it to a file.
+            await asyncio.to_thread(self._provenance.note_influence)
         return output
 
     @property
@@ -175,7 +195,9 @@ class Context:
         if self.job.exposed and host not in self.job.open_hosts:
             raise ToolError(Text("confirmations.run_host", host=host))
 
-    def _use_approval(self, approval: Approval, call: Json | str, address: str = "") -> None:
+    def _use_approval(
+        self, approval: Approval, call: Json | str, risk: Consequence | None = None
+    ) -> None:
         """Spend this call's approval. With none, end the attempt, so that an owner is asked."""
         what, shown = self.words(approval.what), self.words(approval.shown or as_text(call))
         digest = hashlib.sha256(f"{what}\n{shown}".encode()).hexdigest()[:32]
@@ -184,5 +206,7 @@ class Context:
         elif self.has_acted:  # The next attempt would repeat that side effect.
             raise Problem(Text("nodes.late_approval"))
         else:
-            needed = NeedsApproval(what, shown, approval.grant, digest, address, approval.resource)
+            needed = NeedsApproval(what, shown, approval.grant, digest, "", approval.resource)
+            if risk and risk.kind != "lasting":
+                needed = dataclasses.replace(needed, address=risk.address, confirms=risk.kind)
             raise ApprovalNeeded(needed)

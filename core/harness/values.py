@@ -48,7 +48,7 @@ def same(first: Any, second: Any) -> bool:
     if (a := as_number(first)) is not None and (b := as_number(second)) is not None:
         return a == b
     if isinstance(first, dict | list) or isinstance(second, dict | list):
-        return bool(_decoded(first) == _decoded(second))
+        return bool(decoded(first) == decoded(second))
     one, other = as_text(first).strip(), as_text(second).strip()
     if isinstance(first, bool) or isinstance(second, bool):
         return one.lower() == other.lower()
@@ -110,7 +110,8 @@ def parse(text: str) -> Any:
         raise ValueError("nested too deeply") from None
 
 
-def _decoded(value: Any) -> Any:
+def decoded(value: Any) -> Any:
+    """Parse a text that is JSON, and give any other value as it is."""
     try:
         return parse(value) if isinstance(value, str) else value
     except ValueError:
@@ -119,8 +120,8 @@ def _decoded(value: Any) -> Any:
 
 def as_list(value: Any) -> list[Any]:
     """Read a list, or its JSON text. Nothing is an empty one, and anything else one item."""
-    if isinstance(decoded := _decoded(value), list):
-        return decoded
+    if isinstance(found := decoded(value), list):
+        return found
     return [] if value is None or value == "" else [value]
 
 

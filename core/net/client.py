@@ -20,6 +20,7 @@ from core.net.proxies import BadProxy, proxy_for, session_through
 
 MOST_REDIRECTS = 10
 _LONGEST_URL = 8192
+_NO_CONNECTION = (aiohttp.ClientConnectorError, socket.gaierror, BadProxy)
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; PurrCatBot)",
     "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
@@ -29,6 +30,8 @@ _HEADERS = {
 
 class WebError(ToolError):
     """No response was had. The message says why."""
+
+    is_unsent = False  # It is certain that no server has had the request.
 
 
 class TooLarge(WebError):
@@ -52,6 +55,7 @@ class Request:
     most_bytes: int = 0  # In place of `limits.file_bytes`.
     seconds: float = 0  # In place of `limits.fetch_seconds`.
     space: Space | None = None  # Whose own `fetch_allow` counts too.
+    method: str = ""  # In place of GET or POST. Only a 302 or a 303 then makes a GET of it.
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,7 @@ class WebClient:
         """Send a request and follow its redirects. Any other status is given. Raises `WebError`."""
         url = web_address(request.url)
         seconds = request.seconds or self._settings().limits.fetch_seconds
+        redirected = False
         cookies = aiohttp.CookieJar()  # Some sites set one and redirect to themselves.
         try:
             async with asyncio.timeout(seconds):
@@ -103,16 +108,20 @@ class WebClient:
                     response = await self._exchange(url, request, cookies)
                     if not (location := _redirect(response.status, response.headers)):
                         return response
+                    redirected = True
                     target = web_address(str(url.join(URL(location))))
                     if target.origin() != url.origin():
                         request = replace(request, headers={})
-                    if response.status not in (307, 308):
-                        request = replace(request, body=None)
-                    url = target
+                    url, request = target, _next_hop(request, response.status)
+        except WebError as error:
+            error.is_unsent = not (redirected or isinstance(error, TooLarge))
+            raise
         except TimeoutError:
             cause = Text("web.slow", seconds=seconds)
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            cause = _cause(error)
+            failure = Failed(url.host, _cause(error))
+            failure.is_unsent = not redirected and isinstance(error, _NO_CONNECTION)
+            raise failure from None
         else:
             cause = Text("web.redirects", limit=MOST_REDIRECTS)
         raise Failed(url.host, cause)
@@ -134,16 +143,18 @@ class WebClient:
                 max_field_size=2**16,  # Content-Security-Policy outgrows the default on real sites.
             ) as session,
             session.request(
-                "GET" if request.body is None else "POST",
+                request.method or ("GET" if request.body is None else "POST"),
                 target,
                 data=request.body,
                 headers=headers,
                 server_hostname=url.raw_host if url.scheme == "https" else None,
                 allow_redirects=False,
+                middlewares=[_send_once] if request.method in ("PUT", "DELETE") else (),
             ) as reply,
         ):
             limit = request.most_bytes or self._settings().limits.file_bytes
-            body = b"" if _redirect(reply.status, reply.headers) else await _read(reply, limit)
+            is_bare = request.method == "HEAD" or _redirect(reply.status, reply.headers)
+            body = b"" if is_bare else await _read(reply, limit)
             return Response(
                 str(url), reply.status, reply.headers, reply.content_type, reply.charset, body
             )
@@ -189,6 +200,18 @@ class _PinnedResolver(AbstractResolver):
         pass
 
 
+async def _send_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Hide a lost connection from aiohttp, which would send an idempotent request again."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise aiohttp.ClientConnectionError from error
+
+
 async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
     body, refusal = bytearray(), TooLarge(Text("web.too_large", limit=limit))
     if reply.status != 304 and (reply.content_length or 0) > limit:
@@ -198,6 +221,14 @@ async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
         if len(body) > limit:
             raise refusal
     return bytes(body)
+
+
+def _next_hop(request: Request, status: int) -> Request:
+    """Give the request that follows a redirect with this status."""
+    is_moved = status == 301 or (status == 302 and request.method != "POST")
+    if status in (307, 308) or request.method == "HEAD" or (request.method and is_moved):
+        return request
+    return replace(request, body=None, method="")
 
 
 def _redirect(status: int, headers: Mapping[str, str]) -> str | None:

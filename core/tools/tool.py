@@ -6,8 +6,8 @@ is how a restart knows what may be run again. What a tool says is for the model,
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from core.base.chat import Target
 from core.base.conversation import Conversation
@@ -64,6 +64,7 @@ class Output:
     outside: bool = False  # It holds outside text, though its action does not always read any.
     may_echo_outside: bool = False  # It counts as outside text that an earlier turn read.
     supplies_links: bool = False  # The model cannot have put the addresses in it there.
+    data: Any = field(default=None, compare=False)  # The result as data, for a graph's node.
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor
 from core.harness.runs.store import RunStore
 from core.store.database import Change, Database
+from core.tools.call_mcp import CallMcp
 from tests.fakes.bot import eventually, parts_of
 from tests.fakes.messenger import PATIENCE
 
@@ -163,12 +164,15 @@ class Rig:
         types = NodeTypes(home, self.reports.append, settings)
         self.graphs = Graphs(home, self.bundled, types, settings, self.reports.append)
         files, fetch, bash = parts.file_system, parts.fetch, parts.bash
-        services = Services(home, settings, secrets, files, fetch, bash, parts.sandboxes, None)
+        calls = parts.reader, CallMcp(parts.mcp), parts.models, parts.ledger
+        tools = files, fetch, bash, parts.sandboxes, None, *calls
+        services = Services(home, settings, secrets, *tools)
         self.player.real = runner = self.runner or LocalRunner(types, services)
         store, requests = RunStore(db, types, storage.vault), parts.requests
         self.runs = Runs(settings, secrets, store, types, self.graphs, requests)
         agents = Agents(parts.engine, parts.agent, parts.nodes)
         self.waits["agent_loop"] = agents
+        self.waits["send_message"] = parts.messages
         needs = Dependencies(
             settings=settings,
             secrets=secrets,

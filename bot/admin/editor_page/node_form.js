@@ -36,7 +36,7 @@ export function nodeForm(store, node, schema) {
     const valued =
       listOf(schema, "inputs") === key && field.item_schema?.some((each) => each.name === "value");
     const notes = [...(valued ? namesIn(own(configOf(node), key)) : [key])].flatMap(sources);
-    whole.classList.toggle("overridden", !valued && notes.length > 0);
+    whole.classList.toggle("overridden", !valued && !field.joins && notes.length > 0);
     made.before(...notes);
     return whole;
   };

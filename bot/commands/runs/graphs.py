@@ -162,7 +162,7 @@ class GraphCommands:
         word, rest = await self.graphs.name_in(words) or node_word(words)
         if not word:
             raise Picker(await self._graph_picker(chat, name))
-        plan = await self.graphs.plan(word)
+        plan = await self.graphs.written_plan(word)
         return plan.graph, await asyncio.to_thread(lambda: plan.warnings), rest
 
     async def _graph_picker(self, chat: Chat, name: str) -> Post:

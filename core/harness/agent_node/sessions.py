@@ -20,6 +20,8 @@ from core.harness.agent_node.task import NodeTask
 from core.harness.execution.dependencies import HeldSlots
 from core.harness.execution.job import Failed, Job, NeedsAnswer
 from core.harness.execution.state import RunState
+from core.harness.model_choice import model_for
+from core.harness.runs.masking import Mask, variables_of
 from core.harness.runs.records import Push, Question, Run
 from core.store import links
 from core.store.database import Change
@@ -43,10 +45,13 @@ class Agents:
         """Wait until the agent asks, fails, or gives its `answer` and `summary`."""
         db, run, record = self.engine.db, run_state.run, run_state.nodes[job.node_id]
         conversation = NodeWork(run.space, run.id, record.life, job.node_id)
+        told = dataclasses.replace(job, inputs=job.inputs | details)
+        for value in variables_of(job.env).values():  # A restart has forgotten them.
+            run_state.secrets.add(value)
         listener = self.profiles.listeners[conversation] = Listener(run_state, job.node_id)
         try:
             change, session = Change(), await self._session(conversation)
-            session = session or await self._begin(change, run_state, job, conversation)
+            session = session or await self._begin(change, run_state, told, conversation)
             for push in record.pushed:
                 if not await self.engine.inbox.has(_key(session, push.key)):
                     self._submit(change, session, _input(session, run, push))
@@ -85,11 +90,13 @@ class Agents:
     async def _begin(
         self, change: Change, run_state: RunState, job: Job, work: NodeWork
     ) -> Session:
-        engine, run, core = self.engine, run_state.run, run_state.plan.graph.core
-        model = await self.profiles.models.find(core) if core else ""
-        if model is None:  # A graph from a market names its author's model.
-            run_state.log(job.node_id, Text("harness.no_core", name=core).render(job.language))
-        node_task = NodeTask.of(run, job, work.life, model or "")
+        engine, run = self.engine, run_state.run
+
+        def log(note: Text) -> None:
+            run_state.log(job.node_id, note.render(job.language))
+
+        model = await model_for(job, "messages", self.profiles.models, log)
+        node_task = NodeTask.of(run, job, work.life, model)
         await self.profiles.hooks(node_task)
         workspace = Workspace(self.profiles.home, run.space, engine.settings)
         try:
@@ -103,7 +110,8 @@ class Agents:
         # The service's secrets are masked for the model, but not what the graph chose to send.
         text, pictures = node_task.task(job.inputs.get("messages"))
         pictures = await engine.pictures.keep(pictures)
-        task = _input(session, run, Push("task", run_state.secrets.mask(text)))
+        text = Mask(variables_of(job.env), run_state.secrets).text(text)
+        task = _input(session, run, Push("task", text))
         if not run.exposed:  # No model that had read outside text has had a hand in them.
             links.supply(change, run.space, await asyncio.to_thread(links.digests_in, task.text))
         outside = run.exposed or run_state.plan.is_fed_from_outside(job.node_id)

@@ -29,6 +29,7 @@ from core.config.schema import suggestion
 from core.config.settings import Settings
 from core.harness.definition.graph import Fault, Graph
 from core.harness.definition.plan import InvalidGraph, Plan
+from core.harness.definition.variables import Variables
 from core.harness.node_types.registry import NodeTypes
 
 _ENV_FILE = "env.json"
@@ -65,10 +66,12 @@ class Graphs(NamedFiles[Entry]):
         report: Report,
         *,
         read_only: bool = False,  # It leaves the copies as they are.
+        variables: Variables | None = None,  # With none, `${NAME}` stays as it is written.
     ) -> None:
         super().__init__(home.root / "graphs", settings, report, bundled)
         self._types, self._copies = types, home.state / "graphs"
         self._read_only = self._has_scanned = read_only
+        self._variables = variables
 
     async def entries(self) -> list[Entry]:
         await self._types.current()
@@ -85,7 +88,12 @@ class Graphs(NamedFiles[Entry]):
         raise UnknownGraph(Text("harness.unknown_graph", name=inline(name), hint=hint))
 
     async def plan(self, name: str) -> Plan:
-        """Give the version that a new run would use. Raises `UnknownGraph` or `InvalidGraph`."""
+        """Give the version that a new run would use, with its variables. Raises `Problem`."""
+        plan = await self.written_plan(name)
+        return await self._variables.filled_into(plan) if self._variables else plan
+
+    async def written_plan(self, name: str) -> Plan:
+        """Give the last valid version as it is written. Raises `UnknownGraph` or `InvalidGraph`."""
         entry = await self.find(name)
         if entry.plan:
             return entry.plan

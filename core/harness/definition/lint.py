@@ -12,6 +12,7 @@ from core.harness.definition.branches import branch_lints
 from core.harness.definition.graph import FILE_KEYS, Edge, Fault, Graph, Node, TaskInput
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import EDITOR_KEYS
+from core.harness.node_types.templates import variables_in
 from core.harness.values import listed
 
 _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
@@ -50,8 +51,14 @@ def _of(node: Node, written: Json, kind: NodeType, wired: Collection[str]) -> It
             *kind.schema.presets(node.config),
             *(e["name"] for e in entries if "value" in e),
         }
-        if rule.watch_config not in wired:
+        if rule.watch_config not in wired and rule.method != "variables":
             yield from (Text("harness.unfed_name", name=inline(n)) for n in names if n not in fed)
+    used = variables_in([config.get(name) for name in schema.templates])
+    for field in schema.config:
+        is_lost = field.name in wired and field.name not in used and not field.joins
+        is_text = kind.built_in and field.type == "textarea" and node.config.get(field.name)
+        if is_lost and is_text and field.name != "template":  # A template's ports follow its text.
+            yield Text("calls.overridden", field=field.name)
     for key, meant in _unknown(node.config, keys, exact=True):
         if meant:
             yield Text("harness.misspelt", key=inline(key), meant=inline(meant))

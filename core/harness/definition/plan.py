@@ -16,6 +16,7 @@ from core.harness.definition.graph import Edge, Fault, Graph, Node
 from core.harness.definition.lint import lints_in
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import TRIGGER, Ports
+from core.harness.node_types.templates import variables_in
 from core.harness.runs.records import NodeRecord, State
 
 _BEGUN = (State.RUNNING, State.COMPLETED)
@@ -79,6 +80,10 @@ class Plan:
         data = graph.data | {"nodes": nodes}
         return Plan(_stored_graph(graph.name, data, graph.env | replaced | env), self.types)
 
+    def with_env(self, env: Json) -> "Plan":
+        """Make a plan whose `env` is this one."""
+        return Plan(_stored_graph(self.graph.name, self.graph.data, env), self.types)
+
     def check(self, why_not: Callable[[str], Text]) -> "Plan":
         """Raise `InvalidGraph` if it has faults. `why_not` explains a type that is not there."""
         faults = [*self._node_faults(why_not)]
@@ -96,7 +101,8 @@ class Plan:
 
     @property
     def has_side_effects(self) -> bool:
-        return any(self.types[n.type].schema.side_effects for n in self.graph.nodes.values())
+        nodes = self.graph.nodes.values()
+        return any(self.types[n.type].has_side_effects(self.presets[n.id]) for n in nodes)
 
     @property
     def reads_outside(self) -> bool:
@@ -195,6 +201,12 @@ class Plan:
             for port in ports:
                 if (node_id, port) not in wired and port not in self.presets[node_id]:
                     yield Fault(node_id, Text("harness.unfed", port=inline(port)))
+        for node in graph.nodes.values():
+            for field in self.types[node.type].schema.templates if node.type in self.types else ():
+                for name in variables_in(node.config.get(field)):
+                    is_set = name != field and name in self.presets[node.id]
+                    if not is_set and (node.id, name) not in wired:
+                        yield Fault(node.id, Text("calls.unfed_variable", field=field, name=name))
 
     def _edge_faults(self, edge: Edge) -> Iterator[Fault]:
         nodes = self.graph.nodes

@@ -12,6 +12,7 @@ from core.base.serialization import dump
 from core.base.shares import Claim, Shares
 from core.base.texts import Problem, Text
 from core.harness.execution.dependencies import Dependencies
+from core.harness.execution.exposure import note_reading
 from core.harness.execution.job import (
     Done,
     Failed,
@@ -97,7 +98,10 @@ class ActiveNode:
             granted = await self.needs.confirmations.open_hosts(job.conversation.space)
             named = links.hosts_in(dump(job.config))
             job = dataclasses.replace(job, open_hosts=(*granted, *named))
-        if not job.in_doubt and (await self.needs.types.find(job.type)).schema.side_effects:
+        kind = await self.needs.types.find(job.type)
+        if kind.code.asks_model:
+            await note_reading(self.needs.db, self.run_state, job)
+        if not job.in_doubt and kind.has_side_effects(job.inputs):
             self.run_state.edit(self.node).begun = True
             await self.saved()
         return await self.needs.runner.run(job, self._remark)
@@ -110,8 +114,8 @@ class ActiveNode:
         run_state.edit(self.node).begun = False
         run, confirmations = run_state.run, self.needs.confirmations
         key, what = f"{record.attempt} {len(record.approved) + 1}", Text.lines([needed.what])
-        way_out = [Consequence("way out", what, needed.grant, needed.address)]
-        if not needed.address:
+        way_out = [Consequence(needed.confirms or "way out", what, needed.grant, needed.address)]
+        if not needed.confirms:
             await self._await_people(Text("harness.awaits_approval"))
             approval = Approval(what, needed.grant, resource=needed.resource)
             await obtain(self.needs.approvals, run, self.node, key, approval, needed.shown)
@@ -179,6 +183,7 @@ class ActiveNode:
             conversation=run.conversation,
             language=self.needs.settings().language_in(run.space),
             env=graph.env,
+            core=graph.core,
             force_push_msgs=[push.text for push in record.pushed],
             approved=record.approved,
             resumed=record.resumed,

@@ -5,6 +5,7 @@ once it has that, it runs again from the top, in the next attempt.
 """
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from core.base.conversation import Conversation
 from core.base.messages import Json
@@ -30,11 +31,12 @@ class Job:
     conversation: Conversation
     language: Language  # Of the result's words.
     env: Json = field(default_factory=dict)  # The graph's secrets.
+    core: str = ""  # The graph's model.
     force_push_msgs: list[str] = field(default_factory=list)  # Replies and instructions so far.
     approved: tuple[str, ...] = ()  # The `digest` of each `NeedsApproval` that was granted.
     resumed: Json | None = None  # After `Suspended`: its details, and what the wait gave.
     # It has side effects, and was handed over before the service stopped. The runner gives the
-    # result if it has one, or else fails it. It must not run it again.
+    # result if it has one, or else fails it. It must not repeat a side effect.
     in_doubt: bool = False
     # Outside text may have dictated its inputs. A fetch then needs a confirmation, and a command
     # may connect only to `open_hosts`.
@@ -78,8 +80,10 @@ class NeedsApproval(_Report):
     shown: str  # The action's exact arguments.
     grant: str  # As in `Approval`.
     digest: str  # Of this very action, so that the approval covers no other.
-    address: str = ""  # If so, it is a fetch for the run's own people to confirm.
+    address: str = ""  # As in `Consequence`.
     resource: Resource | None = None  # As in `Approval`.
+    # If so, it is for the run's own people to confirm, and this is the kind of `Consequence`.
+    confirms: Literal["way out", "destructive"] | None = None
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class LocalRunner:
         """Make one attempt. No result outlives this process, so a job that is in doubt fails."""
         context = Context(job, self._services, self._evaluator, progress)
         try:
-            if job.in_doubt:
+            if job.in_doubt and not (await self._types.find(job.type)).code.settles_doubt:
                 raise Problem(Text("harness.interrupted"))
             result = await self._execute(job, context)
         except ApprovalNeeded as needed:  # The next attempt will log the same lines again.

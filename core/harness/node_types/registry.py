@@ -19,6 +19,7 @@ from core.config.settings import Settings
 from core.harness.base import BaseNode
 from core.harness.node_types.loader import described, load_node
 from core.harness.node_types.schema import NodeSchema
+from core.harness.node_types.templates import variables_in
 from core.harness.values import listed
 
 _BUILT_IN = Path(__file__).parents[1] / "nodes"
@@ -38,6 +39,10 @@ class NodeType:
         parameters = inspect.signature(self.code.execute).parameters.values()
         return sum(each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters) != 3
 
+    def has_side_effects(self, inputs: Json) -> bool:
+        """Tell whether a call with these inputs can have one: a POST can, and a GET cannot."""
+        return self.schema.side_effects and not self.code.only_reads(inputs)
+
     def faults(self, config: Json) -> list[Text]:
         config, faults = self.schema.completed(config), []
         for field in self.schema.config if self.built_in else ():
@@ -45,7 +50,8 @@ class NodeType:
             named = field.type == "list" and field.item_schema and not isinstance(value, str | None)
             if named and (not isinstance(value, list) or len(listed(value)) < len(value)):
                 faults.append(Text("nodes.want_names", field=field.name))
-        for check in self.code.config_checks:
+        templates = [config.get(name) for name in self.schema.templates]
+        for check in (lambda _: variables_in(templates, strict=True), *self.code.config_checks):
             try:
                 check(config)
             except Exception as error:  # A node of one's own may raise anything.

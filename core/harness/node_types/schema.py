@@ -12,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.schema import Invalid, Section
-from core.harness.node_types.templates import variables
+from core.harness.node_types.templates import variables, variables_in
 from core.harness.values import as_number, json_number, names_in
 
 TRIGGER = "trigger"
@@ -25,11 +25,12 @@ class Rule(Section):
 
     `array_map`: one for each name in a list. `regex`: one for what each match of `pattern`
     captures, but for the words that `unless` captures. `template`: one for each variable of a
-    Jinja template, or as `regex` while the template does not parse.
+    Jinja template, or as `regex` while the template does not parse. `variables`: one for each
+    variable of any text in that setting, which must then be fed.
     """
 
     watch_config: str
-    method: Literal["array_map", "regex", "template"] = "array_map"
+    method: Literal["array_map", "regex", "template", "variables"] = "array_map"
     pattern: str = ""
     unless: str = ""
 
@@ -46,6 +47,8 @@ class Rule(Section):
         value = config.get(self.watch_config)
         if self.method == "array_map":
             return names_in(value)
+        if self.method == "variables":
+            return variables_in(value)
         if not isinstance(value, str):
             return []
         if self.method == "template":
@@ -79,6 +82,7 @@ class ConfigField(_Described):
     default: Any = None
     options: list[Any] = Field(default_factory=list)  # A select's values, or `{label, value}`s.
     item_schema: list["ConfigField"] = Field(default_factory=list)  # The keys of a list's entries.
+    joins: bool = False  # What an edge brings follows its value, and does not take its place.
 
     @field_validator("default")
     @classmethod
@@ -88,7 +92,12 @@ class ConfigField(_Described):
         return default
 
     def as_meant(self, value: Any) -> Any:
-        """Read a number or a boolean that a form has kept as text."""
+        """Read a number or a boolean kept as text, and described names written as an object."""
+        if isinstance(value, dict) and any(each.name == "description" for each in self.item_schema):
+            return [
+                (about if isinstance(about, dict) else {"description": about}) | {"name": name}
+                for name, about in value.items()
+            ]
         if self.type == "number" and (number := as_number(value)) is not None:
             return json_number(number)
         if self.type == "boolean" and isinstance(value, str):
@@ -132,6 +141,12 @@ class NodeSchema(_Described):
         if isinstance(value, list):
             return [{"name": entry} if isinstance(entry, str) else entry for entry in value]
         return value
+
+    @property
+    def templates(self) -> list[str]:
+        """List the settings whose `variables` are inputs."""
+        rules = filter(None, (port.dynamic_rules for port in self.inputs))
+        return [rule.watch_config for rule in rules if rule.method == "variables"]
 
     def completed(self, config: Json) -> Json:
         """Give `config` with the default of each field that it leaves out."""

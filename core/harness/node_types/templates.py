@@ -2,12 +2,16 @@
 
 import functools
 import re
+from collections.abc import Iterator
+from typing import Any
 
 from core.base.texts import Problem, Text
+from core.harness.values import decoded
 
 LONGEST = 200_000  # Characters.
 _PLAIN = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
 _SYNTAX = re.compile(r"\{[{%#]|\r")
+_VARIABLE = re.compile(r"\{\{-?\s*([^\W\d]\w*)")
 _CONSTANTS = frozenset(("true", "false", "none", "True", "False", "None", "not", "self"))
 _PROVIDED = frozenset(("loop", "caller", "varargs", "kwargs", "self"))
 _FUNCTIONS = frozenset(("range", "dict", "namespace", "cycler", "joiner", "lipsum"))
@@ -30,6 +34,38 @@ def variables(source: str) -> tuple[str, ...]:
     if isinstance(found := _parse(source), Text):  # Not raised there, so that it is cached too.
         raise Problem(found)
     return found
+
+
+def is_template(text: str) -> bool:
+    """Tell a template, even a broken one, from a text that merely has braces, such as JSON."""
+    if "{{" not in text and "{%" not in text:
+        return False
+    try:
+        variables(text)
+    except Problem:
+        return bool(_VARIABLE.search(text))
+    return True
+
+
+def variables_in(value: Any, *, strict: bool = False) -> list[str]:
+    """List the variables of all the texts in a setting. If `strict`, a broken one raises."""
+    names: list[str] = []
+    for text in filter(is_template, _texts_in(value)):
+        try:
+            names += variables(text)
+        except Problem:
+            if strict:
+                raise
+            names += _VARIABLE.findall(text)
+    return list(dict.fromkeys(names))
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and not isinstance(decoded(value), dict | list):
+        yield value
+    elif isinstance(inside := decoded(value), dict | list):
+        for each in inside.values() if isinstance(inside, dict) else inside:
+            yield from _texts_in(each)
 
 
 @functools.lru_cache(maxsize=128)

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote
 
 from core.base.messages import Json
 from core.base.serialization import well_formed
 from core.config.secrets import Secrets
 
 HIDDEN = "[secret]"
+VARIABLE = "${"  # Begins the keys of an `env` that hold the values of the service's variables.
 _SHORTEST_SECRET = 4  # Masking "1" or "on" would maul a log.
 
 
@@ -22,9 +24,15 @@ def secrets_in(value: Any) -> list[str | float]:
 
 
 def spellings(secrets: Iterable[object]) -> set[str]:
-    """Give each secret as text, bare and as it looks between quotes."""
+    """Give each secret as text, bare and as it looks between quotes or in an address."""
     bare = set(map(str, secrets))
-    return bare | {quote(each)[1:-1] for each in bare for quote in (repr, json.dumps)}
+    quoted = {write(each)[1:-1] for each in bare for write in (repr, json.dumps)}
+    return bare | quoted | {quote(well_formed(each), safe="") for each in bare}
+
+
+def variables_of(env: Json) -> Json:
+    """Pick what an `env` has from the service's environment, which no model or file may get."""
+    return {key: value for key, value in env.items() if key.startswith(VARIABLE)}
 
 
 class Mask:

@@ -409,8 +409,7 @@ class Runs:
             return {}, {}
         if entry.problem:  # Running the old one again would look as if the mending had not helped.
             raise entry.problem.with_traceback(None)
-        assert entry.plan
-        plan, fresh = await self._store.plan(run), entry.plan.graph
+        plan, fresh = await self._store.plan(run), (await self._graphs.plan(run.graph)).graph
         configs = {
             node: fresh.nodes[node].config
             for node in failed

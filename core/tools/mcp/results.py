@@ -70,7 +70,8 @@ async def to_output(result: types.CallToolResult, tool: str, save: Save) -> Outp
                 await attach(blob.blob, blob.mime_type, str(blob.uri))
     if result.structured_content is not None:
         texts += await asyncio.to_thread(_structured, result, attached)
-    return Output("\n".join(texts) or "[No content]", tuple(pictures), result.is_error)
+    text = "\n".join(texts) or "[No content]"
+    return Output(text, tuple(pictures), result.is_error, data=result.structured_content)
 
 
 def _structured(result: types.CallToolResult, attached: list[str]) -> list[str]:

@@ -49,6 +49,11 @@ class Reader:
     def is_private(self, url: str) -> bool:
         return bool(self.private and self.private.covers(url))
 
+    async def send(self, request: Request) -> Response:
+        """Send any request, as one of the pages being fetched. Raises `WebError`."""
+        async with self._pages.claim():
+            return await self._web.send(request)
+
     async def read(self, url: str, caller: Caller, *, private: bool = False) -> Output:
         """Fetch a URL, and convert it for the model. Raises `ToolError`."""
         async with self._pages.claim():

@@ -111,3 +111,54 @@ async def test_a_graph_whose_agent_starts_a_successor_does_not_go_on_for_ever(bo
     await start(bot, "work")
     await bot.chat.gets("5 runs in a row")
     assert len(bot.rows("SELECT 1 FROM runs")) == 6
+
+
+def summarising(*wires, kind="agent_loop", **config):
+    nodes = {"in": ("task_input", {"global_vars": ["url"]}), "step": (kind, config)}
+    return graph(nodes, *wires)
+
+
+async def test_the_guide_describes_every_port(bot):
+    guide = await result_of(bot, task("save_graph"))
+    for kind in (await bot.parts.node_types.current()).values():
+        for port in (*kind.schema.inputs, *kind.schema.outputs):
+            is_variable = port.dynamic_rules and port.dynamic_rules.method == "variables"
+            assert is_variable or (port.description and port.description in guide), port
+
+
+async def test_a_plausible_graph_that_cannot_work_is_refused_with_the_fix(bot):
+    def python(code):
+        return {"kind": "python_runner", "code": code, "input_vars": ["u"], "output_vars": ["n"]}
+
+    for config, fix in [
+        ({"messages": "Summarise {{url}}"}, 'Add an edge to this node\'s input "url"'),
+        ({"agentloop": "You are a careful editor."}, "start of messages"),
+        ({"agentloop": "Role: careful editor"}, "start of messages"),
+        ({"agentloop": "资深编辑"}, "start of messages"),
+        ({"task_done_info": "A summary of the page, in two sentences"}, "names the fields"),
+        ({"task_done_info": "完成后返回三个要点"}, "names the fields"),
+        ({"model": "gpt-4"}, 'no model "gpt-4"'),
+        (python("print(len(u))"), 'outputs["n"] = '),
+        (python("def main(u):\n    return {'n': len(u)}"), "nothing calls"),
+        (python("return len(u)"), "cannot return"),
+        (python("n = len('{{ u }}')"), 'inputs["u"]'),
+    ]:
+        content = summarising("in.url > step.trigger", **{"messages": "Work"} | config)
+        assert fix in await result_of(bot, task("save_graph", graph_name="g", content=content))
+
+
+async def test_an_agent_gets_its_instruction_its_wires_and_its_model(new_bot, provider):
+    models = provider.model_json()["main"]
+    new_bot.write("model.json", {"main": models | {"openai:big": models["openai:stand-in"]}})
+    bot = await new_bot.start()
+    for written, port, wanted in [
+        ("Summarise {{url}} now", "url", "Summarise a {{ b }} now"),
+        ("Translate this:", "messages", "Translate this:\n\na {{ b }}"),
+        ("Put {{ messages }} into French", "messages", "Put a {{ b }} into French"),
+        ('Give {{"a": 1}} for', "messages", 'Give {{"a": 1}} for\n\na {{ b }}'),
+    ]:
+        content = summarising(f"in.url > step.{port}", messages=written, model="big")
+        bot.write("graphs/g.json", content)
+        await milestone(bot.chat, await start(bot, "g a {{ b }}"), ": done")
+        request = provider.requests[-1]
+        assert wanted in request.new_texts[0] and request.body["model"] == "big"

@@ -43,12 +43,11 @@ class Hands:
         file = JsonFile(home, "mcp_config.json", McpConfig, report)
         self.skills = Skills(home, report, settings)
         self.servers = McpServers(file, settings, self.secrets, report, home)
+        self.reader = Reader(web, settings, scans_without_a_model(home))
         self.tools = {
             tool.spec.name: tool
             for tool in (
-                Fetch(
-                    Reader(web, settings, scans_without_a_model(home)), self.skills, self.servers
-                ),
+                Fetch(self.reader, self.skills, self.servers),
                 Search(
                     *(Searcher(web, settings, self.secrets), self.skills, self.servers),
                     *(recall, None, None),

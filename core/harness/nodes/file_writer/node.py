@@ -11,7 +11,9 @@ from core.workspace.paths import Zone
 class Node(BaseNode):
     async def execute(self, inputs: Json, context: Context) -> Json:
         path = text_in(inputs, "file_path")
-        await context.on_file("write_in", path, as_text(inputs.get("content")))
+        await context.on_file(
+            "write_in", path, context.without_secrets(as_text(inputs.get("content")))
+        )
         place = await context.locate(path)
         if self.config["send_to_chat"] is True:
             if place.zone is Zone.WORKSPACE:

@@ -37,8 +37,9 @@ img {{ max-width: 100% }}
 
 class Node(BaseNode):
     async def execute(self, inputs: Json, context: Context) -> Json:
-        title = as_text(inputs.get("title")).strip()
-        page = await asyncio.to_thread(_page, as_text(inputs.get("content")), title)
+        title = context.without_secrets(as_text(inputs.get("title")).strip())
+        content = context.without_secrets(as_text(inputs.get("content")))
+        page = await asyncio.to_thread(_page, content, title)
         name = "-".join(re.findall(r"\w+", context.words(title)))[:60] or "page"
         await context.deliver(f"{name}.html", page.encode())
         return {"html_source": page}

@@ -27,7 +27,7 @@ class Node(BaseNode):
         prompt, workspace = text_in(inputs, "prompt"), context.workspace()
         fields: Json = {name: as_text(inputs.get(name)).strip().lower() for name in _OPTIONS}
         fields = {name: value for name, value in fields.items() if value}
-        fields |= {"prompt": prompt, "n": _count(inputs)}
+        fields |= {"prompt": context.without_secrets(prompt), "n": _count(inputs)}
         paths = [as_text(path).strip() for path in as_list(inputs.get("source_image"))]
         if len(paths) > _MOST_PICTURES:
             raise Problem(Text("nodes.many_sources", limit=_MOST_PICTURES))

@@ -20,6 +20,8 @@ def _plain(value: Any) -> Any:
 
 def _answer(request: Any) -> Any:
     scope = {"__name__": "__main__", "inputs": request["inputs"], "outputs": {}}
+    if request["takes_variables"]:
+        scope = {**request["inputs"], **scope}
     try:
         exec(compile(request["code"], _FILE, "exec"), scope)
     except BaseException as error:
@@ -28,10 +30,10 @@ def _answer(request: Any) -> Any:
             lines = [frame.lineno for frame in frames if frame.filename == _FILE]
             line = lines[-1] if lines else getattr(error, "lineno", 1)
             return {"error": f"{type(error).__name__}: {error}", "line": line}
-    outputs = {}
+    outputs, given = {}, scope if request["gives_variables"] else scope["outputs"]
     for name in request["wanted"]:
-        if name in scope["outputs"]:
-            value = scope["outputs"][name]
+        if name in given:
+            value = given[name]
             try:
                 text = json.dumps(value, default=_plain)
             except (TypeError, ValueError, RecursionError):

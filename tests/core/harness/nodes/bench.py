@@ -47,7 +47,8 @@ class Bench(Hands):
         models = JsonFile(home, "model.json", ModelsConfig, report)
         images = Images(models, self.secrets, WebClient(settings, environ={}), environ={})
         tools = files, self.tools["Fetch"], Bash(self.sandboxes, home), self.sandboxes, images
-        services = Services(home, settings, self.secrets, *tools)
+        calls = self.reader, self.tools["CallMCP"], None, None  # Models are tested in the service.
+        services = Services(home, settings, self.secrets, *tools, *calls)
         self.runner = LocalRunner(self.types, services)
 
     async def __aexit__(self, *_):

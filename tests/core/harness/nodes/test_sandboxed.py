@@ -77,3 +77,15 @@ async def test_command_on_the_host_runs_only_once_approved(bench):
     bench.refuses = False
     await bench.gives("command", config)
     assert (bench.workspace / "made").exists()
+
+
+async def test_code_may_use_plain_variables_for_its_inputs_and_outputs(bench):
+    config = {"input_vars": ["text"], "output_vars": ["count", "text"]}
+
+    async def outputs_of(code):
+        return await bench.gives("python_runner", config | {"code": code}, {"text": "a b"})
+
+    assert await outputs_of("count = len(text.split())") == {"count": 2, "text": "a b"}
+    assert await outputs_of("count = 1\noutputs['text'] = inputs['text']") == {"text": "a b"}
+    hidden = {"output_vars": ["count"], "code": "def f():\n    count = 1\nf()"}
+    assert 'outputs["count"]' in await bench.fails("python_runner", hidden)
