@@ -19,7 +19,7 @@ def sending(**config):
 
 @pytest.fixture
 async def bot(new_bot):
-    new_bot.activate("chat", capabilities=CAPABLE | {"direct": True, "mention": True})
+    new_bot.activate("chat", capabilities=CAPABLE | {"direct": True})
     new_bot.configure(groups=["chat:team", "chat:sales"], open_to_members={"graphs": ["say"]})
     new_bot.write("chats.json", {"chat:sales": {"name": "Sales"}})
     new_bot.write("graphs/say.json", sending())
@@ -43,7 +43,9 @@ async def sent_by(bot, inputs, *place, decision=None):
 
 async def test_a_run_reaches_its_own_people_and_others_with_approval(bot):
     ann = "ann", "team"
+    bot.write("graphs/say.json", sending() | {"edges": []})
     _, sent = await sent_by(bot, "{}", *ann)
+    bot.write("graphs/say.json", sending())
     assert list(sent) == ["team"] and sent["team"].meta["purrcat.mentions"][0]["id"] == "bob"
     _, sent = await sent_by(bot, '{"to": ["bob", "chat:bob", "owner"]}', *ann)
     assert set(sent) == {"bob", "dm-owner"} and "From the run" in sent["bob"].text

@@ -132,9 +132,9 @@ async def test_redirects_and_responses_that_are_no_json(bench, echo, site):
     for status, method, body in [(301, "POST", "x"), (307, "POST", "x"), (303, "GET", "")]:
         seen = await echo({"method": "POST", "body": "x", "url": site.redirect("/a", "/b", status)})
         assert (seen["method"], seen["body"]) == (method, body)
-    page = site.serve("/page", "猫".encode("gbk"), "text/plain; charset=gbk")
+    page = site.serve("/page", "小猫在睡觉".encode("gbk"), "text/plain; charset=gbk")
     for config, status, text in [
-        ({"url": page}, 200, "猫"),
+        ({"url": page}, 200, "小猫在睡觉"),
         ({"url": page, "method": "HEAD"}, 200, ""),
         ({"url": site.serve("/none", status=204)}, 204, ""),
     ]:
