@@ -9,6 +9,7 @@ from aiohttp.test_utils import TestServer
 
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say
+from tests.fakes.web.sites import Site, never
 from tests.fakes.workflows import graph, milestone, run_id, start
 
 
@@ -133,3 +134,37 @@ async def test_the_graph_in_the_docs_passes_the_check_and_runs(process):
     assert status == 1 and 'node "a"' in errors
     run = await start(process, "greet who=Ann")
     assert (await milestone(process.chat, run, ": done")).text.endswith("Hello Ann")
+
+
+async def test_a_kill_repeats_a_get_but_no_post_and_no_message(new_process, provider):
+    async with Site() as site:
+        site.pages = {"/status": never, "/deploy": never}
+        post = {"method": "POST", "url": f"{site.url}/deploy", "headers": {"X-Key": "{{ key }}"}}
+        nodes = {
+            "env": ("env_loader", {"exposed_keys": ["key"]}),
+            "begin": ("send_message", {"text": "Deploying"}),
+            "post": ("http_request", post),
+            "get": ("http_request", {"url": f"{site.url}/status"}),
+            "sum": ("llm_call", {"prompt": "Sum up {{ status.build }}"}),
+            "end": ("send_message", {"to": "chat:team"}),
+        }
+        wires = "env.key > post.key", "begin.sent > post.trigger", "get.json > sum.status"
+        written = graph(nodes, *wires, "sum.text > end.text", env={"key": "${DEPLOY}"})
+        new_process.write("graphs/deploy.json", written)
+        new_process.configure(fetch_allow=[site.host])
+        new_process.environment["DEPLOY"] = "deploy-0123456789"
+        bot = await new_process.start()
+        run = await start(bot, "deploy")
+        await eventually(lambda: len(site.requests) == 2)
+        await bot.kill()
+        site.serve("/status", '{"build": "green"}', "application/json")
+        provider.script(lambda request: f"Asked: {request.new_texts[0]}")
+        await bot.start()
+        await bot.chat.gets("Asked: Sum up green", "team")
+        await bot.chat.gets("may or may not have taken effect")
+        assert sorted(each.path for each in site.requests) == ["/deploy", "/status", "/status"]
+        site.serve("/deploy")
+        await bot.chat.ask(f"/retry {run}")
+        await milestone(bot.chat, run, ": done")
+        assert site.requests[-1].headers["X-Key"] == "deploy-0123456789"
+        assert bot.chat.texts().count("Deploying") == len(bot.chat.texts("team")) == 1

@@ -1,5 +1,6 @@
 """Makes a request of an `http_request` node's inputs, in which every value stays text."""
 
+import functools
 import html
 import re
 from typing import Any
@@ -7,6 +8,7 @@ from urllib.parse import quote, urlencode
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
+from core.harness.context import Context
 from core.harness.filling import Filler, object_in, require_expressions
 from core.harness.values import as_text, decoded
 
@@ -21,7 +23,8 @@ async def address_of(filler: Filler) -> str:
     if (written := filler.written("url")) is None:
         url = as_text(filler.inputs.get("url")).strip()
     else:
-        url = await filler.escaped(as_text(written).strip(), _in_address)
+        escape = functools.partial(_in_address, filler.context)
+        url = await filler.escaped(as_text(written).strip(), escape)
     url = url.partition("#")[0]
     query = _encoded(object_in("query", await filler.data("query")))
     return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
@@ -63,7 +66,7 @@ def _encoded(fields: Json) -> str:
     return urlencode(pairs, quote_via=quote)
 
 
-def _in_address(value: str, before: str) -> str:
+def _in_address(context: Context, value: str, before: str) -> str:
     """Escape a value for its place. One at the very start is the address, or its beginning."""
     if not before:
         return value.strip()
@@ -72,7 +75,7 @@ def _in_address(value: str, before: str) -> str:
     else:  # In a path, these would name another resource.
         fits = "?" in before or value.strip(".") != "" or not before.endswith(("/", "."))
     if not fits:
-        raise Problem(Text("calls.bad_part", value=value[:80]))
+        raise Problem(Text("calls.bad_part", value=context.words(value)[:80]))
     return value if host else quote(value, safe="")
 
 
