@@ -1,4 +1,4 @@
-"""What a node and a waiting run cost, with commits on: `python -m benchmarks.graphs`."""
+"""What a node, an item and a waiting run cost, with commits on: `python -m benchmarks.graphs`."""
 
 import asyncio
 import statistics
@@ -57,20 +57,44 @@ async def measure_shape(rig: Rig, shape: str) -> None:
     )
 
 
-async def measure_waiting(rig: Rig) -> None:
-    rig.write("graphs/ask.json", graph([node("ask", "human_intervention")]))
+async def measure_items(rig: Rig) -> None:
+    nodes = [
+        node("in", "task_input", global_vars=["item"]),
+        node("work", "appender", append_list=[]),
+        node("out", "task_output", target_vars=["list"]),
+    ]
+    rig.write(
+        "graphs/one.json", graph(nodes, "in.item work.base_list", "work.merged_list out.list")
+    )
+    sizes, times = (100, 1000), {}
+    for size in sizes:
+        each = node("each", "for_each", graph="one", items=list(range(size)))
+        rig.write(f"graphs/each{size}.json", graph([each]))
+    for _ in range(ROUNDS):
+        for size in sizes:
+            times.setdefault(size, []).append(await seconds_of_run(rig, f"each{size}"))
+    small, large = (statistics.median(times[size]) for size in sizes)
+    print(
+        f"for_each: {small * 10:.2f} ms an item of 100 and {large:.2f} of 1,000 (target: under 10);"
+        f" {large / small:.1f} times the time (target: at most 12)"
+    )
+
+
+async def measure_waiting(rig: Rig, kind: str, **config: object) -> None:
+    rig.write(f"graphs/{kind}.json", graph([node("wait", kind, **config)]))
     change = Change()
     for _ in range(WAITING):
-        await rig.runs.start(change, OWNER, "ask", {})
+        await rig.runs.start(change, OWNER, kind, {})
     await rig.db.commit(change)
-    await told(rig, "asked", WAITING)
+    while await rig.store.with_work():
+        await asyncio.sleep(0.1)
     await asyncio.sleep(0.5)
     start = time.process_time()
     await asyncio.sleep(2)
     idle, start = time.process_time() - start, time.perf_counter()
     await rig.executors.resume()
     print(
-        f"{WAITING} waiting runs: {idle * 1000:.1f} ms of CPU in 2 s;"
+        f"{WAITING} more runs that wait in a {kind}: {idle * 1000:.1f} ms of CPU in 2 s;"
         f" they add {(time.perf_counter() - start) * 1000:.1f} ms to a start"
     )
 
@@ -85,7 +109,9 @@ async def main() -> None:
             print(f"one commit: {(time.perf_counter() - start) * 20:.2f} ms")
             for shape in ("chain", "fan"):
                 await measure_shape(rig, shape)
-            await measure_waiting(rig)
+            await measure_items(rig)
+            await measure_waiting(rig, "human_intervention")
+            await measure_waiting(rig, "delay", seconds=3600)
         finally:
             await rig.close()
 

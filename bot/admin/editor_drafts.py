@@ -1,13 +1,15 @@
 """What the service can tell of a graph that is still being drawn. Nothing here writes."""
 
 import asyncio
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Mapping
 
 from aiohttp import web
 from pydantic import Field
 
 from bot.admin.handlers import SETTINGS, body_of, faults_of, post, text_of
 from core.base.messages import Json
+from core.base.texts import Problem
 from core.config.document import parse_json
 from core.config.schema import Section, fold_keys
 from core.config.settings import Limits
@@ -16,6 +18,7 @@ from core.harness.definition.library import Graphs
 from core.harness.definition.plan import InvalidGraph
 from core.harness.node_types.registry import NodeTypes
 from core.harness.node_types.schema import Port
+from core.harness.values import as_text
 
 
 class _Configured(Section):
@@ -39,17 +42,24 @@ def routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
             plan = await graphs.check(name, source)
         except InvalidGraph as invalid:
             return {"faults": faults_of(request, invalid.faults), "warnings": []}
-        lints = await asyncio.to_thread(lambda: plan.lints)
+        lints = await graphs.lints(plan)
         return {"faults": [], "warnings": faults_of(request, lints)}
 
     async def ports(request: web.Request) -> list[Json | None]:
         body = await body_of(request, _Nodes)
         types = await node_types.current()
 
+        called: dict[str, tuple[Iterable[str], Iterable[str]]] = {}
+        known = (node for node in body.nodes if node.type in types)
+        for name in {_called(node) for node in known if types[node.type].schema.runs_a_graph}:
+            with contextlib.suppress(Problem):
+                graph = (await graphs.written_plan(name)).graph
+                called[name] = graph.inputs, graph.outputs
+
         def of(node: _Configured) -> Json | None:
             if node.type not in types:
                 return None
-            found = types[node.type].schema.ports(node.config)
+            found = types[node.type].schema.ports(node.config, *called.get(_called(node), ()))
             return {"inputs": _listed(found.inputs), "outputs": _listed(found.outputs)}
 
         return await asyncio.to_thread(lambda: list(map(of, body.nodes)))
@@ -59,6 +69,10 @@ def routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
         post("/api/graphs/draft/check", check),
         post("/api/graphs/draft/ports", ports),
     ]
+
+
+def _called(node: _Configured) -> str:
+    return as_text(node.config.get("graph"))
 
 
 def _listed(ports: Mapping[str, Port]) -> list[Json]:

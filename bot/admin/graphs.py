@@ -44,7 +44,8 @@ def graph_routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
 
     async def list_types(request: web.Request) -> list[Json]:
         return [
-            kind.schema.model_dump(by_alias=True) | {"takes_instructions": kind.takes_messages}
+            kind.schema.with_common().model_dump(by_alias=True)
+            | {"takes_instructions": kind.takes_messages}
             for kind in (await node_types.current()).values()
         ]
 
@@ -104,6 +105,11 @@ def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> lis
         inputs, outputs = await runs.values(await named(request), request.match_info["node"])
         return {"inputs": inputs, "outputs": outputs}
 
+    async def children(request: web.Request) -> list[Json]:
+        run = await named(request)
+        node = await runs.node_named(run, request.match_info["node"])
+        return list(map(described, await runs.children(run, node, (await runs.nodes(run))[node])))
+
     async def log(request: web.Request) -> list[Json]:
         lines = await runs.log(await named(request), request.query.get("node"))
         return list(map(dataclasses.asdict, lines))
@@ -137,6 +143,7 @@ def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> lis
         get("/api/tasks/{id}/log", log),
         post("/api/tasks/{id}/submit", submit),
         get("/api/tasks/{id}/nodes/{node:[^/]+}", values),
+        get("/api/tasks/{id}/nodes/{node:[^/]+}/children", children),
         post("/api/tasks/{id}/nodes/{node:[^/]+}/reset", reset),
         post("/api/tasks/{id}/stop", stop),
     ]
@@ -152,6 +159,7 @@ def _entry(request: web.Request, entry: Entry) -> Json:
 
 
 def _described(run: Run) -> Json:
+    parent = run.parent
     return {
         "id": run.id,
         "title": run.title,
@@ -162,13 +170,18 @@ def _described(run: Run) -> Json:
         "starter": starter_of(run),
         "created": run.created,
         "ended": run.ended,
+        "error": run.error,
+        "parent": parent and {"id": parent.run, "node": parent.node, "index": parent.position},
     }
 
 
 def _node(record: NodeRecord) -> Json:
     shown: Json = {"state": record.state, "seconds": record.seconds, "tokens": record.tokens}
-    if record.state is State.ERROR:
-        shown["error"] = record.error
+    sometimes = ("error", "note", "wakes", "retried")
+    shown |= {name: value for name in sometimes if (value := getattr(record, name))}
+    if children := record.children:
+        counts = {name: getattr(children, name) for name in ("total", "done", "failed")}
+        shown["children"] = {"graph_name": children.graph, **counts}
     if record.state is State.WAITING and record.question:
         shown["question"] = dataclasses.asdict(record.question)
     return shown

@@ -36,12 +36,15 @@ from core.base.conversation import (
 from core.base.rights import OWNER_SPACE
 from core.harness.agent_node.profile import NodeProfiles
 from core.harness.agent_node.sessions import Agents
+from core.harness.child_runs.batch import Parts
+from core.harness.child_runs.wait import ChildRuns
 from core.harness.context import Services
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.executors import Executors
 from core.harness.execution.runner import LocalRunner
 from core.harness.nodes.agent_loop.node import AGENT
 from core.harness.nodes.send_message.node import MESSAGE
+from core.harness.nodes.subgraph.node import CHILD_RUNS
 from core.harness.runs.operations import Runs
 from core.harness.runs.store import RunStore
 from core.harness.tool.authoring import Authoring
@@ -77,7 +80,7 @@ class Work:
         store = RunStore(db, types, storage.vault)
         runs = self.runs = Runs(settings, secrets, store, types, abilities.graphs, requests)
         self.cards = Cards(db, key_values, messaging.sender, replies, runs)
-        self.reports = Reports(home, settings, db, sessions, replies, self.cards, inbox)
+        self.reports = Reports(home, settings, db, sessions, replies, self.cards, inbox, runs)
 
         # The agent, with a profile for each kind of conversation.
         self.approvals = Approvals(db, requests, settings, replies)
@@ -126,6 +129,7 @@ class Work:
         services = Services(home, settings, secrets, *tools, abilities.images, *calls)
         self.messages = Messages(self.reports, messaging.direct, self.approvals, self.confirmations)
         self.runner = LocalRunner(types, services)
+        children = ChildRuns(Parts(settings, store, types, abilities.graphs, self.approvals))
         self.executors = Executors(
             Dependencies(
                 settings=settings,
@@ -134,7 +138,7 @@ class Work:
                 types=types,
                 store=store,
                 runner=self.runner,
-                waits={AGENT: Agents(engine, self.agent, self.nodes), MESSAGE: self.messages},
+                waits={AGENT: Agents(engine, self.agent, self.nodes), MESSAGE: self.messages, CHILD_RUNS: children},
                 requests=requests,
                 approvals=self.approvals,
                 confirmations=self.confirmations,

@@ -131,7 +131,8 @@ async def _mark_unfinished(home: Home, manifest: Manifest, source: str) -> Unfin
         record(change, "command line", "restored", source, f"a backup of {when}")
         await db.commit(change)
         ((runs, deliveries),) = await db.rows(
-            "SELECT (SELECT count(*) FROM runs WHERE state = 'RUNNING'), count(*) FROM outbox"
+            "SELECT (SELECT count(*) FROM runs WHERE state = 'RUNNING' AND parent IS NULL),"
+            " count(*) FROM outbox"
         )
         return Unfinished(len(turns), runs, deliveries)
     finally:

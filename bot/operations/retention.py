@@ -43,10 +43,11 @@ _LATE_WRITE_SECONDS = 60
 # The memory reads the journal by row id, which SQLite would give out again if the last row went.
 _REMEMBERED = "(SELECT coalesce(max(value + 0), 0) FROM marks WHERE key = 'memory.journal')"
 _OLD_RUN = (
-    "state NOT IN ('RUNNING', 'WAITING') AND json_extract(body, '$.ended') < ?"
+    "parent IS NULL AND state NOT IN ('RUNNING', 'WAITING') AND json_extract(body, '$.ended') < ?"
     " AND id NOT IN (SELECT run_id FROM run_orders)"
     " AND NOT EXISTS (SELECT 1 FROM marks WHERE key = 'stale card ' || runs.id)"
 )
+_ORPHAN = "parent IS NOT NULL AND parent NOT IN (SELECT id FROM runs)"
 _OLD_SESSION = (
     "NOT busy AND created < ?1"
     " AND NOT EXISTS (SELECT 1 FROM conversations WHERE key = conversation AND session_id = id)"
@@ -94,13 +95,9 @@ class Retention:
         log.info("Retention removed %d rows", self._rows)
 
     async def _runs(self, cutoff: float) -> None:
-        query = f"SELECT id, space, json_extract(body, '$.ended') FROM runs WHERE {_OLD_RUN}"
-        for run_id, space, ended in await self.db.rows(query, cutoff):
-            workspace = self.home.workspace(Space(space))
-            for folder in ("tasks", "runs"):  # What was changed there later is somebody's own.
-                until = ended + _LATE_WRITE_SECONDS
-                await asyncio.to_thread(_clear, workspace, f"{folder}/{run_id}", until)
-        await self._delete("runs", "id", _OLD_RUN, cutoff)
+        await self._delete_runs(_OLD_RUN, cutoff)
+        while await self._delete_runs(_ORPHAN):  # Children stay as long as their root.
+            pass
         await self._delete("run_nodes", "run_id, node_id", _NO_RUN)
         await self._delete("run_logs", "run_id, node_id, seq", _NO_RUN)
         await self._delete("run_values", "rowid", _NO_RUN)
@@ -112,6 +109,17 @@ class Retention:
         unused = "version NOT IN (SELECT json_extract(body, '$.version') FROM runs)"
         await self._delete("run_graphs", "version", unused)
         await self.db.commit(Change().call(self.vault.forget_unused))
+
+    async def _delete_runs(self, where: str, *values: object) -> bool:
+        """Delete runs with their folders, and tell whether there were any."""
+        query = f"SELECT id, space, json_extract(body, '$.ended') FROM runs WHERE {where}"
+        for run_id, space, ended in (found := await self.db.rows(query, *values)):
+            workspace = self.home.workspace(Space(space))
+            for folder in ("tasks", "runs"):  # What was changed there later is somebody's own.
+                until = (ended or 0) + _LATE_WRITE_SECONDS
+                await asyncio.to_thread(_clear, workspace, f"{folder}/{run_id}", until)
+        await self._delete("runs", "id", where, *values)
+        return bool(found)
 
     async def _sessions(self, cutoff: float) -> None:
         """Delete old sessions: each at once, and then its entries bit by bit."""

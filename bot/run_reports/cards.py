@@ -60,7 +60,7 @@ def progress(run: Run, graph: Graph, nodes: Mapping[str, NodeRecord]) -> Post:
     asking = [(node, each.question) for node, each in nodes.items() if each.question]
     is_ours = len(asking) == 1 and not asking[0][1].goes_to_owner(run)
     options = _options(run, *asking[0]) if is_ours else ()
-    failing = any(each.state is State.ERROR for each in nodes.values())
+    failing = any(each.has_failures for each in nodes.values())
     text = Text("graphs.card", headline=headline(run), lines=lines)
     return Post(text, (*options, *buttons(run, failing=failing)), key_of(run))
 
@@ -155,7 +155,9 @@ def buttons(run: Run, *, failing: bool = False) -> tuple[Button, ...]:
     repairs = retry, Button(Text("graphs.log"), f"/log {run.id}")
     if run.state in UNFINISHED:
         return *(repairs if failing else ()), Button(Text("graphs.cancel"), f"/cancel {run.id}")
-    return {State.ERROR: repairs, State.CANCELLED: (retry,)}.get(run.state, ())
+    if run.state is State.CANCELLED:
+        return (retry,)
+    return repairs if failing or run.state is State.ERROR else ()
 
 
 def _error_lines(errors: Mapping[str, str]) -> list[str]:
@@ -167,12 +169,18 @@ def _node_line(node: Node, record: NodeRecord) -> Text | str:
     seconds = record.seconds + (time.time() - record.started if record.started else 0)
     its_id = f" ({inline(node.id, 40)})" if node.title != node.id else ""
     line: Text | str = f"- {_MARKS[record.state]} {inline(node.title, 40)}{its_id}"
-    if record.state not in (State.READY, State.SKIPPED):
+    if (children := record.children) and node.type == "for_each":
+        line = Text("graphs.with_items", line=line, done=children.done, total=children.total)
+        if children.failed:
+            line = Text("graphs.with_failed", line=line, failed=children.failed)
+    elif children and children.total > 1:
+        line = Text("graphs.with_round", line=line, round=children.total)
+    if record.state not in (State.READY, State.SKIPPED) and not (children or record.note):
         line = Text("graphs.with_time", line=line, seconds=seconds)
     if record.tokens:
         line = Text("graphs.with_tokens", line=line, tokens=record.tokens)
-    if record.state is State.ERROR:
-        line = Text("graphs.with_error", line=line, error=inline(record.error, 200))
+    for words in filter(None, (record.error, record.note)):
+        line = Text("graphs.with_error", line=line, error=inline(words, 200))
     return line
 
 

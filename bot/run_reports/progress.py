@@ -98,9 +98,9 @@ class Cards:
         waiting = {_asking(node, each.question) for node, each in nodes.items() if each.question}
         for asking in sorted(askings - waiting):  # Answered elsewhere, or withdrawn.
             await self._close(change, _mark(run) + asking, Text("graphs.question_closed"))
-        for chat in chats:
+        for chat in () if run.parent else chats:
             self._replies.send(change, chat, card)
-        if run.state is not State.RUNNING and run_id not in self._stale:
+        if (run.at_rest or run.state is not State.RUNNING) and run_id not in self._stale:
             self._key_values.clear(change, _STALE + run_id)
         await self._db.commit_with_retries(change)
 

@@ -16,6 +16,7 @@ from core.base.rates import Rate
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.settings import Settings
+from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor, Question, Run, State
 from core.requests.previews import without_made_up_links
 from core.store.database import Change, Database
@@ -30,7 +31,7 @@ _MOST_MESSAGES, _MOST_FILES = 5, 10  # Of one run in a burst.
 
 @dataclasses.dataclass
 class Reports:
-    """The harness's `Watcher`."""
+    """The harness's `Watcher`. What a child run has to say counts as its root's."""
 
     home: Home
     settings: Callable[[], Settings]
@@ -39,6 +40,7 @@ class Reports:
     replies: Replies
     live_cards: Cards
     inbox: Inbox
+    runs: Runs
     _burst: Rate = dataclasses.field(default_factory=lambda: Rate(_BURST_SECONDS))
 
     def started(self, change: Change, run: Run) -> None:
@@ -46,7 +48,8 @@ class Reports:
 
     async def asked(self, change: Change, run: Run, node: str, question: Question) -> None:
         post, elsewhere = cards.question(run, node, question), question.goes_to_owner(run)
-        hearers = dataclasses.replace(run, target=None) if elsewhere else run
+        root = await self.runs.root_of(run)
+        hearers = dataclasses.replace(root, target=None) if elsewhere else root
         if not self._has_room(change, hearers, "graphs.more_questions"):
             return
         bare = cards.bare_question(run, node, question)
@@ -54,13 +57,15 @@ class Reports:
         if elsewhere and run.target:
             chat = inline(self.replies.name_of(run.conversation))
             full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
-            post = Post(Text("graphs.waits_for_owner", title=inline(run.title), id=run.id))
-            self._tell_once(change, run, post)
-        card = self.live_cards.keyed(change, hearers, node, question, full)
+            post = Post(Text("graphs.waits_for_owner", title=inline(root.title), id=root.id))
+            self._tell_once(change, root, post)
+        asker = dataclasses.replace(run, target=hearers.target)
+        card = self.live_cards.keyed(change, asker, node, question, full)
         self.tell(change, hearers, cards.answerable(card, run, node, question))
         await self.note(change, run, post)
 
     async def remarked(self, change: Change, run: Run, text: str) -> None:
+        run = await self.runs.root_of(run)
         remark = Text("graphs.remark", title=inline(run.title), id=run.id, text=text)
         self._tell_once(change, run, Post(remark))
 
@@ -71,6 +76,7 @@ class Reports:
             await self.note(change, run, post)
 
     async def made(self, change: Change, run: Run, node: str, files: Sequence[str]) -> None:
+        run = await self.runs.root_of(run)
         files = [f for f in files if self._has_room(change, run, "graphs.more_files", _MOST_FILES)]
         workspace = Workspace(self.home, run.space, self.settings)
         read, faults = await asyncio.to_thread(read_files, workspace, files)
@@ -97,7 +103,8 @@ class Reports:
             self.replies.send(change, actor.target, Post(why))
 
     async def changed(self, change: Change, run: Run) -> None:
-        self.live_cards.outdate(change, run)
+        if not run.parent or run.has_asked:  # A child has only its questions' cards.
+            self.live_cards.outdate(change, run)
 
     def is_heard(self, run: Run) -> bool:
         """Tell whether anyone gets what `tell` sends: a chat may have turned replies off."""

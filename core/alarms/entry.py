@@ -42,7 +42,7 @@ def _repeat_rule(text: str) -> str:
     return rule
 
 
-def _moment(value: Any) -> datetime:
+def date_and_time(value: Any) -> datetime:
     if match := _DATE_TIME.fullmatch(_plain(str(value)).upper()):
         try:
             moment = datetime.fromisoformat("{}-{:0>2}-{:0>2}T{:0>2}{}".format(*match.groups()))
@@ -99,7 +99,7 @@ class Alarm(Section):
     active: bool = True
     task_hook: str = "Agent"
     task_inputs: dict[str, Any] = Field(default_factory=dict)
-    at: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    at: Annotated[datetime, BeforeValidator(date_and_time)] | None = None
     cron: Annotated[str, Field(max_length=300), AfterValidator(_expression)] | None = None
     every: Annotated[int, Field(ge=1, le=10**9), NOT_BOOLEAN] | None = None
     timezone: Zone | None = None

@@ -5,7 +5,7 @@ from typing import Any
 
 from core.base.messages import Json
 from core.harness.context import Context
-from core.harness.execution.job import NeedsAnswer, Suspended
+from core.harness.execution.job import NeedsAnswer, NeedsTime, Suspended
 
 
 class BaseNode:
@@ -15,8 +15,8 @@ class BaseNode:
     port. It raises `Problem`, or anything else, to fail.
     """
 
-    # A node that must wait gives `NeedsAnswer` or `Suspended` instead, and is executed again later.
-    execute: Callable[..., Awaitable[Json | NeedsAnswer | Suspended]]
+    # A node that must wait says for what instead, and is executed again later.
+    execute: Callable[..., Awaitable[Json | NeedsAnswer | NeedsTime | Suspended]]
     # Each is given the configuration before anything runs, and raises `Problem` if it is wrong.
     config_checks: Sequence[Callable[[Json], object]] = ()
     asks_model = False  # A model reads its inputs, so outside text among them exposes the run.

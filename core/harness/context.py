@@ -66,6 +66,10 @@ class ApprovalNeeded(BaseException):
         self.result = result
 
 
+class KnownFailure(Problem):
+    """A node has failed, and leaves no side effect in doubt. Its `retries` apply."""
+
+
 class Context:
     """One attempt's way to the tools, and the record of what it has logged, made and spent."""
 

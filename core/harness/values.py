@@ -25,6 +25,7 @@ _OPENING = re.compile(r"\ufeff?\s*[\[{]")
 _SAMPLE = 1000
 _MOST_WEIGHT = 64 * 2**20
 _LONGEST_OPTION = 1000
+LONGEST_WAIT = 366 * 86_400  # Seconds.
 
 
 def as_text(value: Any) -> str:
@@ -187,3 +188,16 @@ def timeout_of(config: Json) -> float:
     if (seconds := as_number(config["timeout"]) or 0) <= 0:
         raise Problem(Text("nodes.bad_timeout"))
     return float(seconds)
+
+
+def number_in(
+    given: Json, field: str, least: float, most: float, *, whole: bool = False
+) -> float | None:
+    """Read a number within bounds, or None if it is blank. Raises `Problem`."""
+    if not (text := unicodedata.normalize("NFKC", as_text(given.get(field))[:500]).strip()):
+        return None
+    number = as_number(text)
+    if number is None or not least <= float(number) <= most or (whole and number != int(number)):
+        key = "nodes.bad_whole_number" if whole else "nodes.bad_number"
+        raise Problem(Text(key, field=field, value=text[:80], least=least, most=most))
+    return float(number)

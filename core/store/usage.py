@@ -17,6 +17,7 @@ UNKNOWN = "unknown"  # The speaker and the model of calls from before those were
 Column = Literal["day", "space", "speaker", "model"]
 
 _SUMS = "currency, sum(calls), sum(prompt), sum(cached), sum(output), sum(cost), sum(saved)"
+_RUN_OR_BELOW = "run_id BETWEEN ?3 AND ?3 || '.'"  # A child run's id is its parent's and `-N`.
 _UNPRICED = Cost(0, "")
 
 
@@ -126,7 +127,7 @@ class Ledger(Meter):
         return await self._db.search(read)
 
     async def calls(self, limit: int, before: int | None = None, run_id: str = "") -> list[Row]:
-        """Read single calls, newest first: those before an id, and of one run if it is named."""
-        of_run = "AND run_id = ?3 AND run_id != ''" if run_id else "AND ?3 = ''"
+        """Read single calls, newest first: those before an id, and of a run with its children."""
+        of_run = f"AND {_RUN_OR_BELOW} AND run_id != ''" if run_id else "AND ?3 = ''"
         query = f"SELECT * FROM model_calls WHERE id < ?1 {of_run} ORDER BY id DESC LIMIT ?2"
         return await self._db.rows(query, before or 2**62, limit, run_id)

@@ -2,6 +2,7 @@
 
 Two node types are played by the test: `step` has no side effects and `act` has. Their inputs are
 `a`, `b` and the required `need`. They fill the outputs that their `fills` names, `x` by default.
+The input `tag` tells apart the nodes of several runs: the player knows them as `TAG/ID`.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import contextlib
 import json
 import sqlite3
 import textwrap
+import time
 from collections import Counter, defaultdict
 from types import SimpleNamespace
 
@@ -22,13 +24,18 @@ from core.base.conversation import OWNER_CHAT, GroupChat
 from core.base.rights import Role, Space
 from core.config.secrets import Secrets
 from core.harness.agent_node.sessions import Agents
+from core.harness.child_runs.batch import Parts
+from core.harness.child_runs.wait import ChildRuns
 from core.harness.context import Services
 from core.harness.definition.library import Graphs
+from core.harness.execution import executor, state, wakeups
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.executors import Executors
 from core.harness.execution.job import Done, Failed
 from core.harness.execution.runner import LocalRunner
 from core.harness.node_types.registry import NodeTypes
+from core.harness.nodes.delay import node as delay
+from core.harness.nodes.subgraph.node import CHILD_RUNS
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor
 from core.harness.runs.store import RunStore
@@ -69,11 +76,24 @@ def value_of(node_id, inputs, pushed):
     return [node_id, {port: v for port, v in inputs.items() if v != 0}, list(pushed)]
 
 
+class Clock:
+    """The engine's time, which stands still until the test sets `now`."""
+
+    def __init__(self, monkeypatch):
+        self.now = time.time()
+        for module in (executor, state, wakeups, delay):
+            monkeypatch.setattr(module, "time", self)
+
+    def time(self):
+        return self.now
+
+
 class Player:
     def __init__(self):
         self.real, self.passed_on = None, []
         self.calls, self.jobs, self.failing = Counter(), {}, set()
         self.gates, self.stubborn, self.actions = {}, set(), {}
+        self.flaky = Counter()  # How many more times each fails in a way that may be retried.
 
     def hold(self, *nodes):
         self.gates |= {each: asyncio.Event() for each in nodes}
@@ -86,7 +106,7 @@ class Player:
         if job.type not in ("step", "act") or job.in_doubt:
             self.passed_on.append(job)
             return await self.real.run(job, progress)
-        name = job.node_id
+        name = f"{job.inputs['tag']}/{job.node_id}" if "tag" in job.inputs else job.node_id
         self.calls[name] += 1
         self.jobs[name] = job
         if gate := self.gates.get(name):
@@ -98,6 +118,9 @@ class Player:
                 return Done({"x": "late"})
         if name in self.failing or job.config.get("broken"):
             return Failed("It broke.")
+        if self.flaky[name]:
+            self.flaky[name] -= 1
+            return Failed("Not now.", retryable=True)
         value = value_of(name, job.inputs, job.force_push_msgs)
         outputs = dict.fromkeys(job.config.get("fills", "x"), value)
         return Done(outputs, log=job.config.get("log", []))
@@ -123,7 +146,7 @@ class Rig:
         self.player, self.watcher, self.reports = Player(), Notes(), []
         self.told = self.watcher.told
         self._stack = contextlib.AsyncExitStack()
-        inputs = {"a": {}, "b": {}, "need": {"required": True}}
+        inputs = {"a": {}, "b": {}, "tag": {}, "need": {"required": True}}
         for kind in ("step", "act"):
             self.add_type(kind, "", side_effects=kind == "act", inputs=inputs)
 
@@ -169,10 +192,14 @@ class Rig:
         services = Services(home, settings, secrets, *tools)
         self.player.real = runner = self.runner or LocalRunner(types, services)
         store, requests = RunStore(db, types, storage.vault), parts.requests
+        self.store = store
         self.runs = Runs(settings, secrets, store, types, self.graphs, requests)
         agents = Agents(parts.engine, parts.agent, parts.nodes)
         self.waits["agent_loop"] = agents
         self.waits["send_message"] = parts.messages
+        self.waits[CHILD_RUNS] = ChildRuns(
+            Parts(settings, store, types, self.graphs, parts.approvals)
+        )
         needs = Dependencies(
             settings=settings,
             secrets=secrets,
@@ -238,6 +265,10 @@ class Rig:
                         return records
                     await asyncio.sleep(0.003)
         raise AssertionError(f"Wanted {state} {nodes}, and it stays at {seen}")
+
+    async def children(self, run, node_id):
+        run = await self.runs.find(run.id, None)
+        return await self.runs.children(run, node_id, (await self.runs.nodes(run))[node_id])
 
     async def output(self, run, node_id, port="x"):
         return (await self.runs.values(run, node_id))[1][port]

@@ -7,7 +7,7 @@ import { own } from "./json.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { Graph, GraphNode, Json } from "./graph.js" */
-/** @typedef {{name: string, required?: boolean, dynamic_rules?: {watch_config: string, method: string}} & Json} Port */
+/** @typedef {{name: string, required?: boolean, dynamic_rules?: {watch_config: string, method: string, unless?: string}} & Json} Port */
 /** @typedef {{name: string, type: string, options?: any[], item_schema?: Field[]} & Json} Field */
 /** @typedef {{inputs: Port[], outputs: Port[]}} Ports */
 /** @typedef {Ports & {type: string, config: Field[], takes_instructions: boolean} & Json} Schema */
@@ -66,9 +66,10 @@ export class Catalogue extends EventTarget {
     let question = this.#questions.get(node);
     if (question === undefined) {
       const { inputs = [], outputs = [] } = this.types.get(node.type) ?? {};
-      const watched = [...inputs, ...outputs].flatMap(
-        (port) => port.dynamic_rules?.watch_config ?? [],
-      );
+      const watched = [...inputs, ...outputs].flatMap(({ dynamic_rules: rule }) => {
+        if (!rule) return [];
+        return [rule.watch_config, ...(rule.method === "graph" && rule.unless ? [rule.unless] : [])];
+      });
       const config = Object.fromEntries(watched.map((key) => [key, own(configOf(node), key)]));
       question = watched.length ? JSON.stringify({ type: node.type, config }) : "";
       this.#questions.set(node, question);

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bot import bundled
 from bot.cli.printing import settings_or_defaults
 from bot.sensor_protocol.manifest import Activation, Manifest, script_text
 from core.alarms.feed_finder import FeedFinder
@@ -25,6 +26,7 @@ from core.config.schema import validate
 from core.config.secrets import SECRET_WORDS
 from core.config.settings import Settings
 from core.harness.definition.graph import Graph
+from core.harness.definition.library import Graphs
 from core.harness.definition.plan import Plan
 from core.harness.node_types.loader import described
 from core.harness.node_types.registry import NodeTypes, own_type
@@ -159,7 +161,11 @@ def _graph(path: Path, source: str, home: Home, settings: Settings) -> Reading:
         "nodes": [node.model_dump(exclude={"data"}) for node in graph.written],
         "edges": [_plain(edge) for edge in graph.edges],
     }
-    return "graph", read, [*remarks, *(fault(str(path), None, each) for each in plan.warnings)]
+    others = Graphs(
+        home, bundled.GRAPHS, node_types, lambda: settings, remarks.append, read_only=True
+    )
+    warnings = asyncio.run(others.warnings(plan))
+    return "graph", read, [*remarks, *(fault(str(path), None, each) for each in warnings)]
 
 
 def _script(path: Path, name: str) -> Reading:

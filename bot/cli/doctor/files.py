@@ -91,7 +91,8 @@ async def graphs(snapshot: Snapshot) -> list[Finding]:
             report(entry.problem.text)
         elif entry.plan and not entry.bundled:
             valid.append(entry.name)
-            doubts = (fault(f"graphs/{entry.name}", None, each) for each in entry.plan.warnings)
+            warnings = await library.warnings(entry.plan)
+            doubts = (fault(f"graphs/{entry.name}", None, each) for each in warnings)
             findings += [Finding(Level.WARNING, each) for each in doubts]
     return _summed_up(valid, findings)
 

@@ -1,6 +1,5 @@
 """Commands that show graphs, start runs, and show or cancel them."""
 
-import asyncio
 import dataclasses
 import json
 from collections.abc import Mapping
@@ -28,9 +27,10 @@ from core.harness.definition.inputs import BadInputs
 from core.harness.definition.library import Graphs
 from core.harness.diagram.picture import draw, outline
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import UNFINISHED, NodeRecord, State
+from core.harness.runs.records import UNFINISHED, NodeRecord, Run, State
 
 _MOST_GRAPHS = 50
+_MOST_QUESTIONS = 3
 _LOG_LINES = 40
 _LONGEST_PART = 3000
 
@@ -116,9 +116,8 @@ class GraphCommands:
         its_graph, nodes = await self.runs.graph(found), await self.runs.nodes(found)
         card = cards.progress(found, its_graph, nodes)
         lines = [card.text]
-        for node, record in [(n, r) for n, r in nodes.items() if r.state is State.WAITING][:3]:
-            if record.question:
-                lines += ["", cards.question(found, node, record.question).text]
+        for part in await self._relatives(found, nodes) + await self._questions(found, nodes):
+            lines += ["", part]
         post = Post(Text.lines(lines), card.buttons)
         if found.state is State.COMPLETED:
             result = cards.result(found, await self.runs.outputs(found), {}, headed=False)
@@ -155,6 +154,30 @@ class GraphCommands:
         cancelled = dataclasses.replace(found, state=State.CANCELLED)
         return Post(cards.headline(cancelled), cards.buttons(cancelled))
 
+    async def _relatives(self, run: Run, nodes: Mapping[str, NodeRecord]) -> list[Text | str]:
+        """Name a run's parent, and those of its children that need looking at, failed first."""
+        parts: list[Text | str] = [Text("graphs.part_of", id=run.parent.run)] if run.parent else []
+        children: list[Run] = []
+        for node, record in nodes.items():
+            if (some := record.children) and some.done < some.total and len(children) < MOST_LISTED:
+                its = await self.runs.children(run, node, record)
+                children += (child for child in its if child.state is not State.COMPLETED)
+        children.sort(key=lambda child: child.state in UNFINISHED)
+        lines = [Text("harness.bullet", line=cards.headline(child)) for child in children]
+        return parts + [Text("graphs.child_runs", lines=at_most(MOST_LISTED, lines))] * bool(lines)
+
+    async def _questions(self, run: Run, nodes: Mapping[str, NodeRecord]) -> list[Text | str]:
+        """Show the first open questions of a run and of its children."""
+        below = await self.runs.asking_below(run, _MOST_QUESTIONS)
+        asking = [(run, nodes), *[(child, await self.runs.nodes(child)) for child in below]]
+        found = [
+            (each, n, r.question) for each, its in asking for n, r in its.items() if r.question
+        ]
+        return [
+            cards.inert_if_exposed(each, cards.question(each, node, question)).text
+            for each, node, question in found[:_MOST_QUESTIONS]
+        ]
+
     async def _meant_graph(
         self, chat: Chat, name: str, words: str
     ) -> tuple[Graph, list[Text], str]:
@@ -163,7 +186,7 @@ class GraphCommands:
         if not word:
             raise Picker(await self._graph_picker(chat, name))
         plan = await self.graphs.written_plan(word)
-        return plan.graph, await asyncio.to_thread(lambda: plan.warnings), rest
+        return plan.graph, await self.graphs.warnings(plan), rest
 
     async def _graph_picker(self, chat: Chat, name: str) -> Post:
         language = chat.language

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from bot.commands.framework import Chat, command
-from bot.commands.runs.words import node_word, steered_run, whole_word
+from bot.commands.runs.words import MOST_LISTED, node_word, run_picker, steered_run, whole_word
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.base.chat import Button, Post, inline
@@ -26,6 +26,14 @@ class InterventionCommands:
     async def reply(self, chat: Chat, words: str) -> Post:
         run, attempt, text = await steered_run(self.runs, chat, "reply", words, UNFINISHED)
         nodes = await self.runs.nodes(run)
+        asks = any(each.question for each in nodes.values())
+        is_addressed = _addressed(await self.runs.question_nodes(run), nodes, text)[0]
+        if not (asks or is_addressed) and (below := await self.runs.asking_below(run, MOST_LISTED)):
+            if text and (len(below) > 1 or attempt):  # Which was meant cannot be told.
+                return run_picker(
+                    below, Text("graphs.which_run"), "reply", text, cards.attempt_word
+                )
+            run, nodes = below[0], await self.runs.nodes(below[0])
         waiting = {node: each.question for node, each in nodes.items() if each.question}
         node, number, text = _addressed(await self.runs.question_nodes(run), nodes, text)
         if not text and (shown := node or next(iter(waiting), None)) in waiting:

@@ -93,7 +93,7 @@ async def steered_run(
     A button that names none is older than the numbers, so it stands for the first.
     """
     word, rest = first_word(words)
-    if numbered := re.fullmatch(r"([a-z\d]{4,32})#([1-9]\d{0,8})", folded(word)):
+    if numbered := re.fullmatch(r"([a-z\d][a-z\d-]{3,80})#([1-9]\d{0,8})", folded(word)):
         with contextlib.suppress(UnknownRun):  # It may be a node's, as in `/reply review#2 yes`.
             return await runs.find(numbered[1], scope_of(chat)), int(numbered[2]), rest
         if chat.pressed:
@@ -134,4 +134,4 @@ def whole_word(words: str) -> str:
 
 def _looks_like_an_id(word: str) -> bool:
     """Tell a mistyped id from text, with which a command would act on another run."""
-    return bool(re.fullmatch(r"[a-z\d]{3}\d", word)) and not word.isdigit()
+    return bool(re.fullmatch(r"[a-z\d]{3}\d(-\d+)*", word)) and not word[:4].isdigit()

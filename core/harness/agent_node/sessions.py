@@ -75,7 +75,7 @@ class Agents:
             run_state.run = dataclasses.replace(run_state.run, exposed=True)
         if "question" in ending:
             return NeedsAnswer(Question(ending["question"]))
-        return Failed(ending["error"]) if "error" in ending else ending
+        return Failed(ending["error"], retryable=True) if "error" in ending else ending
 
     async def abandon(self, change: Change, run: Run, node: str, life: int) -> None:
         """Stop the node's agent, once its profile would refuse it another turn."""
@@ -114,7 +114,7 @@ class Agents:
         task = _input(session, run, Push("task", text))
         if not run.exposed:  # No model that had read outside text has had a hand in them.
             links.supply(change, run.space, await asyncio.to_thread(links.digests_in, task.text))
-        outside = run.exposed or run_state.plan.is_fed_from_outside(job.node_id)
+        outside = run.exposed or run_state.is_fed_from_outside(job.node_id)
         self._submit(change, session, dataclasses.replace(task, pictures=pictures, outside=outside))
         return session
 

@@ -14,7 +14,7 @@ from core.base.chat import inline
 from core.base.texts import Text
 from core.harness.definition.graph import Edge, Fault, Graph
 from core.harness.node_types.registry import NodeType
-from core.harness.node_types.schema import TRIGGER
+from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, is_common
 
 _TRIALS = 4096
 _ALWAYS = (1 << _TRIALS) - 1
@@ -23,13 +23,15 @@ _ROUTERS = ("if_else_router", "switch_router")
 _Output = tuple[str, str]  # node, port
 
 
-def branch_lints(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:
+def branch_lints(
+    graph: Graph, types: Mapping[str, NodeType], ports: Mapping[str, Ports]
+) -> Iterator[Fault]:
     """Find ports that two values can reach, and nodes that a branch fails to gate. Blocks."""
     routers = {node.id for node in graph.written if node.type in _ROUTERS}
-    runs, live = _liveness(graph, types, routers)
+    runs, live = _liveness(graph, ports, routers)
     # A node of one's own may be a router too, so two of its outputs are given the benefit.
     own = {node.id for node in graph.written if not types[node.type].built_in}
-    apart = _liveness(graph, types, routers | own)[1] if own else live
+    apart = _liveness(graph, ports, routers | own)[1] if own else live
     for node, edges in graph.into.items():
         if clash := _clash(edges, apart):
             first, second = map(_shown, clash)
@@ -57,7 +59,7 @@ def _clash(edges: Sequence[Edge], live: Mapping[_Output, int]) -> tuple[Edge, Ed
 
 
 def _liveness(
-    graph: Graph, types: Mapping[str, NodeType], routers: Collection[str]
+    graph: Graph, ports_of: Mapping[str, Ports], routers: Collection[str]
 ) -> tuple[dict[str, int], dict[_Output, int]]:
     """Give the masks in which each node runs, and in which each output is filled."""
     runs: dict[str, int] = {}
@@ -65,7 +67,7 @@ def _liveness(
     chance = random.Random(0)
     sources = {node: [edge.source for edge in edges] for node, edges in graph.into.items()}
     for node in graphlib.TopologicalSorter(sources).static_order():
-        ports = types[graph.nodes[node].type].schema.ports(graph.nodes[node].config)
+        ports = ports_of[node]
         fed: dict[str, int] = {}
         for edge in graph.into[node]:
             fed[edge.target_port] = fed.get(edge.target_port, 0) | live[_output(edge)]
@@ -75,9 +77,12 @@ def _liveness(
         mask = runs[node] = functools.reduce(
             operator.and_, gates, _any(fed.values()) if fed else _ALWAYS
         )
-        count = len(ports.outputs)
+        if any(is_common(ports.outputs[edge.source_port]) for edge in graph.out_of[node]):
+            live[node, ON_ERROR], mask = _split(mask, 2, chance)
+        outputs = [name for name, port in ports.outputs.items() if not is_common(port)]
+        count = len(outputs)
         masks = _split(mask, count, chance) if node in routers and count else [mask] * count
-        live |= {(node, port): each for port, each in zip(ports.outputs, masks, strict=True)}
+        live |= {(node, port): each for port, each in zip(outputs, masks, strict=True)}
     return runs, live
 
 

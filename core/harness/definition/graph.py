@@ -11,7 +11,7 @@ from core.base.messages import Json
 from core.base.texts import Language, Problem, Text
 from core.config.document import Document, fault
 from core.config.schema import Section, fold_keys, validate
-from core.harness.values import listed
+from core.harness.values import listed, names_in
 
 _Word = Annotated[str, StringConstraints(strip_whitespace=True)]
 
@@ -104,6 +104,14 @@ class Graph:
             if edge.source in self.nodes and edge.target in self.nodes:
                 self.into[edge.target].append(edge)
                 self.out_of[edge.source].append(edge)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the outputs that a run of it may have."""
+        ends = (node for node in self.written if node.type == "task_output")
+        return list(
+            dict.fromkeys(n for end in ends for n in names_in(end.config.get("target_vars")))
+        )
 
     def description(self, language: Language) -> str:
         plain, chinese = self._descriptions

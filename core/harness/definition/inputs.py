@@ -11,6 +11,7 @@ from core.base.texts import Problem, Text
 from core.config.document import Bounds, parse_json
 from core.config.schema import fold_keys, suggestion
 from core.harness.definition.graph import Graph
+from core.harness.values import as_text as text_of
 
 _MOST_UNKNOWN = 20
 _TEXT = (str,), "config.want_text"
@@ -55,7 +56,7 @@ def checked_inputs(graph: Graph, given: Mapping[str, Any], *, as_text: bool = Fa
             elif wanted.required:
                 missing.append(name)
             continue
-        if rule := _TYPES.get(unicodedata.normalize("NFKC", wanted.type).strip(" .").lower()):
+        if rule := _rule_of(wanted.type):
             if as_text and isinstance(value, str):
                 value = _meant(value, rule[0])
             if rule is _WHOLE and isinstance(value, float) and value.is_integer():
@@ -68,13 +69,31 @@ def checked_inputs(graph: Graph, given: Mapping[str, Any], *, as_text: bool = Fa
     return inputs
 
 
+def passed_inputs(graph: Graph, given: Mapping[str, Any]) -> Json:
+    """Check the inputs that wires bring. As at any port, each value can be read as text."""
+    values = fold_keys(dict(given), graph.inputs)
+    for name, wanted in graph.inputs.items():
+        if values.get(name) is not None and _rule_of(wanted.type) is _TEXT:
+            values[name] = text_of(values[name])
+    return checked_inputs(graph, values, as_text=True)
+
+
+def is_true(value: Any) -> bool:
+    """Read a value as a yes or a no. Words such as `false` and `no` are a no, as is nothing."""
+    return bool(_meant(value.strip(), (bool,)) if isinstance(value, str) else value)
+
+
+def _rule_of(written: str) -> tuple[tuple[type, ...], str] | None:
+    return _TYPES.get(unicodedata.normalize("NFKC", written).strip(" .").lower())
+
+
 def _meant(text: str, types: tuple[type, ...]) -> Any:
     """Read a text as one of these types, or leave it as it is."""
     if str in types:
         return text
     word = unicodedata.normalize("NFKC", text[:400]).strip().lower()
     if bool in types:
-        return _TRUTHS.get(word, text)
+        return _TRUTHS.get(word.rstrip(".!。"), text)
     try:
         if int in types:
             return int(word) if word.lstrip("+-").isdigit() else float(word)

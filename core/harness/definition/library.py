@@ -12,6 +12,7 @@ from pathlib import Path
 
 from core.base.chat import inline
 from core.base.messages import Json
+from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.config.document import Document, check_size, fault, parse_json
 from core.config.files import Report, not_in_use, read_text, stamp_of, write_text
@@ -27,12 +28,15 @@ from core.config.named_files import (
 )
 from core.config.schema import suggestion
 from core.config.settings import Settings
+from core.harness.definition.calls import OWN_INPUTS, misfits
 from core.harness.definition.graph import Fault, Graph
 from core.harness.definition.plan import InvalidGraph, Plan
 from core.harness.definition.variables import Variables
 from core.harness.node_types.registry import NodeTypes
+from core.harness.values import as_text
 
 _ENV_FILE = "env.json"
+_MOST_CALLS_CHECKED = 50
 _RESERVED = ("env", "nodes")  # The file of values, and the admin API's list of node types.
 
 
@@ -99,6 +103,31 @@ class Graphs(NamedFiles[Entry]):
             return entry.plan
         assert entry.problem
         raise entry.problem.with_traceback(None)
+
+    async def latest(self, name: str) -> Plan:
+        """Give the file's present version, for a repair. Raises as `plan` does, also if broken."""
+        entry = await self.find(name)
+        if entry.problem:  # Running the old one again would look as if the mending had not helped.
+            raise entry.problem.with_traceback(None)
+        return await self.plan(name)
+
+    async def lints(self, plan: Plan) -> list[Fault]:
+        """List a plan's likely mistakes, and where it does not fit the graphs that it runs."""
+        found = list(await asyncio.to_thread(lambda: plan.lints))
+        callers = [node.id for node in plan.graph.written if node.type in OWN_INPUTS]
+        for node in callers[:_MOST_CALLS_CHECKED]:
+            if name := as_text(plan.presets[node].get("graph")):
+                try:
+                    is_itself = key_of(name) == key_of(plan.graph.name)
+                    called = plan if is_itself else await self.written_plan(name)
+                    whats = await asyncio.to_thread(list, misfits(plan, node, called.graph))
+                except Problem as problem:
+                    whats = [problem.text]
+                found += (Fault(node, what) for what in whats)
+        return found
+
+    async def warnings(self, plan: Plan) -> list[Text]:
+        return [each.text for each in await self.lints(plan)]
 
     async def name_in(self, words: str) -> tuple[str, str] | None:
         """Split off the longest name with spaces in it that the words begin with."""
@@ -237,6 +266,11 @@ def graph_files(folder: Path) -> list[tuple[str, Path]]:
     files += [(path.stem, path) for path in paths if path.suffix.lower() == ".json"]
     files += [(path.name, path / f"{path.name}.json") for path in paths]
     return [(name, f) for name, f in files if f.name.lower() != _ENV_FILE and os.path.lexists(f)]
+
+
+def may_run(settings: Settings, role: Role, space: Space, graph: str) -> bool:
+    """Tell whether a graph can be started there with no owner's approval."""
+    return role is Role.OWNER or key_of(graph) in map(key_of, settings.opened_to(space).graphs)
 
 
 def key_of(name: str) -> str:

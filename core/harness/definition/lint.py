@@ -11,16 +11,18 @@ from core.base.texts import Text
 from core.harness.definition.branches import branch_lints
 from core.harness.definition.graph import FILE_KEYS, Edge, Fault, Graph, Node, TaskInput
 from core.harness.node_types.registry import NodeType
-from core.harness.node_types.schema import EDITOR_KEYS
+from core.harness.node_types.schema import EDITOR_KEYS, NodeSchema, Ports
 from core.harness.node_types.templates import variables_in
 from core.harness.values import listed
 
 _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
 
 
-def lints_in(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:
+def lints_in(
+    graph: Graph, types: Mapping[str, NodeType], ports: Mapping[str, Ports]
+) -> Iterator[Fault]:
     """Find the likely mistakes in a graph that has no faults. Blocks."""
-    yield from branch_lints(graph, types)
+    yield from branch_lints(graph, types, ports)
     found = [*_misspelt(graph.data, FILE_KEYS)]
     for entry in (graph.data.get("global_schema") or {}).values():
         found += _misspelt(entry, TaskInput.known_keys())
@@ -34,14 +36,16 @@ def lints_in(graph: Graph, types: Mapping[str, NodeType]) -> Iterator[Fault]:
 
 
 def _of(node: Node, written: Json, kind: NodeType, wired: Collection[str]) -> Iterator[Text]:
-    schema, own = kind.schema, Node.known_keys()
+    schema, own = _with_common(kind), Node.known_keys()
     keys = [field.name for field in schema.config]
     keys += [port.name for port in schema.inputs if not port.dynamic_rules]
     for key in written:
         if key in keys and key not in node.config and key not in own and key not in _EDITORS_OWN:
             yield Text("harness.outside_config", key=inline(key))
     yield from _misspelt(written, own)
-    config = schema.completed(node.config)
+    if schema.runs_a_graph:  # Any other key is an input of that graph.
+        return
+    config = kind.schema.completed(node.config)
     for rule in filter(None, (port.dynamic_rules for port in schema.inputs)):
         names = rule.names(config)
         keys += names
@@ -65,6 +69,11 @@ def _of(node: Node, written: Json, kind: NodeType, wired: Collection[str]) -> It
         elif kind.built_in:
             known = inline(", ".join(dict.fromkeys(keys)), 300) or "-"
             yield Text("harness.unknown_setting", key=inline(key), type=node.type, known=known)
+
+
+@functools.lru_cache(maxsize=64)
+def _with_common(kind: NodeType) -> NodeSchema:
+    return kind.schema.with_common()
 
 
 def _misspelt(written: Json, known: Collection[str]) -> Iterator[Text]:

@@ -1,5 +1,6 @@
 """A graph read against the node types: each node's ports, and every fault."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -15,7 +16,7 @@ from core.config.schema import suggestion
 from core.harness.definition.graph import Edge, Fault, Graph, Node
 from core.harness.definition.lint import lints_in
 from core.harness.node_types.registry import NodeType
-from core.harness.node_types.schema import TRIGGER, Ports
+from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, Tries, is_common
 from core.harness.node_types.templates import variables_in
 from core.harness.runs.records import NodeRecord, State
 
@@ -47,13 +48,17 @@ class Plan:
         self.required: dict[str, list[str]] = {node: [] for node in graph.nodes}
         self.output_nodes = [n.id for n in graph.nodes.values() if n.type == "task_output"]
         self._ports: dict[str, Ports] = {}
+        self._tries: dict[str, Tries] = {}
         for node in graph.nodes.values():
             if kind := types.get(node.type):
-                ports = self._ports[node.id] = kind.schema.ports(node.config)
-                wired = {edge.target_port for edge in graph.into[node.id]}
+                wired = dict.fromkeys(edge.target_port for edge in graph.into[node.id])
+                read = (edge.source_port for edge in graph.out_of[node.id])
+                ports = self._ports[node.id] = kind.schema.ports(node.config, wired, read)
                 presets = kind.schema.presets(node.config).items()
                 self.presets[node.id] = {port: v for port, v in presets if port not in wired}
                 self.required[node.id] = [n for n, port in ports.inputs.items() if port.required]
+                with contextlib.suppress(Problem):  # `check` tells of it.
+                    self._tries[node.id] = kind.schema.tries(node.config)
 
     @classmethod
     def read(cls, kept: Json, types: Mapping[str, NodeType]) -> "Plan":
@@ -84,6 +89,27 @@ class Plan:
         """Make a plan whose `env` is this one."""
         return Plan(_stored_graph(self.graph.name, self.graph.data, env), self.types)
 
+    def hiding(self, other: "Plan") -> "Plan":
+        """Give a plan that also keeps another's `env` secret, since values pass between them."""
+        known, theirs = list(self.graph.env.values()), other.graph.env.items()
+        more = {f"{key} in {other.version}": value for key, value in theirs if value not in known}
+        return self.mended({}, more) if more else self
+
+    def mends(
+        self, fresh: Graph, failed: Iterable[str], why_not: Callable[[str], Text]
+    ) -> dict[str, Json]:
+        """Give these nodes' configurations in a newer graph. Raises `Problem` if they misfit."""
+        configs = {
+            node: fresh.nodes[node].config
+            for node in failed
+            if node in fresh.nodes and fresh.nodes[node].type == self.graph.nodes[node].type
+        }
+        try:
+            self.mended(configs, fresh.env).check(why_not)
+        except Problem as problem:
+            raise Problem(Text("harness.mend_misfits", faults=problem.text)) from None
+        return configs
+
     def check(self, why_not: Callable[[str], Text]) -> "Plan":
         """Raise `InvalidGraph` if it has faults. `why_not` explains a type that is not there."""
         faults = [*self._node_faults(why_not)]
@@ -97,12 +123,25 @@ class Plan:
     @functools.cached_property
     def lints(self) -> list[Fault]:
         """List the likely mistakes in a plan that has been checked. The first use blocks."""
-        return list(itertools.islice(lints_in(self.graph, self.types), _MOST_LINTS))
+        return list(itertools.islice(lints_in(self.graph, self.types, self._ports), _MOST_LINTS))
 
     @property
     def has_side_effects(self) -> bool:
-        nodes = self.graph.nodes.values()
-        return any(self.types[n.type].has_side_effects(self.presets[n.id]) for n in nodes)
+        """Whether a node of it has, or runs another graph, which may."""
+        kinds = ((self.types[n.type], self.presets[n.id]) for n in self.graph.nodes.values())
+        return any(kind.has_side_effects(given) or kind.schema.runs_a_graph for kind, given in kinds)
+
+    def tries(self, node: str) -> Tries:
+        """Give a node's common settings."""
+        return self._tries.get(node) or Tries()
+
+    def is_wired(self, node: str, output: str) -> bool:
+        return any(edge.source_port == output for edge in self.graph.out_of[node])
+
+    def handles_errors(self, node: str) -> bool:
+        """Tell whether a node's failure goes out by `on_error`."""
+        ports = self._ports.get(node)
+        return bool(ports and is_common(ports.outputs[ON_ERROR]) and self.is_wired(node, ON_ERROR))
 
     @property
     def reads_outside(self) -> bool:
@@ -119,23 +158,25 @@ class Plan:
         known = (node for node in self.graph.nodes.values() if node.type in self.types)
         return {n.id: who for n in known if (who := self.types[n.type].code.answered_by(n.config))}
 
-    def questions_before(self, nodes: Iterable[str]) -> dict[str, str]:
-        """Give the `questions` that any of these nodes is behind."""
-        before = self.graph.upstream(nodes) if self.questions else set()
-        return {node: who for node, who in self.questions.items() if node in before}
+    def questions_before(self, nodes: Iterable[str], more: Mapping[str, str]) -> dict[str, str]:
+        """Give the `questions`, and those of `more`, that any of these nodes is behind."""
+        questions = {**self.questions, **more}
+        before = self.graph.upstream(nodes) if questions else set()
+        return {node: who for node, who in questions.items() if node in before}
 
-    def questions_bypassed(self, start: str) -> dict[str, str]:
+    def questions_bypassed(self, start: str, more: Mapping[str, str]) -> dict[str, str]:
         """Give the `questions` whose answers would be used again if the run went on from a node.
 
         They are before it, or before something that acts after it, and would not be asked again.
         """
         again = set(self.graph.downstream(start))
-        before = self.questions_before([start, *filter(self._acts, again)])
+        before = self.questions_before([start, *filter(self._acts, again)], more)
         return {node: who for node, who in before.items() if node not in again}
 
     def _acts(self, node: str) -> bool:
         kind = self.types.get(self.graph.nodes[node].type)
         is_pure = kind and kind.built_in and not (kind.schema.side_effects or kind.takes_messages)
+        is_pure = is_pure and kind and not kind.schema.runs_a_graph
         return not is_pure and node not in self.questions
 
     def _reads_outside(self, node: Node) -> bool:
@@ -182,7 +223,8 @@ class Plan:
 
     def outputs_of(self, nodes: Mapping[str, NodeRecord]) -> Json:
         """Give the run's outputs."""
-        return {name: v for node in self.output_nodes for name, v in nodes[node].outputs.items()}
+        sound = (nodes[node] for node in self.output_nodes if not nodes[node].error)
+        return {name: value for record in sound for name, value in record.outputs.items()}
 
     def _node_faults(self, why_not: Callable[[str], Text]) -> Iterator[Fault]:
         graph = self.graph

@@ -14,7 +14,7 @@ from core.base.texts import Problem, Text
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.exposure import note_reading
 from core.harness.execution.job import (
-    Done,
+    Ending,
     Failed,
     Job,
     NeedsAnswer,
@@ -38,7 +38,7 @@ _MOST_APPROVALS = 100
 
 @dataclass(eq=False)
 class ActiveNode:
-    """A node from its start until it ends or asks a question."""
+    """A node from its start until it ends, asks a question or waits for a time."""
 
     needs: Dependencies
     run_state: RunState
@@ -49,7 +49,7 @@ class ActiveNode:
     task: asyncio.Task[None] | None = None  # None once what it brings no longer counts.
     claims: list[Claim] = dataclasses.field(default_factory=list)  # On `slots`, in their order.
 
-    async def work(self) -> Done | Failed | NeedsAnswer:
+    async def work(self) -> Ending:
         """Go on from wherever the node's record stands."""
         try:
             return await self._work()
@@ -71,7 +71,7 @@ class ActiveNode:
         while self.claims:
             self.claims.pop().release()
 
-    async def _work(self) -> Done | Failed | NeedsAnswer:
+    async def _work(self) -> Ending:
         record = self.run_state.nodes[self.node]
         while True:
             if record.suspension is not None:
@@ -189,6 +189,7 @@ class ActiveNode:
             resumed=record.resumed,
             in_doubt=record.begun,
             exposed=run.exposed,
+            timeout=run_state.plan.tries(self.node).timeout,
         )
 
     async def _with_inputs(self) -> Mapping[str, NodeRecord]:

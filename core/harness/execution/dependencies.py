@@ -1,6 +1,6 @@
 """What every executor works with, and the seam to whatever a suspended node waits for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -23,7 +23,12 @@ from core.store.database import Change, Database
 
 
 class HeldSlots(Protocol):
-    """The slots of a node whose wait is work, for when that work rests."""
+    """What a wait has of its node: the slots, for when its work rests, and the run's commits."""
+
+    @property
+    def saved(self) -> Callable[[], Awaitable[object]]:
+        """Waits until the run's state and `news.change`, as they are now, are committed."""
+        ...
 
     def stand_aside(self) -> None: ...
 
@@ -31,7 +36,7 @@ class HeldSlots(Protocol):
 
 
 class Wait(Protocol):
-    """An agent, a timer, another run. It lives in the service, wherever the node's jobs run."""
+    """An agent, or child runs. It lives in the service, wherever the node's jobs run."""
 
     is_work: bool  # The node stays RUNNING and keeps its slots. Otherwise it is WAITING, with none.
 

@@ -34,7 +34,7 @@ class Job:
     core: str = ""  # The graph's model.
     force_push_msgs: list[str] = field(default_factory=list)  # Replies and instructions so far.
     approved: tuple[str, ...] = ()  # The `digest` of each `NeedsApproval` that was granted.
-    resumed: Json | None = None  # After `Suspended`: its details, and what the wait gave.
+    resumed: Json | None = None  # After `Suspended`, its details and what the wait gave. Or `woke`.
     # It has side effects, and was handed over before the service stopped. The runner gives the
     # result if it has one, or else fails it. It must not repeat a side effect.
     in_doubt: bool = False
@@ -42,6 +42,7 @@ class Job:
     # may connect only to `open_hosts`.
     exposed: bool = False
     open_hosts: tuple[str, ...] = ()
+    timeout: float | None = None  # The runner fails an attempt that takes more seconds than this.
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -69,7 +70,7 @@ class Failed(_Report):
     """The node has failed."""
 
     error: str  # In words for a person.
-    retryable: bool = False  # The same job may succeed later, and this one had no side effect.
+    retryable: bool = False  # `retries` apply: it may pass, and no side effect is left in doubt.
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,18 @@ class NeedsAnswer(_Report):
     """The node asks people. Their reply will be the last of `force_push_msgs`."""
 
     question: Question
+    until: float | None = None  # With no reply by then, it runs again as after `NeedsTime`.
+
+
+@dataclass(frozen=True)
+class NeedsTime(_Report):
+    """The node runs again at a Unix time, or as soon after it as the service is up.
+
+    Its job's `resumed` is then `{"woke": until}`. Meanwhile it holds no slot, task or memory.
+    """
+
+    until: float
+    note: str = ""  # For the run's card.
 
 
 @dataclass(frozen=True)
@@ -101,4 +114,5 @@ class Suspended(_Report):
     details: Json = field(default_factory=dict)  # For that wait. They are stored.
 
 
-Result = Done | Failed | NeedsApproval | NeedsAnswer | Suspended
+Result = Done | Failed | NeedsApproval | NeedsAnswer | NeedsTime | Suspended
+Ending = Done | Failed | NeedsAnswer | NeedsTime  # After these, nothing works on the node.

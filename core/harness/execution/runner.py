@@ -12,9 +12,9 @@ from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.document import fault
 from core.config.schema import suggestion
-from core.harness.context import ApprovalNeeded, Context, Progress, Services
+from core.harness.context import ApprovalNeeded, Context, KnownFailure, Progress, Services
 from core.harness.evaluator import Evaluator
-from core.harness.execution.job import Done, Failed, Job, NeedsAnswer, Result, Suspended
+from core.harness.execution.job import Done, Failed, Job, NeedsAnswer, NeedsTime, Result, Suspended
 from core.harness.node_types.loader import described, line_of
 from core.harness.node_types.registry import NodeType, NodeTypes
 from core.harness.values import as_json
@@ -43,11 +43,16 @@ class LocalRunner:
         try:
             if job.in_doubt and not (await self._types.find(job.type)).code.settles_doubt:
                 raise Problem(Text("harness.interrupted"))
-            result = await self._execute(job, context)
+            async with asyncio.timeout(job.timeout):
+                result = await self._execute(job, context)
+        except TimeoutError:
+            key = "nodes.timed_out_in_doubt" if context.has_acted else "nodes.timed_out"
+            result = _failure(context, Text(key, seconds=job.timeout), not context.has_acted)
         except ApprovalNeeded as needed:  # The next attempt will log the same lines again.
             return dataclasses.replace(needed.result, tokens=context.tokens)
         except (Problem, ToolError) as error:  # A `Problem` is a node's verdict on its inputs.
-            result = _failure(context, error.text, may_pass=isinstance(error, ToolError))
+            may_pass = isinstance(error, ToolError) and not context.has_acted
+            result = _failure(context, error.text, may_pass or isinstance(error, KnownFailure))
         return dataclasses.replace(result, log=context.lines, tokens=context.tokens)
 
     async def close(self) -> None:
@@ -73,12 +78,14 @@ class LocalRunner:
                 raise
             file = getattr(sys.modules.get(kind.code.__module__), "__file__", "")
             why = fault(f"nodes/{job.type}/node.py", line_of(error, file), described(error))
-            return _failure(context, why, may_pass=True)
+            # Code of one's own fails by raising, but cannot know what came of a call cut short.
+            is_known = not (kind.built_in or isinstance(error, TimeoutError | ConnectionError))
+            return _failure(context, why, is_known or not context.has_acted)
 
     async def _result(self, given: Any, kind: NodeType, context: Context) -> Result:
         """Make a result of what a node has returned."""
         limits = self._services.settings().limits
-        if isinstance(given, NeedsAnswer):
+        if isinstance(given, NeedsAnswer | NeedsTime):
             return given
         if isinstance(given, Suspended):
             return Suspended(given.on, as_json(given.details, limits))
@@ -90,8 +97,8 @@ class LocalRunner:
         return Done(outputs, context.files)
 
 
-def _failure(context: Context, why: Text, *, may_pass: bool) -> Failed:
-    return Failed(context.words(why)[:_LONGEST_ERROR], may_pass and not context.has_acted)
+def _failure(context: Context, why: Text, retryable: bool) -> Failed:
+    return Failed(context.words(why)[:_LONGEST_ERROR], retryable)
 
 
 def _log_undeclared(kind: NodeType, outputs: Json, context: Context) -> None:

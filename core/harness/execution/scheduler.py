@@ -67,5 +67,9 @@ class Schedule:
 
 def state_at_rest(nodes: Iterable[NodeRecord]) -> State:
     """Give the state of a run in which nothing is running or due."""
-    states = {each.state for each in nodes}
-    return next((each for each in (State.WAITING, State.ERROR) if each in states), State.COMPLETED)
+    states = {  # One that waits for a time goes on by itself.
+        State.RUNNING if each.state is State.WAITING and not each.question else each.state
+        for each in nodes
+    }
+    first = State.WAITING, State.RUNNING, State.ERROR
+    return next((each for each in first if each in states), State.COMPLETED)

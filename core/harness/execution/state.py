@@ -1,21 +1,26 @@
 """One run in memory: every change of its nodes' states, and what of that is not stored yet."""
 
+import asyncio
 import dataclasses
 import json
 import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from core.agent.markup import clipped
 from core.base.messages import Json
+from core.base.texts import Text
 from core.config.secrets import Secrets
 from core.harness.definition.plan import Plan
-from core.harness.execution.job import Done, Failed, NeedsAnswer, Result, Suspended
+from core.harness.execution.job import Ending, Failed, NeedsAnswer, NeedsTime, Result, Suspended
 from core.harness.execution.scheduler import Schedule, Steps
+from core.harness.execution.wakeups import Times
+from core.harness.node_types.schema import ON_ERROR
 from core.harness.runs.large_values import size_up_to
 from core.harness.runs.masking import Mask
-from core.harness.runs.questions import strictest
+from core.harness.runs.questions import asked_by_children, strictest
 from core.harness.runs.records import (
     EarlierAnswer,
     LogLine,
@@ -27,8 +32,10 @@ from core.harness.runs.records import (
     State,
 )
 from core.harness.runs.store import MOST_LOG_LINES
+from core.store.database import Change
 
 _LONGEST_LINE = 4000
+_LONGEST_NOTE = 200
 _LONGEST_QUESTION = 50_000
 _SHOWN_INPUTS = 3000
 _SHOWN_ANSWER = 500
@@ -47,6 +54,7 @@ class News:
     errors: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     size: int = 0  # Of the new outputs, roughly.
+    change: Change = field(default_factory=Change)  # What else is stored together with it.
 
     @property
     def is_heavy(self) -> bool:
@@ -55,7 +63,7 @@ class News:
 
 @dataclass
 class RunState:
-    """A run and its nodes. No method waits, so between any two calls it is consistent."""
+    """A run and its nodes. No method waits midway, so between any two calls it is consistent."""
 
     run: Run
     plan: Plan
@@ -63,8 +71,14 @@ class RunState:
     nodes: dict[str, NodeRecord]
     secrets: Secrets
     touched: Callable[[], object]  # Hears that there is something to store.
+    words: Callable[[Text], str]  # Renders in the language of the run's chat.
     news: News = field(default_factory=News)
     due: deque[str] = field(default_factory=deque)
+    times: Times = field(default_factory=Times)  # Each node's `next_time`.
+
+    def __post_init__(self) -> None:
+        for node, record in self.nodes.items():
+            self.times.set(node, record.next_time)
 
     @property
     def mask(self) -> Mask:
@@ -76,15 +90,44 @@ class RunState:
         pushes = {node: self.nodes[node].pushed[-1:] for node in self.due}
         if order and order.push:
             pushes |= dict.fromkeys(order.attempts, (order.push,))
-        inputs = json.dumps(self.mask.values(self.inputs), ensure_ascii=False, indent=2)
         told = [f"{node}: {push.text}" for node, latest in pushes.items() for push in latest]
-        return clipped(self.mask.text("\n".join([inputs, *told])), _SHOWN_INPUTS)
+        return self.shown(self.inputs, *told)
+
+    def shown(self, inputs: Json, *lines: str) -> str:
+        """Write inputs, and lines after them, for whoever is asked to approve."""
+        written = json.dumps(self.mask.values(inputs), ensure_ascii=False, indent=2)
+        return clipped(self.mask.text("\n".join([written, *lines])), _SHOWN_INPUTS)
 
     def edit(self, node: str) -> NodeRecord:
         """Give a node's record, which the next commit will store."""
         record = self.news.nodes[node] = self.nodes[node]
         self.touched()
         return record
+
+    def update(self, **fields: Any) -> None:
+        """Change the run itself."""
+        self.run = dataclasses.replace(self.run, **fields)
+        self.touched()
+
+    async def revise(self, revision: Callable[[Plan], Plan]) -> Plan:
+        """Replace the plan by what a blocking call makes of it. Keep it with `news.change`."""
+        while True:
+            plan = await asyncio.to_thread(revision, before := self.plan)
+            if self.plan is before:
+                self.plan = plan
+                self.update(version=plan.version)
+                return plan
+
+    def guard_of(self, node: str) -> str:
+        """Give the strictest `answered_by` of the questions that a node is behind; "" for none."""
+        below = asked_by_children(self.nodes) if self.run.children else {}
+        above = self.run.parent.behind if self.run.parent else ""
+        return strictest([above, *self.plan.questions_before([node], below).values()])
+
+    def is_fed_from_outside(self, node: str) -> bool:
+        """Tell whether outside text can reach a node, in this run or through its parent."""
+        parent = self.run.parent
+        return bool(parent and parent.outside) or self.plan.is_fed_from_outside(node)
 
     def reschedule(self, active: Container[str]) -> None:
         """Work out which nodes are due, but for the `active`. Call it when one becomes READY."""
@@ -109,19 +152,37 @@ class RunState:
             self.log(node, line)
         self.edit(node).tokens += result.tokens
 
-    def conclude(self, node: str, result: Done | Failed | NeedsAnswer) -> None:
-        """Complete a node, fail it, or have it wait for an answer."""
+    def conclude(self, node: str, result: Ending) -> None:
+        """Complete a node, deal with its failure, or have it wait for an answer or a time."""
         if isinstance(result, Failed):
-            self.fail(node, result.error)
+            self._handle(node, result)
         elif isinstance(result, NeedsAnswer):
             self._ask(node, result.question)
+            self._limit_wait(node, result.until)
+        elif isinstance(result, NeedsTime):
+            self._leave(node, State.WAITING)
+            self._explain_wait(node, result.note)
+            self._limit_wait(node, result.until)
         else:
-            self._leave(node, State.COMPLETED).outputs = dict(result.outputs)
-            self.news.size += size_up_to(_HEAVY, result.outputs)
             if result.files:
                 self.news.files[node] = result.files
                 self.log(node, "\n".join(result.files))
-            self._take(self._schedule.after(node, set(result.outputs)))
+            self._complete(node, result.outputs)
+
+    def wake(self, node: str) -> None:
+        """Make a node due whose time to `wake` has come. A question of its is withdrawn."""
+        resumed = self.nodes[node].resumed
+        self.reopen(node).resumed = resumed
+        self.due.append(node)
+
+    def has_tries_left(self, node: str) -> bool:
+        return self.nodes[node].retried < self.plan.tries(node).retries
+
+    def retry(self, node: str, *, safe_only: bool) -> None:
+        """Make a failed node READY to start afresh, with all its `retries`. Its children stay."""
+        record = self.reopen(node)
+        record.retried = 0
+        _begin_again(record, safe_only=safe_only)
 
     def approve(self, node: str, digest: str) -> None:
         """Let the node's next attempt take the action that an owner has approved."""
@@ -133,17 +194,17 @@ class RunState:
         """Have a node wait for something other than an answer."""
         record = self._leave(node, State.WAITING)
         record.waits_for, record.suspension = result.on, result.details
+        self._limit_wait(node)
 
     def resume(self, node: str, outcome: Json) -> None:
         """Make a suspended node READY for the attempt that takes what it has waited for."""
         details = self.nodes[node].suspension or {}
         self.reopen(node).resumed = details | outcome
 
-    def fail(self, node: str, error: str) -> None:
-        """Make a node ERROR."""
-        record = self._leave(node, State.ERROR)
-        record.error = self.news.errors[node] = self.mask.text(error)[:_LONGEST_LINE]
-        self.log(node, f"ERROR: {error}")
+    def fail(self, node: str, failure: Failed) -> None:
+        """Make a node ERROR, whatever its `retries` and `on_error`."""
+        self._leave(node, State.ERROR)
+        self.news.errors[node] = self._note_failure(node, failure)
 
     def remark(self, node: str, text: str) -> None:
         """Log a line, and tell it to the chat too."""
@@ -168,7 +229,7 @@ class RunState:
                 record.earlier = EarlierAnswer(answer, last.by, by)
             elif record.earlier:
                 record.earlier = dataclasses.replace(record.earlier, cleared_by=by)
-            record.life += 1
+            record.life, record.retried, record.children = record.life + 1, 0, None
             record.pushed, record.seconds, record.tokens, record.waits_for = (), 0, 0, ""
 
     def log(self, node: str, text: str) -> None:
@@ -177,12 +238,61 @@ class RunState:
         line = LogLine(node, time.time(), self.mask.text(text)[:_LONGEST_LINE])
         self.news.lines.setdefault(node, deque(maxlen=MOST_LOG_LINES)).append(line)
 
+    def _complete(self, node: str, outputs: Json) -> None:
+        self._leave(node, State.COMPLETED).outputs = dict(outputs)
+        self.news.size += size_up_to(_HEAVY, outputs)
+        self._take(self._schedule.after(node, set(outputs)))
+
+    def _handle(self, node: str, failure: Failed) -> None:
+        """Have a failed node tried again, or give its error to `on_error`, or else fail it."""
+        tries, may_retry = self.plan.tries(node), self.has_tries_left(node)
+        if may_retry and failure.retryable:
+            record = self._leave(node, State.WAITING)
+            self._note_failure(node, failure)
+            record.retried += 1
+            _begin_again(record, safe_only=True)
+            record.wakes = time.time() + tries.retry_seconds
+            self.times.set(node, record.wakes)
+            count = {"number": record.retried, "of": tries.retries}
+            note = Text("harness.retry", seconds=tries.retry_seconds, **count)
+            self._explain_wait(node, self.words(note))
+            return
+        if self.plan.handles_errors(node):
+            self._complete(node, {ON_ERROR: self.mask.text(failure.error)[:_LONGEST_LINE]})
+            self._note_failure(node, failure)
+        else:
+            self.fail(node, failure)
+        if may_retry:
+            self.log(node, self.words(Text("harness.not_retried")))
+
+    def _note_failure(self, node: str, failure: Failed) -> str:
+        self.log(node, f"ERROR: {failure.error}")
+        record = self.edit(node)
+        record.error = self.mask.text(failure.error)[:_LONGEST_LINE]
+        record.retryable = failure.retryable
+        return record.error
+
+    def _explain_wait(self, node: str, note: str) -> None:
+        if note:
+            self.edit(node).note = self.mask.text(note)[:_LONGEST_NOTE]
+            self.log(node, note)
+
+    def _limit_wait(self, node: str, until: float | None = None) -> None:
+        """Start the `timeout` of a node that begins to wait, and have it woken at `until`."""
+        record, timeout = self.edit(node), self.plan.tries(node).timeout
+        if timeout:
+            record.deadline = time.time() + timeout
+        if until is not None:
+            record.wakes, record.resumed = until, {"woke": until}
+        self.times.set(node, record.next_time)
+
     def _ask(self, node: str, question: Question) -> None:
         words = question.text, question.context, *question.options
         text, context, *options = (self.mask.text(each)[:_LONGEST_QUESTION] for each in words)
         record = self._leave(node, State.WAITING)
-        guards = {} if node in self.plan.questions else self.plan.questions_before([node])
-        who = strictest([question.answered_by, *guards.values()])
+        guard = "" if node in self.plan.questions else self.guard_of(node)
+        who = strictest([question.answered_by, guard])
+        self.update(has_asked=True)
         record.question = self.news.questions[node] = Question(
             text, context, tuple(options), who, record.attempt + 1, record.earlier
         )
@@ -199,9 +309,21 @@ class RunState:
         record.since = self.run.attempt
         record.outputs, record.error, record.question = {}, "", None
         record.approved, record.suspension, record.resumed = (), None, None
+        record.wakes, record.deadline, record.retryable, record.note = None, None, False, ""
+        self.times.set(node, None)
         return record
 
     def _take(self, steps: Steps) -> None:
         self.due += steps.start
         for node in steps.skip:
             self._leave(node, State.SKIPPED)
+
+
+def _begin_again(record: NodeRecord, *, safe_only: bool) -> None:
+    """Have a node leave its agent behind, and begin another pass through its children."""
+    record.life += 1
+    if children := record.children:
+        version = children.version if safe_only else ""
+        record.children = dataclasses.replace(
+            children, next=0, safe_only=safe_only, version=version, asking=False
+        )

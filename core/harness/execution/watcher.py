@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 class Watcher(Protocol):
     """Tells people what happens in a run. Secrets are masked already.
 
+    Of a child run it hears no `failed`, `ended` or `paused`.
+
     What it puts into `change` is committed with the change of state that it tells of, so it is
     said once. The run's commits wait for each call: none may await `Runs.find`, and what `Runs`
     reads from the database shows this change only after the commit.
@@ -65,11 +67,11 @@ async def announce(
 ) -> None:
     """Tell of the `run` and `news` that `change` stores. `run_state` may move on meanwhile.
 
-    `outputs` are the run's, if it has just ended.
+    `outputs` are the run's, if it has just ended. A child's failures are its parent's to tell.
     """
     for text in news.remarks:
         await tell(watcher.remarked, change, run, text)
-    if news.errors and run.state in UNFINISHED:
+    if news.errors and run.state in UNFINISHED and not run.parent:
         await tell(watcher.failed, change, run, news.errors)
     for node, files in news.files.items():
         await tell(watcher.made, change, run, node, files)

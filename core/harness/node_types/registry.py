@@ -51,7 +51,8 @@ class NodeType:
             if named and (not isinstance(value, list) or len(listed(value)) < len(value)):
                 faults.append(Text("nodes.want_names", field=field.name))
         templates = [config.get(name) for name in self.schema.templates]
-        for check in (lambda _: variables_in(templates, strict=True), *self.code.config_checks):
+        common = self.schema.tries, lambda _: variables_in(templates, strict=True)
+        for check in (*common, *self.code.config_checks):
             try:
                 check(config)
             except Exception as error:  # A node of one's own may raise anything.

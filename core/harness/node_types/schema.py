@@ -1,10 +1,13 @@
 """`<type>.json`: a node type's ports and the form for its configuration."""
 
 import contextlib
+import functools
+import json
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -13,11 +16,14 @@ from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.schema import Invalid, Section
 from core.harness.node_types.templates import variables, variables_in
-from core.harness.values import as_number, json_number, names_in
+from core.harness.values import LONGEST_WAIT, as_number, json_number, names_in, number_in
 
-TRIGGER = "trigger"
+TRIGGER, ON_ERROR = "trigger", "on_error"
 # What editors leave in a configuration. None of it is the value of an input.
 EDITOR_KEYS = frozenset(("name", "color", "inputs", "outputs", "configSchema", "dynamic_inputs"))
+_COMMON = json.loads(Path(__file__).with_name("common.json").read_text("utf-8"))
+_COMMON_KEYS = frozenset(field["name"] for field in _COMMON["config"])
+_MOST_RETRIES = 100
 
 
 class Rule(Section):
@@ -26,11 +32,12 @@ class Rule(Section):
     `array_map`: one for each name in a list. `regex`: one for what each match of `pattern`
     captures, but for the words that `unless` captures. `template`: one for each variable of a
     Jinja template, or as `regex` while the template does not parse. `variables`: one for each
-    variable of any text in that setting, which must then be fed.
+    variable of any text in that setting, which must then be fed. `graph`: one for each input or
+    output of the graph of that name, but for the input that the field `unless` names.
     """
 
     watch_config: str
-    method: Literal["array_map", "regex", "template", "variables"] = "array_map"
+    method: Literal["array_map", "regex", "template", "variables", "graph"] = "array_map"
     pattern: str = ""
     unless: str = ""
 
@@ -49,7 +56,7 @@ class Rule(Section):
             return names_in(value)
         if self.method == "variables":
             return variables_in(value)
-        if not isinstance(value, str):
+        if not isinstance(value, str) or self.method == "graph":
             return []
         if self.method == "template":
             with contextlib.suppress(Problem):
@@ -113,6 +120,15 @@ class Ports:
     outputs: dict[str, Port]
 
 
+@dataclass(frozen=True)
+class Tries:
+    """How often a node is tried, and for how long. Every type has these settings."""
+
+    retries: int = 0
+    retry_seconds: float = 1
+    timeout: float | None = None
+
+
 class NodeSchema(_Described):
     type: str = ""
     name: str = ""
@@ -157,25 +173,77 @@ class NodeSchema(_Described):
                 completed[field.name] = field.as_meant(value)
         return completed
 
-    def ports(self, config: Json) -> Ports:
+    @functools.cached_property
+    def runs_a_graph(self) -> bool:
+        """Whether some of its ports are another graph's."""
+        rules = (port.dynamic_rules for port in self.inputs)
+        return any(rule and rule.method == "graph" for rule in rules)
+
+    def with_common(self) -> "NodeSchema":
+        """Add the settings and the output that every type has, but those whose names it uses."""
+        taken = {field.name for field in self.config} | {port.name for port in self.inputs}
+        config = [field for field in _common().config if field.name not in taken]
+        outputs = [] if any(port.name == ON_ERROR for port in self.outputs) else _common().outputs
+        return self.model_copy(
+            update={"config": self.config + config, "outputs": self.outputs + outputs}
+        )
+
+    def tries(self, config: Json) -> Tries:
+        """Read the common settings, but those whose names are the node's own. Raises `Problem`."""
+        if _COMMON_KEYS.isdisjoint(config):
+            return Tries()
+        own = {field.name for field in self.config} | set(self.ports(config).inputs)
+        given = {key: config.get(key) for key in _COMMON_KEYS - own}
+        retries = number_in(given, "retries", 0, _MOST_RETRIES, whole=True)
+        pause = number_in(given, "retry_seconds", 0, LONGEST_WAIT)
+        timeout = number_in(given, "timeout", 0.001, LONGEST_WAIT)
+        return Tries(int(retries or 0), Tries.retry_seconds if pause is None else pause, timeout)
+
+    def ports(self, config: Json, takes: Iterable[str] = (), gives: Iterable[str] = ()) -> Ports:
+        """Give a node's ports. If it runs a graph, that `takes` and `gives` these names."""
         config = self.completed(config)
-        inputs = _expanded(self.inputs, config)
+        inputs = _expanded(self.inputs, config, [*takes, *self._passed_on(config)])
         inputs.setdefault(TRIGGER, Port.model_construct(name=TRIGGER))
-        return Ports(inputs, _expanded(self.outputs, config))
+        outputs = _expanded(self.outputs, config, gives)
+        outputs.setdefault(ON_ERROR, _common().outputs[0])
+        return Ports(inputs, outputs)
 
     def presets(self, config: Json) -> Json:
         """Give each input's value for when no edge leads to it. One that is absent has none."""
         config = self.completed(config)
-        names = (name for name in _expanded(self.inputs, config) if name not in EDITOR_KEYS)
+        ports = _expanded(self.inputs, config, self._passed_on(config))
+        names = (name for name in ports if name not in EDITOR_KEYS)
         return {name: config[name] for name in names if config.get(name) is not None}
 
+    def _passed_on(self, config: Json) -> list[str]:
+        """List the keys of a configuration that are inputs of the graph which the node runs."""
+        if not self.runs_a_graph:
+            return []
+        own = {field.name for field in self.config} | _COMMON_KEYS | EDITOR_KEYS
+        return [key for key in config if key not in own]
 
-def _expanded(declared: Iterable[Port], config: Json) -> dict[str, Port]:
+
+@functools.cache
+def _common() -> NodeSchema:
+    return NodeSchema.model_validate(_COMMON)
+
+
+def is_common(port: Port) -> bool:
+    """Tell the `on_error` that every node has from an output that only has its name."""
+    return port is _common().outputs[0]
+
+
+def _expanded(declared: Iterable[Port], config: Json, of_graph: Iterable[str]) -> dict[str, Port]:
     ports: dict[str, Port] = {}
     for port in declared:
-        if port.dynamic_rules is None:
+        if (rule := port.dynamic_rules) is None:
             ports[port.name] = port
             continue
-        for name in port.dynamic_rules.names(config):
+        if rule.method == "graph":
+            left_out = TRIGGER, ON_ERROR, config.get(rule.unless)
+            names = [name for name in of_graph if name not in left_out]
+        else:
+            names = rule.names(config)
+        for name in names:
             ports.setdefault(name, port.model_copy(update={"name": name, "dynamic_rules": None}))
     return ports

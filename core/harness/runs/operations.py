@@ -26,13 +26,15 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.harness.definition.graph import Graph
 from core.harness.definition.inputs import checked_inputs
-from core.harness.definition.library import Graphs, UnknownGraph, key_of
+from core.harness.definition.library import Graphs, UnknownGraph, may_run
 from core.harness.node_types.registry import NodeTypes
+from core.harness.runs.family import require_retrier, route_to
 from core.harness.runs.large_values import most_input
 from core.harness.runs.masking import HIDDEN, Mask
 from core.harness.runs.questions import (
     answerers_of,
     approval_to_run,
+    asked_by_children,
     request_for,
     require_answerer,
     require_steerer,
@@ -89,8 +91,7 @@ class Runs:
 
     def approval_for(self, graph: str, actor: Actor) -> Approval | None:
         """Say what an owner must agree to, if anything, before `actor` may run the graph."""
-        opened = map(key_of, self._settings().opened_to(actor.conversation.space).graphs)
-        is_free = actor.role is Role.OWNER or key_of(graph) in opened
+        is_free = may_run(self._settings(), actor.role, actor.space, graph)
         return None if is_free else approval_to_run(graph)
 
     async def start(
@@ -111,7 +112,7 @@ class Runs:
         given = checked_inputs(plan.graph, given, as_text=as_text)
         title = addresses_removed(title[:1000]) if actor.exposed else title
         length = 4
-        while await self._store.run(run_id := short_id(length)) or run_id in self._staged:
+        while await self._store.is_taken(run_id := short_id(length)) or run_id in self._staged:
             length += 1
         self._staged.add(run_id)
         run = Run(
@@ -202,22 +203,28 @@ class Runs:
         node: str | None = None,
         attempt: int | None = None,
     ) -> list[str]:
-        """Run failed nodes again, or take up a cancelled run. Give those nodes."""
+        """Run failed nodes again, or take up a cancelled run. Give those nodes.
+
+        Where none has failed, it is for the nodes that went on without some of their children.
+        """
         await self._require(actor, run, revives=True)
         self._require_author(actor, run)
         wanted = node and await self.node_named(run, node)
         nodes = await self.nodes(run)
-        meant = [n for n in nodes if nodes[n].state is State.ERROR and wanted in (None, "", n)]
+        meant = [n for n in nodes if nodes[n].has_failures and wanted in (None, "", n)]
+        if not wanted and run.state is not State.COMPLETED:
+            errors = [n for n in meant if nodes[n].state is State.ERROR]
+            meant = errors if errors or run.state is State.CANCELLED else meant
         failed = {n: nodes[n].attempt for n in meant if not nodes[n].changed_after(attempt)}
         if meant and not failed:
             raise Problem(Text("harness.stale", node=inline(meant[0]), id=run.id))
-        require_steerer((await self._store.plan(run)).questions_before(failed), run, actor)
+        await require_retrier(self._store, run, nodes, failed, actor)
         if wanted and not failed:
             raise Problem(Text("harness.not_failed", node=inline(wanted), id=run.id))
         if not failed and run.state is not State.CANCELLED:
             raise Problem(Text("harness.nothing_failed", id=run.id))
         configs, env = await self._mends(run, failed)
-        self._order(change, run, Order("retry", actor, failed, configs=configs, env=env))
+        await self._order(change, run, Order("retry", actor, failed, configs=configs, env=env))
         return list(failed)
 
     async def rollback(
@@ -227,11 +234,12 @@ class Runs:
         await self._require(actor, run, revives=True)
         self._require_author(actor, run)
         node = await self.node_named(run, node)
-        require_steerer((await self._store.plan(run)).questions_bypassed(node), run, actor)
-        if (await self.nodes(run))[node].changed_after(attempt):
+        plan, nodes = await self._store.plan(run), await self.nodes(run)
+        require_steerer(plan.questions_bypassed(node, asked_by_children(nodes)), run, actor)
+        if nodes[node].changed_after(attempt):
             raise Problem(Text("harness.stale", node=inline(node), id=run.id))
         order = Order("rollback", actor, {node: 0}, run_attempt=attempt or run.attempt)
-        self._order(change, run, order)
+        await self._order(change, run, order)
         return node
 
     async def cancel(self, change: Change, actor: Actor, run: Run) -> None:
@@ -240,15 +248,16 @@ class Runs:
         self._require_author(actor, run)
         if run.state in (State.COMPLETED, State.CANCELLED):
             raise Problem(Text("harness.over", id=run.id))
-        self._order(change, run, Order("cancel", actor))
+        self._store.add_order(change, run.id, Order("cancel", actor))
 
     # Reading
 
     async def find(self, run_id: str, space: Space | None) -> Run:
         """Read a run, once its committed orders have taken effect. With no `space`, any chat's."""
-        if caught_up := self._store.backlog.runs.get(run_id):
-            await caught_up.wait()
-        run = await self._store.run(run_id)
+        await self._store.backlog.catch_up([run_id])
+        if (run := await self._store.run(run_id)) and run.parent:  # Its orders come from above.
+            await self._store.backlog.catch_up([*run.parent.ancestors, run_id])
+            run = await self._store.run(run_id)
         if run is None or space not in (None, run.space):
             raise UnknownRun(Text("harness.unknown_run", id=inline(run_id)))
         return run
@@ -256,13 +265,27 @@ class Runs:
     async def listing(
         self, space: Space | None, states: Collection[State] = (), most: int = 50
     ) -> list[Run]:
-        """List runs, newest first. ERROR includes those that go on in spite of a failed node."""
+        """List runs but for children, newest first. ERROR includes any with a failed node."""
         behind = dict(self._store.backlog.runs)
         found = await self._store.runs(space, states, most)
         pending = [behind[run.id] for run in found if run.id in behind]
         for caught_up in pending:  # So that a run that has just been cancelled is listed so.
             await caught_up.wait()
         return await self._store.runs(space, states, most) if pending else found
+
+    async def root_of(self, run: Run) -> Run:
+        """Read the run that people started, which is this one unless it is a child."""
+        return (await self._store.run(run.root) or run) if run.parent else run
+
+    async def children(self, run: Run, node: str, record: NodeRecord) -> list[Run]:
+        """List a node's child runs, by item or round."""
+        if not record.children:
+            return []
+        return await self._store.children.of((run.id, node, record.children.batch))
+
+    async def asking_below(self, run: Run, most: int) -> list[Run]:
+        """List the oldest of its children, and of theirs, that have an open question."""
+        return await self._store.children.asking_below(run, most) if run.children else []
 
     async def is_outdated(self, run: Run) -> bool:
         """Tell whether a new run of its graph would do something else."""
@@ -333,7 +356,7 @@ class Runs:
         if actor.depth > _DEEPEST and (not run or revives):
             raise Problem(Text("harness.long_chain", limit=_DEEPEST))
         owners = highest_role(actor.space) is Role.OWNER
-        adds = not run or (revives and run.state not in UNFINISHED)
+        adds = not run or (revives and (await self.root_of(run)).state not in UNFINISHED)
         if adds and (actor.is_model or not owners):
             await self._require_room(actor)
 
@@ -376,10 +399,11 @@ class Runs:
             if actor.is_model:
                 raise Problem(Text("harness.person_answers"))
             require_answerer(answerers_of(who, run), actor)
+        below = asked_by_children(await self.nodes(run)) if run.children else {}
         if not record.question:
-            require_steerer(plan.questions_bypassed(node), run, actor)
+            require_steerer(plan.questions_bypassed(node, below), run, actor)
         elif not who:  # What an agent is answered steers it as any instruction does.
-            require_steerer(plan.questions_before([node]), run, actor)
+            require_steerer(plan.questions_before([node], below), run, actor)
         if record.changed_after(attempt):
             raise Problem(Text("harness.stale", node=inline(node), id=run.id))
         if not text.strip() or len(text.encode()) > limit.message_bytes:
@@ -397,31 +421,21 @@ class Runs:
             too_late = Text("harness.not_waiting", node=inline(node), id=run.id)
             self._requests.answer(change, request, Answer(push.text, actor.identity), too_late)
         kind: Literal["reply", "inject"] = "reply" if record.question else "inject"
-        self._order(
+        await self._order(
             change, run, Order(kind, actor, {node: record.attempt}, push, run_attempt=attempt)
         )
 
     async def _mends(self, run: Run, failed: Collection[str]) -> tuple[dict[str, Json], Json]:
         """Read these nodes' configurations, and the `env`, as the graph's file has them now."""
         try:
-            entry = await self._graphs.find(run.graph)
+            fresh = (await self._graphs.latest(run.graph)).graph
         except UnknownGraph:
             return {}, {}
-        if entry.problem:  # Running the old one again would look as if the mending had not helped.
-            raise entry.problem.with_traceback(None)
-        plan, fresh = await self._store.plan(run), (await self._graphs.plan(run.graph)).graph
-        configs = {
-            node: fresh.nodes[node].config
-            for node in failed
-            if node in fresh.nodes and fresh.nodes[node].type == plan.graph.nodes[node].type
-        }
-        try:
-            why_not = self._types.why_not
-            await asyncio.to_thread(lambda: plan.mended(configs, fresh.env).check(why_not))
-        except Problem as problem:
-            raise Problem(Text("harness.mend_misfits", faults=problem.text)) from None
-        return configs, fresh.env
+        plan = await self._store.plan(run)
+        return await asyncio.to_thread(plan.mends, fresh, failed, self._types.why_not), fresh.env
 
-    def _order(self, change: Change, run: Run, order: Order) -> None:
-        closed = self.approval_for(run.graph, order.actor) is not None
-        self._store.add_order(change, run, dataclasses.replace(order, needs_approval=closed))
+    async def _order(self, change: Change, run: Run, order: Order) -> None:
+        root, route = await route_to(self._store, run, order)
+        closed = self.approval_for(root.graph, order.actor) is not None
+        order = dataclasses.replace(order, needs_approval=closed, route=route)
+        self._store.add_order(change, root.id, order)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from core.base.chat import inline
 from core.base.rights import Role
 from core.base.texts import Problem, Text
-from core.harness.runs.records import Actor, Question, Run
+from core.harness.runs.records import Actor, NodeRecord, Question, Run
 from core.requests.approvals import Approval, Approvals
 from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
 
@@ -69,8 +69,14 @@ def require_steerer(questions: Mapping[str, str], run: Run, actor: Actor) -> Non
 
 
 def strictest(answered_by: Iterable[str]) -> str:
-    """Pick the `answered_by` that the fewest people meet."""
-    return max(answered_by, key=("anyone", "starter", "owner").index)
+    """Pick the `answered_by` that the fewest people meet. "" stands for no question."""
+    return max(answered_by, key=("", "anyone", "starter", "owner").index, default="")
+
+
+def asked_by_children(nodes: Mapping[str, NodeRecord]) -> dict[str, str]:
+    """Give the nodes whose children have questions, as `Plan.questions` gives its own."""
+    parents = ((node, record.children) for node, record in nodes.items())
+    return {node: each.answered_by for node, each in parents if each and each.answered_by}
 
 
 def approval_to_run(graph: str) -> Approval:

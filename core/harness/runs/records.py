@@ -77,6 +77,35 @@ THE_OWNER = Actor(Role.OWNER, OWNER_CHAT)
 
 
 @dataclass(frozen=True)
+class Parent:
+    """The node that started a child run, and what the child has from it."""
+
+    run: str
+    node: str
+    batch: int  # As in `Children`.
+    position: int  # The child's item or round, from 0.
+    ancestors: tuple[str, ...]  # From the root down to `run`.
+    behind: str = ""  # The strictest `answered_by` of the questions that the node is behind.
+    outside: bool = False  # The child's inputs may hold outside text.
+
+
+@dataclass(frozen=True)
+class Children:
+    """Where a node's child runs stand. The node goes through them in passes, by position."""
+
+    batch: int  # The node's `life` when it began them. A rollback leaves them behind.
+    graph: str
+    version: str  # For those that it starts; "" after a repair, which reads the file again.
+    total: int  # Its items, or its rounds so far.
+    next: int = 0  # The position that this pass has come to.
+    safe_only: bool = False  # Nobody asked for this pass, so it repeats only what is `retryable`.
+    done: int = 0
+    failed: int = 0
+    asking: bool = False  # All that are under way wait for people.
+    answered_by: str = ""  # As in `Run`, of them all. So the node counts as a question.
+
+
+@dataclass(frozen=True)
 class Run:
     """One run of one version of a graph."""
 
@@ -109,6 +138,17 @@ class Run:
     starter_name: str = ""
     awaited_by: tuple[Target, ...] = ()  # Messages that are answered when it next ends or asks.
     alarm_author: str = ""  # As in `Actor`.
+    at_rest: bool = False  # It needs no executor until an order comes, or it `wakes`.
+    wakes: float | None = None  # The earliest of its nodes' times.
+    parent: Parent | None = None
+    children: int = 0  # How many it has started, which numbers them.
+    answered_by: str = ""  # Of a child: the strictest of the questions in it and below it, if any.
+    has_asked: bool = False
+
+    @property
+    def root(self) -> str:
+        """Give the id of the run that people started, and follow."""
+        return self.parent.ancestors[0] if self.parent else self.id
 
     @property
     def author(self) -> str:
@@ -164,7 +204,7 @@ class NodeRecord:
     """Where one node of a run stands."""
 
     state: State = State.READY
-    error: str = ""
+    error: str = ""  # It also stays while a retry is awaited, and if `on_error` has handled it.
     question: Question | None = None
     started: float | None = None  # Of the work under way, which `seconds` does not count yet.
     seconds: float = 0
@@ -180,11 +220,37 @@ class NodeRecord:
     logged: int = 0
     since: int = 1  # The run's `attempt` when it last changed its state or was instructed.
     earlier: EarlierAnswer | None = None
+    wakes: float | None = None  # When it stops waiting and runs again, with `resumed`.
+    deadline: float | None = None  # When its `timeout` ends the present wait.
+    retried: int = 0  # How many of its `retries` it has used.
+    retryable: bool = False  # Of its `error`, as in `Failed`.
+    note: str = ""  # For people: what it waits for, if not for them.
+    children: Children | None = None
     outputs: Json = field(default_factory=dict)
+
+    @property
+    def next_time(self) -> float | None:
+        """The time at which it moves on by itself."""
+        return min((at for at in (self.wakes, self.deadline) if at is not None), default=None)
+
+    @property
+    def has_failures(self) -> bool:
+        """Whether a retry has something to do: it has failed, or gone on without some children."""
+        without_some = self.state is State.COMPLETED and self.children and self.children.failed
+        return self.state is State.ERROR or bool(without_some)
 
     def changed_after(self, run_attempt: int | None) -> bool:
         """Tell whether it has moved on since that attempt of its run, if one is named."""
         return run_attempt is not None and self.since > run_attempt
+
+
+@dataclass(frozen=True)
+class Hop:
+    """One step from a run down to a child."""
+
+    node: str
+    batch: int
+    child: str
 
 
 @dataclass(frozen=True)
@@ -200,6 +266,10 @@ class Order:
     env: Json = field(default_factory=dict)
     needs_approval: bool = False  # If it revives the run.
     run_attempt: int | None = None  # It is void if its node has changed in a later one.
+    # If it is meant for a child, the way there. Each run on it waits for that child again.
+    route: tuple[Hop, ...] = ()
+    by_parent: bool = False  # It follows from what has happened to the parent.
+    safe_only: bool = False  # As in `Children`.
 
 
 @dataclass(frozen=True)

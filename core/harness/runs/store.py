@@ -19,6 +19,7 @@ from core.base.serialization import convert, dump, load, well_formed
 from core.base.texts import Problem, Text
 from core.harness.definition.plan import Plan
 from core.harness.node_types.registry import NodeTypes
+from core.harness.runs.child_rows import ChildRows
 from core.harness.runs.large_values import LARGE, Stored
 from core.harness.runs.records import LogLine, NodeRecord, Order, Run, State
 from core.harness.runs.vault import Seal, Vault
@@ -49,6 +50,12 @@ class Backlog:
         if event := self.runs.pop(run_id, None):
             event.set()
 
+    async def catch_up(self, run_ids: Iterable[str]) -> None:
+        """Wait until each of these runs, in turn, has nothing left here."""
+        for run_id in run_ids:
+            if caught_up := self.runs.get(run_id):
+                await caught_up.wait()
+
     def close(self) -> None:
         """Wake nobody any more, and let all readers go on."""
         self.on_added.clear()
@@ -62,6 +69,7 @@ class RunStore:
     def __init__(self, db: Database, types: NodeTypes, vault: Vault) -> None:
         self._vault = vault
         self._db, self._types, self.backlog = db, types, Backlog()
+        self.children = ChildRows(db, self.backlog.add)
         self._plans: OrderedDict[str, Plan] = OrderedDict()
 
     # Graphs
@@ -77,8 +85,16 @@ class RunStore:
         self._remember(plan)
 
     async def plan(self, run: Run) -> Plan:
-        if (plan := self._plans.get(run.version)) is None:
-            rows = await self._db.rows("SELECT body FROM run_graphs WHERE version = ?", run.version)
+        plan = await self.plan_of(run.version)
+        assert plan
+        return plan
+
+    async def plan_of(self, version: str) -> Plan | None:
+        """Read a version of a graph, which is kept for as long as a run has it."""
+        if (plan := self._plans.get(version)) is None:
+            rows = await self._db.rows("SELECT body FROM run_graphs WHERE version = ?", version)
+            if not rows:
+                return None
             types = await self._types.current()
             plan = await asyncio.to_thread(lambda: Plan.read(self._vault.loads(rows[0][0]), types))
         return self._remember(plan)
@@ -100,7 +116,8 @@ class RunStore:
             db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", (*row, packed))
 
         change.call(write)
-        change.then(lambda: self.backlog.add(run.id))
+        if not run.at_rest:
+            change.then(lambda: self.backlog.add(run.id))
 
     def update(self, change: Change, run: Run) -> None:
         change.sql("UPDATE runs SET state = ?, body = ? WHERE id = ?", run.state, dump(run), run.id)
@@ -109,8 +126,13 @@ class RunStore:
         rows = await self._db.rows("SELECT body FROM runs WHERE id = ?", well_formed(run_id))
         return load(Run, rows[0][0]) if rows else None
 
+    async def is_taken(self, run_id: str) -> bool:
+        """Tell whether a run has this id, or one that is being deleted has left children."""
+        query = "SELECT 1 FROM runs WHERE id BETWEEN ?1 AND ?1 || '.' LIMIT 1"
+        return bool(await self._db.rows(query, run_id))
+
     async def runs(self, space: Space | None, states: Collection[State], most: int) -> list[Run]:
-        """List runs, newest first. ERROR includes those that go on in spite of a failed node."""
+        """List runs as `Runs.listing` does."""
         where = " AND space = ?" * bool(space)
         failing = (
             f" OR {_UNFINISHED} AND EXISTS (SELECT 1 FROM run_nodes WHERE run_id = id"
@@ -118,7 +140,7 @@ class RunStore:
         ) * (State.ERROR in states)
         where += f" AND (state IN ({', '.join('?' * len(states))}){failing})" * bool(states)
         rows = await self._db.rows(
-            f"SELECT body FROM runs WHERE 1{where} ORDER BY rowid DESC LIMIT ?",
+            f"SELECT body FROM runs WHERE parent IS NULL{where} ORDER BY rowid DESC LIMIT ?",
             *([space.key] if space else []),
             *(*states, most),
         )
@@ -127,14 +149,22 @@ class RunStore:
     async def unfinished(self, space: Space, *, by_model: bool) -> list[str]:
         """Name, for each of a space's unfinished runs, the person it works for, if any."""
         person = "coalesce(json_extract(body, '$.people[0]'), json_extract(body, '$.starter'))"
-        query = f"SELECT {person} FROM runs WHERE {_UNFINISHED} AND space = ?"
+        query = f"SELECT {person} FROM runs WHERE {_UNFINISHED} AND space = ? AND parent IS NULL"
         query += " AND json_extract(body, '$.by_model')" * by_model
         return [each or "" for (each,) in await self._db.rows(query, space.key)]
 
     async def with_work(self) -> list[str]:
         """List the runs that need an executor."""
-        query = "SELECT id FROM runs WHERE state = 'RUNNING' UNION SELECT run_id FROM run_orders"
+        query = (
+            f"SELECT id FROM runs WHERE {_UNFINISHED} AND json_extract(body, '$.at_rest') IS NOT 1"
+            " UNION SELECT run_id FROM run_orders"
+        )
         return [run_id for (run_id,) in await self._db.rows(query)]
+
+    async def wake_times(self) -> dict[str, float]:
+        """Give the time at which each run that has one needs an executor."""
+        query = f"SELECT id, json_extract(body, '$.wakes') AS at FROM runs WHERE {_UNFINISHED}"
+        return dict(await self._db.rows(f"{query} AND at IS NOT NULL"))
 
     async def inputs(self, run: Run) -> Json:
         def read(db: Connection) -> Json:
@@ -263,10 +293,10 @@ class RunStore:
 
     # Orders
 
-    def add_order(self, change: Change, run: Run, order: Order) -> None:
+    def add_order(self, change: Change, run_id: str, order: Order) -> None:
         query, body = "INSERT INTO run_orders (run_id, body) VALUES (?, ?)", dump(order)
-        change.call(lambda db: db.execute(query, (run.id, sealed_order(self._vault, body))))
-        change.then(lambda: self.backlog.add(run.id))
+        change.call(lambda db: db.execute(query, (run_id, sealed_order(self._vault, body))))
+        change.then(lambda: self.backlog.add(run_id))
 
     def remove_order(self, change: Change, number: int) -> None:
         change.sql("DELETE FROM run_orders WHERE id = ?", number)

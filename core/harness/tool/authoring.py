@@ -1,6 +1,5 @@
 """Graphs that the model writes: how it learns the format, and how an owner approves one."""
 
-import asyncio
 import contextlib
 import hashlib
 import json
@@ -52,7 +51,7 @@ class Authoring:
     async def saving(self, name: str, source: str) -> Action:
         """Prepare to save a graph. Raises `InvalidGraph`, so no owner is asked in vain."""
         plan = await self._graphs.check(name, source)
-        graph, warnings = plan.graph, await asyncio.to_thread(lambda: plan.warnings)
+        graph, warnings = plan.graph, await self._graphs.warnings(plan)
         faults = [fault async for fault in self._unknown_names(plan)]
         if names := references_in(graph.data.get("env") or {}):
             faults.append(Fault(None, Text("calls.agents_variable", name=names[0])))

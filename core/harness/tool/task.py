@@ -144,7 +144,11 @@ class TaskTool:
         nodes = sorted((await runs.nodes(run)).items(), key=lambda n: n[1].state is State.COMPLETED)
         for name, record in nodes[:_MOST_NODES]:
             asks = record.question.text if record.state is State.WAITING and record.question else ""
-            lines.append(f"- {name}: {record.state} {clipped(record.error or asks, 500)}".rstrip())
+            words = clipped(record.error or asks or record.note, 500)
+            if some := record.children:
+                words = f"({some.done} of {some.total} child runs done) {words}"
+            lines.append(f"- {name}: {record.state} {words}".rstrip())
+        lines += (f"Asks a question: {_line(each)}" for each in await runs.asking_below(run, 5))
         values: Json = {"outputs": await runs.outputs(run)}
         if node:
             values = dict(zip(("inputs", "outputs"), await runs.values(run, node), strict=True))

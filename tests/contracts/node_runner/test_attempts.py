@@ -99,6 +99,7 @@ async def test_cancelling_is_not_taken_for_a_failure(bench):
         ("raise ConnectionError", False, True),
         ("await context.fetch(source='skill', name='absent')", False, True),
         ("raise ConnectionError", True, False),
+        ("raise ValueError", True, True),
         ("return 'words'", False, False),
     ],
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fakes.runs import Rig
+from tests.fakes.runs import Clock, Rig
 
 
 @pytest.fixture
@@ -8,3 +8,8 @@ async def rig(new_bot):
     rig = await Rig(new_bot.home).open()
     yield rig
     await rig.close()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)

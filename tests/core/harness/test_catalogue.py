@@ -25,7 +25,7 @@ async def test_built_in_types_are_described_in_both_languages_and_valid_as_they_
 
 async def test_ports_follow_the_configuration(bench):
     ports = (await bench.types.find("switch_router")).schema.ports({"cases": named("a", "b")})
-    assert list(ports.outputs) == ["a", "b", "default"]
+    assert list(ports.outputs) == ["a", "b", "default", "on_error"]
     required = {name: port.required for name, port in ports.inputs.items()}
     assert required == {"match_value": True, "trigger": False}
 
@@ -52,7 +52,7 @@ async def test_own_schema_is_read_in_either_form(bench, inputs):
     )
     kind = await bench.types.find("mine")
     ports = kind.schema.ports({"text": "<p> <q>"})
-    assert ports.inputs["a"].required and list(ports.outputs) == ["p", "q"]
+    assert ports.inputs["a"].required and list(ports.outputs) == ["p", "q", "on_error"]
     assert kind.schema.side_effects and kind.schema.type == "mine"
 
 

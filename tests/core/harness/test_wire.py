@@ -9,7 +9,15 @@ from hypothesis import strategies as st
 
 from core.base.conversation import GroupChat
 from core.harness.execution import wire
-from core.harness.execution.job import Done, Failed, NeedsAnswer, NeedsApproval, Result, Suspended
+from core.harness.execution.job import (
+    Done,
+    Failed,
+    NeedsAnswer,
+    NeedsApproval,
+    NeedsTime,
+    Result,
+    Suspended,
+)
 from core.harness.runs.records import Question
 from tests.core.harness.nodes.bench import job_of
 
@@ -17,6 +25,7 @@ JOB = job_of("t", conversation=GroupChat("chat", "team", "7"), approved=("d",), 
 RESULTS = [
     Done({"a": None}, ["/agent_vm/a"], log=["猫"], tokens=3),
     Failed("No.", retryable=True),
+    NeedsTime(2e9, "Until then."),
     NeedsApproval("Run", "ls", "", "d"),
     NeedsAnswer(Question("Tea?", "long" * 10_000, ("Yes",), "owner")),
     Suspended("timer", {"until": 1.5}),

@@ -8,7 +8,7 @@ from pathlib import Path
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.harness.base import BaseNode
-from core.harness.context import Context
+from core.harness.context import Context, KnownFailure
 from core.harness.values import as_text, names_in, parse, timeout_of
 
 _DRIVER = Path(__file__).with_name("driver.py").read_text("utf-8")
@@ -60,7 +60,7 @@ class Node(BaseNode):
             raise Problem(Text("config.lines", lines=[ended, *result.notes])) from None
         if "error" in answer:
             failure = Text("nodes.python_failed", line=answer["line"], cause=answer["error"])
-            raise Problem(Text("config.lines", lines=[failure, *result.notes]))
+            raise KnownFailure(Text("config.lines", lines=[failure, *result.notes]))
         if "unfit" in answer:
             raise Problem(Text("nodes.not_json_output", port=answer["unfit"], kind=answer["kind"]))
         if style["gives_variables"] and wanted and not answer["outputs"]:
