@@ -138,7 +138,11 @@ class Work:
                 types=types,
                 store=store,
                 runner=self.runner,
-                waits={AGENT: Agents(engine, self.agent, self.nodes), MESSAGE: self.messages, CHILD_RUNS: children},
+                waits={
+                    AGENT: Agents(engine, self.agent, self.nodes),
+                    MESSAGE: self.messages,
+                    CHILD_RUNS: children,
+                },
                 requests=requests,
                 approvals=self.approvals,
                 confirmations=self.confirmations,

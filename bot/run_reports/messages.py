@@ -67,13 +67,14 @@ class Messages:
         post = await self._post(run, details)
         for each in (each for each in others if each.conversation.space != run.space):
             await self._get_consent(each, run, job, once, details, slots)
-        is_relayed = run.exposed or run_state.plan.is_fed_from_outside(job.node_id)
+        is_relayed = run.exposed or run_state.is_fed_from_outside(job.node_id)
         written = as_text(job.config.get("text"))
         read = [as_text(value) for value in job.inputs.values() if value != written]
         sources = Sources(written, tuple(read)) if is_relayed else Sources()
         is_for_own_chat = details["to"] is None or len(others) < len(found)
-        if is_for_own_chat := is_for_own_chat and reports.is_heard(run):
-            reports.tell(change, run, await self._mentioning(post, run.space, sources))
+        root = await reports.runs.root_of(run)
+        if is_for_own_chat := is_for_own_chat and reports.is_heard(root):
+            reports.tell(change, root, await self._mentioning(post, run.space, sources))
             await reports.note(change, run, post)
         for each in others:
             await self._send(change, each, run, post, sources, once)

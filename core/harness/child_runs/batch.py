@@ -324,10 +324,12 @@ class Batch(abc.ABC):
                 plan = await run_state.revise(functools.partial(Plan.hiding, other=theirs))
                 store.keep(run_state.news.change, plan)
         who = strictest([self.children.answered_by, *(child.answered_by for child in children)])
-        self._record(answered_by=who)
+        outside = self.children.reads_outside or any(child.reads_outside for child in children)
+        self._record(answered_by=who, reads_outside=outside)
         run = run_state.run
         run_state.update(
             exposed=run.exposed or any(child.exposed for child in children),
+            reads_outside=run.reads_outside or outside,
             role=min([run.role, *(child.role for child in children)]),
             answered_by=strictest([run.answered_by, who]),
         )

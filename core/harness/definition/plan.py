@@ -18,6 +18,7 @@ from core.harness.definition.lint import lints_in
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, Tries, is_common
 from core.harness.node_types.templates import variables_in
+from core.harness.runs.masking import VARIABLE
 from core.harness.runs.records import NodeRecord, State
 
 _BEGUN = (State.RUNNING, State.COMPLETED)
@@ -91,8 +92,12 @@ class Plan:
 
     def hiding(self, other: "Plan") -> "Plan":
         """Give a plan that also keeps another's `env` secret, since values pass between them."""
-        known, theirs = list(self.graph.env.values()), other.graph.env.items()
-        more = {f"{key} in {other.version}": value for key, value in theirs if value not in known}
+        known = [(key.startswith(VARIABLE), value) for key, value in self.graph.env.items()]
+        more = {
+            f"{key} in {other.version}": value
+            for key, value in other.graph.env.items()
+            if (key.startswith(VARIABLE), value) not in known
+        }
         return self.mended({}, more) if more else self
 
     def mends(
@@ -129,7 +134,9 @@ class Plan:
     def has_side_effects(self) -> bool:
         """Whether a node of it has, or runs another graph, which may."""
         kinds = ((self.types[n.type], self.presets[n.id]) for n in self.graph.nodes.values())
-        return any(kind.has_side_effects(given) or kind.schema.runs_a_graph for kind, given in kinds)
+        return any(
+            kind.has_side_effects(given) or kind.schema.runs_a_graph for kind, given in kinds
+        )
 
     def tries(self, node: str) -> Tries:
         """Give a node's common settings."""
@@ -148,9 +155,13 @@ class Plan:
         """Whether a node of it can bring in a page, a file or a program's output."""
         return any(map(self._reads_outside, self.graph.nodes.values()))
 
-    def is_fed_from_outside(self, node: str) -> bool:
-        """Tell whether such a node leads to this one. An agent says for itself what it has read."""
-        return any(self._reads_outside(self.graph.nodes[n]) for n in self.graph.upstream([node]))
+    def is_fed_from_outside(self, node: str, nodes: Mapping[str, NodeRecord]) -> bool:
+        """Tell whether such a node, or one whose children had one, leads to this one.
+
+        An agent says for itself what it has read.
+        """
+        before = ((self.graph.nodes[n], nodes[n].children) for n in self.graph.upstream([node]))
+        return any(self._reads_outside(n) or (its and its.reads_outside) for n, its in before)
 
     @functools.cached_property
     def questions(self) -> dict[str, str]:

@@ -104,7 +104,10 @@ class ActiveNode:
         if not job.in_doubt and kind.has_side_effects(job.inputs):
             self.run_state.edit(self.node).begun = True
             await self.saved()
-        return await self.needs.runner.run(job, self._remark)
+        result = await self.needs.runner.run(job, self._remark)
+        if job.in_doubt and isinstance(result, Failed):  # Whatever has failed now, the doubt stays.
+            return dataclasses.replace(result, retryable=False)
+        return result
 
     async def _get_approval(self, needed: NeedsApproval) -> None:
         """Ask whoever may allow it, holding no slot. Raises `ToolError` if they do not agree."""

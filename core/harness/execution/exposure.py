@@ -12,7 +12,7 @@ from core.store.database import Change, Database
 
 async def note_reading(db: Database, run_state: RunState, job: Job) -> None:
     """Record that a model is about to read a job's inputs, which may dictate what it writes."""
-    if run_state.run.exposed or not run_state.plan.is_fed_from_outside(job.node_id):
+    if run_state.run.exposed or not run_state.is_fed_from_outside(job.node_id):
         return
     # No such model has had a hand in them yet, so their addresses carry nothing out.
     given = await asyncio.to_thread(

@@ -127,7 +127,7 @@ class RunState:
     def is_fed_from_outside(self, node: str) -> bool:
         """Tell whether outside text can reach a node, in this run or through its parent."""
         parent = self.run.parent
-        return bool(parent and parent.outside) or self.plan.is_fed_from_outside(node)
+        return bool(parent and parent.outside) or self.plan.is_fed_from_outside(node, self.nodes)
 
     def reschedule(self, active: Container[str]) -> None:
         """Work out which nodes are due, but for the `active`. Call it when one becomes READY."""

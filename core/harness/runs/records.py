@@ -103,6 +103,7 @@ class Children:
     failed: int = 0
     asking: bool = False  # All that are under way wait for people.
     answered_by: str = ""  # As in `Run`, of them all. So the node counts as a question.
+    reads_outside: bool = False  # Likewise.
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,9 @@ is skipped; two branches may join at one port. Give each node a short name in th
 needs an edge of its own, also where x is an input of the graph. Prefer llm_call to agent_loop where
 no tools are needed. Never put a key into a graph: read it with env_loader, and have the owner add
 it to the file's "env".
+Every node's config takes retries, retry_seconds and timeout (seconds), and every node has the
+output "on_error": wired, it carries the error and the run goes on. Save a graph that subgraph or
+for_each runs before the one that names it.
 Node types (* is required; <each of x> stands for one port for each name in the config's x):"""
 
 
@@ -50,6 +53,8 @@ def _about(name: str, schema: NodeSchema) -> Iterator[str]:
 def _label(port: Port) -> str:
     if not (rule := port.dynamic_rules):
         return port.name + "*" * port.required
+    if rule.method == "graph":
+        return "<each of that graph's>"
     return f"<{'each' if rule.method == 'array_map' else 'variables'} of {rule.watch_config}>"
 
 
