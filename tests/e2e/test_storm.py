@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.fakes.bot import eventually, is_alive
-from tests.fakes.storm import PLACES, TAG, Storm
+from tests.fakes.storm import PARTS, PLACES, TAG, Storm
 
 KILLS, SEED = int(os.environ.get("STORM_KILLS", 10)), int(os.environ.get("STORM_SEED", 1))
 
@@ -105,8 +105,11 @@ def no_effect_is_repeated_or_lost(storm):
     assert [each for each, count in (effects + started).items() if count > 1] == []
     assert set(storm.commands) <= set(started) and not storm.denied & set(started)
     for tag, state in runs:
-        assert state != "COMPLETED" or {f"before {tag}", f"after {tag}"} <= set(effects)
-    failed = storm.bot.rows("SELECT body ->> 'error' FROM run_nodes WHERE body ->> 'error' != ''")
+        wanted = {f"{effect} {tag}" for effect in ("before", *PARTS, "after")}
+        assert state != "COMPLETED" or wanted <= set(effects)
+    failed = storm.bot.rows(
+        "SELECT body ->> 'error' FROM run_nodes WHERE body ->> 'state' = 'ERROR'"
+    )
     assert all("may or may not have taken effect" in error for (error,) in failed)
     inputs = storm.bot.rows(
         "SELECT body FROM journal WHERE kind = 'input' AND body LIKE '%-rang>%'"

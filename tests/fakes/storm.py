@@ -29,15 +29,28 @@ PLACES = {
 }
 SESSION_LENGTH = 25
 _NOTE = {"input_vars": names("tag")}
+_RETRIED = {"retries": 2, "retry_seconds": 0.3, "timeout": 3600}
+PARTS = ["left", "right"]
+# A child's wait runs out of time, is retried, and runs out again. Then it has its side effect.
+PART = graph(
+    {
+        "in": ("task_input", {"global_vars": names("item", "tag")}),
+        "nap": ("delay", {"seconds": 3600, "timeout": 0.2, "retries": 1, "retry_seconds": 0.2}),
+        "do": ("command", {"command": 'echo "$item $tag" >> effects', "input_vars": "item, tag"}),
+    },
+    *("in.item > do.item", "in.tag > do.tag", "nap.on_error > do.trigger"),
+)
 ERRAND = graph(
     {
         "in": ("task_input", {"global_vars": names("tag")}),
         "before": ("command", _NOTE | {"command": 'echo "before $tag" >> effects'}),
+        "each": ("for_each", _RETRIED | {"graph": "part", "items": PARTS}),
         "ask": ("human_intervention", {"prompt_message": "Go on?", "options": ["Yes"]}),
         "after": ("command", _NOTE | {"command": 'echo "after $tag" >> effects'}),
     },
-    *("in.tag > before.tag", "in.tag > after.tag"),
-    *("before.exit_code > ask.trigger", "ask.human_reply > after.trigger"),
+    *("in.tag > before.tag", "in.tag > each.tag", "in.tag > after.tag"),
+    *("before.exit_code > each.trigger", "each.results > ask.trigger"),
+    "ask.human_reply > after.trigger",
     global_schema={"tag": {"type": "string", "required": True}},
 )
 
@@ -117,6 +130,7 @@ class Storm:
         )
         bot.activate("clock", enabled=True)
         bot.write("graphs/errand.json", ERRAND)
+        bot.write("graphs/part.json", PART)
         self.chat.before_taking = self._stumble
 
     @contextlib.asynccontextmanager
@@ -140,7 +154,7 @@ class Storm:
         return Counter(line for file in files for line in file.read_text().splitlines())
 
     def runs(self):
-        rows = self.bot.rows("SELECT inputs, state FROM runs")
+        rows = self.bot.rows("SELECT inputs, state FROM runs WHERE parent IS NULL")
         return [(json.loads(inputs)["tag"][0], state) for inputs, state in rows]
 
     def ends(self, place):

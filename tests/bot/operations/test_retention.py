@@ -10,8 +10,9 @@ from core.base.chat import Post, Target
 from core.config.secrets import Secrets
 from core.store.database import Change
 from core.tools.mcp.log import ServerLog
+from tests.fakes.bot import eventually
 from tests.fakes.models.prefixes import breaks
-from tests.fakes.workflows import asking, milestone, start, working
+from tests.fakes.workflows import asking, graph, milestone, start, working
 
 DAY = 86_400
 
@@ -78,6 +79,21 @@ async def test_an_active_session_loses_only_what_its_summary_replaced(bot, provi
     await bot.restart()
     await bot.chat.ask("figs")
     assert breaks(provider.requests[-2:]) == []
+
+
+async def test_children_stay_as_long_as_their_root(bot, sweep):
+    bot.write("graphs/leaf.json", graph({"a": ("string", {"value": 1})}))
+    bot.write("graphs/middle.json", graph({"sub": ("subgraph", {"graph": "leaf"})}))
+    nodes = {"sub": ("subgraph", {"graph": "middle"}), "ask": ("human_intervention", {})}
+    bot.write("graphs/top.json", graph(nodes))
+    run = await start(bot, "top")
+    await eventually(lambda: bot.rows("SELECT 1 FROM runs WHERE state = 'WAITING'"))
+    await sweep(200)
+    assert count(bot, "runs") == 3
+    await bot.chat.ask(f"/reply {run} Yes")
+    await milestone(bot.chat, run, ": done")
+    await sweep(202)
+    assert [count(bot, table) for table in ("runs", "run_nodes", "run_graphs")] == [0, 0, 0]
 
 
 async def test_a_finished_run_goes_with_its_files_and_a_waiting_one_stays(bot, sweep, tmp_path):
