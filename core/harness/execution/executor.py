@@ -49,8 +49,7 @@ class Executor:
         self._is_loaded = False
         self._admission: asyncio.Task[Any] | None = None
         self._wanted, self._next_commit = asyncio.Event(), asyncio.Event()
-        self._has_orders = True
-        self._closing = False
+        self._has_orders = self._closing = False
 
     @property
     def _change(self) -> Change:
@@ -93,14 +92,11 @@ class Executor:
             await self._wanted.wait()
 
     async def _load(self) -> None:
-        store = self._store
-        run = await store.run(self._run_id)
-        assert run
+        run, plan, inputs, nodes, has_orders = await self._store.whole(self._run_id)
+        self._has_orders |= has_orders
         speaker = "".join(run.people[:1]) or run.starter
         work_for(self._needs.settings().claimant(run.role, run.space, speaker))
         charge_to(run_id=run.id)
-        plan, inputs = await store.plan(run), await store.inputs(run)
-        nodes = await store.nodes(run, plan, by_reference=True)
         words = functools.partial(self._needs.words, space=run.space)
         secrets = self._needs.secrets
         self._state = RunState(run, plan, inputs, nodes, secrets, self._wanted.set, words)

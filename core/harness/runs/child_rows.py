@@ -7,6 +7,7 @@ from collections.abc import Callable
 from sqlite3 import Connection
 
 from core.base.serialization import dump, load
+from core.harness.runs.questions import RUN_QUESTION
 from core.harness.runs.records import Order, Run
 from core.store.database import Change, Database
 
@@ -63,12 +64,12 @@ class ChildRows:
         return int(rows[0][0])
 
     async def asking_below(self, run: Run, most: int) -> list[Run]:
-        """List the oldest runs below this one that have an open question."""
+        """List the oldest runs below this one that have a question which nobody has answered."""
         rows = await self._db.rows(
             f"SELECT body FROM runs WHERE id {_BELOW} AND +state IN ('RUNNING', 'WAITING')"
-            " AND EXISTS (SELECT 1 FROM run_nodes WHERE run_id = id"
-            "  AND json_extract(run_nodes.body, '$.question') IS NOT NULL) ORDER BY rowid LIMIT ?2",
-            *(run.id, most),
+            " AND EXISTS (SELECT 1 FROM requests WHERE kind = ?2 AND requests.state = 'open'"
+            "  AND requests.id BETWEEN runs.id || '/' AND runs.id || '0') ORDER BY rowid LIMIT ?3",
+            *(run.id, RUN_QUESTION.name, most),
         )
         return [load(Run, body) for (body,) in rows]
 

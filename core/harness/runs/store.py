@@ -11,7 +11,7 @@ import math
 from collections import ChainMap, OrderedDict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from core.base.messages import Json
 from core.base.rights import Space
@@ -30,6 +30,14 @@ _LONGEST_INLINE = 200
 _PLANS_KEPT = 8
 _UNFINISHED = "state IN ('RUNNING', 'WAITING')"
 _NODE_FIELDS = [each.name for each in dataclasses.fields(NodeRecord) if each.name != "outputs"]
+
+
+class Whole(NamedTuple):
+    run: Run
+    plan: Plan
+    inputs: Json
+    nodes: dict[str, NodeRecord]
+    has_orders: bool
 
 
 class Backlog:
@@ -167,11 +175,24 @@ class RunStore:
         return dict(await self._db.rows(f"{query} AND at IS NOT NULL"))
 
     async def inputs(self, run: Run) -> Json:
-        def read(db: Connection) -> Json:
-            (packed,) = db.execute("SELECT inputs FROM runs WHERE id = ?", (run.id,)).fetchone()
-            return _unpacked(db, self._vault, run.id, packed, {})
+        return await self._db.read(lambda db: self._inputs(db, run.id))
 
-        return await self._db.read(read)
+    async def whole(self, run_id: str) -> Whole:
+        """Read all that an executor begins with, at once. Longer outputs stay `Stored`."""
+
+        def read(db: Connection) -> tuple[Run, Json, dict[str, NodeRecord], bool]:
+            query = "SELECT body, id IN (SELECT run_id FROM run_orders) FROM runs WHERE id = ?"
+            body, has_orders = db.execute(query, (run_id,)).fetchone()
+            found = self._nodes(db, run_id, (), by_reference=True)
+            return load(Run, body), self._inputs(db, run_id), found, bool(has_orders)
+
+        run, inputs, found, has_orders = await self._db.read(read)
+        plan = await self.plan(run)
+        return Whole(run, plan, inputs, _in_order(plan, found), has_orders)
+
+    def _inputs(self, db: Connection, run_id: str) -> Json:
+        (packed,) = db.execute("SELECT inputs FROM runs WHERE id = ?", (run_id,)).fetchone()
+        return _unpacked(db, self._vault, run_id, packed, {})
 
     # Nodes
 
@@ -219,20 +240,23 @@ class RunStore:
         self, run: Run, plan: Plan, outputs_of: Collection[str] = (), *, by_reference: bool = False
     ) -> dict[str, NodeRecord]:
         """Read every node, in the graph's order. `by_reference` leaves longer outputs `Stored`."""
+        return await self._db.read(
+            lambda db: _in_order(plan, self._nodes(db, run.id, outputs_of, by_reference))
+        )
 
-        def read(db: Connection) -> dict[str, NodeRecord]:
-            found: dict[str, NodeRecord] = {}
-            values: dict[str, Any] = {}
-            query = "SELECT node_id, body, outputs FROM run_nodes WHERE run_id = ?"
-            for node, body, outputs in db.execute(query, (run.id,)):
-                found[node] = convert(NodeRecord, self._vault.loads(body))
-                if by_reference:
-                    found[node].outputs = _references(self._vault.loads(outputs))
-                elif node in outputs_of:
-                    found[node].outputs = _unpacked(db, self._vault, run.id, outputs, values)
-            return {node: found.get(node) or NodeRecord() for node in plan.graph.nodes}
-
-        return await self._db.read(read)
+    def _nodes(
+        self, db: Connection, run_id: str, outputs_of: Collection[str], by_reference: bool
+    ) -> dict[str, NodeRecord]:
+        found: dict[str, NodeRecord] = {}
+        values: dict[str, Any] = {}
+        query = "SELECT node_id, body, outputs FROM run_nodes WHERE run_id = ?"
+        for node, body, outputs in db.execute(query, (run_id,)):
+            found[node] = convert(NodeRecord, self._vault.loads(body))
+            if by_reference:
+                found[node].outputs = _references(self._vault.loads(outputs))
+            elif node in outputs_of:
+                found[node].outputs = _unpacked(db, self._vault, run_id, outputs, values)
+        return found
 
     async def with_values(
         self,
@@ -309,6 +333,10 @@ class RunStore:
             return [(number, convert(Order, self._vault.loads(body))) for number, body in rows]
 
         return await self._db.read(read)
+
+
+def _in_order(plan: Plan, found: Mapping[str, NodeRecord]) -> dict[str, NodeRecord]:
+    return {node: found.get(node) or NodeRecord() for node in plan.graph.nodes}
 
 
 def sealed_graph(vault: Vault, body: str, env: Json) -> str:

@@ -1,10 +1,11 @@
 """One job and its result."""
 
 import asyncio
+import time
 
 import pytest
 
-from core.harness.execution.job import Done, Failed, NeedsApproval
+from core.harness.execution.job import Done, Failed, NeedsApproval, NeedsTime
 from tests.contracts.node_runner.second_process import RUNNERS_KEY
 from tests.core.harness.nodes.bench import job_of
 
@@ -132,3 +133,19 @@ async def test_an_approval_is_never_got_at_the_price_of_repeating_a_side_effect(
     assert (await bench.run("asking", {}, {"deeds": ["read a", "pay"]})).log == ["read a", "pay"]
     late = await bench.run("asking", {}, {"deeds": ["pay", "read a"]})
     assert late.log == ["pay"] and "only before it has had a side effect" in late.outputs["caught"]
+
+
+@pytest.mark.parametrize("side_effects", [False, True])
+async def test_an_attempt_past_its_timeout_fails_and_keeps_its_log(bench, side_effects):
+    body = "import asyncio\ncontext.log('Begun.')\nawait asyncio.sleep(60)"
+    bench.add_node("slow", body, {"side_effects": side_effects})
+    await bench.run("slow", timeout=0.2)  # Its code is loaded in this one.
+    result = await bench.run("slow", timeout=0.2)
+    assert "timeout of 0.2 s" in result.error and result.log == ["Begun."]
+    assert result.retryable != side_effects
+
+
+async def test_a_delay_leaves_the_waiting_to_the_run(bench):
+    waiting = await bench.run("delay", {"seconds": 60})
+    assert isinstance(waiting, NeedsTime) and 0 < waiting.until - time.time() <= 60
+    assert (await bench.run("delay", resumed={"woke": waiting.until})).outputs == {"done": True}
