@@ -16,6 +16,7 @@ from core.harness.node_types.templates import variables_in
 from core.harness.values import listed
 
 _EDITORS_OWN = EDITOR_KEYS | {"id", "version", "position", "label", "selected"}
+_MAY_BE_TEMPLATES = ("template", "value", "agentloop")
 
 
 def lints_in(
@@ -63,6 +64,9 @@ def _of(node: Node, written: Json, kind: NodeType, wired: Collection[str]) -> It
         is_text = kind.built_in and field.type == "textarea" and node.config.get(field.name)
         if is_lost and is_text and field.name != "template":  # A template's ports follow its text.
             yield Text("calls.overridden", field=field.name)
+    for key, value in schema.presets(node.config).items() if kind.built_in else ():
+        if key not in (*schema.templates, *_MAY_BE_TEMPLATES) and variables_in(value):
+            yield Text("calls.no_template", field=inline(key))
     for key, meant in _unknown(node.config, keys, exact=True):
         if meant:
             yield Text("harness.misspelt", key=inline(key), meant=inline(meant))

@@ -162,3 +162,13 @@ async def test_an_agent_gets_its_instruction_its_wires_and_its_model(new_bot, pr
         await milestone(bot.chat, await start(bot, "g a {{ b }}"), ": done")
         request = provider.requests[-1]
         assert wanted in request.new_texts[0] and request.body["model"] == "big"
+
+
+async def test_other_nodes_warn_of_braces_and_of_a_text_that_a_wire_replaces(bot):
+    async def warnings(*wires, **config):
+        content = summarising(*wires, kind="file_writer", **config)
+        return str(list(map(str, (await bot.parts.graphs.check("g", content)).warnings)))
+
+    assert "no template" in await warnings(content="x", file_path="{{ url }}.txt")
+    assert "is ignored" in await warnings("in.url > step.content", content="x", file_path="a")
+    assert await warnings("in.url > step.content", file_path="a") == "[]"

@@ -178,3 +178,22 @@ async def test_no_other_graph_reads_a_variable(bot, provider, site, monkeypatch)
     adopted = {k: v for k, v in bot.read("graphs/mine.json").items() if k != "written_by"}
     bot.write("graphs/mine.json", adopted)
     await milestone(bot.chat, await start(bot, "mine"), " asks")
+
+
+async def test_children_ask_again_and_keep_their_parents_variable(bot, provider, monkeypatch):
+    monkeypatch.setenv("TRACKER", KEY)
+    bot.write("graphs/claim.json", claim(retries=1, retry_seconds=0))
+    nodes = {
+        "env": ("env_loader", {"exposed_keys": names("keys")}),
+        "each": ("for_each", {"graph": "claim", "item_input": "text"}),
+        "say": ("send_message", {"text": "Total: {{ results[0].total }}"}),
+    }
+    wires = "env.keys > each.items", "each.results > say.results"
+    bot.write("graphs/all.json", graph(nodes, *wires, env={"keys": ["${TRACKER}"]}))
+    provider.script("Let me see.", '{"total": 7, "kind": "Meal"}')
+    await start(bot, "all")
+    await bot.chat.gets("Total: 7")
+    assert [each.new_texts for each in provider.requests] == [
+        ["Read this receipt:\n\n[secret]"]
+    ] * 2
+    assert KEY not in str(bot.chat.lines) + str(bot.rows("SELECT * FROM runs"))

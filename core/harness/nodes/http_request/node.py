@@ -15,7 +15,7 @@ from core.harness.context import Context
 from core.harness.filling import Filler, check_object, require_expressions, require_quoted
 from core.harness.node_types.templates import variables_in
 from core.harness.nodes.http_request.request import address_of, body_of, headers_of
-from core.harness.values import as_number, as_text, chosen, parse
+from core.harness.values import as_text, chosen, parse
 from core.net.client import Request, Response, WebError, web_address
 from core.net.decoding import page_text
 from core.requests.confirmations import Consequence
@@ -70,7 +70,7 @@ class Node(BaseNode):
             url,
             _USUAL | headers | ({"Content-Type": kind} if kind else {}),
             body.encode() or None,
-            seconds=float(as_number(self.config.get("timeout")) or 0),
+            seconds=context.job.timeout or 0,
             space=context.caller.space,
             method=method,
         )
