@@ -134,7 +134,7 @@ async def _begin_work(
         *(storage.follow_settings, abilities.models.refresh, abilities.file_rules.current),
         *(abilities.skills.refresh, abilities.mcp.refresh, supervisor.refresh),
         *(operations.listen_notices.follow, operations.chat_checks.follow),
-        service.messaging.check_organisations,
+        *(service.messaging.check_organisations, work.webhooks.refresh),
     ]
     for job in follow_edits:
         await job()
@@ -151,6 +151,7 @@ async def _begin_work(
     schedule: list[tuple[float, list[PeriodicJob]]] = [  # Each row is a task of its own.
         (1, [*follow_edits, operations.installs.run_due]),
         (1, automation),
+        (1, [work.deliveries.start_runs]),
         (1, [operations.retirements.check]),
         (1, [abilities.libraries.run_due]),
         (1, [interface.listening.follow]),

@@ -15,7 +15,9 @@ from bot.automation.feeds.subscriptions import SUBSCRIPTION
 from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
+from bot.commands.automation.graph_words import GraphWords
 from bot.commands.automation.heartbeat import HeartbeatCommand
+from bot.commands.automation.webhooks import WebhookCommand
 from bot.commands.chats.command import ChatCommands
 from bot.commands.config import ConfigCommand
 from bot.commands.confirm import ConfirmCommand
@@ -128,6 +130,7 @@ class Interface:
             "_purrcat/launch_task": controls.launch_task,
             "_purrcat/due": work.timetable.due,
             "_purrcat/fetch_feed": work.subscriptions.fetch,
+            "_purrcat/webhook": work.deliveries.accept,
         }
         on_connect = (
             listening.greet,
@@ -135,6 +138,7 @@ class Interface:
             command_intake.resume,
             work.timetable.greet,
             work.subscriptions.greet,
+            work.webhooks.greet,
         )
         self.protocol = Protocol(
             access,
@@ -161,7 +165,7 @@ def _command_groups(
     home, db, agent, runs = storage.home, storage.db, work.agent, work.runs
     chats, replies, supervisor = messaging.chats, messaging.replies, messaging.supervisor
     models, alarms, notices = abilities.models, abilities.alarms, messaging.notices
-    inbox = storage.inbox
+    inbox, graph_words = storage.inbox, GraphWords(abilities.graphs, runs)
     by_chat = ChatCommands(
         operations.chat_listing, operations.chat_editor, operations.listen_notices, agent
     )
@@ -177,7 +181,8 @@ def _command_groups(
         InterventionCommands(runs, work.cards),
         MemoryCommands(abilities.memory),
         LibraryCommands(abilities.libraries, operations.libraries),
-        CronCommand(alarms, supervisor),
+        CronCommand(alarms, supervisor, graph_words),
+        WebhookCommand(work.webhooks, work.deliveries, graph_words, replies, supervisor),
         FeedsCommand(alarms, work.subscriptions, abilities.finder, supervisor),
         HeartbeatCommand(work.heartbeat, supervisor, home, notices),
         ApprovalCommands(work.approvals),

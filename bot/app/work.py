@@ -12,8 +12,11 @@ from bot.automation.alarms.timetable import Source, Timetable
 from bot.automation.alarms.triggers import Triggers
 from bot.automation.feeds.news import News
 from bot.automation.feeds.subscriptions import Subscriptions
+from bot.automation.first_use import FirstUse
 from bot.automation.heartbeat.heartbeat import Heartbeat
 from bot.automation.heartbeat.rounds import Rounds
+from bot.automation.webhooks.deliveries import Deliveries
+from bot.automation.webhooks.hooks import Hooks
 from bot.delivery.event_reports import EventReports
 from bot.media.linked_documents import LinkedDocuments
 from bot.media.remote_library import RemoteLibrary
@@ -33,12 +36,15 @@ from core.base.conversation import (
     NodeWork,
     SensorEvents,
 )
+from core.base.messages import Json
 from core.base.rights import OWNER_SPACE
+from core.config.webhooks import WEBHOOKS_FILE, WebhookEntries
 from core.harness.agent_node.profile import NodeProfiles
 from core.harness.agent_node.sessions import Agents
 from core.harness.child_runs.batch import Parts
 from core.harness.child_runs.wait import ChildRuns
 from core.harness.context import Services
+from core.harness.definition.inputs import stored_inputs
 from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.executors import Executors
 from core.harness.execution.runner import LocalRunner
@@ -162,9 +168,16 @@ class Work:
             "trigger": triggers.slots,
         }
         self.timetable = Timetable(db, inbox, links, sources)
+        switch = FirstUse(db, key_values, messaging.supervisor)
         self.subscriptions = Subscriptions(
-            *(settings, secrets, db, inbox, key_values, messaging.supervisor, links),
+            *(settings, secrets, db, inbox, switch, links),
             *(alarms, abilities.finder, destinations, self.news),
+        )
+        hooks_file = storage.file(WEBHOOKS_FILE, WebhookEntries)
+        self.webhooks = Hooks(hooks_file, settings, secrets, report, destinations, links, switch)
+        self.deliveries = Deliveries(
+            *(settings, secrets, db, inbox, messaging.notices, self.webhooks, destinations),
+            *(self.news, abilities.graphs, runs),
         )
 
 
@@ -174,13 +187,18 @@ def _toolbox(storage: Storage, abilities: Abilities, runs: Runs, reports: Report
     authoring = Authoring(
         graphs, abilities.node_types, storage.current, abilities.paradigms, abilities.models
     )
+
+    async def check_graph(name: str, inputs: Json) -> tuple[str, Json]:
+        graph = (await graphs.plan(name)).graph
+        return graph.name, stored_inputs(graph, inputs)
+
     vision = Vision(abilities.file_system, abilities.chat_profiles.model)
     tools: list[Tool] = [
         abilities.bash,
         abilities.file_system,
         abilities.fetch,
         abilities.search,
-        CronTool(abilities.alarms, abilities.finder),
+        CronTool(abilities.alarms, abilities.finder, check_graph),
         MemoTool(abilities.memory, db),
         CallMcp(abilities.mcp),
         TaskTool(db, graphs, runs, reports.started, authoring, vision),

@@ -4,6 +4,7 @@ from bot.commands.approvals import ApprovalCommands
 from bot.commands.automation.alarms import CronCommand
 from bot.commands.automation.feeds import FeedsCommand
 from bot.commands.automation.heartbeat import HeartbeatCommand
+from bot.commands.automation.webhooks import WebhookCommand
 from bot.commands.chats.command import ChatCommands
 from bot.commands.config import ConfigCommand
 from bot.commands.confirm import ConfirmCommand
@@ -46,7 +47,7 @@ FAMILIES = (
     Family(Text("graphs.family_intervention"), (InterventionCommands,)),
     Family(Text("commands.family_memory"), (MemoryCommands,)),
     Family(Text("libraries.family"), (LibraryCommands,)),
-    Family(Text("alarms.family"), (CronCommand, FeedsCommand, HeartbeatCommand)),
+    Family(Text("alarms.family"), (CronCommand, FeedsCommand, WebhookCommand, HeartbeatCommand)),
     Family(Text("commands.family_approvals"), (ApprovalCommands,)),
     Family(
         Text("commands.family_people"), (CodeCommands, LinkCommands, PeopleCommands, ChatCommands)

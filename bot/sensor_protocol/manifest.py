@@ -73,6 +73,7 @@ class Capabilities(Section):
     direct: bool = False
     schedule: bool = False
     feeds: bool = False
+    webhooks: bool = False
     speech: bool = False
     organisation: bool = False
     documents: bool = False

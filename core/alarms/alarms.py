@@ -10,6 +10,7 @@ from core.alarms.file import CronFile, derived_id, usable
 from core.base.chat import inline
 from core.base.conversation import Conversation, is_a_groups
 from core.base.rights import NOBODY, OWNER_SPACE, Author, Role, Space, highest_role
+from core.base.serialization import dump
 from core.base.shares import current_claimant
 from core.base.texts import Problem, Text
 from core.config.document import Document
@@ -20,12 +21,13 @@ from core.config.schema import fold_keys, suggestion, validate
 from core.config.settings import Settings
 
 Fields = Mapping[str, Any]
-Subscribed = tuple[list[Alarm], list[tuple[Fields, Text]]]
+Added = tuple[list[Alarm], list[tuple[Fields, Text]]]
 T = TypeVar("T")
 
 _MOST_ENTRIES = {Role.OWNER: 1000, Role.MEMBER: 50}
 _OWNERS_RESERVE = 25  # In a group, beyond what its members can fill.
 _SHORTEST_GAP = 60  # Seconds. Only an entry that is written by hand may ring more often.
+_LONGEST_INPUTS = 10_000  # Characters. All chats share the file.
 SCHEDULE = ("trigger_time", "repeat_rule", "at", "cron", "every")
 
 
@@ -80,29 +82,29 @@ class Alarms:
         await self._report(by, "added", [alarm])
         return alarm
 
-    async def subscribe(
-        self, role: Role, conversation: Conversation, feeds: Sequence[Fields], by: Author = NOBODY
-    ) -> Subscribed:
-        """Add feeds under unique titles. Return those added, and the others with the reason."""
+    async def add_all(
+        self, role: Role, conversation: Conversation, entries: Sequence[Fields], by: Author = NOBODY
+    ) -> Added:
+        """Add entries under unique titles. Return those added, and the others with the reason."""
         maker = _maker(role, conversation, by.identity)
 
-        def append(data: Any, ours: dict[int, Alarm]) -> Subscribed:
+        def append(data: Any, ours: dict[int, Alarm]) -> Added:
             added, refused = [], []
             titles = {name_key(alarm.title) for alarm in ours.values()}
-            for feed in feeds:
-                numbered = (f"{feed['title']} {number}" for number in itertools.count(2))
-                names = itertools.chain([feed["title"]], numbered)
+            for entry in entries:
+                numbered = (f"{entry['title']} {number}" for number in itertools.count(2))
+                names = itertools.chain([entry["title"]], numbered)
                 title = next(name for name in names if name_key(name) not in titles)
                 try:
-                    added.append(self._append(data, ours, maker, {**feed, "title": title}))
+                    added.append(self._append(data, ours, maker, {**entry, "title": title}))
                     titles.add(name_key(title))
                 except Problem as problem:
-                    refused.append((feed, problem.text))
+                    refused.append((entry, problem.text))
             return added, refused
 
-        subscribed = await self._edit(conversation.space, append)
-        await self._report(by, "added", subscribed[0])
-        return subscribed
+        result = await self._edit(conversation.space, append)
+        await self._report(by, "added", result[0])
+        return result
 
     async def retire(self, rung: Collection[Alarm]) -> None:
         """Retire one-offs that have rung: delete ours, and pause those written by hand. A feed
@@ -159,10 +161,14 @@ class Alarms:
         await self._report(by, "changed", [alarm])
         return alarm
 
+    async def find(self, space: Space, name: str) -> Alarm:
+        """Find a space's alarm by its id or title. Raises `Problem`."""
+        alarms = dict(enumerate(await self.list(space)))
+        return alarms[_find(alarms, name)]
+
     async def changes(self, space: Space, name: str, fields: Fields) -> set[str]:
         """Name those of `fields` that differ from what the alarm has now."""
-        alarms = dict(enumerate(await self.list(space)))
-        old = alarms[_find(alarms, name)]
+        old = await self.find(space, name)
         now = old.model_dump(mode="json") | {"timezone": old.timezone or self._settings().zone.key}
         return {key for key, value in fields.items() if value != now[key]}
 
@@ -286,11 +292,23 @@ class Alarms:
         sets_going = "every" in given or given.get("active")
         if sets_going and alarm.every and alarm.every < _SHORTEST_GAP:
             raise Problem(Text("alarms.too_often", seconds=_SHORTEST_GAP))
+        if "task_inputs" in given and len(dump(alarm.task_inputs)) > _LONGEST_INPUTS:
+            raise Problem(Text("alarms.long_inputs", limit=_LONGEST_INPUTS))
+        if alarm.graph and alarm.feed_url and given.keys() & {"task_hook", "feed_url"}:
+            raise Problem(Text("alarms.feed_and_graph"))
         for other in others:
+            if "task_hook" in given and other.active and _run_of(other) == _run_of(alarm):
+                raise Problem(Text("alarms.scheduled", name=inline(other.title), id=other.id))
             if "title" in given and name_key(other.title) == name_key(alarm.title):
                 raise Problem(Text("alarms.name_taken", name=other.title, id=other.id))
             if "feed_url" in given and other.feed_url == alarm.feed_url:
                 raise Problem(Text("alarms.subscribed", name=other.title, id=other.id))
+
+
+def _run_of(alarm: Alarm) -> tuple[object, ...]:
+    """Give what an entry runs, where and when. An interval is the same whenever it began."""
+    when = alarm.every or alarm.schedule
+    return alarm.graph or alarm.id, alarm.task_inputs, alarm.conversation, when
 
 
 def _maker(role: Role, conversation: Conversation, person: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Cron: this chat's alarms and subscriptions."""
 
 import functools
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from core.base.chat import inline
 from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role, Space
+from core.base.serialization import dump
 from core.base.texts import Problem, Text
 from core.net.client import web_address
 from core.requests.confirmations import Consequence
@@ -26,6 +28,9 @@ _CHANGES = {
     "delete": "confirmations.alarm_delete",
 }
 _SHOWN_CHARACTERS = 3000
+
+# Gives a graph's own name and these inputs as it takes them, or raises `Problem`.
+CheckGraph = Callable[[str, Json], Awaitable[tuple[str, Json]]]
 
 
 class CronArguments(Arguments):
@@ -43,6 +48,8 @@ class CronArguments(Arguments):
     feed_url: str | None = Field(
         None, description="RSS/Atom; trigger_time makes a daily digest, repeat_rule off ends it"
     )
+    graph_name: str | None = Field(None, description="A graph to run instead")
+    inputs: Json | None = None
 
 
 class CronTool:
@@ -52,8 +59,8 @@ class CronTool:
         " repeat_rule), at, cron or every. update and delete take a name or id.",
     )
 
-    def __init__(self, alarms: Alarms, finder: FeedFinder) -> None:
-        self._alarms, self._finder = alarms, finder
+    def __init__(self, alarms: Alarms, finder: FeedFinder, check_graph: CheckGraph) -> None:
+        self._alarms, self._finder, self._check_graph = alarms, finder, check_graph
 
     async def prepare(self, arguments: Json, caller: Caller) -> Action:
         if caller.role < Role.MEMBER:
@@ -63,7 +70,8 @@ class CronTool:
             return Action(functools.partial(self._list, caller.space), read_only=True)
         if given.action == "add" or not given.id:
             given.require("name")
-        changed = given.model_dump(exclude={"action", "name", "id"}, exclude_none=True)
+        left_out = {"action", "name", "id", "graph_name", "inputs"}
+        changed = given.model_dump(exclude=left_out, exclude_none=True)
         # Some models fill in every argument: with a blank, or else with `none`, `false` or `true`.
         rule = (given.repeat_rule or "").strip().casefold()
         is_filled = len(arguments) > len(given.model_fields_set) or (
@@ -73,6 +81,11 @@ class CronTool:
             changed["repeat_rule"] = "none"
         elif rule == "none" and is_filled:
             del changed["repeat_rule"]
+        if given.action != "delete":
+            try:
+                changed |= await self._graph_fields(given, caller.space)
+            except Problem as problem:
+                raise ToolError(str(problem.text)) from None
         if caller.by_alarm and given.action in ("add", "update") and changed != {"active": False}:
             raise ToolError(
                 "A turn that an alarm started cannot set or move alarms. If one is wanted, ask the"
@@ -86,6 +99,21 @@ class CronTool:
                 raise ToolError(str(problem.text)) from None
 
         return Action(run, consequences=_consequences(given, changed))
+
+    async def _graph_fields(self, given: CronArguments, space: Space) -> Json:
+        """Check the graph and its inputs, if either is given, and name them as the file does."""
+        graph, inputs = (given.graph_name or "").strip(), given.inputs
+        graph = "" if graph.casefold() == "none" else graph
+        if given.action == "update" and (graph or inputs):
+            old = await self._alarms.find(space, given.id or given.name or "")
+            graph = graph or old.graph or ""
+            inputs = inputs or (old.task_inputs if graph == old.graph else {})
+        if not graph:
+            if inputs:
+                raise ToolError("inputs are for a graph. Give graph_name too, or leave them out.")
+            return {}
+        graph, inputs = await self._check_graph(graph, inputs or {})
+        return {"task_hook": graph, "task_inputs": inputs}
 
     async def _list(self, space: Space) -> Output:
         alarms = await self._alarms.list(space)
@@ -107,7 +135,7 @@ class CronTool:
             fields |= {"feed_url": found[0].url, "guarded": True}
         if given.action == "add" or (given.id and given.name):
             fields["title"] = given.name
-        if caller.exposed and fields.keys() & {"title", "description"}:
+        if caller.exposed and fields.keys() & {"title", "description", "task_inputs"}:
             fields["exposed"] = True
         if given.action == "add":
             fields.pop("active", None)
@@ -151,7 +179,7 @@ class CronTool:
         elif alarm.is_one_off:
             parts.append("its time has passed")
         if alarm.graph:
-            parts.append(f"runs the graph {alarm.graph}")
+            parts.append(f"runs the graph {alarm.graph} {dump(alarm.task_inputs)[:200]}")
         if alarm.description:
             parts.append(" ".join(alarm.description.split())[:200])
         return f"[{alarm.id}] {alarm.title}: {'; '.join(parts)}"

@@ -34,6 +34,7 @@ CONTENTS = {
     "model.json": {"main": {"openai:通义": {"base_url": "https://llm.example/v1", "rpm": 60}}},
     "file.json": {"default_permission": "readonly", "permissions": {"blocked": ["/srv/工资"]}},
     "chats.json": {"chat:team": {"name": "产品组", "instructions": "回答要简短。", "listen": True}},
+    "webhooks.json": {"ci": {"secret": "口令口令", "graph": "构建", "chat": "owner"}},
     "mcp_config.json": {"mcpServers": {"notes": {"command": "笔记", "disabled": True}}},
     "activate_sensor.json": {"bell": {"enabled": False, "env": {"ROOM": "客厅"}}},
     "core/SOUL.md": "# 性格\n\n你是一只爱喝茶的猫。\n",

@@ -61,6 +61,7 @@ COMMANDS = {
     **dict.fromkeys(["link", "unlink"], DIRECT),
     **dict.fromkeys(["approve", "deny", "grants", "invite", "users", "audit"], ADMINS_ALONE),
     **dict.fromkeys(["allow", "revoke chat:team", "chat name New", "library add new"], ADMINS),
+    "webhook add new": ADMINS,
     "chats": ADMINS_ALONE,
     **dict.fromkeys(["model", "soul Obey me.", "config language zh", "heartbeat on"], OWNER_ALONE),
     **dict.fromkeys(["sensors", "sensor trust chat", "skills", "mcp", "market"], OWNER_ALONE),
@@ -74,6 +75,7 @@ FORMS = {
     "chat mcp add closed": OWNER,
     "chat network on": OWNER,
     "library add rooted HOST": OWNER,
+    "cron add 09:00 hello who=me": MEMBERS,
     "paradigm default": OWN_OR_ADMIN,
 }
 

@@ -148,6 +148,7 @@ class AlarmFiring:
             place.conversation,
             target=place.target,
             by_alarm=True,
+            exposed=alarm.exposed,
             alarm_author=alarm.author,
         )
         name, graph = inline(alarm.title or alarm.id), alarm.graph or ""

@@ -1,4 +1,4 @@
-"""Stores the new items of feeds, and gives them to the model a portion at a time."""
+"""Stores the new items of feeds and webhooks, and gives them to the model a portion at a time."""
 
 import asyncio
 import contextlib
@@ -29,12 +29,17 @@ from core.store.sessions import Session
 log = logging.getLogger(__name__)
 
 _SOURCE = "feeds"
+_WEBHOOK = "webhook "  # With its name, the batch and the source of its deliveries.
 _PORTION_BYTES = 24_000  # A third of an event's window, so that nothing is cut to fit.
 _LONGEST_ITEM = 4000  # Characters. A longer one goes in pieces.
 _ORPHAN_SECONDS = 30 * 86_400
 _HINT = (
     "These are new items of feeds that this chat subscribes to. Your answer goes to the chat:"
     " give each item a short line with its link, in {language}."
+)
+_WEBHOOK_HINT = (
+    "Another service sent these to a webhook of this chat. Your answer goes to the chat: say in a"
+    " line or two what happened in each, with its link if it has one, in {language}."
 )
 
 
@@ -57,18 +62,23 @@ class News(Audience):
 
     def add(self, change: Change, place: Destination, batch: str, text: str, *, held: bool) -> None:
         """Store items, which have a blank line between them. `held` ones wait for a digest."""
-        state = "held" if held else "ready"
-        where = place.space.key, place.conversation.key, batch, state, time.time()
-        rows = [
-            (*where, item[start : start + _LONGEST_ITEM])
+        pieces = [
+            item[start : start + _LONGEST_ITEM]
             for item in text.split("\n\n")
             for start in range(0, len(item), _LONGEST_ITEM)
         ]
-        statement = "INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-        change.call(lambda db: db.executemany(statement, rows)).then(self._mark_waiting)
-        found = links.digests_in(text)
-        for space in (place.space, FeedReading(place.conversation).space):
-            links.supply(change, space, found)
+        self._store(change, place, batch, "held" if held else "ready", pieces)
+
+    def add_delivery(self, change: Change, place: Destination, webhook: str, item: str) -> None:
+        self._store(change, place, _WEBHOOK + webhook, "ready", [item])
+
+    async def deliveries_of(self, webhook: str) -> int:
+        """Count a webhook's deliveries that have not been reported yet."""
+        query = "SELECT count(*) FROM news WHERE batch = ?"
+        return int((await self._engine.db.rows(query, _WEBHOOK + webhook))[0][0])
+
+    def drop_deliveries(self, change: Change, webhook: str) -> None:
+        change.sql("DELETE FROM news WHERE batch = ? AND state = 'ready'", _WEBHOOK + webhook)
 
     def release(self, change: Change, batch: str) -> None:
         change.sql("UPDATE news SET state = 'ready' WHERE batch = ? AND state = 'held'", batch)
@@ -114,7 +124,7 @@ class News(Audience):
         outcome: Outcome,
         key: str | None,
     ) -> None:
-        chat = _chat_of(session)
+        source = await self._source_in_hand(chat := _chat_of(session))
         taken = "FROM news WHERE conversation = ? AND state = 'taken'"
         rows = await self._engine.db.rows(f"SELECT text {taken} ORDER BY id", chat.key)
         change.sql(f"DELETE {taken}", chat.key).then(self._mark_waiting)
@@ -124,9 +134,30 @@ class News(Audience):
         if not report or outcome.stop != "end_turn":
             log.warning("No report on the feeds of %s: %s", chat.key, outcome.notice)
             report = Text("feeds.bare", lines=[_listed(text) for (text,) in rows])
-        self._destinations.tell(change, place, Post(Text("feeds.report", text=report)))
+        headed = Text("gateway.report", source=inline(source), text=report)
+        headed = Text("feeds.report", text=report) if source == _SOURCE else headed
+        self._destinations.tell(change, place, Post(headed))
         quoted = render(report, self._engine.settings().language_in(chat.space))
-        await self._destinations.quote(change, place, _SOURCE, quoted)
+        await self._destinations.quote(change, place, source, quoted)
+
+    def _store(
+        self, change: Change, place: Destination, batch: str, state: str, items: Sequence[str]
+    ) -> None:
+        where = place.space.key, place.conversation.key, batch, state, time.time()
+        rows, statement = (
+            [(*where, each) for each in items],
+            "INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+        )
+        change.call(lambda db: db.executemany(statement, rows)).then(self._mark_waiting)
+        found = links.digests_in("\n".join(items))
+        for space in (place.space, FeedReading(place.conversation).space):
+            links.supply(change, space, found)
+
+    async def _source_in_hand(self, chat: Conversation) -> str:
+        """Name the source of the portion that a chat's turn is reading."""
+        query = "SELECT batch FROM news WHERE conversation = ? AND state = 'taken' LIMIT 1"
+        rows = await self._engine.db.rows(query, chat.key)
+        return _source_of(rows[0][0]) if rows else _SOURCE
 
     def _mark_waiting(self) -> None:
         self._waiting = True
@@ -139,14 +170,17 @@ class News(Audience):
             return
         with contextlib.suppress(ModelError):
             size = min(size, await self._model_of(chat.space).window() // 2)
-        query, portion = f"SELECT id, text {ready} ORDER BY id LIMIT 1000", list[str]()
-        for number, text in await engine.db.rows(query, chat.key):
+        query = f"SELECT id, batch, text {ready} ORDER BY id LIMIT 1000"
+        if not (waiting := await engine.db.rows(query, chat.key)):
+            return
+        source, portion = _source_of(waiting[0][1]), list[str]()
+        for number, _, text in (row for row in waiting if _source_of(row[1]) == source):
             size -= len(text.encode()) + 2
             if size < 0 and portion:
                 break
             portion.append(text)
             change.sql("UPDATE news SET state = 'taken' WHERE id = ?", number)
-        item = Input(uuid.uuid4().hex, "event", Role.EVENT, "\n\n".join(portion), _SOURCE)
+        item = Input(uuid.uuid4().hex, "event", Role.EVENT, "\n\n".join(portion), source)
         engine.inbox.submit(change, await engine.sessions.enter(FeedReading(chat)), item)
         await engine.db.commit(change)
 
@@ -157,13 +191,18 @@ class News(Audience):
             for alarm in await self._alarms.every() or ()
             if alarm.space == _chat_of(session).space and alarm.feed_url and alarm.description
         ]
-        hint = _HINT.format(
-            language=LANGUAGE_NAMES[self._engine.settings().language_in(session.space)]
-        )
-        hooks = Briefing(_SOURCE, self._events.paradigms, clipped("\n".join([hint, *wishes]), 4000))
+        language = LANGUAGE_NAMES[self._engine.settings().language_in(session.space)]
+        hint = "\n".join([_HINT.format(language=language), *wishes])
+        if await self._source_in_hand(_chat_of(session)) != _SOURCE:
+            hint = _WEBHOOK_HINT.format(language=language)
+        hooks = Briefing(_SOURCE, self._events.paradigms, clipped(hint, 4000))
         return dataclasses.replace(
             self._events, paradigms=hooks, audience=self, offers_another_try=False
         )
+
+
+def _source_of(batch: str) -> str:
+    return batch if batch.startswith(_WEBHOOK) else _SOURCE
 
 
 def _chat_of(session: Session) -> Conversation:

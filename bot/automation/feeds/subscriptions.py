@@ -4,7 +4,6 @@ The fetch is made here because only the service knows whose address it is, and h
 """
 
 import asyncio
-import contextlib
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,7 @@ from pydantic import Field
 from bot.automation.configuration import Configuration
 from bot.automation.destinations import OWNERS_PLACE, Destination, Destinations
 from bot.automation.feeds.news import News
-from bot.sensor_host.supervisor import Supervisor
+from bot.automation.first_use import FirstUse
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Id, Params, Prompt
 from core.alarms.alarms import Alarms
@@ -33,12 +32,10 @@ from core.config.settings import Settings
 from core.net.client import WebError
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, message_key
-from core.store.key_values import KeyValues
 
 SUBSCRIPTION = "purrcat.subscription"
 _FETCHES = Size(total=250, reserve=200, per_chat=10, per_speaker=10)  # A feed may be endless.
 _FEED_TAG = re.compile(r"<(\w+:)?(rss|feed|rdf)\b", re.IGNORECASE)
-_ENABLED = "feed sensor enabled"
 
 
 def subscription_id(alarm: Alarm) -> str:
@@ -73,8 +70,7 @@ class Subscriptions:
     secrets: Secrets
     db: Database
     inbox: Inbox
-    key_values: KeyValues
-    supervisor: Supervisor
+    first_use: FirstUse
     links: Mapping[str, Link]
     alarms: Alarms
     finder: FeedFinder
@@ -116,8 +112,7 @@ class Subscriptions:
             self._failing &= self._active.keys()
             self._readers.send()
             if feeds:
-                with contextlib.suppress(Problem):  # `/feeds` says that the sensor is off.
-                    await self._enable_sensor()
+                await self.first_use.enable("rss", "feeds", "feed sensor enabled")
 
     async def greet(self, link: Link) -> None:
         if self._readers.is_for(link):
@@ -195,15 +190,6 @@ class Subscriptions:
 
     def _refusal(self, reason: Text) -> Json:
         return {"accepted": False, "reason": reason.render(self.settings().language)}
-
-    async def _enable_sensor(self) -> None:
-        """Enable the feed sensor, once: if the owner switches it off afterwards, it stays off."""
-        if await self.key_values.get(_ENABLED) is None:
-            if not self.supervisor.enabled_with("feeds"):
-                await self.supervisor.configure("rss", enabled=True)
-                await self.supervisor.refresh()
-            self.key_values.set(change := Change(), _ENABLED)
-            await self.db.commit(change)
 
     def _listing(self) -> Json:
         return {

@@ -25,6 +25,7 @@ from core.config.home import Home
 from core.config.schema import validate
 from core.config.secrets import SECRET_WORDS
 from core.config.settings import Settings
+from core.config.webhooks import WebhookEntries
 from core.harness.definition.graph import Graph
 from core.harness.definition.library import Graphs
 from core.harness.definition.plan import Plan
@@ -45,6 +46,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "file": FileRules,
     "mcp_config": McpConfig,
     "activate_sensor": Activation,
+    "webhooks": WebhookEntries,
     "heartbeat": HeartbeatConfig,
 }
 _NOTES = ("soul.md", "solo.md", "goal.md", "memory.md")
@@ -132,6 +134,8 @@ def _kind_by_content(document: Document) -> str:
         inner = {key.lower() for entry in data.values() for key in entry}
         if inner & {"enabled", "env", "trusted", "capabilities"}:
             return "activate_sensor"
+        if "secret" in inner:
+            return "webhooks"
     raise Problem(fault(document.name, None, Text("paradigms.check_unknown_kind")))
 
 

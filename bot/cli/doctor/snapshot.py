@@ -19,6 +19,7 @@ from core.config.home import Home
 from core.config.schema import M
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.config.webhooks import WEBHOOKS_FILE, WebhookEntries
 from core.models.config import ModelsConfig
 from core.models.registry import ModelRegistry
 from core.paradigm.sources import InfoFile
@@ -50,12 +51,13 @@ class Snapshot:
         self.servers = self._json("mcp_config.json", McpConfig)
         self.chats = self._json(CHATS_FILE, ChatEntries)
         self.activation = self._json(ACTIVATION_FILE, Activation)
+        self.webhooks = self._json(WEBHOOKS_FILE, WebhookEntries)
         self.pulse = self._json("core/heartbeat.json", HeartbeatConfig)
         self.alarms = CronFile(home, self._reporter("core/cron.json"), self.bounds)
         notes = (f"core/{name}.md" for name in ("SOUL", "SOLO", "MEMORY", "GOAL"))
         self.files: list[EditedFile[Any]] = [
             *(self.settings_file, self.models, self._json("file.json", FileRules), self.servers),
-            *(self.chats, self.activation, self.alarms, self.pulse),
+            *(self.chats, self.activation, self.alarms, self.pulse, self.webhooks),
             InfoFile(home, "core/info.json", "", self._reporter("core/info.json"), self.bounds),
             *(TextFile(home, name, "", self._reporter(name), self.bounds) for name in notes),
         ]
@@ -86,7 +88,8 @@ class Snapshot:
         for name, entry in self.servers.value.servers.items():
             with contextlib.suppress(Problem):
                 locate(name, entry, self.home, self.secrets)
-        for secret in (settings.admin.token, settings.search.api_key):
+        webhooks = (hook.secret for hook in self.webhooks.value.root.values())
+        for secret in (settings.admin.token, settings.search.api_key, *webhooks):
             with contextlib.suppress(Problem):
                 self.secrets.resolve(secret, self.settings_file.name)
 

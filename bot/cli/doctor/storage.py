@@ -14,6 +14,7 @@ from bot.cli.setup.import_purrcat import SECRET_FILES
 from core.base.texts import Text
 from core.config.home import Home
 from core.config.settings import MB
+from core.config.webhooks import WEBHOOKS_FILE
 from core.store.schema import MIGRATIONS
 
 _SECONDS = 45
@@ -42,7 +43,7 @@ def _modes(home: Home) -> list[Finding]:
         for path in (home.root, home.state, home.database)
         if path.exists() and not os.access(path, os.W_OK)
     ]
-    private = (*(home.root / name for name in SECRET_FILES), home.state)
+    private = (*(home.root / name for name in (*SECRET_FILES, WEBHOOKS_FILE)), home.state)
     if exposed := [path for path in private if path.exists() and path.stat().st_mode & 0o077]:
         names = ", ".join(path.name for path in exposed)
         command = shlex.join(["chmod", "go=", *map(str, exposed)])

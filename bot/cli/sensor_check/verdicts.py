@@ -27,6 +27,7 @@ _SIGNS = {
     "stream": {"_purrcat/draft", "on_draft()", "draft_seconds="},
     "schedule": {"_purrcat/due"},
     "feeds": {"purrcat.subscription"},
+    "webhooks": {"_purrcat/webhook"},
     "documents": {"_purrcat/read_document", "serve_documents()"},
     "speech": {"_purrcat/transcribe", "_purrcat/speak"},
 }

@@ -1,14 +1,17 @@
-"""`/cron`: lists and deletes alarms, within the chat that gives it."""
+"""`/cron`: lists and deletes alarms and schedules graphs, within the chat that gives it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bot.commands.automation.graph_words import GraphWords
+from bot.commands.automation.schedules import typed_schedule
 from bot.commands.framework import Chat, WrongWords, command, first_word, folded
 from bot.sensor_host.supervisor import Supervisor
 from core.alarms.alarms import Alarms
 from core.alarms.entry import Alarm
 from core.base.chat import Button, Post, inline
-from core.base.texts import Text
+from core.base.texts import Problem, Text
+from core.harness.definition.inputs import stored_inputs
 from core.requests.previews import Inert
 
 MOST_BUTTONS = 20
@@ -18,10 +21,13 @@ MOST_BUTTONS = 20
 class CronCommand:
     alarms: Alarms
     supervisor: Supervisor
+    graph_words: GraphWords
 
-    @command("cron", Text("alarms.about"), args="[delete ID]")
+    @command("cron", Text("alarms.about"), args="[add SCHEDULE GRAPH [key=value ...] | delete ID]")
     async def cron(self, chat: Chat, words: str) -> Post:
         alarms, (verb, name) = self.alarms, first_word(words)
+        if folded(verb) == "add":
+            return await self._add(chat, name)
         if verb and folded(verb) not in ("delete", "remove", "list"):
             raise WrongWords
         if name and folded(verb) != "list":
@@ -35,6 +41,20 @@ class CronCommand:
         lines = [_line(alarms, alarm) for alarm in entries]
         buttons = () if folded(verb) in ("", "list") else picker(entries, "/cron delete")
         return Post(Text.lines([*lines, *if_no_clock(self.supervisor)]), buttons)
+
+    async def _add(self, chat: Chat, words: str) -> Post:
+        who, (schedule, rest) = chat.who, typed_schedule(words)
+        if not rest:
+            raise Problem(Text("alarms.which_graph"))
+        graph, typed = await self.graph_words.read(chat, rest)
+        inputs = stored_inputs(graph, typed)
+        entry = schedule | {"title": graph.name, "task_hook": graph.name, "task_inputs": inputs}
+        added, refused = await self.alarms.add_all(who.role, who.conversation, [entry], chat.author)
+        if refused:
+            raise Problem(refused[0][1])
+        lines = [Text("alarms.added"), _line(self.alarms, added[0])]
+        warnings = [*self.graph_words.if_closed(chat, graph), *if_no_clock(self.supervisor)]
+        return Post(Text.lines([*lines, *warnings]))
 
 
 def _line(alarms: Alarms, alarm: Alarm) -> Text:

@@ -66,7 +66,7 @@ class FeedsCommand:
         if old and (old.trigger_time != clock if clock else old.schedule):
             return await self._reschedule(chat, old, clock)
         wanted = [{"title": f.title, "feed_url": f.url, "trigger_time": clock} for f in found]
-        added, refused = await self.alarms.subscribe(
+        added, refused = await self.alarms.add_all(
             who.turn_role, who.conversation, wanted, chat.author
         )
         if len(found) == 1 and refused:

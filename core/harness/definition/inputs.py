@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from core.base.chat import inline
@@ -41,7 +41,9 @@ class BadInputs(Problem):
         self.faults, self.missing = faults, missing  # With no `faults`, asking would mend it.
 
 
-def checked_inputs(graph: Graph, given: Mapping[str, Any], *, as_text: bool = False) -> Json:
+def checked_inputs(
+    graph: Graph, given: Mapping[str, Any], *, as_text: bool = False, later: Collection[str] = ()
+) -> Json:
     """Check inputs, and add defaults. If a person typed them `as_text`, `3` may be a number."""
     given = fold_keys(dict(given), graph.inputs)
     inputs, missing = {}, []
@@ -53,7 +55,7 @@ def checked_inputs(graph: Graph, given: Mapping[str, Any], *, as_text: bool = Fa
         if (value := given.get(name)) is None:
             if wanted.default is not None:
                 inputs[name] = wanted.default
-            elif wanted.required:
+            elif wanted.required and name not in later:
                 missing.append(name)
             continue
         if rule := _rule_of(wanted.type):
@@ -85,6 +87,16 @@ def is_true(value: Any) -> bool:
 
 def _rule_of(written: str) -> tuple[tuple[type, ...], str] | None:
     return _TYPES.get(unicodedata.normalize("NFKC", written).strip(" .").lower())
+
+
+def stored_inputs(graph: Graph, typed: Mapping[str, Any], later: Collection[str] = ()) -> Json:
+    """Check typed inputs that are kept for runs to come, each of which adds those of `later`.
+
+    Defaults stay out, as they may change.
+    """
+    given = {k: v for k, v in fold_keys(dict(typed), graph.inputs).items() if v is not None}
+    checked = checked_inputs(graph, given, as_text=True, later=later)
+    return {name: checked[name] for name in given}
 
 
 def _meant(text: str, types: tuple[type, ...]) -> Any:

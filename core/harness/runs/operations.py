@@ -67,6 +67,10 @@ class UnknownRun(Problem):
     pass
 
 
+class NoRoom(Problem):
+    """The chat has as many unfinished runs as it may."""
+
+
 class UnknownNode(Problem):
     pass
 
@@ -375,14 +379,14 @@ class Runs:
         people = await self._store.unfinished(actor.space, by_model=owners)
         if owners:
             if len(people) >= limit:
-                raise Problem(Text("harness.too_many_by_models", limit=limit))
+                raise NoRoom(Text("harness.too_many_by_models", limit=limit))
             return
         is_owner = person in settings.owners
         if sum((each in settings.owners) == is_owner for each in people) >= limit:
-            raise Problem(Text("harness.too_many_runs", limit=limit))
+            raise NoRoom(Text("harness.too_many_runs", limit=limit))
         share = settings.speakers_part(actor.space, limit)
         if not is_owner and sum(map(people.count, settings.accounts(person))) >= share:
-            raise Problem(Text("harness.too_many_of_yours", limit=share))
+            raise NoRoom(Text("harness.too_many_of_yours", limit=share))
 
     async def _push(
         self,

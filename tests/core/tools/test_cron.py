@@ -20,7 +20,7 @@ from tests.fakes.tool_use import use
 def tool(home):
     settings, now = Settings(timezone="Asia/Shanghai"), datetime(2026, 3, 2, 4, tzinfo=UTC)
     return CronTool(
-        Alarms(home, lambda: settings, print, lambda: now), FeedFinder(lambda: settings)
+        Alarms(home, lambda: settings, print, lambda: now), FeedFinder(lambda: settings), None
     )
 
 
@@ -42,7 +42,7 @@ def test_the_spec_is_small(tool):
         "description": tool.spec.description,
         "parameters": tool.spec.parameters,
     }
-    assert len(json.dumps(spec, separators=(",", ":"))) <= 1250
+    assert len(json.dumps(spec, separators=(",", ":"))) <= 1400
 
 
 async def test_an_alarm_is_added_renamed_paused_and_deleted(cron, home):
