@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import uuid
 from pathlib import Path
 
 from core.base.rights import Space
 from core.config.home import Home
 from core.sandbox.sandbox import PACKAGES, SKILLS
-from core.workspace.libraries import Copies, clear_mount_point, frame
+from core.workspace.libraries import FOLDER, Copies, frame
+from core.workspace.mount_points import make_mount_point
 from core.workspace.paths import LIBRARIES
 
 
@@ -23,16 +23,12 @@ def own_folders(root: Path) -> list[Path]:
 
 
 def workspace_folder(home: Home, space: Space) -> Path:
-    """Prepare the workspace, with a real folder to mount the skills on: a mount follows links."""
+    """Prepare the workspace, with a folder to mount the skills on."""
     workspace = home.workspace(space)
     workspace.mkdir(parents=True, exist_ok=True)
     if (mode := workspace.stat().st_mode) & 0o700 != 0o700:  # A command locked itself out.
         workspace.chmod(mode | 0o700)
-    point = workspace / "skills"
-    with contextlib.suppress(FileNotFoundError):
-        if point.is_symlink() or not point.is_dir():
-            point.rename(workspace / f"skills-{uuid.uuid4().hex[:8]}")
-    point.mkdir(exist_ok=True)
+    make_mount_point(workspace / "skills")
     return workspace.resolve()
 
 
@@ -46,7 +42,7 @@ def read_only_folders(home: Home) -> tuple[tuple[str, Path], ...]:
 def library_folders(home: Home, workspace: Path, copies: Copies) -> list[tuple[str, Path]]:
     if not copies:
         return []
-    clear_mount_point(workspace)
+    make_mount_point(workspace / FOLDER, empty=True)
     mounts = ((f"{LIBRARIES}/{name}", copy) for name, copy in copies.items())
     return [(LIBRARIES, frame(home, copies)), *mounts]
 

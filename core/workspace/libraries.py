@@ -1,8 +1,6 @@
 """How a chat's libraries appear in its workspace, at /agent_vm/library."""
 
-import contextlib
 import hashlib
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -38,12 +36,3 @@ def frame(home: Home, copies: Copies) -> Path:
     for name in copies:
         (folder / name).mkdir(parents=True, exist_ok=True)
     return folder
-
-
-def clear_mount_point(workspace: Path) -> None:
-    """Make `library` an empty folder. What the chat had by that name is renamed. Blocks."""
-    point = workspace / FOLDER
-    with contextlib.suppress(FileNotFoundError):
-        if point.is_symlink() or not point.is_dir() or any(point.iterdir()):
-            point.rename(workspace / f"{FOLDER}-{uuid.uuid4().hex[:8]}")
-    point.mkdir(exist_ok=True)

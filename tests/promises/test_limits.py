@@ -152,6 +152,8 @@ PROOFS = {
     "node_concurrency": "test_concurrency_is_capped_for_each_run_and_overall",
     "chat_runs": "test_a_chat_that_is_not_the_owners_has_only_so_many_unfinished_runs",
     "caption_seconds": "test_a_file_with_no_words_gets_its_turn_after_the_wait",
+    "library_bytes": "test_a_full_library_takes_no_more_of_a_folder_or_of_sent_files",
+    "library_scans_per_day": "test_scanned_pages_are_read_once_and_only_so_many_a_day",
 }
 
 

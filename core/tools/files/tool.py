@@ -26,7 +26,8 @@ from core.tools.files.changes import Changes
 from core.tools.files.reading import LastDocument, Reading
 from core.tools.tool import Action, Caller, Output
 from core.workspace.history import History
-from core.workspace.libraries import NO_LIBRARIES, ChatLibraries, Copies, clear_mount_point
+from core.workspace.libraries import FOLDER, NO_LIBRARIES, ChatLibraries, Copies
+from core.workspace.mount_points import make_mount_point
 from core.workspace.paths import MOUNT, Zone
 from core.workspace.provenance import Provenance, is_foreign
 from core.workspace.rules import FileRules, Permission
@@ -103,7 +104,7 @@ class FileSystem:
             with disk.explained(MOUNT):
                 call.access.view.workspace.real.mkdir(parents=True, exist_ok=True)
                 if copies:
-                    clear_mount_point(call.access.view.workspace.real)
+                    make_mount_point(call.access.view.workspace.real / FOLDER, empty=True)
             return call
 
         async def run() -> Output:

@@ -7,9 +7,11 @@ import pytest
 
 from core.base.rights import OWNER_SPACE, Space
 from core.base.texts import Problem, Text
+from core.config.settings import Limits
 from core.documents.reader import DocumentReader
 from core.libraries import libraries as libraries_module
 from core.libraries.folder import require_allowed
+from core.libraries.sent_files import SentFiles
 from core.libraries.source import Document, Listing, Unavailable
 from tests.fakes.libraries import fill
 
@@ -141,11 +143,22 @@ async def test_what_a_kill_or_a_bad_disk_leaves_is_put_right(stacks, home, tmp_p
         await stacks.find("plums")
     assert await stacks.find("plums") == ["a.txt"]
 
+    await stacks.open(docs=str(fill(tmp_path / "other", {"c.txt": "figs"})))
+    assert await stacks.find("plums figs") == ["c.txt"] and not copy.folder.exists()
+
+
+async def test_a_full_library_takes_no_more_of_a_folder_or_of_sent_files(stacks, home, tmp_path):
+    sent, limits = SentFiles(home, "faq"), Limits(library_bytes=10)
+    for name in ("a.txt", "b.txt", "a.txt"):  # One that is replaced makes room.
+        sent.add(name, b"plums", limits)
+    with pytest.raises(Problem, match="library_bytes"):
+        sent.add("c.txt", b"x", limits)
+    assert sent.names() == ["a.txt", "b.txt"]
+
     other = fill(tmp_path / "other", {f"{n}.txt": "figs" for n in range(5)})
-    library = await stacks.open({"library_bytes": 10}, docs=str(other))
+    library = await stacks.open({"library_bytes": 12}, docs=str(other))
     status = await library.status()
-    assert (status.done, status.total, await stacks.find("plums")) == (3, 5, [])
-    assert "library_bytes" in str(library.problem) and not copy.folder.exists()
+    assert (status.done, status.total) == (3, 5) and "library_bytes" in str(library.problem)
     fill(other, {"0.txt": "dates"})
     library = await stacks.open({"disk_reserve_bytes": 2**60}, docs=str(other))
     assert "disk_reserve_bytes" in str(library.problem)
