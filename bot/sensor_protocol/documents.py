@@ -38,6 +38,7 @@ class Listed(Params):
     name: Name
     url: str = Field(max_length=2000)
     version: Name
+    parent: Name = ""
     fault: Words = Field("", max_length=_LONGEST_REFUSAL)
 
 

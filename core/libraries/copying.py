@@ -68,6 +68,11 @@ class Copy:
         found.new += wanted.items()
         return found
 
+    def document(self, path: str) -> Document | None:
+        """Give a document as it was listed when it was fetched."""
+        rows = self.index.rows("SELECT names, version FROM documents WHERE path = ?", path)
+        return Document(tuple(json.loads(rows[0][0])), *json.loads(rows[0][1])) if rows else None
+
     def write(self, path: str, content: bytes) -> None:
         disk.write(self.files / path, [content], mode=0o444)
 

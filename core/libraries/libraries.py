@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import secrets
 import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from core.base.rights import Role, Space
@@ -18,8 +20,9 @@ from core.config.files import JsonFile, Report
 from core.config.home import Home
 from core.documents.scans import Scans
 from core.libraries import ranking
+from core.libraries.checks import Checks, Page
 from core.libraries.index_queue import IndexQueue
-from core.libraries.library import Library, folder_name
+from core.libraries.library import Library, Update, folder_name
 from core.libraries.ranking import Passage
 from core.libraries.source import OpenRemote
 from core.workspace.libraries import ChatLibraries, Copies
@@ -28,6 +31,7 @@ from core.workspace.rules import FileRules
 _PATIENCE_SECONDS = 10  # After a start or a change of settings, so long do questions wait.
 _TELL_SECONDS = 120  # The owner is told of a problem that has lasted so long.
 _SCAN_SECONDS = 600  # How often scanned pages are looked for, unless something was indexed.
+_CHECK_ROUNDS = 3  # When a hit has changed, the search is made again, and may have other hits.
 _SEARCHES = Size(total=3, reserve=1, per_chat=1, per_speaker=1)
 
 
@@ -50,7 +54,7 @@ class Libraries(ChatLibraries):
         self._queue = IndexQueue(
             self._usable, scans, lambda: settings.value.limits.library_scans_per_day
         )
-        self._scan_at = 0.0
+        self._scan_at, self._checks = 0.0, Checks()
         self._patient_until: dict[Library, float] = {}
         self._told: set[Library] = set()
         self._changing, self._searches, self._tasks = asyncio.Lock(), Shares(_SEARCHES), Tasks()
@@ -70,28 +74,33 @@ class Libraries(ChatLibraries):
 
     async def search(self, space: Space, query: str, count: int) -> list[Passage]:
         """Find passages in a chat's libraries. Raises `Problem` if an index has failed."""
-        await self.wait_briefly(await self.of(space))
-        async with self._searches.claim():
-            usable = [each for each in await self.of(space) if self._is_usable(each)]
-            indexes = {each.name: each.copy.index for each in usable}
-            try:
-                return await asyncio.to_thread(ranking.search, indexes, query, count)
-            except sqlite3.Error as error:
-                for library in usable:  # Only the one at fault fails again, and is made anew.
-                    try:
-                        await asyncio.to_thread(ranking.search, {"": library.copy.index}, query, 1)
-                    except sqlite3.Error as own:
-                        await library.mend(own)
-                raise Problem(Text("libraries.cannot_store", cause=error)) from None
+        found = await self._rank(space, query, count)
+        for _ in range(_CHECK_ROUNDS):
+            if not await self._check((library, each.path) for library, each in found):
+                break
+            found = await self._rank(space, query, count)
+        return [
+            replace(each, is_current=self._checks.is_current((library, each.path)))
+            for library, each in found
+            if library in self._given(space)  # It may have been taken away during a check.
+        ]
 
     async def holds(self, space: Space, document_id: str) -> bool:
-        """Tell whether one of a chat's libraries has the document with this `Document.id`."""
-        query = "SELECT 1 FROM documents WHERE source_id = ? AND source_id != ''"
+        """Tell whether one of a chat's libraries has the document with this `Document.id`.
+
+        Raises `Problem` if its wiki cannot be asked.
+        """
+        query = "SELECT path FROM documents WHERE source_id = ? AND source_id != ''"
         for library in await self.of(space):
             if library.settings.kind == "wiki" and self._is_usable(library):
+                rows = functools.partial(library.copy.index.rows, query, document_id)
                 with contextlib.suppress(sqlite3.Error):
-                    if await asyncio.to_thread(library.copy.index.rows, query, document_id):
-                        return True
+                    pages = [(library, path) for (path,) in await asyncio.to_thread(rows)]
+                    await self._check(pages)
+                    if pages and await asyncio.to_thread(rows):
+                        if any(map(self._checks.is_current, pages)):
+                            return True
+                        raise Problem(Text("libraries.unchecked"))
         return False
 
     def is_working(self, library: Library) -> bool:
@@ -143,7 +152,34 @@ class Libraries(ChatLibraries):
                 self._report(Text("libraries.failing", name=library.name, cause=library.problem))
 
     async def close(self) -> None:
-        await asyncio.gather(self._following.close(), self._queue.close(), self._tasks.close())
+        parts = self._following, self._queue, self._checks, self._tasks
+        await asyncio.gather(*(part.close() for part in parts))
+
+    async def _rank(self, space: Space, query: str, count: int) -> list[tuple[Library, Passage]]:
+        await self.wait_briefly(await self.of(space))
+        async with self._searches.claim():
+            usable = {each.name: each for each in await self.of(space) if self._is_usable(each)}
+            indexes = {name: each.copy.index for name, each in usable.items()}
+            try:
+                found = await asyncio.to_thread(ranking.search, indexes, query, count)
+            except sqlite3.Error as error:
+                for library in usable.values():  # Only the one at fault fails again.
+                    try:
+                        await asyncio.to_thread(ranking.search, {"": library.copy.index}, query, 1)
+                    except sqlite3.Error as own:
+                        await library.mend(own)
+                raise Problem(Text("libraries.cannot_store", cause=error)) from None
+        return [(usable[each.library], each) for each in found]
+
+    async def _check(self, pages: Iterable[Page]) -> bool:
+        """Bring pages of wikis up to date, and say whether any was not."""
+        updates = await self._checks.make(pages)
+        for library, update in updates:
+            if update is Update.REMOVED:  # It may only have moved, and others with it.
+                await self.refresh(library, retry=False)
+            elif update is Update.FETCHED and library in self._usable():
+                self._patient_until[library] = time.monotonic() + _PATIENCE_SECONDS
+        return any(update is not Update.NEEDLESS for _, update in updates)
 
     def _given(self, space: Space) -> list[Library]:
         settings = self._settings.value

@@ -9,6 +9,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,7 +24,7 @@ from core.libraries.copying import Copy, Differences, version_of
 from core.libraries.folder import Folder
 from core.libraries.index import FORMAT, Counts, Entry, StoredText, is_damage
 from core.libraries.sent_files import SentFiles
-from core.libraries.source import MOST_DOCUMENTS, Document, OpenRemote, Source, Unavailable
+from core.libraries.source import MOST_DOCUMENTS, Document, OpenRemote, RemoteSource, Unavailable
 from core.workspace.rules import FileRules
 
 T = TypeVar("T")
@@ -38,6 +39,12 @@ _Fetched = tuple[str, Document, bytes | Text]
 def folder_name(name: str, settings: LibrarySettings) -> str:
     """Name a library's folder. With another source it is another library, and starts empty."""
     return hashlib.sha256(json.dumps([FORMAT, name, settings.source]).encode()).hexdigest()[:16]
+
+
+class Update(Enum):
+    NEEDLESS = auto()
+    FETCHED = auto()
+    REMOVED = auto()
 
 
 @dataclass(frozen=True)
@@ -67,15 +74,11 @@ class Library:
         open_remote: OpenRemote,
         on_fetched: Callable[["Library"], None],
     ) -> None:
-        self.name, self.settings, self._limits, self._on_fetched = (
-            name,
-            settings,
-            limits,
-            on_fetched,
-        )
+        self.name, self.settings = name, settings
+        self._limits, self._on_fetched = limits, on_fetched
         self.copy = Copy(home.state.resolve() / "libraries" / folder_name(name, settings))
         self._host_folder = Path(settings.source) if settings.kind == "folder" else None
-        self._source: Source
+        self._source: Folder | RemoteSource
         if settings.kind == "wiki":
             self._source = open_remote(settings.source)
         else:
@@ -90,6 +93,7 @@ class Library:
         self.is_new = False  # Its source has never been copied to the end.
         self.is_behind = True  # A listing is asked for, or what it showed is still being fetched.
         self.due_at = 0.0  # Of the next listing, on the monotonic clock.
+        self.equal_at = -math.inf  # When the last listing began that was fetched to its end.
         self.problem: Text | None = None
         self.failing_since: float | None = None
         self._unreachable: list[Text] = []
@@ -151,6 +155,20 @@ class Library:
             self.due_at = min(self.due_at, time.monotonic() + pause)
             self.is_behind = self.due_at <= time.monotonic()
 
+    async def update(self, path: str) -> Update:
+        """Bring one page of a wiki up to date, without a listing. Raises `Unavailable`."""
+        assert not isinstance(self._source, Folder)
+        known = await asyncio.to_thread(self.copy.document, path)
+        latest = known and await self._source.latest(known)
+        if known and latest and version_of(latest) == version_of(known):
+            return Update.NEEDLESS
+        self._copied = None
+        if latest:
+            await self._keep([(path, latest, await self._content(latest))], time.time())
+            return Update.FETCHED
+        await self._locked(lambda: self.copy.remove([path]))
+        return Update.REMOVED
+
     def fail(self, problem: Text) -> None:
         self.problem, self.failing_since = problem, self.failing_since or time.time()
 
@@ -201,7 +219,7 @@ class Library:
             if not await self._fetch(found, now + max(self._source.pause, now - began)):
                 return False
             self._copied = listed if self.due_at else None
-        self.is_new = False
+        self.is_new, self.equal_at = False, began
         return True
 
     async def _keep_mounts(self) -> None:

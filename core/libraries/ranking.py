@@ -35,6 +35,7 @@ class Passage:
     place: str
     text: str  # Empty if only the file's name matches, and its content could not be read.
     fault: Text | None
+    is_current: bool = True  # Otherwise its wiki could not be asked whether it has changed.
 
 
 @dataclass(frozen=True)

@@ -52,5 +52,16 @@ class Source(Protocol):
         ...
 
 
+class RemoteSource(Source, Protocol):
+    """A source whose listings cost too much to be made every minute."""
+
+    async def latest(self, document: Document) -> Document | None:
+        """Give a document as it would be listed now, or None if it is no longer where it was.
+
+        Raises `Unavailable`.
+        """
+        ...
+
+
 # Makes the source for a library whose `source` is an https address. It must not wait or fail.
-OpenRemote = Callable[[str], Source]
+OpenRemote = Callable[[str], RemoteSource]

@@ -1,5 +1,7 @@
 """Search's route `library`: passages from the chat's libraries, with what a reply cites."""
 
+import math
+import time
 from collections.abc import Awaitable, Callable
 
 from core.base.errors import ToolError
@@ -19,6 +21,8 @@ _CITE = (
     "these, and give a wiki page's link. Linking to a path sends the whole file. FileSystem reads "
     "more. If they do not answer the question, search with other words, or say so."
 )
+_OLD = 600  # Seconds, of a wiki's listing.
+_LIST = "An owner or admin can /library refresh it."
 _NONE = "No passage matches. Try other words, or the language that the documents are in."
 
 
@@ -38,6 +42,9 @@ async def search_libraries(libraries: Libraries, space: Space, query: str, count
             notes.append(f"[{library.name} is still being indexed: {progress} can be found.]")
         elif library.is_new and not library.problems:
             notes.append(f"[{library.name} is still being listed, so documents may be missing.]")
+        elif library.settings.kind == "wiki" and (age := time.monotonic() - library.equal_at) > _OLD:
+            ago = f" {age / 60:.0f} minutes ago" if age < math.inf else ""
+            notes.append(f"[{library.name} lacks what was added since it was listed{ago}. {_LIST}]")
         notes += [f"[{library.name} may be out of date. {each}]" for each in library.problems]
     if not found:
         return Output("\n".join([_NONE, *notes]), outside=bool(notes))
@@ -52,4 +59,6 @@ def _shown(number: int, passage: Passage) -> str:
     lines = [f"> {line}" for line in passage.text.splitlines() if line.strip()]
     if passage.fault and not lines:
         lines = [f"[Only its name matches. {' '.join(str(passage.fault).split())}]"]
+    if not passage.is_current:
+        lines.append("[The wiki could not be asked whether this page has changed since.]")
     return "\n".join([f"{number}. {', '.join(filter(None, source))}", *lines])

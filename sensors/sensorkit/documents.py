@@ -31,6 +31,7 @@ class Listed:
     url: str
     version: str
     fault: str = ""  # Why it cannot be read.
+    parent: str = ""  # Changes when it is moved.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ class Documents(ABC):
 
     @abstractmethod
     async def list(self, url: str, cursor: str) -> Page:
-        """List one page of all that is under an address. The first has no `cursor`."""
+        """List one page of all that is under an address. The first has no `cursor`.
+
+        For a document's own address, the first lists that document.
+        """
 
 
 def serve_documents(gateway: Gateway, documents: Documents) -> None:

@@ -99,6 +99,18 @@ async def test_a_listing_keeps_what_cannot_be_listed_and_ends_whatever_the_senso
     assert found == {("one",): "", ("two",): "A mind map.", ("A", "three"): ""}
     assert (list(listing.unreachable), source.pause) == ([("B",)], 80)
 
+    one, first = listing.documents[0], bot.answers[""]
+    assert await source.latest(one) == one
+    bot.answers[""] = {"documents": [listed("one", version="2")]}
+    assert (await source.latest(one)).version != one.version
+    for gone in ({"documents": [listed("one", parent="HR"), listed("two")]}, {"refusal": "Gone."}):
+        bot.answers[""] = gone
+        assert await source.latest(one) is None
+    bot.answers[""] = {"refusal": "Too fast.", "later": True}
+    with pytest.raises(Unavailable, match="Too fast"):
+        await source.latest(one)
+
+    bot.answers[""] = first
     bot.answers[f"{SITE}/d/one"] = bot.answers["2"] = {"refusal": "Gone."}
     with pytest.raises(Problem, match="Gone"):
         await source.fetch(listing.documents[0])

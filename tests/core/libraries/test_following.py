@@ -1,5 +1,6 @@
 """A library's copy and index follow its source."""
 
+import asyncio
 import os
 import shutil
 
@@ -9,10 +10,12 @@ from core.base.rights import OWNER_SPACE, Space
 from core.base.texts import Problem, Text
 from core.config.settings import Limits
 from core.documents.reader import DocumentReader
+from core.libraries import checks
 from core.libraries import libraries as libraries_module
 from core.libraries.folder import require_allowed
 from core.libraries.sent_files import SentFiles
 from core.libraries.source import Document, Listing, Unavailable
+from core.tools.library_search import search_libraries
 from tests.fakes.libraries import fill
 
 
@@ -169,12 +172,22 @@ class Wiki:
     pause = 60
 
     def __init__(self):
-        self.pages, self.fetched, self.away = {}, [], False
+        self.pages, self.fetched, self.checked, self.away = {}, [], [], False
 
     async def list(self):
         if self.away:
             raise Unavailable(Text("libraries.changing"))
-        return Listing([Document(names, "1", key) for key, (names, _) in self.pages.items()])
+        pages = self.pages.items()
+        return Listing([Document(names, self.version(key), key) for key, (names, _) in pages])
+
+    def version(self, key):
+        return "1" if key == "shut" else self.pages[key][1]
+
+    async def latest(self, document):
+        self.checked.append(key := document.id)
+        if self.away:
+            raise Unavailable(Text("libraries.changing"))
+        return document._replace(version=self.version(key)) if key in self.pages else None
 
     async def fetch(self, document):
         self.fetched.append(document.id)
@@ -218,3 +231,35 @@ async def test_a_source_that_is_no_folder(stacks):
     )
     await stacks.libraries.refresh(library)
     assert (await stacks.find("dates"), wiki.fetched) == (["C.md"], ["shut"])
+
+
+async def test_a_wikis_page_is_checked_before_it_is_quoted(stacks, monkeypatch):
+    wiki = Wiki()
+    stacks.open_remote = lambda address: wiki
+    wiki.pages = {key: ((f"{key}.md",), f"leave: 25 days, {key}") for key in ("a", "b", "c")}
+    wiki.pages["d"] = ("d.md",), "plums"
+    library = await stacks.open(wiki="https://example.feishu.cn/wiki/abc")
+
+    async def found():
+        return (await search_libraries(stacks.libraries, OWNER_SPACE, "leave", 10)).text
+
+    assert (await found()).count("25 days") == 3 and not wiki.checked
+
+    library.equal_at -= 3600
+    wiki.pages["a"] = ("a.md",), "leave: 30 days"
+    for text in await asyncio.gather(found(), found()):
+        assert (text.count("25 days"), text.count("30 days")) == (2, 1)
+        assert "listed 60 minutes ago" in text and "could not be asked" not in text
+    assert sorted(wiki.checked) == ["a", "b", "c"] and wiki.fetched[4:] == ["a"]
+
+    monkeypatch.setattr(checks, "_VALID_SECONDS", 0)
+    wiki.away = True
+    assert (await found()).count("could not be asked") == 3
+    with pytest.raises(Problem, match="cannot be asked"):
+        await stacks.libraries.holds(OWNER_SPACE, "d")
+    wiki.away = False
+    del wiki.pages["d"]
+    assert not await stacks.libraries.holds(OWNER_SPACE, "d")
+    await stacks.caught_up()
+    wiki.pages["moved"] = ("moved.md",), wiki.pages.pop("b")[1]
+    assert sorted(await stacks.find("leave")) == ["a.md", "c.md", "moved.md"]

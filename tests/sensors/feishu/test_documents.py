@@ -112,6 +112,18 @@ async def test_a_wikis_page_has_the_rights_of_those_above_it_unless_it_is_locked
         assert await readers(read, page) == expected, page.title
 
 
+async def test_a_page_by_itself_is_listed_as_in_its_wiki_and_shows_a_move(feishu, ask):
+    async def listed(url):
+        return (await ask("list_documents", url=url, cursor=""))["documents"]
+
+    feishu.spaces["7"] = Space({})
+    page, private = feishu.add("Leave", space="7"), feishu.add("HR", space="7")
+    [before] = await listed(page.url)
+    assert before == (await listed(f"{SITE}/wiki/space/7"))[0]
+    page.parent = private
+    assert (await listed(page.url))[0]["parent"] != before["parent"]
+
+
 async def test_each_refusal_says_how_to_mend_it(feishu, running, read):
     hidden = feishu.add("Plan", "secret", app_reads=False)
     assert "Add document app" in await read(hidden.url)

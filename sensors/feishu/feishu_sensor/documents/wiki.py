@@ -76,4 +76,5 @@ class Wiki:
         fault = "" if kind in KINDS.values() else self._calls.words("document_kind", kind=kind)
         version = f"{node['obj_token']} {node.get('obj_edit_time')}"
         name = title if kind == "file" else f"{title}.md"
-        return Listed(name, f"{site}/wiki/{node['node_token']}", version, fault)
+        parent = f"{node['space_id']} {node.get('parent_node_token') or ''}"
+        return Listed(name, f"{site}/wiki/{node['node_token']}", version, fault, parent)
