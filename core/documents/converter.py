@@ -21,7 +21,7 @@ def _work(job: dict[str, Any], raw: bytes) -> dict[str, object]:
             return {"jpeg": base64.b64encode(drawn(raw, job["page"])).decode()}
         case _:
             document = convert(raw, job["name"])
-            parts = [(part.place, part.text, part.scan) for part in document.parts]
+            parts = [(part.place, part.text, part.scan, part.lost) for part in document.parts]
             return {"kind": document.kind, "parts": parts}
 
 

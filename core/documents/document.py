@@ -3,11 +3,14 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal
 
 from core.base.errors import ToolError
 from core.base.texts import Text
 
 SCAN_MARK = "[Page {} is a scan, and is not shown.]"  # A line in the text of such a part.
+
+Loss = Literal["long", "damaged"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,7 @@ class Part:
     place: str
     text: str  # Markdown, its own heading included. What was left out is marked in [brackets].
     scan: int = 0  # The page's number, if only a model that sees can read it.
+    lost: Loss | None = None  # Why text is missing here.
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ def _rows(path: str, parts: list[list[str]]) -> list[Row]:
             continue
         title = _spaced(f"{name} {_NUMBERED.sub('', place)}")
         rows += [(title, _spaced(passage), place, passage) for passage in passages(text)]
-    return rows or [(_spaced(name), "", "", "")]
+    return rows[: 1 << PASSAGE_BITS] or [(_spaced(name), "", "", "")]
 
 
 def _spaced(text: str) -> str:

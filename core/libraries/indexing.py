@@ -5,7 +5,6 @@ import hashlib
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -22,7 +21,6 @@ from core.libraries.index import Index, StoredText, Waiting
 _WRITER = Path(__file__).with_name("index_writer.py")
 _SECONDS, _MEMORY_BYTES = 120, 2**30
 _BATCH_DOCUMENTS, _BATCH_CHARACTERS, _BATCH_SECONDS = 100, 200_000, 1
-_MOST_CHARACTERS = 4_000_000  # Of one document.
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,8 @@ class Indexer:
             document = document.with_scans(await asyncio.to_thread(index.scanned, waiting.digest))
         cause = _left_out(document)
         fault = cause and Text("libraries.at", path=waiting.path, cause=cause)
-        return _Read(waiting, list(_searchable(document)), fault, document.scans)
+        parts = [(part.place, part.text) for part in document.parts]
+        return _Read(waiting, parts, fault, document.scans)
 
     async def _write(self, index: Index, batch: list[_Read]) -> bool:
         given = await asyncio.to_thread(lambda: dump([read.job for read in batch]).encode())
@@ -100,17 +99,15 @@ def content_of(copy: Path, path: str, digest: str) -> bytes:
     return raw
 
 
-def _searchable(document: Document) -> Iterator[tuple[str, str]]:
-    room = _MOST_CHARACTERS
-    for part in document.parts:
-        if room > 0:
-            yield part.place, part.text[:room]
-            room -= len(part.text)
-
-
 def _left_out(document: Document) -> Text | None:
-    if sum(len(part.text) for part in document.parts) > _MOST_CHARACTERS:
-        return Text("libraries.long", limit=_MOST_CHARACTERS)
-    if scans := list(map(str, document.scans)):
-        return Text("libraries.scans", pages=", ".join(scans[:10]) + "…" * (len(scans) > 10))
+    if any(part.lost == "long" for part in document.parts):
+        return Text("libraries.long")
+    if places := [part.place for part in document.parts if part.lost == "damaged"]:
+        return Text("libraries.partly_damaged", places=_some(places))
+    if document.scans:
+        return Text("libraries.scans", pages=_some(list(map(str, document.scans))))
     return None
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + "…" * (len(names) > 10)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from core.base import file_kinds
 from core.documents.document import SCAN_MARK, Cause, Document, Part, Unreadable
-from core.documents.formats.outline import REST, by_headings, not_shown, of_markdown, titled
+from core.documents.formats.outline import by_headings, not_shown, of_markdown, only_the_first, titled
 from core.net.detector import decoded, text_codec
 
 if TYPE_CHECKING:
@@ -198,5 +198,5 @@ def _within_limit(parts: Iterable[Part]) -> Iterator[Part]:
         if text.strip():
             yield replace(part, place=part.place.encode(errors="replace").decode(), text=text)
         if (room := room - len(part.text)) < 0:
-            yield Part("", f"[Only the first {_CHARACTERS:,} characters are shown. {REST}]")
+            yield only_the_first(f"{_CHARACTERS:,} characters")
             return

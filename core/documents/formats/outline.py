@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from core.documents.document import Part
 
@@ -55,6 +56,14 @@ def titled(kind: str, name: object, texts: Iterable[str], *, hidden: bool = Fals
     heading = f"## {kind.capitalize()} {name}{' (hidden)' * hidden}"
     body = "\n\n".join(filter(None, texts)) or f"[This {kind} is empty.]"
     return Part(f"{kind} {name}", f"{heading}\n\n{body}")
+
+
+def damaged(kind: str, name: object) -> Part:
+    return replace(titled(kind, name, [f"[This {kind} is damaged, and not shown.]"]), lost="damaged")
+
+
+def only_the_first(what: str) -> Part:
+    return Part("", f"[Only the first {what} are shown. {REST}]", lost="long")
 
 
 def not_shown(what: str, description: str = "", count: int = 1) -> str:

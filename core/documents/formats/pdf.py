@@ -14,7 +14,7 @@ import pypdfium2
 import pypdfium2.raw as pdfium
 
 from core.documents.document import SCAN_MARK, Cause, Part, Unreadable
-from core.documents.formats.outline import REST, comment, not_shown, titled
+from core.documents.formats.outline import comment, damaged, not_shown, only_the_first, titled
 
 _PAGES = 1000
 _DRAWN_SIDE = 2000
@@ -46,9 +46,9 @@ def pdf_parts(raw: bytes) -> Iterator[Part]:
                 with contextlib.closing(document[index]) as page:
                     yield _part(document, page, index + 1)
             except pypdfium2.PdfiumError:
-                yield titled("page", index + 1, ["[This page is damaged, and not shown.]"])
+                yield damaged("page", index + 1)
         if len(document) > _PAGES:
-            yield Part("", f"[Only the first {_PAGES} of {len(document)} pages are shown. {REST}]")
+            yield only_the_first(f"{_PAGES} of {len(document)} pages")
         for index in range(document.count_attachments()):
             yield Part("", not_shown("attached file", document.get_attachment(index).get_name()))
 

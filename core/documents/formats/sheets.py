@@ -8,6 +8,7 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from lxml import etree
@@ -15,7 +16,7 @@ from lxml import etree
 from core.documents.document import Part
 from core.documents.formats.charts import title_of
 from core.documents.formats.number_formats import as_shown
-from core.documents.formats.outline import REST, comment, not_shown, table, titled
+from core.documents.formats.outline import REST, comment, damaged, not_shown, table, titled
 from core.documents.formats.package import Element, Package, is_on, link_id, tag_of, words_in
 
 _CELLS = 200_000
@@ -59,12 +60,15 @@ class Workbook:
     def parts(self) -> Iterator[Part]:
         links = self._package.links(self._main)
         for sheet in self._root.iterfind("{*}sheets/{*}sheet"):
+            self._is_cut = False
             try:
                 texts = self._sheet(links[link_id(sheet)][1])
             except (KeyError, etree.XMLSyntaxError):
-                texts = ["[This sheet is damaged, and not shown.]"]
+                yield damaged("sheet", sheet.get("name"))
+                continue
             is_hidden = sheet.get("state", "visible") != "visible"
-            yield titled("sheet", sheet.get("name"), texts, hidden=is_hidden)
+            part = titled("sheet", sheet.get("name"), texts, hidden=is_hidden)
+            yield replace(part, lost="long") if self._is_cut else part
 
     def _beside(self, kind: str) -> list[str]:
         usual = [name for name in [f"xl/{kind}.xml"] if name in self._package]
@@ -102,6 +106,7 @@ class Workbook:
                 continue
             if (room <= 0 or len(grid) * len(columns) > _MOST_POSITIONS) and len(element):
                 yield f"[Only the rows up to {row:,} are shown. {REST}]"
+                self._is_cut = True
                 break
             row, column = int(element.get("r") or row + 1), 0
             for cell in element:

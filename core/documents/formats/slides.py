@@ -8,7 +8,7 @@ from lxml import etree
 from core.documents.document import Part
 from core.documents.formats.blocks import pieces_of
 from core.documents.formats.charts import take_chart
-from core.documents.formats.outline import DIAGRAM, comment, not_shown, raised, titled, written
+from core.documents.formats.outline import DIAGRAM, comment, damaged, not_shown, raised, titled, written
 from core.documents.formats.package import Element, Package, link_id, words_in
 
 _P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
@@ -19,7 +19,7 @@ _FRAMES = {"table": "", "ole": not_shown("embedded object"), "diagram": DIAGRAM}
 
 def slide_parts(package: Package) -> Iterator[Part]:
     main = package.main("ppt/presentation.xml")
-    links, slides = package.links(main), {}
+    links, slides = package.links(main), dict[int, list[str]]()
     listed = package.xml(main).findall("{*}sldIdLst/{*}sldId")
     hidden = set()
     for number, entry in enumerate(listed, 1):
@@ -27,7 +27,6 @@ def slide_parts(package: Package) -> Iterator[Part]:
             _, name = links[link_id(entry)]
             slide = package.edit(name)
         except (KeyError, etree.XMLSyntaxError):
-            slides[number] = ["[This slide is damaged, and not shown.]"]
             continue
         slides[number] = []
         if slide.get("show") in ("0", "false"):
@@ -45,7 +44,10 @@ def slide_parts(package: Package) -> Iterator[Part]:
         else:  # Only the speaker's notes come as a quotation.
             notes = "Speaker's notes:\n" * text.startswith("> ")
             texts.append(notes + written((level and 3, text)))
-    return (titled("slide", n, texts, hidden=n in hidden) for n, texts in slides.items())
+    return (
+        titled("slide", n, slides[n], hidden=n in hidden) if n in slides else damaged("slide", n)
+        for n in range(1, len(listed) + 1)
+    )
 
 
 def _spell_out(package: Package, name: str, shapes: Element) -> None:

@@ -215,7 +215,9 @@ def test_a_vast_sheet_is_cut_short_and_a_damaged_one_marked_and_the_next_is_stil
     book.create_sheet("Broken")
     book.create_sheet("Last")["XFD1048576"] = "corner"
     raw = patched(saved(book.save), "xl/worksheets/sheet2.xml", "</worksheet>", "")
-    vast, broken, last = (part.text for part in convert(raw, "a.xlsx").parts)
+    parts = convert(raw, "a.xlsx").parts
+    assert [part.lost for part in parts] == ["long", "damaged", None]
+    vast, broken, last = (part.text for part in parts)
     assert "| 750 | far |\n\n[Only the rows up to 750 are shown." in vast
     assert "damaged" in broken and "| corner |" in last
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 
+import openpyxl
 import pytest
 
 from core.base.rights import OWNER_SPACE, Space
@@ -16,6 +17,7 @@ from core.libraries.folder import require_allowed
 from core.libraries.sent_files import SentFiles
 from core.libraries.source import Document, Listing, Unavailable
 from core.tools.library_search import search_libraries
+from tests.fakes.documents import patched, pdf, saved
 from tests.fakes.libraries import fill
 
 
@@ -120,6 +122,19 @@ async def test_what_cannot_be_read_is_named_and_nothing_blocked_or_private_is_co
     assert await stacks.find("plums") == ["ok.txt"]
     library = await stacks.open(docs=str(folder))
     assert "huge.txt" in await stacks.find("plums") and "huge" not in await faults(library)
+
+
+async def test_a_file_of_which_only_a_part_is_searched_is_named(stacks, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = "plums"
+    book.create_sheet("Costs")
+    torn = patched(saved(book.save), "xl/worksheets/sheet2.xml", "</worksheet>", "")
+    files = {"manual.pdf": pdf("pears", *[""] * 1000), "torn.xlsx": torn}
+    library = await stacks.open(docs=str(fill(tmp_path / "docs", files)))
+    manual, sheets = (await faults(library)).split("\n")
+    assert manual.startswith("manual.pdf: it has too many pages")
+    assert sheets.startswith("torn.xlsx: these parts are damaged") and "sheet Costs" in sheets
+    assert set(await stacks.find("plums pears")) == {"manual.pdf#page 1", "torn.xlsx#sheet Sheet"}
 
 
 def test_a_source_is_never_the_home_what_holds_it_or_what_a_command_can_redirect(home, tmp_path):
