@@ -119,6 +119,11 @@ class EditedFile(Generic[T]):
         self._loaded = False
         self._lock = asyncio.Lock()
 
+    @property
+    def was_never_valid(self) -> bool:
+        """Tell whether `value` is only the default, standing in for a file that has a fault."""
+        return bool(self.problem) and not self._loaded
+
     def parse(self, source: str) -> tuple[T, list[Text]]:
         """Give the value and its warnings. Runs off the event loop, and raises `Problem`."""
         raise NotImplementedError

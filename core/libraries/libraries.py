@@ -128,6 +128,9 @@ class Libraries(ChatLibraries):
             async with self._changing:
                 await self._follow_settings()
                 for library in self._unprepared():
+                    if self._rules.was_never_valid:  # The default rules would block nothing.
+                        library.fail(Text("libraries.no_rules"))
+                        continue
                     try:
                         await library.apply(self._rules.value)
                     except (OSError, sqlite3.Error) as error:

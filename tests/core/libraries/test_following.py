@@ -124,6 +124,16 @@ async def test_what_cannot_be_read_is_named_and_nothing_blocked_or_private_is_co
     assert "huge.txt" in await stacks.find("plums") and "huge" not in await faults(library)
 
 
+async def test_a_start_with_faulty_rules_opens_nothing_that_they_block(stacks, tmp_path):
+    folder = fill(tmp_path / "docs", {"a.txt": "plums", "pay.txt": "plums"})
+    stacks.write("file.json", {"permissions": {"blocked": ["pay.*", "!a.txt"]}})
+    library = await stacks.open(docs=str(folder))
+    assert (await stacks.find("plums"), await stacks.libraries.current(OWNER_SPACE)) == ([], {})
+    assert "mends file.json" in str(library.problem)
+    stacks.write("file.json", {"permissions": {"blocked": ["pay.*"]}})
+    assert (await stacks.find("plums"), library.problem) == (["a.txt"], None)
+
+
 async def test_a_file_of_which_only_a_part_is_searched_is_named(stacks, tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = "plums"
