@@ -55,7 +55,9 @@ class RemoteLibrary(RemoteSource):
         except Problem:  # It is deleted, or no longer shared.
             return None
         parent, _ = json.loads(document.version)
-        same = (each for each in page.documents if (each.url, each.parent) == (document.link, parent))
+        same = (
+            each for each in page.documents if (each.url, each.parent) == (document.link, parent)
+        )
         return next((_document(document.names, each) for each in same), None)
 
     async def fetch(self, document: Document) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from core.base.tasks import Tasks
-from core.libraries.library import Update, Library
+from core.libraries.library import Library, Update
 from core.libraries.source import Unavailable
 
 _VALID_SECONDS = 45

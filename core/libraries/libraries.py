@@ -95,7 +95,8 @@ class Libraries(ChatLibraries):
             if library.settings.kind == "wiki" and self._is_usable(library):
                 rows = functools.partial(library.copy.index.rows, query, document_id)
                 with contextlib.suppress(sqlite3.Error):
-                    pages = [(library, path) for (path,) in await asyncio.to_thread(rows)]
+                    found = await asyncio.to_thread(rows)
+                    pages = [(library, row["path"]) for row in found]
                     await self._check(pages)
                     if pages and await asyncio.to_thread(rows):
                         if any(map(self._checks.is_current, pages)):

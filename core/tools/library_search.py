@@ -42,7 +42,9 @@ async def search_libraries(libraries: Libraries, space: Space, query: str, count
             notes.append(f"[{library.name} is still being indexed: {progress} can be found.]")
         elif library.is_new and not library.problems:
             notes.append(f"[{library.name} is still being listed, so documents may be missing.]")
-        elif library.settings.kind == "wiki" and (age := time.monotonic() - library.equal_at) > _OLD:
+        elif (
+            library.settings.kind == "wiki" and (age := time.monotonic() - library.equal_at) > _OLD
+        ):
             ago = f" {age / 60:.0f} minutes ago" if age < math.inf else ""
             notes.append(f"[{library.name} lacks what was added since it was listed{ago}. {_LIST}]")
         notes += [f"[{library.name} may be out of date. {each}]" for each in library.problems]

@@ -15,7 +15,13 @@ from typing import TYPE_CHECKING
 
 from core.base import file_kinds
 from core.documents.document import SCAN_MARK, Cause, Document, Part, Unreadable
-from core.documents.formats.outline import by_headings, not_shown, of_markdown, only_the_first, titled
+from core.documents.formats.outline import (
+    by_headings,
+    not_shown,
+    of_markdown,
+    only_the_first,
+    titled,
+)
 from core.net.detector import decoded, text_codec
 
 if TYPE_CHECKING:

@@ -59,7 +59,9 @@ def titled(kind: str, name: object, texts: Iterable[str], *, hidden: bool = Fals
 
 
 def damaged(kind: str, name: object) -> Part:
-    return replace(titled(kind, name, [f"[This {kind} is damaged, and not shown.]"]), lost="damaged")
+    return replace(
+        titled(kind, name, [f"[This {kind} is damaged, and not shown.]"]), lost="damaged"
+    )
 
 
 def only_the_first(what: str) -> Part:

@@ -8,7 +8,15 @@ from lxml import etree
 from core.documents.document import Part
 from core.documents.formats.blocks import pieces_of
 from core.documents.formats.charts import take_chart
-from core.documents.formats.outline import DIAGRAM, comment, damaged, not_shown, raised, titled, written
+from core.documents.formats.outline import (
+    DIAGRAM,
+    comment,
+    damaged,
+    not_shown,
+    raised,
+    titled,
+    written,
+)
 from core.documents.formats.package import Element, Package, link_id, words_in
 
 _P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
