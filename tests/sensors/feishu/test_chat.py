@@ -23,6 +23,7 @@ async def test_a_direct_message_in_parts_becomes_one_prompt(feishu, peer):
     assert await feishu.say("你好 @_user_1", message_id="om_1", parts=3, age=3600) == 200
     origin = {"message_id": "om_1", "chat_id": "oc_dm", "chat_type": "direct"}
     origin |= {"sender_id": "ou_owner", "sender_name": "", "thread_id": None, "mentioned": False}
+    origin["colleague"] = True
     unsaid = {"chat_name": "", "anonymous": False, "sent_at": pytest.approx(sent, abs=60)}
     assert peer.heard == [("你好 @_user_1", origin | unsaid)]
 

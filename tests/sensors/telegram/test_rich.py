@@ -123,7 +123,8 @@ async def test_its_files_are_brought_and_marked_where_they_stand(sensor):
 
 async def test_in_a_group_it_needs_a_mention_and_a_pasted_command_is_one(sensor):
     group = sensor.new_group()
-    assert not await sensor.hears("", chat=group, **rich(line("just us")))
+    [talk] = await sensor.hears("", chat=group, **rich(line("just us")))
+    assert (talk["text"], talk["mentioned"]) == ("just us", False)
     [heard] = await sensor.hears("", chat=group, **rich(line(node("bold", MENTION), " hello")))
     assert (heard["text"], heard["mentioned"]) == ("hello", True)
     [heard] = await sensor.hears("", chat=group, **rich(line(MENTION), node("pre", "/pair A-1")))
