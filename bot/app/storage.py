@@ -20,8 +20,8 @@ from core.config.settings import Settings
 from core.harness.runs.questions import RUN_QUESTION
 from core.harness.runs.unsealed import seal_earlier_runs
 from core.harness.runs.vault import Vault
-from core.memory.talk import Talk
-from core.memory.talk_upkeep import TalkUpkeep
+from core.memory.talk.store import Talk
+from core.memory.talk.upkeep import TalkUpkeep
 from core.requests.approvals import APPROVAL
 from core.requests.confirmations import CONFIRMATION
 from core.requests.request import RequestKind

@@ -19,7 +19,7 @@ from core.base.rights import Space
 from core.base.tasks import Workers
 from core.base.texts import Text
 from core.config.settings import Settings
-from core.memory.talk import Talk
+from core.memory.talk.store import Talk
 from core.store.database import Change, Database, StoreError
 from core.store.key_values import KeyValues
 

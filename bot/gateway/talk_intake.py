@@ -23,7 +23,7 @@ from core.config.chats import ChatConfig
 from core.config.files import JsonFile
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.memory.talk import LONGEST_LINE, Kind, Line, Talk
+from core.memory.talk.store import LONGEST_LINE, Kind, Line, Talk
 from core.store.database import Change, Database
 
 _READ = 2 * LONGEST_LINE  # More than is kept, so that no secret is cut in two before its masking.

@@ -7,7 +7,17 @@ from dataclasses import dataclass, field, replace
 
 from core.agent.audience import ToolEnded, ToolStarted
 from core.agent.hooks import Stage
-from core.agent.turn import INTERRUPTED, Turn
+from core.agent.turn import Turn
+from core.agent.turn.actions import (
+    INTERRUPTED,
+    authorise,
+    caller_showing,
+    must_ask,
+    perform,
+    show_change,
+    take_output,
+)
+from core.agent.turn.stages import check
 from core.agent.words import show_draft
 from core.base.errors import ToolError
 from core.base.messages import ToolCall, ToolResult
@@ -33,7 +43,7 @@ class Batch:
 async def screen_calls(turn: Turn) -> None:
     """Run the hooks that come before a reply's calls, and answer those that they hold back."""
     await turn.save()
-    verdict = await turn.check(Stage.TOOL_CALLING)
+    verdict = await check(turn, Stage.TOOL_CALLING)
     turn.state.later_hints += verdict.hints
     if verdict.held_back:
         for call in turn.calls_pending():
@@ -46,7 +56,7 @@ def close_calls(turn: Turn) -> None:
     for call in turn.calls_pending():
         text = INTERRUPTED if _key(call) in turn.state.begun else "Not run: the turn ended first."
         turn.append("result", ToolResult(call.id, text, failed=True))
-    turn.show_change()
+    show_change(turn)
 
 
 async def run_batch(turn: Turn, batch: Batch) -> None:
@@ -66,23 +76,23 @@ async def run_batch(turn: Turn, batch: Batch) -> None:
                 batch.late[call.id] = replace(output, text=text)
             else:
                 turn.append("result", ToolResult(call.id, text, output.pictures, output.failed))
-            turn.show_change()
+            show_change(turn)
             turn.state.crashes = 0  # It has got further than ever.
             del started[0]
             turn.show(ToolEnded(call, output.failed))
             await turn.save()
 
-    async def perform(call: ToolCall, action: Action) -> Output:
+    async def run_one(call: ToolCall, action: Action) -> Output:
         async with turn.watch.working():
-            return await _perform(turn, call, action)
+            return await _run_call(turn, call, action)
 
     try:
         for call in batch.calls:
             action = await _prepare(turn, call, batch)
-            alone = not action.read_only or await turn.must_ask(action)
+            alone = not action.read_only or await must_ask(turn, action)
             if alone or len(started) == _MOST_AT_ONCE:
                 await collect()
-            started.append((call, asyncio.create_task(perform(call, action))))
+            started.append((call, asyncio.create_task(run_one(call, action))))
             if alone:
                 await collect()
         await collect()
@@ -95,7 +105,7 @@ async def _prepare(turn: Turn, call: ToolCall, batch: Batch) -> Action:
     try:
         if _key(call) in turn.state.begun:
             raise ToolError(INTERRUPTED)
-        caller = turn.caller_showing(call.arguments)
+        caller = caller_showing(turn, call.arguments)
         if batch.is_put_off:  # It is not the call of whoever has spoken since.
             caller = replace(caller, sender=batch.caller.sender, asker=batch.caller.asker)
         return await turn.profile.toolbox.prepare(call, caller)
@@ -103,22 +113,22 @@ async def _prepare(turn: Turn, call: ToolCall, batch: Batch) -> Action:
         return Action.giving(_failure(call, error))
 
 
-async def _perform(turn: Turn, call: ToolCall, action: Action) -> Output:
+async def _run_call(turn: Turn, call: ToolCall, action: Action) -> Output:
     try:
         may_ask = action.approval or action.consequences
-        await turn.authorise(_key(call), _spelled(call) if may_ask else "", action)
+        await authorise(turn, _key(call), _spelled(call) if may_ask else "", action)
     except Exception as error:
-        return await turn.take_output(_failure(call, error))
+        return await take_output(turn, _failure(call, error))
     try:
         turn.show(ToolStarted(call))
         show_draft(turn, call=call)
-        output = await turn.perform(action)
+        output = await perform(turn, action)
     except Exception as error:
         output = _failure(call, error)
         if not action.read_only:
             turn.state.unshown = ""
     output = replace(output, outside=output.outside or action.reads_outside)
-    return await turn.take_output(output, call.arguments)
+    return await take_output(turn, output, call.arguments)
 
 
 def _failure(call: ToolCall, error: Exception) -> Output:

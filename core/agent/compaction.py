@@ -9,6 +9,7 @@ from core.agent import markup
 from core.agent.outcome import Outcome
 from core.agent.summaries import digest, is_model_away, summarise
 from core.agent.turn import Turn
+from core.agent.turn.stages import begin_prefix
 from core.base.messages import estimate_tokens
 from core.base.texts import Problem, Text
 from core.models.model import ModelError, Unavailable
@@ -71,7 +72,7 @@ async def compact(turn: Turn, window: int, budget: int, *, urgent: bool = True) 
             raise  # Nothing is cut for a request that could not be answered anyway.
         summary = digest(journal.prefix.summary, dropped, max(budget, _SHORTEST_CLIP))
         turn.tell(Text("agent.cut_unsummarised", count=len(dropped), cause=turn.cause_of(error)))
-    await turn.begin_prefix(markup.summary(summary), kept)
+    await begin_prefix(turn, markup.summary(summary), kept)
     return True
 
 
@@ -87,7 +88,7 @@ async def compact_on_request(turn: Turn) -> Outcome:
         summary = await summarise(turn, dropped, window)
     except ModelError as error:
         raise Problem(Text("agent.not_compacted", cause=turn.cause_of(error))) from None
-    await turn.begin_prefix(markup.summary(summary), kept)
+    await begin_prefix(turn, markup.summary(summary), kept)
     return Outcome(
         notice=Text("agent.compacted", count=len(dropped), kept=len(kept), tokens=before)
     )

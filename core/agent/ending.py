@@ -6,6 +6,7 @@ from dataclasses import replace
 from core.agent.hooks import Stage
 from core.agent.outcome import EmptyAnswer, Outcome, Sources
 from core.agent.turn import Turn
+from core.agent.turn.stages import check
 from core.agent.words import conclusion, ending_calls, latest_progress, said, words_of
 from core.base.chat import inline
 from core.base.messages import AssistantMessage
@@ -29,14 +30,14 @@ async def conclude(turn: Turn, reply: AssistantMessage) -> Outcome | None:
     if reply.tool_calls and FINISH_TASK not in ending:
         return _going_in_circles(turn)
 
-    verdict = await turn.check(Stage.LOOP_END)
+    verdict = await check(turn, Stage.LOOP_END)
     summary = summary_of(ending[FINISH_TASK]) if reply.tool_calls else None
     answer = said(turn) or latest_progress(turn)
     if not verdict.unmet:
         turn.hint(verdict.hints)
         outcome = _answered(turn, answer, finished=summary is not None)
     elif turn.state.replays >= turn.hooks.max_replays:
-        checks = [f"- {inline(check, 300)}" for check in verdict.unmet]
+        checks = [f"- {inline(each, 300)}" for each in verdict.unmet]
         notice = Text("agent.released", paradigm=turn.hooks.name, checks=checks)
         outcome = Outcome(answer, notice, pending="released")
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from core.agent.audience import Chats
 from core.config.settings import Settings
-from core.memory.talk import Talk
+from core.memory.talk.store import Talk
 from core.requests.approvals import Approvals
 from core.requests.confirmations import Confirmations
 from core.requests.requests import Requests

@@ -9,6 +9,7 @@ from core.agent import markup
 from core.agent.compaction import compact, make_room, size_of, window_of
 from core.agent.outcome import InputRefused
 from core.agent.turn import Turn
+from core.agent.turn.stages import begin_prefix
 from core.base.messages import AssistantMessage, Message, Transcript, UserMessage
 from core.base.texts import Text
 from core.models.model import ModelError, NoModel, Overflow, Refused, Request, Unavailable
@@ -119,14 +120,14 @@ class Recovery:
             self._removals <= _MOST_REMOVALS and (refused := await self._refused_turn()) is not None
         ):
             kept = [entry for entry in journal.entries if entry.details["turn"] != refused]
-            await turn.begin_prefix(journal.prefix.summary, kept)
+            await begin_prefix(turn, journal.prefix.summary, kept)
             turn.tell(Text("agent.earlier_refused", cause=cause))
         elif len(current) < len(journal.entries):
             self._removals, self._cuts = _MOST_REMOVALS, self._cuts + 1
             share = size_of(journal.entries) // 4 if self._cuts < 3 else 0
             await compact(turn, journal.tokens * 4 // 5, max(share, size_of(current)))
         elif journal.prefix.summary:
-            await turn.begin_prefix("", current)
+            await begin_prefix(turn, "", current)
             turn.tell(Text("agent.history_refused", cause=cause))
         else:
             return False

@@ -9,10 +9,10 @@ from sqlite3 import Connection
 
 from core.config.settings import Settings
 from core.memory.dates import Period, moment, period
-from core.memory.talk import Talk
-from core.memory.talk_reading import Excerpt, Reading
-from core.memory.talk_search import search
-from core.memory.talk_upkeep import TalkUpkeep
+from core.memory.talk.reading import Excerpt, Reading
+from core.memory.talk.search import search
+from core.memory.talk.store import Talk
+from core.memory.talk.upkeep import TalkUpkeep
 from core.store import links
 from core.store.database import Change, Database
 from core.tools.tool import Caller, Output

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from bot.delivery.attachments import read_files
-from core.agent import agent
+from core.agent import desks
 from core.base.rights import OWNER_SPACE
 from core.harness.execution.job import Done
 from core.harness.runs.large_values import Stored
@@ -36,7 +36,7 @@ def no_collector():
 
 
 def journals(bot):
-    return [desk.journal for desk in bot.parts.agent._desks.values() if desk.journal]
+    return [desk.journal for desk in bot.parts.agent._desks.by_id.values() if desk.journal]
 
 
 async def test_the_admin_socket_refuses_a_frame_of_too_many_values_and_goes_on(bot):
@@ -54,7 +54,7 @@ async def test_the_admin_socket_refuses_a_frame_of_too_many_values_and_goes_on(b
 async def test_idle_chats_leave_memory_by_their_bytes_and_go_on_as_they_were(
     no_collector, bot, provider, monkeypatch
 ):
-    monkeypatch.setattr(agent, "_IDLE_BYTES", 1_000_000)
+    monkeypatch.setattr(desks, "_IDLE_BYTES", 1_000_000)
     names = [f"p{number}" for number in range(6)]
     bot.configure(members=[f"chat:{name}" for name in names])
     provider.default = lambda request: "Yes."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from core.agent.outcome import Outcome
 from core.agent.recovery import withdraw_unanswered
 from core.agent.turn import Turn
+from core.agent.turn.inputs import take_new_input
 from core.agent.words import said
 from core.base.chat import Button, inline
 from core.base.ids import short_id
@@ -37,7 +38,7 @@ SET_ASIDE = RequestKind("set aside", SetAside)
 def set_aside(turn: Turn) -> Outcome:
     """End a turn that has used up its tries."""
     if not turn.inputs() and not turn.state.compacting:
-        turn.take_new_input(room=0)
+        take_new_input(turn, room=0)
     withdraw_unanswered(turn)
     if not turn.profile.offers_another_try or not turn.inputs():
         return Outcome(said(turn), Text("agent.gave_up"), "refusal")

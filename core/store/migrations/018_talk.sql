@@ -8,7 +8,7 @@ CREATE TABLE talk_groups (
 );
 
 CREATE TABLE talk (
-    id INTEGER PRIMARY KEY,             -- group, time and a counter: see core/memory/talk.py
+    id INTEGER PRIMARY KEY,             -- group, time and a counter: see core/memory/talk/store.py
     grp INTEGER NOT NULL,
     seq INTEGER NOT NULL,               -- the order of arrival in its group
     message_id TEXT NOT NULL,

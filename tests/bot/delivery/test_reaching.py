@@ -11,7 +11,7 @@ from core.agent.outcome import Sources
 from core.base.chat import Post, Target
 from core.base.rights import Space
 from core.base.texts import Problem
-from core.memory.talk import Line
+from core.memory.talk.store import Line
 from core.store.database import Change
 from tests.fakes.bot import CAPABLE
 from tests.fakes.models.provider import Say

@@ -10,7 +10,7 @@ from bot.media.remote_library import RemoteLibrary
 from core.base.rights import Space
 from core.base.texts import Problem
 from core.libraries.source import Unavailable
-from core.memory.talk import Line
+from core.memory.talk.store import Line
 from core.store.database import Change
 from tests.fakes.bot import CAPABLE
 from tests.fakes.models.provider import Say

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from core.agent import askers
+from core.agent.groups import askers
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say, Stall, echo
 from tests.fakes.web.sites import Site

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from core.base.rights import Space
-from core.memory import talk as storing
-from core.memory.talk import Line
+from core.memory.talk import store as storing
+from core.memory.talk.store import Line
 from core.store.database import Change
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say

@@ -9,8 +9,8 @@ from core.agent.outcome import Outcome
 from core.agent.turn import Turn
 from core.base.conversation import GroupChat
 from core.base.messages import UserMessage
-from core.memory.talk import Line
-from core.memory.talk_reading import Reading
+from core.memory.talk.reading import Reading
+from core.memory.talk.store import Line
 from core.store import links
 
 _MOST_BYTES = 12 * 1024

@@ -13,10 +13,12 @@ from typing import Any, TypeVar
 from core.agent import markup
 from core.agent.calls import Batch, run_batch, screen_calls
 from core.agent.ending import guarded
-from core.agent.group_talk import keep_answer, show_talk
+from core.agent.groups.talk import keep_answer, show_talk
 from core.agent.outcome import Outcome
 from core.agent.state import PutOff
-from core.agent.turn import INTERRUPTED, OWNERS_KEY, Turn
+from core.agent.turn import OWNERS_KEY, Turn
+from core.agent.turn.actions import INTERRUPTED, caller_of
+from core.agent.turn.inputs import take_new_input
 from core.agent.words import said
 from core.base.messages import ToolResult, UserMessage
 from core.base.tasks import background, cancel_and_wait
@@ -50,7 +52,7 @@ async def unless_an_owner_waits(turn: Turn, work: Coroutine[Any, Any, T]) -> T |
 async def run_calls(turn: Turn) -> bool:
     """Run the reply's calls, and say whether they have ended. If not, they have been put off."""
     await screen_calls(turn)
-    batch = Batch(turn.calls_pending(), turn.caller)
+    batch = Batch(turn.calls_pending(), caller_of(turn))
     if turn.gives_way:
         turn.batches[task := asyncio.create_task(run_batch(turn, batch))] = batch.late
         if await _end_or_owner(turn, [task]):
@@ -99,7 +101,7 @@ async def attend_to_next(turn: Turn) -> None:
     if turn.gives_way and turn.owners_message() and turn.state.asker_key != OWNERS_KEY:
         if not turn.inputs():
             await show_talk(turn)
-            turn.take_new_input(room=0)
+            take_new_input(turn, room=0)
         _turn_to_the_owner(turn)
         turn.append("note", UserMessage(markup.note(_OWNER_FIRST)))
 

@@ -10,8 +10,8 @@ from sqlite3 import Connection
 from core.base.rights import Space
 from core.config.chats import ChatConfig
 from core.config.settings import Settings
-from core.memory.talk import Talk, first_id
-from core.memory.talk_reading import HEADING
+from core.memory.talk.reading import HEADING
+from core.memory.talk.store import Talk, first_id
 from core.memory.terms import terms
 from core.store.database import Change, Database
 

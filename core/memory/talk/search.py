@@ -7,7 +7,7 @@ from sqlite3 import Row
 from core.memory.dates import Period
 from core.memory.ranking import quoted
 from core.memory.relevance import REACH, Line, Query, Relevance
-from core.memory.talk_reading import SHORT_LINE, Excerpt, Reading
+from core.memory.talk.reading import SHORT_LINE, Excerpt, Reading
 
 _POSTINGS = 1000  # Read for each word: the newest.
 _CANDIDATES = 80
