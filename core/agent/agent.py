@@ -34,6 +34,7 @@ class Agent:
         self._runner = TurnRunner(engine, profiles, lambda: self._running)
         self._workers = Workers(self._serve)  # By session id.
         engine.inbox.on_arrival.append(self._receive)
+        engine.talk.on_blanked.append(self._desks.drop_journal)
 
     @property
     def turns_ended(self) -> int:

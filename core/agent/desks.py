@@ -72,6 +72,11 @@ class Desks:
         while self._idle_bytes > _IDLE_BYTES and len(self._idle) > 1:
             self._evict(next(iter(self._idle)))
 
+    def drop_journal(self, session_id: str) -> None:
+        """Have an idle session's journal read anew, since it has changed in the database."""
+        if desk := self.by_id.get(session_id):
+            desk.journal = None
+
     def _evict(self, conversation: Conversation) -> None:
         desk = self._idle.pop(conversation)
         self._idle_bytes -= desk.idle_bytes

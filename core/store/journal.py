@@ -4,7 +4,8 @@ A `prefix` entry fixes the system prompt and the tools. What is sent is the late
 summary, the earlier entries that it keeps, and every entry after it. An `amendment` replaces the
 text of one entry in what is sent. An `outside` entry marks where outside text first came in; a
 summary may carry that text on, so the mark holds for the rest of the session. Only retention
-deletes entries, and the only change to one is that group talk is blanked once it is not sent.
+deletes entries. The only change to one is that removed group talk is blanked, once it is no longer
+sent or its session has rested for days.
 """
 
 import dataclasses

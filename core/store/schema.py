@@ -35,6 +35,7 @@ def migrate(path: Path, migrations: Path = MIGRATIONS) -> sqlite3.Connection:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")  # Or deleted words stay in free space.
         connection.create_function("sha256", 1, lambda data: hashlib.sha256(data).hexdigest())
         connection.create_function("crc32", 1, zlib.crc32)
         found = connection.execute("PRAGMA user_version").fetchone()[0]

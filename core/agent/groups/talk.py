@@ -33,7 +33,8 @@ async def show_talk(turn: Turn) -> None:
     )
     parts = [markup.note(" ".join(news.remarks))] if news.remarks else []
     if news.text:
-        links.supply(turn.change, space, await asyncio.to_thread(links.digests_in, news.overheard))
+        given = await asyncio.to_thread(links.digests_in, news.overheard)
+        links.supply(turn.change, space, given)
         turn.expose(this_turn=False)
         parts.insert(0, markup.quote(news.text, "group talk"))
     if parts:

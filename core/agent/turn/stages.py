@@ -6,10 +6,7 @@ from core.agent import markup
 from core.agent.hooks import Fired, Heard, Stage, Verdict
 from core.agent.turn import Turn
 from core.agent.turn.actions import caller_of, once
-from core.base.messages import (
-    ToolCall,
-    UserMessage,
-)
+from core.base.messages import ToolCall, UserMessage
 from core.base.rights import Role
 from core.store.journal import Entry
 from core.tools.tool import Action, Caller, Output

@@ -19,8 +19,6 @@ async def seal_earlier_runs(db: Database, vault: Vault) -> None:
 
 
 def _seal_all(db: Connection, vault: Vault) -> None:
-    (was,) = db.execute("PRAGMA secure_delete").fetchone()
-    db.execute("PRAGMA secure_delete = ON")  # Or the old rows would stay in the file's free space.
     for (version,) in db.execute("SELECT version FROM run_graphs").fetchall():
         (body,) = db.execute("SELECT body FROM run_graphs WHERE version = ?", (version,)).fetchone()
         if env := json.loads(body).get("env"):
@@ -33,7 +31,6 @@ def _seal_all(db: Connection, vault: Vault) -> None:
         row = sealed_order(vault, body), number
         db.execute("UPDATE run_orders SET body = ? WHERE id = ?", row)
     db.execute("DELETE FROM marks WHERE key = ?", (_MARK,))
-    db.execute(f"PRAGMA secure_delete = {was}")
 
 
 def _seal_run(db: Connection, run_id: str, seal: Seal) -> None:

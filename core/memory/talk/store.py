@@ -51,6 +51,8 @@ class Talk:
         self._db, self._settings, self._chats = db, settings, chats
         self.held: set[Space] = set()  # The groups of which something may be stored.
         self.unindexed = True  # Some line may be missing from the index.
+        # Called with the id of a session at rest, once talk is blanked in what it sends.
+        self.on_blanked: list[Callable[[str], None]] = []
 
     async def start(self) -> None:
         rows = await self._db.rows("SELECT space FROM talk_groups WHERE space NOTNULL AND seq")

@@ -18,27 +18,39 @@ from core.store.database import Change, Database
 _SWEEP_SECONDS = 3600
 _BATCH_ROWS, _BATCH_CHARACTERS, _BATCH_PAGES = 200, 20_000, 64
 _PAUSE_SECONDS = 0.005
+_REST_SECONDS = 3 * 86_400  # After which a session has no cached prefix to lose.
 _BLANK = "Group talk stood here, and has been removed."
 _FORGET_EMPTY_THREADS = (
     "DELETE FROM talk_shown WHERE grp = ?1"
     " AND NOT EXISTS (SELECT 1 FROM talk WHERE grp = ?1 AND thread = talk_shown.thread)"
 )
 
-# What the model was shown of the talk, in entries that a chat no longer sends: those that a
-# compaction has left behind, and those of a session that the chat has left.
+# What the model was shown of the talk, and whether its session would still send that.
 _COPIES = """
-SELECT journal.id FROM sessions CROSS JOIN journal ON session_id = sessions.id
+SELECT session_id, (
+    SELECT prefix.seq < journal.seq
+        OR coalesce(json_extract(journal.body, '$.seq'), journal.seq)
+            IN (SELECT value FROM json_each(prefix.body, '$.kept'))
+    FROM journal AS prefix INDEXED BY journal_prefixes
+    WHERE prefix.session_id = sessions.id AND prefix.kind = 'prefix'
+    ORDER BY prefix.seq DESC LIMIT 1
+) IS NOT 0, json_group_array(journal.id)
+FROM sessions CROSS JOIN journal ON session_id = sessions.id
 WHERE space = ? AND NOT busy AND at < ? AND kind IN ('note', 'result', 'amendment')
-AND instr(body, ?) AND (
-    NOT EXISTS (SELECT 1 FROM conversations WHERE key = conversation AND session_id = sessions.id)
-    OR (SELECT prefix.seq > journal.seq
-        AND coalesce(json_extract(journal.body, '$.seq'), journal.seq)
-            NOT IN (SELECT value FROM json_each(prefix.body, '$.kept'))
-        FROM journal AS prefix INDEXED BY journal_prefixes
-        WHERE prefix.session_id = sessions.id AND prefix.kind = 'prefix'
-        ORDER BY prefix.seq DESC LIMIT 1)
+AND instr(body, ?) GROUP BY 1, 2
+"""
+_IS_AT_REST = """
+SELECT 1 FROM sessions WHERE id = ?1 AND NOT busy
+AND (SELECT at FROM journal WHERE session_id = ?1 ORDER BY seq DESC LIMIT 1) < ?2
+AND NOT EXISTS (
+    SELECT 1 FROM inbox
+    WHERE session_id = ?1 AND body IS NOT NULL AND json_extract(body, '$.kind') != 'report'
 )
 """
+_BLANKING = (
+    "UPDATE journal SET body = json_set(body, '$.text', ?)"
+    " WHERE id IN (SELECT value FROM json_each(?))"
+)
 
 
 class TalkUpkeep:
@@ -114,10 +126,30 @@ class TalkUpkeep:
             await self._commit(Change().sql(f"DELETE FROM talk WHERE id IN ({some})", first, end))
 
     async def _blank_copies(self, space: str, before: float) -> None:
+        """Blank what the model was shown. What is still sent waits until its session is at rest."""
         values = space, before, json.dumps(HEADING)[1:-1]
-        for (entry,) in await self._db.search(lambda db: db.execute(_COPIES, values).fetchall()):
-            statement = "UPDATE journal SET body = json_set(body, '$.text', ?) WHERE id = ?"
-            await self._commit(Change().sql(statement, _BLANK, entry))
+        copies = await self._db.search(lambda db: db.execute(_COPIES, values).fetchall())
+        for session_id, is_sent, entries in copies:
+            if is_sent:
+                await self._blank_at_rest(session_id, entries)
+            else:
+                await self._commit(Change().sql(_BLANKING, _BLANK, entries))
+
+    async def _blank_at_rest(self, session_id: str, entries: str) -> None:
+        """Check and blank in one transaction, so that no turn begins in between."""
+        is_blanked = False
+
+        def blank(connection: Connection) -> None:
+            nonlocal is_blanked
+            values = session_id, time.time() - _REST_SECONDS
+            if is_blanked := bool(connection.execute(_IS_AT_REST, values).fetchone()):
+                connection.execute(_BLANKING, (_BLANK, entries))
+
+        def tell() -> None:
+            for follow in self._talk.on_blanked if is_blanked else ():
+                follow(session_id)
+
+        await self._commit(Change().call(blank).then(tell))
 
     async def _merge_index(self) -> None:
         """Merge the index into one piece. Until then it only marks a deleted line's words."""

@@ -234,13 +234,14 @@ async def test_a_forgotten_fact_is_cut_from_what_is_read_until_a_person_says_it_
 
 
 @pytest.mark.parametrize("end", ["command", "file", "while down", "revoke", "age"])
-async def test_talk_is_removed_and_so_are_the_copies_that_are_no_longer_sent(bot, end):
+async def test_talk_is_removed_and_so_are_the_copies_in_a_session_at_rest(bot, end):
     old = line("ann", "the zyzzyva", THEN)
     await hear(bot, old)
     await hear(bot, line("bob", "the quokka"), group=OTHER)
     assert hits(await search(bot, query="the"))
-    await bot.chat.ask("/new", "zed", "team")
+    await bot.settled()
     await bot.parts.memory.catch_up()
+    bot.rows("UPDATE journal SET at = ?", time.time() - 4 * DAY)
     assert not holds(bot, "zyzzyva", "memories")
     off = {OTHER.key: {"listen": True}}
     if end == "command":
@@ -255,21 +256,26 @@ async def test_talk_is_removed_and_so_are_the_copies_that_are_no_longer_sent(bot
     elif end == "revoke":
         await bot.chat.ask("/revoke chat:team")
     else:
-        bot.rows("UPDATE journal SET at = ?", THEN)
         bot.configure(listen_days=1)
     await eventually(lambda: not holds(bot, "zyzzyva", "talk", "talk_index_data", "journal"))
     assert holds(bot, "quokka")
     await hear(bot, old)  # As a fetch of the history would bring it.
     assert not holds(bot, "zyzzyva")
+    if end != "revoke":
+        await shown(bot)
+        assert b"zyzzyva" not in bot.provider.requests[-1].raw
 
 
 async def test_removal_keeps_the_prefix_until_a_compaction_leaves_the_copy_behind(bot):
     await hear(bot, line("ann", "the zyzzyva " + "and so on " * 50))
     for _ in range(3):
         await shown(bot)
+    [(session,)] = bot.rows("SELECT id FROM sessions")
+    await bot.chat.ask("/new", "zed", "team")
     await bot.parts.chat_config.edit(TEAM, "listen", None)
     await bot.restart()
     await bot.parts.talk_upkeep.sweep()
+    await bot.chat.ask(f"/switch {session}", "zed", "team")
     await shown(bot)
     before, after = (each.messages for each in bot.provider.requests[-2:])
     assert after[: len(before)] == before and holds(bot, "zyzzyva", "journal")
