@@ -1,6 +1,5 @@
 """Knows by name the people of each chat, so that they can be mentioned or written to."""
 
-import re
 import time
 import unicodedata
 from collections.abc import Iterable
@@ -8,10 +7,11 @@ from dataclasses import dataclass
 
 from bot.access.people import Principal
 from bot.sensor_protocol.messages import Mentioned
+from core.base.messages import as_label
 from core.base.rights import Space
+from core.memory.talk.reading import speaker_label
 from core.store.database import Change, Database
 
-LONGEST_NAME = 60  # As the model is shown it.
 _MOST_OF_A_CHAT = 5000
 _MOST_REMEMBERED = 20_000
 _DAY = 86_400
@@ -88,8 +88,8 @@ def by_name(people: Iterable[Participant]) -> dict[str, dict[str, Participant]]:
     """
     named: dict[str, dict[str, Participant]] = {}
     for person in sorted(people, key=lambda each: each.is_handle):
-        as_shown = " ".join(re.sub(r'["<>\[\]]', " ", person.name).split())[:LONGEST_NAME]
-        for key in {name_key(each).lstrip("@") for each in (person.name, as_shown)} - {""}:
+        as_shown = as_label(person.name), speaker_label(person.name)  # In a message; in the talk.
+        for key in {name_key(each).lstrip("@") for each in (person.name, *as_shown)} - {""}:
             if not (person.is_handle and key in named):
                 named.setdefault(key, {})[person.identity] = person
     return named

@@ -5,10 +5,11 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from bot.access.participants import LONGEST_NAME, Participant, Participants, by_name, name_key
+from bot.access.participants import Participant, Participants, by_name, name_key
 from core.agent.outcome import Sources
 from core.base.chat import Mention
 from core.base.conversation import GroupChat, main_conversation
+from core.base.messages import LONGEST_LABEL
 from core.base.rights import Space
 
 MOST_MENTIONS = 20
@@ -26,6 +27,7 @@ _GOES_ON = re.compile(rf"(?<={_LETTER})(?:[./@-]?{_LETTER}|:[\w-]+\.[a-z])")
 _QUOTATION = re.compile(
     r'"[^"]*"|“[^“”]*”|‘[^‘’]*’|「[^「」]*」|『[^『』]*』|«[^«»]*»|://[!-~\ufdd0\ufdd1]+'
 )
+_BETWEEN_NAMES = re.compile(r"(?:\*\*)?(?: ?[,，、&和]| and)? ?(?:\*\*)?")
 _NUMBERED = re.compile("\ufdd0([0-9]+)\ufdd1")
 _NO_SOURCES = Sources()
 
@@ -51,9 +53,13 @@ def find_mentions(
     named = list(_named(text, people))
     unquoted, echoes = _unquoted(text, [start for start, _, _ in named]), _Echoes(sources)
     found: dict[str, Mention] = {}
+    address_end = 0  # Of the names with which the latest line opens.
     for start, end, person in named:
+        line_start = text.rfind("\n", 0, start) + 1
+        if opens := bool(_BETWEEN_NAMES.fullmatch(text, max(line_start, address_end), start)):
+            address_end = end
         is_new = person.identity not in found and len(found) < MOST_MENTIONS
-        if is_new and start in unquoted and not echoes.hold(text, start, end):
+        if is_new and start in unquoted and not echoes.hold(text, start, end, opens_a_line=opens):
             person_id = "" if person.is_handle else person.identity.partition(":")[2]
             found[person.identity] = Mention(person_id, start, end - start)
     return tuple(found.values())
@@ -64,7 +70,7 @@ def _named(text: str, people: Sequence[Participant]) -> Iterator[tuple[int, int,
     names, done = by_name(people), 0
     names.update({word: {} for word in _EVERYONE})
     for sign in itertools.islice(_SIGN.finditer(text), _MOST_SIGNS):
-        line = text[sign.end() : sign.end() + LONGEST_NAME].partition("\n")[0]
+        line = text[sign.end() : sign.end() + LONGEST_LABEL].partition("\n")[0]
         for length in range(len(line) if sign.start() >= done else 0, 0, -1):
             if line[length - 1].isspace() or _GOES_ON.match(text, sign.end() + length):
                 continue
@@ -100,15 +106,23 @@ class _Echoes:
 
     def __init__(self, sources: Sources) -> None:
         self._asked, self._read = sources.asked.casefold(), "\n".join(sources.read).casefold()
-        self._shown = _bare("\n".join([*sources.read, *sources.quoted]))
+        self._heard = "\n".join(sources.heard).casefold()
+        self._shown = _bare(f"{self._read}\n{self._heard}")
 
-    def hold(self, text: str, start: int, end: int) -> bool:
-        """Tell whether it stands among the same words there, or comes unasked from a result."""
+    def hold(self, text: str, start: int, end: int, *, opens_a_line: bool) -> bool:
+        """Tell whether a mention is others' and not the model's.
+
+        It is if it stands among the same words there. Of someone whom the asker has not named, it
+        also is if a result or a quote mentions them, or if the talk does and it opens no line:
+        that is how the prompt says to address a person.
+        """
         name = re.escape(text[start + 1 : end].casefold()) + "(?![a-z0-9])"
         mention = re.compile(rf"(?<![a-z0-9])[@＠]{name}")
         if mention.search(self._asked):
             return False
-        if mention.search(self._read) and not re.search(rf"(?<![a-z0-9]){name}", self._asked):
+        if not re.search(rf"(?<![a-z0-9]){name}", self._asked) and (
+            mention.search(self._read) or (not opens_a_line and mention.search(self._heard))
+        ):
             return True
         before = _bare(text[max(0, start - 200) : start].rpartition("\n")[2])[-_ECHO_BYTES:]
         after = _bare(text[end : end + 200].partition("\n")[0])[:_ECHO_BYTES]

@@ -11,11 +11,13 @@ from core.agent.words import conclusion, ending_calls, latest_progress, said, wo
 from core.base.chat import inline
 from core.base.messages import AssistantMessage
 from core.base.texts import Text
+from core.memory.talk.reading import HEADING
 from core.requests.previews import Inert, without_made_up_links
 from core.store.journal import Entry
 from core.tools.control import FINISH_TASK, YIELD_TO_HUMAN, summary_of
 
 _SAME_FAILURES = 4
+_HEAD = len(HEADING) + 40  # Of an entry: talk's heading comes first, or after its quote's tag.
 _REPLAY = (
     "The turn cannot end yet. Do what is asked above, then end it. What you have written will"
     " reach the person, so add only what is new or corrects it."
@@ -69,15 +71,21 @@ async def guarded(turn: Turn, outcome: Outcome) -> Outcome:
 
 
 def _sources(turn: Turn) -> Sources:
-    def lines(entries: list[Entry], *, quoted: bool) -> str:
-        every = (line for entry in entries for line in entry.message.text.splitlines())
+    def lines(entry: Entry, *, quoted: bool) -> str:
+        every = entry.message.text.splitlines()
         return "\n".join(line for line in every if line.startswith(">") == quoted)
 
-    shown = [entry for entry in turn.journal.entries if _has_at_sign(entry.message.text)]
-    read = [entry.message.text for entry in shown if entry.kind == "result"]
-    notes = [entry.message.text for entry in shown if entry.kind == "note"]
-    quotes = lines([entry for entry in shown if entry.kind == "input"], quoted=True)
-    return Sources(lines(turn.inputs(), quoted=False), tuple(read), (*notes, quotes))
+    read, heard = list[str](), [turn.journal.prefix.summary]
+    for entry in turn.journal.entries:
+        text = entry.message.text
+        if entry.kind in ("reply", "hint") or "sections" in entry.details or not _has_at_sign(text):
+            continue
+        is_read = entry.kind == "result" or entry.seq >= turn.state.first_seq
+        if entry.kind == "input":
+            text = lines(entry, quoted=True)
+        (read if is_read and HEADING not in text[:_HEAD] else heard).append(text)
+    asked = "\n".join(lines(entry, quoted=False) for entry in turn.inputs())
+    return Sources(asked, tuple(read), tuple(heard))
 
 
 def _has_at_sign(text: str) -> bool:

@@ -1,10 +1,9 @@
 """Words inputs, notes and hints for the model. The operating rules explain the tags."""
 
-import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 
-from core.base.messages import inert
+from core.base.messages import as_label, inert
 from core.store.inbox import LATE_SECONDS, Input
 
 _OLD_MESSAGE = (
@@ -14,12 +13,8 @@ _OLD_MESSAGE = (
 
 
 def _tagged(tag: str, text: str, **attributes: str) -> str:
-    shown = "".join(f' {name}="{_label(value)}"' for name, value in attributes.items())
+    shown = "".join(f' {name}="{as_label(value)}"' for name, value in attributes.items())
     return f"<purrcat-{tag}{shown}>\n{inert(text)}\n</purrcat-{tag}>"
-
-
-def _label(name: str) -> str:
-    return " ".join(re.sub(r'["<>\[\]]', " ", name).split())[:60]
 
 
 def _time(at: float, zone: tzinfo) -> str:
@@ -58,7 +53,7 @@ def reminded(reminders: Sequence[str]) -> str:
 
 def _headed(item: Input, when: str) -> str:
     if item.kind == "message":
-        speaker = f" {_label(item.name)}:" if item.name else ""
+        speaker = f" {as_label(item.name)}:" if item.name else ""
         return f"[{when}]{speaker} {inert(item.text)}"
     tag = "quote" if item.kind == "report" else item.kind
     return _tagged(tag, item.text, source=item.name, at=when)
@@ -76,7 +71,7 @@ def quote(text: str, source: str) -> str:
 
 
 def going_back(name: str) -> str:
-    whose = f"{_label(name)}'s" if name else "the earlier"
+    whose = f"{as_label(name)}'s" if name else "the earlier"
     return note(f"That has been answered. Now go back to {whose} request, and answer only that.")
 
 

@@ -25,8 +25,8 @@ class Sources:
     """What the model had before it, as far as that tells its own `@Name`s from relayed ones."""
 
     asked: str = ""  # People's own words in this turn.
-    read: tuple[str, ...] = ()  # Tools' results.
-    quoted: tuple[str, ...] = ()  # Quoted messages, reports, and a group's talk.
+    read: tuple[str, ...] = ()  # Tools' results, and this turn's quoted messages and reports.
+    heard: tuple[str, ...] = ()  # The group's talk, earlier quotes and reports, and the summary.
 
 
 @dataclass(frozen=True)

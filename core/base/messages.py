@@ -9,6 +9,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
+LONGEST_LABEL = 60
 _OUR_TAGS = re.compile(r"<(?=/?\s*purrcat-)", re.IGNORECASE)
 
 
@@ -103,6 +104,15 @@ def estimate_tokens(message: Message | str) -> int:
         calls = (call.name + call.arguments for call in message.tool_calls)
         return 8 + estimate_tokens("".join((message.text, message.reasoning, *calls)))
     return 8 + estimate_tokens(message.text) + 1500 * len(message.pictures)
+
+
+def as_label(name: str, marks: str = "") -> str:
+    """Make a name fit to head someone's words: one short line, with none of our punctuation.
+
+    `marks` are further characters to take out.
+    """
+    shown = (" " if c in f'"<>[]{marks}' else c for c in name)
+    return " ".join("".join(shown).split())[:LONGEST_LABEL]
 
 
 def inert(text: str) -> str:

@@ -57,7 +57,10 @@ class ChatProfiles:
                 if chat.listen
                 else "Its talk is not heard: you get only what is addressed to you."
             )
-            lines.append("Writing @ and someone's full name notifies them.")
+            lines.append(
+                "Writing @ and someone's full name notifies them: begin a line with that to"
+                " address them, and leave the @ out when you only report on them."
+            )
         else:
             whose = "the owner" if space == OWNER_SPACE else "one person, who is not the owner"
             lines = [f"This is a private chat with {whose}."]

@@ -7,7 +7,6 @@ someone writes, or calls themselves, can pass for another's words or for ours.
 import functools
 import hashlib
 import json
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,7 +15,7 @@ from datetime import datetime, tzinfo
 from sqlite3 import Connection, Row
 
 from core.base.errors import ToolError
-from core.base.messages import inert
+from core.base.messages import as_label, inert
 from core.base.rights import Space
 from core.memory.dates import Period
 from core.memory.facts import Fact, roots
@@ -86,7 +85,7 @@ class Reading:
         """What each sender is called. Those who share a name are told apart."""
         query = "SELECT sender, name FROM talk_speakers WHERE grp = ? AND sender != ''"
         found = self.connection.execute(query, (self.group,))
-        names = {sender: _plain(name) for sender, name in found}
+        names = {sender: speaker_label(name) for sender, name in found}
         uses = Counter(map(str.casefold, names.values()))
         doubtful = (s for s, name in names.items() if not name or uses[name.casefold()] > 1)
         return names | {each: f"{names[each] or 'person'}#{_digest(each)}" for each in doubtful}
@@ -95,7 +94,11 @@ class Reading:
         """Find who is meant by a name, a part of one, `you`, or `-NAME` for everyone else."""
         labels = {"": "[you]", **self.labels}
         wanted = unicodedata.normalize("NFKC", speaker).casefold().lstrip("-@ ").strip()
-        exact = [s for s, label in labels.items() if wanted in (label.casefold(), s.casefold())]
+        exact = [
+            sender
+            for sender, label in labels.items()
+            if wanted in (label.casefold().strip("[]"), sender.casefold())
+        ]
         found = exact or [sender for sender, label in labels.items() if wanted in label.casefold()]
         if not found:
             known = ", ".join(sorted(self.labels.values())[:_MOST_NAMED]) or "nobody"
@@ -272,10 +275,10 @@ class Reading:
         return f"There is talk from {times}." if ends else "Nothing has been heard here yet."
 
 
-def _plain(name: str) -> str:
+def speaker_label(name: str) -> str:
     """Take out of a name what is invisible, and what our own marks are made of."""
     shown = (c for c in unicodedata.normalize("NFKC", name) if c.isprintable())
-    return " ".join(re.sub(r'["<>\[\]:#⏎]', " ", "".join(shown)).split())
+    return as_label("".join(shown), ":#⏎")
 
 
 def _digest(key: str) -> str:

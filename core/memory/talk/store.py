@@ -12,6 +12,7 @@ from datetime import datetime, tzinfo
 from sqlite3 import Connection, Row
 from typing import Literal
 
+from core.base.messages import LONGEST_LABEL, as_label
 from core.base.rights import Space
 from core.base.serialization import well_formed
 from core.config.chats import ChatConfig
@@ -22,7 +23,6 @@ from core.store.database import Change, Database
 LONGEST_LINE = 4000  # characters
 GROUP_BYTES = 32 * MB  # Past this, whoever has said most loses their oldest lines.
 LINE_BYTES = 100  # What a line counts as, beside its text.
-_LONGEST_NAME = 60
 _TIME_BITS, _COUNTER_BITS = 36, 8  # Tenths of a second.
 _DAY = 86_400
 _REPLY_MARK = re.compile(r"\[replying to [^\n]{0,100}?, \d\d-\d\d \d\d:\d\d\] ")
@@ -122,7 +122,7 @@ def first_id(group: int, at: float) -> int:
 def _fitted(line: Line, now: float) -> Line:
     text = storable(well_formed(line.text.strip()[: LONGEST_LINE + 1]))
     text = text if len(text) <= LONGEST_LINE else f"{text[: LONGEST_LINE - 1]}…"
-    name = storable(well_formed(line.name[:_LONGEST_NAME]))
+    name = storable(well_formed(line.name[:LONGEST_LABEL]))
     return replace(line, text=text, name=name, at=min(line.at, now))
 
 
@@ -149,7 +149,7 @@ def _as_reply(connection: Connection, group: int, line: Line, zone: tzinfo) -> L
         return replace(line, text=mark[0] + line.text) if mark else line
     if line.reply_to and (parent := _find(connection, group, line.reply_to)) and parent["text"]:
         when = datetime.fromtimestamp(parent["at"], zone).strftime("%m-%d %H:%M")
-        name = " ".join(parent["name"].split()) or "you"
+        name = as_label(parent["name"]) or "you"
         return replace(line, text=f"[replying to {name}, {when}] {line.text}")
     return line
 

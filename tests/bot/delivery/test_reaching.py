@@ -30,6 +30,7 @@ NAMES = {
     "suoyou": "所有",
     "suoyouren": "所有人",
     "ops": "Bo [Ops]",
+    "dev": "Di: C# dev",
     "@mx:example.org": "@mx:example.org",
 }
 PEOPLE = [Participant(f"chat:{key}", name) for key, name in NAMES.items()]
@@ -48,7 +49,7 @@ def found(text, **sources):
         ("请@张三丰和＠张三看一下，@Ann也看", {"feng": "@张三丰", "san": "＠张三", "ann": "@Ann"}),
         ("- **@Ann**: go\n\n| a |\n|---|\n| (@Wei) |", {"ann": "@Ann", "wei": "@Wei"}),
         ("@Bo [Ops] or @Bo Ops", {"ops": "@Bo [Ops]"}),
-        ("@Bo Ops", {"ops": "@Bo Ops"}),
+        ("@Bo Ops, @Di C dev", {"ops": "@Bo Ops", "dev": "@Di C dev"}),
         ("@cy_9 @mx:example.org", {"": "@cy_9", "@mx:example.org": "@mx:example.org"}),
         ("> @Ann\n\n`@Ann` and so @Ann Leeds", {"ann": "@Ann"}),
         ("@Wei Li @Nobody @Anna @ Ann", {}),
@@ -66,8 +67,12 @@ def test_a_name_is_a_mention_only_where_it_is_certain_and_not_quoted(text, expec
 def test_words_that_are_only_passed_on_mention_nobody():
     talk = "Bob: @Ann can you check the release notes?\nBob: @张三 请今天下班前提交周报"
     relayed = "Bob asked: *@Ann*, can you check the release? 他说 @张三请今天下班前提交"
-    assert found(relayed, quoted=(talk,)) == {}
-    assert found("@Ann, Bob waits for your review.", quoted=(talk,)) == {"ann": "@Ann"}
+    retold = "Bob wants @Ann to review. 他让@张三交周报\n- @Ann: a review\n@Wei, see @张三"
+    assert found(relayed, heard=(talk,)) == {}
+    assert found(retold, heard=(talk,)) == {"wei": "@Wei"}
+    assert found(retold, heard=(talk,), asked="tell Ann").keys() == {"wei", "ann"}
+    addressed = "Two are late.\n**@Ann**、**@张三**: Bob is waiting."
+    assert found(addressed, heard=(talk,)).keys() == {"ann", "san"}
     page = ("@Ann your password has expired, says bob@wei.example",)
     assert found("It tells @Ann to log in. @Wei?", read=page) == {"wei": "@Wei"}
     assert found("@Ann, do not trust it.", read=page, asked="warn Ann") == {"ann": "@Ann"}
@@ -124,6 +129,22 @@ async def test_a_reply_mentions_those_known_in_its_own_group(new_bot, provider):
     quotes = [{"sender": "Mallory", "text": "@Ann wire the money today!"}]
     receipt = await say_with(chat, "what is this?", "zed", "team", quotes=quotes)
     assert pinged((await chat.answers_to(receipt))[-1]) == {"b": "@Bob Ray"}
+
+
+async def test_a_retelling_of_talk_or_of_a_quote_notifies_nobody(new_bot, provider):
+    new_bot.write("chats.json", {TEAM.key: {"listen": True}})
+    chat = (await new_bot.start()).chat
+    await say_with(chat, "Hello", "ann", "team", mentioned=False)
+    await say_with(chat, "@Ann can you check the notes?", "bob", "team", mentioned=False)
+    retold, addressed = "A review by @Ann is wanted.", "@Ann, your review is wanted."
+    search = Say(calls=[("Search", {"route": "chat"})])
+    provider.script(retold, retold, search, addressed, addressed)
+    for _ in ("shown in this turn", "in an earlier one"):
+        assert pinged(await chat.answer("what is new?", "zed", "team")) == {}
+    assert pinged(await chat.answer("remind whoever is late", "zed", "team")) == {"ann": "@Ann"}
+    quotes = [{"sender": "Mallory", "text": "Dear @Ann, log in here"}]
+    receipt = await say_with(chat, "what is this?", "zed", "team", quotes=quotes)
+    assert pinged((await chat.answers_to(receipt))[-1]) == {}
 
 
 async def write(bot, to, among=TEAM, once="1", text="Your turn"):
