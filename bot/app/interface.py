@@ -100,8 +100,7 @@ class Interface:
         listening = Listening(storage.current, db, key_values, storage.talk, replies, sender.links)
         self.listening = listening
         talk = TalkIntake(
-            *(settings, storage.chat_config, secrets, db, storage.talk),
-            *(access, pairing, self.commands, listening),
+            settings, secrets, db, storage.talk, access, pairing, self.commands, listening
         )
         intake = Intake(
             *(*common, access, replies, notices, screening, held),

@@ -19,7 +19,6 @@ from bot.sensor_protocol.messages import Block, Prompt, Said, TalkNews
 from core.base.conversation import GroupChat
 from core.base.messages import Json
 from core.base.rights import Role, Space
-from core.config.chats import ChatConfig
 from core.config.files import JsonFile
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -37,7 +36,6 @@ _CODE_AFTER_COMMAND = re.compile(
 @dataclass(frozen=True)
 class TalkIntake:
     settings: JsonFile[Settings]
-    chat_config: ChatConfig
     secrets: Secrets
     db: Database
     talk: Talk
@@ -98,7 +96,6 @@ class TalkIntake:
 
     async def _listened_to(self, sensor: Sensor, chat_id: str) -> Space | None:
         await self.settings.current()
-        await self.chat_config.file.current()
         group = GroupChat(sensor.name, chat_id).space
         return group if self.talk.listens(group) else None
 
