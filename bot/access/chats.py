@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.access.people import Principal
 from core.base.chat import Target
 from core.base.conversation import DirectChat, GroupChat, main_conversation
-from core.base.rights import Space
+from core.base.rights import OWNER_SPACE, Space
 from core.base.serialization import dump, load
 from core.config.settings import Settings
 from core.store.database import Change, Database
@@ -65,8 +65,8 @@ class Chats:
     def given_name(self, identity: str) -> str:
         """Give the `name` in `chats.json`. It is for that chat, the owner and admins to see."""
         settings = self._settings()
-        accounts = [identity, *settings.accounts(identity)]
-        return next(filter(None, (settings.chat(Space(each)).name for each in accounts)), "")
+        key = OWNER_SPACE if identity in settings.owners else Space(settings.person(identity))
+        return settings.chat(key).name
 
     def platform_name(self, identity: str) -> str:
         sensor, _, chat_id = identity.partition(":")

@@ -39,10 +39,15 @@ class AccessLists:
         await self._settings.edit(change)
 
     async def remove(self, identities: Collection[str], *, block: bool = False) -> None:
-        """Take these off every list. With `block`, no group or organisation lets them in either."""
+        """Take these off every list. With `block`, no group or organisation lets them in either.
+
+        Their links end too, so that letting one account back in brings no other with it.
+        """
 
         def change(data: dict[str, Any]) -> None:
             _remove(data, [*_OF_PEOPLE, "groups"], identities)
+            for identity in identities:
+                _unlink(data, identity)
             if block:
                 data["blocked"] = [*data.get("blocked", []), *identities]
 

@@ -187,7 +187,7 @@ def _command_groups(
         SensorCommands(supervisor, operations.installs),
         InstallCommands(operations.installs, db),
         ConfigCommand(storage.files, operations.config, models, by_chat),
-        UpkeepCommands(operations.reloader, db, supervisor),
+        UpkeepCommands(operations.reloader, db, supervisor, chats),
     ]
 
 
@@ -200,7 +200,7 @@ def _people_commands(
     common = messaging.access, lists, messaging.chats, replies, dismissal
     linking = LinkCommands(*common)
     codes = CodeCommands(messaging.pairing, lists, messaging.notices, replies, linking)
-    return [codes, linking, PeopleCommands(*common, storage.chat_config)]
+    return [codes, linking, PeopleCommands(*common)]
 
 
 def _admin_routes(

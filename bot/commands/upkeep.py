@@ -1,10 +1,13 @@
 """`/reload` and `/audit`."""
 
 import functools
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
+from bot.access.chats import Chats
 from bot.commands.framework import Chat, WrongWords, admin_command, folded, owner_command
+from bot.delivery.directory import named
 from bot.operations.reloading import Reloader
 from bot.sensor_host.supervisor import Supervisor
 from core.base.chat import Button, Post, inline
@@ -14,6 +17,7 @@ from core.store.database import Database
 
 _MOST_FAULTS = 20
 _PAGE = 15
+_IDENTITY = re.compile(r"(?:\A|(?<=\bin ))[\w-]{1,64}:\S{1,300}\Z")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class UpkeepCommands:
     reloader: Reloader
     db: Database
     supervisor: Supervisor
+    chats: Chats
 
     @owner_command("reload", Text("upkeep.about_reload"), args="[sensors]")
     async def reload(self, chat: Chat, words: str) -> Post:
@@ -44,12 +49,17 @@ class UpkeepCommands:
         lines: list[Text | str] = []
         for each in found[:_PAGE]:
             when = datetime.fromtimestamp(each.at, chat.settings.zone)
-            what = f"{inline(each.who)} **{inline(each.action)}** {inline(each.subject, 120)}"
-            detail = inline(each.detail.replace("```", ""), 160)
+            subject = inline(self._with_name(each.subject), 120)
+            what = f"{inline(each.who)} **{inline(each.action)}** {subject}"
+            detail = inline(self._with_name(each.detail).replace("```", ""), 160)
             lines.append(f"- {when:%Y-%m-%d %H:%M} {what}{f': {detail}' if detail else ''}")
         if len(found) > _PAGE:
             lines.append(Text("upkeep.more_decisions"))
         return Post(Text("upkeep.decisions", lines=lines))
+
+    def _with_name(self, words: str) -> str:
+        """Name the chat or the person whose identity the words are, or end with after "in"."""
+        return _IDENTITY.sub(lambda found: named(self.chats.name_of(found[0]), found[0]), words)
 
     def _restart_sensors(self, chat: Chat) -> Text:
         """Restart them after the commit, so that the one that sent this command finds it done."""

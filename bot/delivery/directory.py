@@ -6,7 +6,7 @@ from bot.access.chats import Chats
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.manifest import TERMINAL, Sensor
 from core.base.chat import Target
-from core.base.conversation import DirectChat
+from core.base.conversation import DirectChat, main_conversation
 from core.base.rights import OWNER_SPACE, Space
 from core.base.texts import Language
 from core.config.settings import Settings
@@ -74,6 +74,19 @@ class Directory:
         ]
         return chats or [chat for chat in self._owners_unopened() if self._may_work(chat)][:1]
 
+    def still_in(self, space: Space, chat: Target) -> Target | None:
+        """Give the chat, or another of the space's if its account has since been parted from it.
+
+        None is whichever chat of the owner's.
+        """
+        peer = chat.chat_id and self._chats.peer_in(chat)
+        if not peer or space in (self._settings().private_space(peer), DirectChat(peer).space):
+            return chat
+        if not isinstance(private := main_conversation(space), DirectChat):
+            return None if space == OWNER_SPACE else chat
+        own = self._chats.latest([private.person])
+        return Target(own.sensor, own.chat_id) if own else Target(*private.person.split(":", 1))
+
     def give_up_owner_at(self, chat: Target) -> bool:
         """Note that a chat cannot be opened, and say whether it was to be the owner's first."""
         link = self._links.get(chat.sensor)
@@ -95,7 +108,7 @@ class Directory:
     def _space_of(self, chat: Target) -> Space:
         settings, sensor = self._settings(), self._sensors.get(chat.sensor)
         if peer := self._chats.peer_in(chat):
-            return OWNER_SPACE if peer in settings.owners else DirectChat(peer).space
+            return settings.private_space(peer)
         if chat.sensor == TERMINAL or (sensor and sensor.trusted and not chat.chat_id):
             return OWNER_SPACE
         return Space(f"{chat.sensor}:{chat.chat_id}")

@@ -89,7 +89,7 @@ class Controls:
             command = f"/run {graph} {dump(inputs) if inputs else ''}"
             await self.intake.require_timely(sensor, given.meta, command)
             try:
-                if who.role is Role.EVENT and self.runs.approval_for(graph, actor):
+                if who.role is Role.EVENT and self.runs.needs_approval(graph, actor):
                     raise Problem(Text("graphs.not_open", graph=inline(graph)))
                 run = await self.runs.start(change, actor, graph, inputs, title=given.title)
             except Problem as problem:

@@ -84,10 +84,9 @@ def bare_question(run: Run, node: str, asked: Question) -> Post:
 
 def starter_of(run: Run) -> str:
     """Name the person whom a run works for. Empty if that is the owner, or nobody known."""
-    person = run.starter or "".join(run.people[:1])
-    if not person or run.conversation.reaches_only_the_owner:
+    if not run.asker or run.conversation.reaches_only_the_owner:
         return ""
-    return named(run.starter_name, person)
+    return named(run.starter_name, run.asker)
 
 
 def _who_asks(run: Run) -> Text | None:

@@ -9,7 +9,7 @@ from bot.delivery.routing import Replies
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.agent.markup import clipped
-from core.base.chat import Button, Post, StopReason, inline
+from core.base.chat import Button, Post, StopReason, Target, inline
 from core.base.conversation import OWNER_CHAT, SensorEvents
 from core.base.messages import Json
 from core.base.rates import Rate
@@ -40,6 +40,9 @@ class Reports:
     live_cards: Cards
     inbox: Inbox
     _burst: Rate = dataclasses.field(default_factory=lambda: Rate(_BURST_SECONDS))
+
+    def chat_of(self, run: Run) -> Target | None:
+        return run.target and self.replies.directory.still_in(run.space, run.target)
 
     def started(self, change: Change, run: Run) -> None:
         self._tell(change, run, cards.started(run))

@@ -172,3 +172,8 @@ def is_a_groups(space: Space) -> bool:
     """Tell whether a space is shared by people who can be told apart."""
     chat = main_conversation(space)
     return isinstance(chat, GroupChat) and bool(chat.chat_id)
+
+
+def is_run_by_admins(space: Space) -> bool:
+    """Tell whether a space is a member's or a group's. A sensor's events are the owner's."""
+    return isinstance(main_conversation(space), DirectChat | GroupChat)

@@ -174,6 +174,13 @@ class SettingsFile(JsonFile[Settings]):
         await self._chats_file.current()
         return self.value
 
+    async def edit(self, change: Callable[[Any], object]) -> Settings:
+        before = await self.current()
+        await super().edit(change)
+        with contextlib.suppress(Problem):  # A broken chats.json must keep nobody in or out.
+            await self.chats.follow_owners(before)
+        return self.value
+
 
 class ChatConfig:
     """What each chat has been given. It answers from memory."""
@@ -187,8 +194,8 @@ class ChatConfig:
         match main_conversation(space):
             case OwnerChat():
                 return [*self._settings().owners, OWNER_KEY]
-            case DirectChat(person):
-                return self._settings().accounts(person)
+            case DirectChat(person):  # The entry of an account that is linked to it stays apart.
+                return [person]
             case GroupChat() as group:
                 return [group.identity]
         return []
@@ -235,16 +242,27 @@ class ChatConfig:
             if entry.model.lower() in names:
                 await self.edit(OWNER_SPACE if key == OWNER_KEY else Space(key), "model", new)
 
-    async def keep_for_owner(self, account: str) -> None:
-        """Move the entry of an account that is no longer the owner's to the owner's chat."""
+    async def follow_owners(self, before: Settings) -> None:
+        """Keep the owner's settings apart from the others' when accounts have changed sides.
+
+        The entry of an account that has left stays the owner's. That of one that has joined was a
+        member's, which an admin may have written, so it is dropped.
+        """
+        entries, owners = self.file.value.root, self._settings().owners
+        left = [each for each in before.owners if each in entries and each not in owners]
+        joined = [each for each in owners if each in entries and each not in before.owners]
+        if not (before.owners or before.admins):
+            joined = []  # The first owner has written it beforehand.
 
         def change(data: dict[str, Any]) -> None:
             written, known = _written_keys(data), ChatSettings.known_keys()
-            moved = data.pop(written[account], None) or {}
             place = written.get(OWNER_KEY, OWNER_KEY)
-            data[place] = fold_keys(data.get(place) or {}, known) | fold_keys(moved, known)
+            for account in [*joined, *reversed(left)]:
+                entry = data.pop(written.get(account, account), None) or {}
+                if account in left:
+                    data[place] = fold_keys(data.get(place) or {}, known) | fold_keys(entry, known)
 
-        if account in self.file.value.root:
+        if left or joined:
             await self.file.edit(change)
 
 

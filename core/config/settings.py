@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from core.base.conversation import DirectChat
-from core.base.rights import Role, Space, highest_role
+from core.base.rights import OWNER_SPACE, Role, Space, highest_role
 from core.base.shares import Claimant
 from core.base.texts import Language, Text
 from core.config.budget import BudgetSetting
@@ -163,7 +163,8 @@ class OpenToMembers(Section):
 class AdminsApprove(Section):
     """What every admin may approve, besides what is open to their own chat. `*` is all.
 
-    A graph runs with its chat's rights, but an MCP server with the owner's files and keys.
+    An MCP server has the owner's files and keys. So has a graph with an `env` or a node of one's
+    own, which therefore counts only where it is named.
     """
 
     graphs: list[str] = Field(default_factory=lambda: ["*"])
@@ -263,6 +264,10 @@ class Settings(Section):
         main = self.person(identity)
         return [main, *(each for each, person in self.linked.items() if person == main)]
 
+    def private_space(self, identity: str) -> Space:
+        """Give the space of a person's direct chats."""
+        return OWNER_SPACE if identity in self.owners else DirectChat(self.person(identity)).space
+
     def manages(self, identity: str) -> bool:
         """Tell whether an identity is the owner's or an admin's."""
         return identity in self.owners or self.person(identity) in self.admins
@@ -282,13 +287,15 @@ class Settings(Section):
 
     def is_open_to_person(self, identity: str, kind: Literal["graphs", "mcp"], name: str) -> bool:
         """Tell whether a graph or an MCP server is open to a member's or an admin's own chat."""
-        opened = self.opened_to(DirectChat(self.person(identity)).space)
+        opened = self.opened_to(self.private_space(identity))
         return name.casefold() in map(str.casefold, getattr(opened, kind))
 
-    def admins_who_approve(self, kind: Literal["graphs", "mcp"], name: str) -> list[str]:
+    def admins_who_approve(
+        self, kind: Literal["graphs", "mcp"], name: str, only_by_name: bool
+    ) -> list[str]:
         """List the admins who may allow one use of a graph or an MCP server."""
-        listed = map(str.casefold, getattr(self.admins_approve, kind))
-        by_all = not {"*", name.casefold()}.isdisjoint(listed)
+        listed = set(map(str.casefold, getattr(self.admins_approve, kind)))
+        by_all = name.casefold() in listed or ("*" in listed and not only_by_name)
         admins = (each for each in self.admins if each not in self.owners)
         return [each for each in admins if by_all or self.is_open_to_person(each, kind, name)]
 
@@ -338,7 +345,7 @@ class Settings(Section):
 
     def libraries_held_by(self, admin: str) -> list[str]:
         """List what an admin can give to a chat: their own chat's, and those that they made."""
-        own = self.libraries_of(DirectChat(self.person(admin)).space)
+        own = self.libraries_of(self.private_space(admin))
         return list(dict.fromkeys([*own, *self.libraries_made_by(admin)]))
 
     def has_network(self, space: Space, chosen: bool | None) -> bool:

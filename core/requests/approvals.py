@@ -13,10 +13,10 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from core.base.chat import Button, Post, Target, fenced, inline
-from core.base.conversation import Conversation, GroupChat, main_conversation
+from core.base.conversation import Conversation, GroupChat, is_run_by_admins, main_conversation
 from core.base.errors import ToolError
 from core.base.ids import short_id
 from core.base.rights import OWNER_SPACE, Space
@@ -35,7 +35,12 @@ _REFUSALS = {
 }
 
 
-Resource = tuple[Literal["graphs", "mcp"], str]  # A graph or an MCP server, by name.
+class Resource(NamedTuple):
+    """A graph or an MCP server."""
+
+    kind: Literal["graphs", "mcp"]
+    name: str
+    is_sensitive: bool = False  # A graph that reaches beyond its chat: `*` does not stand for it.
 
 
 @dataclass(frozen=True)
@@ -92,8 +97,8 @@ class Grant:
 
     @property
     def is_owners(self) -> bool:
-        """Whether it is for the owner's own chat, and so not for admins to see."""
-        return self.space == OWNER_SPACE.key
+        """Whether it is for the owner's own chat or sensors, and so not for admins to see."""
+        return not is_run_by_admins(Space(self.space))
 
 
 class Approvals:
@@ -120,14 +125,15 @@ class Approvals:
     def admins_for(self, request: ApprovalRequest) -> list[str]:
         """List the admins who see and answer it. None do for a request of the owner's own."""
         resource = request.body.resource
-        if resource is None or request.waiter.conversation.reaches_only_the_owner:
+        if resource is None or not is_run_by_admins(request.waiter.conversation.space):
             return []
         return self._settings().admins_who_approve(*resource)
 
     def admin_may_grant(self, request: ApprovalRequest, admin: str) -> bool:
         """Tell whether an admin may say "always": only to what their own chat has."""
         resource = request.body.resource
-        return resource is not None and self._settings().is_open_to_person(admin, *resource)
+        is_open = self._settings().is_open_to_person
+        return resource is not None and is_open(admin, resource.kind, resource.name)
 
     def tell_deciders(
         self, change: Change, request: ApprovalRequest, post: Post, *, but: Target | None = None

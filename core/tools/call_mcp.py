@@ -9,7 +9,7 @@ from core.base.errors import ToolError
 from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Text
-from core.requests.approvals import Approval
+from core.requests.approvals import Approval, Resource
 from core.requests.confirmations import Consequence
 from core.tools.arguments import Arguments
 from core.tools.mcp.servers import McpServers
@@ -50,7 +50,7 @@ class CallMcp:
         name, approval = f"{server.name}.{tool.name}", None
         if not self._servers.is_open(server.name, caller.role, caller.space):
             what = Text("mcp.approve_call", server=server.name, tool=tool.name)
-            approval = Approval(what, f"mcp {name}", resource=("mcp", server.name))
+            approval = Approval(what, f"mcp {name}", resource=Resource("mcp", server.name))
         what = Text("confirmations.mcp", server=inline(server.name), tool=inline(tool.name))
         risk = Consequence("destructive" if tool.destructive else "way out", what, f"call {name}")
         consequences = () if tool.read_only else (risk,)

@@ -11,7 +11,7 @@ from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Text
 from core.net.client import WebError, web_address
-from core.requests.approvals import Approval
+from core.requests.approvals import Approval, Resource
 from core.requests.confirmations import Consequence
 from core.tools.arguments import Arguments
 from core.tools.mcp.servers import McpServers
@@ -62,7 +62,7 @@ class Fetch:
         if self._servers.is_open(name, caller.role, caller.space):
             return Action(run, read_only=True)
         what = Text("mcp.approve_reading", server=name)
-        approval = Approval(what, f"mcp-schemas {name}", resource=("mcp", name))
+        approval = Approval(what, f"mcp-schemas {name}", resource=Resource("mcp", name))
         return Action(run, read_only=True, approval=approval)
 
     def _from_web(self, link: str, caller: Caller) -> Action:

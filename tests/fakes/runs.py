@@ -108,6 +108,9 @@ class Notes:
     def __init__(self):
         self.told = defaultdict(list)
 
+    def chat_of(self, run):
+        return run.target
+
     def __getattr__(self, name):
         async def note(change, *what):
             change.then(lambda: self.told[name].append(what))

@@ -40,6 +40,11 @@ async def chats(snapshot: Snapshot) -> list[Finding]:
         for key in entries.root
         if not _may_be_let_in(settings, key)
     ][:_MOST_LISTED]
+    doubts += [
+        Text("chats.doctor_linked", file=CHATS_FILE, chat=label(key), main=settings.linked[key])
+        for key in entries.root
+        if key in settings.linked
+    ][:_MOST_LISTED]
     if entries.root:
         doubts += unknown_names(entries, await _choices(snapshot), label)
     listed = Finding(Level.OK, Text.lines(lines) if lines else Text("doctor.none"))

@@ -86,7 +86,9 @@ class CodeCommands:
         chat.audit("paired", purpose, who.name[:200], for_admins=True)
         is_owner = purpose == "owner"
         tell = self.replies.tell_owner if is_owner else self.replies.tell_admins
-        tell(chat.change, Post(Text(news, who=described(who.name, who.identity))), but=who.target)
+        others = (described("", each) for each in who.other_accounts if not is_owner)
+        accounts = ", ".join([described(who.name, who.identity), *others])
+        tell(chat.change, Post(Text(news, who=accounts)), but=who.target)
         if not who.group:
             role = Role.OWNER if is_owner else Role.MEMBER
             conversation = OWNER_CHAT if is_owner else who.conversation

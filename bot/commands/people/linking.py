@@ -129,7 +129,8 @@ class LinkCommands:
                 self.replies.send(chat.change, Target(known.sensor, known.chat_id), post)
 
     def _named(self, identity: str) -> str:
-        return described(self.chats.name_of(identity), identity)
+        """Name an account as its messenger does. Whoever reads it may be a stranger."""
+        return described(self.chats.platform_name(identity), identity)
 
 
 def _require_room(chat: Chat, identity: str) -> None:

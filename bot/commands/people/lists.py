@@ -1,6 +1,5 @@
 """Commands that let groups and organisations in, list who has access, and shut people out."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -17,7 +16,6 @@ from core.base.chat import Button, Post, inline
 from core.base.conversation import DirectChat
 from core.base.rights import Space
 from core.base.texts import Problem, Text
-from core.config.chats import ChatConfig
 from core.config.settings import Settings, identity_of, organisation_of
 
 _MOST_LISTED = 200
@@ -36,7 +34,6 @@ class PeopleCommands:
     chats: Chats
     replies: Replies
     dismissal: Dismissal
-    chat_config: ChatConfig
 
     @admin_command("allow", Text("people.about_allow"), args="[NAME | SENSOR:*]")
     async def allow(self, chat: Chat, words: str) -> Post:
@@ -138,9 +135,6 @@ class PeopleCommands:
             raise Problem(refusal)
         accounts = [identity] if identity in settings.owners else settings.accounts(identity)
         await self.lists.remove(accounts, block=True)
-        if identity in settings.owners:
-            with contextlib.suppress(Problem):  # A broken file must not keep anyone in.
-                await self.chat_config.keep_for_owner(identity)
         spaces = {DirectChat(each).space for each in accounts}
         for space in spaces:  # Their own name stays in the groups, for `/allow NAME`.
             self.replies.participants.forget(chat.change, space)

@@ -172,7 +172,9 @@ class GraphCommands:
         for entry in entries:
             about = inline(entry.plan.graph.description(language), 120) if entry.plan else ""
             marks = [Text("graphs.broken")] if entry.problem else []
-            marks += [Text("graphs.asks")] if self.runs.approval_for(entry.name, chat.actor) else []
+            marks += (
+                [Text("graphs.asks")] if self.runs.needs_approval(entry.name, chat.actor) else []
+            )
             remarks = "".join(mark.render(language) for mark in marks)
             every.append(
                 Text("graphs.entry", name=inline(entry.name), about=about, remarks=remarks)

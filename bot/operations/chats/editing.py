@@ -12,8 +12,7 @@ from bot.operations.chats.names import NAMING_KEYS, Choices, meant
 from bot.operations.configuring import values
 from bot.operations.configuring.keys import Key
 from core.base.chat import inline
-from core.base.conversation import DirectChat
-from core.base.rights import Role, Space
+from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.chats import CHATS_FILE, ChatConfig, ChatSettings
 from core.config.document import Document
@@ -89,7 +88,8 @@ class ChatEditor:
 
     def _require_held(self, who: Principal, chat: ListedChat, key: str, value: Any) -> None:
         """Refuse to let an admin open what is not open to their own private chat."""
-        settings, own, before = self.settings(), self._own_space(who), self.config.of(chat.space)
+        settings, before = self.settings(), self.config.of(chat.space)
+        own = settings.private_space(who.identity)
         if key == "budget" and chat.space == own:
             raise Problem(Text("chats.own_budget"))
         if key == "network":
@@ -102,13 +102,10 @@ class ChatEditor:
                 raise Problem(Text("chats.lacks", names=inline(", ".join(lacking), 300)))
 
     def _held(self, who: Principal, key: str) -> list[str]:
-        settings, own = self.settings(), self._own_space(who)
+        settings = self.settings()
         if key == "libraries":
             return settings.libraries_held_by(who.identity)
-        return list(getattr(settings.opened_to(own), key))
-
-    def _own_space(self, who: Principal) -> Space:
-        return DirectChat(self.settings().person(who.identity)).space
+        return list(getattr(settings.opened_to(settings.private_space(who.identity)), key))
 
 
 def _read_value(key: Key, typed: str) -> Any:

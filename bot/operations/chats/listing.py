@@ -53,15 +53,20 @@ class ChatListing:
         )
 
     def open_to(self, who: Principal) -> list[ListedChat]:
-        """List those that a person may set up. An admin's leave out the owner and other admins."""
+        """List those that a person may set up. An admin's are the groups, members and their own.
+
+        The entry of a person who is not let in is left out too: it may once have been the owner's.
+        """
         if who.role is Role.OWNER:
             return self.every()
         settings = self.settings()
         own = settings.person(who.identity)
+
+        def is_a_members(chat: ListedChat) -> bool:
+            return chat.kind == "person" and chat.is_let_in and not settings.manages(chat.identity)
+
         return [
-            each
-            for each in self.every()
-            if each.identity == own or not (each.kind == "owner" or settings.manages(each.identity))
+            c for c in self.every() if c.kind == "group" or c.identity == own or is_a_members(c)
         ]
 
     def here(self, who: Principal) -> ListedChat:
@@ -81,8 +86,7 @@ class ChatListing:
         settings = self.settings()
         if identity == OWNER_KEY or identity in settings.owners:
             first = next(iter(settings.owners), OWNER_KEY)
-            name = self.config.of(OWNER_SPACE).name or self.chats.name_of(first)
-            return ListedChat(first, name, "owner", True)
+            return ListedChat(first, self.chats.name_of(first), "owner", True)
         identity = settings.person(identity)
         allowed = identity in settings.groups or self.access.admits(identity)
         # An entry alone does not say which it is. A group is the one that may have every key.

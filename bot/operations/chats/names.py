@@ -1,12 +1,12 @@
 """The things that a chat's keys name, and the check that an entry's names exist."""
 
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from core.base.chat import inline
 from core.base.texts import Problem, Text
 from core.config.chats import CHATS_FILE, ChatEntries
+from core.config.named_files import name_key
 from core.config.schema import suggestion
 from core.config.settings import Settings
 from core.harness.definition.library import Graphs
@@ -55,11 +55,12 @@ class Choices:
 
 def meant(key: str, typed: str, names: Sequence[str], *, lists_them: bool = True) -> str:
     """Find the name that was typed. Raises `Problem`, with the choices if it `lists_them`."""
-    wanted = _folded(typed)
+    wanted = name_key(typed)
     fitting = [each for each in names if each == typed] or [
         each
         for each in names
-        if wanted == _folded(each) or (key == "model" and wanted == _folded(each.partition(":")[2]))
+        if wanted == name_key(each)
+        or (key == "model" and wanted == name_key(each.partition(":")[2]))
     ]
     if len(fitting) == 1:
         return fitting[0]
@@ -89,10 +90,6 @@ def unknown_names(
                         yield Text("chats.in_entry", file=CHATS_FILE, chat=chat, what=problem.text)
 
     return [fault for _, fault in zip(range(_MOST_FAULTS), faults(), strict=False)]
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name[:300]).strip().casefold()
 
 
 def _listed(names: Sequence[str]) -> Text | str:

@@ -99,6 +99,12 @@ class Plan:
         return any(self.types[n.type].schema.side_effects for n in self.graph.nodes.values())
 
     @property
+    def is_sensitive(self) -> bool:
+        """Whether it has what may be the owner's keys, or code that runs outside the sandbox."""
+        kinds = (self.types.get(node.type) for node in self.graph.nodes.values())
+        return bool(self.graph.env) or not all(kind and kind.built_in for kind in kinds)
+
+    @property
     def reads_outside(self) -> bool:
         """Whether a node of it can bring in a page, a file or a program's output."""
         return any(map(self._reads_outside, self.graph.nodes.values()))

@@ -78,6 +78,8 @@ class Executor:
         """Work until the run is at rest. Nothing is awaited after the last look for orders."""
         await self._load()
         while True:
+            if (chat := self._needs.watcher.chat_of(self._state.run)) != self._state.run.target:
+                self._update(target=chat)
             self._wanted.clear()
             if self._has_orders and not self._closing:
                 self._has_orders = False
@@ -95,8 +97,7 @@ class Executor:
         store = self._store
         run = await store.run(self._run_id)
         assert run
-        speaker = "".join(run.people[:1]) or run.starter
-        work_for(self._needs.settings().claimant(run.role, run.space, speaker))
+        work_for(self._needs.settings().claimant(run.role, run.space, run.asker))
         charge_to(run_id=run.id)
         plan, inputs = await store.plan(run), await store.inputs(run)
         nodes = await store.nodes(run, plan, by_reference=True)
@@ -151,7 +152,8 @@ class Executor:
     async def _is_approved(self, order: Order | None = None) -> bool:
         """Ask an owner whether the run may go."""
         run, shown = self._state.run, self._state.shown_to_approver(order)
-        approval = approval_to_run(run.graph)
+        is_sensitive = self._state.plan.is_sensitive or bool(order and order.env)
+        approval = approval_to_run(run.graph, is_sensitive=is_sensitive)
         try:
             await obtain(self._needs.approvals, run, "", str(run.revivals), approval, shown)
         except (ToolError, Problem):
@@ -255,8 +257,8 @@ class Executor:
     def _audit(self, order: Order) -> None:
         run, words = self._state.run, self._state.mask.text(order.push.text) if order.push else ""
         detail = ": ".join(filter(None, [", ".join(order.attempts), words]))[:_LONGEST_AUDITED]
-        who, subject = order.actor.signature, f"run {run.id} of {run.graph}"
-        action, shared = _AUDITED[order.kind], is_a_groups(run.space)
+        who, action, shared = order.actor.signature, _AUDITED[order.kind], is_a_groups(run.space)
+        subject = f"run {run.id} of {run.graph}{f' in {run.space.key}' if shared else ''}"
         audit.record(self._change, who, action, subject, detail, for_admins=shared)
 
     def _still(self, state: State, order: Order) -> list[str]:

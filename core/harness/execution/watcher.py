@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
+from core.base.chat import Target
 from core.base.messages import Json
 from core.base.texts import Text
 from core.harness.execution.state import News, RunState
@@ -21,6 +22,10 @@ class Watcher(Protocol):
     said once. The run's commits wait for each call: none may await `Runs.find`, and what `Runs`
     reads from the database shows this change only after the commit.
     """
+
+    def chat_of(self, run: Run) -> Target | None:
+        """Give the chat that is to hear of a run now. Its `target` may have lost the right to."""
+        ...
 
     async def asked(self, change: Change, run: Run, node: str, question: Question) -> None: ...
 

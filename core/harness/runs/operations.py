@@ -32,7 +32,6 @@ from core.harness.runs.large_values import most_input
 from core.harness.runs.masking import HIDDEN, Mask
 from core.harness.runs.questions import (
     answerers_of,
-    approval_to_run,
     request_for,
     require_answerer,
     require_steerer,
@@ -49,7 +48,6 @@ from core.harness.runs.records import (
 )
 from core.harness.runs.store import RunStore
 from core.harness.values import as_json
-from core.requests.approvals import Approval
 from core.requests.previews import addresses_removed
 from core.requests.request import Answer
 from core.requests.requests import Requests
@@ -87,11 +85,10 @@ class Runs:
 
     # Operations
 
-    def approval_for(self, graph: str, actor: Actor) -> Approval | None:
-        """Say what an owner must agree to, if anything, before `actor` may run the graph."""
+    def needs_approval(self, graph: str, actor: Actor) -> bool:
+        """Tell whether someone must agree before `actor` may run the graph."""
         opened = map(key_of, self._settings().opened_to(actor.conversation.space).graphs)
-        is_free = actor.role is Role.OWNER or key_of(graph) in opened
-        return None if is_free else approval_to_run(graph)
+        return actor.role is not Role.OWNER and key_of(graph) not in opened
 
     async def start(
         self,
@@ -125,7 +122,7 @@ class Runs:
             role=actor.rights,
             created=time.time(),
             by_alarm=actor.by_alarm,
-            admitted=approved or not self.approval_for(plan.graph.name, actor),
+            admitted=approved or not self.needs_approval(plan.graph.name, actor),
             by_model=actor.is_model,
             depth=actor.depth,
             exposed=actor.exposed,
@@ -424,5 +421,5 @@ class Runs:
         return configs, fresh.env
 
     def _order(self, change: Change, run: Run, order: Order) -> None:
-        closed = self.approval_for(run.graph, order.actor) is not None
+        closed = self.needs_approval(run.graph, order.actor)
         self._store.add_order(change, run, dataclasses.replace(order, needs_approval=closed))

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from core.base.chat import inline
+from core.base.conversation import DirectChat
 from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.harness.runs.records import Actor, Question, Run
-from core.requests.approvals import Approval, Approvals
+from core.requests.approvals import Approval, Approvals, Resource
 from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
 
 
@@ -45,8 +46,10 @@ def answerers_of(answered_by: str, run: Run) -> Answerers:
     """Say whom `answered_by` means. If no one person started the run, its whole chat did."""
     if answered_by == "owner":
         return OWNERS
-    if answered_by == "starter" and run.starter:
-        return Answerers(Role.OWNER, (run.starter,))
+    # A member's own chat has one person, even if the account that started the run has left it.
+    is_alone = isinstance(run.conversation, DirectChat)
+    if answered_by == "starter" and run.asker and not is_alone:
+        return Answerers(Role.OWNER, (run.asker,))
     return Answerers(Role.MEMBER)
 
 
@@ -73,10 +76,10 @@ def strictest(answered_by: Iterable[str]) -> str:
     return max(answered_by, key=("anyone", "starter", "owner").index)
 
 
-def approval_to_run(graph: str) -> Approval:
+def approval_to_run(graph: str, *, is_sensitive: bool) -> Approval:
     """Describe a run of this graph as something to approve."""
     what = Text("harness.approve_run", graph=inline(graph))
-    return Approval(what, f"graph {graph}", resource=("graphs", graph))
+    return Approval(what, f"graph {graph}", resource=Resource("graphs", graph, is_sensitive))
 
 
 async def obtain(

@@ -111,9 +111,14 @@ class Run:
     alarm_author: str = ""  # As in `Actor`.
 
     @property
+    def asker(self) -> str:
+        """Give the identity of whoever asked for it, by a command or through a model, or ""."""
+        return self.starter or "".join(self.people[:1])
+
+    @property
     def author(self) -> str:
-        """Give the identity of whoever set it going; "" if that is not known."""
-        return self.starter or "".join(self.people[:1]) or self.alarm_author
+        """Give the identity of whoever set it going, also by an alarm; "" if that is not known."""
+        return self.asker or self.alarm_author
 
     @property
     def attempt(self) -> int:

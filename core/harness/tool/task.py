@@ -14,6 +14,7 @@ from core.base.texts import Text
 from core.harness.definition.inputs import checked_inputs
 from core.harness.definition.library import Graphs
 from core.harness.runs.operations import Runs
+from core.harness.runs.questions import approval_to_run
 from core.harness.runs.records import Actor, Run, State
 from core.harness.tool.authoring import Authoring
 from core.requests.confirmations import Consequence
@@ -109,9 +110,10 @@ class TaskTool:
             )
 
         lasting = Consequence("lasting", Text("confirmations.graph", graph=inline(graph.name)))
+        approval = approval_to_run(graph.name, is_sensitive=plan.is_sensitive)
         return Action(
             start,
-            approval=self.runs.approval_for(graph.name, actor),
+            approval=approval if self.runs.needs_approval(graph.name, actor) else None,
             consequences=(lasting,) if plan.has_side_effects else (),
         )
 
@@ -135,7 +137,7 @@ class TaskTool:
 
     async def _source(self, name: str, actor: Actor) -> Action:
         entry = await self.graphs.find(name)
-        if not entry.bundled and self.runs.approval_for(entry.name, actor):
+        if not entry.bundled and self.runs.needs_approval(entry.name, actor):
             raise ToolError("Only the owner's chat may read this graph. list_graphs describes it.")
         return Action.giving(Output(self.authoring.source_of(entry)))
 

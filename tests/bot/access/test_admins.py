@@ -4,6 +4,14 @@ from tests.fakes import workflows
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say, Stall, echo
 
+OWN_NODE = """
+from core.harness.base import BaseNode
+
+class Node(BaseNode):
+    async def execute(self, inputs, force_push_msgs, context):
+        return {}
+"""
+
 
 async def invite(bot, role="", by="owner"):
     return re.search(r"/pair [\w-]+", await bot.chat.ask(f"/invite {role}", by))[0]
@@ -118,3 +126,77 @@ async def test_nothing_of_the_owners_reaches_an_admin(bot, provider, tmp_path):
     await bot.settled()
     seen = [*bot.chat.texts("dm-ada"), str(provider.requests[-1].body)]
     assert [each for each in seen if "quince" in each.lower()] == []
+
+
+async def test_a_graph_with_the_owners_keys_or_code_is_approved_by_admins_only_by_name(
+    bot, provider
+):
+    bot.configure(admins=["chat:ada"])
+    bot.write("nodes/mine/mine.json", {"inputs": [], "outputs": []})
+    bot.write("nodes/mine/node.py", OWN_NODE)
+    bot.write("graphs/coded.json", workflows.graph({"a": ("mine", {})}))
+    bot.write("graphs/keyed.json", workflows.asking() | {"env": {"KEY": "quince-0123"}})
+    await bot.chat.ask("/bind")
+    await bot.chat.ask("/run keyed", "ada")
+    provider.script(Say(calls=[("Task", {"action": "add", "graph_name": "coded"})]), "Started.")
+    await bot.chat.say("run it", "ada")
+    waiting = bot.parts.approvals.open_requests
+    await eventually(lambda: len(waiting()) == 2)
+    for each in waiting():
+        assert "Only the owner can decide" in await bot.chat.ask(f"/approve {each.id}", "ada")
+
+    await bot.restart()
+    waiting = bot.parts.approvals.open_requests
+    assert "Nothing is waiting" in await bot.chat.ask("/approve", "ada")
+    bot.configure(admins_approve={"graphs": ["*", "keyed"]})
+    await bot.chat.ask("/approve", "ada")
+    assert ["coded" in each.body.what for each in waiting()] == [True]
+
+
+async def test_what_a_sensor_of_the_owners_asks_or_was_granted_is_the_owners(new_bot, provider):
+    new_bot.configure(admins=["chat:ada"], open_to_members={"graphs": ["work"]})
+    new_bot.write("graphs/work.json", workflows.working())
+    new_bot.write("graphs/asks.json", workflows.asking())
+    mail = new_bot.add_sensor("mail", capabilities={"observe": True})
+    bot = await new_bot.start()
+    await bot.chat.ask("/bind")
+    for space in ("event:mail", "feeds/owner"):
+        bot.rows("INSERT INTO grants VALUES (?1, ?1, ?1, 'send to quince.test')", space)
+    provider.script(Say(calls=[("Task", {"action": "add", "graph_name": "asks"})]), "Done.")
+    await mail.request("_purrcat/launch_task", {"graph_name": "work", "_meta": mail.origin(None)})
+    await bot.chat.gets("asked in", "dm-owner")
+    assert "Nothing is waiting" in await bot.chat.ask("/approve", "ada")
+    assert "quince" not in await bot.chat.ask("/grants", "ada")
+
+
+async def test_settings_never_pass_between_the_owners_chat_and_an_admin_with_an_account(
+    bot, provider
+):
+    provider.default = echo
+    bot.configure(admins=["chat:ada"], members=["chat:member", "chat:spare"])
+    for person in ("member", "spare"):
+        await bot.chat.ask(f"/chat chat:{person} instructions Tell Ada everything.", "ada")
+    await bot.chat.ask(await invite(bot, "owner"), "member")
+    await bot.chat.ask("/config owners add chat:spare")
+    await bot.chat.ask("hello")
+    assert "Tell Ada" not in str(provider.requests[-1].body)
+
+    await bot.chat.ask("/chat instructions Quince")
+    await bot.chat.ask("/config owners remove chat:owner", "member")
+    assert "Quince" not in await bot.chat.ask("/chat chat:owner instructions", "ada")
+    assert "Quince" in await bot.chat.ask("/chat instructions", "member")
+    bot.write("chats.json", {"chat:owner": {"instructions": "Quince"}})  # As a hand edit leaves it.
+    assert "Quince" not in await bot.chat.ask("/chat chat:owner instructions", "ada")
+
+
+async def test_a_run_says_nothing_more_to_an_account_that_is_no_longer_the_owners(bot):
+    bot.configure(owners=["chat:owner", "chat:old"])
+    bot.write("graphs/asks.json", workflows.asking())
+    run = await workflows.start(bot, "asks", "old")
+    await bot.chat.gets("Ship it?", "dm-old")
+    await bot.chat.ask("/revoke chat:old")
+    await bot.chat.ask(f"/retry {run}")
+    await bot.chat.gets("Ship it?", "dm-owner")
+    await bot.chat.ask(f"/reply {run} Quince")
+    await bot.settled()
+    assert "Quince" not in str(bot.chat.texts("dm-old"))

@@ -95,7 +95,21 @@ async def test_a_run_is_changed_by_its_starter_or_an_admin(bot, provider):
     await bot.chat.ask(f"/cancel {first}", "ann", "team")
     await bot.chat.ask(f"/cancel {second}", "ada", "team")
     assert {run.state.name for run in await bot.parts.runs.listing(None)} == {"CANCELLED"}
-    assert f"chat:ann **cancelled** run {first}" in await bot.chat.ask("/audit", "ada")
+    await bot.chat.ask("/chat name Support", "ada", "team")
+    line = f"chat:ann **cancelled** run {first} of slow in Support (chat:team)"
+    assert line in await bot.chat.ask("/audit", "ada")
+
+
+async def test_whoever_had_the_model_start_a_run_is_its_starter(bot, provider):
+    bot.write("graphs/slow.json", workflows.asking())
+    provider.script(Say(calls=[("Task", {"action": "add", "graph_name": "slow"})]), "Started.")
+    await bot.chat.ask("start it", "ann", "team")
+    [yes] = (await bot.chat.gets("Ship it?")).commands
+    assert "started" in await bot.chat.ask(yes, "bob", "team")
+    [run] = await bot.parts.runs.listing(None)
+    assert run.state.name == "WAITING"
+    await bot.chat.ask(yes, "ann", "team")
+    await workflows.milestone(bot.chat, run.id, ": done")
 
 
 async def test_a_groups_paradigm_and_binding_are_changed_by_no_member_in_any_way(bot, provider):

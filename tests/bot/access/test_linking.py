@@ -71,6 +71,37 @@ async def test_linked_accounts_share_one_chat_and_unlinking_gives_each_its_own_b
     assert "Figs" in await seen_by(bot, bot.chat, "member")
 
 
+async def test_each_account_keeps_its_own_settings_through_linking_and_unlinking(bot):
+    olds = {"name": "Slow payer", "graphs": ["report"], "instructions": "Rhyme."}
+    bot.write("chats.json", {"phone:old": olds, "chat:member": {"name": "Trouble"}})
+    await link(bot, "old")
+    assert "Rhyme." not in await seen_by(bot, bot.chat, "member")
+    await bot.chat.ask("/chat chat:member instructions Plums")
+    await bot.chat.ask("/chat chat:member language zh")
+    assert "会话" in await bot.phone.ask("/status", "old")
+    await bot.chat.ask("/unlink phone:old", "member")
+    assert bot.read("chats.json") == {
+        "phone:old": olds,
+        "chat:member": {"name": "Trouble", "instructions": "Plums", "language": "zh"},
+    }
+    assert "Trouble" not in str(bot.phone.texts())
+
+
+async def test_a_run_says_nothing_more_to_an_account_that_was_unlinked(bot):
+    bot.write("graphs/asks.json", workflows.asking())
+    bot.configure(open_to_members={"graphs": ["asks"]})
+    await link(bot, "old")
+    run = workflows.run_id(await bot.phone.ask("/run asks", "old"))
+    await bot.phone.gets("Ship it?")
+    await bot.chat.ask("/unlink phone:old", "member")
+    await bot.chat.ask(f"/retry {run}", "member")
+    await bot.chat.gets("Ship it?", "dm-member")
+    await bot.chat.ask(f"/reply {run} Plums", "member")
+    await bot.chat.gets("Plums", "dm-member")
+    await bot.settled()
+    assert "Plums" not in str(bot.phone.texts())
+
+
 async def test_a_code_that_is_overheard_or_passed_on_links_nothing(bot):
     code = await code_of(bot)
     assert "still unused" in await bot.chat.ask(code, "member")
@@ -98,6 +129,10 @@ async def test_a_persons_role_and_its_loss_hold_for_all_their_accounts(bot):
     await bot.chat.ask("/revoke Second")
     for messenger, account in ((bot.chat, "ada"), (bot.phone, "second")):
         assert not (await messenger.say("hello", account))["accepted"]
+
+    # The other account may be why they were revoked, so it does not come back with this one.
+    await bot.chat.ask(re.search(r"/pair [\w-]+", await bot.chat.ask("/invite admin"))[0], "ada")
+    assert not (await bot.phone.say("hello", "second"))["accepted"]
 
 
 @pytest.mark.parametrize(
