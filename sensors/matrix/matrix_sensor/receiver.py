@@ -1,6 +1,7 @@
 """Turns a sync's events into messages, at once or when their keys have come."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,8 @@ from sensorkit.messenger import (
     optional,
 )
 from sensorkit.recent import Latest
+
+log = logging.getLogger(__name__)
 
 KEY_SECONDS = 60.0
 MOST_SEALED = 500
@@ -106,7 +109,8 @@ class MatrixReceiver(Receiver, History):
         try:
             origin = self._origin_in_group(replace(said, event=event))
             return inbox.is_addressed(self._read(said.room_id, origin, Message.of(event)))
-        except Exception:  # No message may stop the sync. Its own turn in the queue logs it.
+        except Exception as error:  # No message may stop the sync.
+            log.warning("Cannot tell whom %s addresses: %r", said.event["event_id"], error)
             return False
 
     async def _hear(self, inbox: Inbox, said: Said) -> None:

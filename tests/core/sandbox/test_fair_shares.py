@@ -33,12 +33,19 @@ async def test_a_speaker_has_a_share_of_the_commands_and_the_owner_a_reserve(rig
         folders = map(rig.home.workspace, spaces)
         return sorted(path.suffix[1:] for folder in folders for path in folder.glob("*.by-*"))
 
-    for space, speakers in zip(spaces, ("aaaabc", "ad", "e"), strict=True):
+    # Each wave has what it can get before the next one asks.
+    for chat, speakers, count in (
+        (0, "aaaa", 1),
+        (0, "b", 2),
+        (0, "c", 2),
+        (1, "ad", 3),
+        (2, "e", 3),
+    ):
         for number, speaker in enumerate(speakers):
-            with working_for(Claimant(Role.MEMBER, space, speaker)):
+            with working_for(Claimant(Role.MEMBER, spaces[chat], speaker)):
                 command = f"touch {number}.by-{speaker}; {WAIT}"
-                tasks.append(asyncio.create_task(rig.says(command, space=space)))
-    await until(lambda: len(begun()) == 3)
+                tasks.append(asyncio.create_task(rig.says(command, space=spaces[chat])))
+        await until(lambda count=count: len(begun()) >= count)
     assert await rig.says("echo mine") == "mine"
     assert begun() == ["by-a", "by-b", "by-d"]
     for folder in map(rig.home.workspace, spaces):

@@ -34,7 +34,8 @@ async def test_a_running_home_goes_on_elsewhere_with_its_conversation_and_run(
     bot.home = Home(tmp_path / "another 家")
     assert (await bot.command("restore", file))[0] == 0
     assert (bot.home.root / "agent_vm/link").readlink() == tmp_path / "outside"
-    assert [path.name for path in bot.home.state.iterdir() if path.is_file()] == ["purrcat.db"]
+    kept = {path.name for path in bot.home.state.iterdir() if path.is_file()}
+    assert kept == {"purrcat.db", "chats.json"}
     await bot.start()
     await bot.chat.ask("and pears")
     assert len(provider.requests) == 2 and breaks(provider.requests) == []
