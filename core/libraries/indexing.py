@@ -13,6 +13,7 @@ from core.base import disk
 from core.base.errors import ToolError
 from core.base.processes import ScriptServer
 from core.base.serialization import dump
+from core.base.tasks import uninterrupted
 from core.base.texts import Text
 from core.documents.document import Cause, Document, Unreadable
 from core.documents.reader import DocumentReader
@@ -46,7 +47,7 @@ class Indexer:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await asyncio.gather(self._reader.__aexit__(), self._writer.stop())
+        await uninterrupted(asyncio.gather(self._reader.__aexit__(), self._writer.stop()))
 
     async def advance(self, index: Index, copy: Path) -> bool:
         """Index a few documents, and say whether any waited. Raises `sqlite3.Error`."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import secrets
 import shutil
 import sqlite3
@@ -90,18 +89,21 @@ class Libraries(ChatLibraries):
 
         Raises `Problem` if its wiki cannot be asked.
         """
-        query = "SELECT path FROM documents WHERE source_id = ? AND source_id != ''"
+
+        async def found_in(library: Library) -> list[Page]:
+            query = "SELECT path FROM documents WHERE source_id = ? AND source_id != ''"
+            with contextlib.suppress(sqlite3.Error):
+                rows = await asyncio.to_thread(library.copy.index.rows, query, document_id)
+                return [(library, row["path"]) for row in rows]
+            return []
+
         for library in await self.of(space):
             if library.settings.kind == "wiki" and self._is_usable(library):
-                rows = functools.partial(library.copy.index.rows, query, document_id)
-                with contextlib.suppress(sqlite3.Error):
-                    found = await asyncio.to_thread(rows)
-                    pages = [(library, row["path"]) for row in found]
-                    await self._check(pages)
-                    if pages and await asyncio.to_thread(rows):
-                        if any(map(self._checks.is_current, pages)):
-                            return True
+                await self._check(await found_in(library))
+                if pages := await found_in(library):
+                    if not any(map(self._checks.is_current, pages)):
                         raise Problem(Text("libraries.unchecked"))
+                    return True
         return False
 
     def is_working(self, library: Library) -> bool:
