@@ -5,6 +5,7 @@ A converter is imported when it is first needed, since a process often reads onl
 
 import functools
 import io
+import itertools
 import re
 import unicodedata
 import zipfile
@@ -39,7 +40,7 @@ _LEFT_OUT = {
     "doc": "drawings, equations, and which characters are raised",
     "rtf": "headers, footers, comments, drawings, and which characters are raised",
     "odt": "charts and drawings",
-    "ppt": "pictures, charts and comments",
+    "ppt": "pictures, charts, comments, which slides are hidden, and where an untitled one begins",
     "odp": "charts and comments",
     "ods": "pictures and charts",
     "xlsx": "hidden sheets, rows and columns, pictures, charts and comments",
@@ -115,13 +116,20 @@ def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
 
         return "sheets", Workbook(package).parts()
     if kind in ("odt", "ods", "odp"):
-        from core.documents.formats.open_document import headers_and_footers, prepared
-
-        around = headers_and_footers(package) if kind == "odt" else []
-        return _KINDS[kind], _by_anydoc(prepared(package), kind, around)
+        return _KINDS[kind], _open_document(package, kind)
     if kind:
         return _KINDS[kind], _by_anydoc(raw, kind)
     return "zip", [Part("", _listing(archive))]
+
+
+def _open_document(package: "Package", kind: "Format") -> Iterable[Part]:
+    from core.documents.formats import open_document
+
+    if kind == "odt":
+        around = open_document.headers_and_footers(package)
+        return _by_anydoc(open_document.prepared(package), kind, around)
+    parts = open_document.sheet_parts if kind == "ods" else open_document.slide_parts
+    return itertools.chain(parts(package), _left_out(kind))
 
 
 def _is_locked(package: "Package") -> bool:
@@ -160,9 +168,13 @@ def _by_anydoc(raw: bytes, kind: "Format", besides: Iterable[str] = ()) -> Itera
     from core.documents.formats.blocks import pieces_of
 
     for part in by_headings(pieces_of(raw, kind)):
-        is_sheet = kind in ("xlsx", "ods") and part.place
+        is_sheet = kind == "xlsx" and part.place
         yield titled("sheet", part.place, part.text.split("\n\n")[1:]) if is_sheet else part
     yield from (Part("", text) for text in besides)
+    yield from _left_out(kind)
+
+
+def _left_out(kind: str) -> Iterator[Part]:
     if kind in _LEFT_OUT:
         yield Part("", f"[Not shown from a file of this format, if it has any: {_LEFT_OUT[kind]}.]")
 

@@ -14,6 +14,7 @@ from core.documents.document import Cause, Unreadable
 from core.documents.formats.numerals import item_number, spelled_out
 from core.documents.formats.outline import Piece, not_shown, table, written
 
+SLIDE = "\ufdd3"  # No character of any text.
 _OBJECT = "Embedded object: "  # How anydoc describes one.
 _UPRIGHT = re.compile(r"\\mathrm\{([^A-Za-z{}\\]*)\}")  # Digits and signs are upright anyway.
 
@@ -41,6 +42,30 @@ def pieces_of(raw: bytes, kind: anydoc.Format) -> Iterator[Piece]:
         elif text:
             yield 0, text
         yield from ((0, note) for note in writer.due_notes())
+
+
+def by_slide(raw: bytes, kind: anydoc.Format) -> dict[int, list[str]]:
+    """Read slides, each of which has been given a first paragraph of `SLIDE` and its number."""
+    slides: dict[int, list[str]] = {}
+    texts: list[str] = []
+    for level, text in pieces_of(raw, kind):
+        if start := re.search(f"{SLIDE}(\\d+)$", text):
+            texts = slides.setdefault(int(start[1]), [])
+        else:  # Only the speaker's notes come as a quotation.
+            notes = "Speaker's notes:\n" * text.startswith("> ")
+            texts.append(notes + written((level and 3, text)))
+    return slides
+
+
+def by_sheet(raw: bytes, kind: anydoc.Format, first: str) -> dict[str, str]:
+    """Read each sheet's table, by its name. A lone sheet comes without one, and gets `first`."""
+    tables, name = dict[str, str](), first
+    for level, text in pieces_of(raw, kind):
+        if level:
+            name = text
+        else:
+            tables[name] = f"{tables[name]}\n\n{text}" if name in tables else text
+    return tables
 
 
 class _Writer:

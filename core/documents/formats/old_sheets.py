@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 import olefile
 
 from core.documents.document import Cause, Part, Unreadable
-from core.documents.formats.blocks import pieces_of
+from core.documents.formats.blocks import by_sheet
 from core.documents.formats.number_formats import DATE_AND_TIME, EAST_ASIAN_DATES
-from core.documents.formats.outline import not_shown, titled
-from core.documents.formats.sheets import hidden_note
+from core.documents.formats.outline import hidden_note, not_shown, titled
 
 # The records' numbers and layouts are those of [MS-XLS].
 _PASSWORD, _OBJECT, _COLUMNS, _SHEET, _STYLE, _ROW = 0x2F, 0x5D, 0x7D, 0x85, 0xE0, 0x208
@@ -36,12 +35,7 @@ def old_sheet_parts(raw: bytes) -> Iterator[Part]:
         sheets = _unhide(records)
         container.write_stream("Workbook", bytes(records))
         raw = file.getvalue()
-    tables, name = {}, sheets[0].name if sheets else ""  # A lone sheet comes without its name.
-    for level, text in pieces_of(raw, "xlsx"):
-        if level:
-            name = text
-        else:
-            tables[name] = text
+    tables = by_sheet(raw, "xlsx", sheets[0].name if sheets else "")
     for sheet in sheets:
         marks = (not_shown(kind, count=count) for kind, count in sheet.objects.items())
         hidden = hidden_note(sheet.hidden_rows, sheet.hidden_columns)

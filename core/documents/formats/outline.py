@@ -75,6 +75,11 @@ def not_shown(what: str, description: str = "", count: int = 1) -> str:
     return f"[{what} not shown{': ' * bool(description)}{description}]"
 
 
+def hidden_note(rows: int, columns: int) -> str:
+    counts = (f"{name}: {n}" for name, n in (("rows", rows), ("columns", columns)) if n)
+    return f"[Hidden in the file, and shown here: {', '.join(counts)}]" if rows or columns else ""
+
+
 def comment(author: str, text: str) -> str:
     return f"[Comment{' by ' * bool(author)}{author}: {' '.join(text.split())}]"
 

@@ -16,7 +16,15 @@ from lxml import etree
 from core.documents.document import Part
 from core.documents.formats.charts import title_of
 from core.documents.formats.number_formats import as_shown
-from core.documents.formats.outline import REST, comment, damaged, not_shown, table, titled
+from core.documents.formats.outline import (
+    REST,
+    comment,
+    damaged,
+    hidden_note,
+    not_shown,
+    table,
+    titled,
+)
 from core.documents.formats.package import Element, Package, is_on, link_id, tag_of, words_in
 
 _CELLS = 200_000
@@ -33,11 +41,6 @@ Grid = defaultdict[int, dict[int, str]]  # Texts by row and column, which count 
 class _Style(NamedTuple):
     format_id: int = 0
     is_struck: bool = False
-
-
-def hidden_note(rows: int, columns: int) -> str:
-    counts = (f"{name}: {n}" for name, n in (("rows", rows), ("columns", columns)) if n)
-    return f"[Hidden in Excel, and shown here: {', '.join(counts)}]" if rows or columns else ""
 
 
 class Workbook:

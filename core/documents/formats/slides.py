@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lxml import etree
 
 from core.documents.document import Part
-from core.documents.formats.blocks import pieces_of
+from core.documents.formats.blocks import SLIDE, by_slide
 from core.documents.formats.charts import take_chart
 from core.documents.formats.outline import (
     DIAGRAM,
@@ -15,13 +15,11 @@ from core.documents.formats.outline import (
     not_shown,
     raised,
     titled,
-    written,
 )
 from core.documents.formats.package import Element, Package, link_id, words_in
 
 _P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
 _A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
-_START = "\ufdd3"  # No character of any text.
 _FRAMES = {"table": "", "ole": not_shown("embedded object"), "diagram": DIAGRAM}
 
 
@@ -41,17 +39,12 @@ def slide_parts(package: Package) -> Iterator[Part]:
             hidden.add(number)
         for shapes in slide.iterfind("{*}cSld/{*}spTree"):
             _spell_out(package, name, shapes)
-            shapes.insert(0, _text_box(f"{_START}{number}"))
+            shapes.insert(0, _text_box(f"{SLIDE}{number}"))
             shapes.extend(map(_text_box, _comments(package, name)))
         if slide.find("{*}cSld/{*}bg//{*}blip") is not None:
             slides[number].append(not_shown("background picture"))
-    texts: list[str] = []
-    for level, text in pieces_of(package.packed(), "pptx") if listed else ():
-        if start := re.search(f"{_START}(\\d+)$", text):
-            texts = slides[int(start[1])]
-        else:  # Only the speaker's notes come as a quotation.
-            notes = "Speaker's notes:\n" * text.startswith("> ")
-            texts.append(notes + written((level and 3, text)))
+    for number, texts in by_slide(package.packed(), "pptx").items() if listed else ():
+        slides[number] += texts
     return (
         titled("slide", n, slides[n], hidden=n in hidden) if n in slides else damaged("slide", n)
         for n in range(1, len(listed) + 1)

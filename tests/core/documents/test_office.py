@@ -184,7 +184,7 @@ def test_a_workbook_is_a_table_for_each_sheet_with_its_cells_as_they_are_shown()
         "## Sheet Sheet",
         "| 销售 [Comment: Net] |  |  |  |  |\n| --- | --- | --- | --- | --- |\n"
         "| 2026-01-02 | 0.3 | 0 | =B3*2 | TRUE |\n| 7.50% | (¥1,234.50) | 007 | ~~old~~ |",
-        "[Hidden in Excel, and shown here: rows: 1]",
+        "[Hidden in the file, and shown here: rows: 1]",
         "[Chart not shown: Trend]",
         "## Sheet Spare (hidden)",
         "[This sheet is empty.]",
@@ -234,7 +234,7 @@ def test_an_old_workbook_shows_its_hidden_cells_and_chinese_dates():
     assert chinese != raw
     assert convert(chinese, "a").text == (
         "## Sheet 价格\n\n| 7.50% |\n| --- |\n| 2026-01-02 |\n\n"
-        "[Hidden in Excel, and shown here: rows: 1, columns: 1]\n\n"
+        "[Hidden in the file, and shown here: rows: 1, columns: 1]\n\n"
         "## Sheet Costs (hidden)\n\n| Rent |\n| --- |"
     )
 
