@@ -16,7 +16,7 @@ from core.base.serialization import well_formed
 from core.base.texts import Language, Text
 
 # Raise it after a change to the tables, the passages or the terms: every index is then made anew.
-FORMAT = 2
+FORMAT = 3
 PASSAGE_BITS = 20  # A passage's row id is its document's, and then its number.
 
 _TABLES = """
@@ -73,7 +73,7 @@ class Entry(NamedTuple):
     link: str
     digest: str
     size: int
-    queued: float | None
+    queued: float
     fault: str | None
 
 
@@ -82,6 +82,7 @@ class Waiting(NamedTuple):
     path: str
     digest: str
     queued: float
+    fault: str | None
 
 
 class Counts(NamedTuple):
@@ -160,7 +161,7 @@ class Index:
     def waiting(self, most: int) -> list[Waiting]:
         """List what is to be read: the latest changes first, and of those the small files."""
         query = (
-            "SELECT id, path, digest, queued FROM documents WHERE queued IS NOT NULL"
+            "SELECT id, path, digest, queued, fault FROM documents WHERE queued IS NOT NULL"
             " ORDER BY queued DESC, size LIMIT ?"
         )
         return [Waiting(*row) for row in self.rows(query, most)]

@@ -13,24 +13,38 @@ from typing import Any
 from core.base.script_jobs import serve
 from core.libraries.index import PASSAGE_BITS, Index, clear_passages
 from core.libraries.passages import passages
-from core.memory.terms import terms
+from core.memory.terms import DENSE, terms
 
 Row = tuple[str, str, str, str]  # title, body, place, text
 
 _NUMBERED = re.compile(r"\b(?:page|slide) \d+\b")
 _ONLY_HEADING = re.compile(r"#{1,6} [^\n]*")
+# Words that the layout has broken: 王 五 in a list of names, a line's end, Wi-Fi, and 1,567.
+_BROKEN = re.compile(
+    rf"(?=([{DENSE}](?:[ \u3000]+|\n)[{DENSE}]))"
+    r"|(?<![A-Za-z])(?=([A-Za-z]+-\n?[A-Za-z]+))"
+    r"|(?<![\d,])(?=(\d{1,3}(?:,\d{3})+)(?!\d))",
+)
+_BREAK = re.compile(r"[\s,-]")
 
 
 def _rows(path: str, parts: list[list[str]]) -> list[Row]:
     """Make a document's rows. One with no text gets an empty one, so that its name is found."""
     name = str(PurePosixPath(path).with_suffix(""))
-    rows = []
+    rows, is_csv = list[Row](), path.lower().endswith((".csv", ".tsv"))
     for (place, text), (following, _) in zip(parts, [*parts[1:], ("", "")], strict=False):
         if _ONLY_HEADING.fullmatch(text) and following.startswith(f"{place} > "):
             continue
         title = _spaced(f"{name} {_NUMBERED.sub('', place)}")
-        rows += [(title, _spaced(passage), place, passage) for passage in passages(text)]
+        rows += ((title, _body(each), place, each) for each in passages(text, is_csv=is_csv))
     return rows[: 1 << PASSAGE_BITS] or [(_spaced(name), "", "", "")]
+
+
+def _body(passage: str) -> str:
+    """Give a passage's terms, and after them the words that its layout has broken."""
+    whole = (_BREAK.sub("", found[found.lastindex or 0]) for found in _BROKEN.finditer(passage))
+    longest = (max(_of_word(each).split(), key=len, default="") for each in whole)
+    return _spaced(passage) + "".join(f"{term} " for term in longest)
 
 
 def _spaced(text: str) -> str:

@@ -11,6 +11,7 @@ from typing import Self
 
 from core.base import disk
 from core.base.errors import ToolError
+from core.base.file_kinds import is_document
 from core.base.processes import ScriptServer
 from core.base.serialization import dump
 from core.base.tasks import uninterrupted
@@ -66,8 +67,12 @@ class Indexer:
         return bool(waiting)
 
     async def _read(self, waiting: Waiting, index: Index, copy: Path) -> _Read:
+        if waiting.fault and not waiting.digest:  # It has no copy, so only its name is indexed.
+            return _Read(waiting, [], StoredText(waiting.fault))
         try:
             raw = await asyncio.to_thread(content_of, copy, waiting.path, waiting.digest)
+            if not raw and is_document(raw, waiting.path):
+                raise ToolError(Text("libraries.at", path=waiting.path, cause=Text("libraries.empty")))
             document = await self._reader.read(raw, waiting.path) if raw else Document("text", ())
         except ToolError as error:
             return _Read(waiting, [], error.text)

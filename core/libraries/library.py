@@ -287,7 +287,7 @@ class Library:
                 else:
                     self.copy.unlink(path)
                     fault = StoredText.store(Text("libraries.at", path=path, cause=content))
-                    entries.append(Entry(*known, "", 0, None, fault))
+                    entries.append(Entry(*known, "", 0, queued, fault))
             self.copy.index.put(entries)
 
         if batch:

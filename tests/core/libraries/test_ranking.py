@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core.base.rights import OWNER_SPACE
 from core.libraries import ranking
 from core.libraries.passages import LONGEST_BYTES, passages
 from tests.fakes.libraries import fill
@@ -69,3 +70,34 @@ def test_each_passage_of_a_long_table_has_its_header():
     assert len(table) > 3 and all(each.startswith(header) for each in table[:-1])
     assert [line for each in table for line in each.split("\n") if "Town" in line] == rows
     assert "City" not in last
+
+
+def test_the_header_that_is_repeated_is_the_row_that_names_the_columns():
+    names = "| SKU | Product | Price |\n"
+    titled = "| Price list |  |  |\n| --- | --- | --- |\n| In euros |\n" + names
+    wide = "| 本月应发工资 " * 30 + "|\n"
+    for header, start in ((titled, titled), (wide, wide + "| --- " * 30 + "|\n")):
+        found = list(passages(start + "| 1 | Flange | 20 |\n" * 300))
+        assert len(found) > 3 and all(each.startswith(header) for each in found)
+    found = list(passages("Suppliers;;\nName;City;Days\n" + "Acme;Bonn;30\n" * 300, is_csv=True))
+    assert len(found) > 3 and all(each.count("Name;City;Days") == 1 for each in found)
+
+
+async def test_what_a_person_sees_in_the_folder_is_found(stacks, tmp_path):
+    seen = {
+        "王五": "| 王\u3000五 | 法务部 |",
+        "存储": "不得携带移动存\n储设备",
+        "wifi": "The Wi-Fi is free.",
+        "reimbursement": "Ask for reim-\nbursement.",
+        "1567": "It costs 1,567.50.",
+    }
+    files = {f"{chr(97 + n)}.txt": text for n, text in enumerate(seen.values())}
+    unread = {"Annual report.pdf": bytes(2000), "Contract.docx": b""}
+    folder = fill(tmp_path / "a", files | unread | {"x.csv": "Name,Days\n" + "a,1\n" * 900 + "Zed,9"})
+    await stacks.open({"file_bytes": 4000}, a=str(folder))
+    assert [await stacks.find(word) for word in seen] == [[name] for name in files]
+    fill(folder, {"Annual report.pdf": bytes(5000)})
+    await stacks.caught_up()
+    for query, words in {"zed": "Name,Days", "report": "4,000 bytes", "contract": "no bytes"}.items():
+        [found] = await stacks.libraries.search(OWNER_SPACE, query, 5)
+        assert words in (found.text or str(found.fault))
