@@ -64,9 +64,18 @@ class Cause(StrEnum):
     UNSUPPORTED = "files.unsupported"  # It is no document or text, or of a format that is not read.
 
 
+class Damage(StrEnum):
+    """How a file is damaged, where that is known. Each is the key of its words."""
+
+    CUT_SHORT = "files.cut_short"
+    NO_PAGES = "files.no_pages"
+    OTHER_BEGINNING = "files.other_beginning"
+
+
 class Unreadable(ToolError):
     """A file cannot be read. `text` names it with the cause and the fix, in either language."""
 
     def __init__(self, cause: Cause, name: str = "", detail: object = "") -> None:
-        super().__init__(Text(cause.value, path=name, detail=detail))
+        said = Text(str(detail)) if detail in tuple(Damage) else detail
+        super().__init__(Text(cause.value, path=name, detail=said))
         self.cause, self.detail = cause, detail

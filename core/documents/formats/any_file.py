@@ -15,7 +15,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from core.base import file_kinds
-from core.documents.document import SCAN_MARK, Cause, Document, Part, Unreadable
+from core.documents.document import SCAN_MARK, Cause, Damage, Document, Part, Unreadable
 from core.documents.formats.outline import (
     by_headings,
     not_shown,
@@ -76,7 +76,7 @@ def _read(raw: bytes, name: str, depth: int) -> _Read:
         raise Unreadable(Cause.PICTURE)
     if (codec := text_codec(raw)) is None:
         if suffix in file_kinds.SUFFIXES:
-            raise Unreadable(Cause.DAMAGED, detail=f"it does not begin as a {suffix} file does")
+            raise Unreadable(Cause.DAMAGED, detail=Damage.OTHER_BEGINNING)
         raise Unreadable(Cause.UNSUPPORTED)
     text = re.sub(r"\r\n?", "\n", raw.decode(codec, "replace").removeprefix("\ufeff"))
     if suffix in (".html", ".htm", ".xhtml") or file_kinds.is_html(text, name):
@@ -94,7 +94,7 @@ def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
     try:
         archive = zipfile.ZipFile(io.BytesIO(raw))
     except zipfile.BadZipFile:
-        raise Unreadable(Cause.DAMAGED, detail="it is cut short") from None
+        raise Unreadable(Cause.DAMAGED, detail=Damage.CUT_SHORT) from None
     if sum(entry.file_size for entry in archive.infolist()) > _UNPACKED_BYTES:
         raise Unreadable(Cause.UNPACKS_LARGE, detail=_UNPACKED_BYTES >> 20)
     package, kind = Package(archive), anydoc.format_from_bytes(raw)

@@ -17,6 +17,10 @@ from core.documents.formats.outline import Piece, not_shown, table, written
 SLIDE = "\ufdd3"  # No character of any text.
 _OBJECT = "Embedded object: "  # How anydoc describes one.
 _UPRIGHT = re.compile(r"\\mathrm\{([^A-Za-z{}\\]*)\}")  # Digits and signs are upright anyway.
+_WRITTEN = ("docx", "doc", "rtf", "odt")
+_LONGEST_HEADING = 80
+_CHAPTER = re.compile(r"第[\d一二三四五六七八九十百]+章\s[^，。]{1,30}$")
+_NO_HEADING = re.compile(r"\n|[.,;!。，；！]$|\t\d+$")  # A sentence, or a line of the contents.
 
 
 def parsed(raw: bytes, kind: anydoc.Format) -> anydoc.Document:
@@ -35,10 +39,14 @@ def pieces_of(raw: bytes, kind: anydoc.Format) -> Iterator[Piece]:
     """Read a file's headings and paragraphs. A footnote follows the first that refers to it."""
     document = parsed(raw, kind)
     writer = _Writer(document)
+    # Many writers use no heading styles, or one for the title, and then a citation has no place.
+    is_unstyled = kind in _WRITTEN and sum(each.kind == "heading" for each in document.blocks) < 2
     for block in document.blocks:
         text = spelled_out(writer.block(block))
         if text and block.kind == "heading":
             yield min(block.level or 1, 6), " ".join(text.split())
+        elif text and is_unstyled and (level := _apparent_level(block, text)):
+            yield level, " ".join(text.split())
         elif text:
             yield 0, text
         yield from ((0, note) for note in writer.due_notes())
@@ -139,6 +147,18 @@ class _Writer:
                 return "☒ " if inline.checked else "☐ "
             case _:
                 return inline.text or ""
+
+
+def _apparent_level(block: anydoc.Block, text: str) -> int:
+    """Give the level of a line that only looks like a heading: a chapter's, or a short bold one."""
+    if len(text) > _LONGEST_HEADING or _NO_HEADING.search(text):
+        return 0
+    if _CHAPTER.match(text):
+        return 2
+    if block.list and block.list.marker != "bullet":  # A clause that Word has numbered.
+        block = next((each for item in block.list.items for each in item.blocks), block)
+    words = [each for each in block.content or () if (each.text or "").strip()]
+    return 3 * (bool(words) and all(each.style and each.style.bold for each in words))
 
 
 def _is_struck(inline: anydoc.Inline) -> bool:

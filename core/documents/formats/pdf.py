@@ -13,7 +13,7 @@ from typing import Any
 import pypdfium2
 import pypdfium2.raw as pdfium
 
-from core.documents.document import SCAN_MARK, Cause, Part, Unreadable
+from core.documents.document import SCAN_MARK, Cause, Damage, Part, Unreadable
 from core.documents.formats.outline import comment, damaged, not_shown, only_the_first, titled
 
 _PAGES = 1000
@@ -67,7 +67,7 @@ def _opened(raw: bytes) -> contextlib.closing[Any]:
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pdfium.FPDF_ERR_PASSWORD, pdfium.FPDF_ERR_SECURITY):
             raise Unreadable(Cause.LOCKED) from None
-        raise Unreadable(Cause.DAMAGED, detail="its pages cannot be found") from None
+        raise Unreadable(Cause.DAMAGED, detail=Damage.NO_PAGES) from None
     document.init_forms()
     return contextlib.closing(document)
 

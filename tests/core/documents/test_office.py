@@ -84,6 +84,25 @@ def test_a_word_file_keeps_its_order_forms_comments_and_accepted_wording():
     ]
 
 
+def test_lines_that_only_look_like_headings_are_places_unless_the_file_has_real_ones():
+    document = docx.Document()
+    document.add_heading("Rules", 1)
+    for text, is_bold, style in [
+        ("第一章 总则", False, None),
+        ("Pay", True, "List Number"),
+        ("Never pay cash.", True, None),
+        ("Cards", True, "List Bullet"),
+        ("2. Notice", True, None),
+        ("Six weeks", False, None),
+    ]:
+        document.add_paragraph(style=style).add_run(text).bold = is_bold
+    chapter = "Rules > 第一章 总则"
+    found = places(convert(saved(document.save), "a.docx"))
+    assert found == ["Rules", chapter, f"{chapter} > 1. Pay", f"{chapter} > 2. Notice"]
+    document.add_heading("Annex", 1)
+    assert places(convert(saved(document.save), "a.docx")) == ["Rules", "Annex"]
+
+
 RAISED = '<w:vertAlign w:val="superscript"/>'
 FIELD = '<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{}</w:ffData></w:fldChar></w:r>'
 FIELD += '<w:r><w:fldChar w:fldCharType="end"/></w:r>'

@@ -31,7 +31,7 @@ async def test_each_fault_is_named_with_its_cause_and_one_process_reads_on():
         ("a.docx", word("x")[:9000], Cause.DAMAGED, "cut short"),
         ("a.docx", zipped({"word/document.xml": "<w"}), Cause.DAMAGED, "damaged"),
         ("a.doc", b"\xd0\xcf\x11\xe0" + bytes(600), Cause.DAMAGED, "damaged"),
-        ("a.pptx", noise, Cause.DAMAGED, "does not begin as a .pptx"),
+        ("a.pptx", noise, Cause.DAMAGED, "does not begin as such"),
         ("a.zip", saved(unpacking_large), Cause.UNPACKS_LARGE, "more than 200 MB"),
         ("a.vsd", compound_file({"VisioDocument": b"x"}), Cause.UNSUPPORTED, "neither text"),
         ("a.bin", noise, Cause.UNSUPPORTED, "neither text"),
