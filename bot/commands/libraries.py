@@ -28,15 +28,17 @@ from core.workspace.paths import MOUNT
 _ADD = ("add", "new", "create", "添加", "新建")
 _REMOVE = ("remove", "delete", "rm", "删除", "移除")
 _REFRESH = ("refresh", "reload", "sync", "刷新")
+_LIST = ("list", "ls", "status", "列表")
 _EVERYTHING = ("everything", "全部")
 _MOST_FILES, _MOST_BUTTONS = 50, 8
 _FAULTS_IN_LIST, _FAULTS_IN_PAGE = 3, 30
 # A link as a messenger writes it, words in quotes, or a word that can only be a source.
 _SOURCE = re.compile(
     r"\[[^\]]*\]\((\S+)\)|<(https?://\S+)>|[\"“'‘`]((?:[/~]|[a-z]:\\)[^\"”'’`]*)[\"”'’`]"
-    r"|(files(?!\S)|(?:\.{0,2}/|~|https?://|[a-z]:[\\/]|\\\\)\S*)",
+    r"|(files(?!\S)|https?://[!-~]*|(?:\.{0,2}/|~|[a-z]:[\\/]|\\\\)\S*)",
     re.IGNORECASE,
 )
+_LATE_SOURCE = re.compile(r"(?<!\S)(?:~?/[^\s/]+/|https?://\S+/wiki/)")
 _KINDS = {
     "files": Text("libraries.of_files"),
     "folder": Text("libraries.of_folder"),
@@ -64,6 +66,8 @@ class LibraryCommands:
         name = name.strip("`")
         if folded(action) in _ADD and name:
             return await self._add(chat, name, rest)
+        if folded(action) in _LIST:
+            return await self._show(chat, name, rest)
         if folded(action) in _REMOVE:
             return await self._remove(chat, name, rest)
         if folded(action) in _REFRESH and not rest:
@@ -89,13 +93,15 @@ class LibraryCommands:
         else:
             source, description = await chat.patiently(asyncio.to_thread(_source_in, words))
             paths = [] if source and folded(source) != "files" else await chat.files(_MOST_FILES)
+            if not (source or paths) and _LATE_SOURCE.search(words):  # A name of several words.
+                raise Problem(Text("libraries.late_source"))
         if len(paths) > _MOST_FILES:
             raise Problem(Text("libraries.many_at_once", limit=_MOST_FILES))
-        before = set(chat.settings.libraries)
+        before = {name: each.source for name, each in chat.settings.libraries.items()}
         await chat.step_aside()
         library = await self.editor.add(chat.who, name, source, description)
         lines, buttons = list[Text | str](), list[Button]()
-        if library.name not in before:
+        if before.get(library.name) != library.settings.source:
             chat.audit("added library", library.name, library.settings.kind)
         if paths:
             had = await self.editor.file_names(library)
@@ -103,10 +109,7 @@ class LibraryCommands:
                 chat.audit("added to library", library.name, file)
                 key = "libraries.file_replaced" if file in had else "libraries.file_added"
                 lines.append(Text(key, file=_shown(file)))
-                # A file that is sent again with other content has a number after its name.
-                if (first := re.sub(r"-\w{1,8}(\.\w+)$", r"\1", file)) != file and first in had:
-                    label = Text("libraries.remove_older", file=first)
-                    buttons.append(Button(label, f"/library remove {library.name} {first}"))
+                had.append(file)
         elif library.settings.kind == "files":
             lines.append(Text("libraries.send_files", name=library.name))
             buttons += await self._recent_files(chat, library)
@@ -121,9 +124,8 @@ class LibraryCommands:
 
     async def _recent_files(self, chat: Chat, library: Library) -> list[Button]:
         """Offer what was lately sent to the chat. On some messengers a file can carry no words."""
-        had = await self.editor.file_names(library)
         latest = await asyncio.to_thread(chat.workspace.latest_uploads, _MOST_BUTTONS)
-        paths = [path for path in latest if PurePosixPath(path).name not in had]
+        paths = await self.editor.not_yet_in(library, chat.workspace, latest)
         start = f"/library add {library.name}"
         buttons = [Button(legible(PurePosixPath(each).name), f"{start} {each}") for each in paths]
         if len(paths) > 1:
@@ -194,9 +196,13 @@ class LibraryCommands:
             lines.append(Text("libraries.blocked", count=status.blocked))
         if status.counts.faults:
             lines.append(Text("libraries.faults", count=status.counts.faults))
-            faults = await library.faults(most, skip)
+            # An owner or an admin may ask about a library in a group that does not have it.
+            is_open = not chat.who.group or library.name in chat.settings.libraries_of(
+                chat.who.space
+            )
+            faults = await library.faults(most, skip) if is_open else []
             lines += (Inert(Text("libraries.fault", cause=Inline(each, 500))) for each in faults)
-            if (left := status.counts.faults - skip - len(faults)) > 0:
+            if is_open and (left := status.counts.faults - skip - len(faults)) > 0:
                 lines.append(Text("setup.more", count=left))
         return [*lines, ""]
 
@@ -235,4 +241,4 @@ def _source_in(words: str) -> tuple[str, str]:
         for end in reversed(ends[1:]):
             if os.path.isdir(os.path.expanduser(words[:end])):  # noqa: PTH111, PTH112
                 return words[:end], words[end:]
-    return next(filter(None, found.groups())), words[found.end() :]
+    return next(filter(None, found.groups())), words[found.end() :].lstrip("，。：；、")

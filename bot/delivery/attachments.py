@@ -34,7 +34,11 @@ _UNREAD = {
     "talk": "gateway.unread_talk",
 }
 # Markdown allows no bare space in a link, but models write a file's name as they were given it.
-_WITH_SPACES = re.compile(r"""\]\(((?:sandbox:)?/agent_vm/[^\n<>"\]]{1,300}?\.\w{1,8})\)""")
+_WITH_SPACES = re.compile(
+    r"""\]\(((?:sandbox:)?/agent_vm/[^\n<>"\]]{1,300}?\.\w{1,8}(?:#[^\n<>"()\]]{0,200})?)\)"""
+)
+# A citation's place in a file, as in a.pdf#page=2. The end of a.b#c.txt is none.
+_PLACE = re.compile(r"(\.\w{1,8})#(?![^/]*\.[A-Za-z]\w{0,7}$)[^/]*$")
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def store_upload(workspace: Workspace, sensor: str, name: str, content: str, lim
         raise Problem(Text("gateway.file_garbled", name=shown)) from None
     base = PurePosixPath(name.replace("\\", "/")).name.strip(". ") or "file"
     try:
-        return workspace.add(f"{UPLOADS}/{sensor}/{base}", raw)
+        return workspace.add(f"{UPLOADS}/{sensor}/{base}", raw, keep_name=True)
     except ToolError as error:
         raise Problem(
             Text("gateway.file_not_saved", name=shown, cause=Inline(error.text, 300))
@@ -137,7 +141,7 @@ def linked_files(workspace: Workspace, text: str) -> tuple[list[File], list[Text
     text = _WITH_SPACES.sub(r"](<\1>)", text)
     tokens = (child for token in parser.parse(text) for child in token.children or ())
     links = (str(token.attrGet("href") or token.attrGet("src") or "") for token in tokens)
-    paths = filter(None, map(_workspace_path, map(unquote, links)))
+    paths = filter(None, (_workspace_path(unquote(_PLACE.sub(r"\1", each))) for each in links))
     return read_files(workspace, list(dict.fromkeys(paths)))
 
 

@@ -71,6 +71,10 @@ class LibraryEditor:
         with _explained():
             check_name(name)
             wanted = LibrarySettings.checked(source, description)
+        if old and is_owner and wanted.source != table[old].source and await self._is_a_slip(old):
+            await asyncio.to_thread(self._check_source, name, wanted, is_owner=True)
+            await self.remove(who, await self.find(who, old))
+            old = None
         if old and (old not in self._in_reach(who) or wanted.source != table[old].source):
             raise Problem(Text("libraries.name_taken", name=inline(name)))
         if wanted.kind != "files" and not is_owner:
@@ -114,6 +118,20 @@ class LibraryEditor:
         finally:
             await self.libraries.refresh(library, retry=False)
 
+    async def not_yet_in(
+        self, library: Library, workspace: Workspace, paths: list[str]
+    ) -> list[str]:
+        """Pick the workspace's files that a library lacks, or has with other content."""
+        sent = self._sent(library)
+
+        def is_new(path: str) -> bool:
+            try:
+                return not sent.has(PurePosixPath(path).name, workspace.read(path))
+            except ToolError:
+                return False
+
+        return await asyncio.to_thread(lambda: list(filter(is_new, paths)))
+
     async def file_names(self, library: Library) -> list[str]:
         return await asyncio.to_thread(self._sent(library).names)
 
@@ -142,6 +160,15 @@ class LibraryEditor:
         if library.settings.kind == "files":
             with _explained():
                 await asyncio.to_thread(self._sent(library).remove_all)
+
+    async def _is_a_slip(self, name: str) -> bool:
+        """Tell whether a library of the owner's holds nothing and no other chat has it."""
+        for library in await self.libraries.of(OWNER_SPACE):
+            if library.name == name and not (library.settings.added_by or self.holders(name)):
+                if library.settings.kind == "files":
+                    return not await self.file_names(library)
+                return not (await library.status()).total
+        return False
 
     def _in_reach(self, who: Principal) -> list[str]:
         settings = self.settings.value

@@ -105,7 +105,7 @@ class SensorDocuments:
         except (Declined, ValidationError):
             raise Problem(Text("linked.garbled")) from None
         if answer.refusal:
-            why = Text("sensors.says", name=sensor.name, text=answer.refusal[:_LONGEST_REFUSAL])
+            why = Text("linked.says", name=sensor.name, text=answer.refusal[:_LONGEST_REFUSAL])
             raise SensorAway(why) if answer.later else Problem(why)
         return answer
 

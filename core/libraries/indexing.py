@@ -72,7 +72,9 @@ class Indexer:
         try:
             raw = await asyncio.to_thread(content_of, copy, waiting.path, waiting.digest)
             if not raw and is_document(raw, waiting.path):
-                raise ToolError(Text("libraries.at", path=waiting.path, cause=Text("libraries.empty")))
+                raise ToolError(
+                    Text("libraries.at", path=waiting.path, cause=Text("libraries.empty"))
+                )
             document = await self._reader.read(raw, waiting.path) if raw else Document("text", ())
         except ToolError as error:
             return _Read(waiting, [], error.text)

@@ -19,6 +19,9 @@ class SentFiles:
     def names(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_file())
 
+    def has(self, name: str, content: bytes) -> bool:
+        return name in self.names() and (self.folder / name).read_bytes() == content
+
     def add(self, name: str, content: bytes, limits: Limits) -> str:
         """Keep a file, in place of any with its name, and give that name. Raises `Problem`."""
         name = safe_name(name).lstrip(".") or "file"

@@ -18,6 +18,7 @@ from core.tools.mcp.servers import McpServers
 from core.tools.skills import LONGEST_SKILL, Skills
 from core.tools.tool import Action, Caller, Output
 from core.tools.web.reader import Reader
+from core.workspace.paths import MOUNT
 
 _FULL_LISTING = 8000  # Characters; past it a server's tools are listed without their schemas.
 
@@ -66,6 +67,8 @@ class Fetch:
         return Action(run, read_only=True, approval=approval)
 
     def _from_web(self, link: str, caller: Caller) -> Action:
+        if link.startswith(f"{MOUNT}/"):  # As a library's passages are cited.
+            raise ToolError("This is a file's path. Read it with FileSystem.")
         address = web_address(link)
         url, ways_out = str(address), (Consequence.fetching(str(address), address.raw_host or ""),)
         if caller.role < Role.MEMBER and url not in map(_normal, caller.links):

@@ -59,9 +59,10 @@ class Workspace:
             disk.write(place.real, [data])
         return place.shown
 
-    def add(self, path: str, data: bytes) -> str:
-        """Write a file whose name somebody else chose. The name is made harmless, and changed if
-        another file has it. The same content under the same name is stored once."""
+    def add(self, path: str, data: bytes, *, keep_name: bool = False) -> str:
+        """Write a file whose name somebody else chose. The name is made harmless, and numbered if
+        another file has it; with `keep_name`, the file goes into a numbered folder instead. The
+        same content under the same name is stored once."""
         steps = re.split(r"[/\\]", path.removeprefix(f"{MOUNT}/"))
         *folders, name = [safe for step in steps if (safe := safe_name(step))] or ["file"]
         folder = self._find_writable("/".join([".", *folders[:8]]))
@@ -70,24 +71,30 @@ class Workspace:
         digest = hashlib.sha256(data).hexdigest()
         for mark in ("", *(f"-{n}" for n in range(2, 10)), f"-{digest[:8]}", f"-{digest[:32]}"):
             place = view.child(folder, f"{wanted.stem}{mark}{wanted.suffix}")
+            if keep_name and mark:
+                place = view.child(view.child(folder, f"again{mark}"), name)
             if place.zone is Zone.WORKSPACE and self._store(place, data):
                 return place.shown
         raise ToolError(Text("files.no_free_name", name=name, folder=folder.shown))
 
     def latest_uploads(self, most: int) -> list[str]:
-        """List the paths of the files that were last sent to the chat, newest first."""
-        uploads = View(self._home, self._space).exact(f"{MOUNT}/{UPLOADS}")
-        found: list[tuple[float, str]] = []
-        with contextlib.suppress(OSError):
-            for sensor, _ in disk.entries(uploads.real):
-                folder = uploads.below(sensor)
-                with contextlib.suppress(OSError):
-                    found += [
-                        (status.st_mtime, folder.below(name).shown)
-                        for name, status in disk.entries(folder.real)
-                        if stat.S_ISREG(status.st_mode) and not _UNFIT.search(sensor + name)
-                    ]
-        return [path for _, path in sorted(found, reverse=True)[:most]]
+        """List the paths of the files that were last sent to the chat, newest first, and only the
+        newest of each name."""
+        ahead = [(View(self._home, self._space).exact(f"{MOUNT}/{UPLOADS}"), 0)]
+        found: list[tuple[float, str, str]] = []
+        for folder, depth in ahead:
+            with contextlib.suppress(OSError):
+                for name, status in disk.entries(folder.real):
+                    if _UNFIT.search(name):
+                        continue
+                    if stat.S_ISREG(status.st_mode):
+                        found.append((status.st_mtime, name, folder.below(name).shown))
+                    elif stat.S_ISDIR(status.st_mode) and depth < 2:
+                        ahead.append((folder.below(name), depth + 1))
+        newest: dict[str, str] = {}
+        for _, name, path in sorted(found, reverse=True):
+            newest.setdefault(name, path)
+        return list(newest.values())[:most]
 
     def usage(self) -> int:
         """Count the bytes in its files. A tree that cannot be measured counts as over the quota."""

@@ -24,11 +24,16 @@ async def test_the_owner_makes_a_library_of_a_folder(bot, tmp_path):
         "x ./docs": "a source is a folder",
         r"x C:\Users\me": "Windows path",
         f"../x {folder}": "one word",
+        f"team docs {folder}": "one word",
         f"x {folder} {'long ' * 70}": "at most 300",
     }.items():
         assert refusal in await ask(f"/library add {words}")
     assert "libraries" not in bot.read("settings.json")
 
+    # What a slip has left empty is made anew by the right command.
+    assert "No sensor" in await ask("/library add handbook https://a.invalid/wiki/b，手册")
+    entry = {"source": "https://a.invalid/wiki/b", "description": "手册"}
+    assert bot.read("settings.json")["libraries"] == {"handbook": entry}
     answer = await ask(f"/library add Handbook {folder} How we work")
     entry = {"source": str(folder), "description": "How we work"}
     assert bot.read("settings.json")["libraries"] == {"Handbook": entry}
@@ -40,6 +45,8 @@ async def test_the_owner_makes_a_library_of_a_folder(bot, tmp_path):
 
     assert "This chat has no library" in await ask("/libraries", "member", "team")
     assert 'no library "handbook"' in await ask("/libraries handbook", "member", "team")
+    shown = await ask("/library list handbook", "owner", "team")
+    assert "Documents: 33" in shown and "scan 00" not in shown
     bot.write("chats.json", {"chat:team": {"name": "Team", "libraries": "handbook"}})
     for sender in ("member", "owner"):
         page = await bot.chat.answer("/libraries handbook", sender, "team")
@@ -53,7 +60,7 @@ async def test_the_owner_makes_a_library_of_a_folder(bot, tmp_path):
     assert bot.read("chats.json") == {"chat:team": {"name": "Team", "libraries": []}}
     assert (folder / "leave.md").exists() and bot.read("settings.json")["libraries"] == {}
     actions = [row[0] for row in bot.rows("SELECT action FROM audit")]
-    assert actions == ["added library", "removed library"]
+    assert actions == ["added library", "added library", "removed library"]
 
 
 async def test_an_admin_makes_one_of_sent_files_and_reaches_no_other(new_bot, tmp_path):
@@ -88,19 +95,20 @@ async def test_an_admin_makes_one_of_sent_files_and_reaches_no_other(new_bot, tm
     escape = await ann("/library add faq /agent_vm/../settings.json")
     assert "leads out of the workspace" in escape.text
 
-    # A file that came earlier is offered. Sent again with other content, it has another name.
+    # A file that came earlier is offered. Sent again with other content, it replaces the first.
     await ann("What is this?", attached("price.md", "Twelve euros."))
     offer = await ann("/library add faq")
     added = await ann(offer.commands[0])
-    assert "Added price-2.md" in added.text
-    assert "Removed price.md" in (await ann(added.commands[0])).text
+    assert "Replaced price.md" in added.text and not (await ann("/library add faq")).commands
+    await ann("/library add faq", attached("price-2.md", "Dollars."))
+    assert "Removed price-2.md" in (await ann("/library remove faq price-2.md")).text
     found = await bot.service.abilities.libraries.search(Space("chat:team"), "euros", 5)
     assert [each.text for each in found] == ["Twelve euros."]
 
     pack(bot.home, tmp_path / "backup.tar.gz", lambda done, total: None)
     with tarfile.open(tmp_path / "backup.tar.gz") as backup:
-        kept = [name.partition("/")[2] for name in backup.getnames() if "price-2" in name]
-    assert [name for name in kept if "workspaces" not in name] == ["libraries/faq/price-2.md"]
+        kept = [name.partition("/")[2] for name in backup.getnames() if "price" in name]
+    assert [name for name in kept if "workspaces" not in name] == ["libraries/faq/price.md"]
 
     assert "faq" in (await ann("/libraries", group=None)).text
     assert "hr" not in (await ann("/libraries", group=None)).text
@@ -108,6 +116,6 @@ async def test_an_admin_makes_one_of_sent_files_and_reaches_no_other(new_bot, tm
     refusal = await bot.chat.ask("/library remove faq everything", "bob", "team")
     assert "the admin who made faq" in refusal
     question = await ann("/library remove faq")
-    assert "kept nowhere else" in question.text and (originals / "faq/price-2.md").exists()
+    assert "kept nowhere else" in question.text and (originals / "faq/price.md").exists()
     assert "and its files" in (await ann(question.commands[-1])).text
     assert not (originals / "faq").exists() and "faq" not in bot.read("settings.json")["libraries"]

@@ -218,6 +218,18 @@ async def test_workspace_files_that_a_reply_links_to_are_sent_and_no_others(bot,
     assert "gone.txt could not be sent" in await bot.chat.ask("did it work?")
 
 
+async def test_a_link_that_cites_a_place_in_a_file_sends_the_file(bot, provider):
+    names = ["The rules.pdf", "b.md", "v1.2#3.txt"]
+    for name in names:
+        (bot.home.root / "agent_vm" / name).write_text("x")
+    provider.script(
+        "[1](/agent_vm/The rules.pdf#page=2) [2](/agent_vm/b.md#1.2 Sick leave)"
+        " [3](/agent_vm/v1.2#3.txt) [4](/agent_vm/The%20rules.pdf#page=3)"
+    )
+    text, *files = await bot.chat.answers_to(await bot.chat.say("cite them"))
+    assert [each.text for each in files] == names and "could not" not in text.text
+
+
 async def test_a_link_may_have_bare_spaces_and_brackets_as_uploads_do(bot, provider):
     (bot.home.root / "agent_vm/销售 (1).xlsx").write_bytes(b"sheet")
     provider.script("Here (at last): [it](/agent_vm/销售 (1).xlsx) (v1.2)")

@@ -93,11 +93,17 @@ async def test_what_a_person_sees_in_the_folder_is_found(stacks, tmp_path):
     }
     files = {f"{chr(97 + n)}.txt": text for n, text in enumerate(seen.values())}
     unread = {"Annual report.pdf": bytes(2000), "Contract.docx": b""}
-    folder = fill(tmp_path / "a", files | unread | {"x.csv": "Name,Days\n" + "a,1\n" * 900 + "Zed,9"})
+    folder = fill(
+        tmp_path / "a", files | unread | {"x.csv": "Name,Days\n" + "a,1\n" * 900 + "Zed,9"}
+    )
     await stacks.open({"file_bytes": 4000}, a=str(folder))
     assert [await stacks.find(word) for word in seen] == [[name] for name in files]
     fill(folder, {"Annual report.pdf": bytes(5000)})
     await stacks.caught_up()
-    for query, words in {"zed": "Name,Days", "report": "4,000 bytes", "contract": "no bytes"}.items():
+    for query, words in {
+        "zed": "Name,Days",
+        "report": "4,000 bytes",
+        "contract": "no bytes",
+    }.items():
         [found] = await stacks.libraries.search(OWNER_SPACE, query, 5)
         assert words in (found.text or str(found.fault))
