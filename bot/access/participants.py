@@ -1,5 +1,7 @@
 """Knows by name the people of each chat, so that they can be mentioned or written to."""
 
+import difflib
+import re
 import time
 import unicodedata
 from collections.abc import Iterable
@@ -79,6 +81,12 @@ def name_key(written: str) -> str:
     """Give what is equal for the ways to type one name: in any case, width and spacing."""
     shown = unicodedata.normalize("NFKC", written).casefold()
     return " ".join("".join(c for c in shown if unicodedata.category(c) != "Cf").split())
+
+
+def resembles(typed: str, name: str) -> bool:
+    """Tell whether what was typed is a part of a name, or that name with a slip."""
+    typed, name = (re.sub(r"\W", "", name_key(each[:200])) for each in (typed, name))
+    return bool(typed and (typed in name or difflib.get_close_matches(typed, [name], cutoff=0.8)))
 
 
 def by_name(people: Iterable[Participant]) -> dict[str, dict[str, Participant]]:

@@ -19,11 +19,12 @@ from bot.access.people import Principal
 from bot.delivery.attachments import path_of
 from bot.media.held_messages import HeldFiles
 from bot.operations.configuring.masking import hidden
-from bot.sensor_protocol.messages import Block
+from bot.sensor_protocol.messages import Block, Mentioned
 from core.base.chat import Post
 from core.base.rights import Author, Role
 from core.base.tasks import background
 from core.base.texts import Language, Problem, Text
+from core.config.chats import ChatSettings
 from core.config.secrets import LOGIN_ADDRESS, Secrets
 from core.config.settings import Settings
 from core.harness.runs.records import Actor
@@ -78,6 +79,7 @@ class Chat:
     commands: "Commands"
     leave_queue: Callable[["Chat"], Awaitable[None]]
     waits: bool = False  # The sender wants to wait for a run that the command sets going.
+    mentions: Sequence[Mentioned] = ()
     goes_on: bool = False  # Set by such a command: the run's report will end the answer.
     paths: list[str] | None = None  # Of its files, once `files` has found them.
 
@@ -284,6 +286,8 @@ class Commands:
     def permitted(self, who: Principal, typed: Typed) -> Command:
         """Return the command. Raises `Problem` if there is none, or this person may not give it."""
         found = typed.likely
+        if typed.name not in self.by_name and typed.name in ChatSettings.known_keys():
+            raise Problem(Text("commands.chat_key", name=typed.name))
         if found is None:
             raise Problem(Text("commands.unknown", name=typed.name))
         if found.name != typed.name:

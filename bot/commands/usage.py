@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import get_args
 
-from bot.commands.framework import Chat, WrongWords, at_most, command, folded
+from bot.commands.framework import Chat, at_most, command, folded
 from bot.operations.usage import NOBODY, Grouping, Line, UsageReports
 from core.base.chat import Button, Post, inline
 from core.base.conversation import SensorEvents, main_conversation
 from core.base.rights import OWNER_SPACE, Space
 from core.base.shares import SERVICE
-from core.base.texts import Text
+from core.base.texts import Problem, Text
 from core.config.budget import money
 from core.store.budgets import Standing, spaces_of
 from core.store.usage import UNKNOWN, Scope, Totals
@@ -108,6 +108,7 @@ def _sees_all(chat: Chat) -> bool:
 def _read(words: str, today: date) -> tuple[Grouping | None, str]:
     """Read a grouping and a period, which is a day, a month or `all`. Either may be missing."""
     month = f"{today:%Y-%m}"
+    wrong = Problem(Text("usage.wrong_words", month=month, day=today.isoformat()))
     named = {
         "today|今[天日]": today.isoformat(),
         "yesterday|昨[天日]": (today - timedelta(days=1)).isoformat(),
@@ -120,7 +121,7 @@ def _read(words: str, today: date) -> tuple[Grouping | None, str]:
         try:
             day = date(int(written[1]), int(written[2]), int(written[3] or 1))
         except ValueError:
-            raise WrongWords from None
+            raise wrong from None
         rest, period = rest.replace(written[0], ""), day.isoformat()[: 10 if written[3] else 7]
     for spellings, meant in named.items():
         if not period and re.search(spellings, rest):
@@ -130,7 +131,7 @@ def _read(words: str, today: date) -> tuple[Grouping | None, str]:
     for by, spellings in _GROUPINGS.items():
         if re.fullmatch(spellings, rest):
             return by, period
-    raise WrongWords
+    raise wrong
 
 
 def _last_month(today: date) -> str:

@@ -161,7 +161,9 @@ class Replies(Audience):
         self, change: Change, identity: str, post: Post, *, but: Target | None = None
     ) -> None:
         """Send to a person's direct chats, other than `but`. With none, one is opened."""
-        for target in self.directory.chats_of(identity):
+        has_one = but and self.chats.peer_in(but) == identity  # Perhaps not committed yet.
+        chats_of = self.directory.direct_chats if has_one else self.directory.chats_of
+        for target in chats_of(identity):
             if not but or target != Target(but.sensor, but.chat_id):
                 self.send(change, target, post)
 

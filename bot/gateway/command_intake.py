@@ -159,6 +159,7 @@ class CommandIntake:
             *(self.settings.value, self.secrets, self.sessions, self.commands),
             functools.partial(self._step_aside, call),
             waits=call.last and prompt.meta.wait and who.turn_role is Role.OWNER,
+            mentions=prompt.meta.mentions,
         )
         origin, asked_at = prompt.meta.origin, 0.0
         try:

@@ -17,6 +17,7 @@ Period = Literal["day", "month"]
 UNLIMITED = "unlimited"
 _NO_LIMIT = (UNLIMITED, "no limit", "none", "off", "不限", "无限", "无限制", "无", "关闭")
 _LONGEST = 60  # characters
+_FEWEST_UNNAMED = 1000  # A smaller number alone is more likely money than tokens.
 _SIGNS = {"USD": "$", "CNY": "¥", "EUR": "€", "GBP": "£"}
 _CURRENCY_NAMES = {
     "USD": r"(us)?\$|dollars?|美元|美金|刀",
@@ -86,6 +87,8 @@ class Budget:
         currency = units.pop()
         if units or not amount or not (currency or amount == int(amount)):
             raise Invalid(Text("usage.bad_budget"))
+        if amount < _FEWEST_UNNAMED and not (match["before"] or match["after"]):
+            raise Invalid(Text("usage.budget_of_what", number=f"{amount.normalize():f}"))
         return cls(amount, currency, period)
 
     def __str__(self) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -30,7 +30,7 @@ from core.config.document import Bounds
 from core.config.files import JsonFile, Report, read_text
 from core.config.home import Home
 from core.config.named_files import keep_copy
-from core.config.schema import STAMPS, Invalid, Section, fold_keys
+from core.config.schema import STAMPS, Invalid, Section, fold_keys, near_miss
 from core.config.settings import Settings, identity_of, language_code
 
 CHATS_FILE = "chats.json"
@@ -82,6 +82,14 @@ class ChatSettings(Section):
     network: bool | None = None
     budget: BudgetSetting = ""
     libraries: Annotated[_Names, _at_most(LONGEST_LIST, "libraries")] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _none_misspelled(self) -> Self:
+        """Refuse a slip in a key. To ignore it would lift a budget, or delete a group's talk."""
+        for word in self.known_keys() if self.model_extra else ():
+            if word not in self.model_fields_set and (key := near_miss(word, self.model_extra)):
+                raise Invalid(Text("chats.misspelled", key=key, word=word), key)
+        return self
 
     @property
     def given(self) -> list[str]:

@@ -112,7 +112,7 @@ def _explain(error: ErrorDetails) -> tuple[Location, Text]:
         return (*location, *invalid.below), invalid.text
     field = ".".join(str(step) for step in location if step != "[key]") or Text("config.the_file")
     if kind == "missing":
-        if key := _near_miss(word := str(location[-1]), error["input"]):
+        if key := near_miss(word := str(location[-1]), error["input"]):
             return (*location[:-1], key), Text("config.misspelled", field=field, key=key, word=word)
         return location, Text("config.missing", field=field)
     if kind == "string_type" and isinstance(error["input"], list):
@@ -131,7 +131,8 @@ def _explain(error: ErrorDetails) -> tuple[Location, Text]:
     return location, wanted
 
 
-def _near_miss(missing: str, given: Any) -> str | None:
+def near_miss(missing: str, given: Any) -> str | None:
+    """Find the key of an object that is most likely a slip for a missing one."""
     keys = {str(key).lower(): str(key) for key in given} if isinstance(given, dict) else {}
     close = difflib.get_close_matches(missing.lower(), keys, n=1, cutoff=0.75)
     return keys[close[0]] if close and keys[close[0]] != missing else None

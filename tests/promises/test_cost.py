@@ -57,7 +57,7 @@ async def alerts(bot, chat="dm-owner"):
 
 
 def is_alert(received):
-    return received.commands == ["/usage chat"]
+    return received.commands[:1] == ["/usage chat"]
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ async def test_calls_keep_the_price_of_their_time_and_no_sum_hides_what_is_unkno
         assert "All chats" in text and "secret" not in text
     for words in ("person last month", "按人 2026年11月", "people yesterday"):
         assert "calls: 2; **$3.80**" in await ask(f"/usage {words}")
-    assert "Use it like this" in await ask("/usage 2026-13")
+    assert "`last month`" in await ask("/usage 2026-13")
     assert "- Bob: 1,000,000 in" in await ask("/usage person", "member", "team")
 
     # In a group even the owner is shown only that group, and a member only their own chat.
@@ -232,7 +232,7 @@ async def test_a_budget_in_money_is_shared_and_admins_are_told_once(team, set_da
     assert await ask("hi", "owner", "team") == "echo"
     low, spent = await alerts(bot)
     assert "Plums" in low and "80% of its budget for this month: $4 of $5" in low
-    assert "has spent its budget" in spent
+    assert "has spent its budget" in spent and "`/chat chat:team budget`" in spent
 
     for _ in range(2):
         assert await ask("hi") == "echo"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from bot.commands.chats.words import KEYS, MOST_BUTTONS
 from bot.commands.framework import Chat
@@ -9,6 +10,7 @@ from bot.operations.chats.editing import GRANTS, SWITCHES
 from bot.operations.chats.listing import ListedChat
 from core.base.chat import Button, Post, fenced, inline
 from core.base.texts import Text
+from core.config.budget import Budget
 from core.config.settings import Settings
 from core.paradigm.library import DEFAULT
 
@@ -42,6 +44,11 @@ class Cards:
             return Text("chats.own_chat")
         return inline(self.chat.label, 120)
 
+    @property
+    def back(self) -> Button:
+        """A button for the overview, which loses its own at the first press."""
+        return Button(Text("chats.all_settings"), self.command())
+
     def command(self, *words: str) -> str:
         return " ".join(["/chat", *([] if self.is_here else [self.chat.identity]), *words])
 
@@ -70,7 +77,7 @@ class Cards:
         text = Text("chats.key", key=key, chat=self.title, value=shown, about=about, how=how)
         typed = f"{command} add" if key in GRANTS else command
         field = Button(key, typed) if key in _TYPED else None
-        return Post(text, self.buttons(key, offered), field=field)
+        return Post(text, (*self.buttons(key, offered), self.back), field=field)
 
     def buttons(self, key: str, offered: Sequence[str]) -> tuple[Button, ...]:
         """Offer each value that the key could take next."""
@@ -107,7 +114,12 @@ class Cards:
         settings, chat = self.settings, self.chat
         match key:
             case "name":
-                return inline(chat.name)
+                return inline(chat.platform_name)
+            case "model":
+                return Text("chats.default_model")
+            case "budget":
+                usual = settings.budget or Budget(Decimal(settings.limits.chat_tokens_per_day))
+                return Text("chats.no_limit") if chat.kind == "owner" else str(usual)
             case "paradigm":
                 return DEFAULT
             case "language":

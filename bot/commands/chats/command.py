@@ -7,6 +7,7 @@ from bot.commands.chats.cards import Cards
 from bot.commands.chats.words import (
     MOST_BUTTONS,
     MOST_LISTED,
+    after_own_name,
     button_for,
     key_and_value,
     other_chat,
@@ -53,7 +54,9 @@ class ChatCommands:
     async def set_up(self, chat: Chat, words: str) -> Post:
         who, subject = chat.who, self.listing.here(chat.who)
         # In a group no other chat can be named, so that it hears of none.
-        if words and not who.group:
+        if words and who.group:
+            words = after_own_name(words, subject)
+        elif words:
             other = other_chat(words, self.listing.open_to(who), pressed=chat.pressed)
             subject, words = other or (subject, words)
         cards = Cards(subject, chat.settings, is_here=subject.space == who.space)
@@ -90,7 +93,9 @@ class ChatCommands:
         if getattr(before, key) and getattr(before, key) != getattr(after, key):
             lines.append(Text("upkeep.was", value=was))
         more = cards.buttons(key, await self.editor.offered(who, key)) if key in GRANTS else ()
-        return Post(Text.lines([*lines, *cards.remarks(key)]), more if chat.pressed else ())
+        return Post(
+            Text.lines([*lines, *cards.remarks(key)]), (*more, cards.back) if chat.pressed else ()
+        )
 
     async def _edit(self, chat: Chat, subject: ListedChat, key: str, typed: str) -> ChatSettings:
         is_private = chat.who.conversation.reaches_only_the_owner

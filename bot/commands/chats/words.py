@@ -1,8 +1,10 @@
 """Reads which chat, which key and which value the words after `/chat` mean."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
+from bot.access.participants import resembles
 from bot.commands.framework import Picker, at_most, first_word, folded
 from bot.operations.chats.listing import ListedChat
 from bot.operations.configuring import values
@@ -71,8 +73,8 @@ def other_chat(
     if (begins_with_key := key_and_value(words) is not None) and pressed:
         return None
     ends = [word.end() for word in re.finditer(r"\S+", words[:400])][:_LONGEST_NAME_WORDS]
-    splits = [(words[:end], words[end:].strip()) for end in ends]
-    splits = [(name, rest) for name, rest in splits if not rest or key_and_value(rest)]
+    cuts = [(words[:end], words[end:].strip()) for end in ends]
+    splits = [(name, rest) for name, rest in cuts if not rest or key_and_value(rest)]
     for name, rest in splits:
         # "Budget 2026" can be a group, but a key alone is always the key.
         if begins_with_key and len(name.split()) == 1:
@@ -85,12 +87,27 @@ def other_chat(
     if begins_with_key:
         return None
     name, rest = splits[0] if splits else (words, "")
-    if near := [each for each in chats if _plain(name) and _plain(name) in _plain(each.name)]:
+    near = [c for c in chats if resembles(name, c.name) or resembles(name, c.platform_name)]
+    for start, after in reversed(cuts):  # A chat's name, and then a slip for a key.
+        is_a_name = after and any(_plain(start) in _spellings(each) for each in chats)
+        if is_a_name and not rest and (not near or suggestion(first_word(after)[0], KEYS)):
+            raise unknown_key(after)
+    if near:
         raise _which(Text("chats.none_called", name=inline(name)), near, rest)
     if not rest and suggestion(first, KEYS):
         raise unknown_key(words)
     listed = at_most(MOST_LISTED, [f"- {inline(each.label, 120)}" for each in chats])
     raise Problem(Text("chats.unknown_chat", name=inline(name, 60), chats=listed))
+
+
+def after_own_name(words: str, group: ListedChat) -> str:
+    """Take a group's name off words that are sent in it. Raises `Problem` if they name another."""
+    if key_and_value(words):
+        return words
+    with contextlib.suppress(Picker, Problem):
+        if found := other_chat(words, [group], pressed=False):
+            return found[1]
+    raise Problem(Text.lines([unknown_key(words).text, Text("chats.others_in_direct")]))
 
 
 def button_for(chat: ListedChat, rest: str = "") -> Button:
@@ -108,7 +125,7 @@ def _which(question: Text, chats: Sequence[ListedChat], rest: str) -> Picker:
 
 
 def _plain(name: str) -> str:
-    return " ".join(folded(name).strip("\"'“”‘’「」").split())
+    return " ".join(folded(name).strip("\"'“”‘’「」:,").split())
 
 
 def _spellings(chat: ListedChat) -> set[str]:

@@ -85,15 +85,15 @@ class CodeCommands:
             raise Problem(Text("people.cannot_pair")) from None
         chat.audit("paired", purpose, who.name[:200], for_admins=True)
         is_owner = purpose == "owner"
-        tell = self.replies.tell_owner if is_owner else self.replies.tell_admins
-        others = (described("", each) for each in who.other_accounts if not is_owner)
-        accounts = ", ".join([described(who.name, who.identity), *others])
-        tell(chat.change, Post(Text(news, who=accounts)), but=who.target)
         if not who.group:
             role = Role.OWNER if is_owner else Role.MEMBER
             conversation = OWNER_CHAT if is_owner else who.conversation
             paired = dataclasses.replace(who, role=role, conversation=conversation)
             self.replies.note_speaker(chat.change, paired, bound=True)
+        tell = self.replies.tell_owner if is_owner else self.replies.tell_admins
+        others = (described("", each) for each in who.other_accounts if not is_owner)
+        accounts = ", ".join([described(who.name, who.identity), *others])
+        tell(chat.change, Post(Text(news, who=accounts)), but=who.target)
         return Post(Text(answer))
 
 

@@ -6,6 +6,7 @@ from itertools import chain
 
 from bot.access.chats import Chats
 from bot.access.lists import LISTINGS, AccessLists, refused_organisations
+from bot.access.participants import Participant
 from bot.access.people import Access
 from bot.commands.chats.cards import welcome
 from bot.commands.framework import Chat, admin_command, at_most, folded
@@ -124,6 +125,7 @@ class PeopleCommands:
         if not found and typed and organisation_of(typed) in settings.members:
             found = [typed]  # One of the organisation who has not written yet.
         if not found:
+            names.offer_similar(known, "revoke", words)
             raise Problem(Text("people.not_listed"))
         people = (each if each in settings.owners else settings.person(each) for each in found)
         return names.the_one(list(dict.fromkeys(people)), "revoke", words)
@@ -149,11 +151,13 @@ class PeopleCommands:
         if not found and is_of_here and typed not in settings.groups:
             found = [typed]
         if not found:
+            names.offer_similar(names.in_groups, "revoke", words)
             raise Problem(Text("people.not_in_this_group", name=inline(words)))
         identity = names.the_one(found, "revoke", words)
         if settings.manages(identity):
             raise Problem(Text("people.manager_stays"))
         await self.lists.block_in(who.group, identity)
+        self.replies.participants.note_mentioned(chat.change, who, chat.mentions)
         chat.audit("revoked", identity, f"in {who.group}")
         accounts = settings.accounts(identity)
         await self._end_work(chat, lambda space, person: space == who.space and person in accounts)
@@ -165,6 +169,7 @@ class PeopleCommands:
     ) -> Post:
         settings, group = chat.settings, chat.who.group
         if not (found := names.fitting(blocked, words)):
+            names.offer_similar(blocked, "allow", words)
             key = "people.not_blocked_here" if group else "people.not_blocked"
             raise Problem(Text(key, name=inline(words)))
         people = {settings.person(each): each for each in found}
@@ -198,7 +203,9 @@ class PeopleCommands:
     async def _names(self, chat: Chat) -> Names:
         """Read the names of this group's people, or in a direct chat those of every group's."""
         space = chat.who.space if chat.who.group else None
-        return Names(self.chats, await self.replies.participants.of(space), chat.who.group)
+        seen, sensor = await self.replies.participants.of(space), chat.who.target.sensor
+        mentioned = [Participant(f"{sensor}:{e.id}", e.name) for e in chat.mentions if e.id]
+        return Names(self.chats, seen, chat.who.group, mentioned)
 
 
 def _line(names: Names, settings: Settings, identity: str) -> Text | str:

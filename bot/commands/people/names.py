@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from bot.access.chats import Chats
-from bot.access.participants import Participant, name_key
+from bot.access.participants import Participant, name_key, resembles
 from bot.commands.framework import Picker, at_most
 from bot.delivery.directory import named
 from core.base.chat import Button, Post, inline
@@ -26,10 +26,11 @@ class Names:
     chats: Chats
     seen: Sequence[Participant] = ()
     group: str = ""  # The one that they are shown in, which sees no given name but its own.
+    mentioned: Sequence[Participant] = ()  # In the command, so their names mean them alone.
 
     def __post_init__(self) -> None:
         self.in_groups: dict[str, list[str]] = {}  # By identity.
-        for each in self.seen:
+        for each in (*self.mentioned, *self.seen):
             if not each.is_handle:
                 self.in_groups.setdefault(each.identity, []).append(each.name)
 
@@ -44,11 +45,19 @@ class Names:
         identities, wanted = list(dict.fromkeys(identities)), _plain(words)
         if words in identities:
             return [words]
+        if pointed := [each.identity for each in self.mentioned if _plain(each.name) == wanted]:
+            return [each for each in identities if each in pointed]
         return [
             each
             for each in identities
             if wanted and wanted in map(_plain, (each, each.partition(":")[2], *self._all_of(each)))
         ]
+
+    def offer_similar(self, identities: Iterable[str], command: str, words: str) -> None:
+        """Raise a `Picker` of those whose names resemble the words, if there are any."""
+        similar = [e for e in identities if any(resembles(words, n) for n in self._all_of(e))]
+        if similar:
+            raise self.choice(similar, command, Text("people.similar", name=inline(words)))
 
     def the_one(self, found: Sequence[str], command: str, words: str) -> str:
         """Give the only one that was found, or raise a `Picker` of them."""

@@ -23,7 +23,8 @@ from core.paradigm.library import DEFAULT
 GRANTS = ("graphs", "mcp", "fetch_allow", "libraries")
 SWITCHES = ("listen", "network")
 _PRIVATE_NAMES = ("mcp", "libraries")  # A group is not shown those that it has not been given.
-_NOTHING = ("none", "clear", "无", "清空")
+_NOTHING = ("none", "clear", "off", "无", "清空", "清除", "关闭")
+_RANGE = re.compile(r"[\d.]+(/\d*)?")
 _HOST = re.compile(
     r"(https?://)?((\*\.)?[\w.-]+|\[[\da-f:.]+\])([:：]\d{1,5})?(/\S*)?", re.IGNORECASE
 )
@@ -46,9 +47,9 @@ class ChatEditor:
     async def change(self, who: Principal, chat: ListedChat, key: str, typed: str) -> ChatSettings:
         """Set a key to what was typed, or unset it. Raises `Problem`, and then nothing changes."""
         before = self.config.of(chat.space)
-        value = None if values.is_reset(typed) else await self._read(who, key, typed, before)
-        if key == "listen" and value and chat.kind != "group":
+        if key == "listen" and chat.kind != "group" and not before.listen:
             raise Problem(Text("chats.only_groups_listen"))
+        value = None if values.is_reset(typed) else await self._read(who, key, typed, before)
         if key == "network" and value and self.settings().sandbox_network == "none":
             raise Problem(Text("chats.no_network_at_all"))
         if who.role is not Role.OWNER:
@@ -121,6 +122,6 @@ def _address(typed: str) -> str:
     try:
         ipaddress.ip_network(typed, strict=False)
     except ValueError:
-        if not _HOST.fullmatch(typed):
+        if not _HOST.fullmatch(typed) or _RANGE.fullmatch(typed):
             raise Problem(Text("chats.bad_address")) from None
     return typed

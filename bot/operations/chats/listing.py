@@ -22,6 +22,7 @@ class ListedChat:
     name: str
     kind: Kind
     is_let_in: bool
+    platform_name: str  # The messenger's, which `name` is unless the chat was given one.
 
     @property
     def space(self) -> Space:
@@ -76,20 +77,22 @@ class ChatListing:
         if isinstance(group := who.conversation, GroupChat):
             if not group.chat_id:
                 raise Problem(Text("chats.no_identity"))
-            name = self.chats.name_of(group.identity) or who.group_name
-            return ListedChat(
-                group.identity, name, "group", group.identity in self.settings().groups
-            )
+            known_as = self.chats.platform_name(group.identity) or who.group_name
+            name = self.chats.given_name(group.identity) or known_as
+            is_let_in = group.identity in self.settings().groups
+            return ListedChat(group.identity, name, "group", is_let_in, known_as)
         return self._listed(who.identity)
 
     def _listed(self, identity: str) -> ListedChat:
         settings = self.settings()
         if identity == OWNER_KEY or identity in settings.owners:
             first = next(iter(settings.owners), OWNER_KEY)
-            return ListedChat(first, self.chats.name_of(first), "owner", True)
+            name, known_as = self.chats.name_of(first), self.chats.platform_name(first)
+            return ListedChat(first, name, "owner", True, known_as)
         identity = settings.person(identity)
         allowed = identity in settings.groups or self.access.admits(identity)
         # An entry alone does not say which it is. A group is the one that may have every key.
         is_person = identity not in settings.groups and (allowed or self.chats.with_peer(identity))
         kind: Kind = "person" if is_person else "group"
-        return ListedChat(identity, self.chats.name_of(identity), kind, allowed)
+        name, known_as = self.chats.name_of(identity), self.chats.platform_name(identity)
+        return ListedChat(identity, name, kind, allowed, known_as)

@@ -79,8 +79,8 @@ class Intake(Inbox):
         return await keep_trying("to pass a message on", attempt, GatewayError)
 
     async def _press(self, command: str, origin: Origin) -> Receipt:
-        if (await self._gateway.standing(origin)).known:
-            origin = await self._named(origin, known=True)
+        if (standing := await self._gateway.standing(origin)).known or standing.pairing:
+            origin = await self._named(origin, known=standing.known)
         return await self._gateway.press(command, origin)
 
     async def _sort(self, message: Incoming) -> Receipt:

@@ -50,6 +50,16 @@ async def test_one_person_is_shut_out_of_one_group_and_let_back_in(bot, provider
     assert not (await bot.chat.say("hi", "ann", "club"))["accepted"]
 
 
+async def test_a_mention_says_who_is_shut_out_and_a_part_of_a_name_gets_the_choices(bot):
+    await bot.chat.ask("/status", "ann", "team", sender_name="Ann Lee")
+    assert (await bot.chat.answer("/revoke Lee", "ada", "team")).commands == ["/revoke chat:ann"]
+    meta = bot.chat.origin("ada", "team") | {"purrcat.mentions": [{"id": "b", "name": "Ann Lee"}]}
+    prompt = [{"type": "text", "text": "/revoke @Ann Lee"}]
+    await bot.chat.request("session/prompt", {"prompt": prompt, "_meta": meta})
+    assert bot.read("settings.json")["blocked_in"] == {"chat:team": ["chat:b"]}
+    assert "again" in await bot.chat.ask("/allow Ann Lee", "ada", "team")
+
+
 async def test_an_alarm_or_a_feed_is_changed_by_its_author_or_an_admin(bot, provider):
     hers = MAKER | {"person": "chat:ann"}
     feed = {"title": "news", "feed_url": "http://127.0.0.1:9/", "maker": hers, "active": False}

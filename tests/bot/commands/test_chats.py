@@ -38,6 +38,9 @@ async def test_a_group_is_set_up_by_buttons_there_or_by_name_from_a_direct_chat(
     assert "Core Team (chat:team)" in card.text and "`network`: not set (off)" in card.text
     models = await press(bot, card, "model", *TEAM)
     assert "`model`: openai:twin" in (await press(bot, models, "openai:twin", *TEAM)).text
+    card = await press(bot, models, "/chat", *TEAM)
+    assert "`budget`: not set (2,000,000 tokens/day)" in card.text
+    assert "`/chat listen`" in await bot.chat.ask("/listen on", *TEAM)
 
     sales = await press(bot, await bot.chat.answer("/config chats"), "chat:sales")
     await press(bot, await press(bot, sales, "graphs"), "add research")
@@ -68,6 +71,8 @@ async def test_a_group_is_set_up_by_buttons_there_or_by_name_from_a_direct_chat(
 
     await press(bot, await bot.chat.answer("/chat model", *TEAM), "reset", *TEAM)
     assert "已为" not in await bot.chat.ask("/chat reset language", *TEAM)
+    for words in ("Core Team: 网络 打开", "network reset", "instructions Hm.", "instructions off"):
+        assert "Set for" in await bot.chat.ask(f"/chat {words}", *TEAM), words
     assert "chat:team" not in bot.read("chats.json")
 
 
@@ -86,7 +91,12 @@ async def test_bad_input_changes_nothing_and_gives_the_choices(bot):
         (f"instructions {'x' * 8001}", TEAM, "longer than 8000"),
         ("modle", TEAM, 'Did you mean "model"?'),
         ("listen on", (), "Only a group"),
-        ("Sales network on", TEAM, '"Sales" is not a key'),
+        ("listen on Sales", (), "`/chat NAME listen on`"),
+        ("budget 5", TEAM, "`$5` or `¥5/month`"),
+        ("fetch_allow 10.0.0.0/33", TEAM, "no host, URL or range"),
+        ("Sales network on", TEAM, "from a direct chat"),
+        ("Core Team lisen on", (), '"lisen" is not a key. Did you mean "listen"?'),
+        ("CoreTeem network on", (), "1. Core Team (chat:team)"),
         ("Marketing network on", (), "Core Team (chat:team)"),
         ("Core network on", (), "1. Core Team (chat:team)"),
         ("Sales network on", (), "1. Sales (chat:sales)\n2. Sales (chat:plan)"),
@@ -163,9 +173,11 @@ async def test_a_broken_file_keeps_its_last_good_version_also_over_a_restart(bot
     bot.write("chats.json", '{\n"chat:team": {"listen": "plums"},\n"chat:sales": {}}')
     fault = await bot.chat.gets("chats.json, line 2", "dm-owner")
     assert "must be true or false" in fault.text and "still in use" in fault.text
+    bot.write("chats.json", {"chat:team": {"lisen": True}})
+    assert "still in use" in (await bot.chat.gets('Write "listen"', "dm-owner")).text
     await bot.restart()
     assert "有错误" in await bot.chat.ask("/chat name Other", *TEAM)
-    assert "line 2" in await bot.chat.ask("/reload")
+    assert "line 3" in await bot.chat.ask("/reload")
     bot.write("chats.json", {"chat:team": {}, "CHAT: team": {}})
     await bot.chat.gets('"chat:team" is given twice', "dm-owner")
 
@@ -188,6 +200,8 @@ async def test_groups_show_by_name_and_the_key_beats_the_platform(bot):
         "allowed": True,
         "settings": {"name": "Platform"},
     }
+    offer = await bot.chat.answer("/chat Renamed name reset")
+    assert "not set (Renamed)" in (await press(bot, offer, "chat:team name reset")).text
 
 
 async def test_the_owners_settings_outlast_the_account_that_they_were_written_for(bot):

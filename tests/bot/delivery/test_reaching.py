@@ -186,6 +186,14 @@ async def test_a_person_is_written_to_once_by_name_or_identity(new_bot):
     assert "chat:w1" in (await chat.gets("They must press Start.", "team")).text
 
 
+async def test_a_new_admin_is_not_sent_the_news_of_their_own_pairing(new_bot):
+    new_bot.activate("chat", capabilities=CAPABLE | {"direct": True})
+    bot = await new_bot.start()
+    await bot.chat.ask((await bot.chat.ask("/invite admin")).split("`")[1], "ada")
+    await bot.settled()
+    assert [each.chat for each in bot.chat.received if "has paired" in each.text] == ["dm-owner"]
+
+
 async def test_notices_reach_an_owner_and_admins_who_have_no_chat_yet(new_bot):
     new_bot.activate("chat", capabilities=CAPABLE | {"direct": True})
     second = new_bot.add_sensor("second", capabilities=CAPABLE | {"direct": True})

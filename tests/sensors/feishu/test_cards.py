@@ -187,6 +187,14 @@ async def test_a_press_that_is_not_obeyed_leaves_the_buttons(feishu, peer, chat,
     await feishu.until(lambda: "Deep" in card.face.notes)
 
 
+async def test_a_stranger_who_presses_to_link_an_account_is_named(feishu, peer, chat):
+    feishu.names["ou_phone"], peer.pairing = "Phone", True
+    peer.strangers.add("ou_phone")
+    await feishu.press(await picker(feishu, peer, chat), "Fast", "ou_phone")
+    [(_, origin)] = await peer.until(lambda: peer.heard)
+    assert origin["sender_name"] == "Phone"
+
+
 async def test_a_press_is_answered_while_the_gateway_hangs_and_settled_later(feishu, peer, chat):
     card = await picker(feishu, peer, chat)
     peer.holding = True
