@@ -17,9 +17,13 @@ _LEAST_SHARE = 0.33  # Of either fact's words, that the other has.
 
 
 def alike(connection: Connection, space: Space, new: Sequence[Hit], zone: tzinfo) -> list[Hit]:
-    """List other memos that share much with these. An event replaces nothing, and stays true."""
+    """List other memos that share much with these. An event replaces nothing, and stays true.
+
+    "Moved to Lisbon" shares no word with "Lives in Berlin". So for a fact of the profile, that
+    profile's other facts follow: those that share any word, and then the latest.
+    """
     memos, own = Shelf.all_of(connection, space)[:1], [hit.entry for hit in new]
-    found: list[Hit] = []
+    found, related = list[Hit](), list[Hit]()
     for fact in (hit for hit in new if hit.kind != "events"):
         search = Search(connection, memos, Query.of(gist(fact.text), zone), but=own)
         rows = (
@@ -27,9 +31,17 @@ def alike(connection: Connection, space: Space, new: Sequence[Hit], zone: tzinfo
             for each in search.by_words()[:_LOOKED_AT]
             for row in connection.execute("SELECT * FROM memories WHERE id = ?", (each.line.id,))
         )
-        others = (Hit.of(row) for row in rows if row["kind"] != "events")
+        others = [Hit.of(row) for row in rows if row["kind"] != "events"]
         found += [hit for hit in others if _overlap(fact.text, hit.text)][:_FOR_EACH]
-    return list(dict.fromkeys(found))[:_MOST]
+        related += (hit for hit in others if hit.kind == fact.kind == "user_profile")
+    if any(hit.kind == "user_profile" for hit in new):
+        query = (
+            "SELECT * FROM memories WHERE shelf = ? AND listed IS NOT NULL"
+            " ORDER BY saved DESC, id DESC LIMIT ?"
+        )
+        latest = map(Hit.of, connection.execute(query, (memos[0].id, _MOST + len(own))))
+        related += (hit for hit in latest if hit.entry not in own)
+    return list(dict.fromkeys(found + related))[:_MOST]
 
 
 def _overlap(one: str, other: str) -> bool:

@@ -93,7 +93,11 @@ async def test_half_of_a_character_in_json_text_does_not_lose_the_memo(memo):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("Lives in Berlin", "Lives in Lisbon"), ("用户住在柏林", "用户住在里斯本")]
+    ("old", "new"),
+    [
+        ("Lives in New York City", "Lives in San Francisco, California"),
+        ("用户住在柏林", "用户住在里斯本"),
+    ],
 )
 @pytest.mark.parametrize("by_text", [False, True])
 async def test_a_new_fact_shows_the_one_it_may_replace_and_one_call_corrects_it(
@@ -101,7 +105,7 @@ async def test_a_new_fact_shows_the_one_it_may_replace_and_one_call_corrects_it(
 ):
     await memo(action="add", memo_data={"user_profile": [old, "Likes green tea"]})
     receipt = await memo(action="add", memo_data={"user_profile": [new]})
-    _, _, other = receipt.splitlines()
+    _, _, other, _ = receipt.splitlines()
     code, text = re.fullmatch(r"\[(\w+)\] (.*)", other).groups()
     assert text == old
     named = f"- {old}" if by_text else code
@@ -110,6 +114,13 @@ async def test_a_new_fact_shows_the_one_it_may_replace_and_one_call_corrects_it(
     assert old not in await memo(action="search", query=old)
     await memo(action="add", id=new, memo_data={"user_profile": [old]})  # One can move back.
     assert (home.root / "core/MEMORY.md").read_text() == f"- Likes green tea\n- {old}\n"
+
+
+async def test_the_profile_is_shown_with_a_fact_for_it_though_they_share_no_word(memo):
+    await memo(action="add", memo_data={"user_profile": "Lives in Berlin", "cognition": "Tea"})
+    receipt = await memo(action="add", memo_data={"user_profile": "Moved to Lisbon"})
+    assert [line[8:] for line in receipt.splitlines()[2:]] == ["Lives in Berlin"]
+    assert "Berlin" not in await memo(action="add", memo_data={"cognition": "Lisbon is hilly"})
 
 
 async def test_correcting_what_is_not_there_saves_nothing(memo):
