@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+from bot.cli.doctor.chats import chats
+from bot.cli.doctor.snapshot import Snapshot
 from core.base.conversation import DirectChat
 from core.base.texts import Problem
 from core.config.document import Document
@@ -76,6 +78,8 @@ async def test_each_account_keeps_its_own_settings_through_linking_and_unlinking
     bot.write("chats.json", {"phone:old": olds, "chat:member": {"name": "Trouble"}})
     await link(bot, "old")
     assert "Rhyme." not in await seen_by(bot, bot.chat, "member")
+    await (snapshot := Snapshot(bot.home)).read()
+    assert "linked to chat:member" in str([str(each.text) for each in await chats(snapshot)])
     await bot.chat.ask("/chat chat:member instructions Plums")
     await bot.chat.ask("/chat chat:member language zh")
     assert "会话" in await bot.phone.ask("/status", "old")
