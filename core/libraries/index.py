@@ -180,6 +180,10 @@ class Index:
     def counts(self) -> Counts:
         return Counts(*self.rows("SELECT count(*), count(queued), count(fault) FROM documents")[0])
 
+    def why_absent(self, path: str) -> Text | None:
+        rows = self.rows("SELECT fault FROM documents WHERE path = ? AND digest = ''", path)
+        return StoredText(rows[0]["fault"]) if rows else None
+
     def faults(self, most: int, skip: int = 0) -> list[Text]:
         query = "SELECT fault FROM documents WHERE fault IS NOT NULL ORDER BY path LIMIT ?, ?"
         return [StoredText(fault) for (fault,) in self.rows(query, skip, most)]

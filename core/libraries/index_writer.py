@@ -20,12 +20,8 @@ Row = tuple[str, str, str, str]  # title, body, place, text
 _NUMBERED = re.compile(r"\b(?:page|slide) \d+\b")
 _ONLY_HEADING = re.compile(r"#{1,6} [^\n]*")
 # Words that the layout has broken: 王 五 in a list of names, a line's end, Wi-Fi, and 1,567.
-_BROKEN = re.compile(
-    rf"(?=([{DENSE}](?:[ \u3000]+|\n)[{DENSE}]))"
-    r"|(?<![A-Za-z])(?=([A-Za-z]+-\n?[A-Za-z]+))"
-    r"|(?<![\d,])(?=(\d{1,3}(?:,\d{3})+)(?!\d))",
-)
-_BREAK = re.compile(r"[\s,-]")
+_PARTED = re.compile(rf"[{DENSE}](?:[ \u3000]+|\n)(?=([{DENSE}]))")
+_JOINED = re.compile(r"(?<![A-Za-z])[A-Za-z]+-[A-Za-z]+|(?<![\d,])\d{1,3}(?:,\d{3})+(?!\d)")
 
 
 def _rows(path: str, parts: list[list[str]]) -> list[Row]:
@@ -42,7 +38,11 @@ def _rows(path: str, parts: list[list[str]]) -> list[Row]:
 
 def _body(passage: str) -> str:
     """Give a passage's terms, and after them the words that its layout has broken."""
-    whole = (_BREAK.sub("", found[found.lastindex or 0]) for found in _BROKEN.finditer(passage))
+    signed = (each for each in passage.replace("-\n", "-").split() if "-" in each or "," in each)
+    whole = [re.sub("[-,]", "", each) for each in _JOINED.findall(" ".join(signed))]
+    whole += (
+        () if passage.isascii() else (each[0][0] + each[1] for each in _PARTED.finditer(passage))
+    )
     longest = (max(_of_word(each).split(), key=len, default="") for each in whole)
     return _spaced(passage) + "".join(f"{term} " for term in longest)
 

@@ -25,6 +25,7 @@ from core.libraries.library import Library, Update, folder_name
 from core.libraries.ranking import Passage
 from core.libraries.source import OpenRemote
 from core.workspace.libraries import ChatLibraries, Copies
+from core.workspace.paths import LIBRARIES
 from core.workspace.rules import FileRules
 
 _PATIENCE_SECONDS = 10  # After a start or a change of settings, so long do questions wait.
@@ -64,6 +65,14 @@ class Libraries(ChatLibraries):
     async def current(self, space: Space) -> Copies:
         await self._wait([each for each in await self.of(space) if each.is_new], _is_behind)
         return {each.name: each.copy.files for each in self._given(space) if self._is_usable(each)}
+
+    async def why_absent(self, space: Space, path: str) -> Text | None:
+        name, _, inside = path.removeprefix(f"{LIBRARIES}/").partition("/")
+        for library in self._given(space):
+            if library.name == name and self._is_usable(library):
+                with contextlib.suppress(sqlite3.Error, UnicodeError):
+                    return await asyncio.to_thread(library.copy.index.why_absent, inside)
+        return None
 
     async def of(self, space: Space) -> list[Library]:
         """Give a chat's libraries, by the files as they are now."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from core.base.rights import Space
+from core.base.texts import Text
 from core.config.home import Home
 
 FOLDER = "library"
@@ -20,6 +21,10 @@ class ChatLibraries:
     async def current(self, space: Space) -> Copies:
         """Give a chat's copies, by the settings and the rules as they are now."""
         return {}
+
+    async def why_absent(self, space: Space, path: str) -> Text | None:
+        """Say why a source's file, given by its path in a workspace, is not in the copy."""
+        return None
 
     def still_has(self, space: Space, copies: Copies) -> bool:
         """Tell, from memory, whether none of these has been taken from the chat."""

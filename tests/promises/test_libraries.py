@@ -182,3 +182,14 @@ async def test_indexing_goes_on_after_a_kill(new_process, provider, tmp_path):
     assert len(index.rows("SELECT DISTINCT title FROM passages")) == 399
     assert "notes/399.md" in await bot.chat.ask("Q: number399x")
     assert "notes/7.md" not in await bot.chat.ask("Q: number7x word7")
+
+
+async def test_a_file_that_is_too_large_is_not_said_to_be_absent(new_bot, tmp_path):
+    folder = fill(tmp_path / "a", {"Report.pdf": bytes(5000)})
+    new_bot.configure(libraries={"handbook": str(folder)}, limits={"file_bytes": 4000})
+    bot, path = await new_bot.start(), f"{LIBRARY}/Report.pdf"
+    await caught_up(bot.service.abilities.libraries)
+    fetch = "Fetch", {"source": "web", "url": path}
+    read, fetched = await results(bot, (), file("read", path), fetch)
+    assert "more than 4,000 bytes" in read and "Read it with FileSystem" in fetched
+    assert "does not exist" in (await results(bot, ("member", "team"), file("read", path)))[0]

@@ -114,6 +114,9 @@ class FileSystem:
                     call = await asyncio.to_thread(admit, *await rights(), stopped)
                     limits = self._settings().limits
                     outside, trusted = await asyncio.to_thread(self._trace, call, caller)
+                    for place in (each for each, _ in call.places if each.zone is Zone.LIBRARY):
+                        if why := await self._libraries.why_absent(caller.space, place.shown):
+                            return Output(f"[Not in the library. {why}]", failed=True, outside=True)
                     if reads:
                         output = await call.look(
                             limits, Reading(self._documents, self._scans, caller)
