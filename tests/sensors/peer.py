@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import os
 import sys
@@ -116,7 +117,11 @@ class Peer:
 
     def on_disk(self):
         """Give all that the sensor's folder holds."""
-        return b"".join(path.read_bytes() for path in self.folder.rglob("*") if path.is_file())
+        held = b""
+        for path in filter(Path.is_file, self.folder.rglob("*")):
+            with contextlib.suppress(FileNotFoundError):  # It has just been renamed.
+                held += path.read_bytes()
+        return held
 
     def knows(self, params):
         origin = params["_meta"].get("purrcat.origin", {})

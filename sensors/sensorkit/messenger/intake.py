@@ -136,7 +136,8 @@ class Intake(Inbox):
             mentions=message.mentions,
         )
         if receipt.outcome != "turn":
-            self._seen.unmark(Target(origin.chat_id, origin.thread_id), [origin.message_id])
+            if not message.is_command:  # That has no mark, and if it is another bot's, no record.
+                self._seen.unmark(Target(origin.chat_id, origin.thread_id), [origin.message_id])
             return receipt
         self._seen.mark(origin)
         if earlier:

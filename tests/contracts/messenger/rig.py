@@ -57,6 +57,7 @@ class Sensor(Peer):
             self.failures -= 1
             return {"error": {"code": -32603, "message": "disk full"}}
         outcome = "declined" if not self.knows(params) else "obeyed" if text[:1] == "/" else "turn"
+        outcome = "ignored" if text.startswith("/other") else outcome  # Another bot's.
         answer = {"result": {"accepted": True, "_meta": {"purrcat.outcome": outcome}}}
         if text != "hold":
             return answer

@@ -64,11 +64,12 @@ async def test_the_sensor_keeps_no_trace_of_talk(sensor, group, listening):
     await sensor.listen(listening and group.first["chat_id"])
     await group.chat.say(group.people[1], "the plum is ripe")
     await group.chat.send_file(group.people[1], "plum.txt", b"7")
+    await group.say("/other the plum is mine", who=1)
     await group.say("Lunch?", mention=True)
     talk = [each["message_id"] for each in group.prompts if not each["mentioned"]]
-    assert len(talk) == 2
+    assert len(talk) == 3
     traces = [each.encode() for each in ("plum is", "plum.txt", group.people[1].title(), *talk)]
-    if listening:  # Its id may wait on the disk until the gateway has it.
-        await sensor.until(lambda: not any(each in sensor.on_disk() for each in traces))
-    else:
-        assert not [each for each in traces if each in sensor.on_disk()]
+    if not listening:  # Otherwise, as a command's, its id may wait there until the gateway has it.
+        assert not [each for each in traces[:-1] if each in sensor.on_disk()]
+    await sensor.until(lambda: not any(each in sensor.on_disk() for each in traces))
+    assert not [each for each in traces if each.decode() in sensor.log]
