@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -27,6 +27,8 @@ from core.store.database import Change, Database
 
 _READ = 2 * LONGEST_LINE  # More than is kept, so that no secret is cut in two before its masking.
 _MOST_NAMED = 100
+_MOST_LOOKED_UP = 20  # Of a message's commands. Any further one counts as taking a secret.
+_LIKE_A_COMMAND = re.compile(r"^(\W{0,64}?(?:@\S{1,64}\s{1,8}){0,4}[/／]\s?\w{1,32})\W.+")
 _A_COMMAND = "[a command]"
 _CODE_AFTER_COMMAND = re.compile(
     r"(?<=[/／!！](?:pair|link))(@\w+)?[ \t]+[\w-]*\d[\w-]*", re.I | re.A
@@ -122,19 +124,27 @@ class TalkIntake:
 
     async def _words(self, said: Said) -> str:
         """Put a message into words, without secrets and pairing codes."""
-        own = "\n".join(map(self._without_command_secrets, said.text[:_READ].splitlines()))
+        own = "\n".join(self._without_command_secrets(said.text[:_READ]))
         marks = [f"[{name or 'an attachment'}]" for name in said.attachments]
         attached = " ".join(mark for mark in marks if mark not in own)
         text = "\n".join(filter(None, [own, attached, quoted(said.quotes, 4 * _READ)]))[:_READ]
         text = _CODE_AFTER_COMMAND.sub(" [secret]", self.secrets.mask(text))
         return await self.pairing.mask(text)
 
-    def _without_command_secrets(self, line: str) -> str:
-        typed = self.commands.read(line)
-        if not (typed and typed.likely):
-            return line
-        words = self.commands.without_secrets(typed.likely, typed.words)
-        return line if words == typed.words else f"/{typed.name} {words}"
+    def _without_command_secrets(self, text: str) -> Iterator[str]:
+        """Yield the lines, without the words of a pasted command that may take a secret.
+
+        Talk has no rate, so this must be cheap: it does not work out which word is the secret.
+        """
+        looked_up = 0
+        for line in text.splitlines():
+            if looked_up >= _MOST_LOOKED_UP:
+                yield _LIKE_A_COMMAND.sub(r"\1 [secret]", line)
+                continue
+            typed = self.commands.read(line)
+            looked_up += bool(typed)
+            is_doubtful = typed and typed.likely and (typed.likely.redact or typed.likely.private)
+            yield f"/{typed.name} [secret]" if typed and typed.words and is_doubtful else line
 
 
 def _is_attachment(block: Block) -> bool:

@@ -96,12 +96,14 @@ async def test_no_secret_code_or_command_is_kept(listening):
     await talk(bot, f"The token is {TOKEN}, and the code t.me/bot?start={code.lower()}.")
     await talk(bot, "Send /pair abcd2345 in real-time, for PROJ-1234", message_id="m1")
     await talk(bot, "Like this:\n/config search.api_key sk-0123456789")
-    *kept, pasted = texts(bot)
+    await talk(bot, "Or:\n" + "/help me\n" * 20 + "@x /config a hunter22\n/config:a=hunter22")
+    *kept, pasted, many = texts(bot)
+    assert many.endswith("/help me\n@x /config [secret]\n/config [secret]")
     assert kept == [
         "The token is [secret], and the code t.me/bot?start=[secret].",
         "Send /pair [secret] in real-time, for PROJ-1234",
     ]
-    assert pasted.startswith("Like this:\n/config") and "0123456789" not in pasted
+    assert pasted == "Like this:\n/config [secret]"
     await news(bot, edited=[said("m1", f"/pair {code}")])
     assert texts(bot)[1] == "[a command]"
 

@@ -170,6 +170,8 @@ async def test_a_day_of_2000_messages_is_read_whole_in_a_few_pages(bot):
     assert "The last page is 2" in await search(bot, date=DATE, page=3)
     hours = await search(bot, date=f"{DATE} 12:01..12:02", speaker="@bob")
     assert said(hours) == [f"Bob: {texts[n]}" for n in (7, 10, 13, 16)]
+    await hear(bot, line("young", "not the bot"))
+    assert set(said(await search(bot, speaker="you"))) == {"[you]: Noted."}
     assert "Ann, Bob, Cy" in await search(bot, speaker="Dora")
     assert f"talk from {DATE} 12:00" in await search(bot, date="2020")
     assert said(await search(bot, "and today?"))[-2:] == [
