@@ -187,7 +187,7 @@ def _command_groups(
         SensorCommands(supervisor, operations.installs),
         InstallCommands(operations.installs, db),
         ConfigCommand(storage.files, operations.config, models, by_chat),
-        UpkeepCommands(operations.reloader, db, supervisor, chats),
+        UpkeepCommands(operations.reloader, db, supervisor, chats, replies.participants),
     ]
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.access.chats import Chats
+from bot.access.participants import Participants
 from bot.commands.framework import Chat, WrongWords, admin_command, folded, owner_command
+from bot.commands.people.names import Names
 from bot.delivery.directory import named
 from bot.operations.reloading import Reloader
 from bot.sensor_host.supervisor import Supervisor
@@ -17,7 +19,7 @@ from core.store.database import Database
 
 _MOST_FAULTS = 20
 _PAGE = 15
-_IDENTITY = re.compile(r"(?:\A|(?<=\bin ))[\w-]{1,64}:\S{1,300}\Z")
+_IDENTITY = re.compile(r"(?:\A|(?<=\bin )|(?<=\bfor ))[\w-]{1,64}:\S{1,300}\Z")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class UpkeepCommands:
     db: Database
     supervisor: Supervisor
     chats: Chats
+    participants: Participants
 
     @owner_command("reload", Text("upkeep.about_reload"), args="[sensors]")
     async def reload(self, chat: Chat, words: str) -> Post:
@@ -43,23 +46,23 @@ class UpkeepCommands:
 
     @admin_command("audit", Text("upkeep.about_audit"), args="[WORDS]", private=True)
     async def audit(self, chat: Chat, words: str) -> Post:
-        found = await decisions(self.db, _PAGE + 1, words[:200], as_admin=chat.who.is_admin)
+        names = Names(self.chats, await self.participants.of(None))
+        meant = names.fitting([*chat.settings.groups, *self.chats.peers(), *names.in_groups], words)
+        found = await decisions(
+            self.db, _PAGE + 1, words[:200], about=meant[:_PAGE], as_admin=chat.who.is_admin
+        )
         if not found:
             return Post(Text("upkeep.no_such_decision" if words else "upkeep.no_decisions"))
         lines: list[Text | str] = []
         for each in found[:_PAGE]:
             when = datetime.fromtimestamp(each.at, chat.settings.zone)
-            subject = inline(self._with_name(each.subject), 120)
-            what = f"{inline(each.who)} **{inline(each.action)}** {subject}"
-            detail = inline(self._with_name(each.detail).replace("```", ""), 160)
+            who, subject = (inline(_with_name(names, e), 160) for e in (each.who, each.subject))
+            what = f"{who} **{inline(each.action)}** {subject}"
+            detail = inline(_with_name(names, each.detail).replace("```", ""), 160)
             lines.append(f"- {when:%Y-%m-%d %H:%M} {what}{f': {detail}' if detail else ''}")
         if len(found) > _PAGE:
             lines.append(Text("upkeep.more_decisions"))
         return Post(Text("upkeep.decisions", lines=lines))
-
-    def _with_name(self, words: str) -> str:
-        """Name the chat or the person whose identity the words are, or end with after "in"."""
-        return _IDENTITY.sub(lambda found: named(self.chats.name_of(found[0]), found[0]), words)
 
     def _restart_sensors(self, chat: Chat) -> Text:
         """Restart them after the commit, so that the one that sent this command finds it done."""
@@ -69,3 +72,8 @@ class UpkeepCommands:
         for name in names:
             chat.change.then(functools.partial(self.supervisor.restart_soon, name))
         return Text("upkeep.sensors_restart", count=len(names))
+
+
+def _with_name(names: Names, words: str) -> str:
+    """Name the chat or person whose identity the words are, or end with after "in" or "for"."""
+    return _IDENTITY.sub(lambda found: named(names.of(found[0]), found[0]), words)

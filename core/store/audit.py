@@ -1,6 +1,8 @@
 """Records who approved, denied, installed or removed what."""
 
+import json
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from core.base.serialization import well_formed
@@ -38,14 +40,25 @@ def record(
 
 
 async def decisions(
-    db: Database, most: int, holding: str = "", before: int | None = None, *, as_admin: bool = False
+    db: Database,
+    most: int,
+    holding: str = "",
+    before: int | None = None,
+    *,
+    about: Sequence[str] = (),
+    as_admin: bool = False,
 ) -> list[Decision]:
-    """List those that contain the words `holding`, newest first. `before` is an id, for paging."""
+    """List those that contain the words `holding` or an identity of `about`, newest first.
+
+    `before` is an id, for paging.
+    """
+    wanted = json.dumps([well_formed(each) for each in (holding, *about)])
     rows = await db.rows(
         "SELECT id, at, who, action, subject, detail FROM audit"
         " WHERE id < coalesce(?, id + 1) AND for_admins >= ?"
-        " AND instr(lower(who || ' ' || action || ' ' || subject || ' ' || detail), lower(?))"
+        " AND EXISTS (SELECT 1 FROM json_each(?) WHERE"
+        " instr(lower(who || ' ' || action || ' ' || subject || ' ' || detail), lower(value)))"
         " ORDER BY id DESC LIMIT ?",
-        *(before, as_admin, well_formed(holding), most),
+        *(before, as_admin, wanted, most),
     )
     return [Decision(**row) for row in rows]

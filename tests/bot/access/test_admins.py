@@ -69,7 +69,7 @@ async def test_an_admin_approves_and_grants_only_what_they_have(bot, provider):
     await bot.chat.ask(f"{once} always", "ada")
     await bot.chat.gets("allowed by Ada", "dm-owner")
     assert "graph report" in await bot.chat.ask("/grants", "ada")
-    assert "chat:ada **granted**" in await bot.chat.ask("/audit", "ada")
+    assert "Ada (chat:ada) **granted**" in await bot.chat.ask("/audit", "ada")
 
 
 async def test_nothing_of_the_owners_reaches_an_admin(bot, provider, tmp_path):

@@ -58,6 +58,7 @@ async def test_a_mention_says_who_is_shut_out_and_a_part_of_a_name_gets_the_choi
     await bot.chat.request("session/prompt", {"prompt": prompt, "_meta": meta})
     assert bot.read("settings.json")["blocked_in"] == {"chat:team": ["chat:b"]}
     assert "again" in await bot.chat.ask("/allow Ann Lee", "ada", "team")
+    assert "Ada (chat:ada) **revoked** Ann Lee (chat:b)" in await bot.chat.ask("/audit ann lee")
 
 
 async def test_an_alarm_or_a_feed_is_changed_by_its_author_or_an_admin(bot, provider):
@@ -106,7 +107,7 @@ async def test_a_run_is_changed_by_its_starter_or_an_admin(bot, provider):
     await bot.chat.ask(f"/cancel {second}", "ada", "team")
     assert {run.state.name for run in await bot.parts.runs.listing(None)} == {"CANCELLED"}
     await bot.chat.ask("/chat name Support", "ada", "team")
-    line = f"chat:ann **cancelled** run {first} of slow in Support (chat:team)"
+    line = f"Ann (chat:ann) **cancelled** run {first} of slow in Support (chat:team)"
     assert line in await bot.chat.ask("/audit", "ada")
 
 

@@ -268,9 +268,7 @@ async def test_a_member_needs_approval_for_a_closed_graph_and_keeps_a_members_ri
     (tmp_path / "host/plan.txt").write_text("the plan")
     bot.write("graphs/work.json", working())
     await bot.chat.ask("/bind")
-    assert "waiting for the owner's approval" in (
-        answer := await bot.chat.ask("/run work", "member")
-    )
+    assert "waiting for approval" in (answer := await bot.chat.ask("/run work", "member"))
     request = await bot.chat.gets('Run the graph "work"', "dm-owner")
     assert provider.requests == []
     provider.script(
