@@ -102,8 +102,7 @@ class Interface:
         listening = Listening(storage.current, db, key_values, storage.talk, replies, sender.links)
         self.listening = listening
         talk = TalkIntake(
-            *(settings, storage.chat_config, secrets, db, storage.talk),
-            *(access, pairing, self.commands, listening),
+            settings, secrets, db, storage.talk, access, pairing, self.commands, listening
         )
         intake = Intake(
             *(*common, access, replies, notices, screening, held),
@@ -193,7 +192,7 @@ def _command_groups(
         SensorCommands(supervisor, operations.installs),
         InstallCommands(operations.installs, db),
         ConfigCommand(storage.files, operations.config, models, by_chat),
-        UpkeepCommands(operations.reloader, db, supervisor),
+        UpkeepCommands(operations.reloader, db, supervisor, chats, replies.participants),
     ]
 
 
@@ -206,7 +205,7 @@ def _people_commands(
     common = messaging.access, lists, messaging.chats, replies, dismissal
     linking = LinkCommands(*common)
     codes = CodeCommands(messaging.pairing, lists, messaging.notices, replies, linking)
-    return [codes, linking, PeopleCommands(*common, storage.chat_config)]
+    return [codes, linking, PeopleCommands(*common)]
 
 
 def _admin_routes(

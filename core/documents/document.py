@@ -3,11 +3,14 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal
 
 from core.base.errors import ToolError
 from core.base.texts import Text
 
 SCAN_MARK = "[Page {} is a scan, and is not shown.]"  # A line in the text of such a part.
+
+Loss = Literal["long", "damaged"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,7 @@ class Part:
     place: str
     text: str  # Markdown, its own heading included. What was left out is marked in [brackets].
     scan: int = 0  # The page's number, if only a model that sees can read it.
+    lost: Loss | None = None  # Why text is missing here.
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +64,18 @@ class Cause(StrEnum):
     UNSUPPORTED = "files.unsupported"  # It is no document or text, or of a format that is not read.
 
 
+class Damage(StrEnum):
+    """How a file is damaged, where that is known. Each is the key of its words."""
+
+    CUT_SHORT = "files.cut_short"
+    NO_PAGES = "files.no_pages"
+    OTHER_BEGINNING = "files.other_beginning"
+
+
 class Unreadable(ToolError):
     """A file cannot be read. `text` names it with the cause and the fix, in either language."""
 
     def __init__(self, cause: Cause, name: str = "", detail: object = "") -> None:
-        super().__init__(Text(cause.value, path=name, detail=detail))
+        said = Text(str(detail)) if detail in tuple(Damage) else detail
+        super().__init__(Text(cause.value, path=name, detail=said))
         self.cause, self.detail = cause, detail

@@ -11,13 +11,14 @@ from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Text
 from core.net.client import WebError, web_address
-from core.requests.approvals import Approval
+from core.requests.approvals import Approval, Resource
 from core.requests.confirmations import Consequence
 from core.tools.arguments import Arguments
 from core.tools.mcp.servers import McpServers
 from core.tools.skills import LONGEST_SKILL, Skills
 from core.tools.tool import Action, Caller, Output
 from core.tools.web.reader import Reader
+from core.workspace.paths import MOUNT
 
 _FULL_LISTING = 8000  # Characters; past it a server's tools are listed without their schemas.
 
@@ -62,10 +63,12 @@ class Fetch:
         if self._servers.is_open(name, caller.role, caller.space):
             return Action(run, read_only=True)
         what = Text("mcp.approve_reading", server=name)
-        approval = Approval(what, f"mcp-schemas {name}", resource=("mcp", name))
+        approval = Approval(what, f"mcp-schemas {name}", resource=Resource("mcp", name))
         return Action(run, read_only=True, approval=approval)
 
     def _from_web(self, link: str, caller: Caller) -> Action:
+        if link.startswith(f"{MOUNT}/"):  # As a library's passages are cited.
+            raise ToolError("This is a file's path. Read it with FileSystem.")
         address = web_address(link)
         url, ways_out = str(address), (Consequence.fetching(str(address), address.raw_host or ""),)
         if caller.role < Role.MEMBER and url not in map(_normal, caller.links):

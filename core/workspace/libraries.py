@@ -1,12 +1,11 @@
 """How a chat's libraries appear in its workspace, at /agent_vm/library."""
 
-import contextlib
 import hashlib
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
 from core.base.rights import Space
+from core.base.texts import Text
 from core.config.home import Home
 
 FOLDER = "library"
@@ -23,6 +22,10 @@ class ChatLibraries:
         """Give a chat's copies, by the settings and the rules as they are now."""
         return {}
 
+    async def why_absent(self, space: Space, path: str) -> Text | None:
+        """Say why a source's file, given by its path in a workspace, is not in the copy."""
+        return None
+
     def still_has(self, space: Space, copies: Copies) -> bool:
         """Tell, from memory, whether none of these has been taken from the chat."""
         return True
@@ -38,12 +41,3 @@ def frame(home: Home, copies: Copies) -> Path:
     for name in copies:
         (folder / name).mkdir(parents=True, exist_ok=True)
     return folder
-
-
-def clear_mount_point(workspace: Path) -> None:
-    """Make `library` an empty folder. What the chat had by that name is renamed. Blocks."""
-    point = workspace / FOLDER
-    with contextlib.suppress(FileNotFoundError):
-        if point.is_symlink() or not point.is_dir() or any(point.iterdir()):
-            point.rename(workspace / f"{FOLDER}-{uuid.uuid4().hex[:8]}")
-    point.mkdir(exist_ok=True)

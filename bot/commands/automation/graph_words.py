@@ -26,5 +26,5 @@ class GraphWords:
 
     def if_closed(self, chat: Chat, graph: Graph) -> list[Text]:
         """Warn that every run will wait for an approval, if that is so."""
-        asks = self.runs.approval_for(graph.name, chat.actor)
+        asks = self.runs.needs_approval(graph.name, chat.actor)
         return [Text("alarms.asks_each_time", graph=inline(graph.name))] if asks else []

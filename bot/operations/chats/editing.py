@@ -12,8 +12,7 @@ from bot.operations.chats.names import NAMING_KEYS, Choices, meant
 from bot.operations.configuring import values
 from bot.operations.configuring.keys import Key
 from core.base.chat import inline
-from core.base.conversation import DirectChat
-from core.base.rights import Role, Space
+from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.chats import CHATS_FILE, ChatConfig, ChatSettings
 from core.config.document import Document
@@ -24,7 +23,8 @@ from core.paradigm.library import DEFAULT
 GRANTS = ("graphs", "mcp", "fetch_allow", "libraries")
 SWITCHES = ("listen", "network")
 _PRIVATE_NAMES = ("mcp", "libraries")  # A group is not shown those that it has not been given.
-_NOTHING = ("none", "clear", "无", "清空")
+_NOTHING = ("none", "clear", "off", "无", "清空", "清除", "关闭")
+_RANGE = re.compile(r"[\d.]+(/\d*)?")
 _HOST = re.compile(
     r"(https?://)?((\*\.)?[\w.-]+|\[[\da-f:.]+\])([:：]\d{1,5})?(/\S*)?", re.IGNORECASE
 )
@@ -47,9 +47,9 @@ class ChatEditor:
     async def change(self, who: Principal, chat: ListedChat, key: str, typed: str) -> ChatSettings:
         """Set a key to what was typed, or unset it. Raises `Problem`, and then nothing changes."""
         before = self.config.of(chat.space)
-        value = None if values.is_reset(typed) else await self._read(who, key, typed, before)
-        if key == "listen" and value and chat.kind != "group":
+        if key == "listen" and chat.kind != "group" and not before.listen:
             raise Problem(Text("chats.only_groups_listen"))
+        value = None if values.is_reset(typed) else await self._read(who, key, typed, before)
         if key == "network" and value and self.settings().sandbox_network == "none":
             raise Problem(Text("chats.no_network_at_all"))
         if who.role is not Role.OWNER:
@@ -89,7 +89,8 @@ class ChatEditor:
 
     def _require_held(self, who: Principal, chat: ListedChat, key: str, value: Any) -> None:
         """Refuse to let an admin open what is not open to their own private chat."""
-        settings, own, before = self.settings(), self._own_space(who), self.config.of(chat.space)
+        settings, before = self.settings(), self.config.of(chat.space)
+        own = settings.private_space(who.identity)
         if key == "budget" and chat.space == own:
             raise Problem(Text("chats.own_budget"))
         if key == "network":
@@ -102,13 +103,10 @@ class ChatEditor:
                 raise Problem(Text("chats.lacks", names=inline(", ".join(lacking), 300)))
 
     def _held(self, who: Principal, key: str) -> list[str]:
-        settings, own = self.settings(), self._own_space(who)
+        settings = self.settings()
         if key == "libraries":
             return settings.libraries_held_by(who.identity)
-        return list(getattr(settings.opened_to(own), key))
-
-    def _own_space(self, who: Principal) -> Space:
-        return DirectChat(self.settings().person(who.identity)).space
+        return list(getattr(settings.opened_to(settings.private_space(who.identity)), key))
 
 
 def _read_value(key: Key, typed: str) -> Any:
@@ -124,6 +122,6 @@ def _address(typed: str) -> str:
     try:
         ipaddress.ip_network(typed, strict=False)
     except ValueError:
-        if not _HOST.fullmatch(typed):
+        if not _HOST.fullmatch(typed) or _RANGE.fullmatch(typed):
             raise Problem(Text("chats.bad_address")) from None
     return typed

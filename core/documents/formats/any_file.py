@@ -5,6 +5,7 @@ A converter is imported when it is first needed, since a process often reads onl
 
 import functools
 import io
+import itertools
 import re
 import unicodedata
 import zipfile
@@ -14,8 +15,14 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from core.base import file_kinds
-from core.documents.document import SCAN_MARK, Cause, Document, Part, Unreadable
-from core.documents.formats.outline import REST, by_headings, not_shown, of_markdown, titled
+from core.documents.document import SCAN_MARK, Cause, Damage, Document, Part, Unreadable
+from core.documents.formats.outline import (
+    by_headings,
+    not_shown,
+    of_markdown,
+    only_the_first,
+    titled,
+)
 from core.net.detector import decoded, text_codec
 
 if TYPE_CHECKING:
@@ -33,7 +40,7 @@ _LEFT_OUT = {
     "doc": "drawings, equations, and which characters are raised",
     "rtf": "headers, footers, comments, drawings, and which characters are raised",
     "odt": "charts and drawings",
-    "ppt": "pictures, charts and comments",
+    "ppt": "pictures, charts, comments, which slides are hidden, and where an untitled one begins",
     "odp": "charts and comments",
     "ods": "pictures and charts",
     "xlsx": "hidden sheets, rows and columns, pictures, charts and comments",
@@ -69,7 +76,7 @@ def _read(raw: bytes, name: str, depth: int) -> _Read:
         raise Unreadable(Cause.PICTURE)
     if (codec := text_codec(raw)) is None:
         if suffix in file_kinds.SUFFIXES:
-            raise Unreadable(Cause.DAMAGED, detail=f"it does not begin as a {suffix} file does")
+            raise Unreadable(Cause.DAMAGED, detail=Damage.OTHER_BEGINNING)
         raise Unreadable(Cause.UNSUPPORTED)
     text = re.sub(r"\r\n?", "\n", raw.decode(codec, "replace").removeprefix("\ufeff"))
     if suffix in (".html", ".htm", ".xhtml") or file_kinds.is_html(text, name):
@@ -87,7 +94,7 @@ def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
     try:
         archive = zipfile.ZipFile(io.BytesIO(raw))
     except zipfile.BadZipFile:
-        raise Unreadable(Cause.DAMAGED, detail="it is cut short") from None
+        raise Unreadable(Cause.DAMAGED, detail=Damage.CUT_SHORT) from None
     if sum(entry.file_size for entry in archive.infolist()) > _UNPACKED_BYTES:
         raise Unreadable(Cause.UNPACKS_LARGE, detail=_UNPACKED_BYTES >> 20)
     package, kind = Package(archive), anydoc.format_from_bytes(raw)
@@ -109,13 +116,20 @@ def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
 
         return "sheets", Workbook(package).parts()
     if kind in ("odt", "ods", "odp"):
-        from core.documents.formats.open_document import headers_and_footers, prepared
-
-        around = headers_and_footers(package) if kind == "odt" else []
-        return _KINDS[kind], _by_anydoc(prepared(package), kind, around)
+        return _KINDS[kind], _open_document(package, kind)
     if kind:
         return _KINDS[kind], _by_anydoc(raw, kind)
     return "zip", [Part("", _listing(archive))]
+
+
+def _open_document(package: "Package", kind: "Format") -> Iterable[Part]:
+    from core.documents.formats import open_document
+
+    if kind == "odt":
+        around = open_document.headers_and_footers(package)
+        return _by_anydoc(open_document.prepared(package), kind, around)
+    parts = open_document.sheet_parts if kind == "ods" else open_document.slide_parts
+    return itertools.chain(parts(package), _left_out(kind))
 
 
 def _is_locked(package: "Package") -> bool:
@@ -154,9 +168,13 @@ def _by_anydoc(raw: bytes, kind: "Format", besides: Iterable[str] = ()) -> Itera
     from core.documents.formats.blocks import pieces_of
 
     for part in by_headings(pieces_of(raw, kind)):
-        is_sheet = kind in ("xlsx", "ods") and part.place
+        is_sheet = kind == "xlsx" and part.place
         yield titled("sheet", part.place, part.text.split("\n\n")[1:]) if is_sheet else part
     yield from (Part("", text) for text in besides)
+    yield from _left_out(kind)
+
+
+def _left_out(kind: str) -> Iterator[Part]:
     if kind in _LEFT_OUT:
         yield Part("", f"[Not shown from a file of this format, if it has any: {_LEFT_OUT[kind]}.]")
 
@@ -198,5 +216,5 @@ def _within_limit(parts: Iterable[Part]) -> Iterator[Part]:
         if text.strip():
             yield replace(part, place=part.place.encode(errors="replace").decode(), text=text)
         if (room := room - len(part.text)) < 0:
-            yield Part("", f"[Only the first {_CHARACTERS:,} characters are shown. {REST}]")
+            yield only_the_first(f"{_CHARACTERS:,} characters")
             return

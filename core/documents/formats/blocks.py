@@ -14,8 +14,13 @@ from core.documents.document import Cause, Unreadable
 from core.documents.formats.numerals import item_number, spelled_out
 from core.documents.formats.outline import Piece, not_shown, table, written
 
+SLIDE = "\ufdd3"  # No character of any text.
 _OBJECT = "Embedded object: "  # How anydoc describes one.
 _UPRIGHT = re.compile(r"\\mathrm\{([^A-Za-z{}\\]*)\}")  # Digits and signs are upright anyway.
+_WRITTEN = ("docx", "doc", "rtf", "odt")
+_LONGEST_HEADING = 80
+_CHAPTER = re.compile(r"第[\d一二三四五六七八九十百]+章\s[^，。]{1,30}$")
+_NO_HEADING = re.compile(r"\n|[.,;!。，；！]$|\t\d+$")  # A sentence, or a line of the contents.
 
 
 def parsed(raw: bytes, kind: anydoc.Format) -> anydoc.Document:
@@ -34,13 +39,41 @@ def pieces_of(raw: bytes, kind: anydoc.Format) -> Iterator[Piece]:
     """Read a file's headings and paragraphs. A footnote follows the first that refers to it."""
     document = parsed(raw, kind)
     writer = _Writer(document)
+    # Many writers use no heading styles, or one for the title, and then a citation has no place.
+    is_unstyled = kind in _WRITTEN and sum(each.kind == "heading" for each in document.blocks) < 2
     for block in document.blocks:
         text = spelled_out(writer.block(block))
         if text and block.kind == "heading":
             yield min(block.level or 1, 6), " ".join(text.split())
+        elif text and is_unstyled and (level := _apparent_level(block, text)):
+            yield level, " ".join(text.split())
         elif text:
             yield 0, text
         yield from ((0, note) for note in writer.due_notes())
+
+
+def by_slide(raw: bytes, kind: anydoc.Format) -> dict[int, list[str]]:
+    """Read slides, each of which has been given a first paragraph of `SLIDE` and its number."""
+    slides: dict[int, list[str]] = {}
+    texts: list[str] = []
+    for level, text in pieces_of(raw, kind):
+        if start := re.search(f"{SLIDE}(\\d+)$", text):
+            texts = slides.setdefault(int(start[1]), [])
+        else:  # Only the speaker's notes come as a quotation.
+            notes = "Speaker's notes:\n" * text.startswith("> ")
+            texts.append(notes + written((level and 3, text)))
+    return slides
+
+
+def by_sheet(raw: bytes, kind: anydoc.Format, first: str) -> dict[str, str]:
+    """Read each sheet's table, by its name. A lone sheet comes without one, and gets `first`."""
+    tables, name = dict[str, str](), first
+    for level, text in pieces_of(raw, kind):
+        if level:
+            name = text
+        else:
+            tables[name] = f"{tables[name]}\n\n{text}" if name in tables else text
+    return tables
 
 
 class _Writer:
@@ -114,6 +147,18 @@ class _Writer:
                 return "☒ " if inline.checked else "☐ "
             case _:
                 return inline.text or ""
+
+
+def _apparent_level(block: anydoc.Block, text: str) -> int:
+    """Give the level of a line that only looks like a heading: a chapter's, or a short bold one."""
+    if len(text) > _LONGEST_HEADING or _NO_HEADING.search(text):
+        return 0
+    if _CHAPTER.match(text):
+        return 2
+    if block.list and block.list.marker != "bullet":  # A clause that Word has numbered.
+        block = next((each for item in block.list.items for each in item.blocks), block)
+    words = [each for each in block.content or () if (each.text or "").strip()]
+    return 3 * (bool(words) and all(each.style and each.style.bold for each in words))
 
 
 def _is_struck(inline: anydoc.Inline) -> bool:

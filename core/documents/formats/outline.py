@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from core.documents.document import Part
 
@@ -57,11 +58,26 @@ def titled(kind: str, name: object, texts: Iterable[str], *, hidden: bool = Fals
     return Part(f"{kind} {name}", f"{heading}\n\n{body}")
 
 
+def damaged(kind: str, name: object) -> Part:
+    return replace(
+        titled(kind, name, [f"[This {kind} is damaged, and not shown.]"]), lost="damaged"
+    )
+
+
+def only_the_first(what: str) -> Part:
+    return Part("", f"[Only the first {what} are shown. {REST}]", lost="long")
+
+
 def not_shown(what: str, description: str = "", count: int = 1) -> str:
     """Mark something that cannot be given as text."""
     what = what.capitalize() if count == 1 else f"{count} {what}s"
     description = " ".join(description.split())
     return f"[{what} not shown{': ' * bool(description)}{description}]"
+
+
+def hidden_note(rows: int, columns: int) -> str:
+    counts = (f"{name}: {n}" for name, n in (("rows", rows), ("columns", columns)) if n)
+    return f"[Hidden in the file, and shown here: {', '.join(counts)}]" if rows or columns else ""
 
 
 def comment(author: str, text: str) -> str:

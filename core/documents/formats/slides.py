@@ -6,20 +6,26 @@ from collections.abc import Iterator
 from lxml import etree
 
 from core.documents.document import Part
-from core.documents.formats.blocks import pieces_of
+from core.documents.formats.blocks import SLIDE, by_slide
 from core.documents.formats.charts import take_chart
-from core.documents.formats.outline import DIAGRAM, comment, not_shown, raised, titled, written
+from core.documents.formats.outline import (
+    DIAGRAM,
+    comment,
+    damaged,
+    not_shown,
+    raised,
+    titled,
+)
 from core.documents.formats.package import Element, Package, link_id, words_in
 
 _P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
 _A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
-_START = "\ufdd3"  # No character of any text.
 _FRAMES = {"table": "", "ole": not_shown("embedded object"), "diagram": DIAGRAM}
 
 
 def slide_parts(package: Package) -> Iterator[Part]:
     main = package.main("ppt/presentation.xml")
-    links, slides = package.links(main), {}
+    links, slides = package.links(main), dict[int, list[str]]()
     listed = package.xml(main).findall("{*}sldIdLst/{*}sldId")
     hidden = set()
     for number, entry in enumerate(listed, 1):
@@ -27,25 +33,22 @@ def slide_parts(package: Package) -> Iterator[Part]:
             _, name = links[link_id(entry)]
             slide = package.edit(name)
         except (KeyError, etree.XMLSyntaxError):
-            slides[number] = ["[This slide is damaged, and not shown.]"]
             continue
         slides[number] = []
         if slide.get("show") in ("0", "false"):
             hidden.add(number)
         for shapes in slide.iterfind("{*}cSld/{*}spTree"):
             _spell_out(package, name, shapes)
-            shapes.insert(0, _text_box(f"{_START}{number}"))
+            shapes.insert(0, _text_box(f"{SLIDE}{number}"))
             shapes.extend(map(_text_box, _comments(package, name)))
         if slide.find("{*}cSld/{*}bg//{*}blip") is not None:
             slides[number].append(not_shown("background picture"))
-    texts: list[str] = []
-    for level, text in pieces_of(package.packed(), "pptx") if listed else ():
-        if start := re.search(f"{_START}(\\d+)$", text):
-            texts = slides[int(start[1])]
-        else:  # Only the speaker's notes come as a quotation.
-            notes = "Speaker's notes:\n" * text.startswith("> ")
-            texts.append(notes + written((level and 3, text)))
-    return (titled("slide", n, texts, hidden=n in hidden) for n, texts in slides.items())
+    for number, texts in by_slide(package.packed(), "pptx").items() if listed else ():
+        slides[number] += texts
+    return (
+        titled("slide", n, slides[n], hidden=n in hidden) if n in slides else damaged("slide", n)
+        for n in range(1, len(listed) + 1)
+    )
 
 
 def _spell_out(package: Package, name: str, shapes: Element) -> None:

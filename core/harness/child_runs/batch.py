@@ -183,7 +183,8 @@ class Batch(abc.ABC):
         if not is_free and is_named_by_wire(run_state.plan, node):
             run_state.log(node, run_state.words(Text("harness.awaits_approval")))
             key, shown = f"life {run_state.nodes[node].life}", run_state.shown(self.job.inputs)
-            await obtain(self.parts.approvals, run, node, key, approval_to_run(graph), shown)
+            approval = approval_to_run(graph, is_sensitive=True)
+            await obtain(self.parts.approvals, run, node, key, approval, shown)
 
     async def _use(self, plan: Plan) -> None:
         """Make this the version that children begin with."""

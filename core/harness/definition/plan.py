@@ -151,6 +151,16 @@ class Plan:
         return bool(ports and is_common(ports.outputs[ON_ERROR]) and self.is_wired(node, ON_ERROR))
 
     @property
+    def is_sensitive(self) -> bool:
+        """Whether it has what may be the owner's keys, or code that runs outside the sandbox.
+
+        One that starts other graphs counts too, since those may have either.
+        """
+        names = {node.type for node in self.graph.nodes.values()}
+        is_plain = all((kind := self.types.get(name)) and kind.built_in for name in names)
+        return bool(self.graph.env or names & {"subgraph", "for_each"}) or not is_plain
+
+    @property
     def reads_outside(self) -> bool:
         """Whether a node of it can bring in a page, a file or a program's output."""
         return any(map(self._reads_outside, self.graph.nodes.values()))

@@ -75,6 +75,8 @@ class Executor:
         if self._closing:
             return
         while True:
+            if (chat := self._needs.watcher.chat_of(self._state.run)) != self._state.run.target:
+                self._state.update(target=chat)
             self._wanted.clear()
             if self._has_orders and not self._closing:
                 self._has_orders = False
@@ -94,8 +96,7 @@ class Executor:
     async def _load(self) -> None:
         run, plan, inputs, nodes, has_orders = await self._store.whole(self._run_id)
         self._has_orders |= has_orders
-        speaker = "".join(run.people[:1]) or run.starter
-        work_for(self._needs.settings().claimant(run.role, run.space, speaker))
+        work_for(self._needs.settings().claimant(run.role, run.space, run.asker))
         charge_to(run_id=run.id)
         words = functools.partial(self._needs.words, space=run.space)
         secrets = self._needs.secrets
@@ -137,7 +138,8 @@ class Executor:
     async def _is_approved(self, order: Order | None = None) -> bool:
         """Ask an owner whether the run may go."""
         run, shown = self._state.run, self._state.shown_to_approver(order)
-        approval = approval_to_run(run.graph)
+        is_sensitive = self._state.plan.is_sensitive or bool(order and order.env)
+        approval = approval_to_run(run.graph, is_sensitive=is_sensitive)
         try:
             await obtain(self._needs.approvals, run, "", str(run.revivals), approval, shown)
         except (ToolError, Problem):

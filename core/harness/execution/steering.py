@@ -56,8 +56,8 @@ class Steering:
     def _audit(self, order: Order) -> None:
         run, words = self._state.run, self._state.mask.text(order.push.text) if order.push else ""
         detail = ": ".join(filter(None, [", ".join(order.attempts), words]))[:_LONGEST_AUDITED]
-        who, subject = order.actor.signature, f"run {run.id} of {run.graph}"
-        action, shared = _AUDITED[order.kind], is_a_groups(run.space)
+        who, action, shared = order.actor.signature, _AUDITED[order.kind], is_a_groups(run.space)
+        subject = f"run {run.id} of {run.graph}{f' in {run.space.key}' if shared else ''}"
         audit.record(self._state.news.change, who, action, subject, detail, for_admins=shared)
 
     def _unchanged(self, order: Order) -> dict[str, NodeRecord]:

@@ -33,7 +33,6 @@ from core.harness.runs.large_values import most_input
 from core.harness.runs.masking import HIDDEN, Mask
 from core.harness.runs.questions import (
     answerers_of,
-    approval_to_run,
     asked_by_children,
     request_for,
     require_answerer,
@@ -51,7 +50,6 @@ from core.harness.runs.records import (
 )
 from core.harness.runs.store import RunStore
 from core.harness.values import as_json
-from core.requests.approvals import Approval
 from core.requests.previews import addresses_removed
 from core.requests.request import Answer
 from core.requests.requests import Requests
@@ -93,10 +91,9 @@ class Runs:
 
     # Operations
 
-    def approval_for(self, graph: str, actor: Actor) -> Approval | None:
-        """Say what an owner must agree to, if anything, before `actor` may run the graph."""
-        is_free = may_run(self._settings(), actor.role, actor.space, graph)
-        return None if is_free else approval_to_run(graph)
+    def needs_approval(self, graph: str, actor: Actor) -> bool:
+        """Tell whether someone must agree before `actor` may run the graph."""
+        return not may_run(self._settings(), actor.role, actor.space, graph)
 
     async def start(
         self,
@@ -130,7 +127,7 @@ class Runs:
             role=actor.rights,
             created=time.time(),
             by_alarm=actor.by_alarm,
-            admitted=approved or not self.approval_for(plan.graph.name, actor),
+            admitted=approved or not self.needs_approval(plan.graph.name, actor),
             by_model=actor.is_model,
             depth=actor.depth,
             exposed=actor.exposed,
@@ -440,6 +437,6 @@ class Runs:
 
     async def _order(self, change: Change, run: Run, order: Order) -> None:
         root, route = await route_to(self._store, run, order)
-        closed = self.approval_for(root.graph, order.actor) is not None
+        closed = self.needs_approval(root.graph, order.actor)
         order = dataclasses.replace(order, needs_approval=closed, route=route)
         self._store.add_order(change, root.id, order)

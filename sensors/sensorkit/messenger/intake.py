@@ -79,8 +79,8 @@ class Intake(Inbox):
         return await keep_trying("to pass a message on", attempt, GatewayError)
 
     async def _press(self, command: str, origin: Origin) -> Receipt:
-        if (await self._gateway.standing(origin)).known:
-            origin = await self._named(origin, known=True)
+        if (standing := await self._gateway.standing(origin)).known or standing.pairing:
+            origin = await self._named(origin, known=standing.known)
         return await self._gateway.press(command, origin)
 
     async def _sort(self, message: Incoming) -> Receipt:
@@ -136,7 +136,8 @@ class Intake(Inbox):
             mentions=message.mentions,
         )
         if receipt.outcome != "turn":
-            self._seen.unmark(Target(origin.chat_id, origin.thread_id), [origin.message_id])
+            if not message.is_command:  # That has no mark, and if it is another bot's, no record.
+                self._seen.unmark(Target(origin.chat_id, origin.thread_id), [origin.message_id])
             return receipt
         self._seen.mark(origin)
         if earlier:

@@ -50,6 +50,17 @@ async def test_one_person_is_shut_out_of_one_group_and_let_back_in(bot, provider
     assert not (await bot.chat.say("hi", "ann", "club"))["accepted"]
 
 
+async def test_a_mention_says_who_is_shut_out_and_a_part_of_a_name_gets_the_choices(bot):
+    await bot.chat.ask("/status", "ann", "team", sender_name="Ann Lee")
+    assert (await bot.chat.answer("/revoke Lee", "ada", "team")).commands == ["/revoke chat:ann"]
+    meta = bot.chat.origin("ada", "team") | {"purrcat.mentions": [{"id": "b", "name": "Ann Lee"}]}
+    prompt = [{"type": "text", "text": "/revoke @Ann Lee"}]
+    await bot.chat.request("session/prompt", {"prompt": prompt, "_meta": meta})
+    assert bot.read("settings.json")["blocked_in"] == {"chat:team": ["chat:b"]}
+    assert "again" in await bot.chat.ask("/allow Ann Lee", "ada", "team")
+    assert "Ada (chat:ada) **revoked** Ann Lee (chat:b)" in await bot.chat.ask("/audit ann lee")
+
+
 async def test_an_alarm_or_a_feed_is_changed_by_its_author_or_an_admin(bot, provider):
     hers = MAKER | {"person": "chat:ann"}
     feed = {"title": "news", "feed_url": "http://127.0.0.1:9/", "maker": hers, "active": False}
@@ -95,7 +106,21 @@ async def test_a_run_is_changed_by_its_starter_or_an_admin(bot, provider):
     await bot.chat.ask(f"/cancel {first}", "ann", "team")
     await bot.chat.ask(f"/cancel {second}", "ada", "team")
     assert {run.state.name for run in await bot.parts.runs.listing(None)} == {"CANCELLED"}
-    assert f"chat:ann **cancelled** run {first}" in await bot.chat.ask("/audit", "ada")
+    await bot.chat.ask("/chat name Support", "ada", "team")
+    line = f"Ann (chat:ann) **cancelled** run {first} of slow in Support (chat:team)"
+    assert line in await bot.chat.ask("/audit", "ada")
+
+
+async def test_whoever_had_the_model_start_a_run_is_its_starter(bot, provider):
+    bot.write("graphs/slow.json", workflows.asking())
+    provider.script(Say(calls=[("Task", {"action": "add", "graph_name": "slow"})]), "Started.")
+    await bot.chat.ask("start it", "ann", "team")
+    [yes] = (await bot.chat.gets("Ship it?")).commands
+    assert "started" in await bot.chat.ask(yes, "bob", "team")
+    [run] = await bot.parts.runs.listing(None)
+    assert run.state.name == "WAITING"
+    await bot.chat.ask(yes, "ann", "team")
+    await workflows.milestone(bot.chat, run.id, ": done")
 
 
 async def test_a_groups_paradigm_and_binding_are_changed_by_no_member_in_any_way(bot, provider):

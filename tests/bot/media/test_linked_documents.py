@@ -10,7 +10,7 @@ from bot.media.remote_library import RemoteLibrary
 from core.base.rights import Space
 from core.base.texts import Problem
 from core.libraries.source import Unavailable
-from core.memory.talk import Line
+from core.memory.talk.store import Line
 from core.store.database import Change
 from tests.fakes.bot import CAPABLE
 from tests.fakes.models.provider import Say
@@ -99,6 +99,18 @@ async def test_a_listing_keeps_what_cannot_be_listed_and_ends_whatever_the_senso
     assert found == {("one",): "", ("two",): "A mind map.", ("A", "three"): ""}
     assert (list(listing.unreachable), source.pause) == ([("B",)], 80)
 
+    one, first = listing.documents[0], bot.answers[""]
+    assert await source.latest(one) == one
+    bot.answers[""] = {"documents": [listed("one", version="2")]}
+    assert (await source.latest(one)).version != one.version
+    for gone in ({"documents": [listed("one", parent="HR"), listed("two")]}, {"refusal": "Gone."}):
+        bot.answers[""] = gone
+        assert await source.latest(one) is None
+    bot.answers[""] = {"refusal": "Too fast.", "later": True}
+    with pytest.raises(Unavailable, match="Too fast"):
+        await source.latest(one)
+
+    bot.answers[""] = first
     bot.answers[f"{SITE}/d/one"] = bot.answers["2"] = {"refusal": "Gone."}
     with pytest.raises(Problem, match="Gone"):
         await source.fetch(listing.documents[0])

@@ -84,6 +84,25 @@ def test_a_word_file_keeps_its_order_forms_comments_and_accepted_wording():
     ]
 
 
+def test_lines_that_only_look_like_headings_are_places_unless_the_file_has_real_ones():
+    document = docx.Document()
+    document.add_heading("Rules", 1)
+    for text, is_bold, style in [
+        ("第一章 总则", False, None),
+        ("Pay", True, "List Number"),
+        ("Never pay cash.", True, None),
+        ("Cards", True, "List Bullet"),
+        ("2. Notice", True, None),
+        ("Six weeks", False, None),
+    ]:
+        document.add_paragraph(style=style).add_run(text).bold = is_bold
+    chapter = "Rules > 第一章 总则"
+    found = places(convert(saved(document.save), "a.docx"))
+    assert found == ["Rules", chapter, f"{chapter} > 1. Pay", f"{chapter} > 2. Notice"]
+    document.add_heading("Annex", 1)
+    assert places(convert(saved(document.save), "a.docx")) == ["Rules", "Annex"]
+
+
 RAISED = '<w:vertAlign w:val="superscript"/>'
 FIELD = '<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{}</w:ffData></w:fldChar></w:r>'
 FIELD += '<w:r><w:fldChar w:fldCharType="end"/></w:r>'
@@ -184,7 +203,7 @@ def test_a_workbook_is_a_table_for_each_sheet_with_its_cells_as_they_are_shown()
         "## Sheet Sheet",
         "| 销售 [Comment: Net] |  |  |  |  |\n| --- | --- | --- | --- | --- |\n"
         "| 2026-01-02 | 0.3 | 0 | =B3*2 | TRUE |\n| 7.50% | (¥1,234.50) | 007 | ~~old~~ |",
-        "[Hidden in Excel, and shown here: rows: 1]",
+        "[Hidden in the file, and shown here: rows: 1]",
         "[Chart not shown: Trend]",
         "## Sheet Spare (hidden)",
         "[This sheet is empty.]",
@@ -215,7 +234,9 @@ def test_a_vast_sheet_is_cut_short_and_a_damaged_one_marked_and_the_next_is_stil
     book.create_sheet("Broken")
     book.create_sheet("Last")["XFD1048576"] = "corner"
     raw = patched(saved(book.save), "xl/worksheets/sheet2.xml", "</worksheet>", "")
-    vast, broken, last = (part.text for part in convert(raw, "a.xlsx").parts)
+    parts = convert(raw, "a.xlsx").parts
+    assert [part.lost for part in parts] == ["long", "damaged", None]
+    vast, broken, last = (part.text for part in parts)
     assert "| 750 | far |\n\n[Only the rows up to 750 are shown." in vast
     assert "damaged" in broken and "| corner |" in last
 
@@ -232,7 +253,7 @@ def test_an_old_workbook_shows_its_hidden_cells_and_chinese_dates():
     assert chinese != raw
     assert convert(chinese, "a").text == (
         "## Sheet 价格\n\n| 7.50% |\n| --- |\n| 2026-01-02 |\n\n"
-        "[Hidden in Excel, and shown here: rows: 1, columns: 1]\n\n"
+        "[Hidden in the file, and shown here: rows: 1, columns: 1]\n\n"
         "## Sheet Costs (hidden)\n\n| Rent |\n| --- |"
     )
 

@@ -1,16 +1,23 @@
 """A library's copy and index follow its source."""
 
+import asyncio
 import os
 import shutil
 
+import openpyxl
 import pytest
 
 from core.base.rights import OWNER_SPACE, Space
 from core.base.texts import Problem, Text
+from core.config.settings import Limits
 from core.documents.reader import DocumentReader
+from core.libraries import checks
 from core.libraries import libraries as libraries_module
 from core.libraries.folder import require_allowed
+from core.libraries.sent_files import SentFiles
 from core.libraries.source import Document, Listing, Unavailable
+from core.tools.library_search import search_libraries
+from tests.fakes.documents import patched, pdf, saved
 from tests.fakes.libraries import fill
 
 
@@ -117,6 +124,29 @@ async def test_what_cannot_be_read_is_named_and_nothing_blocked_or_private_is_co
     assert "huge.txt" in await stacks.find("plums") and "huge" not in await faults(library)
 
 
+async def test_a_start_with_faulty_rules_opens_nothing_that_they_block(stacks, tmp_path):
+    folder = fill(tmp_path / "docs", {"a.txt": "plums", "pay.txt": "plums"})
+    stacks.write("file.json", {"permissions": {"blocked": ["pay.*", "!a.txt"]}})
+    library = await stacks.open(docs=str(folder))
+    assert (await stacks.find("plums"), await stacks.libraries.current(OWNER_SPACE)) == ([], {})
+    assert "mends file.json" in str(library.problem)
+    stacks.write("file.json", {"permissions": {"blocked": ["pay.*"]}})
+    assert (await stacks.find("plums"), library.problem) == (["a.txt"], None)
+
+
+async def test_a_file_of_which_only_a_part_is_searched_is_named(stacks, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = "plums"
+    book.create_sheet("Costs")
+    torn = patched(saved(book.save), "xl/worksheets/sheet2.xml", "</worksheet>", "")
+    files = {"manual.pdf": pdf("pears", *[""] * 1000), "torn.xlsx": torn}
+    library = await stacks.open(docs=str(fill(tmp_path / "docs", files)))
+    manual, sheets = (await faults(library)).split("\n")
+    assert manual.startswith("manual.pdf: it has too many pages")
+    assert sheets.startswith("torn.xlsx: these parts are damaged") and "sheet Costs" in sheets
+    assert set(await stacks.find("plums pears")) == {"manual.pdf#page 1", "torn.xlsx#sheet Sheet"}
+
+
 def test_a_source_is_never_the_home_what_holds_it_or_what_a_command_can_redirect(home, tmp_path):
     (workspace := home.workspace(OWNER_SPACE)).mkdir()
     (fine := tmp_path / "fine").mkdir()
@@ -141,11 +171,22 @@ async def test_what_a_kill_or_a_bad_disk_leaves_is_put_right(stacks, home, tmp_p
         await stacks.find("plums")
     assert await stacks.find("plums") == ["a.txt"]
 
+    await stacks.open(docs=str(fill(tmp_path / "other", {"c.txt": "figs"})))
+    assert await stacks.find("plums figs") == ["c.txt"] and not copy.folder.exists()
+
+
+async def test_a_full_library_takes_no_more_of_a_folder_or_of_sent_files(stacks, home, tmp_path):
+    sent, limits = SentFiles(home, "faq"), Limits(library_bytes=10)
+    for name in ("a.txt", "b.txt", "a.txt"):  # One that is replaced makes room.
+        sent.add(name, b"plums", limits)
+    with pytest.raises(Problem, match="library_bytes"):
+        sent.add("c.txt", b"x", limits)
+    assert sent.names() == ["a.txt", "b.txt"]
+
     other = fill(tmp_path / "other", {f"{n}.txt": "figs" for n in range(5)})
-    library = await stacks.open({"library_bytes": 10}, docs=str(other))
+    library = await stacks.open({"library_bytes": 12}, docs=str(other))
     status = await library.status()
-    assert (status.done, status.total, await stacks.find("plums")) == (3, 5, [])
-    assert "library_bytes" in str(library.problem) and not copy.folder.exists()
+    assert (status.done, status.total) == (3, 5) and "library_bytes" in str(library.problem)
     fill(other, {"0.txt": "dates"})
     library = await stacks.open({"disk_reserve_bytes": 2**60}, docs=str(other))
     assert "disk_reserve_bytes" in str(library.problem)
@@ -156,12 +197,22 @@ class Wiki:
     pause = 60
 
     def __init__(self):
-        self.pages, self.fetched, self.away = {}, [], False
+        self.pages, self.fetched, self.checked, self.away = {}, [], [], False
 
     async def list(self):
         if self.away:
             raise Unavailable(Text("libraries.changing"))
-        return Listing([Document(names, "1", key) for key, (names, _) in self.pages.items()])
+        pages = self.pages.items()
+        return Listing([Document(names, self.version(key), key) for key, (names, _) in pages])
+
+    def version(self, key):
+        return "1" if key == "shut" else self.pages[key][1]
+
+    async def latest(self, document):
+        self.checked.append(key := document.id)
+        if self.away:
+            raise Unavailable(Text("libraries.changing"))
+        return document._replace(version=self.version(key)) if key in self.pages else None
 
     async def fetch(self, document):
         self.fetched.append(document.id)
@@ -205,3 +256,35 @@ async def test_a_source_that_is_no_folder(stacks):
     )
     await stacks.libraries.refresh(library)
     assert (await stacks.find("dates"), wiki.fetched) == (["C.md"], ["shut"])
+
+
+async def test_a_wikis_page_is_checked_before_it_is_quoted(stacks, monkeypatch):
+    wiki = Wiki()
+    stacks.open_remote = lambda address: wiki
+    wiki.pages = {key: ((f"{key}.md",), f"leave: 25 days, {key}") for key in ("a", "b", "c")}
+    wiki.pages["d"] = ("d.md",), "plums"
+    library = await stacks.open(wiki="https://example.feishu.cn/wiki/abc")
+
+    async def found():
+        return (await search_libraries(stacks.libraries, OWNER_SPACE, "leave", 10)).text
+
+    assert (await found()).count("25 days") == 3 and not wiki.checked
+
+    library.equal_at -= 3600
+    wiki.pages["a"] = ("a.md",), "leave: 30 days"
+    for text in await asyncio.gather(found(), found()):
+        assert (text.count("25 days"), text.count("30 days")) == (2, 1)
+        assert "listed 60 minutes ago" in text and "could not be asked" not in text
+    assert sorted(wiki.checked) == ["a", "b", "c"] and wiki.fetched[4:] == ["a"]
+
+    monkeypatch.setattr(checks, "_VALID_SECONDS", 0)
+    wiki.away = True
+    assert (await found()).count("could not be asked") == 3
+    with pytest.raises(Problem, match="cannot be asked"):
+        await stacks.libraries.holds(OWNER_SPACE, "d")
+    wiki.away = False
+    del wiki.pages["d"]
+    assert not await stacks.libraries.holds(OWNER_SPACE, "d")
+    await stacks.caught_up()
+    wiki.pages["moved"] = ("moved.md",), wiki.pages.pop("b")[1]
+    assert sorted(await stacks.find("leave")) == ["a.md", "c.md", "moved.md"]

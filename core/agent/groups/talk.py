@@ -9,8 +9,8 @@ from core.agent.outcome import Outcome
 from core.agent.turn import Turn
 from core.base.conversation import GroupChat
 from core.base.messages import UserMessage
-from core.memory.talk import Line
-from core.memory.talk_reading import Reading
+from core.memory.talk.reading import Reading
+from core.memory.talk.store import Line
 from core.store import links
 
 _MOST_BYTES = 12 * 1024
@@ -33,7 +33,8 @@ async def show_talk(turn: Turn) -> None:
     )
     parts = [markup.note(" ".join(news.remarks))] if news.remarks else []
     if news.text:
-        links.supply(turn.change, space, await asyncio.to_thread(links.digests_in, news.overheard))
+        given = await asyncio.to_thread(links.digests_in, news.overheard)
+        links.supply(turn.change, space, given)
         turn.expose(this_turn=False)
         parts.insert(0, markup.quote(news.text, "group talk"))
     if parts:
