@@ -18,7 +18,7 @@ from core.harness.definition.library import graph_files, key_of
 from core.harness.definition.plan import Plan
 
 _FILE = "graph.json"
-_RUNNERS = ("python_runner", "command", "http_request", "mcp_call")
+_RUNNERS = ("python_runner", "command", "http_request", "mcp_call", "subgraph", "for_each")
 _COMMAND_HOOK = re.compile("command_run|command_on", re.IGNORECASE)
 
 

@@ -41,10 +41,11 @@ class LocalRunner:
         """Make one attempt. No result outlives this process, so a job that is in doubt fails."""
         context = Context(job, self._services, self._evaluator, progress)
         try:
-            if job.in_doubt and not (await self._types.find(job.type)).code.settles_doubt:
+            kind = await self._types.find(job.type)
+            if job.in_doubt and not kind.code.settles_doubt:
                 raise Problem(Text("harness.interrupted"))
             async with asyncio.timeout(job.timeout):
-                result = await self._execute(job, context)
+                result = await self._execute(job, kind, context)
         except TimeoutError:
             key = "nodes.timed_out_in_doubt" if context.has_acted else "nodes.timed_out"
             result = _failure(context, Text(key, seconds=job.timeout), not context.has_acted)
@@ -59,8 +60,7 @@ class LocalRunner:
         """End the processes that fill in templates."""
         await self._evaluator.close()
 
-    async def _execute(self, job: Job, context: Context) -> Result:
-        kind = await self._types.find(job.type)
+    async def _execute(self, job: Job, kind: NodeType, context: Context) -> Result:
         config, inputs = kind.schema.completed(job.config), job.inputs
         if not kind.built_in:  # It may change what other nodes hold too, and act without `perform`.
             config, inputs = copy.deepcopy((config, inputs))

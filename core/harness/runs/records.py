@@ -237,8 +237,9 @@ class NodeRecord:
     @property
     def has_failures(self) -> bool:
         """Whether a retry has something to do: it has failed, or gone on without some children."""
-        without_some = self.state is State.COMPLETED and self.children and self.children.failed
-        return self.state is State.ERROR or bool(without_some)
+        if self.state is State.COMPLETED and self.children:
+            return self.children.done < self.children.total
+        return self.state is State.ERROR
 
     def changed_after(self, run_attempt: int | None) -> bool:
         """Tell whether it has moved on since that attempt of its run, if one is named."""

@@ -139,9 +139,8 @@ async def test_an_approval_is_never_got_at_the_price_of_repeating_a_side_effect(
 async def test_an_attempt_past_its_timeout_fails_and_keeps_its_log(bench, side_effects):
     body = "import asyncio\ncontext.log('Begun.')\nawait asyncio.sleep(60)"
     bench.add_node("slow", body, {"side_effects": side_effects})
-    await bench.run("slow", timeout=0.2)  # Its code is loaded in this one.
-    result = await bench.run("slow", timeout=0.2)
-    assert "timeout of 0.2 s" in result.error and result.log == ["Begun."]
+    result = await bench.run("slow", timeout=0.05)
+    assert "timeout of 0.05 s" in result.error and result.log == ["Begun."]
     assert result.retryable != side_effects
 
 

@@ -19,7 +19,6 @@ class World:
     clock: object
     flaky: Counter
     calls: Counter = field(default_factory=Counter)
-    seen: Counter = field(default_factory=Counter)  # Which cases have come up.
 
 
 @dataclass
@@ -155,7 +154,6 @@ class Reference:
                 graph, item = step.config["graph"], items[step.cursor]
                 step.children.append(Reference(self.world, graph, item, (self, name)))
             elif (child := step.children[step.cursor]).state in ("ERROR", "CANCELLED"):
-                self.world.seen["child retried"] += 1
                 if child.is_retryable or not step.safe_only:
                     child.retry(child.having("ERROR"), safe_only=step.safe_only)
             step.children[step.cursor].settle()
@@ -185,10 +183,8 @@ class Reference:
             step.become("WAITING")
             step.wakes = self.world.clock.now + step.config["retry_seconds"]
             step.retried, step.cursor, step.safe_only = step.retried + 1, 0, True
-            self.world.seen["retried"] += 1
         elif self.is_wired(name, "on_error"):
             step.become("COMPLETED", {"on_error": True})
-            self.world.seen["handled"] += 1
         else:
             step.become("ERROR")
             step.retryable = retryable
@@ -205,7 +201,6 @@ class Reference:
                 elif step.wakes == self.world.clock.now:
                     step.become("READY")
                 elif step.deadline == self.world.clock.now:
-                    self.world.seen["timed out"] += 1
                     run.abandon(step)
                     run.fail(name, retryable=True)
 
@@ -235,7 +230,6 @@ class Reference:
         self.cancelled = False
         if self.parent:
             run, name = self.parent
-            self.world.seen["child repaired"] += 1
             if not run.steps[name].waits_for_children:
                 run.reopen(name)
             run.repaired()
