@@ -7,11 +7,14 @@ from aiohttp import web
 from pydantic import Field
 
 from bot.access.chats import Chats
-from bot.admin.handlers import body_of, get, language_of, post, said, text_of
+from bot.admin.handlers import body_of, delete, get, language_of, post, said, text_of
+from bot.market.installs import Installs
+from bot.market.kinds import Kind
 from bot.run_reports.cards import starter_of
 from bot.run_reports.reports import Reports
 from core.base.messages import Json
 from core.config.schema import Section
+from core.harness.definition.graph import Edge
 from core.harness.definition.library import Entry, Graphs
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.operations import Runs
@@ -36,9 +39,11 @@ class _Submission(Section):
 
 class _Reset(Section):
     attempt: int | None = Field(None, ge=1)
+    retry: bool = False
+    mended: bool = False
 
 
-def graph_routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
+def graph_routes(graphs: Graphs, node_types: NodeTypes, installs: Installs) -> list[web.RouteDef]:
     async def every(request: web.Request) -> list[Json]:
         return [_entry(request, entry) for entry in await graphs.entries()]
 
@@ -53,7 +58,7 @@ def graph_routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
         entry = await graphs.find(request.match_info["name"])
         if entry.data is None and entry.problem:
             raise entry.problem.with_traceback(None)
-        headers = {"ETag": f'"{entry.stamp}"'}
+        headers = {"ETag": f'"{entry.stamp}"', "PurrCat-Bundled": str(entry.bundled).lower()}
         if request.headers.get("If-None-Match") == headers["ETag"]:
             return web.Response(status=304, headers=headers)
         return web.json_response(entry.data, headers=headers)
@@ -65,11 +70,17 @@ def graph_routes(graphs: Graphs, node_types: NodeTypes) -> list[web.RouteDef]:
         entry = await graphs.save(name, source, seen and seen.strip('"'))
         return web.json_response(_entry(request, entry), headers={"ETag": f'"{entry.stamp}"'})
 
+    async def remove(request: web.Request) -> Json:
+        name, installer = (await graphs.find(request.match_info["name"])).name, await installs.installer()
+        outcome = await installer.uninstall(Kind.GRAPH, name, "admin API")
+        return {"message": said(request, outcome.post.text)}
+
     return [
         get("/api/graphs", every),
         get("/api/graphs/nodes", list_types),
         get("/api/graphs/{name}", read),
         post("/api/graphs/{name}", save),
+        delete("/api/graphs/{name}", remove),
     ]
 
 
@@ -79,6 +90,10 @@ def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> lis
 
     async def named(request: web.Request) -> Run:
         return await runs.find(request.match_info["id"], None)
+
+    async def named_node(request: web.Request) -> tuple[Run, str]:
+        run = await named(request)
+        return run, await runs.node_named(run, request.match_info["node"])
 
     async def carried_out(change: Change, run: Run) -> Json:
         await db.commit(change)
@@ -98,16 +113,22 @@ def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> lis
     async def state(request: web.Request) -> Json:
         run = await named(request)
         nodes = {node: _node(record) for node, record in (await runs.nodes(run)).items()}
-        more = {"outputs": await runs.outputs(run), "outdated": await runs.is_outdated(run)}
+        more: Json = {"outputs": await runs.outputs(run), "outdated": await runs.is_outdated(run)}
+        if run.state is State.COMPLETED and not more["outputs"]:
+            more["skipped_by"] = _outputs_of(await runs.skipped_by(run))
         return described(run) | {"nodes": nodes} | more
 
     async def values(request: web.Request) -> Json:
-        inputs, outputs = await runs.values(await named(request), request.match_info["node"])
-        return {"inputs": inputs, "outputs": outputs}
+        run, node = await named_node(request)
+        inputs, outputs = await runs.values(run, node)
+        empty = [] if outputs else await runs.skipped_by(run, node)
+        return {"inputs": inputs, "outputs": outputs} | ({"skipped_by": _outputs_of(empty)} if empty else {})
+
+    async def mends(request: web.Request) -> Json:
+        return dataclasses.asdict(await runs.mends(*await named_node(request)))
 
     async def children(request: web.Request) -> list[Json]:
-        run = await named(request)
-        node = await runs.node_named(run, request.match_info["node"])
+        run, node = await named_node(request)
         return list(map(described, await runs.children(run, node, (await runs.nodes(run))[node])))
 
     async def log(request: web.Request) -> list[Json]:
@@ -124,11 +145,13 @@ def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> lis
         return await carried_out(change, run)
 
     async def reset(request: web.Request) -> Json:
-        run, change = await named(request), Change()
-        node = await runs.node_named(run, request.match_info["node"])
-        attempt = (await body_of(request, _Reset)).attempt if request.body_exists else None
+        (run, node), change = await named_node(request), Change()
+        body = await body_of(request, _Reset) if request.body_exists else _Reset(attempt=None)
         failed = (await runs.nodes(run))[node].state is State.ERROR
-        await (runs.retry if failed else runs.rollback)(change, THE_OWNER, run, node, attempt)
+        if body.retry or (failed and not body.mended):
+            await runs.retry(change, THE_OWNER, run, node, body.attempt)
+        else:
+            await runs.rollback(change, THE_OWNER, run, node, body.attempt, mended=body.mended)
         return await carried_out(change, run)
 
     async def stop(request: web.Request) -> Json:
@@ -144,6 +167,7 @@ def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> lis
         post("/api/tasks/{id}/submit", submit),
         get("/api/tasks/{id}/nodes/{node:[^/]+}", values),
         get("/api/tasks/{id}/nodes/{node:[^/]+}/children", children),
+        get("/api/tasks/{id}/nodes/{node:[^/]+}/mends", mends),
         post("/api/tasks/{id}/nodes/{node:[^/]+}/reset", reset),
         post("/api/tasks/{id}/stop", stop),
     ]
@@ -173,6 +197,11 @@ def _described(run: Run) -> Json:
         "error": run.error,
         "parent": parent and {"id": parent.run, "node": parent.node, "index": parent.position},
     }
+
+
+def _outputs_of(edges: list[Edge]) -> list[Json]:
+    ends = dict.fromkeys((edge.source, edge.source_port) for edge in edges)
+    return [{"node": node, "port": port} for node, port in ends]
 
 
 def _node(record: NodeRecord) -> Json:

@@ -58,6 +58,10 @@ def post(path: str, work: Work) -> web.RouteDef:
     return web.post(path, _as_json(work))
 
 
+def delete(path: str, work: Work) -> web.RouteDef:
+    return web.delete(path, _as_json(work))
+
+
 def _as_json(work: Work) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
         answer = await work(request)

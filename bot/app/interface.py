@@ -4,7 +4,7 @@ from aiohttp.web import RouteDef
 
 from bot.access.lists import AccessLists
 from bot.admin import chats as chat_routes
-from bot.admin import editor_drafts, graphs, installs, paradigms, status, usage
+from bot.admin import editor_drafts, editor_names, graphs, installs, paradigms, status, usage
 from bot.admin.server import AdminServer
 from bot.app.abilities import Abilities
 from bot.app.messaging import Messaging
@@ -215,8 +215,9 @@ def _admin_routes(
     db, sessions, ledger = storage.db, storage.sessions, storage.ledger
     sender, supervisor = messaging.sender, messaging.supervisor
     for_editor = [
-        *graphs.graph_routes(abilities.graphs, abilities.node_types),
+        *graphs.graph_routes(abilities.graphs, abilities.node_types, operations.installs),
         *editor_drafts.routes(abilities.graphs, abilities.node_types),
+        *editor_names.routes(abilities.graphs, abilities.models, abilities.mcp),
         *graphs.task_routes(db, work.runs, work.reports, messaging.chats),
     ]
     for_owner = [

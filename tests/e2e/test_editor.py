@@ -25,7 +25,8 @@ OFFLINE = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 # Chromium itself notes each request that is refused or lost.
-REFUSED = re.compile(r"Failed to load resource: .*(status of (400|401|409)|DISCONNECTED)")
+REFUSED = re.compile(r"Failed to load resource: .*(status of (400|401|404|409)|DISCONNECTED)")
+LAPTOP = {"width": 1280, "height": 720}
 MARKUP = "<img src=x onerror=alert(1)>"
 # The wires that pass behind a card, and those from different outputs that run along each other.
 TANGLES = """() => {
@@ -78,6 +79,16 @@ class Editor:
     async def fill(self, label, text):
         await self.panel.get_by_label(label, exact=True).fill(text)
 
+    async def edit(self, node, label, text):
+        """Change a field of a node, and go back to the run."""
+        await self.page.get_by_role("tab", name="Edit").click()
+        await self.select(node)
+        await self.fill(label, text)
+        await self.page.get_by_role("tab", name="Runs").click()
+
+    async def zoom(self):
+        return int((await self.page.locator(".zoom").inner_text()).rstrip("%"))
+
     async def place(self, kind, x, y):
         row, canvas = self.page.locator(f"[data-type={kind}]"), self.page.locator(".canvas")
         await row.drag_to(canvas, target_position={"x": x, "y": y})
@@ -124,13 +135,14 @@ async def editor(browser, tmp_path):
     home, complaints = Home(tmp_path / "home"), []
     async with Provider() as provider:
         bot = await LocalBot(home, provider).start()
-        page = await browser.new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(PATIENCE * 1000)
+        context = await browser.new_context(viewport={"width": 1440, "height": 900})
+        page = await context.new_page()
+        context.set_default_timeout(PATIENCE * 1000)
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("console", lambda line: line.type == "error" and complaints.append(line.text))
         page.on("request", lambda r: bot.url in r.url or complaints.append(r.url))
         yield Editor(page, bot)
-        await page.close()
+        await context.close()
         await bot.close()
     assert [each for each in complaints if not REFUSED.search(each)] == []
 
@@ -159,7 +171,7 @@ async def test_a_graph_drawn_with_the_mouse_is_run_from_the_chat_and_answered_on
     await held.drag_to(meant)
     await editor.drop("human", "human_reply", "output")
     await editor.select("human")
-    await expect(editor.panel.locator(".overridden")).to_contain_text("template › rendered_text")
+    await expect(editor.panel.locator(".overridden")).to_contain_text("Template › rendered_text")
     await expect(editor.dot("human", "inputs", "prompt")).to_have_count(0)
     await editor.wire("human", "human_reply", "template", "trigger")
     await editor.told("would make a cycle")
@@ -184,7 +196,7 @@ async def test_a_graph_drawn_with_the_mouse_is_run_from_the_chat_and_answered_on
     await editor.click("Answer")
     await editor.state("output", "COMPLETED")
     await editor.select("human")
-    await expect(editor.panel.locator("pre")).to_have_text(["Tea, Ann?", MARKUP, "null"])
+    await expect(editor.panel.locator("pre")).to_have_text([MARKUP, "Tea, Ann?", MARKUP, "null"])
     await expect(editor.panel.locator(".log")).to_contain_text(MARKUP)
     await editor.bot.chat.gets("onerror")
 
@@ -239,7 +251,7 @@ async def test_a_graph_is_built_with_the_keyboard_alone(editor):
     assert await editor.page.evaluate(TANGLES) == []
     await editor.press("l")
     assert await editor.page.evaluate(TANGLES) == []
-    assert int((await editor.page.locator(".zoom").inner_text()).rstrip("%")) >= 60
+    assert await editor.zoom() >= 60
 
 
 async def test_nodes_are_selected_moved_laid_out_and_deleted_and_it_can_all_be_undone(editor):
@@ -381,14 +393,12 @@ async def test_a_run_is_retried_rolled_back_instructed_and_cancelled_on_the_page
     await editor.fill("Template", "{{ who }} {{ 1 / 0 }}")
     await editor.click("Deploy and run")
     await editor.enter("Ann")
+    await editor.click("Replace hello")
     await editor.state("greet", "ERROR")
     declared = (await editor.deployed("hello"))["global_schema"]
     assert {name: each["default"] for name, each in declared.items()} == {"guest": "2026-12-25"}
     await expect(page.locator(".failure")).to_contain_text("zero")
-    await page.get_by_role("tab", name="Edit").click()
-    await editor.select("greet")
-    await editor.fill("Template", "Mended, {{ who }}")
-    await page.get_by_role("tab", name="Runs").click()
+    await editor.edit("greet", "Template", "Mended, {{ who }}")
     await editor.click("Deploy and retry")
     await expect(page.locator(".question")).to_contain_text("Mended, Ann")
     await editor.click("Tea 茶")
@@ -398,7 +408,7 @@ async def test_a_run_is_retried_rolled_back_instructed_and_cancelled_on_the_page
     await editor.click("Inject")
     await editor.state("tea", "SKIPPED")
     await editor.click("Roll back")
-    await expect(editor.dialog).to_contain_text("later edits do not count")
+    await expect(editor.dialog).to_contain_text("will be cleared and run again")
     await editor.click("Roll back", editor.dialog)
     await editor.state("ask", "WAITING")
     await page.set_viewport_size({"width": 1024, "height": 600})
@@ -406,6 +416,105 @@ async def test_a_run_is_retried_rolled_back_instructed_and_cancelled_on_the_page
     assert (await editor.card("ask").locator(".chip").bounding_box())["height"] >= 12
     await editor.click("Cancel the run")
     await expect(editor.panel.get_by_role("status")).to_contain_text("Cancelled")
+
+
+def claim(limit):
+    """A claim is paid if its amount, divided among `people`, is over the limit."""
+    nodes = {
+        "in": ("task_input", {"global_vars": ["amount", "who", "why"]}),
+        "people": ("string", {"value": "0"}),
+        "share": ("template_renderer", {"template": "{{ amount | int // people }}"}),
+        "if": ("if_else_router", {"operator": ">", "var_b": limit}),
+        "say": ("template_renderer", {"template": "Pay {{ sum }}"}),
+        "output": ("task_output", {"target_vars": ["text"]}),
+    }
+    wires = (
+        "in amount share amount, people number share people, share rendered_text if var_a,"
+        "if True say sum, say rendered_text output text"
+    )
+    ends = "source", "sourceHandle", "target", "targetHandle"
+    return {
+        "global_schema": {"amount": {}, "who": {}, "why": {}},
+        "nodes": [
+            {"id": node, "type": kind, "config": config, "position": [296 * column, 0]}
+            for column, (node, (kind, config)) in enumerate(nodes.items())
+        ],
+        "edges": [dict(zip(ends, wire.split(), strict=True)) for wire in wires.split(",")],
+    }
+
+
+async def test_a_graph_is_mended_while_it_runs_then_copied_and_deleted(editor):
+    page, bot, panel = editor.page, editor.bot, editor.panel
+    bot.write("graphs/claim.json", claim("500"))
+    await page.set_viewport_size(LAPTOP)
+    await editor.open("claim")
+    await editor.click("Lay out, to read it larger")
+    assert await editor.zoom() >= 90
+    await expect(editor.card("if")).to_contain_text(re.compile("trigger.*is more than 500"))
+
+    await editor.select("in")
+    for _ in ("why", "who"):
+        await panel.get_by_role("button", name="Remove", exact=True).last.click()
+    await editor.click("Deploy and run")
+    await editor.enter("100")
+    await editor.state("share", "ERROR")
+    assert list((await editor.deployed("claim"))["global_schema"]) == ["amount"]
+    await editor.click("Retry")
+    await expect(page.locator(".failure")).to_contain_text("failed again, in the same way")
+
+    await editor.edit("people", "Value", "2")
+    await editor.click("Deploy and retry")
+    await editor.click("Run on from “people”")
+    await expect(page.locator(".unanswered")).to_contain_text("“If” gave nothing at True")
+    await editor.edit("if", "Compared with", "5")
+    await editor.click("Roll back")
+    await editor.click("Use my changes")
+    await expect(page.locator(".result")).to_contain_text("Pay 50")
+    await expect(panel.get_by_role("heading", name="If")).to_be_visible()
+
+    await page.get_by_role("tab", name="Edit").click()
+    await editor.press("Escape", "Escape")
+    await panel.get_by_label("Type", exact=True).select_option("number")
+    await page.get_by_label("Graph name").fill("copy")
+    await editor.click("Deploy")
+    await editor.deployed("copy")
+    await expect(page.locator(".card[data-state], .result")).to_have_count(0)
+    await editor.click("Run")
+    await editor.click("Start")
+    await expect(page.locator(".result")).to_contain_text("Pay 50")
+    assert [run["graph_name"] for run in (await bot.api("GET", "/api/tasks"))[1]] == ["copy", "claim"]
+
+    await editor.click("Delete this graph")
+    await editor.click("Delete", editor.dialog)
+    await editor.told("state/edited")
+    await expect(editor.cards).to_have_count(0)
+    assert bot.read("graphs/copy.json") == {} != bot.read("graphs/claim.json")
+
+
+async def test_no_draft_and_no_bundled_graph_is_lost_by_a_slip(editor):
+    page, bot = editor.page, editor.bot
+    other = Editor(await page.context.new_page(), bot)
+    for tab, kind in ((editor, "string"), (other, "if_else_router")):
+        await tab.open()
+        await tab.page.locator(f"[data-type={kind}]").click()
+        await tab.page.reload()
+        await tab.told("changes are back")
+    await other.page.close()
+    await editor.press("Control+z")
+    await editor.click("中文")
+    await expect(editor.cards.locator("b")).to_have_text([re.compile("^[一-鿿]+$")])
+    await expect(editor.card("string")).to_be_visible()
+    await editor.click("新建工作流")
+    await editor.click("打开工作流")
+    await expect(editor.dialog.get_by_text("未命名")).to_have_count(2)
+    await editor.enter("hello")
+    await editor.select("choose")
+    await editor.panel.get_by_label("判断方式", exact=True).select_option(label="包含")
+    await editor.press("Control+s")
+    await editor.click("部署为副本")
+    await editor.told("/run 我的-hello")
+    assert bot.read("graphs/hello.json") == {}
+    assert '"operator": "contains"' in json.dumps(bot.read("graphs/我的-hello.json"))
 
 
 async def test_without_a_good_code_the_page_asks_for_the_token_and_does_not_keep_it(editor):

@@ -90,7 +90,8 @@ export class Api extends EventTarget {
     const data = response.status === 304 ? null : answerIn(text, response.status);
     if (response.status >= 400)
       throw new Refusal(data.error.message, response.status, data.error.faults);
-    return { data, stamp: response.headers.get("ETag") ?? "" };
+    const bundled = response.headers.get("PurrCat-Bundled") === "true";
+    return { data, stamp: response.headers.get("ETag") ?? "", bundled };
   }
 }
 

@@ -4,8 +4,8 @@ import { Card } from "./card.js";
 import { h, mark, svg } from "./dom.js";
 import { own } from "./json.js";
 import { overlap, route } from "./routes.js";
-import { boxAround, shapesOf, touches } from "./shapes.js";
-import { Viewport } from "./viewport.js";
+import { boxAround, ON_ERROR, shapesOf, TRIGGER, touches } from "./shapes.js";
+import { LEGIBLE, Viewport } from "./viewport.js";
 import { t } from "./words.js";
 
 /** @import { Catalogue } from "./catalogue.js" */
@@ -16,7 +16,8 @@ import { t } from "./words.js";
 /** @import { Watch } from "./watch.js" */
 /** @typedef {{element: SVGGElement, route: Route}} Wire */
 
-export class Canvas {
+/** Dispatches `cramped` when more width would make the graph legible, and `fitted`. */
+export class Canvas extends EventTarget {
   /** @type {Map<string, Shape>} */
   shapes = new Map();
   /** @type {Map<string, Card>} */
@@ -36,6 +37,7 @@ export class Canvas {
 
   /** @param {Store} store @param {Catalogue} catalogue @param {Watch} watch */
   constructor(store, catalogue, watch) {
+    super();
     this.#store = store;
     this.#catalogue = catalogue;
     this.#watch = watch;
@@ -56,8 +58,16 @@ export class Canvas {
   }
 
   fit() {
-    if (this.shapes.size) this.view.fit(boxAround([...this.shapes.values()]));
+    if (!this.shapes.size) return;
+    const box = boxAround([...this.shapes.values()]);
+    if (this.view.room.width < (box.right - box.left) * LEGIBLE)
+      this.dispatchEvent(new Event("cramped"));
+    this.view.fit(box);
+    this.dispatchEvent(new Event("fitted"));
   }
+
+  /** @param {string} id */
+  titleOf = (id) => this.shapes.get(id)?.face.title ?? id;
 
   /** Selects a node and brings it into view. @param {string} id */
   goTo(id) {
@@ -161,7 +171,11 @@ export class Canvas {
 
   /** @param {Edge} edge */
   #newWire(edge) {
-    const look = { class: edge.targetHandle === "trigger" ? "wire gate" : "wire" };
+    const kinds = [
+      edge.targetHandle === TRIGGER && "gate",
+      edge.sourceHandle === ON_ERROR && "rescue",
+    ];
+    const look = { class: ["wire", ...kinds].filter(Boolean).join(" ") };
     const element = svg("g", look, svg("path", { class: "grip" }), svg("path", { class: "line" }));
     this.thread.before(element);
     return element;
@@ -178,7 +192,7 @@ export class Canvas {
     const [grave, mild] = [faults, warnings].map((all) =>
       all.filter((each) => each.node === id).map((each) => each.message),
     );
-    this.cards.get(id)?.flag(selected.has(id), grave, mild, this.#stateOf(id));
+    this.cards.get(id)?.flag(selected.has(id), grave, mild, own(this.#watch.run?.nodes, id));
   }
 
   #flag() {
@@ -187,7 +201,9 @@ export class Canvas {
     for (const [edge, { element }] of this.#wires) {
       const near = selected.has(edge.source) || selected.has(edge.target) ? "near" : undefined;
       const [from, to] = [this.#stateOf(edge.source), this.#stateOf(edge.target)];
-      const passed = from === "COMPLETED" ? "passed" : undefined;
+      const failed = !!own(this.#watch.run?.nodes, edge.source)?.error;
+      const taken = failed === (edge.sourceHandle === ON_ERROR) ? "passed" : "skipped";
+      const passed = from === "COMPLETED" ? taken : undefined;
       mark(element, "data-chosen", edge === wire ? "itself" : near);
       mark(element, "data-flow", from === "SKIPPED" || to === "SKIPPED" ? "skipped" : passed);
     }

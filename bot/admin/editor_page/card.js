@@ -1,8 +1,8 @@
 /** One node on the canvas. */
 
 import { fill, h, mark } from "./dom.js";
-import { emblem, lookOf, STATES, stateChip } from "./looks.js";
-import { NEW_PORT, TRIGGER } from "./shapes.js";
+import { emblem, lookOf, shownState, stateChip } from "./looks.js";
+import { NEW_PORT, portLabel, TRIGGER } from "./shapes.js";
 import { t, unescaped } from "./words.js";
 
 /** @import { Shape, Socket } from "./shapes.js" */
@@ -33,29 +33,46 @@ export class Card {
       this.element,
       h(
         "div",
-        { class: "head", title: face.title },
+        { class: "head", title: `${face.title}\n${face.kind}` },
         emblem(face.type),
-        h("div", { class: "names" }, h("b", {}, face.title), h("small", {}, face.kind)),
+        h(
+          "div",
+          { class: "names" },
+          h("b", {}, face.title),
+          !face.title.startsWith(face.kind) && h("small", {}, face.kind),
+        ),
+      ),
+      h(
+        "div",
+        { class: "flow" },
         port(trigger, "inputs"),
+        face.tries && h("small", {}, face.tries),
+        face.onError && port(face.onError, "outputs"),
       ),
       h(
         "div",
         { class: "sides" },
-        h("div", { class: "side" }, ...face.inputs.map((each) => port(each, "inputs"))),
+        h(
+          "div",
+          { class: "side" },
+          ...face.inputs.map((each) => port(each, "inputs")),
+          tuckedRow(face.tucked),
+        ),
         h("div", { class: "side" }, ...face.outputs.map((each) => port(each, "outputs"))),
       ),
-      face.summary && h("div", { class: "summary" }, face.summary),
+      face.summary && h("div", { class: "summary", title: face.summary }, face.summary),
       this.#flags,
     );
   }
 
   /** @param {boolean} selected @param {string[]} faults @param {string[]} warnings
-   * @param {string | undefined} state */
-  flag(selected, faults, warnings, state) {
+   * @param {import("./watch.js").Standing | undefined} standing */
+  flag(selected, faults, warnings, standing) {
+    const [state, words] = standing ? shownState(standing) : [];
     mark(this.element, "aria-selected", String(selected));
     const { title, kind } = this.#shape?.face ?? {};
     const remarks = [...faults, ...warnings];
-    const label = [title, kind, state && STATES[state], ...remarks].filter(Boolean).join(", ");
+    const label = [title, kind, words, ...remarks].filter(Boolean).join(", ");
     if (label === this.#flagged) return;
     this.#flagged = label;
     mark(this.element, "aria-label", label);
@@ -66,15 +83,24 @@ export class Card {
     fill(
       this.#flags,
       !!all && h("span", { class: `chip remark ${faults.length ? "" : "mild"}`, title: all }, all),
-      state && state !== "READY" && stateChip(state),
+      state && state !== "READY" && stateChip(state, words),
     );
   }
+}
+
+/** @param {Socket[]} tucked */
+function tuckedRow(tucked) {
+  const title = t("editor.more_ports_about", { ports: tucked.map((each) => each.name).join(", ") });
+  return (
+    tucked.length > 0 &&
+    h("div", { class: "tucked", title }, t("editor.more_ports", { count: tucked.length }))
+  );
 }
 
 /** @param {Socket} socket @param {"inputs" | "outputs"} side */
 function port({ name, about, required, wired, stray }, side) {
   const unmade = name === NEW_PORT;
-  const label = unmade ? `+ ${t("editor.new_port")}` : name;
+  const label = portLabel(name);
   const looks = Object.entries({ port: true, required, wired, stray, unmade }).filter(
     ([, on]) => on,
   );
@@ -82,7 +108,7 @@ function port({ name, about, required, wired, stray }, side) {
     "div",
     {
       class: looks.map(([look]) => look).join(" "),
-      title: `${label}\n${stray ? t("editor.stray_port") : about}`,
+      title: `${name || label}\n${stray ? t("editor.stray_port") : about}`,
       "data-side": side,
       "data-port": name,
     },

@@ -3,7 +3,7 @@
 
 import { overlook } from "./api.js";
 import { configOf } from "./graph.js";
-import { own } from "./json.js";
+import { asText, own } from "./json.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { Graph, GraphNode, Json } from "./graph.js" */
@@ -12,10 +12,14 @@ import { own } from "./json.js";
 /** @typedef {{inputs: Port[], outputs: Port[]}} Ports */
 /** @typedef {Ports & {type: string, config: Field[], takes_instructions: boolean} & Json} Schema */
 
-/** Dispatches `types` and `ports` when it has learnt more. */
+/** @typedef {{graphs: Record<string, string>, models: string[], servers: Record<string, string[]>}} Names */
+
+/** Dispatches `types`, `ports` and `names` when it has learnt more. */
 export class Catalogue extends EventTarget {
   /** @type {Map<string, Schema>} */
   types = new Map();
+  /** What the forms offer. @type {Names} */
+  names = { graphs: {}, models: [], servers: {} };
   #api;
   #listed = "";
   /** By question. @type {Map<string, Ports | null>} */
@@ -30,6 +34,7 @@ export class Catalogue extends EventTarget {
   }
 
   async load() {
+    this.loadNames().catch(overlook); // Not awaited: an MCP server may still be starting.
     /** @type {Schema[]} */
     const schemas = await this.#api.get("/api/graphs/nodes");
     if (JSON.stringify(schemas) === this.#listed) return;
@@ -38,6 +43,26 @@ export class Catalogue extends EventTarget {
     this.#answers.clear();
     this.#questions = new WeakMap();
     this.dispatchEvent(new Event("types"));
+  }
+
+  async loadNames() {
+    const names = await this.#api.get("/api/graphs/draft/names");
+    if (JSON.stringify(names) === JSON.stringify(this.names)) return;
+    this.names = names;
+    // A graph that a node runs may have other inputs and outputs now.
+    for (const question of this.#answers.keys())
+      if (graphField(this.types.get(JSON.parse(question).type))) this.#answers.delete(question);
+    this.dispatchEvent(new Event("names"));
+  }
+
+  /** The graph that a node runs; blank if there is none of that name. @param {GraphNode} node */
+  childOf(node) {
+    const name = asText(own(configOf(node), graphField(this.types.get(node.type)) ?? "") ?? "");
+    return (
+      Object.keys(this.names.graphs).find(
+        (each) => each.toLowerCase() === name.trim().toLowerCase(),
+      ) ?? ""
+    );
   }
 
   /** Undefined until the service has answered, and for a type that it does not have.
@@ -76,4 +101,10 @@ export class Catalogue extends EventTarget {
     }
     return question;
   }
+}
+
+/** The field that names the graph which a node of this type runs. @param {Schema | undefined} schema */
+export function graphField(schema) {
+  return schema?.inputs.find((port) => port.dynamic_rules?.method === "graph")?.dynamic_rules
+    ?.watch_config;
 }

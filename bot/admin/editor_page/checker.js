@@ -31,6 +31,7 @@ export function keepChecking(api, store, catalogue) {
 
   store.on(["graph"], soon);
   catalogue.addEventListener("types", soon);
+  catalogue.addEventListener("names", soon);
   api.addEventListener("connection", () => api.online && soon());
   // A node of one's own is written in another window.
   addEventListener("focus", () => catalogue.load().catch(overlook));

@@ -140,8 +140,8 @@ export async function pick(title, coming) {
   return promise;
 }
 
-/** A new note replaces the last. A bad one stays until then, or until it is closed; a refusal also
- * goes when it is retracted. @param {string} message @param {"good" | "bad" | "refused" | ""} [mood] */
+/** A new note replaces the last. A bad or kept one stays until then, or until it is closed; a refusal also
+ * goes when it is retracted. @param {string} message @param {"good" | "kept" | "bad" | "refused" | ""} [mood] */
 export function toast(message, mood = "") {
   const close = iconButton("close", t("editor.close"), () => note.remove());
   const note = h("div", { class: `toast ${mood}` }, h("span", {}, message), close);

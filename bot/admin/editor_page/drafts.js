@@ -1,4 +1,5 @@
-/** Unsaved work, kept in the browser: one draft for each graph, and one for a new graph.
+/** Unsaved work, kept in the browser. Each version of a draft is stored under a key of its own and
+ * replaces only the version that it came from, so no tab overwrites another's work.
  * A graph's `env` may hold keys, so it is stored as null, and edits to it last as long as the page. */
 
 import { toast } from "./dialogs.js";
@@ -8,14 +9,17 @@ import { t } from "./words.js";
 /** @import { Graph } from "./graph.js" */
 /** @import { Store } from "./store.js" */
 /** `stamp` is of the version that the edits began from.
- * @typedef {{name: string, stamp: string, graph: Graph}} Draft */
+ * @typedef {{name: string, stamp: string, graph: Graph, at?: number}} Draft */
 
 const PAUSE_MS = 300;
 
 const PREFIX = "purrcat.draft.";
 
-/** @param {string} base */
-const keyOf = (base) => PREFIX + base.toLowerCase();
+/** The graph that a draft began from, in lower case; blank for a new one. @param {string} key */
+export const baseOf = (key) => key.slice(PREFIX.length).split("/")[0];
+
+/** Where a tab remembers which draft of a graph is its own. @param {string} base */
+const ownKey = (base) => `purrcat.own.${base.toLowerCase()}`;
 
 /** @param {string} key */
 const isEnv = (key) => key.trim().toLowerCase() === "env";
@@ -38,8 +42,8 @@ export class Drafts {
   #store;
   #timer = 0;
   #unkept = false;
-  /** Whether this tab has a draft. One that has none leaves another tab's alone. */
-  #holding = false;
+  /** The stored version of what is open, if it has one. */
+  #held = { key: "", name: "", graph: /** @type {Graph | null} */ (null) };
   /** Each `env` that differs from its file's, by its draft's key. @type {Map<string, unknown>} */
   #edited = new Map();
 
@@ -47,13 +51,7 @@ export class Drafts {
   constructor(store) {
     this.#store = store;
     // Earlier versions of this page stored the `env`.
-    for (const key of Object.keys(localStorage).filter((each) => each.startsWith(PREFIX))) {
-      const draft = this.of(key.slice(PREFIX.length));
-      if (draft && envOf(draft.graph)) this.#put(key, draft, undefined);
-    }
-    store.on(["opened"], () => {
-      this.#holding = store.dirty;
-    });
+    for (const [key, draft] of this.all()) if (envOf(draft.graph)) this.#put(key, draft, undefined);
     store.on(["graph", "file"], () => {
       clearTimeout(this.#timer);
       this.#timer = setTimeout(() => this.keep(), PAUSE_MS);
@@ -65,25 +63,44 @@ export class Drafts {
     });
   }
 
-  /** @param {string} base @returns {Draft | null} */
-  of(base) {
-    const draft = parse(localStorage.getItem(keyOf(base)) ?? "null");
-    const env = this.#edited.get(keyOf(base));
-    return draft && env ? { ...draft, graph: withEnv(draft.graph, env) } : draft;
+  /** By key, the newest first. @returns {Map<string, Draft>} */
+  all() {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
+    /** @type {[string, Draft][]} */
+    const found = keys.map((key) => {
+      const [draft, env] = [parse(localStorage.getItem(key) ?? ""), this.#edited.get(key)];
+      return [key, env ? { ...draft, graph: withEnv(draft.graph, env) } : draft];
+    });
+    return new Map(found.sort(([, a], [, b]) => (b.at ?? 0) - (a.at ?? 0)));
   }
 
-  /** @param {string} base */
-  drop(base) {
-    localStorage.removeItem(keyOf(base));
-    this.#edited.delete(keyOf(base));
+  /** The key of the draft to open a graph with: this tab's own, or else a saved graph's newest.
+   * Blank for none. @param {string} base */
+  keyFor(base) {
+    const own = sessionStorage.getItem(ownKey(base));
+    if (own === "" || (own && localStorage.getItem(own))) return own;
+    return (base && [...this.all().keys()].find((key) => baseOf(key) === base.toLowerCase())) || "";
+  }
+
+  /** Notes which draft the store has just been opened with. @param {string} key Blank for none. */
+  hold(key) {
+    const { base, name, graph } = this.#store;
+    this.#held = { key, name, graph: key ? graph : null };
+    sessionStorage.setItem(ownKey(base.name), key);
+  }
+
+  /** Deletes the draft of what is open. */
+  drop() {
+    localStorage.removeItem(this.#held.key);
+    this.#edited.delete(this.#held.key);
+    this.hold("");
   }
 
   /** @param {string} key @param {Draft} draft @param {unknown} savedEnv */
   #put(key, draft, savedEnv) {
+    localStorage.setItem(key, JSON.stringify({ ...draft, graph: withEnv(draft.graph, null) }));
     const env = envOf(draft.graph);
     if (env && pretty(env) !== pretty(savedEnv)) this.#edited.set(key, env);
-    else this.#edited.delete(key);
-    localStorage.setItem(key, JSON.stringify({ ...draft, graph: withEnv(draft.graph, null) }));
   }
 
   flush() {
@@ -94,10 +111,14 @@ export class Drafts {
     clearTimeout(this.#timer);
     this.#timer = 0;
     const { base, name, graph, dirty } = this.#store;
+    const held = this.#held;
+    if (dirty ? graph === held.graph && name === held.name : !held.key && !this.#unkept) return;
+    const at = Date.now();
+    const key = dirty ? `${PREFIX}${base.name.toLowerCase()}/${at}${Math.random()}` : "";
     try {
-      if (dirty) this.#put(keyOf(base.name), { name, stamp: base.stamp, graph }, envOf(base.graph));
-      else if (this.#holding) this.drop(base.name);
-      this.#holding = dirty;
+      if (key) this.#put(key, { name, stamp: base.stamp, graph, at }, envOf(base.graph));
+      this.drop();
+      this.hold(key);
       this.#unkept = false;
     } catch {
       if (!this.#unkept) toast(t("editor.draft_unkept"), "bad");

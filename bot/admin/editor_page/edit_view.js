@@ -18,12 +18,14 @@ import { local, t, unescaped } from "./words.js";
 
 const MOST_FAULTS = 50;
 
-/** @param {Store} store @param {Catalogue} catalogue @param {Canvas} canvas @param {Editing} editing */
-export function editView(store, catalogue, canvas, editing) {
+/** @param {Store} store @param {Catalogue} catalogue @param {Canvas} canvas @param {Editing} editing
+ * @param {import("./family.js").Family} family */
+export function editView(store, catalogue, canvas, editing, family) {
   const [head, faults, form, wires] = [new Slot(), new Slot(), new Slot(), new Slot()];
   const wireButton = () => button(t("editor.add_wire"), () => editing.wire(), "dashed");
   /** Goes up when the form's values were changed by something else than the form. */
   let version = 0;
+  let updateForm = () => {};
 
   function heading() {
     const { node, selected, wire } = store;
@@ -36,7 +38,7 @@ export function editView(store, catalogue, canvas, editing) {
     const remove =
       (copy || wire) && iconButton("trash", t("editor.delete"), () => editing.remove());
     const about = wire
-      ? `${wire.source} › ${wire.sourceHandle} → ${wire.target} › ${wire.targetHandle}`
+      ? `${canvas.titleOf(wire.source)} › ${wire.sourceHandle} → ${canvas.titleOf(wire.target)} › ${wire.targetHandle}`
       : local(schema ?? {}, "description");
     return [
       h("div", { class: "row" }, node && emblem(node.type), h("h2", {}, title), copy, remove),
@@ -79,12 +81,17 @@ export function editView(store, catalogue, canvas, editing) {
     ]);
     form.show(subject, () => {
       if (untaken()) toast(untaken(), "bad");
-      if (node) return nodeForm(store, node, catalogue.types.get(node.type));
-      return whole ? graphForm(store) : [];
+      if (!node) return whole ? graphForm(store) : [];
+      const { content, update } = nodeForm(store, catalogue, family, node, canvas.titleOf);
+      updateForm = update;
+      return content;
     });
+    if (node) updateForm();
     wires.show([subject, joined.map(keyOf)], () => {
       if (!node) return [];
-      const rows = wireRows(store, node.id, () => wires.element.querySelector("button")?.focus());
+      const rows = wireRows(store, node.id, canvas.titleOf, () =>
+        wires.element.querySelector("button")?.focus(),
+      );
       return [h("h3", {}, t("editor.wires")), h("div", { class: "rows" }, ...rows, wireButton())];
     });
   }
@@ -98,6 +105,11 @@ export function editView(store, catalogue, canvas, editing) {
   store.on(["graph"], () => (store.cause === null ? refresh() : show()));
   store.on(["selection", "faults"], show);
   catalogue.addEventListener("types", refresh);
+  catalogue.addEventListener("ports", show);
+  // Not under someone's fingers.
+  catalogue.addEventListener("names", () =>
+    form.element.matches(":focus-within") || untaken() ? show() : refresh(),
+  );
   addEventListener("beforeunload", (event) => untaken() && event.preventDefault());
   return h("div", { class: "slot" }, head.element, faults.element, form.element, wires.element);
 }

@@ -2,9 +2,20 @@
 
 import { pick, toast } from "./dialogs.js";
 import { freeId, idsOf, keyOf, moved, reach, rejoined, without } from "./graph.js";
-import { layOut } from "./layout.js";
+import { layOut, WORTH_FOLDING } from "./layout.js";
 import { ENDS, withPort } from "./ports.js";
-import { boxAround, GRID, NEW_PORT, snapped, TRIGGER, touches, WIDTH } from "./shapes.js";
+import {
+  boxAround,
+  GRID,
+  NEW_PORT,
+  portLabel,
+  snapped,
+  TRIGGER,
+  touches,
+  WIDTH,
+} from "./shapes.js";
+import { givenName, stemOf, titled } from "./titles.js";
+import { LEGIBLE } from "./viewport.js";
 import { t } from "./words.js";
 
 /** @import { Canvas } from "./canvas.js" */
@@ -14,9 +25,7 @@ import { t } from "./words.js";
 /** @import { Store } from "./store.js" */
 
 const ROOM = { x: WIDTH + 64, y: 160 };
-
-/** @param {string} port */
-const labelOf = (port) => (port === NEW_PORT ? `+ ${t("editor.new_port")}` : port);
+const MOST_READ = 30; // More nodes than this cannot be read on one screen, however they lie.
 
 export class Editing {
   #store;
@@ -33,10 +42,17 @@ export class Editing {
   /** @param {string} type @param {Point} [place] */
   add(type, place = this.#freePlace()) {
     const { graph } = this.#store;
-    const id = freeId(type.replace(/^task_/, "").split("_")[0] || type, idsOf(graph));
+    const id = freeId(stemOf(type), idsOf(graph));
     const { x, y } = snapped(place);
-    const node = { id, type, position: [x, y], config: {} };
+    const node = titled(
+      { id, type, position: [x, y], config: {} },
+      this.#catalogue.types.get(type),
+    );
     this.#store.commit({ ...graph, nodes: [...graph.nodes, node] });
+    const { view, shapes } = this.#canvas;
+    const box = boxAround([...shapes.values()]);
+    // All stays in view for as long as it can be read, so that the new node can be wired.
+    if (!view.shows(box) && view.zoomFor(box) >= LEGIBLE) view.fit(box);
     this.#canvas.goTo(id);
   }
 
@@ -47,11 +63,15 @@ export class Editing {
     if (reach(rest, edge.target, "down").has(edge.source))
       return toast(t("editor.cycle"), "refused");
     if (rest.edges.map(keyOf).includes(keyOf(edge))) return toast(t("editor.wired_already"));
-    const sockets = this.#canvas.shapes.get(edge.target)?.face.inputs;
-    const port = sockets?.find((each) => each.name === edge.targetHandle);
+    const face = this.#canvas.shapes.get(edge.target)?.face;
+    const port = face?.inputs.concat(face.tucked).find((each) => each.name === edge.targetHandle);
+    const field = this.#catalogue.types
+      .get(face?.type ?? "")
+      ?.config.find((each) => each.name === port?.name);
     const [graph, made] = this.#withPorts(rest, { ...old, ...edge });
     this.#store.commit({ ...graph, edges: [...graph.edges, made] });
-    if (port?.set && !port.wired) toast(t("editor.overrides", { port: port.name }));
+    if (port?.set && !port.wired && !field?.joins)
+      toast(t("editor.overrides", { port: port.name }));
   }
 
   /** Asks which input a wire is meant for.
@@ -62,16 +82,18 @@ export class Editing {
     if (targets.length && !open.length) return toast(t("editor.cycle"), "refused");
     const inputs = open.flatMap((target) => {
       const { face } = /** @type {Shape} */ (this.#canvas.shapes.get(target));
-      const names = face.inputs.filter((each) => !each.stray).map((each) => each.name);
+      const names = [...face.inputs, ...face.tucked]
+        .filter((each) => !each.stray)
+        .map((each) => each.name);
       return [...new Set([...names, ...(face.grows.inputs ? [NEW_PORT] : []), TRIGGER])].map(
         (targetHandle) => ({
-          label: `${face.title} › ${labelOf(targetHandle)}`,
+          label: `${face.title} › ${portLabel(targetHandle)}`,
           note: `${face.kind} · ${target}`,
           value: { target, targetHandle },
         }),
       );
     });
-    const end = await pick(t("editor.wire_to", { port: labelOf(sourceHandle) }), inputs);
+    const end = await pick(t("editor.wire_to", { port: portLabel(sourceHandle) }), inputs);
     if (end) this.connect({ source, sourceHandle, ...end }, old);
   }
 
@@ -79,7 +101,8 @@ export class Editing {
   async wire() {
     const { node } = this.#store;
     const { shapes } = this.#canvas;
-    const outputs = shapes.get(node?.id ?? "")?.face.outputs.filter((each) => !each.stray) ?? [];
+    const face = shapes.get(node?.id ?? "")?.face;
+    const outputs = face?.outputs.concat(face.onError ?? []).filter((each) => !each.stray) ?? [];
     if (!node || !outputs.length) return toast(t("editor.nothing_to_wire"));
     const ports = outputs.map(({ name, about }) => ({ label: name, note: about, value: name }));
     const output = ports.length > 1 ? await pick(t("editor.wire_from"), ports) : ports[0].value;
@@ -116,7 +139,9 @@ export class Editing {
     const { top, bottom } = boxAround(chosen);
     const down = snapped({ x: 0, y: bottom - top + 4 * GRID }).y;
     const nodes = chosen.map(({ node, x, y }) => {
-      return { ...node, id: names.get(node.id) ?? "", position: [x, y + down] };
+      const schema = this.#catalogue.types.get(node.type);
+      const copy = { ...node, id: names.get(node.id) ?? "", position: [x, y + down] };
+      return titled(copy, schema, givenName(node, schema));
     });
     const inner = graph.edges.filter((edge) => names.has(edge.source) && names.has(edge.target));
     const edges = [...graph.edges, ...inner.map((edge) => rejoined(edge, names))];
@@ -124,6 +149,15 @@ export class Editing {
     this.#store.select(names.values());
     this.#canvas.view.reveal(boxAround(this.chosen));
     this.#canvas.focus();
+  }
+
+  /** Whether the graph is too small to read, and would be much larger if it were laid out. */
+  get gainsByTidying() {
+    const { view, shapes } = this.#canvas;
+    if (view.zoom >= LEGIBLE || shapes.size > MOST_READ) return false;
+    const places = layOut(this.#store.graph, shapes);
+    const laid = [...shapes].map(([id, shape]) => ({ ...shape, ...places.get(id) }));
+    return view.zoomFor(boxAround(laid)) > view.zoom * WORTH_FOLDING;
   }
 
   tidy() {
@@ -148,13 +182,15 @@ export class Editing {
     return [grown, made];
   }
 
-  /** To the right of the selection, else in the middle of the view; lower if that is taken. */
+  /** To the right of the selection, or in a new row once a row would not fit the view. With no
+   * selection, at the view's top left; lower if that is taken. */
   #freePlace() {
     const { view, shapes } = this.#canvas;
-    const [[last], middle] = [this.chosen, view.placeAt(view.middle)];
-    const place = last
-      ? { x: last.x + ROOM.x, y: last.y }
-      : { x: middle.x - WIDTH / 2, y: middle.y - ROOM.y / 2 };
+    const [[last], corner] = [this.chosen, view.corner];
+    let place = last ? { x: last.x + ROOM.x, y: last.y } : corner;
+    const { left, bottom } = boxAround([...shapes.values()]);
+    if (last && (place.x + WIDTH - left) * LEGIBLE > view.room.width)
+      place = { x: left, y: bottom + 8 * GRID };
     for (const shape of [...shapes.values()].sort((a, b) => a.y - b.y)) {
       const box = { left: place.x, top: place.y, right: place.x + WIDTH, bottom: place.y + ROOM.y };
       if (touches(shape, box)) place.y = shape.y + shape.face.height + 4 * GRID;

@@ -2,6 +2,7 @@
  * value that its type cannot show is edited as JSON, so nothing is bent to fit. */
 
 import { Refusal } from "./api.js";
+import { choiceLabel } from "./choices.js";
 import { button, fill, h } from "./dom.js";
 import { entriesIn } from "./graph.js";
 import { iconButton } from "./icons.js";
@@ -25,6 +26,17 @@ const CONTROLS = [
 /** The type of field for a graph's input of this type. @param {string} [type] */
 export function fieldType(type = "") {
   return CONTROLS.find(([kind]) => kind.test(type))?.[1] ?? "textarea";
+}
+
+/** A value in an input's new type. One that does not fit stays as it is.
+ * @param {unknown} value @param {string} [type] */
+export function converted(value, type = "any") {
+  if (value === undefined || value === null || type === "any") return value;
+  try {
+    return fieldType(type) === "textarea" ? asText(value) : parse(asText(value));
+  } catch {
+    return value;
+  }
 }
 
 /** @param {Field} field */
@@ -161,9 +173,14 @@ function select(field, value, change) {
   const options = (field.options ?? []).map((each) => (isObject(each) ? each : { value: each }));
   const now = value ?? field.default ?? undefined;
   if (!options.some((each) => asText(each.value) === asText(now))) options.unshift({ value: now });
-  const rows = options.map(({ label, value }) =>
-    h("option", { selected: asText(value) === asText(now) }, asText(label ?? value)),
-  );
+  const rows = options.map((option) => {
+    const value = asText(option.value);
+    return h(
+      "option",
+      { value, selected: value === asText(now) },
+      asText(local(option, "label") || choiceLabel(value)),
+    );
+  });
   const box = h("select", { onchange: () => change(options[box.selectedIndex].value) }, ...rows);
   return box;
 }
@@ -174,8 +191,8 @@ function list(field, value, change) {
   const single = typeof value === "string" && !columns.length;
   let entries = single ? [value] : entriesIn(value ?? field.default);
   const rows = h("div", { class: "rows" });
-  /** @param {any[]} edited @param {string} [part] */
-  const set = (edited, part = "rows") => {
+  /** @param {any[]} edited @param {string} part */
+  const set = (edited, part) => {
     entries = edited;
     change(
       edited.filter((entry) => entry !== "" && pretty(entry) !== "{}"),
@@ -214,7 +231,7 @@ function list(field, value, change) {
   );
   /** @param {number} index */
   const drop = (index) => {
-    set(entries.toSpliced(index, 1));
+    set(entries.toSpliced(index, 1), `row ${index} of ${entries.length}`);
     show();
     add.focus();
   };
@@ -222,7 +239,7 @@ function list(field, value, change) {
     const made = entries.map((_, index) =>
       h(
         "div",
-        { class: "row" },
+        { class: columns.length > 2 ? "row entry" : "row" },
         ...cells(index),
         iconButton("close", t("editor.remove"), () => drop(index)),
       ),

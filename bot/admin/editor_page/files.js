@@ -1,15 +1,15 @@
-/** Opening, deploying, importing and exporting. */
+/** Opening, deploying, deleting, importing and exporting. */
 
 import { overlook, path, Refusal } from "./api.js";
 import { ask, pick, toast } from "./dialogs.js";
 import { h } from "./dom.js";
-import { restored } from "./drafts.js";
+import { baseOf, restored } from "./drafts.js";
 import { finishTyping, labelled, untaken } from "./fields.js";
 import { emptyGraph, freeId, idsOf, moved, positionOf } from "./graph.js";
 import { pretty } from "./json.js";
 import { layOut } from "./layout.js";
 import { shapesOf } from "./shapes.js";
-import { t } from "./words.js";
+import { dated, t, unescaped } from "./words.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { Catalogue } from "./catalogue.js" */
@@ -40,8 +40,8 @@ export class Files extends EventTarget {
   }
 
   async choose() {
-    const name = await pick(t("editor.open"), this.#choices());
-    if (name !== undefined) await this.open(name);
+    const chosen = await pick(t("editor.open"), this.#choices());
+    if (chosen) await this.open(chosen.name, chosen.key);
   }
 
   /** Notices from now on when the open graph's file changes. */
@@ -68,7 +68,7 @@ export class Files extends EventTarget {
     this.#told = found.stamp;
     if (store.dirty || untaken()) return toast(t("editor.fell_behind", { name }), "refused");
     store.commit(graph);
-    store.file(name, { name, stamp: found.stamp, graph });
+    store.file(name, { name, stamp: found.stamp, graph, bundled: found.bundled });
     toast(t("editor.caught_up", { name }));
   }
 
@@ -76,42 +76,69 @@ export class Files extends EventTarget {
     this.#drafts.flush();
     /** @type {{name: string, description: string, bundled: boolean, error: string | null}[]} */
     const listed = await this.#api.get("/api/graphs");
+    const drafts = this.#drafts.all();
     const choices = listed.map(({ name, description, bundled, error }) => {
+      const key = this.#drafts.keyFor(name);
       const tags = [
-        this.#drafts.of(name) && t("editor.unsaved"),
+        drafts.delete(key) && t("editor.unsaved"),
         error && t("editor.faulty"),
         bundled && t("editor.bundled"),
       ];
-      return { label: name, note: description, tag: tags.find(Boolean) || "", value: name };
+      return {
+        label: name,
+        note: description,
+        tag: tags.find(Boolean) || "",
+        value: { name, key },
+      };
     });
-    const fresh = this.#drafts.of("");
-    if (fresh)
-      choices.unshift({
-        label: fresh.name || t("editor.untitled"),
-        note: "",
-        tag: t("editor.unsaved"),
-        value: "",
-      });
-    return choices;
+    // New graphs, other tabs' edits, and edits to a graph that has been deleted.
+    const others = [...drafts].map(([key, { name, graph, at = Date.now() }]) => ({
+      label: name || t("editor.untitled"),
+      note: t("editor.draft_about", { count: graph.nodes.length, when: dated(at) }),
+      tag: t("editor.unsaved"),
+      value: {
+        name: listed.find((each) => each.name.toLowerCase() === baseOf(key))?.name ?? baseOf(key),
+        key,
+      },
+    }));
+    return [...others, ...choices];
   }
 
-  /** With its draft, if it has one. @param {string} name Blank for the new graph. */
-  async open(name) {
+  /** @param {string} name Blank for a new graph.
+   * @param {string} [wanted] Its draft's key, or blank for none. By default, the one that suits. */
+  async open(name, wanted) {
     this.#drafts.flush();
-    const draft = this.#drafts.of(name);
+    const key = wanted ?? this.#drafts.keyFor(name);
+    const draft = this.#drafts.all().get(key);
     const saved = await this.#fetch(name).catch((error) => {
       // A draft outlives its file, and a file that can no longer be read.
       if (!draft || !(error instanceof Refusal)) throw error;
       return { name, stamp: draft.stamp, graph: emptyGraph() };
     });
-    if (!draft) return this.#store.open(saved, saved.graph, name);
-    await this.#catalogue.learn(draft.graph);
-    this.#store.open({ ...saved, stamp: draft.stamp }, restored(draft, saved.graph), draft.name);
-    toast(t("editor.draft_restored"));
+    if (draft) await this.#catalogue.learn(draft.graph);
+    this.#drafts.flush();
+    if (draft)
+      this.#store.open({ ...saved, stamp: draft.stamp }, restored(draft, saved.graph), draft.name);
+    else this.#store.open(saved, saved.graph, name);
+    this.#drafts.hold(draft ? key : "");
+    if (draft) toast(t("editor.draft_restored"));
+    else if (!name && [...this.#drafts.all().keys()].some((each) => !baseOf(each)))
+      toast(t("editor.drafts_kept"));
   }
 
-  async startNew() {
-    if (await this.#mayReplaceNew()) await this.open("");
+  async remove() {
+    const { name } = this.#store.base;
+    const act = async () => {
+      const { data } = await this.#api.send("DELETE", path`/api/graphs/${name}`);
+      this.#drafts.flush();
+      this.#drafts.drop();
+      this.#catalogue.loadNames().catch(overlook);
+      // A bundled graph of that name is in use again.
+      await this.open(name, "").catch(() => this.open("", ""));
+      toast(unescaped(data.message).replaceAll("`", ""), "kept");
+    };
+    const answer = { label: t("editor.delete"), look: "danger", act };
+    await ask(t("editor.delete_graph"), [h("p", {}, t("editor.delete_about", { name }))], [answer]);
   }
 
   async discard() {
@@ -124,10 +151,11 @@ export class Files extends EventTarget {
   async import(file) {
     if (file.size > LARGEST_IMPORT) throw new Refusal(t("editor.too_large", { file: file.name }));
     const graph = await this.#read(file.name, file);
-    if (!(await this.#mayReplaceNew())) return;
+    this.#drafts.flush();
     const name =
       typeof graph.name === "string" && graph.name ? graph.name : file.name.replace(/\.json$/i, "");
     this.#store.open({ name: "", stamp: "", graph: emptyGraph() }, graph, name);
+    this.#drafts.hold("");
   }
 
   async export() {
@@ -146,7 +174,9 @@ export class Files extends EventTarget {
     this.#deploying = true;
     try {
       await finishTyping();
-      return (await this.#named()) && (await this.#saveOrAsk());
+      return (
+        (await this.#named()) && (await this.#mayReplaceBundled()) && (await this.#saveOrAsk())
+      );
     } catch (error) {
       if (!(error instanceof Refusal && error.faults.length)) throw error;
       this.#store.report(error.faults, []);
@@ -170,9 +200,35 @@ export class Files extends EventTarget {
     return !!this.#store.name;
   }
 
+  /** A bundled graph is replaced only on request. The usual answer gives the work a new name. */
+  async #mayReplaceBundled() {
+    const store = this.#store;
+    const { name, bundled } = store.base;
+    if (!bundled || store.renamed) return true;
+    const { faults } = await this.#api.post(
+      path`/api/graphs/draft/check?name=${name}`,
+      store.graph,
+    );
+    if (faults.length) throw new Refusal("", 400, faults);
+    const box = h("input", {
+      required: true,
+      spellcheck: false,
+      value: t("editor.copy_of", { name }),
+    });
+    const answer = await ask(
+      t("editor.deploy"),
+      [h("p", {}, t("editor.is_bundled", { name })), labelled(t("editor.graph_name"), box)],
+      [
+        { label: t("editor.save_copy"), act: () => store.file(box.value.trim()) },
+        { label: t("editor.replace_bundled", { name }), look: "" },
+      ],
+    );
+    return answer >= 0;
+  }
+
   async #saveOrAsk() {
     const { name, base } = this.#store;
-    const same = name.toLowerCase() === base.name.toLowerCase();
+    const same = !this.#store.renamed;
     try {
       await this.#save(same ? { "If-Match": base.stamp } : { "If-None-Match": "*" });
       return true;
@@ -201,33 +257,26 @@ export class Files extends EventTarget {
       body: pretty(graph),
       headers,
     });
-    this.#drafts.drop(base.name);
-    if (store.base === base) store.file(data.name, { name: data.name, stamp, graph });
+    if (store.base === base) {
+      this.#drafts.drop();
+      store.file(data.name, { name: data.name, stamp, graph });
+    }
+    this.#catalogue.loadNames().catch(overlook);
     toast(t("editor.deployed", { name: data.name }), "good");
   }
 
   /** @param {string} name */
   async #reload(name) {
     const saved = await this.#fetch(name);
-    this.#drafts.drop(name);
+    this.#drafts.drop();
     this.#store.open(saved, saved.graph, name);
-  }
-
-  async #mayReplaceNew() {
-    this.#drafts.flush();
-    const answer = { label: t("editor.discard"), look: "danger" };
-    const warning = h("p", {}, t("editor.replace_new"));
-    if (this.#drafts.of("") && (await ask(t("editor.discard"), [warning], [answer])) < 0)
-      return false;
-    this.#drafts.drop("");
-    return true;
   }
 
   /** @param {string} name */
   async #fetch(name) {
     if (!name) return { name, stamp: "", graph: emptyGraph() };
-    const { data, stamp } = await this.#api.send("GET", path`/api/graphs/${name}`);
-    return { name, stamp, graph: await this.#read(`${name}.json`, JSON.stringify(data)) };
+    const { data, stamp, bundled } = await this.#api.send("GET", path`/api/graphs/${name}`);
+    return { name, stamp, bundled, graph: await this.#read(`${name}.json`, JSON.stringify(data)) };
   }
 
   /** The service reads it, in whatever encoding, and says what is wrong with it. Each node then

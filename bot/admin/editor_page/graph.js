@@ -19,12 +19,6 @@ export function configOf(node) {
   return { ...node.data, ...node.config };
 }
 
-/** @param {GraphNode} node @returns {string} */
-export function titleOf(node) {
-  const name = node.name || configOf(node).name;
-  return name && typeof name === "string" ? name : node.id;
-}
-
 /** @param {GraphNode} node @returns {Point | null} */
 export function positionOf({ position }) {
   const [x, y] = [position?.x ?? position?.[0], position?.y ?? position?.[1]].map((each) =>
@@ -55,6 +49,16 @@ export function inputsOf(graph) {
   }
   for (const [name, entry] of Object.entries(graph.global_schema ?? {})) inputs.set(name, entry);
   return inputs;
+}
+
+/** Drops what a graph declares of the inputs that its Input nodes named `before`, and no longer do.
+ * @param {Graph} graph @param {Graph} before @returns {Graph} */
+export function undeclared(graph, before) {
+  const [was, now] = [before, graph].map((each) => inputsOf({ ...each, global_schema: {} }));
+  const entries = Object.entries(graph.global_schema ?? {});
+  const kept = entries.filter(([name]) => now.has(name) || !was.has(name));
+  if (kept.length === entries.length) return graph;
+  return { ...graph, global_schema: Object.fromEntries(kept) };
 }
 
 /** @param {Graph} graph @param {string} id @param {(node: GraphNode) => GraphNode} edit */
@@ -118,7 +122,7 @@ export function without(graph, ids, wire) {
   /** @param {Edge} edge */
   const stays = (edge) => edge !== wire && !ids.has(edge.source) && !ids.has(edge.target);
   const nodes = graph.nodes.filter((node) => !ids.has(node.id));
-  return { ...graph, nodes, edges: graph.edges.filter(stays) };
+  return undeclared({ ...graph, nodes, edges: graph.edges.filter(stays) }, graph);
 }
 
 /** A node and all that it leads to, or all that leads to it.

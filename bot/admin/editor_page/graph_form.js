@@ -1,10 +1,10 @@
 /** The form for the graph as a whole. */
 
 import { h } from "./dom.js";
-import { control, fieldType, labelled } from "./fields.js";
+import { control, converted, fieldType, labelled } from "./fields.js";
 import { inputsOf } from "./graph.js";
 import { iconButton } from "./icons.js";
-import { asText, parse, withKey } from "./json.js";
+import { withKey } from "./json.js";
 import { t } from "./words.js";
 
 /** @import { Json } from "./graph.js" */
@@ -35,17 +35,6 @@ export function graphForm(store) {
   ];
 }
 
-/** A default in its input's new type. One that does not fit stays as it is, for all to see.
- * @param {unknown} value @param {string} type */
-function converted(value, type) {
-  if (value === undefined || value === null || type === "any") return value;
-  try {
-    return type === "string" ? asText(value) : parse(asText(value));
-  } catch {
-    return value;
-  }
-}
-
 /** @param {Store} store @param {string} name @param {Json} entry */
 function inputForm(store, name, entry) {
   /** @param {Json | undefined} declared @param {string} [cause] */
@@ -68,10 +57,7 @@ function inputForm(store, name, entry) {
     if (kind === "boolean")
       Object.assign(field, {
         type: "select",
-        options: ["", true, false].map((each) => ({
-          label: each,
-          value: each === "" ? undefined : each,
-        })),
+        options: [{ value: undefined }, true, false],
       });
     else if (kind === "textarea" && value !== null && typeof value !== "string")
       field.type = "json";

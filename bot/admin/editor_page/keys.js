@@ -88,7 +88,7 @@ export function followKeys({ store, canvas, editing, files, palette, panel, laun
     { keys: ["-"], about: t("editor.zoom_out"), act: () => view.zoomBy(0.8) },
     { keys: ["Ctrl+O"], about: t("editor.open"), act: () => files.choose(), where: "anywhere" },
     { keys: ["Ctrl+S"], about: t("editor.deploy"), act: () => files.deploy(), where: "anywhere" },
-    { keys: ["R"], about: t("editor.run"), act: launch },
+    { keys: ["R"], about: t("editor.run"), act: () => launch() },
     { keys: ["?"], about: t("editor.help"), act: help },
     { keys: [t("editor.mouse_drag")], about: t("editor.mouse_drag_about") },
     { keys: [`Shift+${t("editor.mouse_drag")}`], about: t("editor.mouse_lasso_about") },

@@ -2,8 +2,9 @@
 
 import { ask } from "./dialogs.js";
 import { h, Slot } from "./dom.js";
-import { control, fieldType, labelled } from "./fields.js";
+import { control, converted, fieldType, labelled } from "./fields.js";
 import { inputsOf } from "./graph.js";
+import { asNumber } from "./json.js";
 import { t } from "./words.js";
 
 /** @import { Api } from "./api.js" */
@@ -12,7 +13,14 @@ import { t } from "./words.js";
 /** @import { Store } from "./store.js" */
 /** @import { Watch } from "./watch.js" */
 
-/** @param {Api} api @param {Store} store @param {Files} files @param {Watch} watch @param {Panel} panel */
+/** @param {unknown} value @param {string} type A field's. */
+function fits(value, type) {
+  if (type === "number") return !Number.isNaN(asNumber(value));
+  return type === "textarea" || typeof value === (type === "json" ? "object" : type);
+}
+
+/** Gives the function that asks, which may be given values to begin with.
+ * @param {Api} api @param {Store} store @param {Files} files @param {Watch} watch @param {Panel} panel */
 export function launcher(api, store, files, watch, panel) {
   /** What was typed last time, since a graph is tried again and again. @type {Map<string, unknown>} */
   const typed = new Map();
@@ -33,6 +41,10 @@ export function launcher(api, store, files, watch, panel) {
   /** @param {[string, import("./graph.js").Json]} input */
   function field([name, entry]) {
     const type = fieldType(entry.type);
+    // The input may have had another type when this was typed.
+    const value = converted(typed.get(name), entry.type);
+    if (value !== undefined && fits(value, type)) typed.set(name, value);
+    else typed.delete(name);
     if (type === "boolean" && !typed.has(name)) typed.set(name, entry.default ?? false);
     const box = control({ name, type, default: entry.default }, typed.get(name), (value) =>
       typed.set(name, value),
@@ -43,7 +55,8 @@ export function launcher(api, store, files, watch, panel) {
   }
 
   // It always asks, and at once: a stray key must not deploy or run anything.
-  return async () => {
+  return async (/** @type {import("./graph.js").Json} */ given = {}) => {
+    for (const [name, value] of Object.entries(given)) typed.set(name, value);
     const fields = new Slot();
     const show = () => {
       const inputs = [...inputsOf(store.graph)];

@@ -2,18 +2,19 @@
  * folded into rows, as text is. */
 
 import { snapped, WIDTH } from "./shapes.js";
+import { LEGIBLE } from "./viewport.js";
 
 /** @import { Graph, Point } from "./graph.js" */
 /** @import { Shape } from "./shapes.js" */
 /** @typedef {{id: string, column: number, y: number, height: number, before: Cell[], after: Cell[]}} Cell */
 
-const PITCH = WIDTH + 88;
-const GAP = 48;
-const ROW_GAP = 104;
+const PITCH = WIDTH + 72;
+const GAP = 40;
+const ROW_GAP = 88;
 const SWEEPS = 5;
-const SCREEN = { width: 810, height: 730 };
-const LEGIBLE = 0.6;
-const WORTH_FOLDING = 1.25;
+/** About what a laptop's screen leaves for the canvas. */
+const SCREEN = { width: 870, height: 570 };
+export const WORTH_FOLDING = 1.25;
 
 /** @param {Graph} graph @param {Map<string, Shape>} shapes @returns {Map<string, Point>} */
 export function layOut(graph, shapes) {
@@ -56,7 +57,10 @@ function folded(columns, count) {
     }
     top = Math.max(...cells.map((cell) => cell.y + cell.height)) + shift + ROW_GAP;
   }
-  return { places, zoom: Math.min(SCREEN.width / (count * PITCH), SCREEN.height / top) };
+  return {
+    places,
+    zoom: Math.min(SCREEN.width / ((count - 1) * PITCH + WIDTH), SCREEN.height / (top - ROW_GAP)),
+  };
 }
 
 /** @param {Cell} from @param {Cell} to */

@@ -7,10 +7,10 @@ import { t } from "./words.js";
 export const GROUPS = {
   ends: t("editor.group_ends"),
   minds: t("editor.group_minds"),
-  data: t("editor.group_data"),
   branches: t("editor.group_branches"),
-  files: t("editor.group_files"),
   code: t("editor.group_code"),
+  data: t("editor.group_data"),
+  files: t("editor.group_files"),
   own: t("editor.group_own"),
 };
 
@@ -21,7 +21,9 @@ const LOOKS = [
   ["string", "ends", "text"],
   ["env_loader", "ends", "braces"],
   ["agent_loop", "minds", "spark"],
+  ["llm_call", "minds", "spark"],
   ["human_intervention", "minds", "person"],
+  ["send_message", "minds", "send"],
   ["template_renderer", "data", "text"],
   ["message_card_builder", "data", "text"],
   ["appender", "data", "plus"],
@@ -31,11 +33,16 @@ const LOOKS = [
   ["mcp_info", "data", "box"],
   ["if_else_router", "branches", "branch"],
   ["switch_router", "branches", "branch"],
+  ["for_each", "branches", "repeat"],
+  ["subgraph", "branches", "layout"],
+  ["delay", "branches", "clock"],
   ["file_writer", "files", "file"],
   ["text_file_reader", "files", "file"],
   ["file_reader", "files", "file"],
   ["html_viewer", "files", "picture"],
   ["image_generator", "files", "picture"],
+  ["http_request", "code", "globe"],
+  ["mcp_call", "code", "box"],
   ["python_runner", "code", "code"],
   ["command", "code", "code"],
 ];
@@ -63,7 +70,16 @@ export const STATES = {
   CANCELLED: t("editor.state_cancelled"),
 };
 
-/** @param {string} state */
-export function stateChip(state) {
-  return h("span", { class: "chip", "data-state": state }, STATES[state]);
+/** @param {string} state @param {string} [words] */
+export function stateChip(state, words = STATES[state]) {
+  return h("span", { class: "chip", "data-state": state }, words);
+}
+
+/** The state that a node is shown in, and the words for it.
+ * @param {import("./watch.js").Standing} standing @returns {[string, string]} */
+export function shownState({ state, error, children }) {
+  if (state === "COMPLETED" && error) return ["HANDLED", t("editor.state_handled")];
+  if (!children || children.total < 2) return [state, STATES[state]];
+  const { done, total } = children;
+  return [state, `${STATES[state]} · ${t("editor.done_of", { done, total })}`];
 }

@@ -9,6 +9,7 @@ import { h } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { editView } from "./edit_view.js";
 import { Editing } from "./editing.js";
+import { Family } from "./family.js";
 import { Files } from "./files.js";
 import { keepsNumbers } from "./json.js";
 import { followKeys } from "./keys.js";
@@ -16,6 +17,7 @@ import { launcher } from "./launch.js";
 import { Palette } from "./palette.js";
 import { Panel } from "./panel.js";
 import { followPointer } from "./pointer.js";
+import { Repairs } from "./repairs.js";
 import { runView } from "./run_view.js";
 import { signIn } from "./sign_in.js";
 import { Store } from "./store.js";
@@ -31,15 +33,19 @@ function assemble() {
   const watch = new Watch(api, store);
   const canvas = new Canvas(store, catalogue, watch);
   const editing = new Editing(store, canvas, catalogue);
-  const files = new Files(api, store, catalogue, new Drafts(store));
+  const drafts = new Drafts(store);
+  const files = new Files(api, store, catalogue, drafts);
+  const family = new Family(store, catalogue, files, drafts, watch);
   const palette = new Palette(catalogue, canvas, editing);
+  /** @type {Repairs} */
+  const repairs = new Repairs(store, canvas, watch, files, (inputs) => launch(inputs));
   const views = [
-    editView(store, catalogue, canvas, editing),
-    runView(store, catalogue, canvas, watch, files),
+    editView(store, catalogue, canvas, editing, family),
+    runView(store, catalogue, canvas, watch, repairs, family),
   ];
   const panel = new Panel(views[0], views[1], watch);
   const launch = launcher(api, store, files, watch, panel);
-  return { api, store, catalogue, canvas, editing, files, palette, panel, launch };
+  return { api, store, catalogue, canvas, editing, files, family, palette, panel, launch };
 }
 
 /** The address names the open graph, so that a reload opens it again. @param {string} graph */
@@ -54,7 +60,7 @@ async function start(link) {
   const { api, store, catalogue, canvas, editing, files, palette, panel } = parts;
   const help = followKeys(parts);
   const recheck = keepChecking(api, store, catalogue);
-  followPointer(store, canvas, editing);
+  followPointer(store, canvas, editing, parts.family);
   document.body.append(toolbar(parts, help), palette.element, stage(parts), panel.element);
   store.open(store.base, store.graph, "");
   store.on(["opened", "file"], () => showInAddress(store.base.name));

@@ -1,29 +1,45 @@
 /** The form for one node, made from its schema. */
 
-import { h } from "./dom.js";
-import { control, labelled, labelOf, objectTo } from "./fields.js";
-import { configOf, idsOf, renamed, titleOf, withNode } from "./graph.js";
+import { graphField } from "./catalogue.js";
+import { button, fill, h, Slot } from "./dom.js";
+import { control, fieldType, labelled, labelOf, objectTo } from "./fields.js";
+import { configOf, idsOf, renamed, withNode } from "./graph.js";
 import { iconButton } from "./icons.js";
-import { own, withKey } from "./json.js";
+import { asText, own, withKey } from "./json.js";
 import { listOf, namesIn, reconfigured } from "./ports.js";
+import { ON_ERROR, TRIGGER } from "./shapes.js";
+import { givenName, titleOf } from "./titles.js";
 import { local, t } from "./words.js";
 
-/** @import { Field, Schema } from "./catalogue.js" */
+/** @import { Catalogue, Field } from "./catalogue.js" */
+/** @import { Family } from "./family.js" */
 /** @import { GraphNode } from "./graph.js" */
 /** @import { Store } from "./store.js" */
 
 const LONGEST_ID = 200;
 
-/** @param {Store} store @param {GraphNode} node @param {Schema | undefined} schema */
-export function nodeForm(store, node, schema) {
+/** Gives the form, and what brings the part about a child graph up to date.
+ * @param {Store} store @param {Catalogue} catalogue @param {Family} family @param {GraphNode} node
+ * @param {(id: string) => string} title Any node's. */
+export function nodeForm(store, catalogue, family, node, title) {
   const { id } = node;
-  /** @param {string} what @param {(node: GraphNode) => GraphNode} edit */
-  const change = (what, edit) =>
-    store.commit(withNode(store.graph, id, edit), `form ${id} ${what}`);
+  const schema = catalogue.types.get(node.type);
+  const now = () => store.graph.nodes.find((each) => each.id === id) ?? node;
   /** @param {Field} field */
   const setting = (field) => {
     const key = field.name;
-    const made = control(field, own(configOf(node), key), (value, part) => {
+    const shown =
+      key === graphField(schema)
+        ? {
+            ...field,
+            type: "select",
+            options: Object.keys(catalogue.names.graphs).map((name) => ({
+              label: name,
+              value: name,
+            })),
+          }
+        : field;
+    const made = control(shown, own(configOf(now()), key), (value, part) => {
       // From where the typing began, so that a name's wires follow it through every letter.
       const cause = `form ${id} config ${key} ${part}`;
       store.commit(reconfigured(store.before(cause), id, schema, key, value), cause);
@@ -35,44 +51,102 @@ export function nodeForm(store, node, schema) {
     if (port) whole.firstElementChild?.append(h("code", {}, key));
     const valued =
       listOf(schema, "inputs") === key && field.item_schema?.some((each) => each.name === "value");
-    const notes = [...(valued ? namesIn(own(configOf(node), key)) : [key])].flatMap(sources);
+    const ports = valued ? [...namesIn(own(configOf(node), key))] : [key];
+    const notes = ports.flatMap((each) => sources(each, field.joins));
     whole.classList.toggle("overridden", !valued && !field.joins && notes.length > 0);
     made.before(...notes);
+    if (made instanceof HTMLInputElement) suggest(made, key, () => namesFor(key, now(), catalogue));
     return whole;
   };
-  /** @param {string} port */
-  const sources = (port) =>
+  /** @param {string} port @param {boolean} joins Whether the wire adds to the value. */
+  const sources = (port, joins) =>
     store.graph.edges
       .filter((edge) => edge.target === id && edge.targetHandle === port)
       .map(({ source, sourceHandle }) => {
-        const from = store.graph.nodes.find((each) => each.id === source);
-        const where = `${from ? titleOf(from) : source} › ${sourceHandle}`;
-        return h("p", { class: "source" }, t("editor.comes_from", { port, source: where }));
+        const words = { port, source: `${title(source)} › ${sourceHandle}` };
+        return h(
+          "p",
+          { class: "source" },
+          joins ? t("editor.followed_by", words) : t("editor.comes_from", words),
+        );
       });
   const fields = schema?.config ?? [];
+  /** @param {string} name */
+  const isField = (name) => fields.some((each) => each.name === name);
+  const child = new Slot();
+  const update = () => {
+    const name = catalogue.childOf(now());
+    const ports = (name && catalogue.portsOf(now())?.inputs) || [];
+    const passed = ports.filter((port) => port.name !== TRIGGER && !isField(port.name));
+    child.show([name, passed], () => [
+      name && button(t("editor.open_child", { name }), () => family.descend(now())),
+      passed.length > 0 && h("h3", {}, t("editor.child_inputs", { name })),
+      ...passed.map((port) => setting({ name: port.name, type: fieldType(asText(port.type)) })),
+    ]);
+  };
   // An input with no wire takes the configuration's value of its name, listed or not.
   const presets = (schema?.inputs ?? [])
-    .filter(
-      ({ name, dynamic_rules }) => !dynamic_rules && !fields.some((each) => each.name === name),
-    )
+    .filter(({ name, dynamic_rules }) => !dynamic_rules && !isField(name))
     .filter(({ name, alias }) => !alias || own(configOf(node), name) !== undefined)
     .map((port) => ({
       ...port,
       type: ["array", "object"].includes(port.type) ? "json" : "string",
     }));
-  const naming = { name: "name", type: "string", default: titleOf({ ...node, name: "" }) };
-  const name = control(naming, node.name, (value) =>
-    change("name", (now) => withKey(now, "name", value)),
+  const naming = { name: "name", type: "string", default: titleOf({ ...node, name: "" }, schema) };
+  const name = control(naming, node.name && givenName(node, schema), (value) =>
+    store.commit(
+      withNode(store.graph, id, (each) => withKey(each, "name", value)),
+      `form ${id} name`,
+    ),
   );
-  const more = [
-    ...presets.map(setting),
-    labelled(t("editor.id"), idBox(store, id), t("editor.id_about")),
-  ];
-  return [
+  const common = fields.filter((field) => field.common);
+  const content = [
     labelled(t("editor.name"), name),
-    ...fields.map(setting),
-    h("details", {}, h("summary", {}, t("editor.more")), h("div", { class: "slot" }, ...more)),
+    ...fields.filter((field) => !field.common).map(setting),
+    child.element,
+    common.length > 0 &&
+      section(
+        t("editor.if_it_fails"),
+        [...common.map(setting), h("p", { class: "hint" }, t("editor.if_it_fails_about"))],
+        common.some((field) => own(configOf(node), field.name) !== undefined),
+      ),
+    section(t("editor.more"), [
+      ...presets.map(setting),
+      labelled(t("editor.id"), idBox(store, id), t("editor.id_about")),
+    ]),
   ];
+  return { content, update };
+}
+
+/** @param {string} title @param {HTMLElement[]} content */
+function section(title, content, open = false) {
+  return h("details", { open }, h("summary", {}, title), h("div", { class: "slot" }, ...content));
+}
+
+/** What a field of this name may hold. @param {string} key @param {GraphNode} node @param {Catalogue} catalogue
+ * @returns {string[]} */
+function namesFor(key, node, catalogue) {
+  const { models, servers } = catalogue.names;
+  const outputs = catalogue.portsOf(node)?.outputs.map((port) => port.name) ?? [];
+  const names = {
+    model: models,
+    server: Object.keys(servers),
+    tool: own(servers, asText(configOf(node).server)),
+    repeat_until: outputs.filter((name) => name !== ON_ERROR),
+  };
+  return own(names, key) ?? [];
+}
+
+/** Has a box offer names, as they are when it is entered.
+ * @param {HTMLInputElement} box @param {string} key @param {() => string[]} names */
+function suggest(box, key, names) {
+  const list = h("datalist", { id: `names-${encodeURIComponent(key)}` });
+  box.addEventListener("focus", () => {
+    fill(list, ...names().map((value) => h("option", { value })));
+    if (!list.firstChild) return;
+    box.parentElement?.append(list);
+    box.setAttribute("list", list.id);
+  });
 }
 
 /** @param {Store} store @param {string} id */
@@ -94,12 +168,11 @@ function idBox(store, id) {
 }
 
 /** A node's wires, which the keyboard can remove here.
- * @param {Store} store @param {string} id @param {() => void} removed */
-export function wireRows(store, id, removed) {
-  const titles = new Map(store.graph.nodes.map((node) => [node.id, titleOf(node)]));
+ * @param {Store} store @param {string} id @param {(id: string) => string} title
+ * @param {() => void} removed */
+export function wireRows(store, id, title, removed) {
   /** @param {string} node @param {string} port */
-  const end = (node, port) =>
-    node === id ? h("b", {}, port) : `${titles.get(node) ?? node} › ${port}`;
+  const end = (node, port) => (node === id ? h("b", {}, port) : `${title(node)} › ${port}`);
   return store.graph.edges
     .filter((edge) => edge.source === id || edge.target === id)
     .map((edge) => {

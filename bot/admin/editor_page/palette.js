@@ -23,8 +23,7 @@ export class Palette {
   element = h(
     "aside",
     { class: "palette", "aria-label": t("editor.nodes") },
-    this.#search,
-    this.#list,
+    h("div", {}, this.#search, this.#list),
   );
   #catalogue;
   #canvas;
@@ -35,14 +34,22 @@ export class Palette {
     this.#catalogue = catalogue;
     this.#canvas = canvas;
     this.#editing = editing;
-    this.element.hidden = innerWidth < 900;
+    if (innerWidth < 900) this.narrow();
     steer(this.#search, this.#list);
     this.#search.addEventListener("input", () => this.#show());
     catalogue.addEventListener("types", () => this.#show());
   }
 
+  /** Shows only the icons, but while the pointer or the focus is in the list. */
+  narrow() {
+    this.element.classList.add("narrow");
+  }
+
+  toggle() {
+    this.element.classList.toggle("narrow");
+  }
+
   focus() {
-    this.element.hidden = false;
     this.#search.focus();
     this.#search.select();
   }

@@ -9,12 +9,13 @@ import { anchor, landing, touches } from "./shapes.js";
 
 /** @import { Canvas } from "./canvas.js" */
 /** @import { Editing } from "./editing.js" */
+/** @import { Family } from "./family.js" */
 /** @import { Edge } from "./graph.js" */
 /** @import { Side } from "./ports.js" */
 /** @import { Store } from "./store.js" */
 
-/** @param {Store} store @param {Canvas} canvas @param {Editing} editing */
-export function followPointer(store, canvas, editing) {
+/** @param {Store} store @param {Canvas} canvas @param {Editing} editing @param {Family} family */
+export function followPointer(store, canvas, editing, family) {
   const { view, element, thread, lasso } = canvas;
 
   /** @param {PointerEvent} press */
@@ -88,7 +89,8 @@ export function followPointer(store, canvas, editing) {
     const ports = [...card.querySelectorAll(`.port[data-side=${side}]:not(.stray)`)];
     const exact = ports.find((each) => each.contains(under))?.getAttribute("data-port");
     if (exact === undefined && shape.node.id === id) return null;
-    const name = exact ?? landing(shape.face, side, port);
+    const asks = side === "inputs" && under.closest(".tucked");
+    const name = asks ? undefined : (exact ?? landing(shape.face, side, port));
     const lit = ports.find((each) => each.getAttribute("data-port") === name) ?? card;
     return { id: shape.node.id, name, lit };
   }
@@ -144,6 +146,8 @@ export function followPointer(store, canvas, editing) {
     else if (press.shiftKey) encircle(press);
     else pan(press);
   });
+
+  element.addEventListener("dblclick", () => store.node && family.descend(store.node));
 
   /** A touchpad's two fingers pan, and its pinch comes as a wheel with Ctrl.
    * @param {WheelEvent} event */

@@ -1,6 +1,6 @@
 /** Ports that a list in the configuration names: making one, and following its name. */
 
-import { configOf, configured, entriesIn, freeId, inputsOf, withNode } from "./graph.js";
+import { configOf, configured, entriesIn, freeId, undeclared, withNode } from "./graph.js";
 import { asText, isObject, own, withKey } from "./json.js";
 
 /** @import { Schema } from "./catalogue.js" */
@@ -36,7 +36,7 @@ export function withPort(graph, node, schema, side, wish) {
 }
 
 /** Sets one key of a node's configuration. If that renames a port, its wires follow, and so does
- * what the graph declares of an input.
+ * what the graph declares of an input. If it removes one, they go too.
  * @param {Graph} graph @param {string} id @param {Schema | undefined} schema
  * @param {string} key @param {unknown} value @returns {Graph} */
 export function reconfigured(graph, id, schema, key, value) {
@@ -47,24 +47,24 @@ export function reconfigured(graph, id, schema, key, value) {
   const node = graph.nodes.find((each) => each.id === id);
   if (!node || !sides.length) return edited;
   const [before, after] = [namesIn(own(configOf(node), key)), namesIn(value)];
-  const [[from, ...others], [to]] = [before.difference(after), after.difference(before)];
-  if (from === undefined || others.length) return edited;
-  /** @param {Edge} edge @param {Side} side @returns {Edge} */
-  const follow = (edge, side) => {
+  const [gone, [added]] = [before.difference(after), after.difference(before)];
+  const [from] = gone;
+  const to = gone.size === 1 ? added : undefined;
+  /** @param {Edge[]} edges @param {Side} side @returns {Edge[]} */
+  const follow = (edges, side) => {
     const [end, port] = ENDS[side];
-    return to && edge[end] === id && edge[port] === from ? { ...edge, [port]: to } : edge;
+    return edges.flatMap((edge) => {
+      if (edge[end] !== id || !gone.has(edge[port])) return edge;
+      return to ? { ...edge, [port]: to } : [];
+    });
   };
-  const rewired = { ...edited, edges: edited.edges.map((edge) => sides.reduce(follow, edge)) };
-  return node.type === "task_input" ? redeclared(rewired, from, to) : rewired;
-}
-
-/** @param {Graph} graph @param {string} from @param {string} [to] @returns {Graph} */
-function redeclared(graph, from, to) {
-  const entry = own(graph.global_schema, from);
-  if (!entry) return graph;
-  let declared = graph.global_schema;
-  if (to && !own(declared, to)) declared = withKey(declared, to, entry);
-  if (!inputsOf({ ...graph, global_schema: {} }).has(from))
-    declared = withKey(declared, from, undefined);
-  return { ...graph, global_schema: declared };
+  /** @type {Graph} */
+  const rewired = {
+    ...edited,
+    edges: gone.size ? sides.reduce(follow, edited.edges) : edited.edges,
+  };
+  const entry = node.type === "task_input" && own(graph.global_schema, from);
+  if (to && entry && !own(graph.global_schema, to))
+    rewired.global_schema = withKey(graph.global_schema, to, entry);
+  return undeclared(rewired, graph);
 }

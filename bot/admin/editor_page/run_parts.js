@@ -2,7 +2,7 @@
 
 import { button, h, sendOnEnter, singleButton } from "./dom.js";
 import { asNumber, asText } from "./json.js";
-import { language, t } from "./words.js";
+import { t, timed } from "./words.js";
 
 /** @import { Json } from "./graph.js" */
 /** @import { Question } from "./watch.js" */
@@ -20,27 +20,23 @@ export function excerpt(text) {
   return h("div", { class: "rows" }, shown, text.length > LONGEST && rest);
 }
 
-/** @param {string} title @param {Json} values */
-export function valueList(title, values) {
-  const rows = Object.entries(values).map(([name, value]) =>
+/** @param {Json} values */
+export function valueRows(values) {
+  return Object.entries(values).map(([name, value]) =>
     h("div", { class: "field" }, h("span", {}, name), excerpt(asText(value))),
   );
+}
+
+/** @param {string} title @param {Json} values */
+export function valueList(title, values) {
+  const rows = valueRows(values);
   return rows.length ? [h("h3", {}, title), ...rows] : [];
 }
 
 /** @param {{at: number, text: string}[]} lines */
 export function logList(lines) {
   const rows = lines.map(({ at, text }) =>
-    h(
-      "div",
-      {},
-      h(
-        "time",
-        {},
-        new Date(asNumber(at) * 1000).toLocaleTimeString(language, { hourCycle: "h23" }),
-      ),
-      text,
-    ),
+    h("div", {}, h("time", {}, timed(asNumber(at) * 1000)), text),
   );
   return rows.length ? [h("h3", {}, t("editor.log")), h("div", { class: "log" }, ...rows)] : [];
 }

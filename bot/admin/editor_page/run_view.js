@@ -1,44 +1,55 @@
 /** The side panel's second tab: the graph's runs, or the watched run and its selected node. */
 
-import { ask } from "./dialogs.js";
 import { button, h, Slot, singleButton } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { asNumber, own } from "./json.js";
-import { stateChip } from "./looks.js";
-import { composer, logList, questionBox, valueList } from "./run_parts.js";
-import { language, t, unescaped } from "./words.js";
+import { shownState, stateChip } from "./looks.js";
+import { composer, logList, questionBox, valueList, valueRows } from "./run_parts.js";
+import { dated, t, unescaped } from "./words.js";
 
 /** @import { Canvas } from "./canvas.js" */
 /** @import { Catalogue } from "./catalogue.js" */
-/** @import { Files } from "./files.js" */
+/** @import { Family } from "./family.js" */
+/** @import { Repairs } from "./repairs.js" */
 /** @import { Store } from "./store.js" */
-/** @import { Listed, Run, Standing, Watch } from "./watch.js" */
+/** @import { Listed, Output, Run, Standing, Watch } from "./watch.js" */
+
+const MOST_CHILDREN = 100;
 
 /** @param {Store} store @param {Catalogue} catalogue @param {Canvas} canvas @param {Watch} watch
- * @param {Files} files */
-export function runView(store, catalogue, canvas, watch, files) {
-  const [head, failures, about, repairs, values, log] = Array.from({ length: 6 }, () => new Slot());
+ * @param {Repairs} repairs @param {Family} family */
+export function runView(store, catalogue, canvas, watch, repairs, family) {
+  const [head, result, failures, waits, about, children, instructions, values, log] = Array.from(
+    { length: 9 },
+    () => new Slot(),
+  );
   const questions = h("div", { class: "slot" });
   /** Kept while they are open, with what has been typed. @type {Map<string, HTMLElement>} */
   const asked = new Map();
-  /** @param {string} id */
-  const titleOf = (id) => canvas.shapes.get(id)?.face.title ?? id;
+  const { titleOf } = canvas;
 
   /** @param {Listed} run */
   function listed({ id, title, state, created }) {
-    const when = new Date(asNumber(created) * 1000).toLocaleString(language, {
-      dateStyle: "medium",
-      timeStyle: "short",
-    });
+    const when = dated(asNumber(created) * 1000);
     const row = { class: "choice", "data-run": id, onclick: () => watch.follow(id) };
     return h("button", row, h("b", {}, `${title} · ${id}`, stateChip(state)), h("small", {}, when));
   }
 
   /** @param {Run} run */
-  function heading({ id, title, state, outdated }) {
+  function heading({ id, title, state, outdated, parent }) {
     const leave = iconButton("close", t("editor.stop_watching"), () => watch.follow(""));
     const open = state === "RUNNING" || state === "WAITING";
     return [
+      parent &&
+        h(
+          "div",
+          { class: "row" },
+          button(
+            t("editor.parent_run", { id: parent.id }),
+            () => family.visit(parent.id, parent.node),
+            "quiet",
+          ),
+        ),
       h(
         "div",
         { class: "row", role: "status" },
@@ -47,32 +58,76 @@ export function runView(store, catalogue, canvas, watch, files) {
         leave,
       ),
       outdated && h("p", { class: "fault mild" }, t("editor.outdated")),
-      open &&
-        h(
-          "div",
-          { class: "row" },
-          button(t("editor.cancel_run"), () => watch.stop()),
-        ),
+      h(
+        "div",
+        { class: "row" },
+        open
+          ? singleButton(t("editor.cancel_run"), () => watch.stop())
+          : singleButton(t("editor.run_again"), () => repairs.runAgain()),
+      ),
     ];
   }
 
   /** @param {[string, Standing]} failed */
-  function failure([id, { error = "" }]) {
+  function failure([id, { error = "", children }]) {
     const retry = h(
       "div",
-      { class: "row" },
-      singleButton(store.dirty ? t("editor.deploy_and_retry") : t("editor.retry"), async () => {
-        const attempt = watch.run?.attempt;
-        if (!store.dirty || (await files.deploy())) await watch.reset(id, attempt);
-      }),
+      { class: "row wrap" },
+      singleButton(repairs.deploys ? t("editor.deploy_and_retry") : t("editor.retry"), () =>
+        repairs.retry(id),
+      ),
+      children && button(t("editor.show_children"), () => showChildren(id)),
     );
     return h(
       "div",
       { class: "box failure" },
       h("b", {}, titleOf(id)),
       h("p", {}, unescaped(error)),
+      h("p", { class: "fault", role: "alert" }, repairs.remarkOn(id)),
       retry,
     );
+  }
+
+  /** @param {string} id */
+  function showChildren(id) {
+    canvas.goTo(id);
+    about.element.scrollIntoView();
+  }
+
+  /** A node that waits for a time or for other runs. @param {[string, Standing]} waiting */
+  function wait([id, standing]) {
+    const more = standing.children && button(t("editor.show_children"), () => showChildren(id));
+    return h(
+      "div",
+      { class: "box wait" },
+      h("div", { class: "row" }, h("b", {}, titleOf(id)), stateChip(...shownState(standing))),
+      standing.note && h("p", { class: "hint" }, unescaped(standing.note)),
+      more && h("div", { class: "row" }, more),
+    );
+  }
+
+  /** Those that need someone come first. @param {Listed[]} runs */
+  function childList(runs) {
+    /** @param {Listed} run */
+    const calm = ({ state }) => Number(!["ERROR", "WAITING"].includes(state));
+    const rows = runs
+      .toSorted((a, b) => calm(a) - calm(b))
+      .slice(0, MOST_CHILDREN)
+      .map(({ id, title, state, parent }) => {
+        const row = { class: "choice", "data-run": id, onclick: () => family.visit(id) };
+        return h(
+          "button",
+          row,
+          h("b", {}, `${(parent?.index ?? 0) + 1}. ${title} · ${id}`, stateChip(state)),
+        );
+      });
+    const count = runs.length - rows.length;
+    if (!rows.length) return [];
+    return [
+      h("h3", {}, t("editor.child_runs")),
+      h("div", { class: "choices" }, ...rows),
+      count > 0 && h("p", { class: "hint" }, t("editor.more_children", { count })),
+    ];
   }
 
   /** @param {string} run @param {[string, Standing][]} nodes */
@@ -93,30 +148,49 @@ export function runView(store, catalogue, canvas, watch, files) {
     }
   }
 
-  /** @param {string} id */
-  async function rollBack(id) {
-    const attempt = watch.run?.attempt;
-    const answer = { label: t("editor.roll_back"), act: () => watch.reset(id, attempt) };
-    const warning = h("p", {}, t("editor.roll_back_about", { node: titleOf(id) }));
-    const edited = store.dirty || watch.run?.outdated;
-    const version = h(
-      "p",
-      { class: edited ? "fault mild" : "hint" },
-      t("editor.roll_back_version"),
+  /** @param {Output[]} empty */
+  function whySkipped(empty) {
+    const lines = empty.map(({ node, port }) =>
+      t("editor.gave_nothing", { node: titleOf(node), port }),
     );
-    await ask(t("editor.roll_back"), [warning, version], [answer]);
+    return lines.join("\n");
+  }
+
+  /** @param {Run} run */
+  function resultBox({ outputs, skipped_by, error }) {
+    if (skipped_by?.length) {
+      const why = h("p", {}, whySkipped(skipped_by));
+      return h("div", { class: "box unanswered" }, h("b", {}, t("editor.no_result")), why);
+    }
+    if (error) return h("p", { class: "fault mild" }, unescaped(error));
+    const rows = valueRows(outputs);
+    return (
+      rows.length > 0 && h("div", { class: "box result" }, h("b", {}, t("editor.result")), ...rows)
+    );
   }
 
   /** @param {string} id @param {Standing} standing */
-  function nodeHeading(id, { state, seconds, tokens }) {
+  function nodeHeading(id, standing) {
+    const { state, seconds, tokens, retried, error, children } = standing;
     const cost = [
       t("editor.seconds", { count: asNumber(seconds).toFixed(1) }),
       tokens && t("editor.tokens", { count: tokens }),
+      retried && t("editor.retried", { count: retried }),
     ];
     const back =
-      !["READY", "ERROR"].includes(state) && button(t("editor.roll_back"), () => rollBack(id));
+      !["READY", "ERROR"].includes(state) &&
+      button(t("editor.roll_back"), () => repairs.rollBack(id));
     return [
-      h("div", { class: "row ruled" }, h("h2", {}, titleOf(id)), stateChip(state)),
+      h(
+        "div",
+        { class: "row ruled" },
+        h("h2", {}, titleOf(id)),
+        stateChip(...shownState(standing)),
+      ),
+      state !== "ERROR" && error && h("p", { class: "fault mild" }, unescaped(error)),
+      state === "COMPLETED" &&
+        !!children?.failed &&
+        singleButton(t("editor.retry_failed", { count: children.failed }), () => repairs.retry(id)),
       h(
         "div",
         { class: "row" },
@@ -143,20 +217,30 @@ export function runView(store, catalogue, canvas, watch, files) {
           : h("p", { class: "hint" }, t("editor.no_runs")),
       ];
     });
+    result.show([run?.outputs, run?.skipped_by, run?.error], () => [run && resultBox(run)]);
     showQuestions(run?.id ?? "", nodes);
-    failures.show([run?.id, failed, store.dirty], () => failed.map(failure));
+    failures.show([run?.id, run?.attempt, failed, repairs.deploys], () => failed.map(failure));
+    const waiting = nodes.filter(
+      ([, each]) =>
+        ["WAITING", "RUNNING"].includes(each.state) &&
+        !each.question &&
+        (each.note || each.children),
+    );
+    waits.show([run?.id, waiting], () => waiting.map(wait));
+    children.show(detail?.children, () => childList(detail?.children ?? []));
     about.show([run?.id, id, standing], () => {
       if (standing) return nodeHeading(id, standing);
       return [run && h("p", { class: "hint" }, t("editor.pick_node"))];
     });
-    repairs.show([run?.id, id, heeds], () => [
+    instructions.show([run?.id, id, heeds], () => [
       heeds &&
         composer([run?.id, id], t("editor.instruction"), t("editor.inject"), (text) =>
           watch.submit(id, text),
         ),
     ]);
-    const [inputs, outputs] = standing ? [detail?.inputs, detail?.outputs] : [{}, run?.outputs];
-    values.show([inputs, outputs], () => [
+    const { inputs, outputs, skipped_by } = detail ?? {};
+    values.show([inputs, outputs, skipped_by], () => [
+      skipped_by && h("p", { class: "fault mild" }, whySkipped(skipped_by)),
       ...valueList(t("editor.inputs"), inputs ?? {}),
       ...valueList(t("editor.outputs"), outputs ?? {}),
     ]);
@@ -165,6 +249,8 @@ export function runView(store, catalogue, canvas, watch, files) {
 
   watch.addEventListener("run", show);
   store.on(["selection", "graph", "file"], show);
-  const below = [failures, about, repairs, values, log].map((slot) => slot.element);
-  return h("div", { class: "slot" }, head.element, questions, ...below);
+  const below = [failures, waits, about, children, instructions, values, log].map(
+    (slot) => slot.element,
+  );
+  return h("div", { class: "slot" }, head.element, result.element, questions, ...below);
 }

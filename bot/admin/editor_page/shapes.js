@@ -1,18 +1,21 @@
 /** What each node looks like and how large it is, worked out without measuring the page. */
 
-import { configOf, positionOf, titleOf } from "./graph.js";
+import { configOf, positionOf } from "./graph.js";
 import { own } from "./json.js";
 import { listOf } from "./ports.js";
+import { summaryOf, triesOf } from "./summaries.js";
+import { titleOf } from "./titles.js";
 import { local, t } from "./words.js";
 
 /** @import { Catalogue, Port, Ports, Schema } from "./catalogue.js" */
 /** @import { Graph, GraphNode, Point } from "./graph.js" */
 /** A stray port is one that a wire uses and the node does not have. One that is `set` has a
- * value in the configuration.
+ * value in the configuration, and one that is `fixed` belongs to every node of its type.
+ * `tucked` inputs have no row on the card.
  * @typedef {{name: string, about: string, required: boolean, wired: boolean, stray: boolean,
- *   set?: boolean}} Socket */
+ *   set?: boolean, fixed?: boolean}} Socket */
 /** @typedef {{title: string, kind: string, type: string, summary: string, height: number,
- *   trigger: boolean, inputs: Socket[], outputs: Socket[], grows: {inputs: boolean, outputs: boolean}}} Face */
+ *   trigger: boolean, onError?: Socket, tries: string, tucked: Socket[], inputs: Socket[], outputs: Socket[], grows: {inputs: boolean, outputs: boolean}}} Face */
 /** @typedef {Point & {node: GraphNode, face: Face, ports?: Ports, wiring: string, key: string}} Shape */
 /** @typedef {{left: number, top: number, right: number, bottom: number}} Box */
 
@@ -20,12 +23,27 @@ import { local, t } from "./words.js";
 export const WIDTH = 208;
 export const GRID = 8;
 const HEAD = 48;
+const FLOW = 38; // From the top to the middle of the row with `trigger`.
 const ROW = 22;
 const SUMMARY = 26;
 const FOOT = 8;
+const FEW_ROWS = 4;
 export const TRIGGER = "trigger";
+export const ON_ERROR = "on_error";
 /** Stands for a port that is made when a wire reaches it. */
 export const NEW_PORT = "";
+
+/** @type {Record<string, string>} */
+const LABELS = {
+  [NEW_PORT]: `+ ${t("editor.new_port")}`,
+  [TRIGGER]: t("editor.trigger"),
+  [ON_ERROR]: t("editor.on_error"),
+};
+
+/** @param {string} port @returns {string} */
+export function portLabel(port) {
+  return own(LABELS, port) ?? port;
+}
 
 /** A node that has not changed keeps its shape, and one that has only moved keeps its face.
  * @param {Graph} graph @param {Catalogue} catalogue @param {Map<string, Shape>} [before]
@@ -79,27 +97,43 @@ function faceOf(node, schema, ports, fed, feeding) {
   const offered = ports?.inputs.filter(
     ({ name, alias }) => !alias || fed.includes(name) || isSet(name),
   );
-  const inputs = sockets(offered, fed).filter((each) => each.name !== TRIGGER);
-  for (const socket of inputs) socket.set = isSet(socket.name);
-  const outputs = sockets(ports?.outputs, feeding);
+  const all = sockets(offered, fed).filter((each) => each.name !== TRIGGER);
+  for (const socket of all) {
+    socket.set = isSet(socket.name);
+    socket.fixed = schema?.inputs.some((port) => port.name === socket.name && !port.dynamic_rules);
+  }
+  const exits = sockets(ports?.outputs, feeding);
+  const outputs = exits.filter((each) => each.name !== ON_ERROR);
+  const tucked = tuckedOf(all, Math.max(FEW_ROWS, outputs.length));
+  const inputs = all.filter((each) => !tucked.includes(each));
   const grows = { inputs: !!listOf(schema, "inputs"), outputs: !!listOf(schema, "outputs") };
   const about = t("editor.new_port_about");
   const unmade = { name: NEW_PORT, about, required: false, wired: false, stray: false };
   if (grows.inputs && !inputs.length) inputs.push(unmade);
   if (grows.outputs && !outputs.length) outputs.push(unmade);
   const summary = summaryOf(node, schema, fed);
-  const rows = Math.max(inputs.length, outputs.length);
+  const rows = Math.max(inputs.length + Math.sign(tucked.length), outputs.length);
   return {
-    title: titleOf(node),
+    title: titleOf(node, schema),
     kind: schema ? local(schema, "name") : node.type,
     type: node.type,
     summary,
     height: HEAD + rows * ROW + FOOT + (summary ? SUMMARY : 0),
     trigger: fed.includes(TRIGGER),
+    onError: exits.find((each) => each.name === ON_ERROR),
+    tries: triesOf(node, schema),
+    tucked,
     inputs,
     outputs,
     grows,
   };
+}
+
+/** The inputs to leave off a card that has too many: the last of those that the form can fill.
+ * @param {Socket[]} inputs @param {number} rows */
+function tuckedOf(inputs, rows) {
+  const spare = inputs.filter((each) => each.fixed && !each.wired && (each.set || !each.required));
+  return inputs.length > rows && spare.length > 1 ? spare.slice(rows - inputs.length - 1) : [];
 }
 
 /** @param {Port[] | undefined} ports @param {string[]} wired @returns {Socket[]} */
@@ -123,26 +157,15 @@ export function landing(face, side, other) {
   const real = face[side].filter((each) => !each.stray);
   const free = real.filter((each) => !each.set && !each.wired);
   const namesake = (side === "inputs" ? free : real).find((each) => each.name === other);
-  const best = namesake ?? free[0];
-  if (best) return best.name;
+  if (namesake) return namesake.name;
+  if (side === "inputs" && ["done", "sent"].includes(other)) return TRIGGER;
+  const needed = free.find((each) => each.required || !each.fixed);
+  // Of several settings, none is a safe guess.
+  const best = needed ?? (free.length === real.length || free.length === 1 ? free[0] : undefined);
+  if (best && (needed || !face.tucked.length)) return best.name;
   if (face.grows[side]) return NEW_PORT;
   if (side === "outputs") return real[0]?.name;
   return real.length ? undefined : TRIGGER;
-}
-
-/** The first text of its configuration that no wire overrides.
- * @param {GraphNode} node @param {Schema | undefined} schema @param {string[]} fed */
-function summaryOf(node, schema, fed) {
-  const config = configOf(node);
-  const text = schema?.config
-    .filter((field) => field.type !== "select" && !/key|token|secret|password/i.test(field.name))
-    .filter((field) => !fed.includes(field.name))
-    .map((field) => own(config, field.name))
-    .find((value) => typeof value === "string" && value.trim());
-  return String(text ?? "")
-    .trim()
-    .slice(0, 80)
-    .replace(/\s+/g, " ");
 }
 
 /** @param {Shape} shape @param {"inputs" | "outputs"} side @param {string} port @returns {Point} */
@@ -150,7 +173,7 @@ export function anchor({ x, y, face }, side, port) {
   const row = face[side].findIndex((each) => each.name === port);
   return {
     x: side === "outputs" ? x + WIDTH : x,
-    y: y + (row < 0 ? HEAD / 2 : HEAD + (row + 0.5) * ROW),
+    y: y + (row < 0 ? FLOW : HEAD + (row + 0.5) * ROW),
   };
 }
 

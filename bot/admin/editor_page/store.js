@@ -6,7 +6,7 @@ import { emptyGraph, idsOf } from "./graph.js";
 /** @import { Fault } from "./api.js" */
 /** @typedef {"graph" | "opened" | "file" | "selection" | "faults"} Change */
 /** The service's copy that the edits began from. A new graph's has no name.
- * @typedef {{name: string, stamp: string, graph: Graph}} Base */
+ * @typedef {{name: string, stamp: string, graph: Graph, bundled?: boolean}} Base */
 
 const MOST_STEPS = 200;
 
@@ -34,6 +34,11 @@ export class Store extends EventTarget {
     return this.graph !== this.base.graph || this.name !== this.base.name;
   }
 
+  /** Whether deploying would make another graph than the one that was opened. */
+  get renamed() {
+    return this.name.toLowerCase() !== this.base.name.toLowerCase();
+  }
+
   /** The selected node, if there is just one. */
   get node() {
     if (this.selected.size !== 1) return undefined;
@@ -49,7 +54,7 @@ export class Store extends EventTarget {
   open(base, graph, name) {
     this.base = base;
     this.name = name;
-    this.past = graph === base.graph ? [] : [base.graph];
+    this.past = [];
     this.future = [];
     this.selected = new Set();
     this.#show(graph, null);

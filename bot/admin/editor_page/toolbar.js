@@ -19,7 +19,7 @@ function switchTheme() {
 }
 
 /** @param {Parts} parts @param {() => unknown} help */
-export function toolbar({ api, store, files, launch }, help) {
+export function toolbar({ api, store, files, family, launch }, help) {
   const named = { placeholder: t("editor.untitled"), "aria-label": t("editor.graph_name") };
   const name = h("input", { class: "name", spellcheck: false, maxLength: 64, ...named });
   name.addEventListener("input", () => store.file(name.value.trim()));
@@ -38,14 +38,30 @@ export function toolbar({ api, store, files, launch }, help) {
   );
   const run = button(t("editor.run"), launch);
 
+  const remove = iconButton("trash", t("editor.delete_graph"), () => files.remove());
+
+  const back = button("", () => family.back(), "quiet");
+  back.hidden = true;
+  family.addEventListener("trail", () => {
+    const last = family.trail.at(-1);
+    back.hidden = !last;
+    fill(back, t("editor.back_to", { name: last?.label || t("editor.untitled") }));
+  });
+
   let shown = "";
   function show() {
     const { dirty, base } = store;
     if (name.value.trim() !== store.name) name.value = store.name;
-    const now = JSON.stringify([dirty, base.name, store.name]);
+    const now = JSON.stringify([dirty, base.name, base.bundled, store.name]);
     if (now === shown) return;
     shown = now;
-    fill(standing, dirty ? t("editor.unsaved") : base.name && t("editor.saved"));
+    fill(
+      standing,
+      dirty
+        ? t("editor.unsaved")
+        : base.name && (base.bundled ? t("editor.bundled") : t("editor.saved")),
+    );
+    remove.toggleAttribute("disabled", !base.name || !!base.bundled);
     fill(run, dirty ? t("editor.deploy_and_run") : t("editor.run"));
     standing.classList.toggle("dirty", dirty);
     discard.hidden = !dirty;
@@ -59,10 +75,12 @@ export function toolbar({ api, store, files, launch }, help) {
     { class: "toolbar" },
     h("img", { src: "/editor/cat.svg", alt: "PurrCat", width: 26, height: 26 }),
     iconButton("folder", t("editor.open"), () => files.choose()),
-    iconButton("plus", t("editor.new"), () => files.startNew()),
+    iconButton("plus", t("editor.new"), () => files.open("", "")),
     iconButton("import", t("editor.import"), () => chooser.click()),
     iconButton("export", t("editor.export"), () => files.export()),
+    remove,
     h("hr"),
+    back,
     name,
     standing,
     discard,
@@ -89,6 +107,10 @@ export function stage({ store, canvas, editing, files, palette, panel }) {
     panel.show("edit");
   };
   const faults = button("", listFaults, "tally");
+  const fold = button(t("editor.fold"), () => editing.tidy(), "fold");
+  fold.hidden = true;
+  canvas.addEventListener("cramped", () => palette.narrow());
+  canvas.addEventListener("fitted", () => fold.toggleAttribute("hidden", !editing.gainsByTidying));
   const welcome = h(
     "div",
     { class: "welcome" },
@@ -97,6 +119,7 @@ export function stage({ store, canvas, editing, files, palette, panel }) {
     button(t("editor.open"), () => files.choose()),
   );
   store.on(["graph"], () => {
+    fold.hidden = true;
     undo.toggleAttribute("disabled", !store.past.length);
     redo.toggleAttribute("disabled", !store.future.length);
     welcome.toggleAttribute("hidden", store.graph.nodes.length > 0);
@@ -110,9 +133,7 @@ export function stage({ store, canvas, editing, files, palette, panel }) {
   const tools = h(
     "div",
     { class: "tools" },
-    iconButton("sidebar", t("editor.toggle_palette"), () =>
-      palette.element.toggleAttribute("hidden"),
-    ),
+    iconButton("sidebar", t("editor.toggle_palette"), () => palette.toggle()),
     h("hr"),
     undo,
     redo,
@@ -124,5 +145,5 @@ export function stage({ store, canvas, editing, files, palette, panel }) {
     iconButton("layout", t("editor.tidy"), () => editing.tidy()),
   );
   const toasts = h("div", { class: "toasts", role: "status" });
-  return h("main", { class: "stage" }, canvas.element, welcome, faults, tools, toasts);
+  return h("main", { class: "stage" }, canvas.element, welcome, faults, fold, tools, toasts);
 }

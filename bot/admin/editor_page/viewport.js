@@ -3,12 +3,14 @@
 /** @import { Point } from "./graph.js" */
 /** @import { Box } from "./shapes.js" */
 
+/** The zoom from which a card is read with ease. */
+export const LEGIBLE = 0.75;
 const LEAST = 0.05;
 const MOST = 2;
 /** The zooms below which canvas.css enlarges what must be read, and leaves out what cannot be. */
-const DISTANCES = { back: 0.75, far: 0.4, remote: 0.2 };
-const MARGIN = 48;
-const TOOLS = 24; // More room below, where the tools float.
+const DISTANCES = { back: 0.85, distant: 0.65, far: 0.4, remote: 0.2 };
+const MARGIN = 56;
+const TOOLS = 40; // More room below, where the tools float.
 
 /** Dispatches `move`, and `zoom`. */
 export class Viewport extends EventTarget {
@@ -48,6 +50,11 @@ export class Viewport extends EventTarget {
     };
   }
 
+  /** The first place in view at which a card has room. */
+  get corner() {
+    return { x: (MARGIN / 2 - this.x) / this.zoom, y: (MARGIN - this.y) / this.zoom };
+  }
+
   get middle() {
     const { left, top, width, height } = this.#frame.getBoundingClientRect();
     return { x: left + width / 2, y: top + height / 2 };
@@ -65,11 +72,33 @@ export class Viewport extends EventTarget {
     this.#set(this.x + x * lost, this.y + y * lost, zoom);
   }
 
+  /** The space that a graph may fill. */
+  get room() {
+    const { clientWidth, clientHeight } = this.#frame;
+    return { width: clientWidth - MARGIN, height: clientHeight - TOOLS - MARGIN };
+  }
+
+  /** The zoom at which all of a box is in view. @param {Box} box */
+  zoomFor({ left, top, right, bottom }) {
+    const { width, height } = this.room;
+    return Math.max(LEAST, Math.min(1, width / (right - left), height / (bottom - top)));
+  }
+
   /** @param {Box} box */
-  fit({ left, top, right, bottom }) {
+  shows({ left, top, right, bottom }) {
+    const [{ x, y, zoom }, { clientWidth, clientHeight }] = [this, this.#frame];
+    return (
+      x + left * zoom >= 0 &&
+      y + top * zoom >= 0 &&
+      x + right * zoom <= clientWidth &&
+      y + bottom * zoom <= clientHeight
+    );
+  }
+
+  /** @param {Box} box */
+  fit(box) {
+    const [{ left, top, right, bottom }, zoom] = [box, this.zoomFor(box)];
     const [width, height] = [this.#frame.clientWidth, this.#frame.clientHeight - TOOLS];
-    const fits = [(width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top)];
-    const zoom = Math.max(LEAST, Math.min(1, ...fits));
     this.#set((width - (left + right) * zoom) / 2, (height - (top + bottom) * zoom) / 2, zoom);
   }
 
@@ -79,7 +108,7 @@ export class Viewport extends EventTarget {
     const shifted = (at, from, to, size) =>
       Math.max(MARGIN / 2 - from * this.zoom, Math.min(at, size - MARGIN / 2 - to * this.zoom));
     const x = shifted(this.x, box.left, box.right, this.#frame.clientWidth);
-    this.#set(x, shifted(this.y, box.top, box.bottom, this.#frame.clientHeight), this.zoom);
+    this.#set(x, shifted(this.y, box.top, box.bottom, this.#frame.clientHeight - TOOLS), this.zoom);
   }
 
   /** Not `will-change`: in Chromium, a layer of its own makes each frame several times dearer.

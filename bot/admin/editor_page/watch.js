@@ -1,16 +1,21 @@
 /** The open graph's runs, and the one that is being watched. */
 
 import { overlook, path } from "./api.js";
+import { own } from "./json.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { Json } from "./graph.js" */
 /** @import { Store } from "./store.js" */
 /** @typedef {{text: string, by: string, cleared_by: string}} Earlier */
 /** @typedef {{text: string, context: string, options: string[], number: number, earlier: Earlier | null}} Question */
-/** @typedef {{state: string, seconds: number, tokens: number, error?: string, question?: Question}} Standing */
-/** @typedef {{id: string, title: string, graph_name: string, state: string, created: number}} Listed */
-/** @typedef {Listed & {nodes: Record<string, Standing>, outputs: Json, outdated: boolean, attempt: number, starter: string}} Run */
-/** @typedef {{node: string, inputs: Json, outputs: Json, log: {at: number, text: string}[]}} Detail */
+/** @typedef {{state: string, seconds: number, tokens: number, error?: string, note?: string, retried?: number,
+ *   question?: Question, children?: {total: number, done: number, failed: number}}} Standing */
+/** @typedef {{id: string, title: string, graph_name: string, state: string, created: number,
+ *   parent: {id: string, node: string, index: number} | null}} Listed */
+/** @typedef {Listed & {nodes: Record<string, Standing>, outputs: Json, outdated: boolean, attempt: number, starter: string, error: string, skipped_by?: Output[]}} Run */
+/** @typedef {{node: string, inputs: Json, outputs: Json, skipped_by?: Output[], children: Listed[], log: {at: number, text: string}[]}} Detail */
+/** @typedef {{node: string, port: string}} Output */
+/** @typedef {{before: string[], after: string[], again: string[], rewired: boolean}} Mends */
 
 const BUSY_MS = 500;
 const IDLE_MS = 2000;
@@ -35,7 +40,15 @@ export class Watch extends EventTarget {
     super();
     this.#api = api;
     this.#store = store;
-    store.on(["opened"], () => this.follow(sessionStorage.getItem(this.#key) ?? ""));
+    let key = "";
+    const resume = () => {
+      key = this.#key;
+      this.runs = [];
+      this.follow(sessionStorage.getItem(key) ?? "");
+    };
+    store.on(["opened"], resume);
+    // A copy has runs of its own.
+    store.on(["file"], () => key === this.#key || resume());
     store.on(["selection"], () => this.run && store.node && this.refresh());
     document.addEventListener("visibilitychange", () => this.refresh());
   }
@@ -60,10 +73,33 @@ export class Watch extends EventTarget {
     return this.#order(path`/api/tasks/${this.#id}/submit`, body);
   }
 
-  /** Retries a failed node, or rolls back to any other.
-   * @param {string} node @param {number | undefined} attempt The run's, when this was asked for. */
-  reset(node, attempt) {
-    return this.#order(path`/api/tasks/${this.#id}/nodes/${node}/reset`, { attempt });
+  /** Runs a node again.
+   * @param {string} node @param {number | undefined} attempt The run's, when this was asked for.
+   * @param {"retry" | "rollback" | "mended"} how The last goes on from the nodes that have changed. */
+  reset(node, attempt, how) {
+    const body = { attempt, retry: how === "retry", mended: how === "mended" };
+    return this.#order(path`/api/tasks/${this.#id}/nodes/${node}/reset`, body);
+  }
+
+  /** What has been changed around a node since the run began.
+   * @param {string} node @returns {Promise<Mends>} */
+  mends(node) {
+    return this.#api.get(path`/api/tasks/${this.#id}/nodes/${node}/mends`);
+  }
+
+  /** @param {string} id A run's. @returns {Promise<string>} */
+  async graphOf(id) {
+    return (await this.#api.get(path`/api/tasks/${id}/state`)).graph_name;
+  }
+
+  /** What the run was started with. @returns {Promise<Json>} */
+  async inputs() {
+    const entry = this.#store.graph.nodes.find(
+      ({ id, type }) => type === "task_input" && own(this.run?.nodes, id),
+    );
+    return entry
+      ? (await this.#api.get(path`/api/tasks/${this.#id}/nodes/${entry.id}`)).inputs
+      : {};
   }
 
   stop() {
@@ -111,10 +147,11 @@ export class Watch extends EventTarget {
     // Values can be large, so they are asked for again only when something may have changed them.
     const key = JSON.stringify([id, node, run.nodes]);
     const known = key === this.#detailed && this.detail;
-    const [values, log] = await Promise.all([
+    const [values, log, children] = await Promise.all([
       known || api.get(path`/api/tasks/${id}/nodes/${node}`),
       api.get(path`/api/tasks/${id}/log?node=${node}`),
+      run.nodes[node].children ? api.get(path`/api/tasks/${id}/nodes/${node}/children`) : [],
     ]);
-    return { runs, run, detail: { ...values, node, log }, key };
+    return { runs, run, detail: { ...values, node, log, children }, key };
   }
 }

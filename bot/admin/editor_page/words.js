@@ -19,6 +19,24 @@ export function local(described, key) {
   return (language === "zh" && described[`${key}-zh`]) || described[key] || "";
 }
 
+/** @param {number} milliseconds */
+export function dated(milliseconds) {
+  return new Date(milliseconds).toLocaleString(language, {
+    dateStyle: "medium",
+    timeStyle: "short",
+  });
+}
+
+/** @param {number} milliseconds */
+export function timed(milliseconds) {
+  return new Date(milliseconds).toLocaleTimeString(language, { hourCycle: "h23" });
+}
+
+/** @param {string[]} names */
+export function listed(names) {
+  return new Intl.ListFormat(language).format(names.map((name) => `“${name}”`));
+}
+
 /** The service escapes names for a chat's Markdown. @param {string} message */
 export function unescaped(message) {
   return message.replace(/\\([\\`*[\]<|~_])/g, "$1");

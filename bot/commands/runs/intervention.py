@@ -15,6 +15,7 @@ from core.harness.runs.records import UNFINISHED, NodeRecord, Run, State
 from core.harness.values import option_named
 
 _MOST_BUTTONS = 20
+_MENDED = "--mended"
 
 
 @dataclass(frozen=True)

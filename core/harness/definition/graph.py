@@ -125,9 +125,9 @@ class Graph:
 
         return work(self) == work(older) and self.env.items() <= older.env.items()
 
-    def downstream(self, start: str) -> list[str]:
-        """List a node, and then all that it leads to."""
-        found, seen = [start], {start}
+    def downstream(self, *starts: str) -> list[str]:
+        """List these nodes, and then all that they lead to."""
+        found, seen = list(starts), set(starts)
         for node in found:
             for edge in self.out_of[node]:
                 if edge.target not in seen:

@@ -38,14 +38,16 @@ class Steering:
         failed = [node for node, record in self._unchanged(order).items() if record.has_failures]
         if order.kind == "retry" and failed and not order.safe_only:
             await self._mend(order, failed)
+        elif order.kind == "rollback" and order.configs and not self._is_stale(order):
+            await self._mend(order, list(order.configs))
         why = self._cancel(order) if order.kind == "cancel" else self._steer(order, failed)
         if not (why or order.by_parent):
             self._audit(order)
         return why
 
-    async def _mend(self, order: Order, failed: list[str]) -> None:
-        """Take on the configurations that a retry brings for its nodes."""
-        configs = {n: order.configs[n] for n in failed if n in order.configs}
+    async def _mend(self, order: Order, nodes: list[str]) -> None:
+        """Take on the configurations that an order brings for these nodes."""
+        configs = {n: order.configs[n] for n in nodes if n in order.configs}
         before = self._state.plan.graph.nodes
         plan = await self._state.revise(lambda plan: plan.mended(configs, order.env))
         self._needs.store.keep(self._state.news.change, plan)
@@ -64,6 +66,9 @@ class Steering:
         """Give the order's nodes that are still in the attempt that its actor saw."""
         nodes, seen = self._state.nodes, order.attempts.items()
         return {node: nodes[node] for node, attempt in seen if nodes[node].attempt == attempt}
+
+    def _is_stale(self, order: Order) -> bool:
+        return any(self._state.nodes[n].changed_after(order.run_attempt) for n in order.attempts)
 
     def _cancel(self, order: Order) -> Text | None:
         run_state = self._state
@@ -91,7 +96,7 @@ class Steering:
             return Text("harness.not_waiting", node=inline(node), id=run.id)
         if order.kind == "retry" and not failed and run.state is not State.CANCELLED:
             return Text("harness.nothing_failed", id=run.id)
-        if node and run_state.nodes[node].changed_after(order.run_attempt):
+        if self._is_stale(order):
             return Text("harness.stale", node=inline(node), id=run.id)
         self._take_up(order)
         by = order.actor.name or order.actor.signature
@@ -102,7 +107,7 @@ class Steering:
                 self._clear_after(each, by)
                 run_state.retry(each, safe_only=order.safe_only)
         else:
-            self._clear(run_state.plan.graph.downstream(node), by)
+            self._clear(run_state.plan.graph.downstream(*order.attempts), by)
         run_state.reschedule(self._running.active)
         return None
 

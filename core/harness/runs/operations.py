@@ -24,9 +24,11 @@ from core.base.texts import Problem, Text
 from core.config.schema import suggestion
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.harness.definition.graph import Graph
+from core.harness.definition.graph import Edge, Graph
 from core.harness.definition.inputs import checked_inputs
 from core.harness.definition.library import Graphs, UnknownGraph, may_run
+from core.harness.definition.mends import Mends, mends_around
+from core.harness.definition.skips import empty_wires
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.family import require_retrier, route_to
 from core.harness.runs.large_values import most_input
@@ -229,17 +231,27 @@ class Runs:
         return list(failed)
 
     async def rollback(
-        self, change: Change, actor: Actor, run: Run, node: str, attempt: int | None = None
+        self, change: Change, actor: Actor, run: Run, node: str, attempt: int | None = None, *, mended: bool = False,
     ) -> str:
-        """Clear a node and all that is downstream of it, and run on."""
+        """Clear a node and all that is downstream of it, and run on.
+
+        If `mended`, go back further, to the nodes before it that have been changed in the file,
+        and configure what runs again as the file does now.
+        """
         await self._require(actor, run, revives=True)
         self._require_author(actor, run)
         node = await self.node_named(run, node)
         plan, nodes = await self._store.plan(run), await self.nodes(run)
-        require_steerer(plan.questions_bypassed(node, asked_by_children(nodes)), run, actor)
-        if nodes[node].changed_after(attempt):
-            raise Problem(Text("harness.stale", node=inline(node), id=run.id))
-        order = Order("rollback", actor, {node: 0}, run_attempt=attempt or run.attempt)
+        mends = await self.mends(run, node) if mended else None
+        starts = dict.fromkeys([node, *(mends.before if mends else ())], 0)
+        for each in starts:
+            require_steerer(plan.questions_bypassed(each, asked_by_children(nodes)), run, actor)
+            if nodes[each].changed_after(attempt):
+                raise Problem(Text("harness.stale", node=inline(each), id=run.id))
+        order = Order("rollback", actor, starts, run_attempt=attempt or run.attempt)
+        if mends:
+            configs, env = await self._mends(run, [node, *mends.before, *mends.after])
+            order = dataclasses.replace(order, configs=configs, env=env)
         await self._order(change, run, order)
         return node
 
@@ -295,6 +307,23 @@ class Runs:
         except Problem:
             return False
         return not await asyncio.to_thread(fresh.works_like, await self.graph(run))
+
+    async def mends(self, run: Run, node: str) -> Mends:
+        """Tell what has been changed around a node since the run began."""
+        began = await self.graph(run)
+        try:
+            fresh = (await self._graphs.plan(run.graph)).graph
+        except UnknownGraph:
+            fresh = began
+        return await asyncio.to_thread(mends_around, node, began, fresh)
+
+    async def skipped_by(self, run: Run, node: str | None = None) -> list[Edge]:
+        """Give the empty wires for which a node was skipped; with no node, the output nodes."""
+        plan = await self._store.plan(run)
+        nodes = await self._store.nodes(run, plan, by_reference=True)
+        meant = [node] if node else plan.output_nodes
+        skipped = [each for each in meant if nodes[each].state is State.SKIPPED]
+        return [edge for each in skipped for edge in empty_wires(plan, nodes, each)]
 
     async def graph(self, run: Run) -> Graph:
         """Give the run's own version of its graph. Its `env` and `data` are not masked."""

@@ -3,7 +3,7 @@ import re
 import aiohttp
 
 from bot.admin.editor_passes import CODE_SECONDS, PASS_SECONDS, Passes
-from tests.fakes.bot import TOKEN
+from tests.fakes.bot import TOKEN, eventually
 
 UNFED = {"nodes": [{"id": "a_", "type": "text_file_reader"}]}
 
@@ -66,3 +66,39 @@ async def test_ports_follow_the_configuration(bot):
     known, unknown = (await bot.api("POST", "/api/graphs/draft/ports", json={"nodes": nodes}))[1]
     assert [port["name"] for port in known["inputs"]] == ["template", "xs", "sep", "trigger"]
     assert unknown is None
+
+
+async def test_deleting_a_graph_keeps_a_copy_and_brings_a_bundled_one_back(bot, home):
+    mine = {"nodes": [{"id": "mine", "type": "string"}]}
+    await bot.api("POST", "/api/graphs/hello", json=mine)
+    assert (await bot.api("DELETE", "/api/graphs/HELLO", await signed_in(bot)))[0] == 200
+    assert (await bot.api("GET", "/api/graphs/hello"))[1]["name"] == "hello"
+    assert [bot.read(path) for path in home.root.glob("state/edited/**/hello.json")] == [mine]
+    status, refused = await bot.api("DELETE", "/api/graphs/hello")
+    assert status == 404 and "bundled" in refused["error"]["message"]
+
+
+async def test_a_run_goes_on_from_a_mended_node_once_and_knows_when_its_wires_have_changed(bot):
+    def graph(divisor, port="number"):
+        nodes = [{"id": "by", "type": "string", "config": {"value": divisor}}]
+        nodes += [{"id": "div", "type": "template_renderer", "config": {"template": "{{ 6 // n }}"}}]
+        edge = {"source": "by", "sourceHandle": port, "target": "div", "targetHandle": "n"}
+        return {"nodes": nodes, "edges": [edge]}
+
+    async def ends_as(state):
+        return (await bot.api("GET", f"{run}/state"))[1]["state"] == state
+
+    await bot.api("POST", "/api/graphs/mine", json=graph("0"))
+    started = await bot.api("POST", "/api/tasks/run", json={"graph_name": "mine"})
+    run = f"/api/tasks/{started[1]['task_id']}"
+    await eventually(lambda: ends_as("ERROR"))
+    for port, rewired in (("json", True), ("number", False)):
+        await bot.api("POST", "/api/graphs/mine", json=graph("2", port))
+        mends = {"before": ["by"], "after": [], "again": ["by", "div"], "rewired": rewired}
+        assert await bot.api("GET", f"{run}/nodes/div/mends") == (200, mends)
+    body = {"mended": True, "attempt": 1}
+    clicks = [await bot.api("POST", f"{run}/nodes/div/reset", json=body) for _ in range(2)]
+    assert [status for status, _ in clicks] == [200, 400]
+    await eventually(lambda: ends_as("COMPLETED"))
+    assert (await bot.api("GET", f"{run}/nodes/div"))[1]["outputs"] == {"rendered_text": "3"}
+    assert not (await bot.api("GET", f"{run}/state"))[1]["outdated"]
