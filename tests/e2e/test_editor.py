@@ -13,6 +13,8 @@ from core.config.home import Home
 from tests.fakes.bot import TOKEN, LocalBot, eventually
 from tests.fakes.messenger import PATIENCE
 from tests.fakes.models.provider import Provider
+from tests.fakes.web.sites import Site
+from tests.fakes.workflows import graph
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 OFFLINE = [
@@ -59,9 +61,9 @@ class Editor:
         self.panel, self.dialog = page.locator(".panel"), page.locator("dialog")
         self.cards, self.wires = page.locator(".card"), page.locator(".wire")
 
-    async def open(self, graph=""):
+    async def open(self, name=""):
         code = (await self.bot.api("POST", "/api/editor/code"))[1]["code"]
-        await self.page.goto(f"{self.bot.url}/editor#code={code}&graph={graph}")
+        await self.page.goto(f"{self.bot.url}/editor#code={code}&graph={name}")
         await expect(self.page.locator(".canvas")).to_be_focused()
 
     def card(self, node):
@@ -313,8 +315,8 @@ async def test_unknown_keys_and_large_numbers_survive_an_edit_and_an_export(edit
     nodes = [{"id": "in", "type": "task_input", "position": {"x": 0, "y": 0, **odd}, "data": data}]
     nodes += [{"id": "to", "type": "string", "position": [320, 0], **odd}]
     edge = {"source": "in", "sourceHandle": "a", "target": "to", "targetHandle": "value", **odd}
-    graph = {"nodes": nodes, "edges": [edge], "global_schema": {"a": odd}, **odd}
-    editor.bot.write("graphs/odd.json", graph)
+    written = {"nodes": nodes, "edges": [edge], "global_schema": {"a": odd}, **odd}
+    editor.bot.write("graphs/odd.json", written)
     await editor.open("odd")
     await editor.select("in")
     await editor.press("Shift+ArrowDown")
@@ -325,10 +327,10 @@ async def test_unknown_keys_and_large_numbers_survive_an_edit_and_an_export(edit
     await editor.click("Deploy")
     nodes[0]["position"]["y"] = 16
     data["global_vars"].append({"name": "b"})
-    assert json.dumps(await editor.deployed("odd")) == json.dumps(graph)
+    assert json.dumps(await editor.deployed("odd")) == json.dumps(written)
     async with editor.page.expect_download() as download:
         await editor.click("Export JSON")
-    assert json.loads((await (await download.value).path()).read_text()) == graph
+    assert json.loads((await (await download.value).path()).read_text()) == written
 
 
 async def test_an_import_says_why_it_is_invalid_and_replaces_no_graph_unasked(editor):
@@ -428,19 +430,12 @@ def claim(limit):
         "say": ("template_renderer", {"template": "Pay {{ sum }}"}),
         "output": ("task_output", {"target_vars": ["text"]}),
     }
-    wires = (
-        "in amount share amount, people number share people, share rendered_text if var_a,"
-        "if True say sum, say rendered_text output text"
-    )
-    ends = "source", "sourceHandle", "target", "targetHandle"
-    return {
-        "global_schema": {"amount": {}, "who": {}, "why": {}},
-        "nodes": [
-            {"id": node, "type": kind, "config": config, "position": [296 * column, 0]}
-            for column, (node, (kind, config)) in enumerate(nodes.items())
-        ],
-        "edges": [dict(zip(ends, wire.split(), strict=True)) for wire in wires.split(",")],
-    }
+    wires = ["in.amount > share.amount", "people.number > share.people"]
+    wires += ["share.rendered_text > if.var_a", "if.True > say.sum", "say.rendered_text > output.text"]
+    made = graph(nodes, *wires, global_schema={"amount": {}, "who": {}, "why": {}})
+    for column, node in enumerate(made["nodes"]):
+        node["position"] = [296 * column, 0]
+    return made
 
 
 async def test_a_graph_is_mended_while_it_runs_then_copied_and_deleted(editor):
@@ -489,6 +484,72 @@ async def test_a_graph_is_mended_while_it_runs_then_copied_and_deleted(editor):
     await editor.told("state/edited")
     await expect(editor.cards).to_have_count(0)
     assert bot.read("graphs/copy.json") == {} != bot.read("graphs/claim.json")
+
+
+async def test_an_approval_is_built_with_the_mouse_and_its_child_run_is_followed(editor):
+    page, bot, panel = editor.page, editor.bot, editor.panel
+    filing = {
+        "in": ("task_input", {"global_vars": ["sum", "desk"]}),
+        "wait": ("delay", {"seconds": 0.01}),
+        "note": ("template_renderer", {"template": "{{ sum }} at {{ desk }}"}),
+        "out": ("task_output", {"target_vars": ["entry"]}),
+    }
+    wires = "in.sum > note.sum", "in.desk > note.desk", "wait.done > note.trigger"
+    bot.write("graphs/filing.json", graph(filing, *wires, "note.rendered_text > out.entry"))
+    bot.provider.script('{"sum": 42}')
+    await bot.chat.ask("/tasks")  # The owner's chat is known from then on.
+    await page.set_viewport_size(LAPTOP)
+    await editor.open()
+
+    async def add(kind, **fields):
+        await page.locator(f"[data-type={kind}]").click()
+        for label, text in fields.items():
+            await editor.fill(label, text)
+
+    async with Site() as bank:
+        bot.configure(fetch_allow=[bank.host])
+        await add("task_input")
+        await add("llm_call", Prompt="Read {{ receipt }}")
+        await editor.click("Add", panel)
+        await editor.fill("Fields 1 Name", "sum")
+        await panel.get_by_label("Fields 1 Type").select_option(label="Number")
+        await editor.wire("input", "", "llm", "receipt")
+        await add("human_intervention", Question="Pay this?")
+        await editor.wire("llm", "sum", "human", "context_data")
+        await add("http_request", Address=bank.serve("/pay", status=503) + "?ok={{ word }}")
+        await panel.get_by_text("If it fails").click()
+        await editor.fill("Retries", "1")
+        await editor.fill("Pause before a retry", "0")
+        await editor.wire("human", "human_reply", "http", "word")
+        await add("subgraph")
+        await panel.get_by_label("Graph", exact=True).select_option("filing")
+        await editor.fill("desk", "the till")
+        await editor.wire("llm", "sum", "subgraph", "sum")
+        await editor.wire("http", "on_error", "subgraph", "trigger")
+        await add("send_message", Text="Pay by hand: {{ entry }}")
+        await expect(editor.dot("send", "inputs", "entry")).to_be_visible()
+        await editor.drop("subgraph", "entry", "send")
+        await expect(editor.wires).to_have_count(6)
+        assert await editor.zoom() >= 75
+
+        await editor.card("subgraph").locator(".names").dblclick()
+        await expect(editor.card("note")).to_be_visible()
+        await editor.click("‹ Untitled")
+        await page.get_by_label("Graph name").fill("expense")
+        await editor.click("Deploy and run")
+        await editor.enter("Soup, 42")
+        await editor.state("human", "WAITING")
+        await page.get_by_label("Your answer").fill("yes")
+        await editor.click("Answer")
+        await bot.chat.gets("Pay by hand: 42 at the till")
+        assert [request.query["ok"] for request in bank.requests] == ["yes", "yes"]
+    await editor.state("http", "HANDLED")
+    await editor.select("subgraph")
+    await panel.locator("[data-run]").click()
+    await expect(page.locator(".result")).to_contain_text("42 at the till")
+    await editor.state("wait", "COMPLETED")
+    await panel.get_by_role("button", name="Part of run").click()
+    await editor.state("send", "COMPLETED")
 
 
 async def test_no_draft_and_no_bundled_graph_is_lost_by_a_slip(editor):

@@ -104,6 +104,7 @@ export function editView(store, catalogue, canvas, editing, family) {
   // An edit with a cause is typing or moving, and neither makes the form stale.
   store.on(["graph"], () => (store.cause === null ? refresh() : show()));
   store.on(["selection", "faults"], show);
+  store.on(["selection"], () => head.element.closest(".view")?.scrollTo(0, 0));
   catalogue.addEventListener("types", refresh);
   catalogue.addEventListener("ports", show);
   // Not under someone's fingers.

@@ -21,7 +21,7 @@ const LOOKS = [
   ["string", "ends", "text"],
   ["env_loader", "ends", "braces"],
   ["agent_loop", "minds", "spark"],
-  ["llm_call", "minds", "spark"],
+  ["llm_call", "minds", "speech"],
   ["human_intervention", "minds", "person"],
   ["send_message", "minds", "send"],
   ["template_renderer", "data", "text"],

@@ -55,6 +55,8 @@ export function nodeForm(store, catalogue, family, node, title) {
     const notes = ports.flatMap((each) => sources(each, field.joins));
     whole.classList.toggle("overridden", !valued && !field.joins && notes.length > 0);
     made.before(...notes);
+    // The panel widens, over the canvas, only for a node whose chief setting is code.
+    made.classList.toggle("wide", !!field.code && field === schema?.config[0]);
     if (made instanceof HTMLInputElement) suggest(made, key, () => namesFor(key, now(), catalogue));
     return whole;
   };
@@ -80,8 +82,7 @@ export function nodeForm(store, catalogue, family, node, title) {
     const passed = ports.filter((port) => port.name !== TRIGGER && !isField(port.name));
     child.show([name, passed], () => [
       name && button(t("editor.open_child", { name }), () => family.descend(now())),
-      passed.length > 0 && h("h3", {}, t("editor.child_inputs", { name })),
-      ...passed.map((port) => setting({ name: port.name, type: fieldType(asText(port.type)) })),
+      ...passed.map((port) => setting({ name: port.name, type: fieldType(asText(port.type)), description: t("editor.child_input", { name }) })),
     ]);
   };
   // An input with no wire takes the configuration's value of its name, listed or not.
@@ -102,8 +103,7 @@ export function nodeForm(store, catalogue, family, node, title) {
   const common = fields.filter((field) => field.common);
   const content = [
     labelled(t("editor.name"), name),
-    ...fields.filter((field) => !field.common).map(setting),
-    child.element,
+    ...fields.filter((field) => !field.common).flatMap((field) => [setting(field), field.name === graphField(schema) && child.element]),
     common.length > 0 &&
       section(
         t("editor.if_it_fails"),

@@ -3,6 +3,7 @@
 import { matches, steer } from "./dialogs.js";
 import { fill, h } from "./dom.js";
 import { drag } from "./drag.js";
+import { icon } from "./icons.js";
 import { emblem, GROUPS, lookOf } from "./looks.js";
 import { WIDTH } from "./shapes.js";
 import { local, t } from "./words.js";
@@ -23,7 +24,7 @@ export class Palette {
   element = h(
     "aside",
     { class: "palette", "aria-label": t("editor.nodes") },
-    h("div", {}, this.#search, this.#list),
+    h("div", {}, icon("search"), this.#search, this.#list),
   );
   #catalogue;
   #canvas;

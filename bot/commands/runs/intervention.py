@@ -65,7 +65,13 @@ class InterventionCommands:
         node = whole_word(words) or None
         again = await self.runs.retry(chat.change, chat.following_actor(), run, node, attempt)
         key = "graphs.retrying" if again else "graphs.taken_up"
-        return Post(Text(key, id=run.id, nodes=inline(", ".join(again), 300)))
+        done = Text(key, id=run.id, nodes=inline(", ".join(again), 300))
+        if again and (mends := await self.runs.mends(run, again[0])).before and not mends.rewired:
+            note = Text("graphs.mended_before", nodes=inline(", ".join(mends.before), 300))
+            # The retry itself begins the run's next attempt.
+            line = f"/rollback {run.id}#{run.attempt + 1} {cards.word_for(again[0])} {_MENDED}"
+            return Post(Text.lines([done, note]), (Button(Text("graphs.run_on"), line),))
+        return Post(done)
 
     @command("inject", Text("graphs.about_inject"), args="ID NODE TEXT")
     async def inject(self, chat: Chat, words: str) -> Post:
@@ -77,21 +83,25 @@ class InterventionCommands:
         node = await self.runs.inject(chat.change, chat.following_actor(), run, node, text, attempt)
         return await self._running_again(run, Text("graphs.injected", node=inline(node), id=run.id))
 
-    @command("rollback", Text("graphs.about_rollback"), args="ID NODE")
+    @command("rollback", Text("graphs.about_rollback"), args=f"ID NODE [{_MENDED}]")
     async def rollback(self, chat: Chat, words: str) -> Post:
         run, attempt, words = await steered_run(self.runs, chat, "rollback", words)
+        mended, words = words.endswith(_MENDED), words.removesuffix(_MENDED).strip()
         if not words:
             nodes = await self.runs.nodes(run)
             begun = [n for n, each in nodes.items() if each.state is not State.READY]
             latest = begun[-_MOST_BUTTONS:]
             commands = {
-                node: f"/rollback {cards.attempt_word(run)} {cards.word_for(node)}"
+                node: f"/rollback {cards.attempt_word(run)} {cards.word_for(node)}" + f" {_MENDED}" * mended
                 for node in latest
             }
             return _node_picker(run, commands)
         node = await self.runs.rollback(
-            chat.change, chat.following_actor(), run, whole_word(words), attempt
+            chat.change, chat.following_actor(), run, whole_word(words), attempt, mended=mended
         )
+        if mended:
+            first = (await self.runs.mends(run, node)).before or [node]
+            return Post(Text("graphs.rolled_back", node=inline(", ".join(first), 300), id=run.id))
         done = Text("graphs.rolled_back", node=inline(node), id=run.id)
         return await self._running_again(run, done)
 

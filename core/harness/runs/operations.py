@@ -313,7 +313,7 @@ class Runs:
         began = await self.graph(run)
         try:
             fresh = (await self._graphs.plan(run.graph)).graph
-        except UnknownGraph:
+        except Problem:
             fresh = began
         return await asyncio.to_thread(mends_around, node, began, fresh)
 

@@ -117,6 +117,23 @@ async def test_a_pickers_button_answers_or_rolls_back_once(bot):
     assert "earlier attempt" in await press(bot, back)
 
 
+async def test_a_retry_offers_to_run_on_from_a_node_that_was_mended_before_it(bot):
+    def fed(value):
+        nodes = {"first": ("string", {"value": value}), "parse": ("json_extractor", {})}
+        return graph(nodes, "first.text > parse.data")
+
+    bot.write("graphs/fed.json", fed("no JSON"))
+    run = await start(bot, "fed")
+    await milestone(bot.chat, run, ": ")
+    bot.write("graphs/fed.json", fed("{}"))
+    (run_on,) = (await bot.chat.answer(f"/retry {run}")).commands
+    await milestone(bot.chat, run, ": ", 2)
+    assert "runs again from first" in await press(bot, run_on)
+    assert "earlier attempt" in await press(bot, run_on)
+    await milestone(bot.chat, run, ": ", 3)
+    assert (await bot.api("GET", f"/api/tasks/{run}/state"))[1]["state"] == "COMPLETED"
+
+
 async def test_a_repeated_call_of_the_api_acts_once(bot):
     bot.write("graphs/ship.json", asking())
     run = await start(bot, "ship")
