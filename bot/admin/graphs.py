@@ -71,7 +71,10 @@ def graph_routes(graphs: Graphs, node_types: NodeTypes, installs: Installs) -> l
         return web.json_response(_entry(request, entry), headers={"ETag": f'"{entry.stamp}"'})
 
     async def remove(request: web.Request) -> Json:
-        name, installer = (await graphs.find(request.match_info["name"])).name, await installs.installer()
+        name, installer = (
+            (await graphs.find(request.match_info["name"])).name,
+            await installs.installer(),
+        )
         outcome = await installer.uninstall(Kind.GRAPH, name, "admin API")
         return {"message": said(request, outcome.post.text)}
 
@@ -122,7 +125,9 @@ def task_routes(db: Database, runs: Runs, reports: Reports, chats: Chats) -> lis
         run, node = await named_node(request)
         inputs, outputs = await runs.values(run, node)
         empty = [] if outputs else await runs.skipped_by(run, node)
-        return {"inputs": inputs, "outputs": outputs} | ({"skipped_by": _outputs_of(empty)} if empty else {})
+        return {"inputs": inputs, "outputs": outputs} | (
+            {"skipped_by": _outputs_of(empty)} if empty else {}
+        )
 
     async def mends(request: web.Request) -> Json:
         return dataclasses.asdict(await runs.mends(*await named_node(request)))

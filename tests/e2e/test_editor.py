@@ -431,7 +431,11 @@ def claim(limit):
         "output": ("task_output", {"target_vars": ["text"]}),
     }
     wires = ["in.amount > share.amount", "people.number > share.people"]
-    wires += ["share.rendered_text > if.var_a", "if.True > say.sum", "say.rendered_text > output.text"]
+    wires += [
+        "share.rendered_text > if.var_a",
+        "if.True > say.sum",
+        "say.rendered_text > output.text",
+    ]
     made = graph(nodes, *wires, global_schema={"amount": {}, "who": {}, "why": {}})
     for column, node in enumerate(made["nodes"]):
         node["position"] = [296 * column, 0]
@@ -477,7 +481,10 @@ async def test_a_graph_is_mended_while_it_runs_then_copied_and_deleted(editor):
     await editor.click("Run")
     await editor.click("Start")
     await expect(page.locator(".result")).to_contain_text("Pay 50")
-    assert [run["graph_name"] for run in (await bot.api("GET", "/api/tasks"))[1]] == ["copy", "claim"]
+    assert [run["graph_name"] for run in (await bot.api("GET", "/api/tasks"))[1]] == [
+        "copy",
+        "claim",
+    ]
 
     await editor.click("Delete this graph")
     await editor.click("Delete", editor.dialog)

@@ -93,7 +93,10 @@ export class Catalogue extends EventTarget {
       const { inputs = [], outputs = [] } = this.types.get(node.type) ?? {};
       const watched = [...inputs, ...outputs].flatMap(({ dynamic_rules: rule }) => {
         if (!rule) return [];
-        return [rule.watch_config, ...(rule.method === "graph" && rule.unless ? [rule.unless] : [])];
+        return [
+          rule.watch_config,
+          ...(rule.method === "graph" && rule.unless ? [rule.unless] : []),
+        ];
       });
       const config = Object.fromEntries(watched.map((key) => [key, own(configOf(node), key)]));
       question = watched.length ? JSON.stringify({ type: node.type, config }) : "";

@@ -82,7 +82,13 @@ export function nodeForm(store, catalogue, family, node, title) {
     const passed = ports.filter((port) => port.name !== TRIGGER && !isField(port.name));
     child.show([name, passed], () => [
       name && button(t("editor.open_child", { name }), () => family.descend(now())),
-      ...passed.map((port) => setting({ name: port.name, type: fieldType(asText(port.type)), description: t("editor.child_input", { name }) })),
+      ...passed.map((port) =>
+        setting({
+          name: port.name,
+          type: fieldType(asText(port.type)),
+          description: t("editor.child_input", { name }),
+        }),
+      ),
     ]);
   };
   // An input with no wire takes the configuration's value of its name, listed or not.
@@ -103,7 +109,9 @@ export function nodeForm(store, catalogue, family, node, title) {
   const common = fields.filter((field) => field.common);
   const content = [
     labelled(t("editor.name"), name),
-    ...fields.filter((field) => !field.common).flatMap((field) => [setting(field), field.name === graphField(schema) && child.element]),
+    ...fields
+      .filter((field) => !field.common)
+      .flatMap((field) => [setting(field), field.name === graphField(schema) && child.element]),
     common.length > 0 &&
       section(
         t("editor.if_it_fails"),

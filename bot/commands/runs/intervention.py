@@ -92,7 +92,8 @@ class InterventionCommands:
             begun = [n for n, each in nodes.items() if each.state is not State.READY]
             latest = begun[-_MOST_BUTTONS:]
             commands = {
-                node: f"/rollback {cards.attempt_word(run)} {cards.word_for(node)}" + f" {_MENDED}" * mended
+                node: f"/rollback {cards.attempt_word(run)} {cards.word_for(node)}"
+                + f" {_MENDED}" * mended
                 for node in latest
             }
             return _node_picker(run, commands)

@@ -24,7 +24,9 @@ def mends_around(node: str, began: Graph, fresh: Graph) -> Mends:
     def wires(graph: Graph, each: str) -> set[tuple[str, str, str]]:
         return {(edge.source, edge.source_port, edge.target_port) for edge in graph.into[each]}
 
-    changed = [n for n, was in began.nodes.items() if is_kept(n) and fresh.nodes[n].config != was.config]
+    changed = [
+        n for n, was in began.nodes.items() if is_kept(n) and fresh.nodes[n].config != was.config
+    ]
     upstream = began.upstream([node])
     before = [each for each in changed if each in upstream]
     again = set(began.downstream(node, *before))

@@ -231,7 +231,14 @@ class Runs:
         return list(failed)
 
     async def rollback(
-        self, change: Change, actor: Actor, run: Run, node: str, attempt: int | None = None, *, mended: bool = False,
+        self,
+        change: Change,
+        actor: Actor,
+        run: Run,
+        node: str,
+        attempt: int | None = None,
+        *,
+        mended: bool = False,
     ) -> str:
         """Clear a node and all that is downstream of it, and run on.
 

@@ -81,7 +81,9 @@ async def test_deleting_a_graph_keeps_a_copy_and_brings_a_bundled_one_back(bot, 
 async def test_a_run_goes_on_from_a_mended_node_once_and_knows_when_its_wires_have_changed(bot):
     def graph(divisor, port="number"):
         nodes = [{"id": "by", "type": "string", "config": {"value": divisor}}]
-        nodes += [{"id": "div", "type": "template_renderer", "config": {"template": "{{ 6 // n }}"}}]
+        nodes += [
+            {"id": "div", "type": "template_renderer", "config": {"template": "{{ 6 // n }}"}}
+        ]
         edge = {"source": "by", "sourceHandle": port, "target": "div", "targetHandle": "n"}
         return {"nodes": nodes, "edges": [edge]}
 
