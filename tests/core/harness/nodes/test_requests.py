@@ -157,6 +157,7 @@ async def test_an_exposed_run_asks_for_any_address_but_the_authors(bench, echo, 
     assert "notes" in post.shown
 
 
+@pytest.mark.thorough
 async def test_an_mcp_tool_is_called_with_the_agents_checks(bench, tmp_path):
     sent = tmp_path / "sent"
     await bench.configure(mail={"command": sys.executable, "args": [mailbox.__file__, str(sent)]})
