@@ -5,7 +5,7 @@ import { h, mark, svg } from "./dom.js";
 import { own } from "./json.js";
 import { overlap, route } from "./routes.js";
 import { boxAround, ON_ERROR, shapesOf, TRIGGER, touches } from "./shapes.js";
-import { LEGIBLE, Viewport } from "./viewport.js";
+import { Viewport } from "./viewport.js";
 import { t } from "./words.js";
 
 /** @import { Catalogue } from "./catalogue.js" */
@@ -16,7 +16,7 @@ import { t } from "./words.js";
 /** @import { Watch } from "./watch.js" */
 /** @typedef {{element: SVGGElement, route: Route}} Wire */
 
-/** Dispatches `cramped` when more width would make the graph legible, and `fitted`. */
+/** Dispatches `fitting` and `fitted` around showing the whole graph. */
 export class Canvas extends EventTarget {
   /** @type {Map<string, Shape>} */
   shapes = new Map();
@@ -57,12 +57,15 @@ export class Canvas extends EventTarget {
     watch.addEventListener("run", () => this.#flag());
   }
 
+  /** What the nodes take up. */
+  get box() {
+    return boxAround([...this.shapes.values()]);
+  }
+
   fit() {
+    this.dispatchEvent(new Event("fitting"));
     if (!this.shapes.size) return;
-    const box = boxAround([...this.shapes.values()]);
-    if (this.view.room.width < (box.right - box.left) * LEGIBLE)
-      this.dispatchEvent(new Event("cramped"));
-    this.view.fit(box);
+    this.view.fit(this.box);
     this.dispatchEvent(new Event("fitted"));
   }
 

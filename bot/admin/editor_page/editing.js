@@ -49,8 +49,7 @@ export class Editing {
       this.#catalogue.types.get(type),
     );
     this.#store.commit({ ...graph, nodes: [...graph.nodes, node] });
-    const { view, shapes } = this.#canvas;
-    const box = boxAround([...shapes.values()]);
+    const { view, box } = this.#canvas;
     // All stays in view for as long as it can be read, so that the new node can be wired.
     if (!view.shows(box) && view.zoomFor(box) >= LEGIBLE) view.fit(box);
     this.#canvas.goTo(id);
@@ -188,9 +187,9 @@ export class Editing {
     const { view, shapes } = this.#canvas;
     const [[last], corner] = [this.chosen, view.corner];
     let place = last ? { x: last.x + ROOM.x, y: last.y } : corner;
-    const { left, bottom } = boxAround([...shapes.values()]);
+    const { left, bottom } = this.#canvas.box;
     if (last && (place.x + WIDTH - left) * LEGIBLE > view.room.width)
-      place = { x: left, y: bottom + 8 * GRID };
+      place = { x: left, y: bottom + 10 * GRID };
     for (const shape of [...shapes.values()].sort((a, b) => a.y - b.y)) {
       const box = { left: place.x, top: place.y, right: place.x + WIDTH, bottom: place.y + ROOM.y };
       if (touches(shape, box)) place.y = shape.y + shape.face.height + 4 * GRID;

@@ -62,6 +62,8 @@ export function control(field, value, change) {
   const unset = value === undefined || value === null;
   const plain = unset || typeof value !== "object" || !Number.isNaN(asNumber(value));
   if (field.type === "list" && (plain || Array.isArray(value))) return list(field, value, change);
+  if (field.name === "answered_by" && (plain || Array.isArray(value)))
+    return answerers(field, value, change);
   if (!plain) return json(field, value, change);
   if (field.type === "boolean") return tick(field, value, change);
   if (field.type === "select") return select(field, value, change);
@@ -185,6 +187,30 @@ function select(field, value, change) {
   return box;
 }
 
+/** One of the field's options, or else a list of people.
+ * @param {Field} field @param {any} value @param {Change} change */
+function answerers(field, value, change) {
+  const options = field.options ?? [];
+  const isOption = options.includes(value ?? field.default);
+  let named = isOption ? [] : entriesIn(value);
+  const people = list({ ...field, default: [] }, named, (edited, part) => {
+    named = edited;
+    change(edited, part);
+  });
+  people.hidden = isOption;
+  const others = { label: t("editor.choice_people"), value: "people" };
+  const choice = select(
+    { ...field, options: [...options, others] },
+    isOption ? value : others.value,
+    (chosen) => {
+      people.hidden = chosen !== others.value;
+      change(people.hidden ? chosen : named);
+    },
+  );
+  choice.ariaLabel = labelOf(field);
+  return h("div", { class: "rows" }, choice, people);
+}
+
 /** @param {Field} field @param {any} value @param {Change} change */
 function list(field, value, change) {
   const columns = field.item_schema ?? [];
@@ -217,7 +243,9 @@ function list(field, value, change) {
       const label = local(column, "label") || (own(COLUMNS, column.name) ?? column.name);
       cell.ariaLabel = `${labelOf(field)} ${index + 1} ${label}`;
       if (!cell.getAttribute("placeholder")) cell.setAttribute("placeholder", label);
-      return cell;
+      return cell.matches("[type=checkbox]")
+        ? h("label", { class: "row hint" }, cell, label)
+        : cell;
     });
   };
   const add = button(

@@ -6,6 +6,7 @@ import { drag } from "./drag.js";
 import { icon } from "./icons.js";
 import { emblem, GROUPS, lookOf } from "./looks.js";
 import { WIDTH } from "./shapes.js";
+import { LEGIBLE } from "./viewport.js";
 import { local, t } from "./words.js";
 
 /** @import { Canvas } from "./canvas.js" */
@@ -13,6 +14,7 @@ import { local, t } from "./words.js";
 /** @import { Editing } from "./editing.js" */
 
 const GRIP = 24;
+const NARROW_WINDOW = 900;
 
 export class Palette {
   #search = h("input", {
@@ -26,6 +28,7 @@ export class Palette {
     { class: "palette", "aria-label": t("editor.nodes") },
     h("div", {}, icon("search"), this.#search, this.#list),
   );
+  #chosen = false;
   #catalogue;
   #canvas;
   #editing;
@@ -35,18 +38,25 @@ export class Palette {
     this.#catalogue = catalogue;
     this.#canvas = canvas;
     this.#editing = editing;
-    if (innerWidth < 900) this.narrow();
     steer(this.#search, this.#list);
     this.#search.addEventListener("input", () => this.#show());
     catalogue.addEventListener("types", () => this.#show());
   }
 
-  /** Shows only the icons, but while the pointer or the focus is in the list. */
-  narrow() {
-    this.element.classList.add("narrow");
+  /** Narrows the list to its icons if the graph needs the width, unless the person has chosen. */
+  makeRoom() {
+    if (this.#chosen) return;
+    const { classList } = this.element;
+    classList.remove("narrow");
+    const { box, view } = this.#canvas;
+    classList.toggle(
+      "narrow",
+      innerWidth < NARROW_WINDOW || view.room.width < (box.right - box.left) * LEGIBLE,
+    );
   }
 
   toggle() {
+    this.#chosen = true;
     this.element.classList.toggle("narrow");
   }
 

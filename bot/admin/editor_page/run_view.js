@@ -89,8 +89,9 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
   }
 
   /** @param {string} id */
-  function showChildren(id) {
+  async function showChildren(id) {
     canvas.goTo(id);
+    await watch.refresh();
     about.element.scrollIntoView();
   }
 

@@ -27,6 +27,7 @@ const FLOW = 38; // From the top to the middle of the row with `trigger`.
 const ROW = 22;
 const SUMMARY = 26;
 const FOOT = 8;
+const STARTED_BY = "started_by"; // Every Input node has it, and few wires are meant for it.
 const FEW_ROWS = 4;
 export const TRIGGER = "trigger";
 export const ON_ERROR = "on_error";
@@ -110,7 +111,7 @@ function faceOf(node, schema, ports, fed, feeding) {
   const about = t("editor.new_port_about");
   const unmade = { name: NEW_PORT, about, required: false, wired: false, stray: false };
   if (grows.inputs && !inputs.length) inputs.push(unmade);
-  if (grows.outputs && !outputs.length) outputs.push(unmade);
+  if (grows.outputs && !outputs.some((each) => each.name !== STARTED_BY)) outputs.unshift(unmade);
   const summary = summaryOf(node, schema, fed);
   const rows = Math.max(inputs.length + Math.sign(tucked.length), outputs.length);
   return {
@@ -155,7 +156,7 @@ function sockets(ports, wired) {
  * @param {string} other The port at the wire's other end. */
 export function landing(face, side, other) {
   const real = face[side].filter((each) => !each.stray);
-  const free = real.filter((each) => !each.set && !each.wired);
+  const free = real.filter((each) => !each.set && !each.wired && each.name !== STARTED_BY);
   const namesake = (side === "inputs" ? free : real).find((each) => each.name === other);
   if (namesake) return namesake.name;
   if (side === "inputs" && ["done", "sent"].includes(other)) return TRIGGER;

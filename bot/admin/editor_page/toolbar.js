@@ -109,7 +109,7 @@ export function stage({ store, canvas, editing, files, palette, panel }) {
   const faults = button("", listFaults, "tally");
   const fold = button(t("editor.fold"), () => editing.tidy(), "fold");
   fold.hidden = true;
-  canvas.addEventListener("cramped", () => palette.narrow());
+  canvas.addEventListener("fitting", () => palette.makeRoom());
   canvas.addEventListener("fitted", () => fold.toggleAttribute("hidden", !editing.gainsByTidying));
   const welcome = h(
     "div",
