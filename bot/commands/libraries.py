@@ -147,6 +147,7 @@ class LibraryCommands:
         is_of_files = library.settings.kind == "files"
         if is_of_files and not file and (files := await self.editor.file_names(library)):
             start = f"/library remove {library.name}"
+            files = files if _may_see_files(chat, library) else []
             whole = Button(Text("libraries.remove_all"), f"{start} everything")
             lines = at_most(_FAULTS_IN_PAGE, [f"- {_shown(each)}" for each in files])
             text = Text("libraries.remove_what", name=library.name, lines=lines)
@@ -196,10 +197,7 @@ class LibraryCommands:
             lines.append(Text("libraries.blocked", count=status.blocked))
         if status.counts.faults:
             lines.append(Text("libraries.faults", count=status.counts.faults))
-            # An owner or an admin may ask about a library in a group that does not have it.
-            is_open = not chat.who.group or library.name in chat.settings.libraries_of(
-                chat.who.space
-            )
+            is_open = _may_see_files(chat, library)
             faults = await library.faults(most, skip) if is_open else []
             lines += (Inert(Text("libraries.fault", cause=Inline(each, 500))) for each in faults)
             if is_open and (left := status.counts.faults - skip - len(faults)) > 0:
@@ -219,6 +217,11 @@ class LibraryCommands:
         if not status.listed_at or (library.is_new and library.is_behind):
             return Text("libraries.listing", count=status.total)
         return Text("libraries.ready", count=status.total, time=chat.short_time(status.listed_at))
+
+
+def _may_see_files(chat: Chat, library: Library) -> bool:
+    """Tell whether its files may be named here. An admin may ask in a group that lacks it."""
+    return not chat.who.group or library.name in chat.settings.libraries_of(chat.who.space)
 
 
 def _shown(text: str, longest: int = 200) -> str:

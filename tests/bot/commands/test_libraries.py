@@ -115,7 +115,9 @@ async def test_an_admin_makes_one_of_sent_files_and_reaches_no_other(new_bot, tm
     assert "No library here" in await bot.chat.ask("/libraries", "bob")
     refusal = await bot.chat.ask("/library remove faq everything", "bob", "team")
     assert "the admin who made faq" in refusal
+    await ann("/chat libraries remove faq")
     question = await ann("/library remove faq")
+    assert "price" not in question.text + str(question.commands)
     assert "kept nowhere else" in question.text and (originals / "faq/price.md").exists()
     assert "and its files" in (await ann(question.commands[-1])).text
     assert not (originals / "faq").exists() and "faq" not in bot.read("settings.json")["libraries"]
