@@ -35,7 +35,7 @@ async def test_nothing_is_lost_or_done_twice_whenever_anything_is_killed(
     no_effect_is_repeated_or_lost(storm)
     assert ([each.reason for each in provider.rejected], storm.model.breaks) == ([], [])
     assert bot.rows("PRAGMA integrity_check") == [("ok",)]
-    assert "Traceback" not in (bot.home.state / "purrcat.log").read_text()
+    assert not any("Traceback" in log.read_text() for log in bot.home.state.glob("purrcat.log*"))
     await eventually(lambda: not any(map(is_alive, ever)), seconds=10)
     effects = Counter(line.split()[0] for line in storm.effects())
     runs = Counter(state for _, state in storm.runs())

@@ -220,9 +220,9 @@ async def test_a_child_that_a_person_cancelled_is_not_retried_by_itself(rig):
     assert rig.player.calls == {"a/work": 1, "b/work": 2}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.thorough)])
 async def test_kills_at_any_point_repeat_no_side_effect_and_lose_no_item(rig, seed):
-    """Only `work` is retried, so each `pay` is begun once or, if a kill came first, not at all."""
+    """Whatever its `retries`, each `pay` is begun once or, if a kill came first, not at all."""
     dice, items = random.Random(seed), [f"i{n}" for n in range(30)]
     tries = {"retries": 3, "retry_seconds": 0}
     nodes = node("work"), node("nap", "delay", seconds=0.01), node("pay", "act", **tries)

@@ -177,7 +177,9 @@ async def handle(rig, root, runs, names, dice):
             player.hold(held)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize(
+    "seed", [*range(10), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(10, 24))]
+)
 async def test_runs_agree_with_the_reference_and_repeat_no_completed_node(rig, clock, seed):
     dice, graphs, player = random.Random(seed), {}, rig.player
     random_graph(dice, graphs, "hello", CALLERS * (seed % 4))
