@@ -98,7 +98,7 @@ class Cards:
         waiting = {_asking(node, each.question) for node, each in nodes.items() if each.question}
         for asking in sorted(askings - waiting):  # Answered elsewhere, or withdrawn.
             await self._close(change, _mark(run) + asking, Text("graphs.question_closed"))
-        for chat in () if run.parent else chats:
+        for chat in () if run.parent or run.is_unattended else chats:
             self._replies.send(change, chat, card)
         if (run.at_rest or run.state is not State.RUNNING) and run_id not in self._stale:
             self._key_values.clear(change, _STALE + run_id)

@@ -16,6 +16,7 @@ from core.base.rates import Rate
 from core.base.texts import Text, render
 from core.config.home import Home
 from core.config.settings import Settings
+from core.harness.nodes.send_message.node import MESSAGE
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor, Question, Run, State
 from core.requests.previews import without_made_up_links
@@ -90,6 +91,9 @@ class Reports:
     ) -> None:
         post = cards.result(run, outputs, errors)
         stop: StopReason = "end_turn" if run.state is State.COMPLETED else "refusal"
+        if run.state is State.COMPLETED and not outputs and await self._needs_no_last_word(run):
+            self._answer_waiting(change, run, post, stop)
+            return
         if run.state is not State.CANCELLED or run.error:  # Whoever cancelled it has been answered.
             self.tell(change, run, await self._prepared(run, post), stop)
         else:
@@ -106,12 +110,23 @@ class Reports:
             self.replies.send(change, actor.target, Post(why))
 
     async def changed(self, change: Change, run: Run) -> None:
-        if not run.parent or run.has_asked:  # A child has only its questions' cards.
+        if run.has_asked or not (run.parent or run.is_unattended):  # Those have no card of theirs.
             self.live_cards.outdate(change, run)
 
     def is_heard(self, run: Run) -> bool:
         """Tell whether anyone gets what `tell` sends: a chat may have turned replies off."""
         return bool(run.awaited_by) or run.target is None or self.replies.is_bound(run.target)
+
+    async def _needs_no_last_word(self, run: Run) -> bool:
+        """Tell whether a bare "done" would be noise.
+
+        It is if nobody waits for the run, or if its card says so and it ends in its own message.
+        """
+        if run.is_unattended:
+            return True
+        graph = await self.runs.graph(run)
+        ends = {node.type for node in graph.written if not graph.out_of[node.id]}
+        return ends == {MESSAGE} and bool(self.replies.editable_chats(run.target))
 
     async def _prepared(self, run: Run, post: Post) -> Post:
         return await self.replies.with_linked_files(run.space, await self.guarded(run, post))

@@ -19,6 +19,11 @@ def _work(job: dict[str, Any], raw: bytes) -> dict[str, object]:
             from core.documents.formats.pdf import drawn
 
             return {"jpeg": base64.b64encode(drawn(raw, job["page"])).decode()}
+        case "tables":
+            from core.documents.formats.tables import tables_in
+
+            found = tables_in(raw, job["name"])
+            return {"tables": [(t.name, t.rows, t.is_hidden, t.is_cut) for t in found]}
         case _:
             document = convert(raw, job["name"])
             parts = [(part.place, part.text, part.scan, part.lost) for part in document.parts]

@@ -53,6 +53,16 @@ class Document:
         return replace(self, parts=tuple(parts))
 
 
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A sheet's cells, as they are shown. It has no empty row, and rows may differ in length."""
+
+    name: str
+    rows: list[list[str]]
+    is_hidden: bool = False
+    is_cut: bool = False  # It is too large, and these are only its first rows.
+
+
 class Cause(StrEnum):
     """Why a file cannot be read. Each is the key of its message."""
 
@@ -61,6 +71,7 @@ class Cause(StrEnum):
     HEAVY = "files.heavy"  # It passed the limit of time or memory.
     UNPACKS_LARGE = "files.unpacks_large"
     PICTURE = "files.picture"  # It has no text, though a model can look at it.
+    BAD_QUOTES = "files.bad_quotes"  # Of a CSV file. The detail is the line.
     UNSUPPORTED = "files.unsupported"  # It is no document or text, or of a format that is not read.
 
 

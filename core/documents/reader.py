@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from core.base.messages import Picture
 from core.base.processes import ScriptServer
-from core.documents.document import Cause, Document, Part, Unreadable
+from core.documents.document import Cause, Document, Part, Table, Unreadable
 
 _CONVERTER = Path(__file__).with_name("converter.py")
 _SECONDS, _MEMORY_BYTES = 60, 2**30
@@ -34,6 +34,10 @@ class DocumentReader:
         """Read a document, a web page or a text, by what it is."""
         answer = await self._ask("read", raw, name)
         return Document(answer["kind"], tuple(Part(*part) for part in answer["parts"]))
+
+    async def tables(self, raw: bytes, name: str) -> list[Table]:
+        """Read the sheets of a spreadsheet or a CSV file, or the tables of a document."""
+        return [Table(*each) for each in (await self._ask("tables", raw, name))["tables"]]
 
     async def codec(self, raw: bytes, name: str) -> str | None:
         """Name the codec of a text, or None for binary data. UTF-8 needs no process."""

@@ -13,6 +13,7 @@ import sys
 from typing import Any
 
 _MEMORY = 512 * 2**20
+_LANGUAGE = "the language"  # No variable can have this name.
 
 
 @functools.lru_cache(maxsize=256)
@@ -22,9 +23,11 @@ def _compiled(source: str) -> Any:
 
 @functools.cache
 def _environment() -> Any:
-    from jinja2 import ChainableUndefined, DictLoader
+    from jinja2 import ChainableUndefined, DictLoader, pass_context
     from jinja2.exceptions import SecurityError
     from jinja2.sandbox import SandboxedEnvironment
+
+    from core.base.chat import inline
 
     class Strict(SandboxedEnvironment):
         def unsafe_undefined(self, obj: Any, attribute: str) -> Any:
@@ -48,6 +51,10 @@ def _environment() -> Any:
         extensions=["jinja2.ext.loopcontrols"],
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
+    environment.filters["inline"] = lambda value, longest=500: inline(shown(value), longest)
+    environment.filters["zh"] = pass_context(
+        lambda context, plain, chinese: chinese if context[_LANGUAGE] == "zh" else plain
+    )
     return environment
 
 
@@ -55,7 +62,8 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
     if "pattern" in request:
         return {"value": re.search(request["pattern"], request["text"]) is not None}
     parts, size = [], 0
-    for part in _compiled(request["template"]).generate(request["values"]):
+    values = request["values"] | {_LANGUAGE: request["language"]}
+    for part in _compiled(request["template"]).generate(values):
         parts.append(part)
         size += len(part)
         if size > request["limit"]:

@@ -8,7 +8,7 @@ from typing import Any
 from core.base.messages import Json
 from core.base.processes import Child, start_script
 from core.base.shares import Shares, Size
-from core.base.texts import Problem, Text
+from core.base.texts import Language, Problem, Text
 
 SECONDS = 2  # Of the processor, so that a busy machine fails no honest template.
 _SCRIPT = Path(__file__).with_name("evaluate.py")
@@ -24,8 +24,9 @@ class Evaluator:
         self._idle: list[Child] = []
         self._turns = Shares(_PROCESSES)
 
-    async def render(self, template: str, values: Json, limit: int) -> str:
-        return str(await self._ask({"template": template, "values": values, "limit": limit}))
+    async def render(self, template: str, values: Json, limit: int, language: Language) -> str:
+        request = {"template": template, "values": values, "limit": limit, "language": language}
+        return str(await self._ask(request))
 
     async def matches(self, pattern: str, text: str) -> bool:
         return bool(await self._ask({"pattern": pattern, "text": text}))

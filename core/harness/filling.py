@@ -24,7 +24,7 @@ async def render(source: str, values: Json, context: Context) -> str:
     if len(source) > templates.LONGEST:
         raise Problem(Text("nodes.long_template", limit=templates.LONGEST))
     if (parts := templates.plain_parts(source)) is None:
-        return await context.evaluator.render(source, values, limit)
+        return await context.evaluator.render(source, values, limit, context.job.language)
     texts = {name: as_text(values.get(name)) for name in set(parts[1::2])}
     parts[1::2] = [texts[name] for name in parts[1::2]]
     if sum(map(len, parts)) > limit:

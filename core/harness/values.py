@@ -6,7 +6,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -174,6 +174,13 @@ def listed(value: Any) -> list[Json]:
 
 def names_in(value: Any) -> list[str]:
     return [entry["name"] for entry in listed(value)]
+
+
+def numbered(name: str, taken: Collection[str]) -> str:
+    """Give a name that is not taken: itself, or else itself with a number."""
+    if name not in taken:
+        return name
+    return next(each for n in range(2, len(taken) + 3) if (each := f"{name} {n}") not in taken)
 
 
 def text_in(inputs: Json, port: str) -> str:

@@ -21,7 +21,7 @@ EMPHASIS = re.compile(r"(?<![*\\])\*{2,3}(?!\*)|(?<![~\\])~~(?!~)")
 FILLER = "\ufdd2"  # Not a character, so no text has it.
 BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 WORKSPACE_LINK = re.compile(
-    r"(!?)\[([^\[\]\n]{0,300})\]\(<?(?:sandbox:/{0,2}|file://)?/agent_vm/"
+    r"(!?)(?<!\\)\[([^\[\]\n]{0,300})\]\(<?(?:sandbox:/{0,2}|file://)?/agent_vm/"
     r"((?:[^()<>\n]|\([^()\n]{0,50}\)){1,300}?)>?(?: \"[^\"\n]{0,300}\")?\)"
 )
 

@@ -39,6 +39,8 @@ const LOOKS = [
   ["file_writer", "files", "file"],
   ["text_file_reader", "files", "file"],
   ["file_reader", "files", "file"],
+  ["table_reader", "files", "file"],
+  ["table_writer", "files", "file"],
   ["html_viewer", "files", "picture"],
   ["image_generator", "files", "picture"],
   ["http_request", "code", "globe"],

@@ -86,17 +86,23 @@ def _read(raw: bytes, name: str, depth: int) -> _Read:
     return "text", of_markdown(text) if suffix in _MARKDOWN else [Part("", text)]
 
 
-def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
-    import anydoc
-
-    from core.documents.formats.package import Package
-
+def archive_of(raw: bytes) -> zipfile.ZipFile:
+    """Open a zip, unless it is damaged or unpacks too large. Raises `Unreadable`."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(raw))
     except zipfile.BadZipFile:
         raise Unreadable(Cause.DAMAGED, detail=Damage.CUT_SHORT) from None
     if sum(entry.file_size for entry in archive.infolist()) > _UNPACKED_BYTES:
         raise Unreadable(Cause.UNPACKS_LARGE, detail=_UNPACKED_BYTES >> 20)
+    return archive
+
+
+def _zip(raw: bytes, suffix: str, depth: int) -> _Read:
+    import anydoc
+
+    from core.documents.formats.package import Package
+
+    archive = archive_of(raw)
     package, kind = Package(archive), anydoc.format_from_bytes(raw)
     if not kind and suffix in file_kinds.SUFFIXES:
         folders = {re.split(r"[/\\]", name.lower())[0] for name in archive.namelist()}

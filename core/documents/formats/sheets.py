@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from core.documents.document import Part
+from core.documents.document import Part, Table
 from core.documents.formats.charts import title_of
 from core.documents.formats.number_formats import as_shown
 from core.documents.formats.outline import (
@@ -27,7 +27,7 @@ from core.documents.formats.outline import (
 )
 from core.documents.formats.package import Element, Package, is_on, link_id, tag_of, words_in
 
-_CELLS = 200_000
+MOST_CELLS = 200_000
 _CELLS_OF_ANY_SHEET = 1000  # A vast sheet leaves the later ones at least this many.
 _MOST_POSITIONS = 2_000_000  # Of a sheet's table, empty ones included.
 _NUMBERS_AT_ONCE = 10_000
@@ -58,7 +58,7 @@ class Workbook:
         self._styles: dict[str, _Style] = {}
         for name in self._beside("styles"):
             self._read_styles(package.xml(name))
-        self._room = _CELLS
+        self._room = MOST_CELLS
 
     def parts(self) -> Iterator[Part]:
         links = self._package.links(self._main)
@@ -72,6 +72,16 @@ class Workbook:
             is_hidden = sheet.get("state", "visible") != "visible"
             part = titled("sheet", sheet.get("name"), texts, hidden=is_hidden)
             yield replace(part, lost="long") if self._is_cut else part
+
+    def tables(self) -> Iterator[Table]:
+        """Give each sheet's cells, without comments."""
+        links = self._package.links(self._main)
+        for sheet in self._root.iterfind("{*}sheets/{*}sheet"):
+            grid: Grid = defaultdict(dict)
+            self._is_cut = False
+            list(self._read_cells(links[link_id(sheet)][1], grid))
+            is_hidden = sheet.get("state", "visible") != "visible"
+            yield Table(sheet.get("name"), list(_rows(grid)), is_hidden, self._is_cut)
 
     def _beside(self, kind: str) -> list[str]:
         usual = [name for name in [f"xl/{kind}.xml"] if name in self._package]
@@ -91,9 +101,7 @@ class Workbook:
         notes = list(self._read_cells(name, grid))
         for row, column, remark in self._remarks(name):
             grid[row][column] = f"{grid[row].get(column, '')} {remark}".strip()
-        columns = sorted({column for cells in grid.values() for column in cells})
-        rows = ([grid[row].get(column, "") for column in columns] for row in sorted(grid))
-        return [table(rows), *notes, *self._drawings(name)]
+        return [table(_rows(grid)), *notes, *self._drawings(name)]
 
     def _read_cells(self, name: str, grid: Grid) -> Iterator[str]:
         """Fill the grid, and give the notes that go below it."""
@@ -187,6 +195,11 @@ class Workbook:
             kinds.update("diagram" for _ in self._package.related(name, "diagramData"))
             yield from (f"[Text box: {words}]" for words in map(words_in, root) if words)
         yield from (not_shown(kind, count=count) for kind, count in kinds.items())
+
+
+def _rows(grid: Grid) -> Iterator[list[str]]:
+    columns = sorted({column for cells in grid.values() for column in cells})
+    return ([grid[row].get(column, "") for column in columns] for row in sorted(grid))
 
 
 def _text(item: Element) -> str:

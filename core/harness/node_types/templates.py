@@ -15,6 +15,7 @@ _VARIABLE = re.compile(r"\{\{-?\s*([^\W\d]\w*)")
 _CONSTANTS = frozenset(("true", "false", "none", "True", "False", "None", "not", "self"))
 _PROVIDED = frozenset(("loop", "caller", "varargs", "kwargs", "self"))
 _FUNCTIONS = frozenset(("range", "dict", "namespace", "cycler", "joiner", "lipsum"))
+_FILTERS = ("inline", "zh")  # Those that `evaluate.py` adds.
 
 
 def plain_parts(source: str) -> list[str] | None:
@@ -84,7 +85,9 @@ def _parse(source: str) -> tuple[str, ...] | Text:
                 bound.add(name)
             case nodes.Call(node=nodes.Name(name=name)) if name in _FUNCTIONS:
                 children = children[1:]
-            case nodes.Filter(name=name) if name not in environment.filters:
+            case nodes.Filter(name=name) if (
+                name not in environment.filters and name not in _FILTERS
+            ):
                 raise TemplateSyntaxError(f"no filter named {name!r}", node.lineno)
             case nodes.Assign():
                 children.reverse()

@@ -162,6 +162,11 @@ class Run:
         return self.asker or self.alarm_author
 
     @property
+    def is_unattended(self) -> bool:
+        """Tell whether a schedule or a webhook started it, and nobody has revived it since."""
+        return self.by_alarm and not self.by_model and not self.revivals
+
+    @property
     def attempt(self) -> int:
         """Give the number that a button names, so that it acts on nothing that came after it."""
         return self.steered + 1

@@ -94,6 +94,7 @@ async def test_the_asker_is_quoted_in_a_group_and_not_in_a_direct_chat(feishu, p
         ("[a.csv](/agent_vm/out/a.csv)", "a.csv"),
         ("![The trend](sandbox:/agent_vm/%E5%9B%BE.png)", "The trend (图.png)"),
         ("![](</agent_vm/my plot (1).png>)", "my plot (1).png"),
+        ("\\[a\\](/agent_vm/a.csv)", "\\[a\\](/agent_vm/a.csv)"),
         ("`[a](/agent_vm/a.csv)`", "`[a](/agent_vm/a.csv)`"),
     ],
 )
