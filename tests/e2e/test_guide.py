@@ -8,6 +8,7 @@ import pytest
 
 from tests.core.sandbox.rig import needs_bubblewrap
 from tests.fakes.bot import eventually
+from tests.fakes.builds import deliver, from_github, workflow_run
 from tests.fakes.libraries import fill
 from tests.fakes.models.provider import Fail, Say
 from tests.fakes.speech import Transcriptions, block, silence
@@ -17,20 +18,23 @@ ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/guide.md").read_text("utf-8")
 TRANSCRIPT = re.compile(r"```text\n(.*?)```", re.S)
 FOR_A_TEAM = re.search(r"## Set it up for a team\n.*?(?=\n## )", GUIDE, re.S)[0]  # From a new home.
-TRANSCRIPTS = TRANSCRIPT.findall(GUIDE.replace(FOR_A_TEAM, ""))
+PROCESSES = re.search(r"## Run a team's processes\n.*?(?=\n## )", GUIDE, re.S)[0]
+TRANSCRIPTS = TRANSCRIPT.findall(GUIDE.replace(FOR_A_TEAM, "").replace(PROCESSES, ""))
 TIME_SERVER = ROOT / ".cache/mcp-time/bin/mcp-server-time"
-STEP = re.compile(r"^(\w*>|\$) (.*)\n((?:(?!\w*> |\$ ).*\n)*)", re.M)
+STEP = re.compile(r"^([\w/]*>|\$) (.*)\n((?:(?![\w/]*> |\$ ).*\n)*)", re.M)
 SPEAKERS = {">": ("ann", None), "Phone>": ("phone", None), "Bob>": ("bob", None)}
-GROUPS = ("support", "dev", "sales")
-SPEAKERS |= {"Group>": ("ann", "team"), "Talk>": ("carol", "dev")}
+GROUPS = ("support", "dev", "sales", "team")
+SPEAKERS |= {"Group>": ("ann", "team"), "Talk>": ("carol", "dev"), "Team/Bob>": ("bob", "team")}
 SPEAKERS |= {f"{group.title()}>": ("ann", group) for group in GROUPS}
 IDS = ("ape39", "9kex3", "7fbf08", "56gu5", "vyau9", "rf62", "bw84", "3q63", "027fbd070cc5b6a6")
-IDS += ("37JM-Z4B7", "QRHP-W4H8")
+IDS += ("37JM-Z4B7", "QRHP-W4H8", "k7d2", "m2x8", "p5ve")
 KEY = "sk-0123456789abcdef"
 FEED = '<rss version="2.0"><channel><title>Example Blog</title></channel></rss>'
 SKILL = "---\nname: weekly-report\ndescription: Write the team's weekly report.\n---\nBe brief.\n"
 SALES = {"uri": "sales.csv", "blob": base64.b64encode(b"tea,2\n").decode()}
+REVIEWS = {"uri": "reviews.csv", "blob": base64.b64encode(b"Review\nLovely\nBroke\n").decode()}
 ATTACHED = {
+    " (with reviews.csv)": {"type": "resource", "resource": REVIEWS},
     " (with sales.csv)": {"type": "resource", "resource": SALES},
     "(a voice note)": block(silence()),
 }
@@ -216,6 +220,24 @@ async def test_a_lead_sets_up_three_groups_as_the_guide_shows(new_process, provi
 
     printed = (await bot.command("doctor"))[1]
     assert re.search(r"ok +chats +Support \(chat:support\): instructions, libraries\n", printed)
+
+
+async def test_a_team_runs_the_bundled_processes_as_the_guide_shows(new_process):
+    class WithGitHub(Reader):
+        async def send(self, prompt, typed):
+            if prompt != "GitHub>":
+                return await super().send(prompt, typed)
+            secret = bot.read("webhooks.json")["ci"]["secret"]
+            await deliver(bot, "ann", from_github(workflow_run("failure"), secret, "1"))
+            return ""
+
+    new_process.configure(owners=["chat:ann"], members=[], groups=["chat:team"])
+    new_process.activate("webhook", env={"WEBHOOK_PORT": "0"})
+    reader = WithGitHub(bot := await new_process.start(), {"feishu:oc_team": "chat:team"})
+    await bot.chat.ask("/status", "ann")
+    for transcript in TRANSCRIPT.findall(PROCESSES):
+        for step in STEP.findall(transcript):
+            await reader.step(*step)
 
 
 async def test_each_setting_that_the_guide_suggests_is_taken(bot):

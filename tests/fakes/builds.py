@@ -3,6 +3,12 @@
 import hashlib
 import hmac
 import json
+import re
+from urllib.parse import urlencode
+
+import aiohttp
+
+from tests.fakes.bot import eventually
 
 SHA = "9f2c41d07be35a68c1e0d4b7a2f96c3358e1ab40"
 
@@ -46,10 +52,26 @@ def pipeline(status):
     }
 
 
-def from_github(payload, secret, delivery, event="workflow_run"):
+def from_github(payload, secret, delivery, event="workflow_run", form=False):
     """The `data` and `headers` of GitHub's request."""
-    body = json.dumps(payload).encode()
+    body = (urlencode({"payload": json.dumps(payload)}) if form else json.dumps(payload)).encode()
     signature = f"sha256={hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}"
     headers = {"X-GitHub-Delivery": delivery, "X-GitHub-Event": event}
-    headers |= {"Content-Type": "application/json", "X-Hub-Signature-256": signature}
+    kind = f"application/{'x-www-form-urlencoded' if form else 'json'}"
+    headers |= {"Content-Type": kind, "X-Hub-Signature-256": signature}
     return {"data": body, "headers": headers}
+
+
+async def deliver(bot, owner, *requests):
+    """Send requests to the webhook `ci`, at the address that `/sensors` shows an owner."""
+
+    async def address():
+        return re.search(r"webhook.*?(127\.0\.0\.1:\d+)", await bot.chat.ask("/sensors", owner))
+
+    async def answered(request):
+        async with aiohttp.request("POST", url, **request) as answer:
+            return answer.status != 503 and answer.status
+
+    url = f"http://{(await eventually(address, 60))[1]}/hooks/ci"
+    for request in requests:
+        assert await eventually(lambda request=request: answered(request)) == 202

@@ -1,17 +1,14 @@
 """The real webhook sensor, called as GitHub, GitLab and curl call it."""
 
 import asyncio
-import hashlib
-import hmac
-import json
 import re
-from urllib.parse import urlencode
 
 import aiohttp
 import pytest
 
 from bot.automation.webhooks import deliveries
 from tests.fakes.bot import eventually
+from tests.fakes.builds import from_github
 from tests.fakes.workflows import graph, names
 from webhook_sensor import senders
 
@@ -52,15 +49,8 @@ class Caller:
             return answer.status
 
     async def github(self, payload, delivery, secret=SECRET, event="push", form=False):
-        body = urlencode({"payload": json.dumps(payload)}) if form else json.dumps(payload)
-        digest = hmac.new(secret.encode(), body.encode(), hashlib.sha256).hexdigest()
-        return await self.post(
-            body,
-            Content_Type=f"application/{'x-www-form-urlencoded' if form else 'json'}",
-            X_GitHub_Delivery=delivery,
-            X_GitHub_Event=event,
-            X_Hub_Signature_256=f"sha256={digest}",
-        )
+        request = from_github(payload, secret, delivery, event, form)
+        return await self.post(request["data"], **request["headers"])
 
 
 @pytest.fixture
