@@ -395,6 +395,7 @@ ROUTES = {
     "GET /api/tasks/{id}/state": EDITOR,
     "GET /api/tasks/{id}/log": EDITOR,
     "GET /api/tasks/{id}/nodes/{node}": EDITOR,
+    "GET /api/tasks/{id}/nodes/{node}/children": EDITOR,
     "GET /api/tasks/{id}/nodes/{node}/mends": EDITOR,
     "POST /api/tasks/{id}/submit": EDITOR,
     "POST /api/tasks/{id}/nodes/{node}/reset": EDITOR,

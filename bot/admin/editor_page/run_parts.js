@@ -1,11 +1,12 @@
 /** Pieces of the Run tab: values, a log, and a box to answer in. */
 
 import { button, h, sendOnEnter, singleButton } from "./dom.js";
+import { control, fieldType, labelled } from "./fields.js";
 import { asNumber, asText } from "./json.js";
 import { t, timed } from "./words.js";
 
 /** @import { Json } from "./graph.js" */
-/** @import { Question } from "./watch.js" */
+/** @import { FormField, Question } from "./watch.js" */
 
 const LONGEST = 20_000;
 
@@ -61,9 +62,46 @@ export function composer(about, label, verb, send) {
   return form;
 }
 
+/** A question's fields, which are sent as JSON after the option that is pressed.
+ * @param {FormField[]} fields @param {string[]} options @param {(text: string) => Promise<unknown>} send */
+function answerForm(fields, options, send) {
+  const values = new Map();
+  const rows = fields.map((field) => {
+    const { name, description, required } = field;
+    const type = field.options.length ? "select" : fieldType(field.type);
+    if (type === "boolean") values.set(name, false);
+    const options = field.options.map((value) => ({ label: value, value }));
+    const box = control({ name, type, options }, undefined, (value) => values.set(name, value));
+    box.toggleAttribute("required", required && type !== "boolean");
+    return labelled(description || name, box);
+  });
+  const buttons = (options.length ? options : [""]).map((value) =>
+    h("button", { class: "button", value }, value || t("editor.answer")),
+  );
+  // Enter in a field would press the first option, which is a decision.
+  const guard = options.length > 0 && h("button", { disabled: true, hidden: true });
+  const form = h(
+    "form",
+    { class: "slot" },
+    guard,
+    ...rows,
+    h("div", { class: "row wrap" }, ...buttons),
+  );
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const option = event.submitter?.getAttribute("value") ?? "";
+    form.inert = true;
+    await send(`${option} ${JSON.stringify(Object.fromEntries(values))}`.trim()).finally(() =>
+      form.removeAttribute("inert"),
+    );
+  });
+  return form;
+}
+
 /** @param {unknown[]} about @param {string} title @param {string | undefined} starter
  * @param {Question} question @param {(text: string) => Promise<unknown>} answer */
-export function questionBox(about, title, starter, { text, context, options, earlier }, answer) {
+export function questionBox(about, title, starter, question, answer) {
+  const { text, context, options, earlier, only_options, fields } = question;
   const choices = options.map((option) => singleButton(option, () => answer(option)));
   const before =
     earlier && t("editor.earlier_answer", { again: earlier.cleared_by, text: earlier.text });
@@ -75,7 +113,12 @@ export function questionBox(about, title, starter, { text, context, options, ear
     before && h("p", { class: "fault mild" }, before),
     h("p", {}, text),
     context && excerpt(context),
-    choices.length > 0 && h("div", { class: "row wrap" }, ...choices),
-    composer(about, t("editor.your_answer"), t("editor.answer"), answer),
+    ...(fields?.length
+      ? [answerForm(fields, options, answer)]
+      : [
+          choices.length > 0 && h("div", { class: "row wrap" }, ...choices),
+          !(only_options && choices.length) &&
+            composer(about, t("editor.your_answer"), t("editor.answer"), answer),
+        ]),
   );
 }

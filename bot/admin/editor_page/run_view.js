@@ -5,7 +5,7 @@ import { iconButton } from "./icons.js";
 import { asNumber, own } from "./json.js";
 import { shownState, stateChip } from "./looks.js";
 import { composer, logList, questionBox, valueList, valueRows } from "./run_parts.js";
-import { dated, t, unescaped } from "./words.js";
+import { dated, listed, t, unescaped } from "./words.js";
 
 /** @import { Canvas } from "./canvas.js" */
 /** @import { Catalogue } from "./catalogue.js" */
@@ -29,7 +29,7 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
   const { titleOf } = canvas;
 
   /** @param {Listed} run */
-  function listed({ id, title, state, created }) {
+  function runRow({ id, title, state, created }) {
     const when = dated(asNumber(created) * 1000);
     const row = { class: "choice", "data-run": id, onclick: () => watch.follow(id) };
     return h("button", row, h("b", {}, `${title} · ${id}`, stateChip(state)), h("small", {}, when));
@@ -95,14 +95,20 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
     about.element.scrollIntoView();
   }
 
-  /** A node that waits for a time or for other runs. @param {[string, Standing]} waiting */
+  /** A node that waits for a time, for certain people or for other runs. @param {[string, Standing]} waiting */
   function wait([id, standing]) {
+    const { people = [], closes } = standing.question ?? {};
+    const names = people.map((each) => each.name || each.identity);
     const more = standing.children && button(t("editor.show_children"), () => showChildren(id));
     return h(
       "div",
       { class: "box wait" },
       h("div", { class: "row" }, h("b", {}, titleOf(id)), stateChip(...shownState(standing))),
       standing.note && h("p", { class: "hint" }, unescaped(standing.note)),
+      names.length > 0 &&
+        h("p", { class: "hint" }, t("editor.waits_for", { names: listed(names) })),
+      !!closes &&
+        h("p", { class: "hint" }, t("editor.closes", { when: dated(asNumber(closes) * 1000) })),
       more && h("div", { class: "row" }, more),
     );
   }
@@ -214,18 +220,17 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
       if (run) return heading(run);
       return [
         runs.length
-          ? h("div", {}, ...runs.map(listed))
+          ? h("div", {}, ...runs.map(runRow))
           : h("p", { class: "hint" }, t("editor.no_runs")),
       ];
     });
     result.show([run?.outputs, run?.skipped_by, run?.error], () => [run && resultBox(run)]);
     showQuestions(run?.id ?? "", nodes);
     failures.show([run?.id, run?.attempt, failed, repairs.deploys], () => failed.map(failure));
-    const waiting = nodes.filter(
-      ([, each]) =>
-        ["WAITING", "RUNNING"].includes(each.state) &&
-        !each.question &&
-        (each.note || each.children),
+    const waiting = nodes.filter(([, { state, question, note, children }]) =>
+      question
+        ? question.people?.length || question.closes
+        : ["WAITING", "RUNNING"].includes(state) && (note || children),
     );
     waits.show([run?.id, waiting], () => waiting.map(wait));
     children.show(detail?.children, () => childList(detail?.children ?? []));

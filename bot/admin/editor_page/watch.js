@@ -7,7 +7,9 @@ import { own } from "./json.js";
 /** @import { Json } from "./graph.js" */
 /** @import { Store } from "./store.js" */
 /** @typedef {{text: string, by: string, cleared_by: string}} Earlier */
-/** @typedef {{text: string, context: string, options: string[], number: number, earlier: Earlier | null}} Question */
+/** @typedef {{name: string, type: string, description: string, options: string[], required: boolean}} FormField */
+/** @typedef {{text: string, context: string, options: string[], number: number, earlier: Earlier | null,
+ *   only_options?: boolean, fields?: FormField[], people?: {name: string, identity: string}[], closes?: number | null}} Question */
 /** @typedef {{state: string, seconds: number, tokens: number, error?: string, note?: string, retried?: number,
  *   question?: Question, children?: {total: number, done: number, failed: number}}} Standing */
 /** @typedef {{id: string, title: string, graph_name: string, state: string, created: number,
