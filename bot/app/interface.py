@@ -109,7 +109,8 @@ class Interface:
             *(command_intake, talk, work.linked_documents),
         )
         handshake = Handshake(
-            settings, access, pairing, sessions, abilities.paradigms, self.commands, notices
+            *(settings, access, pairing, sessions, abilities.paradigms),
+            *(self.commands, notices, storage.requests),
         )
         controls = Controls(
             *(settings, db, inbox, sessions, access, replies, notices),
@@ -177,7 +178,7 @@ def _command_groups(
         ResendCommand(db, messaging.sender, replies, chats),
         ParadigmCommands(abilities.paradigms, operations.switcher, agent),
         GraphCommands(runs, CommandQuestions(storage.requests), replies, abilities.graphs),
-        InterventionCommands(runs, work.cards),
+        InterventionCommands(runs, work.cards, storage.requests),
         MemoryCommands(abilities.memory),
         LibraryCommands(abilities.libraries, operations.libraries),
         CronCommand(alarms, supervisor, graph_words),

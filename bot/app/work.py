@@ -21,6 +21,7 @@ from bot.delivery.event_reports import EventReports
 from bot.media.linked_documents import LinkedDocuments
 from bot.media.remote_library import RemoteLibrary
 from bot.run_reports.messages import Messages
+from bot.run_reports.people import AskedPeople
 from bot.run_reports.progress import Cards
 from bot.run_reports.reports import Reports
 from core.agent.agent import Agent
@@ -49,6 +50,7 @@ from core.harness.execution.dependencies import Dependencies
 from core.harness.execution.executors import Executors
 from core.harness.execution.runner import LocalRunner
 from core.harness.nodes.agent_loop.node import AGENT
+from core.harness.nodes.human_intervention.node import PEOPLE
 from core.harness.nodes.send_message.node import MESSAGE
 from core.harness.nodes.subgraph.node import CHILD_RUNS
 from core.harness.runs.operations import Runs
@@ -147,6 +149,7 @@ class Work:
                 waits={
                     AGENT: Agents(engine, self.agent, self.nodes),
                     MESSAGE: self.messages,
+                    PEOPLE: AskedPeople(messaging.direct, messaging.access),
                     CHILD_RUNS: children,
                 },
                 requests=requests,

@@ -77,7 +77,7 @@ class LateCommands:
         who, change = chat.who, chat.change
         assert typed.likely and origin.sent_at
         words = chat.secrets.mask(chat.commands.without_secrets(typed.likely, typed.words))
-        files = [] if typed.name == "pair" else await chat.files(earlier=0)
+        files = [] if typed.name in ("pair", "reply") else await chat.files(earlier=0)
         for oldest in self._waiting(who)[: 1 - _MOST_OF_A_PERSON]:
             self._forget_secret(self._requests.withdraw(change, oldest), oldest)
         late = Request(

@@ -1,5 +1,6 @@
 """Writes to one person, who need never have opened a direct chat."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -74,11 +75,17 @@ class DirectMessages:
             people += [Participant(each, chats.name_of(each)) for each in peers]
         place = among.key if among else ""
         people = [each for each in people if not settings.is_blocked(each.identity, place)]
-        wanted = who[:_LONGEST].strip()
+        wanted = identity_in(who[:_LONGEST].strip())
         fitting = [each for each in people if each.identity == wanted]
         fitting = fitting or list(by_name(people).get(name_key(wanted).lstrip("@"), {}).values())
         persons = {settings.person(each.identity): each for each in reversed(fitting)}
         return list(persons.values())
+
+
+def identity_in(who: str) -> str:
+    """Give the identity of a `Name (identity)`, and anything else as it is."""
+    found = re.fullmatch(r"(?s).*\((owner|[\w-]+:[^\s()]+)\)", who[:_LONGEST])
+    return found[1] if found else who
 
 
 def _shown(person: Participant) -> str:

@@ -188,7 +188,9 @@ class Replies(Audience):
             field = (words(post.field.label), post.field.command) if post.field else None
             first = Delivery(target, text, buttons, post.key, None, ends[0], answers, 0, field)
             offers = self.offers([post.text, OwnWords(text if is_own else "")])
-            first = dataclasses.replace(first, offers=offers, mentions=post.mentions)
+            first = dataclasses.replace(
+                first, offers=offers, mentions=post.mentions, form=post.form
+            )
             self.sender.post(change, completed(first))
         for (name, content), end in zip(post.files, ends[1:], strict=True):
             delivery = completed(Delivery(target, file_name=name, stop=end, answers=answers))

@@ -240,6 +240,7 @@ def _meta(delivery: Delivery) -> Json:
         "purrcat.key": delivery.key,
         "purrcat.buttons": [{"label": label, "command": cmd} for label, cmd in delivery.buttons],
         "purrcat.field": field and {"label": field[0], "command": field[1]},
+        "purrcat.form": delivery.form,
         "purrcat.offers": delivery.offers,
         "purrcat.answers": delivery.answers,
         "purrcat.stop": delivery.stop,

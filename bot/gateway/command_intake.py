@@ -12,7 +12,7 @@ from bot.commands.confirm import as_confirmation
 from bot.commands.framework import Chat, Commands, Typed
 from bot.commands.late import LateCommands, is_late, read_answer
 from bot.commands.questions import CommandQuestions
-from bot.commands.runs.words import as_reply
+from bot.commands.runs.words import as_reply, naming
 from bot.delivery.routing import Replies
 from bot.gateway.screening import Screening
 from bot.gateway.slow_commands import SlowCommand, SlowCommands, pasted_key
@@ -86,11 +86,18 @@ class CommandIntake:
         command = command or as_reply(self.requests, who, text)
         return self.commands.read(command) if command else None
 
+    def of_guest(self, who: Principal, text: str) -> Typed | None:
+        """Read the message of a stranger whom a question was put to as the command it means."""
+        command = as_reply(self.requests, who, text) if who.role is Role.STRANGER else None
+        return self.commands.read(command) if command else None
+
     async def screen(self, who: Principal, key: str, text: str, typed: Typed | None) -> None:
         """Screen a prompt; a `/confirm` as the command it confirms, so a stranger can pair."""
         if typed and (late := self.late.meant_by(who, typed)):
             typed = replace(typed, name=late.body.name)
-        await self.screening.screen(who, key, text, typed)
+        is_reply = who.role is Role.STRANGER and typed and typed.name == "reply"
+        is_guest = bool(is_reply and naming(self.requests, who))
+        await self.screening.screen(who, key, text, typed, is_guest=is_guest)
 
     async def obey_earlier(
         self, who: Principal, key: str, commands: list[Typed], prompt: Prompt

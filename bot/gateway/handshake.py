@@ -6,6 +6,7 @@ from bot import bundled
 from bot.access.pairing import Pairing
 from bot.access.people import Access
 from bot.commands.framework import Commands
+from bot.commands.runs.words import naming
 from bot.delivery.notices import Notices
 from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Status, WithMeta
@@ -14,6 +15,7 @@ from core.base.rights import Role
 from core.config.files import JsonFile
 from core.config.settings import Settings
 from core.paradigm.library import DEFAULT, Paradigms
+from core.requests.requests import Requests
 from core.store.sessions import Sessions
 
 
@@ -26,6 +28,7 @@ class Handshake:
     paradigms: Paradigms
     commands: Commands
     notices: Notices
+    requests: Requests
 
     async def initialize(self, link: Link, params: object) -> Json:
         """`initialize`: give the language, the limits and the menu of commands."""
@@ -68,7 +71,9 @@ class Handshake:
         """`_purrcat/standing`: say whether a sender is known, before their files are fetched."""
         await self.settings.current()
         who = self.access.identify(link.sensor, WithMeta.model_validate(params).meta.origin)
-        return {"known": who.role is not Role.STRANGER, "pairing": await self.pairing.is_open()}
+        is_known = who.role is not Role.STRANGER
+        asked = {"asked": True} if not is_known and naming(self.requests, who) else {}
+        return {"known": is_known, "pairing": await self.pairing.is_open()} | asked
 
     async def status(self, link: Link, params: object) -> Json:
         """`_purrcat/status`: record how the sensor's own connection is."""

@@ -126,6 +126,7 @@ class Intake:
             if typed and (pasted := commands.read_each_line(text)):
                 *earlier, typed = pasted
                 await as_command.obey_earlier(who, key, earlier, prompt)
+            typed = typed or as_command.of_guest(who, "" if prompt.meta.spoken else text)
             await as_command.screen(who, key, text, typed)
             self.screening.check_clock(who, origin)
             await self.linked_documents.note(who, [text, *(q.text for q in prompt.meta.quotes)])

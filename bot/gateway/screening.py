@@ -41,8 +41,13 @@ class Screening:
     notices: Notices
     _a_minute: Rate = field(init=False, default_factory=lambda: Rate(60))
 
-    async def screen(self, who: Principal, key: str, text: str, typed: Typed | None) -> None:
-        """Let a message pass, or raise `Refusal`, having told the chat unless it knows already."""
+    async def screen(
+        self, who: Principal, key: str, text: str, typed: Typed | None, *, is_guest: bool = False
+    ) -> None:
+        """Let a message pass, or raise `Refusal`, having told the chat unless it knows already.
+
+        A guest is a stranger who answers a question that names them.
+        """
         settings = self.settings.value
         limits, change = settings.limits, Change()
         speaker = settings.person(who.identity) or who.space.key
@@ -51,7 +56,7 @@ class Screening:
             if self.pairing.may_guess(speaker):
                 return
             reason, tell = Text("people.too_many_guesses"), self._a_minute.allow((speaker, 0), 1)
-        elif who.role is Role.STRANGER:
+        elif who.role is Role.STRANGER and not is_guest:
             reason = Text("gateway.strange_group") if who.group else Text("gateway.stranger")
             mark = f"stranger {who.group or speaker}"
             if who.group in settings.groups:
@@ -59,7 +64,7 @@ class Screening:
             tell = await self.key_values.get(mark) is None
             tell = tell and self._a_minute.allow(None, _STRANGERS_A_MINUTE)
             self.key_values.set(change, mark)
-        elif who.role is Role.MEMBER and not self._a_minute.allow(
+        elif (who.role is Role.MEMBER or is_guest) and not self._a_minute.allow(
             (speaker, "stop") if name == "stop" else speaker, limits.member_messages_per_minute
         ):
             reason = Text("gateway.too_fast", limit=limits.member_messages_per_minute)

@@ -6,14 +6,17 @@ import re
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import datetime, tzinfo
 
 from bot.delivery.directory import named
-from core.base.chat import Button, Post, fenced, inline
+from core.base.chat import Button, FormField, Mention, Post, fenced, inline
 from core.base.messages import Json
-from core.base.texts import Text
+from core.base.texts import Language, Text
 from core.harness.definition.graph import Graph, Node
 from core.harness.diagram.picture import NODE_STATES
-from core.harness.runs.records import UNFINISHED, NodeRecord, Question, Run, State
+from core.harness.fields import Field
+from core.harness.runs.answers import blank_form, label_of
+from core.harness.runs.records import UNFINISHED, NodeRecord, Person, Question, Run, State
 from core.harness.values import as_text
 from core.requests.previews import Inert
 
@@ -58,24 +61,31 @@ def progress(run: Run, graph: Graph, nodes: Mapping[str, NodeRecord]) -> Post:
     if rest := Counter(record.state for node, record in nodes.items() if node not in shown):
         lines.append("- … " + " · ".join(f"{_MARKS[state]} {rest[state]:,}" for state in rest))
     asking = [(node, each.question) for node, each in nodes.items() if each.question]
-    is_ours = len(asking) == 1 and not asking[0][1].goes_to_owner(run)
+    is_ours = len(asking) == 1 and is_asked_here(run, asking[0][1]) and not asking[0][1].fields
     options = _options(run, *asking[0]) if is_ours else ()
     failing = any(each.has_failures for each in nodes.values())
     text = Text("graphs.card", headline=headline(run), lines=lines)
     return Post(text, (*options, *buttons(run, failing=failing)), key_of(run))
 
 
-def question(run: Run, node: str, asked: Question) -> Post:
+def is_asked_here(run: Run, asked: Question) -> bool:
+    """Tell whether a question is put to the run's own chat."""
+    if asked.people:
+        return any(each.is_here for each in asked.people)
+    return not asked.goes_to_owner(run)
+
+
+def question(run: Run, node: str, asked: Question, zone: tzinfo, language: Language) -> Post:
     """Show a question, and how to answer it."""
-    return answerable(bare_question(run, node, asked), run, node, asked)
+    return answerable(bare_question(run, node, asked, zone), run, node, asked, language)
 
 
-def bare_question(run: Run, node: str, asked: Question) -> Post:
+def bare_question(run: Run, node: str, asked: Question, zone: tzinfo) -> Post:
     """Show a question as its card keeps it once it is over."""
     body, files = _within_limit("\n\n".join(filter(None, (asked.context, asked.text))), node)
     if files:  # The question comes last, and must not be what is cut.
         body = f"{body}\n\n{asked.text[-1000:]}"
-    notes = [*filter(None, (_who_asks(run), _earlier_answer(asked)))]
+    notes = [*filter(None, (_who_asks(run), _earlier_answer(asked), _closing(asked, zone)))]
     whole = Text.lines([*notes, "", body]) if notes else body
     return Post(
         Text("graphs.question", title=inline(run.title), id=run.id, body=whole), files=files
@@ -104,15 +114,58 @@ def _earlier_answer(asked: Question) -> Text | None:
     return Text("graphs.asked_before", again=inline(earlier.cleared_by), text=answer)
 
 
-def answerable(post: Post, run: Run, node: str, asked: Question) -> Post:
-    """Add the command, the buttons and the field that answer a question."""
+def _closing(asked: Question, zone: tzinfo) -> Text | None:
+    if not asked.closes:
+        return None
+    return Text("asking.closes", time=f"{datetime.fromtimestamp(asked.closes, zone):%m-%d %H:%M}")
+
+
+def answerable(post: Post, run: Run, node: str, asked: Question, language: Language) -> Post:
+    """Add the command, the buttons and the field or the form that answer a question."""
     command = reply_command(run.id, node, asked.number, "")
-    return dataclasses.replace(
-        post,
-        text=Text("graphs.how_to_answer", question=post.text, command=command),
-        buttons=_options(run, node, asked),
-        field=Button(Text("graphs.your_answer"), command),
-    )
+    text = Text("graphs.how_to_answer", question=post.text, command=command)
+    form = tuple(_form_field(each, language) for each in asked.fields)
+    if form:
+        lines = [_field_line(*two, language) for two in zip(asked.fields, form, strict=True)]
+        how = {"fields": lines, "command": command, "form": blank_form(asked)}
+        text = Text("asking.how_to_fill", question=post.text, **how)
+    field = Button(Text("graphs.your_answer"), command) if form or not asked.only_options else None
+    buttons = _options(run, node, asked)
+    return dataclasses.replace(post, text=text, buttons=buttons, field=field, form=form)
+
+
+def _form_field(entry: Field, language: Language) -> FormField:
+    truths = Text("asking.yes").render(language), Text("asking.no").render(language)
+    options = entry.options or (truths if entry.type == "boolean" else ())
+    return FormField(entry.name, label_of(entry), options, entry.required)
+
+
+def _field_line(entry: Field, shown: FormField, language: Language) -> str:
+    notes = [inline(" / ".join(shown.options), 300)] if shown.options else []
+    notes += [Text("asking.number").render(language)] * (entry.type in ("number", "integer"))
+    notes += [Text("asking.optional").render(language)] * (not entry.required)
+    label = f" {inline(entry.description, 200)}" if entry.description else ""
+    return f"- `{entry.name}`{label}" + (f" ({', '.join(notes)})" if notes else "")
+
+
+def reminder(run: Run, node: str, asked: Question, zone: tzinfo) -> Post:
+    command = reply_command(run.id, node, asked.number, "")
+    words = {"title": inline(run.title), "id": run.id, "text": inline(asked.text, 200)}
+    text = Text("asking.reminder", command=command, **words)
+    return Post(Text.lines([*filter(None, (text, _closing(asked, zone)))]))
+
+
+def addressed_to(people: Sequence[Person], post: Post) -> Post:
+    """Open a post for a group with a mention of each of these people who is in it."""
+    line, mentions = "", []
+    for person in filter(lambda each: each.account, people):
+        name = f"@{inline(person.name)}"
+        mentions.append(Mention(person.account.partition(":")[2], len(line), len(name)))
+        line += f"{name} "
+    if not mentions:
+        return post
+    text = Text.lines([line.rstrip(), "", post.text])
+    return dataclasses.replace(post, text=text, mentions=tuple(mentions))
 
 
 def failure(run: Run, errors: Mapping[str, str]) -> Post:

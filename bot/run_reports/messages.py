@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bot.access.participants import name_key
 from bot.delivery.attachments import read_files
-from bot.delivery.direct import DirectMessages
+from bot.delivery.direct import DirectMessages, identity_in
 from bot.delivery.directory import named
 from bot.run_reports.cards import starter_of
 from bot.run_reports.reports import Reports
@@ -20,7 +20,7 @@ from core.harness.execution.dependencies import HeldSlots
 from core.harness.execution.job import Job
 from core.harness.execution.state import RunState
 from core.harness.runs.questions import obtain, waiter_of
-from core.harness.runs.records import Run
+from core.harness.runs.records import OWNER, Run
 from core.harness.values import as_text
 from core.requests.approvals import Approval, Approvals
 from core.requests.confirmations import Asker, Confirmations, Consequence, Exposure
@@ -28,13 +28,12 @@ from core.store.database import Change
 from core.store.inbox import message_key
 from core.workspace.workspace import Workspace
 
-_OWNER = "owner"
 _LONGEST_SHOWN = 4000
 
 
 @dataclass(frozen=True)
 class _Recipient:
-    identity: str  # A person's or a group's, or `_OWNER`.
+    identity: str  # A person's or a group's, or `OWNER`.
     conversation: Conversation
     name: str = dataclasses.field(default="", compare=False)
     is_open: bool = dataclasses.field(default=True, compare=False)  # Else an owner must agree.
@@ -95,8 +94,8 @@ class Messages:
 
     async def _find(self, who: str, run: Run) -> _Recipient:
         """Find a recipient, first among the run's own people. Raises `Problem`."""
-        if who.casefold() == _OWNER:
-            return _Recipient(_OWNER, OWNER_CHAT)
+        if identity_in(who).casefold() == OWNER:
+            return _Recipient(OWNER, OWNER_CHAT)
         settings, is_owners = self.reports.settings(), run.role is Role.OWNER
         if not is_owners and (own := await self.direct.matching(who, run.space)):
             return self._person((await self.direct.find(who, run.space)).identity, own[0].name)
@@ -148,7 +147,7 @@ class Messages:
                 "calls.signed", text=post.text, title=inline(run.title), who=inline(origin)
             )
             post = dataclasses.replace(post, text=replies.rendered(signed, chat.space))
-        if to.identity == _OWNER:
+        if to.identity == OWNER:
             replies.tell_owner(change, post)
         elif isinstance(chat, GroupChat):
             if not replies.is_bound(target := Target(chat.sensor, chat.chat_id)):

@@ -11,7 +11,7 @@ from core.base.serialization import dump, load
 from core.base.tasks import Workers
 from core.base.texts import Text
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import Question, Run, State
+from core.harness.runs.records import Person, Question, Run, State
 from core.store.database import Change, Database
 from core.store.key_values import KeyValues
 
@@ -51,27 +51,40 @@ class Cards:
 
     def outdate(self, change: Change, run: Run) -> None:
         """Mark a run's card as out of date, in the change that makes it so."""
-        if self._replies.editable_chats(run.target):
+        if run.has_asked_directly or self._replies.editable_chats(run.target):
             self._key_values.set(change, _STALE + run.id)
             change.then(lambda: self._wake(run.id))
 
-    def keyed(self, change: Change, run: Run, node: str, asked: Question, post: Post) -> Post:
-        """Give a question a key, if a chat that hears it can replace it, and keep its text."""
-        chats = self._replies.editable_chats(run.target)
-        if not chats:
+    def keyed(
+        self,
+        change: Change,
+        run: Run,
+        node: str,
+        asked: Question,
+        post: Post,
+        chats: list[Target],
+        person: str = "",
+    ) -> Post:
+        """Give a question a key, if one of its chats can replace it, and keep its text.
+
+        `person` is the identity of whoever it is put to directly.
+        """
+        if not (chats := [each for each in chats if self._replies.editable_chats(each)]):
             return post
-        mark = _mark(run) + _asking(node, asked)
+        mark = _mark(run) + _asking(node, asked, person)
         card = _QuestionCard(self._replies.rendered(post.text, chats[0]), chats)
         self._key_values.set(change, mark, dump(card))
         return dataclasses.replace(post, key=mark)
 
     async def answered(
-        self, change: Change, run: Run, node: str, asked: Question, who: str, answer: str
+        self, change: Change, run: Run, node: str, asked: Question, by: Person, answer: str
     ) -> list[Target]:
-        """Show the answer on the question's card, and give the chats that have one."""
-        key = "graphs.answered_by" if who else "graphs.answered"
-        verdict = Text(key, who=inline(who), text=inline(answer, 200))
-        return await self._close(change, _mark(run) + _asking(node, asked), verdict)
+        """Show the answer on the cards that it settles, and give their chats."""
+        key = "graphs.answered_by" if by.name else "graphs.answered"
+        verdict = Text(key, who=inline(by.name), text=inline(answer, 200))
+        settled = [_asking(node, asked, by.identity)] if asked.collects else _askings(node, asked)
+        closed = [await self._close(change, _mark(run) + each, verdict) for each in settled]
+        return [chat for chats in closed for chat in chats]
 
     def _wake(self, run_id: str) -> None:
         self._stale.add(run_id)
@@ -95,9 +108,10 @@ class Cards:
         askings = set(await self._key_values.under(_mark(run)))
         nodes, change = await self._runs.nodes(run), Change()
         card = cards.progress(run, await self._runs.graph(run), nodes)
-        waiting = {_asking(node, each.question) for node, each in nodes.items() if each.question}
-        for asking in sorted(askings - waiting):  # Answered elsewhere, or withdrawn.
-            await self._close(change, _mark(run) + asking, Text("graphs.question_closed"))
+        asking = [(node, each.question) for node, each in nodes.items() if each.question]
+        waiting = {each for node, asked in asking for each in _askings(node, asked)}
+        for over in sorted(askings - waiting):  # Answered elsewhere, or withdrawn.
+            await self._close(change, _mark(run) + over, Text("graphs.question_closed"))
         for chat in () if run.parent or run.is_unattended else chats:
             self._replies.send(change, chat, card)
         if (run.at_rest or run.state is not State.RUNNING) and run_id not in self._stale:
@@ -119,5 +133,11 @@ def _mark(run: Run) -> str:
     return f"question-{run.id}-"
 
 
-def _asking(node: str, asked: Question) -> str:
-    return f"{node}#{asked.number}"
+def _asking(node: str, asked: Question, person: str = "") -> str:
+    return f"{node}#{asked.number}" + (f"/{person}" if person else "")
+
+
+def _askings(node: str, asked: Question) -> list[str]:
+    """Name the cards that an open question may have."""
+    direct = (each.identity for each in asked.people if not each.is_here)
+    return [_asking(node, asked, person) for person in ("", *direct)]

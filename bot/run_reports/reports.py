@@ -18,7 +18,7 @@ from core.config.home import Home
 from core.config.settings import Settings
 from core.harness.nodes.send_message.node import MESSAGE
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import Actor, Question, Run, State
+from core.harness.runs.records import OWNER, Actor, Person, Question, Run, State
 from core.requests.previews import without_made_up_links
 from core.store.database import Change, Database
 from core.store.inbox import Inbox, Input
@@ -51,22 +51,78 @@ class Reports:
         self.tell(change, run, cards.started(run))
 
     async def asked(self, change: Change, run: Run, node: str, question: Question) -> None:
-        post, elsewhere = cards.question(run, node, question), question.goes_to_owner(run)
+        root, settings = await self.runs.root_of(run), self.settings()
+        bare = await self._prepared(run, cards.bare_question(run, node, question, settings.zone))
+
+        def card(post: Post, chats: list[Target], person: str = "") -> Post:
+            post = self.live_cards.keyed(change, run, node, question, post, chats, person)
+            language = self.replies.directory.language(chats[0] if chats else None)
+            return cards.answerable(post, run, node, question, language)
+
+        title = inline(root.title)
+        news = cards.question(run, node, question, settings.zone, settings.language_in(run.space))
+        if question.goes_to_owner(run):
+            owners = dataclasses.replace(root, target=None)
+            if not self._has_room(change, owners, "graphs.more_questions"):
+                return
+            if run.target:
+                bare = self._signed(run, bare, OWNER)
+                news = Post(Text("graphs.waits_for_owner", title=title, id=root.id))
+                self._tell_once(change, root, news)
+            self.tell(change, owners, card(bare, self.replies.editable_chats(None)))
+        elif cards.is_asked_here(run, question):
+            if self._has_room(change, root, "graphs.more_questions"):
+                post = card(bare, self.replies.editable_chats(root.target))
+                self.tell(change, root, cards.addressed_to(question.people, post))
+            elif not question.people:
+                return
+        if direct := [each for each in question.people if not each.is_here]:
+            who = inline(", ".join(each.name or each.identity for each in direct), 300)
+            news = Post(Text("asking.asked_directly", title=title, id=root.id, who=who))
+            self._tell_once(change, root, news)
+        for person in direct:
+            chats = self._chats_of(person)
+            if self._burst.allow((root.id, root.steered, person.identity), _MOST_MESSAGES):
+                post = card(self._signed(run, bare, person.identity), chats, person.identity)
+                self._write(change, root, person, post)
+            elif self._burst.allow((root.id, root.steered, person.identity, "more"), 1):
+                self._write(change, root, person, Post(Text("asking.more", title=title)))
+        await self.note(change, run, news)
+
+    async def reminded(self, change: Change, run: Run, node: str, question: Question) -> None:
         root = await self.runs.root_of(run)
-        hearers = dataclasses.replace(root, target=None) if elsewhere else root
-        if not self._has_room(change, hearers, "graphs.more_questions"):
+        post = await self.guarded(run, cards.reminder(run, node, question, self.settings().zone))
+        here = cards.is_asked_here(run, question)
+        if here and self._burst.allow((root.id, "reminder"), _MOST_MESSAGES):
+            self.tell(change, root, cards.addressed_to(question.people, post))
+        owner = [Person(OWNER)] if question.goes_to_owner(run) else []
+        for person in owner or [each for each in question.people if not each.is_here]:
+            if self._burst.allow((root.id, "reminder", person.identity), _MOST_MESSAGES):
+                self._write(change, root, person, post)
+
+    def _signed(self, run: Run, post: Post, reader: str) -> Post:
+        """Say which chat a question comes from. Only the owner is told what they call it."""
+        if reader == OWNER:
+            chat = self.replies.name_of(run.conversation)
+        elif run.conversation.reaches_only_the_owner:
+            chat = self.replies.chats.platform_name("".join(self.settings().owners[:1]))
+        else:
+            chat = self.replies.chats.platform_name(run.space.key)
+        text = Text("graphs.from", chat=inline(chat), text=post.text) if chat else post.text
+        return dataclasses.replace(post, text=text)
+
+    def _chats_of(self, person: Person) -> list[Target]:
+        directory = self.replies.directory
+        is_owner = person.identity == OWNER
+        return directory.notice_chats() if is_owner else directory.chats_of(person.identity)
+
+    def _write(self, change: Change, run: Run, person: Person, post: Post) -> None:
+        """Send to a person's direct chats. If their messenger refuses, the run's chat is told."""
+        if person.identity == OWNER:
+            self.replies.tell_owner(change, post)
             return
-        bare = cards.bare_question(run, node, question)
-        full = await self._prepared(run, bare)
-        if elsewhere and run.target:
-            chat = inline(self.replies.name_of(run.conversation))
-            full = dataclasses.replace(full, text=Text("graphs.from", chat=chat, text=full.text))
-            post = Post(Text("graphs.waits_for_owner", title=inline(root.title), id=root.id))
-            self._tell_once(change, root, post)
-        asker = dataclasses.replace(run, target=hearers.target)
-        card = self.live_cards.keyed(change, asker, node, question, full)
-        self.tell(change, hearers, cards.answerable(card, run, node, question))
-        await self.note(change, run, post)
+        for chat in self._chats_of(person):
+            self.replies.send(change, chat, post, sent_for=run.target)
 
     async def remarked(self, change: Change, run: Run, text: str) -> None:
         run = await self.runs.root_of(run)

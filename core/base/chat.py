@@ -39,6 +39,16 @@ class Mention:
 
 
 @dataclass(frozen=True)
+class FormField:
+    """One thing to fill in. With `options`, one of them is picked."""
+
+    name: str
+    label: str
+    options: tuple[str, ...] = ()
+    required: bool = True
+
+
+@dataclass(frozen=True)
 class Post:
     text: Text | str  # Markdown
     buttons: tuple[Button, ...] = ()
@@ -46,6 +56,7 @@ class Post:
     files: tuple[tuple[str, bytes | Spool], ...] = ()  # name, content
     field: Button | None = None  # A text field: what is typed there is added to the command.
     mentions: tuple[Mention, ...] = ()  # In `text` as it is sent, with its secrets masked.
+    form: tuple[FormField, ...] = ()  # Stands for `field`: its values end a command, as JSON.
 
 
 def inline(text: object, longest: int = 80) -> str:

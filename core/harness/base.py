@@ -30,7 +30,8 @@ class BaseNode:
     def answered_by(cls, config: Json) -> str | None:
         """Say which people alone may give the node a reply or an instruction, at any time.
 
-        It is "starter", "owner" or "anyone". With None, whoever may steer the run may, a model too.
+        It is "starter", "owner" or "anyone"; or, for people whom its question names, "one of" or
+        "each of". With None, whoever may steer the run may, a model too.
         """
         return None
 

@@ -63,6 +63,11 @@ class Requests:
         """
         return self._listed(_by_chat(kind, chat))
 
+    def open_to(self, kind: RequestKind[Body], identities: Iterable[str]) -> list[Request[Body]]:
+        """List those whose answerers name any of these identities."""
+        found = (each for who in identities for each in self._listed((kind.name, "person", who)))
+        return list({each.id: each for each in found}.values())
+
     def open_for(self, kind: RequestKind[Body], waiter_id: str) -> list[Request[Body]]:
         """List those that one waiter waits for."""
         return list(self._listed(_by_waiter(kind, waiter_id)))
@@ -175,7 +180,8 @@ def _read(kind: RequestKind[Body], row: sqlite3.Row) -> Request[Body]:
 
 def _indexes(request: Request[Any]) -> tuple[Hashable, ...]:
     kind = request.kind
-    return kind.name, _by_chat(kind, request.chat), _by_waiter(kind, request.waiter.id)
+    people = {(kind.name, "person", each) for each in request.answerers.people}
+    return kind.name, _by_chat(kind, request.chat), _by_waiter(kind, request.waiter.id), *people
 
 
 def _by_chat(kind: RequestKind[Any], chat: Target | None) -> Hashable:

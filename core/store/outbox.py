@@ -5,7 +5,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from core.base.chat import Mention, StopReason, Target
+from core.base.chat import FormField, Mention, StopReason, Target
 from core.base.disk import Spool
 from core.base.serialization import dump, load
 from core.store.database import Change, Database
@@ -32,6 +32,7 @@ class Delivery:
     language: str = ""  # Its chat's, for the words that a sensor adds.
     mentions: tuple[Mention, ...] = ()
     sent_for: Target | None = None  # The chat that had it written to a person.
+    form: tuple[FormField, ...] = ()
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

@@ -122,7 +122,7 @@ class Gateway:
         """Ask whether the sender is known: before a download, so that strangers cost nothing."""
         meta = {"purrcat.origin": vars(origin)}
         result = await self._wire.request("_purrcat/standing", {"_meta": meta})
-        return Standing(bool(result.get("known")), bool(result.get("pairing")))
+        return Standing(*(bool(result.get(key)) for key in ("known", "pairing", "asked")))
 
     async def notice(self, text: str) -> None:
         """Tell the owner something in the sensor's own words, once however often it is called."""

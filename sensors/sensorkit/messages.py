@@ -40,6 +40,7 @@ class Receipt:
 class Standing:
     known: bool  # An owner, a member, or anyone in an allowed group.
     pairing: bool  # A pairing code is open, so a stranger may be about to use it.
+    asked: bool = False  # A question waits for them, which even a stranger may answer.
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,14 @@ class Button:
 
 
 @dataclass(frozen=True)
+class FormField:
+    name: str
+    label: str
+    options: tuple[str, ...] = ()  # If there are any, one is picked.
+    required: bool = True
+
+
+@dataclass(frozen=True)
 class File:
     name: str
     mime: str
@@ -132,6 +141,8 @@ class Delivery:
     offers: tuple[str, ...] = ()  # The names of the commands that the bot itself names in `text`.
     arrived: int = 0  # How many of its first pieces came before it was refused, and are left out.
     mentions: tuple[Mention, ...] = ()  # In the text's order. No other name in it may notify.
+    # In place of `field`. Its values end that command or a button's, as one JSON object.
+    form: tuple[FormField, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -177,7 +188,12 @@ def read_delivery(params: Json, text: str = "", file: File | None = None) -> Del
         offers=tuple(meta.get("purrcat.offers") or ()),
         arrived=meta.get("purrcat.arrived") or 0,
         mentions=tuple(_mention(each, text) for each in meta.get("purrcat.mentions") or ()),
+        form=tuple(map(_form_field, meta.get("purrcat.form") or ())),
     )
+
+
+def _form_field(given: Json) -> FormField:
+    return FormField(given["name"], given["label"], tuple(given["options"]), given["required"])
 
 
 def read_draft(params: Json) -> Draft:

@@ -19,6 +19,7 @@ from bot.app.abilities import Abilities
 from bot.app.messaging import Messaging
 from bot.app.storage import Storage
 from bot.app.work import Work
+from bot.run_reports.people import AskedPeople
 from core.base.chat import Target
 from core.base.conversation import OWNER_CHAT, GroupChat
 from core.base.rights import Role, Space
@@ -35,6 +36,7 @@ from core.harness.execution.job import Done, Failed
 from core.harness.execution.runner import LocalRunner
 from core.harness.node_types.registry import NodeTypes
 from core.harness.nodes.delay import node as delay
+from core.harness.nodes.human_intervention import node as asking
 from core.harness.nodes.subgraph.node import CHILD_RUNS
 from core.harness.runs.operations import Runs
 from core.harness.runs.records import Actor
@@ -81,7 +83,7 @@ class Clock:
 
     def __init__(self, monkeypatch):
         self.now = time.time()
-        for module in (executor, state, wakeups, delay):
+        for module in (executor, state, wakeups, delay, asking):
             monkeypatch.setattr(module, "time", self)
 
     def time(self):
@@ -199,6 +201,7 @@ class Rig:
         self.runs = Runs(settings, secrets, store, types, self.graphs, requests)
         agents = Agents(parts.engine, parts.agent, parts.nodes)
         self.waits["agent_loop"] = agents
+        self.waits["people"] = AskedPeople(parts.direct, parts.access)
         self.waits["send_message"] = parts.messages
         self.waits[CHILD_RUNS] = ChildRuns(
             Parts(settings, store, types, self.graphs, parts.approvals)

@@ -30,6 +30,7 @@ PLACES = {
 SESSION_LENGTH = 25
 _NOTE = {"input_vars": names("tag")}
 _RETRIED = {"retries": 2, "retry_seconds": 0.3, "timeout": 3600}
+_UNANSWERED = {"prompt_message": "Objections?", "deadline": 0.6, "remind": 0.2}
 PARTS = ["left", "right"]
 # A child's wait runs out of time, is retried, and runs out again. Then it has its side effect.
 PART = graph(
@@ -46,10 +47,12 @@ ERRAND = graph(
         "before": ("command", _NOTE | {"command": 'echo "before $tag" >> effects'}),
         "each": ("for_each", _RETRIED | {"graph": "part", "items": PARTS}),
         "ask": ("human_intervention", {"prompt_message": "Go on?", "options": ["Yes"]}),
+        "late": ("human_intervention", _UNANSWERED),
         "after": ("command", _NOTE | {"command": 'echo "after $tag" >> effects'}),
     },
     *("in.tag > before.tag", "in.tag > each.tag", "in.tag > after.tag"),
-    *("before.exit_code > each.trigger", "each.results > ask.trigger"),
+    *("before.exit_code > each.trigger", "each.results > late.trigger"),
+    "late.timed_out > ask.trigger",
     "ask.human_reply > after.trigger",
     global_schema={"tag": {"type": "string", "required": True}},
 )

@@ -15,6 +15,7 @@ from bot.commands.runs.words import (
     node_word,
     run_picker,
     scope_of,
+    shown_question,
     whole_word,
 )
 from bot.delivery.routing import Replies
@@ -116,7 +117,7 @@ class GraphCommands:
         its_graph, nodes = await self.runs.graph(found), await self.runs.nodes(found)
         card = cards.progress(found, its_graph, nodes)
         lines = [card.text]
-        for part in await self._relatives(found, nodes) + await self._questions(found, nodes):
+        for part in await self._relatives(found, nodes) + await self._questions(chat, found, nodes):
             lines += ["", part]
         post = Post(Text.lines(lines), card.buttons)
         if found.state is State.COMPLETED:
@@ -166,7 +167,9 @@ class GraphCommands:
         lines = [Text("harness.bullet", line=cards.headline(child)) for child in children]
         return parts + [Text("graphs.child_runs", lines=at_most(MOST_LISTED, lines))] * bool(lines)
 
-    async def _questions(self, run: Run, nodes: Mapping[str, NodeRecord]) -> list[Text | str]:
+    async def _questions(
+        self, chat: Chat, run: Run, nodes: Mapping[str, NodeRecord]
+    ) -> list[Text | str]:
         """Show the first open questions of a run and of its children."""
         below = await self.runs.asking_below(run, _MOST_QUESTIONS)
         asking = [(run, nodes), *[(child, await self.runs.nodes(child)) for child in below]]
@@ -174,7 +177,7 @@ class GraphCommands:
             (each, n, r.question) for each, its in asking for n, r in its.items() if r.question
         ]
         return [
-            cards.inert_if_exposed(each, cards.question(each, node, question)).text
+            shown_question(chat, each, node, question).text
             for each, node, question in found[:_MOST_QUESTIONS]
         ]
 

@@ -2,18 +2,15 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, parse_json
-from core.config.schema import fold_keys, suggestion
+from core.config.schema import fold_keys
 from core.harness.definition.graph import Graph
+from core.harness.definition.pairs import pairs_in
 
-_PAIR = re.compile(
-    r"""(?<!\S)(?P<key>[\w.-]{1,64}) *+(?:[=＝]|(?P<colon>[:：])) *+"""
-    r"""(?:(?P<quoted>"[^"]*+"|'[^']*+'|“[^“”]*+”)(?!\S))?"""
-)
 _FOR_A_FILE = re.compile(r"file|path|source|image|picture|document|文件|图片", re.IGNORECASE)
 
 
@@ -39,7 +36,7 @@ def room_for_files(graph: Graph, words: str, bounds: Bounds) -> int:
 
 def _given(graph: Graph, words: str, bounds: Bounds) -> tuple[Json, str]:
     is_json = words.startswith("{")
-    given, bare = _object_and_rest(words, bounds) if is_json else _pairs(words, graph.inputs)
+    given, bare = _object_and_rest(words, bounds) if is_json else pairs_in(words, graph.inputs)
     return fold_keys(given, graph.inputs), bare
 
 
@@ -53,28 +50,6 @@ def _object_and_rest(words: str, bounds: Bounds) -> tuple[Json, str]:
     except (ValueError, RecursionError):
         end = len(words)  # The loader says what is wrong with it.
     return parse_json("/run", words[:end], bounds).data, words[end:].strip()
-
-
-def _pairs(words: str, names: Collection[str]) -> tuple[Json, str]:
-    """Split words into `key=value` pairs, and the words before the first.
-
-    A value runs up to the next input's name, so it needs quotes only if it holds one. Prose is full
-    of colons, so they count only if the words begin with one such pair.
-    """
-    known, matches = {name.lower() for name in names}, list[re.Match[str]]()
-    for match in _PAIR.finditer(words):
-        if match["key"].lower() not in known:
-            if not (match.start() or match["colon"]) and suggestion(match["key"], names):
-                matches.append(match)  # To be refused, with the suggestion.
-        elif not match["colon"] or not match.start() or (matches and matches[0]["colon"]):
-            matches.append(match)
-    starts = [*(match.start() for match in matches), len(words)]
-    pairs = {}
-    for match, end in zip(matches, starts[1:], strict=True):
-        quoted, rest = match["quoted"] or "", words[match.end() : end].rstrip()
-        if quoted or rest:
-            pairs[match["key"]] = (quoted + rest).strip() if rest else quoted[1:-1]
-    return pairs, words[: starts[0]].strip()
 
 
 def _unset(graph: Graph, inputs: Json) -> list[str]:

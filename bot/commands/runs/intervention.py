@@ -2,19 +2,33 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from bot.commands.framework import Chat, command
-from bot.commands.runs.words import MOST_LISTED, node_word, run_picker, steered_run, whole_word
+from bot.commands.framework import Chat, command, first_word, folded
+from bot.commands.runs.words import (
+    MOST_LISTED,
+    looks_like_an_id,
+    naming,
+    node_word,
+    run_picker,
+    shown_question,
+    steered_run,
+    whole_word,
+)
 from bot.run_reports import cards
 from bot.run_reports.progress import Cards
 from core.base.chat import Button, Post, inline
+from core.base.rights import Role
 from core.base.texts import Problem, Text
+from core.harness.runs.answers import read_reply
 from core.harness.runs.operations import Runs
-from core.harness.runs.records import UNFINISHED, NodeRecord, Run, State
+from core.harness.runs.questions import OpenQuestion, identity_of
+from core.harness.runs.records import UNFINISHED, NodeRecord, Person, Question, Run, State
 from core.harness.values import option_named
+from core.requests.requests import Requests
 
 _MOST_BUTTONS = 20
+_NUMBERED = re.compile(r"(?s)(.+)#(\d{1,9})")
 _MENDED = "--mended"
 
 
@@ -22,9 +36,13 @@ _MENDED = "--mended"
 class InterventionCommands:
     runs: Runs
     live_cards: Cards
+    requests: Requests
 
-    @command("reply", Text("graphs.about_reply"), args="ID [NODE] TEXT")
+    @command("reply", Text("graphs.about_reply"), args="ID [NODE] TEXT", role=Role.STRANGER)
     async def reply(self, chat: Chat, words: str) -> Post:
+        """Answer a question. A stranger gets this far only while one names them."""
+        if post := await self._reply_to_another_chat(chat, words):
+            return post
         run, attempt, text = await steered_run(self.runs, chat, "reply", words, UNFINISHED)
         nodes = await self.runs.nodes(run)
         asks = any(each.question for each in nodes.values())
@@ -38,7 +56,7 @@ class InterventionCommands:
         waiting = {node: each.question for node, each in nodes.items() if each.question}
         node, number, text = _addressed(await self.runs.question_nodes(run), nodes, text)
         if not text and (shown := node or next(iter(waiting), None)) in waiting:
-            return cards.inert_if_exposed(run, cards.question(run, shown, waiting[shown]))
+            return shown_question(chat, run, shown, waiting[shown])
         if node is None and len(waiting) > 1:
             return _node_picker(
                 run, {n: cards.reply_command(run.id, n, q.number, text) for n, q in waiting.items()}
@@ -46,17 +64,72 @@ class InterventionCommands:
         actor, attempt = chat.following_actor(), None if number else attempt
         node = await self.runs.reply(chat.change, actor, run, node, text, number, attempt)
         if node in waiting:
-            answer = node, waiting[node], chat.who.name, text
-            closed = await self.live_cards.answered(chat.change, run, *answer)
-            here = chat.who.target.sensor, chat.who.target.chat_id
-            if chat.pressed and any((each.sensor, each.chat_id) == here for each in closed):
-                return Post("")  # The card now says who answered what.
-            if (options := waiting[node].options) and option_named(options, text) is None:
+            if await self._settles_pressed_card(chat, run, node, waiting[node], text):
+                return Post("")
+            options = waiting[node].options
+            if options and read_reply(waiting[node], text).text not in options:
                 listed = inline(", ".join(options), 300)
                 return Post(
                     Text("graphs.replied_freely", node=inline(node), id=run.id, options=listed)
                 )
         return Post(Text("graphs.replied", node=inline(node), id=run.id))
+
+    async def _reply_to_another_chat(self, chat: Chat, words: str) -> Post | None:
+        """Answer a question that names the sender, if they mean one. Nothing else is shown."""
+        meant, text = await self._named_in(chat, words)
+        if not meant:
+            if chat.who.role < Role.MEMBER:
+                raise Problem(Text("asking.none_open"))
+            return None
+        word, rest = node_word(text)
+        if numbered := _NUMBERED.fullmatch(word):
+            meant, text = (
+                [each for each in meant if f"{each.node}#{each.number}" == numbered[0]],
+                rest,
+            )
+        elif rest and any(each.node == word for each in meant):
+            meant, text = [each for each in meant if each.node == word], rest
+        if not meant:
+            raise Problem(Text("asking.none_open"))
+        run, node, actor = await self.runs.find(meant[0].run_id, None), meant[0].node, chat.actor
+        asked = (await self.runs.nodes(run))[node].question
+        is_owner = chat.who.role is Role.OWNER
+        if not asked or not (is_owner or self.runs.is_asked_directly(actor, run, asked)):
+            raise Problem(Text("asking.none_open"))
+        if not text or len(meant) > 1:
+            post = shown_question(chat, run, node, asked)
+            return (
+                replace(post, text=Text("asking.several_open", question=post.text))
+                if text
+                else post
+            )
+        await self.runs.reply(chat.change, actor, run, node, text, meant[0].number)
+        if await self._settles_pressed_card(chat, run, node, asked, text):
+            return Post("")
+        return Post(Text("asking.thanks", title=inline(run.title)))
+
+    async def _named_in(self, chat: Chat, words: str) -> tuple[list[OpenQuestion], str]:
+        """List other chats' questions for the sender that the words may mean, and the rest."""
+        who, (word, rest) = chat.who, first_word(words)
+        theirs = naming(self.requests, who)
+        theirs = [each for each in theirs if each.waiter.conversation.space != who.space]
+        if by_id := [each.body for each in theirs if each.body.run_id == folded(word)]:
+            return by_id, rest
+        if not theirs or looks_like_an_id(folded(word).partition("#")[0]):
+            return [], words
+        has_own = who.role >= Role.MEMBER and await self.runs.listing(who.space, [State.WAITING], 1)
+        return [] if has_own else [each.body for each in theirs], words
+
+    async def _settles_pressed_card(
+        self, chat: Chat, run: Run, node: str, asked: Question, text: str
+    ) -> bool:
+        """Put an answer on its cards. Tell whether the one that was pressed now says it all."""
+        who = chat.who
+        by = Person(identity_of(chat.actor, chat.settings), who.name)
+        answer = read_reply(asked, text).in_full if asked.fields else text
+        closed = await self.live_cards.answered(chat.change, run, node, asked, by, answer)
+        here = who.target.sensor, who.target.chat_id
+        return chat.pressed and any((each.sensor, each.chat_id) == here for each in closed)
 
     @command("retry", Text("graphs.about_retry"), args="ID [NODE]")
     async def retry(self, chat: Chat, words: str) -> Post:
@@ -121,7 +194,7 @@ def _addressed(
     Only a node that can wait is taken for one, so a reply may begin with any other's id.
     """
     word, rest = node_word(words)
-    if (numbered := re.fullmatch(r"(?s)(.+)#(\d{1,9})", word)) and numbered[1] in nodes:
+    if (numbered := _NUMBERED.fullmatch(word)) and numbered[1] in nodes:
         return numbered[1], int(numbered[2]), rest
     options = [o for each in nodes.values() if each.question for o in each.question.options]
     if any(option_named([each], words) for each in options):

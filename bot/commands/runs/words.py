@@ -14,9 +14,10 @@ from core.base.conversation import OWNER_CHAT
 from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.harness.runs.operations import Runs, UnknownRun
-from core.harness.runs.questions import RUN_QUESTION
-from core.harness.runs.records import Run, State
+from core.harness.runs.questions import RUN_QUESTION, OpenQuestion
+from core.harness.runs.records import OWNER, Question, Run, State
 from core.harness.values import option_named, plain_reply
+from core.requests.request import Request
 from core.requests.requests import Requests
 
 MOST_LISTED = 10
@@ -27,7 +28,8 @@ def as_reply(requests: Requests, who: Principal, text: str) -> str | None:
 
     It must pick an option of the only question that this chat was asked and this person may answer.
     """
-    if who.role < Role.MEMBER:
+    direct = put_directly(requests, who)
+    if who.role < Role.MEMBER and not direct:
         return None
     owners = requests.open_in(RUN_QUESTION, None) if who.conversation == OWNER_CHAT else ()
     theirs = (
@@ -35,11 +37,36 @@ def as_reply(requests: Requests, who: Principal, text: str) -> str | None:
         for each in itertools.chain(requests.open_in(RUN_QUESTION, who.target), owners)
         if (not who.group or each.waiter.conversation == who.conversation)
         and who.is_among(each.answerers)
+        and who.role >= Role.MEMBER
     )
-    match list(itertools.islice(theirs, 2)):
+    match list(itertools.islice(itertools.chain(direct, theirs), 2)):
         case [asked] if option := _option_meant(asked.options, text):
             return cards.reply_command(asked.run_id, asked.node, asked.number, option)
-    return None
+    # A guest has no conversation, so whatever else they write shows the question again.
+    return "/reply" if who.role < Role.MEMBER else None
+
+
+def naming(requests: Requests, who: Principal) -> list[Request[OpenQuestion]]:
+    """List the open questions that name someone who speaks in their direct chat."""
+    if who.group:
+        return []
+    return [each for each in requests.open_to(RUN_QUESTION, _identities(who)) if each.body.named]
+
+
+def put_directly(requests: Requests, who: Principal) -> list[OpenQuestion]:
+    """List those of them that were asked in this chat."""
+    own = set(_identities(who))
+    return [each.body for each in naming(requests, who) if own.intersection(each.body.direct)]
+
+
+def _identities(who: Principal) -> tuple[str, ...]:
+    return (OWNER,) if who.role is Role.OWNER else (who.identity, *who.other_accounts)
+
+
+def shown_question(chat: Chat, run: Run, node: str, asked: Question) -> Post:
+    """Show a question again, with the ways to answer it."""
+    post = cards.question(run, node, asked, chat.settings.zone, chat.language)
+    return cards.inert_if_exposed(run, post)
 
 
 def _option_meant(options: Sequence[str], text: str) -> str | None:
@@ -76,7 +103,7 @@ async def meant_run(
         return await runs.find(folded(word), scope_of(chat)), rest
     except UnknownRun:
         fitting = await runs.listing(chat.who.space, states, MOST_LISTED)
-        if word and (not fitting or _looks_like_an_id(folded(word))):
+        if word and (not fitting or looks_like_an_id(folded(word))):
             raise
     if not fitting:
         raise Problem(Text("graphs.none_fits", command=command))
@@ -132,6 +159,6 @@ def whole_word(words: str) -> str:
     return words if rest else word
 
 
-def _looks_like_an_id(word: str) -> bool:
+def looks_like_an_id(word: str) -> bool:
     """Tell a mistyped id from text, with which a command would act on another run."""
     return bool(re.fullmatch(r"[a-z\d]{3}\d(-\d+)*", word)) and not word[:4].isdigit()

@@ -13,12 +13,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from core.base.chat import inline
 from core.base.texts import Text
 from core.harness.definition.graph import Edge, Fault, Graph
+from core.harness.definition.inputs import is_true
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, is_common
 
 _TRIALS = 4096
 _ALWAYS = (1 << _TRIALS) - 1
 _ROUTERS = ("if_else_router", "switch_router")
+_ALWAYS_GIVEN = {"replies", "missing"}  # By a question, answered or not.
 
 _Output = tuple[str, str]  # node, port
 
@@ -83,6 +85,12 @@ def _liveness(
         count = len(outputs)
         masks = _split(mask, count, chance) if node in routers and count else [mask] * count
         live |= {(node, port): each for port, each in zip(outputs, masks, strict=True)}
+        if graph.nodes[node].type == "human_intervention":
+            late, in_time = _split(mask, 2, chance)
+            config = graph.nodes[node].config
+            if config.get("deadline") or "deadline" in fed:
+                answers = () if is_true(config.get("collect")) else set(outputs) - _ALWAYS_GIVEN
+                live |= {(node, port): in_time for port in answers} | {(node, "timed_out"): late}
     return runs, live
 
 

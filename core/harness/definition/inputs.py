@@ -85,6 +85,11 @@ def is_true(value: Any) -> bool:
     return bool(_meant(value.strip(), (bool,)) if isinstance(value, str) else value)
 
 
+def as_typed(text: str, kind: str) -> Any:
+    """Read what a person has typed as a value of this type, or leave it as it is."""
+    return _meant(text, rule[0]) if (rule := _rule_of(kind)) else text
+
+
 def _rule_of(written: str) -> tuple[tuple[type, ...], str] | None:
     return _TYPES.get(unicodedata.normalize("NFKC", written).strip(" .").lower())
 

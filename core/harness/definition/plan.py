@@ -19,7 +19,7 @@ from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, Tries, is_common
 from core.harness.node_types.templates import variables_in
 from core.harness.runs.masking import VARIABLE
-from core.harness.runs.records import NodeRecord, State
+from core.harness.runs.records import EACH_OF, ONE_OF, NodeRecord, State
 
 _BEGUN = (State.RUNNING, State.COMPLETED)
 _MOST_TOLD = 50
@@ -177,7 +177,12 @@ class Plan:
     def questions(self) -> dict[str, str]:
         """Give the nodes that are there to ask people, each with its `answered_by`."""
         known = (node for node in self.graph.nodes.values() if node.type in self.types)
-        return {n.id: who for n in known if (who := self.types[n.type].code.answered_by(n.config))}
+        return {node.id: who for node in known if (who := self._answered_by(node))}
+
+    def _answered_by(self, node: Node) -> str | None:
+        who = self.types[node.type].code.answered_by(node.config)
+        is_wired = any(edge.target_port == "answered_by" for edge in self.graph.into[node.id])
+        return ONE_OF if who and who != EACH_OF and is_wired else who
 
     def questions_before(self, nodes: Iterable[str], more: Mapping[str, str]) -> dict[str, str]:
         """Give the `questions`, and those of `more`, that any of these nodes is behind."""

@@ -29,7 +29,7 @@ from core.harness.runs.questions import (
     RUN_QUESTION,
     approval_to_run,
     obtain,
-    request_for,
+    requests_for,
     waiter_of,
 )
 from core.harness.runs.records import UNFINISHED, Order, Run, State
@@ -281,7 +281,8 @@ class Executor:
             for request in requests.open_for(RUN_QUESTION, waiter_of(run, node).id):
                 requests.withdraw(change, request)
         for node, question in news.questions.items():
-            requests.open(change, request_for(run, node, question))
+            for request in requests_for(run, node, question):
+                requests.open(change, request)
 
     def _last_words(self, run: Run) -> str:
         states = {self._state.nodes[node].state for node in self._state.plan.output_nodes}

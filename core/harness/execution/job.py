@@ -11,7 +11,7 @@ from core.base.conversation import Conversation
 from core.base.messages import Json
 from core.base.rights import Role
 from core.base.texts import Language
-from core.harness.runs.records import Question
+from core.harness.runs.records import Person, Push, Question
 from core.requests.approvals import Resource
 
 
@@ -33,6 +33,10 @@ class Job:
     env: Json = field(default_factory=dict)  # The graph's secrets.
     core: str = ""  # The graph's model.
     force_push_msgs: list[str] = field(default_factory=list)  # Replies and instructions so far.
+    pushes: tuple[Push, ...] = ()  # The same, with who gave each.
+    asked: tuple[Person, ...] = ()  # Those whom the node's question has named.
+    started_by: str = ""  # As in `Run`.
+    wired: tuple[str, ...] = ()  # The ports that have an edge, even if it has brought nothing.
     approved: tuple[str, ...] = ()  # The `digest` of each `NeedsApproval` that was granted.
     resumed: Json | None = None  # After `Suspended`, its details and what the wait gave. Or `woke`.
     # It has side effects, and was handed over before the service stopped. The runner gives the
@@ -89,10 +93,14 @@ class NeedsApproval(_Report):
 
 @dataclass(frozen=True)
 class NeedsAnswer(_Report):
-    """The node asks people. Their reply will be the last of `force_push_msgs`."""
+    """The node asks people. Their reply will be the last of `force_push_msgs`.
+
+    If the question `collects`, the node runs again only when all of its people have replied.
+    """
 
     question: Question
     until: float | None = None  # With no reply by then, it runs again as after `NeedsTime`.
+    reminds: float | None = None  # At this time those who have not replied are reminded.
 
 
 @dataclass(frozen=True)

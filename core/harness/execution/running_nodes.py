@@ -10,7 +10,7 @@ from core.harness.execution.active_node import ActiveNode
 from core.harness.execution.dependencies import Dependencies, Wait
 from core.harness.execution.job import Failed
 from core.harness.execution.state import RunState
-from core.harness.runs.questions import waiter_of
+from core.harness.runs.questions import RUN_QUESTION, requests_for, waiter_of
 
 
 class RunningNodes:
@@ -66,6 +66,11 @@ class RunningNodes:
         run_state = self._state
         for node in () if self._closing else run_state.times.take_due():
             record = run_state.nodes[node]
+            if self._is_answered(node) and run_state.put_off(node):
+                continue
+            if record.reminds == record.next_time:
+                run_state.remind(node)
+                continue
             if record.wakes == record.next_time:
                 run_state.wake(node)
                 continue
@@ -76,6 +81,14 @@ class RunningNodes:
                 run_state.due.remove(node)
             record.life += 1
             run_state.conclude(node, Failed(run_state.words(Text(key, seconds=seconds)), is_safe))
+
+    def _is_answered(self, node: str) -> bool:
+        """Tell whether an answer to a node is stored, and has not reached it yet."""
+        run, question = self._state.run, self._state.nodes[node].question
+        if not question or node in self._state.news.questions:
+            return False
+        still_open = self._needs.requests.open_for(RUN_QUESTION, waiter_of(run, node).id)
+        return len(still_open) < len(requests_for(run, node, question))
 
     def is_safe_to_stop(self, node: str) -> bool:
         """Tell whether stopping a node now leaves no side effect in doubt. An agent's may be."""

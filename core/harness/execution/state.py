@@ -22,6 +22,8 @@ from core.harness.runs.large_values import size_up_to
 from core.harness.runs.masking import Mask
 from core.harness.runs.questions import asked_by_children, strictest
 from core.harness.runs.records import (
+    EACH_OF,
+    ONE_OF,
     EarlierAnswer,
     LogLine,
     NodeRecord,
@@ -40,6 +42,7 @@ _LONGEST_QUESTION = 50_000
 _SHOWN_INPUTS = 3000
 _SHOWN_ANSWER = 500
 _HEAVY = 2**20
+_GRACE_SECONDS = 10
 
 
 @dataclass
@@ -50,6 +53,7 @@ class News:
     lines: dict[str, deque[LogLine]] = field(default_factory=dict)
     files: dict[str, list[str]] = field(default_factory=dict)
     questions: dict[str, Question] = field(default_factory=dict)
+    reminders: dict[str, Question] = field(default_factory=dict)
     no_longer_asking: set[str] = field(default_factory=set)
     errors: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
@@ -75,6 +79,7 @@ class RunState:
     news: News = field(default_factory=News)
     due: deque[str] = field(default_factory=deque)
     times: Times = field(default_factory=Times)  # Each node's `next_time`.
+    _put_off: set[tuple[str, float | None]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         for node, record in self.nodes.items():
@@ -157,7 +162,7 @@ class RunState:
         if isinstance(result, Failed):
             self._handle(node, result)
         elif isinstance(result, NeedsAnswer):
-            self._ask(node, result.question)
+            self._ask(node, result.question, result.reminds)
             self._limit_wait(node, result.until)
         elif isinstance(result, NeedsTime):
             self._leave(node, State.WAITING)
@@ -174,6 +179,43 @@ class RunState:
         resumed = self.nodes[node].resumed
         self.reopen(node).resumed = resumed
         self.due.append(node)
+
+    def put_off(self, node: str) -> bool:
+        """Give an answer that is on its way a moment to come before the node's time, but once."""
+        if (key := (node, self.nodes[node].next_time)) in self._put_off:
+            return False
+        self._put_off.add(key)
+        self.times.set(node, time.time() + _GRACE_SECONDS)
+        return True
+
+    def remind(self, node: str) -> None:
+        """Remind those who have not answered a node's question, unless it is about to close."""
+        record = self.edit(node)
+        record.reminds = None
+        self.times.set(node, ends := record.next_time)
+        if record.question and (ends is None or ends > time.time()):
+            self.news.reminders[node] = record.question
+            self.log(node, self.words(Text("asking.reminded")))
+
+    def has_collected(self, node: str, push: Push) -> bool:
+        """Tell whether a node that collects has this person's reply already."""
+        record = self.nodes[node]
+        is_collecting = bool(record.question and record.question.collects)
+        return is_collecting and any(each.identity == push.identity for each in record.pushed)
+
+    def collect(self, node: str, push: Push) -> bool:
+        """Keep a reply, and go on waiting, if it is not the last that the node waits for."""
+        if not (question := self.nodes[node].question) or not question.collects:
+            return False
+        rest = tuple(each for each in question.people if each.identity != push.identity)
+        if question.people and not rest:
+            return False
+        record = self.edit(node)
+        record.pushed += (push,)
+        record.question = dataclasses.replace(question, people=rest)
+        self._count_replies(node)
+        self.times.set(node, record.next_time)
+        return True
 
     def has_tries_left(self, node: str) -> bool:
         return self.nodes[node].retried < self.plan.tries(node).retries
@@ -223,7 +265,7 @@ class RunState:
         """Make nodes READY, as if they had never run. A question remembers its last answer."""
         for node in nodes:
             record = self.reopen(node)
-            if node in self.plan.questions and record.pushed:
+            if self.plan.questions.get(node) not in (None, EACH_OF) and record.pushed:
                 last = record.pushed[-1]
                 answer = clipped(self.mask.text(last.text), _SHOWN_ANSWER)
                 record.earlier = EarlierAnswer(answer, last.by, by)
@@ -231,6 +273,7 @@ class RunState:
                 record.earlier = dataclasses.replace(record.earlier, cleared_by=by)
             record.life, record.retried, record.children = record.life + 1, 0, None
             record.pushed, record.seconds, record.tokens, record.waits_for = (), 0, 0, ""
+            record.asked = ()
 
     def log(self, node: str, text: str) -> None:
         """Add a line to a node's log."""
@@ -286,16 +329,37 @@ class RunState:
             record.wakes, record.resumed = until, {"woke": until}
         self.times.set(node, record.next_time)
 
-    def _ask(self, node: str, question: Question) -> None:
-        words = question.text, question.context, *question.options
-        text, context, *options = (self.mask.text(each)[:_LONGEST_QUESTION] for each in words)
+    def _ask(self, node: str, question: Question, reminds: float | None) -> None:
+        mask = self.mask
+
+        def shown(text: str) -> str:
+            return mask.text(text)[:_LONGEST_QUESTION]
+
         record = self._leave(node, State.WAITING)
         guard = "" if node in self.plan.questions else self.guard_of(node)
-        who = strictest([question.answered_by, guard])
-        self.update(has_asked=True)
-        record.question = self.news.questions[node] = Question(
-            text, context, tuple(options), who, record.attempt + 1, record.earlier
+        who = strictest([question.answered_by, "owner" if guard in (ONE_OF, EACH_OF) else guard])
+        answered = {each.identity for each in record.pushed if question.collects}
+        people = tuple(each for each in question.people if each.identity not in answered)
+        is_direct = self.run.has_asked_directly or not all(each.is_here for each in people)
+        self.update(has_asked=True, has_asked_directly=is_direct)
+        record.asked, record.reminds = question.people, reminds
+        record.question = self.news.questions[node] = dataclasses.replace(
+            question,
+            text=shown(question.text),
+            context=shown(question.context),
+            options=tuple(map(shown, question.options)),
+            answered_by=who,
+            number=record.attempt + 1,
+            earlier=record.earlier,
+            people=people,
         )
+        if question.collects:
+            self._count_replies(node)
+
+    def _count_replies(self, node: str) -> None:
+        record = self.edit(node)
+        key = "asking.count_of" if record.asked else "asking.count"
+        record.note = self.words(Text(key, count=len(record.pushed), total=len(record.asked)))
 
     def _leave(self, node: str, state: State) -> NodeRecord:
         record = self.edit(node)
@@ -304,12 +368,14 @@ class RunState:
         if record.question:
             self.news.no_longer_asking.add(node)
         self.news.questions.pop(node, None)
+        self.news.reminders.pop(node, None)
         self.news.errors.pop(node, None)
         record.state, record.started, record.begun = state, None, False
         record.since = self.run.attempt
         record.outputs, record.error, record.question = {}, "", None
         record.approved, record.suspension, record.resumed = (), None, None
         record.wakes, record.deadline, record.retryable, record.note = None, None, False, ""
+        record.reminds = None
         self.times.set(node, None)
         return record
 

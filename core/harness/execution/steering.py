@@ -94,6 +94,8 @@ class Steering:
             each.question for each in self._unchanged(order).values()
         ):
             return Text("harness.not_waiting", node=inline(node), id=run.id)
+        if order.push and run_state.has_collected(node, order.push):
+            return Text("asking.answered_already")
         if order.kind == "retry" and not failed and run.state is not State.CANCELLED:
             return Text("harness.nothing_failed", id=run.id)
         if self._is_stale(order):
@@ -135,10 +137,11 @@ class Steering:
     def _take_up(self, order: Order) -> None:
         """Begin the run's next attempt."""
         run, actor = self._state.run, order.actor
+        has_words = order.push and not order.push.is_option
         self._state.update(
             steered=run.steered + 1,
             awaited_by=run.awaited_by + actor.waiting,
-            role=min(run.role, actor.rights) if order.push else run.role,
+            role=min(run.role, actor.rights) if has_words else run.role,
             depth=max(run.depth, actor.depth),
             revivals=run.revivals + (run.state not in UNFINISHED),
             state=State.RUNNING,
@@ -150,6 +153,8 @@ class Steering:
         """Run a node again with a reply or an instruction."""
         run_state = self._state
         run_state.log(node, f"> {push.text}")
+        if run_state.collect(node, push):
+            return
         if run_state.nodes[node].suspension is not None:
             record = run_state.edit(node)
             record.pushed, record.since = (*record.pushed, push), run_state.run.attempt

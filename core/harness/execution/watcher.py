@@ -31,6 +31,8 @@ class Watcher(Protocol):
 
     async def asked(self, change: Change, run: Run, node: str, question: Question) -> None: ...
 
+    async def reminded(self, change: Change, run: Run, node: str, question: Question) -> None: ...
+
     async def made(self, change: Change, run: Run, node: str, files: Sequence[str]) -> None:
         """Send files to the chat, by their paths in the run's workspace."""
         ...
@@ -82,6 +84,8 @@ async def announce(
         await tell(watcher.made, change, run, node, files)
     for node, question in news.questions.items():
         await tell(watcher.asked, change, run, node, question)
+    for node, question in news.reminders.items():
+        await tell(watcher.reminded, change, run, node, question)
     if outputs is not None:
         outputs = await asyncio.to_thread(run_state.mask.values, outputs)
         errors = {n: each.error for n, each in run_state.nodes.items() if each.state is State.ERROR}

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
 from core.base.chat import inline
-from core.base.conversation import is_a_groups
+from core.base.conversation import DirectChat, is_a_groups
 from core.base.ids import short_id
 from core.base.messages import Json
 from core.base.rights import Role, Space, highest_role
@@ -30,23 +30,27 @@ from core.harness.definition.library import Graphs, UnknownGraph, may_run
 from core.harness.definition.mends import Mends, mends_around
 from core.harness.definition.skips import empty_wires
 from core.harness.node_types.registry import NodeTypes
+from core.harness.runs.answers import read_reply
 from core.harness.runs.family import require_retrier, route_to
 from core.harness.runs.large_values import most_input
 from core.harness.runs.masking import HIDDEN, Mask
 from core.harness.runs.questions import (
-    answerers_of,
     asked_by_children,
+    identity_of,
+    place_of,
     request_for,
     require_answerer,
     require_steerer,
 )
 from core.harness.runs.records import (
+    EACH_OF,
     UNFINISHED,
     Actor,
     LogLine,
     NodeRecord,
     Order,
     Push,
+    Question,
     Run,
     State,
 )
@@ -162,10 +166,12 @@ class Runs:
     ) -> str:
         """Answer a question, and give its node, which may be left out where only one asks.
 
-        With a `number`, the reply is for that asking and no later one.
+        With a `number`, the reply is for that asking and no later one. Whoever a question names
+        may answer it from their direct chat, though the run is not theirs to see.
         """
-        await self._require(actor, run)
         nodes = await self.nodes(run)
+        if not (node in nodes and self.is_asked_directly(actor, run, nodes[node].question)):
+            await self._require(actor, run)
         waiting = [each for each, record in nodes.items() if record.question]
         if node is None and len(waiting) != 1:
             key = "harness.which_node" if waiting else "harness.none_waiting"
@@ -221,7 +227,7 @@ class Runs:
         failed = {n: nodes[n].attempt for n in meant if not nodes[n].changed_after(attempt)}
         if meant and not failed:
             raise Problem(Text("harness.stale", node=inline(meant[0]), id=run.id))
-        await require_retrier(self._store, run, nodes, failed, actor)
+        await require_retrier(self._store, run, nodes, failed, actor, self._settings())
         if wanted and not failed:
             raise Problem(Text("harness.not_failed", node=inline(wanted), id=run.id))
         if not failed and run.state is not State.CANCELLED:
@@ -252,7 +258,8 @@ class Runs:
         mends = await self.mends(run, node) if mended else None
         starts = dict.fromkeys([node, *(mends.before if mends else ())], 0)
         for each in starts:
-            require_steerer(plan.questions_bypassed(each, asked_by_children(nodes)), run, actor)
+            guards = plan.questions_bypassed(each, asked_by_children(nodes))
+            require_steerer(guards, nodes, run, actor, self._settings())
             if nodes[each].changed_after(attempt):
                 raise Problem(Text("harness.stale", node=inline(each), id=run.id))
         order = Order("rollback", actor, starts, run_attempt=attempt or run.attempt)
@@ -271,6 +278,12 @@ class Runs:
         self._store.add_order(change, run.id, Order("cancel", actor))
 
     # Reading
+
+    def is_asked_directly(self, actor: Actor, run: Run, question: Question | None) -> bool:
+        """Tell whether a question still waits for the actor, who is in their own direct chat."""
+        if not (question and isinstance(actor.conversation, DirectChat)):
+            return False
+        return bool(place_of(actor, question.people, run, self._settings()))
 
     async def find(self, run_id: str, space: Space | None) -> Run:
         """Read a run, once its committed orders have taken effect. With no `space`, any chat's."""
@@ -431,36 +444,71 @@ class Runs:
         text: str,
         attempt: int | None,
     ) -> None:
-        plan, limit = await self._store.plan(run), self._settings().limits
-        if who := plan.questions.get(node):
-            if actor.is_model:
-                raise Problem(Text("harness.person_answers"))
-            require_answerer(answerers_of(who, run), actor)
-        below = asked_by_children(await self.nodes(run)) if run.children else {}
-        if not record.question:
-            require_steerer(plan.questions_bypassed(node, below), run, actor)
+        plan, settings, question = await self._store.plan(run), self._settings(), record.question
+        limit, nodes = settings.limits, await self.nodes(run)
+        if (who := plan.questions.get(node)) and actor.is_model:
+            raise Problem(Text("harness.person_answers"))
+        if who == EACH_OF and not question:
+            raise Problem(Text("asking.not_collecting", node=inline(node), id=run.id))
+        if who and who != EACH_OF:
+            require_answerer(who, record, run, actor, settings)
+        below = asked_by_children(nodes)
+        if not question:
+            require_steerer(plan.questions_bypassed(node, below), nodes, run, actor, settings)
         elif not who:  # What an agent is answered steers it as any instruction does.
-            require_steerer(plan.questions_before([node], below), run, actor)
+            require_steerer(plan.questions_before([node], below), nodes, run, actor, settings)
         if record.changed_after(attempt):
             raise Problem(Text("harness.stale", node=inline(node), id=run.id))
         if not text.strip() or len(text.encode()) > limit.message_bytes:
             raise Problem(Text("harness.bad_text", limit=limit.message_bytes))
         if len(record.pushed) >= _MOST_PUSHES:
             raise Problem(Text("harness.too_many_pushes", limit=_MOST_PUSHES))
-        push = Push(
-            uuid.uuid4().hex, self._secrets.mask(text.strip()), actor.name or actor.signature
-        )
-        if who and not record.question and record.pushed and record.pushed[-1].text == push.text:
+        text, name = self._secrets.mask(text.strip()), actor.name or actor.signature
+        push = Push(uuid.uuid4().hex, text, name, identity_of(actor, settings))
+        if who and not question and record.pushed and record.pushed[-1].text == push.text:
             raise Problem(Text("harness.same_answer", node=inline(node), id=run.id))
-        if record.question:
-            request = request_for(run, node, record.question)
-            require_answerer(request.answerers, actor)
-            too_late = Text("harness.not_waiting", node=inline(node), id=run.id)
-            self._requests.answer(change, request, Answer(push.text, actor.identity), too_late)
+        if question:
+            push = self._answer(change, actor, run, node, record, question, push)
+        if question and actor.space != run.space and actor.role is not Role.OWNER:
+            # They have no say in the run's chat, so their own words are outside text there.
+            is_outside = not (push.is_option or settings.manages(actor.identity))
+            actor = dataclasses.replace(actor, role=Role.MEMBER, exposed=is_outside)
         kind: Literal["reply", "inject"] = "reply" if record.question else "inject"
         await self._order(
             change, run, Order(kind, actor, {node: record.attempt}, push, run_attempt=attempt)
         )
+
+    def _answer(
+        self,
+        change: Change,
+        actor: Actor,
+        run: Run,
+        node: str,
+        record: NodeRecord,
+        question: Question,
+        push: Push,
+    ) -> Push:
+        """Settle the request that a reply answers, and give the reply as the node is to have it."""
+        settings, too_late = (
+            self._settings(),
+            Text("harness.not_waiting", node=inline(node), id=run.id),
+        )
+        person = place_of(actor, question.people, run, settings)
+        if not question.collects:
+            require_answerer(question.answered_by, record, run, actor, settings)
+        elif any(settings.person(each.identity) == push.identity for each in record.pushed):
+            raise Problem(Text("asking.answered_already"))
+        elif question.people and not person:
+            raise Problem(Text("asking.not_asked"))
+        reply = read_reply(question, push.text)
+        if person or not question.collects:  # The request of a whole chat stays open.
+            request = request_for(run, node, question, person if question.collects else None)
+            self._requests.answer(change, request, Answer(push.text, actor.identity), too_late)
+        if person:
+            push = dataclasses.replace(
+                push, by=actor.name or person.name or push.by, identity=person.identity
+            )
+        return dataclasses.replace(push, is_option=reply.in_full in question.options)
 
     async def _mends(self, run: Run, failed: Collection[str]) -> tuple[dict[str, Json], Json]:
         """Read these nodes' configurations, and the `env`, as the graph's file has them now."""
@@ -472,7 +520,7 @@ class Runs:
         return await asyncio.to_thread(plan.mends, fresh, failed, self._types.why_not), fresh.env
 
     async def _order(self, change: Change, run: Run, order: Order) -> None:
-        root, route = await route_to(self._store, run, order)
-        closed = self.needs_approval(root.graph, order.actor)
+        root, route = await route_to(self._store, run, order, self._settings())
+        closed = order.kind != "reply" and self.needs_approval(root.graph, order.actor)
         order = dataclasses.replace(order, needs_approval=closed, route=route)
         self._store.add_order(change, root.id, order)

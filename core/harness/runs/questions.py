@@ -1,13 +1,23 @@
 """What a run asks of people, as requests: a node's question, and an owner's approval."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from core.base.chat import inline
 from core.base.conversation import DirectChat
 from core.base.rights import Role
 from core.base.texts import Problem, Text
-from core.harness.runs.records import Actor, NodeRecord, Question, Run
+from core.config.settings import Settings
+from core.harness.runs.records import (
+    EACH_OF,
+    ONE_OF,
+    OWNER,
+    Actor,
+    NodeRecord,
+    Person,
+    Question,
+    Run,
+)
 from core.requests.approvals import Approval, Approvals, Resource
 from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
 
@@ -20,6 +30,8 @@ class OpenQuestion:
     node: str
     number: int
     options: tuple[str, ...]
+    named: bool = False  # Its answerers may answer from their direct chats.
+    direct: tuple[str, ...] = ()  # Those of them who were asked there.
 
 
 RUN_QUESTION = RequestKind("run question", OpenQuestion)
@@ -30,22 +42,43 @@ def waiter_of(run: Run, node: str = "") -> Waiter:
     return Waiter(f"run/{run.id}/{node}", run.conversation)
 
 
-def request_for(run: Run, node: str, question: Question) -> Request[OpenQuestion]:
-    """Make the request that is open for as long as the node waits for an answer."""
+def requests_for(run: Run, node: str, question: Question) -> list[Request[OpenQuestion]]:
+    """Make a question's requests: one, or one for each person from whom it collects."""
+    apart = [
+        request_for(run, node, question, each) for each in question.people if question.collects
+    ]
+    return apart or [request_for(run, node, question)]
+
+
+def request_for(
+    run: Run, node: str, question: Question, person: Person | None = None
+) -> Request[OpenQuestion]:
+    """Make the request that is open while the node waits for an answer, or for this person's."""
+    people = (person,) if person else question.people
+    direct = tuple(each.identity for each in people if not each.is_here)
+    answerers = answerers_of(question.answered_by, run, people)
+    if question.collects:
+        answerers = _only(person) if person else Answerers(Role.MEMBER)
     return Request(
         RUN_QUESTION,
-        f"{run.id}/{node}#{question.number}",
-        OpenQuestion(run.id, node, question.number, question.options),
+        f"{run.id}/{node}#{question.number}{f'/{person.identity}' if person else ''}",
+        OpenQuestion(run.id, node, question.number, question.options, bool(people), direct),
         waiter_of(run, node),
         None if question.goes_to_owner(run) else run.target,
-        answerers_of(question.answered_by, run),
+        answerers,
     )
 
 
-def answerers_of(answered_by: str, run: Run) -> Answerers:
+def _only(person: Person) -> Answerers:
+    return Answerers(Role.OWNER if person.identity == OWNER else None, (person.identity,))
+
+
+def answerers_of(answered_by: str, run: Run, named: Sequence[Person] = ()) -> Answerers:
     """Say whom `answered_by` means. If no one person started the run, its whole chat did."""
-    if answered_by == "owner":
+    if answered_by in ("owner", EACH_OF):  # No one of the many can answer for them all.
         return OWNERS
+    if answered_by == ONE_OF:
+        return Answerers(Role.OWNER, tuple(each.identity for each in named))
     # A member's own chat has one person, even if the account that started the run has left it.
     is_alone = isinstance(run.conversation, DirectChat)
     if answered_by == "starter" and run.asker and not is_alone:
@@ -53,27 +86,70 @@ def answerers_of(answered_by: str, run: Run) -> Answerers:
     return Answerers(Role.MEMBER)
 
 
-def require_answerer(answerers: Answerers, actor: Actor) -> None:
-    """Raise `Problem` unless the actor is one of them."""
-    if not actor.is_among(answerers):
-        key = "harness.starter_answers" if answerers.people else "harness.owner_answers"
-        raise Problem(Text(key))
+def identity_of(actor: Actor, settings: Settings) -> str:
+    """Give the one identity that stands for all of an actor's accounts."""
+    return OWNER if actor.role is Role.OWNER else settings.person(actor.identity)
 
 
-def require_steerer(questions: Mapping[str, str], run: Run, actor: Actor) -> None:
+def place_of(actor: Actor, people: Iterable[Person], run: Run, settings: Settings) -> Person | None:
+    """Find the actor among the people of a question, unless they have since lost their place."""
+    own = identity_of(actor, settings)
+    person = next((each for each in people if settings.person(each.identity) == own), None)
+    if person is None or own == OWNER:
+        return person
+    is_out = settings.is_blocked(actor.identity, run.space.key)
+    is_out |= actor.role < Role.MEMBER and not person.is_guest
+    is_out |= person.as_admin and not settings.manages(actor.identity)
+    return None if is_out or actor.is_model else person
+
+
+def may_answer(
+    answered_by: str, record: NodeRecord, run: Run, actor: Actor, settings: Settings
+) -> bool:
+    """Tell whether the actor's word alone would settle a node's question."""
+    if answered_by != ONE_OF or actor.role is Role.OWNER:
+        return actor.is_among(answerers_of(answered_by, run))
+    is_starter = identity_of(actor, settings) == settings.person(run.author)
+    return not is_starter and bool(place_of(actor, record.asked, run, settings))
+
+
+def require_answerer(
+    answered_by: str, record: NodeRecord, run: Run, actor: Actor, settings: Settings
+) -> None:
+    """Raise `Problem` unless the actor `may_answer`."""
+    if not may_answer(answered_by, record, run, actor, settings):
+        if answered_by == ONE_OF:
+            raise Problem(Text("asking.named_answer"))
+        is_starters = bool(answerers_of(answered_by, run).people)
+        raise Problem(Text("harness.starter_answers" if is_starters else "harness.owner_answers"))
+
+
+def require_steerer(
+    questions: Mapping[str, str],
+    nodes: Mapping[str, NodeRecord],
+    run: Run,
+    actor: Actor,
+    settings: Settings,
+) -> None:
     """Raise `Problem` unless the actor may answer all these questions, as `Plan` gives them."""
     for node, answered_by in questions.items():
-        answerers = answerers_of(answered_by, run)
         if actor.is_model:
             raise Problem(Text("harness.person_steers", question=inline(node)))
-        if not actor.is_among(answerers):
-            key = "harness.starter_steers" if answerers.people else "harness.owner_steers"
+        if not may_answer(answered_by, nodes[node], run, actor, settings):
+            is_starters = bool(answerers_of(answered_by, run).people)
+            key = "harness.starter_steers" if is_starters else "harness.owner_steers"
             raise Problem(Text(key, question=inline(node)))
+
+
+def when_retried(questions: Mapping[str, str]) -> dict[str, str]:
+    """Ease the questions that a retry is behind: it changes no answer that was collected."""
+    return {node: "starter" if who == EACH_OF else who for node, who in questions.items()}
 
 
 def strictest(answered_by: Iterable[str]) -> str:
     """Pick the `answered_by` that the fewest people meet. "" stands for no question."""
-    return max(answered_by, key=("", "anyone", "starter", "owner").index, default="")
+    order = "", "anyone", "starter", EACH_OF, ONE_OF, "owner"
+    return max(answered_by, key=order.index, default="")
 
 
 def asked_by_children(nodes: Mapping[str, NodeRecord]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from core.base.chat import Target
 from core.base.conversation import OWNER_CHAT, Conversation
 from core.base.messages import Json
 from core.base.rights import Author, Role, Space, highest_role
+from core.harness.fields import Field
 from core.requests.request import Answerers
 
 
@@ -23,6 +24,9 @@ class State(StrEnum):
 
 SETTLED = (State.COMPLETED, State.SKIPPED)
 UNFINISHED = (State.RUNNING, State.WAITING)
+OWNER = "owner"  # Stands for the owner where an identity would: a terminal's has none.
+# Two kinds of `answered_by` for which the node's record says who was asked.
+ONE_OF, EACH_OF = "one of", "each of"
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,7 @@ class Run:
     children: int = 0  # How many it has started, which numbers them.
     answered_by: str = ""  # Of a child: the strictest of the questions in it and below it, if any.
     has_asked: bool = False
+    has_asked_directly: bool = False  # So a question of its may have a card in another chat.
 
     @property
     def root(self) -> str:
@@ -167,6 +172,12 @@ class Run:
         return self.by_alarm and not self.by_model and not self.revivals
 
     @property
+    def started_by(self) -> str:
+        """Name its `author` so that a node can find them again; "" if no person is known."""
+        is_owners = self.conversation == OWNER_CHAT and not self.by_alarm
+        return Person(self.author or OWNER * is_owners, self.starter_name).shown
+
+    @property
     def attempt(self) -> int:
         """Give the number that a button names, so that it acts on nothing that came after it."""
         return self.steered + 1
@@ -186,6 +197,22 @@ class EarlierAnswer:
 
 
 @dataclass(frozen=True)
+class Person:
+    """Someone who is asked by name."""
+
+    identity: str  # The owner's is `OWNER`.
+    name: str = ""
+    is_here: bool = False  # They are asked in the run's chat, and not directly.
+    account: str = ""  # The identity by which the run's group knows them.
+    is_guest: bool = False  # Their direct chat is open to them for this answer alone.
+    as_admin: bool = False  # They may answer only while they are one.
+
+    @property
+    def shown(self) -> str:
+        return f"{self.name} ({self.identity})" if self.name and self.identity else self.identity
+
+
+@dataclass(frozen=True)
 class Question:
     """What a node asks people."""
 
@@ -195,6 +222,14 @@ class Question:
     answered_by: str = "anyone"
     number: int = 1  # Tells this asking from the node's others.
     earlier: EarlierAnswer | None = None
+    people: tuple[Person, ...] = ()  # Those named who have yet to answer. None: the whole chat.
+    only_options: bool = False
+    fields: tuple[Field, ...] = ()
+    closes: float | None = None  # Its deadline, for people to read.
+
+    @property
+    def collects(self) -> bool:
+        return self.answered_by == EACH_OF
 
     def goes_to_owner(self, run: Run) -> bool:
         """Tell whether the owner is asked, and not the chat that started the run."""
@@ -207,7 +242,9 @@ class Push:
 
     key: str
     text: str
-    by: str = ""
+    by: str = ""  # Their name.
+    identity: str = ""  # As in `Person`.
+    is_option: bool = False  # It holds none of their own words.
 
 
 @dataclass(slots=True)
@@ -233,6 +270,8 @@ class NodeRecord:
     earlier: EarlierAnswer | None = None
     wakes: float | None = None  # When it stops waiting and runs again, with `resumed`.
     deadline: float | None = None  # When its `timeout` ends the present wait.
+    reminds: float | None = None  # When those who have not answered its question are reminded.
+    asked: tuple[Person, ...] = ()  # All whom its question has named, even if that is over.
     retried: int = 0  # How many of its `retries` it has used.
     retryable: bool = False  # Of its `error`, as in `Failed`.
     note: str = ""  # For people: what it waits for, if not for them.
@@ -242,7 +281,8 @@ class NodeRecord:
     @property
     def next_time(self) -> float | None:
         """The time at which it moves on by itself."""
-        return min((at for at in (self.wakes, self.deadline) if at is not None), default=None)
+        times = self.wakes, self.deadline, self.reminds
+        return min((at for at in times if at is not None), default=None)
 
     @property
     def has_failures(self) -> bool:

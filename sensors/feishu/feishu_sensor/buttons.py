@@ -112,7 +112,12 @@ async def _until_landed(work: asyncio.Task[Json]) -> None:
 
 def _read(header: Json, event: Json) -> Press:
     value, where = event["action"]["value"], event["context"]
-    typed = (event["action"].get("form_value") or {}).get(cards.FIELD, "").strip()
+    filled, prefix = event["action"].get("form_value") or {}, cards.FORM_FIELD
+    typed = filled.get(cards.FIELD, "").strip()
+    form = {name.removeprefix(prefix): v for name, v in filled.items() if name.startswith(prefix)}
+    # A form that is sent empty still says so: with no words, the command would only show it again.
+    is_form = bool(form) or str(event["action"].get("name")).startswith(cards.FORM_SUBMIT)
+    words = json.dumps(form, ensure_ascii=False) if is_form else typed
     origin = Origin(
         header["event_id"],
         where["open_chat_id"],
@@ -121,6 +126,6 @@ def _read(header: Json, event: Json) -> Press:
         sent_at=seconds_of(header.get("create_time")),
         colleague=is_colleague(header, event["operator"]),
     )
-    command = f"{value['command']} {typed}" if typed else value["command"]
+    command = f"{value['command']} {words}" if words else value["command"]
     choice = (typed or value["label"])[:CHOICE_CHARACTERS]
     return Press(origin, where["open_message_id"], command, choice)

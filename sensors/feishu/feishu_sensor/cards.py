@@ -13,6 +13,7 @@ from sensorkit.markdown import (
     replace_outside_code,
     split,
 )
+from sensorkit.messages import FormField
 from sensorkit.messenger.mentions import MARK, unmarked
 
 # Feishu takes 30 KB. The rest is for the card's frame and the request's other fields.
@@ -21,6 +22,8 @@ CARD_TABLES = 3
 LABEL_CHARACTERS = 100
 FIELD_CHARACTERS = 1000
 FIELD = "text"
+FORM_FIELD = "field_"  # Begins the name of each control of a form.
+FORM_SUBMIT = "submit_"
 STREAMED = "reply"
 SUMMARY_CHARACTERS = 60
 DANGEROUS = ("/deny", "/cancel", "/stop")
@@ -86,11 +89,7 @@ def controls(
     """Make the buttons and the field. Each carries its topic, which a press does not say."""
     elements: list[Json] = []
     if buttons:
-        columns = [
-            {"tag": "column", "width": "auto", "elements": [_button(each, topic)]}
-            for each in buttons
-        ]
-        elements.append({"tag": "column_set", "flex_mode": "flow", "columns": columns})
+        elements.append(_row([_button(each, topic) for each in buttons]))
     if field:
         entry = {"tag": "input", "name": FIELD, "required": True, "width": "fill"}
         entry |= {"input_type": "multiline_text", "rows": 1, "auto_resize": True}
@@ -99,6 +98,30 @@ def controls(
         send |= {"type": "primary", "name": "send", "form_action_type": "submit"}
         elements.append({"tag": "form", "name": "answer", "elements": [entry, send]})
     return elements
+
+
+def form(fields: Sequence[FormField], buttons: Sequence[Button], topic: str | None) -> list[Json]:
+    """Make a form, which each of the buttons submits."""
+    elements: list[Json] = []
+    for each in fields:
+        entry: Json = {"name": FORM_FIELD + each.name, "required": each.required, "width": "fill"}
+        if each.options:  # A menu has no label of its own.
+            options = [{"text": _label(option), "value": option} for option in each.options]
+            entry |= {"tag": "select_static", "placeholder": _label(each.label), "options": options}
+        else:
+            entry |= {"tag": "input", "label": _label(each.label), "max_length": FIELD_CHARACTERS}
+            entry |= {"input_type": "multiline_text", "rows": 1, "auto_resize": True}
+        elements.append(entry)
+    submits = [
+        _button(each, topic) | {"name": f"{FORM_SUBMIT}{number}", "form_action_type": "submit"}
+        for number, each in enumerate(buttons)
+    ]
+    return [{"tag": "form", "name": "answer", "elements": [*elements, _row(submits)]}]
+
+
+def _row(buttons: Sequence[Json]) -> Json:
+    columns = [{"tag": "column", "width": "auto", "elements": [each]} for each in buttons]
+    return {"tag": "column_set", "flex_mode": "flow", "columns": columns}
 
 
 def note(markdown: str) -> Json:

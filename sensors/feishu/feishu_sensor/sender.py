@@ -50,6 +50,9 @@ class FeishuSender(Sender[Piece]):
             return [Piece(kind, {}, audit)]
         submit = self.health.words.to(delivery.target.chat_id)("send")
         below = cards.controls(delivery.buttons, entry, delivery.target.thread_id, submit)
+        if entry and delivery.form:
+            submits = delivery.buttons or [Button(submit, entry.command)]
+            below = cards.form(delivery.form, submits, delivery.target.thread_id)
         # Feishu tells only the person who pressed of error 200340, so a card must explain it.
         if below and (hint := self.health.doubt("press", "buttons_hint")):
             below.append(cards.note(hint))

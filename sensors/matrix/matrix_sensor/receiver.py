@@ -198,7 +198,7 @@ class MatrixReceiver(Receiver, History):
 
     async def _is_welcome(self, said: Said) -> bool:
         standing = await self.gateway.standing(await self._origin(said))
-        return standing.known or said.room_id in self.state.guests
+        return standing.known or standing.asked or said.room_id in self.state.guests
 
     async def _unseal(self, inbox: Inbox, *, keys_may_follow: bool) -> None:
         """Look again at the messages whose keys had not come."""

@@ -19,6 +19,7 @@ class World:
     clock: object
     flaky: Counter
     calls: Counter = field(default_factory=Counter)
+    reminders: int = 0
 
 
 @dataclass
@@ -34,14 +35,15 @@ class Step:
     retryable: bool = False
     wakes: float | None = None
     deadline: float | None = None
-    sleeps: bool = False  # It is a delay that waits for its own time, and not for a retry.
+    reminds: float | None = None
+    sleeps: bool = False  # It is a delay or a question that waits for its own time, not a retry.
     children: list = field(default_factory=list)
     cursor: int = 0  # How many of its children this pass has started or retried.
     safe_only: bool = False
 
     def become(self, state, outputs=None):
         self.state, self.outputs, self.sleeps = state, outputs or {}, False
-        self.wakes = self.deadline = None
+        self.wakes = self.deadline = self.reminds = None
 
     @property
     def waits_for_children(self):
@@ -49,7 +51,7 @@ class Step:
 
     @property
     def asks(self):
-        return self.kind == HUMAN and self.state == "WAITING" and self.wakes is None
+        return self.kind == HUMAN and self.state == "WAITING" and (self.sleeps or not self.wakes)
 
     def children_in(self, *states):
         return [child for child in self.children if child.state in states]
@@ -123,8 +125,9 @@ class Reference:
         elif step.kind in (HUMAN, "delay", *CALLERS):
             if step.state == "READY":
                 step.state, now = "WAITING", self.world.clock.now
-                step.wakes = step.config.get("seconds") and now + step.config["seconds"]
-                step.sleeps = step.kind == "delay"
+                seconds = step.config.get("seconds") or step.config.get("deadline")
+                step.wakes, step.sleeps = seconds and now + seconds, bool(seconds)
+                step.reminds = step.config.get("remind") and now + step.config["remind"]
                 step.deadline = step.config.get("timeout") and now + step.config["timeout"]
             if step.kind in CALLERS:
                 self.call(name, step, inputs)
@@ -191,13 +194,16 @@ class Reference:
 
     def times(self):
         steps = (step for run in self.family() for step in run.steps.values())
-        return [at for step in steps for at in (step.wakes, step.deadline) if at]
+        return [at for step in steps for at in (step.wakes, step.deadline, step.reminds) if at]
 
     def pass_time(self):
         for run in self.family():
             for name, step in run.steps.items():
-                if step.wakes == self.world.clock.now and step.sleeps:
-                    step.become("COMPLETED", {"done": True})
+                if step.reminds == self.world.clock.now:
+                    step.reminds = None
+                    self.world.reminders += 1
+                elif step.wakes == self.world.clock.now and step.sleeps:
+                    step.become("COMPLETED", {"timed_out" if step.kind == HUMAN else "done": True})
                 elif step.wakes == self.world.clock.now:
                     step.become("READY")
                 elif step.deadline == self.world.clock.now:

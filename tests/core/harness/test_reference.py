@@ -12,8 +12,13 @@ from tests.fakes.messenger import PATIENCE
 from tests.fakes.runs import graph, node
 
 PLAYED = ("step", "act")
-COMPARED = {"x", "y", "item", "human_reply", "done", "results", "errors"}
-PORTS = {HUMAN: ["human_reply"], "delay": ["done"], "subgraph": "x", "for_each": ["results"]}
+COMPARED = {"x", "y", "item", "human_reply", "timed_out", "done", "results", "errors"}
+PORTS = {
+    HUMAN: ["human_reply", "timed_out"],
+    "delay": ["done"],
+    "subgraph": "x",
+    "for_each": ["results"],
+}
 
 
 def random_graph(dice, graphs, name, callers):
@@ -28,6 +33,8 @@ def random_graph(dice, graphs, name, callers):
             config["timeout"] = dice.uniform(20, 90)
         if kind == "delay":
             config["seconds"] = dice.uniform(10, 60)
+        if kind == HUMAN and dice.random() < 0.7:
+            config |= {"deadline": dice.uniform(15, 60), "remind": dice.uniform(6, 14)}
         if kind == "for_each":
             config |= {"items": [f"{own}{n}" for n in range(3)], "concurrency": 2}
         if kind in CALLERS:
@@ -97,14 +104,16 @@ async def agreement(rig, run, model):
     """Wait until the runs are as the model says, and no other is unfinished. Gives them."""
     model.settle()
     unfinished = sum(each.state in UNFINISHED for each in model.family())
-    wanted, runs, seen = (expected(model), +model.world.calls, unfinished), {}, None
+    counts = +model.world.calls, model.world.reminders, unfinished
+    wanted, runs, seen = (expected(model), *counts), {}, None
     query = "SELECT count(*) FROM runs WHERE state IN ('RUNNING', 'WAITING')"
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE):
             while seen != wanted or rig.store.backlog.runs:
                 await asyncio.sleep(0.004)
                 tree = await observed(rig, run.id, model, runs)
-                seen = tree, +rig.player.calls, (await rig.db.rows(query))[0][0]
+                reminders = len(rig.told["reminded"])
+                seen = tree, +rig.player.calls, reminders, (await rig.db.rows(query))[0][0]
     assert seen == wanted
     return runs
 

@@ -217,3 +217,36 @@ async def test_a_mention_brings_the_talk_that_feishu_did_not_push(new_process, p
     assert "Ann" in sent and "point 119" in sent and "point 118" not in sent
     assert bot.rows("SELECT count(*) FROM talk WHERE kind = 'said'") == [(119,)]
     assert b"said in private" not in bot.everything_stored()
+
+
+async def test_a_form_is_filled_in_by_someone_known_only_from_another_group(new_process):
+    fields = [{"name": "amount", "type": "number"}, {"name": "kind", "options": ["Food", "Taxi"]}]
+    claim = asking(answered_by=["Cat"], fields=fields, options=["Pay", "Refuse"], deadline=3600)
+    claim["edges"][0]["sourceHandle"] = "replies"
+    new_process.write("graphs/claim.json", claim)
+    new_process.configure(
+        owners=["feishu:ou_owner"],
+        groups=["feishu:oc_team", "feishu:oc_sales"],
+        open_to_members={"graphs": ["claim"]},
+    )
+    async with Feishu() as feishu:
+        feishu.names |= {"ou_ann": "Ann", "ou_cat": "Cat"}
+        new_process.activate("feishu", enabled=True, env=feishu.env)
+        bot = await new_process.start()
+        await feishu.connected(timeout=240)
+        await feishu.say("/tasks", "ou_cat", "oc_sales", group=True, mention=True)
+        await feishu.wait_for(1)
+        await feishu.say("/run claim", "ou_ann", "oc_team", group=True, mention=True)
+        form = await feishu.until(lambda: next((s for s in feishu.sent if s.face.form), None))
+        assert "ou_cat" in form.chat and list(form.face.submits) == ["Pay", "Refuse"]
+
+        await bot.kill()
+        await bot.start()
+        await feishu.connected(times=2)
+        await feishu.submit(form, {"amount": "lots", "kind": "Taxi"}, "Pay", "ou_cat")
+        await feishu.until(lambda: any("must be a number" in s.text for s in feishu.sent))
+        await feishu.submit(form, {"amount": "12.5", "kind": "Taxi"}, "Pay", "ou_cat")
+        end = await feishu.until(lambda: next((s for s in feishu.sent if "12.5," in s.text), None))
+        assert end.chat == "oc_team" and '"reply": "Pay"' in end.text and '"Taxi"' in end.text
+        await feishu.until(lambda: not form.face.form)
+        assert "Answered by Cat: Pay amount: 12.5" in form.text

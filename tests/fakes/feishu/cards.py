@@ -9,6 +9,8 @@ from markdown_it import MarkdownIt
 
 CARD_BYTES = 30 * 1024
 TAGS = {"markdown", "plain_text", "column_set", "column", "button", "form", "input", "img", "hr"}
+TAGS |= {"select_static"}
+ENTRIES = "input", "select_static"
 
 
 class Refusal(Exception):
@@ -26,6 +28,8 @@ class Face:
     text: str = ""
     notes: str = ""
     buttons: dict = field(default_factory=dict)
+    form: dict = field(default_factory=dict)  # Its controls, by their labels.
+    submits: dict = field(default_factory=dict)
     field: dict | None = None
     submit: dict | None = None
     summary: str = ""  # What the list of chats shows.
@@ -64,21 +68,27 @@ def face_of(card, image_keys):
         if part["tag"] == "plain_text" and not 0 < len(part["content"]) <= 100:
             raise _faulty(11310, "a label has 1 to 100 characters")
         if part["tag"] == "form":
-            face.field, face.submit = _form(part, card)
+            entries, submits = _form(part, card)
+            face.field, face.submit = entries[0], submits[0]
+            face.form = {(e.get("label") or e["placeholder"])["content"]: e for e in entries}
+            face.submits = {each["text"]["content"]: each for each in submits}
         elif part["tag"] == "button" and "form_action_type" not in part:
             face.buttons[part["text"]["content"]] = part
     return face
 
 
 def _form(form, card):
-    controls = [part for part in parts_of(form) if part["tag"] in ("form", "input", "button")]
+    controls = [part for part in parts_of(form) if part["tag"] in ("form", "button", *ENTRIES)]
     names = [part.get("name") for part in controls]
     submits = [part for part in controls if part.get("form_action_type") == "submit"]
     if form not in card["body"]["elements"] or not submits:
         raise _faulty(11310, "a form stands at the root and has a submit button")
     if not all(names) or len(set(names)) < len(names):
         raise _faulty(11310, "each control of a form has a name of its own")
-    return next(part for part in controls if part["tag"] == "input"), submits[0]
+    for values in ([each["value"] for each in part.get("options", ())] for part in controls):
+        if len(set(values)) < len(values) or not all(isinstance(each, str) for each in values):
+            raise _faulty(11310, "each option of a menu has a text of its own as its value")
+    return [part for part in controls if part["tag"] in ENTRIES], submits
 
 
 def _check_markdown(texts, image_keys):

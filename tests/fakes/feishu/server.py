@@ -211,6 +211,19 @@ class Feishu(Rest):
         form = {"form_value": {message.face.field["name"]: text}}
         return await self._act(message, sender, message.face.submit, form)
 
+    async def submit(self, message, values, label=None, sender="ou_owner"):
+        """A person fills in a form by its labels. One that lacks a required value is not sent."""
+        face, filled = message.face, {}
+        for name, control in face.form.items():
+            if name in values:
+                options = {o["text"]["content"]: o["value"] for o in control.get("options", ())}
+                filled[control["name"]] = options[values[name]] if options else values[name]
+            elif control.get("required"):
+                return None
+        button = face.submits[label] if label else face.submit
+        form = {"form_value": filled, "name": button["name"]}
+        return await self._act(message, sender, button, form)
+
     async def emit(self, event_type, event, parts=1):
         """Send an event, again whenever it is not acknowledged in time; the first code to come.
 

@@ -7,9 +7,10 @@ from core.base.messages import Json, Transcript, UserMessage
 from core.base.texts import Problem, Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
+from core.harness.fields import fields_of
 from core.harness.filling import Filler
 from core.harness.model_choice import model_for
-from core.harness.nodes.llm_call.fields import checked, fields_of, instruction
+from core.harness.nodes.llm_call.fields import checked, instruction
 from core.models.model import ModelError, Overflow, Reply, Request, Unavailable
 from core.models.preferred import PreferredModel
 
