@@ -20,6 +20,7 @@ from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, is_common
 _TRIALS = 4096
 _ALWAYS = (1 << _TRIALS) - 1
 _ROUTERS = ("if_else_router", "switch_router")
+_QUESTION = "human_intervention"
 _ALWAYS_GIVEN = {"replies", "missing"}  # By a question, answered or not.
 
 _Output = tuple[str, str]  # node, port
@@ -41,6 +42,8 @@ def branch_lints(
             yield Fault(node, Text("harness.may_clash", port=port, first=first, second=second))
             continue
         branches = [edge for edge in edges if runs[node] & ~live[_output(edge)]]
+        if graph.nodes[node].type == "task_output":  # It may well give an answer or `timed_out`.
+            branches = [edge for edge in branches if graph.nodes[edge.source].type != _QUESTION]
         steady = [edge for edge in edges if not runs[node] & ~live[_output(edge)]]
         if branches and steady and runs[node] & ~_any(live[_output(e)] for e in branches):
             branch, other = _shown(branches[0]), _shown(steady[0])
@@ -85,7 +88,7 @@ def _liveness(
         count = len(outputs)
         masks = _split(mask, count, chance) if node in routers and count else [mask] * count
         live |= {(node, port): each for port, each in zip(outputs, masks, strict=True)}
-        if graph.nodes[node].type == "human_intervention":
+        if graph.nodes[node].type == _QUESTION:
             late, in_time = _split(mask, 2, chance)
             config = graph.nodes[node].config
             if config.get("deadline") or "deadline" in fed:

@@ -98,8 +98,8 @@ def _filled_in(fields: tuple[Field, ...], text: str) -> tuple[Json, str]:
     if given is None or not all(plain_reply(key) in names for key in given):
         # A label with spaces can only open a line, where it is as good as the name.
         named = re.sub(
-            r"(?m)^([^\n=:：＝]{1,100})[=:：＝]",
-            lambda m: f"{names[key]}=" if (key := plain_reply(m[1])) in names else m[0],
+            r"(?m)^([^\n=:：＝]{1,100})(?=[=:：＝])",
+            lambda m: names[key] if (key := plain_reply(m[1])) in names else m[0],
             text,
         )
         given, bare = pairs_in(named, names)

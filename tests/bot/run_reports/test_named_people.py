@@ -38,7 +38,7 @@ def asking(wired=False, **config):
 @pytest.fixture
 async def bot(new_bot):
     """Ann and Bob are in the team, Cat is known only from another group, and Dan is an admin."""
-    new_bot.activate("chat", capabilities=CAPABLE | {"direct": True})
+    new_bot.activate("chat", capabilities=CAPABLE | {"direct": True, "edit": True})
     new_bot.configure(
         groups=["chat:team", "chat:sales"],
         admins=["chat:dan"],
@@ -174,7 +174,7 @@ async def test_collecting_ends_with_the_last_reply_and_a_retry_keeps_the_first(b
     await bot.chat.ask(f"/reply {run} mine", *ANN)
     await bot.chat.ask(f"/cancel {run}", *ANN)
     await bot.chat.ask(f"/retry {run}", *ANN)
-    await bot.chat.gets("@Bob\n", "team")
+    await bot.chat.until(lambda: any(each.startswith("@Bob\n") for each in bot.chat.texts()))
     await bot.chat.ask(f"/reply {run} his", *BOB)
     given = await outputs(bot, run)
     assert [each["reply"] for each in given["replies"]] == ["mine", "his"]
@@ -201,6 +201,17 @@ async def test_an_answer_that_was_stored_in_time_beats_the_deadline(bot, monkeyp
     given = await outputs(bot, run)
     assert given["timed_out"] and given["missing"] == ["Cat"] and "human_reply" not in given
     assert not (await bot.chat.say(f"/reply {run} Yes", *CAT))["accepted"]
+
+
+async def test_what_would_run_on_after_the_deadline_is_warned_of(bot):
+    written = asking(deadline=60)
+    bot.write("graphs/ask.json", written)
+    assert not (await bot.parts.graphs.plan("ask")).warnings
+    wires = "ask.human_reply > pay.verdict", "in.who > pay.who"
+    more = graph({"pay": ("send_message", {"text": "{{ verdict }} {{ who }}"})}, *wires)
+    bot.write("graphs/ask.json", {key: written[key] + more[key] for key in more})
+    (warning,) = (await bot.parts.graphs.plan("ask")).warnings
+    assert "ask.human_reply is not taken" in warning.render("en").replace("\\", "")
 
 
 async def test_a_guests_own_words_are_outside_text_and_an_option_is_not(bot):
