@@ -156,9 +156,10 @@ class Reference:
             if step.cursor == len(step.children):
                 graph, item = step.config["graph"], items[step.cursor]
                 step.children.append(Reference(self.world, graph, item, (self, name)))
-            elif (child := step.children[step.cursor]).state in ("ERROR", "CANCELLED"):
-                if child.is_retryable or not step.safe_only:
-                    child.retry(child.having("ERROR"), safe_only=step.safe_only)
+            elif (child := step.children[step.cursor]).state in ("ERROR", "CANCELLED") and (
+                child.is_retryable or not step.safe_only
+            ):
+                child.retry(child.having("ERROR"), safe_only=step.safe_only)
             step.children[step.cursor].settle()
             step.cursor += 1
         if step.children_in(*UNFINISHED):
