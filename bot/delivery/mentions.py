@@ -29,6 +29,7 @@ _QUOTATION = re.compile(
 )
 _BETWEEN_NAMES = re.compile(r"(?:\*\*)?(?: ?[,，、&和]| and)? ?(?:\*\*)?")
 _NUMBERED = re.compile("\ufdd0([0-9]+)\ufdd1")
+_ESCAPE = re.compile(r"\\(?:[nrtbf]|u00[01][0-9a-f])")  # JSON's, which would pass for a word's end.
 _NO_SOURCES = Sources()
 
 
@@ -105,7 +106,8 @@ class _Echoes:
     """Tells the mentions that the model has only passed on from what it was shown."""
 
     def __init__(self, sources: Sources) -> None:
-        self._asked, self._read = sources.asked.casefold(), "\n".join(sources.read).casefold()
+        self._asked = sources.asked.casefold()
+        self._read = _ESCAPE.sub(" ", "\n".join(sources.read)).casefold()
         self._heard = "\n".join(sources.heard).casefold()
         self._shown = _bare(f"{self._read}\n{self._heard}")
 

@@ -19,11 +19,11 @@ from core.base.texts import Problem, Text
 from core.harness.execution.dependencies import HeldSlots
 from core.harness.execution.job import Job
 from core.harness.execution.state import RunState
-from core.harness.runs.questions import obtain, waiter_of
+from core.harness.runs.questions import confirmer_of, obtain, waiter_of
 from core.harness.runs.records import OWNER, Run
 from core.harness.values import as_text
 from core.requests.approvals import Approval, Approvals
-from core.requests.confirmations import Asker, Confirmations, Consequence, Exposure
+from core.requests.confirmations import Confirmations, Consequence, Exposure
 from core.store.database import Change
 from core.store.inbox import message_key
 from core.workspace.workspace import Workspace
@@ -133,7 +133,7 @@ class Messages:
             way_out = [Consequence("way out", what, grant)]
             if await self.confirmations.unconfirmed(way_out, Exposure.THIS_TURN, run.space):
                 slots.stand_aside()
-                waiter, asker = waiter_of(run, job.node_id), Asker(run.target, run.people)
+                waiter, asker = waiter_of(run, job.node_id), confirmer_of(run)
                 await self.confirmations.obtain(once, way_out, shown, waiter, asker)
 
     async def _send(

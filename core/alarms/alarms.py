@@ -27,7 +27,7 @@ T = TypeVar("T")
 _MOST_ENTRIES = {Role.OWNER: 1000, Role.MEMBER: 50}
 _OWNERS_RESERVE = 25  # In a group, beyond what its members can fill.
 _SHORTEST_GAP = 60  # Seconds. Only an entry that is written by hand may ring more often.
-_LONGEST_INPUTS = 10_000  # Characters. All chats share the file.
+_LONGEST_INPUTS = 10_000  # Characters.
 SCHEDULE = ("trigger_time", "repeat_rule", "at", "cron", "every")
 
 
@@ -292,8 +292,8 @@ class Alarms:
         sets_going = "every" in given or given.get("active")
         if sets_going and alarm.every and alarm.every < _SHORTEST_GAP:
             raise Problem(Text("alarms.too_often", seconds=_SHORTEST_GAP))
-        if "task_inputs" in given and len(dump(alarm.task_inputs)) > _LONGEST_INPUTS:
-            raise Problem(Text("alarms.long_inputs", limit=_LONGEST_INPUTS))
+        if "task_inputs" in given:
+            require_short_inputs(alarm.task_inputs)
         if alarm.graph and alarm.feed_url and given.keys() & {"task_hook", "feed_url"}:
             raise Problem(Text("alarms.feed_and_graph"))
         for other in others:
@@ -303,6 +303,12 @@ class Alarms:
                 raise Problem(Text("alarms.name_taken", name=other.title, id=other.id))
             if "feed_url" in given and other.feed_url == alarm.feed_url:
                 raise Problem(Text("alarms.subscribed", name=other.title, id=other.id))
+
+
+def require_short_inputs(inputs: Fields) -> None:
+    """Raise `Problem` if a graph's inputs are too long for a file that all chats share."""
+    if len(dump(inputs)) > _LONGEST_INPUTS:
+        raise Problem(Text("alarms.long_inputs", limit=_LONGEST_INPUTS))
 
 
 def _run_of(alarm: Alarm) -> tuple[object, ...]:

@@ -15,7 +15,9 @@ from core.harness.node_types import templates
 from core.harness.values import as_text, decoded, parse
 
 EXPRESSION = re.compile(r"\{\{-?([^{}]*?)-?\}\}")
-Escape = Callable[[str, str], str]  # Is given a value, and the text before it.
+_LAST_FILTER = re.compile(r"\|\s*(\w+)\s*$")
+# Is given a value, the text before it, and the filter with which its expression ends, if any.
+Escape = Callable[[str, str, str], str]
 
 
 async def render(source: str, values: Json, context: Context) -> str:
@@ -121,6 +123,6 @@ class Filler:
         filled = parts[0]
         for expression, after in zip(parts[1::2], parts[2::2], strict=True):
             value = await render("{{" + expression + "}}", self._values, self.context)
-            is_escaped = re.search(r"\|\s*(urlencode|escape|e)\s*$", expression)
-            filled += (value if is_escaped else escape(value, filled)) + after
+            last = _LAST_FILTER.search(expression)
+            filled += escape(value, filled, last[1] if last else "") + after
         return filled

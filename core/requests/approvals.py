@@ -29,9 +29,9 @@ from core.store.database import Change, Database
 
 _LONGEST_ACTION = 6000  # An owner cannot be asked to approve more than they would read.
 _REFUSALS = {
-    "denied": "The owner denied this.",
-    "expired": "The owner did not answer in time, so this is denied.",
-    "withdrawn": "The request for approval was withdrawn.",
+    "denied": Text("approvals.refusal_denied"),
+    "expired": Text("approvals.refusal_expired"),
+    "withdrawn": Text("approvals.refusal_withdrawn"),
 }
 
 
@@ -172,11 +172,12 @@ class Approvals:
         request = await self._requests.wait(request)
         answer = request.answer or Answer(request.state, by="")
         if answer.value != "approved":
-            reason = f" Their reason: {answer.comment}" if answer.comment else ""
             refusal = _REFUSALS[answer.value]
             if self._settings().person(answer.by) in self._settings().admins:
-                refusal = "An admin denied this."
-            raise ToolError(f"{refusal}{reason}", "Do not try it another way.")
+                refusal = Text("approvals.refusal_by_admin")
+            if answer.comment:
+                refusal = Text("approvals.refusal_reason", refusal=refusal, reason=answer.comment)
+            raise ToolError(refusal, "Do not try it another way.")
 
     def decide(
         self,

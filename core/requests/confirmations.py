@@ -35,11 +35,14 @@ Confirmation = Request[ShownAction]
 
 _LONGEST_SHOWN = 6000
 _HOST_GRANT = "send to "
-_REFUSALS = {
-    "no": "The person declined this. Do not try it another way.",
-    "expired": "The person did not confirm this in time. Do not try it another way.",
-    "withdrawn": "Not done: the person wrote a message in place of confirming this. Read it, and"
-    " make the same call again only if they want it.",
+_GIVE_UP = "Do not try it another way."
+_REFUSALS = {  # What the model is told, or a run's chat; and the advice for the model alone.
+    "no": (Text("confirmations.refusal_no"), _GIVE_UP),
+    "expired": (Text("confirmations.refusal_expired"), _GIVE_UP),
+    "withdrawn": (
+        Text("confirmations.refusal_withdrawn"),
+        "Read it, and make the same call again only if they want it.",
+    ),
 }
 
 
@@ -122,7 +125,7 @@ class Confirmations:
             request = await self._ask(key, asked, f"{what}\n{_as_code(shown)}", waiter, asker)
         request = await self._requests.wait(request)
         if (answer := request.answer.value if request.answer else request.state) != "yes":
-            raise ToolError(_REFUSALS[answer])
+            raise ToolError(*_REFUSALS[answer])
 
     def show(self, change: Change, chat: Target | None, what: str) -> None:
         """Tell of a lasting change that was made while the context held outside text."""

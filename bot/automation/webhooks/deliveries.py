@@ -17,12 +17,11 @@ from bot.sensor_protocol.connection import Link
 from bot.sensor_protocol.messages import Params
 from core.base.chat import Post, inline
 from core.base.messages import Json
-from core.base.rights import Role
+from core.base.rights import Role, Space
 from core.base.texts import Problem, Text
 from core.config.secrets import Secrets
 from core.config.settings import MB, Settings
 from core.config.webhooks import Webhook
-from core.harness.definition.inputs import BadInputs
 from core.harness.definition.library import Graphs
 from core.harness.runs.operations import NoRoom, Runs
 from core.harness.runs.records import UNFINISHED, Actor
@@ -75,7 +74,8 @@ class Deliveries:
             return {"accepted": False, "reason": "unknown"}
         if len(given.body.encode()) > limits.message_bytes:
             return {"accepted": False, "reason": "large"}
-        key = message_key("", name, hashlib.sha256(given.id.encode()).hexdigest(), "webhook")
+        digest = hashlib.sha256(f"{place.space.key} {given.id}".encode()).hexdigest()
+        key = message_key("", name, digest, "webhook")
         body, event = self.secrets.mask(given.body), self.secrets.mask(given.event)
         async with self._accepting:
             if given.id and await self.inbox.has(key):
@@ -87,9 +87,9 @@ class Deliveries:
             if given.ping:
                 self.destinations.tell(change, place, Post(Text("webhooks.pinged", name=name)))
             elif hook.graph:
-                statement = "INSERT INTO webhook_deliveries VALUES (NULL, ?, ?, ?, ?, ?)"
-                change.sql(statement, name, time.time(), event, len(body.encode()), body)
-                change.then(self._mark_waiting)
+                statement = "INSERT INTO webhook_deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+                row = name, place.space.key, time.time(), event, len(body.encode()), body
+                change.sql(statement, *row).then(self._mark_waiting)
             else:
                 await self._report(change, name, place, event, body)
             if given.id:
@@ -102,6 +102,11 @@ class Deliveries:
         query = "SELECT count(*), total(bytes) FROM webhook_deliveries WHERE hook = ?"
         [(count, size)] = await self.db.rows(query, name)
         return count + await self.news.deliveries_of(name), int(size)
+
+    async def wait_elsewhere(self, name: str, space: Space) -> bool:
+        """Tell whether deliveries that came for another chat wait under this name."""
+        query = "SELECT 1 FROM webhook_deliveries WHERE hook = ? AND space != ? LIMIT 1"
+        return bool(await self.db.rows(query, name, space.key))
 
     def drop(self, change: Change, name: str) -> None:
         """Forget what waits for a webhook that is removed."""
@@ -131,12 +136,12 @@ class Deliveries:
             if await self.db.rows(f"SELECT 1 {old}", name, before := time.time() - _ORPHAN_SECONDS):
                 await self.db.commit(Change().sql(f"DELETE {old}", name, before))
             return
-        unfinished = await self.runs.listing(place.space, UNFINISHED, 1000)
-        ours = sum(run.title == _title(name) and not run.starter for run in unfinished)
-        room = max(1, self.settings().limits.chat_runs // 2) - ours  # The rest is for people.
+        room = await self._room_for(name, hook, place.space)
         query = "SELECT id, event, body FROM webhook_deliveries WHERE hook = ? ORDER BY id LIMIT ?"
-        for number, event, body in await self.db.rows(query, name, max(room, 0)):
-            change = Change().sql("DELETE FROM webhook_deliveries WHERE id = ?", number)
+        for number, event, body in await self.db.rows(query, name, room):
+            # If the webhook has just been removed, another's delivery may have taken the number.
+            statement = "DELETE FROM webhook_deliveries WHERE id = ? AND hook = ?"
+            change = Change().sql(statement, number, name)
             try:
                 await self._start(change, name, hook, place, event, body)
             except StoreError:
@@ -149,6 +154,18 @@ class Deliveries:
             await self.db.commit(change)
             self._told.pop(name, None)
 
+    async def _room_for(self, name: str, hook: Webhook, space: Space) -> int:
+        """Count the runs that it may start: a person's webhooks share half of what that person
+        may have in a chat, and each can have one. The rest is for their commands and alarms."""
+        settings, author = self.settings(), self.hooks.author_of(hook)
+        unfinished = await self.runs.listing(space, UNFINISHED, 1000)
+        titles = [run.title for run in unfinished if run.by_alarm and run.author == author]
+        of_webhooks = set(map(_title, self.hooks.entries))
+        most = settings.limits.chat_runs
+        most = settings.speakers_part(space, most) if hook.admin else most
+        room = most // 2 - sum(title in of_webhooks for title in titles)
+        return max(room, int(_title(name) not in titles))
+
     async def _start(
         self, change: Change, name: str, hook: Webhook, place: Destination, event: str, body: str
     ) -> None:
@@ -156,11 +173,11 @@ class Deliveries:
         if not hook.graph:  # The entry has been edited since it came.
             await self._report(change, name, place, event, body)
             return
-        graph, bounds = (await self.graphs.plan(hook.graph)).graph, self.settings().limits.bounds
+        graph, limits = (await self.graphs.plan(hook.graph)).graph, self.settings().limits
         fixed = fixed_inputs(graph, hook.inputs)
         try:
-            inputs = await asyncio.to_thread(inputs_of, graph, fixed, event, body, bounds)
-        except BadInputs as bad:
+            inputs = await asyncio.to_thread(inputs_of, graph, fixed, event, body, limits)
+        except Problem as bad:
             text = Text("webhooks.unfit", name=name, cause=bad.text, body=inline(body, 300))
             self.destinations.tell(change, place, Post(Inert(text)))
             return
@@ -170,7 +187,7 @@ class Deliveries:
             target=place.target,
             by_alarm=True,
             exposed=True,
-            alarm_author=hook.admin,
+            alarm_author=self.hooks.author_of(hook),
         )
         await self.runs.start(change, actor, graph.name, inputs, title=_title(name))
         links.supply(change, place.space, await asyncio.to_thread(links.digests_in, body))
@@ -178,7 +195,7 @@ class Deliveries:
     async def _report(
         self, change: Change, name: str, place: Destination, event: str, body: str
     ) -> None:
-        item = await asyncio.to_thread(item_of, event, body, self.settings().limits.bounds)
+        item = await asyncio.to_thread(item_of, event, body, self.settings().limits)
         self.news.add_delivery(change, place, name, item)
 
     async def _tell_held(self, name: str, place: Destination, cause: Text) -> None:

@@ -72,6 +72,10 @@ class Hooks:
             return main_conversation(Space(hook.chat))
         return DirectChat(settings.person(hook.chat))
 
+    def author_of(self, hook: Webhook) -> str:
+        """Give the identity of the person whom a webhook's runs work for."""
+        return hook.admin or next(iter(self.settings().owners), "")
+
     def place_of(self, hook: Webhook) -> Destination | None:
         """Find where a webhook is heard. None if its chat or its admin has lost access."""
         if hook.admin and not self.settings().manages(hook.admin):

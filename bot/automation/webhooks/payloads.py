@@ -8,9 +8,10 @@ from core.agent.markup import clipped
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.texts import Problem, Text
-from core.config.document import Bounds, parse_json
+from core.config.settings import Limits
 from core.harness.definition.graph import Graph
 from core.harness.definition.inputs import BadInputs, checked_inputs, stored_inputs
+from core.harness.values import as_json, parse
 
 PAYLOAD, EVENT = "payload", "event"
 _LONGEST_ITEM = 12_000  # Characters.
@@ -24,26 +25,30 @@ def fixed_inputs(graph: Graph, given: Json) -> Json:
     return stored_inputs(graph, given, later=(PAYLOAD, EVENT))
 
 
-def inputs_of(graph: Graph, fixed: Json, event: str, body: str, bounds: Bounds) -> Json:
-    """Give the body as JSON if it is that and the graph takes it so, or else as text. Blocks."""
+def inputs_of(graph: Graph, fixed: Json, event: str, body: str, limits: Limits) -> Json:
+    """Give the body as JSON if it is that and the graph takes it so, or else as text. Blocks.
+
+    Raises `Problem` if no run can begin with this body.
+    """
     inputs = ({EVENT: event} if EVENT in graph.inputs else {}) | fixed
     with contextlib.suppress(BadInputs):
-        return checked_inputs(graph, inputs | {PAYLOAD: _parsed(body, bounds)})
-    return checked_inputs(graph, inputs | {PAYLOAD: body})
+        return checked_inputs(graph, inputs | {PAYLOAD: _parsed(body, limits)})
+    return checked_inputs(graph, as_json(inputs | {PAYLOAD: body}, limits))
 
 
-def item_of(event: str, body: str, bounds: Bounds) -> str:
+def item_of(event: str, body: str, limits: Limits) -> str:
     """Put a delivery as a text that fits a turn. Blocks."""
-    if not isinstance(value := _parsed(body, bounds), str):
+    if not isinstance(value := _parsed(body, limits), str):
         whole = json.dumps(value, ensure_ascii=False)
         fits = len(whole) <= _LONGEST_ITEM
         value = whole if fits else json.dumps(_essentials(value), ensure_ascii=False)
     return clipped(f"{event} {value}".strip(), _LONGEST_ITEM) or "(empty)"
 
 
-def _parsed(body: str, bounds: Bounds) -> Any:
-    with contextlib.suppress(Problem):
-        if (value := parse_json("", body, bounds).data) is not None:
+def _parsed(body: str, limits: Limits) -> Any:
+    """Read a body as JSON that a run can hold, or else leave it as text."""
+    with contextlib.suppress(Problem, ValueError):
+        if (value := as_json({PAYLOAD: parse(body)}, limits)[PAYLOAD]) is not None:
             return value
     return body
 

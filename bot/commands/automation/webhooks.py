@@ -13,6 +13,7 @@ from bot.commands.automation.graph_words import GraphWords
 from bot.commands.framework import Chat, WrongWords, admin_command, first_word, folded
 from bot.delivery.routing import Replies
 from bot.sensor_host.supervisor import Supervisor
+from core.alarms.alarms import require_short_inputs
 from core.base.chat import Button, Post, Target, inline
 from core.base.conversation import DirectChat, GroupChat
 from core.base.messages import Json
@@ -73,11 +74,14 @@ class WebhookCommand:
         direct = self.replies.directory.chat_with(who.identity) if who.group else who.target
         if direct is None:
             raise Problem(Text("webhooks.no_direct_chat"))
+        if name not in self.hooks.entries and await self.deliveries.wait_elsewhere(name, who.space):
+            raise Problem(Text("webhooks.still_waiting", name=name))
         entry: Json = {"secret": secrets.token_hex(24), "chat": _key_of(chat)}
         warnings = []
         if words:
             graph, typed = await self.graph_words.read(chat, words)
             entry |= {"graph": graph.name, "inputs": fixed_inputs(graph, typed)}
+            require_short_inputs(entry["inputs"])
             warnings = self.graph_words.if_closed(chat, graph)
         entry["admin"] = "" if who.role is Role.OWNER else who.identity
 

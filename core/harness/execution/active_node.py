@@ -24,11 +24,11 @@ from core.harness.execution.job import (
 )
 from core.harness.execution.state import RunState
 from core.harness.runs.large_values import most_input
-from core.harness.runs.questions import obtain, waiter_of
+from core.harness.runs.questions import confirmer_of, obtain, waiter_of
 from core.harness.runs.records import NodeRecord
 from core.harness.runs.vault import holds_a_token
 from core.requests.approvals import Approval
-from core.requests.confirmations import Asker, Consequence, Exposure
+from core.requests.confirmations import Consequence, Exposure
 from core.store import links
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class ActiveNode:
             await obtain(self.needs.approvals, run, self.node, key, approval, needed.shown)
         elif await confirmations.unconfirmed(way_out, Exposure.THIS_TURN, run.space):
             await self._await_people(Text("confirmations.awaited"))
-            waiter, asker = waiter_of(run, self.node), Asker(run.target, run.people)
+            waiter, asker = waiter_of(run, self.node), confirmer_of(run)
             await confirmations.obtain(f"{waiter.id} {key}", way_out, needed.shown, waiter, asker)
         run_state.approve(self.node, needed.digest)
         await self.saved()

@@ -420,7 +420,7 @@ class Runs:
 
     async def _require_room(self, actor: Actor) -> None:
         """Hold a chat to its limit of runs. In a group, owners' are counted apart from members'."""
-        settings, person = self._settings(), actor.identity or actor.on_behalf_of
+        settings, person = self._settings(), actor.author
         limit, owners = settings.limits.chat_runs, highest_role(actor.space) is Role.OWNER
         people = await self._store.unfinished(actor.space, by_model=owners)
         if owners:

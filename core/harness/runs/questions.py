@@ -19,6 +19,7 @@ from core.harness.runs.records import (
     Run,
 )
 from core.requests.approvals import Approval, Approvals, Resource
+from core.requests.confirmations import Asker
 from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
 
 
@@ -40,6 +41,11 @@ RUN_QUESTION = RequestKind("run question", OpenQuestion)
 def waiter_of(run: Run, node: str = "") -> Waiter:
     """Describe a node, or the run itself, as what waits for a request."""
     return Waiter(f"run/{run.id}/{node}", run.conversation)
+
+
+def confirmer_of(run: Run) -> Asker:
+    """Say who confirms a node's action: the run's people, or else whoever set it going."""
+    return Asker(run.target, run.people or tuple(filter(None, [run.author])))
 
 
 def requests_for(run: Run, node: str, question: Question) -> list[Request[OpenQuestion]]:

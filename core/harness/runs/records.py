@@ -44,7 +44,7 @@ class Actor:
     on_behalf_of: str = ""  # For a model, the identity of the person who spoke last.
     name: str = ""  # As the messenger shows them.
     waits: bool = False  # Their message is answered only when the run ends or asks.
-    alarm_author: str = ""  # In a group, the identity of the person whose alarm has led to this.
+    alarm_author: str = ""  # The identity of whoever set up the webhook, or the group's alarm.
     other_accounts: tuple[str, ...] = ()  # The person's further identities.
 
     @property

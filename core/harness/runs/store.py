@@ -156,7 +156,10 @@ class RunStore:
 
     async def unfinished(self, space: Space, *, by_model: bool) -> list[str]:
         """Name, for each of a space's unfinished runs, the person it works for, if any."""
-        person = "coalesce(json_extract(body, '$.people[0]'), json_extract(body, '$.starter'))"
+        person = (
+            "coalesce(json_extract(body, '$.people[0]'),"
+            " nullif(json_extract(body, '$.starter'), ''), json_extract(body, '$.alarm_author'))"
+        )
         query = f"SELECT {person} FROM runs WHERE {_UNFINISHED} AND space = ? AND parent IS NULL"
         query += " AND json_extract(body, '$.by_model')" * by_model
         return [each or "" for (each,) in await self._db.rows(query, space.key)]

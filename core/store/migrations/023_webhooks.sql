@@ -2,6 +2,7 @@
 CREATE TABLE webhook_deliveries (
     id INTEGER PRIMARY KEY,
     hook TEXT NOT NULL,
+    space TEXT NOT NULL, -- Of the chat that it came for.
     at REAL NOT NULL,
     event TEXT NOT NULL,
     bytes INTEGER NOT NULL,

@@ -1,12 +1,15 @@
 """The real webhook sensor, called as GitHub, GitLab and curl call it."""
 
 import asyncio
+import json
 import re
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
 
 from bot.automation.webhooks import deliveries
+from tests.bot.automation.test_clock import HandClock
 from tests.fakes.bot import eventually
 from tests.fakes.builds import from_github
 from tests.fakes.workflows import graph, names
@@ -173,3 +176,78 @@ async def test_only_what_is_signed_counts_towards_the_rate(bot, caller):
 
     assert await statuses("wrong", 5) == [401] * 5
     assert await statuses(SECRET, 301) == [401] * 300 + [429]  # Its chat has no access.
+
+
+async def deliver(bot, body, name="ci", **more):
+    """Hand over a delivery as the sensor does, without its process."""
+    link = SimpleNamespace(sensor=await bot.parts.supervisor.find("webhook"))
+    return await bot.parts.deliveries.accept(link, {"name": name, "body": body} | more)
+
+
+def hook_of(graph):
+    return {"secret": SECRET, "chat": "chat:team", "graph": graph}
+
+
+async def test_no_body_holds_up_the_next_or_notifies_anyone(bot):
+    nodes = {
+        "in": ("task_input", {"global_vars": names("payload")}),
+        "say": ("send_message", {"text": "@Bob, see: {{ payload.ref }}"}),
+    }
+    bot.write("graphs/tell.json", graph(nodes, "in.payload > say.payload"))
+    bot.write("webhooks.json", {"ci": hook_of("echo"), "tell": hook_of("tell")})
+    for person in ("bob", "cat"):
+        await bot.chat.ask("/help", person, "team")
+    for body in (f'{{"ref": {"9" * 3500}}}', "[" * 5000, '{"ref": "old", "ref": "new"}'):
+        await deliver(bot, body)
+    await deliver(bot, json.dumps({"ref": "hi\n@Cat"}), "tell")
+    await bot.chat.gets("built new", "team")
+    told = await bot.chat.gets("see: hi", "team")
+    assert [each["id"] for each in told.meta["purrcat.mentions"]] == ["bob"]
+
+
+async def test_a_name_that_is_used_again_brings_nothing_of_its_former_chat(bot):
+    for person in ("owner", "ann"):
+        await bot.chat.ask("/bind", person)
+    bot.write("webhooks.json", {"ci": hook_of("later")})
+    await deliver(bot, '{"ref": "private"}', id="1")
+    bot.write("webhooks.json", {})
+    assert "another chat" in await bot.chat.ask("/webhook add ci", "ann")
+    assert "10,000" in await bot.chat.ask(f"/webhook add x echo event={'x' * 10_001}", "ann")
+    await bot.chat.ask("/webhook add ci echo", "owner", "team")
+    await bot.chat.gets("built private", "team")
+
+    await bot.chat.ask("/webhook remove ci")
+    await bot.chat.ask("/webhook add ci echo")
+    await deliver(bot, '{"ref": "another"}', id="1")
+    await bot.chat.gets("built another", "dm-owner")
+
+
+async def test_webhooks_leave_room_for_a_groups_schedules(new_bot, monkeypatch):
+    hand = HandClock(new_bot, monkeypatch)
+    new_bot.configure(limits={"chat_runs": 4})
+    new_bot.write("graphs/hold.json", HOLD)
+    new_bot.write("webhooks.json", {"ci": hook_of("hold"), "cd": hook_of("hold")})
+    bot = await new_bot.start()
+    for name in ("ci", "cd") * 3:
+        await deliver(bot, "{}", name)
+    await bot.parts.deliveries.start_runs()
+    await bot.chat.ask("/cron add 09:30 hello who=Ann", "owner", "team")
+    await hand.strike()
+    await bot.chat.gets("Tea or coffee?", "team")
+    assert len(bot.rows("SELECT DISTINCT json_extract(body, '$.title') FROM runs")) == 3
+
+
+async def test_only_its_adder_confirms_where_a_body_sends_a_request(bot, site):
+    nodes = {
+        "in": ("task_input", {"global_vars": names("payload")}),
+        "get": ("http_request", {"url": "{{ payload.url }}", "headers": {"X-Key": "the owner's"}}),
+    }
+    bot.configure(fetch_allow=[site.host], language="zh")
+    bot.write("graphs/get.json", graph(nodes, "in.payload > get.payload"))
+    bot.write("webhooks.json", {"ci": hook_of("get")})
+    await deliver(bot, json.dumps({"url": site.url}))
+    yes, _, no = (await bot.chat.gets("GET", "team")).commands
+    assert "同意继续" not in await bot.chat.ask(yes, "bob", "team")
+    await bot.chat.ask(no, "owner", "team")
+    await bot.chat.gets("这一步没有得到同意", "team")
+    assert not site.requests

@@ -4,7 +4,7 @@ import functools
 import html
 import re
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from core.base.messages import Json
 from core.base.texts import Problem, Text
@@ -66,22 +66,27 @@ def _encoded(fields: Json) -> str:
     return urlencode(pairs, quote_via=quote)
 
 
-def _in_address(context: Context, value: str, before: str) -> str:
+def _in_address(context: Context, value: str, before: str, last_filter: str) -> str:
     """Escape a value for its place. One at the very start is the address, or its beginning."""
     if not before:
         return value.strip()
+    escaped = _in_form(value, before, last_filter)
     if host := re.fullmatch(r"\w+://([^/?#]*)", before):
         fits = bool(re.fullmatch(r"[\w-]+" if host[1] else r"[\w.-]+(:\d+)?", value))
     else:  # In a path, these would name another resource.
-        fits = "?" in before or value.strip(".") != "" or not before.endswith(("/", "."))
+        first, *others = (bool(unquote(each).strip(".")) for each in escaped.split("/"))
+        fits = "?" in before or (all(others) and (first or not before.endswith(("/", "."))))
     if not fits:
         raise Problem(Text("calls.bad_part", value=context.words(value)[:80]))
-    return value if host else quote(value, safe="")
+    return value if host else escaped
 
 
-def _in_form(value: str, before: str) -> str:
-    return quote(value, safe="")
+def _in_form(value: str, before: str, last_filter: str) -> str:
+    """Escape a value, but for what `urlencode` has made of it: slashes, or an object's pairs."""
+    if last_filter != "urlencode":
+        return quote(value, safe="")
+    return quote(value, safe="%/+&=" if before[-1:] in ("", "?", "&") else "%/")
 
 
-def _in_markup(value: str, before: str) -> str:
-    return html.escape(value)
+def _in_markup(value: str, before: str, last_filter: str) -> str:
+    return html.escape(html.unescape(value) if last_filter in ("e", "escape") else value)

@@ -54,12 +54,17 @@ async def test_values_stay_text_wherever_they_are_put(echo, site):
         ("application/x-www-form-urlencoded", "a={{ x }}", "a=%3C1%262%3E"),
         ("application/x-www-form-urlencoded", {"a": "{{ x }}"}, "a=%3C1%262%3E"),
         ("text/xml", "<a>{{ x }}</a>", "<a>&lt;1&amp;2&gt;</a>"),
+        ("text/xml", "<a>{{ x | e }}{{ x ~ '' | e }}</a>", f"<a>{'&lt;1&amp;2&gt;' * 2}</a>"),
         ("text/plain", "It is {{ x }}", "It is <1&2>"),
     ]:
         config = {"method": "PUT", "headers": {"content-type": kind}, "body": body}
         assert (await echo(config, {"x": "<1&2>"}))["body"] == sent
     assert (await echo({"method": "PATCH"}, {"body": ODD}))["body"] == ODD
     assert (await echo({"url": "{{ url }}/x"}, {"url": site.url}))["path"] == "/x"
+    url = site.url + "/{{ repo | urlencode }}?{{ more | urlencode }}&q={{ x | e }}"
+    seen = await echo({"url": url}, {"repo": "a/b c", "more": {"k": "1 &", "l": 2}, "x": "&"})
+    assert seen["path"].startswith("/a/b%20c?")
+    assert seen["query"] == [["k", "1 &"], ["l", "2"], ["q", "&amp;"]]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +72,8 @@ async def test_values_stay_text_wherever_they_are_put(echo, site):
     [
         ({"url": "SITE/users/{{ x }}/keys"}, "..", "another host or path"),
         ({"url": "SITE/users/{{ x }}"}, "", "another host or path"),
+        ({"url": "SITE/users/{{ x | urlencode }}"}, "a/../../keys", "another host or path"),
+        ({"url": "SITE{{ x | urlencode }}/issues"}, "/keys", "another host or path"),
         ({"url": "SITE{{ x }}"}, "@localhost", "another host or path"),
         ({"url": "{{ x }}"}, "plums", "not a web address"),
         ({"headers": {"X-A": "{{ x }}"}}, "a\r\nX-B: b", "line break"),
@@ -75,7 +82,7 @@ async def test_values_stay_text_wherever_they_are_put(echo, site):
         ({"query": "{{ x }}"}, "a=b", "query"),
         ({"body": "{{ x }}"}, "a", "Set method to POST"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 async def test_a_value_that_cannot_stay_text_sends_nothing(bench, echo, site, config, value, words):
     config = config | {"url": config.get("url", "SITE").replace("SITE", site.url)}
