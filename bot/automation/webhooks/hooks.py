@@ -42,7 +42,7 @@ class Hooks:
     @property
     def are_known(self) -> bool:
         """Whether `entries` counts: not if the file has been broken ever since the start."""
-        return bool(self.entries) or not self.file.problem
+        return not self.file.was_never_valid
 
     async def refresh(self) -> None:
         """Follow the file. It is called every second, and cheap while nothing has changed."""
@@ -73,8 +73,9 @@ class Hooks:
         return DirectChat(settings.person(hook.chat))
 
     def author_of(self, hook: Webhook) -> str:
-        """Give the identity of the person whom a webhook's runs work for."""
-        return hook.admin or next(iter(self.settings().owners), "")
+        """Name its admin; in a group, else an owner. A direct chat's runs work for its person."""
+        settings = self.settings()
+        return hook.admin or ("".join(settings.owners[:1]) if hook.chat in settings.groups else "")
 
     def place_of(self, hook: Webhook) -> Destination | None:
         """Find where a webhook is heard. None if its chat or its admin has lost access."""
