@@ -7,6 +7,7 @@ import sys
 import pytest
 from aiohttp import web
 
+from core.requests.approvals import Resource
 from tests.core.harness.nodes.bench import MEMBER
 from tests.fakes.mcp_servers import mailbox
 
@@ -181,7 +182,7 @@ async def test_an_mcp_tool_is_called_with_the_agents_checks(bench, tmp_path):
     await bench.fails("mcp_call", {"server": "mail", "tool": "purge"})
     await bench.fails("mcp_call", read, **MEMBER)
     asked = [(each.confirms, each.resource) for each in bench.asked]
-    assert asked == [("way out", None), ("destructive", None), (None, ("mcp", "mail"))]
+    assert asked == [("way out", None), ("destructive", None), (None, Resource("mcp", "mail"))]
     assert sent.read_text() == f"sent Re: {ODD}\n"
     counted = await bench.gives("mcp_call", {"server": "mail", "tool": "folders"})
     assert counted["json"] == ["inbox"]
