@@ -397,7 +397,6 @@ ROUTES = {
     "GET /api/tasks/{id}/nodes/{node}": EDITOR,
     "GET /api/tasks/{id}/nodes/{node}/children": EDITOR,
     "GET /api/tasks/{id}/nodes/{node}/mends": EDITOR,
-    "GET /api/tasks/{id}/nodes/{node}/children": EDITOR,
     "POST /api/tasks/{id}/submit": EDITOR,
     "POST /api/tasks/{id}/nodes/{node}/reset": EDITOR,
     "POST /api/tasks/{id}/stop": EDITOR,
