@@ -62,7 +62,7 @@ export function control(field, value, change) {
   const unset = value === undefined || value === null;
   const plain = unset || typeof value !== "object" || !Number.isNaN(asNumber(value));
   if (field.type === "list" && (plain || Array.isArray(value))) return list(field, value, change);
-  if (field.name === "answered_by" && (plain || Array.isArray(value)))
+  if (field.name === "answered_by" && field.options?.length && (plain || Array.isArray(value)))
     return answerers(field, value, change);
   if (!plain) return json(field, value, change);
   if (field.type === "boolean") return tick(field, value, change);
