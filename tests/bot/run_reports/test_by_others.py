@@ -24,7 +24,8 @@ async def test_a_graph_is_saved_whole_read_back_and_listed(bot):
     assert await bot.api("GET", "/api/graphs/ship") == (200, written)
     listed = {each["name"]: each["bundled"] for each in (await bot.api("GET", "/api/graphs"))[1]}
     assert (listed["ship"], listed["hello"]) == (False, True)
-    assert len((await bot.api("GET", "/api/graphs/nodes"))[1]) == 22
+    types = {each["type"] for each in (await bot.api("GET", "/api/graphs/nodes"))[1]}
+    assert types == set(await bot.parts.node_types.current()) > {"agent_loop", "for_each"}
 
     status, body = await bot.api("POST", "/api/graphs/ship", json=graph({"a": ("nope", {})}))
     assert status == 400 and 'node "a"' in body["error"]["message"]
