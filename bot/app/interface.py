@@ -165,7 +165,8 @@ def _command_groups(
     home, db, agent, runs = storage.home, storage.db, work.agent, work.runs
     chats, replies, supervisor = messaging.chats, messaging.replies, messaging.supervisor
     models, alarms, notices = abilities.models, abilities.alarms, messaging.notices
-    inbox, graph_words = storage.inbox, GraphWords(abilities.graphs, runs)
+    inbox = storage.inbox
+    graph_words = GraphWords(abilities.graphs, runs, replies.participants)
     by_chat = ChatCommands(
         operations.chat_listing, operations.chat_editor, operations.listen_notices, agent
     )

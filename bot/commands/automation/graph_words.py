@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bot.access.participants import Participants
 from bot.commands.framework import Chat
 from bot.commands.runs.inputs import typed_inputs
 from bot.commands.runs.words import node_word
@@ -17,11 +18,13 @@ from core.harness.runs.operations import Runs
 class GraphWords:
     graphs: Graphs
     runs: Runs
+    participants: Participants
 
     async def read(self, chat: Chat, words: str) -> tuple[Graph, Json]:
         """Read `GRAPH [key=value ...]`. The inputs are texts, and not checked yet."""
         name, rest = await self.graphs.name_in(words) or node_word(words)
         graph = (await self.graphs.written_plan(name)).graph
+        self.participants.note_mentioned(chat.change, chat.who, chat.mentions)  # It may ask them.
         return graph, typed_inputs(graph, chat.secrets.mask(rest), (), chat.settings.limits.bounds)
 
     def if_closed(self, chat: Chat, graph: Graph) -> list[Text]:

@@ -78,6 +78,9 @@ class GraphCommands:
         words = chat.secrets.mask(words)
         files = await chat.files(room_for_files(wanted, words, bounds))
         inputs = typed_inputs(wanted, words, files, bounds)
+        self.replies.participants.note_mentioned(
+            chat.change, who, chat.mentions
+        )  # It may ask them.
         try:
             started = await self.runs.start(
                 chat.change, chat.following_actor(), wanted.name, inputs, as_text=True

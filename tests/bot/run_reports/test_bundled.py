@@ -24,3 +24,22 @@ async def test_ci_alert_speaks_only_of_failed_builds_on_its_branches(bot):
         "- [查看日志](https://github.com/acme/shop/actions/runs/42)",
         "❌ **构建失败** \\*shop\\* · v2",
     ]
+
+
+async def test_a_stand_up_ends_at_its_deadline_and_a_request_is_rejected(bot):
+    bot.configure(language="zh", open_to_members={"graphs": ["approval"]})
+    ann, bob = ("ann", "team"), ("bob", "team")
+    for person in (ann, bob):
+        await bot.chat.ask("/help", *person)
+    await bot.chat.say("/run approval request=买咖啡机 approver=Bob", *ann)
+    _, reject = (await bot.chat.gets("审批申请", "team")).commands
+    await bot.chat.say(reject, *bob)
+    verdict = await bot.chat.gets("已驳回", "team")
+    assert verdict.text == "@Ann 🚫 **已驳回**，审批人：Bob。\n\n> 买咖啡机"
+
+    await bot.chat.say("/run standup people=Ann，Bob minutes=0.04", "owner", "team")
+    await bot.chat.gets("做完了什么", "team")
+    await bot.chat.say("/reply done=购物车 next=[结算](a) blockers=无。", *ann)
+    assert (await bot.chat.gets("未回复：", "team")).text == (
+        "**站会**\n\n**Ann**\n- 已完成：购物车\n- 接下来：\\[结算\\](a)\n\n未回复：Bob"
+    )
