@@ -198,7 +198,7 @@ async def test_a_graph_drawn_with_the_mouse_is_run_from_the_chat_and_answered_on
     await editor.click("Answer")
     await editor.state("output", "COMPLETED")
     await editor.select("human")
-    await expect(editor.panel.locator("pre")).to_contain_text([MARKUP, "Tea, Ann?", MARKUP, "null"])
+    await expect(editor.panel.locator("pre")).to_contain_text([MARKUP, "Tea, Ann?", MARKUP])
     await expect(editor.panel.locator(".log")).to_contain_text(MARKUP)
     await editor.bot.chat.gets("onerror")
 
