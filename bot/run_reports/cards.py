@@ -22,6 +22,7 @@ from core.requests.previews import Inert
 
 _MOST_NODES = 20
 _MOST_ERRORS = 5
+_MARKUP = re.compile(r"\\([^\w\s]|_)|\*\*")  # An escape, or the marks of bold text.
 _LONGEST_TEXT = 6000  # Past this a text comes as a file, with its beginning in the message.
 _MARKS = {state: mark for state, (mark, _) in NODE_STATES.items()} | {State.CANCELLED: "🚫"}
 _RUN_STATES = {
@@ -150,7 +151,8 @@ def _field_line(entry: Field, shown: FormField, language: Language) -> str:
 
 def reminder(run: Run, node: str, asked: Question, zone: tzinfo) -> Post:
     command = reply_command(run.id, node, asked.number, "")
-    words = {"title": inline(run.title), "id": run.id, "text": inline(asked.text, 200)}
+    plain = _MARKUP.sub(r"\1", asked.text[:2000])
+    words = {"title": inline(run.title), "id": run.id, "text": inline(plain, 200)}
     text = Text("asking.reminder", command=command, **words)
     return Post(Text.lines([*filter(None, (text, _closing(asked, zone)))]))
 

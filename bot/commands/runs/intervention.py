@@ -66,6 +66,8 @@ class InterventionCommands:
         if node in waiting:
             if await self._settles_pressed_card(chat, run, node, waiting[node], text):
                 return Post("")
+            if waiting[node].collects and chat.who.name:
+                return Post(Text("asking.collected", who=inline(chat.who.name)))
             options = waiting[node].options
             if options and read_reply(waiting[node], text).text not in options:
                 listed = inline(", ".join(options), 300)

@@ -4,6 +4,7 @@ import json
 
 from tests.fakes.bot import eventually
 from tests.fakes.builds import pipeline, workflow_run
+from tests.fakes.runs import Clock
 
 
 async def test_ci_alert_speaks_only_of_failed_builds_on_its_branches(bot):
@@ -26,7 +27,8 @@ async def test_ci_alert_speaks_only_of_failed_builds_on_its_branches(bot):
     ]
 
 
-async def test_a_stand_up_ends_at_its_deadline_and_a_request_is_rejected(bot):
+async def test_a_stand_up_ends_at_its_deadline_and_a_request_is_rejected(bot, monkeypatch):
+    clock = Clock(monkeypatch)
     bot.configure(language="zh", open_to_members={"graphs": ["approval"]})
     ann, bob = ("ann", "team"), ("bob", "team")
     for person in (ann, bob):
@@ -37,9 +39,14 @@ async def test_a_stand_up_ends_at_its_deadline_and_a_request_is_rejected(bot):
     verdict = await bot.chat.gets("已驳回", "team")
     assert verdict.text == "@Ann 🚫 **已驳回**，审批人：Bob。\n\n> 买咖啡机"
 
-    await bot.chat.say("/run standup people=Ann，Bob minutes=0.04", "owner", "team")
-    await bot.chat.gets("做完了什么", "team")
-    await bot.chat.say("/reply done=购物车 next=[结算](a) blockers=无。", *ann)
-    assert (await bot.chat.gets("未回复：", "team")).text == (
-        "**站会**\n\n**Ann**\n- 已完成：购物车\n- 接下来：\\[结算\\](a)\n\n未回复：Bob"
-    )
+    for words, missing in ((" people=Ann，Bob", "\n\n未回复：Bob"), ("", "")):
+        bot.chat.received.clear()
+        await bot.chat.say(f"/run standup{words}", "owner", "team")
+        await bot.chat.gets("做完了什么", "team")
+        await bot.chat.ask("/reply done=购物车 next=[结算](a) blockers=无。", *ann)
+        await bot.settled()
+        clock.now += 3601
+        bot.parts.executors.wakeups.wake_due()
+        assert (await bot.chat.gets("已完成：", "team")).text == (
+            f"**站会**\n\n**Ann**\n- 已完成：购物车\n- 接下来：\\[结算\\](a){missing}"
+        )

@@ -29,9 +29,6 @@ class Team:
 
     async def turn_the_page(self):
         await self.bot.settled()
-        for each in self.seen:
-            print("-----", each.text, each.buttons, each.notified)
-        print("==========")
         self._start = len(self.feishu.sent)
 
     async def say(self, text, sender="ou_owner", **more):
@@ -62,16 +59,8 @@ async def test_a_group_runs_each_bundled_process(new_process, provider):
         await feishu.connected(timeout=240)
         await feishu.say("/status")
         team = Team(bot, feishu)
-        try:
-            for story in (
-                alert_of_failed_builds,
-                answer_each_row,
-                decide_requests,
-                hold_a_stand_up,
-            ):
-                await story(team)
-                await team.turn_the_page()
-        finally:
+        for story in (alert_of_failed_builds, answer_each_row, decide_requests, hold_a_stand_up):
+            await story(team)
             await team.turn_the_page()
 
 
@@ -146,16 +135,20 @@ async def decide_requests(team):
     assert "**Approved**" in team.seen[-1].text
 
     await team.turn_the_page()
-    await team.say("/run approval A yacht approver=Bob hours=0.0005", "ou_ann")
-    assert (await team.sees("still waits")).notified == ["<at id=ou_bob>"]
+    await team.say("/run approval A yacht approver=Bob hours=0.001 remind_hours=0.00001", "ou_ann")
+    assert (await team.sees("an answer: Request A yacht")).notified == ["<at id=ou_bob>"]
     assert "A yacht" in (await team.sees("nobody decided in time")).text
 
 
 async def hold_a_stand_up(team):
     feishu = team.feishu
-    soon = (datetime.now(UTC) + timedelta(seconds=3)).isoformat(timespec="seconds")
     cat = [mention_of(1, BOT, "PurrCat"), mention_of(2, "ou_cat", "Cat")]
-    await team.say(f"/cron add {soon} standup people=Ann @_user_2", mentions=cat)
+    for seconds in (2, 15):  # On a busy machine the first may have passed.
+        soon = (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat(timespec="seconds")
+        await team.say(f"/cron add {soon} standup people=Ann @_user_2", mentions=cat)
+        if "Scheduled" in (await team.sees("")).text:
+            break
+        await team.turn_the_page()
     form = await team.sees("What have you done")
     assert form.notified == ["<at id=ou_ann>", "<at id=ou_cat>"]
     await feishu.submit(form, {"Done 已完成": "The cart", "Next 接下来": "Tax"}, sender="ou_ann")
@@ -163,5 +156,6 @@ async def hold_a_stand_up(team):
     await feishu.submit(form, answers, sender="ou_cat")
     digest = await team.sees("In the way: No card")
     await team.runs_have_ended()
-    assert "- Next: Tax" in digest.text and team.seen[-1] is digest
+    assert "- Next: Tax" in digest.text and await team.sees("Thank you, Cat.")
+    assert not any(": done" in each.text for each in team.seen)
     assert not any("running" in text for each in team.seen for text in each.versions)
