@@ -227,7 +227,7 @@ def test_a_workbook_reads_the_same_whoever_wrote_it():
 
 
 def test_a_vast_sheet_is_cut_short_and_a_damaged_one_marked_and_the_next_is_still_read(monkeypatch):
-    monkeypatch.setattr(sheets, "_CELLS", 1500)
+    monkeypatch.setattr(sheets, "MOST_CELLS", 1500)
     book = openpyxl.Workbook()
     for row in range(1, 1000):
         book.active.append({1: row, 16384: "far"})
