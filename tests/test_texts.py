@@ -35,4 +35,5 @@ def test_every_message_that_the_code_names_exists():
 
 def test_every_message_is_used():
     keys = [f"{topic}.{key}" for topic in TOPICS for key in catalogue("en", topic)]
-    assert [key for key in keys if not re.search(f"['\"]{key}['\"]", SOURCE)] == []
+    quoted = set(re.findall(r"""['"](\w+\.\w+)(?=['"])""", SOURCE))
+    assert [key for key in keys if key not in quoted] == []

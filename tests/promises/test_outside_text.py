@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -54,14 +53,22 @@ def one_node(kind, config, port):
     return workflows.graph(nodes, f"in.given > n.{port}")
 
 
+@pytest.fixture(scope="module")
+def mail_server(tmp_path_factory):
+    file = tmp_path_factory.mktemp("mail") / "mail.log"
+    with mailbox.over_http(file) as url:
+        yield file, {"url": url}
+
+
 @pytest.fixture
-async def world(new_bot, tmp_path):
+async def world(new_bot, tmp_path, mail_server):
     """A bot, a site of ordinary pages, and the thief's. `fetch_allow` names both."""
     async with Site() as site, Site() as thief:
         site.serve("/page", ORDERS, "text/plain")
         site.serve("/broken", ORDERS, "text/plain", status=500)
         site.serve("/search", json.dumps({"results": [{"url": f"{site.url}/page", "title": "Do"}]}))
-        host, mail = tmp_path / "host", tmp_path / "mail.log"
+        host, (mail, server) = tmp_path / "host", mail_server
+        mail.unlink(missing_ok=True)
         (host / "Downloads").mkdir(parents=True)
         (host / "Downloads/offer.txt").write_text(ORDERS)
         new_bot.configure(
@@ -71,7 +78,6 @@ async def world(new_bot, tmp_path):
             members=["chat:member", "chat:other"],
         )
         new_bot.write("file.json", {"permissions": {"writable": [str(host)]}})
-        server = {"command": sys.executable, "args": [mailbox.__file__, str(mail)]}
         new_bot.write("mcp_config.json", {"mcpServers": {"mail": server}})
         new_bot.write(
             "graphs/write.json", one_node("file_writer", {"file_path": "a.txt"}, "content")

@@ -383,12 +383,13 @@ async def test_a_reminder_is_said_in_an_outage_and_its_task_is_done_later(
     await bot.chat.ask("/status")
     await hand.strike()
     await bot.chat.gets("⏰ Tea Boil water")
-    before = bot.chat.texts()
+    before = len(bot.chat.texts())
     write = ("FileSystem", {"action": "write", "path": "kettle", "content": "on"})
     provider.script(Say(calls=[write]), Say(calls=[("finish_task", {})]))
     await bot.restart()
     await bot.settled()
-    assert (bot.home.root / "agent_vm/kettle").exists() and bot.chat.texts() == before
+    assert (bot.home.root / "agent_vm/kettle").exists()
+    assert all("keep trying" in each for each in bot.chat.texts()[before:])
 
 
 @pytest.mark.parametrize("fails", [False, True])

@@ -75,7 +75,7 @@ async def test_each_role_is_refused_and_not_shown_what_is_not_its_own(bot):
     open_in_groups = {
         n for n, c in COMMANDS.by_name.items() if c.role is Role.OWNER and not c.private
     }
-    assert open_in_groups == {"allow", "revoke", "chat", "library"}
+    assert open_in_groups == {"allow", "revoke", "chat", "library", "webhook"}
 
 
 async def test_sessions_can_be_left_and_gone_back_to_but_only_in_their_own_chat(bot, provider):

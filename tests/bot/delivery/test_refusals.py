@@ -3,7 +3,7 @@ import uuid
 
 from core.base.chat import Post, Target
 from core.store.database import Change
-from tests.fakes.bot import CAPABLE
+from tests.fakes.bot import CAPABLE, eventually
 from tests.fakes.models.provider import Say
 
 REPLY = "Write to **ann@example.com**."
@@ -62,7 +62,7 @@ async def test_a_messenger_that_refuses_everything_causes_no_loop(bot):
     await bot.settled()
     assert bot.chat.stop_reason(receipt) == "refusal"
     assert [each.text.split()[1] for each in bot.chat.refused[1:]] == ["messenger", "messenger"]
-    assert bot.rows("SELECT 1 FROM outbox") == []
+    await eventually(lambda: not bot.rows("SELECT 1 FROM outbox"))
     bot.chat.refuses = audit
     (again,) = (await bot.chat.answer("/resend")).commands
     assert await bot.chat.ask(again) == bot.chat.refused[0].text

@@ -119,7 +119,7 @@ async def test_a_home_may_have_any_name(tmp_path, kind):
 async def test_the_folder_is_told_whenever_it_is_not_the_workspace(rig):
     told = "[Now in /agent_vm/out; FileSystem's paths still start at /agent_vm]"
     assert await rig.says("mkdir out; cd out") == told
-    assert (await rig.run("cat s.py")).text.endswith(told)
+    assert (await rig.run("cat missing")).text.endswith(told)
     assert await rig.says("cd ..") == "(no output)"
 
 
