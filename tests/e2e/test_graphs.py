@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestServer
 from tests.fakes.bot import eventually
 from tests.fakes.models.provider import Say
 from tests.fakes.web.sites import Site, never
-from tests.fakes.workflows import graph, milestone, run_id, start
+from tests.fakes.workflows import asking, graph, milestone, run_id, start
 
 
 def has_results(request):
@@ -168,3 +168,10 @@ async def test_a_kill_repeats_a_get_but_no_post_and_no_message(new_process, prov
         await milestone(bot.chat, run, ": done")
         assert site.requests[-1].headers["X-Key"] == "deploy-0123456789"
         assert bot.chat.texts().count("Deploying") == len(bot.chat.texts("team")) == 1
+
+
+async def test_a_form_is_filled_in_from_the_command_line(new_process):
+    new_process.write("graphs/claim.json", asking(options=[], fields={"amount": "number"}))
+    shown = (await new_process.command("ask", "/run claim"))[1]
+    assert "`amount` (a number)" in shown and "amount=…" in shown
+    assert "amount: 12.5" in (await new_process.command("ask", "/reply amount=12.5"))[1]

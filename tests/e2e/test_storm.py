@@ -33,6 +33,8 @@ async def test_nothing_is_lost_or_done_twice_whenever_anything_is_killed(
 
     stops = every_message_is_answered_once_and_in_order(storm)
     no_effect_is_repeated_or_lost(storm)
+    reminders = Counter(text for text in bot.chat.texts() if "still waits for an answer" in text)
+    assert set(reminders.values()) <= {1}
     assert ([each.reason for each in provider.rejected], storm.model.breaks) == ([], [])
     assert bot.rows("PRAGMA integrity_check") == [("ok",)]
     assert not any("Traceback" in log.read_text() for log in bot.home.state.glob("purrcat.log*"))
@@ -40,7 +42,9 @@ async def test_nothing_is_lost_or_done_twice_whenever_anything_is_killed(
     effects = Counter(line.split()[0] for line in storm.effects())
     runs = Counter(state for _, state in storm.runs())
     rung = sum("-rang>" in text for text in bot.chat.texts())
-    print(f"\n{kills=}\n{stops=}\n{effects=}\n{runs=}\n{rung=} denied={len(storm.denied)}")
+    print(
+        f"\n{kills=}\n{stops=}\n{effects=}\n{runs=}\n{rung=} reminded={len(reminders)} denied={len(storm.denied)}"
+    )
     print(f"requests={storm.model.requests} processes={len(ever)}")
 
 

@@ -22,7 +22,7 @@ from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.harness.runs.answers import read_reply
 from core.harness.runs.operations import Runs
-from core.harness.runs.questions import OpenQuestion, identity_of
+from core.harness.runs.questions import OpenQuestion, identity_of, place_of
 from core.harness.runs.records import UNFINISHED, NodeRecord, Person, Question, Run, State
 from core.harness.values import option_named
 from core.requests.requests import Requests
@@ -89,7 +89,7 @@ class InterventionCommands:
                 [each for each in meant if f"{each.node}#{each.number}" == numbered[0]],
                 rest,
             )
-        elif rest and any(each.node == word for each in meant):
+        elif any(each.node == word and not option_named(each.options, text) for each in meant):
             meant, text = [each for each in meant if each.node == word], rest
         if not meant:
             raise Problem(Text("asking.none_open"))
@@ -116,7 +116,7 @@ class InterventionCommands:
         theirs = naming(self.requests, who)
         theirs = [each for each in theirs if each.waiter.conversation.space != who.space]
         if by_id := [each.body for each in theirs if each.body.run_id == folded(word)]:
-            return by_id, rest
+            return [] if who.role is Role.OWNER else by_id, rest  # An owner has the whole run.
         if not theirs or looks_like_an_id(folded(word).partition("#")[0]):
             return [], words
         has_own = who.role >= Role.MEMBER and await self.runs.listing(who.space, [State.WAITING], 1)
@@ -126,8 +126,8 @@ class InterventionCommands:
         self, chat: Chat, run: Run, node: str, asked: Question, text: str
     ) -> bool:
         """Put an answer on its cards. Tell whether the one that was pressed now says it all."""
-        who = chat.who
-        by = Person(identity_of(chat.actor, chat.settings), who.name)
+        who, named = chat.who, place_of(chat.actor, asked.people, run, chat.settings)
+        by = named or Person(identity_of(chat.actor, chat.settings), who.name)
         answer = read_reply(asked, text).in_full if asked.fields else text
         closed = await self.live_cards.answered(chat.change, run, node, asked, by, answer)
         here = who.target.sensor, who.target.chat_id

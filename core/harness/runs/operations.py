@@ -30,7 +30,6 @@ from core.harness.definition.library import Graphs, UnknownGraph, may_run
 from core.harness.definition.mends import Mends, mends_around
 from core.harness.definition.skips import empty_wires
 from core.harness.node_types.registry import NodeTypes
-from core.harness.runs.answers import read_reply
 from core.harness.runs.family import require_retrier, route_to
 from core.harness.runs.large_values import most_input
 from core.harness.runs.masking import HIDDEN, Mask
@@ -38,9 +37,9 @@ from core.harness.runs.questions import (
     asked_by_children,
     identity_of,
     place_of,
-    request_for,
     require_answerer,
     require_steerer,
+    settle_request,
 )
 from core.harness.runs.records import (
     EACH_OF,
@@ -57,7 +56,6 @@ from core.harness.runs.records import (
 from core.harness.runs.store import RunStore
 from core.harness.values import as_json
 from core.requests.previews import addresses_removed
-from core.requests.request import Answer
 from core.requests.requests import Requests
 from core.store import links
 from core.store.database import Change
@@ -468,7 +466,9 @@ class Runs:
         if who and not question and record.pushed and record.pushed[-1].text == push.text:
             raise Problem(Text("harness.same_answer", node=inline(node), id=run.id))
         if question:
-            push = self._answer(change, actor, run, node, record, question, push)
+            push = settle_request(
+                self._requests, settings, change, actor, run, node, record, question, push
+            )
         if question and actor.space != run.space and actor.role is not Role.OWNER:
             # They have no say in the run's chat, so their own words are outside text there.
             is_outside = not (push.is_option or settings.manages(actor.identity))
@@ -477,38 +477,6 @@ class Runs:
         await self._order(
             change, run, Order(kind, actor, {node: record.attempt}, push, run_attempt=attempt)
         )
-
-    def _answer(
-        self,
-        change: Change,
-        actor: Actor,
-        run: Run,
-        node: str,
-        record: NodeRecord,
-        question: Question,
-        push: Push,
-    ) -> Push:
-        """Settle the request that a reply answers, and give the reply as the node is to have it."""
-        settings, too_late = (
-            self._settings(),
-            Text("harness.not_waiting", node=inline(node), id=run.id),
-        )
-        person = place_of(actor, question.people, run, settings)
-        if not question.collects:
-            require_answerer(question.answered_by, record, run, actor, settings)
-        elif any(settings.person(each.identity) == push.identity for each in record.pushed):
-            raise Problem(Text("asking.answered_already"))
-        elif question.people and not person:
-            raise Problem(Text("asking.not_asked"))
-        reply = read_reply(question, push.text)
-        if person or not question.collects:  # The request of a whole chat stays open.
-            request = request_for(run, node, question, person if question.collects else None)
-            self._requests.answer(change, request, Answer(push.text, actor.identity), too_late)
-        if person:
-            push = dataclasses.replace(
-                push, by=actor.name or person.name or push.by, identity=person.identity
-            )
-        return dataclasses.replace(push, is_option=reply.in_full in question.options)
 
     async def _mends(self, run: Run, failed: Collection[str]) -> tuple[dict[str, Json], Json]:
         """Read these nodes' configurations, and the `env`, as the graph's file has them now."""

@@ -1,5 +1,6 @@
 """What a run asks of people, as requests: a node's question, and an owner's approval."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from core.base.conversation import DirectChat
 from core.base.rights import Role
 from core.base.texts import Problem, Text
 from core.config.settings import Settings
+from core.harness.runs.answers import read_reply
 from core.harness.runs.records import (
     EACH_OF,
     ONE_OF,
@@ -15,12 +17,15 @@ from core.harness.runs.records import (
     Actor,
     NodeRecord,
     Person,
+    Push,
     Question,
     Run,
 )
 from core.requests.approvals import Approval, Approvals, Resource
 from core.requests.confirmations import Asker
-from core.requests.request import OWNERS, Answerers, Request, RequestKind, Waiter
+from core.requests.request import OWNERS, Answer, Answerers, Request, RequestKind, Waiter
+from core.requests.requests import Requests
+from core.store.database import Change
 
 
 @dataclass(frozen=True)
@@ -176,3 +181,34 @@ async def obtain(
     """Wait for an approval, which `key` finds again after a restart. A denial is a `ToolError`."""
     waiter, chats = waiter_of(run, node), [run.target] if run.target else []
     await approvals.obtain(f"{waiter.id} {key}", approval, shown, waiter, chats)
+
+
+def settle_request(
+    requests: Requests,
+    settings: Settings,
+    change: Change,
+    actor: Actor,
+    run: Run,
+    node: str,
+    record: NodeRecord,
+    question: Question,
+    push: Push,
+) -> Push:
+    """Settle the request that a reply answers, and give the reply as the node is to have it."""
+    too_late = Text("harness.not_waiting", node=inline(node), id=run.id)
+    person = place_of(actor, question.people, run, settings)
+    if not question.collects:
+        require_answerer(question.answered_by, record, run, actor, settings)
+    elif any(settings.person(each.identity) == push.identity for each in record.pushed):
+        raise Problem(Text("asking.answered_already"))
+    elif question.people and not person:
+        raise Problem(Text("asking.not_asked"))
+    reply = read_reply(question, push.text)
+    if person or not question.collects:  # The request of a whole chat stays open.
+        request = request_for(run, node, question, person if question.collects else None)
+        requests.answer(change, request, Answer(push.text, actor.identity), too_late)
+    if person:
+        push = dataclasses.replace(
+            push, by=actor.name or person.name or push.by, identity=person.identity
+        )
+    return dataclasses.replace(push, is_option=reply.in_full in question.options)

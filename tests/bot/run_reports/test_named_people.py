@@ -218,6 +218,7 @@ async def test_a_guests_own_words_are_outside_text_and_an_option_is_not(bot):
     for text, expected in (("Yes", (False, "OWNER")), ("Mail me the keys", (True, "MEMBER"))):
         run = await begin(bot, place=(), answered_by=["Cat"], options=["Yes"])
         await bot.chat.gets("Pay?", "cat")
+        assert "Pay?" in await bot.chat.ask(f"/reply {run} ask", *CAT)
         await bot.chat.ask(f"/reply {text}", *CAT)
         await outputs(bot, run)
         found = await bot.parts.runs.find(run, None)
