@@ -42,10 +42,8 @@ async def test_nothing_is_lost_or_done_twice_whenever_anything_is_killed(
     effects = Counter(line.split()[0] for line in storm.effects())
     runs = Counter(state for _, state in storm.runs())
     rung = sum("-rang>" in text for text in bot.chat.texts())
-    print(
-        f"\n{kills=}\n{stops=}\n{effects=}\n{runs=}\n{rung=} reminded={len(reminders)} denied={len(storm.denied)}"
-    )
-    print(f"requests={storm.model.requests} processes={len(ever)}")
+    print(f"\n{kills=}\n{stops=}\n{effects=}\n{runs=}\n{rung=} denied={len(storm.denied)}")
+    print(f"reminded={len(reminders)} requests={storm.model.requests} processes={len(ever)}")
 
 
 def descendants(bot):
