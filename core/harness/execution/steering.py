@@ -101,7 +101,7 @@ class Steering:
         if self._is_stale(order):
             return Text("harness.stale", node=inline(node), id=run.id)
         self._take_up(order)
-        by = order.actor.name or order.actor.signature
+        by = order.actor.display_name
         if order.push:
             self._push(node, order.push)
         elif order.kind == "retry":
@@ -124,7 +124,7 @@ class Steering:
         run_state.edit(hop.node).children = dataclasses.replace(children, asking=False)
         if not is_waiting:
             self._running.stop(hop.node)
-            self._clear_after(hop.node, actor.name or actor.signature)
+            self._clear_after(hop.node, actor.display_name)
             run_state.reopen(hop.node)
             run_state.reschedule(self._running.active)
         elif not is_reply:  # It may be about to end with the child as it was.

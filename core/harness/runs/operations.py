@@ -461,7 +461,7 @@ class Runs:
             raise Problem(Text("harness.bad_text", limit=limit.message_bytes))
         if len(record.pushed) >= _MOST_PUSHES:
             raise Problem(Text("harness.too_many_pushes", limit=_MOST_PUSHES))
-        text, name = self._secrets.mask(text.strip()), actor.name or actor.signature
+        text, name = self._secrets.mask(text.strip()), actor.display_name
         push = Push(uuid.uuid4().hex, text, name, identity_of(actor, settings))
         if who and not question and record.pushed and record.pushed[-1].text == push.text:
             raise Problem(Text("harness.same_answer", node=inline(node), id=run.id))

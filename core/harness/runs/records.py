@@ -63,6 +63,12 @@ class Actor:
         return self.identity or (self.target.sensor if self.target else "admin API")
 
     @property
+    def display_name(self) -> str:
+        """Name the actor for other people, to whom the owner's way in means nothing."""
+        is_owner = self.role is Role.OWNER and not self.is_model
+        return self.name or (OWNER if is_owner else self.signature)
+
+    @property
     def waiting(self) -> tuple[Target, ...]:
         """Give the message, if any, whose answer is to wait for the run."""
         return (self.target,) if self.waits and self.target else ()
@@ -209,7 +215,8 @@ class Person:
 
     @property
     def shown(self) -> str:
-        return f"{self.name} ({self.identity})" if self.name and self.identity else self.identity
+        has_both = self.identity and self.name not in ("", self.identity)
+        return f"{self.name} ({self.identity})" if has_both else self.identity
 
 
 @dataclass(frozen=True)

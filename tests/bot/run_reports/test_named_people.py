@@ -146,6 +146,8 @@ async def test_each_is_heard_once_and_reminded_once_until_the_deadline(bot, monk
     assert "not one of them" in await bot.chat.ask(f"{reply} amount=6", "eve", "team")
     await bot.chat.ask('/reply {"amount": "7", "kind": "food"}', *CAT)
     await bot.chat.gets("2 of 4 answered", "team")
+    question = (await bot.api("GET", f"/api/tasks/{run}/state"))[1]["nodes"]["ask"]["question"]
+    assert [each["name"] for each in question["people"]] == ["Bob", "Dan"]
 
     clock.now += 601
     for _ in range(2):
@@ -179,6 +181,14 @@ async def test_collecting_ends_with_the_last_reply_and_a_retry_keeps_the_first(b
     given = await outputs(bot, run)
     assert [each["reply"] for each in given["replies"]] == ["mine", "his"]
     assert not given["missing"] and "timed_out" not in given
+
+
+async def test_an_answer_from_the_editor_is_the_owners(bot):
+    run = await begin(bot)
+    await bot.chat.gets("Pay?", "team")
+    await bot.api("POST", f"/api/tasks/{run}/submit", json={"node_id": "ask", "content": "Yes"})
+    given = await outputs(bot, run)
+    assert given["answered_by"] == given["replies"][0]["name"] == "owner"
 
 
 async def test_an_answer_that_was_stored_in_time_beats_the_deadline(bot, monkeypatch):
