@@ -71,11 +71,9 @@ def graph_routes(graphs: Graphs, node_types: NodeTypes, installs: Installs) -> l
         return web.json_response(_entry(request, entry), headers={"ETag": f'"{entry.stamp}"'})
 
     async def remove(request: web.Request) -> Json:
-        name, installer = (
-            (await graphs.find(request.match_info["name"])).name,
-            await installs.installer(),
-        )
-        outcome = await installer.uninstall(Kind.GRAPH, name, "admin API")
+        entry = await graphs.find(request.match_info["name"])
+        installer = await installs.installer()
+        outcome = await installer.uninstall(Kind.GRAPH, entry.name, THE_OWNER.signature)
         return {"message": said(request, outcome.post.text)}
 
     return [

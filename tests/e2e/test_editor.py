@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import shutil
+import sys
 
 import pytest
 import pytest_asyncio
@@ -11,6 +12,7 @@ from playwright.async_api import async_playwright, expect
 
 from core.config.home import Home
 from tests.fakes.bot import TOKEN, LocalBot, eventually
+from tests.fakes.mcp_servers import mailbox
 from tests.fakes.messenger import PATIENCE
 from tests.fakes.models.provider import Provider
 from tests.fakes.web.sites import Site
@@ -561,6 +563,95 @@ async def test_an_approval_is_built_with_the_mouse_and_its_child_run_is_followed
     await editor.state("wait", "COMPLETED")
     await panel.get_by_role("button", name="Part of run").click()
     await editor.state("send", "COMPLETED")
+
+
+async def test_a_form_offers_names_and_a_wire_reaches_a_tucked_input(editor, tmp_path):
+    page = editor.page
+    mail = {"command": sys.executable, "args": [mailbox.__file__, str(tmp_path / "sent")]}
+    editor.bot.write("mcp_config.json", {"mcpServers": {"mail": mail}})
+
+    async def offers(label, name):
+        box = editor.panel.get_by_label(label, exact=True)
+        await page.evaluate("document.activeElement.blur(); dispatchEvent(new Event('focus'))")
+        await box.click()
+        return name in await box.evaluate("(it) => [...it.list?.options ?? []].map(o => o.value)")
+
+    await editor.open()
+    await page.locator("[data-type=mcp_call]").click()
+    await editor.fill("Server", "Mail")
+    await eventually(lambda: offers("Tool", "send"))
+    await page.locator("[data-type=http_request]").click()
+    await editor.dot("mcp", "outputs", "text").drag_to(editor.card("http").locator(".tucked"))
+    await editor.enter("body")
+    await expect(editor.card("http").locator(".wired[data-port=body]")).to_be_visible()
+
+
+async def test_failed_items_are_retried_and_a_new_wire_for_a_failure_needs_a_new_run(editor):
+    page, bot = editor.page, editor.bot
+
+    def write_child(template):
+        nodes = {
+            "in": ("task_input", {"global_vars": ["item"]}),
+            "sum": ("template_renderer", {"template": template}),
+        }
+        bot.write("graphs/one.json", graph(nodes, "in.item > sum.n"))
+
+    write_child("{{ 6 // n }}")
+    nodes = {
+        "each": ("for_each", {"graph": "one", "items": [1, 0, 0]}),
+        "ask": ("human_intervention", {"answered_by": ["owner"], "fields": [{"name": "why"}]}),
+    }
+    bot.write("graphs/all.json", graph(nodes, "each.results > ask.context_data"))
+    await bot.chat.ask("/tasks")  # The owner's chat is known from then on.
+    await editor.open("all")
+    await editor.click("Run")
+    await editor.click("Start")
+    await editor.state("each", "ERROR")
+    await editor.wire("each", "errors", "ask", "trigger")
+    await editor.click("Deploy and retry")
+    await editor.click("Start a new run")
+    await editor.click("Start")
+    await editor.state("ask", "WAITING")
+    why = editor.panel.get_by_role("textbox", name="why")
+    await why.fill(MARKUP)
+    await page.reload()
+    await page.get_by_role("tab", name="Runs").click()
+    await expect(why).to_have_value(MARKUP)
+    await editor.select("each")
+    await editor.click("Retry the 2 that failed")
+    await expect(editor.panel).to_contain_text("2 failed again")
+    write_child("{{ 6 + n }}")
+    await editor.click("Retry the 2 that failed")
+    await expect(editor.panel.locator("[data-run] .chip")).to_have_text(["Done"] * 3)
+
+
+async def test_a_draft_outlives_a_second_tab_a_deleted_graph_and_a_full_storage(editor):
+    page = editor.page
+    editor.bot.write("graphs/mine.json", saying())
+    other = Editor(await page.context.new_page(), editor.bot)
+    for tab, text in ((editor, "first"), (other, "second")):
+        await tab.open("mine")
+        await tab.select("say")
+        await tab.fill("Template", text)
+        await tab.page.reload()
+        await tab.told("changes are back")
+    await other.page.close()
+    await page.reload()
+    await expect(editor.card("say")).to_contain_text("first")
+    await editor.click("Delete this graph")
+    await editor.click("Delete", editor.dialog)
+    await editor.told("state/edited")
+    await editor.press("Control+o")
+    await expect(editor.dialog.get_by_role("button", name="mine")).to_have_count(2)
+    await editor.enter("mine")
+    await expect(editor.card("say")).to_contain_text("second")
+
+    await page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error(); }; }")
+    await editor.select("say")
+    await editor.fill("Template", "third")
+    await editor.click("New graph")
+    await expect(page.locator(".toast.refused")).to_contain_text("no room")
+    await expect(editor.card("say")).to_contain_text("third")
 
 
 async def test_no_draft_and_no_bundled_graph_is_lost_by_a_slip(editor):

@@ -2,6 +2,7 @@
  * replaces only the version that it came from, so no tab overwrites another's work.
  * A graph's `env` may hold keys, so it is stored as null, and edits to it last as long as the page. */
 
+import { Refusal } from "./api.js";
 import { toast } from "./dialogs.js";
 import { parse, pretty } from "./json.js";
 import { t } from "./words.js";
@@ -56,6 +57,11 @@ export class Drafts {
       clearTimeout(this.#timer);
       this.#timer = setTimeout(() => this.keep(), PAUSE_MS);
     });
+    // Another tab that began from this tab's draft has moved on from it.
+    addEventListener("storage", ({ key, oldValue, newValue }) => {
+      if (key === this.#held.key && oldValue && newValue === null)
+        localStorage.setItem(key, oldValue);
+    });
     addEventListener("pagehide", () => this.flush());
     addEventListener("beforeunload", (event) => {
       this.flush();
@@ -107,12 +113,21 @@ export class Drafts {
     if (this.#timer) this.keep();
   }
 
+  /** Stores what is open, before something else is opened. Refuses if there is no room for it. */
+  leave() {
+    this.keep();
+    if (this.#unkept) throw new Refusal(t("editor.draft_unkept"));
+  }
+
   keep() {
     clearTimeout(this.#timer);
     this.#timer = 0;
     const { base, name, graph, dirty } = this.#store;
     const held = this.#held;
-    if (dirty ? graph === held.graph && name === held.name : !held.key && !this.#unkept) return;
+    if (dirty ? graph === held.graph && name === held.name : !held.key) {
+      this.#unkept = false;
+      return;
+    }
     const at = Date.now();
     const key = dirty ? `${PREFIX}${base.name.toLowerCase()}/${at}${Math.random()}` : "";
     try {

@@ -116,7 +116,7 @@ export class Files extends EventTarget {
       return { name, stamp: draft.stamp, graph: emptyGraph() };
     });
     if (draft) await this.#catalogue.learn(draft.graph);
-    this.#drafts.flush();
+    this.#drafts.leave();
     if (draft)
       this.#store.open({ ...saved, stamp: draft.stamp }, restored(draft, saved.graph), draft.name);
     else this.#store.open(saved, saved.graph, name);
@@ -129,9 +129,8 @@ export class Files extends EventTarget {
   async remove() {
     const { name } = this.#store.base;
     const act = async () => {
+      this.#drafts.leave();
       const { data } = await this.#api.send("DELETE", path`/api/graphs/${name}`);
-      this.#drafts.flush();
-      this.#drafts.drop();
       this.#catalogue.loadNames().catch(overlook);
       // A bundled graph of that name is in use again.
       await this.open(name, "").catch(() => this.open("", ""));
@@ -151,7 +150,7 @@ export class Files extends EventTarget {
   async import(file) {
     if (file.size > LARGEST_IMPORT) throw new Refusal(t("editor.too_large", { file: file.name }));
     const graph = await this.#read(file.name, file);
-    this.#drafts.flush();
+    this.#drafts.leave();
     const name =
       typeof graph.name === "string" && graph.name ? graph.name : file.name.replace(/\.json$/i, "");
     this.#store.open({ name: "", stamp: "", graph: emptyGraph() }, graph, name);

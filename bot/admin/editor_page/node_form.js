@@ -136,10 +136,11 @@ function section(title, content, open = false) {
 function namesFor(key, node, catalogue) {
   const { models, servers } = catalogue.names;
   const outputs = catalogue.portsOf(node)?.outputs.map((port) => port.name) ?? [];
+  const server = asText(configOf(node).server).trim().toLowerCase();
   const names = {
     model: models,
     server: Object.keys(servers),
-    tool: own(servers, asText(configOf(node).server)),
+    tool: Object.entries(servers).find(([name]) => name.toLowerCase() === server)?.[1],
     repeat_until: outputs.filter((name) => name !== ON_ERROR),
   };
   return own(names, key) ?? [];

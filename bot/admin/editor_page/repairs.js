@@ -35,12 +35,16 @@ export class Repairs {
     return this.#store.dirty && !this.#store.renamed;
   }
 
-  /** What to add to a failed node's error, if it has just been retried. @param {string} node */
+  /** What to say of a node that failed, or whose items did, if it has just been retried.
+   * @param {string} node */
   remarkOn(node) {
     const [{ run }, last] = [this.#watch, this.#last];
     if (run?.id !== last.run || node !== last.node || run.attempt !== last.attempt + 1) return "";
     const when = timed(last.at);
-    const same = own(run.nodes, node).error === last.error;
+    const { state, error, children } = own(run.nodes, node);
+    if (state === "COMPLETED")
+      return t("editor.items_failed_again", { when, count: children.failed });
+    const same = error === last.error;
     return same ? t("editor.failed_alike", { when }) : t("editor.failed_again", { when });
   }
 

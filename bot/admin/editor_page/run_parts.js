@@ -2,7 +2,7 @@
 
 import { button, h, sendOnEnter, singleButton } from "./dom.js";
 import { control, fieldType, labelled } from "./fields.js";
-import { asNumber, asText } from "./json.js";
+import { asNumber, asText, parse } from "./json.js";
 import { t, timed } from "./words.js";
 
 /** @import { Json } from "./graph.js" */
@@ -42,10 +42,13 @@ export function logList(lines) {
   return rows.length ? [h("h3", {}, t("editor.log")), h("div", { class: "log" }, ...rows)] : [];
 }
 
+/** Where the tab keeps what has been typed and not yet sent. @param {unknown[]} about What it is for. */
+const typedKey = (about) => `purrcat.typed.${JSON.stringify(about)}`;
+
 /** The text stays if sending fails, and through a reload. @param {unknown[]} about What it is for.
  * @param {string} label @param {string} verb @param {(text: string) => Promise<unknown>} send */
 export function composer(about, label, verb, send) {
-  const key = `purrcat.typed.${JSON.stringify(about)}`;
+  const key = typedKey(about);
   const value = sessionStorage.getItem(key) ?? "";
   const box = h("textarea", { value, placeholder: label, "aria-label": label, required: true });
   box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
@@ -63,15 +66,21 @@ export function composer(about, label, verb, send) {
 }
 
 /** A question's fields, which are sent as JSON after the option that is pressed.
+ * They too stay through a reload. @param {unknown[]} about
  * @param {FormField[]} fields @param {string[]} options @param {(text: string) => Promise<unknown>} send */
-function answerForm(fields, options, send) {
-  const values = new Map();
+function answerForm(about, fields, options, send) {
+  const key = typedKey([...about, "form"]);
+  const values = new Map(Object.entries(parse(sessionStorage.getItem(key) ?? "{}")));
+  const filled = () => JSON.stringify(Object.fromEntries(values));
   const rows = fields.map((field) => {
     const { name, description, required } = field;
     const type = field.options.length ? "select" : fieldType(field.type);
-    if (type === "boolean") values.set(name, false);
+    if (type === "boolean" && !values.has(name)) values.set(name, false);
     const options = field.options.map((value) => ({ label: value, value }));
-    const box = control({ name, type, options }, undefined, (value) => values.set(name, value));
+    const box = control({ name, type, options }, values.get(name), (value) => {
+      values.set(name, value);
+      sessionStorage.setItem(key, filled());
+    });
     box.toggleAttribute("required", required && type !== "boolean");
     return labelled(description || name, box);
   });
@@ -91,9 +100,8 @@ function answerForm(fields, options, send) {
     event.preventDefault();
     const option = event.submitter?.getAttribute("value") ?? "";
     form.inert = true;
-    await send(`${option} ${JSON.stringify(Object.fromEntries(values))}`.trim()).finally(() =>
-      form.removeAttribute("inert"),
-    );
+    await send(`${option} ${filled()}`.trim()).finally(() => form.removeAttribute("inert"));
+    sessionStorage.removeItem(key);
   });
   return form;
 }
@@ -114,7 +122,7 @@ export function questionBox(about, title, starter, question, answer) {
     h("p", {}, text),
     context && excerpt(context),
     ...(fields?.length
-      ? [answerForm(fields, options, answer)]
+      ? [answerForm(about, fields, options, answer)]
       : [
           choices.length > 0 && h("div", { class: "row wrap" }, ...choices),
           !(only_options && choices.length) &&

@@ -68,14 +68,24 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
     ];
   }
 
+  /** @param {string} id @param {string} label For when there is nothing to deploy. */
+  function retryButton(id, label) {
+    return singleButton(repairs.deploys ? t("editor.deploy_and_retry") : label, () =>
+      repairs.retry(id),
+    );
+  }
+
+  /** @param {string} id */
+  function remark(id) {
+    return h("p", { class: "fault", role: "alert" }, repairs.remarkOn(id));
+  }
+
   /** @param {[string, Standing]} failed */
   function failure([id, { error = "", children }]) {
     const retry = h(
       "div",
       { class: "row wrap" },
-      singleButton(repairs.deploys ? t("editor.deploy_and_retry") : t("editor.retry"), () =>
-        repairs.retry(id),
-      ),
+      retryButton(id, t("editor.retry")),
       children && button(t("editor.show_children"), () => showChildren(id)),
     );
     return h(
@@ -83,7 +93,7 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
       { class: "box failure" },
       h("b", {}, titleOf(id)),
       h("p", {}, unescaped(error)),
-      h("p", { class: "fault", role: "alert" }, repairs.remarkOn(id)),
+      remark(id),
       retry,
     );
   }
@@ -120,13 +130,9 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
     const rows = runs
       .toSorted((a, b) => calm(a) - calm(b))
       .slice(0, MOST_CHILDREN)
-      .map(({ id, title, state, parent }) => {
+      .map(({ id, title, state }) => {
         const row = { class: "choice", "data-run": id, onclick: () => family.visit(id) };
-        return h(
-          "button",
-          row,
-          h("b", {}, `${(parent?.index ?? 0) + 1}. ${title} · ${id}`, stateChip(state)),
-        );
+        return h("button", row, h("b", {}, `${title} · ${id}`, stateChip(state)));
       });
     const count = runs.length - rows.length;
     if (!rows.length) return [];
@@ -195,9 +201,9 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
         stateChip(...shownState(standing)),
       ),
       state !== "ERROR" && error && h("p", { class: "fault mild" }, unescaped(error)),
-      state === "COMPLETED" &&
-        !!children?.failed &&
-        singleButton(t("editor.retry_failed", { count: children.failed }), () => repairs.retry(id)),
+      ...(state === "COMPLETED" && children?.failed
+        ? [remark(id), retryButton(id, t("editor.retry_failed", { count: children.failed }))]
+        : []),
       h(
         "div",
         { class: "row" },
@@ -234,7 +240,7 @@ export function runView(store, catalogue, canvas, watch, repairs, family) {
     );
     waits.show([run?.id, waiting], () => waiting.map(wait));
     children.show(detail?.children, () => childList(detail?.children ?? []));
-    about.show([run?.id, id, standing], () => {
+    about.show([run?.id, run?.attempt, id, standing, repairs.deploys], () => {
       if (standing) return nodeHeading(id, standing);
       return [run && h("p", { class: "hint" }, t("editor.pick_node"))];
     });

@@ -30,6 +30,7 @@ from core.requests.requests import Requests
 _MOST_BUTTONS = 20
 _NUMBERED = re.compile(r"(?s)(.+)#(\d{1,9})")
 _MENDED = "--mended"
+_MENDED_TYPED = re.compile(r"(?:^|\s)(?:--|[—–]+)mended(?!\S)", re.I)  # Phones make a dash of "--".
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,10 @@ class InterventionCommands:
         again = await self.runs.retry(chat.change, chat.following_actor(), run, node, attempt)
         key = "graphs.retrying" if again else "graphs.taken_up"
         done = Text(key, id=run.id, nodes=inline(", ".join(again), 300))
-        if again and (mends := await self.runs.mends(run, again[0])).before and not mends.rewired:
+        mends = await self.runs.mends(run, again[0]) if again else None
+        if mends and mends.rewired:
+            return await self._running_again(run, done)
+        if mends and mends.before:
             note = Text("graphs.mended_before", nodes=inline(", ".join(mends.before), 300))
             # The retry itself begins the run's next attempt.
             line = f"/rollback {run.id}#{run.attempt + 1} {cards.word_for(again[0])} {_MENDED}"
@@ -161,7 +165,7 @@ class InterventionCommands:
     @command("rollback", Text("graphs.about_rollback"), args=f"ID NODE [{_MENDED}]")
     async def rollback(self, chat: Chat, words: str) -> Post:
         run, attempt, words = await steered_run(self.runs, chat, "rollback", words)
-        mended, words = words.endswith(_MENDED), words.removesuffix(_MENDED).strip()
+        mended, words = bool(_MENDED_TYPED.search(words)), _MENDED_TYPED.sub("", words).strip()
         if not words:
             nodes = await self.runs.nodes(run)
             begun = [n for n, each in nodes.items() if each.state is not State.READY]
@@ -175,11 +179,10 @@ class InterventionCommands:
         node = await self.runs.rollback(
             chat.change, chat.following_actor(), run, whole_word(words), attempt, mended=mended
         )
-        if mended:
-            first = (await self.runs.mends(run, node)).before or [node]
-            return Post(Text("graphs.rolled_back", node=inline(", ".join(first), 300), id=run.id))
-        done = Text("graphs.rolled_back", node=inline(node), id=run.id)
-        return await self._running_again(run, done)
+        mends = await self.runs.mends(run, node) if mended else None
+        first = (mends and mends.before) or [node]
+        done = Text("graphs.rolled_back", node=inline(", ".join(first), 300), id=run.id)
+        return Post(done) if mends and not mends.rewired else await self._running_again(run, done)
 
     async def _running_again(self, run: Run, text: Text) -> Post:
         if await self.runs.is_outdated(run):

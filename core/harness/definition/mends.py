@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from core.harness.definition.graph import Graph
+from core.harness.node_types.schema import ON_ERROR
+
+_FAILURE_PORTS = {ON_ERROR, "errors"}
 
 
 @dataclass(frozen=True)
@@ -12,7 +15,9 @@ class Mends:
     before: list[str]  # Lead to the node, and are configured otherwise now.
     after: list[str]  # The same, of the node and the others that would run again.
     again: list[str]  # All that would run again, going on from `before` and the node.
-    rewired: bool  # A wire or a type on the way to the node differs, which no run can take up.
+    # No run can take this up: a wire or a type on the way to the node differs, or whether a wire
+    # handles its failure.
+    rewired: bool
 
 
 def mends_around(node: str, began: Graph, fresh: Graph) -> Mends:
@@ -24,6 +29,9 @@ def mends_around(node: str, began: Graph, fresh: Graph) -> Mends:
     def wires(graph: Graph, each: str) -> set[tuple[str, str, str]]:
         return {(edge.source, edge.source_port, edge.target_port) for edge in graph.into[each]}
 
+    def handled(graph: Graph) -> set[str]:
+        return {edge.source_port for edge in graph.out_of[node]} & _FAILURE_PORTS
+
     changed = [
         n for n, was in began.nodes.items() if is_kept(n) and fresh.nodes[n].config != was.config
     ]
@@ -34,5 +42,6 @@ def mends_around(node: str, began: Graph, fresh: Graph) -> Mends:
         before,
         [each for each in changed if each in again and each not in upstream],
         [each for each in began.nodes if each in again],
-        any(not is_kept(n) or wires(fresh, n) != wires(began, n) for n in (node, *upstream)),
+        any(not is_kept(n) or wires(fresh, n) != wires(began, n) for n in (node, *upstream))
+        or handled(fresh) != handled(began),
     )

@@ -133,6 +133,12 @@ async def test_a_retry_offers_to_run_on_from_a_node_that_was_mended_before_it(bo
     await milestone(bot.chat, run, ": ", 3)
     assert (await bot.api("GET", f"/api/tasks/{run}/state"))[1]["state"] == "COMPLETED"
 
+    rewired = fed("[]")
+    rewired["edges"][0]["sourceHandle"] = "json"
+    bot.write("graphs/fed.json", rewired)
+    answer = await bot.chat.ask(f"/rollback {run} —mended parse")
+    assert "runs again from first" in answer and "`/run fed` uses the new one" in answer
+
 
 async def test_a_repeated_call_of_the_api_acts_once(bot):
     bot.write("graphs/ship.json", asking())
