@@ -54,13 +54,13 @@ def page_routes(passes: Passes) -> list[web.RouteDef]:
         get("/editor", file),
         get("/editor/words.json", words),
         post("/editor/pass", sign_in),
-        get(r"/editor/{file:[\w.]*}", file),
+        get(r"/editor/{file:(?:\w+/)?[\w.]*}", file),
     ]
 
 
 def _read(name: str) -> tuple[bytes, str] | None:
     """Read one of the page's files. Its name is looked up, and never made into a path."""
-    for path in _PAGE.iterdir():
-        if path.name == name and path.suffix in _KINDS:
+    for path in _PAGE.rglob("*"):
+        if path.relative_to(_PAGE).as_posix() == name and path.suffix in _KINDS:
             return path.read_bytes(), _KINDS[path.suffix]
     return None

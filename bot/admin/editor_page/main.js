@@ -1,29 +1,29 @@
 /** Builds the page's parts and wires them together. */
 
-import { Api, overlook, Refusal } from "./api.js";
-import { Canvas } from "./canvas.js";
-import { Catalogue } from "./catalogue.js";
-import { keepChecking } from "./checker.js";
-import { retract, toast } from "./dialogs.js";
-import { h } from "./dom.js";
-import { Drafts } from "./drafts.js";
-import { editView } from "./edit_view.js";
-import { Editing } from "./editing.js";
-import { Family } from "./family.js";
-import { Files } from "./files.js";
-import { keepsNumbers } from "./json.js";
-import { followKeys } from "./keys.js";
-import { launcher } from "./launch.js";
-import { Palette } from "./palette.js";
-import { Panel } from "./panel.js";
-import { followPointer } from "./pointer.js";
-import { Repairs } from "./repairs.js";
-import { runView } from "./run_view.js";
-import { signIn } from "./sign_in.js";
-import { Store } from "./store.js";
-import { applyTheme, stage, toolbar } from "./toolbar.js";
-import { Watch } from "./watch.js";
-import { language, t } from "./words.js";
+import { Api, overlook, Refusal } from "./base/api.js";
+import { retract, toast } from "./base/dialogs.js";
+import { h } from "./base/dom.js";
+import { keepsNumbers } from "./base/json.js";
+import { language, t } from "./base/words.js";
+import { Canvas } from "./canvas/canvas.js";
+import { Editing } from "./canvas/editing.js";
+import { followPointer } from "./canvas/pointer.js";
+import { editView } from "./forms/edit_view.js";
+import { Family } from "./frame/family.js";
+import { followKeys } from "./frame/keys.js";
+import { Palette } from "./frame/palette.js";
+import { Panel } from "./frame/panel.js";
+import { signIn } from "./frame/sign_in.js";
+import { applyTheme, stage, toolbar } from "./frame/toolbar.js";
+import { Catalogue } from "./graph/catalogue.js";
+import { keepChecking } from "./graph/checker.js";
+import { Drafts } from "./graph/drafts.js";
+import { Files } from "./graph/files.js";
+import { Store } from "./graph/store.js";
+import { launcher } from "./runs/launch.js";
+import { Repairs } from "./runs/repairs.js";
+import { runView } from "./runs/run_view.js";
+import { Watch } from "./runs/watch.js";
 
 /** @typedef {ReturnType<typeof assemble>} Parts */
 

@@ -41,7 +41,7 @@ async def test_the_page_comes_under_a_strict_policy_and_no_other_file_does(bot):
     async with aiohttp.request("GET", f"{bot.url}/editor") as response:
         policy = response.headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "trusted-types" in policy and "unsafe" not in policy
-    for name in ("editor.py", "nothing.js"):
+    for name in ("editor.py", "nothing.js", "base", "base/main.js"):
         assert (await bot.api("GET", f"/editor/{name}", None))[0] == 404
 
 
