@@ -27,6 +27,7 @@ from core.harness.execution.job import Failed, Job
 from core.harness.execution.state import RunState
 from core.harness.node_types.registry import NodeTypes
 from core.harness.runs.child_rows import child_id
+from core.harness.runs.family import questions_below
 from core.harness.runs.questions import approval_to_run, obtain, strictest
 from core.harness.runs.records import (
     UNFINISHED,
@@ -104,8 +105,7 @@ class Batch(abc.ABC):
         store.children.listeners[key] = hear = self._hear
         try:
             for child in await store.children.of(key):
-                if child.parent and child.parent.position not in self.tally.runs:
-                    self.tally.note(child)
+                self.tally.note(child, is_news=False)
             await self._catch_up()
             self.tally.tree.require_room(self.children.total - len(self.tally.runs))
             inherited = 0
@@ -167,8 +167,9 @@ class Batch(abc.ABC):
         if faults := await asyncio.to_thread(list, misfits(run_state.plan, node, plan.graph)):
             raise Problem(Text.lines(faults[:10]))
         self.plan, total = plan, await self.count()
-        if not begun:
+        if not (begun and begun.version):  # It is the first pass, or a person has asked for it.
             await self._require_allowed(plan.graph.name)
+        if not begun:
             run_state.edit(node).children = Children(record.life, plan.graph.name, "", total)
         outside = run_state.is_fed_from_outside(node)
         self._link = Parent(
@@ -189,13 +190,14 @@ class Batch(abc.ABC):
     async def _use(self, plan: Plan) -> None:
         """Make this the version that children begin with."""
         self.plan = plan = await asyncio.to_thread(plan.hiding, self.run_state.plan)
-        self._who = strictest(plan.questions.values())
+        self._asks_below = await questions_below(self.parts.graphs, plan)
+        self._who = strictest([*plan.questions.values(), *dict(self._asks_below).values()])
         self._effects = plan.has_side_effects, plan.reads_outside
         if plan.version != self.children.version:
             written = dump(plan.graph.data).replace("\\n", " ")
             found = await asyncio.to_thread(links.digests_in, written)
             links.supply(self.run_state.news.change, self.run_state.run.space, found)
-        self.parts.store.keep(self.run_state.news.change, plan)
+        self._is_kept = False
         who = strictest([self.children.answered_by, self._who])
         self._record(version=plan.version, answered_by=who)
 
@@ -256,6 +258,7 @@ class Batch(abc.ABC):
             admitted=True,
             parent=dataclasses.replace(self._link, position=position),
             answered_by=self._who,
+            asks_below=self._asks_below,
             has_side_effects=self._effects[0],
             reads_outside=self._effects[1] or self._link.outside,
             **{name: getattr(run, name) for name in _INHERITED},
@@ -265,6 +268,9 @@ class Batch(abc.ABC):
             child = dataclasses.replace(
                 child, state=State.ERROR, error=error, ended=now, at_rest=True, admitted=False
             )
+        if not self._is_kept:  # With its first run, since retention deletes a version with none.
+            self.parts.store.keep(run_state.news.change, plan)
+            self._is_kept = True
         self.parts.store.add(run_state.news.change, child, inputs, plan.graph.env)
         self.tally.note(child)
         return child.id

@@ -48,11 +48,18 @@ class Tally:
         mine = self.under_way
         return not mine or (mine < concurrency and self.tree.under_way < MOST_AT_ONCE)
 
-    def note(self, child: Run) -> None:
+    def note(self, child: Run, *, is_news: bool = True) -> None:
+        """Count a child, unless a later one has its position. What is no news yields to what is."""
         assert child.parent
         before = self.under_way
         if earlier := self.runs.get(child.parent.position):
+            if _number(child) < _number(earlier) or (child.id == earlier.id and not is_news):
+                return
             self.states[earlier.state] -= 1
         self.runs[child.parent.position] = child
         self.states[child.state] += 1
         self.tree.under_way += self.under_way - before
+
+
+def _number(child: Run) -> int:
+    return int(child.id.rpartition("-")[2])

@@ -19,6 +19,12 @@ def is_named_by_wire(plan: Plan, node: str) -> bool:
     return any(edge.target_port == "graph" for edge in plan.graph.into[node])
 
 
+def graphs_named(plan: Plan) -> dict[str, str]:
+    """Give the nodes that name a graph to run, each with that name."""
+    callers = (node.id for node in plan.graph.written if node.type in OWN_INPUTS)
+    return {node: name for node in callers if (name := as_text(plan.presets[node].get("graph")))}
+
+
 def item_input(plan: Plan, node: str) -> str:
     """Name the input that gets a `for_each`'s item."""
     return as_text(plan.graph.nodes[node].config.get("item_input")).strip() or "item"

@@ -28,12 +28,11 @@ from core.config.named_files import (
 )
 from core.config.schema import suggestion
 from core.config.settings import Settings
-from core.harness.definition.calls import OWN_INPUTS, misfits
+from core.harness.definition.calls import graphs_named, misfits
 from core.harness.definition.graph import Fault, Graph
 from core.harness.definition.plan import InvalidGraph, Plan
 from core.harness.definition.variables import Variables
 from core.harness.node_types.registry import NodeTypes
-from core.harness.values import as_text
 
 _ENV_FILE = "env.json"
 _MOST_CALLS_CHECKED = 50
@@ -114,16 +113,14 @@ class Graphs(NamedFiles[Entry]):
     async def lints(self, plan: Plan) -> list[Fault]:
         """List a plan's likely mistakes, and where it does not fit the graphs that it runs."""
         found = list(await asyncio.to_thread(lambda: plan.lints))
-        callers = [node.id for node in plan.graph.written if node.type in OWN_INPUTS]
-        for node in callers[:_MOST_CALLS_CHECKED]:
-            if name := as_text(plan.presets[node].get("graph")):
-                try:
-                    is_itself = key_of(name) == key_of(plan.graph.name)
-                    called = plan if is_itself else await self.written_plan(name)
-                    whats = await asyncio.to_thread(list, misfits(plan, node, called.graph))
-                except Problem as problem:
-                    whats = [problem.text]
-                found += (Fault(node, what) for what in whats)
+        for node, name in list(graphs_named(plan).items())[:_MOST_CALLS_CHECKED]:
+            try:
+                is_itself = key_of(name) == key_of(plan.graph.name)
+                called = plan if is_itself else await self.written_plan(name)
+                whats = await asyncio.to_thread(list, misfits(plan, node, called.graph))
+            except Problem as problem:
+                whats = [problem.text]
+            found += (Fault(node, what) for what in whats)
         return found
 
     async def warnings(self, plan: Plan) -> list[Text]:

@@ -125,7 +125,7 @@ class RunState:
 
     def guard_of(self, node: str) -> str:
         """Give the strictest `answered_by` of the questions that a node is behind; "" for none."""
-        below = asked_by_children(self.nodes) if self.run.children else {}
+        below = asked_by_children(self.run, self.nodes)
         above = self.run.parent.behind if self.run.parent else ""
         return strictest([above, *self.plan.questions_before([node], below).values()])
 

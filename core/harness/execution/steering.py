@@ -74,7 +74,11 @@ class Steering:
         run_state = self._state
         if run_state.run.state in (State.COMPLETED, State.CANCELLED):
             return Text("harness.over", id=run_state.run.id)
-        unfinished = [node for node, each in run_state.nodes.items() if each.state in UNFINISHED]
+        unfinished = [  # After a restart, one whose agent was at work is READY until it has a slot.
+            node
+            for node, each in run_state.nodes.items()
+            if each.state in UNFINISHED or each.suspension is not None
+        ]
         self._running.abandon(run_state.nodes)
         error = run_state.words(Text("harness.cancelled"))
         for node in unfinished:  # A parent that has timed out may take them up again.
@@ -118,11 +122,12 @@ class Steering:
         run_state, hop, actor = self._state, order.route[0], order.actor
         record, is_reply = run_state.nodes[hop.node], order.kind == "reply"
         children, is_waiting = record.children, record.suspension is not None
-        if not children or children.batch != hop.batch or (is_reply and not is_waiting):
+        has_ended = record.state in (*SETTLED, State.ERROR)
+        if not children or children.batch != hop.batch or (is_reply and has_ended):
             return Text("harness.left_behind", id=hop.child, root=run_state.run.root)
         self._take_up(order)
         run_state.edit(hop.node).children = dataclasses.replace(children, asking=False)
-        if not is_waiting:
+        if not (is_waiting or is_reply):
             self._running.stop(hop.node)
             self._clear_after(hop.node, actor.display_name)
             run_state.reopen(hop.node)

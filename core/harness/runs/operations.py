@@ -30,7 +30,7 @@ from core.harness.definition.library import Graphs, UnknownGraph, may_run
 from core.harness.definition.mends import Mends, mends_around
 from core.harness.definition.skips import empty_wires
 from core.harness.node_types.registry import NodeTypes
-from core.harness.runs.family import require_retrier, route_to
+from core.harness.runs.family import questions_below, require_canceller, require_retrier, route_to
 from core.harness.runs.large_values import most_input
 from core.harness.runs.masking import HIDDEN, Mask
 from core.harness.runs.questions import (
@@ -141,6 +141,7 @@ class Runs:
             starter_name=actor.name,
             awaited_by=actor.waiting,
             alarm_author=actor.alarm_author,
+            asks_below=await questions_below(self._graphs, plan),
         )
         peoples_words = [plan.graph.data, {} if actor.exposed else given]
         found = await asyncio.to_thread(
@@ -256,7 +257,7 @@ class Runs:
         mends = await self.mends(run, node) if mended else None
         starts = dict.fromkeys([node, *(mends.before if mends else ())], 0)
         for each in starts:
-            guards = plan.questions_bypassed(each, asked_by_children(nodes))
+            guards = plan.questions_bypassed(each, asked_by_children(run, nodes))
             require_steerer(guards, nodes, run, actor, self._settings())
             if nodes[each].changed_after(attempt):
                 raise Problem(Text("harness.stale", node=inline(each), id=run.id))
@@ -273,6 +274,7 @@ class Runs:
         self._require_author(actor, run)
         if run.state in (State.COMPLETED, State.CANCELLED):
             raise Problem(Text("harness.over", id=run.id))
+        await require_canceller(self._store, run, actor, self._settings())
         self._store.add_order(change, run.id, Order("cancel", actor))
 
     # Reading
@@ -450,7 +452,7 @@ class Runs:
             raise Problem(Text("asking.not_collecting", node=inline(node), id=run.id))
         if who and who != EACH_OF:
             require_answerer(who, record, run, actor, settings)
-        below = asked_by_children(nodes)
+        below = asked_by_children(run, nodes)
         if not question:
             require_steerer(plan.questions_bypassed(node, below), nodes, run, actor, settings)
         elif not who:  # What an agent is answered steers it as any instruction does.

@@ -163,10 +163,13 @@ def strictest(answered_by: Iterable[str]) -> str:
     return max(answered_by, key=order.index, default="")
 
 
-def asked_by_children(nodes: Mapping[str, NodeRecord]) -> dict[str, str]:
-    """Give the nodes whose children have questions, as `Plan.questions` gives its own."""
-    parents = ((node, record.children) for node, record in nodes.items())
-    return {node: each.answered_by for node, each in parents if each and each.answered_by}
+def asked_by_children(run: Run, nodes: Mapping[str, NodeRecord]) -> dict[str, str]:
+    """Give the nodes whose children have questions, or would, as `Plan.questions` gives its own."""
+    asked = dict(run.asks_below)
+    for node, record in nodes.items() if run.children else ():
+        if record.children and record.children.answered_by:
+            asked[node] = strictest([asked.get(node, ""), record.children.answered_by])
+    return asked
 
 
 def approval_to_run(graph: str, *, is_sensitive: bool) -> Approval:

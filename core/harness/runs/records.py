@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from core.base.chat import Target
-from core.base.conversation import OWNER_CHAT, Conversation
+from core.base.conversation import OWNER_CHAT, Conversation, DirectChat
 from core.base.messages import Json
 from core.base.rights import Author, Role, Space, highest_role
 from core.harness.fields import Field
@@ -154,6 +154,8 @@ class Run:
     parent: Parent | None = None
     children: int = 0  # How many it has started, which numbers them.
     answered_by: str = ""  # Of a child: the strictest of the questions in it and below it, if any.
+    # The nodes that named a graph with a question when it began, each with the strictest.
+    asks_below: tuple[tuple[str, str], ...] = ()
     has_asked: bool = False
     has_asked_directly: bool = False  # So a question of its may have a card in another chat.
 
@@ -170,7 +172,10 @@ class Run:
     @property
     def author(self) -> str:
         """Give the identity of whoever set it going, also by an alarm; "" if that is not known."""
-        return self.asker or self.alarm_author
+        chat = self.conversation
+        return (
+            self.asker or self.alarm_author or (chat.person if isinstance(chat, DirectChat) else "")
+        )
 
     @property
     def is_unattended(self) -> bool:

@@ -43,16 +43,16 @@ class TaskTool:
             raise ToolError("Task cannot be used while handling an event.")
         given = TaskArguments.parse(arguments)
         place = caller.role, caller.conversation
-        depth = (await self.runs.find(caller.run_id, None)).depth + 1 if caller.run_id else 0
+        outer = await self.runs.find(caller.run_id, None) if caller.run_id else None
         actor = Actor(
             *place,
             target=caller.asker,
             is_model=True,
             exposed=caller.exposed,
             on_behalf_of=caller.sender,
-            alarm_author=caller.alarm_author,
+            alarm_author=outer.alarm_author if outer else caller.alarm_author,
             by_alarm=caller.by_alarm,
-            depth=depth,
+            depth=outer.depth + 1 if outer else 0,
         )
         content = given.content
         text = json.dumps(content, ensure_ascii=False) if isinstance(content, dict) else content

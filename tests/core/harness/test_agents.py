@@ -155,3 +155,15 @@ async def test_the_model_is_the_graphs_core_or_else_the_task_model(rig, provider
     rig.write("model.json", models | {"task": {"openai:cheap": models["main"]["openai:stand-in"]}})
     await rig.until(await rig.start(agent() | {"core": core}), "COMPLETED")
     assert provider.requests[0].body["model"] == used
+
+
+async def test_an_agent_that_is_cancelled_before_a_restart_takes_it_up_is_an_error(rig, provider):
+    """If it stayed READY, a parent's `retries` would take it for a node that had not begun."""
+    provider.gate.clear()
+    run = await rig.start(agent())
+    await provider.wait_for(1)
+    await rig.executors.close()
+    await rig.do("cancel", run)
+    await rig.crash()
+    record = (await rig.until(run, "CANCELLED"))["ai"]
+    assert (record.state, record.retryable) == ("ERROR", False)

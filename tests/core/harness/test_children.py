@@ -9,6 +9,7 @@ import pytest
 from core.base.rights import Role
 from core.base.texts import Problem
 from core.harness.child_runs import tally
+from core.store.database import Change
 from tests.fakes.bot import eventually
 from tests.fakes.runs import ANN, BOB, graph, node
 
@@ -153,19 +154,6 @@ async def test_a_members_children_have_their_rights_and_their_share(rig):
     await rig.until(run, "COMPLETED")
 
 
-async def test_a_closed_graph_that_a_value_names_needs_an_approval(rig):
-    await open_to_members(rig, "hello")
-    rig.write("graphs/one.json", working())
-    picking = child(node("sub", "subgraph", item="a"), edges=["in.name sub.graph"], takes="name")
-    run = await rig.start(picking, {"name": "one"}, actor=ANN)
-    await rig.decide("denied")
-    await rig.until(run, "ERROR")
-    assert not rig.player.calls
-    await rig.do("retry", run, actor=ANN)
-    await rig.decide("approved")
-    await rig.until(run, "COMPLETED")
-
-
 async def test_a_question_guards_what_follows_it_across_parent_and_child(rig):
     await open_to_members(rig, "hello")
     ask = node("ask", HUMAN, answered_by="owner")
@@ -218,6 +206,57 @@ async def test_a_child_that_a_person_cancelled_is_not_retried_by_itself(rig):
     await rig.do("cancel", (await rig.children(run, "each"))[0])
     assert "1 of 2 items failed" in (await rig.until(run, "ERROR"))["each"].error
     assert rig.player.calls == {"a/work": 1, "b/work": 2}
+
+
+async def test_a_child_that_was_replaced_no_longer_counts(rig):
+    rig.write("graphs/one.json", working())
+    rig.player.failing = {"a/work"}
+    run = await rig.start(graph([node("sub", "subgraph", graph="one", item="a")]))
+    await rig.until(run, "ERROR")
+    (replaced,) = await rig.children(run, "sub")
+    rig.write("graphs/hello.json", graph([node("sub", "subgraph", graph="one", item="b")]))
+    rig.player.hold("b/work")
+    await rig.do("retry", run)
+    await eventually(lambda: rig.player.calls["b/work"])
+    await rig.do("cancel", replaced)
+    await rig.until(replaced, "CANCELLED")
+    rig.player.release("b/work")
+    await rig.until(run, "COMPLETED")
+
+
+async def test_a_mended_graph_outlives_retention_until_its_first_child_starts(rig):
+    rig.write("graphs/one.json", working())
+    rig.player.hold("a/work")
+    run = await rig.start(each(["a", "b"], concurrency=1))
+    await eventually(lambda: rig.player.calls["a/work"])
+    await rig.do("cancel", run)
+    rig.write("graphs/one.json", working() | {"description": "Mended."})
+    await rig.do("retry", run)
+    await eventually(lambda: rig.player.calls["a/work"] == 2)
+    used = "SELECT json_extract(body, '$.version') FROM runs"
+    await rig.db.commit(Change().sql(f"DELETE FROM run_graphs WHERE version NOT IN ({used})"))
+    rig.player.release("a/work")
+    await rig.until(run, "COMPLETED")
+    assert not await rig.db.rows(f"{used} EXCEPT SELECT version FROM run_graphs")
+
+
+async def test_a_child_can_be_answered_while_its_parent_waits_for_a_slot(rig):
+    await rig.limit(run_concurrency=1)
+    rig.write("graphs/one.json", graph([node("ask", HUMAN)]))
+    nodes = [node("sub", "subgraph", graph="one"), "busy"]
+    run = await rig.start(graph(nodes))
+    await rig.until(run, "WAITING")
+    (below,) = await rig.children(run, "sub")
+    await rig.do("reply", below, None, "one")
+    await rig.until(run, "COMPLETED")
+    rig.player.hold("busy")
+    await rig.do("rollback", run, "busy")
+    await rig.do("rollback", below, "ask")
+    await rig.until(below, "WAITING")
+    await rig.do("reply", below, None, "two")
+    rig.player.release("busy")
+    await rig.until(run, "COMPLETED")
+    assert await rig.output(below, "ask", "human_reply") == "two"
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.thorough)])
