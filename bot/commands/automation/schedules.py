@@ -31,7 +31,11 @@ _SHORTHANDS = {
     "weekly": "0 0 * * 0",
     "monthly": "0 0 1 * *",
 }
-_CLOCK = r"(?P<clock>\d\d?:\d\d)"
+_AFTERNOON = "pm", "下午", "晚上"
+_CLOCK = (
+    r"(?P<before>早上|上午|下午|晚上)?\s*(?P<hour>\d\d?)"
+    r"(?:[:点](?P<minute>\d\d)分?|点(?P<half>半)?|(?=\s?[ap]m\b))(?:\s?(?P<after>[ap]m))?"
+)
 _UNIT = "|".join(filter(None, _UNITS))
 _FIELD = r"[\d*][\d*/,-]*"
 _FORMS = [
@@ -62,10 +66,10 @@ def _fields(parts: dict[str, str]) -> Json:
         return {"cron": _SHORTHANDS[parts["shorthand"].lower()]}
     if "unit" in parts:
         return {"every": int(parts["count"] or 1) * _UNITS[parts["unit"].lower()]}
-    if "clock" not in parts:
+    if "hour" not in parts:
         return parts
     try:
-        clock = time_of_day(parts["clock"])
+        clock = time_of_day(_clock(parts))
     except Invalid:
         raise Problem(Text("alarms.bad_schedule")) from None
     if "once" in parts:
@@ -74,3 +78,15 @@ def _fields(parts: dict[str, str]) -> Json:
     if days == "1-5":
         return {"cron": f"{int(clock[3:])} {int(clock[:2])} * * {days}"}
     return {"trigger_time": clock, "repeat_rule": "everyday" if days == "*" else f"weekly_{days}"}
+
+
+def _clock(parts: dict[str, str]) -> str:
+    """Write a time such as `9:30pm` or `下午3点半` on the 24-hour clock."""
+    hour, half_day = int(parts["hour"]), (parts["after"] or parts["before"] or "").lower()
+    if half_day == "晚上" and not 5 <= hour % 12 <= 11:  # It may mean the next day.
+        raise Problem(Text("alarms.bad_schedule"))
+    if half_day in _AFTERNOON and hour < 12:
+        hour += 12
+    elif (half_day, hour) == ("am", 12):
+        hour = 0
+    return f"{hour}:{parts['minute'] or ('30' if parts['half'] else '00')}"

@@ -29,6 +29,10 @@ COUNT = graph(
         *((each, {"every": 7200}) for each in ("every 2h", "every 120 minutes", "every 7200")),
         *((each, {"every": 3600}) for each in ("every hour", "每小时", "每隔60分钟")),
         ("*/15 9-17 * * MON", {"cron": "*/15 9-17 * * MON"}),
+        *((each, DAILY) for each in ("9:30am", "9:30 AM", "每天早上9点半", "9点30分")),
+        *((each, DAILY | {"trigger_time": "15:00"}) for each in ("3pm", "下午3点", "下午 15:00")),
+        ("12am", DAILY | {"trigger_time": "00:00"}),
+        ("12pm", DAILY | {"trigger_time": "12:00"}),
         ("@hourly", {"cron": "0 * * * *"}),
         ("once 9:30", {"trigger_time": "09:30"}),
         ("2027-03-14 08:30", {"at": "2027-03-14 08:30"}),
@@ -38,7 +42,9 @@ def test_a_schedule_is_read_as_people_type_it(words, fields):
     assert typed_schedule(f"{words} daily who=Ａ 10:00") == (fields, "daily who=Ａ 10:00")
 
 
-@pytest.mark.parametrize("words", ["", "hello", "25:00 hello", "every hello", "9 * * hello"])
+@pytest.mark.parametrize(
+    "words", ["", "hello", "25:00 hello", "晚上12点 hello", "9 ample", "every hello", "9 * * hello"]
+)
 def test_anything_else_is_answered_with_the_forms(words):
     with pytest.raises(Problem, match="weekdays 09:30"):
         typed_schedule(words)
