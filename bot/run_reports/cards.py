@@ -229,7 +229,8 @@ def _node_line(node: Node, record: NodeRecord) -> Text | str:
             line = Text("graphs.with_failed", line=line, failed=children.failed)
     elif children and children.total > 1:
         line = Text("graphs.with_round", line=line, round=children.total)
-    if record.state not in (State.READY, State.SKIPPED) and not (children or record.note):
+    only_waits = children or record.note or node.type in ("delay", "human_intervention")
+    if record.state not in (State.READY, State.SKIPPED) and not only_waits:
         line = Text("graphs.with_time", line=line, seconds=seconds)
     if record.tokens:
         line = Text("graphs.with_tokens", line=line, tokens=record.tokens)

@@ -145,7 +145,9 @@ class GraphCommands:
             as_json = (json.dumps(each, ensure_ascii=False, indent=2) for each in values)
             inputs, outputs = (fenced(clipped(each, _LONGEST_PART), "json") for each in as_json)
             parts.append(Text("graphs.values", inputs=inputs, outputs=outputs))
-        return Post(Text.lines(parts))
+        # Pressing Log may take the buttons off the message that offered it.
+        others = (each for each in cards.buttons(found) if not each.command.startswith("/log "))
+        return Post(Text.lines(parts), tuple(others))
 
     @command("cancel", Text("graphs.about_cancel"), args="ID")
     async def cancel(self, chat: Chat, words: str) -> Post:

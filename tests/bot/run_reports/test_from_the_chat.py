@@ -130,6 +130,11 @@ async def test_a_failed_run_is_mended_and_retried_from_its_button(bot):
     failed = await milestone(bot.chat, run, ": failed")
     assert "**parse**" in failed.text
     assert "not json" in await bot.chat.ask(f"/log {run} parse")
+    assert (
+        [each for each in bot.chat.received if "not json" in each.text][-1]
+        .commands[0]
+        .startswith(f"/retry {run}#")
+    )
     bot.write("graphs/parse.json", parsing('{"a": "mended"}'))
     assert (await bot.chat.ask(failed.commands[0])).endswith(": parse")
     assert (await milestone(bot.chat, run, ": done")).text.endswith("mended")
