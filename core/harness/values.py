@@ -26,6 +26,13 @@ _SAMPLE = 1000
 _MOST_WEIGHT = 64 * 2**20
 _LONGEST_OPTION = 1000
 LONGEST_WAIT = 366 * 86_400  # Seconds.
+SECONDS_PER = {
+    "s|secs?|seconds?|秒钟?": 1,
+    "m|mins?|minutes?|分钟?": 60,
+    "h|hrs?|hours?|个?小时": 3600,
+    "d|days?|天": 86_400,
+}
+BETWEEN_NAMES = re.compile(r"[,，、;；\n]|\s(?=[@＠])")
 
 
 def as_text(value: Any) -> str:
@@ -176,6 +183,15 @@ def names_in(value: Any) -> list[str]:
     return [entry["name"] for entry in listed(value)]
 
 
+def people_in(value: Any) -> list[str]:
+    """Read names or identities: a list, also of objects that have one, or a text with commas."""
+    entries = as_list(value)
+    if entries == [value] and isinstance(value, str):
+        entries = [*filter(str.strip, BETWEEN_NAMES.split(value))]
+    names = (e.get("identity") or e.get("name") if isinstance(e, dict) else e for e in entries)
+    return [as_text(name).strip() for name in names]
+
+
 def numbered(name: str, taken: Collection[str]) -> str:
     """Give a name that is not taken: itself, or else itself with a number."""
     if name not in taken:
@@ -192,9 +208,29 @@ def text_in(inputs: Json, port: str) -> str:
 
 def timeout_of(config: Json) -> float:
     """Read a script's time limit, in seconds. Raises `Problem`."""
-    if (seconds := as_number(config["timeout"]) or 0) <= 0:
+    if (seconds := _as_seconds(config["timeout"]) or 0) <= 0:
         raise Problem(Text("nodes.bad_timeout"))
     return float(seconds)
+
+
+def duration_in(given: Json, field: str, least: float = 0) -> float | None:
+    """Read seconds, or a time such as `10m`, or None if it is blank. Raises `Problem`."""
+    if not (text := as_text(given.get(field))[:500].strip()):
+        return None
+    if (seconds := _as_seconds(text)) is None or not least <= float(seconds) <= LONGEST_WAIT:
+        days = LONGEST_WAIT // 86_400
+        raise Problem(Text("nodes.bad_duration", field=field, value=text[:80], days=days))
+    return float(seconds)
+
+
+def _as_seconds(value: Any) -> Decimal | None:
+    text = unicodedata.normalize("NFKC", as_text(value)[:500]).strip().lower()
+    for names, seconds in SECONDS_PER.items():
+        if (found := re.fullmatch(rf"([\d.]+) ?(?:{names})", text)) and as_number(
+            found[1]
+        ) is not None:
+            return Decimal(found[1]) * seconds
+    return as_number(text)
 
 
 def number_in(

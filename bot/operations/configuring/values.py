@@ -11,6 +11,7 @@ from bot.operations.configuring.keys import FILES, Key, loose
 from bot.operations.configuring.masking import HIDDEN, hidden
 from core.base.texts import Problem, Text
 from core.config.document import Bounds, parse_json
+from core.harness.values import SECONDS_PER
 
 IDENTITIES = ("owners", "admins", "members", "groups", "linked", "blocked", "blocked_in")
 _RESET = ("reset", "default", "unset", "重置", "默认")
@@ -24,12 +25,7 @@ _PLAIN_JSON = str.maketrans("“”：，｛｝［］", '"":,{}[]')
 _NUMBER = re.compile(r"(-?(?:\d{1,3}(?:[,_ ]\d{3}){1,5}|\d{1,18})(?:\.\d{1,9})?) ?(\D{0,10})")
 _UNITS = {
     "bytes": {"b|bytes?": 1, "ki?b?": 2**10, "mi?b?|兆": 2**20, "gi?b?": 2**30},
-    "seconds": {
-        "s|secs?|seconds?|秒钟?": 1,
-        "m|mins?|minutes?|分钟?": 60,
-        "h|hrs?|hours?|个?小时": 3600,
-        "d|days?|天": 86_400,
-    },
+    "seconds": SECONDS_PER,
     "days": {"d|days?|天": 1, "w|weeks?|周": 7, "months?|个月": 30, "y|years?|年": 365},
     "count": {"k|千": 10**3, "万": 10**4, "m": 10**6},
 }

@@ -1,6 +1,7 @@
 """The children of a `for_each`: one for each item."""
 
 import asyncio
+import itertools
 from typing import Any
 
 from core.base.messages import Json
@@ -63,8 +64,11 @@ class Items(Batch):
 
     def _summary(self, errors: list[Json]) -> str:
         lines = [Text("harness.items_failed", count=len(errors), total=len(self._items))]
-        lines += (
-            Text("harness.item_failed", number=e["index"] + 1, id=e["run"], error=e["error"][:500])
-            for e in errors[:_MOST_TOLD]
-        )
+        alike: dict[str, list[Json]] = {}
+        for each in errors:
+            alike.setdefault(each["error"][:500], []).append(each)
+        for error, (first, *others) in itertools.islice(alike.items(), _MOST_TOLD):
+            key = "harness.items_failed_alike" if others else "harness.item_failed"
+            number, run = first["index"] + 1, first["run"]
+            lines.append(Text(key, number=number, id=run, more=len(others), error=error))
         return self.run_state.words(Text.lines(lines))

@@ -19,28 +19,32 @@ from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, is_common
 
 _TRIALS = 4096
 _ALWAYS = (1 << _TRIALS) - 1
+_OFTEN = 256  # Two wires that are each live in so many trials would meet by chance.
 _ROUTERS = ("if_else_router", "switch_router")
 _QUESTION = "human_intervention"
 _ALWAYS_GIVEN = {"replies", "missing"}  # By a question, answered or not.
 
 _Output = tuple[str, str]  # node, port
+Required = Mapping[str, Collection[str]]  # By node, the inputs without which it is skipped.
 
 
 def branch_lints(
-    graph: Graph, types: Mapping[str, NodeType], ports: Mapping[str, Ports]
+    graph: Graph, types: Mapping[str, NodeType], ports: Mapping[str, Ports], required: Required
 ) -> Iterator[Fault]:
     """Find ports that two values can reach, and nodes that a branch fails to gate. Blocks."""
     routers = {node.id for node in graph.written if node.type in _ROUTERS}
-    runs, live = _liveness(graph, ports, routers)
+    runs, live = _liveness(graph, ports, required, routers)
     # A node of one's own may be a router too, so two of its outputs are given the benefit.
     own = {node.id for node in graph.written if not types[node.type].built_in}
-    apart = _liveness(graph, ports, routers | own)[1] if own else live
+    apart = _liveness(graph, ports, required, routers | own)[1] if own else live
     for node, edges in graph.into.items():
         if clash := _clash(edges, apart):
             first, second = map(_shown, clash)
             port = inline(clash[0].target_port)
             yield Fault(node, Text("harness.may_clash", port=port, first=first, second=second))
             continue
+        if gate := _never_open(edges, required[node], live):
+            yield Fault(node, Text("harness.never_runs", port=inline(gate)))
         branches = [edge for edge in edges if runs[node] & ~live[_output(edge)]]
         if graph.nodes[node].type == "task_output":  # It may well give an answer or `timed_out`.
             branches = [edge for edge in branches if graph.nodes[edge.source].type != _QUESTION]
@@ -63,8 +67,29 @@ def _clash(edges: Sequence[Edge], live: Mapping[_Output, int]) -> tuple[Edge, Ed
     return None
 
 
+def _never_open(
+    edges: Sequence[Edge], required: Collection[str], live: Mapping[_Output, int]
+) -> str | None:
+    """Find a port that a node needs, and that is never filled together with the others."""
+    together = _ALWAYS
+    for port, mask in _fed(edges, live).items():
+        if port == TRIGGER or port in required:
+            if min(together.bit_count(), mask.bit_count()) >= _OFTEN and not together & mask:
+                return port
+            together &= mask
+    return None
+
+
+def _fed(edges: Sequence[Edge], live: Mapping[_Output, int]) -> dict[str, int]:
+    """Give the mask in which each wired port is filled."""
+    fed: dict[str, int] = {}
+    for edge in edges:
+        fed[edge.target_port] = fed.get(edge.target_port, 0) | live[_output(edge)]
+    return fed
+
+
 def _liveness(
-    graph: Graph, ports_of: Mapping[str, Ports], routers: Collection[str]
+    graph: Graph, ports_of: Mapping[str, Ports], required: Required, routers: Collection[str]
 ) -> tuple[dict[str, int], dict[_Output, int]]:
     """Give the masks in which each node runs, and in which each output is filled."""
     runs: dict[str, int] = {}
@@ -73,12 +98,8 @@ def _liveness(
     sources = {node: [edge.source for edge in edges] for node, edges in graph.into.items()}
     for node in graphlib.TopologicalSorter(sources).static_order():
         ports = ports_of[node]
-        fed: dict[str, int] = {}
-        for edge in graph.into[node]:
-            fed[edge.target_port] = fed.get(edge.target_port, 0) | live[_output(edge)]
-        gates = (
-            mask for port, mask in fed.items() if port == TRIGGER or ports.inputs[port].required
-        )
+        fed = _fed(graph.into[node], live)
+        gates = (mask for port, mask in fed.items() if port == TRIGGER or port in required[node])
         mask = runs[node] = functools.reduce(
             operator.and_, gates, _any(fed.values()) if fed else _ALWAYS
         )

@@ -1,6 +1,7 @@
 """A run's inputs, checked against the graph's `global_schema`."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from core.harness.definition.graph import Graph
 from core.harness.values import as_text as text_of
 
 _MOST_UNKNOWN = 20
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _TEXT = (str,), "config.want_text"
 _NUMBER = (int, float), "config.want_number"
 _WHOLE = (int,), "config.want_whole_number"
@@ -113,6 +115,7 @@ def _meant(text: str, types: tuple[type, ...]) -> Any:
         return _TRUTHS.get(word.rstrip(".!。"), text)
     try:
         if int in types:
+            word = word.replace(",", "") if _THOUSANDS.fullmatch(word) else word
             return int(word) if word.lstrip("+-").isdigit() else float(word)
         return parse_json("", text, Bounds()).data
     except (ValueError, Problem):

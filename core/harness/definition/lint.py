@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from core.base.chat import inline
 from core.base.messages import Json
 from core.base.texts import Text
-from core.harness.definition.branches import branch_lints
+from core.harness.definition.branches import Required, branch_lints
 from core.harness.definition.graph import FILE_KEYS, Edge, Fault, Graph, Node, TaskInput
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import EDITOR_KEYS, NodeSchema, Ports
@@ -20,10 +20,10 @@ _MAY_BE_TEMPLATES = ("template", "value", "agentloop")
 
 
 def lints_in(
-    graph: Graph, types: Mapping[str, NodeType], ports: Mapping[str, Ports]
+    graph: Graph, types: Mapping[str, NodeType], ports: Mapping[str, Ports], required: Required
 ) -> Iterator[Fault]:
     """Find the likely mistakes in a graph that has no faults. Blocks."""
-    yield from branch_lints(graph, types, ports)
+    yield from branch_lints(graph, types, ports, required)
     found = [*_misspelt(graph.data, FILE_KEYS)]
     for entry in (graph.data.get("global_schema") or {}).values():
         found += _misspelt(entry, TaskInput.known_keys())

@@ -17,7 +17,7 @@ from core.harness.definition.graph import Edge, Fault, Graph, Node
 from core.harness.definition.lint import lints_in
 from core.harness.node_types.registry import NodeType
 from core.harness.node_types.schema import ON_ERROR, TRIGGER, Ports, Tries, is_common
-from core.harness.node_types.templates import variables_in
+from core.harness.node_types.templates import needed_in, variables_in
 from core.harness.runs.masking import VARIABLE
 from core.harness.runs.records import EACH_OF, ONE_OF, NodeRecord, State
 
@@ -58,6 +58,7 @@ class Plan:
                 presets = kind.schema.presets(node.config).items()
                 self.presets[node.id] = {port: v for port, v in presets if port not in wired}
                 self.required[node.id] = [n for n, port in ports.inputs.items() if port.required]
+                self.required[node.id] += _gating_ports(graph, node, kind)
                 with contextlib.suppress(Problem):  # `check` tells of it.
                     self._tries[node.id] = kind.schema.tries(node.config)
 
@@ -128,7 +129,8 @@ class Plan:
     @functools.cached_property
     def lints(self) -> list[Fault]:
         """List the likely mistakes in a plan that has been checked. The first use blocks."""
-        return list(itertools.islice(lints_in(self.graph, self.types, self._ports), _MOST_LINTS))
+        found = lints_in(self.graph, self.types, self._ports, self.required)
+        return list(itertools.islice(found, _MOST_LINTS))
 
     @property
     def has_side_effects(self) -> bool:
@@ -290,6 +292,14 @@ class Plan:
             )
         if target and edge.target_port not in target.inputs:
             yield Fault(edge.target, _unknown("harness.no_input", edge.target_port, target.inputs))
+
+
+def _gating_ports(graph: Graph, node: Node, kind: NodeType) -> list[str]:
+    """List the wired ports that a node is skipped without. The run's inputs may be left out."""
+    needed = needed_in([node.config.get(name) for name in kind.schema.templates])
+    needed |= {port.name for port in kind.schema.inputs if port.gates}
+    wires = ((edge.target_port, graph.nodes.get(edge.source)) for edge in graph.into[node.id])
+    return sorted(needed & {port for port, by in wires if by and by.type != "task_input"})
 
 
 def _stored_graph(name: str, data: Json, env: Json) -> Graph:

@@ -16,7 +16,7 @@ from core.base.messages import Json
 from core.base.texts import Problem, Text
 from core.config.schema import Invalid, Section
 from core.harness.node_types.templates import variables, variables_in
-from core.harness.values import LONGEST_WAIT, as_number, json_number, names_in, number_in
+from core.harness.values import as_number, duration_in, json_number, names_in, number_in
 
 TRIGGER, ON_ERROR = "trigger", "on_error"
 # What editors leave in a configuration. None of it is the value of an input.
@@ -78,6 +78,7 @@ class Port(_Described):
     name: str
     type: str | list[str] = "any"
     required: bool = False
+    gates: bool = False  # It needs no edge, but an empty one skips the node.
     dynamic_rules: Rule | None = None  # With it, this stands for any number of ports.
 
 
@@ -195,8 +196,8 @@ class NodeSchema(_Described):
         own = {field.name for field in self.config} | set(self.ports(config).inputs)
         given = {key: config.get(key) for key in _COMMON_KEYS - own}
         retries = number_in(given, "retries", 0, _MOST_RETRIES, whole=True)
-        pause = number_in(given, "retry_seconds", 0, LONGEST_WAIT)
-        timeout = number_in(given, "timeout", 0.001, LONGEST_WAIT)
+        pause = duration_in(given, "retry_seconds")
+        timeout = duration_in(given, "timeout", 0.001)
         return Tries(int(retries or 0), Tries.retry_seconds if pause is None else pause, timeout)
 
     def ports(self, config: Json, takes: Iterable[str] = (), gives: Iterable[str] = ()) -> Ports:

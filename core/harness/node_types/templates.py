@@ -15,6 +15,7 @@ _VARIABLE = re.compile(r"\{\{-?\s*([^\W\d]\w*)")
 _CONSTANTS = frozenset(("true", "false", "none", "True", "False", "None", "not", "self"))
 _PROVIDED = frozenset(("loop", "caller", "varargs", "kwargs", "self"))
 _FUNCTIONS = frozenset(("range", "dict", "namespace", "cycler", "joiner", "lipsum"))
+_EXTENSIONS = ("jinja2.ext.loopcontrols",)
 _FILTERS = ("inline", "zh")  # Those that `evaluate.py` adds.
 
 
@@ -61,6 +62,36 @@ def variables_in(value: Any, *, strict: bool = False) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def needed_in(value: Any) -> set[str]:
+    """Give the variables of a setting that it cannot do without: those outside any condition."""
+    needed = set(variables_in(value))
+    for text in filter(is_template, _texts_in(value)):
+        if plain_parts(text) is None:
+            needed -= _conditional(text)
+    return needed
+
+
+@functools.lru_cache(maxsize=128)
+def _conditional(source: str) -> frozenset[str]:
+    """Give the names within an `if`, an `or`, a test or a `default`."""
+    from jinja2 import Environment, nodes
+
+    try:
+        variables(source)
+    except Problem:  # The graph's check tells of it.
+        return frozenset()
+    conditions = nodes.If, nodes.CondExpr, nodes.Or, nodes.And, nodes.Test
+    todo: list[nodes.Node] = [Environment(extensions=_EXTENSIONS).parse(source)]
+    names: set[str] = set()
+    for node in todo:
+        has_default = isinstance(node, nodes.Filter) and node.name in ("default", "d")
+        if has_default or isinstance(node, conditions):
+            names.update(each.name for each in node.find_all(nodes.Name))
+        else:
+            todo += node.iter_child_nodes()
+    return frozenset(names)
+
+
 def _texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str) and not isinstance(decoded(value), dict | list):
         yield value
@@ -74,7 +105,7 @@ def _parse(source: str) -> tuple[str, ...] | Text:
     """Parse a template without `jinja2.meta`, which works out constants such as `9 ** 9 ** 9`."""
     from jinja2 import Environment, TemplateSyntaxError, nodes
 
-    environment, read = Environment(extensions=["jinja2.ext.loopcontrols"]), dict[str, None]()
+    environment, read = Environment(extensions=_EXTENSIONS), dict[str, None]()
 
     def visit(node: nodes.Node, bound: set[str]) -> None:
         children = list(node.iter_child_nodes())

@@ -15,7 +15,7 @@ from core.harness.runs.records import Question
 from core.harness.values import as_text, option_named, parse, plain_reply
 
 _WANTED = {
-    "number": "config.want_number",
+    "number": "asking.want_number",
     "integer": "config.want_whole_number",
     "boolean": "asking.want_yes_or_no",
 }
@@ -108,9 +108,10 @@ def _filled_in(fields: tuple[Field, ...], text: str) -> tuple[Json, str]:
     if given or not bare:
         return {names[plain_reply(key)]: value for key, value in given.items()}, bare
     lines = [bare] if len(fields) == 1 else [*filter(str.strip, bare.splitlines())]
-    if len(lines) != len(fields):
+    leaves_out_optional = len(lines) > 1 and not any(each.required for each in fields[len(lines) :])
+    if len(lines) > len(fields) or not (len(lines) == len(fields) or leaves_out_optional):
         return {}, bare
-    return {each.name: line for each, line in zip(fields, lines, strict=True)}, ""
+    return {each.name: line for each, line in zip(fields, lines, strict=False)}, ""
 
 
 def _object(text: str) -> Json | None:

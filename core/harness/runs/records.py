@@ -9,6 +9,7 @@ from core.base.conversation import OWNER_CHAT, Conversation, DirectChat
 from core.base.messages import Json
 from core.base.rights import Author, Role, Space, highest_role
 from core.harness.fields import Field
+from core.harness.values import BETWEEN_NAMES
 from core.requests.request import Answerers
 
 
@@ -220,8 +221,11 @@ class Person:
 
     @property
     def shown(self) -> str:
-        has_both = self.identity and self.name not in ("", self.identity)
-        return f"{self.name} ({self.identity})" if has_both else self.identity
+        """Give `Name (identity)`, which reads as one person whatever commas the name has."""
+        parts = (part.strip().lstrip("@＠ ") for part in BETWEEN_NAMES.split(self.name))
+        name = " ".join(filter(None, parts))
+        has_both = self.identity and name not in ("", self.identity)
+        return f"{name} ({self.identity})" if has_both else self.identity
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """The node `send_message`."""
 
 import asyncio
+import json
 
 import pytest
 
+from core.harness.runs.records import Person
+from core.harness.values import people_in
 from tests.fakes.bot import CAPABLE
 from tests.fakes.workflows import graph, milestone, names, run_id, start
 
@@ -109,3 +112,28 @@ async def test_a_message_is_sent_once_whenever_the_service_stops(bot, has_commit
     assert sorted(r.chat for r in bot.chat.received if "Lunch" in r.text) == ["bob", "sales"]
     await bot.chat.ask(f"/rollback {run} say")
     await bot.chat.until(lambda: str(bot.chat.texts("sales")).count("Lunch") == 2)
+
+
+async def test_a_message_that_lacks_its_words_or_its_reader_is_skipped(bot):
+    nodes = {
+        "in": ("task_input", {"global_vars": ["data", {"name": "note", "required": False}]}),
+        "parse": ("json_extractor", {"extract_keys": ["who"]}),
+        "alarm": ("send_message", {"text": "Lunch is off{{ note }}: {{ data }} {{ error }}"}),
+        "tell": ("send_message", {"text": "Lunch for {{ data | length }}"}),
+        "either": ("send_message", {"text": "Lunch {{ 'bad' if error else who }}", "to": "Sales"}),
+        "out": ("task_output", {"target_vars": ["data"]}),
+    }
+    edges = [f"in.data > {each}.data" for each in ("parse", "alarm", "tell", "out")]
+    edges += ["in.note > alarm.note", "parse.on_error > alarm.error", "parse.who > tell.to"]
+    edges += ["parse.on_error > either.error", "parse.who > either.who"]
+    bot.write("graphs/say.json", graph(nodes, *edges))
+    _, sent = await sent_by(bot, json.dumps({"data": '{"who": "Bob, Cat"}'}))
+    assert set(sent) == {"bob", "cat", "sales"} and sent["sales"].text == "Lunch Bob, Cat"
+    _, sent = await sent_by(bot, "data=soup")
+    assert set(sent) == {"dm-owner", "sales"} and sent["sales"].text == "Lunch bad"
+    assert sent["dm-owner"].text.startswith("Lunch is off: soup")
+
+
+def test_a_name_with_commas_is_one_person():
+    shown = Person("chat:lee", "Lee, Ann @Bob").shown
+    assert people_in(f"{shown}、Cat") == ["Lee Ann Bob (chat:lee)", "Cat"]

@@ -218,7 +218,7 @@ async def test_what_would_run_on_after_the_deadline_is_warned_of(bot):
     bot.write("graphs/ask.json", written)
     assert not (await bot.parts.graphs.plan("ask")).warnings
     wires = "ask.human_reply > pay.verdict", "in.who > pay.who"
-    more = graph({"pay": ("send_message", {"text": "{{ verdict }} {{ who }}"})}, *wires)
+    more = graph({"pay": ("send_message", {"text": "{{ verdict or 0 }} {{ who }}"})}, *wires)
     bot.write("graphs/ask.json", {key: written[key] + more[key] for key in more})
     (warning,) = (await bot.parts.graphs.plan("ask")).warnings
     assert "ask.human_reply is not taken" in warning.render("en").replace("\\", "")

@@ -92,3 +92,10 @@ async def test_a_reply_comes_out_as_the_option_that_it_is(rig, reply, meant):
     await rig.until(run := await rig.start(graph([ask])), "WAITING")
     await rig.until(await rig.do("reply", run, "ask", reply), "COMPLETED")
     assert await rig.output(run, "ask", "human_reply") == meant
+
+
+@pytest.mark.parametrize(("text", "count"), [("{{ a }} {{ b }}", 1), ("{{ a or b }}", 0)])
+async def test_checking_warns_of_a_node_that_needs_two_branches(rig, text, count):
+    nodes = [router("ok"), node("say", "send_message", text=text)]
+    plan = await rig.graphs.check("claim", graph(nodes, "ok.True say.a", "ok.False say.b"))
+    assert ["never runs" in str(each) for each in plan.warnings] == [True] * count

@@ -69,7 +69,7 @@ async def test_settings_that_make_no_sense_are_refused_by_name(rig):
         ("step", {"retries": 1.5}, "whole number from 0 to 100"),
         ("step", {"retry_seconds": "soon"}, "retry_seconds cannot be"),
         ("step", {"timeout": 0}, "timeout cannot be"),
-        ("delay", {"seconds": 1e9}, "31,622,400"),
+        ("delay", {"seconds": 1e9}, "366 days"),
         ("delay", {"seconds": 1, "until": "9:00"}, "Remove one"),
         ("delay", {"until": "tomorrow"}, "Write it like"),
         ("delay", {"until": "1e400"}, "366 days"),

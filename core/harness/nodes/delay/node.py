@@ -12,14 +12,14 @@ from core.config.schema import Invalid
 from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.execution.job import NeedsTime
-from core.harness.values import LONGEST_WAIT, as_number, as_text, number_in
+from core.harness.values import LONGEST_WAIT, as_number, as_text, duration_in
 
 _FIRST_UNIX_TIME = 10**9  # A smaller number is rather a mistake.
 
 
 def _end(given: Json, zone: tzinfo) -> float | None:
     """Give the time at which the wait ends, or None if neither input says. Raises `Problem`."""
-    seconds, until = number_in(given, "seconds", 0, LONGEST_WAIT), as_text(given.get("until"))
+    seconds, until = duration_in(given, "seconds"), as_text(given.get("until"))
     if not until.strip():
         return None if seconds is None else time.time() + seconds
     if seconds is not None:

@@ -10,6 +10,7 @@ from core.base.texts import Problem, Text
 from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.execution.job import NeedsAnswer, Suspended
+from core.harness.filling import Filler
 from core.harness.nodes.human_intervention import settings
 from core.harness.runs.answers import read_reply
 from core.harness.runs.records import ONE_OF, Person, Push, Question
@@ -28,7 +29,10 @@ class Node(BaseNode):
         self, inputs: Json, force_push_msgs: list[str], context: Context
     ) -> Json | NeedsAnswer | Suspended:
         job, resumed = context.job, context.job.resumed or {}
-        question = settings.question_of(self.config, inputs, job.language)
+        filler = Filler(self.config, inputs, context, settings.QUESTION)
+        written = {port: text for port in settings.QUESTION if (text := filler.written(port))}
+        filled = await filler.fill(written, keep_types=False)
+        question = settings.question_of(self.config, inputs | filled, job.language)
         if "answered_by" in job.wired and not question.collects:
             question = dataclasses.replace(question, answered_by=ONE_OF)
         if question.only_options and not question.options:

@@ -8,25 +8,29 @@ from core.base.texts import Language, Problem, Text
 from core.config.schema import suggestion
 from core.harness.definition.inputs import is_true
 from core.harness.fields import Field, fields_of
+from core.harness.node_types.templates import variables_in
 from core.harness.runs.records import EACH_OF, ONE_OF, Question
-from core.harness.values import LONGEST_WAIT, as_list, as_text, chosen, names_in, number_in
+from core.harness.values import (
+    as_list,
+    as_text,
+    chosen,
+    duration_in,
+    names_in,
+    people_in,
+)
 
 ADMINS = "admins"
+QUESTION = "prompt_message", "prompt"  # The settings that may hold it.
 MOST_PEOPLE = 100
 _MOST_OPTIONS = 20
 _MOST_FIELDS = 20
 _WHOLE_CHAT = "starter", "anyone"
 _OUTPUTS = {"human_reply", "context_data", "answered_by", "timed_out", "replies", "missing"}
-_BETWEEN_NAMES = re.compile(r"[,，、;；\n]|\s(?=[@＠])")
 
 
 def names_of(given: Any) -> list[str]:
     """Read `answered_by` as names, identities and the four words. Raises `Problem`."""
-    entries = as_list(given)
-    if entries == [given] and isinstance(given, str):
-        entries = _BETWEEN_NAMES.split(given)
-    names = (e.get("identity") or e.get("name") if isinstance(e, dict) else e for e in entries)
-    words = filter(None, (as_text(name).strip() for name in names))
+    words = filter(None, people_in(given))
     keywords = *_WHOLE_CHAT, "owner", ADMINS
     found = list(dict.fromkeys(w.lower() if w.lower() in keywords else w for w in words))
     if len(found) > MOST_PEOPLE:
@@ -48,7 +52,7 @@ def kind_of(config: Json) -> str:
 
 def seconds_in(given: Json, field: str) -> float | None:
     """Read `deadline` or `remind`. Zero is none. Raises `Problem`."""
-    return number_in(given, field, 0, LONGEST_WAIT) or None
+    return duration_in(given, field) or None
 
 
 def question_of(config: Json, inputs: Json, language: Language) -> Question:
@@ -79,6 +83,8 @@ def check(config: Json) -> None:
             chosen("answered_by", written, keywords)
     if "{{" in as_text(written):
         raise Problem(Text("calls.no_variables", field="answered_by"))
+    if "answered_by" in variables_in([config.get(each) for each in QUESTION]):
+        raise Problem(Text("asking.reserved_variable"))
     deadline, remind = seconds_in(config, "deadline"), seconds_in(config, "remind")
     if deadline and remind and remind >= deadline:
         raise Problem(Text("asking.late_reminder"))

@@ -8,7 +8,7 @@ from core.harness.base import BaseNode
 from core.harness.context import Context
 from core.harness.execution.job import Suspended
 from core.harness.filling import Filler
-from core.harness.values import as_list, as_text
+from core.harness.values import as_list, as_text, people_in
 
 MESSAGE = "send_message"
 _MOST_RECIPIENTS = 50
@@ -18,16 +18,12 @@ def _recipients(given: Json) -> list[str] | None:
     """Read `to`. None stands for the run's chat."""
     if "to" not in given:
         return None
-    entries = [] if given["to"] == [] else as_list(given["to"]) or [""]
-    names = [
-        as_text(each.get("identity") or each.get("name") if isinstance(each, dict) else each)
-        for each in entries
-    ]
+    names = [] if given["to"] == [] else people_in(given["to"]) or [""]
     if len(names) > _MOST_RECIPIENTS:
         raise Problem(Text("calls.many_recipients", limit=_MOST_RECIPIENTS))
-    if not all(map(str.strip, names)):  # What was meant for one person must not go to the chat.
+    if not all(names):  # What was meant for one person must not go to the chat.
         raise Problem(Text("nodes.blank", port="to"))
-    return [name.strip() for name in names]
+    return names
 
 
 def _check_plain(config: Json) -> None:
