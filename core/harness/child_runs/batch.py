@@ -15,6 +15,7 @@ from typing import Any
 
 from core.base.messages import Json
 from core.base.serialization import dump
+from core.base.shares import Shares, Size
 from core.base.texts import Problem, Text
 from core.config.settings import Settings
 from core.harness.child_runs.tally import Tally
@@ -46,6 +47,7 @@ from core.store import links
 
 DEEPEST = 8
 _MOST_IN_A_COMMIT = 16
+_NODES_STARTING = 4
 _LONGEST_TITLE = 100
 _INHERITED = (  # Whom a run works for, and with which rights.
     *("conversation", "starter", "starter_name", "target", "people", "role"),
@@ -62,6 +64,8 @@ class Parts:
     types: NodeTypes
     graphs: Graphs
     approvals: Approvals
+    # Turns at starting children. Without them, many nodes would fill the event loop together.
+    starts: Shares = field(default_factory=lambda: Shares(Size.of(_NODES_STARTING)))
 
 
 @dataclass
@@ -205,21 +209,30 @@ class Batch(abc.ABC):
 
     async def _finish_pass(self) -> None:
         """Start or retry each child from `next` on, and wait until none is under way."""
-        tally = self.tally
         while True:
             self._news.clear()
-            moved: list[str] = []
-            while self._may_move and len(moved) < _MOST_IN_A_COMMIT:
-                moved += filter(None, [await self._move(self.children.next)])
-            asking = bool(tally.under_way) and not (tally.states[State.RUNNING] or self._may_move)
-            self._record(done=tally.states[State.COMPLETED], failed=tally.failed, asking=asking)
-            if self._may_move:  # Go at the pace at which they get going.
-                await self.held.saved()
-                await self.parts.store.backlog.catch_up(moved)
-            elif tally.under_way:
+            self._record_tally()
+            if self._may_move:
+                async with self.parts.starts.claim():
+                    await self._move_some()
+            elif self.tally.under_way:
                 await self._news.wait()
-            elif not self._news.is_set():
+            else:
                 return
+
+    async def _move_some(self) -> None:
+        """Start or retry a few children, and wait until they have got going."""
+        moved: list[str] = []
+        while self._may_move and len(moved) < _MOST_IN_A_COMMIT:
+            moved += filter(None, [await self._move(self.children.next)])
+        self._record_tally()
+        await self.held.saved()
+        await self.parts.store.backlog.catch_up(moved)
+
+    def _record_tally(self) -> None:
+        tally = self.tally
+        asking = bool(tally.under_way) and not (tally.states[State.RUNNING] or self._may_move)
+        self._record(done=tally.states[State.COMPLETED], failed=tally.failed, asking=asking)
 
     @property
     def _may_move(self) -> bool:

@@ -154,6 +154,18 @@ async def test_a_members_children_have_their_rights_and_their_share(rig):
     await rig.until(run, "COMPLETED")
 
 
+async def test_a_members_children_start_a_few_at_a_time_however_many_nodes_have_some(rig):
+    """Otherwise one turn of the event loop takes seconds, for everyone."""
+    await open_to_members(rig, "hello")
+    takes = node("in", "task_input", global_vars="item")
+    rig.write("graphs/one.json", graph([takes]))
+    wide = [node(name, "for_each", graph="one", items=[0] * 16, concurrency=16) for name in "abcd"]
+    backlog, sizes = rig.store.backlog, []
+    backlog.on_added.append(lambda _: sizes.append(len(backlog.runs)))
+    await rig.until(await rig.start(graph(wide), actor=ANN), "COMPLETED")
+    assert len(sizes) == 65 and max(sizes) <= 17
+
+
 async def test_a_question_guards_what_follows_it_across_parent_and_child(rig):
     await open_to_members(rig, "hello")
     ask = node("ask", HUMAN, answered_by="owner")
