@@ -79,6 +79,9 @@ async def test_from_set_up_to_answers_that_use_tools(new_process, tmp_path, pres
         assert vendors.reached == {vendor.host} - {""}
         chosen, [trial], bot.environment = bot.read("model.json"), vendor.requests, plain
         vendor.requests.clear()
+        if preset.is_abroad:  # Only its address differs from another's, and that has been tried.
+            assert not vendor.rejected
+            return
 
         await bot.start()
         await feishu.connected()
