@@ -168,6 +168,8 @@ class Batch(abc.ABC):
         kept = await parts.store.plan_of(begun.version) if begun and begun.version else None
         is_repair = bool(begun) or self.job.attempt > 0
         plan = kept or await (parts.graphs.latest if is_repair else parts.graphs.plan)(name)
+        if not kept:
+            await parts.graphs.require_caller(run_state.plan.graph, plan)
         if faults := await asyncio.to_thread(list, misfits(run_state.plan, node, plan.graph)):
             raise Problem(Text.lines(faults[:10]))
         self.plan, total = plan, await self.count()

@@ -110,6 +110,11 @@ class Graphs(NamedFiles[Entry]):
             raise entry.problem.with_traceback(None)
         return await self.plan(name)
 
+    async def require_caller(self, caller: Graph, called: Plan) -> None:
+        """Raise `Problem` if one graph may not run another as its child."""
+        if self._variables:
+            await self._variables.require_caller(caller, called)
+
     async def lints(self, plan: Plan) -> list[Fault]:
         """List a plan's likely mistakes, and where it does not fit the graphs that it runs."""
         found = list(await asyncio.to_thread(lambda: plan.lints))

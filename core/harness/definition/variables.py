@@ -58,6 +58,13 @@ class Variables:
         values = {each: self.secrets.resolve(each, file) for each in references}
         return await asyncio.to_thread(plan.with_env, graph.env | _filled(env, values) | values)
 
+    async def require_caller(self, caller: Graph, called: Plan) -> None:
+        """Raise `Problem` if a graph that may have no variables would run one that has some."""
+        filled = any(key.startswith(VARIABLE) for key in called.graph.env)
+        if filled and await self._refusal(caller):
+            names = inline(caller.name), inline(called.graph.name)
+            raise Problem(Text("calls.borrowed_variables", graph=names[0], child=names[1]))
+
     async def _refusal(self, graph: Graph) -> str:
         if graph.data.get(WRITTEN_BY):
             return "calls.agents_graph"

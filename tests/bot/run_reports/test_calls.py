@@ -179,6 +179,11 @@ async def test_no_other_graph_reads_a_variable(bot, provider, site, monkeypatch)
     bot.write("graphs/mine.json", adopted)
     await milestone(bot.chat, await start(bot, "mine"), " asks")
 
+    borrower = graph({"child": ("subgraph", {"graph": "mine"})}, written_by="agent")
+    bot.write("graphs/borrower.json", borrower)
+    await start(bot, "borrower")
+    await bot.chat.gets("uses the owner's variables")
+
 
 async def test_children_ask_again_and_keep_their_parents_variable(bot, provider, monkeypatch):
     monkeypatch.setenv("TRACKER", KEY)
