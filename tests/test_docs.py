@@ -241,6 +241,6 @@ async def test_a_conversation_goes_as_shown(example, new_bot):
         if line.startswith("> "):
             await chat.ask(line[2:])
         else:
-            shown = re.findall(r"\w+", line.replace("9ea5", ""))
+            shown = re.findall(r"\w+", line.replace("ea59", ""))
             words = re.compile(".*".join(map(re.escape, shown)), re.S)
             await chat.until(lambda words=words: any(map(words.search, chat.texts())))

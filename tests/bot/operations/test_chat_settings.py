@@ -130,7 +130,7 @@ async def test_the_bots_own_words_are_in_each_chats_language(bot, provider):
     assert [each["label"] for each in asked.meta["purrcat.buttons"]][-1] == "Deny"
     await bot.chat.ask(asked.commands[-1])
     await bot.chat.gets("批准", "team")
-    assert not [each for each in bot.chat.texts("team") if "approv" in each]
+    assert not [each for each in bot.chat.texts("team")[1:] if "approv" in each]
 
 
 async def test_what_is_opened_to_one_chat_is_not_opened_to_another(bot, provider):

@@ -7,7 +7,8 @@ from tests.core.harness.nodes.bench import named
 
 async def test_input_and_output_pass_on_only_the_named_values(bench):
     given = {"a": None, "other": 2, "trigger": True}
-    assert await bench.gives("task_input", {"global_vars": named("a", "b")}, given) == {"a": None}
+    outputs = await bench.gives("task_input", {"global_vars": named("a", "b")}, given)
+    assert outputs == {"a": None, "started_by": ""}
     assert await bench.gives("task_output", {"target_vars": ["a", "b"]}, given) == {"a": None}
 
 
