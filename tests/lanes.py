@@ -4,7 +4,7 @@
 |---|---|---|
 | `quick` | `scripts/test` | All that the other two do not. It downloads nothing |
 | `thorough` | `scripts/test --thorough` | What is slow, downloads, or needs a real server |
-| `docker` | `scripts/test-docker`, and with the thorough lane | What is marked `real_docker` |
+| `docker` | `scripts/test-docker` | What is marked `real_docker` |
 
 One test goes to the thorough lane with `@pytest.mark.thorough`.
 """
