@@ -75,7 +75,8 @@ def pytest_collection_modifyitems(items, config):
     if lane := config.getoption("lane"):
         config.hook.pytest_deselected(items=[item for item in items if lane_of(item) != lane])
         items[:] = [item for item in items if lane_of(item) == lane]
-    items.sort(key=lambda item: {"e2e", "sensors", "promises"}.isdisjoint(item.path.parts))
+    slow = {"e2e", "sensors", "promises", "homes", "test_benchmarks.py", "test_feeds.py", "mcp"}
+    items.sort(key=lambda item: slow.isdisjoint(item.path.parts))
 
 
 @pytest.fixture
