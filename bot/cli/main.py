@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 # Where a subcommand is, unless it is `run` in the module of `commands` that has its name.
 _ELSEWHERE = {
-    "setup": "setup:run",
     "doctor": "doctor:run",
     "market": "commands.installs:market",
     "install": "commands.installs:install",

@@ -245,6 +245,13 @@ def test_the_terminal_commands_do_not_import_the_service():
     assert not {"bot.app", "bot.commands.framework", "core.agent.agent"} & set(loaded)
 
 
+def test_a_first_start_does_not_load_the_terminals_libraries(tmp_path):
+    code = "from bot.cli.commands import serve; serve.ensure_home(serve.Home.locate(sys.argv[1]))"
+    argv = [sys.executable, "-c", f"import sys; {code}; print(*sys.modules)", tmp_path]
+    loaded = set(subprocess.check_output(argv, text=True).split())
+    assert "bot.app" in loaded and not {"prompt_toolkit", "rich"} & loaded
+
+
 async def test_a_run_is_waited_for_until_it_asks_or_ends(new_process):
     new_process.write("graphs/broken.json", parsing("not JSON"))
     status, out, errors = await new_process.command("ask", "/run hello Ann")
