@@ -47,7 +47,7 @@ async def test_a_reply_is_repeated_in_order_under_its_id_and_holds_up_no_other(b
     bot.chat.acks = True
     await bot.settled()
     assert [text.split()[-1] for text in bot.chat.texts()] == ["first", "other", "second"]
-    assert bot.rows("SELECT 1 FROM outbox") == []
+    await eventually(lambda: not bot.rows("SELECT 1 FROM outbox"))
 
 
 async def test_nothing_is_accepted_while_the_disk_is_full_and_nothing_is_lost(bot, provider):

@@ -130,7 +130,7 @@ async def test_a_retry_offers_to_run_on_from_a_node_that_was_mended_before_it(bo
     await milestone(bot.chat, run, ": ", 2)
     assert "runs again from first" in await press(bot, run_on)
     assert "earlier attempt" in await press(bot, run_on)
-    await milestone(bot.chat, run, ": ", 3)
+    await milestone(bot.chat, run, ": done")
     assert (await bot.api("GET", f"/api/tasks/{run}/state"))[1]["state"] == "COMPLETED"
 
     rewired = fed("[]")
