@@ -13,6 +13,7 @@ from core.harness.context import Context
 from core.harness.values import as_text, numbered, option_named, text_in
 
 _MOST_TITLE_ROWS = 3
+_MOST_COLUMNS = 990  # So that `table_writer` has room for results beside them.
 _MOST_POSITIONS = 400_000  # Rows times columns, since each row names every column.
 
 
@@ -23,7 +24,8 @@ class Node(BaseNode):
         async with DocumentReader() as reader:
             tables = await reader.tables(raw, path.name)
         table = _meant(tables, as_text(inputs.get("sheet")).strip(), path.name)
-        if table.is_cut or len(table.rows) * max(map(len, table.rows)) > _MOST_POSITIONS:
+        width = max(map(len, table.rows))
+        if table.is_cut or width > _MOST_COLUMNS or len(table.rows) * width > _MOST_POSITIONS:
             raise Problem(Text("nodes.large_table", file=path.name))
         rows = await asyncio.to_thread(_named_rows, table.rows, context.job.language)
         others = [t.name for t in tables if t is not table and t.name and not t.is_hidden]

@@ -33,12 +33,14 @@ def _columns(inputs: Json, context: Context) -> dict[str, list[Any]]:
             raise Problem(Text("nodes.not_rows", port=port))
         for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
             cells = [_cell(row.get(name), context) for row in rows]
-            longest = max((len(cell) for cell in cells if isinstance(cell, str)), default=0)
-            for start in range(0, longest or 1, LONGEST_CELL):
+            texts = [cell for cell in cells if isinstance(cell, str)]
+            has_emoji = any(max(text, default="") > "\uffff" for text in texts)
+            size = LONGEST_CELL // 2 if has_emoji else LONGEST_CELL  # Excel counts those twice.
+            for start in range(0, max(map(len, texts), default=0) or 1, size):
                 if len(columns) >= _MOST_COLUMNS or (len(columns) + 1) * len(rows) > _MOST_CELLS:
                     raise Problem(Text("nodes.many_cells", cells=_MOST_CELLS, most=_MOST_COLUMNS))
                 heading = numbered(context.without_secrets(name)[:1000], columns)
-                columns[heading] = [_piece(cell, start) for cell in cells]
+                columns[heading] = [_piece(cell, start, size) for cell in cells]
     return columns
 
 
@@ -46,8 +48,8 @@ def _cell(value: Any, context: Context) -> Any:
     return value if type(value) in (bool, float) else context.without_secrets(as_text(value))
 
 
-def _piece(cell: Any, start: int) -> Any:
+def _piece(cell: Any, start: int, size: int) -> Any:
     """Give the part of a cell that goes into one column, since a long text takes several."""
     if isinstance(cell, str):
-        return cell[start : start + LONGEST_CELL]
+        return cell[start : start + size]
     return "" if start else cell

@@ -91,6 +91,9 @@ async def test_text_stays_text_in_a_written_table(bench):
     assert first[-3].number_format == "#,##0.00"
     assert [column[0].value for column in rest] == ["=a 2", "=a 3"]
     assert "".join(column[2].value for column in rest) == "x" * 40_000
+    await bench.gives("table_writer", {"file_name": "cats"}, {"rows": [{"a": "🐈" * 20_000}]})
+    _, cats = openpyxl.load_workbook(bench.workspace / "runs/r1/cats.xlsx").active.values
+    assert "".join(cats) == "🐈" * 20_000
     assert "list of objects" in await bench.fails("table_writer", {}, {"rows": ["a"]})
     wide = {"rows": [dict.fromkeys(map(str, range(1001)), "")]}
     assert "1,000 columns" in await bench.fails("table_writer", {}, wide)
