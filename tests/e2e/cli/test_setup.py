@@ -360,6 +360,7 @@ async def test_ctrl_c_at_the_qr_code_keeps_the_app_that_was_there(bot, feishu):
         await screen.see("Feishu knows the bot as PurrCat")
         await screen.answer("Messenger [5]", "1")
         await screen.see("Waiting for you")
+        await screen.see("0:00:01")  # The spinner is running.
         screen.press(CTRL_C)
         assert await screen.status() == 130
     assert "Traceback" not in screen.output and contents(bot) == before
