@@ -40,17 +40,20 @@ async def seconds_of_run(rig: Rig, name: str) -> float:
     return time.perf_counter() - start
 
 
+async def median_seconds(rig: Rig, names: list[str]) -> list[float]:
+    """Time each graph, in turns, so that a slow moment falls on all of them alike."""
+    rounds = [[await seconds_of_run(rig, name) for name in names] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
 async def measure_shape(rig: Rig, shape: str) -> None:
-    sizes, times = (1000, 10_000), {}
+    sizes = (1000, 10_000)
     for size in sizes:
         rig.write(f"graphs/{shape}{size}.json", shaped(shape, size))
         start = time.perf_counter()
         await rig.graphs.plan(f"{shape}{size}")
         print(f"{shape} of {size}: read and checked in {time.perf_counter() - start:.2f} s")
-    for _ in range(ROUNDS):
-        for size in sizes:
-            times.setdefault(size, []).append(await seconds_of_run(rig, f"{shape}{size}"))
-    small, large = (statistics.median(times[size]) for size in sizes)
+    small, large = await median_seconds(rig, [f"{shape}{size}" for size in sizes])
     print(
         f"{shape}: {small:.2f} ms a node of 1,000 and {large / 10:.2f} of 10,000 (target: under 2);"
         f" {large / small:.1f} times the time (target: at most 12)"
@@ -66,14 +69,11 @@ async def measure_items(rig: Rig) -> None:
     rig.write(
         "graphs/one.json", graph(nodes, "in.item work.base_list", "work.merged_list out.list")
     )
-    sizes, times = (100, 1000), {}
+    sizes = (100, 1000)
     for size in sizes:
         each = node("each", "for_each", graph="one", items=list(range(size)))
         rig.write(f"graphs/each{size}.json", graph([each]))
-    for _ in range(ROUNDS):
-        for size in sizes:
-            times.setdefault(size, []).append(await seconds_of_run(rig, f"each{size}"))
-    small, large = (statistics.median(times[size]) for size in sizes)
+    small, large = await median_seconds(rig, [f"each{size}" for size in sizes])
     print(
         f"for_each: {small * 10:.2f} ms an item of 100 and {large:.2f} of 1,000 (target: under 10);"
         f" {large / small:.1f} times the time (target: at most 12)"
